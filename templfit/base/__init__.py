@@ -1,0 +1,1 @@
+"""Plumbing that every layer shares: errors, files, JSON, tables and array types."""

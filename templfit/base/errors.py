@@ -1,0 +1,91 @@
+"""The exceptions and the warning that templfit raises, and helpers to word them."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from itertools import islice
+
+MAX_FAULTS = 20
+
+
+class TemplfitError(Exception):
+    """The base of every error that templfit raises."""
+
+
+class InputError(TemplfitError):
+    """A file, model or option cannot be used."""
+
+
+class FitError(TemplfitError):
+    """A fit or calculation has no trustworthy answer."""
+
+
+class TemplfitWarning(UserWarning):
+    """The result stands, but there is something to know about it."""
+
+
+def announce(messages: Iterable[str]) -> None:
+    for message in messages:
+        warnings.warn(message, TemplfitWarning, stacklevel=3)
+
+
+def shorten(text: str, width: int = 80) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def listing(names: Sequence[str], most: int = 8) -> str:
+    shown = ", ".join(names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The known spelling closest to ``word``, ignoring case."""
+    # Matching is slow, so very long lists and words are cut.
+    spellings = {name.lower()[:100]: name for name in islice(known, 5000)}
+    matches = get_close_matches(word.lower()[:100], spellings, 1, cutoff)
+    return spellings[matches[0]] if matches else None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A tail for a message about an unknown ``word``."""
+    match = nearest(word, known)
+    return f"; did you mean {match!r}?" if match else ""
+
+
+def choose(option: str, value: str, choices: Iterable[str]) -> str:
+    """``value``, if it is one of the choices."""
+    known = list(choices)
+    if value not in known:
+        raise InputError(f"unknown {option} {value!r}; choose from {listing(known, 12)}{suggest(str(value), known)}")
+    return value
+
+
+class Findings:
+    """Collects the faults and oddities of one input, to report them together."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.faults: list[str] = []
+        self._oddities: dict[str, list[str]] = {}
+
+    def fault(self, place: str, cause: str) -> None:
+        self.faults.append(f"{place}: {cause}" if place else cause)
+        if len(self.faults) > MAX_FAULTS:
+            self.raise_faults()
+
+    def oddity(self, kind: str, place: str) -> None:
+        self._oddities.setdefault(kind, []).append(place)
+
+    def raise_faults(self) -> None:
+        if len(self.faults) == 1:
+            raise InputError(f"{self.source}: {self.faults[0]}")
+        if self.faults:
+            count = f"more than {MAX_FAULTS}" if len(self.faults) > MAX_FAULTS else len(self.faults)
+            raise InputError("\n  ".join([f"{self.source}: {count} faults", *self.faults[:MAX_FAULTS]]))
+
+    def warnings(self) -> tuple[str, ...]:
+        """One line for each kind of oddity."""
+        return tuple(
+            f"{self.source}: {kind}: {'; '.join(places[:3])}" + (f"; and {len(places) - 3} more" * (len(places) > 3))
+            for kind, places in self._oddities.items()
+        )

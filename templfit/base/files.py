@@ -1,0 +1,105 @@
+"""Reading files within a size limit, and writing them atomically."""
+
+import gzip
+import io
+import os
+import sys
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from templfit.base.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+MAX_BYTES = 2**30
+_CHUNK = 2**22
+_KEPT_CHUNKS = 32
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+def display_name(path: PathLike) -> str:
+    return "standard input" if path == "-" else os.fspath(path)
+
+
+def check_size(size: int, source: str) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{source}: larger than the limit of {MAX_BYTES // 2**20} MiB (after unzipping)")
+
+
+def read_stream(stream: IO[bytes] | gzip.GzipFile, source: str) -> bytes:
+    """All of a stream. One that can be read twice is measured before much of it is held in memory."""
+    chunks, size = [], 0
+    while chunk := stream.read(_CHUNK):
+        size += len(chunk)
+        check_size(size, source)
+        if len(chunks) < _KEPT_CHUNKS or not stream.seekable():
+            chunks.append(chunk)
+    if size == sum(map(len, chunks)):
+        return b"".join(chunks)
+    stream.seek(0)
+    return stream.read(size)
+
+
+def unzipped(raw: bytes, source: str) -> bytes:
+    if not raw.startswith(_GZIP_MAGIC):
+        return raw
+    try:
+        return read_stream(gzip.GzipFile(fileobj=io.BytesIO(raw)), source)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{source}: the gzip data is damaged: {error}") from None
+
+
+def read_bytes(path: PathLike) -> bytes:
+    """The content of a file, or of standard input for "-", gunzipped if need be."""
+    source = display_name(path)
+    try:
+        if path == "-":
+            return unzipped(read_stream(sys.stdin.buffer, source), source)
+        with open(path, "rb") as stream:
+            check_size(os.fstat(stream.fileno()).st_size, source)
+            return unzipped(read_stream(stream, source), source)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{source}: cannot be read: {getattr(error, 'strerror', error)}") from None
+
+
+def decode(raw: bytes, source: str) -> str:
+    try:
+        return raw.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{source}: line {line}: not UTF-8 text; save the file as UTF-8") from None
+
+
+def read_text(path: PathLike) -> str:
+    return decode(read_bytes(path), display_name(path))
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A temporary path to write to, which becomes ``path`` only if the block succeeds."""
+    if os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path):
+        yield Path(path)  # A device or a pipe is written to, never replaced.
+        return
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
+    try:
+        yield draft
+        if target.is_file():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(f"{os.fspath(path)}: cannot be written: {error.strerror}") from None
+    finally:
+        if os.path.exists(draft):
+            draft.unlink()
+
+
+def write_text(path: PathLike, text: str) -> None:
+    """Write the whole text or nothing; gzipped if the name ends in .gz."""
+    raw = text.encode()
+    with replacing(path) as draft:
+        draft.write_bytes(gzip.compress(raw, 6, mtime=0) if os.fspath(path).endswith(".gz") else raw)

@@ -1,0 +1,47 @@
+"""Tables of text, for terminals and notebooks."""
+
+import html
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+def cell(value: Any) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "-"
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(value))
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+
+    def render(self, style: str = "simple") -> str:
+        from tabulate import tabulate
+
+        rows = [[cell(value) for value in row] for row in self.rows]
+        return tabulate(rows, [cell(name) for name in self.header], tablefmt=style, disable_numparse=True)
+
+
+class Printable:
+    """Prints as its tables, followed by its warnings."""
+
+    warnings: tuple[str, ...]
+
+    def tables(self) -> Iterable[Table]:
+        return ()
+
+    def text(self) -> str:
+        return "\n\n".join(f"{table.title}\n{table.render()}" for table in self.tables())
+
+    def __repr__(self) -> str:
+        return "\n".join([self.text(), *(f"warning: {message}" for message in self.warnings)])
+
+    def _repr_html_(self) -> str:
+        tables = [f"<b>{html.escape(table.title)}</b>{table.render('html')}" for table in self.tables()]
+        return "".join(tables + [f"<p>warning: {html.escape(message)}</p>" for message in self.warnings])

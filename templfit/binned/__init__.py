@@ -1,0 +1,1 @@
+"""Compiles a workspace into arrays, and evaluates yields and their derivatives."""

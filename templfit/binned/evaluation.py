@@ -1,0 +1,141 @@
+"""The binned likelihood at a batch of points."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.binned.stack import StackPoint
+from templfit.binned.templates import floored
+from templfit.likelihood import poisson
+from templfit.likelihood.curvature import BlockCurvature, Blocks
+from templfit.likelihood.protocol import Curvature, Data
+
+if TYPE_CHECKING:
+    from templfit.binned.model import BinnedModel
+
+_WALL = 1e-5  # events
+
+
+class Prediction:
+    """The yields of all bins, [N, bins]."""
+
+    def __init__(self, model: "BinnedModel", x: Array, softness: float = 0.0) -> None:
+        self.model, self.x, self.softness = model, x, softness
+        z = model.formulas.variables(x, softness)
+        basis = model.curves.at(z, softness)
+        unit_curves = basis.unit_curves() if model.has_shifts else None
+        self.points = [StackPoint(stack, z, basis, unit_curves, softness) for stack in model.stacks]
+        parts = [point.yields.reshape(len(x), -1) for point in self.points]
+        self.yields = (parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)).take(model.bin_sources, axis=1)
+        if model.floor is not None:
+            self.yields, self.floor_slope, self.floor_bend = floored(self.yields, model.floor, softness or None)
+
+    def by_stack(self, values: Array) -> list[Array]:
+        """Per-bin values in the padded shape of each stack."""
+        padded = np.zeros((len(values), values.shape[1] + 1))
+        padded[:, :-1] = values
+        return [padded.take(stack.bins, axis=1) for stack in self.model.stacks]
+
+    def sample_yields(self) -> Array:
+        """[N, cells]: channel by channel, then sample by sample."""
+        cells = np.zeros((len(self.x), max(stack.cells.max() for stack in self.model.stacks) + 2))
+        for point in self.points:
+            cells[:, point.stack.cells] = point.cells.yields
+        return np.where(np.abs(cells) > poisson.NOTHING, cells, 0.0)[:, :-1]
+
+
+class BinnedEvaluation(Prediction):
+    def __init__(self, model: "BinnedModel", x: Array, data: Data, softness: float) -> None:
+        super().__init__(model, x, softness)
+        self.data = data
+        self.deviances = self._unmasked(poisson.deviance(self.yields, data.counts, softness))
+        value = self.deviances.sum(axis=1) + model.constraints.value(x, data.auxiliary, softness)
+        self.value = np.where(np.isnan(value), np.inf, value)
+
+    def _unmasked(self, values: Array) -> Array:
+        return values if self.model.masked is None else np.where(self.model.masked, 0, values)
+
+    def _slopes(self, exact: Array) -> tuple[Array, Array]:
+        """The derivatives of each bin's term in its yield before the floor."""
+        first, second = poisson.slopes(self.yields, self.data.counts, exact, self.softness)
+        if self.model.floor is not None:
+            second = second * self.floor_slope
+            if self.floor_bend is not None:
+                second = second * self.floor_slope + np.where(exact[:, None], first, np.abs(first)) * self.floor_bend
+            first = first * self.floor_slope
+        return self._unmasked(first), self._unmasked(second)
+
+    @cached_property
+    def _firsts(self) -> list[Array]:
+        return self.by_stack(self._slopes(np.ones(1, bool))[0])
+
+    def _gradient(self, firsts: list[Array], exact: Array, through_jacobian: bool) -> tuple[Array, Array, list[Array]]:
+        """The gradient, the constraints' diagonal, and the Jacobian and bending of the formulas."""
+        model, size = self.model, self.x.shape[1]
+        parts = [point.gradient(first, through_jacobian) for point, first in zip(self.points, firsts, strict=True)]
+        by_variable = sum(parts[1:], parts[0])
+        gradient, diagonal = model.constraints.derivatives(self.x, self.data.auxiliary, exact, self.softness)
+        gradient += by_variable[:, :size]
+        if not model.formulas:
+            return gradient, diagonal, []
+        weights = by_variable[:, size:-1]
+        jacobian, bending = model.formulas.derivatives(self.x, weights * exact[:, None], self.softness)
+        gradient[:, model.pattern.arguments] += (weights[:, None] @ jacobian)[:, 0]
+        return gradient, diagonal, [jacobian, bending]
+
+    def gradient(self) -> Array:
+        return self._gradient(self._firsts, np.zeros(1, bool), False)[0]
+
+    def derivatives(self, exact: Array) -> tuple[Array, Curvature]:
+        model, count = self.model, len(self.x)
+        firsts, seconds = map(self.by_stack, self._slopes(exact))
+        gradient, diagonal, chain = self._gradient(firsts, exact, True)
+        extra, blocks = np.zeros((count, model.pattern.size)), []
+        extra[:, : diagonal.shape[1]] = diagonal
+        for point, first, second in zip(self.points, firsts, seconds, strict=True):
+            own, more = point.curvature(second, first * exact[:, None, None, None] if exact.any() else None)
+            blocks.append(own)
+            extra += more
+        for block in model.constraints.blocks:
+            blocks.append(Blocks(np.broadcast_to(block.precision, (count, 1, *block.precision.shape))))
+        return gradient, BlockCurvature(model.pattern, blocks, extra, *chain)
+
+    def suspects(self) -> tuple[Array, Array, Array]:
+        model, screen = self.model, self.model.screen
+        found = [self._formula_suspects()]
+        if screen.curved.size:
+            tilts = screen.tilts(self.points, self._firsts)
+            found.append(screen.suspects(tilts, self.x, self.data.auxiliary, self.value, model.constraints))
+        points, parameters, values = map(np.concatenate, zip(*found, strict=True))
+        return points, parameters, values
+
+    def _formula_suspects(self) -> tuple[Array, Array, Array]:
+        """For a parameter in which a formula can turn back: its mirror image, and points across its range."""
+        folding, parameters = self.model.formulas.folding, self.model.parameters
+        if not folding.size:
+            return folding, folding, np.zeros(0)
+        now, low, high = self.x[:, folding, None], parameters.low[folding, None], parameters.high[folding, None]
+        reach = 3 * np.maximum(np.abs(now), 1.0)
+        low, high = np.where(low > -np.inf, low, -reach), np.where(high < np.inf, high, reach)
+        values = np.concatenate([-now, low + (high - low) * np.linspace(0.05, 0.95, 5)], axis=2)
+        points, places, _ = np.indices(values.shape).reshape(3, -1)
+        return points, folding[places], values.ravel()
+
+    def walls(self) -> list[str]:
+        yields, lowest = self.yields[0], 0.0 if self.model.floor is None else np.maximum(self.model.floor, 0)
+        templates = np.zeros(len(yields) + 1)
+        for point in self.points:
+            templates[point.stack.bins] = sum_of_sizes(point)
+        pushed = (yields < np.minimum(_WALL, 1e-3 * templates[:-1])) & (lowest == 0)
+        return self.model.bin_names(self._unmasked(pushed))
+
+    def impossible(self) -> list[str]:
+        return self.model.bin_names(~np.isfinite(self.deviances[0]))
+
+
+def sum_of_sizes(point: StackPoint) -> Array:
+    """[G, C, B]: what the bins of the first point would hold if nothing cancelled."""
+    sizes = np.abs(point.cells.multipliers[0]) * (np.abs(point.stack.templates.nominal) + point.stack.templates.reach)
+    return np.where(sizes.sum(axis=-1) > poisson.NOTHING, sizes.sum(axis=-1), 0.0)

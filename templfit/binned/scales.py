@@ -1,0 +1,117 @@
+"""The scale of each row of a stack: a product of factors, each a curve of one variable.
+
+Factors of the same curve sit side by side in *tiles*, so that all are evaluated by one batched matrix product.
+"""
+
+import numpy as np
+
+from templfit.base.arrays import Array, ranks, scatter_add
+from templfit.binned.curves import CONSTANT, TERMS, Basis, Curves, factor_terms
+from templfit.binned.layout import Layout
+from templfit.binned.rows import Factors
+from templfit.likelihood.poisson import NUDGE
+
+
+class Scales:
+    def __init__(self, layout: Layout, curves: Curves) -> None:
+        groups, channels, _, samples = layout.shape
+        self.shape, self.width, self.size = (groups, channels, samples), layout.columns.shape[1], layout.padding + 1
+        rows, variables, curve, terms, logarithmic = _entries(layout, curves)
+        # Tiles, and one more that holds the factor 1 for rows that have none.
+        keys = 4 * curve + logarithmic @ [2, 1]
+        order = keys.argsort(kind="stable")
+        rank = ranks(keys[order])
+        self.lanes = lanes = int(np.clip(len(keys) / max((rank == 0).sum(), 1), 1, 64))
+        opens = rank % lanes == 0
+        tile, lane = np.empty((2, len(keys)), int)
+        tile[order], lane[order] = opens.cumsum() - 1, rank % lanes
+        first = order[opens]
+        self.curves, self.tile_variables = np.append(curve[first], 0), np.append(variables[first], layout.padding)
+        self.log_inside, self.log_outside = np.vstack([logarithmic[first], [False, False]]).T
+        self.terms = np.zeros((len(first) + 1, TERMS, lanes))
+        self.terms[tile, :, lane], self.terms[-1, :, 0] = terms, CONSTANT
+        # Entries in row order: where each lies among the tiles, and in the dense [rows, K] arrays.
+        self.rows, self.variables, self.lane_of = rows, variables, tile * lanes + lane
+        self.sources = tile * 3 * lanes + lane
+        self.targets = rows * self.width + layout.column_of(rows // samples, variables)
+        self.counts = np.bincount(rows, minlength=groups * channels * samples)
+        self.filled = np.flatnonzero(self.counts)
+        self.starts = np.searchsorted(rows, self.filled)
+
+    def factors(self, basis: Basis, orders: int = 3) -> Array:
+        """[N, tiles, orders, lanes]: each factor and its derivatives."""
+        result: Array = basis.terms[:, self.curves, :orders] @ self.terms
+        logarithmic = np.where(basis.inside[:, self.curves], self.log_inside, self.log_outside)
+        if logarithmic.any():
+            logs = result[logarithmic]
+            factor = np.exp(logs[:, 0])
+            if orders == 3:
+                logs[:, 2] += logs[:, 1] ** 2
+            logs[:, 0] = 1.0
+            result[logarithmic] = logs * factor[:, None]
+        return result
+
+
+def _entries(layout: Layout, curves: Curves) -> tuple[Array, Array, Array, Array, Array]:
+    """Row, variable, curve, terms and logarithm flags of every factor, in row order."""
+    listed = [(place * layout.shape[3] + k, item) for place, k, row in layout.rows() for item in row.factors]
+    items: list[Factors] = [item for _, item in listed]
+    sizes = np.array([len(item.variables) for item in items], int)
+    variables = np.concatenate([np.zeros(0, int), *(item.variables for item in items)])
+    hi, lo = (np.concatenate([[], *(getattr(item, side) for item in items)]) for side in ("hi", "lo"))
+    schemes = sorted({item.scheme for item in items})
+    codes = np.repeat([schemes.index(item.scheme) for item in items], sizes)
+    terms, logarithmic = np.empty((len(hi), TERMS)), np.empty((len(hi), 2), bool)
+    for code, scheme in enumerate(schemes):
+        chosen = codes == code
+        terms[chosen], logarithmic[chosen, 0], logarithmic[chosen, 1] = factor_terms(scheme, hi[chosen], lo[chosen])
+    curve = curves.find(variables, np.repeat([item.radius for item in items], sizes))
+    return np.repeat(np.array([row for row, _ in listed], int), sizes), variables, curve, terms, logarithmic
+
+
+class ScalePoint:
+    """``values`` is [N, G, C, S]."""
+
+    def __init__(self, scales: Scales, basis: Basis) -> None:
+        self.scales, self.count = scales, len(basis.terms)
+        self._tiles = scales.factors(basis).reshape(self.count, -1)
+        self._factors = self._order(0) + NUDGE
+        values = np.ones((self.count, len(scales.counts)))
+        if scales.filled.size:
+            values[:, scales.filled] = np.multiply.reduceat(self._factors, scales.starts, axis=1)
+        self.values = values.reshape(-1, *scales.shape)
+
+    def _order(self, order: int) -> Array:
+        sources = self.scales.sources
+        return self._tiles.take(sources + order * self.scales.lanes if order else sources, axis=1)
+
+    def _by_entry(self, weights: Array) -> Array:
+        """Row weights over each factor's own value."""
+        result: Array = weights.reshape(self.count, -1).repeat(self.scales.counts, axis=1) / self._factors
+        return result
+
+    def log_slopes(self) -> Array:
+        """[N, G, C, S, K]: d ln scale / d variable."""
+        scales = self.scales
+        dense = np.zeros((self.count, len(scales.counts) * scales.width))
+        dense[:, scales.targets] = self._order(1) / self._factors
+        return dense.reshape(self.count, *scales.shape, scales.width)
+
+    def weighted(self, weights: Array, order: int) -> Array:
+        """[N, variables]: the sum over rows of weight / scale times the scale's first or second derivative."""
+        return scatter_add(self._by_entry(weights) * self._order(order), self.scales.variables, self.scales.size)
+
+    def cross(self, other: Array) -> Array:
+        """[N, variables]: the sum over rows of the logarithmic slope times ``other`` [N, G, C, S, K]."""
+        entries = other.reshape(self.count, -1).take(self.scales.targets, axis=1) * self._order(1) / self._factors
+        return scatter_add(entries, self.scales.variables, self.scales.size)
+
+    def response(self, weights: Array, grid: Array) -> Array:
+        """[N, tiles, grid]: the change of the weighted scales when one variable moves to the factors in ``grid``."""
+        tiles, _, lanes = self.scales.terms.shape
+        placed = np.zeros((self.count, tiles * lanes))
+        placed[:, self.scales.lane_of] = self._by_entry(weights)
+        placed = placed.reshape(self.count, tiles, lanes)
+        now = np.vecdot(placed, self._tiles.reshape(self.count, tiles, 3, lanes)[:, :, 0])
+        change: Array = (placed.transpose(1, 0, 2) @ grid).transpose(1, 0, 2) - now[..., None]
+        return change

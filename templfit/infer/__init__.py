@@ -1,0 +1,1 @@
+"""Fits, tests and limits, and their results. Knows only the likelihood protocol."""

@@ -1,0 +1,57 @@
+"""The covariance at a minimum: the inverse of the exact Hessian on the parameters that are free to move."""
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.likelihood.protocol import Curvature
+from templfit.optimize.batch import Batch
+from templfit.optimize.step import PIN
+
+_SUSPICIOUS = 1e5  # variance times curvature
+_COLUMNS = 512  # solved for at once
+
+
+class Covariance:
+    """``held`` parameters have no variance. Degenerate ones, which the data do not determine, are listed."""
+
+    def __init__(self, row: Batch, x: Array, held: Array, softness: float = 0.0) -> None:
+        with np.errstate(all="ignore"):
+            self.point = row.evaluate(x[None], softness)
+            curvature = self.point.derivatives(np.ones(1, bool))[1]
+            self.held, self.degenerate = held, np.zeros(len(x), bool)
+            diagonal = np.abs(curvature.diagonal[0]) * ~held
+            self._invert(curvature, 0.0)
+            if not self.definite or (self.variances * diagonal).max(initial=0) > _SUSPICIOUS:
+                self._find_degenerate(curvature, diagonal, row.likelihood.constraints.widths == np.inf)
+        self.variances[held] = 0.0
+
+    def _invert(self, curvature: Curvature, ridge: Array | float) -> None:
+        self._factorisation = curvature.factorise(np.where(self.held, PIN, ridge)[None])
+        self.definite, self.variances = bool(self._factorisation.definite[0]), self._factorisation.variances()[0]
+
+    def _find_degenerate(self, curvature: Curvature, diagonal: Array, unconstrained: Array) -> None:
+        """The Fisher matrix is singular to rounding along a flat direction: there a tiny ridge sets the variance."""
+        fisher = self.point.derivatives(np.zeros(1, bool))[1]
+        scale = unconstrained * np.where(fisher.diagonal[0] > 0, fisher.diagonal[0], 1.0)
+        weak, strong = (fisher.factorise(np.where(self.held, PIN, r * scale)[None]).variances()[0] for r in (1e-13, 1e-12))
+        unsure = ~self.definite | (self.variances * diagonal > _SUSPICIOUS)
+        self.degenerate = (weak > 1.5 * strong) & unsure & ~self.held
+        for ridge in (1e-7, 1e-4) if self.degenerate.any() else ():
+            self._invert(curvature, self.degenerate * ridge * scale)
+            if self.definite:
+                break
+
+    def times(self, right: Array) -> Array:
+        """The covariance times ``right`` [parameters, columns]."""
+        with np.errstate(all="ignore"):
+            solved: Array = self._factorisation.solve((right * ~self.held[:, None])[None])[0] * ~self.held[:, None]
+        return solved
+
+    def block(self, rows: Array, columns: Array) -> Array:
+        if len(rows) < len(columns):
+            return self.block(columns, rows).T
+        block = np.empty((len(rows), len(columns)))
+        for first in range(0, len(columns), _COLUMNS):
+            chunk = slice(first, first + _COLUMNS)
+            block[:, chunk] = self.times(np.arange(len(self.held))[:, None] == columns[chunk])[rows]
+        return block

@@ -1,0 +1,154 @@
+"""Tests of one value of the POI: CLs, the discovery significance, and the bare statistics."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Unpack
+
+import numpy as np
+from scipy.special import ndtr
+
+from templfit.base.errors import FitError, InputError, choose, listing
+from templfit.base.tables import Table
+from templfit.base.threads import one_thread
+from templfit.infer import asymptotics
+from templfit.infer.problem import Options, Problem
+from templfit.infer.profile import Profile
+from templfit.infer.result import Result, stored
+from templfit.likelihood.protocol import Data, Likelihood
+
+
+def band_rows(quantiles: Sequence[float], values: Sequence[float]) -> list[list[Any]]:
+    names = dict(zip(asymptotics.SIGMA_QUANTILES, ["-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma"], strict=True))
+    return [[f"expected {names.get(q, f'{q:.1%}')}", value] for q, value in zip(quantiles, values, strict=True)]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class HypotestResult(Result):
+    kind = "cls"
+    cls: float = field(metadata=stored("CLs_obs"))
+    cls_expected: tuple[float, ...] = field(metadata=stored("CLs_exp"))
+    clsb: float = field(metadata=stored("CLsb"))
+    clb: float = field(metadata=stored("CLb"))
+    quantiles: tuple[float, ...]
+    poi: str
+    poi_value: float
+    q: float
+    q_asimov: float
+
+    def tables(self) -> Iterator[Table]:
+        rows = [["observed", self.cls], *band_rows(self.quantiles, self.cls_expected)]
+        title = f"CLs at {self.poi} = {self.poi_value:g} (CLs+b = {self.clsb:.4g}, CLb = {self.clb:.4g})"
+        yield Table(title, ["", "CLs"], rows)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class SignificanceResult(Result):
+    kind = "significance"
+    z: float
+    p0: float
+    poi: str
+    poi_hat: float
+
+    def tables(self) -> Iterator[Table]:
+        yield Table(f"Significance of {self.poi} = {self.poi_hat:.6g} against 0", ["z", "p0"], [[self.z, self.p0]])
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class StatisticResult(Result):
+    kind = "statistic"
+    value: float
+    p_value: float
+    poi: str
+    poi_value: float
+    poi_hat: float
+
+    def tables(self) -> Iterator[Table]:
+        title = f"{self.settings['test_stat']} at {self.poi} = {self.poi_value:g}"
+        yield Table(title, ["value", "p-value", "best fit"], [[self.value, self.p_value, self.poi_hat]])
+
+
+@one_thread
+def hypotest(
+    model: Likelihood,
+    poi_value: float = 1.0,
+    *,
+    test_stat: str = "qtilde",
+    quantiles: Sequence[float] | None = None,
+    **options: Unpack[Options],
+) -> HypotestResult:
+    """The observed CLs at ``poi_value``, and its expected values under the background: by default -2 to +2 sigma."""
+    problem, quantiles = Problem(model, **options), asymptotics.checked_quantiles(quantiles)
+    profile = Profile(problem, choose("test statistic", test_stat, ("qtilde", "q")), [poi_value])
+    q, q_asimov = float(profile.observed(profile.tested)[0]), profile.asimov(poi_value, profile.null.x)
+    if poi_value == 0 or (poi_value < 0 and q == 0):
+        q = q_asimov = 0.0
+    if np.inf in (q, q_asimov):
+        raise FitError(f"{model.source}: no parameters give positive yields at {profile.name} = {poi_value:g}")
+    both, background = asymptotics.log_tails(q, q_asimov, profile.tilde)
+    profile.check_counts(poi_value, profile.null.x[0])
+    return HypotestResult(
+        cls=float(np.exp(min(both - background, 0))),
+        cls_expected=tuple(asymptotics.expected_cls(q_asimov, quantiles).tolist()),
+        clsb=float(np.exp(both)),
+        clb=float(np.exp(background)),
+        quantiles=quantiles,
+        poi=profile.name,
+        poi_value=float(poi_value),
+        q=q,
+        q_asimov=q_asimov,
+        **problem.record(test_stat=test_stat),
+    )
+
+
+@one_thread
+def significance(model: Likelihood, **options: Unpack[Options]) -> SignificanceResult:
+    """The significance of an excess over a POI of 0, from q0. It is 0 for a deficit."""
+    problem = Problem(model, **options)
+    profile = Profile(problem, "q0", [])
+    if profile.impossible:
+        cause = f"events are observed in {listing(profile.impossible)}, where the background is zero"
+        raise FitError(f"{model.source}: there is no finite significance: {cause}")
+    z = float(np.sqrt(profile.observed(profile.null)[0])) if profile.poi_hat > 0 else 0.0
+    profile.check_counts(profile.poi_hat, profile.null.x[0])
+    return SignificanceResult(z=z, p0=float(ndtr(-z)), poi=profile.name, poi_hat=profile.poi_hat, **problem.record())
+
+
+@one_thread
+def statistic(
+    model: Likelihood, poi_value: float = 1.0, *, test_stat: str = "qtilde", **options: Unpack[Options]
+) -> StatisticResult:
+    """One of q, qtilde, q0, t and ttilde, with its asymptotic p-value if the POI is ``poi_value`` (0 for q0)."""
+    problem, poi_value = Problem(model, **options), 0.0 if test_stat == "q0" else poi_value
+    profile = Profile(problem, test_stat, [poi_value])
+    value = float(profile.observed(profile.tested)[0])
+    q_asimov = profile.asimov(poi_value, profile.null.x) if profile.tilde else np.inf
+    if test_stat.startswith("t"):
+        p_value = asymptotics.two_sided_p(value, np.sqrt(q_asimov))
+    else:
+        p_value = float(np.exp(asymptotics.log_tails(value, q_asimov if profile.tilde else 0.0, profile.tilde)[0]))
+    profile.check_counts(poi_value or profile.poi_hat, profile.null.x[0])
+    fields = {"poi": profile.name, "poi_value": float(poi_value), "poi_hat": profile.poi_hat}
+    return StatisticResult(value=value, p_value=p_value, **fields, **problem.record(test_stat=test_stat))
+
+
+@one_thread
+def asimov(
+    model: Likelihood, values: Mapping[str, Any] | None = None, *, postfit: bool = False, **options: Unpack[Options]
+) -> Data:
+    """Data equal to the prediction, auxiliary data included, to pass as ``data=``.
+
+    Parameters that ``values`` does not name keep their initial values, or with ``postfit`` are fitted to the data.
+    """
+    problem, values = Problem(model, **options), dict(values or {})
+    named, x = model.parameters.positions(values), problem.start.copy()
+    x[named] = model.parameters.vector(values)[named]
+    if postfit:
+        batch = problem.batch(1)
+        batch.low[:, named] = batch.high[:, named] = x[named]
+        x = problem.minimise(batch).x[0]
+    data = model.expected(x[None])
+    label = f"{'post-fit' if postfit else 'pre-fit'} Asimov" + "".join(f", {k} = {v}" for k, v in values.items())
+    try:
+        return model.data(Data(data.counts, data.auxiliary, label))
+    except InputError as error:
+        raise InputError(f"{model.source}: there are no Asimov data at these values: {error}") from None

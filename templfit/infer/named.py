@@ -1,0 +1,86 @@
+"""Arrays that are indexed by parameter name."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError
+from templfit.infer.result import encode, frozen
+from templfit.likelihood.parameters import Names
+
+
+class UnknownName(InputError, KeyError):
+    __str__ = InputError.__str__
+
+
+def _locate(names: Names, key: str | int) -> int | slice:
+    if not isinstance(key, str):
+        return key
+    if (found := names.find(key)) is None:
+        raise UnknownName(str(names.unknown(key)))
+    return found
+
+
+class NamedValues(Mapping[str, Any]):
+    """A float for each scalar parameter and an array for each per-bin set. Also takes labels and positions."""
+
+    def __init__(self, names: Names, values: Array) -> None:
+        self.names, self.array = names, frozen(values)
+
+    def __getitem__(self, key: str | int) -> Any:
+        value = self.array[_locate(self.names, key)]
+        return value if value.ndim else float(value)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names.sizes)
+
+    def __len__(self) -> int:
+        return len(self.names.sizes)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.array, dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def as_lists(self) -> dict[str, list[float | None]]:
+        """A list for every name, as pyhf writes parameters."""
+        flat, names = encode(self.array), self.names
+        return {name: flat[start : start + (names.sizes[name] or 1)] for name, start in names.starts.items()}
+
+
+class NamedMatrix:
+    """``matrix["a", "b"]``, ``matrix.of(names)`` or ``numpy.asarray(matrix)``. Only what is asked for is computed."""
+
+    def __init__(self, names: Names, block: Callable[[Array, Array], Array]) -> None:
+        self.names, self.block = names, block
+
+    @property
+    def labels(self) -> list[str]:
+        return self.names.labels
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.names.size, self.names.size
+
+    def __getitem__(self, key: Any) -> Any:
+        """One name gives its row, by name."""
+        everything = np.arange(self.names.size)
+        if not isinstance(key, tuple):
+            return NamedValues(self.names, self[self.names.position(key) if isinstance(key, str) else key, :])
+        rows, columns = (everything[_locate(self.names, part)] for part in key)
+        value = self.block(np.atleast_1d(rows), np.atleast_1d(columns)).reshape(rows.shape + columns.shape)
+        return value if value.ndim else float(value)
+
+    def of(self, names: list[str]) -> Array:
+        """The square part for some names, labels, groups or patterns."""
+        positions = self.names.positions(names)
+        return self.block(positions, positions)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:, :], dtype)
+
+    def __repr__(self) -> str:
+        return f"<matrix over {self.names.size} parameters>"

@@ -1,0 +1,141 @@
+"""A likelihood with its data and the options that every inference function takes."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypedDict
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import FitError, InputError, announce, choose, listing, suggest
+from templfit.likelihood.protocol import Data, DataLike, Likelihood
+from templfit.optimize.batch import Batch, Minima
+from templfit.optimize.search import OPTIMIZERS, minimise
+
+_NOTABLE_GAP = 2.0  # in -ln L; a second minimum further up changes no interval
+
+
+class Options(TypedDict, total=False):
+    data: DataLike
+    poi: str | None
+    fixed: Mapping[str, Any] | Iterable[str] | None
+    optimizer: str
+    restarts: int
+
+
+def check_number(name: str, value: Any, low: float = -np.inf, high: float = np.inf) -> float:
+    """``value``, if it is a number strictly between the two."""
+    if isinstance(value, bool) or not isinstance(value, int | float | np.number) or not low < value < high:
+        limits = " and".join([f" above {low:g}"] * (low > -np.inf) + [f" below {high:g}"] * (high < np.inf))
+        raise InputError(f"{name} must be a finite number{limits}, not {value!r}")
+    return float(value)
+
+
+class Problem:
+    def __init__(
+        self,
+        model: Likelihood,
+        *,
+        data: DataLike = None,
+        poi: str | None = None,
+        fixed: Mapping[str, Any] | Iterable[str] | None = None,
+        optimizer: str = "newton",
+        restarts: int = 0,
+    ) -> None:
+        if not hasattr(model, "evaluate"):
+            raise InputError(f"expected a model, not a {type(model).__name__}; use templfit.load(...).model()")
+        self.model, self.parameters, self.data = model, model.parameters, model.data(data)
+        self.optimizer = choose("optimizer", optimizer, OPTIMIZERS)
+        self.restarts = int(check_number("restarts", restarts, -1))
+        self.pois = model.pois if poi is None else (poi,)
+        held = dict(fixed) if isinstance(fixed, Mapping) else dict.fromkeys([fixed] if isinstance(fixed, str) else fixed or ())
+        self.start = self.parameters.vector({name: value for name, value in held.items() if value is not None})
+        self.fixed = self.parameters.fixed | (self.parameters.low == self.parameters.high)
+        self.fixed[self.parameters.positions(held)] = True
+        self.low, self.high = (np.where(self.fixed, self.start, side) for side in (self.parameters.low, self.parameters.high))
+        if poi is not None:
+            self.parameters.position(poi)
+        self.settings = {"data": self.data.label, "fixed": held, "optimizer": optimizer, "restarts": self.restarts}
+        self._notes: dict[str, list[str]] = {}
+
+    @property
+    def poi(self) -> int:
+        """The position of the one parameter of interest."""
+        source = self.model.source
+        if len(self.pois) != 1:
+            found = f"the POIs {listing(self.pois)}" if self.pois else "no POI"
+            raise InputError(f"{source}: the measurement has {found}; choose one with poi= or --poi")
+        name = self.pois[0]
+        if self.parameters.find(name) is None:
+            hint = suggest(name, self.parameters.sizes)
+            raise InputError(f"{source}: no modifier uses the POI {name!r}; add the signal with a patch{hint}")
+        if self.fixed[position := self.parameters.position(name)]:
+            raise InputError(f"{source}: the POI {name!r} is fixed")
+        return position
+
+    def batch(self, count: int, data: Data | None = None) -> Batch:
+        low, high = (np.repeat(side[None], count, axis=0) for side in (self.low, self.high))
+        return Batch(self.model, self.data if data is None else data, low, high)
+
+    def attempt(self, batch: Batch, start: Array | None = None, *, warm: bool = False) -> Minima:
+        """Minimise; rows may have failed."""
+        start = np.broadcast_to(self.start if start is None else start, batch.low.shape)
+        return minimise(batch, start, optimizer=self.optimizer, restarts=self.restarts, warm=warm)
+
+    def minimise(
+        self, batch: Batch, start: Array | None = None, *, warm: bool = False, may_be_impossible: Any = False
+    ) -> Minima:
+        """Minimise, or raise. ``may_be_impossible`` marks rows in which an infinite value is an answer."""
+        found = self.attempt(batch, start, warm=warm)
+        for row in np.flatnonzero(~found.converged | ~((found.value < np.inf) | may_be_impossible)):
+            raise FitError(self._failure(batch[[row]], found[row]))
+        return found
+
+    def _failure(self, row: Batch, found: Minima) -> str:
+        labels = self.parameters.labels
+        held = [f"{labels[k]} = {row.low[0, k]:g}" for k in np.flatnonzero((row.low[0] == row.high[0]) & ~self.fixed)]
+        what = f"{self.model.source}: the fit" + (f" with {listing(held)}" if held else "")
+        with np.errstate(all="ignore"):
+            point = row.evaluate(found.x[None])
+            if bins := point.impossible():
+                return f"{what} found no parameters that predict a positive yield in {listing(bins)}"
+            gradient, curvature = point.derivatives(np.zeros(1, bool))
+            inward = np.where(gradient > 0, found.x > row.low, found.x < row.high)
+            strain = np.nan_to_num(inward * gradient**2 / (curvature.diagonal + 1e-300), nan=np.inf)[0]
+        worst = [f"{labels[k]} = {found.x[k]:.6g}" for k in np.argsort(-strain)[:3] if strain[k] >= 0.01 * strain.max()]
+        return f"{what} did not converge; the parameters furthest from a minimum are {listing(worst)}"
+
+    def note(self, message: str, names: Iterable[str] = ()) -> None:
+        """Keep a warning. Names for the same message are gathered and put in place of {}."""
+        self._notes.setdefault(message, []).extend(names)
+
+    def at_bound(self, batch: Batch, found: Minima) -> Array:
+        # A barrier keeps a softened fit just off its bounds.
+        reach = 100 * found.softness[:, None] * np.minimum(batch.high - batch.low, 1)
+        touching: Array = (found.x <= batch.low + reach) | (found.x >= batch.high - reach)
+        return touching & (batch.low < batch.high)
+
+    def review(self, batch: Batch, found: Minima, *, ignore_bound: int | None = None) -> list[str]:
+        """Note what a user should know about these minima. Returns the bins at a wall."""
+        labels, walls = self.parameters.labels, list[str]()
+        for row in np.flatnonzero((found.softness > 0) & (found.value < np.inf)):
+            with np.errstate(all="ignore"):
+                walls += batch[[row]].evaluate(found.x[[row]]).walls()
+        bounded = np.flatnonzero(self.at_bound(batch, found).any(axis=0))
+        beyond = np.flatnonzero(((found.x > self.parameters.default_high) & (batch.low < batch.high)).any(axis=0))
+        for message, names in {
+            "the predicted yield is held at zero in {}": walls,
+            "at a bound: {}": [labels[k] for k in bounded if k != ignore_bound],
+            "the default upper bound was widened for {}": [labels[k] for k in beyond],
+            "the likelihood has another minimum along {}; the lowest one found is used": [
+                labels[k] for k in found.other_parameter[found.other_gap < _NOTABLE_GAP]
+            ],
+        }.items():
+            if names:
+                self.note(message, names)
+        return walls
+
+    def record(self, **settings: Any) -> dict[str, Any]:
+        """The fields that every result has. New warnings are also issued here."""
+        notes = tuple(text.replace("{}", listing(list(dict.fromkeys(names)))) for text, names in self._notes.items())
+        announce(notes)
+        return {"settings": {**settings, **self.settings}, "origin": self.model.digest, "warnings": self.model.warnings + notes}

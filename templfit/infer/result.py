@@ -1,0 +1,140 @@
+"""What all results share: they print, and they save to JSON and load again."""
+
+import importlib
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from types import MappingProxyType
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from templfit.base import jsontext
+from templfit.base.errors import InputError, choose
+from templfit.base.files import PathLike, display_name, write_text
+from templfit.base.jsontext import Document
+from templfit.base.schema import check_schema
+from templfit.base.tables import Printable
+from templfit.version import __version__
+
+FORMAT = 1
+
+# The kind of each result, and where its class is.
+_KINDS = {
+    "fit": "fit.FitResult",
+    "cls": "hypotest.HypotestResult",
+    "statistic": "hypotest.StatisticResult",
+    "limit": "limit.LimitResult",
+    "significance": "hypotest.SignificanceResult",
+}
+_INFINITIES = {math.inf: "Infinity", -math.inf: "-Infinity"}
+_COMMON = ("settings", "warnings", "origin", "version")
+
+
+@dataclass(frozen=True)
+class Digest:
+    """A digest that is already known."""
+
+    text: str
+
+    def __call__(self) -> str:
+        return self.text
+
+
+def stored(key: str) -> dict[str, str]:
+    """Metadata for a field whose JSON key is not its name."""
+    return {"key": key}
+
+
+def encode(value: Any) -> Any:
+    """Plain JSON values. It has no infinity, so that is written as text; NaN becomes null."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist() if np.isfinite(value).all() else encode(value.tolist())
+    if isinstance(value, Mapping):
+        return {key: encode(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [encode(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return _INFINITIES.get(value)
+    return encode(value._asdict()) if hasattr(value, "_asdict") else value
+
+
+def frozen(value: Any) -> Any:
+    """Lists as tuples, arrays and dicts read-only."""
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
+    if isinstance(value, dict):
+        return MappingProxyType({key: frozen(item) for key, item in value.items()})
+    return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+
+def numbers(value: Any) -> Any:
+    """The inverse of ``encode`` for a number or for lists of them."""
+    if isinstance(value, list):
+        return [numbers(item) for item in value]
+    return math.nan if value is None else float(value)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Result(Printable):
+    kind: ClassVar[str]
+    settings: Mapping[str, Any]
+    warnings: tuple[str, ...]
+    origin: Callable[[], str]  # hashing a large workspace takes longer than fitting it, so it waits until asked
+    version: str = field(default=__version__)
+
+    def __post_init__(self) -> None:
+        for item in fields(self):
+            object.__setattr__(self, item.name, frozen(getattr(self, item.name)))
+
+    @property
+    def digest(self) -> str:
+        """The SHA-256 digest of the workspace."""
+        return self.origin()
+
+    def content(self) -> Document:
+        """The JSON keys of this kind of result."""
+        own = (item for item in fields(self) if item.name not in _COMMON)
+        return {item.metadata.get("key", item.name): encode(getattr(self, item.name)) for item in own}
+
+    @classmethod
+    def arguments(cls, document: Document) -> dict[str, Any]:
+        """The inverse of ``content``."""
+        own = {item.name: item for item in fields(cls) if item.name not in _COMMON}
+        values = {name: document[item.metadata.get("key", name)] for name, item in own.items()}
+        for name, item in own.items():
+            if item.type in (float, tuple[float, ...]):
+                values[name] = numbers(values[name])
+            elif str(item.type).startswith(("numpy.ndarray", "NDArray")):
+                values[name] = np.array(numbers(values[name]))
+        return values
+
+    def to_dict(self) -> Document:
+        header = {"result": self.kind, "format": FORMAT, "version": self.version, "digest": self.digest}
+        return {**self.content(), "warnings": list(self.warnings), "settings": encode(self.settings), **header}
+
+    @classmethod
+    def from_dict(cls, document: Document) -> Self:
+        common = {key: document[key] for key in ("settings", "warnings", "version")}
+        return cls(**cls.arguments(document), **common, origin=Digest(document["digest"]))
+
+    def save(self, path: PathLike) -> None:
+        write_text(path, jsontext.pretty(self.to_dict()) + "\n")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Result) and self.to_dict() == other.to_dict()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_dict, (self.to_dict(),)
+
+
+def load_result(path: PathLike) -> Any:
+    """A result that ``save`` or the command wrote."""
+    document, source = jsontext.read(path), display_name(path)
+    check_schema(document, "result", source)
+    module, name = _KINDS[choose("kind of result", document["result"], _KINDS)].split(".")
+    try:
+        return getattr(importlib.import_module(f"templfit.infer.{module}"), name).from_dict(document)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{source}: not a whole {document['result']} result: missing or wrong {error}") from None

@@ -1,0 +1,107 @@
+"""The constraint terms of a likelihood. Auxiliary data has one value per parameter, unused where it is free."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.likelihood import poisson
+from templfit.likelihood.parameters import Parameters
+from templfit.workspace.declared import CorrelatedBlock
+
+
+@dataclass(frozen=True)
+class Block:
+    index: Array
+    covariance: Array
+    precision: Array
+
+
+class Constraints:
+    def __init__(self, parameters: Parameters, blocks: Sequence[CorrelatedBlock] = ()) -> None:
+        sets = parameters.sets.values()
+        kinds = np.repeat([item.constraint for item in sets], [item.size for item in sets]).astype(str)
+
+        def column(*keys: str) -> Array:
+            choices = ([getattr(item, key) for key in keys] + [[1.0] * item.size] for item in sets)
+            return np.array([value for lists in choices for value in next(filter(None, lists))], float)
+
+        self.observed = column("auxdata", "inits")
+        self.sigmas, self.sigmas_low = column("sigmas"), column("sigmas_low", "sigmas")
+        self.split = not np.array_equal(self.sigmas, self.sigmas_low)
+        self.gaussian = kinds == "gaussian"
+        self.lognormal = np.flatnonzero(kinds == "lognormal")
+        self.counted = np.flatnonzero((kinds == "poisson") | (kinds == "gamma"))
+        self.rates = column("factors")[self.counted]
+        self._gamma_norm = np.log(self.rates[kinds[self.counted] == "gamma"]).sum()
+        self.blocks = [
+            Block(parameters.positions(block.labels), block.covariance, np.linalg.inv(block.covariance))
+            for block in blocks
+        ]
+        # The pre-fit uncertainty of each parameter; infinite for a free one.
+        self.widths = np.where(self.gaussian, (self.sigmas + self.sigmas_low) / 2, np.inf)
+        self.widths[self.lognormal] = (self.sigmas * self.observed)[self.lognormal]
+        self.widths[self.counted] = np.sqrt(np.maximum(self.observed[self.counted], 1e-3)) / self.rates
+        for block in self.blocks:
+            self.gaussian[block.index] = False
+            self.widths[block.index] = np.sqrt(block.covariance.diagonal())
+        self._weights, self._weights_low = self.gaussian / self.sigmas**2, self.gaussian / self.sigmas_low**2
+
+    def centres(self, auxiliary: Array) -> Array:
+        """The parameter values that the auxiliary data prefer."""
+        centres = auxiliary.copy()
+        centres[..., self.counted] /= self.rates
+        return centres
+
+    def expected(self, x: Array) -> Array:
+        auxiliary = x.copy()
+        auxiliary[:, self.counted] *= self.rates
+        return auxiliary
+
+    def gaussian_weights(self, offsets: Array) -> Array:
+        """1 / sigma^2 on the side of each offset from the centre; 0 without an independent Gaussian."""
+        return np.where(offsets < 0, self._weights_low, self._weights) if self.split else self._weights
+
+    def value(self, x: Array, auxiliary: Array, softness: float = 0.0) -> Array:
+        offsets = x - auxiliary
+        total: Array = np.vecdot(offsets * self.gaussian_weights(offsets), offsets) / 2
+        if self.counted.size:
+            counts = auxiliary[:, self.counted]
+            total += poisson.deviance(x[:, self.counted] * self.rates, counts, softness).sum(axis=1)
+        if self.lognormal.size:
+            total += np.square(self._log_pulls(x, auxiliary)).sum(axis=1) / 2
+        for block in self.blocks:
+            total += np.vecdot(offsets[:, block.index] @ block.precision, offsets[:, block.index]) / 2
+        return total
+
+    def _log_pulls(self, x: Array, auxiliary: Array) -> Array:
+        pulls: Array = np.log(x[:, self.lognormal] / auxiliary[:, self.lognormal]) / self.sigmas[self.lognormal]
+        return pulls
+
+    def derivatives(self, x: Array, auxiliary: Array, exact: Array, softness: float = 0.0) -> tuple[Array, Array]:
+        """The gradient, and the diagonal curvature of all terms but the blocks."""
+        offsets = x - auxiliary
+        diagonal = self.gaussian_weights(offsets) + np.zeros_like(offsets)
+        gradient = offsets * diagonal
+        if self.counted.size:
+            first, second = poisson.slopes(x[:, self.counted] * self.rates, auxiliary[:, self.counted], exact, softness)
+            gradient[:, self.counted], diagonal[:, self.counted] = first * self.rates, second * self.rates**2
+        if self.lognormal.size:
+            pulls, sigmas = self._log_pulls(x, auxiliary), self.sigmas[self.lognormal]
+            spread = sigmas * x[:, self.lognormal]
+            gradient[:, self.lognormal] = pulls / spread
+            diagonal[:, self.lognormal] = (1 - exact[:, None] * pulls * sigmas) / spread**2
+        for block in self.blocks:
+            gradient[:, block.index] = offsets[:, block.index] @ block.precision
+        return gradient, diagonal
+
+    def constant(self, auxiliary: Array) -> Array:
+        """-ln of the normalised constraints at their best."""
+        root_two_pi = np.sqrt(2 * np.pi)
+        total: Array = poisson.saturated(auxiliary[:, self.counted]).sum(axis=1) - self._gamma_norm
+        total += np.log(root_two_pi * self.widths[self.gaussian]).sum()
+        total += np.log(root_two_pi * self.sigmas[self.lognormal] * auxiliary[:, self.lognormal]).sum(axis=1)
+        for block in self.blocks:
+            total += np.linalg.slogdet(2 * np.pi * block.covariance)[1] / 2
+        return total

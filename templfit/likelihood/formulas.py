@@ -1,0 +1,135 @@
+"""Formulas of parameters. A model treats each as one more variable, and the chain rule is applied last."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from templfit.base.arrays import Array, scatter_add
+from templfit.base.errors import InputError
+from templfit.likelihood.jets import Jet, apply
+from templfit.likelihood.parameters import Names
+from templfit.workspace.expression import Expression
+
+MAX_STEPS = 100_000
+_FOLDING = ("abs", "pow", "min", "max", "sin", "cos", "tan", "cosh")
+
+
+@dataclass
+class _Family:
+    """Formulas that differ only in their numbers and parameters, and so are evaluated side by side."""
+
+    program: Expression  # names are "p0", "p1"... for parameters and "c0", "c1"... for numbers
+    slots: list[int] = field(default_factory=list)
+    parameters: list[list[int]] = field(default_factory=list)
+    numbers: list[list[float]] = field(default_factory=list)
+
+    @cached_property
+    def index(self) -> Array:
+        return np.array(self.parameters, int).T
+
+    @cached_property
+    def constants(self) -> dict[str, Array]:
+        return {f"c{k}": column for k, column in enumerate(np.array(self.numbers).T)}
+
+    def evaluate(self, x: Array, softness: float, derivatives: bool) -> Jet:
+        inputs = {f"p{k}": Jet(x[:, where], {k: 1.0} if derivatives else {}) for k, where in enumerate(self.index)}
+        result = self.program.evaluate({**self.constants, **inputs}, partial(apply, softness=softness))
+        return result if isinstance(result, Jet) else Jet(result)
+
+    def folding(self) -> set[int]:
+        """The arguments in which the formula need not be monotonic."""
+        found: set[int] = set()
+
+        def track(operation: str, *operands: set[int]) -> set[int]:
+            used = set().union(*operands)
+            found.update(used if operation in _FOLDING else operands[0] & operands[-1] if len(operands) > 1 else ())
+            return used
+
+        inputs: dict[str, set[int]] = {f"p{k}": {k} for k in range(len(self.index))}
+        self.program.evaluate({**inputs, **{name: set() for name in self.constants}}, track)
+        return found
+
+
+class Formulas:
+    """Filled by ``add`` while a model is compiled, then only read."""
+
+    def __init__(self, names: Names, named: Mapping[str, Expression]) -> None:
+        self._names, self._expanded = names, dict[str, list[tuple[str, Any]]]()
+        self.listed: list[Expression] = []
+        self._arguments: set[int] = set()
+        self._slots: dict[Any, int] = {}
+        self._families: dict[Any, _Family] = {}
+        for name, formula in named.items():
+            self._expanded[name] = self._expand(formula)
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def _expand(self, formula: Expression) -> list[tuple[str, Any]]:
+        steps: list[tuple[str, Any]] = []
+        for step in formula.steps:
+            steps += self._expanded.get(step[1], [step]) if step[0] == "name" else [step]
+            if len(steps) > MAX_STEPS:
+                raise InputError(f"a formula, written out, is longer than the limit of {MAX_STEPS:,} steps")
+        return steps
+
+    def add(self, formula: Expression, copy: int = 0) -> int:
+        """The variable that holds the formula's value. Each ``copy`` of a formula has its own."""
+        key = (formula.steps, copy)
+        if key not in self._slots:
+            names: dict[str, int] = {}
+            numbers: list[float] = []
+            steps = []
+            for kind, value in self._expand(formula):
+                if kind == "number":
+                    steps.append(("name", f"c{len(numbers)}"))
+                    numbers.append(value)
+                else:
+                    steps.append((kind, f"p{names.setdefault(value, len(names))}" if kind == "name" else value))
+            family = self._families.setdefault(tuple(steps), _Family(Expression(tuple(steps))))
+            family.slots.append(self._slots.setdefault(key, len(self._slots)))
+            family.parameters.append([self._names.position(name) for name in names])
+            self._arguments.update(family.parameters[-1])
+            family.numbers.append(numbers)
+            self.listed.append(formula)
+        return self._names.size + self._slots[key]
+
+    @property
+    def arguments(self) -> Array:
+        """The parameters that any formula uses."""
+        return np.array(sorted(self._arguments), int)
+
+    @cached_property
+    def folding(self) -> Array:
+        """The parameters that can give a formula the same value twice, and so the likelihood a second minimum."""
+        found = (family.index[k].tolist() for family in self._families.values() for k in family.folding())
+        return np.array(sorted(set[int]().union(*found)), int)
+
+    def _jets(self, x: Array, softness: float, derivatives: bool) -> Iterator[tuple[_Family, Jet]]:
+        return ((family, family.evaluate(x, softness, derivatives)) for family in self._families.values())
+
+    def variables(self, x: Array, softness: float = 0.0) -> Array:
+        """The parameters, the formulas, and a final 1 for padding."""
+        z = np.ones((len(x), x.shape[1] + len(self) + 1))
+        z[:, : x.shape[1]] = x
+        for family, jet in self._jets(x, softness, False):
+            z[:, x.shape[1] :][:, family.slots] = jet.value
+        return z
+
+    def derivatives(self, x: Array, weights: Array, softness: float = 0.0) -> tuple[Array, Array]:
+        """The Jacobian [N, formulas, arguments], and the formulas' Hessians summed with ``weights``."""
+        arguments, size = self.arguments, len(self._arguments)
+        jacobian, bending = np.zeros((len(x), len(self), size)), np.zeros((len(x), size, size))
+        for family, jet in self._jets(x, softness, True):
+            own = np.searchsorted(arguments, family.index)
+            for k, slope in jet.first.items():
+                jacobian[:, family.slots, own[k]] += slope
+            if jet.second:
+                weight = weights[:, family.slots]
+                terms = np.stack([weight * bend / (1 + (i == j)) for (i, j), bend in jet.second.items()], axis=1)
+                places = np.array([own[i] * size + own[j] for i, j in jet.second])
+                bending += scatter_add(terms, places, size**2).reshape(bending.shape)
+        return jacobian, bending + bending.mT

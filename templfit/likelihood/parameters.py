@@ -1,0 +1,96 @@
+"""The parameter vector of a likelihood, and its names."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
+from itertools import accumulate, chain
+from typing import Any
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError, suggest
+from templfit.workspace.parameters import ParameterSet
+
+
+class Names:
+    """Named scalars and per-bin sets, laid end to end. A set ``stat`` has the labels ``stat[0]``, ``stat[1]``..."""
+
+    def __init__(self, sizes: Mapping[str, int | None], groups: Mapping[str, Sequence[str]] | None = None) -> None:
+        """``sizes`` has None for a scalar."""
+        self.sizes, self.groups = dict(sizes), dict(groups or {})
+        *starts, self.size = accumulate((size or 1 for size in sizes.values()), initial=0)
+        self.starts = dict(zip(sizes, starts, strict=True))
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [
+            name if size is None else f"{name}[{index}]"
+            for name, size in self.sizes.items()
+            for index in range(size or 1)
+        ]
+
+    def find(self, name: str) -> int | slice | None:
+        if name in self.sizes:
+            start, size = self.starts[name], self.sizes[name]
+            return start if size is None else slice(start, start + size)
+        base, _, digits = name.removesuffix("]").rpartition("[")
+        if name.endswith("]") and digits.isdecimal() and int(digits) < (self.sizes.get(base) or 0):
+            return self.starts[base] + int(digits)
+        return None
+
+    def unknown(self, name: str) -> InputError:
+        return InputError(f"there is no parameter {name!r}{suggest(name, chain(self.sizes, self.groups))}")
+
+    def position(self, name: str) -> int:
+        """The position of one component."""
+        found = self.find(name)
+        if found is None:
+            raise self.unknown(name)
+        if isinstance(found, slice) and found.stop - found.start > 1:
+            raise InputError(f"{name!r} has {self.sizes[name]} components; choose one, such as '{name}[0]'")
+        return found.start if isinstance(found, slice) else found
+
+    def positions(self, patterns: str | Iterable[str]) -> Array:
+        """The positions for names, labels, group names and wildcard patterns, in the order given."""
+        found: list[int] = []
+        for pattern in [patterns] if isinstance(patterns, str) else patterns:
+            if (place := self.find(pattern)) is not None:
+                found += range(place.start, place.stop) if isinstance(place, slice) else [place]
+                continue
+            members = self.groups.get(pattern, [name for name in self.sizes if fnmatchcase(name, pattern)])
+            if not members and pattern not in self.groups:
+                raise self.unknown(pattern)
+            found += self.positions(members).tolist()
+        return np.array(list(dict.fromkeys(found)), int)
+
+
+class Parameters(Names):
+    """Start values and bounds. A default upper bound is in ``default_high``, and does not limit fits."""
+
+    def __init__(self, sets: Sequence[ParameterSet], groups: Mapping[str, Sequence[str]] | None = None) -> None:
+        super().__init__({item.name: item.size if item.per_bin else None for item in sets}, groups)
+        self.sets = {item.name: item for item in sets}
+
+        def column(key: str, kind: type = float) -> Array:
+            values: Array = np.fromiter(chain.from_iterable(getattr(item, key) for item in sets), kind, self.size)
+            values.flags.writeable = False
+            return values
+
+        self.inits, self.low, self.fixed = column("inits"), column("low"), column("fixed", bool)
+        open_above = np.repeat([item.open_above for item in sets], [item.size for item in sets]).astype(bool)
+        self.high = np.where(open_above, np.inf, column("high"))
+        self.default_high = np.where(open_above, column("high"), np.inf)
+
+    def vector(self, values: Mapping[str, Any] | None = None) -> Array:
+        """The initial values, with the named ones replaced."""
+        x = self.inits.copy()
+        for name, value in (values or {}).items():
+            where = self.positions(name)
+            try:
+                x[where] = np.asarray(value, float)
+            except (TypeError, ValueError):
+                raise InputError(f"{name!r} takes {len(where)} number(s), not {value!r}") from None
+            if not np.isfinite(x[where]).all():
+                raise InputError(f"the value of {name!r} must be finite")
+        return x

@@ -1,0 +1,52 @@
+"""The Poisson term, measured from its saturated value so that large counts keep their digits."""
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from templfit.base.arrays import Array
+
+# Factors are nudged off exactly zero so that they can be divided out; a yield below NOTHING counts as zero.
+NUDGE = 1e-80
+NOTHING = 1e-45
+
+
+def deviance(expected: Array, counts: Array, softness: float = 0.0) -> Array:
+    """``expected - n - n ln(expected / n)``, infinite for a negative expectation."""
+    if softness:
+        counts, held, depth = _softened(expected, counts, softness)
+        softened: Array = _deviance(held, counts) + depth * (held - counts) + counts * depth**2 / 2
+        return softened
+    allowed = expected > np.where(counts > 0, NOTHING, -NOTHING)
+    return np.where(allowed, _deviance(expected, counts), np.inf)
+
+
+def _deviance(expected: Array, counts: Array) -> Array:
+    excess, divisor = expected - counts, np.where(counts > 0, counts, 1.0)
+    logarithm = np.log1p(excess / divisor)
+    if (coarse := logarithm < -7).any():
+        logarithm[coarse] = np.log(expected / divisor)[coarse]
+    result: Array = excess - counts * logarithm
+    return result
+
+
+def _softened(expected: Array, counts: Array, softness: float) -> tuple[Array, Array, Array]:
+    """A small count makes each empty bin a barrier, which continues as a parabola below a tiny expectation."""
+    held = np.maximum(expected, softness**2 / 10)
+    return np.maximum(counts, softness), held, expected / held - 1
+
+
+def slopes(expected: Array, counts: Array, exact: Array, softness: float = 0.0) -> tuple[Array, Array]:
+    """The first derivative in the expectation, and the second, or its mean for rows that are not ``exact``."""
+    if softness:
+        counts, held, depth = _softened(expected, counts, softness)
+        return 1 - counts * (1 - depth) / held, np.where(exact[:, None] | (depth < 0), counts / held**2, 1 / held)
+    inverse = 1 / np.where(expected > NOTHING, expected, np.inf)
+    ratio = counts * inverse
+    return 1 - ratio, inverse * np.where(exact[:, None], ratio, 1.0)
+
+
+def saturated(counts: Array) -> Array:
+    """-ln Poisson(n | n). For large n the terms cancel, so Stirling's series takes over."""
+    large = np.maximum(counts, 1e3)
+    stirling = np.log(2 * np.pi * large) / 2 + 1 / (12 * large) - 1 / (360 * large**3)
+    return np.where(counts > 1e3, stirling, counts - xlogy(counts, counts) + gammaln(counts + 1))

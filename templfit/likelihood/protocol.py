@@ -1,0 +1,109 @@
+"""The narrow interface between models and inference.
+
+Everything has a leading batch axis: ``x`` is [points, parameters], and so is a gradient.
+A *value* is -ln L minus the constant at which the model would match the data exactly.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.likelihood.constraints import Constraints
+from templfit.likelihood.parameters import Parameters
+
+
+@dataclass(frozen=True)
+class Data:
+    """One data set, or a batch: counts [sets, bins] and each parameter's auxiliary value [sets, parameters]."""
+
+    counts: Array
+    auxiliary: Array
+    label: str = "observed"
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __getitem__(self, rows: Any) -> "Data":
+        """Some of the sets. A single set stands for any number of them."""
+        return self if len(self) == 1 else Data(self.counts[rows], self.auxiliary[rows], self.label)
+
+    @staticmethod
+    def join(parts: Sequence["Data"]) -> "Data":
+        return Data(np.concatenate([p.counts for p in parts]), np.concatenate([p.auxiliary for p in parts]), "mixed")
+
+
+DataLike = Data | Mapping[str, Any] | None
+
+
+class Factorisation(Protocol):
+    @property
+    def definite(self) -> Array:
+        """For each point, whether the matrix is positive definite. If not, its solutions mean nothing."""
+
+    def solve(self, right: Array) -> Array:
+        """The inverse times ``right``, which is [points, parameters, columns]."""
+
+    def variances(self) -> Array:
+        """The diagonal of the inverse."""
+
+
+class Curvature(Protocol):
+    """Second derivatives, in a form that keeps their sparsity."""
+
+    @property
+    def diagonal(self) -> Array: ...
+
+    def __getitem__(self, rows: Array) -> "Curvature": ...
+
+    def factorise(self, shift: Array) -> Factorisation:
+        """Factorise the matrix with ``shift`` added to its diagonal."""
+
+
+class Evaluation(Protocol):
+    @property
+    def value(self) -> Array:
+        """Infinite where the parameters are not allowed."""
+
+    def derivatives(self, exact: Array) -> tuple[Array, Curvature]:
+        """The gradient, and the Hessian where ``exact`` is true and the Fisher matrix elsewhere."""
+
+    def gradient(self) -> Array: ...
+
+    def suspects(self) -> tuple[Array, Array, Array]:
+        """Where another minimum could lie: arrays of (point, parameter, value of that parameter)."""
+
+    def walls(self) -> list[str]:
+        """For the first point: the bins whose prediction a fit has pushed to zero."""
+
+    def impossible(self) -> list[str]:
+        """For the first point: the bins whose data cannot occur."""
+
+
+class Likelihood(Protocol):
+    parameters: Parameters
+    constraints: Constraints
+    pois: tuple[str, ...]
+    source: str
+    warnings: tuple[str, ...]
+    batch_size: int  # how many points to evaluate at once
+
+    @property
+    def digest(self) -> Callable[[], str]: ...
+
+    def data(self, given: DataLike = None) -> Data:
+        """The observed data, or the given data after checks."""
+
+    def evaluate(self, x: Array, data: Data, softness: float = 0.0) -> Evaluation:
+        """A ``softness`` above 0 rounds kinks and turns walls into barriers, by about that much in -ln L."""
+
+    def constant(self, data: Data) -> Array:
+        """What turns a value into -ln L."""
+
+    def expected(self, x: Array) -> Data:
+        """Asimov data: every count and auxiliary value at its expectation."""
+
+    def effective_events(self, null: Array, alternative: Array) -> float:
+        """How many events under ``null`` carry the information that tells the two points apart."""

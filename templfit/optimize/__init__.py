@@ -1,0 +1,1 @@
+"""Minimises anything that has the likelihood protocol."""

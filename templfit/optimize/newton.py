@@ -1,0 +1,87 @@
+"""Newton's method for a batch of fits in lockstep. Rows leave the batch as they finish."""
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.likelihood.protocol import Evaluation
+from templfit.optimize.batch import Batch, Minima
+from templfit.optimize.step import most_negative_direction, newton_step
+
+TOLERANCE = 1e-6  # on the fall that remains before the last step, which removes nearly all of it
+_NEAR = 1.0  # from this predicted fall on, the exact Hessian replaces the Fisher matrix
+_FISHER_ITERATIONS = 12
+_MAX_ITERATIONS = 200
+_MAX_SHORT_STEPS = 4  # more than this suggest a wall or a kink
+
+
+def descend(
+    batch: Batch, start: Array, *, softness: float = 0.0, tolerance: float = TOLERANCE, warm: bool = False
+) -> Minima:
+    """The local minima nearest to ``start``.
+
+    A row has converged when the exact Hessian predicts almost no further fall, the last step bears that out, and
+    the Hessian is positive or its lowest direction does not lead down.
+    """
+    x = batch.clip(start)
+    found, rows = Minima.unfinished(x), np.arange(len(x))
+    exact, short_steps = np.full(len(x), warm), np.zeros(len(x), int)
+    found.softness[:] = softness
+    point = batch.evaluate(x, softness)
+    done = ~np.isfinite(point.value)
+    for iteration in range(1, _MAX_ITERATIONS + 1):
+        if done.all():
+            break
+        if done.any():
+            rows, batch, x, exact, short_steps = (item[~done] for item in (rows, batch, x, exact, short_steps))
+            point = batch.evaluate(x, softness)
+        value, noise = point.value, 1e-12 + 1e-14 * np.abs(point.value)
+        gradient, curvature = point.derivatives(exact)
+        step = newton_step(batch, x, gradient, curvature)
+        close = step.distance < tolerance + 100 * noise
+        # The fall that a step must achieve is `slope` times its length, plus `least`.
+        slope, least, tries = 1e-4 * np.vecdot(gradient, step.move), -noise, np.where(close, 1, 30)
+        saddle = close & exact & step.damped
+        if saddle.any():
+            step.move[saddle] = most_negative_direction(step, np.flatnonzero(saddle), gradient)
+            slope[saddle], least[saddle], tries[saddle] = 0.0, 1e-9 + 100 * noise[saddle], 8
+        x, point, length = _line_search(batch, x, value, step.move, slope, least, tries, softness)
+        as_predicted = (value - point.value <= 1.2 * step.distance + 10 * noise) & ~saddle
+        converged = exact & close & (as_predicted | (length == 0))
+        short_steps += (length < 0.05) & ~close
+        stuck = ~close & ((length == 0) | (short_steps > (_MAX_SHORT_STEPS if not softness else 40)))
+        done = converged | stuck
+        exact = exact | (step.distance < _NEAR) | (iteration >= _FISHER_ITERATIONS)
+        if done.any() or iteration == _MAX_ITERATIONS:
+            found.x[rows], found.value[rows], found.gradient[rows] = x, point.value, gradient
+            found.converged[rows], found.distance[rows], found.iterations[rows] = converged, step.distance, iteration
+    return found
+
+
+def _line_search(
+    batch: Batch, x: Array, value: Array, move: Array, slope: Array, least: Array, tries: Array, softness: float
+) -> tuple[Array, Evaluation, Array]:
+    """Shorten each move until the value falls enough. The length is 0 where it never does."""
+    length, trial = np.ones(len(x)), batch.clip(x + move)
+    point = batch.evaluate(trial, softness)
+    reached = point.value.copy()
+    rows = np.flatnonzero(~(reached <= value + slope - least))
+    if not rows.size:
+        return trial, point, length
+    for attempt in range(1, tries.max() + 1):
+        hopeless = (tries[rows] <= attempt) | ~np.isfinite(slope[rows])
+        length[rows[hopeless]], trial[rows[hopeless]] = 0.0, x[rows[hopeless]]
+        if not (rows := rows[~hopeless]).size:
+            break
+        # The lowest point of the parabola through what is known, within limits.
+        expected = -1e4 * slope[rows] * length[rows]
+        ratio = np.nan_to_num(expected / (2 * (reached[rows] - value[rows] + expected)))
+        length[rows] *= np.where((expected > 0) & (reached[rows] < np.inf), np.clip(ratio, 0.1, 0.5), 0.4 / attempt**0.5)
+        part = batch[rows]
+        trial[rows] = part.clip(x[rows] + length[rows, None] * move[rows])
+        point = part.evaluate(trial[rows], softness)
+        reached[rows] = point.value
+        accepted = point.value <= value[rows] + length[rows] * slope[rows] - least[rows]
+        if accepted.all() and len(rows) == len(x):
+            return trial, point, length
+        rows = rows[~accepted]
+    return trial, batch.evaluate(trial, softness), length

@@ -1,0 +1,82 @@
+"""The lowest minimum: a local fit, then refits wherever another minimum could lie."""
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.optimize.batch import Batch, Minima
+from templfit.optimize.local import local_minima
+from templfit.optimize.minuit import migrad
+from templfit.optimize.newton import descend
+
+OPTIMIZERS = ("newton", "minuit")
+_ROUNDS = 8
+_LOWER = 1e-6  # a minimum replaces another only if it is lower by this much
+_APART = 0.05  # of a sigma, for two minima to count as different
+_RESCUE_STARTS = 8
+
+
+def minimise(batch: Batch, start: Array, *, optimizer: str = "newton", restarts: int = 0, warm: bool = False) -> Minima:
+    """Whatever the optimiser, Newton's method has the last word, so that convergence is checked in one way."""
+    with np.errstate(all="ignore"):
+        if optimizer == "minuit":
+            start = migrad(batch, start)
+        best = local_minima(batch, start, warm=warm)
+        if (failed := np.flatnonzero(~best.converged)).size:
+            _restart(batch, best, failed, _RESCUE_STARTS)
+        if restarts:
+            _restart(batch, best, np.arange(len(batch)), restarts)
+        rows = np.flatnonzero(best.converged & (best.value < np.inf) & (best.value > _LOWER))
+        for _ in range(_ROUNDS):
+            if not rows.size:
+                break
+            rows = _try_suspects(batch, best, rows)
+    return best
+
+
+def _try_suspects(batch: Batch, best: Minima, rows: Array) -> Array:
+    """Refit from where the likelihood suspects another minimum. Returns the rows that found a lower one."""
+    size, improved = batch.likelihood.batch_size, []
+    chunks = [rows[first : first + size] for first in range(0, len(rows), size)]
+    found = [batch[chunk].evaluate(best.x[chunk], best.softness[chunk].max()).suspects() for chunk in chunks]
+    owners = np.concatenate([chunk[points] for chunk, (points, _, _) in zip(chunks, found, strict=True)])
+    parameters, values = (np.concatenate([item[k] for item in found]) for k in (1, 2))
+    values = np.clip(values, batch.low[owners, parameters], batch.high[owners, parameters])
+    moves = np.flatnonzero(np.abs(values - best.x[owners, parameters]) > _APART)
+    for first in range(0, len(moves), size):
+        chunk = moves[first : first + size]
+        part, own = batch[owners[chunk]], parameters[chunk]
+        # The others adapt first, or they would pull the suspect straight back.
+        adapted = descend(part.holding(own, values[chunk]), best.x[owners[chunk]], tolerance=0.1)
+        improved += _keep_lowest(batch, best, owners[chunk], local_minima(part, adapted.x))
+    return np.unique(np.array(improved, int))
+
+
+def _restart(batch: Batch, best: Minima, rows: Array, count: int) -> None:
+    """Refit from ``count`` scattered starts. They are the same on every run."""
+    widths = batch.likelihood.constraints.widths
+    for attempt in range(count):
+        draws = np.random.default_rng(attempt).normal(size=len(widths))
+        centres = batch.likelihood.parameters.inits
+        spreads = np.where(widths < np.inf, widths, 0.5 * np.maximum(np.abs(best.x[rows]), np.abs(centres)) + 1e-3)
+        part = batch[rows]
+        margin = np.minimum(0.1 * spreads, (part.high - part.low) / 2)
+        start = np.clip(centres + draws * spreads, part.low + margin, part.high - margin)
+        _keep_lowest(batch, best, rows, local_minima(part, start))
+
+
+def _keep_lowest(batch: Batch, best: Minima, owners: Array, others: Minima) -> list[int]:
+    """Merge further minima into ``best``, noting the runner-up. Returns the rows whose minimum changed."""
+    widths, improved = batch.likelihood.constraints.widths, []
+    for k in np.flatnonzero(others.converged & (others.value < np.inf)):
+        row = owners[k]
+        gap, seen = others.value[k] - best.value[row], (best.other_gap[row], best.other_parameter[row])
+        scale = np.where(widths < np.inf, widths, np.abs(best.x[row]) + 1)
+        apart = np.abs(others.x[k] - best.x[row]) / scale
+        distinct = best.converged[row] and apart.max(initial=0) > _APART
+        if gap < (-_LOWER if best.converged[row] else 1e-5):
+            best[row], seen = others[k], (seen[0] - gap, seen[1])
+            improved.append(row)
+        if distinct and abs(gap) < seen[0]:
+            seen = abs(gap), apart.argmax()
+        best.other_gap[row], best.other_parameter[row] = seen
+    return improved

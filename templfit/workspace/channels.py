@@ -1,0 +1,101 @@
+"""The channels of a workspace, checked against each other and against the observations."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import Findings, suggest
+from templfit.base.jsontext import Document
+from templfit.workspace.samples import MAX_MAGNITUDE, Sample, read_sample
+
+MAX_BINS = 5_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Channel:
+    spec: Document
+    samples: tuple[Sample, ...]
+    observed: Array
+
+    @property
+    def name(self) -> str:
+        return str(self.spec["name"])
+
+    @property
+    def bins(self) -> int:
+        return len(self.observed)
+
+    @property
+    def masked(self) -> Array:
+        """Which bins are left out of the likelihood."""
+        choice = self.spec.get("masked", False)
+        return np.isin(np.arange(self.bins), choice) if isinstance(choice, list) else np.full(self.bins, choice)
+
+    def place(self, sample: Sample, modifier: str | None = None) -> str:
+        return f"channel {self.name!r}, sample {sample.name!r}" + (f", modifier {modifier!r}" if modifier else "")
+
+
+def check_unique(items: Iterable[Document], what: str, place: str, findings: Findings) -> None:
+    for name, count in Counter(item["name"] for item in items).items():
+        if count > 1:
+            findings.fault(place, f"the {what} {name!r} is listed {count} times")
+
+
+def read_channels(document: Document, known: Mapping[int, Sample], findings: Findings) -> tuple[Channel, ...]:
+    """The channels in file order. ``known`` has samples that were read before, by the identity of their spec."""
+    specs = document["channels"]
+    if sum(len(spec["samples"][0]["data"]) for spec in specs) > MAX_BINS:
+        findings.fault("", f"more bins than the limit of {MAX_BINS:,}")
+        findings.raise_faults()
+    check_unique(specs, "channel", "", findings)
+    check_unique(document["observations"], "observation", "", findings)
+    observations = {item["name"]: item["data"] for item in document["observations"]}
+    names = {spec["name"] for spec in specs}
+    unmatched = [name for name in observations if name not in names]
+    for name in unmatched:
+        findings.oddity("an observation matches no channel and is not used", repr(name))
+    channels = []
+    for spec in specs:
+        place = f"channel {spec['name']!r}"
+        if spec["name"] not in observations:
+            findings.fault(place, f"there is no observation of this name{suggest(spec['name'], unmatched)}")
+        channels.append(_read_channel(spec, observations.get(spec["name"]), known, findings))
+    return tuple(channels)
+
+
+def _read_channel(spec: Document, counts: list[float] | None, known: Mapping[int, Sample], findings: Findings) -> Channel:
+    place = f"channel {spec['name']!r}"
+    check_unique(spec["samples"], "sample", place, findings)
+    # The majority decides the bin count, so that the message blames the odd one out.
+    lengths = [len(sample["data"]) for sample in spec["samples"]] + ([len(counts)] if counts else [])
+    bins = Counter(lengths).most_common(1)[0][0]
+    samples = []
+    for item in spec["samples"]:
+        where = f"{place}, sample {item['name']!r}"
+        if len(item["data"]) != bins:
+            findings.fault(where, f"data has {len(item['data'])} bins but the channel has {bins}")
+            continue
+        samples.append(known.get(id(item)) or read_sample(item, where, findings))
+        if min(item["data"]) < 0 and "floor" not in item:
+            findings.oddity("a sample has a negative yield", f"{where}, bin {samples[-1].nominal.argmin()}")
+    if counts and len(counts) != bins:
+        findings.fault(place, f"the observation has {len(counts)} bins but the channel has {bins}")
+    elif counts and not 0 <= min(counts) <= max(counts) <= MAX_MAGNITUDE:
+        index = next(index for index, count in enumerate(counts) if not 0 <= count <= MAX_MAGNITUDE)
+        findings.fault(f"{place}, bin {index}", f"the observed count {counts[index]:g} is negative or too large")
+    _check_binning(spec, bins, findings)
+    return Channel(spec, tuple(samples), np.array(counts if counts and len(counts) == bins else [0] * bins, float))
+
+
+def _check_binning(spec: Document, bins: int, findings: Findings) -> None:
+    place, edges = f"channel {spec['name']!r}", [axis["edges"] for axis in spec.get("axes", [])]
+    if edges and (size := math.prod(len(axis) - 1 for axis in edges)) != bins:
+        findings.fault(place, f"the axes have {size} bins but the channel has {bins}")
+    if any((np.diff(axis) <= 0).any() for axis in edges):
+        findings.fault(place, "bin edges must increase")
+    if isinstance(masked := spec.get("masked"), list) and max(masked, default=0) >= bins:
+        findings.fault(place, f"the masked bin {max(masked)} does not exist; bins count from 0 to {bins - 1}")

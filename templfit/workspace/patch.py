@@ -1,0 +1,47 @@
+"""JSON patches, applied without copying the parts of a document that they leave alone."""
+
+import copy
+from typing import Any
+
+from templfit.base.errors import InputError, shorten
+from templfit.base.files import check_size
+from templfit.base.jsontext import compact, private_copy
+from templfit.base.schema import check_schema
+
+# Each copy can double the document, and the copies are live objects, which take some 30 times their text.
+_COPY_WEIGHT = 32
+
+
+def apply_patch(document: Any, patch: Any, source: str, measurement: int = 0) -> Any:
+    """The patched document. As in pyhf, a path under /parameters means the settings of the chosen measurement."""
+    import jsonpatch
+    import jsonpointer
+
+    check_schema(patch, "patch", source)
+    holder, owned, copied = {"root": document}, dict[int, Any](), 0
+    for number, written in enumerate(patch):
+        operation = dict(written)
+        try:
+            for key in {"path", "from"} & operation.keys():
+                inside = f"/measurements/{measurement}/config" * (operation[key].split("/")[:2] == ["", "parameters"])
+                jsonpointer.JsonPointer(operation[key])
+                operation[key] = "/root" + inside + operation[key]
+                _own_parents(holder, jsonpointer.JsonPointer(operation[key]), owned)
+            if operation["op"] == "copy" and "from" in operation:
+                copied += len(compact(private_copy(jsonpointer.resolve_pointer(holder, operation["from"]), source)))
+                check_size(_COPY_WEIGHT * copied, source)
+            jsonpatch.apply_patch(holder, [operation], in_place=True)
+        except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError, LookupError) as error:
+            place = f"operation {number} ({written['op']} {shorten(written['path'])!r})"
+            raise InputError(f"{source}: {place} does not apply: {shorten(str(error), 100)}") from None
+    return holder.get("root")
+
+
+def _own_parents(node: Any, pointer: Any, owned: dict[int, Any]) -> None:
+    """Replace the containers on the way to ``pointer`` by shallow copies, once each."""
+    for part in pointer.parts[:-1]:
+        child = pointer.walk(node, part)
+        if id(child) not in owned:
+            child = node[pointer.get_part(node, part)] = copy.copy(child)
+            owned[id(child)] = child
+        node = child

@@ -1,0 +1,115 @@
+"""The workspace: a checked, immutable statement of a model and its data."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from templfit.base import jsontext
+from templfit.base.errors import Findings, InputError, choose, listing, suggest
+from templfit.base.files import PathLike, write_text
+from templfit.base.jsontext import Document
+from templfit.base.schema import check_schema
+from templfit.workspace.channels import check_unique, read_channels
+from templfit.workspace.declared import declare
+from templfit.workspace.extensions import version_of
+
+if TYPE_CHECKING:
+    from templfit.binned.model import BinnedModel
+
+MAX_PARAMETERS = 10_000_000
+
+
+def measurement_index(document: Any, name: str | None, source: str) -> int:
+    """The position of the named measurement, or of the first."""
+    if name is None:
+        return 0
+    listed = document.get("measurements") if isinstance(document, dict) else None
+    names = [str(item.get("name")) for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
+    if name not in names:
+        raise InputError(f"{source}: there is no measurement {name!r}, only {listing(names)}{suggest(name, names)}")
+    return names.index(name)
+
+
+class Workspace:
+    """Channels, samples, modifiers, observations and measurements. Get one from ``templfit.load``.
+
+    The workspace owns ``document``: workspaces derived from it share its parts, so it is never changed.
+    """
+
+    def __init__(
+        self, document: Document, source: str, measurement: str | None = None, parent: "Workspace | None" = None
+    ) -> None:
+        known = {id(sample.spec): sample for channel in parent.channels for sample in channel.samples} if parent else {}
+        check_schema(document, "workspace", source)
+        findings = Findings(source)
+        check_unique(document["measurements"], "measurement", "", findings)
+        chosen = document["measurements"][measurement_index(document, measurement, source)]
+        self.document, self.source = document, source
+        self.measurement: str = chosen["name"]
+        self.config: Document = chosen["config"]
+        self.channels = read_channels(document, known, findings)
+        self.declared = declare(self.channels, document, self.config, findings)
+        self._check_names(findings)
+        findings.raise_faults()
+        if measurement is None and len(document["measurements"]) > 1:
+            findings.oddity("there are several measurements, and the first is used", repr(self.measurement))
+        self.warnings = findings.warnings()
+
+    def _check_names(self, findings: Findings) -> None:
+        sets = self.declared.sets
+        if sum(item.size for item in sets.values()) > MAX_PARAMETERS:
+            findings.fault("", f"more parameters than the limit of {MAX_PARAMETERS:,}")
+        # Published workspaces keep a lumi setting without the modifier, and the POI's without the signal.
+        unused = [name for name in self.unused_settings() if name != "lumi" and name not in self.pois]
+        for count, name in enumerate(unused):
+            hint = suggest(name, sets) if count < 3 else ""
+            findings.oddity("a setting matches no parameter and is not used", f"{name!r}{hint}")
+        for group, members in self.document.get("groups", {}).items():
+            for name in members:
+                if name not in sets:
+                    findings.fault(f"group {group!r}", f"there is no parameter {name!r}{suggest(name, sets)}")
+
+    def unused_settings(self) -> list[str]:
+        return [item["name"] for item in self.config["parameters"] if item["name"] not in self.declared.sets]
+
+    @property
+    def pois(self) -> tuple[str, ...]:
+        """The parameters of interest that the measurement names."""
+        poi = self.config["poi"]
+        return tuple(filter(None, [poi] if isinstance(poi, str) else poi))
+
+    def model(self, *, measurement: str | None = None, poi: str | Sequence[str] | None = None) -> "BinnedModel":
+        """Compile the likelihood."""
+        from templfit.binned.model import BinnedModel
+
+        workspace = self if measurement is None else Workspace(self.document, self.source, measurement, self)
+        return BinnedModel(workspace, [poi] if isinstance(poi, str) else poi)
+
+    def derive(self, document: Document, source: str | None = None) -> "Workspace":
+        """A workspace for an edited document, which may share unchanged parts with this one."""
+        listed = document.get("measurements") if isinstance(document, dict) else None
+        kept = isinstance(listed, list) and any(isinstance(m, dict) and m.get("name") == self.measurement for m in listed)
+        return Workspace(document, source or self.source, self.measurement if kept else None, self)
+
+    def to_dict(self) -> Document:
+        """A copy of the document, marked as plain pyhf JSON if it uses no extension."""
+        document: Document = jsontext.private_copy({**self.document, "version": version_of(self.document)})
+        return document
+
+    def save(self, path: PathLike) -> None:
+        write_text(path, jsontext.pretty(self.to_dict()) + "\n")
+
+    def digest(self, algorithm: str = "sha256") -> str:
+        """A hash of the document, equal to pyhf's."""
+        choose("algorithm", algorithm, sorted(name for name in hashlib.algorithms_guaranteed if "shake" not in name))
+        return hashlib.new(algorithm, self._canonical_text).hexdigest()
+
+    @cached_property
+    def _canonical_text(self) -> bytes:
+        return json.dumps(self.document, sort_keys=True, ensure_ascii=False, check_circular=False).encode()
+
+    def __repr__(self) -> str:
+        bins = sum(channel.bins for channel in self.channels)
+        return f"<Workspace from {self.source}: {len(self.channels)} channels, {bins} bins>"
