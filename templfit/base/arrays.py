@@ -1,5 +1,6 @@
 """Array types, and the few array operations that NumPy lacks."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,20 @@ def scatter_add(values: Array, index: Array, size: int) -> Array:
 
 def diagonal_view(matrices: Array) -> Array:
     """The diagonals of a stack of square matrices, as a view that can be written to."""
-    view: Array = np.einsum("...ii->...i", matrices)
+    view = matrices.diagonal(0, -2, -1)
+    view.flags.writeable = matrices.flags.writeable
     return view
+
+
+@cache
+def _ones(size: int) -> Array:
+    return np.ones(size)
 
 
 def sum_last(values: Array) -> Array:
     """Sum over the last axis. For a short axis BLAS is several times faster than ``sum``."""
     width = values.shape[-1]
-    total: Array = values.reshape(-1, width) @ np.ones(width)
+    total: Array = values.reshape(-1, width).dot(_ones(width))
     return total.reshape(values.shape[:-1])
 
 

@@ -98,13 +98,11 @@ class Basis:
         powers[9] = values >= radii
         powers[7] = 1 - powers[0] - powers[9]
         np.multiply(powers[7::2], u, out=powers[8::2])
-        self.terms = (powers.reshape(TERMS, -1).T @ _ORDERS).reshape(*u.shape, 3, TERMS)
+        self.terms = powers.reshape(TERMS, -1).T.dot(_ORDERS).reshape(*u.shape, 3, TERMS)
         if stretch is not None:
             self.terms *= stretch
 
     def unit_curves(self) -> Array:
-        """[N, 3, curves * 3]: value, slope and curvature of the three unit curves of each."""
-        count = len(self.terms)
-        curves = (self.terms.reshape(-1, TERMS) @ UNIT_CURVES.T).reshape(count, -1, 3, 3)
-        result: Array = curves.transpose(0, 2, 1, 3).reshape(count, 3, -1)
+        """[N, curves * 3 * 3]: for each curve the value, slope and curvature of the three unit curves."""
+        result: Array = self.terms.reshape(-1, TERMS).dot(UNIT_CURVES.T).reshape(len(self.terms), -1)
         return result

@@ -1,6 +1,5 @@
 """The binned likelihood at a batch of points."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,12 +9,15 @@ from templfit.binned.stack import StackPoint
 from templfit.binned.templates import floored
 from templfit.likelihood import poisson
 from templfit.likelihood.curvature import BlockCurvature, Blocks
+from templfit.likelihood.lowrank import LowRankCurvature
 from templfit.likelihood.protocol import Curvature, Data
 
 if TYPE_CHECKING:
     from templfit.binned.model import BinnedModel
 
 _WALL = 1e-5  # events
+_NO_ROOM = 1e-3  # a value this low leaves no constrained parameter room for a second minimum
+_NO_SUSPECTS = np.zeros(0, int), np.zeros(0, int), np.zeros(0)
 
 
 class Prediction:
@@ -38,6 +40,10 @@ class Prediction:
         padded[:, :-1] = values
         return [padded.take(stack.bins, axis=1) for stack in self.model.stacks]
 
+    def asimov(self) -> Data:
+        counts = np.where(np.abs(self.yields) < poisson.NOTHING, 0.0, self.yields)
+        return Data(counts, self.model.constraints.expected(self.x), "Asimov")
+
     def sample_yields(self) -> Array:
         """[N, cells]: channel by channel, then sample by sample."""
         cells = np.zeros((len(self.x), max(stack.cells.max() for stack in self.model.stacks) + 2))
@@ -52,26 +58,22 @@ class BinnedEvaluation(Prediction):
         self.data = data
         self.deviances = self._unmasked(poisson.deviance(self.yields, data.counts, softness))
         value = self.deviances.sum(axis=1) + model.constraints.value(x, data.auxiliary, softness)
-        self.value = np.where(np.isnan(value), np.inf, value)
+        self.value = np.fmin(value, np.inf)  # NaN becomes infinite
 
     def _unmasked(self, values: Array) -> Array:
         return values if self.model.masked is None else np.where(self.model.masked, 0, values)
 
-    def _slopes(self, exact: Array) -> tuple[Array, Array]:
+    def _slopes(self, exact: bool) -> tuple[Array, Array]:
         """The derivatives of each bin's term in its yield before the floor."""
         first, second = poisson.slopes(self.yields, self.data.counts, exact, self.softness)
         if self.model.floor is not None:
             second = second * self.floor_slope
             if self.floor_bend is not None:
-                second = second * self.floor_slope + np.where(exact[:, None], first, np.abs(first)) * self.floor_bend
+                second = second * self.floor_slope + (first if exact else np.abs(first)) * self.floor_bend
             first = first * self.floor_slope
         return self._unmasked(first), self._unmasked(second)
 
-    @cached_property
-    def _firsts(self) -> list[Array]:
-        return self.by_stack(self._slopes(np.ones(1, bool))[0])
-
-    def _gradient(self, firsts: list[Array], exact: Array, through_jacobian: bool) -> tuple[Array, Array, list[Array]]:
+    def _gradient(self, firsts: list[Array], exact: bool, through_jacobian: bool) -> tuple[Array, Array, list[Array]]:
         """The gradient, the constraints' diagonal, and the Jacobian and bending of the formulas."""
         model, size = self.model, self.x.shape[1]
         parts = [point.gradient(first, through_jacobian) for point, first in zip(self.points, firsts, strict=True)]
@@ -81,41 +83,56 @@ class BinnedEvaluation(Prediction):
         if not model.formulas:
             return gradient, diagonal, []
         weights = by_variable[:, size:-1]
-        jacobian, bending = model.formulas.derivatives(self.x, weights * exact[:, None], self.softness)
+        jacobian, bending = model.formulas.derivatives(self.x, weights * exact, self.softness)
         gradient[:, model.pattern.arguments] += (weights[:, None] @ jacobian)[:, 0]
         return gradient, diagonal, [jacobian, bending]
 
     def gradient(self) -> Array:
-        return self._gradient(self._firsts, np.zeros(1, bool), False)[0]
+        return self._gradient(self.by_stack(self._slopes(False)[0]), False, False)[0]
 
-    def derivatives(self, exact: Array) -> tuple[Array, Curvature]:
+    def derivatives(self, exact: bool) -> tuple[Array, Curvature]:
         model, count = self.model, len(self.x)
         firsts, seconds = map(self.by_stack, self._slopes(exact))
         gradient, diagonal, chain = self._gradient(firsts, exact, True)
         extra, blocks = np.zeros((count, model.pattern.size)), []
         extra[:, : diagonal.shape[1]] = diagonal
         for point, first, second in zip(self.points, firsts, seconds, strict=True):
-            own, more = point.curvature(second, first * exact[:, None, None, None] if exact.any() else None)
+            own, more = point.curvature(second, first if exact else None)
             blocks.append(own)
             extra += more
         for block in model.constraints.blocks:
             blocks.append(Blocks(np.broadcast_to(block.precision, (count, 1, *block.precision.shape))))
         return gradient, BlockCurvature(model.pattern, blocks, extra, *chain)
 
-    def suspects(self) -> tuple[Array, Array, Array]:
-        model, screen = self.model, self.model.screen
-        found = [self._formula_suspects()]
-        if screen.curved.size:
-            tilts = screen.tilts(self.points, self._firsts)
-            found.append(screen.suspects(tilts, self.x, self.data.auxiliary, self.value, model.constraints))
-        points, parameters, values = map(np.concatenate, zip(*found, strict=True))
-        return points, parameters, values
+    def steering(self) -> tuple[Array, Curvature]:
+        model, point = self.model, self.points[0]
+        if not model.few_bins:
+            return self.derivatives(False)
+        (first, second), jacobian = self._slopes(False), point.full_jacobian()[:, model.bin_sources, :-1]
+        gradient, diagonal = model.constraints.derivatives(self.x, self.data.auxiliary, False, self.softness)
+        gradient += (first[:, None] @ jacobian)[:, 0]
+        # The bend of each interpolation is the largest part of what the Fisher matrix lacks.
+        diagonal = np.maximum(diagonal + point.own_curvature(self.by_stack(first)[0])[:, :-1], 0.5 * diagonal)
+        return gradient, LowRankCurvature(jacobian * np.sqrt(second)[..., None], diagonal)
 
-    def _formula_suspects(self) -> tuple[Array, Array, Array]:
+    def misfit(self) -> Array:
+        first, second = self._slopes(False)
+        parabolas = np.where(second > 0, first**2 / (2 * second), 0.0)
+        misfit: Array = self.value + (parabolas - self.deviances).sum(axis=1)
+        return misfit
+
+    def scan_suspects(self) -> tuple[Array, Array, Array]:
+        model, screen = self.model, self.model.screen
+        if not screen.curved.size or self.value.max() < _NO_ROOM:
+            return _NO_SUSPECTS
+        tilts = screen.tilts(self.points, self.by_stack(self._slopes(False)[0]))
+        return screen.suspects(tilts, self.x, self.data.auxiliary, self.value, model.constraints)
+
+    def refit_suspects(self) -> tuple[Array, Array, Array]:
         """For a parameter in which a formula can turn back: its mirror image, and points across its range."""
         folding, parameters = self.model.formulas.folding, self.model.parameters
         if not folding.size:
-            return folding, folding, np.zeros(0)
+            return _NO_SUSPECTS
         now, low, high = self.x[:, folding, None], parameters.low[folding, None], parameters.high[folding, None]
         reach = 3 * np.maximum(np.abs(now), 1.0)
         low, high = np.where(low > -np.inf, low, -reach), np.where(high < np.inf, high, reach)

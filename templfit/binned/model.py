@@ -73,7 +73,7 @@ class BinnedModel:
         regions, self.formulas = lowering.regions(self.workspace.channels), lowering.formulas
         size, blocks = self.parameters.size, self.constraints.blocks
         padding = size + len(self.formulas)
-        self.curves, self._curved = _curves(regions, size, padding)
+        self.curves, curved = _curves(regions, size, padding)
         always_shared = np.concatenate([self.formulas.arguments, np.arange(size, padding), *(b.index for b in blocks)])
         layouts = plan_layouts(regions, always_shared, padding)
         _check_size(layouts)
@@ -83,13 +83,11 @@ class BinnedModel:
         if len(self.pattern.root) ** 2 > MAX_NUMBERS / 4:
             raise InputError(f"{len(self.pattern.root):,} shared parameters are above the limit of {int((MAX_NUMBERS / 4) ** 0.5):,}")
         self.bin_sources = np.concatenate([stack.bins.ravel() for stack in self.stacks]).argsort()[: self.bins]
+        self.screen = Screen(self.stacks, self.curves, curved)
         self.has_shifts = any(stack.templates.sizes is not None for stack in self.stacks)
+        self.few_bins = self.pattern.single and not self.formulas and self.bins < 0.6 * size and self.bins * size < 1e5
         numbers = sum(stack.numbers for stack in self.stacks) + len(self.pattern.root) ** 2 + 8 * size
         self.batch_size = max(1, _BATCH_NUMBERS // numbers)
-
-    @cached_property
-    def screen(self) -> Screen:
-        return Screen(self.stacks, self.curves, self._curved)
 
     @cached_property
     def _never_filled(self) -> Array:
@@ -154,12 +152,11 @@ class BinnedModel:
 
     def expected(self, x: Array) -> Data:
         with np.errstate(all="ignore"):
-            yields = Prediction(self, x).yields
-        return Data(np.where(np.abs(yields) < poisson.NOTHING, 0.0, yields), self.constraints.expected(x), "Asimov")
+            return Prediction(self, x).asimov()
 
-    def effective_events(self, null: Array, alternative: Array) -> float:
+    def effective_events(self, expected: Data) -> float:
         """The size of the single bin in which the likelihood ratio would be as skewed."""
-        base, other = np.maximum(self.expected(np.stack([null, alternative])).counts, 1e-20)
+        base, other = np.maximum(expected.counts, 1e-20)
         weights = np.abs(np.log(other / base)) * (1 if self.masked is None else ~self.masked)
         if not weights.any():
             return np.inf

@@ -6,7 +6,7 @@ Factors of the same curve sit side by side in *tiles*, so that all are evaluated
 import numpy as np
 
 from templfit.base.arrays import Array, ranks, scatter_add
-from templfit.binned.curves import CONSTANT, TERMS, Basis, Curves, factor_terms
+from templfit.binned.curves import TERMS, Basis, Curves, factor_terms
 from templfit.binned.layout import Layout
 from templfit.binned.rows import Factors
 from templfit.likelihood.poisson import NUDGE
@@ -17,7 +17,6 @@ class Scales:
         groups, channels, _, samples = layout.shape
         self.shape, self.width, self.size = (groups, channels, samples), layout.columns.shape[1], layout.padding + 1
         rows, variables, curve, terms, logarithmic = _entries(layout, curves)
-        # Tiles, and one more that holds the factor 1 for rows that have none.
         keys = 4 * curve + logarithmic @ [2, 1]
         order = keys.argsort(kind="stable")
         rank = ranks(keys[order])
@@ -26,13 +25,13 @@ class Scales:
         tile, lane = np.empty((2, len(keys)), int)
         tile[order], lane[order] = opens.cumsum() - 1, rank % lanes
         first = order[opens]
-        self.curves, self.tile_variables = np.append(curve[first], 0), np.append(variables[first], layout.padding)
-        self.log_inside, self.log_outside = np.vstack([logarithmic[first], [False, False]]).T
-        self.terms = np.zeros((len(first) + 1, TERMS, lanes))
-        self.terms[tile, :, lane], self.terms[-1, :, 0] = terms, CONSTANT
+        self.curves, self.tile_variables = curve[first], variables[first]
+        self.log_outside, self._log_differs = logarithmic[first, 1], logarithmic[first, 0] != logarithmic[first, 1]
+        self.terms = np.zeros((len(first), TERMS, lanes))
+        self.terms[tile, :, lane] = terms
         # Entries in row order: where each lies among the tiles, and in the dense [rows, K] arrays.
         self.rows, self.variables, self.lane_of = rows, variables, tile * lanes + lane
-        self.sources = tile * 3 * lanes + lane
+        self.sources = (tile * 3 + np.arange(3)[:, None]) * lanes + lane
         self.targets = rows * self.width + layout.column_of(rows // samples, variables)
         self.counts = np.bincount(rows, minlength=groups * channels * samples)
         self.filled = np.flatnonzero(self.counts)
@@ -40,8 +39,8 @@ class Scales:
 
     def factors(self, basis: Basis, orders: int = 3) -> Array:
         """[N, tiles, orders, lanes]: each factor and its derivatives."""
-        result: Array = basis.terms[:, self.curves, :orders] @ self.terms
-        logarithmic = np.where(basis.inside[:, self.curves], self.log_inside, self.log_outside)
+        result: Array = basis.terms.take(self.curves, axis=1)[:, :, :orders] @ self.terms
+        logarithmic = self.log_outside ^ (basis.inside.take(self.curves, axis=1) & self._log_differs)
         if logarithmic.any():
             logs = result[logarithmic]
             factor = np.exp(logs[:, 0])
@@ -76,14 +75,13 @@ class ScalePoint:
         self.scales, self.count = scales, len(basis.terms)
         self._tiles = scales.factors(basis).reshape(self.count, -1)
         self._factors = self._order(0) + NUDGE
-        values = np.ones((self.count, len(scales.counts)))
-        if scales.filled.size:
-            values[:, scales.filled] = np.multiply.reduceat(self._factors, scales.starts, axis=1)
+        values = np.empty((self.count, len(scales.counts)))
+        values.fill(1.0)
+        values[:, scales.filled] = np.multiply.reduceat(self._factors, scales.starts, axis=1)
         self.values = values.reshape(-1, *scales.shape)
 
     def _order(self, order: int) -> Array:
-        sources = self.scales.sources
-        return self._tiles.take(sources + order * self.scales.lanes if order else sources, axis=1)
+        return self._tiles.take(self.scales.sources[order], axis=1)
 
     def _by_entry(self, weights: Array) -> Array:
         """Row weights over each factor's own value."""

@@ -16,7 +16,6 @@ from templfit.likelihood.constraints import Constraints
 
 _SIDE = np.array([0.2, 0.4, 0.6, 0.8, 1.0, 1.25, 1.5, 1.9, 2.4, 3.1, 4.0, 5.0])
 GRID = np.concatenate([-_SIDE[::-1], [0.0], _SIDE])
-_LEAST_MOVE = 0.15
 _MARGIN = 0.1  # of the parabola
 
 
@@ -27,8 +26,8 @@ class Screen:
         with np.errstate(over="ignore"):
             basis = curves.at(np.repeat(GRID[:, None], self.size, axis=1))
             self.factors = [np.minimum(s.scales.factors(basis, 1)[:, :, 0], 1e30).transpose(1, 2, 0).copy() for s in stacks]
-        unit_curves = basis.unit_curves()[:, 0]
-        self.shifts = [unit_curves.take(s.templates.slots, axis=1).transpose(1, 3, 2, 0).copy() for s in stacks]
+        unit_curves = basis.unit_curves()
+        self.shifts = [unit_curves.take(s.templates.slots[0], axis=1).transpose(1, 3, 2, 0).copy() for s in stacks]
         self._slot = np.full(self.size, len(curved))
         self._slot[curved] = np.arange(len(curved))
 
@@ -52,15 +51,12 @@ class Screen:
     def suspects(
         self, tilts: Array, x: Array, auxiliary: Array, value: Array, constraints: Constraints
     ) -> tuple[Array, Array, Array]:
-        """(point, parameter, value): on each side of the minimum, the most promising place that fails the bound."""
+        """(point, parameter, value) for each place on the grid where the bound does not rule out a lower minimum."""
         now, centres = x[:, self.curved, None], auxiliary[:, self.curved, None]
-        weights = (constraints.gaussian / constraints.widths**2)[self.curved, None] / 2
-        prior, moves = weights * (GRID - centres) ** 2, GRID - now
-        # The other terms cannot fall below 0.
-        bound = np.maximum(prior - weights * (now - centres) ** 2 + tilts, prior - value[:, None, None])
-        bound[(bound >= _MARGIN * weights * moves**2 - 1e-7) | (np.abs(moves) < _LEAST_MOVE)] = np.inf
-        points, places = np.nonzero(bound.min(axis=2) < np.inf)
-        flagged, above = bound[points, places], moves[points, places] > 0
-        sides = np.stack([np.where(above, flagged, np.inf), np.where(above, np.inf, flagged)])
-        side, which = np.nonzero(sides.min(axis=2) < np.inf)
-        return points[which], self.curved[places[which]], GRID[sides[side, which].argmin(axis=1)]
+        weights = (constraints.gaussian * constraints.stiffness)[self.curved, None] / 2
+        prior, parabola = weights * (GRID - centres) ** 2, weights * (GRID - now) ** 2
+        bound = prior + tilts - weights * (now - centres) ** 2
+        # The other terms cannot fall below 0, so the constraint alone must stay below the minimum.
+        suspect = (bound < _MARGIN * parabola - 1e-7) & (prior < value[:, None, None])
+        points, places, steps = np.nonzero(suspect)
+        return points, self.curved[places], GRID[steps]

@@ -35,6 +35,13 @@ class Stack:
         self.cells = layout.by_cell([regions[p].first_yield + k * regions[p].stride for p, k, _ in layout.rows()], -1)
         self.numbers = self.cells.size * (1 + slots) + groups * (channels * (most_bins * (1 + slots) + self.shape[3]) + self.columns.shape[1]) * self.columns.shape[1]
 
+    @cached_property
+    def jacobian_places(self) -> Array:
+        """For one group: the flat position in [bins, variables] of each bin's columns, then of its slots."""
+        slots = self.own.index.reshape(self.bins.size, self.own.index.shape[-1])
+        places = np.hstack([self.columns.repeat(len(slots), axis=0), slots]) + self.size * np.arange(len(slots))[:, None]
+        return places.ravel()
+
 
 class StackPoint:
     def __init__(self, stack: Stack, z: Array, basis: Basis, unit_curves: Array | None, softness: float) -> None:
@@ -45,8 +52,8 @@ class StackPoint:
         self.yields = sum_last(self.cells.yields)  # [N, G, C, B]
 
     def _by_group(self, values: Array) -> Array:
-        """[N, G, rows, K], from [N, G, ..., K]."""
-        return values.reshape(*values.shape[:2], int(np.prod(values.shape[2:-1])), values.shape[-1])
+        """[N, G, rows, K], from [N, G, C, B or S, ..., K]."""
+        return values.reshape(*values.shape[:2], values.shape[2] * values.shape[3], values.shape[-1])
 
     def row_weights(self, first: Array) -> Array:
         """[N, G, C, S]: each row's yields summed with the weights ``first`` [N, G, C, B]."""
@@ -70,8 +77,16 @@ class StackPoint:
     @cached_property
     def jacobian(self) -> Array:
         """[N, G, bins, K]"""
-        multipliers = np.broadcast_to(self.cells.multipliers, self.cells.yields.shape)
-        return self._by_group(self._slopes(self.cells.yields[..., None, :], multipliers[..., None, :]))
+        return self._by_group(self._slopes(self.cells.yields[..., None, :], self.cells.multipliers[..., None, :]))
+
+    def full_jacobian(self) -> Array:
+        """[N, bins, variables], for a stack of one group."""
+        stack, columns = self.stack, self.jacobian[:, 0]
+        if stack.leaves is not None:
+            columns = np.concatenate([columns, self.slot_jacobian[:, 0]], axis=2)
+        full = np.zeros((self.count, columns.shape[1] * stack.size))
+        full[:, stack.jacobian_places] = columns.reshape(self.count, -1)
+        return full.reshape(self.count, -1, stack.size)
 
     @cached_property
     def slot_jacobian(self) -> Array:
@@ -92,6 +107,14 @@ class StackPoint:
             gradient[:, stack.leaves] += flat.mT * self.slot_jacobian
         return gradient
 
+    def own_curvature(self, first: Array) -> Array:
+        """[N, variables]: the second derivatives of the curves themselves, summed with the weights ``first``."""
+        diagonal = self.scale.weighted(self.row_weights(first), 2).astype(float, copy=False)
+        if self.template.sizes is not None:
+            bends = self.template.weighted(first[..., None] * self.cells.multipliers, 2)
+            diagonal += scatter_add(bends, self.stack.columns, self.stack.size)
+        return diagonal
+
     def curvature(self, second: Array, first: Array | None) -> tuple[Blocks, Array | float]:
         """The blocks and a further diagonal. Without ``first``, only J' D J."""
         weights = second.reshape(self.count, len(self.stack.columns), -1, 1)
@@ -111,15 +134,13 @@ class StackPoint:
     def _add_second_order(self, matrix: Array, first: Array) -> Array:
         """Add the terms with second derivatives of the yields; return the part that lies on the diagonal."""
         stack, cells, slopes = self.stack, self.cells, self.log_slopes
-        row_weights = self.row_weights(first)
-        partner, extra = slopes * (row_weights / 2)[..., None], self.scale.weighted(row_weights, 2).astype(float, copy=False)
+        partner, extra = slopes * (self.row_weights(first) / 2)[..., None], self.own_curvature(first)
         rest: Array | float = 0.0
         further: Array | None = None
         if self.template.sizes is not None:
             weights = first[..., None] * cells.multipliers
             further = self.template.over_bins(weights)
             rest = self.template.mixed_curvature(weights, further)
-            extra += scatter_add(self.template.weighted(weights, 2), stack.columns, stack.size)
         if stack.own.pooled is not None:
             # The total error is the root of a sum of squared scales.
             pulled = first * cells.pull

@@ -28,7 +28,8 @@ class Templates:
         rows = [row for *_, row in layout.rows()]
         self.shape, self.width = layout.shape, layout.columns.shape[1]
         self.nominal = layout.by_cell([row.nominal for row in rows], 0.0)
-        self.slots, self.sizes = _shift_table(layout, curves)
+        slots, self.sizes = _shift_table(layout, curves)
+        self.slots = slots // 3 * 9 + slots % 3 + 3 * np.arange(3)[:, None, None, None]  # among the unit curves
         self.logarithmic = self.floor = self.total = None
         if any(row.logarithmic for row in rows):
             self.logarithmic = layout.by_cell([row.logarithmic for row in rows], False)
@@ -80,7 +81,7 @@ class TemplatePoint:
         self.bend: Array | None = None
         self.stretch: Array | None = None
         if self.sizes is not None and unit_curves is not None:
-            self.curves = unit_curves.take(templates.slots, axis=2)  # [N, 3, G, E, K]
+            self.curves = unit_curves.take(templates.slots, axis=1)  # [N, 3, G, E, K]
             count, groups, depth = len(unit_curves), len(self.sizes), self.sizes.shape[-1]
             amounts = self.curves[:, 0].reshape(count, groups, depth).transpose(1, 0, 2)
             shift = (amounts @ self.sizes.reshape(groups, -1, depth).mT).transpose(1, 0, 2).reshape(count, *templates.shape)
@@ -102,7 +103,7 @@ class TemplatePoint:
     def _combine(self, sums: Array, order: int) -> Array:
         """From sums over [..., E * K] to derivatives [..., K]. The leading axes are [N, G, ...]."""
         curves = self.curves[:, order]
-        flat = sums.reshape(len(curves), curves.shape[1], -1, *curves.shape[2:])
+        flat = sums.reshape(len(sums), curves.shape[1], -1, *curves.shape[2:])
         result: Array = np.einsum("ngrek,ngek->ngrk", flat, curves)
         return result.reshape(*sums.shape[:-1], curves.shape[-1])
 

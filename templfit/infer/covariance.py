@@ -17,7 +17,7 @@ class Covariance:
     def __init__(self, row: Batch, x: Array, held: Array, softness: float = 0.0) -> None:
         with np.errstate(all="ignore"):
             self.point = row.evaluate(x[None], softness)
-            curvature = self.point.derivatives(np.ones(1, bool))[1]
+            curvature = self.point.derivatives(True)[1]
             self.held, self.degenerate = held, np.zeros(len(x), bool)
             diagonal = np.abs(curvature.diagonal[0]) * ~held
             self._invert(curvature, 0.0)
@@ -31,7 +31,7 @@ class Covariance:
 
     def _find_degenerate(self, curvature: Curvature, diagonal: Array, unconstrained: Array) -> None:
         """The Fisher matrix is singular to rounding along a flat direction: there a tiny ridge sets the variance."""
-        fisher = self.point.derivatives(np.zeros(1, bool))[1]
+        fisher = self.point.derivatives(False)[1]
         scale = unconstrained * np.where(fisher.diagonal[0] > 0, fisher.diagonal[0], 1.0)
         weak, strong = (fisher.factorise(np.where(self.held, PIN, r * scale)[None]).variances()[0] for r in (1e-13, 1e-12))
         unsure = ~self.definite | (self.variances * diagonal > _SUSPICIOUS)

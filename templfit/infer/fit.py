@@ -1,7 +1,7 @@
 """The maximum-likelihood fit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -137,7 +137,7 @@ class BestFit:
 
 
 def best_fit(problem: Problem, start: Array | None = None) -> BestFit:
-    batch, labels = problem.batch(1), problem.parameters.labels
+    batch, labels = replace(problem.batch(1), tolerance=1e-8), problem.parameters.labels
     found = problem.minimise(batch, start)
     at_bound = problem.at_bound(batch, found)[0]
     covariance = Covariance(batch, found.x[0], problem.fixed | at_bound, found.softness[0])

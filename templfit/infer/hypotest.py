@@ -79,13 +79,13 @@ def hypotest(
     """The observed CLs at ``poi_value``, and its expected values under the background: by default -2 to +2 sigma."""
     problem, quantiles = Problem(model, **options), asymptotics.checked_quantiles(quantiles)
     profile = Profile(problem, choose("test statistic", test_stat, ("qtilde", "q")), [poi_value])
-    q, q_asimov = float(profile.observed(profile.tested)[0]), profile.asimov(poi_value, profile.null.x)
+    q, q_asimov = float(profile.observed(profile.tested)[0]), profile.asimov(poi_value, profile.tested.x)
     if poi_value == 0 or (poi_value < 0 and q == 0):
         q = q_asimov = 0.0
     if np.inf in (q, q_asimov):
         raise FitError(f"{model.source}: no parameters give positive yields at {profile.name} = {poi_value:g}")
     both, background = asymptotics.log_tails(q, q_asimov, profile.tilde)
-    profile.check_counts(poi_value, profile.null.x[0])
+    profile.check_counts(poi_value)
     return HypotestResult(
         cls=float(np.exp(min(both - background, 0))),
         cls_expected=tuple(asymptotics.expected_cls(q_asimov, quantiles).tolist()),
@@ -109,7 +109,7 @@ def significance(model: Likelihood, **options: Unpack[Options]) -> SignificanceR
         cause = f"events are observed in {listing(profile.impossible)}, where the background is zero"
         raise FitError(f"{model.source}: there is no finite significance: {cause}")
     z = float(np.sqrt(profile.observed(profile.null)[0])) if profile.poi_hat > 0 else 0.0
-    profile.check_counts(profile.poi_hat, profile.null.x[0])
+    profile.check_counts(profile.poi_hat)
     return SignificanceResult(z=z, p0=float(ndtr(-z)), poi=profile.name, poi_hat=profile.poi_hat, **problem.record())
 
 
@@ -126,7 +126,7 @@ def statistic(
         p_value = asymptotics.two_sided_p(value, np.sqrt(q_asimov))
     else:
         p_value = float(np.exp(asymptotics.log_tails(value, q_asimov if profile.tilde else 0.0, profile.tilde)[0]))
-    profile.check_counts(poi_value or profile.poi_hat, profile.null.x[0])
+    profile.check_counts(poi_value or profile.poi_hat)
     fields = {"poi": profile.name, "poi_value": float(poi_value), "poi_hat": profile.poi_hat}
     return StatisticResult(value=value, p_value=p_value, **fields, **problem.record(test_stat=test_stat))
 

@@ -78,7 +78,7 @@ def poi_scale(profile: Profile) -> float:
     """About one sigma of the POI on the Asimov data."""
     problem, poi = profile.problem, profile.poi
     with np.errstate(all="ignore"):
-        gradient, fisher = problem.model.evaluate(profile.null.x, profile.asimov_data).derivatives(np.zeros(1, bool))
+        gradient, fisher = problem.model.evaluate(profile.null.x, profile.asimov_data).derivatives(False)
         held = problem.fixed & (np.arange(len(problem.fixed)) != poi)
         factorisation = fisher.factorise(np.where(held, PIN, 1e-10 * fisher.diagonal + 1e-100))
         variance = factorisation.solve(np.eye(1, len(held), poi)[..., None])[0, poi, 0]
@@ -110,7 +110,7 @@ def upper_limit(
         raise FitError(f"{model.source}: CLs does not fall to {alpha:.3g} for any {profile.name}, so there is no limit")
     if limits.max() > (high := min(problem.high[profile.poi], problem.parameters.default_high[profile.poi])):
         problem.note(f"a limit lies above the range of {profile.name}, which ends at {high:g}")
-    profile.check_counts(limits[0], profile.null.x[0])
+    profile.check_counts(limits[0])
     return LimitResult(
         observed=float(limits[0]),
         expected=tuple(limits[1:].tolist()),

@@ -98,7 +98,7 @@ class Problem:
             point = row.evaluate(found.x[None])
             if bins := point.impossible():
                 return f"{what} found no parameters that predict a positive yield in {listing(bins)}"
-            gradient, curvature = point.derivatives(np.zeros(1, bool))
+            gradient, curvature = point.derivatives(False)
             inward = np.where(gradient > 0, found.x > row.low, found.x < row.high)
             strain = np.nan_to_num(inward * gradient**2 / (curvature.diagonal + 1e-300), nan=np.inf)[0]
         worst = [f"{labels[k]} = {found.x[k]:.6g}" for k in np.argsort(-strain)[:3] if strain[k] >= 0.01 * strain.max()]

@@ -15,10 +15,10 @@ _FEW_EVENTS = 5
 
 
 class Profile:
-    """Fits the observed data freely, at the tested values, and at ``null``, the POI value of the Asimov data."""
+    """Fits the observed data freely, at the tested values, and at 0, which gives the Asimov data."""
 
-    def __init__(self, problem: Problem, statistic: str, tested: list[float], null: float = 0.0) -> None:
-        self.problem, self.poi, self.null_value = problem, problem.poi, null
+    def __init__(self, problem: Problem, statistic: str, tested: list[float]) -> None:
+        self.problem, self.poi = problem, problem.poi
         self.statistic, self.tilde = choose("test statistic", statistic, STATISTICS), statistic.endswith("tilde")
         for value in tested:
             if check_number("the tested POI", value, -1e30, 1e30) < 0 and self.tilde:
@@ -26,16 +26,17 @@ class Profile:
         low, high = problem.low[self.poi], problem.high[self.poi]
         # An upper limit may lie above the POI's range, and one-sided statistics do not depend on its upper end.
         self.range = (
-            0.0 if self.tilde or statistic == "q0" else min([low, null, *tested]),
+            0.0 if self.tilde or statistic == "q0" else min([low, 0.0, *tested]),
             np.inf if statistic in ("q", "qtilde") else max([high, *tested]),
         )
         batch = self.free_batch(2 + len(tested))
-        batch.low[1:, self.poi] = batch.high[1:, self.poi] = [null, *tested]
+        batch.low[1:, self.poi] = batch.high[1:, self.poi] = [0.0, *tested]
         found = problem.minimise(batch, may_be_impossible=np.arange(len(batch)) > 0)
         self.best, self.null, self.tested = found[:1], found[1:2], found[2:]
         self.update_best(found[1:])
         found[:1] = self.best
         problem.review(batch, found, ignore_bound=self.poi if self.poi_hat < self.range[1] else None)
+        self._expectations: dict[float, Data] = {}
         self.impossible = self._impossible_bins(batch, found)
 
     def _impossible_bins(self, batch: Batch, found: Minima) -> list[str]:
@@ -74,22 +75,28 @@ class Profile:
         """The statistic on the observed data."""
         return one_sided(self.statistic, conditional.value - self.best.value, conditional.x[:, self.poi], self.poi_hat)
 
+    def _expected(self, value: float) -> Data:
+        """Asimov data at the background fit, without signal and with ``value``."""
+        if value not in self._expectations:
+            x = self.null.x.repeat(2, axis=0)
+            x[1, self.poi] = value
+            self._expectations[value] = self.problem.model.expected(x)
+        return self._expectations[value]
+
     @cached_property
     def asimov_data(self) -> Data:
         """Its best fit is the point that generates it, with a value of 0."""
-        data = self.problem.model.expected(self.null.x)
-        return Data(np.maximum(data.counts, 0), data.auxiliary, data.label)
+        data = self._expected(self.tested.x[0, self.poi] if len(self.tested) else 0.0)
+        return Data(np.maximum(data.counts[:1], 0), data.auxiliary[:1], data.label)
 
     def asimov(self, value: float, start: Array) -> float:
         """The statistic on the Asimov data."""
         batch = self.conditional_batch(np.array([value]), self.asimov_data)
         return max(2 * float(self.problem.minimise(batch, start, may_be_impossible=True).value[0]), 0.0)
 
-    def check_counts(self, value: float, null: Array) -> None:
+    def check_counts(self, value: float) -> None:
         """Warn if too few background events decide the test of ``value``."""
-        background, alternative = null.copy(), null.copy()
-        background[self.poi], alternative[self.poi] = 0.0, value
-        events = self.problem.model.effective_events(background, alternative)
+        events = self.problem.model.effective_events(self._expected(value))
         if events < _FEW_EVENTS:
             self.problem.note(
                 f"about {events:.2g} background events decide this test, too few to trust the asymptotic formulas; "

@@ -46,6 +46,7 @@ class Constraints:
         for block in self.blocks:
             self.gaussian[block.index] = False
             self.widths[block.index] = np.sqrt(block.covariance.diagonal())
+        self.stiffness = self.widths**-2
         self._weights, self._weights_low = self.gaussian / self.sigmas**2, self.gaussian / self.sigmas_low**2
 
     def centres(self, auxiliary: Array) -> Array:
@@ -79,10 +80,10 @@ class Constraints:
         pulls: Array = np.log(x[:, self.lognormal] / auxiliary[:, self.lognormal]) / self.sigmas[self.lognormal]
         return pulls
 
-    def derivatives(self, x: Array, auxiliary: Array, exact: Array, softness: float = 0.0) -> tuple[Array, Array]:
+    def derivatives(self, x: Array, auxiliary: Array, exact: bool, softness: float = 0.0) -> tuple[Array, Array]:
         """The gradient, and the diagonal curvature of all terms but the blocks."""
         offsets = x - auxiliary
-        diagonal = self.gaussian_weights(offsets) + np.zeros_like(offsets)
+        diagonal = self.gaussian_weights(offsets) + np.zeros(offsets.shape)
         gradient = offsets * diagonal
         if self.counted.size:
             first, second = poisson.slopes(x[:, self.counted] * self.rates, auxiliary[:, self.counted], exact, softness)
@@ -91,7 +92,7 @@ class Constraints:
             pulls, sigmas = self._log_pulls(x, auxiliary), self.sigmas[self.lognormal]
             spread = sigmas * x[:, self.lognormal]
             gradient[:, self.lognormal] = pulls / spread
-            diagonal[:, self.lognormal] = (1 - exact[:, None] * pulls * sigmas) / spread**2
+            diagonal[:, self.lognormal] = (1 - exact * pulls * sigmas) / spread**2
         for block in self.blocks:
             gradient[:, block.index] = offsets[:, block.index] @ block.precision
         return gradient, diagonal

@@ -16,15 +16,17 @@ def deviance(expected: Array, counts: Array, softness: float = 0.0) -> Array:
         counts, held, depth = _softened(expected, counts, softness)
         softened: Array = _deviance(held, counts) + depth * (held - counts) + counts * depth**2 / 2
         return softened
+    if expected.min() > NOTHING:
+        return _deviance(expected, counts)
     allowed = expected > np.where(counts > 0, NOTHING, -NOTHING)
     return np.where(allowed, _deviance(expected, counts), np.inf)
 
 
 def _deviance(expected: Array, counts: Array) -> Array:
-    excess, divisor = expected - counts, np.where(counts > 0, counts, 1.0)
+    excess, divisor = expected - counts, counts + (counts == 0)
     logarithm = np.log1p(excess / divisor)
-    if (coarse := logarithm < -7).any():
-        logarithm[coarse] = np.log(expected / divisor)[coarse]
+    if not logarithm.min() > -7:
+        logarithm = np.where(logarithm < -7, np.log(expected / divisor), logarithm)
     result: Array = excess - counts * logarithm
     return result
 
@@ -35,14 +37,14 @@ def _softened(expected: Array, counts: Array, softness: float) -> tuple[Array, A
     return np.maximum(counts, softness), held, expected / held - 1
 
 
-def slopes(expected: Array, counts: Array, exact: Array, softness: float = 0.0) -> tuple[Array, Array]:
-    """The first derivative in the expectation, and the second, or its mean for rows that are not ``exact``."""
+def slopes(expected: Array, counts: Array, exact: bool, softness: float = 0.0) -> tuple[Array, Array]:
+    """The first derivative in the expectation, and the second, or its mean if not ``exact``."""
     if softness:
         counts, held, depth = _softened(expected, counts, softness)
-        return 1 - counts * (1 - depth) / held, np.where(exact[:, None] | (depth < 0), counts / held**2, 1 / held)
-    inverse = 1 / np.where(expected > NOTHING, expected, np.inf)
+        return 1 - counts * (1 - depth) / held, np.where(exact | (depth < 0), counts / held**2, 1 / held)
+    inverse = (expected > NOTHING) / np.maximum(expected, NOTHING)
     ratio = counts * inverse
-    return 1 - ratio, inverse * np.where(exact[:, None], ratio, 1.0)
+    return 1 - ratio, inverse * ratio if exact else inverse
 
 
 def saturated(counts: Array) -> Array:

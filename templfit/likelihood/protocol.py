@@ -67,13 +67,22 @@ class Evaluation(Protocol):
     def value(self) -> Array:
         """Infinite where the parameters are not allowed."""
 
-    def derivatives(self, exact: Array) -> tuple[Array, Curvature]:
-        """The gradient, and the Hessian where ``exact`` is true and the Fisher matrix elsewhere."""
+    def derivatives(self, exact: bool) -> tuple[Array, Curvature]:
+        """The gradient, and the Hessian if ``exact`` or else the Fisher matrix."""
+
+    def steering(self) -> tuple[Array, Curvature]:
+        """The gradient, and whatever positive stand-in for the Hessian makes a step cheapest."""
 
     def gradient(self) -> Array: ...
 
-    def suspects(self) -> tuple[Array, Array, Array]:
-        """Where another minimum could lie: arrays of (point, parameter, value of that parameter)."""
+    def misfit(self) -> Array:
+        """The value with each Poisson term replaced by the parabola that ``steering`` assumes."""
+
+    def scan_suspects(self) -> tuple[Array, Array, Array]:
+        """Where a lower minimum cannot be ruled out: (point, parameter, value), sorted in that order."""
+
+    def refit_suspects(self) -> tuple[Array, Array, Array]:
+        """Likewise for the parameters that only a full refit can clear."""
 
     def walls(self) -> list[str]:
         """For the first point: the bins whose prediction a fit has pushed to zero."""
@@ -105,5 +114,5 @@ class Likelihood(Protocol):
     def expected(self, x: Array) -> Data:
         """Asimov data: every count and auxiliary value at its expectation."""
 
-    def effective_events(self, null: Array, alternative: Array) -> float:
-        """How many events under ``null`` carry the information that tells the two points apart."""
+    def effective_events(self, expected: Data) -> float:
+        """How many events of the first of two Asimov sets carry the information that tells it from the second."""

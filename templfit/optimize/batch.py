@@ -1,7 +1,7 @@
 """A batch of minimisations, and its outcome."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,16 @@ class Batch:
     data: Data
     low: Array
     high: Array
+    tolerance: float = 1e-4  # on the fall that remains before the last step, which removes nearly all of it
+    _latest: dict[tuple[bytes, float], Evaluation] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.low)
 
     def __getitem__(self, rows: Any) -> "Batch":
-        return Batch(self.likelihood, self.data[rows], self.low[rows], self.high[rows])
+        if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
+            return self
+        return Batch(self.likelihood, self.data[rows], self.low[rows], self.high[rows], self.tolerance)
 
     def clip(self, x: Array) -> Array:
         clipped: Array = np.minimum(np.maximum(x, self.low), self.high)
@@ -36,7 +40,16 @@ class Batch:
         return replace(self, low=low, high=high)
 
     def evaluate(self, x: Array, softness: float = 0.0) -> Evaluation:
-        return self.likelihood.evaluate(x, self.data, softness)
+        """The latest evaluation is kept, since what follows a fit starts where it ended."""
+        key = (x.tobytes(), softness)
+        if key not in self._latest:
+            self._latest.clear()
+            self._latest[key] = self.likelihood.evaluate(x.copy(), self.data, softness)
+        return self._latest[key]
+
+    def chunks(self) -> list[slice]:
+        size = self.likelihood.batch_size
+        return [slice(first, first + size) for first in range(0, len(self), size)]
 
 
 @dataclass
@@ -63,14 +76,14 @@ class Minima:
         return len(self.x)
 
     def __getitem__(self, rows: Any) -> "Minima":
-        return Minima(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return Minima(*[column[rows] for column in vars(self).values()])
 
     def __setitem__(self, rows: Any, other: "Minima") -> None:
-        for field in fields(self):
-            getattr(self, field.name)[rows] = getattr(other, field.name)
+        for name, column in vars(self).items():
+            column[rows] = getattr(other, name)
 
     @staticmethod
     def join(parts: Sequence["Minima"]) -> "Minima":
         if len(parts) == 1:
             return parts[0]
-        return Minima(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Minima)))
+        return Minima(*(np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0])))

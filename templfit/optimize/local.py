@@ -4,17 +4,16 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.optimize.batch import Batch, Minima
-from templfit.optimize.newton import TOLERANCE, descend
+from templfit.optimize.newton import descend
 
 _LAST_EXPONENT = 7
 
 
-def local_minima(batch: Batch, start: Array, *, warm: bool = False, tolerance: float = TOLERANCE) -> Minima:
+def local_minima(batch: Batch, start: Array, *, warm: bool = False) -> Minima:
     """A converged row has an infinite value if its data are impossible whatever the free parameters."""
-    if len(batch) > (size := batch.likelihood.batch_size):
-        chunks = (slice(first, first + size) for first in range(0, len(batch), size))
-        return Minima.join([local_minima(batch[rows], start[rows], warm=warm, tolerance=tolerance) for rows in chunks])
-    found = descend(batch, start, warm=warm, tolerance=tolerance)
+    if len(chunks := batch.chunks()) > 1:
+        return Minima.join([local_minima(batch[rows], start[rows], warm=warm) for rows in chunks])
+    found = descend(batch, start, warm=warm)
     for first_exponent, resume in ((2, True), (4, True), (0, False)):
         if not (rows := np.flatnonzero(~found.converged)).size:
             break
@@ -35,7 +34,7 @@ def _follow_softened(batch: Batch, x: Array, first_exponent: int) -> Minima:
             # The minimum moves in proportion to the softness.
             guess = batch.clip(x + (x - before) / 10)
             start = np.where((batch.evaluate(guess, softness).value < batch.evaluate(x, softness).value)[:, None], guess, x)
-        found = descend(batch, start, softness=softness, tolerance=softness / 100, warm=exponent > first_exponent)
+        found = descend(batch, start, softness=softness, warm=exponent > first_exponent)
         before, x, iterations = x, found.x, iterations + found.iterations
     found.value, found.iterations = batch.evaluate(x).value, np.asarray(iterations)
     return found

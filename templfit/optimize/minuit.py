@@ -33,7 +33,7 @@ def _migrad(row: Batch, start: Array) -> Array:
     )
     minuit.errordef, minuit.strategy, minuit.tol = Minuit.LIKELIHOOD, 0, 1e-3
     minuit.limits = np.stack([row.low[0, free], row.high[0, free]], axis=1)
-    curvature = first.derivatives(np.zeros(1, bool))[1].diagonal[0, free]
+    curvature = first.derivatives(False)[1].diagonal[0, free]
     minuit.errors = np.where(curvature > 0, curvature, 1.0) ** -0.5
     minuit.migrad()
     return full(np.array(minuit.values)) if minuit.fval <= first.value[0] else start

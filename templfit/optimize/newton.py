@@ -7,35 +7,35 @@ from templfit.likelihood.protocol import Evaluation
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.step import most_negative_direction, newton_step
 
-TOLERANCE = 1e-6  # on the fall that remains before the last step, which removes nearly all of it
-_NEAR = 1.0  # from this predicted fall on, the exact Hessian replaces the Fisher matrix
-_FISHER_ITERATIONS = 12
+_STEERED_ITERATIONS = 12
 _MAX_ITERATIONS = 200
 _MAX_SHORT_STEPS = 4  # more than this suggest a wall or a kink
 
 
-def descend(
-    batch: Batch, start: Array, *, softness: float = 0.0, tolerance: float = TOLERANCE, warm: bool = False
-) -> Minima:
+def descend(batch: Batch, start: Array, *, softness: float = 0.0, warm: bool = False) -> Minima:
     """The local minima nearest to ``start``.
 
+    Cheap steps come first, unless the start is ``warm``; exact ones take over when those have arrived or slow down.
     A row has converged when the exact Hessian predicts almost no further fall, the last step bears that out, and
     the Hessian is positive or its lowest direction does not lead down.
     """
     x = batch.clip(start)
     found, rows = Minima.unfinished(x), np.arange(len(x))
-    exact, short_steps = np.full(len(x), warm), np.zeros(len(x), int)
+    exact, previous, short_steps = warm, np.zeros(len(x)), np.zeros(len(x), int)
+    tolerance = min(batch.tolerance, softness / 100) if softness else batch.tolerance
     found.softness[:] = softness
     point = batch.evaluate(x, softness)
     done = ~np.isfinite(point.value)
+    exact = exact or bool(point.value.max() < tolerance)  # Values are never negative, so this is nearly there.
     for iteration in range(1, _MAX_ITERATIONS + 1):
         if done.all():
             break
         if done.any():
-            rows, batch, x, exact, short_steps = (item[~done] for item in (rows, batch, x, exact, short_steps))
+            batch = batch[~done]
+            rows, x, previous, short_steps = (item[~done] for item in (rows, x, previous, short_steps))
             point = batch.evaluate(x, softness)
         value, noise = point.value, 1e-12 + 1e-14 * np.abs(point.value)
-        gradient, curvature = point.derivatives(exact)
+        gradient, curvature = point.derivatives(True) if exact else point.steering()
         step = newton_step(batch, x, gradient, curvature)
         close = step.distance < tolerance + 100 * noise
         # The fall that a step must achieve is `slope` times its length, plus `least`.
@@ -50,7 +50,10 @@ def descend(
         short_steps += (length < 0.05) & ~close
         stuck = ~close & ((length == 0) | (short_steps > (_MAX_SHORT_STEPS if not softness else 40)))
         done = converged | stuck
-        exact = exact | (step.distance < _NEAR) | (iteration >= _FISHER_ITERATIONS)
+        if not exact:
+            rate = step.distance / previous if iteration > 1 else 1e-2
+            ready = close | (step.distance * rate < tolerance) | ((rate > 0.5) & (step.distance < 0.1))
+            exact, previous = ready.sum() >= 0.8 * len(x) or iteration >= _STEERED_ITERATIONS, step.distance
         if done.any() or iteration == _MAX_ITERATIONS:
             found.x[rows], found.value[rows], found.gradient[rows] = x, point.value, gradient
             found.converged[rows], found.distance[rows], found.iterations[rows] = converged, step.distance, iteration

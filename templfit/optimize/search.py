@@ -6,12 +6,13 @@ from templfit.base.arrays import Array
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.local import local_minima
 from templfit.optimize.minuit import migrad
-from templfit.optimize.newton import descend
+from templfit.optimize.suspects import other_starts
 
 OPTIMIZERS = ("newton", "minuit")
 _ROUNDS = 8
-_LOWER = 1e-6  # a minimum replaces another only if it is lower by this much
+_LOWER = 1e-5  # a minimum replaces another only if it is lower by this much
 _APART = 0.05  # of a sigma, for two minima to count as different
+_PROMISING = 0.3  # the estimated rise in -ln L up to which a suspect is refitted
 _RESCUE_STARTS = 8
 
 
@@ -25,30 +26,23 @@ def minimise(batch: Batch, start: Array, *, optimizer: str = "newton", restarts:
             _restart(batch, best, failed, _RESCUE_STARTS)
         if restarts:
             _restart(batch, best, np.arange(len(batch)), restarts)
-        rows = np.flatnonzero(best.converged & (best.value < np.inf) & (best.value > _LOWER))
-        for _ in range(_ROUNDS):
-            if not rows.size:
-                break
-            rows = _try_suspects(batch, best, rows)
+        for chunk in batch.chunks():
+            part = best[chunk]  # a view
+            if (usable := part.converged & (part.value < np.inf)).any():
+                _try_suspects(batch[chunk], part, np.flatnonzero(usable))
     return best
 
 
-def _try_suspects(batch: Batch, best: Minima, rows: Array) -> Array:
-    """Refit from where the likelihood suspects another minimum. Returns the rows that found a lower one."""
-    size, improved = batch.likelihood.batch_size, []
-    chunks = [rows[first : first + size] for first in range(0, len(rows), size)]
-    found = [batch[chunk].evaluate(best.x[chunk], best.softness[chunk].max()).suspects() for chunk in chunks]
-    owners = np.concatenate([chunk[points] for chunk, (points, _, _) in zip(chunks, found, strict=True)])
-    parameters, values = (np.concatenate([item[k] for item in found]) for k in (1, 2))
-    values = np.clip(values, batch.low[owners, parameters], batch.high[owners, parameters])
-    moves = np.flatnonzero(np.abs(values - best.x[owners, parameters]) > _APART)
-    for first in range(0, len(moves), size):
-        chunk = moves[first : first + size]
-        part, own = batch[owners[chunk]], parameters[chunk]
-        # The others adapt first, or they would pull the suspect straight back.
-        adapted = descend(part.holding(own, values[chunk]), best.x[owners[chunk]], tolerance=0.1)
-        improved += _keep_lowest(batch, best, owners[chunk], local_minima(part, adapted.x))
-    return np.unique(np.array(improved, int))
+def _try_suspects(batch: Batch, best: Minima, rows: Array) -> None:
+    """Refit from where another minimum is suspected, and look again from each lower one that turns up."""
+    for attempt in range(_ROUNDS):
+        part = (batch, best) if len(rows) == len(batch) else (batch[rows], best[rows])
+        owners, starts = other_starts(*part, _PROMISING if attempt == 0 else 0.0)
+        if not owners.size:
+            return
+        improved = _keep_lowest(batch, best, rows[owners], local_minima(batch[rows[owners]], starts))
+        if not (rows := np.unique(np.array(improved, int))).size:
+            return
 
 
 def _restart(batch: Batch, best: Minima, rows: Array, count: int) -> None:

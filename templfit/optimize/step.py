@@ -28,7 +28,7 @@ def newton_step(batch: Batch, x: Array, gradient: Array, curvature: Curvature) -
     pinned = ((x <= batch.low) & (gradient >= 0)) | ((x >= batch.high) & (gradient <= 0))
     diagonal = np.abs(curvature.diagonal)
     shift, downhill = np.where(pinned, PIN, RIDGE * diagonal + 1e-30), np.where(pinned, 0.0, -gradient)
-    metric = batch.likelihood.constraints.widths**-2 + 1e-3 * diagonal + 1e-12
+    metric = batch.likelihood.constraints.stiffness + 1e-3 * diagonal + 1e-12
     move, definite = _solve(curvature, shift, downhill)
     damped = ~definite
     for damping in _DAMPINGS:
@@ -37,12 +37,13 @@ def newton_step(batch: Batch, x: Array, gradient: Array, curvature: Curvature) -
         rows = np.flatnonzero(~definite)
         shift[rows] += damping * metric[rows]
         move[rows], definite[rows] = _solve(curvature[rows], shift[rows], downhill[rows])
-    distance = np.where(definite, np.vecdot(downhill, move) / 2, np.nan)
+    distance = np.vecdot(downhill, move) / 2
+    distance[~definite] = np.nan
     move[pinned] = 0.0
     target = x + move
     inside = batch.clip(target)
     crossing = inside != target
-    if (rows := np.flatnonzero(crossing.any(axis=1) & definite)).size:
+    if crossing.any() and (rows := np.flatnonzero(crossing.any(axis=1) & definite)).size:
         # Pin what crosses a bound to that bound, and let the others respond.
         clipped, crossing = (inside - x)[rows], crossing[rows]
         right = np.where(crossing, PIN * clipped, downhill[rows])
