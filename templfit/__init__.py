@@ -3,16 +3,24 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from templfit.version import __version__
+from templfit.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from templfit.base.errors import FitError, InputError, TemplfitError, TemplfitWarning
-    from templfit.formats.loading import load
-    from templfit.infer.fit import fit
-    from templfit.infer.hypotest import asimov, hypotest, significance, statistic
-    from templfit.infer.limit import upper_limit
-    from templfit.infer.result import load_result
-    from templfit.workspace.workspace import Workspace
+    from templfit.base.errors import FitError as FitError
+    from templfit.base.errors import InputError as InputError
+    from templfit.base.errors import TemplfitError as TemplfitError
+    from templfit.base.errors import TemplfitWarning as TemplfitWarning
+    from templfit.formats.loading import load as load
+    from templfit.infer.fit import fit as fit
+    from templfit.infer.hypotest import asimov as asimov
+    from templfit.infer.hypotest import hypotest as hypotest
+    from templfit.infer.hypotest import significance as significance
+    from templfit.infer.hypotest import statistic as statistic
+    from templfit.infer.limit import upper_limit as upper_limit
+    from templfit.infer.result import load_result as load_result
+    from templfit.workspace.lint import check as check
+    from templfit.workspace.summary import inspect as inspect
+    from templfit.workspace.workspace import Workspace as Workspace
 
 # Each name is imported on first use, so that a command pays only for what it needs.
 _MODULES = {
@@ -22,34 +30,19 @@ _MODULES = {
     "infer.hypotest": ("asimov", "hypotest", "significance", "statistic"),
     "infer.limit": ("upper_limit",),
     "infer.result": ("load_result",),
+    "workspace.lint": ("check",),
+    "workspace.summary": ("inspect",),
     "workspace.workspace": ("Workspace",),
 }
-
-__all__ = [
-    "FitError",
-    "InputError",
-    "TemplfitError",
-    "TemplfitWarning",
-    "Workspace",
-    "__version__",
-    "asimov",
-    "fit",
-    "hypotest",
-    "load",
-    "load_result",
-    "significance",
-    "statistic",
-    "upper_limit",
-]
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
-        if name in names:
-            globals()[name] = getattr(import_module(f"templfit.{module}"), name)
-            return globals()[name]
-    raise AttributeError(f"module 'templfit' has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'templfit' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"templfit.{_HOMES[name]}"), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted(_HOMES)

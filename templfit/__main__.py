@@ -1,0 +1,3 @@
+from templfit.cli import main
+
+main()

@@ -1,0 +1,66 @@
+"""The command. Each verb is a thin wrapper of one public function, and imports nothing heavy until it runs."""
+
+import gc
+import os
+import sys
+import warnings
+from typing import Any
+
+import click
+
+from templfit.base.errors import InputError, TemplfitError, TemplfitWarning
+from templfit.cli import documents, inference
+from templfit.version import __version__
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="templfit")
+def command() -> None:
+    """Likelihood fits for particle physics.
+
+    INPUT is a model in any format; "-" is standard input. A terminal gets a table; a pipe, --json or --output-file
+    gets JSON. The exit status is 0 when done, 1 if a fit fails and 2 for bad input.
+    """
+
+
+for module in (inference, documents):
+    for verb in module.verbs.commands.values():
+        command.add_command(verb)
+
+
+def run(arguments: list[str]) -> int:
+    """Run a command line and return its exit status."""
+    shown: set[str] = set()
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in shown:
+            click.echo(f"warning: {message}", err=True)
+        shown.add(str(message))
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", TemplfitWarning)
+        warnings.showwarning = show
+        try:
+            return command.main(arguments, "templfit", standalone_mode=False) or 0
+        except click.ClickException as error:
+            error.show()
+            return error.exit_code
+        except click.Abort:
+            click.echo("interrupted", err=True)
+            return 130
+        except TemplfitError as error:
+            click.echo(f"error: {error}", err=True)
+            return 2 if isinstance(error, InputError) else 1
+        except MemoryError:
+            click.echo("error: out of memory", err=True)
+            return 1
+
+
+def main() -> None:
+    # Starting BLAS threads costs more than they give, and the collector would rescan a large document many times.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", os.environ.get("OMP_NUM_THREADS", "1"))
+    gc.set_threshold(2_000_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

@@ -1,0 +1,1 @@
+"""CMS Combine text datacards."""

@@ -1,0 +1,220 @@
+"""A datacard as a workspace document with the likelihood that Combine builds."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError, suggest
+from templfit.base.jsontext import Document
+from templfit.formats.datacard.card import FLOOR, SHAPE_TYPES, Column, Effect, Key, Named, Nuisance
+from templfit.formats.datacard.parse import parse_card
+from templfit.formats.datacard.shapes import Shapes
+from templfit.formats.datacard.symbols import Symbols, nuisance_setting
+from templfit.formats.rootfile import RootFiles
+from templfit.workspace.expression import parse, quote
+from templfit.workspace.extensions import TEMPLFIT_VERSION
+
+
+def read_datacard(
+    text: str, source: str, folder: Path, mass: float | None, maps: Sequence[str], keywords: Mapping[str, str]
+) -> Document:
+    card = parse_card(text, source)
+    words = {**keywords, **({} if mass is None else {"MASS": f"{mass:.10g}"})}
+    with RootFiles() as files:
+        return _Converter(Shapes(card, folder, words, files), Symbols(card, mass), maps or card.maps).document()
+
+
+def yield_factors(nominal: Array, down: Array, up: Array, scale: float) -> tuple[float, float] | None:
+    """The normalisation effect that Combine splits off a shape variation, unless it is under a part in 1000."""
+    low, high = (float(side.sum() / nominal.sum()) for side in (down, up))
+    return None if max(abs(low - 1), abs(high - 1)) < 1e-3 else (round(low**scale, 6), round(high**scale, 6))
+
+
+class _Converter:
+    def __init__(self, shapes: Shapes, symbols: Symbols, maps: Sequence[str]) -> None:
+        self.card, self.shapes, self.symbols = shapes.card, shapes, symbols
+        card = self.card
+        with card.at(card.lines["rate"]):
+            symbols.add_pois(maps)
+        counted = {key for item in card.nuisances if item.kind == "gmN" for key in item.effects}
+        self.columns = {k: c for k, c in card.columns.items() if (c.rate or k in counted) and k not in symbols.removed}
+        self.acting: dict[Key, list[Nuisance]] = {key: [] for key in self.columns}
+        self.families: dict[str, str] = {}  # whether a name is first used as a free factor or as a systematic
+        self.aliases = Counter[str]()
+        self._declare()
+
+    def _declare(self) -> None:
+        card, symbols, kinds = self.card, self.symbols, dict[str, str]()
+        for item in card.nuisances:
+            item.effects = {key: value for key, value in item.effects.items() if key in self.columns}
+            for key in item.effects:
+                self.acting[key].append(item)
+            with card.at(item.line):
+                if item.effects and {kinds.setdefault(item.name, item.kind), item.kind} == {"lnN", "shape"}:
+                    raise InputError(f"{item.name!r} is both lnN and shape; make it one 'shape?' line")
+                if item.effects:
+                    symbols.declare(item.name, nuisance_setting(item))
+        for kind in ("param", "extArg", "rateParam"):
+            for named in card.named[kind]:
+                with card.at(named.line):
+                    if kind == "extArg":
+                        symbols.declare_free(named.name, named.words[0], named.words[1:])
+                    else:
+                        (symbols.add_param if kind == "param" else symbols.add_rate_param)(named)
+        symbols.check_formulas()
+
+    def document(self) -> Document:
+        card, symbols = self.card, self.symbols
+        by_channel: dict[str, list[Column]] = {name: [] for name in card.channels}
+        for column in self.columns.values():
+            by_channel[column.channel].append(column)
+        channels = [self._channel(name, columns) for name, columns in by_channel.items()]
+        used = set(self.families) | {name for text in symbols.formulas.values() for name in parse(text).names}
+        settings = [s for name, s in symbols.settings.items() if name in used or s.get("constraint", "none") != "none"]
+        config = {"poi": symbols.pois[0] if len(symbols.pois) == 1 else symbols.pois, "parameters": settings}
+        optional = {
+            "formulas": [{"name": name, "expression": text} for name, text in symbols.formulas.items()],
+            "groups": self._groups({setting["name"] for setting in settings}),
+        }
+        return {
+            "channels": [channel for channel, _ in channels],
+            "observations": [observation for _, observation in channels],
+            "measurements": [{"name": "datacard", "config": config}],
+            **{key: value for key, value in optional.items() if value},
+            "version": TEMPLFIT_VERSION,
+        }
+
+    def _groups(self, existing: set[str]) -> dict[str, list[str]]:
+        known = {*self.symbols.settings, *self.symbols.formulas, *(item.name for item in self.card.nuisances)}
+        for group in self.card.groups.values():
+            with self.card.at(group.line):
+                for name in set(group.words) - known:
+                    raise InputError(f"the group {group.name!r} lists the unknown {name!r}{suggest(name, known)}")
+        return {name: [word for word in group.words if word in existing] for name, group in self.card.groups.items()}
+
+    def _channel(self, name: str, columns: list[Column]) -> tuple[Document, Document]:
+        card, rule = self.card, self.shapes.rule(name, "data_obs")
+        stated, channel = card.observations.get(name), Document(name=name)
+        observation_line = card.lines.get("observation", card.lines["rate"])
+        with card.at(card.lines["rate"], f"channel {name!r}"):
+            if not columns:
+                raise InputError("every process has a rate of 0")
+        if rule:
+            with card.at(rule.line, f"channel {name!r}"):
+                histogram = self.shapes.read(rule, name, "data_obs")
+            counts, channel["axes"] = histogram.values.tolist(), [{"edges": histogram.edges[0].tolist()}]
+        with card.at(observation_line, f"channel {name!r}"):
+            if not rule:
+                if stated is None or stated < 0:
+                    raise InputError("a counting channel needs its count on an observation line")
+                counts = [stated]
+            elif stated not in (None, -1) and stated is not None and abs(sum(counts) - stated) > (0.005 * stated or 0.01):
+                raise InputError(f"the observation is {stated:g} but the histogram has {sum(counts):g}; write -1 to use that")
+        if options := card.mc_stats.get(name) if rule else None:
+            channel.update(floor=FLOOR, auto_mc_stats={"threshold": options[0], "include_signal": options[1]})
+        channel["samples"] = [self._sample(column, len(counts), options[2] if options else 0) for column in columns]
+        return channel, {"name": name, "data": counts}
+
+    def _sample(self, column: Column, bins: int, mode: int) -> Document:
+        """``mode`` is the hist-mode of autoMCStats, or 0 without it."""
+        card, key = self.card, (column.channel, column.process)
+        place, rule = f"channel {key[0]!r}, process {key[1]!r}", self.shapes.rule(*key)
+        sample: Document = {"name": column.process, **({"signal": True} if column.signal else {}), "modifiers": []}
+        rate, nominal = column.rate, None
+        if rule:
+            with card.at(rule.line, place):
+                histogram = self.shapes.read(rule, *key)
+                nominal, total = histogram.values, float(histogram.values.sum())
+                rate = total if rate == -1 else rate
+                if len(nominal) != bins:
+                    raise InputError(f"the histogram has {len(nominal)} bins but the data have {bins}")
+            with card.at(card.lines["rate"], place):
+                if total == 0 or abs(total - rate) > 0.01 * max(1, abs(rate)):
+                    way_out = "write -1 to use that" if total else "write 0 to leave the process out"
+                    raise InputError(f"the rate is {column.rate:g} but the histogram sums to {total:g}; {way_out}")
+            sample["errors"] = np.sqrt(np.abs(histogram.variances)).tolist()
+        elif rate == -1 or bins > 1:
+            with card.at(card.lines["rate"], place):
+                raise InputError("this column needs a histogram, but has no shapes line with one")
+        for name in self.symbols.factors[key]:
+            self._attach(sample, name, "normfactor", None)
+        varied, transfer = [], None
+        for item in self.acting[key]:
+            with card.at(item.line, place):
+                value = item.effects[key]
+                stem = item.histograms.get(key, item.name)
+                if item.kind in SHAPE_TYPES and rule and ("?" not in item.kind or self.shapes.has(rule, *key, stem + "Up")):
+                    varied.append(item)
+                elif item.kind == "gmN":
+                    transfer = self._add_count(sample, item, value, rate, transfer, mode)
+                elif item.kind not in SHAPE_TYPES or "?" in item.kind:
+                    self._add_normalisation(sample, item, value)
+        rate = transfer or (rate if sample["modifiers"] else float(f"{rate:.6g}"))
+        if rule is None or nominal is None:
+            return {**sample, "data": [rate]}
+        logarithmic = self._add_shapes(sample, varied, rule, key, nominal, mode)
+        if mode:
+            sample.update(floor=FLOOR, **({"total": total} if logarithmic else {}))
+        else:
+            sample.update(floor=0.0 if logarithmic else FLOOR * abs(total), total=rate)
+        return {**sample, "data": (-nominal if total < 0 and not mode else nominal).tolist()}
+
+    def _attach(self, sample: Document, name: str, kind: str, data: object, **keys: object) -> None:
+        """Add a modifier. Where a workspace cannot use the name again, a formula that equals it stands in."""
+        family = "normfactor" if kind == "normfactor" else "normsys"
+        repeated = any(other["name"] == name and other["type"] == kind for other in sample["modifiers"])
+        if repeated or self.families.setdefault(name, family) != family:
+            self.aliases[name] += 1
+            self.symbols.formulas[alias := f"{name}#{self.aliases[name] + 1}"] = quote(name)
+            name = alias
+        sample["modifiers"].append({"name": name, "type": kind, "data": data, **keys})
+
+    def _add_normalisation(self, sample: Document, item: Nuisance, value: Effect) -> None:
+        if item.kind == "gmM":
+            self._attach(sample, item.name, "normfactor", None)
+        elif item.kind in ("trG", "unif") and not isinstance(value, tuple):
+            data = {"hi": 1 + round(value, 6), "lo": 1 - round(value, 6)}
+            self._attach(sample, item.name, "normsys", data, interpolation="linear")
+        else:
+            low, high = value if isinstance(value, tuple) else (1 / value, value)
+            low = 1 / high if abs(low * high - 1) < 1e-5 and "?" not in item.kind else low
+            self._attach(sample, item.name, "normsys", {"hi": high, "lo": low}, interpolation="smoothlog")
+
+    def _add_count(self, sample: Document, item: Nuisance, value: Effect, rate: float, earlier: float | None, mode: int) -> float:
+        """A gmN line. Returns the transfer factor, which replaces the rate."""
+        count, transfer = item.arguments[0], float(np.max(value))
+        if earlier:
+            raise InputError("a column takes only one gmN")
+        if abs(transfer * count - rate) > max(transfer, 0.05 * max(rate, 1)):
+            raise InputError(f"the gmN {item.name!r} gives {count:g} x {transfer:g} events, but the rate is {rate:g}")
+        if mode and count:
+            self.symbols.formulas[f"{item.name}#ratio"] = f"{quote(item.name)} / {count!r}"
+        self._attach(sample, f"{item.name}#ratio" if mode and count else item.name, "normfactor", None)
+        return transfer
+
+    def _add_shapes(self, sample: Document, items: list[Nuisance], rule: Named, key: Key, nominal: Array, mode: int) -> bool:
+        """Returns whether the column morphs in the logarithm."""
+        scales = [item.effects[key] for item in items]
+        logarithmic = bool(items) and items[0].kind.startswith("shapeN")
+        for item, scale in zip(items, scales, strict=True):
+            with self.card.at(item.line, f"channel {key[0]!r}, process {key[1]!r}"):
+                if isinstance(scale, tuple) or not 1e-3 <= scale <= 100:
+                    raise InputError(f"{item.name!r} has histograms here, so it takes one scale, usually 1")
+                if item.kind.startswith("shapeN") != logarithmic:
+                    raise InputError(f"{items[0].kind} and {item.kind} cannot be mixed in one column")
+                stem = item.histograms.get(key, item.name)
+                down, up = (self.shapes.read(rule, *key, stem + side).values for side in ("Down", "Up"))
+                if len(down) != len(nominal) or len(up) != len(nominal) or min(down.sum(), up.sum(), nominal.sum()) <= 0:
+                    raise InputError(f"the histograms of {stem!r} need the nominal's bins and positive sums")
+            radius = min(1.0, *(other for other in scales if not isinstance(other, tuple)))
+            keys = {"shape_only": mode != 2, "scale": scale, "smoothing": radius}
+            chosen = {name: value for name, value in keys.items() if value is True or (value and value != 1)}
+            self._attach(sample, item.name, "histosys", {"hi_data": up.tolist(), "lo_data": down.tolist()}, **chosen)
+            if mode != 2 and (factors := yield_factors(nominal, down, up, scale)):
+                self._attach(sample, item.name, "normsys", {"hi": factors[1], "lo": factors[0]}, interpolation="smoothlog")
+        sample.update({"morphing": "log"} if logarithmic else {})
+        sample.update({"single_precision": True} if items and mode == 1 else {})
+        return logarithmic

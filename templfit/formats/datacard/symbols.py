@@ -1,0 +1,166 @@
+"""The parameters and formulas that a card declares, as workspace settings."""
+
+import math
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from templfit.base.errors import InputError, suggest
+from templfit.base.jsontext import Document
+from templfit.formats.datacard.card import Card, Key, Named, Nuisance, number, number_range, regex
+from templfit.workspace.expression import parse, quote
+
+_REACH = {"shape": 4.0, "lnU": 1.0, "shapeU": 1.0}
+DEFAULT_POI = {"name": "r", "inits": [1.0], "bounds": [[0.0, 20.0]], "open_above": True}
+
+
+def nuisance_setting(item: Nuisance) -> Document:
+    """The start, range and constraint that Combine gives a nuisance line."""
+    values = [value for value in item.effects.values() if not isinstance(value, tuple)]
+    if item.kind == "gmN":
+        count = item.arguments[0]
+        if count < 0:
+            raise InputError(f"the gmN count of {item.name!r} is negative")
+        constraint = {"constraint": "poisson", "auxdata": [count], "factors": [1.0]}
+        return {"inits": [count + 1], "bounds": [[_unlikely(count, 0.8) if count else 0.0, _unlikely(count, 1.2)]], **constraint}
+    if item.kind == "gmM":
+        if len(set(values)) > 1 or not 1e-9 < values[0] <= 1:
+            raise InputError(f"the gmM {item.name!r} needs one relative width, of at most 1, in all its columns")
+        width = values[0]
+        shape, scale = float(f"{width**-2:.6g}"), float(f"{width**2:.6g}")
+        constraint = {"constraint": "gamma", "auxdata": [shape - 1], "factors": [1 / scale], "sigmas": [width]}
+        return {"inits": [1.0], "bounds": [[max(0.01, 1 - 5 * width), 1 + 5 * width]], **constraint}
+    if item.kind == "unif":
+        return {"inits": [sum(item.arguments) / 2], "bounds": [item.arguments], "constraint": "none"}
+    reach = _REACH.get(item.kind, 7.0)
+    ends = [-1 / value for value in values if value] if item.kind == "trG" else []
+    bounds = [max([-reach, *(end for end in ends if end < 0)]), min([reach, *(end for end in ends if end > 0)])]
+    if item.kind.endswith("U"):
+        return {"inits": [0.0], "bounds": [bounds], "constraint": "none"}
+    return {"inits": [0.0], "bounds": [bounds], "constraint": "gaussian", "auxdata": [0.0], "sigmas": [1.0]}
+
+
+def _unlikely(count: float, factor: float) -> float:
+    """The first mean, in steps of ``factor``, at which the count has a probability of at most 1e-12."""
+    mean = count + 1
+    while count * math.log(mean) - mean - math.lgamma(count + 1) > math.log(1e-12):
+        mean *= factor
+    return mean
+
+
+class Symbols:
+    def __init__(self, card: Card, mass: float | None) -> None:
+        self.card, self.mass = card, mass
+        self.settings: dict[str, Document] = {}
+        self.formulas: dict[str, str] = {}
+        self.pois: list[str] = []
+        self.factors: dict[Key, list[str]] = {key: [] for key in card.columns}  # POIs and rateParams
+        self.removed: set[Key] = set()
+        self._formula_lines: dict[str, int] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.settings or name in self.formulas
+
+    def declare(self, name: str, setting: Document) -> None:
+        """The first declaration of a name holds."""
+        if name in self:
+            return
+        (low, high), init = setting["bounds"][0], setting["inits"][0]
+        if low is not None and not low <= init <= high:
+            raise InputError(f"the initial value {init:g} of {name!r} is outside its range [{low:g},{high:g}]")
+        self.settings[name] = {**setting, "name": name, **({"fixed": True} if name in self.card.frozen else {})}
+
+    def declare_free(self, name: str, init: str, words: Sequence[str]) -> None:
+        if ":" in init:
+            raise InputError(f"{init!r} is inside a RooWorkspace, which is not supported; give a number or a formula")
+        constant = list(words[:1]) == ["[const]"]
+        bounds = number_range("".join(words)) if words and not constant else [None, None]
+        self.declare(name, {"inits": [number(init)], "bounds": [bounds], **({"fixed": True} if constant else {})})
+
+    def define(self, name: str, text: str, arguments: Sequence[str], line: int) -> None:
+        def argument(match: re.Match[str]) -> str:
+            if (position := int(match[1] or match[2])) >= len(arguments):
+                raise InputError(f"the formula {text!r} uses {match[0]}, but has {len(arguments)} arguments")
+            return quote(arguments[position])
+
+        if name not in self:
+            self.formulas[name], self._formula_lines[name] = re.sub(r"@(\d{1,9})|\bx\[(\d{1,9})\]", argument, text), line
+            parse(self.formulas[name])
+
+    def add_param(self, item: Named) -> None:
+        if item.name in self.settings and self.settings[item.name].get("constraint", "none") != "none":
+            raise InputError(f"{item.name!r} already has a constraint")
+        mean, width = number(item.words[0]), item.words[1]
+        if "/" in width and not re.fullmatch(r"-[^/]+/\+[^/]+", width):
+            raise InputError(f"an asymmetric width is written -LOW/+HIGH, not {width!r}")
+        low, high = (abs(number(side)) for side in width.split("/")) if "/" in width else [number(width)] * 2
+        if min(low, high) <= 0:
+            raise InputError(f"the width of {item.name!r} must be above 0")
+        bounds = number_range("".join(item.words[2:])) if item.words[2:] else [mean - 4 * low, mean + 4 * high]
+        constraint = {"constraint": "gaussian", "auxdata": [mean], "sigmas": [high]}
+        self.settings.pop(item.name, None)
+        self.declare(item.name, {"inits": [mean], "bounds": [bounds], **constraint, **({"sigmas_low": [low]} if low != high else {})})
+
+    def add_rate_param(self, item: Named) -> None:
+        channel, process, value, *rest = item.words
+        if rest and not rest[0].startswith("["):
+            self.define(item.name, value, rest[0].split(","), item.line)
+        else:
+            self.declare_free(item.name, value, rest)
+        matched = []
+        for pattern, what, names in ((channel, "channel", self.card.channels), (process, "process", {p for _, p in self.factors})):
+            matched.append([name for name in names if name == pattern or ("*" in channel + process and fnmatchcase(name, pattern))])
+            if not matched[-1]:
+                raise InputError(f"the rateParam {item.name!r} matches no {what} {pattern!r}{suggest(pattern, names)}")
+        for key in ((c, p) for c in matched[0] for p in matched[1]):
+            if key in self.factors:
+                self.factors[key].append(item.name)
+
+    def add_pois(self, maps: Sequence[str]) -> None:
+        """The default r on every signal, or the maps of Combine's multiSignalModel. The last matching map wins."""
+        targets = {key: "r" for key, column in self.card.columns.items() if column.signal and not maps}
+        if not maps:
+            if not targets:
+                raise InputError("no process is signal; give one an id of 0 or less")
+            self.declare("r", DEFAULT_POI)
+            self.pois.append("r")
+        for text in maps:
+            patterns, colon, target = text.removeprefix("map=").partition(":")
+            if not colon:
+                raise InputError(f"a map is written PATTERNS:TARGET, such as '.*/ggH:r_ggH[1,0,10]', not {text!r}")
+            name, matchers = self._map_target(target), [regex(pattern) for pattern in patterns.split(",")]
+            targets.update({key: name for key in self.factors if any(m.match("/".join(key)) for m in matchers)})
+        for key, name in targets.items():
+            self.removed |= {key} if name == "0" else set()
+            self.factors[key] += [name] * (name not in ("0", "1"))
+
+    def _map_target(self, target: str) -> str:
+        if match := re.fullmatch(r"(\w+)=(expr|prod|sum)::\w+\((.*)\)", target):
+            name, kind, inside = match.groups()
+            text, inside = (inside[1:].split(inside[0], 1) + [""])[:2] if kind == "expr" and inside else ("", inside)
+            arguments = [self._variable(word) for word in re.findall(r"[^,\s\[]+(?:\[[^\]]*\])?", inside)]
+            self.define(name, text or {"prod": "*"}.get(kind, "+").join(arguments), arguments, self.card.lines["rate"])
+            return name
+        name = self._variable(target)
+        if name not in self and name not in ("0", "1"):
+            raise InputError(f"the map target {target!r} needs a start and a range on first use: {name}[1,0,10]")
+        self.pois += [name] * (name in self.settings and name not in self.pois)
+        return name
+
+    def _variable(self, word: str) -> str:
+        """Declares ``name[value]``, ``name[low,high]`` or ``name[value,low,high]``."""
+        name, bracket, inside = word.removesuffix("]").partition("[")
+        if bracket:
+            *start, low, high = values if len(values := [number(part) for part in inside.split(",")]) > 1 else values * 3
+            self.declare(name, {"inits": start[:1] or [(low + high) / 2], "bounds": [[low, high]]})
+        return name
+
+    def check_formulas(self) -> None:
+        for name, text in self.formulas.items():
+            with self.card.at(self._formula_lines[name]):
+                for used in parse(text).names:
+                    if used == "MH" and self.mass is not None:
+                        self.declare_free(used, repr(self.mass), ["[const]"])
+                    if used not in self:
+                        hint = suggest(used, [*self.settings, *self.formulas])
+                        raise InputError(f"the formula of {name!r} uses {used!r}, which the card does not declare{hint}")

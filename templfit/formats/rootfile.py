@@ -1,0 +1,95 @@
+"""Histograms from ROOT files, and to them, through uproot."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError, shorten, suggest
+
+
+@dataclass(frozen=True)
+class RootHistogram:
+    """Without under- and overflow. Arrays have one axis for each of the histogram's."""
+
+    values: Array
+    variances: Array
+    edges: list[Array]
+
+
+class RootFiles:
+    """Keeps the files that it has opened until the ``with`` block ends."""
+
+    def __init__(self) -> None:
+        self._files: dict[Path, Any] = {}
+        self._cycles: dict[tuple[Path, str], dict[str, str]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        for file in self._files.values():
+            file.close()
+
+    def _open(self, path: Path) -> Any:
+        import uproot
+
+        if path not in self._files:
+            if not path.is_file():
+                raise InputError(f"there is no file {str(path)!r}")
+            try:
+                self._files[path] = uproot.open(path, handler=uproot.MemmapSource, object_cache=None)
+            except Exception:
+                raise InputError(f"{str(path)!r} cannot be read as a ROOT file") from None
+        return self._files[path]
+
+    def _keys(self, path: Path, folder: str) -> dict[str, str]:
+        """Of several cycles of a name, ROOT reads the one that is listed first."""
+        if (path, folder) not in self._cycles:
+            file = self._open(path)
+            try:
+                keys = (file[folder] if folder else file).keys(recursive=False, cycle=True)
+            except Exception:
+                keys = []
+            self._cycles[path, folder] = {key.rpartition(";")[0]: key for key in reversed(keys)}
+        return self._cycles[path, folder]
+
+    def has(self, path: Path, name: str) -> bool:
+        folder, _, last = name.strip("/").rpartition("/")
+        return last in self._keys(path, folder)
+
+    def get(self, path: Path, name: str, what: str = "histogram") -> Any:
+        folder, _, last = name.strip("/").rpartition("/")
+        keys = self._keys(path, folder)
+        if last not in keys:
+            raise InputError(f"there is no {what} {name!r} in {str(path)!r}{suggest(last, keys)}")
+        try:
+            return self._open(path)[f"{folder}/{keys[last]}"]
+        except Exception as error:  # A damaged file can raise almost anything.
+            raise InputError(f"{name!r} in {str(path)!r} cannot be read: {shorten(str(error))}") from None
+
+    def histogram(self, path: Path, name: str) -> RootHistogram:
+        item = self.get(path, name)
+        if not (kind := getattr(item, "classname", "directory")).startswith(("TH1", "TH2", "TH3")):
+            raise InputError(f"{name!r} in {str(path)!r} is a {kind}, not a histogram")
+        values = item.values().astype(float)
+        if not np.isfinite(values).all():
+            raise InputError(f"the histogram {name!r} in {str(path)!r} has a bin that is not finite")
+        variances = item.variances().astype(float) if len(item.member("fSumw2")) else np.abs(values)
+        return RootHistogram(values, variances, [axis.edges() for axis in item.axes])
+
+
+def write_histograms(path: Path, histograms: Mapping[str, RootHistogram]) -> None:
+    import boost_histogram as bh
+    import uproot
+
+    converted = {}
+    for name, item in histograms.items():
+        converted[name] = bh.Histogram(*map(bh.axis.Variable, item.edges), storage=bh.storage.Weight())
+        converted[name][...] = np.stack([item.values, item.variances], axis=-1)
+    with uproot.recreate(path) as file:
+        file.update(converted)

@@ -1,0 +1,33 @@
+"""The published ATLAS likelihoods, through Python and through the command."""
+
+import templfit
+from validation.common import atlas_workspace, close, command, expected, folders, holds
+
+
+def published(corpus):
+    for folder in folders(corpus / "atlas"):
+        case, right, model = folder.name, expected(folder), atlas_workspace(folder).model()
+        # pyhf's own sum rounds for erjr, whose constraint has tau = 1.9e11.
+        slack = 0.01 if case == "erjr" else 0
+        found = [model.twice_nll(point["values"]) for point in right["points"]]
+        yield close(case, "points", found, [point["twice_nll"] for point in right["points"]], absolute=1e-6 + slack)
+        yield holds(case, "parameters", model.parameters.size == right["n_parameters"])
+        results = templfit.fit(model), templfit.hypotest(model), templfit.upper_limit(model), templfit.significance(model)
+        yield from _compare(case, "Python", right, slack, *(result.to_dict() for result in results))
+        inputs = folder / "workspace.json.gz", "-p", folder / "signal.json"
+        outputs = (command(verb, *inputs)[1] for verb in ("fit", "cls", "limit", "significance"))
+        yield from _compare(case, "command", right, slack, *outputs)
+
+
+def _compare(case, route, right, slack, fit, cls, limit, significance):
+    poi = right["poi"]
+    yield close(case, f"twice_nll, {route}", fit["twice_nll"], right["twice_nll"], absolute=1e-4 + slack)
+    yield close(case, f"POI, {route}", fit["mle_parameters"][poi], right["poi_value"], absolute=1e-3)
+    if right["poi_error"] is None:
+        yield holds(case, f"at bound, {route}", poi in fit["at_bound"] and fit["errors"][poi] == [None])
+    else:
+        yield close(case, f"error, {route}", fit["errors"][poi], right["poi_error"], 1e-3)
+    yield close(case, f"CLs, {route}", [cls["CLs_obs"], *cls["CLs_exp"]], [right["CLs_obs"], *right["CLs_exp"]], 1e-3)
+    limits = [right["limit"]["observed"], *right["limit"]["expected"]]
+    yield close(case, f"limits, {route}", [limit["observed"], *limit["expected"]], limits, 1e-3)
+    yield close(case, f"z, {route}", significance["z"], right["z"], 1e-3, 1e-9)

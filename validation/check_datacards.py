@@ -1,0 +1,55 @@
+"""The datacards, against Combine's own numbers."""
+
+import numpy as np
+
+import templfit
+from validation.common import card_workspace, close, expected, folders, holds
+
+
+def _rises(model, points):
+    return [(model.twice_nll(point["values"]) - model.twice_nll()) / 2 for point in points]
+
+
+def _allowed(right, phrase):
+    """Whether the case's notes widen a tolerance."""
+    return any(phrase in note for note in right["notes"])
+
+
+def cards(corpus):
+    for folder in folders(corpus / "datacards"):
+        case, right = folder.name, expected(folder)
+        workspace, check = card_workspace(folder, right), right["nll_check"]
+        model, wanted = workspace.model(), [point["delta_nll"] for point in check["points"]]
+        padding = 5e-4 * _allowed(right, "padding")
+        yield close(case, "delta_nll", _rises(model, check["points"]), wanted, 1e-6, 1e-6 + padding)
+        names = model.parameters
+        yield holds(case, "names", set(np.array(names.labels)[~names.fixed]) == set(check["parameters"]))
+        nuisances = {name: item for name, item in check["parameters"].items() if name not in right["poi_range"]}
+        for key, ours in (("nominal", names.inits), ("min", names.low), ("max", names.high)):
+            stated = {name: item[key] for name, item in nuisances.items() if item[key] is not None}
+            if stated:
+                yield close(case, key, ours[names.positions(stated)], list(stated.values()), 1e-4, 1e-6)
+        yield from _inference(case, right, with_poi_range(workspace, right).model())
+
+
+def with_poi_range(workspace, right):
+    """Combine's results use the range of its command line."""
+    document = workspace.to_dict()
+    for setting in document["measurements"][0]["config"]["parameters"]:
+        if setting["name"] in right["poi_range"]:
+            setting.update(bounds=[right["poi_range"][setting["name"]]], open_above=False)
+            setting["inits"] = [min(setting["inits"][0], setting["bounds"][0][1])]
+    return templfit.load(document)
+
+
+def _inference(case, right, model):
+    fit = templfit.fit(model)
+    for name, best in right["fit"].items():
+        slack = 0.02 if _allowed(right, "0.02 on the best-fit") else 0.005 * (best["high"] - best["best"])
+        yield close(case, f"best {name}", fit.values[name], best["best"], absolute=slack)
+    if limits := right.get("limits"):
+        limit = templfit.upper_limit(model, quantiles=limits["quantiles"])
+        yield close(case, "limits", [limit.observed, *limit.expected], [limits["observed"], *limits["expected"]], 2e-3)
+    if "significance" in right:
+        slack = 0.005 if _allowed(right, "0.005 on the significance") else 0.002
+        yield close(case, "significance", templfit.significance(model).z, right["significance"], absolute=slack)

@@ -1,0 +1,55 @@
+"""What the corpus check and the benchmark share."""
+
+import contextlib
+import io
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+import templfit
+from templfit.cli import run
+
+
+@dataclass
+class Row:
+    """One comparison. ``used`` is the worst deviation as a fraction of its tolerance."""
+
+    case: str
+    what: str
+    used: float
+
+
+def close(case, what, found, wanted, rel=0.0, absolute=0.0):
+    found, wanted = np.asarray(found, float), np.asarray(wanted, float)
+    used = np.max(np.abs(found - wanted) / (absolute + rel * np.abs(wanted) + 1e-300))
+    return Row(case, what, float(np.nan_to_num(used, nan=np.inf)))
+
+
+def holds(case, what, condition):
+    return Row(case, what, 0.0 if condition else np.inf)
+
+
+def expected(folder, name="expected.json"):
+    return json.loads((folder / name).read_text())
+
+
+def command(*arguments):
+    """Exit status, JSON output and standard error of a command line, run in this process."""
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = run([str(argument) for argument in arguments])
+    return status, json.loads(out.getvalue()) if out.getvalue() else None, err.getvalue()
+
+
+def atlas_workspace(folder):
+    return templfit.load(folder / "workspace.json.gz", patches=[folder / "signal.json"])
+
+
+def card_workspace(folder, reference):
+    maps = reference.get("multi_signal_maps", [])
+    return templfit.load(folder / reference["card"], mass=reference["mass"], maps=maps)
+
+
+def folders(parent):
+    return sorted(path for path in parent.iterdir() if path.is_dir())

@@ -1,0 +1,41 @@
+"""Check templfit against the reference corpus: python -m validation.corpus --corpus FOLDER [SECTION...]"""
+
+import argparse
+import itertools
+import sys
+import warnings
+from pathlib import Path
+
+from tabulate import tabulate
+
+from validation import check_atlas, check_awkward, check_datacards
+
+SECTIONS = {
+    "atlas": check_atlas.published,
+    "traps": check_awkward.traps,
+    "bad-input": check_awkward.bad_input,
+    "datacards": check_datacards.cards,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--corpus", type=Path, required=True)
+    parser.add_argument("sections", nargs="*", default=list(SECTIONS), help=", ".join(SECTIONS))
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    table, failures = [], 0
+    for section in arguments.sections:
+        for case, group in itertools.groupby(SECTIONS[section](arguments.corpus.resolve()), lambda row: row.case):
+            rows = list(group)
+            worst, failed = max(rows, key=lambda row: row.used), [row.what for row in rows if row.used > 1]
+            verdict = "FAILED: " + ", ".join(failed) if failed else "ok"
+            table.append([section, case, len(rows), f"{worst.used:.2g} ({worst.what})" if worst.used else "", verdict])
+            failures += bool(failed)
+    print(tabulate(table, ["section", "case", "checks", "most of a tolerance used", ""]))
+    print(f"\n{len(table) - failures} cases agree, {failures} do not")
+    return bool(failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
