@@ -16,7 +16,7 @@ from templfit.likelihood.parameters import Parameters
 from templfit.workspace.channels import Channel
 from templfit.workspace.declared import Declared
 from templfit.workspace.expression import Expression, parse, quote
-from templfit.workspace.samples import MULTIPLYING, Sample, formulas_of
+from templfit.workspace.samples import MULTIPLYING, Sample, formulas_of, shape_parts
 
 
 
@@ -152,8 +152,7 @@ class Lowering:
         sides, variables, scales = [shapes.hi, shapes.lo], self._variables(shapes.names), np.ones((len(shapes.names), 1))
         if not shapes.plain:
             scales[:, 0] = [spec.get("scale", 1.0) for spec in shapes.specs]
-            shape_only = np.array([[spec.get("shape_only", False)] for spec in shapes.specs])
-            sides = [_normalised(side, shape_only, sample) for side in sides]
+            sides = [shape_parts(side, shapes.specs, nominal) for side in sides]
         for (scheme, radius), chosen in _by_scheme(shapes.specs, shapes.plain, "polylinear").items():
             hi, lo = sides[0][chosen], sides[1][chosen]
             if scheme in MULTIPLYING:
@@ -272,11 +271,6 @@ def _by_scheme(specs: list[Document], plain: bool, default: str) -> dict[tuple[s
         radius = spec.get("smoothing", RADII[scheme]) / spec.get("scale", 1) if scheme in ADJUSTABLE else RADII[scheme]
         found.setdefault((scheme, radius), []).append(position)
     return {key: np.array(positions) for key, positions in found.items()}
-
-
-def _normalised(templates: Array, chosen: Array, sample: Sample) -> Array:
-    scaled = templates * (sample.nominal.sum() / np.where(chosen, templates.sum(axis=1, keepdims=True), 1.0))
-    return np.where(chosen, scaled.astype(np.float32) if sample.spec.get("single_precision") else scaled, templates)
 
 
 def _change(templates: Array, nominal: Array, logarithmic: bool) -> Array:

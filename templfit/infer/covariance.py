@@ -34,7 +34,7 @@ class Covariance:
         fisher = self.point.derivatives(False)[1]
         scale = unconstrained * np.where(fisher.diagonal[0] > 0, fisher.diagonal[0], 1.0)
         weak, strong = (fisher.factorise(np.where(self.held, PIN, r * scale)[None]).variances()[0] for r in (1e-13, 1e-12))
-        unsure = ~self.definite | (self.variances * diagonal > _SUSPICIOUS)
+        unsure = (not self.definite) | (self.variances * diagonal > _SUSPICIOUS)
         self.degenerate = (weak > 1.5 * strong) & unsure & ~self.held
         for ridge in (1e-7, 1e-4) if self.degenerate.any() else ():
             self._invert(curvature, self.degenerate * ridge * scale)

@@ -36,7 +36,7 @@ def descend(batch: Batch, start: Array, *, softness: float = 0.0, warm: bool = F
             point = batch.evaluate(x, softness)
         value, noise = point.value, 1e-12 + 1e-14 * np.abs(point.value)
         gradient, curvature = point.derivatives(True) if exact else point.steering()
-        step = newton_step(batch, x, gradient, curvature)
+        step = newton_step(batch, x, gradient, curvature, 1e-13 if exact else 1e-9)
         close = step.distance < tolerance + 100 * noise
         # The fall that a step must achieve is `slope` times its length, plus `least`.
         slope, least, tries = 1e-4 * np.vecdot(gradient, step.move), -noise, np.where(close, 1, 30)

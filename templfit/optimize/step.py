@@ -10,7 +10,6 @@ from templfit.optimize.batch import Batch
 
 # Added to the diagonal, this holds a parameter without changing the shape of the matrix.
 PIN = 1e100
-RIDGE = 1e-13
 _DAMPINGS = (1e-4, 0.3, 1.5, 8.0, 50.0, 400.0, 3e3, 1e5, 1e7, 1e10, 1e14)
 
 
@@ -24,10 +23,11 @@ class Step:
     metric: Array  # a natural 1 / sigma^2 of each parameter
 
 
-def newton_step(batch: Batch, x: Array, gradient: Array, curvature: Curvature) -> Step:
+def newton_step(batch: Batch, x: Array, gradient: Array, curvature: Curvature, ridge: float = 1e-13) -> Step:
+    """``ridge`` is added in proportion to the diagonal, so that rounding does not steer along flat directions."""
     pinned = ((x <= batch.low) & (gradient >= 0)) | ((x >= batch.high) & (gradient <= 0))
     diagonal = np.abs(curvature.diagonal)
-    shift, downhill = np.where(pinned, PIN, RIDGE * diagonal + 1e-30), np.where(pinned, 0.0, -gradient)
+    shift, downhill = np.where(pinned, PIN, ridge * diagonal + 1e-30), np.where(pinned, 0.0, -gradient)
     metric = batch.likelihood.constraints.stiffness + 1e-3 * diagonal + 1e-12
     move, definite = _solve(curvature, shift, downhill)
     damped = ~definite

@@ -48,9 +48,19 @@ def formulas_of(modifier: Document) -> list[str]:
     return [modifier["data"]] if isinstance(modifier["data"], str) else list(modifier["data"])
 
 
+def shape_parts(templates: Array, specs: list[Document], nominal: Array) -> Array:
+    """One side's templates, with those marked shape_only scaled to the nominal's sum."""
+    choices = [spec.get("shape_only", False) for spec in specs]
+    chosen, rounded = np.array([(bool(choice), choice == "single_precision") for choice in choices]).T[..., None]
+    scaled = templates * np.divide(nominal.sum(), templates.sum(axis=1, keepdims=True), np.ones(chosen.shape), where=chosen)
+    return np.where(rounded, scaled.astype(np.float32), scaled)
+
+
 def read_sample(spec: Document, place: str, findings: Findings) -> Sample:
     """The sample as arrays. Modifiers that cannot be used are reported and left out."""
-    nominal = np.array(spec["data"], float)
+    precision = np.float32 if spec.get("single_precision") else float
+    with np.errstate(over="ignore"):
+        nominal = np.array(spec["data"], precision).astype(float, copy=False)
     by_type: dict[str, list[Document]] = {}
     for modifier in spec["modifiers"]:
         by_type.setdefault(modifier["type"], []).append(modifier)
@@ -61,7 +71,7 @@ def read_sample(spec: Document, place: str, findings: Findings) -> Sample:
                     findings.fault(place, f"the {kind} modifier {name!r} is listed {count} times")
     checker = _Checker(place, len(nominal), findings)
     norms = checker.norms(by_type.pop("normsys", []))
-    shapes = checker.shapes(by_type.pop("histosys", []))
+    shapes = checker.shapes(by_type.pop("histosys", []), precision)
     others = [modifier for modifiers in by_type.values() for modifier in modifiers if checker.accepts(modifier)]
     sample = Sample(spec, nominal, norms, shapes, others)
     checker.check_template(sample)
@@ -99,12 +109,14 @@ class _Checker:
                 self.findings.oddity("a normsys factor of 0 removes the sample at one sigma", self.at(spec))
         return Variations(specs, [spec["name"] for spec in specs], hi, lo)
 
-    def shapes(self, specs: list[Document]) -> Variations:
+    def shapes(self, specs: list[Document], precision: type) -> Variations:
         his, los = [spec["data"]["hi_data"] for spec in specs], [spec["data"]["lo_data"] for spec in specs]
         if not {*map(len, his), *map(len, los)} <= {self.bins}:
             sides = ("hi_data", "lo_data")
-            return self.shapes([spec for spec in specs if all(self.fits(spec, k, spec["data"][k]) for k in sides)])
-        hi, lo = (np.array(side, float).reshape(-1, self.bins) for side in (his, los))
+            usable = [spec for spec in specs if all(self.fits(spec, key, spec["data"][key]) for key in sides)]
+            return self.shapes(usable, precision)
+        with np.errstate(over="ignore"):
+            hi, lo = np.array([his, los], precision).astype(float, copy=False).reshape(2, -1, self.bins)
         return Variations(specs, [spec["name"] for spec in specs], hi, lo)
 
     def accepts(self, modifier: Document) -> bool:

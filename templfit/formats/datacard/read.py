@@ -27,6 +27,10 @@ def read_datacard(
         return _Converter(Shapes(card, folder, words, files), Symbols(card, mass), maps or card.maps).document()
 
 
+def single_precision(values: Array) -> Array:
+    return values.astype(np.float32).astype(float)
+
+
 def yield_factors(nominal: Array, down: Array, up: Array, scale: float) -> tuple[float, float] | None:
     """The normalisation effect that Combine splits off a shape variation, unless it is under a part in 1000."""
     low, high = (float(side.sum() / nominal.sum()) for side in (down, up))
@@ -105,7 +109,7 @@ class _Converter:
         if rule:
             with card.at(rule.line, f"channel {name!r}"):
                 histogram = self.shapes.read(rule, name, "data_obs")
-            counts, channel["axes"] = histogram.values.tolist(), [{"edges": histogram.edges[0].tolist()}]
+            counts, channel["axes"] = single_precision(histogram.values).tolist(), [{"edges": histogram.edges[0].tolist()}]
         with card.at(observation_line, f"channel {name!r}"):
             if not rule:
                 if stated is None or stated < 0:
@@ -135,7 +139,7 @@ class _Converter:
                 if total == 0 or abs(total - rate) > 0.01 * max(1, abs(rate)):
                     way_out = "write -1 to use that" if total else "write 0 to leave the process out"
                     raise InputError(f"the rate is {column.rate:g} but the histogram sums to {total:g}; {way_out}")
-            sample["errors"] = np.sqrt(np.abs(histogram.variances)).tolist()
+            sample.update(errors=np.sqrt(np.abs(histogram.variances)).tolist(), single_precision=True)
         elif rate == -1 or bins > 1:
             with card.at(card.lines["rate"], place):
                 raise InputError("this column needs a histogram, but has no shapes line with one")
@@ -157,7 +161,7 @@ class _Converter:
             return {**sample, "data": [rate]}
         logarithmic = self._add_shapes(sample, varied, rule, key, nominal, mode)
         if mode:
-            sample.update(floor=FLOOR, **({"total": total} if logarithmic else {}))
+            sample.update(floor=FLOOR, **({"total": float(single_precision(nominal).sum())} if logarithmic else {}))
         else:
             sample.update(floor=0.0 if logarithmic else FLOOR * abs(total), total=rate)
         return {**sample, "data": (-nominal if total < 0 and not mode else nominal).tolist()}
@@ -210,11 +214,10 @@ class _Converter:
                 if len(down) != len(nominal) or len(up) != len(nominal) or min(down.sum(), up.sum(), nominal.sum()) <= 0:
                     raise InputError(f"the histograms of {stem!r} need the nominal's bins and positive sums")
             radius = min(1.0, *(other for other in scales if not isinstance(other, tuple)))
-            keys = {"shape_only": mode != 2, "scale": scale, "smoothing": radius}
-            chosen = {name: value for name, value in keys.items() if value is True or (value and value != 1)}
+            chosen: Document = {name: value for name, value in (("scale", scale), ("smoothing", radius)) if value != 1}
+            chosen.update({} if mode == 2 else {"shape_only": "single_precision" if mode else True})
             self._attach(sample, item.name, "histosys", {"hi_data": up.tolist(), "lo_data": down.tolist()}, **chosen)
             if mode != 2 and (factors := yield_factors(nominal, down, up, scale)):
                 self._attach(sample, item.name, "normsys", {"hi": factors[1], "lo": factors[0]}, interpolation="smoothlog")
         sample.update({"morphing": "log"} if logarithmic else {})
-        sample.update({"single_precision": True} if items and mode == 1 else {})
         return logarithmic

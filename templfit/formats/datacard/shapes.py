@@ -2,10 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from templfit.base.errors import InputError
 from templfit.formats.datacard.card import Card, Named
@@ -55,9 +52,8 @@ class Shapes:
         return len(rule.words) > 1 and self.files.has(*self._locate(rule, channel, process, systematic))
 
     def read(self, rule: Named, channel: str, process: str, systematic: str = "") -> RootHistogram:
-        """As Combine holds it: one-dimensional, with contents in single precision."""
         path, name = self._locate(rule, channel, process, systematic)
         histogram = self.files.histogram(path, name)
         if histogram.values.ndim != 1:
             raise InputError(f"the histogram {name!r} has more than one axis; unroll it into a TH1")
-        return replace(histogram, values=histogram.values.astype(np.float32).astype(float))
+        return histogram

@@ -1,0 +1,41 @@
+"""Small models whose answers are known."""
+
+import numpy as np
+from scipy import optimize, stats
+
+import templfit
+from validation.random_models import modifier, sample, workspace
+
+MU = modifier("mu", "normfactor")
+
+
+def model_of(document):
+    return templfit.load(document).model()
+
+
+def counting(count, signal, background, *modifiers, settings=()):
+    """One bin; the modifiers act on the background."""
+    return workspace({"sr": ([count], sample("signal", [signal], MU), sample("background", [background], *modifiers))}, settings)
+
+
+def two_bins():
+    background = sample("background", [50, 52], modifier("stat", "shapesys", [3, 7]))
+    return workspace({"sr": ([51, 48], sample("signal", [12, 11], MU), background)})
+
+
+def deviance(mean, count):
+    return 2 * (mean - count + (count * np.log(count / mean) if count else 0))
+
+
+def counting_cls(mu, count, signal, background):
+    """The asymptotic CLs of one bin without systematics, from q-tilde in closed form."""
+    best = max(count - background, 0) / signal
+    q = (deviance(mu * signal + background, count) - deviance(best * signal + background, count)) * (best <= mu)
+    q_asimov = deviance(mu * signal + background, background)
+    root = np.sqrt(q) if q <= q_asimov else (q + q_asimov) / (2 * np.sqrt(q_asimov))
+    return np.exp(stats.norm.logsf(root) - stats.norm.logsf(root - np.sqrt(q_asimov)))
+
+
+def counting_limit(count, signal, background, cl=0.95):
+    top = (count + 20 * np.sqrt(count + background + 1)) / signal
+    return optimize.brentq(lambda mu: counting_cls(mu, count, signal, background) - 1 + cl, top * 1e-5, top, xtol=top * 1e-13)
