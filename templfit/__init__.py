@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from templfit.base.errors import InputError as InputError
     from templfit.base.errors import TemplfitError as TemplfitError
     from templfit.base.errors import TemplfitWarning as TemplfitWarning
+    from templfit.formats.convert import convert as convert
     from templfit.formats.loading import load as load
     from templfit.infer.fit import fit as fit
     from templfit.infer.hypotest import asimov as asimov
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that a command pays only for what it needs.
 _MODULES = {
     "base.errors": ("FitError", "InputError", "TemplfitError", "TemplfitWarning"),
+    "formats.convert": ("convert",),
     "formats.loading": ("load",),
     "infer.fit": ("fit",),
     "infer.hypotest": ("asimov", "hypotest", "significance", "statistic"),

@@ -1,5 +1,8 @@
 """The datacards, against Combine's own numbers."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 
 import templfit
@@ -29,6 +32,12 @@ def cards(corpus):
             stated = {name: item[key] for name, item in nuisances.items() if item[key] is not None}
             if stated:
                 yield close(case, key, ours[names.positions(stated)], list(stated.values()), 1e-4, 1e-6)
+        ours = _rises(model, check["points"])
+        with tempfile.TemporaryDirectory() as scratch:
+            for to, name in (("templfit", "card.json"), ("datacard", "card.txt")):
+                templfit.convert(workspace, Path(scratch, name), to=to)
+                again = templfit.load(Path(scratch, name)).model()
+                yield close(case, f"written as {to}", _rises(again, check["points"]), ours, absolute=1e-9)
         yield from _inference(case, right, with_poi_range(workspace, right).model())
 
 

@@ -8,13 +8,15 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from validation import check_atlas, check_awkward, check_datacards
+from validation import check_atlas, check_awkward, check_datacards, check_root_formats
 
 SECTIONS = {
     "atlas": check_atlas.published,
     "traps": check_awkward.traps,
     "bad-input": check_awkward.bad_input,
     "datacards": check_datacards.cards,
+    "xml": check_root_formats.xml,
+    "hs3": check_root_formats.hs3,
 }
 
 
@@ -22,7 +24,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, required=True)
     parser.add_argument("sections", nargs="*", default=list(SECTIONS), help=", ".join(SECTIONS))
+    parser.add_argument("--root", type=Path, help="ROOT's bin folder, for the section 'root': fits of what templfit writes")
     arguments = parser.parse_args()
+    SECTIONS["root"] = lambda corpus: check_root_formats.written_for_root(corpus, arguments.root)
     warnings.simplefilter("ignore")
     table, failures = [], 0
     for section in arguments.sections:

@@ -6,8 +6,8 @@ import os
 import sys
 import uuid
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -98,8 +98,18 @@ def replacing(path: PathLike) -> Iterator[Path]:
             draft.unlink()
 
 
-def write_text(path: PathLike, text: str) -> None:
-    """Write the whole text or nothing; gzipped if the name ends in .gz."""
+def write_together(writers: Mapping[Path, Callable[[Path], object]]) -> None:
+    """Write several files, none of which appears unless all succeed. Each writer gets the path to write to."""
+    with ExitStack() as stack:
+        for path, write in writers.items():
+            write(stack.enter_context(replacing(path)))
+
+
+def text_writer(text: str, path: PathLike) -> Callable[[Path], object]:
+    """Gzipped if the name ends in .gz."""
     raw = text.encode()
-    with replacing(path) as draft:
-        draft.write_bytes(gzip.compress(raw, 6, mtime=0) if os.fspath(path).endswith(".gz") else raw)
+    return lambda draft: draft.write_bytes(gzip.compress(raw, 6, mtime=0) if os.fspath(path).endswith(".gz") else raw)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    write_together({Path(path): text_writer(text, path)})

@@ -1,6 +1,5 @@
 """A datacard as a workspace document with the likelihood that Combine builds."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -9,12 +8,13 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import Document
+from templfit.formats.aliases import Modifiers
 from templfit.formats.datacard.card import FLOOR, SHAPE_TYPES, Column, Effect, Key, Named, Nuisance
 from templfit.formats.datacard.parse import parse_card
 from templfit.formats.datacard.shapes import Shapes
 from templfit.formats.datacard.symbols import Symbols, nuisance_setting
 from templfit.formats.rootfile import RootFiles
-from templfit.workspace.expression import parse, quote
+from templfit.workspace.expression import quote
 from templfit.workspace.extensions import TEMPLFIT_VERSION
 
 
@@ -46,8 +46,7 @@ class _Converter:
         counted = {key for item in card.nuisances if item.kind == "gmN" for key in item.effects}
         self.columns = {k: c for k, c in card.columns.items() if (c.rate or k in counted) and k not in symbols.removed}
         self.acting: dict[Key, list[Nuisance]] = {key: [] for key in self.columns}
-        self.families: dict[str, str] = {}  # whether a name is first used as a free factor or as a systematic
-        self.aliases = Counter[str]()
+        self.modifiers = Modifiers(symbols.formulas)
         self._declare()
 
     def _declare(self) -> None:
@@ -76,18 +75,16 @@ class _Converter:
         for column in self.columns.values():
             by_channel[column.channel].append(column)
         channels = [self._channel(name, columns) for name, columns in by_channel.items()]
-        used = set(self.families) | {name for text in symbols.formulas.values() for name in parse(text).names}
+        used = self.modifiers.used_names()
         settings = [s for name, s in symbols.settings.items() if name in used or s.get("constraint", "none") != "none"]
         config = {"poi": symbols.pois[0] if len(symbols.pois) == 1 else symbols.pois, "parameters": settings}
-        optional = {
-            "formulas": [{"name": name, "expression": text} for name, text in symbols.formulas.items()],
-            "groups": self._groups({setting["name"] for setting in settings}),
-        }
+        groups = self._groups({setting["name"] for setting in settings})
         return {
             "channels": [channel for channel, _ in channels],
             "observations": [observation for _, observation in channels],
             "measurements": [{"name": "datacard", "config": config}],
-            **{key: value for key, value in optional.items() if value},
+            **self.modifiers.formula_list(),
+            **({"groups": groups} if groups else {}),
             "version": TEMPLFIT_VERSION,
         }
 
@@ -144,7 +141,7 @@ class _Converter:
             with card.at(card.lines["rate"], place):
                 raise InputError("this column needs a histogram, but has no shapes line with one")
         for name in self.symbols.factors[key]:
-            self._attach(sample, name, "normfactor", None)
+            self.modifiers.attach(sample, name, "normfactor")
         varied, transfer = [], None
         for item in self.acting[key]:
             with card.at(item.line, place):
@@ -166,26 +163,16 @@ class _Converter:
             sample.update(floor=0.0 if logarithmic else FLOOR * abs(total), total=rate)
         return {**sample, "data": (-nominal if total < 0 and not mode else nominal).tolist()}
 
-    def _attach(self, sample: Document, name: str, kind: str, data: object, **keys: object) -> None:
-        """Add a modifier. Where a workspace cannot use the name again, a formula that equals it stands in."""
-        family = "normfactor" if kind == "normfactor" else "normsys"
-        repeated = any(other["name"] == name and other["type"] == kind for other in sample["modifiers"])
-        if repeated or self.families.setdefault(name, family) != family:
-            self.aliases[name] += 1
-            self.symbols.formulas[alias := f"{name}#{self.aliases[name] + 1}"] = quote(name)
-            name = alias
-        sample["modifiers"].append({"name": name, "type": kind, "data": data, **keys})
-
     def _add_normalisation(self, sample: Document, item: Nuisance, value: Effect) -> None:
         if item.kind == "gmM":
-            self._attach(sample, item.name, "normfactor", None)
+            self.modifiers.attach(sample, item.name, "normfactor")
         elif item.kind in ("trG", "unif") and not isinstance(value, tuple):
             data = {"hi": 1 + round(value, 6), "lo": 1 - round(value, 6)}
-            self._attach(sample, item.name, "normsys", data, interpolation="linear")
+            self.modifiers.attach(sample, item.name, "normsys", data, interpolation="linear")
         else:
             low, high = value if isinstance(value, tuple) else (1 / value, value)
             low = 1 / high if abs(low * high - 1) < 1e-5 and "?" not in item.kind else low
-            self._attach(sample, item.name, "normsys", {"hi": high, "lo": low}, interpolation="smoothlog")
+            self.modifiers.attach(sample, item.name, "normsys", {"hi": high, "lo": low}, interpolation="smoothlog")
 
     def _add_count(self, sample: Document, item: Nuisance, value: Effect, rate: float, earlier: float | None, mode: int) -> float:
         """A gmN line. Returns the transfer factor, which replaces the rate."""
@@ -196,7 +183,7 @@ class _Converter:
             raise InputError(f"the gmN {item.name!r} gives {count:g} x {transfer:g} events, but the rate is {rate:g}")
         if mode and count:
             self.symbols.formulas[f"{item.name}#ratio"] = f"{quote(item.name)} / {count!r}"
-        self._attach(sample, f"{item.name}#ratio" if mode and count else item.name, "normfactor", None)
+        self.modifiers.attach(sample, f"{item.name}#ratio" if mode and count else item.name, "normfactor")
         return transfer
 
     def _add_shapes(self, sample: Document, items: list[Nuisance], rule: Named, key: Key, nominal: Array, mode: int) -> bool:
@@ -216,8 +203,8 @@ class _Converter:
             radius = min(1.0, *(other for other in scales if not isinstance(other, tuple)))
             chosen: Document = {name: value for name, value in (("scale", scale), ("smoothing", radius)) if value != 1}
             chosen.update({} if mode == 2 else {"shape_only": "single_precision" if mode else True})
-            self._attach(sample, item.name, "histosys", {"hi_data": up.tolist(), "lo_data": down.tolist()}, **chosen)
+            self.modifiers.attach(sample, item.name, "histosys", {"hi_data": up.tolist(), "lo_data": down.tolist()}, **chosen)
             if mode != 2 and (factors := yield_factors(nominal, down, up, scale)):
-                self._attach(sample, item.name, "normsys", {"hi": factors[1], "lo": factors[0]}, interpolation="smoothlog")
+                self.modifiers.attach(sample, item.name, "normsys", {"hi": factors[1], "lo": factors[0]}, interpolation="smoothlog")
         sample.update({"morphing": "log"} if logarithmic else {})
         return logarithmic

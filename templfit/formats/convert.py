@@ -1,0 +1,42 @@
+"""Writing a workspace in any format."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from templfit.base import jsontext
+from templfit.base.errors import InputError, choose
+from templfit.base.files import PathLike, text_writer, write_together
+from templfit.base.jsontext import Document
+from templfit.formats.datacard.write import datacard_files
+from templfit.formats.hs3.write import hs3_document
+from templfit.formats.losses import Losses
+from templfit.formats.plain import pyhf_document
+from templfit.formats.xml.write import xml_files
+from templfit.workspace.workspace import Workspace
+
+_DOCUMENTS: dict[str, Callable[[Workspace, Losses], Document]] = {
+    "templfit": lambda workspace, _: workspace.to_dict(),
+    "pyhf": pyhf_document,
+    "hs3": hs3_document,
+}
+_FILE_SETS = {"xml": xml_files, "datacard": datacard_files}
+_TITLES = {"templfit": "templfit JSON", "pyhf": "pyhf JSON", "hs3": "HS3", "xml": "HistFactory XML", "datacard": "a datacard"}
+
+
+def convert(workspace: Workspace, path: PathLike | None = None, *, to: str, lossy: bool = False) -> Document | None:
+    """Write the workspace as "templfit", "pyhf", "hs3", "xml" or "datacard". The JSON formats are also returned.
+
+    A conversion that would change the results is refused, with its reasons, unless ``lossy`` is set.
+    XML and datacards write further files beside ``path``.
+    """
+    losses, document = Losses(workspace.source, _TITLES[choose("format", to, _TITLES)]), None
+    if to in _DOCUMENTS:
+        document = _DOCUMENTS[to](workspace, losses)
+        files = {} if path is None else {Path(path): text_writer(jsontext.pretty(document) + "\n", path)}
+    elif path is None:
+        raise InputError(f"{_TITLES[to]} needs an output file")
+    else:
+        files = _FILE_SETS[to](workspace, Path(path), losses)
+    losses.settle(lossy)
+    write_together(files)
+    return document

@@ -1,0 +1,198 @@
+"""A workspace as a datacard and its ROOT file."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from templfit.base.files import text_writer
+from templfit.formats.aliases import without_alias
+from templfit.formats.datacard.card import FLOOR, MAP_COMMENT, Nuisance, effect
+from templfit.formats.datacard.columns import ColumnOut, ColumnWriter, histogram_mode
+from templfit.formats.datacard.symbols import nuisance_setting
+from templfit.formats.losses import Losses
+from templfit.formats.rootfile import RootHistogram, write_histograms
+from templfit.workspace.expression import parse, replace_names
+from templfit.workspace.parameters import ParameterSet
+from templfit.workspace.workspace import Workspace
+
+_WORD = re.compile(r"[^\s#*/$,:;@\[\]`-][^\s#*/$,:;@\[\]`]*")
+
+
+def datacard_files(workspace: Workspace, path: Path, losses: Losses) -> dict[Path, Callable[[Path], object]]:
+    shapes = path.with_name(f"{path.name.removesuffix('.gz').removesuffix('.txt')}.shapes.root".replace(" ", "_"))
+    card = _CardWriter(workspace, losses)
+    files = {path: text_writer("\n".join(card.lines(shapes.name)) + "\n", path)}
+    histograms = card.histograms()
+    return {**({shapes: partial(write_histograms, histograms=histograms)} if histograms else {}), **files}
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(word.ljust(width) for word, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+
+
+def _range(item: ParameterSet) -> str:
+    low, high = max(item.low[0], -1e20), min(item.high[0], 1e20)
+    return "" if (low, high) == (-1e20, 1e20) else f" [{min(low, item.inits[0])!r},{max(high, item.inits[0])!r}]"
+
+
+class _CardWriter:
+    def __init__(self, workspace: Workspace, losses: Losses) -> None:
+        self.workspace, self.losses, self.sets = workspace, losses, workspace.declared.sets
+        self.modes = {channel.name: histogram_mode(channel) for channel in workspace.channels}
+        writer = ColumnWriter(workspace, losses)
+        self.columns = [writer.column(c, sample, self.modes[c.name]) for c in workspace.channels for sample in c.samples]
+        self.formulas = {n: t for n, t in writer.formulas.items() if without_alias(n, writer.formulas) == n and not n.endswith("#ratio")}
+        self.declared: set[str] = set()
+        for name in {*self.modes, *(column.process for column in self.columns), *self.sets, *self.formulas}:
+            if not _WORD.fullmatch(name) or name == "data_obs" or (name in self.sets and name[0].isdigit()):
+                losses.impossible("this name; rename it", repr(name))
+        for channel in workspace.channels:
+            if channel.masked.any() or channel.spec.get("floor", 0) > FLOOR:
+                losses.impossible("masked bins or a raised floor", f"channel {channel.name!r}")
+        for block in workspace.declared.blocks:
+            losses.changes("correlations between constraints are dropped", ", ".join(block.labels[:3]))
+
+    def histograms(self) -> dict[str, RootHistogram]:
+        made, edges = {}, {}
+        for channel in (channel for channel in self.workspace.channels if self.modes[channel.name] is not None):
+            axes = channel.spec.get("axes", [])
+            edges[channel.name] = [np.array(axes[0]["edges"] if len(axes) == 1 else range(channel.bins + 1), float)]
+            made[f"{channel.name}/data_obs"] = RootHistogram(channel.observed, channel.observed, edges[channel.name])
+        for column in self.columns:
+            for suffix, values in column.histograms.items():
+                variances = 0 * values if suffix or column.variances is None else column.variances
+                key, histogram = f"{column.channel}/{column.process}{suffix}", RootHistogram(values, variances, edges[column.channel])
+                if made.setdefault(key, histogram) is not histogram:
+                    self.losses.impossible("two histograms of one name; rename a sample", key)
+        return made
+
+    def lines(self, shapes_file: str) -> Iterator[str]:
+        channels, columns = self.workspace.channels, self.columns
+        signals, maps = self._signals()
+        yield from (MAP_COMMENT + text for text in maps)
+        yield from ("imax *", "jmax *", "kmax *")
+        for name, mode in self.modes.items() if set(self.modes.values()) != {None} else ():
+            patterns = f"{shapes_file} $CHANNEL/$PROCESS $CHANNEL/$PROCESS_$SYSTEMATIC"
+            yield f"shapes * {name} {'FAKE' if mode is None else patterns}"
+        totals = [repr(float(c.observed[0])) if self.modes[c.name] is None else "-1" for c in channels]
+        yield from _aligned([["bin", *self.modes], ["observation", *totals]])
+        processes = list(dict.fromkeys(column.process for column in columns))
+        ids = {name: -k if name in signals else k + 1 for k, name in enumerate(processes)}
+        head = [
+            ["bin", "", *(column.channel for column in columns)],
+            ["process", "", *(column.process for column in columns)],
+            ["process", "", *(str(ids[column.process]) for column in columns)],
+            ["rate", "", *(repr(float(column.rate)) for column in columns)],
+        ]
+        yield from _aligned(head + list(self._nuisance_rows()))
+        yield from self._named_lines()
+        for channel in (channel for channel in channels if self.modes[channel.name]):
+            gammas = any(spec["type"] in ("staterror", "shapesys") for sample in channel.samples for spec in sample.others)
+            options = channel.spec.get("auto_mc_stats", {"threshold": 0 if gammas else -1})
+            yield f"{channel.name} autoMCStats {options['threshold']:g} {int(options.get('include_signal', 0))} {self.modes[channel.name]}"
+        for name, members in self.workspace.document.get("groups", {}).items():
+            if kept := [member for member in members if member in self.declared]:
+                yield f"{name} group = {' '.join(kept)}"
+        for name, item in self.sets.items():
+            if item.fixed[0] and name in self.declared:
+                yield f"nuisance edit freeze {re.escape(name)}"
+            elif any(item.fixed) and item.types == ["mcstat"]:
+                self.losses.changes("an autoMCStats parameter cannot be fixed", repr(name))
+
+    def _signals(self) -> tuple[set[str], list[str]]:
+        """The signal processes, and the multiSignalModel maps if the default POI does not do."""
+        pois = [name for name in self.workspace.pois if name in self.sets and self.sets[name].constraint == "none"]
+        if len(pois) != len(self.workspace.pois) or not pois:
+            self.losses.impossible("a measurement without a free POI", repr(self.workspace.measurement))
+        flagged = {s.name for channel in self.workspace.channels for s in channel.samples if s.spec.get("signal")}
+        scaled = {column.process for column in self.columns if set(pois) & set(column.factors)}
+        self.declared.update(pois)
+        own = [column for column in self.columns if column.process in scaled and column.rate]
+        if pois == ["r"] and scaled and flagged in (scaled, set()) and all("r" in column.factors for column in own):
+            for column in own:
+                column.factors.remove("r")
+            if (self.sets["r"].low[0], self.sets["r"].high[0], self.sets["r"].inits[0]) != (0, 20, 1):
+                self.losses.minor("r starts at 1 with the range [0, 20]", "'r'")
+            return scaled, []
+        # Maps that match nothing declare the POIs; they then act through rateParam lines.
+        ranges = [(name, self.sets[name]) for name in pois]
+        maps = [f"^$:{name}[{item.inits[0]!r},{max(item.low[0], -1e20)!r},{min(item.high[0], 1e20)!r}]" for name, item in ranges]
+        self.losses.minor("Combine needs multiSignalModel with the maps at the top of the card", ", ".join(pois))
+        return flagged or scaled or {self.columns[0].process}, maps
+
+    def _nuisance_rows(self) -> Iterator[list[str]]:
+        lines: dict[tuple[str, str, int], dict[int, str]] = {}
+        for position, column in enumerate(self.columns):
+            seen = Counter[tuple[str, str]]()
+            for name, kind, value in column.entries:
+                lines.setdefault((name, kind, seen[name, kind]), {})[position] = value
+                seen[name, kind] += 1
+        shaped = {name for name, kind, _ in lines if kind.startswith("shape")}
+        factors = {name for name, kind, _ in lines if kind == "lnN"}
+        for (name, kind, _), values in lines.items():
+            item = self.sets[name]
+            free, wide = item.constraint == "none", item.high[0] == 7
+            if free:
+                kind = {"lnN": "lnU", "trG": "unif"}.get(kind, kind.replace("shape", "shapeU") if kind == "shape" else kind)
+            elif kind == "shape" and (wide or name in factors):
+                kind = "shape?"
+            arguments = {"gmN": item.auxdata, "unif": [item.low[0], item.high[0]]}.get(kind, [])
+            if name in shaped and kind == "lnN" and any(f"_{name}Up" in self.columns[k].histograms for k in values):
+                self.losses.minor("a normsys beside a histosys is a second line of the same name", repr(name))
+            if name not in self.declared:
+                self._compare(item, Nuisance(0, name, kind, arguments, {("", str(k)): e for k, v in values.items() if (e := effect(v, kind))}))
+            yield [name, " ".join([kind, *map(repr, arguments)]), *(values.get(k, "-") for k in range(len(self.columns)))]
+
+    def _compare(self, item: ParameterSet, line: Nuisance) -> None:
+        """Check that the line gives the parameter its own constraint, start and range."""
+        self.declared.add(item.name)
+        setting, place = nuisance_setting(line), f"parameter {item.name!r}"
+        same = [np.allclose(setting[key], getattr(item, key) or setting[key], rtol=1e-5) for key in ("auxdata", "sigmas", "factors") if key in setting]
+        if setting["constraint"] != item.constraint or item.sigmas_low or not all(same):
+            self.losses.changes("a nuisance line has Combine's own constraint", place)
+        if not np.allclose(setting["inits"], item.inits) and item.fixed[0]:
+            self.losses.changes("a fixed nuisance parameter sits at its nominal value", place)
+        if not np.allclose(setting["bounds"][0], [item.low[0], item.high[0]]):
+            (self.losses.changes if item.constraint == "none" else self.losses.minor)("ranges are Combine's", place)
+
+    def _named_lines(self) -> Iterator[str]:
+        used = {name for column in self.columns for name in column.factors}
+        mentioned = {name for text in self.formulas.values() for name in parse(text).names}
+        for name, item in self.sets.items():
+            if name in self.declared or item.types == ["mcstat"] or (item.per_bin and name not in mentioned):
+                continue
+            if item.constraint == "gaussian" and not item.per_bin:
+                width = f"-{item.sigmas_low[0]!r}/+{item.sigmas[0]!r}" if item.sigmas_low else repr(item.sigmas[0])
+                yield f"{name} param {item.auxdata[0]!r} {width}{_range(item) or ' [-1e20,1e20]'}"
+                if item.fixed[0] and item.inits != item.auxdata:
+                    self.losses.changes("a fixed nuisance parameter sits at its nominal value", f"parameter {name!r}")
+            elif item.constraint != "none" or item.per_bin:
+                self.losses.impossible(f"a {item.constraint} constraint outside a gmN or gmM line", f"parameter {name!r}")
+            elif name not in used:
+                yield f"{name} extArg {item.inits[0]!r}{_range(item)}"
+            self.declared.add(name)
+        for column in self.columns:
+            for name in column.factors:
+                value = self._formula(self.formulas[name]) if name in self.formulas else repr(self.sets[name].inits[0]) + _range(self.sets[name])
+                yield f"{name} rateParam {column.channel} {column.process} {value}"
+
+    def _formula(self, text: str) -> str:
+        """With other formulas written out, since a card names only those that scale a column."""
+        arguments: dict[str, int] = {}
+
+        def written(name: str) -> str:
+            if name in self.formulas:
+                return f"({replace_names(self.formulas[name], written)})"
+            if name not in self.sets:
+                self.losses.impossible("a formula of a per-bin parameter", repr(name))
+            return f"@{arguments.setdefault(name, len(arguments))}"
+
+        formula = "".join(replace_names(text, written).split()).replace("**", "^")
+        # In ROOT, 1/2 is 0.
+        formula = re.sub(r"(?<![\w.@])(?<![eE][-+])(\d+)(?![\w.])", r"\1.", formula)
+        return f"{formula} {','.join(arguments)}" if arguments else f"{formula} {self.workspace.pois[0]}"

@@ -1,0 +1,1 @@
+"""HS3, in the dialect of ROOT 6.38."""

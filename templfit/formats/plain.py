@@ -1,0 +1,130 @@
+"""A workspace reduced to HistFactory's seven modifiers, which is what pyhf JSON, XML and HS3 have in common."""
+
+import numpy as np
+
+from templfit.base.jsontext import Document
+from templfit.formats.losses import Losses
+from templfit.workspace.channels import Channel
+from templfit.workspace.extensions import PYHF_VERSION
+from templfit.workspace.parameters import ParameterSet
+from templfit.workspace.samples import Sample, shape_parts
+from templfit.workspace.workspace import Workspace
+
+_DEFAULT_CONSTRAINTS = {"normfactor": "none", "shapefactor": "none", "shapesys": "poisson"}
+_WIDE = 1e6  # stands for an open bound
+
+
+def plain_workspace(workspace: Workspace, losses: Losses) -> Workspace:
+    """Keeps the bin edges and the chosen measurement's settings. Floors are dropped."""
+    for item in workspace.document.get("formulas", []):
+        losses.impossible("formulas", repr(item["name"]))
+    for block in workspace.declared.blocks:
+        losses.changes("correlations between constraints are dropped", ", ".join(block.labels[:3]))
+    channels = [_plain_channel(channel, losses) for channel in workspace.channels]
+    kinds = ("free", "mcstat", "morph")
+    settings = [
+        setting
+        for setting in workspace.config["parameters"]
+        if (item := workspace.declared.sets.get(setting["name"])) is None or item.types[0] not in kinds
+    ]
+    measurement = {"name": workspace.measurement, "config": {"poi": workspace.config["poi"], "parameters": settings}}
+    if others := [item["name"] for item in workspace.document["measurements"] if item["name"] != workspace.measurement]:
+        losses.minor("only the chosen measurement is written, without", ", ".join(others))
+    observations = [{"name": channel.name, "data": channel.observed.tolist()} for channel in workspace.channels]
+    return workspace.derive({"channels": channels, "observations": observations, "measurements": [measurement], "version": PYHF_VERSION})
+
+
+def _plain_channel(channel: Channel, losses: Losses) -> Document:
+    place = f"channel {channel.name!r}"
+    if channel.masked.any() or channel.spec.get("floor", 0) > 1e-6:
+        losses.impossible("masked bins or a raised floor", place)
+    samples = [_plain_sample(channel, sample, losses) for sample in channel.samples]
+    if channel.spec.get("auto_mc_stats", {}).get("threshold", -1) >= 0:
+        losses.changes("autoMCStats becomes a staterror", place)
+        for sample, plain in zip(channel.samples, samples, strict=True):
+            if "errors" in sample.spec:
+                plain["modifiers"].append({"name": f"staterror_{channel.name}", "type": "staterror", "data": sample.spec["errors"]})
+    return {"name": channel.name, "samples": samples, **({"axes": channel.spec["axes"]} if "axes" in channel.spec else {})}
+
+
+def _plain_sample(channel: Channel, sample: Sample, losses: Losses) -> Document:
+    spec, shapes, place = sample.spec, sample.shapes, channel.place(sample)
+    nominal = np.maximum(sample.nominal, spec.get("floor", -np.inf))
+    stretch = spec["total"] / nominal.sum() if "total" in spec else 1.0
+    modifiers = []
+    for modifier in sample.others:
+        if modifier["type"] in ("formula", "morph"):
+            losses.impossible(f"a {modifier['type']} modifier", channel.place(sample, modifier["name"]))
+        else:
+            modifiers.append(modifier)
+    for modifier in sample.norms.specs:
+        if modifier.get("interpolation", "polyexp") != "polyexp":
+            losses.changes("normsys has HistFactory's interpolation", channel.place(sample, modifier["name"]))
+        modifiers.append({"name": modifier["name"], "type": "normsys", "data": {k: max(v, 0) for k, v in modifier["data"].items()}})
+    sides = [shape_parts(side, shapes.specs, sample.nominal) for side in (shapes.hi, shapes.lo)] if shapes.names else []
+    for modifier, *templates in zip(shapes.specs, *sides, strict=False):
+        scale, shifts = modifier.get("scale", 1), [template - sample.nominal for template in templates]
+        standard = modifier.get("interpolation", "polylinear") == "polylinear" and modifier.get("smoothing", 1) == scale
+        renormalised = "total" in spec and not modifier.get("shape_only")
+        if not standard or renormalised or spec.get("morphing") == "log" or (nominal > sample.nominal + 1e-6).any():
+            losses.changes("histosys has HistFactory's interpolation", channel.place(sample, modifier["name"]))
+        untouched = scale == stretch == 1 and np.array_equal(nominal, sample.nominal)
+        hi, lo = templates if untouched else (stretch * (nominal + scale * shift) for shift in shifts)
+        modifiers.append({"name": modifier["name"], "type": "histosys", "data": {"hi_data": hi.tolist(), "lo_data": lo.tolist()}})
+    if spec.get("floor", 0) > 1e-6 * max(1, nominal.sum()) and shapes.names:
+        losses.changes("the floor of a morphed template is dropped", place)
+    return {"name": sample.name, "data": (nominal * stretch).tolist(), "modifiers": modifiers}
+
+
+def note_floors(workspace: Workspace, losses: Losses, target_has_them: bool) -> None:
+    """ROOT raises a sample with a histosys to at least 0; pyhf does not."""
+    for channel in workspace.channels:
+        for sample in channel.samples:
+            if sample.shapes.names and ("floor" in sample.spec) != target_has_them:
+                report = losses.changes if target_has_them and sample.nominal.min() < 0 else losses.minor
+                report(f"a morphed template {'is floored at 0' if target_has_them else 'has no floor'}", channel.place(sample))
+
+
+def has_unit_gaussian(item: ParameterSet) -> bool:
+    return item.constraint == "gaussian" and item.sigmas == [1] and not item.sigmas_low
+
+
+def pyhf_document(workspace: Workspace, losses: Losses) -> Document:
+    if (document := workspace.to_dict())["version"] == PYHF_VERSION:
+        return document
+    note_floors(workspace, losses, False)
+    if any({"axes", "label"} & channel.spec.keys() for channel in workspace.channels) or "groups" in document:
+        losses.minor("bin edges, labels and groups are dropped", "the workspace")
+    if len(workspace.pois) > 1:
+        losses.minor("only the first POI is named", ", ".join(workspace.pois))
+    plain = plain_workspace(workspace, losses)
+    document, sets = plain.to_dict(), plain.declared.sets
+    for channel in document["channels"]:
+        channel.pop("axes", None)
+    config = document["measurements"][0]["config"]
+    config["poi"] = next(iter(workspace.pois), "")
+    config["parameters"] = [_pyhf_setting(sets[s["name"]], s, losses) for s in config["parameters"] if s["name"] in sets]
+    return {**document, "version": PYHF_VERSION}
+
+
+def _pyhf_setting(item: ParameterSet, given: Document, losses: Losses) -> Document:
+    kind, place = item.types[0], f"parameter {item.name!r}"
+    usual = _DEFAULT_CONSTRAINTS.get(kind, "gaussian")
+    setting: Document = {"name": item.name, "inits": item.inits}
+    if "bounds" in given or kind == "lumi":
+        setting["bounds"] = [[max(low, -_WIDE), min(high, _WIDE)] for low, high in zip(item.low, item.high, strict=True)]
+    if all(item.fixed):
+        setting["fixed"] = True
+    elif any(fixed and sigma != 1 for fixed, sigma in zip(item.fixed, item.sigmas or [0.0] * item.size, strict=True)):
+        losses.changes("single bins cannot be fixed, so they are free", place)
+    if kind == "lumi":
+        setting.update(auxdata=item.auxdata or item.inits, sigmas=item.sigmas if any(item.sigmas) else [1.0])
+    if all(item.fixed):
+        return setting
+    if item.constraint != usual or item.sigmas_low or (kind in ("normsys", "histosys") and not has_unit_gaussian(item)):
+        if usual == "none":
+            losses.impossible(f"a constraint on a {kind}", place)
+        losses.changes(f"a {kind} has pyhf's own constraint ({usual})", place)
+        return {**setting, "bounds": [[max(low, 1e-10), high] for low, high in setting["bounds"]]} if item.per_bin and "bounds" in setting else setting
+    keys = {"staterror": ("auxdata", "sigmas"), "shapesys": ("auxdata", "factors")}.get(kind, ("auxdata",))
+    return {**setting, **{key: getattr(item, key) for key in keys if given.keys() & {"auxdata", "sigmas", "factors"} and usual != "none"}}

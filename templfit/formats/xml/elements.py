@@ -1,0 +1,108 @@
+"""Parsing XML safely, and reading its elements as ROOT's parser does."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from templfit.base.errors import InputError, choose, suggest
+
+_LOCATION = "InputFile HistoPath HistoName "
+# element: (its attributes, its children)
+_GRAMMAR = {
+    "Combination": ("OutputFilePrefix Mode", "Input Function Measurement"),
+    "Input": ("", ""),
+    "Function": ("Name Expression Dependents", ""),
+    "Measurement": ("Name Lumi LumiRelErr BinLow BinHigh Mode ExportOnly", "POI ParamSetting ConstraintTerm Asimov"),
+    "POI": ("", ""),
+    "ParamSetting": ("Val Const", ""),
+    "ConstraintTerm": ("Type RelativeUncertainty", ""),
+    "Asimov": ("Name FixParams", ""),
+    "Channel": (_LOCATION + "Name", "Data StatErrorConfig Sample"),
+    "Data": (_LOCATION + "Name", ""),
+    "StatErrorConfig": ("RelErrorThreshold ConstraintType", ""),
+    "Sample": (_LOCATION + "Name NormalizeByTheory", "NormFactor OverallSys HistoSys StatError ShapeSys ShapeFactor"),
+    "NormFactor": ("Name Val Low High Const", ""),
+    "OverallSys": ("Name Low High", ""),
+    "HistoSys": ("Name InputFile HistoNameLow HistoNameHigh HistoFileLow HistoFileHigh HistoPathLow HistoPathHigh", ""),
+    "StatError": (_LOCATION + "Activate HistoFile", ""),
+    "ShapeSys": (_LOCATION + "Name ConstraintType HistoFile", ""),
+    "ShapeFactor": (_LOCATION + "Name Const", ""),
+}
+
+
+def parse_xml(text: str, source: str, tag: str) -> Element:
+    """Entities are refused and a DTD is never opened."""
+    try:
+        root: Element = ElementTree.fromstring(text.lstrip(), forbid_entities=True, forbid_external=True)
+    except ParseError as error:
+        raise InputError(f"{source}: not valid XML: {error}") from None
+    except DefusedXmlException:
+        raise InputError(f"{source}: XML entities are not allowed; write their values out") from None
+    if root.tag != tag:
+        raise InputError(f"{source}: expected a <{tag}> file, found <{root.tag}>")
+    with inside(source):
+        _check(root)
+    return root
+
+
+def _check(element: Element) -> None:
+    attributes, children = (words.split() for words in _GRAMMAR[element.tag])
+    for key in element.attrib:
+        if key not in attributes:
+            raise InputError(f"unknown attribute {key!r}{suggest(key, attributes)}")
+    for child in element:
+        if child.tag not in children:
+            raise InputError(f"unknown element <{child.tag}>{suggest(child.tag, children)}")
+        with inside(child):
+            _check(child)
+
+
+@contextmanager
+def inside(place: Element | str) -> Iterator[None]:
+    """Adds the file or element to the errors raised within."""
+    try:
+        yield
+    except InputError as error:
+        name = place if isinstance(place, str) else place.tag + (f" {place.get('Name')!r}" if "Name" in place.attrib else "")
+        raise InputError(f"{name}: {error}") from None
+
+
+def required(element: Element, key: str) -> str:
+    if not element.get(key):
+        raise InputError(f"the attribute {key} is missing")
+    return element.attrib[key]
+
+
+def number(element: Element, key: str, default: float | None = None) -> float:
+    return default if default is not None and key not in element.attrib else to_number(required(element, key), key)
+
+
+def to_number(text: str, what: str) -> float:
+    try:
+        if math.isfinite(value := float(text)):
+            return value
+    except ValueError:
+        pass
+    raise InputError(f"{what} must be a number, not {text!r}")
+
+
+def flag(element: Element, key: str) -> bool:
+    return choose(f"value of {key}", element.get(key, "False"), ("True", "true", "False", "false")).lower() == "true"
+
+
+def constraint(element: Element | None, default: str) -> str:
+    written = default if element is None else element.get("ConstraintType", default)
+    return "poisson" if choose("ConstraintType", written, ("Poisson", "Pois", "Gaussian", "Gauss"))[0] == "P" else "gaussian"
+
+
+def find_file(written: str, folders: Sequence[Path], mounts: Mapping[str, str]) -> Path:
+    """The first of the folders that has the file. ``mounts`` maps folders named in the XML to local ones."""
+    path = Path(written.strip())
+    for remote, local in mounts.items():
+        if path.is_relative_to(remote):
+            return Path(local) / path.relative_to(remote)
+    return next((folder / path for folder in folders if (folder / path).is_file()), path)

@@ -1,0 +1,183 @@
+"""HistFactory XML as a workspace document with the likelihood that ROOT's hist2workspace builds."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError, announce, choose, listing, suggest
+from templfit.base.files import read_text
+from templfit.base.jsontext import Document
+from templfit.formats.rootfile import RootFiles, RootHistogram
+from templfit.formats.rootmodel import RootModel, gamma_names
+from templfit.formats.xml.elements import constraint, find_file, flag, inside, number, parse_xml, required, to_number
+from templfit.workspace.expression import parse, quote, replace_names
+
+
+def read_xml(text: str, source: str, folder: Path, measurement: str | None, mounts: Mapping[str, str]) -> Document:
+    """ROOT takes paths from the working directory. They are also tried from the file's folder and those above."""
+    top, folders = parse_xml(text, source, "Combination"), [Path(), folder, *folder.resolve().parents[:2]]
+    with inside(source):
+        paths = [find_file(item.text or "", folders, mounts) for item in top.findall("Input")]
+        elements = {required(item, "Name"): item for item in top.findall("Measurement")}
+        if not paths or not elements:
+            raise InputError("there must be an <Input> and a <Measurement>")
+        chosen = choose("measurement", measurement or next(iter(elements)), elements)
+    channels = [(str(path), parse_xml(read_text(path), str(path), "Channel")) for path in paths]
+    # A ConstraintTerm changes the channels, so measurements with other ones cannot share the workspace.
+    terms = {name: [(t.attrib, t.text) for t in item.findall("ConstraintTerm")] for name, item in elements.items()}
+    kept = [name for name in elements if terms[name] == terms[chosen]]
+    if measurement is None and len(kept) < len(elements):
+        others = listing([name for name in elements if name not in kept])
+        announce([f"{source}: the measurement {chosen!r} is read; {others} have other constraints, and are read if chosen"])
+    with RootFiles() as files:
+        reader = _Reader(source, files, folders, mounts)
+        built = {name: reader.build(top, channels, elements[name]) for name in kept}
+    return built[chosen][0].document([config for _, config in built.values()])
+
+
+class _Reader:
+    def __init__(self, source: str, files: RootFiles, folders: Sequence[Path], mounts: Mapping[str, str]) -> None:
+        self.source, self.files, self.folders, self.mounts = source, files, folders, mounts
+        self.model, self.terms = RootModel(), dict[str, tuple[str, float]]()
+
+    def build(self, top: Element, channels: list[tuple[str, Element]], measurement: Element) -> tuple[RootModel, Document]:
+        model = self.model = RootModel()
+        with inside(self.source):
+            with inside(measurement):
+                self._read_globals(measurement)
+            for function in top.findall("Function"):
+                with inside(function):
+                    self._read_function(function)
+        # Where definitions conflict, ROOT keeps that of the alphabetically first channel.
+        for path, channel in sorted(channels, key=lambda pair: pair[1].get("Name", "")):
+            with inside(path), inside(channel):
+                self._read_channel(channel)
+        for name, text in model.formulas.items():
+            model.formulas[name] = replace_names(text, lambda used: quote(used if used in model.settings else model.label(used)))
+        with inside(self.source), inside(measurement):
+            for setting in measurement.findall("ParamSetting"):
+                self._read_setting(setting)
+        pois = [name for item in measurement.findall("POI") for name in (item.text or "").split()]
+        return model, model.measurement(measurement.attrib["Name"], pois)
+
+    def _read_globals(self, measurement: Element) -> None:
+        lumi, error = number(measurement, "Lumi", 1.0), number(measurement, "LumiRelErr", 0.1)
+        width: Document = {"sigmas": [lumi * error]} if error else {"fixed": [True], "sigmas": [0.0]}
+        self.model.declare(["Lumi"], "lumi", inits=[lumi], bounds=[[0.0, 10 * lumi]], auxdata=[lumi], **width)
+        self.terms = {}
+        for term in measurement.findall("ConstraintTerm"):
+            kind = choose("ConstraintTerm", required(term, "Type"), ("Gaussian", "Uniform", "LogNormal", "Gamma", "NoConstraint"))
+            width = {"size": number(term, "RelativeUncertainty") if kind in ("LogNormal", "Gamma") else 1.0}
+            if not 1e-9 < width["size"] < 1e9:
+                raise InputError(f"a {kind} ConstraintTerm needs a RelativeUncertainty above 0")
+            self.terms.update(dict.fromkeys((term.text or "").split(), (kind, width["size"])))
+
+    def _read_function(self, function: Element) -> None:
+        for name, inner in re.findall(r"([^,\s\[\]]+)\s*\[([^\]]*)\]", function.get("Dependents", "")):
+            values = [to_number(word, f"a value of {name!r}") for word in inner.split(",")]
+            *start, low, high = values if len(values) > 1 else values * 3
+            self.model.declare([name], name, inits=start[:1] or [(low + high) / 2], bounds=[[low, high]])
+        parse(text := required(function, "Expression"))
+        self.model.formulas[required(function, "Name")] = text
+
+    def _read_setting(self, setting: Element) -> None:
+        model = self.model
+        for name in (setting.text or "").split():
+            # pyhf also writes systematics without their prefix.
+            known = next((full for full in (name, f"alpha_{name}") if full in model.components), None)
+            if known is None:
+                announce([f"{self.source}: a ParamSetting matches no parameter: {name!r}{suggest(name, model.components)}"])
+            if known and "Val" in setting.attrib:
+                model.adjust(known, "inits", number(setting, "Val"))
+            if known and flag(setting, "Const"):
+                model.adjust(known, "fixed", True)
+
+    def _histogram(self, location: Mapping[str, str], like: RootHistogram | None = None) -> RootHistogram:
+        if not (location.get("InputFile") and location.get("HistoName")):
+            raise InputError("both InputFile and HistoName are needed")
+        path = find_file(location["InputFile"], self.folders, self.mounts)
+        found = self.files.histogram(path, f"{location.get('HistoPath', '').strip('/')}/{location['HistoName']}")
+        if like and found.values.shape != like.values.shape:
+            raise InputError(f"{location['HistoName']!r} has {found.values.shape} bins but the data have {like.values.shape}")
+        return found
+
+    def _read_channel(self, channel: Element) -> None:
+        name, config = required(channel, "Name"), channel.find("StatErrorConfig")
+        if (element := next((item for item in channel.findall("Data") if "Name" not in item.attrib), channel.find("Data"))) is None:
+            raise InputError("there is no <Data>; name a histogram to fit, which may be the expected yields")
+        with inside(element):
+            data = self._histogram(_located(channel.attrib, element))
+        samples, carriers = [], list[tuple[Document, Array]]()
+        for item in channel.findall("Sample"):
+            with inside(item):
+                location = _located(channel.attrib, item)
+                nominal = self._histogram(location, data)
+                samples.append({"name": required(item, "Name"), "data": nominal.values.ravel().tolist(), "modifiers": []})
+                self.model.modifiers.attach(samples[-1], "lumi", "lumi")
+                for child in item:
+                    with inside(child):
+                        if child.tag != "StatError":
+                            self._read_modifier(samples[-1], child, location, data)
+                        elif flag(child, "Activate"):
+                            relative = self._histogram(_located(location, child), data).values if child.get("HistoName") else None
+                            errors = np.sqrt(np.abs(nominal.variances)) if relative is None else relative * nominal.values
+                            carriers.append((samples[-1], errors.ravel()))
+        if carriers:
+            threshold = 0.05 if config is None else number(config, "RelErrorThreshold", 0.05)
+            names = gamma_names(f"stat_{name}", data.values.shape)
+            self.model.add_staterror(name, carriers, names, constraint(config, "Poisson"), threshold)
+        self.model.add_channel(name, samples, data.values.ravel(), data.edges)
+
+    def _read_modifier(self, sample: Document, item: Element, location: Mapping[str, str], data: RootHistogram) -> None:
+        model, name = self.model, required(item, "Name")
+        if item.tag == "NormFactor":
+            if name not in model.formulas:
+                bounds = [[number(item, "Low"), number(item, "High")]]
+                name = model.declare([name], name, inits=[number(item, "Val")], bounds=bounds, fixed=[flag(item, "Const")])
+            model.modifiers.attach(sample, name, "lumi" if name == "lumi" else "normfactor")
+        elif item.tag == "OverallSys":
+            if driver := self._driver(name, True):
+                model.modifiers.attach(sample, driver, "normsys", {"hi": number(item, "High"), "lo": number(item, "Low")})
+        elif item.tag == "HistoSys":
+            sides = {}
+            for key, side in (("hi_data", "High"), ("lo_data", "Low")):
+                own = {"InputFile": f"HistoFile{side}", "HistoPath": f"HistoPath{side}", "HistoName": f"HistoName{side}"}
+                where = _located(location, item) | {k: item.attrib[written] for k, written in own.items() if item.get(written)}
+                sides[key] = self._histogram(where, data).values.ravel().tolist()
+            model.modifiers.attach(sample, self._driver(name, False), "histosys", sides)
+        else:
+            names, needed = gamma_names(name, data.values.shape), item.tag == "ShapeSys" or item.get("HistoName")
+            values = self._histogram(_located(location, item), data).values.ravel() if needed else np.ones(len(names))
+            if item.tag == "ShapeSys":
+                model.add_shapesys(sample, name, names, values, constraint(item, "Gaussian"))
+            else:
+                model.add_shapefactor(sample, name, names, values.tolist(), flag(item, "Const"))
+
+    def _driver(self, name: str, overall: bool) -> str:
+        """The parameter or formula that a systematic's interpolation is fed; empty if it is removed."""
+        model, (kind, size) = self.model, self.terms.get(name, ("Gaussian", 1.0))
+        if overall and kind == "NoConstraint":
+            return ""
+        if overall and kind == "Gamma":
+            gamma = {"constraint": "gamma", "auxdata": [size**-2], "factors": [size**-2]}
+            beta = model.declare([f"beta_{name}"], f"beta_{name}", inits=[1.0], bounds=[[0.0, 10.0]], **gamma)
+            model.formulas[f"{name}#pull"] = f"({quote(beta)} - 1) / {size!r}"
+            return f"{name}#pull"
+        alpha = model.systematic(f"alpha_{name}")
+        if kind in ("Uniform", "LogNormal"):
+            model.settings[alpha].update(constraint="gaussian", auxdata=[0.0], sigmas=[100.0 if kind == "Uniform" else 1.0])
+        if overall and kind == "LogNormal":
+            model.formulas[f"{name}#pull"] = f"({1 + size!r}^{quote(alpha)} - 1) / {size!r}"
+            return f"{name}#pull"
+        return alpha
+
+
+def _located(parent: Mapping[str, str], element: Element) -> dict[str, str]:
+    """The file and path are inherited; the histogram's name is not."""
+    own = {key: value for key, value in element.attrib.items() if value or key == "HistoPath"}
+    inherited = {key: parent[key] for key in ("InputFile", "HistoPath") if key in parent}
+    return inherited | own | ({"InputFile": own["HistoFile"]} if "HistoFile" in own else {})

@@ -1,0 +1,147 @@
+"""A workspace as HistFactory XML and a ROOT file, for hist2workspace."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.files import text_writer
+from templfit.base.jsontext import Document
+from templfit.formats.losses import Losses
+from templfit.formats.plain import has_unit_gaussian, note_floors, plain_workspace
+from templfit.formats.rootfile import RootHistogram, write_histograms
+from templfit.formats.rootmodel import centred, channel_edges, channel_staterror, check_root_names, gamma_names, gamma_stem, relative_widths, staterror_shares
+from templfit.workspace.channels import Channel
+from templfit.workspace.parameters import ParameterSet
+from templfit.workspace.samples import Sample
+from templfit.workspace.workspace import Workspace
+
+_WIDE = 1e6  # stands for an open bound
+
+
+def xml_files(
+    workspace: Workspace, path: Path, losses: Losses, channel_folder: str = "", root_file: str | None = None
+) -> dict[Path, Callable[[Path], object]]:
+    """The paths inside the XML are relative to the top file, so run hist2workspace from its folder."""
+    note_floors(workspace, losses, True)
+    writer, root_file = _Writer(plain_workspace(workspace, losses), losses), root_file or f"{path.stem}.root"
+    top, files = Element("Combination", OutputFilePrefix=f"./{path.stem}"), {}
+    for channel in writer.workspace.channels:
+        relative = os.path.join(channel_folder, f"{path.stem}_{channel.name}.xml")
+        SubElement(top, "Input").text = relative
+        files[path.parent / relative] = _xml_writer(writer.channel(channel, root_file), path)
+    top.extend([*writer.functions(), writer.measurement()])
+    return {**files, path.parent / root_file: partial(write_histograms, histograms=writer.histograms), path: _xml_writer(top, path)}
+
+
+def _xml_writer(root: Element, path: Path) -> Callable[[Path], object]:
+    indent(root)
+    return text_writer(tostring(root, "unicode") + "\n", path)
+
+
+class _Writer:
+    def __init__(self, workspace: Workspace, losses: Losses) -> None:
+        self.workspace, self.losses, self.sets = workspace, losses, workspace.declared.sets
+        self.histograms: dict[str, RootHistogram] = {}
+        self.root_names: dict[str, tuple[ParameterSet, int]] = {}
+        check_root_names(workspace, losses)
+        samples = [sample for channel in workspace.channels for sample in channel.samples]
+        self.lumi = next((item for item in self.sets.values() if item.types == ["lumi"]), None)
+        if self.lumi and not self.lumi.fixed[0] and (self.lumi.constraint != "gaussian" or self.lumi.sigmas_low):
+            losses.impossible("a luminosity without a plain Gaussian constraint", "'lumi'")
+        self.lumi_everywhere = all(any(spec["type"] == "lumi" for spec in sample.others) for sample in samples)
+
+    def _store(self, channel: Channel, name: str, values: Array) -> str:
+        edges = channel_edges(channel)
+        shaped = np.reshape(values, [len(axis) - 1 for axis in edges]).astype(float)
+        key = f"{channel.name}_{name}_{len(self.histograms)}"
+        self.histograms[key] = RootHistogram(shaped, 0 * shaped, edges)
+        return key
+
+    def channel(self, channel: Channel, root_file: str) -> Element:
+        element = Element("Channel", Name=channel.name, InputFile=root_file)
+        SubElement(element, "Data", HistoName=self._store(channel, "data", channel.observed))
+        staterror = channel_staterror(channel)
+        if staterror:
+            SubElement(element, "StatErrorConfig", RelErrorThreshold="0", ConstraintType=self.sets[staterror].constraint.title().replace("None", "Gaussian"))
+        for sample in channel.samples:
+            item = SubElement(element, "Sample", Name=sample.name, HistoName=self._store(channel, sample.name, sample.nominal), NormalizeByTheory="True")
+            for spec in sample.spec["modifiers"]:
+                self._modifier(item, channel, sample, spec, staterror)
+        return element
+
+    def _modifier(self, parent: Element, channel: Channel, sample: Sample, spec: Document, staterror: str | None) -> None:
+        name, kind, data, item = spec["name"], spec["type"], spec["data"], self.sets[spec["name"]]
+        place = channel.place(sample, name)
+        if kind in ("normsys", "histosys"):
+            self.root_names[f"alpha_{name}"] = item, 0
+            if not all(item.fixed) and not (has_unit_gaussian(item) and item.auxdata == [0]):
+                self.losses.changes("a systematic has a unit Gaussian around 0", place)
+        if kind == "normsys":
+            SubElement(parent, "OverallSys", Name=name, High=repr(data["hi"]), Low=repr(data["lo"]))
+        elif kind == "histosys":
+            hi, lo = (self._store(channel, f"{sample.name}_{name}", np.array(data[side])) for side in ("hi_data", "lo_data"))
+            SubElement(parent, "HistoSys", Name=name, HistoNameHigh=hi, HistoNameLow=lo)
+        elif kind == "normfactor":
+            self.root_names[name] = item, 0
+            if item.constraint != "none" and not item.fixed[0]:
+                self.losses.impossible("a constraint on a normfactor", place)
+            low = max(min(item.low[0], item.inits[0] - item.fixed[0]), -_WIDE)
+            high = _WIDE if item.open_above else min(max(item.high[0], item.inits[0]), _WIDE)
+            SubElement(parent, "NormFactor", Name=name, Val=repr(item.inits[0]), Low=repr(low), High=repr(high))
+        elif kind != "lumi":
+            self._gammas(parent, channel, sample, item, name == staterror, place)
+        elif not self.lumi_everywhere:
+            SubElement(parent, "NormFactor", Name="lumi_value", Val="1", Low="0", High="2")
+            SubElement(parent, "OverallSys", Name="lumi_pull", High="1", Low="1")
+
+    def functions(self) -> list[Element]:
+        """ROOT's Lumi scales every sample. One that only some have is a function of a unit Gaussian without effect."""
+        if self.lumi is None or self.lumi_everywhere:
+            return []
+        if self.lumi.fixed[0] or self.lumi.constraint != "gaussian":
+            centre, sigma = self.lumi.inits[0], 0.0
+        else:
+            centre, sigma = self.lumi.auxdata[0], self.lumi.sigmas[0]
+        self.losses.minor("a lumi on only some samples becomes a function of the systematic lumi_pull", "'lumi'")
+        text = f"{float(centre)!r}+{float(sigma)!r}*alpha_lumi_pull"
+        return [Element("Function", Name="lumi_value", Expression=text, Dependents="alpha_lumi_pull[0,-5,5]")]
+
+    def _gammas(self, parent: Element, channel: Channel, sample: Sample, item: ParameterSet, is_staterror: bool, place: str) -> None:
+        widths, part = relative_widths(item, channel)
+        stem = gamma_stem(item, channel, is_staterror)
+        names = gamma_names(stem, [len(axis) - 1 for axis in channel_edges(channel)])
+        self.root_names.update({name: (item, part.start + k) for k, name in enumerate(names)})
+        if not centred(item):
+            self.losses.changes("a per-bin constraint is Gaussian or Poisson around 1", place)
+        if item.constraint == "none":
+            SubElement(parent, "ShapeFactor", Name=stem)
+        elif is_staterror:
+            relative = staterror_shares(item, channel)
+            SubElement(parent, "StatError", Activate="True", HistoName=self._store(channel, f"{sample.name}_stat", relative))
+        else:
+            kind = "Poisson" if item.constraint == "poisson" else "Gaussian"
+            SubElement(parent, "ShapeSys", Name=stem, HistoName=self._store(channel, stem, widths), ConstraintType=kind)
+        if item.constraint != "none":
+            self.losses.minor("a constrained gamma ranges from 0 to 1 + 5 sigma", f"parameter {item.name!r}")
+
+    def measurement(self) -> Element:
+        own = self.lumi if self.lumi_everywhere else None
+        centre = (own.auxdata or own.inits)[0] if own else 1.0
+        error = own.sigmas[0] / centre if own and own.constraint != "none" else 0.0
+        element = Element("Measurement", Name=self.workspace.measurement, Lumi=repr(centre), LumiRelErr=repr(error or 0.1), ExportOnly="True")
+        ours = {item.labels[k]: name for name, (item, k) in self.root_names.items()}
+        SubElement(element, "POI").text = " ".join(ours.get(name, name) for name in self.workspace.pois)
+        if own:
+            self.root_names["Lumi"] = own, 0
+        fixed = [name for name, (item, k) in self.root_names.items() if item.fixed[k]] + ["Lumi"] * (own is None)
+        if fixed:
+            SubElement(element, "ParamSetting", Const="True").text = " ".join(fixed)
+        for name, (item, k) in self.root_names.items():
+            if item.inits[k] != (0 if name.startswith("alpha_") else centre if name == "Lumi" else 1) and item.types != ["normfactor"]:
+                SubElement(element, "ParamSetting", Val=repr(item.inits[k])).text = name
+        return element
