@@ -22,25 +22,24 @@ def our_label(root_name, model):
     return f"{name}[{np.ravel_multi_index(index, [len(axis['edges']) - 1 for axis in carrier.spec['axes']])}]"
 
 
-def _compare(case, model, parameters, skip=()):
-    fit, parameters = templfit.fit(model), {name: item for name, item in parameters.items() if name not in skip}
+def _compare(case, model, parameters, fit=None):
+    fit = fit or templfit.fit(model)
     labels = [our_label(name, model) for name in parameters]
     values, errors = (np.array([item[key] for item in parameters.values()]) for key in ("value", "error"))
-    yield holds(case, "parameters", len(labels) + len(skip) == model.parameters.size - len(fit.fixed))
+    yield holds(case, "parameters", len(labels) == model.parameters.size - len(fit.fixed))
     yield close(case, "values", (np.array([fit.values[label] for label in labels]) - values) / errors, 0, absolute=0.01)
     yield from _errors(case, model, fit, labels, errors)
 
 
 def _errors(case, model, fit, labels, errors):
-    """MINUIT finds errors in an arcsine of a bounded parameter, which shrinks wide ones. Ours are put through that."""
+    """MINUIT finds errors in an arcsine of a bounded parameter, which distorts wide ones. Ours are put through it too."""
     ours, where = np.array([fit.errors[label] for label in labels]), model.parameters.positions(labels)
     sets = model.parameters
     low, high = sets.low[where], np.minimum(sets.high, sets.default_high)[where]
     half, angle = (high - low) / 2, np.arcsin((2 * fit.values.array[where] - low - high) / (high - low))
     step = ours / (half * np.cos(angle))
-    through_arcsine = half * (np.abs(np.sin(angle + step) - np.sin(angle)) + np.abs(np.sin(angle - step) - np.sin(angle))) / 2
-    nearer = np.where(np.abs(ours - errors) < np.abs(through_arcsine - errors), ours, through_arcsine)
-    yield close(case, "errors", nearer, errors, 0.01)
+    up, down = (half * np.abs(np.sin(angle + sign * step) - np.sin(angle)) for sign in (1, -1))
+    yield close(case, "errors", (np.where(step > 1, 2 * half, up) + down) / 2, errors, 0.01)
 
 
 def xml(corpus):
@@ -49,8 +48,21 @@ def xml(corpus):
             model = templfit.load(corpus / "xml" / path, measurement=name).model()
             if name == "GammaExample":  # ROOT puts this constraint's peak at 0.9, where 1 is meant.
                 yield holds(f"{path} {name}", "peak at 1", abs(templfit.fit(model).values["beta_syst2"] - 1) < 0.02)
+            elif "alpha_coupled_histosys" in right["parameters"]:
+                yield from _higher_minimum(f"{path} {name}", model, right["parameters"])
             else:
                 yield from _compare(f"{path} {name}", model, right["parameters"])
+
+
+def _higher_minimum(case, model, parameters):
+    """RooFit stops in the higher of two minima. Ours must be lower, and confined to RooFit's side must equal it."""
+    document = model.workspace.to_dict()
+    for setting in document["measurements"][0]["config"]["parameters"]:
+        if setting["name"] == "coupled_histosys":
+            setting.update(inits=[-0.5], bounds=[[-5, -0.1]])
+    confined = templfit.load(document).model()
+    yield holds(case, "a lower minimum", templfit.fit(model).twice_nll < templfit.fit(confined).twice_nll - 1)
+    yield from _compare(case, model, parameters, templfit.fit(confined))
 
 
 def hs3(corpus):

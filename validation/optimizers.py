@@ -17,7 +17,8 @@ MARGIN = 1e-4  # in -2 ln L
 def best_of_peers(model):
     """The lowest -2 ln L that MIGRAD, SLSQP and L-BFGS-B reach from the initial values, with exact gradients."""
     parameters, data = model.parameters, model.data()
-    low, high = (np.where(parameters.fixed, parameters.inits, side) for side in (parameters.low, parameters.high))
+    sides = parameters.low, np.minimum(parameters.high, parameters.default_high)  # pyhf's bounds
+    low, high = (np.where(parameters.fixed, parameters.inits, side) for side in sides)
 
     def value(x):
         return min(model.evaluate(np.array(x)[None], data).value[0], 1e30)

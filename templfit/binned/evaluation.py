@@ -129,16 +129,7 @@ class BinnedEvaluation(Prediction):
         return screen.suspects(tilts, self.x, self.data.auxiliary, self.value, model.constraints)
 
     def refit_suspects(self) -> tuple[Array, Array, Array]:
-        """For a parameter in which a formula can turn back: its mirror image, and points across its range."""
-        folding, parameters = self.model.formulas.folding, self.model.parameters
-        if not folding.size:
-            return _NO_SUSPECTS
-        now, low, high = self.x[:, folding, None], parameters.low[folding, None], parameters.high[folding, None]
-        reach = 3 * np.maximum(np.abs(now), 1.0)
-        low, high = np.where(low > -np.inf, low, -reach), np.where(high < np.inf, high, reach)
-        values = np.concatenate([-now, low + (high - low) * np.linspace(0.05, 0.95, 5)], axis=2)
-        points, places, _ = np.indices(values.shape).reshape(3, -1)
-        return points, folding[places], values.ravel()
+        return self.model.far_screen.suspects(self.x, self.data.auxiliary)
 
     def walls(self) -> list[str]:
         yields, lowest = self.yields[0], 0.0 if self.model.floor is None else np.maximum(self.model.floor, 0)

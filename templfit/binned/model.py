@@ -13,7 +13,7 @@ from templfit.binned.curves import FREE, Curves
 from templfit.binned.evaluation import BinnedEvaluation, Prediction
 from templfit.binned.layout import Layout, plan_layouts
 from templfit.binned.rows import Lowering, Region
-from templfit.binned.screen import Screen
+from templfit.binned.screen import FarScreen, Screen
 from templfit.binned.stack import Stack
 from templfit.likelihood import poisson
 from templfit.likelihood.constraints import Constraints
@@ -84,6 +84,8 @@ class BinnedModel:
             raise InputError(f"{len(self.pattern.root):,} shared parameters are above the limit of {int((MAX_NUMBERS / 4) ** 0.5):,}")
         self.bin_sources = np.concatenate([stack.bins.ravel() for stack in self.stacks]).argsort()[: self.bins]
         self.screen = Screen(self.stacks, self.curves, curved)
+        pois = self.parameters.positions(name for name in self.pois if self.parameters.find(name) is not None)
+        self.far_screen = FarScreen(self.parameters, self.constraints, curved, self.formulas.folding, pois)
         self.has_shifts = any(stack.templates.sizes is not None for stack in self.stacks)
         self.few_bins = self.pattern.single and not self.formulas and self.bins < 0.6 * size and self.bins * size < 1e5
         numbers = sum(stack.numbers for stack in self.stacks) + len(self.pattern.root) ** 2 + 8 * size

@@ -13,9 +13,11 @@ from templfit.base.arrays import Array, scatter_add
 from templfit.binned.curves import Curves
 from templfit.binned.stack import Stack, StackPoint
 from templfit.likelihood.constraints import Constraints
+from templfit.likelihood.parameters import Parameters
 
 _SIDE = np.array([0.2, 0.4, 0.6, 0.8, 1.0, 1.25, 1.5, 1.9, 2.4, 3.1, 4.0, 5.0])
 GRID = np.concatenate([-_SIDE[::-1], [0.0], _SIDE])
+_MOST_FAR = 3
 _MARGIN = 0.1  # of the parabola
 
 
@@ -60,3 +62,46 @@ class Screen:
         suspect = (bound < _MARGIN * parabola - 1e-7) & (prior < value[:, None, None])
         points, places, steps = np.nonzero(suspect)
         return points, self.curved[places], GRID[steps]
+
+
+class FarScreen:
+    """The other minima that the bound does not cover, because several parameters have to move together."""
+
+    def __init__(self, parameters: Parameters, constraints: Constraints, curved: Array, folding: Array, pois: Array) -> None:
+        self.parameters, self.constraints, self.folding = parameters, constraints, folding
+        self.limits = 3.0 * constraints.widths
+        self.limits[curved] *= 2 / 3
+        # A sample that is scaled to nothing hides what its other parameters could do.
+        self.switches = (constraints.widths == np.inf) & (parameters.low == 0) & (parameters.inits > 0)
+        self.switches[pois] = False
+
+    def suspects(self, x: Array, auxiliary: Array) -> tuple[Array, Array, Array]:
+        found = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
+        centres = np.broadcast_to(self.constraints.centres(auxiliary), x.shape)
+        strain = np.abs(x - centres) / self.limits
+        if strain.max(initial=0) > 1:
+            points, places = _largest(strain, 1.0)
+            found += [(points, places, (centres + part * (x - centres))[points, places]) for part in (0.3, -0.7)]
+        if (off := self.switches & (x == 0)).any():
+            points, places = _largest(off.astype(float), 0.0)
+            found.append((points, places, 0.5 * self.parameters.inits[places]))
+        if self.folding.size:
+            found.append(self._turning_formulas(x))
+        points, places, values = found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True))
+        return points, places, values
+
+    def _turning_formulas(self, x: Array) -> tuple[Array, Array, Array]:
+        """For a parameter in which a formula can turn back: its mirror image, and points across its range."""
+        now, low, high = (values[..., self.folding, None] for values in (x, self.parameters.low, self.parameters.high))
+        reach = 3 * np.maximum(np.abs(now), 1.0)
+        low, high = np.where(low > -np.inf, low, -reach), np.where(high < np.inf, high, reach)
+        values = np.concatenate([-now, low + (high - low) * np.linspace(0.05, 0.95, 5)], axis=2)
+        points, places, _ = np.indices(values.shape).reshape(3, -1)
+        return points, self.folding[places], values.ravel()
+
+
+def _largest(scores: Array, least: float) -> tuple[Array, Array]:
+    """(row, column) of the few highest scores of each row that are above ``least``."""
+    columns = np.argsort(-scores, axis=1, kind="stable")[:, :_MOST_FAR]
+    rows, ranks = np.nonzero(np.take_along_axis(scores, columns, axis=1) > least)
+    return rows, columns[rows, ranks]

@@ -111,7 +111,7 @@ class Problem:
     def at_bound(self, batch: Batch, found: Minima) -> Array:
         # A barrier keeps a softened fit just off its bounds.
         reach = 100 * found.softness[:, None] * np.minimum(batch.high - batch.low, 1)
-        touching: Array = (found.x <= batch.low + reach) | (found.x >= batch.high - reach)
+        touching: Array = (found.x <= batch.low + reach) | (found.x >= batch.high - reach) | found.capped
         return touching & (batch.low < batch.high)
 
     def review(self, batch: Batch, found: Minima, *, ignore_bound: int | None = None) -> list[str]:

@@ -1,7 +1,7 @@
 """A batch of minimisations, and its outcome."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ class Batch:
     low: Array
     high: Array
     tolerance: float = 1e-4  # on the fall that remains before the last step, which removes nearly all of it
-    _latest: dict[tuple[bytes, float], Evaluation] = field(default_factory=dict, init=False)
+    _latest: dict[tuple[bytes, float], Evaluation] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.low)
@@ -33,11 +33,15 @@ class Batch:
         clipped: Array = np.minimum(np.maximum(x, self.low), self.high)
         return clipped
 
+    def below(self, high: Array) -> "Batch":
+        """With other upper bounds. The two share their evaluations."""
+        return Batch(self.likelihood, self.data, self.low, high, self.tolerance, self._latest)
+
     def holding(self, parameters: Array | int, values: Array | float) -> "Batch":
         """With one more parameter held in each row."""
         low, high, rows = self.low.copy(), self.high.copy(), np.arange(len(self))
         low[rows, parameters] = high[rows, parameters] = values
-        return replace(self, low=low, high=high)
+        return Batch(self.likelihood, self.data, low, high, self.tolerance)
 
     def evaluate(self, x: Array, softness: float = 0.0) -> Evaluation:
         """The latest evaluation is kept, since what follows a fit starts where it ended."""
@@ -57,6 +61,7 @@ class Minima:
     x: Array
     value: Array
     gradient: Array
+    capped: Array  # which parameters still press on a default bound that has been widened
     converged: Array
     distance: Array  # the estimated fall in value that remained before the last step
     iterations: Array
@@ -70,7 +75,7 @@ class Minima:
             return np.full(len(x), value)
 
         flags = filled(False), filled(np.inf), filled(0), filled(0.0), filled(np.inf), filled(0)
-        return cls(x.copy(), filled(np.inf), np.zeros_like(x), *flags)
+        return cls(x.copy(), filled(np.inf), np.zeros(x.shape), np.zeros(x.shape, bool), *flags)
 
     def __len__(self) -> int:
         return len(self.x)

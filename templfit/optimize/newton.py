@@ -8,7 +8,8 @@ from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.step import most_negative_direction, newton_step
 
 _STEERED_ITERATIONS = 12
-_MAX_ITERATIONS = 200
+_FLAT = 1e-7  # a damping that keeps rounding from steering along flat directions
+_MAX_ITERATIONS = 150
 _MAX_SHORT_STEPS = 4  # more than this suggest a wall or a kink
 
 
@@ -21,7 +22,7 @@ def descend(batch: Batch, start: Array, *, softness: float = 0.0, warm: bool = F
     """
     x = batch.clip(start)
     found, rows = Minima.unfinished(x), np.arange(len(x))
-    exact, previous, short_steps = warm, np.zeros(len(x)), np.zeros(len(x), int)
+    exact, (previous, caution, short_steps) = warm, np.zeros((3, len(x)))
     tolerance = min(batch.tolerance, softness / 100) if softness else batch.tolerance
     found.softness[:] = softness
     point = batch.evaluate(x, softness)
@@ -32,14 +33,15 @@ def descend(batch: Batch, start: Array, *, softness: float = 0.0, warm: bool = F
             break
         if done.any():
             batch = batch[~done]
-            rows, x, previous, short_steps = (item[~done] for item in (rows, x, previous, short_steps))
+            rows, x, previous, caution, short_steps = (item[~done] for item in (rows, x, previous, caution, short_steps))
             point = batch.evaluate(x, softness)
         value, noise = point.value, 1e-12 + 1e-14 * np.abs(point.value)
         gradient, curvature = point.derivatives(True) if exact else point.steering()
-        step = newton_step(batch, x, gradient, curvature, 1e-13 if exact else 1e-9)
-        close = step.distance < tolerance + 100 * noise
+        step = newton_step(batch, x, gradient, curvature, caution if exact else caution + _FLAT)
+        small = step.distance < tolerance + 100 * noise
+        close = small & (caution == 0)
         # The fall that a step must achieve is `slope` times its length, plus `least`.
-        slope, least, tries = 1e-4 * np.vecdot(gradient, step.move), -noise, np.where(close, 1, 30)
+        slope, least, tries = 1e-4 * np.vecdot(gradient, step.move), -noise, np.where(small, 1, 30)
         saddle = close & exact & step.damped
         if saddle.any():
             step.move[saddle] = most_negative_direction(step, np.flatnonzero(saddle), gradient)
@@ -47,12 +49,13 @@ def descend(batch: Batch, start: Array, *, softness: float = 0.0, warm: bool = F
         x, point, length = _line_search(batch, x, value, step.move, slope, least, tries, softness)
         as_predicted = (value - point.value <= 1.2 * step.distance + 10 * noise) & ~saddle
         converged = exact & close & (as_predicted | (length == 0))
-        short_steps += (length < 0.05) & ~close
-        stuck = ~close & ((length == 0) | (short_steps > (_MAX_SHORT_STEPS if not softness else 40)))
+        short_steps += (length < 0.05) & ~small
+        caution = np.where(length < 0.25, np.maximum(10 * caution, 0.1), caution / 10 * (caution > 2e-4)) * ~small
+        stuck = ~small & ((length == 0) | (short_steps > (_MAX_SHORT_STEPS if not softness else 40)))
         done = converged | stuck
         if not exact:
             rate = step.distance / previous if iteration > 1 else 1e-2
-            ready = close | (step.distance * rate < tolerance) | ((rate > 0.5) & (step.distance < 0.1))
+            ready = small | (step.distance * rate < tolerance) | ((rate > 0.5) & (step.distance < 0.1))
             exact, previous = ready.sum() >= 0.8 * len(x) or iteration >= _STEERED_ITERATIONS, step.distance
         if done.any() or iteration == _MAX_ITERATIONS:
             found.x[rows], found.value[rows], found.gradient[rows] = x, point.value, gradient
@@ -70,6 +73,10 @@ def _line_search(
     rows = np.flatnonzero(~(reached <= value + slope - least))
     if not rows.size:
         return trial, point, length
+    # Further tries move positive factors in proportion, which follows the valley in which their product is constant.
+    factors = (batch.low >= 0) & (x > 0) & (np.abs(move) < 3 * x)
+    rates = np.where(factors, move / x, 0.0)
+    bends = np.abs(rates).max(axis=1) > 0.05
     for attempt in range(1, tries.max() + 1):
         hopeless = (tries[rows] <= attempt) | ~np.isfinite(slope[rows])
         length[rows[hopeless]], trial[rows[hopeless]] = 0.0, x[rows[hopeless]]
@@ -77,10 +84,11 @@ def _line_search(
             break
         # The lowest point of the parabola through what is known, within limits.
         expected = -1e4 * slope[rows] * length[rows]
-        ratio = np.nan_to_num(expected / (2 * (reached[rows] - value[rows] + expected)))
-        length[rows] *= np.where((expected > 0) & (reached[rows] < np.inf), np.clip(ratio, 0.1, 0.5), 0.4 / attempt**0.5)
-        part = batch[rows]
-        trial[rows] = part.clip(x[rows] + length[rows, None] * move[rows])
+        ratio = np.clip(np.nan_to_num(expected / (2 * (reached[rows] - value[rows] + expected))), 0.1, 0.5)
+        ratio = np.where((expected > 0) & (reached[rows] < np.inf), ratio, 0.4 / attempt**0.5)
+        length[rows] *= np.where(bends[rows] & (attempt == 1), 1.0, ratio)
+        part, start, t = batch[rows], x[rows], length[rows, None]
+        trial[rows] = part.clip(np.where(factors[rows], start * np.exp(t * rates[rows]), start + t * move[rows]))
         point = part.evaluate(trial[rows], softness)
         reached[rows] = point.value
         accepted = point.value <= value[rows] + length[rows] * slope[rows] - least[rows]

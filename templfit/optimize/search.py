@@ -13,7 +13,7 @@ _ROUNDS = 8
 _LOWER = 1e-5  # a minimum replaces another only if it is lower by this much
 _APART = 0.05  # of a sigma, for two minima to count as different
 _PROMISING = 0.3  # the estimated rise in -ln L up to which a suspect is refitted
-_RESCUE_STARTS = 8
+_RESCUE_STARTS = 3
 
 
 def minimise(batch: Batch, start: Array, *, optimizer: str = "newton", restarts: int = 0, warm: bool = False) -> Minima:
@@ -40,7 +40,7 @@ def _try_suspects(batch: Batch, best: Minima, rows: Array) -> None:
         owners, starts = other_starts(*part, _PROMISING if attempt == 0 else 0.0)
         if not owners.size:
             return
-        improved = _keep_lowest(batch, best, rows[owners], local_minima(batch[rows[owners]], starts))
+        improved = _keep_lowest(batch, best, rows[owners], local_minima(batch[rows[owners]], starts, to_beat=best.value[rows[owners]]))
         if not (rows := np.unique(np.array(improved, int))).size:
             return
 

@@ -10,6 +10,7 @@ from templfit.optimize.batch import Batch
 
 # Added to the diagonal, this holds a parameter without changing the shape of the matrix.
 PIN = 1e100
+_RIDGE = 1e-13
 _DAMPINGS = (1e-4, 0.3, 1.5, 8.0, 50.0, 400.0, 3e3, 1e5, 1e7, 1e10, 1e14)
 
 
@@ -23,12 +24,13 @@ class Step:
     metric: Array  # a natural 1 / sigma^2 of each parameter
 
 
-def newton_step(batch: Batch, x: Array, gradient: Array, curvature: Curvature, ridge: float = 1e-13) -> Step:
-    """``ridge`` is added in proportion to the diagonal, so that rounding does not steer along flat directions."""
+def newton_step(batch: Batch, x: Array, gradient: Array, curvature: Curvature, caution: Array) -> Step:
+    """``caution`` damps the step, as Levenberg and Marquardt do."""
     pinned = ((x <= batch.low) & (gradient >= 0)) | ((x >= batch.high) & (gradient <= 0))
     diagonal = np.abs(curvature.diagonal)
-    shift, downhill = np.where(pinned, PIN, ridge * diagonal + 1e-30), np.where(pinned, 0.0, -gradient)
+    shift, downhill = np.where(pinned, PIN, _RIDGE * diagonal + 1e-30), np.where(pinned, 0.0, -gradient)
     metric = batch.likelihood.constraints.stiffness + 1e-3 * diagonal + 1e-12
+    shift += caution[:, None] * metric
     move, definite = _solve(curvature, shift, downhill)
     damped = ~definite
     for damping in _DAMPINGS:

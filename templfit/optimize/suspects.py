@@ -41,7 +41,7 @@ def _estimate_profile(held: Batch, start: Array) -> tuple[Array, Array]:
     for chunk in held.chunks():
         part = held[chunk]
         point = part.evaluate(x[chunk])
-        step = newton_step(part, x[chunk], *point.steering())
+        step = newton_step(part, x[chunk], *point.steering(), np.zeros(1))
         estimates[chunk] = np.fmin(point.misfit() - step.distance, np.inf)
         x[chunk] += np.nan_to_num(step.move)
     return x, estimates

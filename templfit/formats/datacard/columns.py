@@ -24,6 +24,10 @@ class ColumnOut:
     histograms: dict[str, Array] = field(default_factory=dict)  # by suffix
     variances: Array | None = None
 
+    def rescale(self, factor: float) -> None:
+        self.histograms = {suffix: values * factor for suffix, values in self.histograms.items()}
+        self.variances = None if self.variances is None else self.variances * factor**2
+
 
 def histogram_mode(channel: Channel) -> int | None:
     """None for a counting channel, 0 for renormalised templates, or else the hist-mode of autoMCStats."""
@@ -44,7 +48,7 @@ class ColumnWriter:
 
     def column(self, channel: Channel, sample: Sample, mode: int | None) -> ColumnOut:
         nominal, place = np.array(sample.spec["data"], float), channel.place(sample)
-        total = sample.spec.get("total", nominal.sum())
+        total = float(sample.spec.get("total", nominal.sum()))
         column = ColumnOut(channel.name, sample.name, total if mode in (None, 0) else -1)
         if mode is not None:
             if not nominal.sum():
@@ -53,8 +57,6 @@ class ColumnWriter:
                     self.losses.changes("a sample that sums to 0 is left out", place)
                 return column
             column.histograms[""], column.variances = nominal, np.square(sample.spec.get("errors", 0 * nominal))
-            if mode == 0 and abs(nominal.sum() - total) > 0.01 * max(1, abs(total)):
-                column.histograms[""] = nominal * total / nominal.sum()
             self._check_template(sample, mode, total, place)
         norms = {spec["name"]: spec for spec in sample.norms.specs}
         for spec in sample.shapes.specs:
@@ -63,6 +65,8 @@ class ColumnWriter:
             self._normalisation(column, spec, channel.place(sample, spec["name"]))
         for spec in sample.others:
             self._other(column, spec, mode, channel.place(sample, spec["name"]))
+        if mode == 0 and abs(nominal.sum() - column.rate) > 0.01 * max(1, abs(column.rate)):
+            column.rescale((column.rate or 1e-3) / nominal.sum())
         return column
 
     def _check_template(self, sample: Sample, mode: int, total: float, place: str) -> None:
@@ -140,15 +144,11 @@ class ColumnWriter:
 
     def _count(self, column: ColumnOut, name: str, count: float, mode: int | None, direct: bool) -> None:
         """A gmN line: the card's rate and histogram are those at the count, not at 1."""
-        nominal = column.histograms.get("", np.ones(1))
-        transfer = float(nominal.sum() / (1 if direct else count) if mode else column.rate)
+        total = float(column.histograms[""].sum()) if mode is not None else 0.0
+        transfer = total / (1 if direct else count) if mode else column.rate
         column.entries.append((name, "gmN", repr(transfer)))
         column.rate = -1 if mode else transfer * count
-        original = float(nominal.sum())
-        factor = count if mode and direct and count else 1.0
-        if mode == 0:
-            # The histogram is renormalised, but Combine checks its sum against the count.
-            column.rate = -1
-            factor = 1.0 if abs(original - transfer * count) <= transfer else transfer * max(count, 0.5) / original
-        column.histograms = {suffix: values * factor for suffix, values in column.histograms.items()}
-        column.variances = None if column.variances is None else column.variances * factor**2
+        if mode and direct and count:
+            column.rescale(count)
+        elif mode == 0 and abs(total - column.rate) <= max(transfer, 0.05 * max(total, 1)):
+            column.rate = total  # Combine accepts this, and the histogram keeps its digits.
