@@ -53,12 +53,31 @@ def unzipped(raw: bytes, source: str) -> bytes:
         raise InputError(f"{source}: the gzip data is damaged: {error}") from None
 
 
+def _is_archive(path: Path) -> bool:
+    return path.name.endswith((".tar.gz", ".tgz", ".tar", ".zip")) and path.is_file()
+
+
+def inside_archive(path: PathLike, patchset: bool) -> PathLike:
+    """The path itself, or if it is a whole archive, that of its workspace or patchset."""
+    if not _is_archive(Path(path)):
+        return path
+    from templfit.base.archives import choose_member
+
+    return choose_member(Path(path), patchset)
+
+
 def read_bytes(path: PathLike) -> bytes:
-    """The content of a file, or of standard input for "-", gunzipped if need be."""
+    """The content of a file, of a member of an archive, or of standard input for "-", gunzipped if need be."""
     source = display_name(path)
     try:
         if path == "-":
             return unzipped(read_stream(sys.stdin.buffer, source), source)
+        if not os.path.exists(path) and (archive := next(filter(_is_archive, Path(path).parents), None)):
+            from templfit.base.archives import open_member
+
+            with open_member(archive, Path(path).relative_to(archive).as_posix()) as (member, size):
+                check_size(size, source)
+                return unzipped(member.read(), source)
         with open(path, "rb") as stream:
             check_size(os.fstat(stream.fileno()).st_size, source)
             return unzipped(read_stream(stream, source), source)

@@ -12,7 +12,7 @@ from templfit.base.errors import Findings, listing, shorten, suggest
 from templfit.base.jsontext import Document, compact
 
 _PACKAGE = Path(__file__).parent.parent
-_ITEM_NAMES = {
+ITEM_NAMES = {
     "channels": "channel",
     "samples": "sample",
     "modifiers": "modifier",
@@ -68,9 +68,9 @@ def _place(document: Any, path: Sequence[str | int]) -> str:
         document = document[step]
         if isinstance(step, str):
             parts.append(step)
-        elif parts and parts[-1] in _ITEM_NAMES:
+        elif parts and parts[-1] in ITEM_NAMES:
             name = document.get("name") if isinstance(document, dict) else None
-            parts[-1] = f"{_ITEM_NAMES[parts[-1]]} {shorten(repr(name)) if isinstance(name, str) else step}"
+            parts[-1] = f"{ITEM_NAMES[parts[-1]]} {shorten(repr(name)) if isinstance(name, str) else step}"
         else:
             parts.append(f"item {step}")
     return ", ".join(parts)

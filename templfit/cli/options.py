@@ -1,6 +1,7 @@
 """The flags that verbs share. Each decorator turns its flags into one argument of the verb."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable
@@ -150,3 +151,19 @@ def writes_document(verb: Verb) -> Verb:
         write_json(document.to_dict() if hasattr(document, "to_dict") else document, output_file)
 
     return wrapped
+
+
+def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, ...] | None:
+    if text is not None and not re.fullmatch(r"\d{1,9}/\d{1,9}", text):
+        raise click.BadParameter("write it as I/N, such as 3/10")
+    return None if text is None else tuple(map(int, text.split("/")))
+
+
+worker_flags = flags(
+    click.option("--workers", type=click.IntRange(1), help="The number of processes; by default all cores for long runs."),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler."),
+)
+batch_flags = flags(
+    click.option("--shard", metavar="I/N", callback=_shard, help="Do only part I of N; join the parts with 'merge'."),
+    click.option("--checkpoint", metavar="FILE", help="Keep finished work here, and resume from it."),
+)

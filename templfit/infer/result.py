@@ -24,6 +24,7 @@ _KINDS = {
     "fit": "fit.FitResult",
     "cls": "hypotest.HypotestResult",
     "statistic": "hypotest.StatisticResult",
+    "patchset": "patchset.PatchsetResult",
     "limit": "limit.LimitResult",
     "significance": "hypotest.SignificanceResult",
 }
@@ -66,7 +67,7 @@ def frozen(value: Any) -> Any:
         value.flags.writeable = False
     if isinstance(value, dict):
         return MappingProxyType({key: frozen(item) for key, item in value.items()})
-    return tuple(map(frozen, value)) if isinstance(value, list) else value
+    return tuple(map(frozen, value)) if type(value) in (list, tuple) else value
 
 
 def numbers(value: Any) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 
 from templfit.base.errors import InputError, shorten, suggest
 
-MAX_NESTING = 100
+MAX_NESTING = 64
 
 # name: (number of arguments, implementation)
 OPERATIONS: dict[str, tuple[int, Callable[..., Any]]] = {
@@ -31,11 +31,24 @@ OPERATIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     },
     **{name: (1, getattr(np, name)) for name in ("sinh", "cosh", "tanh")},
 }
+
+def _as_number(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *arguments: function(*arguments) * 1.0
+
+
+# Only for selecting events, since they have no derivatives. From the loosest binding to the tightest.
+_LOGIC = (
+    {"||": np.logical_or, "|": np.logical_or},
+    {"&&": np.logical_and, "&": np.logical_and},
+    {"==": np.equal, "!=": np.not_equal, "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal},
+)
+_EVERY_OPERATION = OPERATIONS | {sign: (2, _as_number(f)) for level in _LOGIC for sign, f in level.items()}
+_EVERY_OPERATION["!"] = (1, _as_number(np.logical_not))
 _ALIASES = {"power": "pow", "fabs": "abs", "ln": "log"}
 _PLAIN_NAME = r"[^\W\d]\w*(?:\[\d+\])?"
 _TOKEN = re.compile(
     rf"\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<call>(?:TMath::)?[^\W\d]\w*)\s*\("
-    rf"|(?P<name>{_PLAIN_NAME})|`(?P<quoted>[^`]+)`|(?P<sign>\*\*|\S))"
+    rf"|(?P<name>{_PLAIN_NAME})|`(?P<quoted>[^`]+)`|(?P<sign>\*\*|&&|\|\||[=!<>]=|\S))"
 )
 
 
@@ -57,7 +70,7 @@ class Expression:
                 if kind != "apply":
                     stack.append(values[value] if kind == "name" else np.float64(value))
                     continue
-                count, function = OPERATIONS[value]
+                count, function = _EVERY_OPERATION[value]
                 stack[-count:] = [apply(value, *stack[-count:]) if apply else function(*stack[-count:])]
         return stack[0]
 
@@ -78,22 +91,24 @@ def replace_names(text: str, replacement: Callable[[str], str]) -> str:
 
 
 @lru_cache(maxsize=4096)
-def parse(text: str) -> Expression:
-    return _Parser(text).parse()
+def parse(text: str, logic: bool = False) -> Expression:
+    """With ``logic``, comparisons, &&, || and ! are allowed too."""
+    return _Parser(text, logic).parse()
 
 
 class _Parser:
-    """Recursive descent: sum of products of signed powers of atoms."""
+    """Recursive descent: binary operators by level, then signed powers of atoms."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    def __init__(self, text: str, logic: bool) -> None:
+        self.text, self.logic = text, logic
+        self.levels = [*(map(tuple, _LOGIC) if logic else ()), ("+", "-"), ("*", "/")]
         tokens = [(str(token.lastgroup), token[str(token.lastgroup)]) for token in _TOKEN.finditer(text.strip())]
         self.tokens = [("end", ""), *reversed(tokens)]
         self.steps: list[tuple[str, Any]] = []
         self.depth = 0
 
     def parse(self) -> Expression:
-        self.sum()
+        self.binary()
         if len(self.tokens) > 1:
             raise self.unexpected()
         return Expression(tuple(self.steps))
@@ -113,25 +128,22 @@ class _Parser:
         if not self.accept(")"):
             raise self.unexpected()
 
-    def sum(self) -> None:
-        self.product()
-        while sign := self.accept("+", "-"):
-            self.product()
+    def binary(self, level: int = 0) -> None:
+        if level == len(self.levels):
+            return self.signed()
+        self.binary(level + 1)
+        while sign := self.accept(*self.levels[level]):
+            self.binary(level + 1)
             self.steps.append(("apply", sign))
-
-    def product(self) -> None:
-        self.signed()
-        while sign := self.accept("*", "/"):
-            self.signed()
-            self.steps.append(("apply", sign))
+        return None
 
     def signed(self) -> None:
         self.depth += 1
         if self.depth > MAX_NESTING:
             raise self.error(f"nested deeper than the limit of {MAX_NESTING} levels")
-        if sign := self.accept("+", "-"):
+        if sign := self.accept("+", "-", *"!" * self.logic):
             self.signed()
-            self.steps += [("apply", "negative")] * (sign == "-")
+            self.steps += [("apply", "!" if sign == "!" else "negative")] * (sign != "+")
         else:
             self.atom()
             if self.accept("^", "**"):
@@ -142,7 +154,7 @@ class _Parser:
     def atom(self) -> None:
         kind, value = self.tokens[-1]
         if self.accept("("):
-            self.sum()
+            self.binary()
             self.close()
         elif kind == "call":
             self.call(self.tokens.pop()[1])
@@ -161,7 +173,7 @@ class _Parser:
             for position in range(OPERATIONS[name][0]):
                 if position and not self.accept(","):
                     raise self.error(f"{written} takes two arguments")
-                self.sum()
+                self.binary()
             self.steps.append(("apply", name))
         else:
             raise self.error(f"unknown function {written!r}{suggest(name, OPERATIONS)}")

@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING, Any
 
 from templfit.base import jsontext
@@ -32,6 +31,18 @@ def measurement_index(document: Any, name: str | None, source: str) -> int:
     return names.index(name)
 
 
+def _without_known(document: Any, known: Container[int]) -> Any:
+    """For the schema check, samples that have passed it before are cut down to their names."""
+    try:
+        stub = {"data": [0], "modifiers": []}
+        samples = [[{"name": s["name"], **stub} if id(s) in known else s for s in c["samples"]] for c in document["channels"]]
+        if not all(isinstance(c["samples"], list) for c in document["channels"]):
+            return document
+        return {**document, "channels": [{**c, "samples": own} for c, own in zip(document["channels"], samples, strict=True)]}
+    except (TypeError, KeyError):
+        return document
+
+
 class Workspace:
     """Channels, samples, modifiers, observations and measurements. Get one from ``templfit.load``.
 
@@ -39,14 +50,15 @@ class Workspace:
     """
 
     def __init__(
-        self, document: Document, source: str, measurement: str | None = None, parent: "Workspace | None" = None
+        self, document: Document, source: str, measurement: str | None = None, parents: Sequence["Workspace"] = ()
     ) -> None:
-        known = {id(sample.spec): sample for channel in parent.channels for sample in channel.samples} if parent else {}
-        check_schema(document, "workspace", source)
+        known = {id(sample.spec): sample for parent in parents for channel in parent.channels for sample in channel.samples}
+        check_schema(_without_known(document, known) if known else document, "workspace", source)
         findings = Findings(source)
         check_unique(document["measurements"], "measurement", "", findings)
         chosen = document["measurements"][measurement_index(document, measurement, source)]
         self.document, self.source = document, source
+        self._digests: dict[str, str] = {}
         self.measurement: str = chosen["name"]
         self.config: Document = chosen["config"]
         self.channels = read_channels(document, known, findings)
@@ -84,14 +96,14 @@ class Workspace:
         """Compile the likelihood."""
         from templfit.binned.model import BinnedModel
 
-        workspace = self if measurement is None else Workspace(self.document, self.source, measurement, self)
+        workspace = self if measurement is None else Workspace(self.document, self.source, measurement, [self])
         return BinnedModel(workspace, [poi] if isinstance(poi, str) else poi)
 
     def derive(self, document: Document, source: str | None = None) -> "Workspace":
         """A workspace for an edited document, which may share unchanged parts with this one."""
         listed = document.get("measurements") if isinstance(document, dict) else None
         kept = isinstance(listed, list) and any(isinstance(m, dict) and m.get("name") == self.measurement for m in listed)
-        return Workspace(document, source or self.source, self.measurement if kept else None, self)
+        return Workspace(document, source or self.source, self.measurement if kept else None, [self])
 
     def to_dict(self) -> Document:
         """A copy of the document, marked as plain pyhf JSON if it uses no extension."""
@@ -104,11 +116,10 @@ class Workspace:
     def digest(self, algorithm: str = "sha256") -> str:
         """A hash of the document, equal to pyhf's."""
         choose("algorithm", algorithm, sorted(name for name in hashlib.algorithms_guaranteed if "shake" not in name))
-        return hashlib.new(algorithm, self._canonical_text).hexdigest()
-
-    @cached_property
-    def _canonical_text(self) -> bytes:
-        return json.dumps(self.document, sort_keys=True, ensure_ascii=False, check_circular=False).encode()
+        if algorithm not in self._digests:
+            text = json.dumps(self.document, sort_keys=True, ensure_ascii=False, check_circular=False)
+            self._digests[algorithm] = hashlib.new(algorithm, text.encode()).hexdigest()
+        return self._digests[algorithm]
 
     def __repr__(self) -> str:
         bins = sum(channel.bins for channel in self.channels)

@@ -103,6 +103,6 @@ def find_file(written: str, folders: Sequence[Path], mounts: Mapping[str, str]) 
     """The first of the folders that has the file. ``mounts`` maps folders named in the XML to local ones."""
     path = Path(written.strip())
     for remote, local in mounts.items():
-        if path.is_relative_to(remote):
+        if path.is_relative_to(remote) and path.is_absolute() == Path(remote).is_absolute():
             return Path(local) / path.relative_to(remote)
     return next((folder / path for folder in folders if (folder / path).is_file()), path)

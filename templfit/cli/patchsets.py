@@ -1,0 +1,101 @@
+"""Verbs for published sets of signal patches."""
+
+from typing import Any
+
+import click
+
+import templfit
+from templfit.cli.options import load, prints_result, writes_document
+
+verbs = click.Group()
+
+background_argument = click.argument("source", metavar="BACKGROUND", default="-")
+patchset_argument = click.argument("patchset", default="-")
+name_flag = click.option("--name", required=True, help="The name of the patch.")
+
+
+@verbs.group("patchset")
+def group() -> None:
+    """Create, inspect and apply patchsets. A file may be a HEPData archive, or ARCHIVE/MEMBER.
+
+    Example: templfit patchset inspect patchset.json
+    """
+
+
+def _value(word: str) -> float | str:
+    try:
+        return int(word) if word.lstrip("-").isdecimal() else float(word)
+    except ValueError:
+        return word
+
+
+@group.command()
+@writes_document
+@background_argument
+@click.option("--point", "points", nargs=3, multiple=True, required=True, metavar="NAME VALUES FILE", help="FILE is a JSON patch or the whole workspace.")
+@click.option("--labels", required=True, help="The names of the values, such as m1,m2.")
+@click.option("--description", default="")
+@click.option("--hepdata", help="The record, such as ins1234567.")
+def create(source: str, points: list[tuple[str, str, str]], labels: str, **metadata: Any) -> Any:
+    """Make a patchset from signal patches or signal workspaces.
+
+    Example: templfit patchset create background.json --labels mass --point m300 300 m300.json
+    """
+    from templfit.formats.sources import read_source
+
+    signals = {}
+    for name, values, path in points:
+        if name in signals:
+            raise click.BadParameter(f"{name!r} is given twice", param_hint="--point")
+        content, _ = read_source(path)
+        signals[name] = list(map(_value, values.split(","))), content if isinstance(content, list) else load(path)
+    return templfit.PatchSet.create(load(source), signals, labels=labels.split(","), **metadata)
+
+
+@group.command()
+@writes_document
+@patchset_argument
+@name_flag
+@click.option("--with-metadata/--without-metadata", default=False)
+def extract(patchset: str, name: str, with_metadata: bool) -> Any:
+    """Take out one patch.
+
+    Example: templfit patchset extract patchset.json --name m300
+    """
+    return templfit.load_patchset(patchset).extract(name, with_metadata=with_metadata)
+
+
+@group.command()
+@writes_document
+@background_argument
+@patchset_argument
+@name_flag
+def apply(source: str, patchset: str, name: str) -> Any:
+    """Verify the background and apply one patch to it.
+
+    Example: templfit patchset apply background.json patchset.json --name m300
+    """
+    return templfit.load_patchset(patchset).apply(load(source), name)
+
+
+@group.command()
+@background_argument
+@patchset_argument
+def verify(source: str, patchset: str) -> None:
+    """Check that the patches were made for this background.
+
+    Example: templfit patchset verify background.json patchset.json
+    """
+    templfit.load_patchset(patchset).verify(load(source))
+    click.echo("All good.")
+
+
+@group.command()
+@prints_result
+@patchset_argument
+def inspect(patchset: str) -> Any:
+    """List the patches.
+
+    Example: templfit patchset inspect patchset.json
+    """
+    return templfit.load_patchset(patchset).summary()

@@ -1,0 +1,14 @@
+"""Opening a patchset."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from templfit.base.files import PathLike, inside_archive
+from templfit.formats.sources import read_json
+from templfit.workspace.patchset import PatchSet
+
+
+def load_patchset(source: PathLike | Mapping[str, Any]) -> PatchSet:
+    """Read a patchset from a file, a HEPData archive or a dict."""
+    return PatchSet(*read_json(inside_archive(source, patchset=True) if isinstance(source, str | os.PathLike) else source, "the patchset"))

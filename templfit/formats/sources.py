@@ -1,0 +1,79 @@
+"""Telling the format of an input, and reading it as a workspace document."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from templfit.base import jsontext
+from templfit.base.errors import InputError
+from templfit.base.files import PathLike, display_name, inside_archive, read_text
+from templfit.workspace.patch import apply_patch
+from templfit.workspace.workspace import Workspace, measurement_index
+
+Source = PathLike | Mapping[str, Any] | Workspace
+Patch = PathLike | Sequence[Mapping[str, Any]]
+
+
+def read_json(source: Any, what: str) -> tuple[Any, str]:
+    """A document of our own, from a file or from the caller's objects, and its name for messages."""
+    if isinstance(source, str | os.PathLike):
+        return jsontext.read(source), display_name(source)
+    return jsontext.private_copy(source, what), what
+
+
+def read_source(
+    source: Source,
+    measurement: str | None = None,
+    *,
+    mass: float | None = None,
+    maps: Sequence[str] = (),
+    keywords: Mapping[str, str] | None = None,
+    mounts: Mapping[str, str] | None = None,
+) -> tuple[Any, str]:
+    """An unchecked document, or the workspace that was given; and its name."""
+    if isinstance(source, Workspace):
+        return source, source.source
+    if isinstance(source, str | os.PathLike):
+        source = inside_archive(source, patchset=False)
+        text, name, folder = read_text(source), display_name(source), Path(source).parent
+        if text.startswith("root\0"):
+            raise InputError(f"{name}: a ROOT file is not a model; give the datacard, XML or JSON that describes it")
+        if name.endswith(".xml") or re.match(r"\s*<(\?xml|!|Combination|Channel)", text):
+            from templfit.formats.xml.read import read_xml
+
+            return read_xml(text, name, folder, measurement, mounts or {}), name
+        # A card may start with any title, so it is what remains when the text is not JSON.
+        if not (name.removesuffix(".gz").endswith(".json") or re.match(r'\s*(\{\s*["}]|\[\s*[\[{\]]|$)', text)):
+            from templfit.formats.datacard.read import read_datacard
+
+            return read_datacard(text, name, folder, mass, [maps] if isinstance(maps, str) else maps, keywords or {}), name
+        document = jsontext.parse(text, name)
+    else:
+        document, name = read_json(source, "the workspace")
+    if maps:
+        raise InputError(f"{name}: maps apply only to datacards")
+    if isinstance(document, dict) and isinstance(document.get("metadata"), dict) and "hs3_version" in document["metadata"]:
+        from templfit.formats.hs3.read import read_hs3
+
+        return read_hs3(document, name, measurement), name
+    return document, name
+
+
+def patched(content: Any, name: str, patches: Iterable[Patch], measurement: str | None) -> Workspace:
+    """The checked workspace, after the patches."""
+    listed = [patches] if isinstance(patches, str | os.PathLike) else list(patches)
+    parents = [content] if isinstance(content, Workspace) else []
+    if parents and not listed and measurement in (None, content.measurement):
+        return parents[0]
+    document, measurement = (content.document, measurement or content.measurement) if parents else (content, measurement)
+    for patch in listed:
+        operations, patch_name = read_json(patch, "a patch")
+        document = apply_patch(document, operations, patch_name, measurement_index(document, measurement, name))
+        name = f"{name} with {Path(patch_name).name}"
+    return Workspace(document, name, measurement, parents)
+
+
+def read_workspace(source: Source, patches: Iterable[Patch] = (), measurement: str | None = None, **options: Any) -> Workspace:
+    return patched(*read_source(source, measurement, **options), patches, measurement)

@@ -1,0 +1,174 @@
+"""Joining workspaces into one, in which equal names are one parameter."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from templfit.base.errors import Findings, choose
+from templfit.base.jsontext import Document
+from templfit.workspace.extensions import TEMPLFIT_VERSION
+from templfit.workspace.parameters import ParameterSet
+from templfit.workspace.rename import Renamer
+from templfit.workspace.workspace import Workspace
+
+JOINS = ("none", "outer", "left outer", "right outer")
+SOURCE = "the combination"
+
+
+class Combination(Workspace):
+    """A workspace that also knows which parameters its inputs share: ``correlated`` maps each to their positions."""
+
+    correlated: dict[str, list[int]]
+
+
+def join_workspaces(parts: Sequence[Workspace], join: str, merge_channels: bool, extra: Document) -> Combination:
+    """``extra`` may have formulas, parameters, correlations and poi. Its settings override those of the inputs."""
+    findings = Findings(SOURCE)
+    if merge_channels and choose("join", join, JOINS) == "none":
+        findings.fault("", "merging channels needs a join other than 'none'")
+    parts = _separate_mc_statistics(parts)
+    ranked = parts[::-1] if choose("join", join, JOINS) == "right outer" else parts
+    merger = _Merger(findings, strict=join in ("none", "outer"))
+    channels, observations = merger.channels(ranked, join, merge_channels)
+    new_formulas = {name: {"name": name, "expression": text} for name, text in extra.get("formulas", {}).items()}
+    formulas = merger.by_name([item for part in ranked for item in part.document.get("formulas", [])], "formula") | new_formulas
+    overrides = {setting["name"]: setting for setting in extra.get("parameters", [])}
+    settings = {name: setting for name, setting in merger.settings(ranked, overrides).items() if name not in formulas}
+    chosen = extra.get("poi") or sorted({poi for part in parts for poi in part.pois} - set(formulas))
+    pois, owners = [chosen] if isinstance(chosen, str) else list(chosen), _owners(parts)
+    for name in pois if new_formulas else ():
+        if name not in owners and name not in formulas:
+            settings[name] = {"inits": [1.0], "bounds": [[0.0, 10.0]], "open_above": "bounds" not in settings.get(name, {})} | settings.get(name, {"name": name})
+    blocks = [block for part in ranked for block in part.config.get("correlations", [])] + extra.get("correlations", [])
+    config: Document = {"poi": pois if len(pois) > 1 else "".join(pois), "parameters": list(settings.values())}
+    config.update({"correlations": list({repr(block): block for block in blocks}.values())} if blocks else {})
+    names = {part.measurement for part in parts}
+    document = {
+        "channels": channels,
+        "observations": observations,
+        "measurements": [{"name": names.pop() if len(names) == 1 else "combination", "config": config}],
+        **({"formulas": list(formulas.values())} if formulas else {}),
+        **({"groups": groups} if (groups := _groups(parts, formulas)) else {}),
+        "version": TEMPLFIT_VERSION,
+    }
+    findings.raise_faults()
+    combined = Combination(document, SOURCE, None, parts)
+    combined.correlated = {name: owners[name] for name in sorted(owners) if len(owners[name]) > 1}
+    deliberate = {name for block in blocks for name in block["parameters"]} | set(formulas)
+    for first, second in _near_misses({name: places for name, places in owners.items() if name not in deliberate}):
+        findings.oddity("similar names are separate parameters", f"{first!r} and {second!r}")
+    if len(pois) > 1 and "poi" not in extra and len({part.pois for part in parts if part.pois}) > 1:
+        findings.oddity("the inputs have different POIs, which stay separate unless renamed", ", ".join(pois[:8]))
+    combined.warnings += findings.warnings()
+    return combined
+
+
+def _owners(parts: Sequence[Workspace]) -> dict[str, list[int]]:
+    owners = defaultdict(list)
+    for position, part in enumerate(parts):
+        for name in part.declared.sets:
+            owners[name].append(position)
+    return dict(owners)
+
+
+def _groups(parts: Sequence[Workspace], formulas: Mapping[str, Any]) -> dict[str, list[str]]:
+    groups: dict[str, set[str]] = {}
+    for part in parts:
+        for name, members in part.document.get("groups", {}).items():
+            groups.setdefault(name, set()).update(member for member in members if member not in formulas)
+    return {name: sorted(members) for name, members in sorted(groups.items())}
+
+
+def _separate_mc_statistics(parts: Sequence[Workspace]) -> list[Workspace]:
+    """A staterror or shapesys name that inputs use for different channels gets the name of its channel."""
+    homes = defaultdict(set)
+    for part in parts:
+        for name, item in part.declared.sets.items():
+            homes[name] |= {tuple(item.offsets)} if item.offsets else set()
+    separated = []
+    for part in parts:
+        names = {name: f"{name}_{min(item.offsets)}" for name, item in part.declared.sets.items() if item.offsets and len(homes[name]) > 1}
+        separated.append(Renamer(part, {}, {}, names, {}).apply() if names else part)
+    return separated
+
+
+class _Merger:
+    """Unless it is ``strict``, the earlier input wins a conflict."""
+
+    def __init__(self, findings: Findings, strict: bool) -> None:
+        self.findings, self.strict = findings, strict
+
+    def by_name(self, items: Sequence[Document], what: str) -> dict[str, Document]:
+        merged: dict[str, Document] = {}
+        for item in items:
+            if merged.setdefault(item["name"], item) != item and self.strict:
+                self.findings.fault(f"{what} {item['name']!r}", "the inputs define it differently; rename one")
+        return merged
+
+    def channels(self, parts: Sequence[Workspace], join: str, merge: bool) -> tuple[list[Document], list[Document]]:
+        channels: dict[str, Document] = {}
+        for part in parts:
+            for channel in part.channels:
+                if (earlier := channels.get(channel.name)) is None:
+                    channels[channel.name] = channel.spec
+                elif join == "none" or (self.strict and not merge and earlier != channel.spec):
+                    self.findings.fault(f"channel {channel.name!r}", f"it is also in {part.source}; give the inputs channel prefixes")
+                elif merge:
+                    samples = self.by_name([*earlier["samples"], *channel.spec["samples"]], f"channel {channel.name!r}, sample")
+                    channels[channel.name] = {**channel.spec, **earlier, "samples": list(samples.values())}
+        self.findings.raise_faults()
+        listed = [item for part in parts for item in part.document["observations"] if item["name"] in channels]
+        return list(channels.values()), list(self.by_name(listed, "observation").values())
+
+    def settings(self, parts: Sequence[Workspace], overrides: Mapping[str, Document]) -> dict[str, Document]:
+        stated = defaultdict(list)
+        first: dict[str, ParameterSet] = {}
+        for part in parts:
+            for setting in part.config["parameters"]:
+                # A leftover setting must not take hold of another input's parameter.
+                if setting["name"] in part.declared.sets or setting["name"] in part.pois:
+                    stated[setting["name"]].append(setting)
+            for name, item in part.declared.sets.items():
+                if self.strict and _constraints_clash(first.setdefault(name, item), item) and "constraint" not in overrides.get(name, {}):
+                    self.findings.fault(f"parameter {name!r}", f"its constraint differs in {part.source}; rename one, or set it in 'parameters'")
+        merged = {name: self._setting(listed, overrides.get(name, {}), first.get(name)) for name, listed in stated.items()}
+        return {name: {**merged.get(name, {}), **overrides.get(name, {})} for name in sorted({*merged, *overrides})}
+
+    def _setting(self, listed: list[Document], override: Document, item: ParameterSet | None) -> Document:
+        if "bounds" in override or any("bounds" in setting and not setting.get("open_above") for setting in listed):
+            # A stated range replaces a default one.
+            listed = [{k: v for k, v in s.items() if k not in ("bounds", "open_above")} if s.get("open_above") else s for s in listed]
+        merged: Document = {}
+        for key, value in (pair for setting in listed for pair in setting.items()):
+            if merged.setdefault(key, value) == value or key in override or not self.strict:
+                continue
+            if key == "bounds" and item and item.constraint != "none" and None not in [*merged[key][0], *value[0]]:
+                merged[key] = [[min(a[0], b[0]), max(a[1], b[1])] for a, b in zip(merged[key], value, strict=False)]
+                self.findings.oddity("the widest of the inputs' ranges is used", repr(merged["name"]))
+            else:
+                cause = f"the inputs differ in {key!r}: {merged[key]} and {value}; set it in the combination's 'parameters'"
+                self.findings.fault(f"parameter {merged['name']!r}", cause)
+        return merged
+
+
+def _constraints_clash(a: ParameterSet, b: ParameterSet) -> bool:
+    """A free factor may take another input's constraint. A systematic may not lose or gain one."""
+    if a.offsets or (a.constraint == "none" and a.types[0] not in ("normsys", "histosys")):
+        return False
+    if b.constraint == "none" and b.types[0] not in ("normsys", "histosys"):
+        return False
+    keys = ("constraint", "auxdata", "sigmas", "sigmas_low", "factors") if a.constraint != "none" else ("constraint",)
+    return any(getattr(a, key) != getattr(b, key) for key in keys)
+
+
+def _near_misses(owners: Mapping[str, list[int]]) -> Iterator[tuple[str, str]]:
+    """Names that no input has together, and that differ only in case, punctuation, a prefix alpha, or one letter."""
+    buckets = defaultdict(set)
+    for name in owners:
+        plain = re.sub(r"^alpha|[^a-z0-9]", "", name.lower())[:100]
+        numbers = tuple(re.findall(r"\d+", name))
+        for key in [plain, *(plain[:k] + plain[k + 1 :] for k in range(len(plain)) if len(plain) > 5 and plain[k].isalpha())]:
+            buckets[key, numbers].add(name)
+    pairs = {(a, b) for names in buckets.values() if len(names) < 6 for a in names for b in names if a < b}
+    return (pair for pair in sorted(pairs) if not set(owners[pair[0]]) & set(owners[pair[1]]))

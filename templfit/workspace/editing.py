@@ -1,0 +1,58 @@
+"""What the operations on workspaces share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from templfit.base.errors import InputError, suggest
+from templfit.base.jsontext import Document
+from templfit.workspace.expression import parse
+from templfit.workspace.samples import formulas_of
+from templfit.workspace.workspace import Workspace
+
+
+def matching(patterns: Iterable[str] | str, names: Iterable[str], what: str, source: str) -> set[str]:
+    """The names that the exact names or wildcard patterns choose. Each must choose one."""
+    known, chosen = set(names), set[str]()
+    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+        found = {pattern} if pattern in known else {name for name in known if fnmatchcase(name, pattern)}
+        if not found:
+            raise InputError(f"{source}: there is no {what} {pattern!r}{suggest(pattern, known)}")
+        chosen |= found
+    return chosen
+
+
+def modifiers_of(channels: Iterable[Document]) -> list[Document]:
+    return [modifier for channel in channels for sample in channel["samples"] for modifier in sample["modifiers"]]
+
+
+def used_names(channels: Iterable[Document], formulas: Iterable[Document]) -> set[str]:
+    """The names of modifiers, and those inside formulas. A label such as stat[0] counts as its set too."""
+    modifiers = modifiers_of(channels)
+    texts = [text for item in modifiers if item["type"] == "formula" for text in formulas_of(item)]
+    inside = {name for text in texts + [item["expression"] for item in formulas] for name in parse(text).names}
+    return {item["name"] for item in modifiers} | inside | {name.rpartition("[")[0] for name in inside} - {""}
+
+
+def with_components(setting: Document, components: Sequence[int]) -> Document:
+    """A per-bin setting for some of its components, in the order given."""
+    return {key: [value[k] for k in components if k < len(value)] if isinstance(value, list) else value for key, value in setting.items()}
+
+
+def with_config(measurement: Document, changes: Mapping[str, object]) -> Document:
+    return {**measurement, "config": {**measurement["config"], **changes}}
+
+
+def sort(workspace: Workspace) -> Workspace:
+    """Everything in order of name, as ``pyhf sort`` does."""
+
+    def ordered(items: Iterable[Document]) -> list[Document]:
+        return sorted(items, key=lambda item: (item["name"], item.get("type", "")))
+
+    document = workspace.document
+    channels = (
+        {**channel, "samples": ordered({**sample, "modifiers": ordered(sample["modifiers"])} for sample in channel["samples"])}
+        for channel in document["channels"]
+    )
+    measurements = (with_config(item, {"parameters": ordered(item["config"]["parameters"])}) for item in document["measurements"])
+    parts = {"channels": channels, "measurements": measurements, "observations": document["observations"]}
+    return workspace.derive({**document, **{key: ordered(items) for key, items in parts.items()}})
