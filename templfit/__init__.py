@@ -15,14 +15,28 @@ if TYPE_CHECKING:
     from templfit.formats.convert import convert as convert
     from templfit.formats.loading import load as load
     from templfit.formats.patchsets import load_patchset as load_patchset
+    from templfit.infer.bayes import posterior as posterior
+    from templfit.infer.derived import propagate as propagate
     from templfit.infer.fit import fit as fit
+    from templfit.infer.goodness import compatibility as compatibility
     from templfit.infer.hypotest import asimov as asimov
-    from templfit.infer.hypotest import hypotest as hypotest
-    from templfit.infer.hypotest import significance as significance
     from templfit.infer.hypotest import statistic as statistic
-    from templfit.infer.limit import upper_limit as upper_limit
+    from templfit.infer.impacts import impacts as impacts
+    from templfit.infer.interval import interval as interval
+    from templfit.infer.merge import merge as merge
     from templfit.infer.patchset import scan_patchset as scan_patchset
     from templfit.infer.result import load_result as load_result
+    from templfit.infer.scan import scan as scan
+    from templfit.infer.simplify import simplify as simplify
+    from templfit.infer.tests import gof as gof
+    from templfit.infer.tests import hypotest as hypotest
+    from templfit.infer.tests import significance as significance
+    from templfit.infer.tests import upper_limit as upper_limit
+    from templfit.infer.toys.inversion import feldman_cousins as feldman_cousins
+    from templfit.infer.toys.study import generate as generate
+    from templfit.infer.toys.study import study as study
+    from templfit.infer.toys.tests import global_significance as global_significance
+    from templfit.infer.yields import yields as yields
     from templfit.workspace.builder import Builder as Builder
     from templfit.workspace.diff import diff as diff
     from templfit.workspace.editing import sort as sort
@@ -30,7 +44,9 @@ if TYPE_CHECKING:
     from templfit.workspace.patchset import PatchSet as PatchSet
     from templfit.workspace.prune import prune as prune
     from templfit.workspace.rename import rename as rename
+    from templfit.workspace.scale import scale as scale
     from templfit.workspace.summary import inspect as inspect
+    from templfit.workspace.unfolding import unfolding as unfolding
     from templfit.workspace.workspace import Workspace as Workspace
 
 # Each name is imported on first use, so that a command pays only for what it needs.
@@ -41,11 +57,23 @@ _MODULES = {
     "formats.convert": ("convert",),
     "formats.loading": ("load",),
     "formats.patchsets": ("load_patchset",),
+    "infer.bayes": ("posterior",),
+    "infer.derived": ("propagate",),
     "infer.fit": ("fit",),
-    "infer.hypotest": ("asimov", "hypotest", "significance", "statistic"),
-    "infer.limit": ("upper_limit",),
+    "infer.goodness": ("compatibility",),
+    "infer.hypotest": ("asimov", "statistic"),
+    "infer.impacts": ("impacts",),
+    "infer.interval": ("interval",),
+    "infer.merge": ("merge",),
     "infer.patchset": ("scan_patchset",),
     "infer.result": ("load_result",),
+    "infer.scan": ("scan",),
+    "infer.simplify": ("simplify",),
+    "infer.tests": ("gof", "hypotest", "significance", "upper_limit"),
+    "infer.toys.inversion": ("feldman_cousins",),
+    "infer.toys.study": ("generate", "study"),
+    "infer.toys.tests": ("global_significance",),
+    "infer.yields": ("yields",),
     "workspace.builder": ("Builder",),
     "workspace.diff": ("diff",),
     "workspace.editing": ("sort",),
@@ -53,7 +81,9 @@ _MODULES = {
     "workspace.patchset": ("PatchSet",),
     "workspace.prune": ("prune",),
     "workspace.rename": ("rename",),
+    "workspace.scale": ("scale",),
     "workspace.summary": ("inspect",),
+    "workspace.unfolding": ("unfolding",),
     "workspace.workspace": ("Workspace",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

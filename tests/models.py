@@ -15,7 +15,9 @@ def model_of(document):
 
 def counting(count, signal, background, *modifiers, settings=()):
     """One bin; the modifiers act on the background."""
-    return workspace({"sr": ([count], sample("signal", [signal], MU), sample("background", [background], *modifiers))}, settings)
+    return workspace(
+        {"sr": ([count], sample("signal", [signal], MU), sample("background", [background], *modifiers))}, settings
+    )
 
 
 def two_bins():
@@ -38,4 +40,6 @@ def counting_cls(mu, count, signal, background):
 
 def counting_limit(count, signal, background, cl=0.95):
     top = (count + 20 * np.sqrt(count + background + 1)) / signal
-    return optimize.brentq(lambda mu: counting_cls(mu, count, signal, background) - 1 + cl, top * 1e-5, top, xtol=top * 1e-13)
+    return optimize.brentq(
+        lambda mu: counting_cls(mu, count, signal, background) - 1 + cl, top * 1e-5, top, xtol=top * 1e-13
+    )

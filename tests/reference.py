@@ -101,13 +101,18 @@ class Reference:
         carriers = [(s["data"], m["data"]) for s in channel["samples"] for m in s["modifiers"] if m["name"] == name]
         sigmas = np.sqrt(sum(np.square(errors) for _, errors in carriers)) / sum(np.array(y) for y, _ in carriers)
         gammas = np.array(self.values[name])
-        terms = stats.norm.logpdf(1, gammas, sigmas) if kind == "staterror" else log_poisson(sigmas**-2, gammas / sigmas**2)
+        terms = (
+            stats.norm.logpdf(1, gammas, sigmas) if kind == "staterror" else log_poisson(sigmas**-2, gammas / sigmas**2)
+        )
         self.constraints[name] = terms.sum()
 
     def yields(self, channel):
         total, variance = 0, 0
         for sample in channel["samples"]:
-            (scale, by_bin), errors = self.factors(channel, sample), np.array(sample.get("errors", [0] * len(sample["data"])))
+            (scale, by_bin), errors = (
+                self.factors(channel, sample),
+                np.array(sample.get("errors", [0] * len(sample["data"]))),
+            )
             cells = by_bin * self.template(sample)
             for k, error in enumerate(errors):
                 if (name := f"prop_bin{channel['name']}_bin{k}_{sample['name']}") in self.values:
@@ -125,11 +130,17 @@ class Reference:
         return np.maximum(total, channel.get("floor", -np.inf))
 
     def chosen_constraint(self, setting):
-        t, kind, sigma = self.values[setting["name"]], setting.get("constraint", "gaussian"), setting.get("sigmas", [0])[0]
+        t, kind, sigma = (
+            self.values[setting["name"]],
+            setting.get("constraint", "gaussian"),
+            setting.get("sigmas", [0])[0],
+        )
         centre = setting.get("auxdata", setting.get("inits", [1.0]))[0]
         if kind == "gaussian":
             low = setting.get("sigmas_low", [sigma])[0]
-            return -((t - centre) ** 2) / (2 * (low if t < centre else sigma) ** 2) - math.log(math.sqrt(math.pi / 2) * (low + sigma))
+            return -((t - centre) ** 2) / (2 * (low if t < centre else sigma) ** 2) - math.log(
+                math.sqrt(math.pi / 2) * (low + sigma)
+            )
         if kind == "poisson":
             return log_poisson(centre, setting["factors"][0] * t)
         if kind == "gamma":

@@ -53,12 +53,16 @@ def test_the_poi_may_arrive_with_a_patch():
     patched = templfit.load(background, patches=[patch]).model()
     assert patched.twice_nll() == model_of(two_bins()).twice_nll({"mu": 2})
     assert background.to_dict() == document
-    assert "operation 0 (remove '/channels/3')" in refusal(document, patches=[[{"op": "remove", "path": "/channels/3"}]])
+    assert "operation 0 (remove '/channels/3')" in refusal(
+        document, patches=[[{"op": "remove", "path": "/channels/3"}]]
+    )
 
 
 def test_a_measurement_is_chosen_by_name():
     document = two_bins()
-    document["measurements"].append({"name": "held", "config": {"poi": "mu", "parameters": [{"name": "stat", "fixed": True}]}})
+    document["measurements"].append(
+        {"name": "held", "config": {"poi": "mu", "parameters": [{"name": "stat", "fixed": True}]}}
+    )
     assert templfit.fit(templfit.load(document, measurement="held").model()).fixed == ("stat[0]", "stat[1]")
     assert templfit.fit(templfit.load(document).model(measurement="main")).fixed == ()
     assert "did you mean 'held'" in refusal(document, measurement="hled")
@@ -84,7 +88,12 @@ def test_a_measurement_is_chosen_by_name():
         (counting(1, 1, 1) | {"formulas": [{"name": "a", "expression": "a + 1"}]}, ["depend on themselves"]),
         (workspace({"sr": ([1], sample("s", [1], modifier("mu_sig", "normfactor")))}, poi="mu_sgi"), ["'mu_sig'"]),
         (
-            workspace({name: ([1] * n, sample("b", [1] * n, modifier("f", "shapefactor"))) for name, n in (("a", 1), ("b", 2))}),
+            workspace(
+                {
+                    name: ([1] * n, sample("b", [1] * n, modifier("f", "shapefactor")))
+                    for name, n in (("a", 1), ("b", 2))
+                }
+            ),
             ["'f'", "unequal bins"],
         ),
     ],
@@ -145,14 +154,27 @@ def test_the_version_says_whether_extensions_are_used():
     assert jsonschema_rs.meta.is_valid(schema("workspace"))
 
 
-@pytest.mark.parametrize(("text", "value"), [("-2^2", -4), ("2^-1", 0.5), ("2**3^2", 512), ("8/4/2 - 1 - 1", -1), ("TMath::Max(`a b`, 1e-1)", 3)])
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [("-2^2", -4), ("2^-1", 0.5), ("2**3^2", 512), ("8/4/2 - 1 - 1", -1), ("TMath::Max(`a b`, 1e-1)", 3)],
+)
 def test_the_formula_grammar(text, value):
     assert parse(text).evaluate({"a b": 3}) == value
 
 
 def test_the_lint_finds_each_kind():
-    varied = normsys("same", 1.2, 1.2), normsys("side", 1.2, 1.1), normsys("huge", 3, 0.9), histosys("under", [9, 0, 0, 2], [-1, 0, 0, 0])
-    channel = [5, 0, 1, 1], sample("s", [1, 0, 1, 1], MU), sample("b", [5, 0, 0, 1], *varied), sample("i", [-1, 0, 0, 0])
+    varied = (
+        normsys("same", 1.2, 1.2),
+        normsys("side", 1.2, 1.1),
+        normsys("huge", 3, 0.9),
+        histosys("under", [9, 0, 0, 2], [-1, 0, 0, 0]),
+    )
+    channel = (
+        [5, 0, 1, 1],
+        sample("s", [1, 0, 1, 1], MU),
+        sample("b", [5, 0, 0, 1], *varied),
+        sample("i", [-1, 0, 0, 0]),
+    )
     findings = templfit.check(templfit.load(workspace({"sr": channel}, [{"name": "gone"}]))).findings
     for kind, place in {
         "identical variations": "'same'",
@@ -187,7 +209,9 @@ def mutate(document, rng):
     elif choice == 2 and isinstance(node, list):
         node.append(copy.deepcopy(node[key]))
     elif isinstance(node[key], str):
-        node[key] = str(rng.choice(["mu", "lumi", "jes", "a", "ratio", "shapesys", "normfactor", "none", "poisson", "", "1/a"]))
+        node[key] = str(
+            rng.choice(["mu", "lumi", "jes", "a", "ratio", "shapesys", "normfactor", "none", "poisson", "", "1/a"])
+        )
     elif isinstance(node[key], int | float):
         node[key] = numbers[rng.integers(len(numbers))]
     else:

@@ -27,7 +27,11 @@ def compiled(document, apart):
 def random_points(model, seed, count=1):
     parameters, widths = model.parameters, model.constraints.widths
     spread = np.where(parameters.inits == 0, 1.0, np.minimum(widths, 0.1 * np.minimum(parameters.inits, 30)))
-    spread[parameters.positions("prop_bin*") if "autoMCStats" in parameters.groups and any(parameters.groups.values()) else []] *= 0.2
+    spread[
+        parameters.positions("prop_bin*")
+        if "autoMCStats" in parameters.groups and any(parameters.groups.values())
+        else []
+    ] *= 0.2
     x = parameters.inits + spread * np.random.default_rng(seed).normal(size=(count, parameters.size))
     return np.clip(x, parameters.low + 1e-3, parameters.high - 1e-3)
 
@@ -90,7 +94,9 @@ def test_every_function_of_a_formula_has_exact_derivatives(name):
 
 
 def test_derivatives_stay_exact_where_a_factor_is_zero():
-    signal = sample("signal", [5, 3], MU, normsys("a", 1.3, 0.8), histosys("a", [6, 3], [4, 2]), modifier("k", "normfactor"))
+    signal = sample(
+        "signal", [5, 3], MU, normsys("a", 1.3, 0.8), histosys("a", [6, 3], [4, 2]), modifier("k", "normfactor")
+    )
     model = model_of(workspace({"sr": ([25, 9], signal, sample("background", [20, 10], normsys("a", 1.1, 0.9)))}))
     for values in ({"mu": 0, "a": 0.4}, {"mu": 0, "k": 0, "a": -1.2}, {"mu": -0.3, "a": 0.1}):
         check_derivatives(model, model.parameters.vector(values)[None])

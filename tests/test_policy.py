@@ -55,7 +55,9 @@ def test_the_other_root_of_a_formula_is_found():
 
 @pytest.mark.parametrize("scheme", ["linear", "exponential"])
 def test_a_minimum_on_a_kink_is_found(scheme):
-    model = model_of(workspace({"cr": ([80], sample("b", [100], normsys("a", 1.2, 1.1, interpolation=scheme)))}, poi=""))
+    model = model_of(
+        workspace({"cr": ([80], sample("b", [100], normsys("a", 1.2, 1.1, interpolation=scheme)))}, poi="")
+    )
     fit = templfit.fit(model)
     assert fit.values["a"] == pytest.approx(0, abs=1e-6)
     assert fit.twice_nll == pytest.approx(model.twice_nll(), abs=1e-5)
@@ -117,7 +119,9 @@ def test_many_events_need_no_toys():
 
 def test_a_staterror_on_a_negative_yield_has_a_width():
     samples = sample("s", [50], MU), sample("i", [-20], modifier("stat", "staterror", [9])), sample("b", [200])
-    assert templfit.fit(model_of(workspace({"sr": ([230], *samples)}))).errors["mu"] == pytest.approx((230 + 81) ** 0.5 / 50)
+    assert templfit.fit(model_of(workspace({"sr": ([230], *samples)}))).errors["mu"] == pytest.approx(
+        (230 + 81) ** 0.5 / 50
+    )
 
 
 def test_one_staterror_name_in_two_channels_is_independent():

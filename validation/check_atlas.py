@@ -12,7 +12,12 @@ def published(corpus):
         found = [model.twice_nll(point["values"]) for point in right["points"]]
         yield close(case, "points", found, [point["twice_nll"] for point in right["points"]], absolute=1e-6 + slack)
         yield holds(case, "parameters", model.parameters.size == right["n_parameters"])
-        results = templfit.fit(model), templfit.hypotest(model), templfit.upper_limit(model), templfit.significance(model)
+        results = (
+            templfit.fit(model),
+            templfit.hypotest(model),
+            templfit.upper_limit(model),
+            templfit.significance(model),
+        )
         yield from _compare(case, "Python", right, slack, *(result.to_dict() for result in results))
         inputs = folder / "workspace.json.gz", "-p", folder / "signal.json"
         outputs = (command(verb, *inputs)[1] for verb in ("fit", "cls", "limit", "significance"))

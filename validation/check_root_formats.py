@@ -73,7 +73,10 @@ def hs3(corpus):
 
 def written_for_root(corpus, root_bin):
     """Fits in real ROOT of the XML and HS3 that templfit writes."""
-    sources = {"valid.json": corpus / "bad-input" / "valid.json", **{f"random {seed}": histfactory(seed) for seed in (0, 1, 2, 7)}}
+    sources = {
+        "valid.json": corpus / "bad-input" / "valid.json",
+        **{f"random {seed}": histfactory(seed) for seed in (0, 1, 2, 7)},
+    }
     sources["ShapeSys2D"] = corpus / "xml/examples/config/examples/example_ShapeSys2D.xml"
     for case, source in sources.items():
         workspace = templfit.load(source)
@@ -85,7 +88,9 @@ def written_for_root(corpus, root_bin):
                     subprocess.run([root_bin / "hist2workspace", name], cwd=folder, capture_output=True, check=True)
                     name = next(Path(folder).glob("*_combined_*_model.root")).name
                 script = Path(__file__).with_name("fit_in_root.py")
-                output = subprocess.run([root_bin / "python", script, name, poi], cwd=folder, capture_output=True, text=True, check=True)
+                output = subprocess.run(
+                    [root_bin / "python", script, name, poi], cwd=folder, capture_output=True, text=True, check=True
+                )
             value, error = json.loads(output.stdout.splitlines()[-1])
             yield close(case, f"{to} value", value, fit.values[poi], absolute=0.01 * error + 1e-4)
             if poi not in fit.at_bound and fit.values[poi] > fit.errors[poi]:

@@ -24,7 +24,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, required=True)
     parser.add_argument("sections", nargs="*", default=list(SECTIONS), help=", ".join(SECTIONS))
-    parser.add_argument("--root", type=Path, help="ROOT's bin folder, for the section 'root': fits of what templfit writes")
+    parser.add_argument(
+        "--root", type=Path, help="ROOT's bin folder, for the section 'root': fits of what templfit writes"
+    )
     arguments = parser.parse_args()
     SECTIONS["root"] = lambda corpus: check_root_formats.written_for_root(corpus, arguments.root)
     warnings.simplefilter("ignore")

@@ -31,7 +31,11 @@ def best_of_peers(model):
     ends = [np.array(minuit.migrad(3000, iterate=2).values)]
     for method in ("SLSQP", "L-BFGS-B"):
         bounds, options = optimize.Bounds(low, high), {"maxiter": 300}
-        ends.append(optimize.minimize(value, parameters.inits, jac=gradient, method=method, bounds=bounds, tol=1e-10, options=options).x)
+        ends.append(
+            optimize.minimize(
+                value, parameters.inits, jac=gradient, method=method, bounds=bounds, tol=1e-10, options=options
+            ).x
+        )
     return 2 * (np.nanmin([value(np.clip(x, low, high)) for x in ends]) + model.constant(data)[0])
 
 

@@ -66,16 +66,22 @@ def histfactory(seed, awkward=False, channels=None):
             modifiers += [modifier(f"free_{bins}", "shapefactor")] * (s == 0 and rng.random() < 0.15)
             samples.append(sample(f"background_{s}", nominal, *modifiers))
             total = total + nominal
-        truth = total * (rng.uniform(0.4, 2, bins) if odd(0.3) else 1) + rng.uniform(0, 2) * np.array(samples[0]["data"])
+        truth = total * (rng.uniform(0.4, 2, bins) if odd(0.3) else 1) + rng.uniform(0, 2) * np.array(
+            samples[0]["data"]
+        )
         made[f"channel_{c}"] = (truth if odd(0.1) else rng.poisson(truth) * (not odd(0.08)), *samples)
-    return workspace(made, [{"name": "lumi", "auxdata": [1.0], "sigmas": [0.03], "inits": [1.0], "bounds": [[0.7, 1.3]]}])
+    return workspace(
+        made, [{"name": "lumi", "auxdata": [1.0], "sigmas": [0.03], "inits": [1.0], "bounds": [[0.7, 1.3]]}]
+    )
 
 
 def extended(seed, channels=None):
     """A workspace with templfit's extensions sprinkled over it."""
     rng, document = np.random.default_rng([seed, 1]), histfactory(seed, channels=channels)
     config = document["measurements"][0]["config"]
-    shared = [m["name"] for c in document["channels"] for m in c["samples"][1]["modifiers"] if m["type"] == "shapefactor"]
+    shared = [
+        m["name"] for c in document["channels"] for m in c["samples"][1]["modifiers"] if m["type"] == "shapefactor"
+    ]
     for channel in document["channels"]:
         bins = len(channel["samples"][0]["data"])
         like_a_card = rng.random() < 0.5 and shared.count(f"free_{bins}") < 2

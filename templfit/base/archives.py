@@ -16,7 +16,9 @@ MAX_MEMBERS = 100_000
 MAX_TAR_BYTES = 2**32
 
 
-def _members(archive: tarfile.TarFile | zipfile.ZipFile, path: Path) -> Iterator[tuple[str, tarfile.TarInfo | zipfile.ZipInfo]]:
+def _members(
+    archive: tarfile.TarFile | zipfile.ZipFile, path: Path
+) -> Iterator[tuple[str, tarfile.TarInfo | zipfile.ZipInfo]]:
     for info in islice(archive.infolist() if isinstance(archive, zipfile.ZipFile) else archive, MAX_MEMBERS):
         if isinstance(info, zipfile.ZipInfo):
             yield from [(str(PurePosixPath(info.filename)), info)] * (not info.is_dir())
@@ -59,5 +61,7 @@ def choose_member(path: Path, patchset: bool) -> Path:
     found = [name for name, last in lowered.items() if ("patchset" in last if patchset else "patch" not in last)]
     found = [name for name in found if "bkg" in lowered[name]] or found
     if len(found) != 1:
-        raise InputError(f"{path}: name the member to read, as in {path}/NAME; it holds {listing(found or names) or 'no JSON'}")
+        raise InputError(
+            f"{path}: name the member to read, as in {path}/NAME; it holds {listing(found or names) or 'no JSON'}"
+        )
     return path / found[0]

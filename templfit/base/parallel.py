@@ -12,19 +12,13 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, TypedDict
+from typing import Any
 
 from templfit.base.errors import FitError, InputError, TemplfitWarning
 from templfit.base.threads import one_thread
 
 _WORTH_PROCESSES = 0.5  # seconds of work
 _shared_in_worker: list[Any] = []
-
-
-class WorkOptions(TypedDict, total=False):
-    workers: int | None
-    scheduler: Any
-    progress: bool
 
 
 @one_thread
@@ -76,13 +70,18 @@ class Workers:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._stack.close()
 
     def map(self, function: Callable[[Any, Any], Any], tasks: Sequence[Any], label: str = "") -> list[Any]:
         results = dict(self.unordered(function, tasks, label))
         return [results[position] for position in range(len(tasks))]
 
-    def unordered(self, function: Callable[[Any, Any], Any], tasks: Sequence[Any], label: str = "") -> Iterator[tuple[int, Any]]:
+    def unordered(
+        self, function: Callable[[Any, Any], Any], tasks: Sequence[Any], label: str = ""
+    ) -> Iterator[tuple[int, Any]]:
         """Each task's position and result, as they finish."""
         run = self._locally if self.scheduler is None else self._on_cluster
         with _progress_bar(label, len(tasks), self.progress) as advance:
@@ -104,7 +103,12 @@ class Workers:
         pool, running = self._pool or self._start_pool(count), dict[Future[Any], int]()
         try:
             while True:
-                running.update({pool.submit(_call_in_worker, function, task): k for k, task in islice(pending, 2 * count - len(running))})
+                running.update(
+                    {
+                        pool.submit(_call_in_worker, function, task): k
+                        for k, task in islice(pending, 2 * count - len(running))
+                    }
+                )
                 if not running:
                     return
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -142,7 +146,9 @@ class Workers:
             # As a task, unlike scattered data, it is made again if the workers that hold it die.
             self._cluster = client, client.submit(pickle.loads, pickle.dumps(self.shared), pure=False)
         client, shared = self._cluster
-        futures = {client.submit(_call, function, shared, task, pure=False, retries=2): k for k, task in enumerate(tasks)}
+        futures = {
+            client.submit(_call, function, shared, task, pure=False, retries=2): k for k, task in enumerate(tasks)
+        }
         for future in distributed.as_completed(list(futures), loop=client.loop):
             yield futures.pop(future), future.result()
 

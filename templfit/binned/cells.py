@@ -17,7 +17,9 @@ class BinParameters:
     def __init__(self, layout: Layout) -> None:
         rows = [row for *_, row in layout.rows()]
         depth = max(len(row.gammas) for row in rows)
-        gammas = [layout.by_cell([row.gammas[k] if k < len(row.gammas) else None for row in rows], -1) for k in range(depth)]
+        gammas = [
+            layout.by_cell([row.gammas[k] if k < len(row.gammas) else None for row in rows], -1) for k in range(depth)
+        ]
         added = layout.by_cell([row.error_parameters for row in rows], -1)
         pooled = layout.by_cell([layout.regions[place].pooled for place, *_ in layout.rows()], -1)[..., :1]
         self.index = _slots(np.concatenate([*gammas, added, pooled], axis=-1), layout.padding)  # [G, C, B, m]
@@ -30,7 +32,9 @@ class BinParameters:
         # [G, C, B, m, S]
         self.carriers = sum((members(table) for table in gammas), np.zeros((*self.index.shape, layout.shape[3])))
         self.overlap = bool((self.carriers.sum(axis=-2) > 1).any())
-        self.gain = layout.by_cell([row.gain for row in rows], 1.0) if any(row.gain is not None for row in rows) else None
+        self.gain = (
+            layout.by_cell([row.gain for row in rows], 1.0) if any(row.gain is not None for row in rows) else None
+        )
         errors = layout.by_cell([row.errors for row in rows], 0.0)
         self.errors = members(added) * errors[..., None, :] if added.max() >= 0 else None
         self.pooled = members(pooled)[..., 0].astype(float) if pooled.max() >= 0 else None

@@ -46,7 +46,11 @@ def factor_terms(scheme: str, hi: Array, lo: Array) -> tuple[Array, bool, bool]:
         return np.tile(UNIT_CURVES[IDENTITY], (len(hi), 1)), False, False
     if scheme not in ("exponential", "smoothlog", "polyexp"):
         even = UNIT_CURVES[PARABOLA if scheme == "quadratic" else SMOOTH_ABS]
-        return CONSTANT + np.outer((hi - lo) / 2, UNIT_CURVES[IDENTITY]) + np.outer((hi + lo) / 2 - 1, even), False, False
+        return (
+            CONSTANT + np.outer((hi - lo) / 2, UNIT_CURVES[IDENTITY]) + np.outer((hi + lo) / 2 - 1, even),
+            False,
+            False,
+        )
     up, down = np.log(np.maximum(hi, 1e-300)), np.log(np.maximum(lo, 1e-300))
     terms = np.stack([(up - down) / 2, (up + down) / 2], axis=1) @ UNIT_CURVES[:2]
     if scheme == "polyexp":

@@ -42,7 +42,7 @@ class Prediction:
 
     def asimov(self) -> Data:
         counts = np.where(np.abs(self.yields) < poisson.NOTHING, 0.0, self.yields)
-        return Data(counts, self.model.constraints.expected(self.x), "Asimov")
+        return Data(counts, self.model.constraints.expected(self.x), "Asimov", True)
 
     def sample_yields(self) -> Array:
         """[N, cells]: channel by channel, then sample by sample."""

@@ -75,7 +75,9 @@ def plan_layouts(regions: list[Region], always_shared: Array, padding: int) -> l
     users = np.bincount(np.concatenate([region.variables for region in regions]), minlength=padding + 1)
     used = np.flatnonzero(users)
     stacks = _similar(regions)
-    apart = sum(_cost(stack, len(stack), _width(stack)) for stack in stacks) + (users > 1).sum() ** 3 * _PRODUCT_COST / 3
+    apart = (
+        sum(_cost(stack, len(stack), _width(stack)) for stack in stacks) + (users > 1).sum() ** 3 * _PRODUCT_COST / 3
+    )
     if len(regions) == 1 or _cost(regions, 1, len(used)) + len(used) ** 3 * _PRODUCT_COST / 3 <= apart:
         return [Layout([regions], used[None], 0, padding)]
     users[always_shared] = 2

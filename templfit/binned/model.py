@@ -1,9 +1,11 @@
 """The compiled likelihood of a workspace."""
 
+import copy
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,11 +17,14 @@ from templfit.binned.layout import Layout, plan_layouts
 from templfit.binned.rows import Lowering, Region
 from templfit.binned.screen import FarScreen, Screen
 from templfit.binned.stack import Stack
+from templfit.binned.sums import sum_variances, yield_sums
 from templfit.likelihood import poisson
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.curvature import Footprint, Pattern
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.protocol import Data, DataLike
+from templfit.workspace.editing import matching
+from templfit.workspace.expression import Expression
 from templfit.workspace.workspace import Workspace
 
 MAX_NUMBERS = 1_000_000_000  # in the largest dense array
@@ -30,7 +35,13 @@ _MISSPELT = 0.82
 class BinnedModel:
     """Get one from ``Workspace.model()``. It implements ``templfit.likelihood.protocol.Likelihood``."""
 
-    def __init__(self, workspace: Workspace, pois: Sequence[str] | None = None) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        pois: Sequence[str] | None = None,
+        mask: Sequence[str] = (),
+        blind: Sequence[str] = (),
+    ) -> None:
         self.workspace, self.source, declared = workspace, workspace.source, workspace.declared
         groups = {"autoMCStats": [item.name for plan in declared.bin_errors.values() for item in plan.parameters]}
         groups = {**(groups if declared.bin_errors else {}), **workspace.document.get("groups", {})}
@@ -39,9 +50,21 @@ class BinnedModel:
         ends = list(accumulate((channel.bins for channel in workspace.channels), initial=0))
         self.channels = {channel.name: slice(*ends[k : k + 2]) for k, channel in enumerate(workspace.channels)}
         self.bins = ends[-1]
-        self.observed = Data(np.concatenate([c.observed for c in workspace.channels])[None], self.constraints.observed[None])
+        self.named_formulas: Mapping[str, Expression] = declared.formulas
+        self.choices: Mapping[str, Any] = {
+            key: list(value) for key, value in (("mask", mask), ("blind", blind)) if value
+        }
+        secret = [name for name in blind if self.parameters.find(name) is not None]
+        self.blinded = np.isin(np.arange(self.parameters.size), self.parameters.positions(secret))
+        self.hidden = self._chosen_bins(
+            [name for name in blind if name not in secret or name in self.channels], "channel or parameter"
+        )
+        counts = np.concatenate([channel.observed for channel in workspace.channels])
+        self.observed = Data(np.where(self.hidden, 0.0, counts)[None], self.constraints.observed[None])
         self.floor = self._by_bin("floor", lambda channel: np.full(channel.bins, channel.spec.get("floor", -np.inf)))
         self.masked = self._by_bin("masked", lambda channel: channel.masked)
+        if mask:
+            self.masked = self._chosen_bins(mask, "channel") | (False if self.masked is None else self.masked)
         self.pois = workspace.pois if pois is None else tuple(filter(None, pois))
         try:
             notes = self._check_pois(pois is not None)
@@ -55,6 +78,41 @@ class BinnedModel:
     def _by_bin(self, key: str, values: Callable[[Any], Array]) -> Array | None:
         channels = self.workspace.channels
         return np.concatenate([values(c) for c in channels]) if any(key in c.spec for c in channels) else None
+
+    def _chosen_bins(self, patterns: Sequence[str], what: str) -> Array:
+        """From channel names or patterns, each perhaps followed by bin numbers: "signal*" or "signal:0,3-5"."""
+        chosen = np.zeros(self.bins, bool)
+        for text in patterns:
+            match = (
+                None
+                if text in self.channels
+                else re.fullmatch(r"(.+):(\d{1,9}(-\d{1,9})?(,\d{1,9}(-\d{1,9})?)*)", text)
+            )
+            for name in matching(match[1] if match else text, self.channels, what, self.source):
+                own = chosen[self.channels[name]]
+                for span in match[2].split(",") if match else [f"0-{len(own) - 1}"]:
+                    first, last = int(span.partition("-")[0]), int(span.rpartition("-")[2])
+                    if not first <= last < len(own):
+                        raise InputError(
+                            f"{self.source}: channel {name!r} has the bins 0 to {len(own) - 1}, not {span}"
+                        )
+                    own[first : last + 1] = True
+        return chosen
+
+    def masking(self, masked: Array) -> Self:
+        other = copy.copy(self)
+        other.masked = masked
+        return other
+
+    def for_data(self, data: Data) -> Self:
+        if data.simulated or not self.hidden.any():
+            return self
+        return self.masking(self.hidden if self.masked is None else self.hidden | self.masked)
+
+    def like(self, workspace: Workspace) -> Self:
+        other = type(self)(workspace)
+        other.masked, other.hidden = self.masked, self.hidden
+        return other
 
     def _check_pois(self, chosen: bool) -> tuple[str, ...]:
         """A POI that is absent is a typo if it looks like another parameter, and otherwise awaits a signal patch."""
@@ -81,7 +139,9 @@ class BinnedModel:
         footprints = [stack.footprint for stack in self.stacks] + [Footprint(block.index[None]) for block in blocks]
         self.pattern = Pattern(footprints, size, len(self.formulas), self.formulas.arguments)
         if len(self.pattern.root) ** 2 > MAX_NUMBERS / 4:
-            raise InputError(f"{len(self.pattern.root):,} shared parameters are above the limit of {int((MAX_NUMBERS / 4) ** 0.5):,}")
+            raise InputError(
+                f"{len(self.pattern.root):,} shared parameters are above the limit of {int((MAX_NUMBERS / 4) ** 0.5):,}"
+            )
         self.bin_sources = np.concatenate([stack.bins.ravel() for stack in self.stacks]).argsort()[: self.bins]
         self.screen = Screen(self.stacks, self.curves, curved)
         pois = self.parameters.positions(name for name in self.pois if self.parameters.find(name) is not None)
@@ -97,7 +157,11 @@ class BinnedModel:
         content = np.zeros(self.bins + 1)
         for stack in self.stacks:
             templates = stack.templates
-            cells = np.abs(templates.nominal) + stack.own.variances + (0 if templates.floor is None else templates.floor > 0)
+            cells = (
+                np.abs(templates.nominal)
+                + stack.own.variances
+                + (0 if templates.floor is None else templates.floor > 0)
+            )
             if not cells.any(axis=-1)[stack.bins < self.bins].all():
                 cells = cells + templates.reach
             content[stack.bins] = cells.sum(axis=-1)
@@ -112,7 +176,9 @@ class BinnedModel:
     def bin_names(self, chosen: Array) -> list[str]:
         if not chosen.any():
             return []
-        return [f"channel {name!r} bin {k}" for name, bins in self.channels.items() for k in np.flatnonzero(chosen[bins])]
+        return [
+            f"channel {name!r} bin {k}" for name, bins in self.channels.items() for k in np.flatnonzero(chosen[bins])
+        ]
 
     @property
     def digest(self) -> Callable[[], str]:
@@ -156,6 +222,21 @@ class BinnedModel:
         with np.errstate(all="ignore"):
             return Prediction(self, x).asimov()
 
+    def draw(self, x: Array, generators: Sequence[np.random.Generator], count: int) -> Array:
+        means = np.concatenate(
+            [self.expected(x[k : k + self.batch_size]).counts for k in range(0, len(x), self.batch_size)]
+        )
+        parts = [means] * len(generators) if len(x) == 1 else np.split(means, len(generators))
+        return np.concatenate([poisson.draw(rng, part, count) for rng, part in zip(generators, parts, strict=True)])
+
+    def yield_sums(self, x: Array, weights: Sequence[Array]) -> list[Array]:
+        with np.errstate(all="ignore"):
+            return yield_sums(self, x, weights)
+
+    def sum_variances(self, x: Array, inverse: Any, weights: Sequence[Array], softness: float) -> list[Array]:
+        with np.errstate(all="ignore"):
+            return sum_variances(self, x, inverse, weights, softness)
+
     def effective_events(self, expected: Data) -> float:
         """The size of the single bin in which the likelihood ratio would be as skewed."""
         base, other = np.maximum(expected.counts, 1e-20)
@@ -168,8 +249,11 @@ class BinnedModel:
     def twice_nll(self, values: Mapping[str, Any] | None = None, *, data: DataLike = None) -> float:
         """-2 ln L with all constants. Parameters that are not named keep their initial values."""
         chosen = self.data(data)
+        model = self.for_data(chosen)
         with np.errstate(all="ignore"):
-            return float(2 * (self.evaluate(self.parameters.vector(values)[None], chosen).value + self.constant(chosen))[0])
+            return float(
+                2 * (model.evaluate(self.parameters.vector(values)[None], chosen).value + model.constant(chosen))[0]
+            )
 
     def yields(self, values: Mapping[str, Any] | None = None) -> dict[str, Array]:
         """The expected counts of each channel."""
@@ -198,4 +282,6 @@ def _check_size(layouts: list[Layout]) -> None:
         shifted = any(row.shifts for *_, row in layout.rows())
         numbers = groups * width * max(channels * (2 * bins * samples if shifted else bins + samples), 4 * width)
         if numbers > MAX_NUMBERS:
-            raise InputError(f"bins times samples times systematics need {numbers:,} numbers; the limit is {MAX_NUMBERS:,}")
+            raise InputError(
+                f"bins times samples times systematics need {numbers:,} numbers; the limit is {MAX_NUMBERS:,}"
+            )

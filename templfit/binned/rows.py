@@ -19,7 +19,6 @@ from templfit.workspace.expression import Expression, parse, quote
 from templfit.workspace.samples import MULTIPLYING, Sample, formulas_of, shape_parts
 
 
-
 @dataclass(frozen=True)
 class Factors:
     """Factors of one scheme, each of which scales a whole row. Arrays are [n]."""
@@ -105,7 +104,9 @@ class Lowering:
         whole, start, first_yield = [], 0, 0
         for channel in channels:
             local = np.arange(channel.bins)
-            region = Region(start + local, [self._row(channel, s) for s in channel.samples], first_yield + local, channel.bins)
+            region = Region(
+                start + local, [self._row(channel, s) for s in channel.samples], first_yield + local, channel.bins
+            )
             self._add_bin_errors(channel, region)
             whole.append(region)
             start, first_yield = start + channel.bins, first_yield + channel.bins * len(channel.samples)
@@ -149,7 +150,11 @@ class Lowering:
         shapes, nominal = sample.shapes, sample.nominal
         if not shapes.names:
             return
-        sides, variables, scales = [shapes.hi, shapes.lo], self._variables(shapes.names), np.ones((len(shapes.names), 1))
+        sides, variables, scales = (
+            [shapes.hi, shapes.lo],
+            self._variables(shapes.names),
+            np.ones((len(shapes.names), 1)),
+        )
         if not shapes.plain:
             scales[:, 0] = [spec.get("scale", 1.0) for spec in shapes.specs]
             sides = [shape_parts(side, shapes.specs, nominal) for side in sides]
@@ -178,7 +183,9 @@ class Lowering:
             templates = np.pad(templates, ((0, 2), (0, 0)))
         sizes = np.linalg.lstsq(design, templates, rcond=1e-15)[0]
         texts = [position] + [f"abs({position} - {centre!r})" + "^3" * cubic for centre in centres.tolist()]
-        row.shifts.append(Shifts(IDENTITY, 1.0, np.array([self.formulas.add(parse(text)) for text in texts]), sizes[1:]))
+        row.shifts.append(
+            Shifts(IDENTITY, 1.0, np.array([self.formulas.add(parse(text)) for text in texts]), sizes[1:])
+        )
         row.nominal = sizes[0]
 
     def _add_bin_errors(self, channel: Channel, region: Region) -> None:
@@ -213,9 +220,13 @@ class Lowering:
 
     def _split(self, channel: Channel, region: Region, spread: Array) -> list[Region]:
         """Factors that differ by bin and are not per-bin parameters make each bin a region of its own."""
-        additive = [index for row in region.rows for index in (row.error_parameters, region.pooled) if index is not None]
+        additive = [
+            index for row in region.rows for index in (row.error_parameters, region.pooled) if index is not None
+        ]
         if any(spread[index].any() for index in additive):
-            raise InputError(f"channel {channel.name!r}: auto_mc_stats parameters cannot enter formulas or correlations")
+            raise InputError(
+                f"channel {channel.name!r}: auto_mc_stats parameters cannot enter formulas or correlations"
+            )
         for row in region.rows:
             for index in (index for index in row.gammas if spread[index].any()):
                 row.bin_factors.append([free_factors([k] if k >= 0 and spread[k] else []) for k in index])
@@ -258,7 +269,9 @@ class Lowering:
 
     def _expression(self, variable: int) -> Expression:
         size = self.parameters.size
-        return parse(quote(self.parameters.labels[variable])) if variable < size else self.formulas.listed[variable - size]
+        return (
+            parse(quote(self.parameters.labels[variable])) if variable < size else self.formulas.listed[variable - size]
+        )
 
 
 def _by_scheme(specs: list[Document], plain: bool, default: str) -> dict[tuple[str, float], Array]:

@@ -27,7 +27,9 @@ class Screen:
         self.curved, self.size = curved, stacks[0].size
         with np.errstate(over="ignore"):
             basis = curves.at(np.repeat(GRID[:, None], self.size, axis=1))
-            self.factors = [np.minimum(s.scales.factors(basis, 1)[:, :, 0], 1e30).transpose(1, 2, 0).copy() for s in stacks]
+            self.factors = [
+                np.minimum(s.scales.factors(basis, 1)[:, :, 0], 1e30).transpose(1, 2, 0).copy() for s in stacks
+            ]
         unit_curves = basis.unit_curves()
         self.shifts = [unit_curves.take(s.templates.slots[0], axis=1).transpose(1, 3, 2, 0).copy() for s in stacks]
         self._slot = np.full(self.size, len(curved))
@@ -35,7 +37,9 @@ class Screen:
 
     def _collect(self, changes: Array, variables: Array) -> Array:
         places = self._slot[variables][..., None] * len(GRID) + np.arange(len(GRID))
-        return scatter_add(changes, places, (len(self.curved) + 1) * len(GRID)).reshape(len(changes), -1, len(GRID))[:, :-1]
+        return scatter_add(changes, places, (len(self.curved) + 1) * len(GRID)).reshape(len(changes), -1, len(GRID))[
+            :, :-1
+        ]
 
     def tilts(self, points: Sequence[StackPoint], firsts: Sequence[Array]) -> Array:
         """[N, curved, grid]: the change in the Poisson terms, to first order in the yields."""
@@ -67,7 +71,9 @@ class Screen:
 class FarScreen:
     """The other minima that the bound does not cover, because several parameters have to move together."""
 
-    def __init__(self, parameters: Parameters, constraints: Constraints, curved: Array, folding: Array, pois: Array) -> None:
+    def __init__(
+        self, parameters: Parameters, constraints: Constraints, curved: Array, folding: Array, pois: Array
+    ) -> None:
         self.parameters, self.constraints, self.folding = parameters, constraints, folding
         self.limits = 3.0 * constraints.widths
         self.limits[curved] *= 2 / 3

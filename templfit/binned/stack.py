@@ -33,13 +33,20 @@ class Stack:
         self.bins = layout.by_cell([layout.regions[place].bins for place, *_ in layout.rows()], bins)[..., 0]
         regions = layout.regions
         self.cells = layout.by_cell([regions[p].first_yield + k * regions[p].stride for p, k, _ in layout.rows()], -1)
-        self.numbers = self.cells.size * (1 + slots) + groups * (channels * (most_bins * (1 + slots) + self.shape[3]) + self.columns.shape[1]) * self.columns.shape[1]
+        self.numbers = (
+            self.cells.size * (1 + slots)
+            + groups
+            * (channels * (most_bins * (1 + slots) + self.shape[3]) + self.columns.shape[1])
+            * self.columns.shape[1]
+        )
 
     @cached_property
     def jacobian_places(self) -> Array:
         """For one group: the flat position in [bins, variables] of each bin's columns, then of its slots."""
         slots = self.own.index.reshape(self.bins.size, self.own.index.shape[-1])
-        places = np.hstack([self.columns.repeat(len(slots), axis=0), slots]) + self.size * np.arange(len(slots))[:, None]
+        places = (
+            np.hstack([self.columns.repeat(len(slots), axis=0), slots]) + self.size * np.arange(len(slots))[:, None]
+        )
         return places.ravel()
 
 
@@ -59,7 +66,7 @@ class StackPoint:
         """[N, G, C, S]: each row's yields summed with the weights ``first`` [N, G, C, B]."""
         return product(first[..., None, :], self.cells.yields)[..., 0, :]
 
-    def _slopes(self, yields: Array, multipliers: Array) -> Array:
+    def slopes(self, yields: Array, multipliers: Array) -> Array:
         """[N, G, C, B, m, K]: derivatives in the columns, of sums over samples [N, G, C, B, m, S]."""
         slopes = rows_product(yields, self.log_slopes)
         if self.template.sizes is not None:
@@ -77,7 +84,7 @@ class StackPoint:
     @cached_property
     def jacobian(self) -> Array:
         """[N, G, bins, K]"""
-        return self._by_group(self._slopes(self.cells.yields[..., None, :], self.cells.multipliers[..., None, :]))
+        return self._by_group(self.slopes(self.cells.yields[..., None, :], self.cells.multipliers[..., None, :]))
 
     def full_jacobian(self) -> Array:
         """[N, bins, variables], for a stack of one group."""
@@ -126,7 +133,7 @@ class StackPoint:
         leaf_matrix, coupling = weighted * self.slot_jacobian[..., None, :], weighted * self.jacobian[..., None, :]
         if first is not None:
             yields, multipliers = (first[..., None, None] * part for part in self.slot_weights)
-            coupling += self._slopes(yields, multipliers).reshape(coupling.shape)
+            coupling += self.slopes(yields, multipliers).reshape(coupling.shape)
             if self.stack.own.overlap:
                 leaf_matrix += self.cells.slot_curvature(yields).reshape(leaf_matrix.shape)
         return Blocks(matrix, leaf_matrix, coupling), extra
@@ -147,7 +154,9 @@ class StackPoint:
             squares = slopes * (product(pulled[..., None, :], cells.shares)[..., 0, :] / 2)[..., None]
             further = squares if further is None else further + squares
             error_slopes = product(cells.shares, slopes)
-            rest = rest - self._by_group(error_slopes * (pulled / cells.error / 2)[..., None]).mT @ self._by_group(error_slopes)
+            rest = rest - self._by_group(error_slopes * (pulled / cells.error / 2)[..., None]).mT @ self._by_group(
+                error_slopes
+            )
         if further is not None:
             partner += further
             extra += 2 * self.scale.cross(further)

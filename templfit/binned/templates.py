@@ -84,7 +84,9 @@ class TemplatePoint:
             self.curves = unit_curves.take(templates.slots, axis=1)  # [N, 3, G, E, K]
             count, groups, depth = len(unit_curves), len(self.sizes), self.sizes.shape[-1]
             amounts = self.curves[:, 0].reshape(count, groups, depth).transpose(1, 0, 2)
-            shift = (amounts @ self.sizes.reshape(groups, -1, depth).mT).transpose(1, 0, 2).reshape(count, *templates.shape)
+            shift = (
+                (amounts @ self.sizes.reshape(groups, -1, depth).mT).transpose(1, 0, 2).reshape(count, *templates.shape)
+            )
             values = values + shift
             if (chosen := templates.logarithmic) is not None:
                 self.bend = np.maximum(templates.nominal, 0) * np.exp(shift * chosen) * chosen
@@ -96,7 +98,10 @@ class TemplatePoint:
             self.slope, self.bend = slope * inner, sum(bends[1:], bends[0]) if bends else None
         if templates.total is not None:
             plain, sums = np.isnan(templates.total), values.sum(axis=3, keepdims=True)
-            self.stretch, self.inverse_sum = np.where(plain, 1.0, templates.total / sums), np.where(plain, 0.0, 1 / sums)
+            self.stretch, self.inverse_sum = (
+                np.where(plain, 1.0, templates.total / sums),
+                np.where(plain, 0.0, 1 / sums),
+            )
             values = values * self.stretch
         self.values = values
 
@@ -160,7 +165,9 @@ class TemplatePoint:
         if self.stretch is not None:
             half = -self._sum_slopes.reshape(count, groups, -1, width).mT @ over_bins.reshape(count, groups, -1, width)
         if self.bend is not None and self.sizes is not None:
-            cells = self._combine(np.broadcast_to(self.sizes, (count, *self.sizes.shape)), 1).reshape(count, groups, -1, width)
+            cells = self._combine(np.broadcast_to(self.sizes, (count, *self.sizes.shape)), 1).reshape(
+                count, groups, -1, width
+            )
             half = half + (cells * (self._through(weights) * self.bend / 2).reshape(count, groups, -1, 1)).mT @ cells
         return half
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from templfit.base.errors import InputError, TemplfitError, TemplfitWarning
-from templfit.cli import documents, inference, patchsets
+from templfit.cli import documents, inference, measurement, patchsets
 from templfit.version import __version__
 
 
@@ -23,7 +23,7 @@ def command() -> None:
     """
 
 
-for module in (inference, documents, patchsets):
+for module in (inference, measurement, documents, patchsets):
     for verb in module.verbs.commands.values():
         command.add_command(verb)
 

@@ -6,7 +6,16 @@ from typing import Any
 import click
 
 import templfit
-from templfit.cli.options import card_flags, check_output, load, output_flag, prints_result, takes_workspace, write_json, writes_document
+from templfit.cli.options import (
+    card_flags,
+    check_output,
+    load,
+    output_flag,
+    prints_result,
+    takes_workspace,
+    write_json,
+    writes_document,
+)
 
 verbs = click.Group()
 
@@ -57,7 +66,15 @@ def _bin_numbers(_: click.Context, __: click.Parameter, pairs: list[tuple[str, i
 @click.option("-m", "--modifier", "modifiers", multiple=True, help="A modifier to remove.")
 @click.option("-t", "--modifier-type", "modifier_types", multiple=True, help="A type of modifier to remove.")
 @click.option("--measurement", "measurements", multiple=True, help="A measurement to remove.")
-@click.option("--bin", "bins", type=(str, int), multiple=True, callback=_bin_numbers, metavar="CHANNEL N", help="A bin to remove, from 0.")
+@click.option(
+    "--bin",
+    "bins",
+    type=(str, int),
+    multiple=True,
+    callback=_bin_numbers,
+    metavar="CHANNEL N",
+    help="A bin to remove, from 0.",
+)
 @click.option("--below", type=float, default=0.0, help="Remove variations that change no bin by this fraction.")
 @click.option("--in-channel", "in_channels", multiple=True, help="Remove samples and modifiers only here.")
 @click.option("--in-sample", "in_samples", multiple=True, help="Remove modifiers only from this sample.")
@@ -103,6 +120,19 @@ def sort(workspace: Any) -> Any:
 
 
 @verbs.command()
+@writes_document
+@takes_workspace
+@click.option("--factor", type=float, required=True, help="The new luminosity over the old.")
+@click.option("--more-mc", is_flag=True, help="Shrink MC errors as if the MC samples grew too.")
+def scale(workspace: Any, factor: float, more_mc: bool) -> Any:
+    """Scale all yields to another luminosity, for projections with Asimov data.
+
+    Example: templfit scale workspace.json --factor 3 | templfit significance --asimov prefit
+    """
+    return templfit.scale(workspace, factor, more_mc=more_mc)
+
+
+@verbs.command()
 @click.argument("source", metavar="INPUT", default="-")
 @click.option("-a", "--algorithm", "algorithms", multiple=True, default=["sha256"], help="By default sha256.")
 @click.option("-j/-p", "--json/--plaintext", "as_json", default=False, help="By default one line for each algorithm.")
@@ -135,8 +165,16 @@ def diff(sources: list[str], **options: Any) -> Any:
 @verbs.command()
 @writes_document
 @click.argument("sources", metavar="INPUTS...", nargs=-1, required=True)
-@click.option("-j", "--join", type=click.Choice(["none", "outer", "left outer", "right outer"]), default="none", help="What to do with equal channel names.")
-@click.option("--merge-channels/--no-merge-channels", default=False, help="Unite the samples of channels of equal name.")
+@click.option(
+    "-j",
+    "--join",
+    type=click.Choice(["none", "outer", "left outer", "right outer"]),
+    default="none",
+    help="What to do with equal channel names.",
+)
+@click.option(
+    "--merge-channels/--no-merge-channels", default=False, help="Unite the samples of channels of equal name."
+)
 @click.option("--poi", multiple=True, help="A POI of the combination; by default those of the inputs.")
 @card_flags
 def combine(sources: list[str], join: str, merge_channels: bool, poi: list[str], **options: Any) -> Any:
@@ -146,7 +184,11 @@ def combine(sources: list[str], join: str, merge_channels: bool, poi: list[str],
     """
     parts = [load(source, **options) for source in sources]
     alone = len(parts) == 1 and hasattr(parts[0], "correlated") and not poi
-    combined = parts[0] if alone else templfit.combine(parts, join=join, merge_channels=merge_channels, **({"poi": poi} if poi else {}))
+    combined = (
+        parts[0]
+        if alone
+        else templfit.combine(parts, join=join, merge_channels=merge_channels, **({"poi": poi} if poi else {}))
+    )
     click.echo(f"correlated between inputs ({len(combined.correlated)}): {', '.join(combined.correlated)}", err=True)
     return combined
 
@@ -174,7 +216,9 @@ def convert(workspace: Any, to: str, output_file: str | None, lossy: bool) -> No
 @writes_document
 @click.argument("source", metavar="TOP.xml")
 @click.option("--basedir", help="The folder that the paths in the XML start from.")
-@click.option("-v", "--mount", "mounts", multiple=True, metavar="LOCAL:IN_XML", help="Where a folder named in the XML is.")
+@click.option(
+    "-v", "--mount", "mounts", multiple=True, metavar="LOCAL:IN_XML", help="Where a folder named in the XML is."
+)
 @click.option("--measurement", help="The measurement to use; by default the first.")
 @lossy_flag
 @click.option("--track-progress/--hide-progress", expose_value=False, hidden=True)

@@ -1,7 +1,6 @@
 """The flags that verbs share. Each decorator turns its flags into one argument of the verb."""
 
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable
@@ -11,7 +10,7 @@ from typing import Any
 import click
 
 import templfit
-from templfit.base.errors import InputError, TemplfitWarning, announce
+from templfit.base.errors import InputError, TemplfitWarning
 
 Verb = Callable[..., Any]
 
@@ -37,6 +36,12 @@ def assignments(items: Iterable[str], flag: str) -> dict[str, Any]:
     pairs = [item.rpartition("=")[::2] if "=" in item else (item, None) for item in items]
     values = {name: None if text is None else numbers(text, flag) for name, text in pairs}
     return {name: value[0] if value and len(value) == 1 else value for name, value in values.items()}
+
+
+def texts(_: click.Context, __: click.Parameter, items: Iterable[str]) -> dict[str, str]:
+    if bare := [item for item in items if "=" not in item]:
+        raise click.BadParameter(f"{bare[0]!r} needs a name and an = in front")
+    return dict(item.partition("=")[::2] for item in items)
 
 
 def comma_separated(_: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
@@ -74,60 +79,53 @@ def takes_workspace(verb: Verb, measurement_flag: bool = True) -> Verb:
     return wrapped
 
 
-def takes_fit_options(verb: Verb) -> Verb:
-    """Gives the verb a ``workspace`` and the ``options`` of every inference function."""
-
-    @flags(
-        takes_workspace,
-        click.option("--poi", help="The parameter of interest, instead of the measurement's."),
-        click.option("--fix", multiple=True, metavar="NAME[=VALUE]", help="Hold a parameter, group or pattern."),
-        click.option("--optimizer", type=click.Choice(["newton", "minuit", "scipy"]), default="newton", metavar="[newton|minuit]"),
-        click.option("--restarts", type=click.IntRange(0), default=0, help="Also start each fit from N scattered points."),
-        click.option("--backend", hidden=True),
-        click.option("--optconf", multiple=True, hidden=True),
-    )
-    @wraps(verb)
-    def wrapped(poi: str | None, fix: list[str], optimizer: str, restarts: int, backend: str, optconf: list[str], **rest: Any) -> Any:
-        if optconf:
-            announce(["--optconf is ignored: fits always run until their convergence is checked"])
-        optimizer = "newton" if optimizer == "scipy" else optimizer  # pyhf's name for its default
-        return verb(options={"poi": poi, "fixed": assignments(fix, "--fix"), "optimizer": optimizer, "restarts": restarts}, **rest)
-
-    return wrapped
-
-
 def check_output(path: str | None) -> None:
     """Refuse, before any work, an output that cannot be written or would replace an input."""
-    if path in (None, "-") or path is None:
+    if path is None or path == "-":
         return
     if not os.path.isdir(os.path.dirname(path) or ".") or os.path.isdir(path):
         raise InputError(f"{path}: cannot be written: {'it is a folder' if os.path.isdir(path) else 'no such folder'}")
     given = click.get_current_context().params
-    inputs = [given.get("source"), given.get("patchset"), *given.get("sources", ()), *given.get("patches", ())]
+    inputs = [
+        given.get("source"),
+        given.get("patchset"),
+        given.get("checkpoint"),
+        *given.get("sources", ()),
+        *given.get("patches", ()),
+    ]
     if os.path.isfile(path) and any(item and os.path.isfile(item) and os.path.samefile(item, path) for item in inputs):
         raise InputError(f"{path}: this is an input, and is not overwritten")
 
 
-def write_json(document: Any, path: str | None) -> None:
-    from templfit.base import files, jsontext
+def write_out(text: str, path: str | None) -> None:
+    from templfit.base.files import write_text
 
-    if path in (None, "-") or path is None:
-        click.echo(jsontext.pretty(document))
+    if path is None or path == "-":
+        click.echo(text)
     else:
-        files.write_text(path, jsontext.pretty(document) + "\n")
+        write_text(path, text + "\n")
+
+
+def write_json(document: Any, path: str | None) -> None:
+    from templfit.base.jsontext import pretty
+
+    write_out(pretty(document), path)
 
 
 output_flag = click.option("-o", "--output-file", metavar="FILE", help="Write the JSON here.")
 
 
 def prints_result(verb: Verb) -> Verb:
-    """Shows or saves the result that the verb returns."""
+    """Shows or saves the result, or the text, that the verb returns."""
 
     @flags(output_flag, click.option("--json", "as_json", is_flag=True, help="Print JSON on a terminal too."))
     @wraps(verb)
     def wrapped(output_file: str | None, as_json: bool, **rest: Any) -> int:
         check_output(output_file)
         result = verb(**rest)
+        if isinstance(result, str):
+            write_out(result, output_file)
+            return 0
         for message in result.warnings:
             warnings.warn(message, TemplfitWarning, stacklevel=1)
         as_table = sys.stdout.isatty() and not as_json
@@ -151,19 +149,3 @@ def writes_document(verb: Verb) -> Verb:
         write_json(document.to_dict() if hasattr(document, "to_dict") else document, output_file)
 
     return wrapped
-
-
-def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, ...] | None:
-    if text is not None and not re.fullmatch(r"\d{1,9}/\d{1,9}", text):
-        raise click.BadParameter("write it as I/N, such as 3/10")
-    return None if text is None else tuple(map(int, text.split("/")))
-
-
-worker_flags = flags(
-    click.option("--workers", type=click.IntRange(1), help="The number of processes; by default all cores for long runs."),
-    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler."),
-)
-batch_flags = flags(
-    click.option("--shard", metavar="I/N", callback=_shard, help="Do only part I of N; join the parts with 'merge'."),
-    click.option("--checkpoint", metavar="FILE", help="Keep finished work here, and resume from it."),
-)

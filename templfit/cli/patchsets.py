@@ -32,7 +32,15 @@ def _value(word: str) -> float | str:
 @group.command()
 @writes_document
 @background_argument
-@click.option("--point", "points", nargs=3, multiple=True, required=True, metavar="NAME VALUES FILE", help="FILE is a JSON patch or the whole workspace.")
+@click.option(
+    "--point",
+    "points",
+    nargs=3,
+    multiple=True,
+    required=True,
+    metavar="NAME VALUES FILE",
+    help="FILE is a JSON patch or the whole workspace.",
+)
 @click.option("--labels", required=True, help="The names of the values, such as m1,m2.")
 @click.option("--description", default="")
 @click.option("--hepdata", help="The record, such as ins1234567.")

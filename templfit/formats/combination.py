@@ -42,9 +42,13 @@ def read_combination(spec: Document, source: str, folder: Path) -> Combination:
     check_schema(jsontext.private_copy(_without_objects(spec), source), "combination", source)
     parts = []
     for entry in spec["inputs"]:
-        options = {key: entry[key] for key in _LOAD_KEYS if key in entry} | {"patches": [located(p) for p in entry.get("patches", ())]}
+        options = {key: entry[key] for key in _LOAD_KEYS if key in entry} | {
+            "patches": [located(p) for p in entry.get("patches", ())]
+        }
         parts.append(_renamed(read_workspace(located(entry["file"]), **options), entry))
-    extra = jsontext.private_copy({key: spec[key] for key in ("formulas", "parameters", "correlations", "poi") if spec.get(key)}, source)
+    extra = jsontext.private_copy(
+        {key: spec[key] for key in ("formulas", "parameters", "correlations", "poi") if spec.get(key)}, source
+    )
     for entry in spec.get("constraints", []):
         fit = entry["fit"].to_dict() if hasattr(entry["fit"], "to_dict") else located(entry["fit"])
         _add_constraint(extra, *read_json(fit, "the fit result"), entry.get("parameters"), parts)
@@ -55,8 +59,19 @@ def _without_objects(node: Any) -> Any:
     """For the schema: in Python, an object may stand where a file has a path."""
     if isinstance(node, Mapping):
         stand_ins = {"file": "", "fit": "", "patches": []}
-        return {key: stand_ins[key] if key in stand_ins and not isinstance(value, str | int | float) else _without_objects(value) for key, value in node.items()}
-    return [_without_objects(item) for item in node] if isinstance(node, list | tuple) else os.fspath(node) if isinstance(node, Path) else node
+        return {
+            key: stand_ins[key]
+            if key in stand_ins and not isinstance(value, str | int | float)
+            else _without_objects(value)
+            for key, value in node.items()
+        }
+    return (
+        [_without_objects(item) for item in node]
+        if isinstance(node, list | tuple)
+        else os.fspath(node)
+        if isinstance(node, Path)
+        else node
+    )
 
 
 def _renamed(part: Workspace, entry: Document) -> Workspace:
@@ -70,24 +85,38 @@ def _renamed(part: Workspace, entry: Document) -> Workspace:
     return Renamer(part, channels, {}, mapping, {}).apply()
 
 
-def _add_constraint(extra: Document, fit: Any, source: str, chosen: Sequence[str] | None, parts: Sequence[Workspace]) -> None:
+def _add_constraint(
+    extra: Document, fit: Any, source: str, chosen: Sequence[str] | None, parts: Sequence[Workspace]
+) -> None:
     """A fit result as a joint Gaussian. It replaces the parameters' own constraints, which the fit already holds."""
     check_schema(fit, "result", source)
     if fit["result"] != "fit" or not isinstance(fit.get("covariance"), dict):
         raise InputError(f"{source}: a constraint needs the result of a fit")
-    saved = {name: k for k, name in enumerate(fit["covariance"]["parameters"]) if fit["mle_parameters"].get(name, [None])[0] is not None}
-    present = {name for part in parts for name in part.declared.sets} | {item["name"] for item in extra.get("parameters", [])}
+    saved = {
+        name: k
+        for k, name in enumerate(fit["covariance"]["parameters"])
+        if fit["mle_parameters"].get(name, [None])[0] is not None
+    }
+    present = {name for part in parts for name in part.declared.sets} | {
+        item["name"] for item in extra.get("parameters", [])
+    }
     names = list(chosen or [name for name in saved if name in present])
     for name in names:
         if name not in saved:
-            raise InputError(f"{source}: the fit has no value and error for the scalar parameter {name!r}{suggest(name, saved)}")
+            raise InputError(
+                f"{source}: the fit has no value and error for the scalar parameter {name!r}{suggest(name, saved)}"
+            )
     if not names:
         raise InputError(f"{source}: the fit shares no scalar parameter with the inputs")
     lower = fit["covariance"]["lower_triangle"]
     covariance = [[lower[max(saved[a], saved[b])][min(saved[a], saved[b])] for b in names] for a in names]
     settings = {item["name"]: item for item in extra.get("parameters", [])}
     for k, name in enumerate(names):
-        gaussian = {"constraint": "gaussian", "auxdata": fit["mle_parameters"][name], "sigmas": [float(np.sqrt(covariance[k][k]))]}
+        gaussian = {
+            "constraint": "gaussian",
+            "auxdata": fit["mle_parameters"][name],
+            "sigmas": [float(np.sqrt(covariance[k][k]))],
+        }
         settings[name] = {"name": name, **settings.get(name, {}), **gaussian}
     extra["parameters"] = list(settings.values())
     extra.setdefault("correlations", []).append({"parameters": names, "covariance": covariance})

@@ -52,13 +52,17 @@ class _Build:
         self.builder = Builder(source=source, **_picked(spec, "poi", "overflow"))
 
     def _chosen(self, item: Document, key: str) -> set[str]:
-        return matching(item.get(key, "*"), (other["name"] for other in self.spec[key]), key.removesuffix("s"), self.source)
+        return matching(
+            item.get(key, "*"), (other["name"] for other in self.spec[key]), key.removesuffix("s"), self.source
+        )
 
     def workspace(self) -> Workspace:
         spec, builder = self.spec, self.builder
         for channel in spec["channels"]:
             data = self._histogram(channel, {"name": "data", **spec["data"]}) if "data" in spec else None
-            builder.add_channel(channel["name"], data, **_picked(channel, "rebin", "overflow", "label", "axis_label", "unit"))
+            builder.add_channel(
+                channel["name"], data, **_picked(channel, "rebin", "overflow", "label", "axis_label", "unit")
+            )
             for sample in (sample for sample in spec["samples"] if channel["name"] in self._chosen(sample, "channels")):
                 options = _picked(sample, "normfactors", "mc_stats", "label", "group")
                 builder.add_sample(channel["name"], sample["name"], self._histogram(channel, sample), **options)
@@ -77,34 +81,64 @@ class _Build:
             (channel, sample)
             for channel in self.spec["channels"]
             for sample in self.spec["samples"]
-            if sample["name"] in self._chosen(item, "samples") and channel["name"] in self._chosen(item, "channels") & self._chosen(sample, "channels")
+            if sample["name"] in self._chosen(item, "samples")
+            and channel["name"] in self._chosen(item, "channels") & self._chosen(sample, "channels")
         ]
         if not pairs:
             raise InputError(f"{self.source}: systematic {item['name']!r}: none of its samples is in its channels")
         for channel, sample in pairs:
-            up, down = (self._histogram(channel, sample, item[side], item["name"]) if side in item else None for side in ("up", "down"))
-            self.builder.add_variation(channel["name"], sample["name"], item["name"], up, down, **_picked(item, "symmetrise", "smooth", "split"))
+            up, down = (
+                self._histogram(channel, sample, item[side], item["name"]) if side in item else None
+                for side in ("up", "down")
+            )
+            self.builder.add_variation(
+                channel["name"],
+                sample["name"],
+                item["name"],
+                up,
+                down,
+                **_picked(item, "symmetrise", "smooth", "split"),
+            )
         return None
 
-    def _histogram(self, channel: Document, sample: Document, change: Document | None = None, systematic: str = "") -> Histogram:
+    def _histogram(
+        self, channel: Document, sample: Document, change: Document | None = None, systematic: str = ""
+    ) -> Histogram:
         """A variation's keys replace the sample's, which replace the top level's; its variable replaces the channel's."""
-        own = {**_picked(self.spec, "file", "histogram", "tree"), **_picked(channel, "variable"), **sample, **(change or {})}
+        own = {
+            **_picked(self.spec, "file", "histogram", "tree"),
+            **_picked(channel, "variable"),
+            **sample,
+            **(change or {}),
+        }
 
         def filled(text: str) -> str:
-            return text.replace("{channel}", channel["name"]).replace("{sample}", sample["name"]).replace("{systematic}", systematic)
+            return (
+                text.replace("{channel}", channel["name"])
+                .replace("{sample}", sample["name"])
+                .replace("{systematic}", systematic)
+            )
 
         try:
             if "file" not in own or ("tree" in own) == ("histogram" in own):
                 raise InputError("give a 'file', and either a 'histogram' or a 'tree'")
             patterns = [filled(text) for text in _listed(own["file"])]
-            paths = [self.folder / name for text in patterns for name in sorted(glob.glob(text, root_dir=self.folder)) or [text]]
+            paths = [
+                self.folder / name
+                for text in patterns
+                for name in sorted(glob.glob(text, root_dir=self.folder)) or [text]
+            ]
             if "tree" in own:
-                return self._from_events([self.files.get(path, filled(own["tree"]), "tree") for path in paths], channel, own)
+                return self._from_events(
+                    [self.files.get(path, filled(own["tree"]), "tree") for path in paths], channel, own
+                )
             if unused := _picked(own, "weight", "selection") | _picked(channel, "selection"):
                 raise InputError(f"{min(unused)!r} cannot be applied to a histogram")
             return _added([from_any(self.files.get(path, filled(own["histogram"]))) for path in paths])
         except InputError as error:
-            place = f"channel {channel['name']!r}, sample {sample['name']!r}" + f", systematic {systematic!r}" * bool(systematic)
+            place = f"channel {channel['name']!r}, sample {sample['name']!r}" + f", systematic {systematic!r}" * bool(
+                systematic
+            )
             raise InputError(f"{self.source}: {place}: {error}") from None
 
     def _from_events(self, trees: list[Any], channel: Document, own: Document) -> Histogram:
@@ -113,14 +147,18 @@ class _Build:
         variables, edges = _listed(own.get("variable", [])), channel.get("edges", [])
         axes = [np.array(axis, float) for axis in (edges if edges and isinstance(edges[0], list) else [edges])]
         if len(variables) != len(axes) or any(len(axis) < 2 or (np.diff(axis) <= 0).any() for axis in axes):
-            raise InputError("a channel that is filled from trees needs a 'variable' and increasing 'edges' for each axis")
+            raise InputError(
+                "a channel that is filled from trees needs a 'variable' and increasing 'edges' for each axis"
+            )
         selections = [item["selection"] for item in (channel, own) if "selection" in item]
         return fill(trees, variables, axes, selections, [own[key] for key in ("weight", "reweight") if key in own])
 
 
 def _added(parts: list[Histogram]) -> Histogram:
     first = parts[0]
-    if any(len(part.edges) != len(first.edges) or not all(map(np.array_equal, part.edges, first.edges)) for part in parts):
+    if any(
+        len(part.edges) != len(first.edges) or not all(map(np.array_equal, part.edges, first.edges)) for part in parts
+    ):
         raise InputError("the files' histograms have different bins")
     variances = [part.variances for part in parts if part.variances is not None]
     total = np.sum(variances, axis=0) if len(variances) == len(parts) else None

@@ -19,11 +19,22 @@ _DOCUMENTS: dict[str, Callable[[Workspace, Losses], Document]] = {
     "pyhf": pyhf_document,
     "hs3": hs3_document,
 }
-_FILE_SETS: dict[str, Callable[..., dict[Path, Callable[[Path], object]]]] = {"xml": xml_files, "datacard": datacard_files}
-_TITLES = {"templfit": "templfit JSON", "pyhf": "pyhf JSON", "hs3": "HS3", "xml": "HistFactory XML", "datacard": "a datacard"}
+_FILE_SETS: dict[str, Callable[..., dict[Path, Callable[[Path], object]]]] = {
+    "xml": xml_files,
+    "datacard": datacard_files,
+}
+_TITLES = {
+    "templfit": "templfit JSON",
+    "pyhf": "pyhf JSON",
+    "hs3": "HS3",
+    "xml": "HistFactory XML",
+    "datacard": "a datacard",
+}
 
 
-def convert(workspace: Workspace, path: PathLike | None = None, *, to: str, lossy: bool = False, **layout: str) -> Document | None:
+def convert(
+    workspace: Workspace, path: PathLike | None = None, *, to: str, lossy: bool = False, **layout: str
+) -> Document | None:
     """Write the workspace as "templfit", "pyhf", "hs3", "xml" or "datacard". The JSON formats are also returned.
 
     A conversion that would change the results is refused, with its reasons, unless ``lossy`` is set.
@@ -38,7 +49,9 @@ def convert(workspace: Workspace, path: PathLike | None = None, *, to: str, loss
     else:
         files = _FILE_SETS[to](workspace, Path(path), losses, **layout)
     losses.settle(lossy)
-    for other in (other for other in files if other != Path(path or "") and other.exists() and not Path(path or "").exists()):
+    for other in (
+        other for other in files if other != Path(path or "") and other.exists() and not Path(path or "").exists()
+    ):
         raise InputError(f"{other}: this file would be replaced as a side effect; choose another output name")
     for folder in {other.parent for other in files if layout and Path(path or "").parent.is_dir()}:
         folder.mkdir(parents=True, exist_ok=True)

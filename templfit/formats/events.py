@@ -14,7 +14,13 @@ from templfit.workspace.histograms import Histogram
 _CHUNK = 500_000  # entries
 
 
-def fill(trees: Sequence[Any], variables: Sequence[str], edges: Sequence[Array], selections: Sequence[str], weights: Sequence[str]) -> Histogram:
+def fill(
+    trees: Sequence[Any],
+    variables: Sequence[str],
+    edges: Sequence[Array],
+    selections: Sequence[str],
+    weights: Sequence[str],
+) -> Histogram:
     """All selections must hold, and the weights multiply. Formulas use templfit's grammar, not Python's."""
     parts = [[parse(text, logic=True) for text in texts] for texts in (variables, selections, weights)]
     names = {name for formulas in parts for formula in formulas for name in formula.names}
@@ -24,12 +30,18 @@ def fill(trees: Sequence[Any], variables: Sequence[str], edges: Sequence[Array],
         for start in range(0, tree.num_entries, _CHUNK):
             stop = min(start + _CHUNK, tree.num_entries)
             columns = {name: _column(tree, name, start, stop) for name in names}
-            values, cuts, factors = ([np.broadcast_to(f.evaluate(columns), stop - start) for f in formulas] for formulas in parts)
+            values, cuts, factors = (
+                [np.broadcast_to(f.evaluate(columns), stop - start) for f in formulas] for formulas in parts
+            )
             kept = np.all([np.ones(stop - start, bool), *(np.nan_to_num(cut) != 0 for cut in cuts)], axis=0)
             weight, values = np.prod([np.ones(stop - start), *factors], axis=0)[kept], [value[kept] for value in values]
             if bad := np.count_nonzero(np.isnan(values).any(axis=0) | ~np.isfinite(weight)):
-                raise InputError(f"{bad} selected events have a variable or weight that is missing or not a number; cut them out")
-            bins = np.ravel_multi_index([np.searchsorted(axis, value, "right") for axis, value in zip(edges, values, strict=True)], shape)
+                raise InputError(
+                    f"{bad} selected events have a variable or weight that is missing or not a number; cut them out"
+                )
+            bins = np.ravel_multi_index(
+                [np.searchsorted(axis, value, "right") for axis, value in zip(edges, values, strict=True)], shape
+            )
             sums += [np.bincount(bins, power, sums.shape[1]) for power in (weight, weight**2)]
     return Histogram(sums[0].reshape(shape), sums[1].reshape(shape), list(edges), list(variables))
 

@@ -24,6 +24,8 @@ class Losses:
         impossible, changes = self._impossible.warnings(), self._changes.warnings()
         if impossible or (changes and not lossy):
             reasons = [reason.removeprefix(f"{self.source}: ") for reason in impossible or changes]
-            verdict = "is not possible" if impossible else "would change the results (allow it with --lossy, or lossy=True)"
+            verdict = (
+                "is not possible" if impossible else "would change the results (allow it with --lossy, or lossy=True)"
+            )
             raise InputError("\n  ".join([f"{self.source}: converting to {self.target} {verdict}:", *reasons]))
         announce(changes + self._minor.warnings())

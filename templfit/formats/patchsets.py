@@ -11,4 +11,8 @@ from templfit.workspace.patchset import PatchSet
 
 def load_patchset(source: PathLike | Mapping[str, Any]) -> PatchSet:
     """Read a patchset from a file, a HEPData archive or a dict."""
-    return PatchSet(*read_json(inside_archive(source, patchset=True) if isinstance(source, str | os.PathLike) else source, "the patchset"))
+    return PatchSet(
+        *read_json(
+            inside_archive(source, patchset=True) if isinstance(source, str | os.PathLike) else source, "the patchset"
+        )
+    )

@@ -31,7 +31,9 @@ def plain_workspace(workspace: Workspace, losses: Losses) -> Workspace:
     if others := [item["name"] for item in workspace.document["measurements"] if item["name"] != workspace.measurement]:
         losses.minor("only the chosen measurement is written, without", ", ".join(others))
     observations = [{"name": channel.name, "data": channel.observed.tolist()} for channel in workspace.channels]
-    return workspace.derive({"channels": channels, "observations": observations, "measurements": [measurement], "version": PYHF_VERSION})
+    return workspace.derive(
+        {"channels": channels, "observations": observations, "measurements": [measurement], "version": PYHF_VERSION}
+    )
 
 
 def _plain_channel(channel: Channel, losses: Losses) -> Document:
@@ -43,8 +45,14 @@ def _plain_channel(channel: Channel, losses: Losses) -> Document:
         losses.changes("autoMCStats becomes a staterror", place)
         for sample, plain in zip(channel.samples, samples, strict=True):
             if "errors" in sample.spec:
-                plain["modifiers"].append({"name": f"staterror_{channel.name}", "type": "staterror", "data": sample.spec["errors"]})
-    return {"name": channel.name, "samples": samples, **({"axes": channel.spec["axes"]} if "axes" in channel.spec else {})}
+                plain["modifiers"].append(
+                    {"name": f"staterror_{channel.name}", "type": "staterror", "data": sample.spec["errors"]}
+                )
+    return {
+        "name": channel.name,
+        "samples": samples,
+        **({"axes": channel.spec["axes"]} if "axes" in channel.spec else {}),
+    }
 
 
 def _plain_sample(channel: Channel, sample: Sample, losses: Losses) -> Document:
@@ -60,7 +68,9 @@ def _plain_sample(channel: Channel, sample: Sample, losses: Losses) -> Document:
     for modifier in sample.norms.specs:
         if modifier.get("interpolation", "polyexp") != "polyexp":
             losses.changes("normsys has HistFactory's interpolation", channel.place(sample, modifier["name"]))
-        modifiers.append({"name": modifier["name"], "type": "normsys", "data": {k: max(v, 0) for k, v in modifier["data"].items()}})
+        modifiers.append(
+            {"name": modifier["name"], "type": "normsys", "data": {k: max(v, 0) for k, v in modifier["data"].items()}}
+        )
     sides = [shape_parts(side, shapes.specs, sample.nominal) for side in (shapes.hi, shapes.lo)] if shapes.names else []
     for modifier, *templates in zip(shapes.specs, *sides, strict=False):
         scale, shifts = modifier.get("scale", 1), [template - sample.nominal for template in templates]
@@ -70,7 +80,9 @@ def _plain_sample(channel: Channel, sample: Sample, losses: Losses) -> Document:
             losses.changes("histosys has HistFactory's interpolation", channel.place(sample, modifier["name"]))
         untouched = scale == stretch == 1 and np.array_equal(nominal, sample.nominal)
         hi, lo = templates if untouched else (stretch * (nominal + scale * shift) for shift in shifts)
-        modifiers.append({"name": modifier["name"], "type": "histosys", "data": {"hi_data": hi.tolist(), "lo_data": lo.tolist()}})
+        modifiers.append(
+            {"name": modifier["name"], "type": "histosys", "data": {"hi_data": hi.tolist(), "lo_data": lo.tolist()}}
+        )
     if spec.get("floor", 0) > 1e-6 * max(1, nominal.sum()) and shapes.names:
         losses.changes("the floor of a morphed template is dropped", place)
     return {"name": sample.name, "data": (nominal * stretch).tolist(), "modifiers": modifiers}
@@ -82,7 +94,10 @@ def note_floors(workspace: Workspace, losses: Losses, target_has_them: bool) -> 
         for sample in channel.samples:
             if sample.shapes.names and ("floor" in sample.spec) != target_has_them:
                 report = losses.changes if target_has_them and sample.nominal.min() < 0 else losses.minor
-                report(f"a morphed template {'is floored at 0' if target_has_them else 'has no floor'}", channel.place(sample))
+                report(
+                    f"a morphed template {'is floored at 0' if target_has_them else 'has no floor'}",
+                    channel.place(sample),
+                )
 
 
 def has_unit_gaussian(item: ParameterSet) -> bool:
@@ -103,7 +118,9 @@ def pyhf_document(workspace: Workspace, losses: Losses) -> Document:
         channel.pop("axes", None)
     config = document["measurements"][0]["config"]
     config["poi"] = next(iter(workspace.pois), "")
-    config["parameters"] = [_pyhf_setting(sets[s["name"]], s, losses) for s in config["parameters"] if s["name"] in sets]
+    config["parameters"] = [
+        _pyhf_setting(sets[s["name"]], s, losses) for s in config["parameters"] if s["name"] in sets
+    ]
     return {**document, "version": PYHF_VERSION}
 
 
@@ -112,7 +129,9 @@ def _pyhf_setting(item: ParameterSet, given: Document, losses: Losses) -> Docume
     usual = _DEFAULT_CONSTRAINTS.get(kind, "gaussian")
     setting: Document = {"name": item.name, "inits": item.inits}
     if "bounds" in given or kind == "lumi":
-        setting["bounds"] = [[max(low, -_WIDE), min(high, _WIDE)] for low, high in zip(item.low, item.high, strict=True)]
+        setting["bounds"] = [
+            [max(low, -_WIDE), min(high, _WIDE)] for low, high in zip(item.low, item.high, strict=True)
+        ]
     if all(item.fixed):
         setting["fixed"] = True
     elif any(fixed and sigma != 1 for fixed, sigma in zip(item.fixed, item.sigmas or [0.0] * item.size, strict=True)):
@@ -125,6 +144,17 @@ def _pyhf_setting(item: ParameterSet, given: Document, losses: Losses) -> Docume
         if usual == "none":
             losses.impossible(f"a constraint on a {kind}", place)
         losses.changes(f"a {kind} has pyhf's own constraint ({usual})", place)
-        return {**setting, "bounds": [[max(low, 1e-10), high] for low, high in setting["bounds"]]} if item.per_bin and "bounds" in setting else setting
+        return (
+            {**setting, "bounds": [[max(low, 1e-10), high] for low, high in setting["bounds"]]}
+            if item.per_bin and "bounds" in setting
+            else setting
+        )
     keys = {"staterror": ("auxdata", "sigmas"), "shapesys": ("auxdata", "factors")}.get(kind, ("auxdata",))
-    return {**setting, **{key: getattr(item, key) for key in keys if given.keys() & {"auxdata", "sigmas", "factors"} and usual != "none"}}
+    return {
+        **setting,
+        **{
+            key: getattr(item, key)
+            for key in keys
+            if given.keys() & {"auxdata", "sigmas", "factors"} and usual != "none"
+        },
+    }

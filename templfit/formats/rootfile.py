@@ -84,12 +84,12 @@ class RootFiles:
 
 
 def write_histograms(path: Path, histograms: Mapping[str, RootHistogram]) -> None:
-    import boost_histogram as bh
+    import hist
     import uproot
 
     converted = {}
     for name, item in histograms.items():
-        converted[name] = bh.Histogram(*map(bh.axis.Variable, item.edges), storage=bh.storage.Weight())
+        converted[name] = hist.Hist(*map(hist.axis.Variable, item.edges), storage=hist.storage.Weight())
         converted[name][...] = np.stack([item.values, item.variances], axis=-1)
     with uproot.recreate(path) as file:
         file.update(converted)

@@ -44,17 +44,27 @@ def channel_edges(channel: Channel) -> list[Array]:
 
 def channel_staterror(channel: Channel) -> str | None:
     """The name of the one staterror that ROOT allows a channel. Further ones must be written as shared ShapeSys."""
-    return next((spec["name"] for sample in channel.samples for spec in sample.others if spec["type"] == "staterror"), None)
+    return next(
+        (spec["name"] for sample in channel.samples for spec in sample.others if spec["type"] == "staterror"), None
+    )
 
 
 def gamma_stem(item: ParameterSet, channel: Channel, is_staterror: bool) -> str:
     """What ROOT's names for these gammas start with. Equal stems are shared."""
-    return f"stat_{channel.name}" if is_staterror else f"{item.name}_{channel.name}" if len(item.offsets) > 1 else item.name
+    return (
+        f"stat_{channel.name}"
+        if is_staterror
+        else f"{item.name}_{channel.name}"
+        if len(item.offsets) > 1
+        else item.name
+    )
 
 
 def staterror_shares(item: ParameterSet, channel: Channel) -> Array:
     """The relative error to give every carrier, so that they add up to the width that the settings made."""
-    carriers = [sample.nominal for sample in channel.samples if any(spec["name"] == item.name for spec in sample.others)]
+    carriers = [
+        sample.nominal for sample in channel.samples if any(spec["name"] == item.name for spec in sample.others)
+    ]
     spread, widths = np.sqrt(np.square(carriers).sum(axis=0)), relative_widths(item, channel)[0]
     shares: Array = np.divide(widths * np.abs(np.sum(carriers, axis=0)), spread, out=0 * widths, where=spread > 0)
     return shares
@@ -82,7 +92,9 @@ class RootModel:
         """Our name for a parameter or a set of gammas. The first declaration holds."""
         if root_names[0] in self.components:
             name = self.components[root_names[0]][0]
-            if [self.components.get(root) for root in root_names] != [(name, k) for k in range(len(self.settings[name]["inits"]))]:
+            if [self.components.get(root) for root in root_names] != [
+                (name, k) for k in range(len(self.settings[name]["inits"]))
+            ]:
                 raise InputError(f"{preferred!r} is shared between unequal sets of bins")
             return name
         name = preferred if preferred not in self.settings and preferred not in self.formulas else root_names[0]
@@ -103,7 +115,12 @@ class RootModel:
         }
 
     def add_staterror(
-        self, channel: str, carriers: list[tuple[Document, Array]], root_names: list[str], constraint: str, threshold: float
+        self,
+        channel: str,
+        carriers: list[tuple[Document, Array]],
+        root_names: list[str],
+        constraint: str,
+        threshold: float,
     ) -> None:
         """``carriers`` are samples with their absolute errors."""
         total = np.sum([sample["data"] for sample, _ in carriers], axis=0)
@@ -120,7 +137,9 @@ class RootModel:
         self.modifiers.attach(sample, name, "shapefactor")
         self._shape_uses.setdefault(name, []).append((sample, sample["modifiers"][-1], widths))
 
-    def add_shapefactor(self, sample: Document, name: str, root_names: list[str], inits: list[float], fixed: bool) -> None:
+    def add_shapefactor(
+        self, sample: Document, name: str, root_names: list[str], inits: list[float], fixed: bool
+    ) -> None:
         bounds = [[0.0, max(1000.0, init)] for init in inits]
         name = self.declare(root_names, name, inits=inits, bounds=bounds, fixed=[fixed] * len(inits), open_above=True)
         self.modifiers.attach(sample, name, "shapefactor")

@@ -48,13 +48,19 @@ def read_source(
         if not (name.removesuffix(".gz").endswith(".json") or re.match(r'\s*(\{\s*["}]|\[\s*[\[{\]]|$)', text)):
             from templfit.formats.datacard.read import read_datacard
 
-            return read_datacard(text, name, folder, mass, [maps] if isinstance(maps, str) else maps, keywords or {}), name
+            return read_datacard(
+                text, name, folder, mass, [maps] if isinstance(maps, str) else maps, keywords or {}
+            ), name
         document = jsontext.parse(text, name)
     else:
         document, name = read_json(source, "the workspace")
     if maps:
         raise InputError(f"{name}: maps apply only to datacards")
-    if isinstance(document, dict) and isinstance(document.get("metadata"), dict) and "hs3_version" in document["metadata"]:
+    if (
+        isinstance(document, dict)
+        and isinstance(document.get("metadata"), dict)
+        and "hs3_version" in document["metadata"]
+    ):
         from templfit.formats.hs3.read import read_hs3
 
         return read_hs3(document, name, measurement), name
@@ -67,7 +73,9 @@ def patched(content: Any, name: str, patches: Iterable[Patch], measurement: str 
     parents = [content] if isinstance(content, Workspace) else []
     if parents and not listed and measurement in (None, content.measurement):
         return parents[0]
-    document, measurement = (content.document, measurement or content.measurement) if parents else (content, measurement)
+    document, measurement = (
+        (content.document, measurement or content.measurement) if parents else (content, measurement)
+    )
     for patch in listed:
         operations, patch_name = read_json(patch, "a patch")
         document = apply_patch(document, operations, patch_name, measurement_index(document, measurement, name))
@@ -75,5 +83,7 @@ def patched(content: Any, name: str, patches: Iterable[Patch], measurement: str 
     return Workspace(document, name, measurement, parents)
 
 
-def read_workspace(source: Source, patches: Iterable[Patch] = (), measurement: str | None = None, **options: Any) -> Workspace:
+def read_workspace(
+    source: Source, patches: Iterable[Patch] = (), measurement: str | None = None, **options: Any
+) -> Workspace:
     return patched(*read_source(source, measurement, **options), patches, measurement)

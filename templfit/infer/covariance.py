@@ -15,6 +15,7 @@ class Covariance:
     """``held`` parameters have no variance. Degenerate ones, which the data do not determine, are listed."""
 
     def __init__(self, row: Batch, x: Array, held: Array, softness: float = 0.0) -> None:
+        self.softness = softness
         with np.errstate(all="ignore"):
             self.point = row.evaluate(x[None], softness)
             curvature = self.point.derivatives(True)[1]
@@ -26,14 +27,17 @@ class Covariance:
         self.variances[held] = 0.0
 
     def _invert(self, curvature: Curvature, ridge: Array | float) -> None:
-        self._factorisation = curvature.factorise(np.where(self.held, PIN, ridge)[None])
-        self.definite, self.variances = bool(self._factorisation.definite[0]), self._factorisation.variances()[0]
+        self._curvature, self._shift = curvature, np.where(self.held, PIN, ridge)[None]
+        self.factorisation = curvature.factorise(self._shift)
+        self.definite, self.variances = bool(self.factorisation.definite[0]), self.factorisation.variances()[0]
 
     def _find_degenerate(self, curvature: Curvature, diagonal: Array, unconstrained: Array) -> None:
         """The Fisher matrix is singular to rounding along a flat direction: there a tiny ridge sets the variance."""
         fisher = self.point.derivatives(False)[1]
         scale = unconstrained * np.where(fisher.diagonal[0] > 0, fisher.diagonal[0], 1.0)
-        weak, strong = (fisher.factorise(np.where(self.held, PIN, r * scale)[None]).variances()[0] for r in (1e-13, 1e-12))
+        weak, strong = (
+            fisher.factorise(np.where(self.held, PIN, r * scale)[None]).variances()[0] for r in (1e-13, 1e-12)
+        )
         unsure = (not self.definite) | (self.variances * diagonal > _SUSPICIOUS)
         self.degenerate = (weak > 1.5 * strong) & unsure & ~self.held
         for ridge in (1e-7, 1e-4) if self.degenerate.any() else ():
@@ -41,10 +45,16 @@ class Covariance:
             if self.definite:
                 break
 
+    def variance_holding(self, position: int, others: Array) -> float:
+        """The variance of one parameter if the ``others`` were fixed."""
+        with np.errstate(all="ignore"):
+            factorisation = self._curvature.factorise(np.where(others, PIN, self._shift))
+            return float(factorisation.solve(np.eye(1, len(others), position)[..., None])[0, position, 0])
+
     def times(self, right: Array) -> Array:
         """The covariance times ``right`` [parameters, columns]."""
         with np.errstate(all="ignore"):
-            solved: Array = self._factorisation.solve((right * ~self.held[:, None])[None])[0] * ~self.held[:, None]
+            solved: Array = self.factorisation.solve((right * ~self.held[:, None])[None])[0] * ~self.held[:, None]
         return solved
 
     def block(self, rows: Array, columns: Array) -> Array:

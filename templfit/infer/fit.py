@@ -21,7 +21,7 @@ from templfit.optimize.batch import Batch, Minima
 
 MOST_SAVED_COVARIANCE = 1000  # parameters
 _MOST_ROWS = 400
-_PLAIN = ("converged", "at_bound", "fixed", "degenerate", "at_wall", "iterations", "pois")
+_PLAIN = ("converged", "at_bound", "fixed", "degenerate", "blinded", "at_wall", "iterations", "pois")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -39,6 +39,7 @@ class FitResult(Result):
     at_bound: tuple[str, ...]
     fixed: tuple[str, ...]
     degenerate: tuple[str, ...]
+    blinded: tuple[str, ...]  # their values are NaN
     at_wall: tuple[str, ...]  # bins whose yield is held at zero
     other_minimum: float | None  # how much higher in -2 ln L the next minimum seen is
     pois: tuple[str, ...]
@@ -93,10 +94,17 @@ class FitResult(Result):
 
     def tables(self) -> Iterator[Table]:
         names = self.values.names
-        remarks = {label: key.replace("_", " ") for key in ("fixed", "at_bound", "degenerate") for label in getattr(self, key)}
+        remarks = {
+            label: key.replace("_", " ")
+            for key in ("fixed", "at_bound", "degenerate", "blinded")
+            for label in getattr(self, key)
+        }
         free_first = sorted(names.sizes, key=lambda name: names.sizes[name] is not None)
         order = names.positions([*self.pois, *free_first])
-        rows = [[names.labels[k], self.values[k], self.errors[k], remarks.get(names.labels[k], "")] for k in order[:_MOST_ROWS]]
+        rows = [
+            [names.labels[k], self.values[k], self.errors[k], remarks.get(names.labels[k], "")]
+            for k in order[:_MOST_ROWS]
+        ]
         rows += [[f"({len(order) - _MOST_ROWS} more)", None, None, ""]] * (len(order) > _MOST_ROWS)
         title = f"Fit converged in {self.iterations} iterations: -2 ln L = {self.twice_nll:.4f}"
         yield Table(title, ["parameter", "value", "error", ""], rows)
@@ -163,16 +171,17 @@ def fit(model: Likelihood, **options: Unpack[Options]) -> FitResult:
         return tuple(names.labels[k] for k in np.flatnonzero(chosen))
 
     return FitResult(
-        values=NamedValues(names, best.x),
+        values=NamedValues(names, np.where(problem.blinded, np.nan, best.x)),
         errors=NamedValues(names, errors),
         covariance=NamedMatrix(names, lambda i, j: best.covariance.block(i, j) + 0 * np.outer(errors[i], errors[j])),
-        twice_nll=float(2 * (found.value + model.constant(problem.data)[0])),
+        twice_nll=float(2 * (found.value + problem.model.constant(problem.data)[0])),
         converged=bool(found.converged),
         distance=float(2 * found.distance),
         iterations=int(found.iterations),
         at_bound=labels(best.at_bound),
         fixed=labels(problem.fixed),
         degenerate=labels(best.covariance.degenerate),
+        blinded=labels(problem.blinded),
         at_wall=tuple(best.walls),
         other_minimum=float(2 * found.other_gap) if found.other_gap < np.inf else None,
         pois=tuple(name for name in problem.pois if names.find(name) is not None),

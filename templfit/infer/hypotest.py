@@ -1,7 +1,7 @@
 """Tests of one value of the POI: CLs, the discovery significance, and the bare statistics."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -18,7 +18,9 @@ from templfit.likelihood.protocol import Data, Likelihood
 
 
 def band_rows(quantiles: Sequence[float], values: Sequence[float]) -> list[list[Any]]:
-    names = dict(zip(asymptotics.SIGMA_QUANTILES, ["-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma"], strict=True))
+    names = dict(
+        zip(asymptotics.SIGMA_QUANTILES, ["-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma"], strict=True)
+    )
     return [[f"expected {names.get(q, f'{q:.1%}')}", value] for q, value in zip(quantiles, values, strict=True)]
 
 
@@ -67,23 +69,15 @@ class StatisticResult(Result):
         yield Table(title, ["value", "p-value", "best fit"], [[self.value, self.p_value, self.poi_hat]])
 
 
-@one_thread
-def hypotest(
-    model: Likelihood,
-    poi_value: float = 1.0,
-    *,
-    test_stat: str = "qtilde",
-    quantiles: Sequence[float] | None = None,
-    **options: Unpack[Options],
+def asymptotic_hypotest(
+    problem: Problem, poi_value: float, test_stat: str, quantiles: tuple[float, ...]
 ) -> HypotestResult:
-    """The observed CLs at ``poi_value``, and its expected values under the background: by default -2 to +2 sigma."""
-    problem, quantiles = Problem(model, **options), asymptotics.checked_quantiles(quantiles)
     profile = Profile(problem, choose("test statistic", test_stat, ("qtilde", "q")), [poi_value])
     q, q_asimov = float(profile.observed(profile.tested)[0]), profile.asimov(poi_value, profile.tested.x)
     if poi_value == 0 or (poi_value < 0 and q == 0):
         q = q_asimov = 0.0
     if np.inf in (q, q_asimov):
-        raise FitError(f"{model.source}: no parameters give positive yields at {profile.name} = {poi_value:g}")
+        raise FitError(f"{problem.model.source}: no parameters give positive yields at {profile.name} = {poi_value:g}")
     both, background = asymptotics.log_tails(q, q_asimov, profile.tilde)
     profile.check_counts(poi_value)
     return HypotestResult(
@@ -100,14 +94,17 @@ def hypotest(
     )
 
 
-@one_thread
-def significance(model: Likelihood, **options: Unpack[Options]) -> SignificanceResult:
-    """The significance of an excess over a POI of 0, from q0. It is 0 for a deficit."""
-    problem = Problem(model, **options)
+def discovery_profile(problem: Problem) -> Profile:
     profile = Profile(problem, "q0", [])
     if profile.impossible:
         cause = f"events are observed in {listing(profile.impossible)}, where the background is zero"
-        raise FitError(f"{model.source}: there is no finite significance: {cause}")
+        raise FitError(f"{problem.model.source}: there is no finite significance: {cause}")
+    return profile
+
+
+def asymptotic_significance(problem: Problem, test_stat: str) -> SignificanceResult:
+    choose("test statistic", test_stat, ["q0"])
+    profile = discovery_profile(problem)
     z = float(np.sqrt(profile.observed(profile.null)[0])) if profile.poi_hat > 0 else 0.0
     profile.check_counts(profile.poi_hat)
     return SignificanceResult(z=z, p0=float(ndtr(-z)), poi=profile.name, poi_hat=profile.poi_hat, **problem.record())
@@ -140,15 +137,16 @@ def asimov(
     Parameters that ``values`` does not name keep their initial values, or with ``postfit`` are fitted to the data.
     """
     problem, values = Problem(model, **options), dict(values or {})
-    named, x = model.parameters.positions(values), problem.start.copy()
-    x[named] = model.parameters.vector(values)[named]
+    named, x = model.parameters.positions(values), problem.point(values)
     if postfit:
+        if problem.blinded.sum() > problem.blinded[named].sum():
+            problem.refuse_if_blinded("post-fit Asimov data that leave it free")
         batch = problem.batch(1)
         batch.low[:, named] = batch.high[:, named] = x[named]
         x = problem.minimise(batch).x[0]
     data = model.expected(x[None])
     label = f"{'post-fit' if postfit else 'pre-fit'} Asimov" + "".join(f", {k} = {v}" for k, v in values.items())
     try:
-        return model.data(Data(data.counts, data.auxiliary, label))
+        return model.data(replace(data, label=label))
     except InputError as error:
         raise InputError(f"{model.source}: there are no Asimov data at these values: {error}") from None

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Unpack
 
 import numpy as np
 from scipy.special import ndtri
@@ -10,14 +9,13 @@ from scipy.special import ndtri
 from templfit.base.arrays import Array
 from templfit.base.errors import FitError, choose
 from templfit.base.tables import Table
-from templfit.base.threads import one_thread
 from templfit.infer import asymptotics
 from templfit.infer.crossing import crossings
 from templfit.infer.hypotest import band_rows
-from templfit.infer.problem import Options, Problem, check_number
+from templfit.infer.problem import Problem
 from templfit.infer.profile import Profile
 from templfit.infer.result import Result
-from templfit.likelihood.protocol import Data, Likelihood
+from templfit.likelihood.protocol import Data
 from templfit.optimize.batch import Minima
 from templfit.optimize.step import PIN
 
@@ -68,7 +66,10 @@ class _Curves:
             if observed:
                 self.restarted |= self.profile.update_best(found[count:])
                 q_observed, nudge = self.profile.observed(found[count:])[0], np.array([0, 1e-6 * values[0]])
-                moved = np.maximum(q_observed + nudge * slope[-1] * (q_observed > 0), 0), np.abs(q[0] + nudge * slope[0])
+                moved = (
+                    np.maximum(q_observed + nudge * slope[-1] * (q_observed > 0), 0),
+                    np.abs(q[0] + nudge * slope[0]),
+                )
                 sigmas = asymptotics.cls_sigmas(*moved, self.profile.tilde)
                 result[0], result_slope[0] = np.nan_to_num(sigmas[0], nan=np.inf), (sigmas[1] - sigmas[0]) / nudge[1]
         return result, result_slope
@@ -87,27 +88,25 @@ def poi_scale(profile: Profile) -> float:
     return float(scale) if 1e-30 < scale < 1e30 else 1.0
 
 
-@one_thread
-def upper_limit(
-    model: Likelihood,
-    *,
-    cl: float = 0.95,
-    test_stat: str = "qtilde",
-    quantiles: Sequence[float] | None = None,
-    **options: Unpack[Options],
-) -> LimitResult:
-    """The POI at which CLs falls to 1 - ``cl``, observed and expected. The POI's range does not confine it."""
-    problem, quantiles = Problem(model, **options), asymptotics.checked_quantiles(quantiles)
-    alpha = 1 - check_number("cl", cl, 0, 1)
-    profile = Profile(problem, choose("test statistic", test_stat, ("qtilde", "q")), [])
+def asymptotic_limits(profile: Profile, alpha: float, quantiles: Sequence[float]) -> Array:
+    """The observed limit, then the expected ones."""
     targets = np.append(-ndtri(alpha / 2), asymptotics.asimov_roots(alpha, quantiles))
     guess = poi_scale(profile) * targets + np.eye(1, len(targets))[0] * max(profile.poi_hat, 0)
-    curves = _Curves(profile)
+    curves, model = _Curves(profile), profile.problem.model
     limits = crossings(curves, guess, targets, _FURTHEST * guess)
     if curves.restarted:
         limits[:1] = crossings(curves, guess[:1], targets, _FURTHEST * guess)
     if not np.isfinite(limits).all():
-        raise FitError(f"{model.source}: CLs does not fall to {alpha:.3g} for any {profile.name}, so there is no limit")
+        hint = "; with blinded channels, use Asimov data" * ("blind" in model.choices)
+        raise FitError(
+            f"{model.source}: CLs does not fall to {alpha:.3g} for any {profile.name}, so there is no limit{hint}"
+        )
+    return limits
+
+
+def asymptotic_limit(problem: Problem, cl: float, test_stat: str, quantiles: tuple[float, ...]) -> LimitResult:
+    profile = Profile(problem, choose("test statistic", test_stat, ("qtilde", "q")), [])
+    limits = asymptotic_limits(profile, 1 - cl, quantiles)
     if limits.max() > (high := min(problem.high[profile.poi], problem.parameters.default_high[profile.poi])):
         problem.note(f"a limit lies above the range of {profile.name}, which ends at {high:g}")
     profile.check_counts(limits[0])

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any
 
 from templfit.base.errors import InputError, TemplfitError, announce, choose, listing
-from templfit.base.jsontext import Document
+from templfit.base.jsontext import Document, compact
 from templfit.base.parallel import Workers
 from templfit.base.tables import Table
-from templfit.infer.hypotest import hypotest
-from templfit.infer.limit import upper_limit
 from templfit.infer.result import Result
 from templfit.infer.shards import Checkpoint, Shard, in_shard
+from templfit.infer.tests import hypotest, upper_limit
 from templfit.workspace.patchset import PatchSet
 from templfit.workspace.workspace import Workspace
 
@@ -26,6 +26,7 @@ class PatchsetResult(Result):
     kind = "patchset"
     points: tuple[Mapping[str, Any], ...]
     labels: tuple[str, ...]
+    model_warnings: int  # how many of the warnings are about the background
 
     @property
     def failures(self) -> int:
@@ -34,22 +35,31 @@ class PatchsetResult(Result):
     def tables(self) -> Iterator[Table]:
         observed, expected = _KEYS[self.settings["compute"]]
         rows = [
-            [p["name"], *p["values"], *([None, "failed"] if "error" in p else [p[observed], p[expected][len(p[expected]) // 2]])]
+            [
+                p["name"],
+                *p["values"],
+                *([None, "failed"] if "error" in p else [p[observed], p[expected][len(p[expected]) // 2]]),
+            ]
             for p in self.points
         ]
-        yield Table(f"{len(rows)} points, {self.failures} failed", ["name", *self.labels, observed, "median expected"], rows)
+        yield Table(
+            f"{len(rows)} points, {self.failures} failed", ["name", *self.labels, observed, "median expected"], rows
+        )
 
 
 def _run_point(shared: tuple[Workspace, PatchSet, str, Document], name: str) -> Document:
     background, patchset, compute, options = shared
-    point: Document = {"name": name, "values": list(patchset.values[name])}
+    point: Document = {"name": name, "values": list(patchset.values[name]), "index": list(patchset.values).index(name)}
     try:
-        result = _FUNCTIONS[compute](patchset.apply(background, name, verify=False).model(poi=options.get("poi")), **options)
+        model = patchset.apply(background, name, verify=False).model(
+            poi=options.get("poi"), mask=options.get("mask", ())
+        )
+        result = _FUNCTIONS[compute](model, **{key: value for key, value in options.items() if key != "mask"})
     except TemplfitError as error:
         return point | {"error": str(error), "bad_input": isinstance(error, InputError)}
     own = [message.removeprefix(f"{background.source} with {name}: ") for message in result.warnings]
     known = {message.removeprefix(f"{background.source}: ") for message in background.warnings}
-    content = {key: value for key, value in result.content().items() if key != "toys"}
+    content = {key: value for key, value in result.content().items() if key not in ("toys", "context")}
     return {**point, **content, "warnings": [message for message in own if message not in known]}
 
 
@@ -67,23 +77,37 @@ def scan_patchset(
 ) -> PatchsetResult:
     """Verify the digest, then run ``hypotest`` ("cls") or ``upper_limit`` ("limit") with ``options`` at each point."""
     patchset.verify(background)
-    settings = {"compute": choose("computation", compute, _FUNCTIONS), "patches": len(patchset), **options}
+    settings = {
+        "compute": choose("computation", compute, _FUNCTIONS),
+        "patchset": sha256(compact(patchset.document)).hexdigest(),
+        **options,
+    }
     names = [name for position, name in enumerate(patchset.values) if in_shard(position, shard)]
     inner = options | ({"workers": 1} if options.get("toys") else {})
-    saved = Checkpoint(checkpoint, lambda: [background.digest(), patchset.document, settings])
+    saved = Checkpoint(checkpoint, lambda: [background.digest(), settings])
     with Workers((background, patchset, compute, inner), workers, scheduler, progress) as pool:
         points = saved.complete(pool, _run_point, {name: name for name in names}, "points")
-    if points and all(point.pop("bad_input", False) for point in [*points]) and len({p["error"].rpartition(": ")[2] for p in points}) == 1:
+    # The same complaint at every point is about the options, not the points.
+    causes = {point["error"].rpartition(": ")[2] if point.pop("bad_input", False) else None for point in points}
+    if len(causes) == 1 and None not in causes:
         raise InputError(points[0]["error"])
-    for point in points:
-        point.pop("bad_input", None)
-    return assemble(points, patchset.labels, {**settings, **({"shard": shard} if shard else {})}, background.digest, background.warnings)
+    shards = {"shards": [shard[0]], "of": shard[1]} if shard else {}
+    return assemble(points, patchset.labels, settings | shards, background.digest, background.warnings)
 
 
-def assemble(points: list[Document], labels: list[str], settings: Document, origin: Any, earlier: tuple[str, ...]) -> PatchsetResult:
+def assemble(
+    points: list[Document], labels: list[str], settings: Document, origin: Any, earlier: tuple[str, ...]
+) -> PatchsetResult:
     notes = [f"the point {point['name']} failed: {point['error']}" for point in points if "error" in point][:5]
     if warned := [point for point in points if point.get("warnings")]:
         names = listing([point["name"] for point in warned], 3)
         notes.append(f"{len(warned)} points have warnings of their own ({names}), such as: {warned[0]['warnings'][0]}")
     announce(notes)
-    return PatchsetResult(points=tuple(points), labels=tuple(labels), settings=settings, origin=origin, warnings=(*earlier, *notes))
+    return PatchsetResult(
+        points=tuple(points),
+        labels=tuple(labels),
+        model_warnings=len(earlier),
+        settings=settings,
+        origin=origin,
+        warnings=(*earlier, *notes),
+    )

@@ -1,5 +1,6 @@
 """A likelihood with its data and the options that every inference function takes."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
@@ -43,19 +44,37 @@ class Problem:
     ) -> None:
         if not hasattr(model, "evaluate"):
             raise InputError(f"expected a model, not a {type(model).__name__}; use templfit.load(...).model()")
-        self.model, self.parameters, self.data = model, model.parameters, model.data(data)
+        self.parameters, self.data = model.parameters, model.data(data)
+        self.model, self.blinded = model.for_data(self.data), model.blinded & (not self.data.simulated)
         self.optimizer = choose("optimizer", optimizer, OPTIMIZERS)
         self.restarts = int(check_number("restarts", restarts, -1))
+        self.notes: dict[str, list[str]] = {}
         self.pois = model.pois if poi is None else (poi,)
-        held = dict(fixed) if isinstance(fixed, Mapping) else dict.fromkeys([fixed] if isinstance(fixed, str) else fixed or ())
+        held = (
+            dict(fixed)
+            if isinstance(fixed, Mapping)
+            else dict.fromkeys([fixed] if isinstance(fixed, str) else fixed or ())
+        )
         self.start = self.parameters.vector({name: value for name, value in held.items() if value is not None})
         self.fixed = self.parameters.fixed | (self.parameters.low == self.parameters.high)
         self.fixed[self.parameters.positions(held)] = True
-        self.low, self.high = (np.where(self.fixed, self.start, side) for side in (self.parameters.low, self.parameters.high))
+        self.low, self.high = (
+            np.where(self.fixed, self.start, side) for side in (self.parameters.low, self.parameters.high)
+        )
         if poi is not None:
             self.parameters.position(poi)
-        self.settings = {"data": self.data.label, "fixed": held, "optimizer": optimizer, "restarts": self.restarts}
-        self._notes: dict[str, list[str]] = {}
+        if self.blinded[self.parameters.positions(held)].any():
+            self.refuse_if_blinded("a fit that holds it")
+        for position in np.flatnonzero(self.blinded & ~self.fixed):
+            self.release(position)  # Touching a bound would give the value away.
+        self.settings = {
+            "data": self.data.label,
+            "poi": poi,
+            "fixed": held,
+            "optimizer": optimizer,
+            "restarts": self.restarts,
+            **model.choices,
+        }
 
     @property
     def poi(self) -> int:
@@ -71,6 +90,35 @@ class Problem:
         if self.fixed[position := self.parameters.position(name)]:
             raise InputError(f"{source}: the POI {name!r} is fixed")
         return position
+
+    @property
+    def masked(self) -> Array:
+        masked = getattr(self.model, "masked", None)
+        return np.zeros(self.data.counts.shape[1], bool) if masked is None else np.asarray(masked)
+
+    def release(self, position: int) -> bool:
+        """Lift a parameter's bounds. Returns whether it had any."""
+        bounded = bool(np.isfinite([self.low[position], self.high[position]]).any())
+        self.low[position], self.high[position] = -np.inf, np.inf
+        self.notes.clear()
+        return bounded
+
+    def holding(self, position: int, value: float) -> "Problem":
+        """The same problem with one more parameter fixed. They share their notes."""
+        other, chosen = copy.copy(self), np.arange(len(self.fixed)) == position
+        other.start, other.low, other.high = (np.where(chosen, value, own) for own in (self.start, self.low, self.high))
+        other.fixed = self.fixed | chosen
+        return other
+
+    def point(self, values: Mapping[str, Any] | None) -> Array:
+        """The start, with the named values put in."""
+        named = np.isin(np.arange(len(self.start)), self.parameters.positions(values or ()))
+        return np.where(named, self.parameters.vector(values), self.start)
+
+    def refuse_if_blinded(self, what: str) -> None:
+        if self.blinded.any():
+            names = listing([self.parameters.labels[k] for k in np.flatnonzero(self.blinded)])
+            raise InputError(f"{self.model.source}: {names} is blinded, and {what} would reveal it; use Asimov data")
 
     def batch(self, count: int, data: Data | None = None) -> Batch:
         low, high = (np.repeat(side[None], count, axis=0) for side in (self.low, self.high))
@@ -92,7 +140,10 @@ class Problem:
 
     def _failure(self, row: Batch, found: Minima) -> str:
         labels = self.parameters.labels
-        held = [f"{labels[k]} = {row.low[0, k]:g}" for k in np.flatnonzero((row.low[0] == row.high[0]) & ~self.fixed)]
+        held = [
+            f"{labels[k]} = {row.low[0, k]:g}"
+            for k in np.flatnonzero((row.low[0] == row.high[0]) & ~self.fixed & ~self.blinded)
+        ]
         what = f"{self.model.source}: the fit" + (f" with {listing(held)}" if held else "")
         with np.errstate(all="ignore"):
             point = row.evaluate(found.x[None])
@@ -101,12 +152,16 @@ class Problem:
             gradient, curvature = point.derivatives(False)
             inward = np.where(gradient > 0, found.x > row.low, found.x < row.high)
             strain = np.nan_to_num(inward * gradient**2 / (curvature.diagonal + 1e-300), nan=np.inf)[0]
-        worst = [f"{labels[k]} = {found.x[k]:.6g}" for k in np.argsort(-strain)[:3] if strain[k] >= 0.01 * strain.max()]
+        worst = [
+            labels[k] + f" = {found.x[k]:.6g}" * (not self.blinded[k])
+            for k in np.argsort(-strain)[:3]
+            if strain[k] >= 0.01 * strain.max()
+        ]
         return f"{what} did not converge; the parameters furthest from a minimum are {listing(worst)}"
 
     def note(self, message: str, names: Iterable[str] = ()) -> None:
         """Keep a warning. Names for the same message are gathered and put in place of {}."""
-        self._notes.setdefault(message, []).extend(names)
+        self.notes.setdefault(message, []).extend(names)
 
     def at_bound(self, batch: Batch, found: Minima) -> Array:
         # A barrier keeps a softened fit just off its bounds.
@@ -121,7 +176,9 @@ class Problem:
             with np.errstate(all="ignore"):
                 walls += batch[[row]].evaluate(found.x[[row]]).walls()
         bounded = np.flatnonzero(self.at_bound(batch, found).any(axis=0))
-        beyond = np.flatnonzero(((found.x > self.parameters.default_high) & (batch.low < batch.high)).any(axis=0))
+        beyond = np.flatnonzero(
+            ((found.x > self.parameters.default_high) & (batch.low < batch.high)).any(axis=0) & ~self.blinded
+        )
         for message, names in {
             "the predicted yield is held at zero in {}": walls,
             "at a bound: {}": [labels[k] for k in bounded if k != ignore_bound],
@@ -136,6 +193,10 @@ class Problem:
 
     def record(self, **settings: Any) -> dict[str, Any]:
         """The fields that every result has. New warnings are also issued here."""
-        notes = tuple(text.replace("{}", listing(list(dict.fromkeys(names)))) for text, names in self._notes.items())
+        notes = tuple(text.replace("{}", listing(list(dict.fromkeys(names)))) for text, names in self.notes.items())
         announce(notes)
-        return {"settings": {**settings, **self.settings}, "origin": self.model.digest, "warnings": self.model.warnings + notes}
+        return {
+            "settings": {**settings, **self.settings},
+            "origin": self.model.digest,
+            "warnings": self.model.warnings + notes,
+        }

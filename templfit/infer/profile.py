@@ -1,5 +1,6 @@
 """The fits behind a test of one POI: free, conditional and Asimov. Each is done once."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +21,7 @@ class Profile:
     def __init__(self, problem: Problem, statistic: str, tested: list[float]) -> None:
         self.problem, self.poi = problem, problem.poi
         self.statistic, self.tilde = choose("test statistic", statistic, STATISTICS), statistic.endswith("tilde")
+        problem.refuse_if_blinded("a test")
         for value in tested:
             if check_number("the tested POI", value, -1e30, 1e30) < 0 and self.tilde:
                 raise InputError(f"{statistic} needs a tested POI of at least 0, not {value:g}")
@@ -87,7 +89,9 @@ class Profile:
     def asimov_data(self) -> Data:
         """Its best fit is the point that generates it, with a value of 0."""
         data = self._expected(self.tested.x[0, self.poi] if len(self.tested) else 0.0)
-        return Data(np.maximum(data.counts[:1], 0), data.auxiliary[:1], data.label)
+        auxiliary, penalised = data.auxiliary[:1].copy(), self.problem.model.constraints.penalised
+        auxiliary[:, penalised] = self.null.x[:, penalised]
+        return replace(data, counts=np.maximum(data.counts[:1], 0), auxiliary=auxiliary)
 
     def asimov(self, value: float, start: Array) -> float:
         """The statistic on the Asimov data."""

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from templfit.base import jsontext
+from templfit.base.arrays import Array
 from templfit.base.errors import InputError, choose
 from templfit.base.files import PathLike, display_name, write_text
 from templfit.base.jsontext import Document
@@ -25,6 +26,22 @@ _KINDS = {
     "cls": "hypotest.HypotestResult",
     "statistic": "hypotest.StatisticResult",
     "patchset": "patchset.PatchsetResult",
+    "interval": "interval.IntervalResult",
+    "derived": "derived.DerivedResult",
+    "scan": "scan.ScanResult",
+    "impacts": "impacts.ImpactsResult",
+    "gof": "goodness.GoodnessResult",
+    "compatibility": "goodness.CompatibilityResult",
+    "yields": "yieldtables.YieldsResult",
+    "simplified": "simplify.SimplifiedResult",
+    "toy cls": "toys.tests.ToyHypotestResult",
+    "toy significance": "toys.tests.ToySignificanceResult",
+    "toy gof": "toys.tests.ToyGoodnessResult",
+    "global significance": "toys.tests.GlobalSignificanceResult",
+    "toy limit": "toys.inversion.ToyLimitResult",
+    "feldman-cousins": "toys.inversion.FeldmanCousinsResult",
+    "study": "toys.study.StudyResult",
+    "posterior": "bayes.PosteriorResult",
     "limit": "limit.LimitResult",
     "significance": "hypotest.SignificanceResult",
 }
@@ -53,11 +70,13 @@ def encode(value: Any) -> Any:
         return value.tolist() if np.isfinite(value).all() else encode(value.tolist())
     if isinstance(value, Mapping):
         return {key: encode(item) for key, item in value.items()}
+    if hasattr(value, "_asdict"):
+        return encode(value._asdict())
     if isinstance(value, list | tuple):
         return [encode(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return _INFINITIES.get(value)
-    return encode(value._asdict()) if hasattr(value, "_asdict") else value
+    return value
 
 
 def frozen(value: Any) -> Any:
@@ -71,8 +90,10 @@ def frozen(value: Any) -> Any:
 
 
 def numbers(value: Any) -> Any:
-    """The inverse of ``encode`` for a number or for lists of them."""
-    if isinstance(value, list):
+    """The inverse of ``encode`` for numbers, in any lists and dicts."""
+    if isinstance(value, Mapping):
+        return {key: numbers(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
         return [numbers(item) for item in value]
     return math.nan if value is None else float(value)
 
@@ -105,10 +126,18 @@ class Result(Printable):
         own = {item.name: item for item in fields(cls) if item.name not in _COMMON}
         values = {name: document[item.metadata.get("key", name)] for name, item in own.items()}
         for name, item in own.items():
-            if item.type in (float, tuple[float, ...]):
+            if item.type in (
+                float,
+                tuple[float, ...],
+                Mapping[str, float],
+                Mapping[str, tuple[float, ...]],
+                Mapping[str, Mapping[str, float]],
+            ):
                 values[name] = numbers(values[name])
-            elif str(item.type).startswith(("numpy.ndarray", "NDArray")):
+            elif item.type == Array:
                 values[name] = np.array(numbers(values[name]))
+            elif item.type == Mapping[str, Array]:
+                values[name] = {key: np.array(listed) for key, listed in numbers(values[name]).items()}
         return values
 
     def to_dict(self) -> Document:
@@ -134,7 +163,7 @@ def load_result(path: PathLike) -> Any:
     """A result that ``save`` or the command wrote."""
     document, source = jsontext.read(path), display_name(path)
     check_schema(document, "result", source)
-    module, name = _KINDS[choose("kind of result", document["result"], _KINDS)].split(".")
+    module, name = _KINDS[choose("kind of result", document["result"], _KINDS)].rsplit(".", 1)
     try:
         return getattr(importlib.import_module(f"templfit.infer.{module}"), name).from_dict(document)
     except (LookupError, TypeError, ValueError, AttributeError) as error:

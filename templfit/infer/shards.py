@@ -53,7 +53,9 @@ class Checkpoint:
         except OSError as error:
             raise InputError(f"{self.path}: cannot be written: {error.strerror}") from None
 
-    def complete(self, workers: Workers, function: Callable[[Any, Any], Any], tasks: Mapping[str, Any], label: str) -> list[Any]:
+    def complete(
+        self, workers: Workers, function: Callable[[Any, Any], Any], tasks: Mapping[str, Any], label: str
+    ) -> list[Any]:
         """The results of all tasks, by running those that the file does not have."""
         missing, results = [key for key in tasks if key not in self.done], dict(self.done)
         for position, result in workers.unordered(function, [tasks[key] for key in missing], label):

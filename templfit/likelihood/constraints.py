@@ -14,8 +14,8 @@ from templfit.workspace.declared import CorrelatedBlock
 @dataclass(frozen=True)
 class Block:
     index: Array
-    covariance: Array
     precision: Array
+    covariance: Array  # empty for a penalty
 
 
 class Constraints:
@@ -36,16 +36,22 @@ class Constraints:
         self.rates = column("factors")[self.counted]
         self._gamma_norm = np.log(self.rates[kinds[self.counted] == "gamma"]).sum()
         self.blocks = [
-            Block(parameters.positions(block.labels), block.covariance, np.linalg.inv(block.covariance))
-            for block in blocks
+            Block(
+                parameters.positions(b.labels),
+                *((b.matrix, b.matrix[:0]) if b.is_penalty else (np.linalg.inv(b.matrix), b.matrix)),
+            )
+            for b in blocks
         ]
+        self.joint = [block for block in self.blocks if block.covariance.size]
+        self.penalised = np.array([k for block in self.blocks if not block.covariance.size for k in block.index], int)
         # The pre-fit uncertainty of each parameter; infinite for a free one.
         self.widths = np.where(self.gaussian, (self.sigmas + self.sigmas_low) / 2, np.inf)
         self.widths[self.lognormal] = (self.sigmas * self.observed)[self.lognormal]
         self.widths[self.counted] = np.sqrt(np.maximum(self.observed[self.counted], 1e-3)) / self.rates
-        for block in self.blocks:
+        for block in self.joint:
             self.gaussian[block.index] = False
             self.widths[block.index] = np.sqrt(block.covariance.diagonal())
+        self._normal = np.setdiff1d(np.flatnonzero(self.widths < np.inf), self.counted)
         self.stiffness = self.widths**-2
         self._weights, self._weights_low = self.gaussian / self.sigmas**2, self.gaussian / self.sigmas_low**2
 
@@ -58,7 +64,50 @@ class Constraints:
     def expected(self, x: Array) -> Array:
         auxiliary = x.copy()
         auxiliary[:, self.counted] *= self.rates
+        auxiliary[:, self.penalised] = self.observed[self.penalised]  # A penalty is not data.
         return auxiliary
+
+    def _scatter(self, rng: np.random.Generator, count: int) -> Array:
+        """Offsets of parameters from their centres as the Gaussian constraints have them; for log-normal ones, of the logarithm."""
+        offsets, wide = np.zeros((count, len(self.widths))), self._normal
+        offsets[:, wide] = normal = rng.normal(size=(count, len(wide)))
+        if self.split:
+            above = rng.random(normal.shape) * (self.sigmas + self.sigmas_low)[wide] < self.sigmas[wide]
+            offsets[:, wide] = np.abs(normal) * np.where(above, 1, -self.sigmas_low[wide] / self.sigmas[wide])
+        scaled: Array = offsets * self.sigmas
+        for block in self.joint:
+            scaled[:, block.index] = offsets[:, block.index] @ np.linalg.cholesky(block.covariance).T
+        return scaled
+
+    def draw_auxiliary(self, x: Array, rng: np.random.Generator, count: int) -> Array:
+        """Repeats of the auxiliary measurements, if the parameters are ``x`` [1, parameters]."""
+        offsets, means = self._scatter(rng, count), self.expected(x)
+        auxiliary: Array = means - offsets
+        auxiliary[:, self.lognormal] = means[:, self.lognormal] * np.exp(offsets[:, self.lognormal])
+        auxiliary[:, self.counted] = poisson.draw(rng, means[:, self.counted], count)
+        return auxiliary
+
+    def draw_parameters(self, x: Array, auxiliary: Array, rng: np.random.Generator, count: int) -> Array:
+        """Constrained parameters drawn from their constraints, read as densities. The others stay at ``x``."""
+        offsets = self._scatter(rng, count)
+        drawn = np.where(self.widths < np.inf, auxiliary + offsets, x)
+        if self.lognormal.size:
+            drawn[:, self.lognormal] = auxiliary[:, self.lognormal] * np.exp(offsets[:, self.lognormal])
+        if self.counted.size:
+            drawn[:, self.counted] = rng.gamma(
+                auxiliary[:, self.counted] + 1, 1 / self.rates, (count, len(self.counted))
+            )
+        return drawn
+
+    def pushes(self, x: Array, auxiliary: Array, response: Array) -> Array:
+        """How far a quantity with covariances ``response`` moves when each auxiliary value rises by one sigma."""
+        forces = np.sqrt(self.gaussian_weights(x - auxiliary))
+        forces[self.lognormal] = 1 / (self.sigmas * x)[self.lognormal]
+        forces[self.counted] = np.sqrt(auxiliary[self.counted]) / np.maximum(x[self.counted], 1e-300)
+        pushes: Array = response * forces
+        for block in self.joint:
+            pushes[block.index] = response[block.index] @ block.precision * self.widths[block.index]
+        return pushes
 
     def gaussian_weights(self, offsets: Array) -> Array:
         """1 / sigma^2 on the side of each offset from the centre; 0 without an independent Gaussian."""
@@ -103,6 +152,6 @@ class Constraints:
         total: Array = poisson.saturated(auxiliary[:, self.counted]).sum(axis=1) - self._gamma_norm
         total += np.log(root_two_pi * self.widths[self.gaussian]).sum()
         total += np.log(root_two_pi * self.sigmas[self.lognormal] * auxiliary[:, self.lognormal]).sum(axis=1)
-        for block in self.blocks:
+        for block in self.joint:
             total += np.linalg.slogdet(2 * np.pi * block.covariance)[1] / 2
         return total

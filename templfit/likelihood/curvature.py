@@ -3,7 +3,7 @@
 Blocks are indexed by *variables*: the parameters, then the values of formulas, then one slot that pads.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -164,9 +164,13 @@ class BlockFactorisation:
         return root
 
     def solve(self, right: Array) -> Array:
+        work = np.zeros((len(right), self.pattern.size, right.shape[2]))
+        work[:, : self.pattern.parameters] = right
+        return self.solve_variables(work)[:, : self.pattern.parameters]
+
+    def solve_variables(self, work: Array) -> Array:
+        """In place, for right-hand sides that also have rows for the formulas."""
         pattern = self.pattern
-        work = np.zeros((len(right), pattern.size, right.shape[2]))
-        work[:, : pattern.parameters] = right
         partials = [step.reduce(work) for step in self.eliminations]
         if self.jacobian is not None:
             work[:, pattern.arguments] += self.jacobian.mT @ work[:, pattern.formulas]
@@ -177,10 +181,10 @@ class BlockFactorisation:
             step.restore(work, partial)
         if pattern.isolated.size:
             work[:, pattern.isolated] /= self.isolated[..., None]
-        return work[:, : pattern.parameters]
+        return work
 
-    def variances(self) -> Array:
-        """The diagonal of the inverse, from the root's covariance down through each block."""
+    @cached_property
+    def _root_covariance(self) -> Array:
         pattern, s = self.pattern, len(self.pattern.shared)
         root = np.zeros((len(self.definite), len(pattern.root), len(pattern.root)))
         root[:, :s, :s] = self.root.inverse()
@@ -188,15 +192,24 @@ class BlockFactorisation:
             own = pattern.slots[pattern.arguments]
             root[:, s:-1] = self.jacobian @ root[:, own]
             root[:, :, s:-1] = root[:, :, own] @ self.jacobian.mT
-        result = np.zeros((len(root), pattern.size))
-        result[:, pattern.root], result[:, pattern.isolated] = diagonal_view(root), 1 / self.isolated
-        for (leaves, private), entries in zip(self.stages, pattern.root_entries, strict=True):
-            covariance = root.reshape(len(root), -1)[:, entries]
+        return root
+
+    def block_covariances(self) -> Iterator[tuple[Array, _Elimination | None]]:
+        """For each footprint, the covariance [N, G, K, K] of its columns, and how its leaves were eliminated."""
+        for (leaves, private), entries in zip(self.stages, self.pattern.root_entries, strict=True):
+            covariance = self._root_covariance.reshape(len(self.definite), -1)[:, entries]
             if private:
                 cross = -private.response @ covariance
                 inner = private.own.inverse()[:, :, 0] - cross @ private.response.mT
-                result[:, private.index[:, 0]] = diagonal_view(inner)
                 covariance = np.block([[inner, cross], [cross.mT, covariance]])
+            yield covariance, leaves
+
+    def variances(self) -> Array:
+        """The diagonal of the inverse, from the root's covariance down through each block."""
+        pattern, result = self.pattern, np.zeros((len(self.definite), self.pattern.size))
+        result[:, pattern.root], result[:, pattern.isolated] = diagonal_view(self._root_covariance), 1 / self.isolated
+        for footprint, (covariance, leaves) in zip(pattern.footprints, self.block_covariances(), strict=True):
+            result[:, footprint.columns] = diagonal_view(covariance)
             if leaves:
                 spread = np.vecdot(leaves.response @ covariance, leaves.response).reshape(-1, *leaves.index.shape)
                 result[:, leaves.index] = diagonal_view(leaves.own.inverse()) + spread

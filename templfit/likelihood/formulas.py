@@ -119,6 +119,9 @@ class Formulas:
             z[:, x.shape[1] :][:, family.slots] = jet.value
         return z
 
+    def values(self, x: Array) -> Array:
+        return self.variables(x)[:, x.shape[1] : -1]
+
     def derivatives(self, x: Array, weights: Array, softness: float = 0.0) -> tuple[Array, Array]:
         """The Jacobian [N, formulas, arguments], and the formulas' Hessians summed with ``weights``."""
         arguments, size = self.arguments, len(self._arguments)

@@ -40,7 +40,9 @@ class LowRankFactorisation:
             self.core[~self.definite] = np.eye(root.shape[1])
 
     def solve(self, right: Array) -> Array:
-        solution: Array = right / self.diagonal[..., None] - self.scaled.mT @ np.linalg.solve(self.core, self.scaled @ right)
+        solution: Array = right / self.diagonal[..., None] - self.scaled.mT @ np.linalg.solve(
+            self.core, self.scaled @ right
+        )
         return solution
 
     def variances(self) -> Array:

@@ -52,3 +52,10 @@ def saturated(counts: Array) -> Array:
     large = np.maximum(counts, 1e3)
     stirling = np.log(2 * np.pi * large) / 2 + 1 / (12 * large) - 1 / (360 * large**3)
     return np.where(counts > 1e3, stirling, counts - xlogy(counts, counts) + gammaln(counts + 1))
+
+
+def draw(rng: np.random.Generator, means: Array, count: int) -> Array:
+    """[count, n] Poisson counts. Beyond NumPy's range they are Gaussian, which is the same there."""
+    means = np.broadcast_to(np.maximum(means, 0), (count, means.shape[1]))
+    counts = rng.poisson(np.minimum(means, 1e15)).astype(float)
+    return np.where(means > 1e15, rng.normal(means, np.sqrt(means)), counts) if means.max(initial=0) > 1e15 else counts

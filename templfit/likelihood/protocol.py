@@ -6,13 +6,15 @@ A *value* is -ln L minus the constant at which the model would match the data ex
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.parameters import Parameters
+from templfit.workspace.expression import Expression
+from templfit.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -22,13 +24,14 @@ class Data:
     counts: Array
     auxiliary: Array
     label: str = "observed"
+    simulated: bool = False  # Such data need no blinding.
 
     def __len__(self) -> int:
         return len(self.counts)
 
     def __getitem__(self, rows: Any) -> "Data":
         """Some of the sets. A single set stands for any number of them."""
-        return self if len(self) == 1 else Data(self.counts[rows], self.auxiliary[rows], self.label)
+        return self if len(self) == 1 else Data(self.counts[rows], self.auxiliary[rows], self.label, self.simulated)
 
     @staticmethod
     def join(parts: Sequence["Data"]) -> "Data":
@@ -98,12 +101,18 @@ class Likelihood(Protocol):
     source: str
     warnings: tuple[str, ...]
     batch_size: int  # how many points to evaluate at once
+    named_formulas: Mapping[str, Expression]
+    blinded: Array  # which parameters' values must not be shown
+    choices: Mapping[str, Any]  # what results should record about how the model was made
 
     @property
     def digest(self) -> Callable[[], str]: ...
 
     def data(self, given: DataLike = None) -> Data:
         """The observed data, or the given data after checks."""
+
+    def for_data(self, data: Data) -> Self:
+        """The likelihood to fit these data with: for real data, without its blinded part."""
 
     def evaluate(self, x: Array, data: Data, softness: float = 0.0) -> Evaluation:
         """A ``softness`` above 0 rounds kinks and turns walls into barriers, by about that much in -ln L."""
@@ -114,5 +123,31 @@ class Likelihood(Protocol):
     def expected(self, x: Array) -> Data:
         """Asimov data: every count and auxiliary value at its expectation."""
 
+    def draw(self, x: Array, generators: Sequence[np.random.Generator], count: int) -> Array:
+        """The counts of ``count`` pseudo-experiments from each generator, all at one point or at one point each."""
+
     def effective_events(self, expected: Data) -> float:
         """How many events of the first of two Asimov sets carry the information that tells it from the second."""
+
+
+class BinnedLikelihood(Likelihood, Protocol):
+    """What yields and goodness of fit need besides."""
+
+    workspace: Workspace
+    channels: dict[str, slice]
+    bins: int
+    masked: Array | None  # bins that are predicted but not fitted
+    hidden: Array  # bins whose observed counts are blinded
+
+    def masking(self, masked: Array) -> Self: ...
+
+    def like(self, workspace: Workspace) -> Self:
+        """The model of a workspace with the same bins, masked and blinded as this one."""
+
+    def bin_names(self, chosen: Array) -> list[str]: ...
+
+    def yield_sums(self, x: Array, weights: Sequence[Array]) -> list[Array]:
+        """For each channel [N, sums, bins + 1], from its weights [sums, samples]. The last column is the total."""
+
+    def sum_variances(self, x: Array, inverse: Any, weights: Sequence[Array], softness: float) -> list[Array]:
+        """Their variances at one point, from a factorisation of this model's Hessian."""

@@ -17,7 +17,9 @@ def local_minima(batch: Batch, start: Array, *, warm: bool = False, to_beat: Arr
     """
     to_beat = np.full(len(batch), np.inf) if to_beat is None else to_beat
     if len(chunks := batch.chunks()) > 1:
-        return Minima.join([local_minima(batch[rows], start[rows], warm=warm, to_beat=to_beat[rows]) for rows in chunks])
+        return Minima.join(
+            [local_minima(batch[rows], start[rows], warm=warm, to_beat=to_beat[rows]) for rows in chunks]
+        )
     # A default bound holds at first, and gives way in stages: a factor with no best value must not run away.
     defaults = batch.likelihood.parameters.default_high
     ceiling = np.where(batch.high == np.inf, np.maximum(defaults, 2 * start), batch.high)
@@ -37,7 +39,10 @@ def local_minima(batch: Batch, start: Array, *, warm: bool = False, to_beat: Arr
 def _persist(batch: Batch, start: Array, warm: bool, to_beat: Array) -> Minima:
     found = descend(batch, start, warm=warm)
     for first_exponent, resume in ((2, True), (4, True), (0, False)):
-        if found.converged.all() or not (rows := np.flatnonzero(~found.converged & ~(found.value > 1.5 * to_beat + 3))).size:
+        if (
+            found.converged.all()
+            or not (rows := np.flatnonzero(~found.converged & ~(found.value > 1.5 * to_beat + 3))).size
+        ):
             break
         softened = _follow_softened(batch[rows], (found.x if resume else start)[rows], first_exponent)
         softened.iterations += found.iterations[rows]
@@ -57,7 +62,9 @@ def _follow_softened(batch: Batch, x: Array, first_exponent: int) -> Minima:
         if exponent > first_exponent + 1:
             # The minimum moves in proportion to the softness.
             guess = batch.clip(x + (x - before) / 10)
-            start = np.where((batch.evaluate(guess, softness).value < batch.evaluate(x, softness).value)[:, None], guess, x)
+            start = np.where(
+                (batch.evaluate(guess, softness).value < batch.evaluate(x, softness).value)[:, None], guess, x
+            )
         found = descend(batch, start, softness=softness, warm=exponent > first_exponent)
         before, x, iterations = x, found.x, iterations + found.iterations
         if (fruitless := fruitless + (not found.converged.any())) == 2:

@@ -33,7 +33,9 @@ def descend(batch: Batch, start: Array, *, softness: float = 0.0, warm: bool = F
             break
         if done.any():
             batch = batch[~done]
-            rows, x, previous, caution, short_steps = (item[~done] for item in (rows, x, previous, caution, short_steps))
+            rows, x, previous, caution, short_steps = (
+                item[~done] for item in (rows, x, previous, caution, short_steps)
+            )
             point = batch.evaluate(x, softness)
         value, noise = point.value, 1e-12 + 1e-14 * np.abs(point.value)
         gradient, curvature = point.derivatives(True) if exact else point.steering()

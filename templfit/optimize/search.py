@@ -40,7 +40,9 @@ def _try_suspects(batch: Batch, best: Minima, rows: Array) -> None:
         owners, starts = other_starts(*part, _PROMISING if attempt == 0 else 0.0)
         if not owners.size:
             return
-        improved = _keep_lowest(batch, best, rows[owners], local_minima(batch[rows[owners]], starts, to_beat=best.value[rows[owners]]))
+        improved = _keep_lowest(
+            batch, best, rows[owners], local_minima(batch[rows[owners]], starts, to_beat=best.value[rows[owners]])
+        )
         if not (rows := np.unique(np.array(improved, int))).size:
             return
 

@@ -34,7 +34,9 @@ class Builder:
     ``overflow`` says what happens to events outside an axis: "fold" or "drop". Without it they are an error.
     """
 
-    def __init__(self, *, poi: str | list[str] = "mu", overflow: str | None = None, source: str = "the builder") -> None:
+    def __init__(
+        self, *, poi: str | list[str] = "mu", overflow: str | None = None, source: str = "the builder"
+    ) -> None:
         self._poi, self._overflow, self._source = poi, overflow, source
         self._channels: dict[str, _Channel] = {}
         self._settings: list[Document] = []
@@ -48,7 +50,15 @@ class Builder:
             raise InputError(f"{self._source}: {_place(*places)}: {error}") from None
 
     def add_channel(
-        self, name: str, data: Any = None, *, rebin: Rebin = None, overflow: str | None = None, label: str = "", axis_label: str = "", unit: str = ""
+        self,
+        name: str,
+        data: Any = None,
+        *,
+        rebin: Rebin = None,
+        overflow: str | None = None,
+        label: str = "",
+        axis_label: str = "",
+        unit: str = "",
     ) -> None:
         """``rebin`` is a factor or a list of edges. Without ``data``, the sum of the samples stands in, with a warning."""
         with self._at(name):
@@ -63,11 +73,15 @@ class Builder:
     def _template(self, channel: _Channel, source: Any) -> tuple[Array, Array | None, Histogram]:
         histogram = rebinned(from_any(source), channel.rebin)
         channel.shape, channel.edges = channel.shape or histogram.values.shape, channel.edges or histogram.edges
-        same_edges = histogram.values.shape == channel.shape and all(np.allclose(a, b, 1e-6, 0) for a, b in zip(histogram.edges, channel.edges, strict=False))
+        same_edges = histogram.values.shape == channel.shape and all(
+            np.allclose(a, b, 1e-6, 0) for a, b in zip(histogram.edges, channel.edges, strict=False)
+        )
         if not same_edges:
             raise InputError("the histogram's bins are not those of the channel's other histograms")
         channel.spec["labels"] = channel.spec.get("labels") or (histogram.labels if any(histogram.labels) else None)
-        variances = None if histogram.variances is None else without_flow(histogram.variances, channel.overflow or "drop")
+        variances = (
+            None if histogram.variances is None else without_flow(histogram.variances, channel.overflow or "drop")
+        )
         return without_flow(histogram.values, channel.overflow), variances, histogram
 
     def _channel(self, name: str) -> _Channel:
@@ -97,14 +111,32 @@ class Builder:
             if mc_stats and known is not None:
                 modifiers.append({"name": f"staterror_{channel}", "type": "staterror", "data": np.sqrt(np.abs(known))})
             elif mc_stats and full.edges:
-                self._findings.oddity("a histogram has no variances, so no MC statistics; pass variances=", _place(channel, name))
+                self._findings.oddity(
+                    "a histogram has no variances, so no MC statistics; pass variances=", _place(channel, name)
+                )
             extras = {"label": label, "group": group}
-            target.samples[name] = {"name": name, "data": values, "modifiers": modifiers, **{k: v for k, v in extras.items() if v}}
+            target.samples[name] = {
+                "name": name,
+                "data": values,
+                "modifiers": modifiers,
+                **{k: v for k, v in extras.items() if v},
+            }
 
-    def add_modifier(self, name: str, kind: str, data: Any = None, *, channels: Iterable[str] = "*", samples: Iterable[str] = "*", **keys: Any) -> None:
+    def add_modifier(
+        self,
+        name: str,
+        kind: str,
+        data: Any = None,
+        *,
+        channels: Iterable[str] = "*",
+        samples: Iterable[str] = "*",
+        **keys: Any,
+    ) -> None:
         """Any modifier of the JSON format, on the samples added so far that match the names or patterns."""
         chosen = matching(channels, self._channels, "channel", self._source)
-        found = [sample for key, channel in self._channels.items() if key in chosen for sample in channel.samples.values()]
+        found = [
+            sample for key, channel in self._channels.items() if key in chosen for sample in channel.samples.values()
+        ]
         names = matching(samples, (sample["name"] for sample in found), "sample", self._source)
         for sample in (sample for sample in found if sample["name"] in names):
             sample["modifiers"].append({"name": name, "type": kind, "data": data, **keys})
@@ -114,7 +146,16 @@ class Builder:
         self.add_modifier(name, "normsys", {"hi": hi, "lo": 1 / hi if lo is None and hi else lo}, **where)
 
     def add_variation(
-        self, channel: str, sample: str, name: str, up: Any, down: Any = None, *, symmetrise: bool = False, smooth: int = 0, split: bool = True
+        self,
+        channel: str,
+        sample: str,
+        name: str,
+        up: Any,
+        down: Any = None,
+        *,
+        symmetrise: bool = False,
+        smooth: int = 0,
+        split: bool = True,
     ) -> None:
         """Templates at +1 and -1 sigma.
 
@@ -139,7 +180,9 @@ class Builder:
                 if len(nominal) == 1:
                     return
             elif split:
-                self._findings.oddity("a variation or its nominal sums to 0 or less, so it is not split", _place(channel, sample, name))
+                self._findings.oddity(
+                    "a variation or its nominal sums to 0 or less, so it is not split", _place(channel, sample, name)
+                )
             spec["modifiers"].append({"name": name, "type": "histosys", "data": {"hi_data": hi, "lo_data": lo}})
 
     def set_parameter(self, name: str, **setting: Any) -> None:
@@ -150,15 +193,28 @@ class Builder:
         channels, observations, blind = [], [], Findings(self._source)
         for name, channel in self._channels.items():
             labels = channel.spec.get("labels") or [""] * len(channel.edges)
-            axes = [{"edges": edges, "label": label, **{k: v for k, v in channel.spec["axis"].items() if v}} for edges, label in zip(channel.edges, labels, strict=False)]
-            extras = {"label": channel.spec["label"], "axes": [{k: v for k, v in axis.items() if len(v)} for axis in axes]}
-            channels.append({"name": name, "samples": list(channel.samples.values()), **{k: v for k, v in extras.items() if v}})
+            axes = [
+                {"edges": edges, "label": label, **{k: v for k, v in channel.spec["axis"].items() if v}}
+                for edges, label in zip(channel.edges, labels, strict=False)
+            ]
+            extras = {
+                "label": channel.spec["label"],
+                "axes": [{k: v for k, v in axis.items() if len(v)} for axis in axes],
+            }
+            channels.append(
+                {"name": name, "samples": list(channel.samples.values()), **{k: v for k, v in extras.items() if v}}
+            )
             if channel.counts is None:
                 blind.oddity("a channel has no data, so the sum of its samples stands in", repr(name))
             expected = np.sum([sample["data"] for sample in channel.samples.values()], axis=0)
             observations.append({"name": name, "data": expected if channel.counts is None else channel.counts})
         measurement = {"name": "measurement", "config": {"poi": self._poi, "parameters": self._settings}}
-        document = {"channels": channels, "observations": observations, "measurements": [measurement], "version": TEMPLFIT_VERSION}
+        document = {
+            "channels": channels,
+            "observations": observations,
+            "measurements": [measurement],
+            "version": TEMPLFIT_VERSION,
+        }
         built = Workspace(jsontext.private_copy(document, self._source), self._source)
         built.warnings += self._findings.warnings() + blind.warnings()
         announce(built.warnings)

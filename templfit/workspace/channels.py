@@ -67,7 +67,9 @@ def read_channels(document: Document, known: Mapping[int, Sample], findings: Fin
     return tuple(channels)
 
 
-def _read_channel(spec: Document, counts: list[float] | None, known: Mapping[int, Sample], findings: Findings) -> Channel:
+def _read_channel(
+    spec: Document, counts: list[float] | None, known: Mapping[int, Sample], findings: Findings
+) -> Channel:
     place = f"channel {spec['name']!r}"
     check_unique(spec["samples"], "sample", place, findings)
     # The majority decides the bin count, so that the message blames the odd one out.

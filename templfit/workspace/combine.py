@@ -32,14 +32,21 @@ def join_workspaces(parts: Sequence[Workspace], join: str, merge_channels: bool,
     merger = _Merger(findings, strict=join in ("none", "outer"))
     channels, observations = merger.channels(ranked, join, merge_channels)
     new_formulas = {name: {"name": name, "expression": text} for name, text in extra.get("formulas", {}).items()}
-    formulas = merger.by_name([item for part in ranked for item in part.document.get("formulas", [])], "formula") | new_formulas
+    formulas = (
+        merger.by_name([item for part in ranked for item in part.document.get("formulas", [])], "formula")
+        | new_formulas
+    )
     overrides = {setting["name"]: setting for setting in extra.get("parameters", [])}
     settings = {name: setting for name, setting in merger.settings(ranked, overrides).items() if name not in formulas}
     chosen = extra.get("poi") or sorted({poi for part in parts for poi in part.pois} - set(formulas))
     pois, owners = [chosen] if isinstance(chosen, str) else list(chosen), _owners(parts)
     for name in pois if new_formulas else ():
         if name not in owners and name not in formulas:
-            settings[name] = {"inits": [1.0], "bounds": [[0.0, 10.0]], "open_above": "bounds" not in settings.get(name, {})} | settings.get(name, {"name": name})
+            settings[name] = {
+                "inits": [1.0],
+                "bounds": [[0.0, 10.0]],
+                "open_above": "bounds" not in settings.get(name, {}),
+            } | settings.get(name, {"name": name})
     blocks = [block for part in ranked for block in part.config.get("correlations", [])] + extra.get("correlations", [])
     config: Document = {"poi": pois if len(pois) > 1 else "".join(pois), "parameters": list(settings.values())}
     config.update({"correlations": list({repr(block): block for block in blocks}.values())} if blocks else {})
@@ -88,7 +95,11 @@ def _separate_mc_statistics(parts: Sequence[Workspace]) -> list[Workspace]:
             homes[name] |= {tuple(item.offsets)} if item.offsets else set()
     separated = []
     for part in parts:
-        names = {name: f"{name}_{min(item.offsets)}" for name, item in part.declared.sets.items() if item.offsets and len(homes[name]) > 1}
+        names = {
+            name: f"{name}_{min(item.offsets)}"
+            for name, item in part.declared.sets.items()
+            if item.offsets and len(homes[name]) > 1
+        }
         separated.append(Renamer(part, {}, {}, names, {}).apply() if names else part)
     return separated
 
@@ -113,9 +124,13 @@ class _Merger:
                 if (earlier := channels.get(channel.name)) is None:
                     channels[channel.name] = channel.spec
                 elif join == "none" or (self.strict and not merge and earlier != channel.spec):
-                    self.findings.fault(f"channel {channel.name!r}", f"it is also in {part.source}; give the inputs channel prefixes")
+                    self.findings.fault(
+                        f"channel {channel.name!r}", f"it is also in {part.source}; give the inputs channel prefixes"
+                    )
                 elif merge:
-                    samples = self.by_name([*earlier["samples"], *channel.spec["samples"]], f"channel {channel.name!r}, sample")
+                    samples = self.by_name(
+                        [*earlier["samples"], *channel.spec["samples"]], f"channel {channel.name!r}, sample"
+                    )
                     channels[channel.name] = {**channel.spec, **earlier, "samples": list(samples.values())}
         self.findings.raise_faults()
         listed = [item for part in parts for item in part.document["observations"] if item["name"] in channels]
@@ -130,15 +145,27 @@ class _Merger:
                 if setting["name"] in part.declared.sets or setting["name"] in part.pois:
                     stated[setting["name"]].append(setting)
             for name, item in part.declared.sets.items():
-                if self.strict and _constraints_clash(first.setdefault(name, item), item) and "constraint" not in overrides.get(name, {}):
-                    self.findings.fault(f"parameter {name!r}", f"its constraint differs in {part.source}; rename one, or set it in 'parameters'")
-        merged = {name: self._setting(listed, overrides.get(name, {}), first.get(name)) for name, listed in stated.items()}
+                if (
+                    self.strict
+                    and _constraints_clash(first.setdefault(name, item), item)
+                    and "constraint" not in overrides.get(name, {})
+                ):
+                    self.findings.fault(
+                        f"parameter {name!r}",
+                        f"its constraint differs in {part.source}; rename one, or set it in 'parameters'",
+                    )
+        merged = {
+            name: self._setting(listed, overrides.get(name, {}), first.get(name)) for name, listed in stated.items()
+        }
         return {name: {**merged.get(name, {}), **overrides.get(name, {})} for name in sorted({*merged, *overrides})}
 
     def _setting(self, listed: list[Document], override: Document, item: ParameterSet | None) -> Document:
         if "bounds" in override or any("bounds" in setting and not setting.get("open_above") for setting in listed):
             # A stated range replaces a default one.
-            listed = [{k: v for k, v in s.items() if k not in ("bounds", "open_above")} if s.get("open_above") else s for s in listed]
+            listed = [
+                {k: v for k, v in s.items() if k not in ("bounds", "open_above")} if s.get("open_above") else s
+                for s in listed
+            ]
         merged: Document = {}
         for key, value in (pair for setting in listed for pair in setting.items()):
             if merged.setdefault(key, value) == value or key in override or not self.strict:
@@ -147,7 +174,9 @@ class _Merger:
                 merged[key] = [[min(a[0], b[0]), max(a[1], b[1])] for a, b in zip(merged[key], value, strict=False)]
                 self.findings.oddity("the widest of the inputs' ranges is used", repr(merged["name"]))
             else:
-                cause = f"the inputs differ in {key!r}: {merged[key]} and {value}; set it in the combination's 'parameters'"
+                cause = (
+                    f"the inputs differ in {key!r}: {merged[key]} and {value}; set it in the combination's 'parameters'"
+                )
                 self.findings.fault(f"parameter {merged['name']!r}", cause)
         return merged
 
@@ -168,7 +197,10 @@ def _near_misses(owners: Mapping[str, list[int]]) -> Iterator[tuple[str, str]]:
     for name in owners:
         plain = re.sub(r"^alpha|[^a-z0-9]", "", name.lower())[:100]
         numbers = tuple(re.findall(r"\d+", name))
-        for key in [plain, *(plain[:k] + plain[k + 1 :] for k in range(len(plain)) if len(plain) > 5 and plain[k].isalpha())]:
+        for key in [
+            plain,
+            *(plain[:k] + plain[k + 1 :] for k in range(len(plain)) if len(plain) > 5 and plain[k].isalpha()),
+        ]:
             buckets[key, numbers].add(name)
     pairs = {(a, b) for names in buckets.values() if len(names) < 6 for a in names for b in names if a < b}
     return (pair for pair in sorted(pairs) if not set(owners[pair[0]]) & set(owners[pair[1]]))

@@ -26,7 +26,8 @@ _FAMILY = {"histosys": "normsys"}
 @dataclass(frozen=True)
 class CorrelatedBlock:
     labels: list[str]
-    covariance: Array
+    matrix: Array  # the covariance; for a penalty, its curvature
+    is_penalty: bool = False
 
 
 @dataclass
@@ -187,7 +188,9 @@ def _add_bin_errors(
         plan = declared.bin_errors[channel.name] = plan_bin_errors(channel, start)
         for item in plan.parameters:
             if declared.sets.setdefault(item.name, item) is not item:
-                findings.fault(f"channel {channel.name!r}", f"auto_mc_stats needs the name {item.name!r}, which is taken")
+                findings.fault(
+                    f"channel {channel.name!r}", f"auto_mc_stats needs the name {item.name!r}, which is taken"
+                )
             elif item.name in settings:
                 configure(item, settings[item.name], findings)
     vars(declared).pop("components", None)
@@ -200,17 +203,22 @@ def _add_block(declared: Declared, spec: Document, findings: Findings) -> None:
         labels += declared.sets[name].labels if name in declared.sets else [name]
     place, size = f"the correlation of {', '.join(map(repr, spec['parameters'][:3]))}", len(labels)
     taken = {label for block in declared.blocks for label in block.labels}
+    kinds = spec.keys() - {"parameters"}
+    if len(kinds) != 1:
+        return findings.fault(place, "give one of 'correlation', 'covariance' and 'tikhonov'")
+    allowed = {"correlation": ["gaussian"], "covariance": ["gaussian", "none"], "tikhonov": ["none"]}[kinds.pop()]
     for label in labels:
         if label not in declared.components:
             return findings.fault(place, f"there is no parameter {label!r}{suggest(label, declared.components)}")
         item = declared.components[label][0]
         if label in taken:
             return findings.fault(place, f"{label!r} is correlated twice; put all its partners in one entry")
-        if item.sigmas_low or item.constraint not in ("gaussian", "none" if "covariance" in spec else "gaussian"):
-            return findings.fault(place, f"{label!r} does not have a plain Gaussian constraint")
+        if item.sigmas_low or item.constraint not in allowed:
+            return findings.fault(place, f"{label!r} must have a plain constraint of the kind {' or '.join(allowed)}")
         taken.add(label)
-    if ("correlation" in spec) == ("covariance" in spec):
-        return findings.fault(place, "give either 'correlation' or 'covariance'")
+    if penalty := spec.get("tikhonov"):
+        differences = penalty["strength"] * np.diff(np.eye(size), int(penalty.get("order", 2)), axis=0)
+        return declared.blocks.append(CorrelatedBlock(labels, differences.T @ differences, True))
     given = spec.get("covariance", spec.get("correlation"))
     if isinstance(given, list) and [len(row) for row in given] != [size] * size:
         return findings.fault(place, f"the matrix must be {size} by {size}")

@@ -64,7 +64,9 @@ def _compare(old: Any, new: Any, path: list[str]) -> Iterator[Change]:
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         places = [k for k, pair in enumerate(zip(old, new, strict=True)) if pair[0] != pair[1]]
         more = f", and {len(places) - 1} more" * (len(places) > 1)
-        yield Change("changed", ", ".join(path), f"item {places[0]}: {_show(old[places[0]])} to {_show(new[places[0]])}{more}")
+        yield Change(
+            "changed", ", ".join(path), f"item {places[0]}: {_show(old[places[0]])} to {_show(new[places[0]])}{more}"
+        )
     else:
         yield Change("changed", ", ".join(path), f"{_show(old)} to {_show(new)}")
 

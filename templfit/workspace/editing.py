@@ -35,7 +35,10 @@ def used_names(channels: Iterable[Document], formulas: Iterable[Document]) -> se
 
 def with_components(setting: Document, components: Sequence[int]) -> Document:
     """A per-bin setting for some of its components, in the order given."""
-    return {key: [value[k] for k in components if k < len(value)] if isinstance(value, list) else value for key, value in setting.items()}
+    return {
+        key: [value[k] for k in components if k < len(value)] if isinstance(value, list) else value
+        for key, value in setting.items()
+    }
 
 
 def with_config(measurement: Document, changes: Mapping[str, object]) -> Document:
@@ -50,9 +53,14 @@ def sort(workspace: Workspace) -> Workspace:
 
     document = workspace.document
     channels = (
-        {**channel, "samples": ordered({**sample, "modifiers": ordered(sample["modifiers"])} for sample in channel["samples"])}
+        {
+            **channel,
+            "samples": ordered({**sample, "modifiers": ordered(sample["modifiers"])} for sample in channel["samples"]),
+        }
         for channel in document["channels"]
     )
-    measurements = (with_config(item, {"parameters": ordered(item["config"]["parameters"])}) for item in document["measurements"])
+    measurements = (
+        with_config(item, {"parameters": ordered(item["config"]["parameters"])}) for item in document["measurements"]
+    )
     parts = {"channels": channels, "measurements": measurements, "observations": document["observations"]}
     return workspace.derive({**document, **{key: ordered(items) for key, items in parts.items()}})

@@ -32,6 +32,7 @@ OPERATIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     **{name: (1, getattr(np, name)) for name in ("sinh", "cosh", "tanh")},
 }
 
+
 def _as_number(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *arguments: function(*arguments) * 1.0
 

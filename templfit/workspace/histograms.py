@@ -35,17 +35,28 @@ def from_any(source: Any) -> Histogram:
 def _from_uhi(source: Any) -> Histogram:
     if str(getattr(source, "kind", "COUNT")).endswith("MEAN"):
         raise ValueError("it holds means, not counts")
-    padding = [tuple(int(not getattr(axis.traits, side, True)) for side in ("underflow", "overflow")) for axis in source.axes]
-    values, variances = (None if part is None else np.pad(np.asarray(part, float), padding) for part in (source.values(flow=True), source.variances(flow=True)))
+    padding = [
+        tuple(int(not getattr(axis.traits, side, True)) for side in ("underflow", "overflow")) for axis in source.axes
+    ]
+    values, variances = (
+        None if part is None else np.pad(np.asarray(part, float), padding)
+        for part in (source.values(flow=True), source.variances(flow=True))
+    )
     edges = [np.asarray(axis.edges() if callable(axis.edges) else axis.edges, float) for axis in source.axes]
-    labels = [axis.member("fTitle") if hasattr(axis, "member") else getattr(axis, "label", "") or "" for axis in source.axes]
+    labels = [
+        axis.member("fTitle") if hasattr(axis, "member") else getattr(axis, "label", "") or "" for axis in source.axes
+    ]
     return Histogram(np.asarray(values), variances, edges, labels)
 
 
 def _from_arrays(source: Any) -> Histogram:
     with_edges = isinstance(source, tuple) and len(source) > 1 and np.ndim(source[0]) > 0
     counts = np.asarray(source[0] if with_edges else source)
-    listed = (source[1] if len(source) == 2 and isinstance(source[1], list) and np.ndim(source[1][0]) else source[1:]) if with_edges else []
+    listed = (
+        (source[1] if len(source) == 2 and isinstance(source[1], list) and np.ndim(source[1][0]) else source[1:])
+        if with_edges
+        else []
+    )
     values, edges = np.atleast_1d(counts).astype(float), [np.asarray(axis, float) for axis in listed]
     if edges and tuple(len(axis) - 1 for axis in edges) != values.shape:
         raise ValueError("its edges do not fit its bins")
@@ -67,11 +78,17 @@ def rebinned(histogram: Histogram, rebin: Rebin) -> Histogram:
         cuts = np.arange(0, len(edges), rebin)
     else:
         cuts = np.abs(np.subtract.outer(np.asarray(rebin, float), edges)).argmin(axis=1)
-        if len(cuts) < 2 or (np.diff(cuts) <= 0).any() or not np.allclose(edges[cuts], rebin, 1e-6, 1e-9 * np.ptp(edges)):
+        if (
+            len(cuts) < 2
+            or (np.diff(cuts) <= 0).any()
+            or not np.allclose(edges[cuts], rebin, 1e-6, 1e-9 * np.ptp(edges))
+        ):
             raise InputError("the new edges must increase and be among the histogram's own")
     starts = np.append(0, cuts + 1)
     variances = None if histogram.variances is None else np.add.reduceat(histogram.variances, starts)
-    return replace(histogram, values=np.add.reduceat(histogram.values, starts), variances=variances, edges=[edges[cuts]])
+    return replace(
+        histogram, values=np.add.reduceat(histogram.values, starts), variances=variances, edges=[edges[cuts]]
+    )
 
 
 def without_flow(values: Array, overflow: str | None) -> Array:
@@ -81,7 +98,9 @@ def without_flow(values: Array, overflow: str | None) -> Array:
         raise InputError("the histogram has a bin that is not finite")
     if overflow is None and np.count_nonzero(values) > np.count_nonzero(values[inner]):
         outside = values.sum() - values[inner].sum()
-        raise InputError(f"{outside:g} events lie outside the axis; set overflow to 'fold' (into the end bins) or 'drop'")
+        raise InputError(
+            f"{outside:g} events lie outside the axis; set overflow to 'fold' (into the end bins) or 'drop'"
+        )
     values = values.copy()
     for axis in range(values.ndim) if overflow == "fold" else ():
         along = np.moveaxis(values, axis, 0)

@@ -1,7 +1,7 @@
 """A physics lint: things that are allowed in a workspace but are often mistakes."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -35,20 +35,31 @@ class CheckResult(Printable):
 
     def to_dict(self) -> Document:
         counts = dict(Counter(item.kind for item in self.findings))
-        return {"counts": counts, "findings": [item._asdict() for item in self.findings], "warnings": list(self.warnings)}
+        return {
+            "counts": counts,
+            "findings": [item._asdict() for item in self.findings],
+            "warnings": list(self.warnings),
+        }
 
     def tables(self) -> Iterator[Table]:
         if not self.findings:
             yield Table("Nothing found", [], [])
         for kind, count in Counter(item.kind for item in self.findings).items():
             rows = [item[1:] for item in self.findings if item.kind == kind][:_SHOWN]
-            yield Table(f"{kind}: {count}" + f" (the first {_SHOWN}; --json has all)" * (count > _SHOWN), ["where", "what"], rows)
+            yield Table(
+                f"{kind}: {count}" + f" (the first {_SHOWN}; --json has all)" * (count > _SHOWN),
+                ["where", "what"],
+                rows,
+            )
 
 
 def check(workspace: Workspace) -> CheckResult:
     """Look for suspicious variations, bins and settings. Nothing is fitted."""
-    findings = [Finding("unused setting", f"parameter {name!r}", "no modifier has this name") for name in workspace.unused_settings()]
-    signals = signal_parameters(workspace)
+    findings = [
+        Finding("unused setting", f"parameter {name!r}", "no modifier has this name")
+        for name in workspace.unused_settings()
+    ]
+    signals = dependents(workspace, workspace.pois)
     for channel in workspace.channels:
         findings += _bins(channel, signals)
         for sample in channel.samples:
@@ -56,9 +67,9 @@ def check(workspace: Workspace) -> CheckResult:
     return CheckResult(tuple(findings), workspace.warnings)
 
 
-def signal_parameters(workspace: Workspace) -> set[str]:
-    """The POIs, and the named formulas that depend on them."""
-    names = set(workspace.pois)
+def dependents(workspace: Workspace, parameters: Iterable[str]) -> set[str]:
+    """The parameters, and the named formulas that depend on them."""
+    names = set(parameters)
     for name, formula in workspace.declared.formulas.items():
         names |= {name} if names.intersection(formula.names) else set()
     return names
@@ -94,7 +105,10 @@ def _bins(channel: Channel, signals: set[str]) -> Iterator[Finding]:
 
 def _variations(channel: Channel, sample: Sample) -> Iterator[Finding]:
     size = np.abs(sample.nominal).sum()
-    for kind, variations, nominal in (("normsys", sample.norms, np.ones(1)), ("histosys", sample.shapes, sample.nominal)):
+    for kind, variations, nominal in (
+        ("normsys", sample.norms, np.ones(1)),
+        ("histosys", sample.shapes, sample.nominal),
+    ):
         total = size if kind == "histosys" else 1.0
         if not variations.names or not total:
             continue
@@ -105,8 +119,16 @@ def _variations(channel: Channel, sample: Sample) -> Iterator[Finding]:
         identical = real & (hi == lo).all(axis=1)
         for label, chosen, detail in (
             ("identical variations", identical, "up and down are the same"),
-            ("one-sided variation", real & ~identical & ((up * down).sum(axis=1) >= 0), "up and down do not lie on opposite sides"),
-            ("huge variation", (sums.max(axis=0) > _HUGE) | (sums.min(axis=0) < 1 / _HUGE), "the yield more than doubles or halves"),
+            (
+                "one-sided variation",
+                real & ~identical & ((up * down).sum(axis=1) >= 0),
+                "up and down do not lie on opposite sides",
+            ),
+            (
+                "huge variation",
+                (sums.max(axis=0) > _HUGE) | (sums.min(axis=0) < 1 / _HUGE),
+                "the yield more than doubles or halves",
+            ),
             ("negative variation", ((np.minimum(hi, lo) < 0) & (nominal >= 0)).any(axis=1), "a yield becomes negative"),
         ):
             for k in np.flatnonzero(chosen):

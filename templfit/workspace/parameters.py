@@ -57,7 +57,10 @@ def configure(target: ParameterSet, setting: Document, findings: Findings) -> No
     if wrong:
         return
     if "threshold" in setting:
-        target.fixed = [was or sigma < setting["threshold"] for was, sigma in zip(target.fixed, target.sigmas or [1.0] * target.size, strict=True)]
+        target.fixed = [
+            was or sigma < setting["threshold"]
+            for was, sigma in zip(target.fixed, target.sigmas or [1.0] * target.size, strict=True)
+        ]
     if "fixed" in setting:
         target.fixed = setting["fixed"] if isinstance(setting["fixed"], list) else [setting["fixed"]] * target.size
     if "bounds" in setting:

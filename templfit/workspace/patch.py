@@ -54,11 +54,19 @@ def patch_between(old: Any, new: Any, path: str = "") -> list[dict[str, Any]]:
     if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
         escaped = {key: key.replace("~", "~0").replace("/", "~1") for key in old}
         return [step for key in old for step in patch_between(old[key], new[key], f"{path}/{escaped[key]}")]
-    if isinstance(old, list) and isinstance(new, list) and all(isinstance(item, dict) and "name" in item for item in old + new):
+    if (
+        isinstance(old, list)
+        and isinstance(new, list)
+        and all(isinstance(item, dict) and "name" in item for item in old + new)
+    ):
         keys, wanted = ([(item["name"], item.get("type")) for item in items] for items in (old, new))
         if keys == [key for key in wanted if key in keys]:
             before, steps = dict(zip(keys, old, strict=True)), []
             for k, (key, item) in enumerate(zip(wanted, new, strict=True)):
-                steps += patch_between(before[key], item, f"{path}/{k}") if key in before else [{"op": "add", "path": f"{path}/{k}", "value": item}]
+                steps += (
+                    patch_between(before[key], item, f"{path}/{k}")
+                    if key in before
+                    else [{"op": "add", "path": f"{path}/{k}", "value": item}]
+                )
             return steps
     return [{"op": "replace", "path": path, "value": new}]

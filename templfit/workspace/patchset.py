@@ -24,10 +24,17 @@ class PatchSetSummary(Printable):
     warnings: tuple[str, ...] = ()
 
     def to_dict(self) -> Document:
-        return {"labels": self.labels, "patches": [{"name": name, "values": values} for name, values in self.values.items()]}
+        return {
+            "labels": self.labels,
+            "patches": [{"name": name, "values": values} for name, values in self.values.items()],
+        }
 
     def tables(self) -> Iterator[Table]:
-        yield Table(f"{len(self.values)} patches", ["name", *self.labels], [[name, *values] for name, values in self.values.items()])
+        yield Table(
+            f"{len(self.values)} patches",
+            ["name", *self.labels],
+            [[name, *values] for name, values in self.values.items()],
+        )
 
 
 class PatchSet:
@@ -66,7 +73,9 @@ class PatchSet:
             patches.append({"metadata": {"name": name, "values": values}, "patch": patch})
         digests, references = {"sha256": background.derive(plain).digest()}, {"hepdata": hepdata} if hepdata else {}
         metadata = {"description": description, "labels": labels, "digests": digests, "references": references}
-        made = cls(jsontext.private_copy({"metadata": metadata, "patches": patches, "version": "1.0.0"}), "the patchset")
+        made = cls(
+            jsontext.private_copy({"metadata": metadata, "patches": patches, "version": "1.0.0"}), "the patchset"
+        )
         for name in made.values:
             made.apply(background, name, verify=False)
         return made
@@ -84,14 +93,23 @@ class PatchSet:
     def extract(self, point: Point, *, with_metadata: bool = False) -> Any:
         """The operations of one patch."""
         item = jsontext.private_copy(self._find(point))
-        return {"metadata": {**item["metadata"], **self.document["metadata"]}, "patch": item["patch"]} if with_metadata else item["patch"]
+        return (
+            {"metadata": {**item["metadata"], **self.document["metadata"]}, "patch": item["patch"]}
+            if with_metadata
+            else item["patch"]
+        )
 
     def verify(self, background: Workspace) -> None:
         """Raise unless this is the workspace that the patches were made for."""
         for algorithm, digest in self.document["metadata"]["digests"].items():
-            if background.digest(algorithm) != digest and background.derive(background.to_dict()).digest(algorithm) != digest:
+            if (
+                background.digest(algorithm) != digest
+                and background.derive(background.to_dict()).digest(algorithm) != digest
+            ):
                 found = background.digest(algorithm)
-                raise InputError(f"{self.source}: made for another workspace: {algorithm} {digest}, but {background.source} has {found}")
+                raise InputError(
+                    f"{self.source}: made for another workspace: {algorithm} {digest}, but {background.source} has {found}"
+                )
 
     def apply(self, background: Workspace, point: Point, *, verify: bool = True) -> Workspace:
         if verify:

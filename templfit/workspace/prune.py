@@ -38,10 +38,15 @@ def prune(
     document, source = workspace.document, workspace.source
     channel_names, every = [channel.name for channel in workspace.channels], modifiers_of(document["channels"])
     sample_names = {sample.name for channel in workspace.channels for sample in channel.samples}
-    gone_channels, gone_samples = matching(channels, channel_names, "channel", source), matching(samples, sample_names, "sample", source)
+    gone_channels, gone_samples = (
+        matching(channels, channel_names, "channel", source),
+        matching(samples, sample_names, "sample", source),
+    )
     gone_names = matching(modifiers, (item["name"] for item in every), "modifier", source)
     gone_types = matching(modifier_types, (item["type"] for item in every), "modifier type", source)
-    gone_measurements = matching(measurements, (item["name"] for item in document["measurements"]), "measurement", source)
+    gone_measurements = matching(
+        measurements, (item["name"] for item in document["measurements"]), "measurement", source
+    )
     open_channels = matching(in_channels or "*", channel_names, "channel", source)
     open_samples = matching(in_samples or "*", sample_names, "sample", source)
     matching(bins or (), channel_names, "channel", source)
@@ -53,7 +58,11 @@ def prune(
                 specs.append(sample.spec)
             elif sample.name not in gone_samples:
                 small = _negligible(sample, below)
-                kept = [m for m in sample.spec["modifiers"] if not (m["name"] in gone_names or m["type"] in gone_types or id(m) in small)]
+                kept = [
+                    m
+                    for m in sample.spec["modifiers"]
+                    if not (m["name"] in gone_names or m["type"] in gone_types or id(m) in small)
+                ]
                 specs.append({**sample.spec, "modifiers": kept})
         return specs
 
@@ -67,10 +76,27 @@ def prune(
     ]
     formulas = document.get("formulas", [])
     vanished = used_names(document["channels"], formulas) - used_names(specs, formulas)
-    vanished |= {item.name for name, plan in workspace.declared.bin_errors.items() for item in plan.parameters if name not in kept_bins}
-    kept = [_settings_after(item, workspace, specs, kept_bins, vanished) for item in document["measurements"] if item["name"] not in gone_measurements]
-    groups = {name: [member for member in members if member not in vanished] for name, members in document.get("groups", {}).items()}
-    parts = {"channels": specs, "observations": observations, "measurements": kept, **({"groups": groups} if groups else {})}
+    vanished |= {
+        item.name
+        for name, plan in workspace.declared.bin_errors.items()
+        for item in plan.parameters
+        if name not in kept_bins
+    }
+    kept = [
+        _settings_after(item, workspace, specs, kept_bins, vanished)
+        for item in document["measurements"]
+        if item["name"] not in gone_measurements
+    ]
+    groups = {
+        name: [member for member in members if member not in vanished]
+        for name, members in document.get("groups", {}).items()
+    }
+    parts = {
+        "channels": specs,
+        "observations": observations,
+        "measurements": kept,
+        **({"groups": groups} if groups else {}),
+    }
     return workspace.derive({**document, **parts}, f"{source}, pruned")
 
 
@@ -80,14 +106,23 @@ def _negligible(sample: Sample, below: float) -> set[int]:
     sizes = np.maximum(np.abs(norms.hi - 1), np.abs(norms.lo - 1))
     small = {id(spec) for spec, size in zip(norms.specs, sizes, strict=True) if size < below}
     if below and shapes.names:
-        shifts = np.abs([shape_parts(side, shapes.specs, nominal) - nominal for side in (shapes.hi, shapes.lo)]).max(axis=0)
+        shifts = np.abs([shape_parts(side, shapes.specs, nominal) - nominal for side in (shapes.hi, shapes.lo)]).max(
+            axis=0
+        )
         for spec, shift in zip(shapes.specs, shifts, strict=True):
-            small |= {id(spec)} if ((shift * spec.get("scale", 1) < below * np.abs(nominal)) | (shift == 0)).all() else set()
+            small |= (
+                {id(spec)} if ((shift * spec.get("scale", 1) < below * np.abs(nominal)) | (shift == 0)).all() else set()
+            )
     return small
 
 
 def _kept_bins(channel: Channel, bins: Mapping[str, Sequence[int]], source: str) -> list[int]:
-    gone = {k for pattern, numbers in bins.items() if pattern == channel.name or fnmatchcase(channel.name, pattern) for k in numbers}
+    gone = {
+        k
+        for pattern, numbers in bins.items()
+        if pattern == channel.name or fnmatchcase(channel.name, pattern)
+        for k in numbers
+    }
     if outside := gone - set(range(channel.bins)):
         raise InputError(f"{source}: channel {channel.name!r} has the bins 0 to {channel.bins - 1}, not {min(outside)}")
     return [k for k in range(channel.bins) if k not in gone]
@@ -99,7 +134,10 @@ def _with_bins(channel: Document, kept: list[int], size: int, source: str) -> Do
 
     def cut(data: Any) -> Any:
         if isinstance(data, dict):
-            return {key: value if key == "points" else [cut(row) for row in value] if key == "templates" else cut(value) for key, value in data.items()}
+            return {
+                key: value if key == "points" else [cut(row) for row in value] if key == "templates" else cut(value)
+                for key, value in data.items()
+            }
         return [data[k] for k in kept] if isinstance(data, list) else data
 
     samples = []
@@ -108,7 +146,9 @@ def _with_bins(channel: Document, kept: list[int], size: int, source: str) -> Do
             cause = "its template is normalised over all bins, so none can be removed; mask them instead"
             raise InputError(f"{source}: channel {channel['name']!r}, sample {sample['name']!r}: {cause}")
         by_bin = {key: cut(sample[key]) for key in ("data", "errors") if key in sample}
-        samples.append({**sample, **by_bin, "modifiers": [{**item, "data": cut(item["data"])} for item in sample["modifiers"]]})
+        samples.append(
+            {**sample, **by_bin, "modifiers": [{**item, "data": cut(item["data"])} for item in sample["modifiers"]]}
+        )
     result = {key: value for key, value in channel.items() if key != "axes"} | {"samples": samples}
     if len(axes := channel.get("axes", [])) == 1 and kept and kept[-1] - kept[0] + 1 == len(kept):
         result["axes"] = [{**axes[0], "edges": axes[0]["edges"][kept[0] : kept[-1] + 2]}]
@@ -118,18 +158,34 @@ def _with_bins(channel: Document, kept: list[int], size: int, source: str) -> Do
 
 
 def _settings_after(
-    measurement: Document, workspace: Workspace, channels: list[Document], kept_bins: Mapping[str, list[int]], vanished: set[str]
+    measurement: Document,
+    workspace: Workspace,
+    channels: list[Document],
+    kept_bins: Mapping[str, list[int]],
+    vanished: set[str],
 ) -> Document:
     users: dict[str, set[str]] = {}
     for channel in channels:
         for modifier in modifiers_of([channel]):
             users.setdefault(modifier["name"], set()).add(channel["name"])
     sets = workspace.declared.sets
-    components = {name: _components(item, sorted(users[name]), kept_bins, workspace.source) for name, item in sets.items() if item.per_bin and name in users}
+    components = {
+        name: _components(item, sorted(users[name]), kept_bins, workspace.source)
+        for name, item in sets.items()
+        if item.per_bin and name in users
+    }
     config = measurement["config"]
-    settings = [with_components(s, components[s["name"]]) if s["name"] in components else s for s in config["parameters"] if s["name"] not in vanished]
-    blocks = [block for spec in config.get("correlations", []) if (block := _block_after(spec, sets, components, vanished))]
-    return with_config(measurement, {"parameters": settings, **({"correlations": blocks} if "correlations" in config else {})})
+    settings = [
+        with_components(s, components[s["name"]]) if s["name"] in components else s
+        for s in config["parameters"]
+        if s["name"] not in vanished
+    ]
+    blocks = [
+        block for spec in config.get("correlations", []) if (block := _block_after(spec, sets, components, vanished))
+    ]
+    return with_config(
+        measurement, {"parameters": settings, **({"correlations": blocks} if "correlations" in config else {})}
+    )
 
 
 def _components(item: ParameterSet, channels: list[str], kept_bins: Mapping[str, list[int]], source: str) -> list[int]:
@@ -140,12 +196,22 @@ def _components(item: ParameterSet, channels: list[str], kept_bins: Mapping[str,
     return kept_bins[channels[0]]
 
 
-def _block_after(spec: Document, sets: Mapping[str, ParameterSet], components: Mapping[str, list[int]], vanished: set[str]) -> Document | None:
+def _block_after(
+    spec: Document, sets: Mapping[str, ParameterSet], components: Mapping[str, list[int]], vanished: set[str]
+) -> Document | None:
     """What is left of a joint constraint is the marginal of the rest."""
     kept, start = [], 0
     for name in spec["parameters"]:
         size = sets[name].size if name in sets else 1
         kept += [] if name in vanished else [start + k for k in components.get(name, range(size))]
         start += size
-    matrices = {key: [[value[i][j] for j in kept] for i in kept] for key, value in spec.items() if key != "parameters" and isinstance(value, list)}
-    return {**spec, **matrices, "parameters": [name for name in spec["parameters"] if name not in vanished]} if kept else None
+    matrices = {
+        key: [[value[i][j] for j in kept] for i in kept]
+        for key, value in spec.items()
+        if key != "parameters" and isinstance(value, list)
+    }
+    return (
+        {**spec, **matrices, "parameters": [name for name in spec["parameters"] if name not in vanished]}
+        if kept
+        else None
+    )

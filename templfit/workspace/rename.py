@@ -23,7 +23,9 @@ def resolve(rules: Rules, names: Iterable[str], what: str, source: str) -> dict[
         if not (matches := [match for name in known if (match := pattern.fullmatch(name))]):
             raise InputError(f"{source}: there is no {what} {old!r}{suggest(old, known)}")
         for match in matches:
-            filled = "".join(piece + part for piece, part in zip(pieces[:-1], match.groups(), strict=False)) + pieces[-1]
+            filled = (
+                "".join(piece + part for piece, part in zip(pieces[:-1], match.groups(), strict=False)) + pieces[-1]
+            )
             mapping.setdefault(match[0], filled)
     return mapping
 
@@ -37,7 +39,12 @@ def parameter_names(workspace: Workspace) -> list[str]:
 
 
 def rename(
-    workspace: Workspace, *, channels: Rules = None, samples: Rules = None, modifiers: Rules = None, measurements: Rules = None
+    workspace: Workspace,
+    *,
+    channels: Rules = None,
+    samples: Rules = None,
+    modifiers: Rules = None,
+    measurements: Rules = None,
 ) -> Workspace:
     """A workspace with other names. Each argument maps old names to new ones, as in {"jes_*": "atlas_jes_*"}.
 
@@ -47,7 +54,9 @@ def rename(
     renamer = Renamer(
         workspace,
         resolve(channels, (channel.name for channel in workspace.channels), "channel", source),
-        resolve(samples, (sample.name for channel in workspace.channels for sample in channel.samples), "sample", source),
+        resolve(
+            samples, (sample.name for channel in workspace.channels for sample in channel.samples), "sample", source
+        ),
         resolve(modifiers, parameter_names(workspace), "modifier", source),
         resolve(measurements, (item["name"] for item in document["measurements"]), "measurement", source),
     )
@@ -66,14 +75,18 @@ class Renamer:
         workspace, document = self.workspace, self.workspace.document
         self._follow_bin_errors()
         parts: Document = {
-            "channels": [self._channel(channel) for channel in document["channels"]],
-            "observations": [{**item, "name": self.channels.get(item["name"], item["name"])} for item in document["observations"]],
+            "channels": [self.channel(channel) for channel in document["channels"]],
+            "observations": [
+                {**item, "name": self.channels.get(item["name"], item["name"])} for item in document["observations"]
+            ],
             "measurements": [self._measurement(item) for item in document["measurements"]],
         }
         if "formulas" in document:
-            parts["formulas"] = [{"name": self._name(f["name"]), "expression": self._text(f["expression"])} for f in document["formulas"]]
+            parts["formulas"] = list(map(self.formula, document["formulas"]))
         if "groups" in document:
-            parts["groups"] = {name: list(dict.fromkeys(map(self._name, members))) for name, members in document["groups"].items()}
+            parts["groups"] = {
+                name: list(dict.fromkeys(map(self._name, members))) for name, members in document["groups"].items()
+            }
         chosen = self.measurements.get(workspace.measurement, workspace.measurement)
         return Workspace({**document, **parts}, workspace.source, chosen, [workspace])
 
@@ -81,9 +94,14 @@ class Renamer:
         """autoMCStats parameters are named after their channel and sample."""
         for channel in self.workspace.channels:
             if plan := self.workspace.declared.bin_errors.get(channel.name):
-                prefix = channel.spec["auto_mc_stats"].get("prefix", f"prop_bin{self.channels.get(channel.name, channel.name)}")
+                prefix = channel.spec["auto_mc_stats"].get(
+                    "prefix", f"prop_bin{self.channels.get(channel.name, channel.name)}"
+                )
                 self.parameters.update({name: f"{prefix}_bin{k}" for k, name in plan.pooled.items()})
-                for (row, k), name in [*plan.gaussian.items(), *((cell, name) for cell, (name, _) in plan.poisson.items())]:
+                for (row, k), name in [
+                    *plan.gaussian.items(),
+                    *((cell, name) for cell, (name, _) in plan.poisson.items()),
+                ]:
                     sample = channel.samples[row].name
                     self.parameters[name] = f"{prefix}_bin{k}_{self.samples.get(sample, sample)}"
 
@@ -95,18 +113,27 @@ class Renamer:
     def _text(self, formula: str) -> str:
         return replace_names(formula, lambda name: quote(self._name(name)))
 
+    def formula(self, spec: Document) -> Document:
+        return {"name": self._name(spec["name"]), "expression": self._text(spec["expression"])}
+
     def _modifier(self, spec: Document) -> Document:
         renamed = {**spec, "name": self._name(spec["name"])}
         if spec["type"] == "formula":
-            renamed["data"] = self._text(spec["data"]) if isinstance(spec["data"], str) else list(map(self._text, spec["data"]))
+            renamed["data"] = (
+                self._text(spec["data"]) if isinstance(spec["data"], str) else list(map(self._text, spec["data"]))
+            )
         if spec["type"] == "lumi" and renamed["name"] != "lumi":
             renamed["type"] = "normfactor"  # Its constraint moves into its setting.
         return spec if renamed == spec else renamed
 
-    def _channel(self, spec: Document) -> Document:
+    def channel(self, spec: Document) -> Document:
         samples = []
         for sample in spec["samples"]:
-            renamed = {**sample, "name": self.samples.get(sample["name"], sample["name"]), "modifiers": list(map(self._modifier, sample["modifiers"]))}
+            renamed = {
+                **sample,
+                "name": self.samples.get(sample["name"], sample["name"]),
+                "modifiers": list(map(self._modifier, sample["modifiers"])),
+            }
             samples.append(sample if renamed == sample else renamed)
         return {**spec, "name": self.channels.get(spec["name"], spec["name"]), "samples": samples}
 
@@ -115,15 +142,26 @@ class Renamer:
         for setting in map(self._setting, config["parameters"]):
             earlier = settings.setdefault(setting["name"], setting)
             if clash := [key for key in setting if earlier.setdefault(key, setting[key]) != setting[key]]:
-                raise InputError(f"{self.workspace.source}: the parameters that become {setting['name']!r} differ in {clash[0]!r}")
+                raise InputError(
+                    f"{self.workspace.source}: the parameters that become {setting['name']!r} differ in {clash[0]!r}"
+                )
         changes: Document = {"parameters": list(settings.values())}
-        changes["poi"] = self._name(config["poi"]) if isinstance(config["poi"], str) else list(dict.fromkeys(map(self._name, config["poi"])))
+        changes["poi"] = (
+            self._name(config["poi"])
+            if isinstance(config["poi"], str)
+            else list(dict.fromkeys(map(self._name, config["poi"])))
+        )
         if "correlations" in config:
-            changes["correlations"] = [{**block, "parameters": list(map(self._name, block["parameters"]))} for block in config["correlations"]]
+            changes["correlations"] = [
+                {**block, "parameters": list(map(self._name, block["parameters"]))} for block in config["correlations"]
+            ]
         return with_config({**spec, "name": self.measurements.get(spec["name"], spec["name"])}, changes)
 
     def _setting(self, setting: Document) -> Document:
-        renamed, item = {**setting, "name": self._name(setting["name"])}, self.workspace.declared.sets.get(setting["name"])
+        renamed, item = (
+            {**setting, "name": self._name(setting["name"])},
+            self.workspace.declared.sets.get(setting["name"]),
+        )
         if item and item.types == ["lumi"] and renamed["name"] != "lumi":
             kept = {"constraint": "gaussian", "sigmas": item.sigmas} if item.constraint == "gaussian" else {}
             return {"inits": item.inits, "bounds": [[0.0, None]], "constraint": "gaussian", **renamed, **kept}

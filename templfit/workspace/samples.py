@@ -52,7 +52,9 @@ def shape_parts(templates: Array, specs: list[Document], nominal: Array) -> Arra
     """One side's templates, with those marked shape_only scaled to the nominal's sum."""
     choices = [spec.get("shape_only", False) for spec in specs]
     chosen, rounded = np.array([(bool(choice), choice == "single_precision") for choice in choices]).T[..., None]
-    scaled = templates * np.divide(nominal.sum(), templates.sum(axis=1, keepdims=True), np.ones(chosen.shape), where=chosen)
+    scaled = templates * np.divide(
+        nominal.sum(), templates.sum(axis=1, keepdims=True), np.ones(chosen.shape), where=chosen
+    )
     return np.where(rounded, scaled.astype(np.float32), scaled)
 
 

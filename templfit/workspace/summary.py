@@ -35,7 +35,9 @@ class Summary(Printable):
 def inspect(workspace: Workspace) -> Summary:
     """The channels, samples, parameters and measurements of a workspace."""
     sets = sorted(workspace.declared.sets.items())
-    systematics = [(name, _KINDS.get(item.constraint, f"constrained_by_{item.constraint}"), item.types) for name, item in sets]
+    systematics = [
+        (name, _KINDS.get(item.constraint, f"constrained_by_{item.constraint}"), item.types) for name, item in sets
+    ]
     configs = [(item["name"], item["config"]) for item in workspace.document["measurements"]]
     return Summary(
         channels=sorted((channel.name, channel.bins) for channel in workspace.channels),
@@ -43,6 +45,8 @@ def inspect(workspace: Workspace) -> Summary:
         modifiers={name: item.types[-1] for name, item in sets},
         parameters=[(name, kind) for name, kind, _ in systematics],
         systematics=systematics,
-        measurements=[(name, config["poi"], [item["name"] for item in config["parameters"]]) for name, config in configs],
+        measurements=[
+            (name, config["poi"], [item["name"] for item in config["parameters"]]) for name, config in configs
+        ],
         warnings=workspace.warnings,
     )

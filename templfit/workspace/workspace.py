@@ -35,10 +35,15 @@ def _without_known(document: Any, known: Container[int]) -> Any:
     """For the schema check, samples that have passed it before are cut down to their names."""
     try:
         stub = {"data": [0], "modifiers": []}
-        samples = [[{"name": s["name"], **stub} if id(s) in known else s for s in c["samples"]] for c in document["channels"]]
+        samples = [
+            [{"name": s["name"], **stub} if id(s) in known else s for s in c["samples"]] for c in document["channels"]
+        ]
         if not all(isinstance(c["samples"], list) for c in document["channels"]):
             return document
-        return {**document, "channels": [{**c, "samples": own} for c, own in zip(document["channels"], samples, strict=True)]}
+        return {
+            **document,
+            "channels": [{**c, "samples": own} for c, own in zip(document["channels"], samples, strict=True)],
+        }
     except (TypeError, KeyError):
         return document
 
@@ -52,7 +57,9 @@ class Workspace:
     def __init__(
         self, document: Document, source: str, measurement: str | None = None, parents: Sequence["Workspace"] = ()
     ) -> None:
-        known = {id(sample.spec): sample for parent in parents for channel in parent.channels for sample in channel.samples}
+        known = {
+            id(sample.spec): sample for parent in parents for channel in parent.channels for sample in channel.samples
+        }
         check_schema(_without_known(document, known) if known else document, "workspace", source)
         findings = Findings(source)
         check_unique(document["measurements"], "measurement", "", findings)
@@ -92,17 +99,34 @@ class Workspace:
         poi = self.config["poi"]
         return tuple(filter(None, [poi] if isinstance(poi, str) else poi))
 
-    def model(self, *, measurement: str | None = None, poi: str | Sequence[str] | None = None) -> "BinnedModel":
-        """Compile the likelihood."""
+    def model(
+        self,
+        *,
+        measurement: str | None = None,
+        poi: str | Sequence[str] | None = None,
+        mask: str | Sequence[str] = (),
+        blind: str | Sequence[str] = (),
+    ) -> "BinnedModel":
+        """Compile the likelihood.
+
+        ``mask`` names channels, or bins as in "signal:0,3-5", that are predicted but not fitted. ``blind`` names
+        channels or bins whose data, and parameters whose fitted values, no result may show.
+        """
         from templfit.binned.model import BinnedModel
 
         workspace = self if measurement is None else Workspace(self.document, self.source, measurement, [self])
-        return BinnedModel(workspace, [poi] if isinstance(poi, str) else poi)
+        return BinnedModel(
+            workspace,
+            [poi] if isinstance(poi, str) else poi,
+            *([n] if isinstance(n, str) else n for n in (mask, blind)),
+        )
 
     def derive(self, document: Document, source: str | None = None) -> "Workspace":
         """A workspace for an edited document, which may share unchanged parts with this one."""
         listed = document.get("measurements") if isinstance(document, dict) else None
-        kept = isinstance(listed, list) and any(isinstance(m, dict) and m.get("name") == self.measurement for m in listed)
+        kept = isinstance(listed, list) and any(
+            isinstance(m, dict) and m.get("name") == self.measurement for m in listed
+        )
         return Workspace(document, source or self.source, self.measurement if kept else None, [self])
 
     def to_dict(self) -> Document:

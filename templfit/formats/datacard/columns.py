@@ -74,12 +74,16 @@ class ColumnWriter:
         rescaled = "total" in spec and not np.isclose(total, sample.nominal.sum(), rtol=1e-6)
         if mode and (rescaled or (sample.shapes.names and ("total" in spec) != logarithmic)):
             self.losses.changes("the normalisation of a morphed template follows Combine's rules", place)
-        if spec.get("floor", 0) > 1e-8 * max(1, sample.nominal.sum()) or ("floor" not in spec and sample.nominal.min() < 0):
+        if spec.get("floor", 0) > 1e-8 * max(1, sample.nominal.sum()) or (
+            "floor" not in spec and sample.nominal.min() < 0
+        ):
             self.losses.changes("templates are floored at 1e-9", place)
         elif "floor" not in spec or not spec.get("single_precision"):
             self.losses.minor("templates are rounded to 32 bits and floored at 1e-9", place)
 
-    def _shape(self, column: ColumnOut, spec: Document, sample: Sample, mode: int | None, norms: Document, place: str) -> None:
+    def _shape(
+        self, column: ColumnOut, spec: Document, sample: Sample, mode: int | None, norms: Document, place: str
+    ) -> None:
         name, nominal = without_alias(spec["name"], self.formulas), np.array(sample.spec["data"], float)
         down, up = (np.array(spec["data"][side], float) for side in ("lo_data", "hi_data"))
         if np.array_equal(up, nominal) and np.array_equal(down, nominal) and "shape_only" not in spec:
@@ -97,7 +101,9 @@ class ColumnWriter:
             wanted = own and (own["data"]["lo"], own["data"]["hi"])
             if wanted != yield_factors(nominal, down, up, scale):
                 ratios = np.array(wanted or (1.0, 1.0)) ** (1 / scale)
-                down, up = (side * ratio * nominal.sum() / side.sum() for side, ratio in zip((down, up), ratios, strict=True))
+                down, up = (
+                    side * ratio * nominal.sum() / side.sum() for side, ratio in zip((down, up), ratios, strict=True)
+                )
                 self.losses.minor("the yield effect of a shape is rounded, and dropped below 0.1%", place)
             if own and own.get("interpolation") != "smoothlog":
                 self.losses.changes("normsys is interpolated as lnN", place)
@@ -116,7 +122,9 @@ class ColumnWriter:
                 self.losses.minor("a linear effect is rounded to 6 decimals", place)
             return column.entries.append((name, "trG", repr(round(hi - 1, 6))))
         symmetric = abs(hi * lo - 1) < 1e-12
-        if min(hi, lo) <= 0 or not ((scheme == "smoothlog" and spec.get("smoothing", 0.5) == 0.5) or (scheme == "exponential" and symmetric)):
+        if min(hi, lo) <= 0 or not (
+            (scheme == "smoothlog" and spec.get("smoothing", 0.5) == 0.5) or (scheme == "exponential" and symmetric)
+        ):
             self.losses.changes("normsys is interpolated as lnN", place)
         return column.entries.append((name, "lnN", repr(hi) if symmetric else f"{max(lo, 1e-6)!r}/{max(hi, 1e-6)!r}"))
 

@@ -106,14 +106,21 @@ class _Converter:
         if rule:
             with card.at(rule.line, f"channel {name!r}"):
                 histogram = self.shapes.read(rule, name, "data_obs")
-            counts, channel["axes"] = single_precision(histogram.values).tolist(), [{"edges": histogram.edges[0].tolist()}]
+            counts, channel["axes"] = (
+                single_precision(histogram.values).tolist(),
+                [{"edges": histogram.edges[0].tolist()}],
+            )
         with card.at(observation_line, f"channel {name!r}"):
             if not rule:
                 if stated is None or stated < 0:
                     raise InputError("a counting channel needs its count on an observation line")
                 counts = [stated]
-            elif stated not in (None, -1) and stated is not None and abs(sum(counts) - stated) > (0.005 * stated or 0.01):
-                raise InputError(f"the observation is {stated:g} but the histogram has {sum(counts):g}; write -1 to use that")
+            elif (
+                stated not in (None, -1) and stated is not None and abs(sum(counts) - stated) > (0.005 * stated or 0.01)
+            ):
+                raise InputError(
+                    f"the observation is {stated:g} but the histogram has {sum(counts):g}; write -1 to use that"
+                )
         if options := card.mc_stats.get(name) if rule else None:
             channel.update(floor=FLOOR, auto_mc_stats={"threshold": options[0], "include_signal": options[1]})
         channel["samples"] = [self._sample(column, len(counts), options[2] if options else 0) for column in columns]
@@ -147,7 +154,11 @@ class _Converter:
             with card.at(item.line, place):
                 value = item.effects[key]
                 stem = item.histograms.get(key, item.name)
-                if item.kind in SHAPE_TYPES and rule and ("?" not in item.kind or self.shapes.has(rule, *key, stem + "Up")):
+                if (
+                    item.kind in SHAPE_TYPES
+                    and rule
+                    and ("?" not in item.kind or self.shapes.has(rule, *key, stem + "Up"))
+                ):
                     varied.append(item)
                 elif item.kind == "gmN":
                     transfer = self._add_count(sample, item, value, rate, transfer, mode)
@@ -174,7 +185,9 @@ class _Converter:
             low = 1 / high if abs(low * high - 1) < 1e-5 and "?" not in item.kind else low
             self.modifiers.attach(sample, item.name, "normsys", {"hi": high, "lo": low}, interpolation="smoothlog")
 
-    def _add_count(self, sample: Document, item: Nuisance, value: Effect, rate: float, earlier: float | None, mode: int) -> float:
+    def _add_count(
+        self, sample: Document, item: Nuisance, value: Effect, rate: float, earlier: float | None, mode: int
+    ) -> float:
         """A gmN line. Returns the transfer factor, which replaces the rate."""
         count, transfer = item.arguments[0], float(np.max(value))
         if earlier:
@@ -186,7 +199,9 @@ class _Converter:
         self.modifiers.attach(sample, f"{item.name}#ratio" if mode and count else item.name, "normfactor")
         return transfer
 
-    def _add_shapes(self, sample: Document, items: list[Nuisance], rule: Named, key: Key, nominal: Array, mode: int) -> bool:
+    def _add_shapes(
+        self, sample: Document, items: list[Nuisance], rule: Named, key: Key, nominal: Array, mode: int
+    ) -> bool:
         """Returns whether the column morphs in the logarithm."""
         scales = [item.effects[key] for item in items]
         logarithmic = bool(items) and items[0].kind.startswith("shapeN")
@@ -198,13 +213,21 @@ class _Converter:
                     raise InputError(f"{items[0].kind} and {item.kind} cannot be mixed in one column")
                 stem = item.histograms.get(key, item.name)
                 down, up = (self.shapes.read(rule, *key, stem + side).values for side in ("Down", "Up"))
-                if len(down) != len(nominal) or len(up) != len(nominal) or min(down.sum(), up.sum(), nominal.sum()) <= 0:
+                if (
+                    len(down) != len(nominal)
+                    or len(up) != len(nominal)
+                    or min(down.sum(), up.sum(), nominal.sum()) <= 0
+                ):
                     raise InputError(f"the histograms of {stem!r} need the nominal's bins and positive sums")
             radius = min(1.0, *(other for other in scales if not isinstance(other, tuple)))
             chosen: Document = {name: value for name, value in (("scale", scale), ("smoothing", radius)) if value != 1}
             chosen.update({} if mode == 2 else {"shape_only": "single_precision" if mode else True})
-            self.modifiers.attach(sample, item.name, "histosys", {"hi_data": up.tolist(), "lo_data": down.tolist()}, **chosen)
+            self.modifiers.attach(
+                sample, item.name, "histosys", {"hi_data": up.tolist(), "lo_data": down.tolist()}, **chosen
+            )
             if mode != 2 and (factors := yield_factors(nominal, down, up, scale)):
-                self.modifiers.attach(sample, item.name, "normsys", {"hi": factors[1], "lo": factors[0]}, interpolation="smoothlog")
+                self.modifiers.attach(
+                    sample, item.name, "normsys", {"hi": factors[1], "lo": factors[0]}, interpolation="smoothlog"
+                )
         sample.update({"morphing": "log"} if logarithmic else {})
         return logarithmic

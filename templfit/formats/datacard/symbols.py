@@ -22,7 +22,11 @@ def nuisance_setting(item: Nuisance) -> Document:
         if count < 0:
             raise InputError(f"the gmN count of {item.name!r} is negative")
         constraint = {"constraint": "poisson", "auxdata": [count], "factors": [1.0]}
-        return {"inits": [count + 1], "bounds": [[_unlikely(count, 0.8) if count else 0.0, _unlikely(count, 1.2)]], **constraint}
+        return {
+            "inits": [count + 1],
+            "bounds": [[_unlikely(count, 0.8) if count else 0.0, _unlikely(count, 1.2)]],
+            **constraint,
+        }
     if item.kind == "gmM":
         if len(set(values)) > 1 or not 1e-9 < values[0] <= 1:
             raise InputError(f"the gmM {item.name!r} needs one relative width, of at most 1, in all its columns")
@@ -84,7 +88,10 @@ class Symbols:
             return quote(arguments[position])
 
         if name not in self:
-            self.formulas[name], self._formula_lines[name] = re.sub(r"@(\d{1,9})|\bx\[(\d{1,9})\]", argument, text), line
+            self.formulas[name], self._formula_lines[name] = (
+                re.sub(r"@(\d{1,9})|\bx\[(\d{1,9})\]", argument, text),
+                line,
+            )
             parse(self.formulas[name])
 
     def add_param(self, item: Named) -> None:
@@ -99,7 +106,10 @@ class Symbols:
         bounds = number_range("".join(item.words[2:])) if item.words[2:] else [mean - 4 * low, mean + 4 * high]
         constraint = {"constraint": "gaussian", "auxdata": [mean], "sigmas": [high]}
         self.settings.pop(item.name, None)
-        self.declare(item.name, {"inits": [mean], "bounds": [bounds], **constraint, **({"sigmas_low": [low]} if low != high else {})})
+        self.declare(
+            item.name,
+            {"inits": [mean], "bounds": [bounds], **constraint, **({"sigmas_low": [low]} if low != high else {})},
+        )
 
     def add_rate_param(self, item: Named) -> None:
         channel, process, value, *rest = item.words
@@ -108,8 +118,13 @@ class Symbols:
         else:
             self.declare_free(item.name, value, rest)
         matched = []
-        for pattern, what, names in ((channel, "channel", self.card.channels), (process, "process", {p for _, p in self.factors})):
-            matched.append([name for name in names if name == pattern or ("*" in channel + process and fnmatchcase(name, pattern))])
+        for pattern, what, names in (
+            (channel, "channel", self.card.channels),
+            (process, "process", {p for _, p in self.factors}),
+        ):
+            matched.append(
+                [name for name in names if name == pattern or ("*" in channel + process and fnmatchcase(name, pattern))]
+            )
             if not matched[-1]:
                 raise InputError(f"the rateParam {item.name!r} matches no {what} {pattern!r}{suggest(pattern, names)}")
         for key in ((c, p) for c in matched[0] for p in matched[1]):
@@ -137,7 +152,7 @@ class Symbols:
     def _map_target(self, target: str) -> str:
         if match := re.fullmatch(r"(\w+)=(expr|prod|sum)::\w+\((.*)\)", target):
             name, kind, inside = match.groups()
-            text, inside = (inside[1:].split(inside[0], 1) + [""])[:2] if kind == "expr" and inside else ("", inside)
+            text, inside = ([*inside[1:].split(inside[0], 1), ""])[:2] if kind == "expr" and inside else ("", inside)
             arguments = [self._variable(word) for word in re.findall(r"[^,\s\[]+(?:\[[^\]]*\])?", inside)]
             self.define(name, text or {"prod": "*"}.get(kind, "+").join(arguments), arguments, self.card.lines["rate"])
             return name
@@ -151,7 +166,9 @@ class Symbols:
         """Declares ``name[value]``, ``name[low,high]`` or ``name[value,low,high]``."""
         name, bracket, inside = word.removesuffix("]").partition("[")
         if bracket:
-            *start, low, high = values if len(values := [number(part) for part in inside.split(",")]) > 1 else values * 3
+            *start, low, high = (
+                values if len(values := [number(part) for part in inside.split(",")]) > 1 else values * 3
+            )
             self.declare(name, {"inits": start[:1] or [(low + high) / 2], "bounds": [[low, high]]})
         return name
 
@@ -163,4 +180,6 @@ class Symbols:
                         self.declare_free(used, repr(self.mass), ["[const]"])
                     if used not in self:
                         hint = suggest(used, [*self.settings, *self.formulas])
-                        raise InputError(f"the formula of {name!r} uses {used!r}, which the card does not declare{hint}")
+                        raise InputError(
+                            f"the formula of {name!r} uses {used!r}, which the card does not declare{hint}"
+                        )

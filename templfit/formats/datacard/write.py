@@ -11,7 +11,7 @@ import numpy as np
 from templfit.base.files import text_writer
 from templfit.formats.aliases import without_alias
 from templfit.formats.datacard.card import FLOOR, MAP_COMMENT, Nuisance, effect
-from templfit.formats.datacard.columns import ColumnOut, ColumnWriter, histogram_mode
+from templfit.formats.datacard.columns import ColumnWriter, histogram_mode
 from templfit.formats.datacard.symbols import nuisance_setting
 from templfit.formats.losses import Losses
 from templfit.formats.rootfile import RootHistogram, write_histograms
@@ -45,8 +45,14 @@ class _CardWriter:
         self.workspace, self.losses, self.sets = workspace, losses, workspace.declared.sets
         self.modes = {channel.name: histogram_mode(channel) for channel in workspace.channels}
         writer = ColumnWriter(workspace, losses)
-        self.columns = [writer.column(c, sample, self.modes[c.name]) for c in workspace.channels for sample in c.samples]
-        self.formulas = {n: t for n, t in writer.formulas.items() if without_alias(n, writer.formulas) == n and not n.endswith("#ratio")}
+        self.columns = [
+            writer.column(c, sample, self.modes[c.name]) for c in workspace.channels for sample in c.samples
+        ]
+        self.formulas = {
+            n: t
+            for n, t in writer.formulas.items()
+            if without_alias(n, writer.formulas) == n and not n.endswith("#ratio")
+        }
         self.declared: set[str] = set()
         for name in {*self.modes, *(column.process for column in self.columns), *self.sets, *self.formulas}:
             if not _WORD.fullmatch(name) or name == "data_obs" or (name in self.sets and name[0].isdigit()):
@@ -66,7 +72,10 @@ class _CardWriter:
         for column in self.columns:
             for suffix, values in column.histograms.items():
                 variances = 0 * values if suffix or column.variances is None else column.variances
-                key, histogram = f"{column.channel}/{column.process}{suffix}", RootHistogram(values, variances, edges[column.channel])
+                key, histogram = (
+                    f"{column.channel}/{column.process}{suffix}",
+                    RootHistogram(values, variances, edges[column.channel]),
+                )
                 if made.setdefault(key, histogram) is not histogram:
                     self.losses.impossible("two histograms of one name; rename a sample", key)
         return made
@@ -92,7 +101,9 @@ class _CardWriter:
         yield from _aligned(head + list(self._nuisance_rows()))
         yield from self._named_lines()
         for channel in (channel for channel in channels if self.modes[channel.name]):
-            gammas = any(spec["type"] in ("staterror", "shapesys") for sample in channel.samples for spec in sample.others)
+            gammas = any(
+                spec["type"] in ("staterror", "shapesys") for sample in channel.samples for spec in sample.others
+            )
             options = channel.spec.get("auto_mc_stats", {"threshold": 0 if gammas else -1})
             yield f"{channel.name} autoMCStats {options['threshold']:g} {int(options.get('include_signal', 0))} {self.modes[channel.name]}"
         for name, members in self.workspace.document.get("groups", {}).items():
@@ -121,7 +132,10 @@ class _CardWriter:
             return scaled, []
         # Maps that match nothing declare the POIs; they then act through rateParam lines.
         ranges = [(name, self.sets[name]) for name in pois]
-        maps = [f"^$:{name}[{item.inits[0]!r},{max(item.low[0], -1e20)!r},{min(item.high[0], 1e20)!r}]" for name, item in ranges]
+        maps = [
+            f"^$:{name}[{item.inits[0]!r},{max(item.low[0], -1e20)!r},{min(item.high[0], 1e20)!r}]"
+            for name, item in ranges
+        ]
         self.losses.minor("Combine needs multiSignalModel with the maps at the top of the card", ", ".join(pois))
         return flagged or scaled or {self.columns[0].process}, maps
 
@@ -138,21 +152,36 @@ class _CardWriter:
             item = self.sets[name]
             free, wide = item.constraint == "none", item.high[0] == 7
             if free:
-                kind = {"lnN": "lnU", "trG": "unif"}.get(kind, kind.replace("shape", "shapeU") if kind == "shape" else kind)
+                kind = {"lnN": "lnU", "trG": "unif"}.get(
+                    kind, kind.replace("shape", "shapeU") if kind == "shape" else kind
+                )
             elif kind == "shape" and (wide or name in factors):
                 kind = "shape?"
             arguments = {"gmN": item.auxdata, "unif": [item.low[0], item.high[0]]}.get(kind, [])
             if name in shaped and kind == "lnN" and any(f"_{name}Up" in self.columns[k].histograms for k in values):
                 self.losses.minor("a normsys beside a histosys is a second line of the same name", repr(name))
             if name not in self.declared:
-                self._compare(item, Nuisance(0, name, kind, arguments, {("", str(k)): e for k, v in values.items() if (e := effect(v, kind))}))
-            yield [name, " ".join([kind, *map(repr, arguments)]), *(values.get(k, "-") for k in range(len(self.columns)))]
+                self._compare(
+                    item,
+                    Nuisance(
+                        0, name, kind, arguments, {("", str(k)): e for k, v in values.items() if (e := effect(v, kind))}
+                    ),
+                )
+            yield [
+                name,
+                " ".join([kind, *map(repr, arguments)]),
+                *(values.get(k, "-") for k in range(len(self.columns))),
+            ]
 
     def _compare(self, item: ParameterSet, line: Nuisance) -> None:
         """Check that the line gives the parameter its own constraint, start and range."""
         self.declared.add(item.name)
         setting, place = nuisance_setting(line), f"parameter {item.name!r}"
-        same = [np.allclose(setting[key], getattr(item, key) or setting[key], rtol=1e-5) for key in ("auxdata", "sigmas", "factors") if key in setting]
+        same = [
+            np.allclose(setting[key], getattr(item, key) or setting[key], rtol=1e-5)
+            for key in ("auxdata", "sigmas", "factors")
+            if key in setting
+        ]
         if setting["constraint"] != item.constraint or item.sigmas_low or not all(same):
             self.losses.changes("a nuisance line has Combine's own constraint", place)
         if not np.allclose(setting["inits"], item.inits) and item.fixed[0]:
@@ -172,13 +201,19 @@ class _CardWriter:
                 if item.fixed[0] and item.inits != item.auxdata:
                     self.losses.changes("a fixed nuisance parameter sits at its nominal value", f"parameter {name!r}")
             elif item.constraint != "none" or item.per_bin:
-                self.losses.impossible(f"a {item.constraint} constraint outside a gmN or gmM line", f"parameter {name!r}")
+                self.losses.impossible(
+                    f"a {item.constraint} constraint outside a gmN or gmM line", f"parameter {name!r}"
+                )
             elif name not in used:
                 yield f"{name} extArg {item.inits[0]!r}{_range(item)}"
             self.declared.add(name)
         for column in self.columns:
             for name in column.factors:
-                value = self._formula(self.formulas[name]) if name in self.formulas else repr(self.sets[name].inits[0]) + _range(self.sets[name])
+                value = (
+                    self._formula(self.formulas[name])
+                    if name in self.formulas
+                    else repr(self.sets[name].inits[0]) + _range(self.sets[name])
+                )
                 yield f"{name} rateParam {column.channel} {column.process} {value}"
 
     def _formula(self, text: str) -> str:

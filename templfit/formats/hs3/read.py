@@ -13,7 +13,17 @@ from templfit.base.jsontext import Document
 from templfit.formats.rootmodel import RootModel, gamma_names
 from templfit.workspace.expression import parse, quote, replace_names
 
-_KEYS = {"name", "type", "parameter", "parameters", "constraint", "constraint_name", "constraint_type", "data", "interpolation"}
+_KEYS = {
+    "name",
+    "type",
+    "parameter",
+    "parameters",
+    "constraint",
+    "constraint_name",
+    "constraint_type",
+    "data",
+    "interpolation",
+}
 _NORMSYS_CODES = {1: "exponential", 4: "polyexp", 5: "polyexp", 0: "linear", 2: "quadratic", 3: "quadratic"}
 _CONSTRAINTS = {"Gauss": "gaussian", "Gaussian": "gaussian", "Poisson": "poisson", "Const": "gaussian"}
 
@@ -39,7 +49,9 @@ def read_hs3(document: Document, source: str, measurement: str | None) -> Docume
 def _edges(axis: Document) -> Array:
     if "edges" not in axis and not 0 < axis["nbins"] < 10**7:
         raise InputError(f"the axis {axis['name']!r} has {axis['nbins']} bins")
-    return np.array(axis["edges"], float) if "edges" in axis else np.linspace(axis["min"], axis["max"], axis["nbins"] + 1)
+    return (
+        np.array(axis["edges"], float) if "edges" in axis else np.linspace(axis["min"], axis["max"], axis["nbins"] + 1)
+    )
 
 
 class _Reader:
@@ -65,7 +77,9 @@ class _Reader:
     def read(self, measurement: str | None) -> Document:
         model, (name, analysis, likelihood) = self.model, self._choose(measurement)
         for key in ("default_values", analysis.get("init")):
-            self.values.update({item["name"]: item for item in self.named["parameter_points"].get(key, {}).get("parameters", [])})
+            self.values.update(
+                {item["name"]: item for item in self.named["parameter_points"].get(key, {}).get("parameters", [])}
+            )
         for key in (*analysis.get("domains", []), analysis.get("domain"), "default_domain"):
             self.ranges.update({item["name"]: item for item in self.named["domains"].get(key, {}).get("axes", [])})
         for pdf, data in zip(likelihood["distributions"], likelihood["data"], strict=True):
@@ -74,7 +88,9 @@ class _Reader:
         for extra in set(likelihood.get("aux_distributions", [])) - self.constraints:
             with _inside(f"distribution {extra!r}"):
                 pdf = self.named["distributions"][extra]
-                self._constrain(next(pdf[key] for key in ("x", "mean", "missing parameter") if pdf[key] in model.components), extra)
+                self._constrain(
+                    next(pdf[key] for key in ("x", "mean", "missing parameter") if pdf[key] in model.components), extra
+                )
         for root_name in model.components:
             self._apply_settings(root_name)
         pois = analysis.get("parameters_of_interest", analysis.get("parameter_of_interest", []))
@@ -117,7 +133,9 @@ class _Reader:
                         self._modifier(samples[-1], spec, shape)
         if carriers:
             names = self._gamma_names(staterror, f"stat_{name}", shape)
-            self.model.add_staterror(name, carriers, names, self._gamma_kind(staterror, "Poisson"), staterror.get("relThreshold", 0.0))
+            self.model.add_staterror(
+                name, carriers, names, self._gamma_kind(staterror, "Poisson"), staterror.get("relThreshold", 0.0)
+            )
         if data["type"] == "unbinned":  # ROOT writes counts of several dimensions as weighted bin centres.
             order = [[axis["name"] for axis in data["axes"]].index(axis["name"]) for axis in pdf["axes"]]
             counts = np.histogramdd(np.array(data["entries"], float)[:, order], edges, weights=data.get("weights"))[0]
@@ -126,7 +144,9 @@ class _Reader:
         self.model.add_channel(name, samples, counts.ravel(), edges)
 
     def _gamma_kind(self, spec: Document, default: str) -> str:
-        return _CONSTRAINTS[choose("constraint", spec.get("constraint_type", spec.get("constraint", default)), _CONSTRAINTS)]
+        return _CONSTRAINTS[
+            choose("constraint", spec.get("constraint_type", spec.get("constraint", default)), _CONSTRAINTS)
+        ]
 
     def _gamma_names(self, spec: Document, stem: str, shape: list[int]) -> list[str]:
         """ROOT lists them with the first axis fastest."""
@@ -139,7 +159,9 @@ class _Reader:
         if kind in ("normfactor", "custom"):
             root_name = spec.get("name") or spec["parameter"]
             name = self._symbol(root_name, "constraint_name" in spec)
-            model.modifiers.attach(sample, name, "lumi" if name == "lumi" and "constraint_name" in spec else "normfactor")
+            model.modifiers.attach(
+                sample, name, "lumi" if name == "lumi" and "constraint_name" in spec else "normfactor"
+            )
         elif kind in ("normsys", "histosys"):
             root_name = spec.get("parameter") or f"alpha_{spec['name']}"
             choose("constraint", spec.get("constraint_type", spec.get("constraint", "Gauss")), ("Gauss",))
@@ -148,7 +170,9 @@ class _Reader:
             if kind == "histosys":
                 if "interpolation" in spec:
                     raise InputError("an interpolation on a histosys is not supported")
-                model.modifiers.attach(sample, name, kind, {"hi_data": sides["hi"]["contents"], "lo_data": sides["lo"]["contents"]})
+                model.modifiers.attach(
+                    sample, name, kind, {"hi_data": sides["hi"]["contents"], "lo_data": sides["lo"]["contents"]}
+                )
             else:
                 self._normsys(sample, name, spec)
         else:
@@ -156,7 +180,9 @@ class _Reader:
             widths = np.array(spec["data"]["vals"] if kind == "shapesys" else [0.0], float)
             constant = spec.get("constraint_type", spec.get("constraint")) == "Const"
             if widths.any() and not constant:
-                return model.add_shapesys(sample, spec["name"], names, widths.reshape(len(names)), self._gamma_kind(spec, "Gauss"))
+                return model.add_shapesys(
+                    sample, spec["name"], names, widths.reshape(len(names)), self._gamma_kind(spec, "Gauss")
+                )
             return model.add_shapefactor(sample, spec["name"], names, [1.0] * len(names), constant)
         return self._constrain(root_name, spec["constraint_name"]) if "constraint_name" in spec else None
 
@@ -166,9 +192,13 @@ class _Reader:
         scheme, additive = _NORMSYS_CODES[code], ("linear", "quadratic")
         earlier = [item.get("interpolation") for item in sample["modifiers"] if item["type"] == "normsys"]
         if earlier and any(other in additive for other in (scheme, *earlier)):
-            raise InputError("ROOT adds normsys of code 0, 2 or 3 to the sample's other normsys, which is not supported")
+            raise InputError(
+                "ROOT adds normsys of code 0, 2 or 3 to the sample's other normsys, which is not supported"
+            )
         keys = {} if scheme == "polyexp" else {"interpolation": scheme}
-        self.model.modifiers.attach(sample, name, "normsys", {"hi": spec["data"]["hi"], "lo": spec["data"]["lo"]}, **keys)
+        self.model.modifiers.attach(
+            sample, name, "normsys", {"hi": spec["data"]["hi"], "lo": spec["data"]["lo"]}, **keys
+        )
 
     def _symbol(self, root_name: str, constrained: bool = False, depth: int = 0) -> str:
         """Our name for a parameter or a function, declared on first use."""
@@ -182,10 +212,14 @@ class _Reader:
                 raise InputError(f"the function {root_name!r} depends on itself, or is nested too deeply")
             kind = choose("function type", function["type"], ("generic_function", "sum", "product"))
             terms = function.get("summands", function.get("factors", []))
-            joined = {"sum": "+", "product": "*"}.get(kind, "").join(quote(t) if isinstance(t, str) else f"({t!r})" for t in terms)
+            joined = {"sum": "+", "product": "*"}.get(kind, "").join(
+                quote(t) if isinstance(t, str) else f"({t!r})" for t in terms
+            )
             parse(text := joined or function["expression"])
             constants = {"PI": repr(math.pi), "EULER": repr(math.e)}
-            model.formulas[root_name] = replace_names(text, lambda used: constants.get(used) or quote(self._symbol(used, False, depth + 1)))
+            model.formulas[root_name] = replace_names(
+                text, lambda used: constants.get(used) or quote(self._symbol(used, False, depth + 1))
+            )
         return root_name
 
     def _constrain(self, root_name: str, pdf_name: str) -> None:

@@ -5,7 +5,16 @@ import numpy as np
 from templfit.base.jsontext import Document
 from templfit.formats.losses import Losses
 from templfit.formats.plain import note_floors, plain_workspace
-from templfit.formats.rootmodel import centred, channel_edges, channel_staterror, check_root_names, gamma_stem, gamma_names, relative_widths, staterror_shares
+from templfit.formats.rootmodel import (
+    centred,
+    channel_edges,
+    channel_staterror,
+    check_root_names,
+    gamma_names,
+    gamma_stem,
+    relative_widths,
+    staterror_shares,
+)
 from templfit.version import __version__
 from templfit.workspace.channels import Channel
 from templfit.workspace.parameters import ParameterSet
@@ -33,7 +42,12 @@ class _Writer:
         channels = self.workspace.channels
         pdfs = [self._channel(channel) for channel in channels]
         data = [
-            {"name": f"obsData_{channel.name}", "type": "binned", "axes": pdf["axes"], "contents": channel.observed.tolist()}
+            {
+                "name": f"obsData_{channel.name}",
+                "type": "binned",
+                "axes": pdf["axes"],
+                "contents": channel.observed.tolist(),
+            }
             for channel, pdf in zip(channels, pdfs, strict=True)
         ]
         ours = {item.labels[k]: name for name, (item, k) in self.root_names.items()}
@@ -45,7 +59,10 @@ class _Writer:
             f"{_LIKELIHOOD}_global_observables": [{"name": name} for name in self.centres],
             f"{_LIKELIHOOD}_parameters_of_interest": [ranges[name] for name in pois],
         }
-        values = [{"name": name, "value": item.inits[k], "const": bool(item.fixed[k])} for name, (item, k) in self.root_names.items()]
+        values = [
+            {"name": name, "value": item.inits[k], "const": bool(item.fixed[k])}
+            for name, (item, k) in self.root_names.items()
+        ]
         values += [{"name": name, "value": value, "const": True} for name, value in self.centres.items()]
         index = {"index_cat": "channelCat", "indices": list(range(len(channels))), "labels": [c.name for c in channels]}
         names = [pdf["name"] for pdf in pdfs]
@@ -59,7 +76,14 @@ class _Writer:
                 for name, axes in {**domains, "default_domain": list(ranges.values())}.items()
             ],
             "parameter_points": [{"name": "default_values", "parameters": values}],
-            "analyses": [{"name": _LIKELIHOOD, "likelihood": _LIKELIHOOD, "domains": list(domains), "parameters_of_interest": pois}],
+            "analyses": [
+                {
+                    "name": _LIKELIHOOD,
+                    "likelihood": _LIKELIHOOD,
+                    "domains": list(domains),
+                    "parameters_of_interest": pois,
+                }
+            ],
             "misc": {
                 "ROOT_internal": {
                     "ModelConfigs": {_LIKELIHOOD: {"mcName": "ModelConfig", "pdfName": "simPdf"}},
@@ -70,7 +94,10 @@ class _Writer:
         }
 
     def _range(self, name: str, item: ParameterSet, k: int) -> Document:
-        ends = {"min": min(item.low[k], item.inits[k]), "max": 1e6 if item.open_above else max(item.high[k], item.inits[k])}
+        ends = {
+            "min": min(item.low[k], item.inits[k]),
+            "max": 1e6 if item.open_above else max(item.high[k], item.inits[k]),
+        }
         return {"name": name, **{key: float(np.clip(value, -1e30, 1e30)) for key, value in ends.items()}}
 
     def _channel(self, channel: Channel) -> Document:
@@ -82,7 +109,10 @@ class _Writer:
         if staterror and not relative_widths(self.sets[staterror], channel)[0].all():
             staterror = None  # ROOT's staterror gives NaN for a bin without an error; a shared shapesys does not.
         if staterror:
-            pdf["staterror"] = {"constraint_type": _TYPES.get(self.sets[staterror].constraint, "Gauss"), "relThreshold": 0.0}
+            pdf["staterror"] = {
+                "constraint_type": _TYPES.get(self.sets[staterror].constraint, "Gauss"),
+                "relThreshold": 0.0,
+            }
         pdf["samples"] = [self._sample(channel, sample, staterror) for sample in channel.samples]
         return pdf
 
@@ -110,13 +140,27 @@ class _Writer:
         interpolated = kind in ("normsys", "histosys")
         root_name = "Lumi" if kind == "lumi" else f"alpha_{item.name}" if interpolated else item.name
         self.root_names[root_name] = item, 0
-        modifier: Document = {"name": item.name if interpolated else root_name, "type": kind if interpolated else "normfactor", "parameter": root_name}
+        modifier: Document = {
+            "name": item.name if interpolated else root_name,
+            "type": kind if interpolated else "normfactor",
+            "parameter": root_name,
+        }
         if interpolated:
-            modifier["data"] = data if kind == "normsys" else {side: {"contents": data[f"{side}_data"]} for side in ("hi", "lo")}
+            modifier["data"] = (
+                data if kind == "normsys" else {side: {"contents": data[f"{side}_data"]} for side in ("hi", "lo")}
+            )
         if item.constraint == "gaussian":
             self.centres[f"nom_{root_name}"] = item.auxdata[0]
             modifier["constraint_name"] = name = f"{root_name}Constraint"
-            self.constraints[name] = {"name": name, "type": "gaussian_dist", "x": root_name, "mean": f"nom_{root_name}", "sigma": item.sigmas[0]}
-        if not item.fixed[0] and (item.sigmas_low or item.constraint not in ("gaussian", "gaussian" if interpolated else "none")):
+            self.constraints[name] = {
+                "name": name,
+                "type": "gaussian_dist",
+                "x": root_name,
+                "mean": f"nom_{root_name}",
+                "sigma": item.sigmas[0],
+            }
+        if not item.fixed[0] and (
+            item.sigmas_low or item.constraint not in ("gaussian", "gaussian" if interpolated else "none")
+        ):
             self.losses.impossible("a scalar constraint that is not a plain Gaussian", place)
         return modifier

@@ -67,7 +67,11 @@ def inside(place: Element | str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        name = place if isinstance(place, str) else place.tag + (f" {place.get('Name')!r}" if "Name" in place.attrib else "")
+        name = (
+            place
+            if isinstance(place, str)
+            else place.tag + (f" {place.get('Name')!r}" if "Name" in place.attrib else "")
+        )
         raise InputError(f"{name}: {error}") from None
 
 
@@ -96,7 +100,11 @@ def flag(element: Element, key: str) -> bool:
 
 def constraint(element: Element | None, default: str) -> str:
     written = default if element is None else element.get("ConstraintType", default)
-    return "poisson" if choose("ConstraintType", written, ("Poisson", "Pois", "Gaussian", "Gauss"))[0] == "P" else "gaussian"
+    return (
+        "poisson"
+        if choose("ConstraintType", written, ("Poisson", "Pois", "Gaussian", "Gauss"))[0] == "P"
+        else "gaussian"
+    )
 
 
 def find_file(written: str, folders: Sequence[Path], mounts: Mapping[str, str]) -> Path:

@@ -32,7 +32,9 @@ def read_xml(text: str, source: str, folder: Path, measurement: str | None, moun
     kept = [name for name in elements if terms[name] == terms[chosen]]
     if measurement is None and len(kept) < len(elements):
         others = listing([name for name in elements if name not in kept])
-        announce([f"{source}: the measurement {chosen!r} is read; {others} have other constraints, and are read if chosen"])
+        announce(
+            [f"{source}: the measurement {chosen!r} is read; {others} have other constraints, and are read if chosen"]
+        )
     with RootFiles() as files:
         reader = _Reader(source, files, folders, mounts)
         built = {name: reader.build(top, channels, elements[name]) for name in kept}
@@ -44,7 +46,9 @@ class _Reader:
         self.source, self.files, self.folders, self.mounts = source, files, folders, mounts
         self.model, self.terms = RootModel(), dict[str, tuple[str, float]]()
 
-    def build(self, top: Element, channels: list[tuple[str, Element]], measurement: Element) -> tuple[RootModel, Document]:
+    def build(
+        self, top: Element, channels: list[tuple[str, Element]], measurement: Element
+    ) -> tuple[RootModel, Document]:
         model = self.model = RootModel()
         with inside(self.source):
             with inside(measurement):
@@ -57,7 +61,9 @@ class _Reader:
             with inside(path), inside(channel):
                 self._read_channel(channel)
         for name, text in model.formulas.items():
-            model.formulas[name] = replace_names(text, lambda used: quote(used if used in model.settings else model.label(used)))
+            model.formulas[name] = replace_names(
+                text, lambda used: quote(used if used in model.settings else model.label(used))
+            )
         with inside(self.source), inside(measurement):
             for setting in measurement.findall("ParamSetting"):
                 self._read_setting(setting)
@@ -70,7 +76,9 @@ class _Reader:
         self.model.declare(["Lumi"], "lumi", inits=[lumi], bounds=[[0.0, 10 * lumi]], auxdata=[lumi], **width)
         self.terms = {}
         for term in measurement.findall("ConstraintTerm"):
-            kind = choose("ConstraintTerm", required(term, "Type"), ("Gaussian", "Uniform", "LogNormal", "Gamma", "NoConstraint"))
+            kind = choose(
+                "ConstraintTerm", required(term, "Type"), ("Gaussian", "Uniform", "LogNormal", "Gamma", "NoConstraint")
+            )
             width = {"size": number(term, "RelativeUncertainty") if kind in ("LogNormal", "Gamma") else 1.0}
             if not 1e-9 < width["size"] < 1e9:
                 raise InputError(f"a {kind} ConstraintTerm needs a RelativeUncertainty above 0")
@@ -90,7 +98,9 @@ class _Reader:
             # pyhf also writes systematics without their prefix.
             known = next((full for full in (name, f"alpha_{name}") if full in model.components), None)
             if known is None:
-                announce([f"{self.source}: a ParamSetting matches no parameter: {name!r}{suggest(name, model.components)}"])
+                announce(
+                    [f"{self.source}: a ParamSetting matches no parameter: {name!r}{suggest(name, model.components)}"]
+                )
             if known and "Val" in setting.attrib:
                 model.adjust(known, "inits", number(setting, "Val"))
             if known and flag(setting, "Const"):
@@ -102,12 +112,18 @@ class _Reader:
         path = find_file(location["InputFile"], self.folders, self.mounts)
         found = self.files.histogram(path, f"{location.get('HistoPath', '').strip('/')}/{location['HistoName']}")
         if like and found.values.shape != like.values.shape:
-            raise InputError(f"{location['HistoName']!r} has {found.values.shape} bins but the data have {like.values.shape}")
+            raise InputError(
+                f"{location['HistoName']!r} has {found.values.shape} bins but the data have {like.values.shape}"
+            )
         return found
 
     def _read_channel(self, channel: Element) -> None:
         name, config = required(channel, "Name"), channel.find("StatErrorConfig")
-        if (element := next((item for item in channel.findall("Data") if "Name" not in item.attrib), channel.find("Data"))) is None:
+        if (
+            element := next(
+                (item for item in channel.findall("Data") if "Name" not in item.attrib), channel.find("Data")
+            )
+        ) is None:
             raise InputError("there is no <Data>; name a histogram to fit, which may be the expected yields")
         with inside(element):
             data = self._histogram(_located(channel.attrib, element))
@@ -116,15 +132,23 @@ class _Reader:
             with inside(item):
                 location = _located(channel.attrib, item)
                 nominal = self._histogram(location, data)
-                samples.append({"name": required(item, "Name"), "data": nominal.values.ravel().tolist(), "modifiers": []})
+                samples.append(
+                    {"name": required(item, "Name"), "data": nominal.values.ravel().tolist(), "modifiers": []}
+                )
                 self.model.modifiers.attach(samples[-1], "lumi", "lumi")
                 for child in item:
                     with inside(child):
                         if child.tag != "StatError":
                             self._read_modifier(samples[-1], child, location, data)
                         elif flag(child, "Activate"):
-                            relative = self._histogram(_located(location, child), data).values if child.get("HistoName") else None
-                            errors = np.sqrt(np.abs(nominal.variances)) if relative is None else relative * nominal.values
+                            relative = (
+                                self._histogram(_located(location, child), data).values
+                                if child.get("HistoName")
+                                else None
+                            )
+                            errors = (
+                                np.sqrt(np.abs(nominal.variances)) if relative is None else relative * nominal.values
+                            )
                             carriers.append((samples[-1], errors.ravel()))
         if carriers:
             threshold = 0.05 if config is None else number(config, "RelErrorThreshold", 0.05)
@@ -137,16 +161,26 @@ class _Reader:
         if item.tag == "NormFactor":
             if name not in model.formulas:
                 bounds = [[number(item, "Low"), number(item, "High")]]
-                name = model.declare([name], name, inits=[number(item, "Val")], bounds=bounds, fixed=[flag(item, "Const")])
+                name = model.declare(
+                    [name], name, inits=[number(item, "Val")], bounds=bounds, fixed=[flag(item, "Const")]
+                )
             model.modifiers.attach(sample, name, "lumi" if name == "lumi" else "normfactor")
         elif item.tag == "OverallSys":
             if driver := self._driver(name, True):
-                model.modifiers.attach(sample, driver, "normsys", {"hi": number(item, "High"), "lo": number(item, "Low")})
+                model.modifiers.attach(
+                    sample, driver, "normsys", {"hi": number(item, "High"), "lo": number(item, "Low")}
+                )
         elif item.tag == "HistoSys":
             sides = {}
             for key, side in (("hi_data", "High"), ("lo_data", "Low")):
-                own = {"InputFile": f"HistoFile{side}", "HistoPath": f"HistoPath{side}", "HistoName": f"HistoName{side}"}
-                where = _located(location, item) | {k: item.attrib[written] for k, written in own.items() if item.get(written)}
+                own = {
+                    "InputFile": f"HistoFile{side}",
+                    "HistoPath": f"HistoPath{side}",
+                    "HistoName": f"HistoName{side}",
+                }
+                where = _located(location, item) | {
+                    k: item.attrib[written] for k, written in own.items() if item.get(written)
+                }
                 sides[key] = self._histogram(where, data).values.ravel().tolist()
             model.modifiers.attach(sample, self._driver(name, False), "histosys", sides)
         else:
@@ -169,7 +203,9 @@ class _Reader:
             return f"{name}#pull"
         alpha = model.systematic(f"alpha_{name}")
         if kind in ("Uniform", "LogNormal"):
-            model.settings[alpha].update(constraint="gaussian", auxdata=[0.0], sigmas=[100.0 if kind == "Uniform" else 1.0])
+            model.settings[alpha].update(
+                constraint="gaussian", auxdata=[0.0], sigmas=[100.0 if kind == "Uniform" else 1.0]
+            )
         if overall and kind == "LogNormal":
             model.formulas[f"{name}#pull"] = f"({1 + size!r}^{quote(alpha)} - 1) / {size!r}"
             return f"{name}#pull"

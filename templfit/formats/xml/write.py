@@ -14,7 +14,16 @@ from templfit.base.jsontext import Document
 from templfit.formats.losses import Losses
 from templfit.formats.plain import has_unit_gaussian, note_floors, plain_workspace
 from templfit.formats.rootfile import RootHistogram, write_histograms
-from templfit.formats.rootmodel import centred, channel_edges, channel_staterror, check_root_names, gamma_names, gamma_stem, relative_widths, staterror_shares
+from templfit.formats.rootmodel import (
+    centred,
+    channel_edges,
+    channel_staterror,
+    check_root_names,
+    gamma_names,
+    gamma_stem,
+    relative_widths,
+    staterror_shares,
+)
 from templfit.workspace.channels import Channel
 from templfit.workspace.parameters import ParameterSet
 from templfit.workspace.samples import Sample
@@ -35,7 +44,11 @@ def xml_files(
         SubElement(top, "Input").text = relative
         files[path.parent / relative] = _xml_writer(writer.channel(channel, root_file), path)
     top.extend([*writer.functions(), writer.measurement()])
-    return {**files, path.parent / root_file: partial(write_histograms, histograms=writer.histograms), path: _xml_writer(top, path)}
+    return {
+        **files,
+        path.parent / root_file: partial(write_histograms, histograms=writer.histograms),
+        path: _xml_writer(top, path),
+    }
 
 
 def _xml_writer(root: Element, path: Path) -> Callable[[Path], object]:
@@ -67,14 +80,27 @@ class _Writer:
         SubElement(element, "Data", HistoName=self._store(channel, "data", channel.observed))
         staterror = channel_staterror(channel)
         if staterror:
-            SubElement(element, "StatErrorConfig", RelErrorThreshold="0", ConstraintType=self.sets[staterror].constraint.title().replace("None", "Gaussian"))
+            SubElement(
+                element,
+                "StatErrorConfig",
+                RelErrorThreshold="0",
+                ConstraintType=self.sets[staterror].constraint.title().replace("None", "Gaussian"),
+            )
         for sample in channel.samples:
-            item = SubElement(element, "Sample", Name=sample.name, HistoName=self._store(channel, sample.name, sample.nominal), NormalizeByTheory="True")
+            item = SubElement(
+                element,
+                "Sample",
+                Name=sample.name,
+                HistoName=self._store(channel, sample.name, sample.nominal),
+                NormalizeByTheory="True",
+            )
             for spec in sample.spec["modifiers"]:
                 self._modifier(item, channel, sample, spec, staterror)
         return element
 
-    def _modifier(self, parent: Element, channel: Channel, sample: Sample, spec: Document, staterror: str | None) -> None:
+    def _modifier(
+        self, parent: Element, channel: Channel, sample: Sample, spec: Document, staterror: str | None
+    ) -> None:
         name, kind, data, item = spec["name"], spec["type"], spec["data"], self.sets[spec["name"]]
         place = channel.place(sample, name)
         if kind in ("normsys", "histosys"):
@@ -84,7 +110,9 @@ class _Writer:
         if kind == "normsys":
             SubElement(parent, "OverallSys", Name=name, High=repr(data["hi"]), Low=repr(data["lo"]))
         elif kind == "histosys":
-            hi, lo = (self._store(channel, f"{sample.name}_{name}", np.array(data[side])) for side in ("hi_data", "lo_data"))
+            hi, lo = (
+                self._store(channel, f"{sample.name}_{name}", np.array(data[side])) for side in ("hi_data", "lo_data")
+            )
             SubElement(parent, "HistoSys", Name=name, HistoNameHigh=hi, HistoNameLow=lo)
         elif kind == "normfactor":
             self.root_names[name] = item, 0
@@ -111,7 +139,9 @@ class _Writer:
         text = f"{float(centre)!r}+{float(sigma)!r}*alpha_lumi_pull"
         return [Element("Function", Name="lumi_value", Expression=text, Dependents="alpha_lumi_pull[0,-5,5]")]
 
-    def _gammas(self, parent: Element, channel: Channel, sample: Sample, item: ParameterSet, is_staterror: bool, place: str) -> None:
+    def _gammas(
+        self, parent: Element, channel: Channel, sample: Sample, item: ParameterSet, is_staterror: bool, place: str
+    ) -> None:
         widths, part = relative_widths(item, channel)
         stem = gamma_stem(item, channel, is_staterror)
         names = gamma_names(stem, [len(axis) - 1 for axis in channel_edges(channel)])
@@ -122,7 +152,9 @@ class _Writer:
             SubElement(parent, "ShapeFactor", Name=stem)
         elif is_staterror:
             relative = staterror_shares(item, channel)
-            SubElement(parent, "StatError", Activate="True", HistoName=self._store(channel, f"{sample.name}_stat", relative))
+            SubElement(
+                parent, "StatError", Activate="True", HistoName=self._store(channel, f"{sample.name}_stat", relative)
+            )
         else:
             kind = "Poisson" if item.constraint == "poisson" else "Gaussian"
             SubElement(parent, "ShapeSys", Name=stem, HistoName=self._store(channel, stem, widths), ConstraintType=kind)
@@ -133,7 +165,13 @@ class _Writer:
         own = self.lumi if self.lumi_everywhere else None
         centre = (own.auxdata or own.inits)[0] if own else 1.0
         error = own.sigmas[0] / centre if own and own.constraint != "none" else 0.0
-        element = Element("Measurement", Name=self.workspace.measurement, Lumi=repr(centre), LumiRelErr=repr(error or 0.1), ExportOnly="True")
+        element = Element(
+            "Measurement",
+            Name=self.workspace.measurement,
+            Lumi=repr(centre),
+            LumiRelErr=repr(error or 0.1),
+            ExportOnly="True",
+        )
         ours = {item.labels[k]: name for name, (item, k) in self.root_names.items()}
         SubElement(element, "POI").text = " ".join(ours.get(name, name) for name in self.workspace.pois)
         if own:
@@ -142,6 +180,8 @@ class _Writer:
         if fixed:
             SubElement(element, "ParamSetting", Const="True").text = " ".join(fixed)
         for name, (item, k) in self.root_names.items():
-            if item.inits[k] != (0 if name.startswith("alpha_") else centre if name == "Lumi" else 1) and item.types != ["normfactor"]:
+            if item.inits[k] != (
+                0 if name.startswith("alpha_") else centre if name == "Lumi" else 1
+            ) and item.types != ["normfactor"]:
                 SubElement(element, "ParamSetting", Val=repr(item.inits[k])).text = name
         return element

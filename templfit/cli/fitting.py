@@ -1,0 +1,95 @@
+"""The flags of the verbs that fit."""
+
+import re
+from functools import wraps
+from typing import Any
+
+import click
+
+import templfit
+from templfit.base.errors import announce
+from templfit.cli.options import Verb, assignments, flags, takes_workspace
+
+
+def takes_model(verb: Verb, injected: float | None = None) -> Verb:
+    """Gives the verb a ``model``, and as keywords the options that were given.
+
+    ``injected`` is the POI of Asimov data, if not its initial value. With a patchset, ``model`` is the background workspace.
+    """
+
+    @flags(
+        takes_workspace,
+        click.option("--poi", help="The parameter of interest, instead of the measurement's."),
+        click.option("--fix", multiple=True, metavar="NAME[=VALUE]", help="Hold a parameter, group or pattern."),
+        click.option(
+            "--mask", multiple=True, metavar="CHANNEL[:BINS]", help="Predict these bins, but do not fit them."
+        ),
+        click.option("--blind", multiple=True, metavar="NAME", help="Hide a channel's data, or a parameter's value."),
+        click.option(
+            "--asimov", type=click.Choice(["prefit", "postfit"]), help="Use Asimov data instead of the observed."
+        ),
+        click.option("--inject", multiple=True, metavar="NAME=VALUE", help="A value to make the Asimov data with."),
+        click.option("--optimizer", type=click.Choice(["newton", "minuit", "scipy"]), metavar="[newton|minuit]"),
+        click.option("--restarts", type=click.IntRange(0), help="Also start each fit from N scattered points."),
+        click.option("--backend", expose_value=False, hidden=True),
+        click.option("--optconf", multiple=True, hidden=True),
+    )
+    @wraps(verb)
+    def wrapped(
+        workspace: Any,
+        fix: list[str],
+        mask: list[str],
+        blind: list[str],
+        asimov: str | None,
+        inject: list[str],
+        **rest: Any,
+    ) -> Any:
+        if rest.pop("optconf"):
+            announce(["--optconf is ignored: fits always run until their convergence is checked"])
+        rest["optimizer"] = None if rest["optimizer"] == "scipy" else rest["optimizer"]  # pyhf's name for its default
+        options = {
+            key: value
+            for key, value in (rest | {"fixed": assignments(fix, "--fix")}).items()
+            if value not in (None, (), {})
+        }
+        options.update({"progress": True} if "workers" in rest else {})
+        if "patchset" in options:
+            if asimov or inject or blind:
+                raise click.UsageError("--patchset does not go with --asimov, --inject or --blind.")
+            return verb(workspace, **options, **({"mask": mask} if mask else {}))
+        model = workspace.model(poi=options.get("poi"), mask=mask, blind=blind)
+        if asimov or inject:
+            present = [name for name in model.pois if model.parameters.find(name) is not None]
+            values = {
+                name: model.parameters.inits[model.parameters.position(name)].item() if injected is None else injected
+                for name in present
+            }
+            shared = {key: options[key] for key in ("fixed", "optimizer", "restarts") if key in options}
+            options["data"] = templfit.asimov(
+                model, values | assignments(inject, "--inject"), postfit=asimov == "postfit", **shared
+            )
+        return verb(model, **options)
+
+    return wrapped
+
+
+def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, ...] | None:
+    if text is not None and not re.fullmatch(r"\d{1,9}/\d{1,9}", text):
+        raise click.BadParameter("write it as I/N, such as 3/10")
+    return None if text is None else tuple(map(int, text.split("/")))
+
+
+worker_flags = flags(
+    click.option(
+        "--workers", type=click.IntRange(1), help="The number of processes; by default all cores for long runs."
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler."),
+)
+toy_flags = flags(
+    click.option("--toys", type=click.IntRange(1), help="The number of pseudo-experiments for each hypothesis."),
+    click.option("--seed", type=click.IntRange(0), help="By default 0."),
+    click.option("--ensemble", type=click.Choice(["frequentist", "hybrid"]), help="By default frequentist."),
+    worker_flags,
+    click.option("--shard", metavar="I/N", callback=_shard, help="Do only part I of N; join the parts with 'merge'."),
+    click.option("--checkpoint", metavar="FILE", help="Keep finished work here, and resume from it."),
+)

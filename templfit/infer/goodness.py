@@ -1,0 +1,147 @@
+"""Goodness of fit, and the compatibility of channels."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+from scipy.special import chdtrc
+
+from templfit.base.errors import InputError
+from templfit.base.tables import Table
+from templfit.base.threads import one_thread
+from templfit.infer.fit import BestFit, best_fit
+from templfit.infer.problem import Options, Problem
+from templfit.infer.result import Result
+from templfit.likelihood import poisson
+from templfit.likelihood.protocol import BinnedLikelihood
+from templfit.workspace.split import split_parameter
+
+_THIN = 3.0  # events
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class GoodnessResult(Result):
+    """``statistic`` is the saturated one. ``channels`` and ``constraints`` are its parts. Without a degree of freedom, p-values are NaN."""
+
+    kind = "gof"
+    statistic: float
+    ndof: int
+    p_value: float
+    pearson: float
+    pearson_p_value: float
+    channels: Mapping[str, float]
+    bins: Mapping[str, int]
+    constraints: float
+
+    def tables(self) -> Iterator[Table]:
+        rows = [
+            ["saturated", self.statistic, self.ndof, self.p_value],
+            ["Pearson", self.pearson, self.ndof, self.pearson_p_value],
+        ]
+        yield Table("Goodness of fit", ["", "statistic", "ndof", "p-value"], rows)
+        parts = [[name, part, self.bins[name]] for name, part in self.channels.items()]
+        yield Table(
+            "Parts of the saturated statistic", ["", "part", "bins"], [*parts, ["constraints", self.constraints, None]]
+        )
+
+
+def _free_directions(problem: Problem, best: BestFit) -> int:
+    """How many combinations of unconstrained parameters the data determine."""
+    free, flat = (
+        ~problem.fixed & (problem.model.constraints.widths == np.inf),
+        np.flatnonzero(best.covariance.degenerate),
+    )
+    block = best.covariance.block(flat, flat)
+    # Along a flat direction the variance dwarfs the others, so each leaves one large eigenvalue.
+    eigenvalues = np.linalg.eigvalsh(block / np.sqrt(np.outer(block.diagonal(), block.diagonal())))
+    return int(free.sum() - (eigenvalues > 1e-3).sum())
+
+
+def goodness_fields(problem: Problem, model: BinnedLikelihood, best: BestFit) -> dict[str, Any]:
+    expected, counts = model.expected(best.found.x).counts[0], problem.data.counts[0]
+    used = ~problem.masked & ((expected > 2e-9) | (counts > 0))
+    with np.errstate(all="ignore"):
+        deviances = np.where(problem.masked, 0.0, 2 * poisson.deviance(expected, counts))
+    statistic, ndof = float(2 * best.found.value[0]), int(used.sum()) - _free_directions(problem, best)
+    constraints = max(statistic - float(deviances.sum()), 0.0)
+    pearson = float(((counts - expected)[used] ** 2 / expected[used]).sum()) + constraints
+    p_values = chdtrc(ndof, [statistic, pearson]).tolist() if ndof > 0 else [np.nan] * 2
+    if ndof <= 0:
+        problem.note("the model has as many free parameters as bins, so the chi-square distribution gives no p-value")
+    return {
+        "statistic": statistic,
+        "ndof": ndof,
+        "p_value": p_values[0],
+        "pearson": pearson,
+        "pearson_p_value": p_values[1],
+        "channels": {name: float(deviances[bins].sum()) for name, bins in model.channels.items() if used[bins].any()},
+        "bins": {name: int(used[bins].sum()) for name, bins in model.channels.items() if used[bins].any()},
+        "constraints": constraints,
+    }
+
+
+def asymptotic_goodness(problem: Problem, model: BinnedLikelihood) -> GoodnessResult:
+    best = best_fit(problem)
+    expected = model.expected(best.found.x).counts[0][~problem.masked]
+    if (thin := np.count_nonzero((expected > 2e-9) & (expected < _THIN))) > 0.2 * len(expected):
+        problem.note(
+            f"{thin} bins expect under {_THIN:g} events, too few to trust the p-value; use toys (toys=N, or --toys N)"
+        )
+    return GoodnessResult(**goodness_fields(problem, model, best), **problem.record())
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class CompatibilityResult(Result):
+    kind = "compatibility"
+    statistic: float
+    ndof: int
+    p_value: float
+    poi: str
+    values: Mapping[str, float]  # by channel or group, and "combined"
+    errors: Mapping[str, float]
+
+    def tables(self) -> Iterator[Table]:
+        title = f"Compatibility: -2 delta ln L = {self.statistic:.4g} for {self.ndof} degrees of freedom, p = {self.p_value:.3g}"
+        yield Table(
+            title, ["", self.poi, "error"], [[name, value, self.errors[name]] for name, value in self.values.items()]
+        )
+
+
+@one_thread
+def compatibility(
+    model: BinnedLikelihood, groups: Mapping[str, Sequence[str]] | None = None, **options: Unpack[Options]
+) -> CompatibilityResult:
+    """One POI against one for each channel with signal, or for each group of channels. Their bounds are lifted."""
+    problem = Problem(model, **options)
+    name = problem.parameters.labels[problem.poi]
+    hidden = [channel for channel, bins in model.channels.items() if problem.masked[bins].all()]
+    workspace, copies = split_parameter(model.workspace, name, groups, hidden)
+    if len(copies) < 2:
+        raise InputError(f"{model.source}: {name!r} acts in fewer than two channels or groups")
+    problem.release(problem.poi)
+    joint, other = best_fit(problem), model.like(workspace)
+    # The new model has the same bins, and the same parameters but for the copies.
+    sources = problem.parameters.positions([label for label in other.parameters.labels if label not in copies.values()])
+    places = other.parameters.positions([problem.parameters.labels[k] for k in sources])
+    auxiliary, start = other.data().auxiliary.copy(), np.full(other.parameters.size, joint.x[problem.poi])
+    auxiliary[:, places], start[places] = problem.data.auxiliary[:, sources], joint.x[sources]
+    fixed = {problem.parameters.labels[k]: joint.x[k] for k in np.flatnonzero(problem.fixed)}
+    changes: Options = {"data": replace(problem.data, auxiliary=auxiliary), "fixed": fixed, "poi": None}
+    split = Problem(other, **(options | changes))
+    split.notes = problem.notes
+    separate, own = best_fit(split, start), other.parameters.positions(list(copies.values()))
+    statistic, shown = (
+        max(float(2 * (joint.found.value - separate.found.value)[0]), 0.0),
+        np.nan if problem.blinded[problem.poi] else 1,
+    )
+    labels = [*copies, "combined"]
+    return CompatibilityResult(
+        statistic=statistic,
+        ndof=len(copies) - 1,
+        p_value=float(chdtrc(len(copies) - 1, statistic)),
+        poi=name,
+        values=dict(zip(labels, (np.append(separate.x[own], joint.x[problem.poi]) * shown).tolist(), strict=True)),
+        errors=dict(zip(labels, np.append(separate.errors[own], joint.errors[problem.poi]).tolist(), strict=True)),
+        **problem.record(groups=groups),
+    )

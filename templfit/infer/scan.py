@@ -1,0 +1,204 @@
+"""Scans of the likelihood over one or two quantities."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError
+from templfit.base.jsontext import Document
+from templfit.base.parallel import Workers
+from templfit.base.tables import Table
+from templfit.base.threads import one_thread
+from templfit.infer.fit import BestFit
+from templfit.infer.interval import ONE_SIGMA, slice_ends
+from templfit.infer.problem import Options, Problem, check_number
+from templfit.infer.result import Result, encode
+from templfit.infer.slices import Slice, check_not_lower, from_best_fit, responses
+from templfit.likelihood.protocol import Likelihood
+
+MAX_POINTS = 1_000_000
+_SIGMAS = 3.0  # the reach of a scan that chooses its own range
+_STRIP = 25  # points that are fitted side by side
+_TOLERANCE = 2e-3
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class ScanResult(Result):
+    """``twice_delta_nll`` has one axis for each name. It is infinite where the data are impossible, NaN where a fit failed."""
+
+    kind = "scan"
+    names: tuple[str, ...]
+    axes: tuple[tuple[float, ...], ...]
+    twice_delta_nll: Array
+    best: Mapping[str, float]
+
+    @property
+    def failures(self) -> int:
+        return int(np.isnan(self.twice_delta_nll).sum())
+
+    def contours(self, cl: float = ONE_SIGMA) -> list[Array]:
+        """The edge of the region at ``cl``: lines of points [n, 2] for two quantities, or the crossings for one."""
+        from scipy.special import chdtri
+
+        level = np.sqrt(chdtri(len(self.names), 1 - check_number("cl", cl, 0, 1)))
+        roots, axes = np.sqrt(np.clip(self.twice_delta_nll, 0, 1e6)), [np.array(axis) for axis in self.axes]
+        if len(axes) == 2:
+            from contourpy import contour_generator
+
+            return [np.asarray(line) for line in contour_generator(*axes, roots.T).lines(level)]
+        (k,) = np.nonzero((roots[:-1] - level) * (roots[1:] - level) < 0)
+        return [axes[0][k] + (level - roots[k]) / (roots[k + 1] - roots[k]) * np.diff(axes[0])[k]]
+
+    def content(self) -> Document:
+        return {**super().content(), "contours": {f"{cl:.4g}": encode(self.contours(cl)) for cl in (ONE_SIGMA, 0.95)}}
+
+    def tables(self) -> Iterator[Table]:
+        if len(self.names) == 1:
+            yield Table(
+                "Scan", [self.names[0], "-2 delta ln L"], list(zip(self.axes[0], self.twice_delta_nll, strict=True))
+            )
+            return
+        rows = []
+        for cl in (ONE_SIGMA, 0.95):
+            if lines := self.contours(cl):
+                rows.append(
+                    [
+                        f"{cl:.1%}",
+                        *(
+                            f"{low:.4g} to {high:.4g}"
+                            for low, high in zip(np.vstack(lines).min(0), np.vstack(lines).max(0), strict=True)
+                        ),
+                    ]
+                )
+        yield Table(
+            f"Extent of the contours of a {' x '.join(str(len(axis)) for axis in self.axes)} scan",
+            ["CL", *self.names],
+            rows,
+        )
+
+
+def _fit_strip(held: Slice, grid: Array) -> tuple[Array, Array, Array]:
+    """Fit a grid [steps, points, quantities] step by step, each step from the trend of those before it."""
+    trail, rises, reached, lowest = list[Array](), [], [], (np.inf, held.best.x)
+    for values in grid:
+        if not trail:
+            moves = 0.0 if held.tether else _linear_moves(held, values)
+            start = np.broadcast_to(held.best.x + moves, (len(values), len(held.best.x)))
+        else:
+            start = np.tensordot([[1.0], [-1, 2], [1, -3, 3]][len(trail) - 1], trail, 1)
+            # Where the trend is broken, as by a change of minimum, the last fit is the safer start.
+            smooth = np.abs(start - (2 * trail[-1] - trail[-2] if len(trail) > 1 else start)).max(axis=1) < 0.1
+            start = np.where(smooth[:, None], start, trail[-1])
+        x, rise, at = held.fit(values, start, warm=len(trail) > 1, tolerance=_TOLERANCE)
+        trail = [*trail[-2:], np.where(np.isfinite(rise)[:, None], x, held.best.x)]
+        if np.fmin.reduce(rise) < lowest[0]:
+            lowest = np.nanmin(rise), x[np.nanargmin(rise)]
+        rises.append(rise)
+        reached.append(at)
+    return np.array(rises), np.array(reached), lowest[1]
+
+
+def _linear_moves(held: Slice, values: Array) -> Array:
+    follows = responses(held.best, held.positions)
+    moves: Array = (values - held.centre) @ np.linalg.pinv(follows[:, held.positions], 1e-9) @ follows
+    return moves
+
+
+def _own_range(held: Slice, name: str, derived: Mapping[str, str]) -> tuple[float, float]:
+    single = Slice(held.problem, held.best, [name], derived)
+    ends, _ = slice_ends(single, _SIGMAS)
+    low, high = np.where(np.isfinite(ends), ends, single.centre + np.array([-10, 10]) * single.errors)
+    return float(low), float(high)
+
+
+@one_thread
+def scan(
+    model: Likelihood,
+    parameters: Sequence[str] | str | None = None,
+    *,
+    points: int = 41,
+    ranges: Mapping[str, Sequence[float]] | None = None,
+    profile: bool = True,
+    derived: Mapping[str, str] | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    progress: bool = False,
+    **options: Unpack[Options],
+) -> ScanResult:
+    """-2 ln L above the best fit, on a grid of one or two parameters or ``derived`` formulas; by default the POIs.
+
+    A range that is not given reaches 3 sigma. Without ``profile``, the other parameters stay at the best fit.
+    """
+    problem, texts, given = Problem(model, **options), dict(derived or {}), dict(ranges or {})
+    listed = [parameters] if isinstance(parameters, str) else list(parameters or (() if texts else problem.pois))
+    names = list(dict.fromkeys([*listed, *texts]))
+    if len(names) not in (1, 2) or set(given) - set(names):
+        raise InputError(
+            f"a scan takes one or two quantities, and ranges only for those; it was given {names} and {list(given)}"
+        )
+    points = int(check_number("points", points, 1, MAX_POINTS ** (1 / len(names)) + 1))
+
+    def work(best: BestFit) -> tuple[Slice, list[Array], Array]:
+        held = Slice(problem, best, names, texts)
+        if (held.blinded and given) or (held.tether and not profile):
+            raise InputError(
+                "a blinded scan chooses its own range"
+                if held.blinded and given
+                else "a derived quantity must be profiled"
+            )
+        axes = [_axis(name, given.get(name) or _own_range(held, name, texts), points) for name in names]
+        grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, points, len(names))
+        if not profile:
+            return held, axes, _unprofiled(held, grid.reshape(-1, len(names)))
+        strips = [grid[:, first : first + _STRIP] for first in range(0, points, _STRIP)]
+        with Workers(held, workers, scheduler, progress) as pool:
+            done = pool.map(_fit_strip, strips, "scan")
+        rises, reached = (np.concatenate([part[k] for part in done], axis=1) for k in (0, 1))
+        inside = ((grid >= held.low) & (grid <= held.high)).all(axis=-1)
+        if np.fmin.reduce(rises, axis=None, where=inside, initial=0.0) < -1e-3:
+            check_not_lower(
+                best, best.found.value + [np.nanmin(part[0]) for part in done], np.array([part[2] for part in done])
+            )
+        return held, axes, _onto_grid(rises, reached, grid, held) if held.tether else rises
+
+    held, axes, rises = from_best_fit(problem, work)
+    if failed := np.isnan(rises).sum():
+        problem.note(f"{failed} fits of the scan did not converge; their points are empty")
+    if held.blinded:
+        problem.note("blinded, and so given relative to the best fit: {}", names)
+    origin = held.centre * held.blinded
+    return ScanResult(
+        names=tuple(names),
+        axes=tuple((axis - zero).tolist() for axis, zero in zip(axes, origin, strict=True)),
+        twice_delta_nll=2 * rises.reshape([points] * len(names)),
+        best=dict(zip(names, (held.centre - origin).tolist(), strict=True)),
+        **problem.record(profile=profile, derived=texts),
+    )
+
+
+def _axis(name: str, ends: Sequence[float], points: int) -> Array:
+    if len(ends) != 2:
+        raise InputError(f"the range of {name!r} needs two numbers")
+    low = check_number(f"the lower end of {name!r}", ends[0])
+    return np.linspace(low, check_number(f"the upper end of {name!r}", ends[1], low), points)
+
+
+def _unprofiled(held: Slice, values: Array) -> Array:
+    batch, rises = held.problem.batch(1), []
+    for chunk in np.array_split(values, -(-len(values) // batch.likelihood.batch_size)):
+        x = np.tile(held.best.x, (len(chunk), 1))
+        x[:, held.positions] = chunk
+        with np.errstate(all="ignore"):
+            rises.append(batch.evaluate(x).value - held.best.found.value)
+    return np.concatenate(rises)
+
+
+def _onto_grid(rises: Array, reached: Array, grid: Array, held: Slice) -> Array:
+    """A spring stops just short of its anchor, and its force is the slope of the profile there."""
+    gaps = (grid - reached) / held.errors
+    return np.where(
+        (np.abs(gaps) < 0.1).all(axis=-1) | np.isnan(rises), rises + np.square(gaps / held.spring).sum(axis=-1), np.inf
+    )

@@ -1,0 +1,126 @@
+"""What is computed from each toy. A statistic takes a batch of data and a start, and gives NaN where a fit fails."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.infer.problem import Problem
+from templfit.likelihood.protocol import Data
+from templfit.optimize.batch import Batch, Minima
+from templfit.optimize.step import PIN
+
+
+class Statistic(Protocol):
+    def __call__(self, problem: Problem, data: Data, start: Array) -> Array: ...
+
+
+def _values(found: Minima) -> Array:
+    return np.where(found.converged, found.value, np.nan)
+
+
+def _held(problem: Problem, data: Data, value: float, start: Array) -> Minima:
+    return problem.attempt(problem.batch(len(data), data).holding(problem.poi, value), start)
+
+
+def _ranged(problem: Problem, data: Data, count: int, low: float, high: float) -> Batch:
+    batch = problem.batch(count, data)
+    batch.low[:, problem.poi], batch.high[:, problem.poi] = low, high
+    return batch
+
+
+@dataclass(frozen=True)
+class Profiled:
+    """-2 ln of the likelihood at ``value`` over the best one with the POI from ``low`` to ``high``.
+
+    That is q-tilde for the range 0 to value, q0 for value 0 and the range 0 to infinity, and t-tilde for 0 to infinity.
+    """
+
+    value: float
+    low: float
+    high: float
+
+    def __call__(self, problem: Problem, data: Data, start: Array) -> Array:
+        held = _held(problem, data, self.value, start)
+        result, slope = _values(held) * 0, held.gradient[:, problem.poi]
+        # Where the likelihood would rather leave the range, the held fit is the best one.
+        settled = ((self.value >= self.high) & (slope < -1e-3 * np.abs(slope).mean())) | (
+            (self.value <= self.low) & (slope > 1e-3 * np.abs(slope).mean())
+        )
+        rows = np.flatnonzero(held.converged & ~(settled & (held.softness == 0) & (held.value < np.inf)))
+        if rows.size:
+            begin = np.where((held.value[rows] < np.inf)[:, None], held.x[rows], problem.start)
+            free = problem.attempt(_ranged(problem, data[rows], len(rows), self.low, self.high), begin)
+            result[rows] = np.maximum(2 * (held.value[rows] - _values(free)), 0)
+        return result
+
+
+@dataclass(frozen=True)
+class RatioOfProfiles:
+    """The Tevatron's: -2 ln of the profiled likelihood at ``value`` over that at 0."""
+
+    value: float
+
+    def __call__(self, problem: Problem, data: Data, start: Array) -> Array:
+        ratio: Array = 2 * (
+            _values(_held(problem, data, self.value, start)) - _values(_held(problem, data, 0.0, start))
+        )
+        return ratio
+
+
+@dataclass(frozen=True)
+class SimpleRatio:
+    """LEP's -2 ln Q: the same with the other parameters at ``nominal``, and no fit."""
+
+    value: float
+    nominal: Array
+
+    def __call__(self, problem: Problem, data: Data, start: Array) -> Array:
+        points = np.tile(self.nominal, (2, 1))
+        points[:, problem.poi] = self.value, 0.0
+        signal, background = (problem.model.evaluate(x[None], data).value for x in points)
+        ratio: Array = 2 * (signal - background)
+        return ratio
+
+
+@dataclass(frozen=True)
+class Saturated:
+    def __call__(self, problem: Problem, data: Data, start: Array) -> Array:
+        return 2 * _values(problem.attempt(problem.batch(len(data), data), start))
+
+
+@dataclass(frozen=True)
+class ExcessScan:
+    """q0 at each value of a further parameter, [toys, values]."""
+
+    position: int
+    values: tuple[float, ...]
+
+    def __call__(self, problem: Problem, data: Data, start: Array) -> Array:
+        excess = Profiled(0.0, 0.0, problem.high[problem.poi])
+        return np.column_stack([excess(problem.holding(self.position, value), data, start) for value in self.values])
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """[toys, 3, parameters]: the fitted values, their errors, and the rise of -2 ln L with each held at ``truth``."""
+
+    positions: Array
+    truth: Array
+    profiled: Array  # which of them get the third row, which takes a fit each
+
+    def __call__(self, problem: Problem, data: Data, start: Array) -> Array:
+        batch = problem.batch(len(data), data)
+        found, result = problem.attempt(batch, start), np.full((len(data), 3, len(self.positions)), np.nan)
+        held = problem.fixed | problem.at_bound(batch, found)
+        for chunk in batch.chunks():
+            curvature = batch[chunk].evaluate(found.x[chunk], found.softness[chunk].max()).derivatives(True)[1]
+            inverse = curvature.factorise(np.where(held[chunk], PIN, 0.0))
+            variances = np.where(inverse.definite[:, None] & ~held[chunk], inverse.variances(), np.nan)
+            result[chunk, 1] = np.sqrt(variances[:, self.positions])
+        result[:, 0] = found.x[:, self.positions]
+        for k in np.flatnonzero(self.profiled):
+            rise = _values(problem.attempt(batch.holding(self.positions[k], self.truth[k]), found.x)) - found.value
+            result[:, 2, k], found.converged = np.maximum(2 * rise, 0), found.converged & ~np.isnan(rise)
+        return np.where(found.converged[:, None, None], result, np.nan)

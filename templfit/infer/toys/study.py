@@ -1,0 +1,112 @@
+"""Bias, pull and coverage studies, and toys for the user's own ends."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+from scipy.special import chdtri
+
+from templfit.base.arrays import Array
+from templfit.base.errors import choose
+from templfit.base.tables import Table
+from templfit.base.threads import one_thread
+from templfit.infer.interval import ONE_SIGMA
+from templfit.infer.problem import Options, Problem, check_number
+from templfit.infer.slices import chosen_parameters
+from templfit.infer.toys.counting import ToyResult
+from templfit.infer.toys.ensemble import ENSEMBLES, Ensemble
+from templfit.infer.toys.options import ToyOptions
+from templfit.infer.toys.run import ToyRun
+from templfit.infer.toys.statistics import Estimates
+from templfit.likelihood.protocol import Data, Likelihood
+
+_LABEL = "truth"
+_COLUMNS = ("truth", "bias", "bias_error", "spread", "pull_mean", "pull_width", "coverage", "coverage_error")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class StudyResult(ToyResult):
+    """``parameters`` has each one's truth, bias, spread, pulls and coverage. ``toys["truth"]`` is [toys, 3, parameters]:
+    the fitted value, its error (NaN at a bound) and the rise of -2 ln L at the truth.
+    """
+
+    kind = "study"
+    parameters: Mapping[str, Mapping[str, float]]
+    cl: float
+    required = slice(1)
+
+    @classmethod
+    def summary(cls, toys: Mapping[str, Array], context: Mapping[str, Any], notes: list[str]) -> dict[str, Any]:
+        good, level, found = toys[_LABEL][~np.isnan(toys[_LABEL][:, 0, 0])], chdtri(1, 1 - context["cl"]), {}
+        for k, (name, truth) in enumerate(context["truth"].items()):
+            values, errors, rises = good[:, :, k].T
+            pulls = ((values - truth) / errors)[np.isfinite(errors)]
+            covered = (
+                float(np.mean((np.square(pulls) if np.isnan(rises).all() else rises) <= level))
+                if pulls.size
+                else np.nan
+            )
+            moments = (pulls.mean(), pulls.std()) if pulls.size else (np.nan, np.nan)
+            spread = [values.mean() - truth, values.std() / np.sqrt(len(values)), values.std()]
+            found[name] = dict(
+                zip(
+                    _COLUMNS,
+                    map(float, [truth, *spread, *moments, covered, np.sqrt(covered * (1 - covered) / len(values))]),
+                    strict=True,
+                )
+            )
+            if (missing := len(values) - len(pulls)) > 0.01 * len(values) and len(notes) < 5:
+                notes.append(f"{name} is at a bound or has no error in {missing} toys, which have no pull")
+        return {"parameters": found, "cl": context["cl"]}
+
+    def tables(self) -> Iterator[Table]:
+        rows = [[name, *(own[key] for key in _COLUMNS)] for name, own in self.parameters.items()]
+        yield Table(
+            f"{len(self.toys[_LABEL])} toys; coverage at {100 * self.cl:.4g}% CL",
+            ["parameter", *(key.replace("_", " ") for key in _COLUMNS)],
+            rows,
+        )
+
+
+@one_thread
+def study(
+    model: Likelihood,
+    truth: Mapping[str, Any] | None = None,
+    parameters: Sequence[str] | str | None = None,
+    *,
+    toys: int = 1000,
+    cl: float = ONE_SIGMA,
+    **options: Unpack[ToyOptions],
+) -> StudyResult:
+    """Fit toys drawn at ``truth`` (the initial values where it is silent), and summarise the POIs or ``parameters``.
+
+    Coverage is that of the profile-likelihood interval for a POI, and of value plus or minus errors for the others.
+    """
+    with ToyRun(
+        model, toys, options, truth=dict(truth or {}), parameters=parameters, cl=check_number("cl", cl, 0, 1)
+    ) as run:
+        problem, names = run.problem, model.parameters
+        x, positions = problem.point(truth), chosen_parameters(problem, parameters)
+        labels = [names.labels[k] for k in positions]
+        statistic = Estimates(positions, x[positions], np.isin(labels, problem.pois))
+        context = {"truth": dict(zip(labels, x[positions].tolist(), strict=True)), "cl": float(cl)}
+        return StudyResult.from_toys(run.sample({_LABEL: (x, statistic)}), context, run.record())
+
+
+def generate(
+    model: Likelihood,
+    truth: Mapping[str, Any] | None = None,
+    *,
+    toys: int = 1,
+    seed: int = 0,
+    ensemble: str = "frequentist",
+    **options: Unpack[Options],
+) -> list[Data]:
+    """Pseudo-data at ``truth``, each to pass as ``data=``. They are the toys that ``study`` fits."""
+    problem = Problem(model, **options)
+    source = Ensemble(
+        _LABEL, problem.point(truth), choose("ensemble", ensemble, ENSEMBLES), int(check_number("seed", seed, -1))
+    )
+    batch = source.draw(problem, 0, int(check_number("toys", toys, 0.99)))
+    return [replace(batch[k : k + 1], label=f"toy {k} of seed {seed}") for k in range(len(batch))]

@@ -1,0 +1,156 @@
+"""Pre-fit and post-fit yields with their correlated uncertainties."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError, choose
+from templfit.base.jsontext import Document
+from templfit.base.threads import one_thread
+from templfit.infer.covariance import Covariance
+from templfit.infer.fit import best_fit
+from templfit.infer.problem import Options, Problem, check_number
+from templfit.infer.yieldtables import BACKGROUND, TOTAL, YieldsResult
+from templfit.likelihood.protocol import BinnedLikelihood
+from templfit.optimize.batch import Batch
+from templfit.workspace.channels import Channel
+from templfit.workspace.editing import matching
+from templfit.workspace.lint import dependents, is_signal
+
+METHODS = ("linear", "shifted", "sampled")
+MAX_DENSE = 5000  # parameters, for the methods that need the whole covariance
+
+
+def _rows(channel: Channel, groups: Mapping[str, set[str]], signals: set[str]) -> dict[tuple[str, str], list[bool]]:
+    """(kind, name) of each sum, and which samples it holds."""
+    samples = channel.samples
+    named = {sample.spec["group"]: set[str]() for sample in samples if "group" in sample.spec} | dict(groups)
+    rows = {("sample", sample.name): [other is sample for other in samples] for sample in samples}
+    for name, members in named.items():
+        if any(chosen := [sample.name in members or sample.spec.get("group") == name for sample in samples]):
+            rows["group", name] = chosen
+    return rows | {
+        ("sum", BACKGROUND): [not is_signal(sample, signals) for sample in samples],
+        ("sum", TOTAL): [True] * len(samples),
+    }
+
+
+def prior_covariance(problem: Problem, model: BinnedLikelihood) -> Covariance:
+    """Of the constraints alone, at the initial values. Free parameters are held."""
+    blank, batch = model.masking(np.ones(model.bins, bool)), problem.batch(1)
+    held = problem.fixed | (model.constraints.widths == np.inf)
+    return Covariance(Batch(blank, blank.expected(problem.start[None]), batch.low, batch.high), problem.start, held)
+
+
+def _in_batches(model: BinnedLikelihood, x: Array, weights: list[Array]) -> Any:
+    for first in range(0, len(x), model.batch_size):
+        yield np.hstack(
+            [part.reshape(len(part), -1) for part in model.yield_sums(x[first : first + model.batch_size], weights)]
+        )
+
+
+def _dense_variances(
+    problem: Problem,
+    model: BinnedLikelihood,
+    x: Array,
+    covariance: Covariance,
+    weights: list[Array],
+    draws: Array | None,
+) -> Array:
+    """From standard normal ``draws``, or else from shifting each parameter by its error."""
+    varying = np.flatnonzero(covariance.variances > 0)
+    errors = np.sqrt(covariance.variances[varying])
+    correlation = covariance.block(varying, varying) / np.outer(errors, errors)
+    points = np.tile(x, (2 * len(varying) if draws is None else len(draws), 1))
+    if draws is None:
+        points[:, varying] += np.vstack([np.diag(errors), -np.diag(errors)])
+        up, down = np.split(np.vstack([*_in_batches(model, np.vstack([points, x, x]), weights)])[:-2], 2)
+        shifted: Array = ((correlation @ (up - down)) * (up - down)).sum(axis=0) / 4
+        return shifted
+    eigenvalues, vectors = np.linalg.eigh(correlation)
+    points[:, varying] += (draws[:, varying] * np.sqrt(np.abs(eigenvalues))) @ vectors.T * errors
+    centre, moments = next(_in_batches(model, x[None], weights)), np.zeros(1)
+    for part in _in_batches(model, np.clip(points, problem.low, problem.high), weights):
+        moments = moments + np.stack([(part - centre).sum(axis=0), np.square(part - centre).sum(axis=0)])
+    sampled: Array = (moments[1] - moments[0] ** 2 / len(points)) / (len(points) - 1)
+    return sampled
+
+
+@one_thread
+def yields(
+    model: BinnedLikelihood,
+    *,
+    postfit: bool = True,
+    method: str = "linear",
+    groups: Mapping[str, Sequence[str]] | None = None,
+    samples: int = 2000,
+    seed: int = 0,
+    **options: Unpack[Options],
+) -> YieldsResult:
+    """The yield of each sample, group of samples, the background and the total, by bin and by channel.
+
+    Errors are "linear" in the covariance, from each parameter "shifted" by its error (as cabinetry does), or
+    "sampled" from that many ``samples``. Masked channels are predicted.
+    """
+    problem, workspace = Problem(model, **options), model.workspace
+    if choose("method", method, METHODS) != "linear" and model.parameters.size > MAX_DENSE:
+        raise InputError(f"the method {method!r} takes at most {MAX_DENSE} parameters; use 'linear'")
+    if postfit:
+        problem.refuse_if_blinded("post-fit yields")
+        best = best_fit(problem)
+        x, covariance = best.x, best.covariance
+    else:
+        x, covariance = problem.start, prior_covariance(problem, model)
+    names = {sample.name for channel in workspace.channels for sample in channel.samples}
+    members = {name: matching(listed, names, "sample", model.source) for name, listed in (groups or {}).items()}
+    signals = dependents(workspace, problem.pois)
+    rows = [_rows(channel, members, signals) for channel in workspace.channels]
+    weights = [np.array(list(own.values()), float) for own in rows]
+    values = [part[0] for part in model.yield_sums(x[None], weights)]
+    if method == "linear":
+        variances = model.sum_variances(x, covariance.factorisation, weights, covariance.softness)
+    else:
+        count = int(check_number("samples", samples, 1, 1e6))
+        draws = (
+            np.random.default_rng(int(check_number("seed", seed, -1))).normal(size=(count, len(x)))
+            if method == "sampled"
+            else None
+        )
+        flat = _dense_variances(problem, model, x, covariance, weights, draws)
+        variances = [
+            part.reshape(v.shape)
+            for part, v in zip(np.split(flat, np.cumsum([v.size for v in values])[:-1]), values, strict=True)
+        ]
+    usable = covariance.definite and (method == "linear" or not covariance.degenerate.any())
+    errors = [np.sqrt(np.where(part > 1e-60, part, 0.0)) * (1 if usable else np.nan) for part in variances]
+    counts = np.where(model.hidden & (not problem.data.simulated), np.nan, problem.data.counts[0])
+    channels = [
+        _channel(*parts, counts[bins], problem.masked[bins])
+        for *parts, bins in zip(workspace.channels, rows, values, errors, model.channels.values(), strict=True)
+    ]
+    return YieldsResult(channels=channels, **problem.record(postfit=postfit, method=method))
+
+
+def _channel(
+    channel: Channel, rows: Mapping[tuple[str, str], Any], values: Array, errors: Array, counts: Array, masked: Array
+) -> Document:
+    listed = [
+        {
+            "name": name,
+            "kind": kind,
+            "values": value[:-1],
+            "errors": error[:-1],
+            "total": float(value[-1]),
+            "total_error": float(error[-1]),
+        }
+        for (kind, name), value, error in zip(rows, values, errors, strict=True)
+    ]
+    return {
+        "name": channel.name,
+        "axes": channel.spec.get("axes", []),
+        "data": counts,
+        "masked": masked,
+        "rows": listed,
+    }

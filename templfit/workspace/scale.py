@@ -1,0 +1,43 @@
+"""A workspace at another luminosity."""
+
+import math
+from typing import Any
+
+from templfit.base.errors import InputError
+from templfit.base.jsontext import Document
+from templfit.workspace.workspace import Workspace
+
+
+def scale(workspace: Workspace, factor: float, *, more_mc: bool = False) -> Workspace:
+    """Every yield and count times ``factor``. The scaled counts are not real data: use Asimov data for projections.
+
+    Relative MC errors stay as they are, or with ``more_mc`` shrink as if the MC samples grew by the same factor.
+    """
+    if not isinstance(factor, int | float) or not 0 < factor < math.inf:
+        raise InputError(f"the factor must be a finite number above 0, not {factor!r}")
+    on_errors = math.sqrt(factor) if more_mc else factor
+
+    def times(data: Any, by: float = factor) -> Any:
+        return [times(item, by) for item in data] if isinstance(data, list) else data * by
+
+    def modifier(spec: Document) -> Document:
+        if spec["type"] in ("staterror", "shapesys"):
+            return {**spec, "data": times(spec["data"], on_errors)}
+        if spec["type"] in ("histosys", "morph"):
+            return {
+                **spec,
+                "data": {key: value if key == "points" else times(value) for key, value in spec["data"].items()},
+            }
+        return spec
+
+    def sample(spec: Document) -> Document:
+        factors = {"data": factor, "total": factor, "floor": factor, "errors": on_errors}
+        scaled = {key: times(spec[key], by) for key, by in factors.items() if key in spec}
+        return {**spec, **scaled, "modifiers": list(map(modifier, spec["modifiers"]))}
+
+    document = workspace.document
+    channels = [{**channel, "samples": list(map(sample, channel["samples"]))} for channel in document["channels"]]
+    observations = [{**item, "data": times(item["data"])} for item in document["observations"]]
+    return workspace.derive(
+        {**document, "channels": channels, "observations": observations}, f"{workspace.source} times {factor:g}"
+    )
