@@ -109,7 +109,7 @@ def test_events_without_background_give_a_limit_but_no_significance():
     assert limit.observed == pytest.approx(counting_limit(2, 1.5, 0), rel=1e-5)
     assert warned(limit, "bin 0")
     assert warned(limit, "toys")
-    with pytest.raises(templfit.FitError, match="no finite significance.*bin 0"):
+    with pytest.raises(templfit.FitError, match=r"no finite significance.*bin 0"):
         templfit.significance(model)
 
 

@@ -24,6 +24,29 @@ def published(corpus):
         yield from _compare(case, "command", right, slack, *outputs)
 
 
+def measurement(corpus):
+    folder = corpus / "atlas" / "1Lbb"
+    right, model = expected(folder), atlas_workspace(folder).model()
+    yield close("1Lbb", "interval", templfit.interval(model).intervals[right["poi"]], right["poi_interval"], 1e-3)
+    yield close("1Lbb", "saturated", templfit.gof(model).statistic, right["gof_saturated"], 1e-3)
+    refit, linear = (templfit.impacts(model, method=method) for method in ("refit", "covariance"))
+    yield holds("1Lbb", "ranking", {item.name for item in linear.impacts[:8]} == set(right["impacts"]))
+    for name, item in right["impacts"].items():
+        found = refit[name].up, refit[name].down, refit[name].error, linear[name].up
+        yield close("1Lbb", name, found, [item[key] for key in ("up", "down", "error", "from_covariance")], 1e-3)
+
+
+def patchset(corpus):
+    folder = corpus / "atlas" / "1Lbb"
+    right = expected(folder, "patchset-expected.json")
+    points = command("cls", folder / "workspace.json.gz", "--patchset", folder / "patchset.json.gz")[1]["points"]
+    yield holds("1Lbb", "all points", {point["name"] for point in points} == set(right))
+    for point in points:
+        own = right[point["name"]]
+        found, wanted = ([item["CLs_obs"], *item["CLs_exp"]] for item in (point, own))
+        yield close("1Lbb", point["name"], found, wanted, 0.5 if own.get("several_minima") else 1e-3)
+
+
 def _compare(case, route, right, slack, fit, cls, limit, significance):
     poi = right["poi"]
     yield close(case, f"twice_nll, {route}", fit["twice_nll"], right["twice_nll"], absolute=1e-4 + slack)

@@ -21,7 +21,12 @@ def traps(corpus):
         if name in _REFUSED:
             status, _, messages = command("fit", path)
             yield holds(name, "refused by name", status == 2 and _REFUSED[name] in messages)
-        elif name in _TRAPS:
+        elif name == "combine-settings":
+            for order in ("ab", "ba"):
+                fit = templfit.fit(templfit.combine([path.with_stem(f"{name}-{part}") for part in order]).model())
+                found = fit.values["transfer"], fit.values["mu"], fit.errors["mu"]
+                yield close(name, order, found, [right[key] for key in ("transfer", "mu_hat", "sigma_mu")], 1e-4)
+        else:
             for what, found, *wanted in _TRAPS[name](templfit.load(path).model(), right):
                 yield close(name, what, found, wanted[0], 1e-4, 1e-5) if wanted else holds(name, what, found)
 
@@ -48,6 +53,8 @@ def _zero_count(model, right):
     limit = templfit.upper_limit(model)
     yield "asymptotic limit", limit.observed, right["asymptotic_limit_95"]
     yield "warns", _warns(limit, "toys")
+    toys = templfit.upper_limit(model, toys=20_000)
+    yield "toy limit", abs(toys.observed - right["exact_limit_95"]) < 3 * toys.observed_error < 0.1
 
 
 def _zero_background(model, right):

@@ -1,12 +1,13 @@
 """The datacards, against Combine's own numbers."""
 
+import math
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
 import templfit
-from validation.common import card_workspace, close, expected, folders, holds
+from validation.common import atlas_workspace, card_workspace, close, expected, folders, holds
 
 
 def _rises(model, points):
@@ -53,12 +54,43 @@ def with_poi_range(workspace, right):
 
 def _inference(case, right, model):
     fit = templfit.fit(model)
+    cl = math.erf(math.sqrt(right["fit_interval_nll_rise"]))
+    intervals = templfit.interval(model, cl=cl).intervals
     for name, best in right["fit"].items():
-        slack = 0.02 if _allowed(right, "0.02 on the best-fit") else 0.005 * (best["high"] - best["best"])
-        yield close(case, f"best {name}", fit.values[name], best["best"], absolute=slack)
+        error = best["high"] - best["best"]
+        if name in fit.degenerate:
+            # Any value along the flat direction is a best fit, so Combine's must be as good as ours.
+            held = templfit.fit(model, fixed={name: best["best"]})
+            yield close(case, f"best {name} (degenerate)", held.twice_nll, fit.twice_nll, absolute=1e-6)
+        else:
+            yield close(case, f"best {name}", fit.values[name], best["best"], absolute=0.005 * error)
+        slack = (0.01 if _allowed(right, "1 % on the errors") else 0.005) * error
+        yield close(case, f"interval {name}", intervals[name], [best["low"], best["high"]], absolute=slack)
+    if "gof_saturated" in right:
+        slack = 0.02 if _allowed(right, "0.02 on the GoF") else 0.002
+        yield close(case, "saturated", templfit.gof(model).statistic, right["gof_saturated"], absolute=slack)
     if limits := right.get("limits"):
         limit = templfit.upper_limit(model, quantiles=limits["quantiles"])
         yield close(case, "limits", [limit.observed, *limit.expected], [limits["observed"], *limits["expected"]], 2e-3)
     if "significance" in right:
         slack = 0.005 if _allowed(right, "0.005 on the significance") else 0.002
         yield close(case, "significance", templfit.significance(model).z, right["significance"], absolute=slack)
+
+
+def combined_with_atlas(corpus):
+    """The likelihood of a combination is the sum of its parts', with the shared constraint counted once."""
+    folder = corpus / "datacards" / "ci-automcstats"
+    right, atlas = expected(folder), expected(corpus / "atlas" / "staus")
+    shared = next(name for name, item in right["nll_check"]["parameters"].items() if item["constraint"] == "gaussian")
+    card = templfit.rename(card_workspace(folder, right), modifiers={shared: "EG_SCALE_ALL", "lumi*": "cms_lumi*"})
+    parts = [atlas_workspace(corpus / "atlas" / "staus"), card]
+    values = dict(zip(card.model().parameters.labels, card.model().parameters.inits + 0.1, strict=True))
+    values |= atlas["points"][0]["values"]
+
+    def rise(workspace):
+        model = workspace.model()
+        return model.twice_nll({k: v for k, v in values.items() if k in model.parameters.sizes}) - model.twice_nll()
+
+    wanted = sum(map(rise, parts)) - values["EG_SCALE_ALL"][0] ** 2
+    for order in (parts, parts[::-1]):
+        yield close("staus and ci-automcstats", "sum", rise(templfit.combine(order)), wanted, absolute=1e-8)

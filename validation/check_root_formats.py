@@ -32,7 +32,7 @@ def _compare(case, model, parameters, fit=None):
 
 
 def _errors(case, model, fit, labels, errors):
-    """MINUIT finds errors in an arcsine of a bounded parameter, which distorts wide ones. Ours are put through it too."""
+    """MINUIT finds errors in an arcsine of a bounded parameter, which distorts wide ones. Ours go through it too."""
     ours, where = np.array([fit.errors[label] for label in labels]), model.parameters.positions(labels)
     sets = model.parameters
     low, high = sets.low[where], np.minimum(sets.high, sets.default_high)[where]

@@ -8,13 +8,16 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from validation import check_atlas, check_awkward, check_datacards, check_root_formats
+from validation import check_atlas, check_awkward, check_datacards, check_peers, check_root_formats
 
 SECTIONS = {
     "atlas": check_atlas.published,
+    "measurement": check_atlas.measurement,
+    "patchset": check_atlas.patchset,
     "traps": check_awkward.traps,
     "bad-input": check_awkward.bad_input,
     "datacards": check_datacards.cards,
+    "combination": check_datacards.combined_with_atlas,
     "xml": check_root_formats.xml,
     "hs3": check_root_formats.hs3,
 }
@@ -28,6 +31,7 @@ def main():
         "--root", type=Path, help="ROOT's bin folder, for the section 'root': fits of what templfit writes"
     )
     arguments = parser.parse_args()
+    SECTIONS["peers"] = check_peers.peers
     SECTIONS["root"] = lambda corpus: check_root_formats.written_for_root(corpus, arguments.root)
     warnings.simplefilter("ignore")
     table, failures = [], 0

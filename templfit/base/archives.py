@@ -4,7 +4,7 @@ import io
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path, PurePosixPath
@@ -19,7 +19,10 @@ MAX_TAR_BYTES = 2**32
 def _members(
     archive: tarfile.TarFile | zipfile.ZipFile, path: Path
 ) -> Iterator[tuple[str, tarfile.TarInfo | zipfile.ZipInfo]]:
-    for info in islice(archive.infolist() if isinstance(archive, zipfile.ZipFile) else archive, MAX_MEMBERS):
+    listed: Iterable[tarfile.TarInfo | zipfile.ZipInfo] = (
+        archive.infolist() if isinstance(archive, zipfile.ZipFile) else archive
+    )
+    for info in islice(listed, MAX_MEMBERS):
         if isinstance(info, zipfile.ZipInfo):
             yield from [(str(PurePosixPath(info.filename)), info)] * (not info.is_dir())
         elif info.offset_data + info.size > MAX_TAR_BYTES:

@@ -1,5 +1,6 @@
 """The exceptions and the warning that templfit raises, and helpers to word them."""
 
+import sys
 import warnings
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -25,8 +26,12 @@ class TemplfitWarning(UserWarning):
 
 
 def announce(messages: Iterable[str]) -> None:
+    """Issue warnings, attributed to the caller's own code."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("templfit."):
+        frame, level = frame.f_back, level + 1
     for message in messages:
-        warnings.warn(message, TemplfitWarning, stacklevel=3)
+        warnings.warn(message, TemplfitWarning, stacklevel=level)
 
 
 def shorten(text: str, width: int = 80) -> str:

@@ -32,7 +32,7 @@ def check_size(size: int, source: str) -> None:
 
 def read_stream(stream: IO[bytes] | gzip.GzipFile, source: str) -> bytes:
     """All of a stream. One that can be read twice is measured before much of it is held in memory."""
-    chunks, size = [], 0
+    chunks, size = list[bytes](), 0
     while chunk := stream.read(_CHUNK):
         size += len(chunk)
         check_size(size, source)

@@ -41,7 +41,7 @@ _POLYEXP = np.linalg.inv(_ENDS.reshape(6, 6)).T
 
 
 def factor_terms(scheme: str, hi: Array, lo: Array) -> tuple[Array, bool, bool]:
-    """The terms [n, 11] of factors that reach ``hi`` and ``lo``; and whether they are a logarithm inside and outside."""
+    """The terms [n, 11] of factors that reach ``hi`` and ``lo``; and if they are logarithms inside, outside."""
     if scheme == FREE:
         return np.tile(UNIT_CURVES[IDENTITY], (len(hi), 1)), False, False
     if scheme not in ("exponential", "smoothlog", "polyexp"):

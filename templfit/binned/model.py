@@ -21,6 +21,7 @@ from templfit.binned.sums import sum_variances, yield_sums
 from templfit.likelihood import poisson
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.curvature import Footprint, Pattern
+from templfit.likelihood.formulas import Formulas
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.protocol import Data, DataLike
 from templfit.workspace.editing import matching
@@ -34,6 +35,14 @@ _MISSPELT = 0.82
 
 class BinnedModel:
     """Get one from ``Workspace.model()``. It implements ``templfit.likelihood.protocol.Likelihood``."""
+
+    constraints: Constraints
+    formulas: Formulas
+    curves: Curves
+    stacks: list[Stack]
+    bin_sources: Array  # where each bin lies among the stacks' padded bins
+    has_shifts: bool
+    floor: Array | None
 
     def __init__(
         self,
@@ -267,7 +276,7 @@ class BinnedModel:
 def _curves(regions: list[Region], parameters: int, padding: int) -> tuple[Curves, Array]:
     """The model's curves, and the parameters that have an interpolated effect."""
     rows = [row for region in regions for row in region.rows]
-    items = [item for row in rows for item in (*row.factors, *row.shifts)]
+    items = [item for row in rows for item in row.effects]
     sizes = [len(item.variables) for item in items]
     variables = np.concatenate([[padding], *(item.variables for item in items)])
     radii = np.repeat([1.0, *(item.radius for item in items)], [1, *sizes])

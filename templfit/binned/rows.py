@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -61,11 +62,18 @@ class Row:
     floor: float = -np.inf
     total: float | None = None
 
+    @property
+    def effects(self) -> list[Factors | Shifts]:
+        return [*self.factors, *self.shifts]
+
     def single_bin(self, position: int) -> "Row":
         part = slice(position, position + 1)
+        arrays: dict[str, Any] = {
+            key: value[part] for key, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
         return replace(
             self,
-            **{key: value[part] for key, value in vars(self).items() if isinstance(value, np.ndarray)},
+            **arrays,
             factors=self.factors + [by_bin[position] for by_bin in self.bin_factors],
             shifts=[replace(item, sizes=item.sizes[:, part]) for item in self.shifts],
             gammas=[index[part] for index in self.gammas],
@@ -86,7 +94,7 @@ class Region:
     @cached_property
     def variables(self) -> Array:
         """Those that scale or shift a row."""
-        parts = [item.variables for row in self.rows for item in (*row.factors, *row.shifts)]
+        parts = [item.variables for row in self.rows for item in row.effects]
         return np.unique(np.concatenate([np.zeros(0, int), *parts]))
 
 

@@ -81,7 +81,8 @@ class ScalePoint:
         self.values = values.reshape(-1, *scales.shape)
 
     def _order(self, order: int) -> Array:
-        return self._tiles.take(self.scales.sources[order], axis=1)
+        entries: Array = self._tiles.take(self.scales.sources[order], axis=1)
+        return entries
 
     def _by_entry(self, weights: Array) -> Array:
         """Row weights over each factor's own value."""
@@ -107,7 +108,7 @@ class ScalePoint:
     def response(self, weights: Array, grid: Array) -> Array:
         """[N, tiles, grid]: the change of the weighted scales when one variable moves to the factors in ``grid``."""
         tiles, _, lanes = self.scales.terms.shape
-        placed = np.zeros((self.count, tiles * lanes))
+        placed: Array = np.zeros((self.count, tiles * lanes))
         placed[:, self.scales.lane_of] = self._by_entry(weights)
         placed = placed.reshape(self.count, tiles, lanes)
         now = np.vecdot(placed, self._tiles.reshape(self.count, tiles, 3, lanes)[:, :, 0])

@@ -44,7 +44,7 @@ class Stack:
     def jacobian_places(self) -> Array:
         """For one group: the flat position in [bins, variables] of each bin's columns, then of its slots."""
         slots = self.own.index.reshape(self.bins.size, self.own.index.shape[-1])
-        places = (
+        places: Array = (
             np.hstack([self.columns.repeat(len(slots), axis=0), slots]) + self.size * np.arange(len(slots))[:, None]
         )
         return places.ravel()

@@ -63,7 +63,7 @@ def _slopes(point: StackPoint, weights: Array) -> tuple[Array, Array]:
 
 
 def _add_shared_variances(
-    totals: Array, pieces: list[tuple[Array, ...]], inverse: BlockFactorisation, size: int
+    totals: Array, pieces: Sequence[tuple[Array, ...]], inverse: BlockFactorisation, size: int
 ) -> None:
     """A channel that lies in several regions needs the covariance between them, which takes a solve."""
     regions = np.bincount(np.concatenate([owners.ravel() for _, owners, *_ in pieces]), minlength=len(totals))

@@ -14,7 +14,8 @@ from templfit.cli.options import Verb, assignments, flags, takes_workspace
 def takes_model(verb: Verb, injected: float | None = None) -> Verb:
     """Gives the verb a ``model``, and as keywords the options that were given.
 
-    ``injected`` is the POI of Asimov data, if not its initial value. With a patchset, ``model`` is the background workspace.
+    ``injected`` is the POI of Asimov data, if not its initial value.
+    With a patchset, ``model`` is the background workspace.
     """
 
     @flags(
@@ -64,7 +65,7 @@ def takes_model(verb: Verb, injected: float | None = None) -> Verb:
                 name: model.parameters.inits[model.parameters.position(name)].item() if injected is None else injected
                 for name in present
             }
-            shared = {key: options[key] for key in ("fixed", "optimizer", "restarts") if key in options}
+            shared: Any = {key: options[key] for key in ("fixed", "optimizer", "restarts") if key in options}
             options["data"] = templfit.asimov(
                 model, values | assignments(inject, "--inject"), postfit=asimov == "postfit", **shared
             )

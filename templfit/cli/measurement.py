@@ -1,5 +1,6 @@
 """Verbs for what follows a fit."""
 
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -7,7 +8,7 @@ import click
 import templfit
 from templfit.cli.fitting import takes_model, toy_flags, worker_flags
 from templfit.cli.inference import parameter_flag
-from templfit.cli.options import assignments, prints_result, texts
+from templfit.cli.options import Verb, assignments, prints_result, texts
 
 verbs = click.Group()
 
@@ -16,7 +17,7 @@ derived_flag = click.option(
 )
 
 
-def group_flag(what: str) -> Any:
+def group_flag(what: str) -> Callable[[Verb], Verb]:
     def groups(context: click.Context, option: click.Parameter, items: list[str]) -> dict[str, list[str]]:
         return {name: text.split(",") for name, text in texts(context, option, items).items()}
 

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import warnings
 from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import click
 
 import templfit
-from templfit.base.errors import InputError, TemplfitWarning
+from templfit.base.errors import InputError, announce
 
 Verb = Callable[..., Any]
 
@@ -126,8 +125,7 @@ def prints_result(verb: Verb) -> Verb:
         if isinstance(result, str):
             write_out(result, output_file)
             return 0
-        for message in result.warnings:
-            warnings.warn(message, TemplfitWarning, stacklevel=1)
+        announce(result.warnings)
         as_table = sys.stdout.isatty() and not as_json
         if output_file or not as_table:
             write_json(result.to_dict(), output_file)

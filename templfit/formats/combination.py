@@ -42,7 +42,7 @@ def read_combination(spec: Document, source: str, folder: Path) -> Combination:
     check_schema(jsontext.private_copy(_without_objects(spec), source), "combination", source)
     parts = []
     for entry in spec["inputs"]:
-        options = {key: entry[key] for key in _LOAD_KEYS if key in entry} | {
+        options: Document = {key: entry[key] for key in _LOAD_KEYS if key in entry} | {
             "patches": [located(p) for p in entry.get("patches", ())]
         }
         parts.append(_renamed(read_workspace(located(entry["file"]), **options), entry))

@@ -104,7 +104,7 @@ class _Build:
     def _histogram(
         self, channel: Document, sample: Document, change: Document | None = None, systematic: str = ""
     ) -> Histogram:
-        """A variation's keys replace the sample's, which replace the top level's; its variable replaces the channel's."""
+        """A variation's keys replace the sample's, which replace the channel's variable and the top level's keys."""
         own = {
             **_picked(self.spec, "file", "histogram", "tree"),
             **_picked(channel, "variable"),

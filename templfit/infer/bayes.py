@@ -197,9 +197,7 @@ def posterior(
             )
         )
         if not summaries[name]["r_hat"] < 1.1:
-            raise FitError(
-                f"{model.source}: the chains disagree about {name} (R-hat {summaries[name]['r_hat']:.3g}); use more draws"
-            )
+            raise FitError(f"{model.source}: the chains disagree about {name} (R-hat is above 1.1); use more draws")
         if summaries[name]["r_hat"] > 1.01 or summaries[name]["ess"] < 400:
             problem.note("the chains have not mixed well for {}; use more draws", [name])
     if divergences > 0.01 * draws * chains:

@@ -58,7 +58,8 @@ class FitResult(Result):
         pois = names.positions(self.pois[:MOST_SAVED_COVARIANCE])
         weight = np.nan_to_num(np.abs(self.correlation.block(np.arange(names.size), pois))).max(axis=1, initial=0)
         chosen = np.argsort(-weight, kind="stable")[: max(len(pois), 100)]
-        return np.sort(chosen[varying[chosen]])
+        saved: Array = np.sort(chosen[varying[chosen]])
+        return saved
 
     def content(self) -> Document:
         names = self.values.names
@@ -110,6 +111,11 @@ class FitResult(Result):
         yield Table(title, ["parameter", "value", "error", ""], rows)
 
 
+def _without_unknown(block: Array, row_errors: Array, column_errors: Array) -> Array:
+    """A parameter without an error has no covariances either."""
+    return np.where(np.isnan(row_errors)[:, None] | np.isnan(column_errors), np.nan, block)
+
+
 class _SavedCovariance:
     def __init__(self, names: Names, errors: Array, saved: Document) -> None:
         self.names, self.errors, self.positions = names, errors, names.positions(saved["parameters"])
@@ -124,7 +130,7 @@ class _SavedCovariance:
             if self.slots[k] == len(self.positions) and self.errors[k] > 0:
                 raise InputError(f"the saved fit of this large model has no covariance for {self.names.labels[k]!r}")
         block: Array = self.matrix[np.ix_(self.slots[rows], self.slots[columns])]
-        return block + 0 * np.outer(self.errors[rows], self.errors[columns])
+        return _without_unknown(block, self.errors[rows], self.errors[columns])
 
 
 @dataclass(frozen=True)
@@ -173,7 +179,7 @@ def fit(model: Likelihood, **options: Unpack[Options]) -> FitResult:
     return FitResult(
         values=NamedValues(names, np.where(problem.blinded, np.nan, best.x)),
         errors=NamedValues(names, errors),
-        covariance=NamedMatrix(names, lambda i, j: best.covariance.block(i, j) + 0 * np.outer(errors[i], errors[j])),
+        covariance=NamedMatrix(names, lambda i, j: _without_unknown(best.covariance.block(i, j), errors[i], errors[j])),
         twice_nll=float(2 * (found.value + problem.model.constant(problem.data)[0])),
         converged=bool(found.converged),
         distance=float(2 * found.distance),

@@ -22,7 +22,7 @@ _THIN = 3.0  # events
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class GoodnessResult(Result):
-    """``statistic`` is the saturated one. ``channels`` and ``constraints`` are its parts. Without a degree of freedom, p-values are NaN."""
+    """``statistic`` is the saturated one. ``channels`` and ``constraints`` are its parts."""
 
     kind = "gof"
     statistic: float
@@ -102,7 +102,7 @@ class CompatibilityResult(Result):
     errors: Mapping[str, float]
 
     def tables(self) -> Iterator[Table]:
-        title = f"Compatibility: -2 delta ln L = {self.statistic:.4g} for {self.ndof} degrees of freedom, p = {self.p_value:.3g}"
+        title = f"Compatibility: -2 delta ln L = {self.statistic:.4g}, ndof = {self.ndof}, p = {self.p_value:.3g}"
         yield Table(
             title, ["", self.poi, "error"], [[name, value, self.errors[name]] for name, value in self.values.items()]
         )

@@ -81,7 +81,7 @@ def asymptotic_hypotest(
     both, background = asymptotics.log_tails(q, q_asimov, profile.tilde)
     profile.check_counts(poi_value)
     return HypotestResult(
-        cls=float(np.exp(min(both - background, 0))),
+        cls=float(np.exp(np.minimum(both - background, 0))),
         cls_expected=tuple(asymptotics.expected_cls(q_asimov, quantiles).tolist()),
         clsb=float(np.exp(both)),
         clb=float(np.exp(background)),
@@ -124,7 +124,7 @@ def statistic(
     else:
         p_value = float(np.exp(asymptotics.log_tails(value, q_asimov if profile.tilde else 0.0, profile.tilde)[0]))
     profile.check_counts(poi_value or profile.poi_hat)
-    fields = {"poi": profile.name, "poi_value": float(poi_value), "poi_hat": profile.poi_hat}
+    fields: dict[str, Any] = {"poi": profile.name, "poi_value": float(poi_value), "poi_hat": profile.poi_hat}
     return StatisticResult(value=value, p_value=p_value, **fields, **problem.record(test_stat=test_stat))
 
 

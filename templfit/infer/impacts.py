@@ -100,7 +100,7 @@ class _Linear:
         self.global_impacts = self.constraints.pushes(best.x, problem.data.auxiliary[0], self.column)
 
     def group(self, members: Array) -> float:
-        """The part of the POI's error that goes if the members are fixed; or for global impacts, that their data bring."""
+        """The part of the POI's error that fixing the members removes; if global, that their data bring."""
         members = members & (np.arange(len(members)) != self.problem.poi)
         if not self.use_global:
             return float(

@@ -20,7 +20,7 @@ def _about_model(warnings: Sequence[str]) -> list[str]:
 def merge(parts: Sequence[Result | PathLike]) -> Any:
     """The result that one run would have given. Shards of different runs, and shards given twice, are refused."""
     names = [os.fspath(part) if isinstance(part, str | os.PathLike) else f"result {k}" for k, part in enumerate(parts)]
-    results = [part if isinstance(part, Result) else load_result(part) for part in parts]
+    results: list[Any] = [part if isinstance(part, Result) else load_result(part) for part in parts]
     if not results:
         raise InputError("there is nothing to merge")
     first, owners = results[0], dict[int, int]()

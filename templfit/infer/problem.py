@@ -65,7 +65,7 @@ class Problem:
             self.parameters.position(poi)
         if self.blinded[self.parameters.positions(held)].any():
             self.refuse_if_blinded("a fit that holds it")
-        for position in np.flatnonzero(self.blinded & ~self.fixed):
+        for position in np.flatnonzero(self.blinded & ~self.fixed).tolist():
             self.release(position)  # Touching a bound would give the value away.
         self.settings = {
             "data": self.data.label,

@@ -23,11 +23,12 @@ MAX_POINTS = 1_000_000
 _SIGMAS = 3.0  # the reach of a scan that chooses its own range
 _STRIP = 25  # points that are fitted side by side
 _TOLERANCE = 2e-3
+_EXTRAPOLATION = ([1.0], [-1.0, 2.0], [1.0, -3.0, 3.0])  # from the last one, two or three fits
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ScanResult(Result):
-    """``twice_delta_nll`` has one axis for each name. It is infinite where the data are impossible, NaN where a fit failed."""
+    """``twice_delta_nll`` has one axis for each name. It is NaN where a fit failed."""
 
     kind = "scan"
     names: tuple[str, ...]
@@ -48,7 +49,7 @@ class ScanResult(Result):
         if len(axes) == 2:
             from contourpy import contour_generator
 
-            return [np.asarray(line) for line in contour_generator(*axes, roots.T).lines(level)]
+            return [np.asarray(line) for line in contour_generator(axes[0], axes[1], roots.T).lines(level)]
         (k,) = np.nonzero((roots[:-1] - level) * (roots[1:] - level) < 0)
         return [axes[0][k] + (level - roots[k]) / (roots[k + 1] - roots[k]) * np.diff(axes[0])[k]]
 
@@ -88,7 +89,7 @@ def _fit_strip(held: Slice, grid: Array) -> tuple[Array, Array, Array]:
             moves = 0.0 if held.tether else _linear_moves(held, values)
             start = np.broadcast_to(held.best.x + moves, (len(values), len(held.best.x)))
         else:
-            start = np.tensordot([[1.0], [-1, 2], [1, -3, 3]][len(trail) - 1], trail, 1)
+            start = np.tensordot(_EXTRAPOLATION[len(trail) - 1], np.array(trail), 1)
             # Where the trend is broken, as by a change of minimum, the last fit is the safer start.
             smooth = np.abs(start - (2 * trail[-1] - trail[-2] if len(trail) > 1 else start)).max(axis=1) < 0.1
             start = np.where(smooth[:, None], start, trail[-1])

@@ -58,7 +58,8 @@ def responses(best: BestFit, positions: Array) -> Array:
     columns = best.covariance.block(np.arange(len(best.x)), positions).T
     own = columns[np.arange(len(positions)), positions][:, None]
     usable = np.isfinite(best.errors[positions])[:, None] & (own > 0) & ~best.covariance.degenerate
-    return np.divide(columns, own, out=np.zeros_like(columns), where=usable)
+    slopes: Array = np.divide(columns, own, out=np.zeros_like(columns), where=usable)
+    return slopes
 
 
 def chosen_parameters(problem: Problem, patterns: Sequence[str] | str | None) -> Array:
@@ -69,7 +70,8 @@ def chosen_parameters(problem: Problem, patterns: Sequence[str] | str | None) ->
     positions = problem.parameters.positions(listed)
     if problem.fixed[positions].all():
         raise InputError(f"{problem.model.source}: {', '.join(map(repr, listed))} is fixed")
-    return positions[~problem.fixed[positions]]
+    free: Array = positions[~problem.fixed[positions]]
+    return free
 
 
 class Slice:

@@ -69,7 +69,10 @@ def upper_limit(
 def significance(
     model: Likelihood, *, test_stat: str = "q0", toys: int | None = None, **options: Unpack[ToyOptions]
 ) -> SignificanceResult:
-    """The significance of an excess over a POI of 0; 0 for a deficit. With ``toys``, "tevatron" and "lep" compare 1 with 0."""
+    """The significance of an excess over a POI of 0; 0 for a deficit.
+
+    With ``toys``, ``test_stat`` may also be "tevatron" or "lep", which compare a POI of 1 with 0.
+    """
     if toys is None:
         return asymptotic_significance(without_toys(model, options, test_stat), test_stat)
     from templfit.infer.toys.tests import toy_significance

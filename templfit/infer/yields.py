@@ -127,8 +127,8 @@ def yields(
     errors = [np.sqrt(np.where(part > 1e-60, part, 0.0)) * (1 if usable else np.nan) for part in variances]
     counts = np.where(model.hidden & (not problem.data.simulated), np.nan, problem.data.counts[0])
     channels = [
-        _channel(*parts, counts[bins], problem.masked[bins])
-        for *parts, bins in zip(workspace.channels, rows, values, errors, model.channels.values(), strict=True)
+        _channel(channel, rows[k], values[k], errors[k], counts[bins], problem.masked[bins])
+        for k, (channel, bins) in enumerate(zip(workspace.channels, model.channels.values(), strict=True))
     ]
     return YieldsResult(channels=channels, **problem.record(postfit=postfit, method=method))
 

@@ -68,7 +68,7 @@ class Constraints:
         return auxiliary
 
     def _scatter(self, rng: np.random.Generator, count: int) -> Array:
-        """Offsets of parameters from their centres as the Gaussian constraints have them; for log-normal ones, of the logarithm."""
+        """Random offsets of Gaussian parameters from their centres, and of log-normal ones in the logarithm."""
         offsets, wide = np.zeros((count, len(self.widths))), self._normal
         offsets[:, wide] = normal = rng.normal(size=(count, len(wide)))
         if self.split:
@@ -111,7 +111,8 @@ class Constraints:
 
     def gaussian_weights(self, offsets: Array) -> Array:
         """1 / sigma^2 on the side of each offset from the centre; 0 without an independent Gaussian."""
-        return np.where(offsets < 0, self._weights_low, self._weights) if self.split else self._weights
+        weights: Array = np.where(offsets < 0, self._weights_low, self._weights) if self.split else self._weights
+        return weights
 
     def value(self, x: Array, auxiliary: Array, softness: float = 0.0) -> Array:
         offsets = x - auxiliary

@@ -29,7 +29,10 @@ class Blocks:
     leaf_coupling: Array | None = None  # [N, G, bins, m, K]
 
     def __getitem__(self, rows: Array) -> "Blocks":
-        return Blocks(*(None if part is None else part[rows] for part in vars(self).values()))
+        return Blocks(
+            self.matrix[rows],
+            *(None if part is None else part[rows] for part in (self.leaf_matrix, self.leaf_coupling)),
+        )
 
 
 class Pattern:

@@ -51,7 +51,8 @@ def saturated(counts: Array) -> Array:
     """-ln Poisson(n | n). For large n the terms cancel, so Stirling's series takes over."""
     large = np.maximum(counts, 1e3)
     stirling = np.log(2 * np.pi * large) / 2 + 1 / (12 * large) - 1 / (360 * large**3)
-    return np.where(counts > 1e3, stirling, counts - xlogy(counts, counts) + gammaln(counts + 1))
+    direct: Array = counts - xlogy(counts, counts) + gammaln(counts + 1)
+    return np.where(counts > 1e3, np.asarray(stirling), direct)
 
 
 def draw(rng: np.random.Generator, means: Array, count: int) -> Array:

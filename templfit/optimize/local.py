@@ -56,7 +56,7 @@ def _persist(batch: Batch, start: Array, warm: bool, to_beat: Array) -> Minima:
 
 def _follow_softened(batch: Batch, x: Array, first_exponent: int) -> Minima:
     """Minimise a smoothed likelihood, and follow its minimum while the smoothing shrinks tenfold at a time."""
-    before, iterations, fruitless = x, 0, 0
+    before, iterations, fruitless = x, np.zeros(len(x), int), 0
     for exponent in range(first_exponent, _LAST_EXPONENT + 1):
         softness, start = 10.0**-exponent, x
         if exponent > first_exponent + 1:
@@ -69,5 +69,5 @@ def _follow_softened(batch: Batch, x: Array, first_exponent: int) -> Minima:
         before, x, iterations = x, found.x, iterations + found.iterations
         if (fruitless := fruitless + (not found.converged.any())) == 2:
             break
-    found.value, found.iterations = batch.evaluate(x).value, np.asarray(iterations)
+    found.value, found.iterations = batch.evaluate(x).value, iterations
     return found

@@ -20,8 +20,9 @@ def descend(batch: Batch, start: Array, *, softness: float = 0.0, warm: bool = F
     A row has converged when the exact Hessian predicts almost no further fall, the last step bears that out, and
     the Hessian is positive or its lowest direction does not lead down.
     """
-    x = batch.clip(start)
-    found, rows = Minima.unfinished(x), np.arange(len(x))
+    x: Array = batch.clip(start)
+    found = Minima.unfinished(x)
+    rows: Array = np.arange(len(x))
     exact, (previous, caution, short_steps) = warm, np.zeros((3, len(x)))
     tolerance = min(batch.tolerance, softness / 100) if softness else batch.tolerance
     found.softness[:] = softness

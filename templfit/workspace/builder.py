@@ -60,7 +60,7 @@ class Builder:
         axis_label: str = "",
         unit: str = "",
     ) -> None:
-        """``rebin`` is a factor or a list of edges. Without ``data``, the sum of the samples stands in, with a warning."""
+        """``rebin`` is a factor or a list of edges. Without ``data``, the sum of the samples stands in."""
         with self._at(name):
             if name in self._channels:
                 raise InputError("it was added before")

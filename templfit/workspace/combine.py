@@ -89,7 +89,7 @@ def _groups(parts: Sequence[Workspace], formulas: Mapping[str, Any]) -> dict[str
 
 def _separate_mc_statistics(parts: Sequence[Workspace]) -> list[Workspace]:
     """A staterror or shapesys name that inputs use for different channels gets the name of its channel."""
-    homes = defaultdict(set)
+    homes = defaultdict[str, set[tuple[str, ...]]](set)
     for part in parts:
         for name, item in part.declared.sets.items():
             homes[name] |= {tuple(item.offsets)} if item.offsets else set()

@@ -219,7 +219,7 @@ def _add_block(declared: Declared, spec: Document, findings: Findings) -> None:
     if penalty := spec.get("tikhonov"):
         differences = penalty["strength"] * np.diff(np.eye(size), int(penalty.get("order", 2)), axis=0)
         return declared.blocks.append(CorrelatedBlock(labels, differences.T @ differences, True))
-    given = spec.get("covariance", spec.get("correlation"))
+    given = spec["covariance" if "covariance" in spec else "correlation"]
     if isinstance(given, list) and [len(row) for row in given] != [size] * size:
         return findings.fault(place, f"the matrix must be {size} by {size}")
     matrix = np.array(given, float) if isinstance(given, list) else np.where(np.eye(size), 1.0, given)

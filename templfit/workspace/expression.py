@@ -38,7 +38,7 @@ def _as_number(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 # Only for selecting events, since they have no derivatives. From the loosest binding to the tightest.
-_LOGIC = (
+_LOGIC: tuple[dict[str, Callable[..., Any]], ...] = (
     {"||": np.logical_or, "|": np.logical_or},
     {"&&": np.logical_and, "&": np.logical_and},
     {"==": np.equal, "!=": np.not_equal, "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal},
@@ -102,7 +102,7 @@ class _Parser:
 
     def __init__(self, text: str, logic: bool) -> None:
         self.text, self.logic = text, logic
-        self.levels = [*(map(tuple, _LOGIC) if logic else ()), ("+", "-"), ("*", "/")]
+        self.levels = [*(tuple(level) for level in _LOGIC if logic), ("+", "-"), ("*", "/")]
         tokens = [(str(token.lastgroup), token[str(token.lastgroup)]) for token in _TOKEN.finditer(text.strip())]
         self.tokens = [("end", ""), *reversed(tokens)]
         self.steps: list[tuple[str, Any]] = []

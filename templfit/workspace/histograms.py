@@ -110,7 +110,7 @@ def without_flow(values: Array, overflow: str | None) -> Array:
 
 
 def smoothed(varied: Array, nominal: Array, passes: int) -> Array:
-    """Average the ratio to the nominal over neighbouring bins, with weights 1, 2, 1 times the yields; keep the total."""
+    """Average the ratio to the nominal over neighbouring bins, weighted 1, 2, 1 times the yields; keep the total."""
     result = varied
     for _ in range(passes):
         top, bottom = (np.convolve(np.pad(values, 1, "edge"), [1, 2, 1], "valid") for values in (result, nominal))

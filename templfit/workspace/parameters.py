@@ -73,7 +73,7 @@ def configure(target: ParameterSet, setting: Document, findings: Findings) -> No
 
 
 def _complete_constraint(target: ParameterSet, setting: Document) -> str | None:
-    kind = target.constraint = setting.get("constraint", target.constraint)
+    kind = target.constraint = str(setting.get("constraint", target.constraint))
     allowed = {"none": (), "gaussian": ("auxdata", "sigmas", "sigmas_low"), "lognormal": ("auxdata", "sigmas")}
     for key in ("auxdata", "sigmas", "sigmas_low", "factors"):
         if key in setting and key not in allowed.get(kind, ("auxdata", "sigmas", "factors")):
@@ -82,7 +82,7 @@ def _complete_constraint(target: ParameterSet, setting: Document) -> str | None:
     if target.types == ["lumi"] and kind == "gaussian":
         if "auxdata" not in setting or not (target.sigmas or all(target.fixed)):
             return "a lumi modifier needs auxdata and sigmas among the measurement's parameters"
-        target.inits, target.sigmas = setting.get("inits", setting["auxdata"]), target.sigmas or [1.0]
+        target.inits, target.sigmas = setting.get("inits") or setting["auxdata"], target.sigmas or [1.0]
     if kind == "none" or (all(target.fixed) and target.sigmas and not any(target.sigmas)):
         target.constraint = "none"
         return None

@@ -108,7 +108,7 @@ class PatchSet:
             ):
                 found = background.digest(algorithm)
                 raise InputError(
-                    f"{self.source}: made for another workspace: {algorithm} {digest}, but {background.source} has {found}"
+                    f"{self.source}: not made for {background.source}, whose {algorithm} is {found}, not {digest}"
                 )
 
     def apply(self, background: Workspace, point: Point, *, verify: bool = True) -> Workspace:

@@ -55,7 +55,8 @@ def shape_parts(templates: Array, specs: list[Document], nominal: Array) -> Arra
     scaled = templates * np.divide(
         nominal.sum(), templates.sum(axis=1, keepdims=True), np.ones(chosen.shape), where=chosen
     )
-    return np.where(rounded, scaled.astype(np.float32), scaled)
+    parts: Array = np.where(rounded, scaled.astype(np.float32), scaled)
+    return parts
 
 
 def read_sample(spec: Document, place: str, findings: Findings) -> Sample:
@@ -152,7 +153,7 @@ class _Checker:
         numbers = np.concatenate([sample.nominal, sample.norms.hi, sample.norms.lo, shapes.hi, shapes.lo], axis=None)
         if np.abs(numbers).max() > MAX_MAGNITUDE:
             self.findings.fault(self.place, f"a yield or factor is above the limit of {MAX_MAGNITUDE:g}")
-        if len(spec.get("errors", spec["data"])) != self.bins:
+        if "errors" in spec and len(spec["errors"]) != self.bins:
             self.findings.fault(self.place, f"errors has {len(spec['errors'])} bins but the sample has {self.bins}")
         if "total" in spec and np.maximum(sample.nominal, spec.get("floor", -np.inf)).sum() == 0:
             self.findings.fault(self.place, "a template that sums to 0 cannot be scaled to a total")

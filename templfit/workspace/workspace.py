@@ -10,7 +10,7 @@ from templfit.base.errors import Findings, InputError, choose, listing, suggest
 from templfit.base.files import PathLike, write_text
 from templfit.base.jsontext import Document
 from templfit.base.schema import check_schema
-from templfit.workspace.channels import check_unique, read_channels
+from templfit.workspace.channels import Channel, check_unique, read_channels
 from templfit.workspace.declared import declare
 from templfit.workspace.extensions import version_of
 
@@ -68,7 +68,7 @@ class Workspace:
         self._digests: dict[str, str] = {}
         self.measurement: str = chosen["name"]
         self.config: Document = chosen["config"]
-        self.channels = read_channels(document, known, findings)
+        self.channels: tuple[Channel, ...] = read_channels(document, known, findings)
         self.declared = declare(self.channels, document, self.config, findings)
         self._check_names(findings)
         findings.raise_faults()

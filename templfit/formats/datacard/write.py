@@ -105,7 +105,8 @@ class _CardWriter:
                 spec["type"] in ("staterror", "shapesys") for sample in channel.samples for spec in sample.others
             )
             options = channel.spec.get("auto_mc_stats", {"threshold": 0 if gammas else -1})
-            yield f"{channel.name} autoMCStats {options['threshold']:g} {int(options.get('include_signal', 0))} {self.modes[channel.name]}"
+            numbers = options["threshold"], int(options.get("include_signal", 0)), self.modes[channel.name]
+            yield f"{channel.name} autoMCStats {' '.join(map(str, numbers))}"
         for name, members in self.workspace.document.get("groups", {}).items():
             if kept := [member for member in members if member in self.declared]:
                 yield f"{name} group = {' '.join(kept)}"

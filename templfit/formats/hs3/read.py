@@ -54,6 +54,11 @@ def _edges(axis: Document) -> Array:
     )
 
 
+def _constraint_key(spec: Document, default: str) -> str:
+    """ROOT and the standard name it differently."""
+    return str(spec.get("constraint_type", spec.get("constraint", default)))
+
+
 class _Reader:
     def __init__(self, document: Document, source: str) -> None:
         self.source, self.model = source, RootModel()
@@ -93,7 +98,7 @@ class _Reader:
                 )
         for root_name in model.components:
             self._apply_settings(root_name)
-        pois = analysis.get("parameters_of_interest", analysis.get("parameter_of_interest", []))
+        pois = analysis.get("parameters_of_interest") or analysis.get("parameter_of_interest") or []
         return model.document([model.measurement(name, [pois] if isinstance(pois, str) else pois)])
 
     def _apply_settings(self, root_name: str) -> None:
@@ -144,9 +149,7 @@ class _Reader:
         self.model.add_channel(name, samples, counts.ravel(), edges)
 
     def _gamma_kind(self, spec: Document, default: str) -> str:
-        return _CONSTRAINTS[
-            choose("constraint", spec.get("constraint_type", spec.get("constraint", default)), _CONSTRAINTS)
-        ]
+        return _CONSTRAINTS[choose("constraint", _constraint_key(spec, default), _CONSTRAINTS)]
 
     def _gamma_names(self, spec: Document, stem: str, shape: list[int]) -> list[str]:
         """ROOT lists them with the first axis fastest."""
@@ -164,7 +167,7 @@ class _Reader:
             )
         elif kind in ("normsys", "histosys"):
             root_name = spec.get("parameter") or f"alpha_{spec['name']}"
-            choose("constraint", spec.get("constraint_type", spec.get("constraint", "Gauss")), ("Gauss",))
+            choose("constraint", _constraint_key(spec, "Gauss"), ("Gauss",))
             name, sides = model.systematic(root_name), spec["data"]
             model.settings[name].setdefault("auxdata", [self.values.get(f"nom_{root_name}", {}).get("value", 0.0)])
             if kind == "histosys":
@@ -178,7 +181,7 @@ class _Reader:
         else:
             names = self._gamma_names(spec, spec["name"], shape)
             widths = np.array(spec["data"]["vals"] if kind == "shapesys" else [0.0], float)
-            constant = spec.get("constraint_type", spec.get("constraint")) == "Const"
+            constant = _constraint_key(spec, "") == "Const"
             if widths.any() and not constant:
                 return model.add_shapesys(
                     sample, spec["name"], names, widths.reshape(len(names)), self._gamma_kind(spec, "Gauss")

@@ -24,10 +24,10 @@ class Tail(NamedTuple):
 
 
 def tail(toys: Array, observed: float) -> Tail:
-    """How many are at least as large as ``observed``. Ties count. Failed toys could be on either side, and widen the error."""
-    failed = np.count_nonzero(np.isnan(toys))
+    """The part at or above ``observed``. Failed toys could be on either side, and widen the error."""
+    failed = int(np.isnan(toys).sum())
     edge = observed - _TIE * (1 + abs(observed)) if np.isfinite(observed) else observed
-    size, count = max(len(toys) - failed, 1), np.count_nonzero(toys >= edge)
+    size, count = max(len(toys) - failed, 1), int((toys >= edge).sum())
     p = min((count or _BOUND) / size, 1.0)
     return Tail(float(p), float(np.hypot(np.sqrt(p * (1 - p) / size), failed / 2 / len(toys))), not count)
 
@@ -52,7 +52,7 @@ def bound_note(name: str) -> str:
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ToyResult(Result):
-    """``toys`` has each ensemble's statistics, NaN where a fit failed. ``context`` is the rest that the summary needs."""
+    """``toys`` has each ensemble's statistics, NaN where a fit failed. ``context`` is for the summary."""
 
     toys: Mapping[str, Array]
     context: Mapping[str, Any]

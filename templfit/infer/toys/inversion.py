@@ -26,7 +26,7 @@ from templfit.infer.toys.tests import exclusion_profile, exclusion_statistic, ob
 from templfit.likelihood.protocol import Likelihood
 
 _EXTENSIONS = 8
-_WINDOW = 0.6  # in the logarithm of a p-value: the points that a crossing is fitted to
+_WINDOW = 1.8  # in the logarithm of a p-value: the points that a crossing is fitted to
 
 
 class _Points:
@@ -76,26 +76,24 @@ def falling_crossing(values: Array, curve: Sequence[Tail], level: float) -> tupl
         return np.nan, np.nan
     pair = above[-1] + np.arange(2)
     guess = np.interp(0, heights[pair][::-1], values[pair][::-1])
-    slope = np.diff(heights[pair])[0] / np.diff(values[pair])[0]
-    # Points are chosen by where they lie on the curve, which their own noise must not decide.
-    steepness = min(abs(slope), 6 / max(abs(guess), np.ptp(values) / 4))
-    near = (
-        (np.abs(values - guess) * steepness < _WINDOW) & (np.abs(heights) < 2 * _WINDOW + 3 * noise) & (is_bound == 0)
-    )
-    near[pair] |= near.sum() < 2
-    weights = 1 / np.hypot(noise, 0.1 * (steepness * (values - guess)) ** 2)[near]
-    design = np.column_stack([np.ones(near.sum()), values[near] - guess]) * weights[:, None]
-    covariance = np.linalg.pinv(design.T @ design, 1e-30)
-    height, fitted = covariance @ design.T @ (heights[near] * weights)
-    if not fitted < 0 or abs(height / fitted) > np.ptp(values[near]):
-        return float(guess), float(np.diff(values[pair])[0] / 2)
-    lever = np.array([1, -height / fitted])
-    return float(guess - height / fitted), float(np.sqrt(lever @ covariance @ lever) / -fitted)
+    near = (np.abs(heights) < _WINDOW) & (is_bound == 0)
+    near[pair] |= near.sum() < 3
+    # In units in which the curve falls by about 1, it is a line with a little curvature and less of anything else.
+    unit = np.ptp(values[near]) / max(np.ptp(heights[near]), 1e-9)
+    steps = (values[near] - guess) / unit
+    weights = 1 / np.hypot(noise[near], 0.04 * np.abs(steps) ** 3)
+    design = np.vander(steps, 3, increasing=True) * weights[:, None]
+    covariance = np.linalg.inv(design.T @ design + np.diag([0, 0, 0.15**-2]))
+    height, slope, _ = covariance @ design.T @ (heights[near] * weights)
+    if not slope < 0 or abs(height / slope) > np.ptp(steps):
+        return float(guess), float(np.ptp(values[near]) / 2)
+    lever = (-height / slope) ** np.arange(3)
+    return float(guess + unit * lever[1]), float(unit * np.sqrt(lever @ covariance @ lever) / -slope)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ToyLimitResult(ToyResult, LimitResult):
-    """``curves`` is [values, 1 + quantiles]: the observed and the expected CLs. A limit that they do not straddle is NaN."""
+    """``curves`` is [values, 1 + quantiles]: the observed and the expected CLs. A limit beyond them is NaN."""
 
     kind = "toy limit"
     observed_error: float
@@ -193,15 +191,13 @@ def _refine_limits(points: _Points, context: Mapping[str, Any]) -> None:
     refined: list[float] = []
     for _ in range(2):
         values, curves = _cls_curves(points.toys, context)
-        wanted = []
+        wanted: list[float] = []
         for curve in zip(*curves, strict=True):
             estimate = falling_crossing(values, curve, level)[0]
             estimate = (
                 estimate
                 if estimate > 0
-                else values[
-                    min(np.count_nonzero([item.p > level and not item.is_bound for item in curve]), len(values) - 1)
-                ]
+                else values[min(sum(item.p > level and not item.is_bound for item in curve), len(values) - 1)]
             )
             if not any(abs(estimate / other - 1) < 0.04 for other in refined + wanted):
                 wanted.append(estimate)
@@ -268,7 +264,7 @@ def _bracket(values: Array, curve: Sequence[Tail], level: float, side: int) -> A
     """The last value that is surely inside the interval, and the first that is surely outside."""
     inside, maybe = (_outermost(curve, level, side, margin) for margin in (2.0, -2.0))
     ends = [np.argmax([item.p for item in curve]) if inside is None else inside, (maybe or 0) + side]
-    bracket: Array = values[np.clip(ends, 0, len(values) - 1)]
+    bracket: Array = values.take(np.array(ends), mode="clip")
     return bracket
 
 
@@ -310,7 +306,7 @@ def feldman_cousins(
                 raise FitError(f"{model.source}: the data do not confine {profile.name}")
             points.add(np.linspace(low, high, 41 if run.shard else 13))
         else:
-            points.add(np.clip(values, *bounds))
+            points.add(np.clip(values, bounds[0], bounds[1]))
         for stage in range(0 if run.shard or values is not None else _EXTENSIONS):
             if not (wanted := _next_belt_values(points, level, bounds, stage < 3)):
                 break
@@ -329,7 +325,9 @@ def _next_belt_values(points: _Points, level: float, bounds: list[float], refine
     for side, bound in zip((-1, 1), bounds, strict=True):
         last, bracket = _outermost(curve, level, side, -2.0), _bracket(values, curve, level, side)
         if last is not None and not 0 <= last + side < len(values) and not np.isclose(values[last], bound, 1e-5, 0):
-            wanted += np.clip(values[last] + side * np.ptp(values) * np.array([0.1, 0.25]), *bounds).tolist()
+            wanted += np.clip(
+                values[last] + side * np.ptp(values) * np.array([0.1, 0.25]), bounds[0], bounds[1]
+            ).tolist()
         elif refine and np.ptp(bracket) > 0.01 * np.ptp(values):
             wanted += np.linspace(bracket[0], bracket[1], 6)[1:-1].tolist()
     return wanted

@@ -23,7 +23,7 @@ _FEW_NUMBERS = 8  # with so few in a data set, toys repeat
 def _run_task(problem: Problem, task: tuple[Ensemble, Statistic, int, int]) -> Array:
     ensemble, statistic, first, count = task
     data, order = ensemble.draw(problem, first, count), np.arange(count)
-    drawn = np.flatnonzero(problem.model.constraints.widths < np.inf) if ensemble.kind == "frequentist" else []
+    drawn = np.flatnonzero((problem.model.constraints.widths < np.inf) & (ensemble.kind == "frequentist"))
     if data.counts.shape[1] + len(drawn) <= _FEW_NUMBERS and count > 1:
         rows = np.ascontiguousarray(np.hstack([data.counts, data.auxiliary[:, drawn]]))
         _, distinct, order = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True, return_inverse=True)

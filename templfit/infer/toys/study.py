@@ -27,8 +27,9 @@ _COLUMNS = ("truth", "bias", "bias_error", "spread", "pull_mean", "pull_width", 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class StudyResult(ToyResult):
-    """``parameters`` has each one's truth, bias, spread, pulls and coverage. ``toys["truth"]`` is [toys, 3, parameters]:
-    the fitted value, its error (NaN at a bound) and the rise of -2 ln L at the truth.
+    """``parameters`` has each one's truth, bias, spread, pulls and coverage.
+
+    ``toys["truth"]`` is [toys, 3, parameters]: the value, its error and the rise of -2 ln L at the truth.
     """
 
     kind = "study"
