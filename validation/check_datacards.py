@@ -82,7 +82,7 @@ def combined_with_atlas(corpus):
     folder = corpus / "datacards" / "ci-automcstats"
     right, atlas = expected(folder), expected(corpus / "atlas" / "staus")
     shared = next(name for name, item in right["nll_check"]["parameters"].items() if item["constraint"] == "gaussian")
-    card = templfit.rename(card_workspace(folder, right), modifiers={shared: "EG_SCALE_ALL", "lumi*": "cms_lumi*"})
+    card = templfit.rename(card_workspace(folder, right), modifiers={shared: "EG_SCALE_ALL"})
     parts = [atlas_workspace(corpus / "atlas" / "staus"), card]
     values = dict(zip(card.model().parameters.labels, card.model().parameters.inits + 0.1, strict=True))
     values |= atlas["points"][0]["values"]
