@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.binned.screen import NO_SUSPECTS
 from templfit.binned.stack import StackPoint
 from templfit.binned.templates import floored
 from templfit.likelihood import poisson
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 
 _WALL = 1e-5  # events
 _NO_ROOM = 1e-3  # a value this low leaves no constrained parameter room for a second minimum
-_NO_SUSPECTS = np.zeros(0, int), np.zeros(0, int), np.zeros(0)
 
 
 class Prediction:
@@ -124,12 +124,13 @@ class BinnedEvaluation(Prediction):
     def scan_suspects(self) -> tuple[Array, Array, Array]:
         model, screen = self.model, self.model.screen
         if not screen.curved.size or self.value.max() < _NO_ROOM:
-            return _NO_SUSPECTS
+            return NO_SUSPECTS
         tilts = screen.tilts(self.points, self.by_stack(self._slopes(False)[0]))
         return screen.suspects(tilts, self.x, self.data.auxiliary, self.value, model.constraints)
 
     def refit_suspects(self) -> tuple[Array, Array, Array]:
-        return self.model.far_screen.suspects(self.x, self.data.auxiliary)
+        bins = self.model.bins  # The chi-square of a good fit stays within three sigma of this.
+        return self.model.far_screen.suspects(self.x, self.data.auxiliary, 2 * self.value > bins + 3 * (2 * bins) ** 0.5)
 
     def walls(self) -> list[str]:
         yields, lowest = self.yields[0], 0.0 if self.model.floor is None else np.maximum(self.model.floor, 0)

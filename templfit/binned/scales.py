@@ -41,7 +41,7 @@ class Scales:
         """[N, tiles, orders, lanes]: each factor and its derivatives."""
         result: Array = basis.terms.take(self.curves, axis=1)[:, :, :orders] @ self.terms
         logarithmic = self.log_outside ^ (basis.inside.take(self.curves, axis=1) & self._log_differs)
-        if logarithmic.any():
+        if np.count_nonzero(logarithmic):
             logs = result[logarithmic]
             factor = np.exp(logs[:, 0])
             if orders == 3:

@@ -17,6 +17,7 @@ from templfit.likelihood.parameters import Parameters
 
 _SIDE = np.array([0.2, 0.4, 0.6, 0.8, 1.0, 1.25, 1.5, 1.9, 2.4, 3.1, 4.0, 5.0])
 GRID = np.concatenate([-_SIDE[::-1], [0.0], _SIDE])
+NO_SUSPECTS: tuple[Array, Array, Array] = np.zeros(0, int), np.zeros(0, int), np.zeros(0)
 _MOST_FAR = 3
 _MARGIN = 0.1  # of the parabola
 
@@ -76,21 +77,21 @@ class FarScreen:
     ) -> None:
         self.parameters, self.constraints, self.folding = parameters, constraints, folding
         self.limits = 3.0 * constraints.widths
-        self.limits[curved] *= 2 / 3
+        self.limits[curved] /= 3
         # A sample that is scaled to nothing hides what its other parameters could do.
         self.switches = (constraints.widths == np.inf) & (parameters.low == 0) & (parameters.inits > 0)
         self.switches[pois] = False
 
-    def suspects(self, x: Array, auxiliary: Array) -> tuple[Array, Array, Array]:
-        found = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
-        centres = np.broadcast_to(self.constraints.centres(auxiliary), x.shape)
-        strain = np.abs(x - centres) / self.limits
-        if strain.max(initial=0) > 1:
-            points, places = _largest(strain, 1.0)
-            found += [(points, places, (centres + part * (x - centres))[points, places]) for part in (0.3, -0.7)]
-        if (off := self.switches & (x == 0)).any():
+    def suspects(self, x: Array, auxiliary: Array, poor: Array) -> tuple[Array, Array, Array]:
+        """``poor`` marks the fits that match their data badly. In those, large pulls are suspect."""
+        found = [NO_SUSPECTS]
+        if np.count_nonzero(poor):
+            centres = np.broadcast_to(self.constraints.centres(auxiliary), x.shape)
+            points, places = _largest(np.abs(x - centres) / self.limits * poor[:, None], 1.0)
+            found += [(points, places, (centres + part * (x - centres))[points, places]) for part in (0.3, -1.0)]
+        if np.count_nonzero(off := self.switches & (x == 0)):
             points, places = _largest(off.astype(float), 0.0)
-            found.append((points, places, 0.5 * self.parameters.inits[places]))
+            found += [(points, places, times * self.parameters.inits[places]) for times in (0.5, 8.0)]
         if self.folding.size:
             found.append(self._turning_formulas(x))
         points, places, values = found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True))

@@ -49,6 +49,7 @@ class Problem:
         self.optimizer = choose("optimizer", optimizer, OPTIMIZERS)
         self.restarts = int(check_number("restarts", restarts, -1))
         self.notes: dict[str, list[str]] = {}
+        self.tolerance = Batch.tolerance
         self.pois = model.pois if poi is None else (poi,)
         held = (
             dict(fixed)
@@ -122,12 +123,12 @@ class Problem:
 
     def batch(self, count: int, data: Data | None = None) -> Batch:
         low, high = (np.repeat(side[None], count, axis=0) for side in (self.low, self.high))
-        return Batch(self.model, self.data if data is None else data, low, high)
+        return Batch(self.model, self.data if data is None else data, low, high, self.tolerance)
 
-    def attempt(self, batch: Batch, start: Array | None = None, *, warm: bool = False) -> Minima:
+    def attempt(self, batch: Batch, start: Array | None = None, *, warm: bool = False, screen: bool = True) -> Minima:
         """Minimise; rows may have failed."""
         start = np.broadcast_to(self.start if start is None else start, batch.low.shape)
-        return minimise(batch, start, optimizer=self.optimizer, restarts=self.restarts, warm=warm)
+        return minimise(batch, start, optimizer=self.optimizer, restarts=self.restarts, warm=warm, screen=screen)
 
     def minimise(
         self, batch: Batch, start: Array | None = None, *, warm: bool = False, may_be_impossible: Any = False

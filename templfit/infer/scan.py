@@ -22,6 +22,8 @@ from templfit.likelihood.protocol import Likelihood
 MAX_POINTS = 1_000_000
 _SIGMAS = 3.0  # the reach of a scan that chooses its own range
 _STRIP = 25  # points that are fitted side by side
+_SCREENED_STEPS = 4
+_JUMP = 0.3  # a fit that ends this far from its start may have changed minimum
 _TOLERANCE = 2e-3
 _EXTRAPOLATION = ([1.0], [-1.0, 2.0], [1.0, -3.0, 3.0])  # from the last one, two or three fits
 
@@ -82,24 +84,38 @@ class ScanResult(Result):
 
 
 def _fit_strip(held: Slice, grid: Array) -> tuple[Array, Array, Array]:
-    """Fit a grid [steps, points, quantities] step by step, each step from the trend of those before it."""
-    trail, rises, reached, lowest = list[Array](), [], [], (np.inf, held.best.x)
-    for values in grid:
-        if not trail:
-            moves = 0.0 if held.tether else _linear_moves(held, values)
-            start = np.broadcast_to(held.best.x + moves, (len(values), len(held.best.x)))
+    """Fit a grid [steps, points, quantities] step by step, each step from the trend of those before it.
+
+    Every few steps are screened for other minima. A lower one is followed back through the steps before it.
+    """
+    recent, rises, reached = list[Array](), np.empty(grid.shape[:2]), np.empty(grid.shape)
+    lowest = np.inf, held.best.x
+    for step, values in enumerate(grid):
+        if not recent:
+            start = held.best.x + (np.zeros((len(values), 1)) if held.tether else _linear_moves(held, values))
         else:
-            start = np.tensordot(_EXTRAPOLATION[len(trail) - 1], np.array(trail), 1)
+            start = np.tensordot(_EXTRAPOLATION[len(recent[-3:]) - 1], np.array(recent[-3:]), 1)
             # Where the trend is broken, as by a change of minimum, the last fit is the safer start.
-            smooth = np.abs(start - (2 * trail[-1] - trail[-2] if len(trail) > 1 else start)).max(axis=1) < 0.1
-            start = np.where(smooth[:, None], start, trail[-1])
-        x, rise, at = held.fit(values, start, warm=len(trail) > 1, tolerance=_TOLERANCE)
-        trail = [*trail[-2:], np.where(np.isfinite(rise)[:, None], x, held.best.x)]
-        if np.fmin.reduce(rise) < lowest[0]:
-            lowest = np.nanmin(rise), x[np.nanargmin(rise)]
-        rises.append(rise)
-        reached.append(at)
-    return np.array(rises), np.array(reached), lowest[1]
+            linear = 2 * recent[-1] - recent[-2] if len(recent) > 1 else start
+            start = np.where(np.abs(start - linear).max(axis=1, keepdims=True) < 0.1, start, recent[-1])
+        screen = step % max(len(grid) // _SCREENED_STEPS, 1) == 0 or step == len(grid) - 1
+        x, rises[step], reached[step] = held.fit(values, start, warm=len(recent) > 1, tolerance=_TOLERANCE, screen=screen)
+        recent = [*recent[-2:], np.where(np.isfinite(rises[step])[:, None], x, held.best.x)]
+        if np.fmin.reduce(rises[step]) < lowest[0]:
+            lowest = np.nanmin(rises[step]), x[np.nanargmin(rises[step])]
+        jumped = np.flatnonzero((np.abs(x - start).max(axis=1) > _JUMP) & np.isfinite(rises[step]))
+        _follow_back(held, grid[:step], rises, reached, jumped, x[jumped])
+    return rises, reached, lowest[1]
+
+
+def _follow_back(held: Slice, grid: Array, rises: Array, reached: Array, points: Array, x: Array) -> None:
+    for step in reversed(range(len(grid))):
+        if not points.size:
+            return
+        x, rise, at = held.fit(grid[step, points], x, tolerance=_TOLERANCE, screen=False)
+        lower = (rise < rises[step, points] - _TOLERANCE) | (np.isnan(rises[step, points]) & ~np.isnan(rise))
+        points, x = points[lower], x[lower]
+        rises[step, points], reached[step, points] = rise[lower], at[lower]
 
 
 def _linear_moves(held: Slice, values: Array) -> Array:

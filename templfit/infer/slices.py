@@ -111,13 +111,12 @@ class Slice:
         self.blinded = bool(problem.blinded[self.positions].any())
 
     def fit(
-        self, values: Array, start: Array, *, warm: bool = False, tolerance: float = 1e-4
-    ) -> tuple[Array, Array, Array]:
+        self, values: Array, start: Array, *, warm: bool = False, tolerance: float = 1e-4, screen: bool = True) -> tuple[Array, Array, Array]:
         """The parameters, the rise of -ln L (NaN where a fit failed) and the values that were reached."""
         problem, batch = self.problem, replace(self.problem.batch(len(values)), tolerance=tolerance)
         if self.tether is None:
             batch.low[:, self.positions] = batch.high[:, self.positions] = values
-            found = problem.attempt(batch, start, warm=warm)
+            found = problem.attempt(batch, start, warm=warm, screen=screen)
             plain = found.value
         else:
             tethered = Tethered(problem.model, self.tether, self.spring * self.errors)

@@ -36,7 +36,7 @@ class LowRankFactorisation:
         self.core = self.scaled @ root.mT
         diagonal_view(self.core)[...] += 1.0
         self.definite = self.core.trace(axis1=1, axis2=2) < 1e15
-        if not self.definite.all():
+        if np.count_nonzero(self.definite) < len(root):
             self.core[~self.definite] = np.eye(root.shape[1])
 
     def solve(self, right: Array) -> Array:

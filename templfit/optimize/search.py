@@ -12,39 +12,39 @@ OPTIMIZERS = ("newton", "minuit")
 _ROUNDS = 8
 _LOWER = 1e-5  # a minimum replaces another only if it is lower by this much
 _APART = 0.05  # of a sigma, for two minima to count as different
-_PROMISING = 0.3  # the estimated rise in -ln L up to which a suspect is refitted
 _RESCUE_STARTS = 3
 
 
-def minimise(batch: Batch, start: Array, *, optimizer: str = "newton", restarts: int = 0, warm: bool = False) -> Minima:
+def minimise(
+    batch: Batch, start: Array, *, optimizer: str = "newton", restarts: int = 0, warm: bool = False, screen: bool = True
+) -> Minima:
     """Whatever the optimiser, Newton's method has the last word, so that convergence is checked in one way."""
     with np.errstate(all="ignore"):
         if optimizer == "minuit":
             start = migrad(batch, start)
         best = local_minima(batch, start, warm=warm)
-        if (failed := np.flatnonzero(~best.converged)).size:
+        if (failed := (~best.converged).nonzero()[0]).size:
             _restart(batch, best, failed, _RESCUE_STARTS)
         if restarts:
             _restart(batch, best, np.arange(len(batch)), restarts)
-        for chunk in batch.chunks():
-            part = best[chunk]  # a view
-            if (usable := part.converged & (part.value < np.inf)).any():
-                _try_suspects(batch[chunk], part, np.flatnonzero(usable))
+        if screen:
+            _try_suspects(batch, best, (best.converged & (best.value < np.inf)).nonzero()[0])
     return best
 
 
 def _try_suspects(batch: Batch, best: Minima, rows: Array) -> None:
     """Refit from where another minimum is suspected, and look again from each lower one that turns up."""
+    # A precise fit also looks for minima that are a little higher, to report them.
+    promising = 0.3 if batch.tolerance < 1e-6 else 0.06 if batch.tolerance < 1e-3 else 0.0
     for attempt in range(_ROUNDS):
+        if not rows.size:
+            return
         part = (batch, best) if len(rows) == len(batch) else (batch[rows], best[rows])
-        owners, starts = other_starts(*part, _PROMISING if attempt == 0 else 0.0)
-        if not owners.size:
+        owners, starts = other_starts(*part, promising * (attempt == 0))
+        if not (owners := rows[owners]).size:
             return
-        improved = _keep_lowest(
-            batch, best, rows[owners], local_minima(batch[rows[owners]], starts, to_beat=best.value[rows[owners]])
-        )
-        if not (rows := np.unique(np.array(improved, int))).size:
-            return
+        others = local_minima(batch[owners], starts, to_beat=best.value[owners])
+        rows = np.unique(np.array(_keep_lowest(batch, best, owners, others), int))
 
 
 def _restart(batch: Batch, best: Minima, rows: Array, count: int) -> None:

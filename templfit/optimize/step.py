@@ -29,12 +29,12 @@ def newton_step(batch: Batch, x: Array, gradient: Array, curvature: Curvature, c
     pinned = ((x <= batch.low) & (gradient >= 0)) | ((x >= batch.high) & (gradient <= 0))
     diagonal = np.abs(curvature.diagonal)
     shift, downhill = np.where(pinned, PIN, _RIDGE * diagonal + 1e-30), np.where(pinned, 0.0, -gradient)
-    metric = batch.likelihood.constraints.stiffness + 1e-3 * diagonal + 1e-12
+    metric = batch.likelihood.constraints.stiffness + (1e-3 * diagonal + 1e-12)
     shift += caution[:, None] * metric
     move, definite = _solve(curvature, shift, downhill)
     damped = ~definite
     for damping in _DAMPINGS:
-        if definite.all():
+        if np.count_nonzero(definite) == len(x):
             break
         rows = np.flatnonzero(~definite)
         shift[rows] += damping * metric[rows]
@@ -45,7 +45,7 @@ def newton_step(batch: Batch, x: Array, gradient: Array, curvature: Curvature, c
     target = x + move
     inside = batch.clip(target)
     crossing = inside != target
-    if crossing.any() and (rows := np.flatnonzero(crossing.any(axis=1) & definite)).size:
+    if np.count_nonzero(crossing) and (rows := np.flatnonzero(crossing.any(axis=1) & definite)).size:
         # Pin what crosses a bound to that bound, and let the others respond.
         clipped, crossing = (inside - x)[rows], crossing[rows]
         right = np.where(crossing, PIN * clipped, downhill[rows])

@@ -7,32 +7,42 @@ from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.newton import descend
 from templfit.optimize.step import newton_step
 
+Suspects = tuple[Array, ...]  # rows, parameters and values
+
 _LEAST_MOVE = 0.15
 
 
 def other_starts(batch: Batch, best: Minima, promising: float) -> tuple[Array, Array]:
     """Rows of the batch, and a start for each. Places estimated to lie more than ``promising`` higher are dropped."""
-    point = batch.evaluate(best.x, best.softness.max())
+    scanned, refitted, misfits = list[Suspects](), list[Suspects](), np.zeros(len(batch))
+    for chunk in batch.chunks():
+        point = batch[chunk].evaluate(best.x[chunk], best.softness[chunk].max())
+        for listed, (rows, *rest) in ((scanned, point.scan_suspects()), (refitted, point.refit_suspects())):
+            listed += [(rows + chunk.start, *rest)] * bool(rows.size)
+        if scanned and scanned[-1][0][0] >= chunk.start:
+            misfits[chunk] = point.misfit()
     found = [(np.zeros(0, int), best.x[:0])]
-    for scanned, (rows, parameters, values) in ((True, point.scan_suspects()), (False, point.refit_suspects())):
-        if not rows.size:
-            continue
-        values = np.clip(values, batch.low[rows, parameters], batch.high[rows, parameters])
-        if not (moves := np.abs(values - best.x[rows, parameters]) > _LEAST_MOVE).any():
-            continue
-        rows, parameters, values = rows[moves], parameters[moves], values[moves]
-        held, x = batch[rows].holding(parameters, values), best.x[rows]
-        if scanned:
-            # Neighbours are places of one parameter on one side of the minimum.
-            sides = np.stack([rows, parameters, values > x[np.arange(len(x)), parameters]])
-            x, estimates = _estimate_profile(held, x)
-            rise = estimates - point.misfit()[rows]
-            keep = (rise < promising) & _dips(rise, (sides[:, 1:] == sides[:, :-1]).all(axis=0))
-            found.append((rows[keep], x[keep]))
-        else:
-            # The other parameters adapt first, or they would pull the suspect straight back.
-            found += [(rows[part], descend(held[part], x[part]).x) for part in held.chunks()]
-    return np.concatenate([rows for rows, _ in found]), np.concatenate([starts for _, starts in found])
+    if scanned and (places := _real_moves(batch, best, scanned)):
+        rows, parameters, values = places
+        x, estimates = _estimate_profile(batch[rows].holding(parameters, values), best.x[rows])
+        # Neighbours are places of one parameter on one side of the minimum.
+        sides, rise = np.stack([rows, parameters, values > best.x[rows, parameters]]), estimates - misfits[rows]
+        keep = (rise < promising) & _dips(rise, (sides[:, 1:] == sides[:, :-1]).all(axis=0))
+        found.append((rows[keep], x[keep]))
+    if refitted and (places := _real_moves(batch, best, refitted)):
+        rows, parameters, values = places
+        # The other parameters adapt first, or they would pull the suspect straight back.
+        held = batch[rows].holding(parameters, values)
+        found += [(rows[part], descend(held[part], best.x[rows[part]]).x) for part in held.chunks()]
+    return found[0] if len(found) == 1 else (np.concatenate([own for own, _ in found]), np.concatenate([x for _, x in found]))
+
+
+def _real_moves(batch: Batch, best: Minima, listed: list[Suspects]) -> tuple[Array, Array, Array] | None:
+    """The suspects that, within the bounds, lie away from the minimum."""
+    rows, parameters, values = map(np.concatenate, zip(*listed, strict=True))
+    values = np.clip(values, batch.low[rows, parameters], batch.high[rows, parameters])
+    moves = np.abs(values - best.x[rows, parameters]) > _LEAST_MOVE
+    return (rows[moves], parameters[moves], values[moves]) if moves.any() else None
 
 
 def _estimate_profile(held: Batch, start: Array) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from templfit.base.arrays import Array
 from templfit.base.errors import FitError, announce
 from templfit.infer.result import Result
 
-_TIE = 2e-5  # relative to 1 + the statistic; a little above the noise of a fit
+_TIE = 5e-5  # relative to 1 + the statistic; a little above the noise of a fit
 _BOUND = 3.0  # toys: with none seen, more than this many are excluded at 95% CL
 _MOST_FAILED = 0.1
 

@@ -1,5 +1,6 @@
 """Running ensembles of toys in tasks of a fixed size, so that results do not depend on who does which."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +18,7 @@ from templfit.infer.toys.statistics import Statistic
 from templfit.likelihood.protocol import Data, Likelihood
 
 MAX_TOYS = 10**9
+_TOLERANCE = 1e-3  # The last step leaves far less, and toys only have to be put in order.
 _FEW_NUMBERS = 8  # with so few in a data set, toys repeat
 
 
@@ -32,8 +34,10 @@ def _run_task(problem: Problem, task: tuple[Ensemble, Statistic, int, int]) -> A
 
 
 def evaluate(problem: Problem, statistic: Statistic, data: Data, start: Array) -> Array:
+    rough = copy.copy(problem)
+    rough.tolerance = _TOLERANCE
     with np.errstate(all="ignore"):
-        return statistic(problem, data, start)
+        return statistic(rough, data, start)
 
 
 class ToyRun:
@@ -52,7 +56,7 @@ class ToyRun:
         # About 64 tasks, each of which fits in memory.
         roomy = 2_000_000 // (problem.parameters.size + problem.data.counts.size)
         wanted = min(self.toys / 64, roomy, 20_000)
-        self.task_size = BLOCK * max(1, int(max(wanted, min(model.batch_size, self.toys / 16))) // BLOCK)
+        self.task_size = BLOCK * max(1, int(max(wanted, min(max(model.batch_size, 2 * BLOCK), self.toys / 8))) // BLOCK)
         self.settings = {
             **what,
             "toys": self.toys,
