@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from models import MU, counting, deviance, model_of, two_bins
+from models import MU, counting, counting_limit, deviance, model_of, two_bins
 from scipy import optimize, stats
 from test_likelihood import compiled
 
@@ -246,3 +246,37 @@ def test_results_save_and_load(function, tmp_path):
     loaded = templfit.load_result(tmp_path / "result.json")
     assert loaded == result
     assert str(loaded) == str(result)
+
+
+def through(formula, count):
+    signal = sample("s", [10], modifier("f", "formula", formula))
+    return model_of(
+        workspace({"sr": ([count], signal, sample("b", [50]))}, [{"name": "mu", "inits": [1], "bounds": [[0, 10]]}])
+    )
+
+
+@pytest.mark.parametrize(("formula", "power"), [("mu^2", 0.5), ("sqrt(mu)", 2)])
+def test_a_poi_inside_a_formula_has_the_transformed_limit_and_interval(formula, power):
+    assert templfit.upper_limit(through(formula, 60)).observed == pytest.approx(
+        counting_limit(60, 10, 50) ** power, rel=1e-5
+    )
+    high = optimize.brentq(lambda f: deviance(50 + 10 * f, 45) - deviance(50, 45) - 1, 0, 5)
+    assert templfit.interval(through(formula, 45)).intervals["mu"] == pytest.approx([0, high**power], abs=1e-5)
+
+
+def test_toys_see_an_excess_beyond_a_dip():
+    assert templfit.significance(through("mu^2 - 2*mu", 80), toys=50).q == pytest.approx(deviance(50, 80), rel=1e-4)
+
+
+def test_derived_intervals_follow_a_steep_formula():
+    model = model_of(counting(60, 10, 50))
+    result = templfit.interval(model, "mu", derived={"steep": "exp(5 * mu)", "log": "log(mu)"}, cl=0.95)
+    high = result.intervals["mu"][1]
+    assert [*result.intervals["steep"], *result.intervals["log"]] == pytest.approx(
+        [1, np.exp(5 * high), -np.inf, np.log(high)], rel=1e-3
+    )
+
+
+def test_a_bound_does_not_cut_a_refit_short():
+    result = templfit.impacts(model_of(counting(101, 10, 100, normsys("a", 1.1, 0.9, interpolation="linear"))))
+    assert result["a"].up == pytest.approx(-1, abs=1e-4)

@@ -171,3 +171,10 @@ def test_a_poi_without_effect_has_no_limit():
 @pytest.mark.parametrize("seed", range(3, 13))
 def test_no_peer_finds_a_lower_minimum(seed):
     assert compare(seed) is None
+
+
+def test_limits_where_a_free_background_hides_a_small_signal():
+    """The background can shrink to make room, so the Asimov statistic is 0 until the signal alone is too large."""
+    limit = templfit.upper_limit(model_of(counting(60, 10, 50, modifier("k", "normfactor"))))
+    assert list(limit.expected) == sorted(limit.expected)
+    assert deviance(10 * limit.expected[2], 60) == pytest.approx(1.959964**2, rel=1e-4)

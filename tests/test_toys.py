@@ -146,6 +146,7 @@ def test_merging_refuses_what_does_not_belong_together():
     for other, words in (
         (first, "also in"),
         (RUNS["cls"](model, shard=(2, 2), seed=5), "'seed' differs"),
+        (RUNS["cls"](model, shard=(2, 2), data={"sr": [1, 2]}), "differs"),
         (RUNS["cls"](model_of(counting(5, 2, 4)), shard=(2, 2)), "another model"),
     ):
         with pytest.raises(templfit.InputError, match=words):

@@ -130,7 +130,9 @@ class BinnedEvaluation(Prediction):
 
     def refit_suspects(self) -> tuple[Array, Array, Array]:
         bins = self.model.bins  # The chi-square of a good fit stays within three sigma of this.
-        return self.model.far_screen.suspects(self.x, self.data.auxiliary, 2 * self.value > bins + 3 * (2 * bins) ** 0.5)
+        return self.model.far_screen.suspects(
+            self.x, self.data.auxiliary, 2 * self.value > bins + 3 * (2 * bins) ** 0.5
+        )
 
     def walls(self) -> list[str]:
         yields, lowest = self.yields[0], 0.0 if self.model.floor is None else np.maximum(self.model.floor, 0)

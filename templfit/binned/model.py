@@ -29,7 +29,7 @@ from templfit.workspace.expression import Expression
 from templfit.workspace.workspace import Workspace
 
 MAX_NUMBERS = 1_000_000_000  # in the largest dense array
-_BATCH_NUMBERS = 400_000  # about what stays in the cache
+_BATCH_NUMBERS = 800_000  # about what stays in the cache
 _MISSPELT = 0.82
 
 
@@ -155,6 +155,7 @@ class BinnedModel:
         self.screen = Screen(self.stacks, self.curves, curved)
         pois = self.parameters.positions(name for name in self.pois if self.parameters.find(name) is not None)
         self.far_screen = FarScreen(self.parameters, self.constraints, curved, self.formulas.folding, pois)
+        self.turning = self.formulas.folding
         self.has_shifts = any(stack.templates.sizes is not None for stack in self.stacks)
         self.few_bins = self.pattern.single and not self.formulas and self.bins < 0.6 * size and self.bins * size < 1e5
         numbers = sum(stack.numbers for stack in self.stacks) + len(self.pattern.root) ** 2 + 8 * size
@@ -212,6 +213,8 @@ class BinnedModel:
         for name, values in by_channel.items():
             if name not in self.channels:
                 raise InputError(f"there is no channel {name!r}{suggest(name, self.channels)}")
+            if self.hidden[self.channels[name]].any():
+                raise InputError(f"channel {name!r} is blinded, so it takes only simulated data")
             target = counts[0, self.channels[name]]
             try:
                 target[:] = np.asarray(values, float).reshape(target.shape)

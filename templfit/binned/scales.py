@@ -11,6 +11,9 @@ from templfit.binned.layout import Layout
 from templfit.binned.rows import Factors
 from templfit.likelihood.poisson import NUDGE
 
+_TILE_COST = 16  # lanes
+_MOST_KEPT = 4_000_000  # indices
+
 
 class Scales:
     def __init__(self, layout: Layout, curves: Curves) -> None:
@@ -20,7 +23,7 @@ class Scales:
         keys = 4 * curve + logarithmic @ [2, 1]
         order = keys.argsort(kind="stable")
         rank = ranks(keys[order])
-        self.lanes = lanes = int(np.clip(len(keys) / max((rank == 0).sum(), 1), 1, 64))
+        self.lanes = lanes = _best_lanes(np.diff(np.flatnonzero(np.append(rank == 0, True))))
         opens = rank % lanes == 0
         tile, lane = np.empty((2, len(keys)), int)
         tile[order], lane[order] = opens.cumsum() - 1, rank % lanes
@@ -31,16 +34,30 @@ class Scales:
         self.terms[tile, :, lane] = terms
         # Entries in row order: where each lies among the tiles, and in the dense [rows, K] arrays.
         self.rows, self.variables, self.lane_of = rows, variables, tile * lanes + lane
-        self.sources = (tile * 3 + np.arange(3)[:, None]) * lanes + lane
+        self._sources: dict[int, Array] = {}
         self.targets = rows * self.width + layout.column_of(rows // samples, variables)
         self.counts = np.bincount(rows, minlength=groups * channels * samples)
         self.filled = np.flatnonzero(self.counts)
         self.starts = np.searchsorted(rows, self.filled)
 
+    def sources(self, count: int) -> Array:
+        """[3, N, entries]: where the entries and their derivatives lie in the flattened ``factors`` of N points."""
+        if count not in self._sources:
+            tile, lane = np.divmod(self.lane_of, self.lanes)
+            offsets = (3 * np.arange(count)[:, None] + np.arange(3)[:, None, None]) * self.lanes
+            sources = (tile * count * 3 * self.lanes + lane) + offsets
+            if sources.size + sum(kept.size for kept in self._sources.values()) > _MOST_KEPT:
+                self._sources.clear()
+            self._sources[count] = sources
+        return self._sources[count]
+
     def factors(self, basis: Basis, orders: int = 3) -> Array:
-        """[N, tiles, orders, lanes]: each factor and its derivatives."""
-        result: Array = basis.terms.take(self.curves, axis=1)[:, :, :orders] @ self.terms
-        logarithmic = self.log_outside ^ (basis.inside.take(self.curves, axis=1) & self._log_differs)
+        """[tiles, N, orders, lanes]: each factor and its derivatives."""
+        own = basis.terms[:, :, :orders].swapaxes(0, 1)[self.curves]
+        result: Array = (own.reshape(len(own), own.shape[1] * orders, TERMS) @ self.terms).reshape(
+            *own.shape[:3], self.lanes
+        )
+        logarithmic = (self.log_outside ^ (basis.inside.take(self.curves, axis=1) & self._log_differs)).T
         if np.count_nonzero(logarithmic):
             logs = result[logarithmic]
             factor = np.exp(logs[:, 0])
@@ -49,6 +66,12 @@ class Scales:
             logs[:, 0] = 1.0
             result[logarithmic] = logs * factor[:, None]
         return result
+
+
+def _best_lanes(counts: Array) -> int:
+    """The tile width that wastes least, given how many factors each curve has."""
+    widths = np.unique(np.append(np.minimum(counts, 256), [1, 4, 16, 64]))[:, None]
+    return int(widths[(-(-counts // widths) * (widths + _TILE_COST)).sum(axis=1).argmin(), 0])
 
 
 def _entries(layout: Layout, curves: Curves) -> tuple[Array, Array, Array, Array, Array]:
@@ -73,7 +96,7 @@ class ScalePoint:
 
     def __init__(self, scales: Scales, basis: Basis) -> None:
         self.scales, self.count = scales, len(basis.terms)
-        self._tiles = scales.factors(basis).reshape(self.count, -1)
+        self._tiles = scales.factors(basis)
         self._factors = self._order(0) + NUDGE
         values = np.empty((self.count, len(scales.counts)))
         values.fill(1.0)
@@ -81,7 +104,7 @@ class ScalePoint:
         self.values = values.reshape(-1, *scales.shape)
 
     def _order(self, order: int) -> Array:
-        entries: Array = self._tiles.take(self.scales.sources[order], axis=1)
+        entries: Array = self._tiles.take(self.scales.sources(self.count)[order], mode="clip")
         return entries
 
     def _by_entry(self, weights: Array) -> Array:
@@ -110,7 +133,6 @@ class ScalePoint:
         tiles, _, lanes = self.scales.terms.shape
         placed: Array = np.zeros((self.count, tiles * lanes))
         placed[:, self.scales.lane_of] = self._by_entry(weights)
-        placed = placed.reshape(self.count, tiles, lanes)
-        now = np.vecdot(placed, self._tiles.reshape(self.count, tiles, 3, lanes)[:, :, 0])
-        change: Array = (placed.transpose(1, 0, 2) @ grid).transpose(1, 0, 2) - now[..., None]
-        return change
+        placed = placed.reshape(self.count, tiles, lanes).swapaxes(0, 1)
+        change: Array = placed @ grid - np.vecdot(placed, self._tiles[:, :, 0])[..., None]
+        return change.swapaxes(0, 1)

@@ -13,7 +13,7 @@ from templfit.base.tables import Table
 from templfit.base.threads import one_thread
 from templfit.infer.derived import compile_formulas
 from templfit.infer.fit import BestFit, best_fit
-from templfit.infer.problem import Options, Problem, check_number
+from templfit.infer.problem import Options, Problem, check_count, check_number
 from templfit.infer.result import Result
 from templfit.infer.slices import chosen_parameters, rough_errors
 from templfit.likelihood.protocol import Likelihood
@@ -180,9 +180,9 @@ def posterior(
             [model.parameters.labels[k] for k in unbounded],
         )
     sizes = (
-        int(check_number("draws", draws, 9, 1e7)),
-        int(check_number("chains", chains, 1, 1000)),
-        int(check_number("seed", seed, -1, 2**63)),
+        check_count("draws", draws, 10, 10**7),
+        check_count("chains", chains, 2, 1000),
+        check_count("seed", seed, 0),
     )
     drawn, divergences = _sample(_Posterior(problem, best, texts), kept, *sizes)
     samples, summaries = {model.parameters.labels[k]: drawn[..., column] for column, k in enumerate(kept)}, {}

@@ -117,6 +117,8 @@ def compatibility(
     name = problem.parameters.labels[problem.poi]
     hidden = [channel for channel, bins in model.channels.items() if problem.masked[bins].all()]
     workspace, copies = split_parameter(model.workspace, name, groups, hidden)
+    if "combined" in copies:
+        raise InputError("'combined' is the name of the joint fit; put that channel in a group of another name")
     if len(copies) < 2:
         raise InputError(f"{model.source}: {name!r} acts in fewer than two channels or groups")
     problem.release(problem.poi)

@@ -74,7 +74,7 @@ def asymptotic_hypotest(
 ) -> HypotestResult:
     profile = Profile(problem, choose("test statistic", test_stat, ("qtilde", "q")), [poi_value])
     q, q_asimov = float(profile.observed(profile.tested)[0]), profile.asimov(poi_value, profile.tested.x)
-    if poi_value == 0 or (poi_value < 0 and q == 0):
+    if poi_value == 0:
         q = q_asimov = 0.0
     if np.inf in (q, q_asimov):
         raise FitError(f"{problem.model.source}: no parameters give positive yields at {profile.name} = {poi_value:g}")

@@ -46,7 +46,8 @@ class ImpactsResult(Result):
     systematic: float
 
     def __getitem__(self, name: str) -> Impact:
-        return {item.name: item for item in self.impacts}[name]
+        known = {item.name: item for item in self.impacts}
+        return known[choose("parameter", name, known)]
 
     @classmethod
     def arguments(cls, document: Document) -> dict[str, Any]:
@@ -67,7 +68,10 @@ class ImpactsResult(Result):
 
 
 def _refit(shared: tuple[Problem, BestFit, str], positions: Array) -> tuple[Array, Array, Array]:
-    """The POI's shifts [positions, 2] for down and up; and the lowest value that a refit found, with its point."""
+    """The POI's shifts [positions, 2] for down and up; and the lowest value that a refit found, with its point.
+
+    The shifts are infinite if the POI's bound got in the way.
+    """
     problem, best, shift = shared
     if shift == "interval":
         values = parameter_ends(problem, best, positions, 1.0)[0]
@@ -81,6 +85,8 @@ def _refit(shared: tuple[Problem, BestFit, str], positions: Array) -> tuple[Arra
         return shifts.reshape(-1, 2), best.found.value, best.found.x
     start = best.x + responses(best, positions).repeat(2, axis=0)[usable] * (values - best.x[index])[:, None]
     found = problem.minimise(problem.batch(len(index)).holding(index, values), start, may_be_impossible=True)
+    if problem.at_bound(problem.batch(len(index)), found)[:, problem.poi].any():
+        return np.full((len(positions), 2), np.inf), best.found.value, best.found.x
     shifts[usable] = np.where(found.value < np.inf, found.x[:, problem.poi] - best.x[problem.poi], np.nan)
     return shifts.reshape(-1, 2), found.value[[found.value.argmin()]], found.x[[found.value.argmin()]]
 
@@ -145,12 +151,13 @@ def impacts(
         for name, listed in {**names.groups, **(groups or {})}.items()
     }
 
-    def work(best: BestFit) -> tuple[BestFit, _Linear, Array]:
-        if best.at_bound[poi] and problem.release(poi):
-            problem.note(
-                f"{names.labels[poi]} is at a bound, where nothing can move it, so the bound is lifted for the impacts"
-            )
+    def lift_bounds(best: BestFit, needed: object) -> None:
+        if needed and problem.release(poi):
+            problem.note(f"the bounds of {names.labels[poi]} would cut its impacts short, so they are lifted")
             raise LowerMinimum(best.x)
+
+    def work(best: BestFit) -> tuple[BestFit, _Linear, Array]:
+        lift_bounds(best, best.at_bound[poi])
         if not np.isfinite(best.errors[poi]):
             raise FitError(f"{model.source}: the data do not determine {names.labels[poi]}, so there are no impacts")
         linear = _Linear(problem, best, method == "global")
@@ -166,6 +173,7 @@ def impacts(
                 _refit, [positions[first : first + _TASK] for first in range(0, len(positions) or 1, _TASK)], "impacts"
             )
         shifts, values, points = map(np.concatenate, zip(*done, strict=True))
+        lift_bounds(best, np.isinf(shifts).any())
         check_not_lower(best, values, points)
         return best, linear, shifts
 

@@ -19,7 +19,7 @@ from templfit.infer.slices import Slice, check_not_lower, chosen_parameters, fro
 from templfit.likelihood.protocol import Likelihood
 
 ONE_SIGMA = float(erf(np.sqrt(0.5)))
-_FURTHEST = 1e4  # errors
+_FURTHEST = 1e8  # errors
 _SIDES = np.array([-1.0, 1.0])
 
 
@@ -105,7 +105,7 @@ def slice_ends(held: Slice, sigmas: float) -> tuple[Array, Array]:
         latest[rows], reached[rows], pulled[rows] = x[: len(rows)], values[0], distances
         return roots[0], slopes
 
-    distances = crossings(curve, np.full(2, sigmas * error), np.full(2, sigmas), np.full(2, 100 * sigmas * error))
+    distances = crossings(curve, np.full(2, sigmas * error), np.full(2, sigmas), np.full(2, _FURTHEST * error), True)
     if np.isnan(distances).any():
         raise FitError(f"{problem.model.source}: the search for the interval of a derived quantity did not settle")
     if (found := np.flatnonzero(np.isfinite(distances))).size:
@@ -128,7 +128,7 @@ def interval(
     problem, texts = Problem(model, **options), dict(derived or {})
     sigmas = float(np.sqrt(2) * erfinv(check_number("cl", cl, 0, 1)))
     listed = [parameters] if isinstance(parameters, str) else parameters
-    formulas = [*texts, *(name for name in listed or () if name in model.named_formulas)]
+    formulas = [*texts, *(name for name in ([] if listed is None else listed) if name in model.named_formulas)]
     plain = None if listed is None else [name for name in listed if name not in formulas]
     positions = chosen_parameters(problem, plain) if plain or not formulas else np.zeros(0, int)
 

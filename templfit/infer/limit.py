@@ -85,7 +85,9 @@ def poi_scale(profile: Profile) -> float:
         variance = factorisation.solve(np.eye(1, len(held), poi)[..., None])[0, poi, 0]
         # Where the background is zero the statistic rises linearly.
         scale = 1 / (variance**-0.5 + abs(gradient[0, poi]))
-    return float(scale) if 1e-30 < scale < 1e30 else 1.0
+    return (
+        float(scale) if 1e-15 < scale < 1e15 else 1.0
+    )  # A square or a root of the POI has no slope, or no finite one.
 
 
 def asymptotic_limits(profile: Profile, alpha: float, quantiles: Sequence[float]) -> Array:

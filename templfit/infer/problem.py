@@ -31,6 +31,17 @@ def check_number(name: str, value: Any, low: float = -np.inf, high: float = np.i
     return float(value)
 
 
+def check_count(name: str, value: Any, least: int, most: float = 2**62) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float | np.number)
+        or not least <= value <= most
+        or value % 1
+    ):
+        raise InputError(f"{name} must be a whole number from {least} to {most:.3g}, not {value!r}")
+    return int(value)
+
+
 class Problem:
     def __init__(
         self,
@@ -47,14 +58,14 @@ class Problem:
         self.parameters, self.data = model.parameters, model.data(data)
         self.model, self.blinded = model.for_data(self.data), model.blinded & (not self.data.simulated)
         self.optimizer = choose("optimizer", optimizer, OPTIMIZERS)
-        self.restarts = int(check_number("restarts", restarts, -1))
+        self.restarts = check_count("restarts", restarts, 0, 10**6)
         self.notes: dict[str, list[str]] = {}
         self.tolerance = Batch.tolerance
         self.pois = model.pois if poi is None else (poi,)
         held = (
             dict(fixed)
             if isinstance(fixed, Mapping)
-            else dict.fromkeys([fixed] if isinstance(fixed, str) else fixed or ())
+            else dict.fromkeys([fixed] if isinstance(fixed, str) else () if fixed is None else fixed)
         )
         self.start = self.parameters.vector({name: value for name, value in held.items() if value is not None})
         self.fixed = self.parameters.fixed | (self.parameters.low == self.parameters.high)

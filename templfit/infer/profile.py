@@ -31,6 +31,10 @@ class Profile:
             0.0 if self.tilde or statistic == "q0" else min([low, 0.0, *tested]),
             np.inf if statistic in ("q", "qtilde") else max([high, *tested]),
         )
+        if statistic == "t":
+            self.range = low, high
+            if not all(low <= value <= high for value in tested):
+                raise InputError(f"t needs a tested POI within its bounds [{low:g}, {high:g}]")
         batch = self.free_batch(2 + len(tested))
         batch.low[1:, self.poi] = batch.high[1:, self.poi] = [0.0, *tested]
         found = problem.minimise(batch, may_be_impossible=np.arange(len(batch)) > 0)
@@ -38,6 +42,8 @@ class Profile:
         self.update_best(found[1:])
         found[:1] = self.best
         problem.review(batch, found, ignore_bound=self.poi if self.poi_hat < self.range[1] else None)
+        if statistic == "q" and self.poi_hat <= self.range[0]:
+            problem.note(f"the formulas for q assume no lower bound, but the best {self.name} is at one; use qtilde")
         self._expectations: dict[float, Data] = {}
         self.impossible = self._impossible_bins(batch, found)
 

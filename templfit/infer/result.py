@@ -67,13 +67,13 @@ def stored(key: str) -> dict[str, str]:
 def encode(value: Any) -> Any:
     """Plain JSON values. It has no infinity, so that is written as text; NaN becomes null."""
     if isinstance(value, np.ndarray | np.generic):
-        return value.tolist() if np.isfinite(value).all() else encode(value.tolist())
+        return value.tolist() if value.dtype.kind != "f" or np.isfinite(value).all() else encode(value.tolist())
     if isinstance(value, Mapping):
         return {key: encode(item) for key, item in value.items()}
     if hasattr(value, "_asdict"):
         return encode(value._asdict())
-    if isinstance(value, list | tuple):
-        return [encode(item) for item in value]
+    if isinstance(value, list | tuple | set | range):
+        return [encode(item) for item in (sorted(value) if isinstance(value, set) else value)]
     if isinstance(value, float) and not math.isfinite(value):
         return _INFINITIES.get(value)
     return value

@@ -14,7 +14,7 @@ from templfit.base.tables import Table
 from templfit.base.threads import one_thread
 from templfit.infer.fit import BestFit
 from templfit.infer.interval import ONE_SIGMA, slice_ends
-from templfit.infer.problem import Options, Problem, check_number
+from templfit.infer.problem import Options, Problem, check_count, check_number
 from templfit.infer.result import Result, encode
 from templfit.infer.slices import Slice, check_not_lower, from_best_fit, responses
 from templfit.likelihood.protocol import Likelihood
@@ -99,7 +99,9 @@ def _fit_strip(held: Slice, grid: Array) -> tuple[Array, Array, Array]:
             linear = 2 * recent[-1] - recent[-2] if len(recent) > 1 else start
             start = np.where(np.abs(start - linear).max(axis=1, keepdims=True) < 0.1, start, recent[-1])
         screen = step % max(len(grid) // _SCREENED_STEPS, 1) == 0 or step == len(grid) - 1
-        x, rises[step], reached[step] = held.fit(values, start, warm=len(recent) > 1, tolerance=_TOLERANCE, screen=screen)
+        x, rises[step], reached[step] = held.fit(
+            values, start, warm=len(recent) > 1, tolerance=_TOLERANCE, screen=screen
+        )
         recent = [*recent[-2:], np.where(np.isfinite(rises[step])[:, None], x, held.best.x)]
         if np.fmin.reduce(rises[step]) < lowest[0]:
             lowest = np.nanmin(rises[step]), x[np.nanargmin(rises[step])]
@@ -150,13 +152,17 @@ def scan(
     A range that is not given reaches 3 sigma. Without ``profile``, the other parameters stay at the best fit.
     """
     problem, texts, given = Problem(model, **options), dict(derived or {}), dict(ranges or {})
-    listed = [parameters] if isinstance(parameters, str) else list(parameters or (() if texts else problem.pois))
+    listed = (
+        [parameters]
+        if isinstance(parameters, str)
+        else list((() if texts else problem.pois) if parameters is None else parameters)
+    )
     names = list(dict.fromkeys([*listed, *texts]))
     if len(names) not in (1, 2) or set(given) - set(names):
         raise InputError(
             f"a scan takes one or two quantities, and ranges only for those; it was given {names} and {list(given)}"
         )
-    points = int(check_number("points", points, 1, MAX_POINTS ** (1 / len(names)) + 1))
+    points = check_count("points", points, 2, MAX_POINTS ** (1 / len(names)))
 
     def work(best: BestFit) -> tuple[Slice, list[Array], Array]:
         held = Slice(problem, best, names, texts)
@@ -166,7 +172,7 @@ def scan(
                 if held.blinded and given
                 else "a derived quantity must be profiled"
             )
-        axes = [_axis(name, given.get(name) or _own_range(held, name, texts), points) for name in names]
+        axes = [_axis(name, given[name] if name in given else _own_range(held, name, texts), points) for name in names]
         grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, points, len(names))
         if not profile:
             return held, axes, _unprofiled(held, grid.reshape(-1, len(names)))
@@ -179,7 +185,9 @@ def scan(
             check_not_lower(
                 best, best.found.value + [np.nanmin(part[0]) for part in done], np.array([part[2] for part in done])
             )
-        return held, axes, _onto_grid(rises, reached, grid, held) if held.tether else rises
+        if held.tether:
+            rises = _onto_grid(rises, grid - reached, held.springs(held.tether).stiffness(grid))
+        return held, axes, rises
 
     held, axes, rises = from_best_fit(problem, work)
     if failed := np.isnan(rises).sum():
@@ -213,9 +221,10 @@ def _unprofiled(held: Slice, values: Array) -> Array:
     return np.concatenate(rises)
 
 
-def _onto_grid(rises: Array, reached: Array, grid: Array, held: Slice) -> Array:
-    """A spring stops just short of its anchor, and its force is the slope of the profile there."""
-    gaps = (grid - reached) / held.errors
-    return np.where(
-        (np.abs(gaps) < 0.1).all(axis=-1) | np.isnan(rises), rises + np.square(gaps / held.spring).sum(axis=-1), np.inf
-    )
+def _onto_grid(rises: Array, gaps: Array, stiffness: Array) -> Array:
+    """A spring stops just short of its anchor, and its force is the slope of the profile there.
+
+    One that stays far from its anchor shows that the formula cannot have that value.
+    """
+    work = (stiffness * gaps**2).sum(axis=-1)
+    return np.where((work < 10) | np.isnan(rises), rises + work, np.inf)

@@ -74,6 +74,15 @@ def _moments(problem: Problem, model: BinnedLikelihood, kept: Array, x: Array) -
     return counts[0], counts[0] - np.where(held, 0.0, gradient[0]) @ solved, jacobian.T @ solved
 
 
+def _signal(problem: Problem, x: Array, kept: Array, background: Array) -> Array:
+    once, twice = (
+        problem.model.expected(x + np.outer([1, 2], np.arange(len(x)) == problem.poi)).counts[:, kept] - background
+    )
+    if not np.allclose(twice, 2 * once, rtol=1e-3, atol=1e-6 * background.max()):
+        raise InputError(f"{problem.model.source}: a simplified likelihood needs a signal in proportion to the POI")
+    return np.asarray(once)
+
+
 def _document(observed: Array, signal: Array, fitted: Array, mean: Array, covariance: Array, poi: str) -> Document:
     scale = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
     eigenvalues, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
@@ -124,9 +133,7 @@ def simplify(
     background_only = problem.holding(problem.poi, 0.0) if has_signal else problem
     x = background_only.minimise(background_only.batch(1)).x[0]
     fitted, mean, covariance = _moments(background_only, model, kept, x)
-    signal = (
-        model.expected(x[None] + np.eye(1, len(x), problem.poi)).counts[0, kept] - fitted if has_signal else 0 * fitted
-    )
+    signal = _signal(problem, x, kept, fitted) if has_signal else 0 * fitted
     observed, limits = problem.data.counts[0, kept], {}
     document = _document(observed, signal, fitted, mean, covariance, next(iter(problem.pois), ""))
     if signal.any():

@@ -11,11 +11,13 @@ from templfit.base.errors import FitError, InputError
 from templfit.infer.derived import compile_formulas, slopes_at
 from templfit.infer.fit import BestFit, best_fit
 from templfit.infer.problem import Problem
+from templfit.likelihood.formulas import Formulas
 from templfit.likelihood.protocol import Likelihood
 from templfit.likelihood.tether import Tethered
 from templfit.optimize.batch import Batch
 from templfit.workspace.expression import quote
 
+_SPRING = 0.03  # the width of a formula's tether, in its errors
 _LOWER = 1e-3
 
 
@@ -50,7 +52,7 @@ def rough_errors(best: BestFit, positions: Array) -> Array:
     with np.errstate(all="ignore"):
         gradient, fisher = best.covariance.point.derivatives(False)
         scale = 1 / (np.sqrt(fisher.diagonal[0]) + np.abs(gradient[0]))[positions]
-    return np.where(np.isfinite(errors), errors, np.where(np.isfinite(scale), scale, 1.0))
+    return np.where(np.isfinite(errors), errors, np.where((scale > 1e-15) & (scale < 1e15), scale, 1.0))
 
 
 def responses(best: BestFit, positions: Array) -> Array:
@@ -64,7 +66,7 @@ def responses(best: BestFit, positions: Array) -> Array:
 
 def chosen_parameters(problem: Problem, patterns: Sequence[str] | str | None) -> Array:
     """The POIs by default. A wildcard or group passes over fixed parameters; naming only fixed ones is an error."""
-    listed = problem.pois if patterns is None else [patterns] if isinstance(patterns, str) else patterns
+    listed = problem.pois if patterns is None else [patterns] if isinstance(patterns, str) else list(patterns)
     if not listed:
         raise InputError(f"{problem.model.source}: the measurement has no POI; name the parameters")
     positions = problem.parameters.positions(listed)
@@ -76,8 +78,6 @@ def chosen_parameters(problem: Problem, patterns: Sequence[str] | str | None) ->
 
 class Slice:
     """Holds the same few quantities in every refit. Each is a parameter, or a formula if any is."""
-
-    spring = 0.03  # the width of a formula's tether, in its errors
 
     def __init__(self, problem: Problem, best: BestFit, names: Sequence[str], derived: Mapping[str, str]) -> None:
         self.problem, self.best, self.tether = problem, best, None
@@ -109,9 +109,15 @@ class Slice:
             self.centre, self.errors = best.x[self.positions], rough_errors(best, self.positions)
             self.low, self.high = problem.low[self.positions], problem.high[self.positions]
         self.blinded = bool(problem.blinded[self.positions].any())
+        if self.blinded and self.tether:
+            problem.refuse_if_blinded("a formula of it")
+
+    def springs(self, formulas: Formulas) -> Tethered:
+        return Tethered(self.problem.model, formulas, self.centre, _SPRING * self.errors)
 
     def fit(
-        self, values: Array, start: Array, *, warm: bool = False, tolerance: float = 1e-4, screen: bool = True) -> tuple[Array, Array, Array]:
+        self, values: Array, start: Array, *, warm: bool = False, tolerance: float = 1e-4, screen: bool = True
+    ) -> tuple[Array, Array, Array]:
         """The parameters, the rise of -ln L (NaN where a fit failed) and the values that were reached."""
         problem, batch = self.problem, replace(self.problem.batch(len(values)), tolerance=tolerance)
         if self.tether is None:
@@ -119,7 +125,7 @@ class Slice:
             found = problem.attempt(batch, start, warm=warm, screen=screen)
             plain = found.value
         else:
-            tethered = Tethered(problem.model, self.tether, self.spring * self.errors)
+            tethered = self.springs(self.tether)
             data = tethered.anchored(problem.data, values)
             found = problem.attempt(Batch(cast(Likelihood, tethered), data, batch.low, batch.high, 1e-8), start)
             with np.errstate(all="ignore"):

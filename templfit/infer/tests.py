@@ -31,6 +31,8 @@ def hypotest(
 
     ``test_stat`` is "qtilde" or "q"; with ``toys`` for each hypothesis, also "tevatron" or "lep".
     """
+    if check_number("the tested POI", poi_value) < 0:
+        raise InputError(f"CLs needs a tested POI of at least 0, not {poi_value:g}")
     if toys is None:
         return asymptotic_hypotest(
             without_toys(model, options, test_stat), poi_value, test_stat, checked_quantiles(quantiles)

@@ -11,7 +11,7 @@ from templfit.base.jsontext import Document
 from templfit.base.threads import one_thread
 from templfit.infer.covariance import Covariance
 from templfit.infer.fit import best_fit
-from templfit.infer.problem import Options, Problem, check_number
+from templfit.infer.problem import Options, Problem, check_count
 from templfit.infer.yieldtables import BACKGROUND, TOTAL, YieldsResult
 from templfit.likelihood.protocol import BinnedLikelihood
 from templfit.optimize.batch import Batch
@@ -112,9 +112,9 @@ def yields(
     if method == "linear":
         variances = model.sum_variances(x, covariance.factorisation, weights, covariance.softness)
     else:
-        count = int(check_number("samples", samples, 1, 1e6))
+        count = check_count("samples", samples, 2, 10**6)
         draws = (
-            np.random.default_rng(int(check_number("seed", seed, -1))).normal(size=(count, len(x)))
+            np.random.default_rng(check_count("seed", seed, 0)).normal(size=(count, len(x)))
             if method == "sampled"
             else None
         )

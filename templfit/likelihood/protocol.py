@@ -102,6 +102,7 @@ class Likelihood(Protocol):
     warnings: tuple[str, ...]
     batch_size: int  # how many points to evaluate at once
     named_formulas: Mapping[str, Expression]
+    turning: Array  # the parameters in which a formula can turn back
     blinded: Array  # which parameters' values must not be shown
     choices: Mapping[str, Any]  # what results should record about how the model was made
 

@@ -17,8 +17,13 @@ from templfit.likelihood.protocol import Curvature, Data, Factorisation, Likelih
 class Tethered:
     """The anchors of the springs are the last columns of the data's counts."""
 
-    def __init__(self, base: Likelihood, formulas: Formulas, widths: Array) -> None:
-        self.base, self.formulas, self.stiffness = base, formulas, widths**-2
+    def __init__(self, base: Likelihood, formulas: Formulas, centres: Array, widths: Array) -> None:
+        self.base, self.formulas, self.centres, self.widths = base, formulas, centres, widths
+
+    def stiffness(self, anchors: Array) -> Array:
+        """A spring that is anchored far away is softer, so that it is never out of scale."""
+        stiffness: Array = 1 / (self.widths**2 + np.square(0.003 * (anchors - self.centres)))
+        return stiffness
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "base"), name)
@@ -36,7 +41,8 @@ class _Evaluation:
         count, self.model, self.x = len(model.formulas), model, x
         self.base = model.base.evaluate(x, replace(data, counts=data.counts[:, :-count]), softness)
         stretch = model.formulas.values(x) - data.counts[:, -count:]
-        self.force = stretch * model.stiffness
+        self.stiffness = model.stiffness(data.counts[:, -count:])
+        self.force = stretch * self.stiffness
         self.energy = np.fmin(np.vecdot(self.force, stretch) / 2, np.inf)
         self.value = self.base.value + self.energy
 
@@ -48,7 +54,7 @@ class _Evaluation:
         jacobian, bending = formulas.derivatives(self.x, self.force * exact)
         gradient[:, formulas.arguments] += (self.force[:, None] @ jacobian)[:, 0]
         return gradient, _Updated(
-            curvature, formulas.arguments, jacobian.mT * self.model.stiffness @ jacobian + bending
+            curvature, formulas.arguments, jacobian.mT * self.stiffness[:, None] @ jacobian + bending
         )
 
     def derivatives(self, exact: bool) -> tuple[Array, Curvature]:

@@ -23,7 +23,9 @@ def local_minima(batch: Batch, start: Array, *, warm: bool = False, to_beat: Arr
         if stage == _WIDENINGS or not (rows := rows[found.capped[rows].any(axis=1)]).size:
             break
         ceiling[rows] *= np.where(found.capped[rows], _WIDENING, 1.0)
-        wider = _persist(batch[rows].below(ceiling[rows]), found.x[rows], False, None if to_beat is None else to_beat[rows])
+        wider = _persist(
+            batch[rows].below(ceiling[rows]), found.x[rows], False, None if to_beat is None else to_beat[rows]
+        )
         better = wider.converged | ~found.converged[rows]
         found[rows := rows[better]] = wider[better]
     return found

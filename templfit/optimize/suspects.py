@@ -34,7 +34,11 @@ def other_starts(batch: Batch, best: Minima, promising: float) -> tuple[Array, A
         # The other parameters adapt first, or they would pull the suspect straight back.
         held = batch[rows].holding(parameters, values)
         found += [(rows[part], descend(held[part], best.x[rows[part]]).x) for part in held.chunks()]
-    return found[0] if len(found) == 1 else (np.concatenate([own for own, _ in found]), np.concatenate([x for _, x in found]))
+    return (
+        found[0]
+        if len(found) == 1
+        else (np.concatenate([own for own, _ in found]), np.concatenate([x for _, x in found]))
+    )
 
 
 def _real_moves(batch: Batch, best: Minima, listed: list[Suspects]) -> tuple[Array, Array, Array] | None:

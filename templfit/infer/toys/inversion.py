@@ -145,6 +145,8 @@ def _cls_curves(toys: Mapping[str, Array], context: Mapping[str, Any]) -> tuple[
 
 
 def _checked_values(values: Sequence[float] | None) -> list[float] | None:
+    if values is not None and not len(values):
+        raise InputError("the list of values to test is empty")
     return None if values is None else [check_number("a tested POI", value, -1e30, 1e30) for value in values]
 
 
@@ -291,8 +293,10 @@ def feldman_cousins(
     level = 1 - check_number("cl", cl, 0, 1)
     with ToyRun(model, toys, options, cl=cl, values=_checked_values(values)) as run:
         problem = run.problem
-        if toys * level < 10:
-            raise InputError(f"{toys} toys are too few for {100 * cl:g}% CL; use at least {int(np.ceil(10 / level))}")
+        if toys * level < 9.999:
+            raise InputError(
+                f"{toys} toys are too few for {100 * cl:g}% CL; use at least {int(np.ceil(9.999 / level))}"
+            )
         profile, bounds = Profile(problem, "t", []), [float(side[problem.poi]) for side in (problem.low, problem.high)]
         points = _Points(run, profile, lambda value: Profiled(value, *bounds), False)
         if values is None:

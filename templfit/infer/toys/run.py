@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, choose
 from templfit.base.parallel import Workers
-from templfit.infer.problem import Problem, check_number
+from templfit.infer.problem import Problem, check_count
 from templfit.infer.result import numbers
 from templfit.infer.shards import Checkpoint, in_shard
 from templfit.infer.toys.ensemble import BLOCK, ENSEMBLES, Ensemble
@@ -46,8 +47,8 @@ class ToyRun:
     def __init__(self, model: Likelihood, toys: int, options: Mapping[str, Any], **what: Any) -> None:
         self.problem = problem = Problem(model, **fit_options(options))
         self.toys, self.seed = (
-            int(check_number("toys", toys, 0.99, MAX_TOYS)),
-            int(check_number("seed", options.get("seed", 0), -1)),
+            check_count("toys", toys, 1, MAX_TOYS),
+            check_count("seed", options.get("seed", 0), 0),
         )
         self.kind, self.shard = (
             choose("ensemble", options.get("ensemble", "frequentist"), ENSEMBLES),
@@ -67,10 +68,13 @@ class ToyRun:
         self._workers = Workers(
             problem, options.get("workers"), options.get("scheduler"), options.get("progress", False)
         )
-        data = problem.data
+        self.settings["pois"] = problem.pois
+        self.settings["data_digest"] = sha256(
+            problem.data.counts.tobytes() + problem.data.auxiliary.tobytes()
+        ).hexdigest()
         self._saved = Checkpoint(
             options.get("checkpoint"),
-            lambda: [model.digest(), self.settings, problem.settings, problem.pois, data.counts, data.auxiliary],
+            lambda: [model.digest(), self.settings, problem.settings],
         )
 
     def __enter__(self) -> "ToyRun":

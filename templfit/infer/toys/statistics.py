@@ -48,6 +48,7 @@ class Profiled:
         settled = ((self.value >= self.high) & (slope < -1e-3 * np.abs(slope).mean())) | (
             (self.value <= self.low) & (slope > 1e-3 * np.abs(slope).mean())
         )
+        settled &= problem.poi not in problem.model.turning
         rows = np.flatnonzero(held.converged & ~(settled & (held.softness == 0) & (held.value < np.inf)))
         if rows.size:
             begin = np.where((held.value[rows] < np.inf)[:, None], held.x[rows], problem.start)

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import chdtri
 
 from templfit.base.arrays import Array
-from templfit.base.errors import choose
+from templfit.base.errors import InputError, choose
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
 from templfit.infer.interval import ONE_SIGMA
-from templfit.infer.problem import Options, Problem, check_number
+from templfit.infer.problem import Options, Problem, check_count, check_number
 from templfit.infer.slices import chosen_parameters
 from templfit.infer.toys.counting import ToyResult
 from templfit.infer.toys.ensemble import ENSEMBLES, Ensemble
@@ -43,11 +43,8 @@ class StudyResult(ToyResult):
         for k, (name, truth) in enumerate(context["truth"].items()):
             values, errors, rises = good[:, :, k].T
             pulls = ((values - truth) / errors)[np.isfinite(errors)]
-            covered = (
-                float(np.mean((np.square(pulls) if np.isnan(rises).all() else rises) <= level))
-                if pulls.size
-                else np.nan
-            )
+            distances = np.square(pulls) if np.isnan(rises).all() else rises
+            covered = float(np.mean(distances <= level)) if distances.size else np.nan
             moments = (pulls.mean(), pulls.std()) if pulls.size else (np.nan, np.nan)
             spread = [values.mean() - truth, values.std() / np.sqrt(len(values)), values.std()]
             found[name] = dict(
@@ -84,12 +81,17 @@ def study(
 
     Coverage is that of the profile-likelihood interval for a POI, and of value plus or minus errors for the others.
     """
+    options["data"] = replace(model.data(options.get("data")), simulated=True)  # Only its auxiliary part is used.
     with ToyRun(
         model, toys, options, truth=dict(truth or {}), parameters=parameters, cl=check_number("cl", cl, 0, 1)
     ) as run:
         problem, names = run.problem, model.parameters
         x, positions = problem.point(truth), chosen_parameters(problem, parameters)
         labels = [names.labels[k] for k in positions]
+        if (outside := np.flatnonzero(~problem.fixed & ((x < problem.low) | (x > problem.high)))).size:
+            raise InputError(
+                f"the true value of {names.labels[outside[0]]} lies outside its bounds, where no fit can reach it"
+            )
         statistic = Estimates(positions, x[positions], np.isin(labels, problem.pois))
         context = {"truth": dict(zip(labels, x[positions].tolist(), strict=True)), "cl": float(cl)}
         return StudyResult.from_toys(run.sample({_LABEL: (x, statistic)}), context, run.record())
@@ -107,7 +109,7 @@ def generate(
     """Pseudo-data at ``truth``, each to pass as ``data=``. They are the toys that ``study`` fits."""
     problem = Problem(model, **options)
     source = Ensemble(
-        _LABEL, problem.point(truth), choose("ensemble", ensemble, ENSEMBLES), int(check_number("seed", seed, -1))
+        _LABEL, problem.point(truth), choose("ensemble", ensemble, ENSEMBLES), check_count("seed", seed, 0)
     )
-    batch = source.draw(problem, 0, int(check_number("toys", toys, 0.99)))
+    batch = source.draw(problem, 0, check_count("toys", toys, 1, 10**7))
     return [replace(batch[k : k + 1], label=f"toy {k} of seed {seed}") for k in range(len(batch))]
