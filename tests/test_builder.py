@@ -108,6 +108,7 @@ def test_a_config_over_trees(write, tmp_path, make):
         ("2 * w", "2 * ww", "sample 's'.*no branch 'ww'"),
         ("2 * w", "open(w)", "unknown function"),
         ("weight =", "wieght =", "did you mean"),
+        ("mass < 1", "0 < mass < 1", "chained"),
     ):
         with pytest.raises(templfit.InputError, match=words):
             templfit.build(write("config.toml", CONFIG.replace(old, new)))

@@ -129,3 +129,13 @@ def test_help_is_light_and_has_examples():
     assert all("Example: templfit" in verb.help for verb in group.commands.values())
     script = "import sys, templfit.cli; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_no_file_that_was_read_is_replaced(write, tmp_path):
+    part, top = write("part.json", two_bins()), tmp_path / "top.xml"
+    assert command("fit", write("both.json", {"inputs": [{"file": "part.json"}]}), "-o", part)[0] == 2
+    assert json.loads(part.read_text()) == two_bins()
+    assert [command("convert", part, "--to", "xml", "-o", top)[0] for _ in range(2)] == [0, 0]
+    assert command("fit", top, "-o", tmp_path / "top.root")[0] == 2
+    top.write_text("someone else's")
+    assert "side effect" in command("convert", part, "--to", "xml", "-o", top)[2]

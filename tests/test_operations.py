@@ -255,3 +255,24 @@ def test_xml_entities_are_never_resolved(write):
                 '<!DOCTYPE Combination SYSTEM "absent.dtd"><Combination><Measurement Name="m" Lumy="1"/></Combination>',
             )
         )
+
+
+@pytest.mark.parametrize("to", ["xml", "datacard"])
+def test_a_range_that_could_stop_a_fit_is_not_dropped(tmp_path, to):
+    narrow = [{"name": "a", "bounds": [[1, 2]], "inits": [1.5]}]
+    with pytest.raises(templfit.InputError, match=r"range.*parameter 'a'"):
+        templfit.convert(
+            templfit.load(counting(30, 5, 20, histosys("a", [22], [18]), settings=narrow)), tmp_path / "out", to=to
+        )
+
+
+def test_what_would_silently_change_a_model_is_refused():
+    clash = templfit.load(counting(30, 5, 20, normsys("x", 1.1, 0.9), modifier("alpha_x", "normfactor")))
+    with pytest.raises(templfit.InputError, match="'alpha_x'"):
+        templfit.convert(clash, to="hs3")
+    document = two_bins()
+    document["channels"][0]["samples"][0]["modifiers"].append(modifier("f", "formula", "stat[1]"))
+    with pytest.raises(templfit.InputError, match="used by its number"):
+        templfit.prune(templfit.load(document), bins={"sr": [0]})
+    with pytest.raises(templfit.InputError, match="did you mean 'mu'"):
+        templfit.combine(two_parts(), formulas={"muu": "g^2"}, poi="g")

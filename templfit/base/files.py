@@ -4,10 +4,10 @@ import gzip
 import io
 import os
 import sys
-import uuid
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO
 
@@ -19,6 +19,28 @@ MAX_BYTES = 2**30
 _CHUNK = 2**22
 _KEPT_CHUNKS = 32
 _GZIP_MAGIC = b"\x1f\x8b"
+
+
+_inputs: ContextVar[set[str]] = ContextVar("inputs")
+
+
+@contextmanager
+def protecting_inputs() -> Iterator[None]:
+    """Within this block, no file that has been read is replaced."""
+    token = _inputs.set(set())
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
+
+
+def note_input(path: PathLike) -> None:
+    _inputs.get(set()).add(os.path.realpath(path))
+
+
+def check_not_input(path: PathLike) -> None:
+    if os.path.realpath(path) in _inputs.get(set()):
+        raise InputError(f"{os.fspath(path)}: this is an input, and is not overwritten")
 
 
 def display_name(path: PathLike) -> str:
@@ -75,9 +97,11 @@ def read_bytes(path: PathLike) -> bytes:
         if not os.path.exists(path) and (archive := next(filter(_is_archive, Path(path).parents), None)):
             from templfit.base.archives import open_member
 
+            note_input(archive)
             with open_member(archive, Path(path).relative_to(archive).as_posix()) as (member, size):
                 check_size(size, source)
                 return unzipped(member.read(), source)
+        note_input(path)
         with open(path, "rb") as stream:
             check_size(os.fstat(stream.fileno()).st_size, source)
             return unzipped(read_stream(stream, source), source)
@@ -86,6 +110,8 @@ def read_bytes(path: PathLike) -> bytes:
 
 
 def decode(raw: bytes, source: str) -> str:
+    if raw.startswith(b"root\0"):
+        raise InputError(f"{source}: a ROOT file is not a model; give the datacard, XML or JSON that describes it")
     try:
         return raw.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -103,8 +129,9 @@ def replacing(path: PathLike) -> Iterator[Path]:
     if os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path):
         yield Path(path)  # A device or a pipe is written to, never replaced.
         return
+    check_not_input(path)
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
+    draft = target.with_name(f".{os.urandom(12).hex()}{target.suffix}")
     try:
         yield draft
         if target.is_file():

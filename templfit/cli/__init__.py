@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from templfit.base.errors import InputError, TemplfitError, TemplfitWarning
+from templfit.base.files import protecting_inputs
 from templfit.cli import documents, inference, measurement, patchsets
 from templfit.version import __version__
 
@@ -30,19 +31,19 @@ for module in (inference, measurement, documents, patchsets):
 
 def run(arguments: list[str]) -> int:
     """Run a command line and return its exit status."""
-    shown: set[str] = set()
+    shown: list[str] = []
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
         if str(message) not in shown:
             click.echo(f"warning: {message}", err=True)
-        shown.add(str(message))
+            shown.append(str(message))
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), protecting_inputs():
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", TemplfitWarning)
         warnings.showwarning = show
         try:
-            return command.main(arguments, "templfit", standalone_mode=False) or 0
+            return command.main(arguments, "templfit", standalone_mode=False, obj=shown) or 0
         except click.ClickException as error:
             error.show()
             return error.exit_code

@@ -105,6 +105,8 @@ def rename(workspace: Any, **pairs: Any) -> Any:
 
     Example: templfit rename workspace.json -m 'JET_*' 'ATLAS_JET_*'
     """
+    if any(len(dict(value)) < len(value) for value in pairs.values()):
+        raise click.UsageError("A name can be renamed only once.")
     return templfit.rename(workspace, **{key: dict(value) for key, value in pairs.items()})
 
 

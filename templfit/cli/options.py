@@ -50,15 +50,21 @@ def comma_separated(_: click.Context, option: click.Parameter, text: str | None)
 card_flags = flags(
     click.option("--mass", type=float, help="The value of $MASS in a datacard."),
     click.option("--map", "--PO", "maps", multiple=True, help="A multiSignalModel map: '.*/ggH:r_ggH[1,0,10]'."),
-    click.option("--keyword", "keywords", multiple=True, metavar="WORD=VALUE", help="Another $WORD of a datacard."),
+    click.option(
+        "--keyword",
+        "keywords",
+        multiple=True,
+        callback=texts,
+        metavar="WORD=VALUE",
+        help="Another $WORD of a datacard.",
+    ),
 )
 
 
 def load(source: str, **options: Any) -> Any:
     if source == "-" and sys.stdin.isatty():
         raise click.UsageError("Give an INPUT file, or pipe one in.")
-    keywords = dict(item.partition("=")[::2] for item in options.pop("keywords", ()))
-    return templfit.load(source, keywords=keywords, **options)
+    return templfit.load(source, **options)
 
 
 def takes_workspace(verb: Verb, measurement_flag: bool = True) -> Verb:
@@ -79,21 +85,15 @@ def takes_workspace(verb: Verb, measurement_flag: bool = True) -> Verb:
 
 
 def check_output(path: str | None) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace an input."""
+    """Refuse, before any work, an output that cannot be written."""
     if path is None or path == "-":
         return
-    if not os.path.isdir(os.path.dirname(path) or ".") or os.path.isdir(path):
-        raise InputError(f"{path}: cannot be written: {'it is a folder' if os.path.isdir(path) else 'no such folder'}")
+    if not path or os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
+        raise InputError(f"{path!r} cannot be written: it must name a file in a folder that exists")
     given = click.get_current_context().params
-    inputs = [
-        given.get("source"),
-        given.get("patchset"),
-        given.get("checkpoint"),
-        *given.get("sources", ()),
-        *given.get("patches", ()),
-    ]
-    if os.path.isfile(path) and any(item and os.path.isfile(item) and os.path.samefile(item, path) for item in inputs):
-        raise InputError(f"{path}: this is an input, and is not overwritten")
+    outputs = [os.path.realpath(given[key]) for key in ("output_file", "report", "checkpoint") if given.get(key)]
+    if len(set(outputs)) < len(outputs):
+        raise InputError(f"{path}: two outputs cannot go to one file")
 
 
 def write_out(text: str, path: str | None) -> None:
@@ -128,7 +128,9 @@ def prints_result(verb: Verb) -> Verb:
         announce(result.warnings)
         as_table = sys.stdout.isatty() and not as_json
         if output_file or not as_table:
-            write_json(result.to_dict(), output_file)
+            # Those of the readers are issued before there is a result to hold them.
+            issued = click.get_current_context().obj
+            write_json(result.to_dict() | {"warnings": list(dict.fromkeys([*result.warnings, *issued]))}, output_file)
         if as_table:
             click.echo(result.text())
         return int(getattr(result, "failures", 0) > 0)

@@ -27,6 +27,8 @@ def combine(inputs: Sequence[Any], **options: Any) -> Combination:
     "suffix_except", "channel_prefix" and the options of ``load``. The ``options`` are the other keys of a
     combination file: join, merge_channels, correlations, formulas, parameters, poi and constraints.
     """
+    if isinstance(inputs, str | os.PathLike | Mapping):
+        raise InputError("combine takes a list of inputs; a combination file is opened with load")
     entries = [dict(item) if isinstance(item, Mapping) and "file" in item else {"file": item} for item in inputs]
     combined = read_combination({"inputs": entries, **options}, SOURCE, Path())
     announce(combined.warnings)
@@ -80,7 +82,10 @@ def _renamed(part: Workspace, entry: Document) -> Workspace:
     names = parameter_names(part)
     mapping = resolve(entry.get("rename"), names, "parameter", part.source)
     spared = matching(entry.get("suffix_except", ()), [*names, *mapping.values()], "parameter", part.source)
-    mapping = {name: name + entry.get("suffix", "") for name in names if name not in spared} | mapping
+    suffixed = {name: name + entry.get("suffix", "") for name in names if name not in spared and name not in mapping}
+    if joined := sorted(set(suffixed.values()) & (spared - mapping.keys())):
+        raise InputError(f"{part.source}: the suffix would make another parameter the same as {joined[0]!r}")
+    mapping |= suffixed
     channels = {channel.name: entry.get("channel_prefix", "") + channel.name for channel in part.channels}
     return Renamer(part, channels, {}, mapping, {}).apply()
 

@@ -128,6 +128,7 @@ class _Build:
                 for text in patterns
                 for name in sorted(glob.glob(text, root_dir=self.folder)) or [text]
             ]
+            paths = list({path.resolve(): path for path in paths}.values())
             if "tree" in own:
                 return self._from_events(
                     [self.files.get(path, filled(own["tree"]), "tree") for path in paths], channel, own

@@ -1,6 +1,8 @@
 """Writing a workspace in any format."""
 
-from collections.abc import Callable
+import gzip
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from templfit.base import jsontext
@@ -9,7 +11,7 @@ from templfit.base.files import PathLike, text_writer, write_together
 from templfit.base.jsontext import Document
 from templfit.formats.datacard.write import datacard_files
 from templfit.formats.hs3.write import hs3_document
-from templfit.formats.losses import Losses
+from templfit.formats.losses import SIGNATURE, Losses
 from templfit.formats.plain import pyhf_document
 from templfit.formats.xml.write import xml_files
 from templfit.workspace.workspace import Workspace
@@ -49,11 +51,20 @@ def convert(
     else:
         files = _FILE_SETS[to](workspace, Path(path), losses, **layout)
     losses.settle(lossy)
-    for other in (
-        other for other in files if other != Path(path or "") and other.exists() and not Path(path or "").exists()
-    ):
-        raise InputError(f"{other}: this file would be replaced as a side effect; choose another output name")
+    if to in _FILE_SETS and path is not None:
+        _check_side_files(Path(path), files)
     for folder in {other.parent for other in files if layout and Path(path or "").parent.is_dir()}:
         folder.mkdir(parents=True, exist_ok=True)
     write_together(files)
     return document
+
+
+def _check_side_files(main: Path, files: Iterable[Path]) -> None:
+    """Files beside the output are replaced only along with an earlier output of the same name."""
+    ours = False
+    if main.is_file():
+        with gzip.open(main) if main.suffix == ".gz" else main.open("rb") as stream, suppress(OSError, EOFError):
+            ours = SIGNATURE.encode() in stream.read(200)
+    for other in files:
+        if other != main and other.exists() and not ours:
+            raise InputError(f"{other}: this file would be replaced as a side effect; choose another output name")

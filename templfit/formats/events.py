@@ -61,5 +61,5 @@ def _column(tree: Any, name: str, start: int, stop: int) -> Array:
     except (ValueError, TypeError, IndexError):
         column = np.zeros((0, 0))
     if column.ndim != 1:
-        raise InputError(f"{name!r} is not one number per event; for the first of a list, write {branch}[0]")
+        raise InputError(f"{name!r} is not one number per event; a list takes an index such as [0], and a number none")
     return column

@@ -1,6 +1,11 @@
 """What a conversion cannot carry over, by how much it matters."""
 
+import math
+
 from templfit.base.errors import Findings, InputError, announce
+from templfit.workspace.parameters import ParameterSet
+
+SIGNATURE = "Written by templfit"
 
 
 class Losses:
@@ -18,6 +23,20 @@ class Losses:
     def minor(self, what: str, place: str) -> None:
         """It matters only far from the fit, or not to the numbers at all."""
         self._minor.oddity(f"in {self.target}, {what}", place)
+
+    def bounds(self, item: ParameterSet, low: float, high: float, component: int = 0) -> None:
+        """The target gives a parameter this range. That matters if either range is near enough to stop a fit."""
+        k, own = component, (item.low[component], high if item.open_above else item.high[component])
+        if item.fixed[k] or all(
+            math.isclose(a, b, rel_tol=1e-4, abs_tol=1e-6) for a, b in zip(own, (low, high), strict=True)
+        ):
+            return
+        reach = 2.9 * item.sigmas[k] if item.constraint != "none" and item.sigmas else math.inf
+        pairs = zip(own, (low, high), strict=True)
+        near = any(abs(a - b) > 1e-6 and min(abs(a - item.inits[k]), abs(b - item.inits[k])) < reach for a, b in pairs)
+        (self.changes if near else self.minor)(
+            "the range is the format's own", f"parameter {item.labels[k] if item.size < 100 else item.name!r}"
+        )
 
     def settle(self, lossy: bool) -> None:
         """Refuse the conversion, or warn of what it loses."""

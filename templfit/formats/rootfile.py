@@ -10,6 +10,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, shorten, suggest
+from templfit.base.files import note_input
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class RootFiles:
         import uproot
 
         if path not in self._files:
+            note_input(path)
             if not path.is_file():
                 raise InputError(f"there is no file {str(path)!r}")
             try:

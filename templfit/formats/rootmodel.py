@@ -36,6 +36,16 @@ def check_root_names(workspace: Workspace, losses: Losses) -> None:
     for name in dict.fromkeys([*names, *workspace.declared.sets]):
         if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
             losses.impossible("this name, which ROOT cannot use; rename it", repr(name))
+    sets = workspace.declared.sets
+    for name, item in sets.items():
+        reserved = re.fullmatch(r"Lumi|nominalLumi|lumi_value|nom_.*|obs_[xyz]_.*|gamma_.*_bin_[\d_]+", name)
+        taken = item.types == ["normfactor"] and (reserved or (name.startswith("alpha_") and name[6:] in sets))
+        if (
+            taken
+            or name == "lumi_pull"
+            or (item.per_bin and name in (f"stat_{c.name}" for c in workspace.channels) and item.types != ["staterror"])
+        ):
+            losses.impossible("this name, which ROOT gives to something else; rename it", repr(name))
 
 
 def channel_edges(channel: Channel) -> list[Array]:
@@ -97,7 +107,8 @@ class RootModel:
             ]:
                 raise InputError(f"{preferred!r} is shared between unequal sets of bins")
             return name
-        name = preferred if preferred not in self.settings and preferred not in self.formulas else root_names[0]
+        candidates = itertools.chain([preferred, root_names[0]], (f"{preferred}_{k}" for k in itertools.count(2)))
+        name = next(name for name in candidates if name not in self.settings and name not in self.formulas)
         self.settings[name] = {"name": name, **setting, "fixed": setting.get("fixed", [False] * len(root_names))}
         self.components.update({root: (name, k) for k, root in enumerate(root_names)})
         return name

@@ -38,8 +38,6 @@ def read_source(
     if isinstance(source, str | os.PathLike):
         source = inside_archive(source, patchset=False)
         text, name, folder = read_text(source), display_name(source), Path(source).parent
-        if text.startswith("root\0"):
-            raise InputError(f"{name}: a ROOT file is not a model; give the datacard, XML or JSON that describes it")
         if name.endswith(".xml") or re.match(r"\s*<(\?xml|!|Combination|Channel)", text):
             from templfit.formats.xml.read import read_xml
 

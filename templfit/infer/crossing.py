@@ -43,7 +43,10 @@ def crossings(
                 & ((attempt < 8) | (attempt % 2 == 0))
             )
             halfway = np.where(short & (above == np.inf), np.inf, np.where(below > 0, np.sqrt(below * above), at / 4))
-        following = np.minimum(np.clip(np.where(trusted, newton, halfway), at / _GROWTH, at * _GROWTH), reach[rows])
+        following = np.minimum(
+            np.clip(np.where(trusted, newton, halfway), at / _GROWTH, at * (3 if plateau_ends else _GROWTH)),
+            reach[rows],
+        )
         flat = plateau_ends & (at > 10 * guess[rows]) & (np.abs(slope) * at < 1e-4)
         unreached = short & ((at >= reach[rows]) | flat)
         arrived = (

@@ -36,7 +36,7 @@ def check_count(name: str, value: Any, least: int, most: float = 2**62) -> int:
         isinstance(value, bool)
         or not isinstance(value, int | float | np.number)
         or not least <= value <= most
-        or value % 1
+        or value != int(value)
     ):
         raise InputError(f"{name} must be a whole number from {least} to {most:.3g}, not {value!r}")
     return int(value)

@@ -1,6 +1,6 @@
 """From histograms to a workspace."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,6 +24,7 @@ class _Channel:
     overflow: str | None
     shape: tuple[int, ...] = ()
     edges: list[Array] = field(default_factory=list)
+    categories: Sequence[Any] = ()
     counts: Array | None = None
     samples: dict[str, Document] = field(default_factory=dict)
 
@@ -76,6 +77,11 @@ class Builder:
         same_edges = histogram.values.shape == channel.shape and all(
             np.allclose(a, b, 1e-6, 0) for a, b in zip(histogram.edges, channel.edges, strict=False)
         )
+        channel.categories = channel.categories or histogram.categories
+        if histogram.categories and (histogram.categories != channel.categories or channel.overflow == "fold"):
+            raise InputError(
+                "categories must be in the same order in all histograms of a channel, and cannot be folded"
+            )
         if not same_edges:
             raise InputError("the histogram's bins are not those of the channel's other histograms")
         channel.spec["labels"] = channel.spec.get("labels") or (histogram.labels if any(histogram.labels) else None)

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from templfit.base.errors import Findings, choose
+from templfit.base.errors import Findings, choose, suggest
 from templfit.base.jsontext import Document
+from templfit.workspace.expression import parse
 from templfit.workspace.extensions import TEMPLFIT_VERSION
 from templfit.workspace.parameters import ParameterSet
 from templfit.workspace.rename import Renamer
@@ -40,6 +41,18 @@ def join_workspaces(parts: Sequence[Workspace], join: str, merge_channels: bool,
     settings = {name: setting for name, setting in merger.settings(ranked, overrides).items() if name not in formulas}
     chosen = extra.get("poi") or sorted({poi for part in parts for poi in part.pois} - set(formulas))
     pois, owners = [chosen] if isinstance(chosen, str) else list(chosen), _owners(parts)
+    for name in formulas:
+        if (
+            name in new_formulas
+            and name not in owners
+            and not any(name in parse(item["expression"]).names for item in formulas.values())
+        ):
+            findings.fault(f"formula {name!r}", f"no input has a parameter of this name{suggest(name, owners)}")
+        elif name not in new_formulas and name in owners:
+            findings.fault(f"parameter {name!r}", "it is a formula in another input; rename one")
+    for name in pois if "poi" in extra and not new_formulas else ():
+        if name.partition("[")[0] not in owners and not any(name in part.pois for part in parts):
+            findings.fault(f"the POI {name!r}", f"no input has it{suggest(name, owners)}")
     for name in pois if new_formulas else ():
         if name not in owners and name not in formulas:
             settings[name] = {
@@ -145,6 +158,8 @@ class _Merger:
                 if setting["name"] in part.declared.sets or setting["name"] in part.pois:
                     stated[setting["name"]].append(setting)
             for name, item in part.declared.sets.items():
+                if first.setdefault(name, item).fixed != item.fixed and "fixed" not in overrides.get(name, {}):
+                    self.findings.oddity("fixed in only some inputs, and so in the combination", repr(name))
                 if (
                     self.strict
                     and _constraints_clash(first.setdefault(name, item), item)

@@ -136,6 +136,8 @@ class _Parser:
         while sign := self.accept(*self.levels[level]):
             self.binary(level + 1)
             self.steps.append(("apply", sign))
+            if sign in _LOGIC[-1] and self.accept(*_LOGIC[-1]):
+                raise self.error("comparisons cannot be chained; write a < x && x < b")
         return None
 
     def signed(self) -> None:

@@ -20,6 +20,7 @@ class Histogram:
     variances: Array | None
     edges: list[Array]
     labels: list[str]
+    categories: Sequence[Any] = ()  # of the axes that are not numeric
 
 
 def from_any(source: Any) -> Histogram:
@@ -46,7 +47,8 @@ def _from_uhi(source: Any) -> Histogram:
     labels = [
         axis.member("fTitle") if hasattr(axis, "member") else getattr(axis, "label", "") or "" for axis in source.axes
     ]
-    return Histogram(np.asarray(values), variances, edges, labels)
+    categories = [list(axis) for axis in source.axes if axis.traits.discrete and not hasattr(axis, "member")]
+    return Histogram(np.asarray(values), variances, edges, labels, categories)
 
 
 def _from_arrays(source: Any) -> Histogram:
@@ -60,8 +62,8 @@ def _from_arrays(source: Any) -> Histogram:
     values, edges = np.atleast_1d(counts).astype(float), [np.asarray(axis, float) for axis in listed]
     if edges and tuple(len(axis) - 1 for axis in edges) != values.shape:
         raise ValueError("its edges do not fit its bins")
-    # Only whole counts from numpy.histogram tell their own variances.
-    known = with_edges and np.array_equal(values, np.round(values))
+    # Only the integers of an unweighted numpy.histogram tell their own variances.
+    known = with_edges and counts.dtype.kind in "iu"
     return Histogram(np.pad(values, 1), np.pad(values, 1) if known else None, edges, [""] * values.ndim)
 
 
@@ -72,7 +74,9 @@ def rebinned(histogram: Histogram, rebin: Rebin) -> Histogram:
     if histogram.values.ndim != 1:
         raise InputError("only a histogram with one axis can be rebinned here; use its own library")
     edges = histogram.edges[0] if histogram.edges else np.arange(len(histogram.values) - 1.0)
-    if isinstance(rebin, int):
+    if np.ndim(rebin) == 0:
+        if not isinstance(rebin, int | np.integer):
+            raise InputError(f"rebin takes a whole number or a list of edges, not {rebin!r}")
         if rebin < 1 or (len(edges) - 1) % rebin:
             raise InputError(f"{len(edges) - 1} bins cannot be merged in groups of {rebin}; give the new edges")
         cuts = np.arange(0, len(edges), rebin)

@@ -36,6 +36,8 @@ def prune(
     of its sample by this fraction. ``in_channels`` and ``in_samples`` confine what is done to samples and modifiers.
     """
     document, source = workspace.document, workspace.source
+    if not 0 <= below < np.inf:
+        raise InputError(f"below must be a fraction of at least 0, not {below!r}")
     channel_names, every = [channel.name for channel in workspace.channels], modifiers_of(document["channels"])
     sample_names = {sample.name for channel in workspace.channels for sample in channel.samples}
     gone_channels, gone_samples = (
@@ -121,7 +123,7 @@ def _kept_bins(channel: Channel, bins: Mapping[str, Sequence[int]], source: str)
         k
         for pattern, numbers in bins.items()
         if pattern == channel.name or fnmatchcase(channel.name, pattern)
-        for k in numbers
+        for k in np.atleast_1d(numbers).tolist()
     }
     if outside := gone - set(range(channel.bins)):
         raise InputError(f"{source}: channel {channel.name!r} has the bins 0 to {channel.bins - 1}, not {min(outside)}")
@@ -175,6 +177,14 @@ def _settings_after(
         if item.per_bin and name in users
     }
     config = measurement["config"]
+    singled_out = used_names(channels, workspace.document.get("formulas", [])) | set(workspace.pois)
+    singled_out.update(name for spec in config.get("correlations", []) for name in spec["parameters"])
+    for label in singled_out - sets.keys():
+        base, _, index = label.removesuffix("]").rpartition("[")
+        if base in components and components[base][int(index) : int(index) + 1] != [int(index)]:
+            raise InputError(
+                f"{workspace.source}: {label!r} is used by its number, which would change; mask the bins instead"
+            )
     settings = [
         with_components(s, components[s["name"]]) if s["name"] in components else s
         for s in config["parameters"]

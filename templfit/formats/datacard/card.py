@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from templfit.base.errors import InputError, shorten
+from templfit.base.errors import Findings, InputError, shorten
 
 Key = tuple[str, str]  # channel, process
 Effect = float | tuple[float, float]  # one value, or (down, up)
@@ -60,6 +61,13 @@ class Card:
     flat: set[str] = field(default_factory=set)
     maps: list[str] = field(default_factory=list)
 
+    def warn(self, line: int, cause: str) -> None:
+        self.findings.oddity(cause, f"line {line}")
+
+    @cached_property
+    def findings(self) -> Findings:
+        return Findings(self.source)
+
     @contextmanager
     def at(self, line: int, place: str = "") -> Iterator[None]:
         """Gives errors raised inside their file and line."""
@@ -73,7 +81,7 @@ class Card:
 
 def number(word: str) -> float:
     try:
-        if math.isfinite(value := float(word)) and abs(value) < 1e30:
+        if math.isfinite(value := float(word)) and abs(value) < 1e30 and "_" not in word:
             return value
     except ValueError:
         pass

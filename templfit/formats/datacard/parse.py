@@ -66,6 +66,15 @@ def _read_head(card: Card, lines: list[Line]) -> dict[str, tuple[int, str]]:
                     raise InputError(f"a second shapes line for process {words[0]!r} in channel {words[1]!r}")
         elif (key := "observation" if first == "Observation" else first) in found:
             found[key].append((index, words))
+        elif (
+            not first.startswith("#")
+            and len(words) > 1
+            and words[0] in (*ARGUMENTS, *_OTHER_TYPES)
+            and any(map(str.isdigit, "".join(words[1:])))
+        ):
+            card.warn(index, "a line above the rate line is skipped, as Combine does")
+    for index, _ in found["observation"][:-1]:
+        card.warn(index, "a later observation line replaces this one")
     card.lines["rate"] = found["rate"][-1][0]
     with card.at(card.lines["rate"]):
         if not found["bin"] or len(found["process"]) < 2:
@@ -138,6 +147,8 @@ def _read_nuisance(card: Card, index: int, name: str, kind: str, words: list[str
     name, count = name.removesuffix("[nofloat]"), ARGUMENTS[kind]
     if len(words) < count + len(card.columns):
         raise InputError(f"{name!r} has {max(len(words) - count, 0)} values for {len(card.columns)} columns")
+    if _is_numeric(words[count + len(card.columns) :]):
+        card.warn(index, "values after the last column are ignored, as Combine does")
     effects = {key: effect(word, kind) for key, word in zip(card.columns, words[count:], strict=False)}
     present = {key: value for key, value in effects.items() if value is not None}
     name = f"theta{name}" if name[:1].isdigit() else name

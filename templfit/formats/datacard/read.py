@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, suggest
+from templfit.base.errors import InputError, announce, suggest
 from templfit.base.jsontext import Document
 from templfit.formats.aliases import Modifiers
 from templfit.formats.datacard.card import FLOOR, SHAPE_TYPES, Column, Effect, Key, Named, Nuisance
@@ -22,6 +22,7 @@ def read_datacard(
     text: str, source: str, folder: Path, mass: float | None, maps: Sequence[str], keywords: Mapping[str, str]
 ) -> Document:
     card = parse_card(text, source)
+    announce(card.findings.warnings())
     words = {**keywords, **({} if mass is None else {"MASS": f"{mass:.10g}"})}
     with RootFiles() as files:
         return _Converter(Shapes(card, folder, words, files), Symbols(card, mass), maps or card.maps).document()
@@ -41,8 +42,10 @@ class _Converter:
     def __init__(self, shapes: Shapes, symbols: Symbols, maps: Sequence[str]) -> None:
         self.card, self.shapes, self.symbols = shapes.card, shapes, symbols
         card = self.card
-        with card.at(card.lines["rate"]):
+        try:
             symbols.add_pois(maps)
+        except InputError as error:
+            raise InputError(f"{card.source}: {'the maps' if maps else 'the process ids'}: {error}") from None
         counted = {key for item in card.nuisances if item.kind == "gmN" for key in item.effects}
         self.columns = {k: c for k, c in card.columns.items() if (c.rate or k in counted) and k not in symbols.removed}
         self.acting: dict[Key, list[Nuisance]] = {key: [] for key in self.columns}
@@ -209,6 +212,8 @@ class _Converter:
             with self.card.at(item.line, f"channel {key[0]!r}, process {key[1]!r}"):
                 if isinstance(scale, tuple) or not 1e-3 <= scale <= 100:
                     raise InputError(f"{item.name!r} has histograms here, so it takes one scale, usually 1")
+                if sum(other.name == item.name for other in items) > 1:
+                    raise InputError(f"the shape {item.name!r} is listed twice for this column")
                 if item.kind.startswith("shapeN") != logarithmic:
                     raise InputError(f"{items[0].kind} and {item.kind} cannot be mixed in one column")
                 stem = item.histograms.get(key, item.name)

@@ -114,6 +114,8 @@ class Symbols:
     def add_rate_param(self, item: Named) -> None:
         channel, process, value, *rest = item.words
         if rest and not rest[0].startswith("["):
+            if re.match(r"[-+.\d]", rest[0]):
+                raise InputError(f"a range is written [{rest[0]}], in brackets; without them it is a list of arguments")
             self.define(item.name, value, rest[0].split(","), item.line)
         else:
             self.declare_free(item.name, value, rest)

@@ -13,7 +13,7 @@ from templfit.formats.aliases import without_alias
 from templfit.formats.datacard.card import FLOOR, MAP_COMMENT, Nuisance, effect
 from templfit.formats.datacard.columns import ColumnWriter, histogram_mode
 from templfit.formats.datacard.symbols import nuisance_setting
-from templfit.formats.losses import Losses
+from templfit.formats.losses import SIGNATURE, Losses
 from templfit.formats.rootfile import RootHistogram, write_histograms
 from templfit.workspace.expression import parse, replace_names
 from templfit.workspace.parameters import ParameterSet
@@ -23,7 +23,9 @@ _WORD = re.compile(r"[^\s#*/$,:;@\[\]`-][^\s#*/$,:;@\[\]`]*")
 
 
 def datacard_files(workspace: Workspace, path: Path, losses: Losses) -> dict[Path, Callable[[Path], object]]:
-    shapes = path.with_name(f"{path.name.removesuffix('.gz').removesuffix('.txt')}.shapes.root".replace(" ", "_"))
+    shapes = path.with_name(
+        re.sub(r"\s", "_", path.stem if path.suffix == ".txt" else path.name + "_") + ".shapes.root"
+    )
     card = _CardWriter(workspace, losses)
     files = {path: text_writer("\n".join(card.lines(shapes.name)) + "\n", path)}
     histograms = card.histograms()
@@ -83,6 +85,7 @@ class _CardWriter:
     def lines(self, shapes_file: str) -> Iterator[str]:
         channels, columns = self.workspace.channels, self.columns
         signals, maps = self._signals()
+        yield f"# {SIGNATURE}"
         yield from (MAP_COMMENT + text for text in maps)
         yield from ("imax *", "jmax *", "kmax *")
         for name, mode in self.modes.items() if set(self.modes.values()) != {None} else ():
@@ -187,8 +190,7 @@ class _CardWriter:
             self.losses.changes("a nuisance line has Combine's own constraint", place)
         if not np.allclose(setting["inits"], item.inits) and item.fixed[0]:
             self.losses.changes("a fixed nuisance parameter sits at its nominal value", place)
-        if not np.allclose(setting["bounds"][0], [item.low[0], item.high[0]]):
-            (self.losses.changes if item.constraint == "none" else self.losses.minor)("ranges are Combine's", place)
+        self.losses.bounds(item, *setting["bounds"][0])
 
     def _named_lines(self) -> Iterator[str]:
         used = {name for column in self.columns for name in column.factors}

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, announce, choose, listing, suggest
+from templfit.base.errors import Findings, InputError, announce, choose, listing, suggest
 from templfit.base.jsontext import Document
 from templfit.formats.rootmodel import RootModel, gamma_names
+from templfit.workspace.channels import check_unique
 from templfit.workspace.expression import parse, quote, replace_names
 
 _KEYS = {
@@ -64,6 +65,11 @@ class _Reader:
         self.source, self.model = source, RootModel()
         sections = ("distributions", "functions", "data", "likelihoods", "analyses", "domains", "parameter_points")
         self.named = {key: {item["name"]: item for item in document.get(key, [])} for key in sections}
+        findings = Findings("")
+        for key in sections:
+            check_unique(document.get(key, []), "entry", key, findings)
+        if findings.faults:
+            raise InputError(findings.faults[0])
         self.values: dict[str, Document] = {}
         self.ranges: dict[str, Document] = {}
         self.constraints: set[str] = set()
@@ -87,6 +93,8 @@ class _Reader:
             )
         for key in (*analysis.get("domains", []), analysis.get("domain"), "default_domain"):
             self.ranges.update({item["name"]: item for item in self.named["domains"].get(key, {}).get("axes", [])})
+        if len(likelihood["distributions"]) != len(likelihood["data"]):
+            raise InputError("the likelihood must have one data set for each distribution")
         for pdf, data in zip(likelihood["distributions"], likelihood["data"], strict=True):
             with _inside(f"distribution {pdf!r}"):
                 self._channel(self.named["distributions"][pdf], self.named["data"][data])
@@ -145,7 +153,9 @@ class _Reader:
             order = [[axis["name"] for axis in data["axes"]].index(axis["name"]) for axis in pdf["axes"]]
             counts = np.histogramdd(np.array(data["entries"], float)[:, order], edges, weights=data.get("weights"))[0]
         else:
-            counts = np.array(data["contents"], float)
+            counts, own = np.array(data["contents"], float), [_edges(axis) for axis in data.get("axes", pdf["axes"])]
+            if [len(axis) - 1 for axis in own] != shape or not all(map(np.allclose, own, edges)):
+                raise InputError(f"the data {data['name']!r} have other bins")
         self.model.add_channel(name, samples, counts.ravel(), edges)
 
     def _gamma_kind(self, spec: Document, default: str) -> str:

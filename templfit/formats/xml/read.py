@@ -21,7 +21,7 @@ def read_xml(text: str, source: str, folder: Path, measurement: str | None, moun
     """ROOT takes paths from the working directory. They are also tried from the file's folder and those above."""
     top, folders = parse_xml(text, source, "Combination"), [Path(), folder, *folder.resolve().parents[:2]]
     with inside(source):
-        paths = [find_file(item.text or "", folders, mounts) for item in top.findall("Input")]
+        paths = [find_file(item.text or "(empty)", folders, mounts) for item in top.findall("Input")]
         elements = {required(item, "Name"): item for item in top.findall("Measurement")}
         if not paths or not elements:
             raise InputError("there must be an <Input> and a <Measurement>")

@@ -9,9 +9,10 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.base.errors import InputError
 from templfit.base.files import text_writer
 from templfit.base.jsontext import Document
-from templfit.formats.losses import Losses
+from templfit.formats.losses import SIGNATURE, Losses
 from templfit.formats.plain import has_unit_gaussian, note_floors, plain_workspace
 from templfit.formats.rootfile import RootHistogram, write_histograms
 from templfit.formats.rootmodel import (
@@ -36,6 +37,8 @@ def xml_files(
     workspace: Workspace, path: Path, losses: Losses, channel_folder: str = "", root_file: str | None = None
 ) -> dict[Path, Callable[[Path], object]]:
     """The paths inside the XML are relative to the top file, so run hist2workspace from its folder."""
+    if path.suffix in (".root", ".gz"):
+        raise InputError(f"{path}: name the top XML file, such as top.xml; the ROOT file goes beside it")
     note_floors(workspace, losses, True)
     writer, root_file = _Writer(plain_workspace(workspace, losses), losses), root_file or f"{path.stem}.root"
     top, files = Element("Combination", OutputFilePrefix=f"./{path.stem}"), {}
@@ -53,7 +56,7 @@ def xml_files(
 
 def _xml_writer(root: Element, path: Path) -> Callable[[Path], object]:
     indent(root)
-    return text_writer(tostring(root, "unicode") + "\n", path)
+    return text_writer(f"<!-- {SIGNATURE} -->\n{tostring(root, 'unicode')}\n", path)
 
 
 class _Writer:
@@ -104,7 +107,8 @@ class _Writer:
         name, kind, data, item = spec["name"], spec["type"], spec["data"], self.sets[spec["name"]]
         place = channel.place(sample, name)
         if kind in ("normsys", "histosys"):
-            self.root_names[f"alpha_{name}"] = item, 0
+            if self.root_names.setdefault(f"alpha_{name}", own := (item, 0)) is own:
+                self.losses.bounds(item, -5, 5)
             if not all(item.fixed) and not (has_unit_gaussian(item) and item.auxdata == [0]):
                 self.losses.changes("a systematic has a unit Gaussian around 0", place)
         if kind == "normsys":
@@ -158,8 +162,8 @@ class _Writer:
         else:
             kind = "Poisson" if item.constraint == "poisson" else "Gaussian"
             SubElement(parent, "ShapeSys", Name=stem, HistoName=self._store(channel, stem, widths), ConstraintType=kind)
-        if item.constraint != "none":
-            self.losses.minor("a constrained gamma ranges from 0 to 1 + 5 sigma", f"parameter {item.name!r}")
+        for k, width in enumerate(widths):
+            self.losses.bounds(item, 0, 1000 if item.constraint == "none" else 1 + 5 * width, part.start + k)
 
     def measurement(self) -> Element:
         own = self.lumi if self.lumi_everywhere else None
