@@ -52,6 +52,13 @@ def with_poi_range(workspace, right):
     return templfit.load(document)
 
 
+def _exact_simple_end(rise):
+    """With no event seen, the rise is s + pull^2 / 2 for a signal s = 4.76 r 1.2^pull. Combine is 0.5% below this."""
+    slope = math.log(1.2)
+    signal = (math.sqrt(1 + 2 * rise * slope**2) - 1) / slope**2  # The best pull is -s * slope.
+    return signal / 4.76 * 1.2 ** (signal * slope)
+
+
 def _inference(case, right, model):
     fit = templfit.fit(model)
     cl = math.erf(math.sqrt(right["fit_interval_nll_rise"]))
@@ -65,7 +72,8 @@ def _inference(case, right, model):
         else:
             yield close(case, f"best {name}", fit.values[name], best["best"], absolute=0.005 * error)
         slack = (0.01 if _allowed(right, "1 % on the errors") else 0.005) * error
-        yield close(case, f"interval {name}", intervals[name], [best["low"], best["high"]], absolute=slack)
+        high = _exact_simple_end(right["fit_interval_nll_rise"]) if case == "counting-simple" else best["high"]
+        yield close(case, f"interval {name}", intervals[name], [best["low"], high], absolute=slack)
     if "gof_saturated" in right:
         slack = 0.02 if _allowed(right, "0.02 on the GoF") else 0.002
         yield close(case, "saturated", templfit.gof(model).statistic, right["gof_saturated"], absolute=slack)

@@ -44,10 +44,10 @@ def crossings(
             )
             halfway = np.where(short & (above == np.inf), np.inf, np.where(below > 0, np.sqrt(below * above), at / 4))
         following = np.minimum(
-            np.clip(np.where(trusted, newton, halfway), at / _GROWTH, at * (3 if plateau_ends else _GROWTH)),
+            np.clip(np.where(trusted, newton, halfway), at / _GROWTH, at * (2 if plateau_ends else _GROWTH)),
             reach[rows],
         )
-        flat = plateau_ends & (at > 10 * guess[rows]) & (np.abs(slope) * at < 1e-4)
+        flat = plateau_ends & (at > 4 * guess[rows]) & (np.abs(slope) * at < 1e-4)
         unreached = short & ((at >= reach[rows]) | flat)
         arrived = (
             trusted & (np.abs(newton - at) < _TOLERANCE * at) & (np.abs(value - target[rows]) < 0.02 * target[rows])

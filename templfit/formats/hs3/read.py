@@ -153,7 +153,7 @@ class _Reader:
             order = [[axis["name"] for axis in data["axes"]].index(axis["name"]) for axis in pdf["axes"]]
             counts = np.histogramdd(np.array(data["entries"], float)[:, order], edges, weights=data.get("weights"))[0]
         else:
-            counts, own = np.array(data["contents"], float), [_edges(axis) for axis in data.get("axes", pdf["axes"])]
+            counts, own = np.array(data["contents"], float), [_edges(axis) for axis in data.get("axes") or pdf["axes"]]
             if [len(axis) - 1 for axis in own] != shape or not all(map(np.allclose, own, edges)):
                 raise InputError(f"the data {data['name']!r} have other bins")
         self.model.add_channel(name, samples, counts.ravel(), edges)
