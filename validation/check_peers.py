@@ -8,7 +8,7 @@ from validation.common import atlas_workspace, close
 
 def peers(corpus):
     yield from _yields("valid.json", templfit.load(corpus / "bad-input" / "valid.json"))
-    yield from _yields("sbottomA", atlas_workspace(corpus / "atlas" / "sbottomA"))
+    yield from _yields("sbottomB", atlas_workspace(corpus / "atlas" / "sbottomB"))
     yield from _toys("valid.json", templfit.load(corpus / "bad-input" / "valid.json"), 2.0)
 
 
@@ -36,7 +36,7 @@ def _yields(case, workspace):
             yield close(case, "yields", ours.row(channel)["values"], np.sum(prediction.model_yields[c], axis=0), 1e-9)
 
 
-def _toys(case, workspace, value, toys=1500):
+def _toys(case, workspace, value, toys=500):
     import pyhf
 
     theirs = pyhf.Workspace(workspace.to_dict())

@@ -12,5 +12,10 @@ if path.endswith(".json"):
 else:
     file = ROOT.TFile.Open(path)
     space = file.Get("combined")
-result = space.pdf("simPdf").fitTo(space.data("obsData"), Save=True, PrintLevel=-1, Strategy=2, Offset=True)
+minimizer = ROOT.RooMinimizer(nll := space.pdf("simPdf").createNLL(space.data("obsData"), Offset=True))
+minimizer.setPrintLevel(-1)
+minimizer.setStrategy(2)
+minimizer.setEps(1e-3)  # The default stops up to 0.04 sigma from the minimum.
+minimizer.migrad()
+minimizer.hesse()
 print(json.dumps([space.var(poi).getVal(), space.var(poi).getError()]))
