@@ -30,7 +30,12 @@ def apply_patch(document: Any, patch: Any, source: str, measurement: int = 0) ->
             if operation["op"] == "copy" and "from" in operation:
                 copied += len(compact(private_copy(jsonpointer.resolve_pointer(holder, operation["from"]), source)))
                 check_size(_COPY_WEIGHT * copied, source)
-            jsonpatch.apply_patch(holder, [operation], in_place=True)
+            # The library would deep-copy the value, which is slow, and needless as nothing is changed in place.
+            placed = operation["op"] in ("add", "replace") and "value" in operation
+            jsonpatch.apply_patch(holder, [operation | {"value": None} if placed else operation], in_place=True)
+            if placed:
+                parent, last = jsonpointer.JsonPointer(operation["path"]).to_last(holder)
+                parent[-1 if isinstance(parent, list) and last == "-" else last] = operation["value"]
         except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError, LookupError) as error:
             place = f"operation {number} ({written['op']} {shorten(written['path'])!r})"
             raise InputError(f"{source}: {place} does not apply: {shorten(str(error), 100)}") from None
