@@ -27,7 +27,7 @@ class RootFiles:
 
     def __init__(self) -> None:
         self._files: dict[Path, Any] = {}
-        self._cycles: dict[tuple[Path, str], dict[str, str]] = {}
+        self._folders: dict[tuple[Path, str], tuple[Any, dict[str, str]]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -49,28 +49,29 @@ class RootFiles:
                 raise InputError(f"{str(path)!r} cannot be read as a ROOT file") from None
         return self._files[path]
 
-    def _keys(self, path: Path, folder: str) -> dict[str, str]:
-        """Of several cycles of a name, ROOT reads the one that is listed first."""
-        if (path, folder) not in self._cycles:
-            file = self._open(path)
+    def _folder(self, path: Path, folder: str) -> tuple[Any, dict[str, str]]:
+        """A directory and the key of each name. Of several cycles, ROOT reads the one that is listed first."""
+        if (path, folder) not in self._folders:
+            directory = self._open(path)
             try:
-                keys = (file[folder] if folder else file).keys(recursive=False, cycle=True)
+                directory = directory[folder] if folder else directory
+                keys = directory.keys(recursive=False, cycle=True)
             except Exception:
                 keys = []
-            self._cycles[path, folder] = {key.rpartition(";")[0]: key for key in reversed(keys)}
-        return self._cycles[path, folder]
+            self._folders[path, folder] = directory, {key.rpartition(";")[0]: key for key in reversed(keys)}
+        return self._folders[path, folder]
 
     def has(self, path: Path, name: str) -> bool:
         folder, _, last = name.strip("/").rpartition("/")
-        return last in self._keys(path, folder)
+        return last in self._folder(path, folder)[1]
 
     def get(self, path: Path, name: str, what: str = "histogram") -> Any:
         folder, _, last = name.strip("/").rpartition("/")
-        keys = self._keys(path, folder)
+        directory, keys = self._folder(path, folder)
         if last not in keys:
             raise InputError(f"there is no {what} {name!r} in {str(path)!r}{suggest(last, keys)}")
         try:
-            return self._open(path)[f"{folder}/{keys[last]}"]
+            return directory[keys[last]]
         except Exception as error:  # A damaged file can raise almost anything.
             raise InputError(f"{name!r} in {str(path)!r} cannot be read: {shorten(str(error))}") from None
 
