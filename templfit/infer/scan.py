@@ -22,9 +22,9 @@ from templfit.likelihood.protocol import Likelihood
 MAX_POINTS = 1_000_000
 _SIGMAS = 3.0  # the reach of a scan that chooses its own range
 _STRIP = 25  # points that are fitted side by side
-_SCREENED_STEPS = 4
+_SCREENED_STEPS = 10
 _JUMP = 0.3  # a fit that ends this far from its start may have changed minimum
-_TOLERANCE = 2e-3
+_TOLERANCE = 9e-4  # tight enough that the screen also tries places that look a little higher
 _EXTRAPOLATION = ([1.0], [-1.0, 2.0], [1.0, -3.0, 3.0])  # from the last one, two or three fits
 
 
