@@ -36,6 +36,6 @@ def limits(toys):
 
 if __name__ == "__main__":
     print("mass      -2 sigma      -1 sigma        median      +1 sigma      +2 sigma")
-    for mass, limit in limits(int(sys.argv[1]) if len(sys.argv) > 1 else 120_000).items():
+    for mass, limit in limits(int(sys.argv[1]) if len(sys.argv) > 1 else 250_000).items():
         pairs = zip(limit.expected, limit.expected_errors, strict=True)
         print(f"{mass} ", *(f"{value:6.1f} +- {error:3.1f}" for value, error in pairs))
