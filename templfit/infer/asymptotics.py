@@ -9,7 +9,6 @@ from templfit.base.arrays import Array
 from templfit.infer.problem import check_number
 
 SIGMA_QUANTILES = tuple(ndtr([-2.0, -1.0, 0.0, 1.0, 2.0]).tolist())
-COMBINE_QUANTILES = (0.025, 0.16, 0.5, 0.84, 0.975)
 
 
 def checked_quantiles(quantiles: Sequence[float] | None) -> tuple[float, ...]:

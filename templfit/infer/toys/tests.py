@@ -42,6 +42,12 @@ def observed_value(run: ToyRun, statistic: Statistic, start: Array) -> Any:
     return value.tolist()
 
 
+def _significance_fields(background: Array, observed: float, notes: list[str]) -> dict[str, Any]:
+    p0 = tail(background, observed)
+    notes += [bound_note("p0")] * p0.is_bound
+    return {"z": max(float(-ndtri(p0.p)), 0.0), "p0": p0.p, "p0_error": p0.error, "p0_is_bound": p0.is_bound}
+
+
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ToyHypotestResult(ToyResult):
     """``toys`` has the statistic under "signal" and "background"; ``q`` is the observed one."""
@@ -120,10 +126,8 @@ class ToySignificanceResult(ToyResult, SignificanceResult):
     def summary(cls, toys: Mapping[str, Array], context: Mapping[str, Any], notes: list[str]) -> dict[str, Any]:
         # A ratio of signal over background is small where the data look like signal.
         sign, q = context["sign"], numbers(context["q"])
-        p0 = tail(sign * toys["background"], sign * q)
-        notes += [bound_note("p0")] * p0.is_bound
-        own = {"z": max(float(-ndtri(p0.p)), 0.0), "p0": p0.p, "p0_error": p0.error, "p0_is_bound": p0.is_bound, "q": q}
-        return own | {key: context[key] for key in ("poi", "poi_hat")}
+        own = _significance_fields(sign * toys["background"], sign * q, notes)
+        return own | {"q": q} | {key: context[key] for key in ("poi", "poi_hat")}
 
     def tables(self) -> Iterator[Table]:
         row = [f"> {self.z:.3g}", f"< {self.p0:.3g}", None] if self.p0_is_bound else [self.z, self.p0, self.p0_error]
@@ -202,9 +206,7 @@ class GlobalSignificanceResult(ToyResult):
     @classmethod
     def summary(cls, toys: Mapping[str, Array], context: Mapping[str, Any], notes: list[str]) -> dict[str, Any]:
         q0 = np.array(numbers(list(context["q0"])))
-        p0 = tail(toys["background"].max(axis=1), q0.max())
-        notes += [bound_note("p0")] * p0.is_bound
-        own = {"z": max(float(-ndtri(p0.p)), 0.0), "p0": p0.p, "p0_error": p0.error, "p0_is_bound": p0.is_bound}
+        own = _significance_fields(toys["background"].max(axis=1), q0.max(), notes)
         return own | {"over": context["over"], "values": context["values"], "local_z": np.sqrt(q0).tolist()}
 
     def tables(self) -> Iterator[Table]:
