@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from templfit.infer.interval import interval as interval
     from templfit.infer.merge import merge as merge
     from templfit.infer.patchset import scan_patchset as scan_patchset
+    from templfit.infer.projection import project as project
     from templfit.infer.result import load_result as load_result
     from templfit.infer.scan import scan as scan
     from templfit.infer.simplify import simplify as simplify
@@ -66,6 +67,7 @@ _MODULES = {
     "infer.interval": ("interval",),
     "infer.merge": ("merge",),
     "infer.patchset": ("scan_patchset",),
+    "infer.projection": ("project",),
     "infer.result": ("load_result",),
     "infer.scan": ("scan",),
     "infer.simplify": ("simplify",),

@@ -7,8 +7,6 @@ import argparse
 import json
 import os
 import runpy
-import subprocess
-import sys
 import tempfile
 import time
 import warnings
@@ -21,32 +19,9 @@ import numpy as np
 from tabulate import tabulate
 
 import templfit
-from validation.common import atlas_workspace, expected, folders
+from validation.benchmark_unbinned import unbinned_fits
+from validation.common import atlas_workspace, expected, folders, process, timed
 from validation.random_models import modifier, sample, workspace
-
-BIN = Path(sys.executable).parent
-
-
-def timed(function, build=lambda: None, repeats=5, clock=time.process_time):
-    """The shortest time of ``function(build())``, and its result."""
-    times = []
-    for _ in range(repeats):
-        built, start = build(), clock()
-        result = function(built)
-        times.append(clock() - start)
-    return min(times), result
-
-
-def process(program, *arguments, repeats=3):
-    """Wall seconds and peak megabytes of a whole command."""
-    # GNU time is a small parent; a child of this process would inherit its peak memory.
-    words = ["/usr/bin/time", "-f", "%M", BIN / program, *map(str, arguments)]
-    seconds, done = timed(
-        lambda _: subprocess.run(words, capture_output=True, text=True, check=True),
-        repeats=repeats,
-        clock=time.perf_counter,
-    )
-    return seconds, int(done.stderr.split()[-1]) / 1024
 
 
 def for_nextstat(loaded):
@@ -217,6 +192,7 @@ SECTIONS = {
     "measurement": measurements,
     "toys": toys,
     "large": large_models,
+    "unbinned": unbinned_fits,
 }
 
 
@@ -224,10 +200,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, required=True)
     parser.add_argument("sections", nargs="*", default=list(SECTIONS), help=", ".join(SECTIONS))
+    parser.add_argument("--root", type=Path, help="ROOT's bin folder, to time RooFit")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     for name in arguments.sections:
-        header, *rows = SECTIONS[name](arguments.corpus)
+        header, *rows = SECTIONS[name](arguments.corpus, *[arguments.root] * (name == "unbinned"))
         print(
             tabulate(rows, header, "pipe", floatfmt=".3g"),
             SECTIONS[name].__doc__ or "",

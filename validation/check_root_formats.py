@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import templfit
-from validation.common import close, expected, holds
+from validation.common import close, expected, holds, minuit_error
 from validation.random_models import histfactory
 
 
@@ -32,14 +32,10 @@ def _compare(case, model, parameters, fit=None):
 
 
 def _errors(case, model, fit, labels, errors):
-    """MINUIT finds errors in an arcsine of a bounded parameter, which distorts wide ones. Ours go through it too."""
     ours, where = np.array([fit.errors[label] for label in labels]), model.parameters.positions(labels)
     sets = model.parameters
     low, high = sets.low[where], np.minimum(sets.high, sets.default_high)[where]
-    half, angle = (high - low) / 2, np.arcsin((2 * fit.values.array[where] - low - high) / (high - low))
-    step = ours / (half * np.cos(angle))
-    up, down = (half * np.abs(np.sin(angle + sign * step) - np.sin(angle)) for sign in (1, -1))
-    yield close(case, "errors", (np.where(step > 1, 2 * half, up) + down) / 2, errors, 0.01)
+    yield close(case, "errors", minuit_error(fit.values.array[where], ours, low, high), errors, 0.01)
 
 
 def xml(corpus):

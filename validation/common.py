@@ -3,7 +3,11 @@
 import contextlib
 import io
 import json
+import subprocess
+import sys
+import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -53,3 +57,33 @@ def card_workspace(folder, reference):
 
 def folders(parent):
     return sorted(path for path in parent.iterdir() if path.is_dir())
+
+
+def timed(function, build=lambda: None, repeats=5, clock=time.process_time):
+    """The shortest time of ``function(build())``, and its result."""
+    times = []
+    for _ in range(repeats):
+        built, start = build(), clock()
+        result = function(built)
+        times.append(clock() - start)
+    return min(times), result
+
+
+def process(program, *arguments, repeats=3):
+    """Wall seconds and peak megabytes of a whole command."""
+    # GNU time is a small parent; a child of this process would inherit its peak memory.
+    words = ["/usr/bin/time", "-f", "%M", Path(sys.executable).parent / program, *map(str, arguments)]
+    seconds, done = timed(
+        lambda _: subprocess.run(words, capture_output=True, text=True, check=True),
+        repeats=repeats,
+        clock=time.perf_counter,
+    )
+    return seconds, int(done.stderr.split()[-1]) / 1024
+
+
+def minuit_error(value, error, low, high):
+    """MINUIT finds errors in an arcsine of a bounded parameter, which distorts wide ones."""
+    half, angle = (high - low) / 2, np.arcsin((2 * value - low - high) / (high - low))
+    step = error / (half * np.cos(angle))
+    up, down = (half * np.abs(np.sin(angle + sign * step) - np.sin(angle)) for sign in (1, -1))
+    return (np.where(step > 1, 2 * half, up) + down) / 2

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from validation import check_atlas, check_awkward, check_datacards, check_peers, check_root_formats
+from validation import check_atlas, check_awkward, check_datacards, check_peers, check_roofit, check_root_formats
 
 SECTIONS = {
     "atlas": check_atlas.published,
@@ -20,6 +20,9 @@ SECTIONS = {
     "combination": check_datacards.combined_with_atlas,
     "xml": check_root_formats.xml,
     "hs3": check_root_formats.hs3,
+    "shapes": check_roofit.shapes,
+    "unbinned": check_roofit.fits,
+    "unbinned-hs3": check_roofit.hs3_fits,
 }
 
 

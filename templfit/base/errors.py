@@ -2,7 +2,8 @@
 
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 from itertools import islice
 
@@ -32,6 +33,15 @@ def announce(messages: Iterable[str]) -> None:
         frame, level = frame.f_back, level + 1
     for message in messages:
         warnings.warn(message, TemplfitWarning, stacklevel=level)
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Puts the place in front of any complaint about the input."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def shorten(text: str, width: int = 80) -> str:

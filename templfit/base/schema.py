@@ -14,6 +14,9 @@ from templfit.base.jsontext import Document, compact
 _PACKAGE = Path(__file__).parent.parent
 ITEM_NAMES = {
     "channels": "channel",
+    "unbinned": "channel",
+    "observables": "observable",
+    "pdfs": "pdf",
     "samples": "sample",
     "modifiers": "modifier",
     "observations": "observation",
@@ -35,12 +38,15 @@ def schema(name: str) -> Document:
 
 
 @cache
-def _validator(name: str) -> Any:
-    return jsonschema_rs.validator_for(schema(name))
+def _validator(name: str, part: str) -> Any:
+    return jsonschema_rs.validator_for(
+        {"$defs": schema(name)["$defs"], "$ref": f"#/$defs/{part}"} if part else schema(name)
+    )
 
 
-def check_schema(document: Any, name: str, source: str) -> None:
-    validator = _validator(name)
+def check_schema(document: Any, name: str, source: str, part: str = "") -> None:
+    """``part`` names one of the schema's definitions to check against."""
+    validator = _validator(name, part)
     if validator.is_valid(document):
         return
     findings = Findings(source)

@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.binned.screen import NO_SUSPECTS
 from templfit.binned.stack import StackPoint
 from templfit.binned.templates import floored
 from templfit.likelihood import poisson
-from templfit.likelihood.curvature import BlockCurvature, Blocks
+from templfit.likelihood.curvature import BlockCurvature
 from templfit.likelihood.lowrank import LowRankCurvature
-from templfit.likelihood.protocol import Curvature, Data
+from templfit.likelihood.protocol import NO_SUSPECTS, Curvature, Data
 
 if TYPE_CHECKING:
     from templfit.binned.model import BinnedModel
@@ -40,10 +39,6 @@ class Prediction:
         padded[:, :-1] = values
         return [padded.take(stack.bins, axis=1) for stack in self.model.stacks]
 
-    def asimov(self) -> Data:
-        counts = np.where(np.abs(self.yields) < poisson.NOTHING, 0.0, self.yields)
-        return Data(counts, self.model.constraints.expected(self.x), "Asimov", True)
-
     def sample_yields(self) -> Array:
         """[N, cells]: channel by channel, then sample by sample."""
         cells = np.zeros((len(self.x), max(stack.cells.max() for stack in self.model.stacks) + 2))
@@ -56,7 +51,7 @@ class BinnedEvaluation(Prediction):
     def __init__(self, model: "BinnedModel", x: Array, data: Data, softness: float) -> None:
         super().__init__(model, x, softness)
         self.data = data
-        self.deviances = self._unmasked(poisson.deviance(self.yields, data.counts, softness))
+        self.deviances = self._unmasked(model.terms.deviance(self.yields, data.counts, softness))
         value = self.deviances.sum(axis=1) + model.constraints.value(x, data.auxiliary, softness)
         self.value = np.fmin(value, np.inf)  # NaN becomes infinite
 
@@ -65,7 +60,7 @@ class BinnedEvaluation(Prediction):
 
     def _slopes(self, exact: bool) -> tuple[Array, Array]:
         """The derivatives of each bin's term in its yield before the floor."""
-        first, second = poisson.slopes(self.yields, self.data.counts, exact, self.softness)
+        first, second = self.model.terms.slopes(self.yields, self.data.counts, exact, self.softness)
         if self.model.floor is not None:
             second = second * self.floor_slope
             if self.floor_bend is not None:
@@ -100,9 +95,9 @@ class BinnedEvaluation(Prediction):
             own, more = point.curvature(second, first if exact else None)
             blocks.append(own)
             extra += more
-        for block in model.constraints.blocks:
-            blocks.append(Blocks(np.broadcast_to(block.precision, (count, 1, *block.precision.shape))))
-        return gradient, BlockCurvature(model.pattern, blocks, extra, *chain)
+        return gradient, BlockCurvature(
+            model.pattern, blocks + model.constraints.curvature_blocks(count), extra, *chain
+        )
 
     def steering(self) -> tuple[Array, Curvature]:
         model, point = self.model, self.points[0]
@@ -140,10 +135,13 @@ class BinnedEvaluation(Prediction):
         for point in self.points:
             templates[point.stack.bins] = sum_of_sizes(point)
         pushed = (yields < np.minimum(_WALL, 1e-3 * templates[:-1])) & (lowest == 0)
-        return self.model.bin_names(self._unmasked(pushed))
+        return self.model.bin_names(self._unmasked(pushed & ~self.model.terms.gaussian))
 
     def impossible(self) -> list[str]:
         return self.model.bin_names(~np.isfinite(self.deviances[0]))
+
+    def excess_variance(self) -> None:
+        return None
 
 
 def sum_of_sizes(point: StackPoint) -> Array:

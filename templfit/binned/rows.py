@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError
+from templfit.base.errors import InputError, located
 from templfit.base.jsontext import Document
 from templfit.binned.curves import ADJUSTABLE, FREE, IDENTITY, PARABOLA, RADII, SMOOTH_ABS
 from templfit.likelihood.formulas import Formulas
@@ -138,6 +138,8 @@ class Lowering:
             chosen = chosen[(norms.hi[chosen] != 1) | (norms.lo[chosen] != 1)]
             row.factors.append(Factors(scheme, radius, variables[chosen], norms.hi[chosen], norms.lo[chosen]))
         self._add_shapes(row, sample)
+        if "pdf" in spec:
+            self._add_pdf(row, channel, sample)
         for modifier in sample.others:
             kind, name = modifier["type"], modifier["name"]
             if kind in ("normfactor", "lumi"):
@@ -153,6 +155,17 @@ class Lowering:
                 row.bin_factors.append([free_factors([variable]) for variable in values])
         row.factors += [free_factors(free)] if free else []
         return row
+
+    def _add_pdf(self, row: Row, channel: Channel, sample: Sample) -> None:
+        from templfit.unbinned.bins import BinIntegrals
+
+        with located(channel.place(sample)):
+            integrals = BinIntegrals(channel.spec, sample.spec["pdf"], self.declared, self.parameters)
+        row.nominal = np.full(channel.bins, float(sample.spec["data"][0]))
+        if integrals.index.size:
+            row.bin_factors.append([free_factors([k]) for k in self.formulas.add_family(integrals, channel.bins)])
+        else:
+            row.nominal *= integrals.evaluate(self.parameters.inits[None], 0.0, False)[0]
 
     def _add_shapes(self, row: Row, sample: Sample) -> None:
         shapes, nominal = sample.shapes, sample.nominal
@@ -216,7 +229,7 @@ class Lowering:
         """Marks per-bin parameters that also act outside one bin. The last entry, for index -1, is False."""
         size = self.parameters.size + len(self.formulas)
         spread, home = np.zeros(size + 1, bool), np.full(size + 1, -1)
-        spread[self.formulas.arguments] = True
+        spread[self.formulas.arguments] = spread[self.parameters.positions(self.declared.of_events)] = True
         for block in self.declared.blocks:
             spread[self.parameters.positions(block.labels)] = True
         for region in regions:

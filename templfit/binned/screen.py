@@ -14,10 +14,10 @@ from templfit.binned.curves import Curves
 from templfit.binned.stack import Stack, StackPoint
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.parameters import Parameters
+from templfit.likelihood.protocol import NO_SUSPECTS
 
 _SIDE = np.array([0.2, 0.4, 0.6, 0.8, 1.0, 1.25, 1.5, 1.9, 2.4, 3.1, 4.0, 5.0])
 GRID = np.concatenate([-_SIDE[::-1], [0.0], _SIDE])
-NO_SUSPECTS: tuple[Array, Array, Array] = np.zeros(0, int), np.zeros(0, int), np.zeros(0)
 _MOST_FAR = 3
 _MARGIN = 0.1  # of the parabola
 
@@ -78,7 +78,7 @@ class FarScreen:
         self.limits[curved] /= 3
         # A sample that is scaled to nothing hides what its other parameters could do.
         self.switches = (constraints.widths == np.inf) & (parameters.low == 0) & (parameters.inits > 0)
-        self.switches[pois] = False
+        self.switches[pois] = self.switches[list(parameters.discrete)] = False
 
     def suspects(self, x: Array, auxiliary: Array, poor: Array) -> tuple[Array, Array, Array]:
         """``poor`` marks the fits that match their data badly. In those, large pulls are suspect."""

@@ -86,7 +86,7 @@ def _renamed(part: Workspace, entry: Document) -> Workspace:
     if joined := sorted(set(suffixed.values()) & (spared - mapping.keys())):
         raise InputError(f"{part.source}: the suffix would make another parameter the same as {joined[0]!r}")
     mapping |= suffixed
-    channels = {channel.name: entry.get("channel_prefix", "") + channel.name for channel in part.channels}
+    channels = {spec["name"]: entry.get("channel_prefix", "") + spec["name"] for spec in part.channel_specs}
     return Renamer(part, channels, {}, mapping, {}).apply()
 
 

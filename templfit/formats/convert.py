@@ -43,6 +43,8 @@ def convert(
     XML and datacards write further files beside ``path``; for XML, ``channel_folder`` and ``root_file`` say where.
     """
     losses, document = Losses(workspace.source, _TITLES[choose("format", to, _TITLES)]), None
+    if to != "templfit":
+        _refuse_analytic(workspace, losses, to == "hs3")
     if to in _DOCUMENTS:
         document = _DOCUMENTS[to](workspace, losses)
         files = {} if path is None else {Path(path): text_writer(jsontext.pretty(document) + "\n", path)}
@@ -57,6 +59,15 @@ def convert(
         folder.mkdir(parents=True, exist_ok=True)
     write_together(files)
     return document
+
+
+def _refuse_analytic(workspace: Workspace, losses: Losses, has_unbinned: bool) -> None:
+    for spec in [] if has_unbinned else workspace.unbinned:
+        losses.impossible("an unbinned channel", f"channel {spec['name']!r}")
+    for channel in workspace.channels:
+        if channel.errors.any() or any("pdf" in sample.spec for sample in channel.samples):
+            losses.impossible("a pdf as a sample, or Gaussian counts", f"channel {channel.name!r}")
+    losses.settle(False)
 
 
 def _check_side_files(main: Path, files: Iterable[Path]) -> None:

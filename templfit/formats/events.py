@@ -29,7 +29,7 @@ def fill(
     for tree in trees:
         for start in range(0, tree.num_entries, _CHUNK):
             stop = min(start + _CHUNK, tree.num_entries)
-            columns = {name: _column(tree, name, start, stop) for name in names}
+            columns = {name: branch_column(tree, name, start, stop) for name in names}
             values, cuts, factors = (
                 [np.broadcast_to(f.evaluate(columns), stop - start) for f in formulas] for formulas in parts
             )
@@ -46,7 +46,7 @@ def fill(
     return Histogram(sums[0].reshape(shape), sums[1].reshape(shape), list(edges), list(variables))
 
 
-def _column(tree: Any, name: str, start: int, stop: int) -> Array:
+def branch_column(tree: Any, name: str, start: int, stop: int) -> Array:
     """A branch with one number per event. ``jet_pt[0]`` is the first of a list, and NaN where there is none."""
     import awkward
 

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -170,13 +170,13 @@ class RootModel:
         name, index = self.components.get(root_name, (root_name, 0))
         return f"{name}[{index}]" if root_name.startswith("gamma_") and name != root_name else name
 
-    def measurement(self, name: str, pois: Sequence[str]) -> Document:
+    def measurement(self, name: str, pois: Sequence[str], in_pdfs: Collection[str] = ()) -> Document:
         for set_name, [(sample, modifier, widths), *others] in self._shape_uses.items():
             if not others and (np.array(sample["data"])[widths > 0] != 0).all():
                 modifier.update(type="shapesys", data=(widths * np.abs(sample["data"])).tolist())
                 del self.settings[set_name]["sigmas"]
         used, settings = self.modifiers.used_names(), []
-        for setting in (setting for key, setting in self.settings.items() if key in used):
+        for setting in (setting for key, setting in self.settings.items() if key in used or key in in_pdfs):
             fixed = setting.pop("fixed")
             settings.append({**setting, **({"fixed": all(fixed) or fixed} if any(fixed) else {})})
         labels = [self.label(poi) for poi in pois]

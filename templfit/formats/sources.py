@@ -62,6 +62,12 @@ def read_source(
         from templfit.formats.hs3.read import read_hs3
 
         return read_hs3(document, name, measurement), name
+    if isinstance(document, dict) and isinstance(document.get("unbinned"), list):
+        from templfit.formats.columns import with_events_read
+
+        document = with_events_read(
+            document, Path(source).parent if isinstance(source, str | os.PathLike) else Path(), name
+        )
     return document, name
 
 

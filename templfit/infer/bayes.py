@@ -163,6 +163,9 @@ def posterior(
     """
     problem, arviz, cl = Problem(model, **options), _arviz(), check_number("cl", cl, 0, 1)
     problem.refuse_if_blinded("a posterior")
+    problem.refuse_if_weighted("a posterior")
+    if free := [model.parameters.labels[k] for k in model.parameters.discrete if not problem.fixed[k]]:
+        raise InputError(f"{model.source}: the sampler cannot choose between pdfs; fix {free[0]!r}")
     kept = chosen_parameters(problem, parameters)
     if (~problem.fixed).sum() > MAX_PARAMETERS:
         raise InputError(f"{model.source}: the sampler takes at most {MAX_PARAMETERS} free parameters")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.protocol import Curvature
+from templfit.likelihood.protocol import Curvature, Factorisation
 from templfit.optimize.batch import Batch
 from templfit.optimize.step import PIN
 
@@ -11,19 +11,46 @@ _SUSPICIOUS = 1e5  # variance times curvature
 _COLUMNS = 512  # solved for at once
 
 
+class Sandwich:
+    """The covariance for weighted events: H^-1 (H + excess) H^-1, with the excess on the parameters ``index``."""
+
+    def __init__(self, inverse: Factorisation, index: Array, excess: Array, size: int) -> None:
+        self.inverse, self.definite, self.excess = inverse, inverse.definite, excess
+        self.columns = inverse.solve(np.tile(np.arange(size)[:, None] == index, (len(excess), 1, 1)).astype(float))
+
+    def solve(self, right: Array) -> Array:
+        solution: Array = self.inverse.solve(right) + self.columns @ (self.excess @ (self.columns.mT @ right))
+        return solution
+
+    def variances(self) -> Array:
+        variances: Array = self.inverse.variances() + np.vecdot(self.columns @ self.excess, self.columns)
+        return variances
+
+
 class Covariance:
     """``held`` parameters have no variance. Degenerate ones, which the data do not determine, are listed."""
+
+    factorisation: Factorisation
 
     def __init__(self, row: Batch, x: Array, held: Array, softness: float = 0.0) -> None:
         self.softness = softness
         with np.errstate(all="ignore"):
             self.point = row.evaluate(x[None], softness)
             curvature = self.point.derivatives(True)[1]
-            self.held, self.degenerate = held, np.zeros(len(x), bool)
+            # The parameters of the pdfs that were not chosen have no effect, and neither has the index a slope.
+            optional, self.idle = row.likelihood.parameters.optional, np.zeros(len(x), bool)
+            self.idle[optional] = np.abs(curvature.diagonal[0, optional]) < 1e-50
+            held = self.held = held | self.idle
+            self.degenerate = np.zeros(len(x), bool)
             diagonal = np.abs(curvature.diagonal[0]) * ~held
             self._invert(curvature, 0.0)
             if not self.definite or (self.variances * diagonal).max(initial=0) > _SUSPICIOUS:
                 self._find_degenerate(curvature, diagonal, row.likelihood.constraints.widths == np.inf)
+            self.inflation = np.ones(len(x))  # how much event weights raise each variance
+            if excess := self.point.excess_variance():
+                self.factorisation, plain = Sandwich(self.factorisation, *excess, len(x)), self.variances
+                self.variances = self.factorisation.variances()[0]
+                self.inflation = np.where(held, 1.0, self.variances / plain)
         self.variances[held] = 0.0
 
     def _invert(self, curvature: Curvature, ridge: Array | float) -> None:
@@ -49,6 +76,8 @@ class Covariance:
         """The variance of one parameter if the ``others`` were fixed."""
         with np.errstate(all="ignore"):
             factorisation = self._curvature.factorise(np.where(others, PIN, self._shift))
+            if excess := self.point.excess_variance():
+                factorisation = Sandwich(factorisation, *excess, len(others))
             return float(factorisation.solve(np.eye(1, len(others), position)[..., None])[0, position, 0])
 
     def times(self, right: Array) -> Array:

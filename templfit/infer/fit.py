@@ -155,6 +155,7 @@ def best_fit(problem: Problem, start: Array | None = None) -> BestFit:
     found = problem.minimise(batch, start)
     at_bound = problem.at_bound(batch, found)[0]
     covariance = Covariance(batch, found.x[0], problem.fixed | at_bound, found.softness[0])
+    at_bound &= ~covariance.idle
     if covariance.degenerate.any():
         message = "the data do not determine {} separately: the values are arbitrary and have no error"
         problem.note(message, [labels[k] for k in np.flatnonzero(covariance.degenerate)])
@@ -185,7 +186,7 @@ def fit(model: Likelihood, **options: Unpack[Options]) -> FitResult:
         distance=float(2 * found.distance),
         iterations=int(found.iterations),
         at_bound=labels(best.at_bound),
-        fixed=labels(problem.fixed),
+        fixed=labels(problem.fixed | best.covariance.idle),
         degenerate=labels(best.covariance.degenerate),
         blinded=labels(problem.blinded),
         at_wall=tuple(best.walls),

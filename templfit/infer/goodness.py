@@ -13,7 +13,6 @@ from templfit.base.threads import one_thread
 from templfit.infer.fit import BestFit, best_fit
 from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result
-from templfit.likelihood import poisson
 from templfit.likelihood.protocol import BinnedLikelihood
 from templfit.workspace.split import split_parameter
 
@@ -49,7 +48,7 @@ class GoodnessResult(Result):
 def _free_directions(problem: Problem, best: BestFit) -> int:
     """How many combinations of unconstrained parameters the data determine."""
     free, flat = (
-        ~problem.fixed & (problem.model.constraints.widths == np.inf),
+        ~problem.fixed & ~best.covariance.idle & (problem.model.constraints.widths == np.inf),
         np.flatnonzero(best.covariance.degenerate),
     )
     block = best.covariance.block(flat, flat)
@@ -59,13 +58,14 @@ def _free_directions(problem: Problem, best: BestFit) -> int:
 
 
 def goodness_fields(problem: Problem, model: BinnedLikelihood, best: BestFit) -> dict[str, Any]:
-    expected, counts = model.expected(best.found.x).counts[0], problem.data.counts[0]
-    used = ~problem.masked & ((expected > 2e-9) | (counts > 0))
+    expected, counts = model.expected_counts(best.found.x)[0], problem.data.counts[0]
+    used = ~problem.masked & ((expected > 2e-9) | (counts > 0) | model.terms.gaussian)
     with np.errstate(all="ignore"):
-        deviances = np.where(problem.masked, 0.0, 2 * poisson.deviance(expected, counts))
+        deviances = np.where(problem.masked, 0.0, 2 * model.terms.deviance(expected, counts))
+        squares = np.where(model.terms.gaussian, deviances, (counts - expected) ** 2 / expected)
     statistic, ndof = float(2 * best.found.value[0]), int(used.sum()) - _free_directions(problem, best)
     constraints = max(statistic - float(deviances.sum()), 0.0)
-    pearson = float(((counts - expected)[used] ** 2 / expected[used]).sum()) + constraints
+    pearson = float(squares[used].sum()) + constraints
     p_values = chdtrc(ndof, [statistic, pearson]).tolist() if ndof > 0 else [np.nan] * 2
     if ndof <= 0:
         problem.note("the model has as many free parameters as bins, so the chi-square distribution gives no p-value")
@@ -83,7 +83,7 @@ def goodness_fields(problem: Problem, model: BinnedLikelihood, best: BestFit) ->
 
 def asymptotic_goodness(problem: Problem, model: BinnedLikelihood) -> GoodnessResult:
     best = best_fit(problem)
-    expected = model.expected(best.found.x).counts[0][~problem.masked]
+    expected = model.expected_counts(best.found.x)[0][~problem.masked & ~model.terms.gaussian]
     if (thin := np.count_nonzero((expected > 2e-9) & (expected < _THIN))) > 0.2 * len(expected):
         problem.note(
             f"{thin} bins expect under {_THIN:g} events, too few to trust the p-value; use toys (toys=N, or --toys N)"
@@ -116,6 +116,8 @@ def compatibility(
     problem = Problem(model, **options)
     name = problem.parameters.labels[problem.poi]
     hidden = [channel for channel, bins in model.channels.items() if problem.masked[bins].all()]
+    hidden += model.for_data(problem.data).skipped
+    problem.refuse_if_weighted("this test")
     workspace, copies = split_parameter(model.workspace, name, groups, hidden)
     if "combined" in copies:
         raise InputError("'combined' is the name of the joint fit; put that channel in a group of another name")

@@ -73,7 +73,10 @@ def parameter_ends(problem: Problem, best: BestFit, positions: Array, sigmas: fl
 
     distances = np.full(len(index), np.inf)
     distances[live] = crossings(
-        curve, sigmas * errors[live], np.full(len(live), sigmas), np.minimum(room, _FURTHEST * errors)[live]
+        curve,
+        sigmas * errors[live],
+        sigmas * np.sqrt(best.covariance.inflation[index[live]]),
+        np.minimum(room, _FURTHEST * errors)[live],
     )
     if np.isnan(distances).any():
         names = [problem.parameters.labels[k] for k in index[np.isnan(distances)]]

@@ -60,7 +60,9 @@ class _Curves:
     def __call__(self, rows: Array, values: Array) -> tuple[Array, Array]:
         count, observed = len(rows), int(rows[0] == 0)
         found = self.fit(np.append(values, values[:observed]), np.repeat([1, 0], [count, observed]))
-        q, slope = np.maximum(2 * found.value, 0), 2 * found.gradient[:, self.poi]
+        q, slope = (
+            2 / self.profile.inflation * own for own in (np.maximum(found.value, 0), found.gradient[:, self.poi])
+        )
         with np.errstate(all="ignore"):
             result, result_slope = np.sqrt(q[:count]), slope[:count] / (2 * np.sqrt(q[:count]))
             if observed:

@@ -42,6 +42,11 @@ def check_count(name: str, value: Any, least: int, most: float = 2**62) -> int:
     return int(value)
 
 
+def require_bins_alone(model: Any, what: str) -> None:
+    if names := [name for name in getattr(model, "event_channels", ()) if name not in model.skipped]:
+        raise InputError(f"{model.source}: {what} needs bins, and {listing(names)} is unbinned; bin it or mask it")
+
+
 class Problem:
     def __init__(
         self,
@@ -75,6 +80,9 @@ class Problem:
         )
         if poi is not None:
             self.parameters.position(poi)
+        for position, penalties in self.parameters.discrete.items():
+            if self.start[position] not in range(len(penalties)):
+                raise InputError(f"{self.parameters.labels[position]!r} takes the values 0 to {len(penalties) - 1}")
         if self.blinded[self.parameters.positions(held)].any():
             self.refuse_if_blinded("a fit that holds it")
         for position in np.flatnonzero(self.blinded & ~self.fixed).tolist():
@@ -132,6 +140,14 @@ class Problem:
             names = listing([self.parameters.labels[k] for k in np.flatnonzero(self.blinded)])
             raise InputError(f"{self.model.source}: {names} is blinded, and {what} would reveal it; use Asimov data")
 
+    @property
+    def weighted(self) -> bool:
+        return any(events.is_weighted for events in self.data.event_sets)
+
+    def refuse_if_weighted(self, what: str) -> None:
+        if self.weighted:
+            raise InputError(f"{self.model.source}: {what} would be wrong for weighted events; fit a histogram of them")
+
     def batch(self, count: int, data: Data | None = None) -> Batch:
         low, high = (np.repeat(side[None], count, axis=0) for side in (self.low, self.high))
         return Batch(self.model, self.data if data is None else data, low, high, self.tolerance)
@@ -179,6 +195,7 @@ class Problem:
         # A barrier keeps a softened fit just off its bounds.
         reach = 100 * found.softness[:, None] * np.minimum(batch.high - batch.low, 1)
         touching: Array = (found.x <= batch.low + reach) | (found.x >= batch.high - reach) | found.capped
+        touching[:, list(self.parameters.discrete)] = False
         return touching & (batch.low < batch.high)
 
     def review(self, batch: Batch, found: Minima, *, ignore_bound: int | None = None) -> list[str]:

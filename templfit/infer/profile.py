@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, choose
+from templfit.base.errors import FitError, InputError, choose
+from templfit.infer.covariance import Covariance
 from templfit.infer.problem import Problem, check_number
 from templfit.likelihood.protocol import Data
 from templfit.optimize.batch import Batch, Minima
@@ -44,6 +45,16 @@ class Profile:
         problem.review(batch, found, ignore_bound=self.poi if self.poi_hat < self.range[1] else None)
         if statistic == "q" and self.poi_hat <= self.range[0]:
             problem.note(f"the formulas for q assume no lower bound, but the best {self.name} is at one; use qtilde")
+        # For weighted events the likelihood ratio is too large by the factor by which its variance is too small.
+        self.inflation = 1.0
+        if problem.weighted:
+            held = problem.fixed | problem.at_bound(batch[:1], self.best)[0]
+            held[self.poi] = False
+            self.inflation = Covariance(batch[:1], self.best.x[0], held).inflation[self.poi]
+            if not 0 < self.inflation < np.inf:
+                raise FitError(
+                    f"{problem.model.source}: the fit gives {self.name} no error, which a test of weighted events needs"
+                )
         self._expectations: dict[float, Data] = {}
         self.impossible = self._impossible_bins(batch, found)
 
@@ -81,7 +92,12 @@ class Profile:
 
     def observed(self, conditional: Minima) -> Array:
         """The statistic on the observed data."""
-        return one_sided(self.statistic, conditional.value - self.best.value, conditional.x[:, self.poi], self.poi_hat)
+        return one_sided(
+            self.statistic,
+            (conditional.value - self.best.value) / self.inflation,
+            conditional.x[:, self.poi],
+            self.poi_hat,
+        )
 
     def _expected(self, value: float) -> Data:
         """Asimov data at the background fit, without signal and with ``value``."""
@@ -97,12 +113,14 @@ class Profile:
         data = self._expected(self.tested.x[0, self.poi] if len(self.tested) else 0.0)
         auxiliary, penalised = data.auxiliary[:1].copy(), self.problem.model.constraints.penalised
         auxiliary[:, penalised] = self.null.x[:, penalised]
-        return replace(data, counts=np.maximum(data.counts[:1], 0), auxiliary=auxiliary)
+        return replace(data[:1], counts=np.maximum(data.counts[:1], 0), auxiliary=auxiliary)
 
     def asimov(self, value: float, start: Array) -> float:
         """The statistic on the Asimov data."""
         batch = self.conditional_batch(np.array([value]), self.asimov_data)
-        return max(2 * float(self.problem.minimise(batch, start, may_be_impossible=True).value[0]), 0.0)
+        return max(
+            2 * float(self.problem.minimise(batch, start, may_be_impossible=True).value[0]) / self.inflation, 0.0
+        )
 
     def check_counts(self, value: float) -> None:
         """Warn if too few background events decide the test of ``value``."""

@@ -32,6 +32,7 @@ _KINDS = {
     "impacts": "impacts.ImpactsResult",
     "gof": "goodness.GoodnessResult",
     "compatibility": "goodness.CompatibilityResult",
+    "projection": "projection.ProjectionResult",
     "yields": "yieldtables.YieldsResult",
     "simplified": "simplify.SimplifiedResult",
     "toy cls": "toys.tests.ToyHypotestResult",

@@ -198,7 +198,7 @@ def scan(
     return ScanResult(
         names=tuple(names),
         axes=tuple((axis - zero).tolist() for axis, zero in zip(axes, origin, strict=True)),
-        twice_delta_nll=2 * rises.reshape([points] * len(names)),
+        twice_delta_nll=2 * rises.reshape([points] * len(names)) / held.best.covariance.inflation[held.positions[0]],
         best=dict(zip(names, (held.centre - origin).tolist(), strict=True)),
         **problem.record(profile=profile, derived=texts),
     )

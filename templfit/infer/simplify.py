@@ -12,7 +12,7 @@ from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
-from templfit.infer.problem import Options, Problem
+from templfit.infer.problem import Options, Problem, require_bins_alone
 from templfit.infer.result import Result, encode
 from templfit.infer.tests import upper_limit
 from templfit.likelihood.protocol import BinnedLikelihood
@@ -123,6 +123,7 @@ def simplify(
     """
     problem, chosen = Problem(model, **options), matching(channels, model.channels, "channel", model.source)
     problem.refuse_if_blinded("a simplified likelihood")
+    require_bins_alone(model, "a simplified likelihood")
     kept = (
         np.concatenate([np.full(bins.stop - bins.start, name in chosen) for name, bins in model.channels.items()])
         & ~problem.masked

@@ -47,12 +47,12 @@ def check_not_lower(best: BestFit, values: Array, x: Array) -> None:
 def rough_errors(best: BestFit, positions: Array) -> Array:
     """The errors, or where there is none, a scale from the curvature and slope along the parameter alone."""
     errors = best.errors[positions]
-    if np.isfinite(errors).all():
+    if (errors > 0).all():
         return errors
     with np.errstate(all="ignore"):
         gradient, fisher = best.covariance.point.derivatives(False)
         scale = 1 / (np.sqrt(fisher.diagonal[0]) + np.abs(gradient[0]))[positions]
-    return np.where(np.isfinite(errors), errors, np.where((scale > 1e-15) & (scale < 1e15), scale, 1.0))
+    return np.where(errors > 0, errors, np.where((scale > 1e-15) & (scale < 1e15), scale, 1.0))
 
 
 def responses(best: BestFit, positions: Array) -> Array:
@@ -72,7 +72,7 @@ def chosen_parameters(problem: Problem, patterns: Sequence[str] | str | None) ->
     positions = problem.parameters.positions(listed)
     if problem.fixed[positions].all():
         raise InputError(f"{problem.model.source}: {', '.join(map(repr, listed))} is fixed")
-    free: Array = positions[~problem.fixed[positions]]
+    free: Array = positions[~problem.fixed[positions] & ~np.isin(positions, list(problem.parameters.discrete))]
     return free
 
 
@@ -82,6 +82,8 @@ class Slice:
     def __init__(self, problem: Problem, best: BestFit, names: Sequence[str], derived: Mapping[str, str]) -> None:
         self.problem, self.best, self.tether = problem, best, None
         model, count = problem.model, len(names)
+        if count > 1 or names[0] in derived or names[0] in model.named_formulas:
+            problem.refuse_if_weighted("the profile of a formula or of two parameters")
         if any(name in derived or name in model.named_formulas for name in names):
             formulas = compile_formulas(
                 problem.parameters, {name: derived.get(name, quote(name)) for name in names}, model.named_formulas
@@ -104,8 +106,11 @@ class Slice:
             self.low, self.high = np.full(count, -np.inf), np.full(count, np.inf)
         else:
             self.positions = np.array([problem.parameters.position(name) for name in names])
-            if problem.fixed[self.positions].any() or len(set(self.positions.tolist())) < count:
-                raise InputError(f"{model.source}: {' and '.join(names)} must be free, and not the same")
+            if (
+                problem.fixed[self.positions].any()
+                or len({*self.positions.tolist()} - problem.parameters.discrete.keys()) < count
+            ):
+                raise InputError(f"{model.source}: {' and '.join(names)} must be free, continuous and not the same")
             self.centre, self.errors = best.x[self.positions], rough_errors(best, self.positions)
             self.low, self.high = problem.low[self.positions], problem.high[self.positions]
         self.blinded = bool(problem.blinded[self.positions].any())

@@ -9,7 +9,7 @@ from templfit.infer.asymptotics import checked_quantiles
 from templfit.infer.goodness import GoodnessResult, asymptotic_goodness
 from templfit.infer.hypotest import HypotestResult, SignificanceResult, asymptotic_hypotest, asymptotic_significance
 from templfit.infer.limit import LimitResult, asymptotic_limit
-from templfit.infer.problem import check_number
+from templfit.infer.problem import check_number, require_bins_alone
 from templfit.infer.toys.options import ToyOptions, without_toys
 from templfit.likelihood.protocol import BinnedLikelihood, Likelihood
 
@@ -85,6 +85,7 @@ def significance(
 @one_thread
 def gof(model: BinnedLikelihood, *, toys: int | None = None, **options: Unpack[ToyOptions]) -> GoodnessResult:
     """The saturated statistic, in total and by channel, and Pearson's chi-square, with their p-values."""
+    require_bins_alone(model, "a goodness of fit")
     if toys is None:
         return asymptotic_goodness(without_toys(model, options), model)
     from templfit.infer.toys.tests import toy_goodness

@@ -39,7 +39,7 @@ def _rows(channel: Channel, groups: Mapping[str, set[str]], signals: set[str]) -
 
 def prior_covariance(problem: Problem, model: BinnedLikelihood) -> Covariance:
     """Of the constraints alone, at the initial values. Free parameters are held."""
-    blank, batch = model.masking(np.ones(model.bins, bool)), problem.batch(1)
+    blank, batch = model.without_data(), problem.batch(1)
     held = problem.fixed | (model.constraints.widths == np.inf)
     return Covariance(Batch(blank, blank.expected(problem.start[None]), batch.low, batch.high), problem.start, held)
 
@@ -95,6 +95,10 @@ def yields(
     "sampled" from that many ``samples``. Masked channels are predicted.
     """
     problem, workspace = Problem(model, **options), model.workspace
+    if not model.bins:
+        raise InputError(f"{model.source}: yields need a binned channel; for unbinned ones use project")
+    if problem.weighted and method == "linear":
+        method = "shifted"  # Only the dense methods take the covariance of weighted events.
     if choose("method", method, METHODS) != "linear" and model.parameters.size > MAX_DENSE:
         raise InputError(f"the method {method!r} takes at most {MAX_DENSE} parameters; use 'linear'")
     if postfit:

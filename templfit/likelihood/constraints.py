@@ -7,6 +7,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.likelihood import poisson
+from templfit.likelihood.curvature import Blocks
 from templfit.likelihood.parameters import Parameters
 from templfit.workspace.declared import CorrelatedBlock
 
@@ -28,6 +29,9 @@ class Constraints:
             return np.array([value for lists in choices for value in next(filter(None, lists))], float)
 
         self.observed = column("auxdata", "inits")
+        # The auxiliary value of a discrete choice is the penalty that is waived: in Asimov data, that of the truth.
+        self.choices = parameters.discrete
+        self.observed[list(self.choices)] = 0.0
         self.sigmas, self.sigmas_low = column("sigmas"), column("sigmas_low", "sigmas")
         self.split = not np.array_equal(self.sigmas, self.sigmas_low)
         self.gaussian = kinds == "gaussian"
@@ -65,7 +69,12 @@ class Constraints:
         auxiliary = x.copy()
         auxiliary[:, self.counted] *= self.rates
         auxiliary[:, self.penalised] = self.observed[self.penalised]  # A penalty is not data.
+        for position, penalties in self.choices.items():
+            auxiliary[:, position] = penalties[x[:, position].astype(int)]
         return auxiliary
+
+    def curvature_blocks(self, count: int) -> list[Blocks]:
+        return [Blocks(np.broadcast_to(block.precision, (count, 1, *block.precision.shape))) for block in self.blocks]
 
     def _scatter(self, rng: np.random.Generator, count: int) -> Array:
         """Random offsets of Gaussian parameters from their centres, and of log-normal ones in the logarithm."""
@@ -85,6 +94,7 @@ class Constraints:
         auxiliary: Array = means - offsets
         auxiliary[:, self.lognormal] = means[:, self.lognormal] * np.exp(offsets[:, self.lognormal])
         auxiliary[:, self.counted] = poisson.draw(rng, means[:, self.counted], count)
+        auxiliary[:, list(self.choices)] = 0.0
         return auxiliary
 
     def draw_parameters(self, x: Array, auxiliary: Array, rng: np.random.Generator, count: int) -> Array:
@@ -124,6 +134,8 @@ class Constraints:
             total += np.square(self._log_pulls(x, auxiliary)).sum(axis=1) / 2
         for block in self.blocks:
             total += np.vecdot(offsets[:, block.index] @ block.precision, offsets[:, block.index]) / 2
+        for position, penalties in self.choices.items():
+            total += np.maximum(penalties.take(x[:, position].astype(int), mode="clip") - auxiliary[:, position], 0)
         return total
 
     def _log_pulls(self, x: Array, auxiliary: Array) -> Array:

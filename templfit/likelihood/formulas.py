@@ -3,18 +3,34 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from templfit.base.arrays import Array, scatter_add
 from templfit.base.errors import InputError
-from templfit.likelihood.jets import Jet, apply
+from templfit.likelihood.jets import Jet, Value, plain, softened
 from templfit.likelihood.parameters import Names
 from templfit.workspace.expression import Expression
 
 MAX_STEPS = 100_000
 _FOLDING = ("abs", "pow", "min", "max", "sin", "cos", "tan", "cosh")
+
+
+class Family(Protocol):
+    """Variables that are computed together."""
+
+    slots: list[int]
+
+    @property
+    def index(self) -> Array:
+        """[arguments, slots]: the parameters."""
+
+    def evaluate(self, x: Array, softness: float, derivatives: bool) -> Value:
+        """[N, slots], with derivatives in the arguments."""
+
+    def folding(self) -> set[int]:
+        """The arguments in which it need not be monotonic."""
 
 
 @dataclass
@@ -34,13 +50,13 @@ class _Family:
     def constants(self) -> dict[str, Array]:
         return {f"c{k}": column for k, column in enumerate(np.array(self.numbers).T)}
 
-    def evaluate(self, x: Array, softness: float, derivatives: bool) -> Jet:
-        inputs = {f"p{k}": Jet(x[:, where], {k: 1.0} if derivatives else {}) for k, where in enumerate(self.index)}
-        result = self.program.evaluate({**self.constants, **inputs}, partial(apply, softness=softness))
-        return result if isinstance(result, Jet) else Jet(result)
+    def evaluate(self, x: Array, softness: float, derivatives: bool) -> Value:
+        inputs = {f"p{k}": Jet.variable(x[:, where], k, 2 * derivatives) for k, where in enumerate(self.index)}
+        return self.program.evaluate(
+            self.constants | inputs, partial(softened, softness=softness) if softness else None
+        )
 
     def folding(self) -> set[int]:
-        """The arguments in which the formula need not be monotonic."""
         found: set[int] = set()
 
         def track(operation: str, *operands: set[int]) -> set[int]:
@@ -61,7 +77,7 @@ class Formulas:
         self.listed: list[Expression] = []
         self._arguments: set[int] = set()
         self._slots: dict[Any, int] = {}
-        self._families: dict[Any, _Family] = {}
+        self._families: dict[Any, Any] = {}
         for name, formula in named.items():
             self._expanded[name] = self._expand(formula)
 
@@ -97,6 +113,14 @@ class Formulas:
             self.listed.append(formula)
         return self._names.size + self._slots[key]
 
+    def add_family(self, family: Family, size: int) -> list[int]:
+        """The variables of ``size`` values that are no formulas of the grammar."""
+        family.slots = [self._slots.setdefault((id(family), k), len(self._slots)) for k in range(size)]
+        self._families[id(family)] = family
+        self._arguments.update(family.index[:, 0].tolist())
+        self.listed += [Expression(())] * size
+        return [self._names.size + slot for slot in family.slots]
+
     @property
     def arguments(self) -> Array:
         """The parameters that any formula uses."""
@@ -108,7 +132,7 @@ class Formulas:
         found = (family.index[k].tolist() for family in self._families.values() for k in family.folding())
         return np.array(sorted(set[int]().union(*found)), int)
 
-    def _jets(self, x: Array, softness: float, derivatives: bool) -> Iterator[tuple[_Family, Jet]]:
+    def _jets(self, x: Array, softness: float, derivatives: bool) -> Iterator[tuple[Family, Value]]:
         return ((family, family.evaluate(x, softness, derivatives)) for family in self._families.values())
 
     def variables(self, x: Array, softness: float = 0.0) -> Array:
@@ -116,7 +140,7 @@ class Formulas:
         z = np.ones((len(x), x.shape[1] + len(self) + 1))
         z[:, : x.shape[1]] = x
         for family, jet in self._jets(x, softness, False):
-            z[:, x.shape[1] :][:, family.slots] = jet.value
+            z[:, x.shape[1] :][:, family.slots] = plain(jet)
         return z
 
     def values(self, x: Array) -> Array:
@@ -127,6 +151,8 @@ class Formulas:
         arguments, size = self.arguments, len(self._arguments)
         jacobian, bending = np.zeros((len(x), len(self), size)), np.zeros((len(x), size, size))
         for family, jet in self._jets(x, softness, True):
+            if not isinstance(jet, Jet):
+                continue
             own = np.searchsorted(arguments, family.index)
             for k, slope in jet.first.items():
                 jacobian[:, family.slots, own[k]] += slope

@@ -1,102 +1,267 @@
-"""Values that carry their exact first and second derivatives through a calculation."""
+"""Values that carry their exact first and second derivatives through ordinary NumPy code."""
 
+import operator
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy import special
 
+from templfit.base.errors import InputError
 from templfit.workspace.expression import OPERATIONS
 
+Value = Any  # a number, an array or a Jet
+Terms = dict[Any, Any]
 _OFF_ZERO = 1e-40  # keeps the slope of a root finite at 0
+_ROOT_PI = np.sqrt(np.pi)
 
 
-@dataclass(slots=True)
 class Jet:
-    """Only derivatives that can differ from zero are stored, the second ones under (i, j) with i <= j."""
+    """Only derivatives that can differ from zero are stored, the second ones under (i, j) with i <= j.
 
-    value: Any
-    first: dict[int, Any] = field(default_factory=dict)
-    second: dict[tuple[int, int], Any] = field(default_factory=dict)
+    ``second`` is None where only first derivatives are wanted. Arrays are shared, so none is changed in place.
+    """
+
+    __slots__ = ("first", "second", "value")
+
+    def __init__(self, value: Any, first: Terms, second: Terms | None) -> None:
+        self.value, self.first, self.second = value, first, second
+
+    @staticmethod
+    def variable(value: Any, index: int, order: int = 2) -> Value:
+        return Jet(value, {index: 1}, {} if order == 2 else None) if order else value
+
+    def __add__(self, other: Value) -> "Jet":
+        if not isinstance(other, Jet):
+            return Jet(self.value + other, self.first, self.second)
+        second = None if self.second is None or other.second is None else _summed(self.second, other.second)
+        return Jet(self.value + other.value, _summed(self.first, other.first), second)
+
+    def __mul__(self, other: Value) -> "Jet":
+        if not isinstance(other, Jet):
+            return Jet(self.value * other, _scaled(self.first, other), self.second and _scaled(self.second, other))
+        return chain(self.value * other.value, [(self, other.value), (other, self.value)], [(self, other, 1)])
+
+    def __neg__(self) -> "Jet":
+        return self * -1.0
+
+    def __sub__(self, other: Value) -> "Jet":
+        difference: Jet = self + -other
+        return difference
+
+    def __rsub__(self, other: Value) -> "Jet":
+        return -self + other  # type: ignore[no-any-return]
+
+    def __truediv__(self, other: Value) -> "Jet":
+        return self * (other.__rtruediv__(1.0) if isinstance(other, Jet) else np.divide(1.0, other))
+
+    def __rtruediv__(self, other: Value) -> "Jet":
+        inverse = 1 / self.value
+        value = other * inverse
+        slope = -value * inverse
+        return unary(self, value, slope, -2 * slope * inverse)
+
+    def __pow__(self, exponent: Value) -> "Jet":
+        return _power(self, exponent)
+
+    def __rpow__(self, base: Value) -> "Jet":
+        return _power(base, self)
+
+    def __abs__(self) -> "Jet":
+        return self * np.where(self.value < 0, -1.0, 1.0)
+
+    def __lt__(self, other: Value) -> Any:
+        return self.value < plain(other)
+
+    def __le__(self, other: Value) -> Any:
+        return self.value <= plain(other)
+
+    def __gt__(self, other: Value) -> Any:
+        return self.value > plain(other)
+
+    def __ge__(self, other: Value) -> Any:
+        return self.value >= plain(other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    @property
+    def real(self) -> Value:
+        return linear(np.real, self)
+
+    @property
+    def imag(self) -> Value:
+        return linear(np.imag, self)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Value, **options: Any) -> Value:
+        name = ufunc.__name__ if method == "__call__" and not options else ""
+        if name in _UNARY:
+            value = ufunc(self.value)
+            return unary(self, value, *_UNARY[name](self.value, value))
+        if name in _RULES:
+            return _RULES[name](*inputs)
+        if name.startswith(("less", "greater", "equal", "not_equal", "logical", "floor", "ceil", "sign", "is")):
+            return ufunc(*map(plain, inputs))
+        raise InputError(f"templfit cannot differentiate this use of the function {ufunc.__name__!r}")
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Value:
+        if function.__name__ not in _RULES or options:
+            raise InputError(f"templfit cannot differentiate this use of the function {function.__name__!r}")
+        return _RULES[function.__name__](*arguments)
 
 
-def chain(value: Any, slopes: Iterable[tuple[Jet, Any]], bends: Iterable[tuple[Jet, Jet, Any]] = ()) -> Jet:
-    """A function of jets, from its partial derivatives. A bend (a, b, c) is the Taylor term c da db."""
-    first: dict[int, Any] = {}
-    second: dict[tuple[int, int], Any] = {}
+def plain(item: Value) -> Any:
+    """The value without derivatives."""
+    return item.value if isinstance(item, Jet) else item
 
-    def add(terms: dict[Any, Any], key: Any, term: Any) -> None:
-        terms[key] = terms[key] + term if key in terms else term
 
+def linear(function: Callable[[Any], Any], item: Value) -> Value:
+    """A linear function, such as a sum or a Fourier transform, acts on each derivative as on the value."""
+    if not isinstance(item, Jet):
+        return function(item)
+    first, second = (
+        terms and {key: function(term) for key, term in terms.items()} for terms in (item.first, item.second)
+    )
+    return Jet(function(item.value), first or {}, second)
+
+
+def _scaled(terms: Terms, factor: Any) -> Terms:
+    return {key: factor if type(term) is int and term == 1 else factor * term for key, term in terms.items()}
+
+
+def _summed(left: Terms, right: Terms) -> Terms:
+    total = left.copy()
+    for key, term in right.items():
+        total[key] = total[key] + term if key in total else term
+    return total
+
+
+def unary(inner: Jet, value: Any, slope: Any, bend: Any) -> Jet:
+    """A function of one jet, from its value and two derivatives."""
+    if inner.second is None:
+        return Jet(value, _scaled(inner.first, slope), None)
+    second = _scaled(inner.second, slope)
+    for i, left in _scaled(inner.first, bend).items():
+        for j, right in inner.first.items():
+            if i <= j:
+                second[i, j] = second[i, j] + left * right if (i, j) in second else left * right
+    return Jet(value, _scaled(inner.first, slope), second)
+
+
+def chain(value: Any, slopes: Iterable[tuple[Value, Any]], bends: Iterable[tuple[Value, Value, Any]] = ()) -> Jet:
+    """A function of several values, from its partial derivatives. A bend (a, b, c) is the Taylor term c da db."""
+    first: Terms = {}
+    second: Terms | None = {}
     for jet, slope in slopes:
-        unit = isinstance(slope, int) and slope == 1
-        for source, target in ((jet.first, first), (jet.second, second)):
-            for key, term in source.items():
-                add(target, key, term if unit else slope * term)
+        if isinstance(jet, Jet):
+            first = _summed(first, _scaled(jet.first, slope))
+            second = None if second is None or jet.second is None else _summed(second, _scaled(jet.second, slope))
     for a, b, bend in bends:
-        for i, left in a.first.items():
-            scaled = bend * left
-            for j, right in b.first.items():
-                add(second, (min(i, j), max(i, j)), scaled * right * 2 if i == j else scaled * right)
+        if second is not None and isinstance(a, Jet) and isinstance(b, Jet):
+            for i, left in (a.first if type(bend) is int else _scaled(a.first, bend)).items():
+                for j, right in b.first.items():
+                    key, term = (i, j) if i <= j else (j, i), left * (2 * right if i == j else right)
+                    second[key] = second[key] + term if key in second else term
     return Jet(value, first, second)
 
 
-# The first and second derivative of f, from x and f(x).
-_UNARY: dict[str, Callable[[Any, Any], tuple[Any, Any]]] = {
-    "sqrt": lambda x, f: (0.5 / np.sqrt(x + _OFF_ZERO), -0.25 * (x + _OFF_ZERO) ** -1.5),
-    "exp": lambda x, f: (f, f),
-    "log": lambda x, f: (1 / x, -1 / x**2),
-    "log10": lambda x, f: (1 / (x * np.log(10)), -1 / (x**2 * np.log(10))),
-    "sin": lambda x, f: (np.cos(x), -f),
-    "cos": lambda x, f: (-np.sin(x), -f),
-    "tan": lambda x, f: (1 + f**2, 2 * f * (1 + f**2)),
-    "asin": lambda x, f: ((1 - x**2) ** -0.5, x * (1 - x**2) ** -1.5),
-    "acos": lambda x, f: (-((1 - x**2) ** -0.5), -x * (1 - x**2) ** -1.5),
-    "atan": lambda x, f: (1 / (1 + x**2), -2 * x / (1 + x**2) ** 2),
-    "sinh": lambda x, f: (np.cosh(x), f),
-    "cosh": lambda x, f: (np.sinh(x), f),
-    "tanh": lambda x, f: (1 - f**2, -2 * f * (1 - f**2)),
-    "erf": lambda x, f: (2 / np.sqrt(np.pi) * np.exp(-(x**2)), -4 / np.sqrt(np.pi) * x * np.exp(-(x**2))),
-}
+def _log(inner: Jet) -> Jet:
+    """Through the relative derivatives, since the square of a tiny density would underflow."""
+    relative = inner * (1 / inner.value)
+    return unary(relative, np.log(inner.value), 1, -1.0)
 
 
-def apply(operation: str, *arguments: Any, softness: float = 0.0) -> Jet:
-    """An operation of the formula grammar on jets or numbers. ``softness`` rounds the corner of abs, min and max."""
-    a, b = (item if isinstance(item, Jet) else Jet(item) for item in (arguments[0], arguments[-1]))
-    if operation == "abs":
-        size = np.hypot(a.value, softness)
-        slope = a.value / size if softness else np.where(a.value < 0, -1.0, 1.0)
-        return chain(size, [(a, slope)], [(a, a, softness**2 / size**3 / 2)] if softness else [])
-    if operation in ("min", "max"):
-        gap, sign = apply("abs", apply("-", a, b), softness=softness), 0.5 if operation == "max" else -0.5
-        value = (a.value + b.value) / 2 + sign * gap.value if softness else OPERATIONS[operation][1](a.value, b.value)
-        return chain(value, [(a, 0.5), (b, 0.5), (gap, sign)])
-    count, function = OPERATIONS[operation]
-    value = function(*(a.value, b.value)[:count])
-    if not a.first and not b.first:
-        return Jet(value)
-    match operation:
-        case "negative":
-            return chain(value, [(a, -1)])
-        case "+" | "-":
-            return chain(value, [(a, 1), (b, 1 if operation == "+" else -1)])
-        case "*":
-            return chain(value, [(a, b.value), (b, a.value)], [(a, b, 1.0)])
-        case "/":
-            inverse = 1 / b.value
-            bends = [(a, b, -(inverse**2)), (b, b, value * inverse**2)] if b.first else []
-            return chain(value, [(a, inverse), (b, -value * inverse)], bends)
-        case "pow":
-            return _power(value, a, b)
-    slope, bend = _UNARY[operation](a.value, value)
-    return chain(value, [(a, slope)], [(a, a, bend / 2)])
-
-
-def _power(value: Any, base: Jet, exponent: Jet) -> Jet:
-    x, n = np.where(base.value == 0, _OFF_ZERO, base.value), exponent.value
+def _power(base: Value, exponent: Value) -> Jet:
+    x, n = plain(base), plain(exponent)
+    if np.ndim(exponent if n is exponent else [0]) == 0 and n == 2:
+        return unary(base, x * x, 2 * x, 2.0)
+    value, x = np.power(x, n), np.where(x == 0, _OFF_ZERO, x)
     slopes, bends = [(base, n * x ** (n - 1))], [(base, base, n * (n - 1) * x ** (n - 2) / 2)]
-    if exponent.first:
+    if isinstance(exponent, Jet):
         log = np.log(x)
         slopes.append((exponent, value * log))
         bends += [(base, exponent, x ** (n - 1) * (1 + n * log)), (exponent, exponent, value * log**2 / 2)]
     return chain(value, slopes, bends)
+
+
+def _where(condition: Any, *choices: Value) -> Value:
+    if np.ndim(condition := plain(condition)) == 0:
+        return choices[0 if condition else 1]
+    a, b = (item if isinstance(item, Jet) else Jet(item, {}, {}) for item in choices)
+
+    def chosen(left: Terms, right: Terms) -> Terms:
+        return {key: np.where(condition, left.get(key, 0.0), right.get(key, 0.0)) for key in left | right}
+
+    second = None if a.second is None or b.second is None else chosen(a.second, b.second)
+    return Jet(np.where(condition, a.value, b.value), chosen(a.first, b.first), second)
+
+
+def _binary(name: str) -> Callable[[Value, Value], Value]:
+    direct, reflected = getattr(Jet, f"__{name}__"), getattr(Jet, f"__r{name}__")
+    return lambda a, b: direct(a, b) if isinstance(a, Jet) else reflected(b, a)
+
+
+def _bell(x: Any, width: float, height: float) -> tuple[Any, Any]:
+    bell = height * np.exp(-x * x / width)
+    return bell, -2 / width * x * bell
+
+
+def _faddeeva(z: Any, w: Any) -> tuple[Any, Any]:
+    slope = 2j / _ROOT_PI - 2 * z * w
+    return slope, -2 * (w + z * slope)
+
+
+# The first and second derivative of f, from x and f(x).
+_UNARY: dict[str, Callable[[Any, Any], tuple[Any, Any]]] = {
+    "square": lambda x, f: (2 * x, 2.0),
+    "sqrt": lambda x, f: (0.5 / np.sqrt(x + _OFF_ZERO), -0.25 * (x + _OFF_ZERO) ** -1.5),
+    "exp": lambda x, f: (f, f),
+    "expm1": lambda x, f: (f + 1, f + 1),
+    "log1p": lambda x, f: (slope := 1 / (1 + x), -slope * slope),
+    "sin": lambda x, f: (np.cos(x), -f),
+    "cos": lambda x, f: (-np.sin(x), -f),
+    "tan": lambda x, f: (1 + f**2, 2 * f * (1 + f**2)),
+    "arcsin": lambda x, f: ((1 - x**2) ** -0.5, x * (1 - x**2) ** -1.5),
+    "arccos": lambda x, f: (-((1 - x**2) ** -0.5), -x * (1 - x**2) ** -1.5),
+    "arctan": lambda x, f: (1 / (1 + x**2), -2 * x / (1 + x**2) ** 2),
+    "sinh": lambda x, f: (np.cosh(x), f),
+    "cosh": lambda x, f: (np.sinh(x), f),
+    "tanh": lambda x, f: (1 - f**2, -2 * f * (1 - f**2)),
+    "arcsinh": lambda x, f: (slope := 1 / np.sqrt(1 + x * x), -x * slope * slope * slope),
+    "erf": lambda x, f: _bell(x, 1.0, 2 / _ROOT_PI),
+    "erfc": lambda x, f: _bell(x, 1.0, -2 / _ROOT_PI),
+    "ndtr": lambda x, f: _bell(x, 2.0, 1 / np.sqrt(2 * np.pi)),
+    "expit": lambda x, f: (f * (1 - f), f * (1 - f) * (1 - 2 * f)),
+    "exprel": lambda x, f: (special.hyp1f1(2, 3, x) / 2, special.hyp1f1(3, 4, x) / 3),
+    "gammaln": lambda x, f: (special.psi(x), special.zeta(2, x)),
+    "wofz": _faddeeva,
+}
+_RULES: dict[str, Callable[..., Value]] = {
+    "add": _binary("add"),
+    "subtract": _binary("sub"),
+    "multiply": _binary("mul"),
+    "divide": _binary("truediv"),
+    "power": _power,
+    "negative": operator.neg,
+    "absolute": abs,
+    "log": _log,
+    "log10": lambda a: _log(a) * (1 / np.log(10)),
+    "hypot": lambda a, b: np.sqrt(a * a + b * b),
+    "minimum": lambda a, b: _where(plain(a) < plain(b), a, b),
+    "maximum": lambda a, b: _where(plain(a) >= plain(b), a, b),
+    "where": _where,
+    "clip": lambda a, low, high: np.minimum(np.maximum(a, low), high),
+    "ndim": lambda a: np.ndim(a.value),
+    "shape": lambda a: np.shape(a.value),
+    "ones_like": lambda a: np.ones_like(a.value),
+    "zeros_like": lambda a: np.zeros_like(a.value),
+}
+
+
+def softened(operation: str, *arguments: Value, softness: float) -> Value:
+    """An operation of the formula grammar, with the corner of abs, min and max rounded."""
+    if operation == "abs":
+        return np.sqrt(np.square(arguments[0]) + softness**2)
+    if operation in ("min", "max"):
+        gap = softened("abs", arguments[0] - arguments[1], softness=softness)
+        return (arguments[0] + arguments[1] + (gap if operation == "max" else -gap)) / 2
+    return OPERATIONS[operation][1](*arguments)

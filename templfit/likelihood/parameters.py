@@ -81,6 +81,9 @@ class Parameters(Names):
         open_above = np.repeat([item.open_above for item in sets], [item.size for item in sets]).astype(bool)
         self.high = np.where(open_above, np.inf, column("high"))
         self.default_high = np.where(open_above, column("high"), np.inf)
+        # The index of each choice between pdfs with its penalties; and all that a choice can leave without an effect.
+        self.discrete = {self.starts[item.name]: np.array(item.penalties) for item in sets if item.penalties}
+        self.optional = self.positions(name for item in sets for name in item.governed)
 
     def vector(self, values: Mapping[str, Any] | None = None) -> Array:
         """The initial values, with the named ones replaced."""

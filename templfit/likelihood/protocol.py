@@ -12,9 +12,22 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.likelihood.constraints import Constraints
+from templfit.likelihood.counts import CountTerms
 from templfit.likelihood.parameters import Parameters
 from templfit.workspace.expression import Expression
 from templfit.workspace.workspace import Workspace
+
+NO_SUSPECTS: tuple[Array, Array, Array] = np.zeros(0, int), np.zeros(0, int), np.zeros(0)
+
+
+class EventSet(Protocol):
+    """The events of one unbinned channel."""
+
+    columns: Mapping[str, Array]
+    weights: Array | None
+    is_weighted: bool  # The weights vary by chance, and are not frequencies.
+
+    def __len__(self) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -25,17 +38,29 @@ class Data:
     auxiliary: Array
     label: str = "observed"
     simulated: bool = False  # Such data need no blinding.
+    events: Array | None = None  # [sets, unbinned channels] of EventSet
+
+    @property
+    def event_sets(self) -> list["EventSet"]:
+        """Those of the first data set."""
+        return [] if self.events is None else list(self.events[0])
 
     def __len__(self) -> int:
         return len(self.counts)
 
     def __getitem__(self, rows: Any) -> "Data":
         """Some of the sets. A single set stands for any number of them."""
-        return self if len(self) == 1 else Data(self.counts[rows], self.auxiliary[rows], self.label, self.simulated)
+        return self if len(self) == 1 else self.take(rows)
+
+    def take(self, rows: Any) -> "Data":
+        events = None if self.events is None else self.events[rows]
+        return Data(self.counts[rows], self.auxiliary[rows], self.label, self.simulated, events)
 
     @staticmethod
     def join(parts: Sequence["Data"]) -> "Data":
-        return Data(np.concatenate([p.counts for p in parts]), np.concatenate([p.auxiliary for p in parts]), "mixed")
+        counts, auxiliary, events = zip(*((part.counts, part.auxiliary, part.events) for part in parts), strict=True)
+        joined = None if events[0] is None else np.concatenate(events)
+        return Data(np.concatenate(counts), np.concatenate(auxiliary), "mixed", False, joined)
 
 
 DataLike = Data | Mapping[str, Any] | None
@@ -91,7 +116,10 @@ class Evaluation(Protocol):
         """For the first point: the bins whose prediction a fit has pushed to zero."""
 
     def impossible(self) -> list[str]:
-        """For the first point: the bins whose data cannot occur."""
+        """For the first point: the bins or events that cannot occur."""
+
+    def excess_variance(self) -> tuple[Array, Array] | None:
+        """Parameters, and [points, K, K]: how far event weights raise the gradient's variance above the Hessian."""
 
 
 class Likelihood(Protocol):
@@ -124,8 +152,11 @@ class Likelihood(Protocol):
     def expected(self, x: Array) -> Data:
         """Asimov data: every count and auxiliary value at its expectation."""
 
-    def draw(self, x: Array, generators: Sequence[np.random.Generator], count: int) -> Array:
-        """The counts of ``count`` pseudo-experiments from each generator, all at one point or at one point each."""
+    def draw(self, x: Array, generators: Sequence[np.random.Generator], count: int) -> Data:
+        """``count`` pseudo-experiments from each generator, at one point or one each, with the observed auxiliary data."""
+
+    def coarse(self, data: Data) -> Data | None:
+        """Far fewer events that give nearly the same fit, if there are many."""
 
     def effective_events(self, expected: Data) -> float:
         """How many events of the first of two Asimov sets carry the information that tells it from the second."""
@@ -140,7 +171,15 @@ class BinnedLikelihood(Likelihood, Protocol):
     masked: Array | None  # bins that are predicted but not fitted
     hidden: Array  # bins whose observed counts are blinded
 
+    terms: CountTerms
+    event_channels: list[str]
+    skipped: frozenset[str]  # unbinned channels that are not fitted
+
     def masking(self, masked: Array) -> Self: ...
+
+    def without_data(self) -> Self: ...
+
+    def expected_counts(self, x: Array) -> Array: ...
 
     def like(self, workspace: Workspace) -> Self:
         """The model of a workspace with the same bins, masked and blinded as this one."""
@@ -152,3 +191,11 @@ class BinnedLikelihood(Likelihood, Protocol):
 
     def sum_variances(self, x: Array, inverse: Any, weights: Sequence[Array], softness: float) -> list[Array]:
         """Their variances at one point, from a factorisation of this model's Hessian."""
+
+
+class EventLikelihood(Likelihood, Protocol):
+    def projections(self, x: Array, covariance: Array, data: Data, **choices: Any) -> list[dict[str, Any]]:
+        """Data and curves along observables. ``covariance`` is that of the parameters ``coupled``."""
+
+    coupled: Array
+    event_channels: list[str]

@@ -29,8 +29,8 @@ class Tethered:
         return getattr(object.__getattribute__(self, "base"), name)
 
     def anchored(self, data: Data, anchors: Array) -> Data:
-        counts, auxiliary = (part.repeat(len(anchors), axis=0) for part in (data.counts, data.auxiliary))
-        return replace(data, counts=np.hstack([counts, anchors]), auxiliary=auxiliary)
+        repeated = data.take(np.zeros(len(anchors), int))
+        return replace(repeated, counts=np.hstack([repeated.counts, anchors]))
 
     def evaluate(self, x: Array, data: Data, softness: float = 0.0) -> "_Evaluation":
         return _Evaluation(self, x, data, softness)

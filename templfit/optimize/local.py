@@ -14,6 +14,10 @@ def local_minima(batch: Batch, start: Array, *, warm: bool = False, to_beat: Arr
 
     A row that gets stuck well above its value in ``to_beat`` is given up.
     """
+    if (coarse := batch.likelihood.coarse(batch.data)) is not None:
+        guess = local_minima(Batch(batch.likelihood, coarse, batch.low, batch.high, batch.tolerance), start, warm=warm)
+        usable = guess.converged & (guess.value < np.inf) & (guess.softness == 0)
+        start, warm = np.where(usable[:, None], guess.x, start), warm or bool(usable.all())
     # A default bound holds at first, and gives way in stages: a factor with no best value must not run away.
     open_above = batch.high == np.inf
     ceiling = np.where(open_above, np.maximum(batch.likelihood.parameters.default_high, 2 * start), batch.high)

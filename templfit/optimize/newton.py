@@ -27,7 +27,7 @@ def descend(batch: Batch, start: Array, *, softness: float = 0.0, warm: bool = F
     previous, caution, setbacks = np.zeros((3, len(x)))
     tolerance = min(batch.tolerance, softness / 100) if softness else batch.tolerance
     value = batch.evaluate(x, softness).value
-    done, exact = value == np.inf, warm or bool(value.max() < tolerance)  # A value is never negative.
+    done, exact = value == np.inf, warm or bool(np.abs(value).max() < tolerance)
     for iteration in range(1, _MAX_ITERATIONS + 1):
         if (finished := np.count_nonzero(done)) == len(done):
             break
@@ -35,7 +35,7 @@ def descend(batch: Batch, start: Array, *, softness: float = 0.0, warm: bool = F
             batch = batch[~done]
             rows, x, previous, caution, setbacks = [item[~done] for item in (rows, x, previous, caution, setbacks)]
         point = batch.evaluate(x, softness)
-        value, noise = point.value, 1e-12 + 1e-14 * point.value
+        value, noise = point.value, 1e-12 + 1e-14 * np.abs(point.value)
         gradient, curvature = point.derivatives(True) if exact else point.steering()
         step = newton_step(batch, x, gradient, curvature, caution if exact else caution + _FLAT)
         small = step.distance < tolerance + 100 * noise

@@ -1,9 +1,12 @@
 """The lowest minimum: a local fit, then refits wherever another minimum could lie."""
 
+from functools import partial
+
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.optimize.batch import Batch, Minima
+from templfit.optimize.discrete import lowest_choice
 from templfit.optimize.local import local_minima
 from templfit.optimize.minuit import migrad
 from templfit.optimize.suspects import other_starts
@@ -19,6 +22,8 @@ def minimise(
     batch: Batch, start: Array, *, optimizer: str = "newton", restarts: int = 0, warm: bool = False, screen: bool = True
 ) -> Minima:
     """Whatever the optimiser, Newton's method has the last word, so that convergence is checked in one way."""
+    if (batch.low < batch.high)[:, list(batch.likelihood.parameters.discrete)].any():
+        return lowest_choice(batch, start, partial(minimise, optimizer=optimizer, restarts=restarts, screen=screen))
     with np.errstate(all="ignore"):
         if optimizer == "minuit":
             start = migrad(batch, start)

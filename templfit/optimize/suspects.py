@@ -33,7 +33,10 @@ def other_starts(batch: Batch, best: Minima, promising: float) -> tuple[Array, A
         rows, parameters, values = places
         # The other parameters adapt first, or they would pull the suspect straight back.
         held = batch[rows].holding(parameters, values)
-        found += [(rows[part], descend(held[part], best.x[rows[part]]).x) for part in held.chunks()]
+        adapted = Minima.join([descend(held[part], best.x[rows[part]]) for part in held.chunks()])
+        slopes = adapted.gradient[np.arange(len(rows)), parameters]
+        matters = (np.abs(slopes) > 1e-50) | (np.abs(adapted.value - best.value[rows]) > 1e-9)
+        found.append((rows[matters], adapted.x[matters]))
     return (
         found[0]
         if len(found) == 1
@@ -45,7 +48,8 @@ def _real_moves(batch: Batch, best: Minima, listed: list[Suspects]) -> tuple[Arr
     """The suspects that, within the bounds, lie away from the minimum."""
     rows, parameters, values = map(np.concatenate, zip(*listed, strict=True))
     values = np.clip(values, batch.low[rows, parameters], batch.high[rows, parameters])
-    moves = np.abs(values - best.x[rows, parameters]) > _LEAST_MOVE
+    span = (batch.likelihood.parameters.high - batch.likelihood.parameters.low)[parameters]
+    moves = np.abs(values - best.x[rows, parameters]) > np.minimum(_LEAST_MOVE, span / 60)
     return (rows[moves], parameters[moves], values[moves]) if moves.any() else None
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from templfit.base.errors import Findings, choose, suggest
 from templfit.base.jsontext import Document
+from templfit.workspace.editing import by_kind
 from templfit.workspace.expression import parse
 from templfit.workspace.extensions import TEMPLFIT_VERSION
 from templfit.workspace.parameters import ParameterSet
@@ -65,7 +66,7 @@ def join_workspaces(parts: Sequence[Workspace], join: str, merge_channels: bool,
     config.update({"correlations": list({repr(block): block for block in blocks}.values())} if blocks else {})
     names = {part.measurement for part in parts}
     document = {
-        "channels": channels,
+        **by_kind(channels),
         "observations": observations,
         "measurements": [{"name": names.pop() if len(names) == 1 else "combination", "config": config}],
         **({"formulas": list(formulas.values())} if formulas else {}),
@@ -133,18 +134,15 @@ class _Merger:
     def channels(self, parts: Sequence[Workspace], join: str, merge: bool) -> tuple[list[Document], list[Document]]:
         channels: dict[str, Document] = {}
         for part in parts:
-            for channel in part.channels:
-                if (earlier := channels.get(channel.name)) is None:
-                    channels[channel.name] = channel.spec
-                elif join == "none" or (self.strict and not merge and earlier != channel.spec):
-                    self.findings.fault(
-                        f"channel {channel.name!r}", f"it is also in {part.source}; give the inputs channel prefixes"
-                    )
-                elif merge:
-                    samples = self.by_name(
-                        [*earlier["samples"], *channel.spec["samples"]], f"channel {channel.name!r}, sample"
-                    )
-                    channels[channel.name] = {**channel.spec, **earlier, "samples": list(samples.values())}
+            for spec in part.channel_specs:
+                place, earlier = f"channel {spec['name']!r}", channels.get(spec["name"])
+                if earlier is None:
+                    channels[spec["name"]] = spec
+                elif merge and join != "none" and "samples" in spec and "samples" in earlier:
+                    samples = self.by_name([*earlier["samples"], *spec["samples"]], f"{place}, sample")
+                    channels[spec["name"]] = {**spec, **earlier, "samples": list(samples.values())}
+                elif join == "none" or (self.strict and earlier != spec):
+                    self.findings.fault(place, f"it is also in {part.source}; give the inputs channel prefixes")
         self.findings.raise_faults()
         listed = [item for part in parts for item in part.document["observations"] if item["name"] in channels]
         return list(channels.values()), list(self.by_name(listed, "observation").values())

@@ -2,7 +2,7 @@
 
 import graphlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -15,6 +15,7 @@ from templfit.workspace.channels import Channel, check_unique
 from templfit.workspace.expression import Expression, parse
 from templfit.workspace.mcstats import BinErrors, plan_bin_errors
 from templfit.workspace.parameters import ParameterSet, configure, uniform, unit_gaussian
+from templfit.workspace.pdfs import channel_pdfs, names_in, parameters_in, walk
 from templfit.workspace.samples import Sample, formulas_of
 
 Use = tuple[Channel, Sample, Document]
@@ -36,6 +37,14 @@ class Declared:
     formulas: dict[str, Expression]  # each after the formulas that it uses
     blocks: list[CorrelatedBlock] = field(default_factory=list)
     bin_errors: dict[str, BinErrors] = field(default_factory=dict)
+    of_events: list[str] = field(default_factory=list)  # the parameters of unbinned channels
+
+    def behind(self, names: Iterable[str]) -> tuple[list[str], list[str]]:
+        """The parameters that these names stand for, and the named formulas on the way, in order."""
+        needed = set(names)
+        for name in reversed(self.formulas):
+            needed.update(self.formulas[name].names if name in needed else ())
+        return sorted(needed - self.formulas.keys()), [name for name in self.formulas if name in needed]
 
     @cached_property
     def components(self) -> dict[str, tuple[ParameterSet, int]]:
@@ -58,6 +67,14 @@ def declare(channels: Sequence[Channel], document: Document, config: Document, f
     settings = {setting["name"]: setting for setting in config["parameters"]}
     formulas = _named_formulas(document.get("formulas", []), findings)
     uses, mentions = _collect_uses(channels)
+    specs = [*document["channels"], *document.get("unbinned", [])]
+    pdfs = [item for spec in specs for item in channel_pdfs(spec)]
+    if pdfs:
+        findings.raise_faults()
+    mentions.update({name: place for place, pdf, own in pdfs for name in names_in(pdf) if name not in own})
+    envelopes = [(place, part, own) for place, pdf, own in pdfs for part in walk(pdf) if part["type"] == "envelope"]
+    indices = {name: {"name": name, "inits": [0]} for _, part, _ in envelopes for name in parse(part["index"]).names}
+    settings = {**indices, **settings} if indices else settings
     mentions.update({name: f"formula {owner!r}" for owner, formula in formulas.items() for name in formula.names})
     declared = Declared({}, formulas)
     for name, by_type in uses.items():
@@ -78,7 +95,35 @@ def declare(channels: Sequence[Channel], document: Document, config: Document, f
     _add_bin_errors(declared, channels, settings, findings)
     for spec in config.get("correlations", []):
         _add_block(declared, spec, findings)
+    for place, _, own in pdfs:
+        for name in set(own) & {*declared.sets, *formulas}:
+            findings.fault(place, f"{name!r} is both an observable and a parameter")
+    for envelope in {repr(part): (place, part, own) for place, part, own in envelopes}.values():
+        _add_choice(declared, *envelope, findings)
+    declared.of_events = declared.behind(name for spec in document.get("unbinned", []) for name in parameters_in(spec))[
+        0
+    ]
     return declared
+
+
+def _add_choice(declared: Declared, place: str, spec: Document, observables: list[str], findings: Findings) -> None:
+    index, count = (
+        declared.sets.get(parse(spec["index"]).names[0]) if parse(spec["index"]).names else None,
+        len(spec["pdfs"]),
+    )
+    if index is None or index.types != ["free"] or index.constraint != "none" or index.inits[0] not in range(count):
+        return findings.fault(
+            place, f"an envelope's index must be a parameter of its own that starts at 0 to {count - 1}"
+        )
+    if len(index.penalties) not in (0, count):
+        return findings.fault(place, f"the envelopes with the index {index.name!r} differ in their number of pdfs")
+    index.low, index.high, index.penalties = [0.0], [count - 1.0], index.penalties or [0.0] * count
+    for k, part in enumerate(spec["pdfs"]):
+        labels = declared.behind(set(names_in(part)) - set(observables))[0]
+        free = [label for label in labels for item, at in [declared.components[label]] if not item.fixed[at]]
+        index.penalties[k] += spec.get("penalty", 0.5) * len(free)
+        index.governed += [index.name, *free]
+    return None
 
 
 def _named_formulas(specs: list[Document], findings: Findings) -> dict[str, Expression]:

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from templfit.base.errors import shorten
 from templfit.base.jsontext import Document, compact
 from templfit.base.schema import ITEM_NAMES
 from templfit.base.tables import Printable, Table
+from templfit.workspace.events import Column
 from templfit.workspace.workspace import Workspace
 
 _MOST_ROWS = 60
@@ -44,7 +47,12 @@ def _members(node: Document) -> dict[str, Any]:
     """The keys of an object, with its lists of named things spread out."""
     members = {}
     for key, value in node.items():
-        if key in ITEM_NAMES and all(isinstance(item, dict) for item in value):
+        if (
+            key in ITEM_NAMES
+            and key != "pdfs"
+            and isinstance(value, list)
+            and all(isinstance(item, dict) for item in value)
+        ):
             members.update({f"{item.get('type', ITEM_NAMES[key])} {item['name']!r}": item for item in value})
         else:
             members.update(_members(value) if key == "config" else {key: value})
@@ -61,6 +69,8 @@ def _compare(old: Any, new: Any, path: list[str]) -> Iterator[Change]:
                 yield from _compare(before[key], after[key], [*path, key])
             else:
                 yield Change("added" if key in after else "removed", ", ".join([*path, key]))
+    elif isinstance(old, Column) or isinstance(new, Column):
+        yield from _compare(*(np.asarray(column).tolist() for column in (old, new)), path)
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         places = [k for k, pair in enumerate(zip(old, new, strict=True)) if pair[0] != pair[1]]
         more = f", and {len(places) - 1} more" * (len(places) > 1)

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import Document
 from templfit.workspace.expression import parse
+from templfit.workspace.pdfs import parameters_in
 from templfit.workspace.samples import formulas_of
 from templfit.workspace.workspace import Workspace
 
@@ -21,15 +22,24 @@ def matching(patterns: Iterable[str] | str, names: Iterable[str], what: str, sou
     return chosen
 
 
+def by_kind(specs: Sequence[Document]) -> Document:
+    """Channels under the keys of a workspace."""
+    unbinned = [spec for spec in specs if "pdf" in spec]
+    return {"channels": [spec for spec in specs if "pdf" not in spec], **({"unbinned": unbinned} if unbinned else {})}
+
+
 def modifiers_of(channels: Iterable[Document]) -> list[Document]:
-    return [modifier for channel in channels for sample in channel["samples"] for modifier in sample["modifiers"]]
+    return [
+        modifier for channel in channels for sample in channel.get("samples", ()) for modifier in sample["modifiers"]
+    ]
 
 
-def used_names(channels: Iterable[Document], formulas: Iterable[Document]) -> set[str]:
+def used_names(channels: Sequence[Document], formulas: Iterable[Document]) -> set[str]:
     """The names of modifiers, and those inside formulas. A label such as stat[0] counts as its set too."""
     modifiers = modifiers_of(channels)
     texts = [text for item in modifiers if item["type"] == "formula" for text in formulas_of(item)]
     inside = {name for text in texts + [item["expression"] for item in formulas] for name in parse(text).names}
+    inside.update(name for channel in channels for name in parameters_in(channel))
     return {item["name"] for item in modifiers} | inside | {name.rpartition("[")[0] for name in inside} - {""}
 
 
@@ -63,4 +73,5 @@ def sort(workspace: Workspace) -> Workspace:
         with_config(item, {"parameters": ordered(item["config"]["parameters"])}) for item in document["measurements"]
     )
     parts = {"channels": channels, "measurements": measurements, "observations": document["observations"]}
+    parts |= {"unbinned": workspace.unbinned} if workspace.unbinned else {}
     return workspace.derive({**document, **{key: ordered(items) for key, items in parts.items()}})

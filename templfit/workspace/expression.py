@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ OPERATIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     "pow": (2, np.power),
     "min": (2, np.minimum),
     "max": (2, np.maximum),
-    "erf": (1, np.vectorize(math.erf, otypes=[float])),
+    "erf": (1, lambda x: import_module("scipy.special").erf(x)),
     **{
         name: (1, getattr(np, name))
         for name in ("abs", "sqrt", "exp", "log", "log10", "sin", "cos", "tan", "asin", "acos", "atan")

@@ -29,6 +29,8 @@ def extensions(document: Document) -> Iterator[tuple[str, str]]:
                     yield modifier["type"], f"{place}, modifier {modifier['name']!r}"
                 elif len(modifier) > 3:
                     yield from extra(modifier, {"name", "type", "data"}, f"{place}, modifier {modifier['name']!r}")
+    for observation in document["observations"]:
+        yield from extra(observation, {"name", "data"}, f"observation {observation['name']!r}")
     for measurement in document["measurements"]:
         config, place = measurement["config"], f"measurement {measurement['name']!r}"
         yield from extra(config, {"poi", "parameters"}, place)

@@ -13,6 +13,7 @@ from templfit.base.jsontext import Document
 from templfit.base.tables import Printable, Table
 from templfit.workspace.channels import Channel
 from templfit.workspace.expression import parse
+from templfit.workspace.pdfs import names_in
 from templfit.workspace.samples import Sample, formulas_of
 from templfit.workspace.workspace import Workspace
 
@@ -79,6 +80,7 @@ def is_signal(sample: Sample, signals: set[str]) -> bool:
     """Whether the sample says so, or else is scaled by one of ``signals``."""
     names = {modifier["name"] for modifier in sample.others if modifier["type"] in ("normfactor", "shapefactor")}
     texts = [text for modifier in sample.others if modifier["type"] == "formula" for text in formulas_of(modifier)]
+    names.update(names_in(sample.spec["pdf"]) if "pdf" in sample.spec else ())
     return bool(sample.spec.get("signal", signals & names.union(*(parse(text).names for text in texts))))
 
 

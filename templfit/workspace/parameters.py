@@ -29,6 +29,9 @@ class ParameterSet:
     per_bin: bool = False
     # The component of each channel's first bin, where channels do not share components.
     offsets: dict[str, int] = field(default_factory=dict)
+    # For the index of a choice between pdfs: what each adds to -ln L, and the index and their parameters.
+    penalties: list[float] = field(default_factory=list)
+    governed: list[str] = field(default_factory=list)
 
     @property
     def size(self) -> int:

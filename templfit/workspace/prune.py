@@ -9,7 +9,7 @@ import numpy as np
 from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
 from templfit.workspace.channels import Channel
-from templfit.workspace.editing import matching, modifiers_of, used_names, with_components, with_config
+from templfit.workspace.editing import by_kind, matching, modifiers_of, used_names, with_components, with_config
 from templfit.workspace.parameters import ParameterSet
 from templfit.workspace.samples import Sample, shape_parts
 from templfit.workspace.workspace import Workspace
@@ -38,7 +38,7 @@ def prune(
     document, source = workspace.document, workspace.source
     if not 0 <= below < np.inf:
         raise InputError(f"below must be a fraction of at least 0, not {below!r}")
-    channel_names, every = [channel.name for channel in workspace.channels], modifiers_of(document["channels"])
+    channel_names, every = [spec["name"] for spec in workspace.channel_specs], modifiers_of(document["channels"])
     sample_names = {sample.name for channel in workspace.channels for sample in channel.samples}
     gone_channels, gone_samples = (
         matching(channels, channel_names, "channel", source),
@@ -51,7 +51,7 @@ def prune(
     )
     open_channels = matching(in_channels or "*", channel_names, "channel", source)
     open_samples = matching(in_samples or "*", sample_names, "sample", source)
-    matching(bins or (), channel_names, "channel", source)
+    matching(bins or (), (channel.name for channel in workspace.channels), "channel", source)
 
     def trimmed(channel: Channel) -> list[Document]:
         specs = []
@@ -72,12 +72,15 @@ def prune(
     kept_bins = {channel.name: _kept_bins(channel, bins or {}, source) for channel in remaining}
     specs = [_with_bins({**c.spec, "samples": trimmed(c)}, kept_bins[c.name], c.bins, source) for c in remaining]
     observations = [
-        {**item, "data": [item["data"][k] for k in kept_bins[item["name"]]]} if item["name"] in kept_bins else item
+        item | {key: [item[key][k] for k in kept_bins[item["name"]]] for key in ("data", "errors") if key in item}
+        if item["name"] in kept_bins
+        else item
         for item in document["observations"]
         if item["name"] not in gone_channels
     ]
     formulas = document.get("formulas", [])
-    vanished = used_names(document["channels"], formulas) - used_names(specs, formulas)
+    specs += [spec for spec in workspace.unbinned if spec["name"] not in gone_channels]
+    vanished = used_names(workspace.channel_specs, formulas) - used_names(specs, formulas)
     vanished |= {
         item.name
         for name, plan in workspace.declared.bin_errors.items()
@@ -94,12 +97,14 @@ def prune(
         for name, members in document.get("groups", {}).items()
     }
     parts = {
-        "channels": specs,
+        **by_kind(specs),
         "observations": observations,
         "measurements": kept,
         **({"groups": groups} if groups else {}),
     }
-    return workspace.derive({**document, **parts}, f"{source}, pruned")
+    return workspace.derive(
+        {key: value for key, value in document.items() if key != "unbinned"} | parts, f"{source}, pruned"
+    )
 
 
 def _negligible(sample: Sample, below: float) -> set[int]:
@@ -144,7 +149,7 @@ def _with_bins(channel: Document, kept: list[int], size: int, source: str) -> Do
 
     samples = []
     for sample in channel["samples"]:
-        if "total" in sample or any(item.get("shape_only") for item in sample["modifiers"]):
+        if {"total", "pdf"} & sample.keys() or any(item.get("shape_only") for item in sample["modifiers"]):
             cause = "its template is normalised over all bins, so none can be removed; mask them instead"
             raise InputError(f"{source}: channel {channel['name']!r}, sample {sample['name']!r}: {cause}")
         by_bin = {key: cut(sample[key]) for key in ("data", "errors") if key in sample}

@@ -8,6 +8,7 @@ from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import Document
 from templfit.workspace.editing import modifiers_of, with_components, with_config
 from templfit.workspace.expression import quote, replace_names
+from templfit.workspace.pdfs import axis_names, with_texts
 from templfit.workspace.workspace import Workspace
 
 Rules = Mapping[str, str] | None
@@ -35,7 +36,15 @@ def parameter_names(workspace: Workspace) -> list[str]:
     document = workspace.document
     settings = [setting for item in document["measurements"] for setting in item["config"]["parameters"]]
     named = [*modifiers_of(document["channels"]), *document.get("formulas", []), *settings]
-    return list(dict.fromkeys([*(item["name"] for item in named), *workspace.pois]))
+    return list(
+        dict.fromkeys(
+            [
+                *(item["name"] for item in named),
+                *workspace.pois,
+                *(name for name, item in workspace.declared.sets.items() if item.penalties),
+            ]
+        )
+    )
 
 
 def rename(
@@ -53,7 +62,7 @@ def rename(
     document, source = workspace.document, workspace.source
     renamer = Renamer(
         workspace,
-        resolve(channels, (channel.name for channel in workspace.channels), "channel", source),
+        resolve(channels, (spec["name"] for spec in workspace.channel_specs), "channel", source),
         resolve(
             samples, (sample.name for channel in workspace.channels for sample in channel.samples), "sample", source
         ),
@@ -81,6 +90,8 @@ class Renamer:
             ],
             "measurements": [self._measurement(item) for item in document["measurements"]],
         }
+        if "unbinned" in document:
+            parts["unbinned"] = list(map(self.channel, workspace.unbinned))
         if "formulas" in document:
             parts["formulas"] = list(map(self.formula, document["formulas"]))
         if "groups" in document:
@@ -126,16 +137,28 @@ class Renamer:
             renamed["type"] = "normfactor"  # Its constraint moves into its setting.
         return spec if renamed == spec else renamed
 
+    def _pdf(self, spec: Document, observables: list[str]) -> Document:
+        def name(old: str) -> str:
+            if old not in observables and self._name(old) in observables:
+                raise InputError(f"{self.workspace.source}: {self._name(old)!r} is the name of an observable")
+            return quote(old if old in observables else self._name(old))
+
+        return with_texts(spec, lambda text: replace_names(text, name))
+
     def channel(self, spec: Document) -> Document:
+        name = self.channels.get(spec["name"], spec["name"])
+        if "pdf" in spec:
+            return {**spec, "name": name, "pdf": self._pdf(spec["pdf"], [item["name"] for item in spec["observables"]])}
         samples = []
         for sample in spec["samples"]:
             renamed = {
                 **sample,
                 "name": self.samples.get(sample["name"], sample["name"]),
                 "modifiers": list(map(self._modifier, sample["modifiers"])),
+                **({"pdf": self._pdf(sample["pdf"], axis_names(spec))} if "pdf" in sample else {}),
             }
             samples.append(sample if renamed == sample else renamed)
-        return {**spec, "name": self.channels.get(spec["name"], spec["name"]), "samples": samples}
+        return {**spec, "name": name, "samples": samples}
 
     def _measurement(self, spec: Document) -> Document:
         config, settings = spec["config"], dict[str, Document]()

@@ -1,7 +1,7 @@
 """One sample of a workspace, checked and turned into arrays."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -79,6 +79,17 @@ def read_sample(spec: Document, place: str, findings: Findings) -> Sample:
     sample = Sample(spec, nominal, norms, shapes, others)
     checker.check_template(sample)
     return sample
+
+
+def read_analytic_sample(spec: Document, channel: Document, bins: int, place: str, findings: Findings) -> list[Sample]:
+    """Its ``data`` is one yield, which its pdf shares out. Until the model is compiled, the bins share it evenly."""
+    templated = {"errors", "total", "floor", "morphing"} & spec.keys()
+    templated |= {item["type"] for item in spec["modifiers"]} & {"histosys", "morph", "staterror", "shapesys"}
+    if len(spec["data"]) != 1 or "axes" not in channel or templated:
+        cause = f"takes no {min(templated)}" if templated else "needs one number as its data, and a channel with axes"
+        findings.fault(place, f"a sample with a pdf {cause}")
+        return []
+    return [replace(read_sample({**spec, "data": [spec["data"][0] / bins] * bins}, place, findings), spec=spec)]
 
 
 @dataclass(frozen=True)

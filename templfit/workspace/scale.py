@@ -37,7 +37,13 @@ def scale(workspace: Workspace, factor: float, *, more_mc: bool = False) -> Work
 
     document = workspace.document
     channels = [{**channel, "samples": list(map(sample, channel["samples"]))} for channel in document["channels"]]
-    observations = [{**item, "data": times(item["data"])} for item in document["observations"]]
+    observations = [
+        {**item, "data": times(item["data"])}
+        | ({"errors": times(item["errors"], math.sqrt(factor))} if "errors" in item else {})
+        for item in document["observations"]
+    ]
+    unbinned = {"unbinned": [{**spec, "scale": spec.get("scale", 1) * factor} for spec in workspace.unbinned]}
     return workspace.derive(
-        {**document, "channels": channels, "observations": observations}, f"{workspace.source} times {factor:g}"
+        {**document, "channels": channels, "observations": observations, **(unbinned if workspace.unbinned else {})},
+        f"{workspace.source} times {factor:g}",
     )

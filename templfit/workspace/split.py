@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from templfit.base.errors import InputError
-from templfit.workspace.editing import matching, used_names, with_config
+from templfit.workspace.editing import by_kind, matching, used_names, with_config
 from templfit.workspace.lint import dependents
 from templfit.workspace.rename import Renamer
 from templfit.workspace.workspace import Workspace
@@ -22,7 +22,7 @@ def split_parameter(
             f"{workspace.source}: only a free scalar parameter can be split by channel, and {name!r} is not one"
         )
     dependent = dependents(workspace, [name])
-    every = [channel.name for channel in workspace.channels]
+    every = [spec["name"] for spec in workspace.channel_specs]
     homes = {
         member: label
         for label, listed in (groups or {}).items()
@@ -30,7 +30,7 @@ def split_parameter(
     }
     users = [
         spec["name"]
-        for spec in document["channels"]
+        for spec in workspace.channel_specs
         if dependent & used_names([spec], []) and spec["name"] not in ignored
     ]
     labels = list(dict.fromkeys(homes.get(user, user) for user in users)) or [""]
@@ -38,7 +38,7 @@ def split_parameter(
     copies = {label: renamer.parameters[name] for label, renamer in renamers.items()}
     channels = [
         renamers.get(homes.get(spec["name"], spec["name"]), renamers[labels[0]]).channel(spec)
-        for spec in document["channels"]
+        for spec in workspace.channel_specs
     ]
     formulas = {
         new["name"]: new for renamer in renamers.values() for new in map(renamer.formula, document.get("formulas", []))
@@ -49,5 +49,5 @@ def split_parameter(
         {"name": workspace.measurement, "config": workspace.config},
         {"parameters": settings, "poi": list(copies.values())},
     )
-    parts = {"channels": channels, "formulas": list(formulas.values()), "measurements": [measurement], "groups": {}}
+    parts = {**by_kind(channels), "formulas": list(formulas.values()), "measurements": [measurement], "groups": {}}
     return workspace.derive({**document, **parts}), copies

@@ -12,7 +12,7 @@ _KINDS = {"none": "unconstrained", "gaussian": "constrained_by_normal"}
 
 @dataclass(frozen=True, repr=False)
 class Summary(Printable):
-    channels: list[tuple[str, int]]
+    channels: list[tuple[str, int | None]]  # with their bins; an unbinned one has none
     samples: list[str]
     modifiers: dict[str, str]
     parameters: list[tuple[str, str]]
@@ -40,7 +40,10 @@ def inspect(workspace: Workspace) -> Summary:
     ]
     configs = [(item["name"], item["config"]) for item in workspace.document["measurements"]]
     return Summary(
-        channels=sorted((channel.name, channel.bins) for channel in workspace.channels),
+        channels=[
+            *sorted((channel.name, channel.bins) for channel in workspace.channels),
+            *((spec["name"], None) for spec in workspace.unbinned),
+        ],
         samples=sorted({sample.name for channel in workspace.channels for sample in channel.samples}),
         modifiers={name: item.types[-1] for name, item in sets},
         parameters=[(name, kind) for name, kind, _ in systematics],

@@ -6,13 +6,15 @@ from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING, Any
 
 from templfit.base import jsontext
-from templfit.base.errors import Findings, InputError, choose, listing, suggest
+from templfit.base.errors import Findings, InputError, announce, choose, listing, suggest
 from templfit.base.files import PathLike, write_text
 from templfit.base.jsontext import Document
 from templfit.base.schema import check_schema
 from templfit.workspace.channels import Channel, check_unique, read_channels
 from templfit.workspace.declared import declare
+from templfit.workspace.events import Column, column_digest, with_stand_ins
 from templfit.workspace.extensions import version_of
+from templfit.workspace.pdfs import channel_pdfs, walk
 
 if TYPE_CHECKING:
     from templfit.binned.model import BinnedModel
@@ -60,7 +62,10 @@ class Workspace:
         known = {
             id(sample.spec): sample for parent in parents for channel in parent.channels for sample in channel.samples
         }
-        check_schema(_without_known(document, known) if known else document, "workspace", source)
+        if isinstance(document, dict) and "unbinned" in document:
+            document = {"channels": [], "observations": [], **document}
+        plain = with_stand_ins(document, lambda column: [] if isinstance(column, Column) else column)
+        check_schema(_without_known(plain, known) if known else plain, "workspace", source)
         findings = Findings(source)
         check_unique(document["measurements"], "measurement", "", findings)
         chosen = document["measurements"][measurement_index(document, measurement, source)]
@@ -69,6 +74,7 @@ class Workspace:
         self.measurement: str = chosen["name"]
         self.config: Document = chosen["config"]
         self.channels: tuple[Channel, ...] = read_channels(document, known, findings)
+        self.unbinned: list[Document] = document.get("unbinned", [])
         self.declared = declare(self.channels, document, self.config, findings)
         self._check_names(findings)
         findings.raise_faults()
@@ -89,6 +95,11 @@ class Workspace:
             for name in members:
                 if name not in sets:
                     findings.fault(f"group {group!r}", f"there is no parameter {name!r}{suggest(name, sets)}")
+
+    def warn(self, notes: Sequence[str]) -> None:
+        """For its maker: add warnings about what went into it."""
+        self.warnings += tuple(notes)
+        announce(notes)
 
     def unused_settings(self) -> list[str]:
         return [item["name"] for item in self.config["parameters"] if item["name"] not in self.declared.sets]
@@ -112,10 +123,15 @@ class Workspace:
         ``mask`` names channels, or bins as in "signal:0,3-5", that are predicted but not fitted. ``blind`` names
         channels or bins whose data, and parameters whose fitted values, no result may show.
         """
-        from templfit.binned.model import BinnedModel
+        if not self.unbinned:
+            from templfit.binned.model import BinnedModel as Compiled
+        elif self.channels:
+            from templfit.binned.mixed import MixedModel as Compiled  # type: ignore[assignment]
+        else:
+            from templfit.unbinned.model import UnbinnedModel as Compiled  # type: ignore[assignment]
 
         workspace = self if measurement is None else Workspace(self.document, self.source, measurement, [self])
-        return BinnedModel(
+        return Compiled(
             workspace,
             [poi] if isinstance(poi, str) else poi,
             *([n] if isinstance(n, str) else n for n in (mask, blind)),
@@ -131,6 +147,9 @@ class Workspace:
 
     def to_dict(self) -> Document:
         """A copy of the document, marked as plain pyhf JSON if it uses no extension."""
+        for place, pdf, _ in (item for channel in self.channel_specs for item in channel_pdfs(channel)):
+            if any(part["type"] == "python" for part in walk(pdf)):
+                raise InputError(f"{self.source}: {place}: a Python function cannot go into a file; use a formula")
         document: Document = jsontext.private_copy({**self.document, "version": version_of(self.document)})
         return document
 
@@ -141,10 +160,22 @@ class Workspace:
         """A hash of the document, equal to pyhf's."""
         choose("algorithm", algorithm, sorted(name for name in hashlib.algorithms_guaranteed if "shake" not in name))
         if algorithm not in self._digests:
-            text = json.dumps(self.document, sort_keys=True, ensure_ascii=False, check_circular=False)
+            text = json.dumps(
+                with_stand_ins(self.document, column_digest), sort_keys=True, ensure_ascii=False, check_circular=False
+            )
             self._digests[algorithm] = hashlib.new(algorithm, text.encode()).hexdigest()
         return self._digests[algorithm]
 
+    @property
+    def channel_specs(self) -> list[Document]:
+        """The binned channels, then the unbinned ones."""
+        return [*self.document["channels"], *self.unbinned]
+
+    def extent(self) -> str:
+        bins = [f"{sum(channel.bins for channel in self.channels)} bins"] * bool(self.channels)
+        return ", ".join(
+            [f"{len(self.channel_specs)} channels", *bins, *[f"{len(self.unbinned)} unbinned"] * bool(self.unbinned)]
+        )
+
     def __repr__(self) -> str:
-        bins = sum(channel.bins for channel in self.channels)
-        return f"<Workspace from {self.source}: {len(self.channels)} channels, {bins} bins>"
+        return f"<Workspace from {self.source}: {self.extent()}>"

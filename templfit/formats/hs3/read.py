@@ -1,4 +1,4 @@
-"""The binned models of an HS3 file as a workspace document, with ROOT's meaning."""
+"""An HS3 file as a workspace document, with ROOT's meaning."""
 
 import math
 from collections.abc import Iterator
@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from templfit.base.arrays import Array
 from templfit.base.errors import Findings, InputError, announce, choose, listing, suggest
 from templfit.base.jsontext import Document
+from templfit.formats.hs3.read_analytic import AnalyticReader, axis_edges, function_text
 from templfit.formats.rootmodel import RootModel, gamma_names
 from templfit.workspace.channels import check_unique
-from templfit.workspace.expression import parse, quote, replace_names
+from templfit.workspace.expression import quote
+from templfit.workspace.pdf_constraints import ConstraintReader
+from templfit.workspace.pdfs import parameters_in
 
 _KEYS = {
     "name",
@@ -47,14 +49,6 @@ def read_hs3(document: Document, source: str, measurement: str | None) -> Docume
         return _Reader(document, source).read(measurement)
 
 
-def _edges(axis: Document) -> Array:
-    if "edges" not in axis and not 0 < axis["nbins"] < 10**7:
-        raise InputError(f"the axis {axis['name']!r} has {axis['nbins']} bins")
-    return (
-        np.array(axis["edges"], float) if "edges" in axis else np.linspace(axis["min"], axis["max"], axis["nbins"] + 1)
-    )
-
-
 def _constraint_key(spec: Document, default: str) -> str:
     """ROOT and the standard name it differently."""
     return str(spec.get("constraint_type", spec.get("constraint", default)))
@@ -73,6 +67,10 @@ class _Reader:
         self.values: dict[str, Document] = {}
         self.ranges: dict[str, Document] = {}
         self.constraints: set[str] = set()
+        combined = document.get("misc", {}).get("ROOT_internal", {}).get("combined_distributions", {}).values()
+        self.labels = {
+            pdf: label for own in combined for pdf, label in zip(own["distributions"], own["labels"], strict=True)
+        }
 
     def _choose(self, measurement: str | None) -> tuple[str, Document, Document]:
         """The analysis and its likelihood. ROOT lists the one with Asimov data first, so that is passed over."""
@@ -92,22 +90,48 @@ class _Reader:
                 {item["name"]: item for item in self.named["parameter_points"].get(key, {}).get("parameters", [])}
             )
         for key in (*analysis.get("domains", []), analysis.get("domain"), "default_domain"):
-            self.ranges.update({item["name"]: item for item in self.named["domains"].get(key, {}).get("axes", [])})
+            self.ranges.update({item["name"]: item for item in self.named["domains"].get(key, {}).get("axes") or []})
         if len(likelihood["distributions"]) != len(likelihood["data"]):
             raise InputError("the likelihood must have one data set for each distribution")
-        for pdf, data in zip(likelihood["distributions"], likelihood["data"], strict=True):
-            with _inside(f"distribution {pdf!r}"):
-                self._channel(self.named["distributions"][pdf], self.named["data"][data])
-        for extra in set(likelihood.get("aux_distributions", [])) - self.constraints:
-            with _inside(f"distribution {extra!r}"):
-                pdf = self.named["distributions"][extra]
-                self._constrain(
-                    next(pdf[key] for key in ("x", "mean", "missing parameter") if pdf[key] in model.components), extra
-                )
+        analytic, distributions = AnalyticReader(self.named, self.ranges, self._parameter), self.named["distributions"]
+        pairs = list(zip(likelihood["distributions"], likelihood["data"], strict=True))
+        # Templates come first, since they decide the names of the parameters that they share.
+        for pdf, data in sorted(
+            pairs, key=lambda pair: distributions.get(pair[0], {}).get("type") != "histfactory_dist"
+        ):
+            with _inside(f"channel {pdf!r}"):
+                if distributions[pdf].get("type") == "histfactory_dist":
+                    self._channel(distributions[pdf], self.named["data"][data])
+                else:
+                    analytic.channel(self.labels.get(pdf, pdf.removeprefix("model_")), pdf, self.named["data"][data])
+        for extra in sorted(set(likelihood.get("aux_distributions", [])) - self.constraints):
+            analytic.constraints.append(analytic.pdf(extra, ()))
         for root_name in model.components:
             self._apply_settings(root_name)
+        constraints = ConstraintReader(model.settings)
+        for spec in analytic.constraints:
+            if spec["name"] not in self.constraints:
+                constraints.add(spec)
+        for channel, observation in analytic.binned:
+            model.channels.append(channel)
+            model.observations.append(observation)
+        used = {name for channel in (*model.channels, *analytic.unbinned) for name in parameters_in(channel)}
         pois = analysis.get("parameters_of_interest") or analysis.get("parameter_of_interest") or []
-        return model.document([model.measurement(name, [pois] if isinstance(pois, str) else pois)])
+        chosen = model.measurement(name, [pois] if isinstance(pois, str) else pois, used)
+        chosen["config"] |= {"correlations": constraints.correlations} if constraints.correlations else {}
+        return model.document([chosen]) | ({"unbinned": analytic.unbinned} if analytic.unbinned else {})
+
+    def _parameter(self, root_name: str) -> str:
+        if root_name not in self.model.components:
+            if root_name not in self.values and root_name not in self.ranges:
+                raise InputError(
+                    f"{root_name!r} is no observable, function or parameter{suggest(root_name, self.values)}"
+                )
+            ends = [self.ranges.get(root_name, {}).get(key) for key in ("min", "max")]
+            self.model.declare(
+                [root_name], root_name, inits=[0.0 if None in ends else sum(ends) / 2], bounds=[[None, None]]
+            )
+        return self.model.label(root_name) if root_name.startswith("gamma_") else self.model.components[root_name][0]
 
     def _apply_settings(self, root_name: str) -> None:
         model, value = self.model, self.values.get(root_name, {})
@@ -123,11 +147,9 @@ class _Reader:
         return float(self.values[slot]["value"] if isinstance(slot, str) else slot)
 
     def _channel(self, pdf: Document, data: Document) -> None:
-        if pdf["type"] != "histfactory_dist":
-            raise InputError(f"the type {pdf['type']!r} is not supported; only histfactory_dist is")
         if unknown := set(pdf) - {"name", "type", "axes", "samples", "staterror"}:
             raise InputError(f"unknown key {min(unknown)!r}, which could change the numbers")
-        name, edges = pdf["name"].removeprefix("model_"), [_edges(axis) for axis in pdf["axes"]]
+        name, edges = pdf["name"].removeprefix("model_"), [axis_edges(axis) for axis in pdf["axes"]]
         shape = [len(axis) - 1 for axis in edges]
         if math.prod(shape) != len(pdf["samples"][0]["data"]["contents"]):
             raise InputError(f"the axes have {math.prod(shape)} bins, but the samples do not")
@@ -153,7 +175,10 @@ class _Reader:
             order = [[axis["name"] for axis in data["axes"]].index(axis["name"]) for axis in pdf["axes"]]
             counts = np.histogramdd(np.array(data["entries"], float)[:, order], edges, weights=data.get("weights"))[0]
         else:
-            counts, own = np.array(data["contents"], float), [_edges(axis) for axis in data.get("axes") or pdf["axes"]]
+            counts, own = (
+                np.array(data["contents"], float),
+                [axis_edges(axis) for axis in data.get("axes") or pdf["axes"]],
+            )
             if [len(axis) - 1 for axis in own] != shape or not all(map(np.allclose, own, edges)):
                 raise InputError(f"the data {data['name']!r} have other bins")
         self.model.add_channel(name, samples, counts.ravel(), edges)
@@ -223,15 +248,8 @@ class _Reader:
         if root_name not in model.formulas:
             if depth > 50:
                 raise InputError(f"the function {root_name!r} depends on itself, or is nested too deeply")
-            kind = choose("function type", function["type"], ("generic_function", "sum", "product"))
-            terms = function.get("summands", function.get("factors", []))
-            joined = {"sum": "+", "product": "*"}.get(kind, "").join(
-                quote(t) if isinstance(t, str) else f"({t!r})" for t in terms
-            )
-            parse(text := joined or function["expression"])
-            constants = {"PI": repr(math.pi), "EULER": repr(math.e)}
-            model.formulas[root_name] = replace_names(
-                text, lambda used: constants.get(used) or quote(self._symbol(used, False, depth + 1))
+            model.formulas[root_name] = function_text(
+                function, lambda used: quote(self._symbol(used, False, depth + 1))
             )
         return root_name
 

@@ -1,8 +1,11 @@
 """A workspace as HS3 that ROOT 6.38 reads."""
 
+import re
+
 import numpy as np
 
 from templfit.base.jsontext import Document
+from templfit.formats.hs3.write_analytic import AnalyticWriter
 from templfit.formats.losses import Losses
 from templfit.formats.plain import note_floors, plain_workspace
 from templfit.formats.rootmodel import (
@@ -17,6 +20,7 @@ from templfit.formats.rootmodel import (
 )
 from templfit.version import __version__
 from templfit.workspace.channels import Channel
+from templfit.workspace.editing import used_names
 from templfit.workspace.parameters import ParameterSet
 from templfit.workspace.samples import Sample
 from templfit.workspace.workspace import Workspace
@@ -27,19 +31,46 @@ _TYPES = {"gaussian": "Gauss", "poisson": "Poisson"}
 
 def hs3_document(workspace: Workspace, losses: Losses) -> Document:
     note_floors(workspace, losses, True)
-    return _Writer(plain_workspace(workspace, losses), losses).document()
+    return _Writer(workspace, _templates_alone(workspace, losses), losses).document()
+
+
+def _templates_alone(workspace: Workspace, losses: Losses) -> Workspace | None:
+    if not workspace.channels:
+        for block in workspace.declared.blocks:
+            losses.changes("correlations between constraints are dropped", ", ".join(block.labels[:3]))
+        return None
+    if workspace.unbinned:
+        document = {key: value for key, value in workspace.document.items() if key not in ("unbinned", "groups")}
+        needed = workspace.declared.behind(used_names(document["channels"], []))[1]
+        formulas = [item for item in document.get("formulas", []) if item["name"] in needed]
+        workspace = workspace.derive(document | {"formulas": formulas})
+    return plain_workspace(workspace, losses)
 
 
 class _Writer:
-    def __init__(self, workspace: Workspace, losses: Losses) -> None:
-        self.workspace, self.losses, self.sets = workspace, losses, workspace.declared.sets
+    def __init__(self, workspace: Workspace, templates: Workspace | None, losses: Losses) -> None:
+        self.workspace, self.losses, self.sets = workspace, losses, (templates or workspace).declared.sets
+        self.channels = templates.channels if templates else ()
+        self.of_events: dict[str, ParameterSet] = {}
         self.root_names: dict[str, tuple[ParameterSet, int]] = {}
         self.constraints: dict[str, Document] = {}
         self.centres: dict[str, float] = {}
-        check_root_names(workspace, losses)
+        if templates:
+            check_root_names(templates, losses)
+
+    def _parameter(self, label: str) -> str:
+        """ROOT's name for a parameter of an unbinned channel."""
+        for name, (item, k) in self.root_names.items():
+            if item.labels[k] == label:
+                return name
+        if not re.fullmatch(r"[A-Za-z_]\w*", label, re.ASCII):
+            self.losses.impossible("a name with other signs than letters, digits and _", f"parameter {label!r}")
+        self.root_names[label] = self.workspace.declared.components[label]
+        self.of_events[label] = self.root_names[label][0]
+        return label
 
     def document(self) -> Document:
-        channels = self.workspace.channels
+        channels, analytic = self.channels, AnalyticWriter(self.workspace, self.losses, self._parameter)
         pdfs = [self._channel(channel) for channel in channels]
         data = [
             {
@@ -50,6 +81,11 @@ class _Writer:
             }
             for channel, pdf in zip(channels, pdfs, strict=True)
         ]
+        names = [pdf["name"] for pdf in pdfs]
+        for name, events in map(analytic.channel, self.workspace.unbinned):
+            names.append(name)
+            data.append(events)
+        analytic.constrain(self.of_events, self.centres)
         ours = {item.labels[k]: name for name, (item, k) in self.root_names.items()}
         pois = [ours[name] for name in self.workspace.pois if name in ours]
         ranges = {name: self._range(name, item, k) for name, (item, k) in self.root_names.items()}
@@ -64,16 +100,21 @@ class _Writer:
             for name, (item, k) in self.root_names.items()
         ]
         values += [{"name": name, "value": value, "const": True} for name, value in self.centres.items()]
-        index = {"index_cat": "channelCat", "indices": list(range(len(channels))), "labels": [c.name for c in channels]}
-        names = [pdf["name"] for pdf in pdfs]
+        index = {
+            "index_cat": "channelCat",
+            "indices": list(range(len(names))),
+            "labels": [spec["name"] for spec in self.workspace.channel_specs],
+        }
+        values += [{"name": name, "value": (own["min"] + own["max"]) / 2} for name, own in analytic.ranges.items()]
         return {
             "metadata": {"hs3_version": "0.2", "packages": [{"name": "templfit", "version": __version__}]},
-            "distributions": pdfs + list(self.constraints.values()),
+            "distributions": [*pdfs, *self.constraints.values(), *analytic.distributions],
+            **({"functions": analytic.functions} if analytic.functions else {}),
             "data": data,
             "likelihoods": [{"name": _LIKELIHOOD, "distributions": names, "data": [item["name"] for item in data]}],
             "domains": [
                 {"name": name, "type": "product_domain", "axes": axes}
-                for name, axes in {**domains, "default_domain": list(ranges.values())}.items()
+                for name, axes in {**domains, "default_domain": [*ranges.values(), *analytic.ranges.values()]}.items()
             ],
             "parameter_points": [{"name": "default_values", "parameters": values}],
             "analyses": [

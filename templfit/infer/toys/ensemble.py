@@ -36,13 +36,13 @@ class Ensemble:
         model, x = problem.model, self.x[None]
         if self.kind == "frequentist":
             auxiliary = np.concatenate([model.constraints.draw_auxiliary(x, rng, BLOCK) for rng in generators])
-            counts = model.draw(x, generators, BLOCK)
+            drawn = model.draw(x, generators, BLOCK)
         else:
             auxiliary = np.broadcast_to(problem.data.auxiliary, (len(generators) * BLOCK, len(self.x)))
-            counts = model.draw(
+            drawn = model.draw(
                 np.concatenate([self._parameters(problem, rng) for rng in generators]), generators, BLOCK
             )
-        return replace(problem.data, counts=counts[:count], auxiliary=auxiliary[:count], label="toys", simulated=True)
+        return replace(drawn, auxiliary=auxiliary).take(slice(count))
 
     def _parameters(self, problem: Problem, rng: np.random.Generator) -> Array:
         """Each constraint is cut off at its parameter's bounds."""

@@ -27,7 +27,7 @@ def _run_task(problem: Problem, task: tuple[Ensemble, Statistic, int, int]) -> A
     ensemble, statistic, first, count = task
     data, order = ensemble.draw(problem, first, count), np.arange(count)
     drawn = np.flatnonzero((problem.model.constraints.widths < np.inf) & (ensemble.kind == "frequentist"))
-    if data.counts.shape[1] + len(drawn) <= _FEW_NUMBERS and count > 1:
+    if data.counts.shape[1] + len(drawn) <= _FEW_NUMBERS and count > 1 and data.events is None:
         rows = np.ascontiguousarray(np.hstack([data.counts, data.auxiliary[:, drawn]]))
         _, distinct, order = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True, return_inverse=True)
         data = data[distinct]
@@ -55,7 +55,9 @@ class ToyRun:
             options.get("shard"),
         )
         # About 64 tasks, each of which fits in memory.
-        roomy = 2_000_000 // (problem.parameters.size + problem.data.counts.size)
+        roomy = 2_000_000 // (
+            problem.parameters.size + problem.data.counts.size + sum(map(len, problem.data.event_sets))
+        )
         wanted = min(self.toys / 64, roomy, 20_000)
         self.task_size = BLOCK * max(1, int(max(wanted, min(max(model.batch_size, 2 * BLOCK), self.toys / 8))) // BLOCK)
         self.settings = {
@@ -69,9 +71,9 @@ class ToyRun:
             problem, options.get("workers"), options.get("scheduler"), options.get("progress", False)
         )
         self.settings["pois"] = problem.pois
-        self.settings["data_digest"] = sha256(
-            problem.data.counts.tobytes() + problem.data.auxiliary.tobytes()
-        ).hexdigest()
+        columns = (own for events in problem.data.event_sets for own in (*events.columns.values(), events.weights))
+        arrays = problem.data.counts, problem.data.auxiliary, *(own for own in columns if own is not None)
+        self.settings["data_digest"] = sha256(b"".join(own.tobytes() for own in arrays)).hexdigest()
         self._saved = Checkpoint(
             options.get("checkpoint"),
             lambda: [model.digest(), self.settings, problem.settings],
@@ -84,6 +86,7 @@ class ToyRun:
         self._workers.close()
 
     def observed(self, statistic: Statistic, start: Array) -> Array:
+        self.problem.refuse_if_weighted("a test with toys")
         value: Array = evaluate(self.problem, statistic, self.problem.data, start)[0]
         return value
 

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.infer.covariance import Sandwich
 from templfit.infer.problem import Problem
 from templfit.likelihood.protocol import Data
 from templfit.optimize.batch import Batch, Minima
@@ -115,13 +116,20 @@ class Estimates:
         batch = problem.batch(len(data), data)
         found, result = problem.attempt(batch, start), np.full((len(data), 3, len(self.positions)), np.nan)
         held = problem.fixed | problem.at_bound(batch, found)
+        optional, inflation = problem.parameters.optional, np.ones(held.shape)
         for chunk in batch.chunks():
-            curvature = batch[chunk].evaluate(found.x[chunk], found.softness[chunk].max()).derivatives(True)[1]
+            point = batch[chunk].evaluate(found.x[chunk], found.softness[chunk].max())
+            curvature = point.derivatives(True)[1]
+            held[chunk, optional] |= np.abs(curvature.diagonal[:, optional]) < 1e-50
             inverse = curvature.factorise(np.where(held[chunk], PIN, 0.0))
             variances = np.where(inverse.definite[:, None] & ~held[chunk], inverse.variances(), np.nan)
+            if excess := point.excess_variance():
+                inflation[chunk] = Sandwich(inverse, *excess, held.shape[1]).variances() / variances
+            variances *= inflation[chunk]
             result[chunk, 1] = np.sqrt(variances[:, self.positions])
         result[:, 0] = found.x[:, self.positions]
         for k in np.flatnonzero(self.profiled):
             rise = _values(problem.attempt(batch.holding(self.positions[k], self.truth[k]), found.x)) - found.value
+            rise /= np.nan_to_num(inflation[:, self.positions[k]], nan=1.0)
             result[:, 2, k], found.converged = np.maximum(2 * rise, 0), found.converged & ~np.isnan(rise)
         return np.where(found.converged[:, None, None], result, np.nan)

@@ -1,0 +1,197 @@
+"""Columns of events from arrays, data frames, CSV files and ROOT trees."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError, listing, located, shorten, suggest
+from templfit.base.files import read_text
+from templfit.base.jsontext import Document
+from templfit.base.schema import check_schema
+from templfit.workspace.events import Column
+from templfit.workspace.expression import parse, quote
+
+States = Mapping[str, Mapping[str, int] | None]  # the wanted columns, with the states of those that are categories
+_TITLE_LINES = 50
+
+
+def read_events(data: Any, wanted: States, weight: Any = None, selection: str | None = None) -> Document:
+    """A channel's "events" and "weights". ``selection`` is a formula of columns, and so may ``weight`` be."""
+    table = open_table(data, next(iter(wanted)) if len(wanted) == 1 else None)
+    weight = quote(weight) if isinstance(weight, str) and table.has(weight) else weight
+    formulas = {text: parse(text, logic=True) for text in (weight, selection) if isinstance(text, str)}
+    columns = table.read(dict.fromkeys(name for item in formulas.values() for name in item.names) | dict(wanted))
+    if len({column.shape for column in columns.values()}) > 1:
+        raise InputError(
+            "the columns differ in length: " + listing([f"{k!r} has {len(v)}" for k, v in columns.items()])
+        )
+    shape = columns[next(iter(wanted))].shape
+    values = {text: np.broadcast_to(item.evaluate(columns), shape) for text, item in formulas.items()}
+    kept = slice(None) if selection is None else np.nan_to_num(values[selection]) != 0
+    found: Document = {"events": {name: Column(columns[name][kept]) for name in wanted}}
+    if weight is not None:
+        weights = values[weight] if isinstance(weight, str) else numbers(weight, "the weights")
+        if weights.shape != shape:
+            raise InputError(f"there are {weights.size} weights for {shape[0]} events")
+        found["weights"] = Column(weights[kept])
+    return found
+
+
+def with_events_read(document: Any, folder: Path, source: str) -> Any:
+    """A document in which each unbinned channel that names a ``source`` has the events from it."""
+
+    def filled(channel: Any) -> Any:
+        if not isinstance(channel, dict) or "source" not in channel:
+            return channel
+        check_schema({"unbinned": [channel]}, "workspace", source, "event_sources")
+        if channel.keys() & {"events", "weights"}:
+            raise InputError(f"{source}: channel {channel['name']!r}: give events or their source, not both")
+        own, wanted = channel["source"], {item["name"]: item.get("states") for item in channel["observables"]}
+        path = str(folder / own["file"]) + (f":{own['tree']}" if "tree" in own else "")
+        with located(f"{source}: channel {channel['name']!r}"):
+            events = read_events(path, wanted, own.get("weight"), own.get("selection"))
+        return {key: value for key, value in channel.items() if key != "source"} | events
+
+    return document | {"unbinned": list(map(filled, document["unbinned"]))}
+
+
+def numbers(values: Any, what: str, states: Mapping[str, int] | None = None) -> Array:
+    """As floats; a category's may be given by the names of its states."""
+    try:
+        own = np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else np.asarray(values)
+        if states and own.dtype.kind in "OUT":
+            labels, inverse = np.unique(own.astype(str), return_inverse=True)
+            return np.array([_number(label, states) for label in labels.tolist()])[inverse].reshape(own.shape)
+        return own.astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must hold numbers{' or states' * bool(states)}: {shorten(str(error))}") from None
+
+
+def _number(text: str, states: Mapping[str, int] | None) -> float:
+    return states[text.strip()] if states and text.strip() in states else float(text)
+
+
+def open_table(data: Any, only: str | None = None) -> "Table":
+    """``only`` names the column of a plain array."""
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, str | os.PathLike):
+        file, _, tree = os.fspath(data).partition(".root:")
+        return (
+            _Tree(Path(file + ".root"), tree)
+            if tree
+            else _Tree(Path(file), "")
+            if file.endswith(".root")
+            else _Text(file)
+        )
+    if hasattr(data, "num_entries"):
+        return _Tree(data, "")
+    if names := getattr(getattr(data, "dtype", None), "names", None) or getattr(data, "fields", None):
+        return Table({name: data[name] for name in names})
+    if isinstance(data, Mapping) or hasattr(data, "columns"):
+        return Table({name: data[name] for name in getattr(data, "columns", data)})
+    if only is None:
+        raise InputError("the data must have named columns, such as {'x': values}")
+    return Table({only: data})
+
+
+class Table:
+    def __init__(self, columns: Mapping[str, Any]) -> None:
+        self.columns = columns
+
+    def has(self, name: str) -> bool:
+        return name in self.columns
+
+    def read(self, wanted: States) -> dict[str, Array]:
+        for name in wanted:
+            if not self.has(name):
+                raise InputError(f"the data have no column {name!r}{suggest(name, map(str, self.columns))}")
+            if np.ndim(self.columns[name]) != 1:
+                raise InputError(f"the column {name!r} must have one number for each event")
+        return {name: numbers(self.columns[name], f"the column {name!r}", states) for name, states in wanted.items()}
+
+
+class _Tree(Table):
+    def __init__(self, source: Any, name: str) -> None:
+        from templfit.formats.rootfile import RootFiles
+
+        self.source, self.name = source, name
+        with RootFiles() as files:
+            super().__init__(dict.fromkeys(self._open(files).keys()))
+
+    def _open(self, files: Any) -> Any:
+        if not isinstance(self.source, Path):
+            return self.source
+        if not self.name:
+            raise InputError(f"{self.source}: name the tree too, as in '{self.source.name}:events'")
+        if not hasattr(tree := files.get(self.source, self.name, "tree"), "num_entries"):
+            raise InputError(f"{self.source}: {self.name!r} is not a tree")
+        return tree
+
+    def read(self, wanted: States) -> dict[str, Array]:
+        from templfit.formats.events import branch_column
+        from templfit.formats.rootfile import RootFiles
+
+        with RootFiles() as files:
+            tree = self._open(files)
+            return {name: branch_column(tree, name, 0, tree.num_entries) for name in wanted}
+
+
+class _Text(Table):
+    """A header line, perhaps below a title, then one event a line. Commas, semicolons, tabs or spaces separate."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self.text = path, re.sub(r"\r\n?", "\n", read_text(path))
+        self.headers = []
+        for number, line in enumerate(self.text.split("\n", _TITLE_LINES)[:_TITLE_LINES]):
+            for separator in [sign for sign in ",;\t" if sign in line] + [None]:
+                self.headers.append((number, separator, _cells(line.lstrip("# "), separator)))
+        super().__init__(
+            {name: None for *_, names in self.headers for name in names if not re.match(r"[-+.\d]|$", name)}
+        )
+
+    def read(self, wanted: States) -> dict[str, Array]:
+        fitting = [header for header in self.headers if set(wanted) <= set(header[2])]
+        if not fitting:
+            missing = next((name for name in wanted if not self.has(name)), next(iter(wanted)))
+            raise InputError(f"{self.path}: no header line has the column {missing!r}{suggest(missing, self.columns)}")
+        number, separator, names = next(header for header in fitting if header[0] == fitting[-1][0])
+        if repeated := [name for name in wanted if names.count(name) > 1]:
+            raise InputError(f"{self.path}: line {number + 1}: the column {repeated[0]!r} is there twice")
+        body, places = "".join(self.text.split("\n", number + 1)[number + 1 :]), [names.index(name) for name in wanted]
+        try:
+            # NumPy's reader is many times faster, and takes the files that hold nothing but numbers.
+            table = np.loadtxt(io.StringIO(body), delimiter=separator, ndmin=2, comments=None) if body.strip() else None
+        except ValueError:
+            table = None
+        if table is not None and table.shape[1] == len(names):
+            return {name: table[:, place] for name, place in zip(wanted, places, strict=True)}
+        rows = []
+        for k, line in enumerate(body.split("\n"), number + 2):
+            if not any(cells := _cells(line, separator)) or cells[0].startswith("#"):
+                continue
+            if any(cells[len(names) :]) or len(cells) <= max(places):
+                raise InputError(f"{self.path}: line {k}: {len(cells)} values for {len(names)} columns")
+            try:
+                rows.append(
+                    [_number(cells[place], states) for place, states in zip(places, wanted.values(), strict=True)]
+                )
+            except ValueError as error:
+                value = shorten(str(error).partition(": ")[2], 40)
+                raise InputError(f"{self.path}: line {k}: {value} is not a state, or a number such as 1234.5") from None
+        return dict(zip(wanted, np.array(rows, float).reshape(-1, len(wanted)).T, strict=True))
+
+
+def _cells(line: str, separator: str | None) -> list[str]:
+    if '"' in line and len(line) < csv.field_size_limit():
+        cells = next(csv.reader([line.strip(" ")], delimiter=separator or " ", skipinitialspace=True))
+    else:
+        cells = line.split(separator)
+    return [cell.strip() for cell in cells]

@@ -1,0 +1,198 @@
+"""Unbinned channels as the distributions, functions and data of HS3."""
+
+import itertools
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from templfit.base.errors import InputError
+from templfit.base.jsontext import Document
+from templfit.formats.hs3.read_analytic import MAX_SIZE
+from templfit.formats.hs3.shapes import CHANGED, SHAPES
+from templfit.formats.losses import Losses
+from templfit.workspace.expression import parse
+from templfit.workspace.parameters import ParameterSet
+from templfit.workspace.pdfs import holds_formulas, map_leaves
+from templfit.workspace.workspace import Workspace
+
+_DEFAULTS: dict[str, Document] = {"argus": {"p": 0.5}, "gamma": {"mu": 0.0}, "poisson": {"rounded": True}}
+_AS_FORMULAS = {
+    "breit_wigner": "1 / (({x} - {mean})^2 + {width}^2 / 4)",
+    "johnson": "exp(-({gamma} + {delta} * log(({x} - {mean}) / {width} + sqrt(1 + (({x} - {mean}) / {width})^2)))^2 / 2)"
+    " / sqrt(1 + (({x} - {mean}) / {width})^2)",
+}
+
+
+class AnalyticWriter:
+    """``parameter`` gives ROOT's name for one of ours."""
+
+    def __init__(self, workspace: Workspace, losses: Losses, parameter: Callable[[str], str]) -> None:
+        self.workspace, self.losses, self.parameter = workspace, losses, parameter
+        self.distributions: list[Document] = []
+        self.functions: list[Document] = []
+        self.ranges: dict[str, Document] = {}
+        self._taken = {*workspace.declared.components, *(f"model_{spec['name']}" for spec in workspace.channel_specs)}
+        self._observables: dict[str, str] = {}
+        self._place = ""
+
+    def _fresh(self, wanted: str) -> str:
+        stem = re.sub(r"\W|^(?=\d)", "_", wanted, flags=re.ASCII)
+        name = next(own for k in itertools.count() if (own := stem + f"_{k + 1}" * (k > 0)) not in self._taken)
+        self._taken.add(name)
+        return name
+
+    def _written(self, expression: Any) -> str:
+        """In ROOT's TFormula, where 1/2 would be 0 and a power is safest as pow."""
+
+        def apply(operation: str, *operands: Any) -> str:
+            texts = [own if isinstance(own, str) else repr(float(own)) for own in operands]
+            if sum(map(len, texts)) > MAX_SIZE:
+                raise InputError(f"{self.workspace.source}: a formula, written out, is too long for HS3")
+            if operation == "negative" or not operation[0].isalpha():
+                return (
+                    f"({operation.join(texts)})"
+                    if len(texts) == 2
+                    else f"({operation.replace('negative', '-')}{texts[0]})"
+                )
+            return f"{operation.replace('erf', 'TMath::Erf')}({','.join(texts)})"
+
+        formulas = self.workspace.declared.formulas
+        names = {
+            name: self._observables.get(name)
+            or (self._written(formulas[name]) if name in formulas else self.parameter(name))
+            for name in expression.names
+        }
+        return str(expression.evaluate(names, apply))
+
+    def _slot(self, argument: Any, form: str = "{}") -> Any:
+        expression = parse(form.format(argument), logic=True)
+        if not expression.names:
+            return float(expression.evaluate({}))
+        if re.fullmatch(r"\w+", text := self._written(expression)):
+            return text
+        self.functions.append({"name": self._fresh("function"), "type": "generic_function", "expression": text})
+        return self.functions[-1]["name"]
+
+    def pdf(self, spec: Document, name: str | None = None) -> str:
+        name = name or self._fresh(spec.get("name", spec["type"]))
+        self.distributions.append({"name": name, **self._translated(_DEFAULTS.get(spec["type"], {}) | spec)})
+        return name
+
+    def _translated(self, spec: Document) -> Document:
+        kind = spec["type"]
+        if kind in _AS_FORMULAS or kind == "formula":
+            text = _AS_FORMULAS.get(kind, "{expression}").format(**{key: f"({own})" for key, own in spec.items()})
+            return {"type": "generic_dist", "expression": self._written(parse(text, logic=True))}
+        if kind == "sum":
+            shares = spec.get("yields", spec.get("fractions", []))
+            rests = [
+                "".join(f"*(1 - ({own}))" for own in shares[:k]) * spec.get("recursive", False)
+                for k in range(len(shares))
+            ]
+            coefficients = [self._slot(f"({own}){rest}") for own, rest in zip(shares, rests, strict=True)]
+            return {
+                "type": "mixture_dist",
+                "summands": list(map(self.pdf, spec["pdfs"])),
+                "coefficients": coefficients,
+                "extended": "fractions" not in spec,
+            }
+        if kind == "convolution":
+            self.losses.minor("a convolution has no grid, which ROOT needs to be given with setBins", self._place)
+            first, second = map(self.pdf, spec["pdfs"])
+            return {
+                "type": "fft_conv_pdf",
+                "conv_var": self._slot(spec["x"]),
+                "pdf1": first,
+                "pdf2": second,
+                "ipOrder": 2,
+            }
+        if kind == "histogram" and not spec.get("interpolate") and self._slot(spec["x"]) in self.ranges:
+            axes = [{"name": self._slot(spec["x"]), "edges": spec["edges"]}]
+            return {"type": "histogram_dist", "data": {"axes": axes, "contents": spec["contents"]}}
+        if kind not in SHAPES or any(spec.get("given", ())):
+            self.losses.impossible("a conditional pdf" if kind in SHAPES else f"this {kind} pdf", self._place)
+            return {}
+        if kind == "polynomial" and (order := spec.get("lowest_order", 1)):
+            spec = spec | {"coefficients": [1.0, *[0.0] * (int(order) - 1), *spec["coefficients"]]}
+
+        def slot(key: str, own: Any) -> Any:
+            if key in ("pdf", "pdfs"):
+                return self.pdf(own)
+            return self._slot(own, CHANGED.get((kind, key), ("", "{}"))[1]) if holds_formulas(key) else own
+
+        its, keys = SHAPES[kind]
+        slots = {name: map_leaves(lambda own, key=key: slot(key, own), spec[key]) for key, name in keys.items()}  # type: ignore[misc]
+        return {"type": its, **slots, **({"x": [slots["x"]]} if kind == "uniform" else {})}
+
+    def channel(self, spec: Document) -> tuple[str, Document]:
+        """The name of its distribution, and its data."""
+        self._place, self._observables = f"channel {spec['name']!r}", {}
+        features = {
+            "conditional observables": spec.get("conditional"),
+            "fit ranges": spec.get("ranges"),
+            "a masked channel": spec.get("masked"),
+        }
+        features |= {
+            "a scaled channel": spec.get("scale", 1) != 1,
+            "categories": any("states" in item for item in spec["observables"]),
+        }
+        for what in filter(features.get, features):
+            self.losses.impossible(what, self._place)
+        if spec.get("frequencies") and "weights" in spec:
+            self.losses.changes("weights that count events are plain weights, which get other errors", self._place)
+        for item in spec["observables"]:
+            ends = dict(zip(("min", "max"), item.get("range", (0, 0)), strict=True))
+            known = self.ranges.get(item["name"]) == {"name": item["name"], **ends}
+            name = self._observables[item["name"]] = item["name"] if known else self._fresh(item["name"])
+            self.ranges[name] = {"name": name, **ends}
+        axes, entries = (
+            [self.ranges[name] for name in self._observables.values()],
+            np.column_stack([spec["events"][name] for name in self._observables]),
+        )
+        inside = ((entries >= [axis["min"] for axis in axes]) & (entries <= [axis["max"] for axis in axes])).all(axis=1)
+        if not inside.all():
+            self.losses.minor("events outside the range, which no fit uses, are left out", self._place)
+        data = {
+            "name": f"obsData_{spec['name']}",
+            "type": "unbinned",
+            "axes": axes,
+            "entries": entries[inside].tolist(),
+        }
+        data |= {"weights": np.asarray(spec["weights"])[inside].tolist()} if "weights" in spec else {}
+        return self.pdf(spec["pdf"], f"model_{spec['name']}"), data
+
+    def constrain(self, sets: Mapping[str, ParameterSet], centres: dict[str, float]) -> None:
+        """Multiply the last channel by the constraints of these parameters, as ROOT does. Fills in ``centres``."""
+        factors = []
+        for root_name, item in ((key, own) for key, own in sets.items() if own.constraint != "none"):
+            measured, name = f"nom_{root_name}", f"{root_name}Constraint"
+            centres[measured] = item.auxdata[0]
+            if item.per_bin or item.sigmas_low or item.constraint == "gamma":
+                self.losses.impossible("this constraint in an unbinned channel", f"parameter {item.name!r}")
+                continue
+            if item.constraint == "gaussian":
+                own = {"type": "gaussian_dist", "x": measured, "mean": root_name, "sigma": item.sigmas[0]}
+            elif item.constraint == "lognormal":
+                own = {
+                    "type": "lognormal_dist",
+                    "x": measured,
+                    "mu": self._slot(f"log(`{item.name}`)"),
+                    "sigma": item.sigmas[0],
+                }
+            else:
+                own = {
+                    "type": "poisson_dist",
+                    "x": measured,
+                    "mean": self._slot(f"`{item.name}` * {item.factors[0]!r}"),
+                    "integer": False,
+                }
+            factors.append({"name": name, **own})
+        if factors:
+            last = self.distributions[-1]
+            whole, last["name"] = last["name"], self._fresh(last["name"])
+            self.distributions += [
+                *factors,
+                {"name": whole, "type": "product_dist", "factors": [own["name"] for own in (last, *factors)]},
+            ]

@@ -1,0 +1,93 @@
+"""Unbinned data beside the fitted pdf, along each observable."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+
+from templfit.base.errors import InputError
+from templfit.base.jsontext import Document
+from templfit.base.tables import Table
+from templfit.base.threads import one_thread
+from templfit.infer.fit import best_fit
+from templfit.infer.problem import Options, Problem, check_count
+from templfit.infer.result import Result, numbers
+from templfit.likelihood.protocol import EventLikelihood
+
+_ARRAYS = ("edges", "data", "data_variances", "trials", "expected", "x", "curve", "curve_errors")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class ProjectionResult(Result):
+    """Each panel has its channel, observable, selection and kind: "events", or the "fraction" in the selection.
+
+    By bin it has edges, data (NaN where blinded or not fitted), data_variances and expected. At the points x it has
+    the curve (events per unit of x), curve_errors and components.
+    """
+
+    kind = "projection"
+    panels: Any
+
+    @classmethod
+    def arguments(cls, document: Document) -> dict[str, Any]:
+        def panel(item: Document) -> Document:
+            arrays = {key: np.array(numbers(item[key])) for key in _ARRAYS if key in item}
+            return (
+                item
+                | arrays
+                | {"components": {name: np.array(numbers(own)) for name, own in item["components"].items()}}
+            )
+
+        return {"panels": list(map(panel, document["panels"]))}
+
+    def tables(self) -> Iterator[Table]:
+        for panel in self.panels:
+            rows = zip(panel["edges"][:-1], panel["edges"][1:], panel["data"], panel["expected"], strict=True)
+            yield Table(
+                f"{panel['channel']}: {panel['kind']} along {panel['observable']}",
+                ["from", "to", "data", "fit"],
+                list(rows),
+            )
+
+
+@one_thread
+def project(
+    model: EventLikelihood,
+    observables: Sequence[str] | str = (),
+    *,
+    channels: Sequence[str] | str = "*",
+    bins: int | None = None,
+    ranges: Mapping[str, Any] | None = None,
+    fraction: Mapping[str, Any] | None = None,
+    postfit: bool = True,
+    **options: Unpack[Options],
+) -> ProjectionResult:
+    """Fit, and project each unbinned channel on ``observables``; by default on each that it describes.
+
+    ``ranges`` takes a slice in the other observables. ``fraction`` shows the part of the events that lie in its
+    ranges or states, as for an efficiency or an asymmetry.
+    """
+    problem, listed = Problem(model, **options), [observables] if isinstance(observables, str) else list(observables)
+    if not model.event_channels:
+        raise InputError(f"{model.source}: a projection needs an unbinned channel; for binned ones use yields")
+    x, covariance = problem.start, np.zeros((len(model.coupled),) * 2)
+    if postfit:
+        problem.refuse_if_blinded("a fitted curve")
+        best = best_fit(problem)
+        x, covariance = best.x, best.covariance.block(model.coupled, model.coupled)
+        covariance *= 1 if best.covariance.definite else np.nan
+    choices = {
+        "observables": listed,
+        "ranges": dict(ranges or {}),
+        "fraction": dict(fraction or {}),
+        "channels": channels,
+    }
+    panels = model.projections(
+        x, covariance, problem.data, bins=bins and check_count("bins", bins, 1, 10**5), **choices
+    )
+    if not panels:
+        raise InputError(
+            f"{model.source}: no channel has a continuous observable {' or '.join(map(repr, listed))}".rstrip()
+        )
+    return ProjectionResult(panels=panels, **problem.record(postfit=postfit, **choices))

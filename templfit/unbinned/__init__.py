@@ -1,0 +1,81 @@
+"""Analytic pdfs, their composition and their likelihood."""
+
+from templfit.unbinned.composite import Envelope, Extended, Product, Simultaneous, Sum
+from templfit.unbinned.convolution import Convolution
+from templfit.unbinned.custom import Efficiency, Formula, Function
+from templfit.unbinned.decays import CPDecay, Decay, GeneralDecay, MixingDecay
+from templfit.unbinned.empirical import Histogram, KernelEstimate
+from templfit.unbinned.morphing import IntegralMorph, MomentMorph
+from templfit.unbinned.multivariate import MultivariateGaussian
+from templfit.unbinned.pdf import Pdf
+from templfit.unbinned.peaks import (
+    BifurcatedGaussian,
+    BreitWigner,
+    CrystalBall,
+    DoubleCrystalBall,
+    Gaussian,
+    Johnson,
+    Landau,
+    Novosibirsk,
+    Voigtian,
+)
+from templfit.unbinned.roofit import factory
+from templfit.unbinned.spectra import (
+    Argus,
+    Bernstein,
+    Chebychev,
+    Exponential,
+    Gamma,
+    LogNormal,
+    Poisson,
+    Polynomial,
+    Uniform,
+)
+from templfit.unbinned.splot import sweights
+from templfit.unbinned.variables import Category, Observable, Parameter, formula
+
+__all__ = [
+    "Argus",
+    "Bernstein",
+    "BifurcatedGaussian",
+    "BreitWigner",
+    "CPDecay",
+    "Category",
+    "Chebychev",
+    "Convolution",
+    "CrystalBall",
+    "Decay",
+    "DoubleCrystalBall",
+    "Efficiency",
+    "Envelope",
+    "Exponential",
+    "Extended",
+    "Formula",
+    "Function",
+    "Gamma",
+    "Gaussian",
+    "GeneralDecay",
+    "Histogram",
+    "IntegralMorph",
+    "Johnson",
+    "KernelEstimate",
+    "Landau",
+    "LogNormal",
+    "MixingDecay",
+    "MomentMorph",
+    "MultivariateGaussian",
+    "Novosibirsk",
+    "Observable",
+    "Parameter",
+    "Pdf",
+    "Poisson",
+    "Polynomial",
+    "Product",
+    "Simultaneous",
+    "Sum",
+    "Uniform",
+    "Voigtian",
+    "factory",
+    "formula",
+    "sweights",
+]

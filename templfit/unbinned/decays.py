@@ -1,0 +1,112 @@
+"""Decay times with mixing and CP violation, under a Gaussian resolution that may differ from event to event."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from templfit.likelihood.jets import Value, plain
+from templfit.unbinned.pdf import require
+from templfit.unbinned.shape import Arguments, Shape
+from templfit.unbinned.special import smeared_decay
+from templfit.unbinned.variables import Argument
+
+SIDES = {"positive": (1,), "negative": (-1,), "both": (1, -1)}
+
+
+@dataclass(eq=False, repr=False)
+class Decay(Shape, kind="decay"):
+    """exp(-|t| / tau) on the ``sides`` "positive", "negative" or "both", measured with a ``bias`` and a ``resolution``."""
+
+    tau: Argument
+    bias: Argument = field(default=0.0, kw_only=True)
+    resolution: Argument = field(default=0.0, kw_only=True)
+    sides: str = field(default="positive", kw_only=True)
+
+    def _check(self) -> None:
+        require(self.sides in SIDES, f"sides is one of {', '.join(SIDES)}")
+        self._sharp = self.arguments["resolution"].spec() == 0
+
+    def modes(self, a: Arguments, side: int) -> list[tuple[Value, Value]]:
+        """Pairs of a coefficient and a rate. The shape is the real part of the sum of c exp(-rate |t|)."""
+        return [(1.0, 1 / a.tau)]
+
+    def _decayed(self, t: Value, rate: Value, a: Arguments) -> Value:
+        if self._sharp:
+            return np.exp(-rate * np.maximum(t, 0.0)) * (t >= 0)
+        width = abs(a.resolution) * np.sqrt(2)
+        return smeared_decay(t / width, rate * (width / 2))
+
+    def shape(self, x: Value, a: Arguments) -> Value:
+        return sum(
+            (coefficient * self._decayed((x - a.bias) * side, rate, a)).real
+            for side in SIDES[self.sides]
+            for coefficient, rate in self.modes(a, side)
+        )
+
+    def area(self, low: Any, high: Any, a: Arguments) -> Value:
+        total = 0.0
+        for side in SIDES[self.sides]:
+            ends = [(x - a.bias) * side for x in (low, high)]
+            born = [1.0 * (t >= 0) if self._sharp else ndtr(t / abs(a.resolution)) for t in ends]
+            for coefficient, rate in self.modes(a, side):
+                gone = self._decayed(ends[0], rate, a) - self._decayed(ends[1], rate, a) + (born[1] - born[0])
+                total = total + (gone * (side / rate) * coefficient).real
+        return total
+
+    def kinks(self, a: Arguments) -> Any:
+        bias, width = np.mean(plain(a.bias)), np.min(plain(a.resolution))
+        return [bias + k * width for k in (-5, -2, 0, 2, 5)] + [bias + k * plain(a.tau) for k in (-15, -4, 4, 15)]
+
+
+def _oscillating(a: Arguments, side: int, cos: Value, sin: Value) -> tuple[Value, Value]:
+    return cos - 1j * side * sin, 1 / a.tau - 1j * a.dm
+
+
+@dataclass(eq=False, repr=False)
+class MixingDecay(Decay, kind="mixing_decay"):
+    """RooBMixDecay: ``mixed`` is 1 for unmixed and -1 for mixed events, and ``tag`` is 1 or -1."""
+
+    mixed: Argument
+    tag: Argument
+    dm: Argument
+    mistag: Argument = 0.0
+    delta_mistag: Argument = 0.0
+
+    def modes(self, a: Arguments, side: int) -> list[tuple[Value, Value]]:
+        return [(1 - a.tag * a.delta_mistag, 1 / a.tau), _oscillating(a, side, a.mixed * (1 - 2 * a.mistag), 0.0)]
+
+
+@dataclass(eq=False, repr=False)
+class CPDecay(Decay, kind="cp_decay"):
+    """RooBCPGenDecay: the asymmetry is s sin(dm t) - c cos(dm t); ``mu`` is that of the tagging efficiency."""
+
+    tag: Argument
+    dm: Argument
+    c: Argument
+    s: Argument
+    mistag: Argument = 0.0
+    delta_mistag: Argument = 0.0
+    mu: Argument = 0.0
+
+    def modes(self, a: Arguments, side: int) -> list[tuple[Value, Value]]:
+        even, odd = 1 - a.tag * a.delta_mistag, a.tag * (1 - 2 * a.mistag)
+        amplitude = odd + a.mu * even
+        return [(even + a.mu * odd, 1 / a.tau), _oscillating(a, side, -a.c * amplitude, a.s * amplitude)]
+
+
+@dataclass(eq=False, repr=False)
+class GeneralDecay(Decay, kind="general_decay"):
+    """RooBDecay: the coefficients of cosh and sinh of dgamma t / 2, and of cos and sin of dm t."""
+
+    dgamma: Argument
+    cosh: Argument
+    sinh: Argument
+    cos: Argument
+    sin: Argument
+    dm: Argument
+
+    def modes(self, a: Arguments, side: int) -> list[tuple[Value, Value]]:
+        states = [((a.cosh + k * side * a.sinh) / 2, 1 / a.tau - k * a.dgamma / 2) for k in (1, -1)]
+        return [*states, _oscillating(a, side, a.cos, a.sin)]

@@ -1,0 +1,198 @@
+"""From pdfs and data in Python to a workspace."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+
+from templfit.base.errors import InputError, located, suggest
+from templfit.base.jsontext import Document
+from templfit.formats.columns import read_events
+from templfit.unbinned.composite import Simultaneous, Sum
+from templfit.unbinned.events import within
+from templfit.unbinned.pdf import Pdf
+from templfit.unbinned.variables import Observable, Parameter, gather
+from templfit.workspace.editing import by_kind
+from templfit.workspace.events import Column, event_faults
+from templfit.workspace.extensions import TEMPLFIT_VERSION
+from templfit.workspace.pdf_constraints import ConstraintReader, without_constraints
+from templfit.workspace.workspace import Workspace
+
+
+class DataOptions(TypedDict, total=False):
+    channel: str  # its name; by default the pdf's
+    poi: str | Sequence[str]
+    weight: Any  # an array, a column, or a formula of columns
+    frequencies: bool  # The weights count repeated events, so the errors need no correction.
+    selection: str  # a formula of columns
+    conditional: Sequence[Observable | str]
+    ranges: Mapping[str, Any]  # by observable: a pair of ends, or a list of pairs
+    constraints: Sequence[Pdf]
+    bins: Any  # a number or edges, or such by observable: fit a histogram
+    chi2: bool  # Fit that histogram by least squares.
+
+
+def _names(items: Any) -> list[str]:
+    return [
+        getattr(item, "name", item) for item in ([items] if isinstance(items, str | Parameter | Observable) else items)
+    ]
+
+
+def workspace_of(pdf: Pdf | Simultaneous, data: Any, **options: Unpack[DataOptions]) -> Workspace:
+    for key in options.keys() - DataOptions.__annotations__.keys():
+        raise InputError(f"there is no option {key!r}{suggest(key, DataOptions.__annotations__)}")
+    pdfs = pdf.pdfs if isinstance(pdf, Simultaneous) else {options.get("channel") or pdf.name or "data": pdf}
+    external, category = list(options.get("constraints", ())), [pdf.category] if isinstance(pdf, Simultaneous) else []
+    variables = gather([*pdfs.values(), *external, *category])
+    observables = {name: item for name, item in variables.items() if isinstance(item, Observable)}
+    conditional, ranges = _names(options.get("conditional", ())), options.get("ranges", {})
+    for name in {*conditional, *ranges} - observables.keys():
+        raise InputError(f"there is no observable {name!r}{suggest(name, observables)}")
+    settings = {name: item.declaration for name, item in variables.items() if isinstance(item, Parameter)}
+    constraints, channels, observations, notes = ConstraintReader(settings), [], [], []
+    for item in external:
+        if item.observables:
+            raise InputError(f"the constraint {item!r} depends on an observable")
+        constraints.add(item.spec())
+    for (name, own), events in zip(
+        pdfs.items(), _events_by_channel(pdf, data, observables, options, notes), strict=True
+    ):
+        spec, found = without_constraints(own.spec(), observables)
+        for item in found:
+            constraints.add(item)
+        used = {key: item for key, item in observables.items() if key in own.observables}
+        if not used:
+            raise InputError(f"{own!r} has no observable")
+        spans = {key: _spans_spec(used[key], ranges[key]) for key in ranges if key in used}
+        extras = {
+            "conditional": [key for key in conditional if key in used],
+            "ranges": spans,
+            "frequencies": options.get("frequencies"),
+        }
+        channel = {"name": name, "observables": [item.declaration for item in used.values()], "pdf": spec, **events}
+        channel |= {key: value for key, value in extras.items() if value}
+        if "bins" in options or "histogram" in events or options.get("chi2"):
+            with located(f"channel {name!r}"):
+                channel, observation = _binned(channel, own, used, options, notes)
+            observations.append(observation)
+        channels.append(channel)
+    pois = _names(options.get("poi", ()))
+    config = {"poi": pois if len(pois) > 1 else "".join(pois), "parameters": list(settings.values())}
+    config |= {"correlations": constraints.correlations} if constraints.correlations else {}
+    document = {**by_kind(channels), "observations": observations, "measurements": [{"name": "fit", "config": config}]}
+    workspace = Workspace(document | {"version": TEMPLFIT_VERSION}, "the model")
+    workspace.warn(notes)
+    return workspace
+
+
+def _spans_spec(item: Observable, choice: Any) -> list[Any]:
+    spans = item.spans(choice)
+    return (
+        [state for state, code in item.states.items() if any(a < code < b for a, b in spans)]
+        if item.states
+        else list(map(list, spans))
+    )
+
+
+def _events_by_channel(
+    pdf: Pdf | Simultaneous, data: Any, observables: Mapping[str, Observable], options: DataOptions, notes: list[str]
+) -> list[Document]:
+    """Simultaneous data have a column for the category, or are given by state."""
+
+    def read(own: Any, names: Any) -> Document:
+        if hasattr(own, "axes") and hasattr(own, "variances"):
+            return {"histogram": own}
+        wanted = {name: item.states for name, item in observables.items() if name in names}
+        return read_events(own, wanted, options.get("weight"), options.get("selection")) if wanted else {}
+
+    if not isinstance(pdf, Simultaneous):
+        return [read(data, pdf.observables)]
+    if isinstance(data, Mapping) and data.keys() == pdf.pdfs.keys():
+        return [read(data[state], own.observables) for state, own in pdf.pdfs.items()]
+    every = read(data, observables)
+    states, parts = every["events"][pdf.category.name].array, []
+    for state, own in pdf.pdfs.items():
+        rows = states == pdf.codes[state]
+        parts.append({"events": {name: Column(every["events"][name].array[rows]) for name in own.observables}})
+        parts[-1] |= {"weights": Column(every["weights"].array[rows])} if "weights" in every else {}
+    if lost := np.count_nonzero(~np.isin(states, list(pdf.codes.values()))):
+        notes.append(f"{lost} events have a state of {pdf.category.name!r} without a pdf, and are not fitted")
+    return parts
+
+
+def _histogram(
+    channel: Document, observables: Mapping[str, Observable], bins: Any, notes: list[str]
+) -> tuple[list[Any], Any, Any]:
+    """Edges in the order of the observables, contents and their variances."""
+    if "histogram" in channel:
+        given, names = channel["histogram"], [getattr(axis, "name", "") for axis in channel["histogram"].axes]
+        if len(names) != len(observables) or (len(names) > 1 and set(names) != set(observables)):
+            raise InputError(f"the histogram needs the axes {list(observables)}")
+        order = [names.index(name) for name in observables] if len(names) > 1 else [0]
+        values, variances = given.values(), given.variances()
+        edges = [np.array([given.axes[k][0][0], *(high for _, high in given.axes[k])], float) for k in order]
+        return edges, values.transpose(order), (values if variances is None else variances).transpose(order)
+    for cause in event_faults(channel):
+        raise InputError(cause)
+    chosen = [bins.get(name) if isinstance(bins, Mapping) else bins for name in observables]
+    if not all(np.ndim(own) == 1 or isinstance(own, int | np.integer) and 0 < own < 10**6 for own in chosen):
+        raise InputError("bins must be a number of bins or a list of edges, for each observable")
+    edges = [
+        np.array(own, float) if np.ndim(own) else np.linspace(item.low, item.high, own + 1)
+        for own, item in zip(chosen, observables.values(), strict=True)
+    ]
+    columns = {name: channel["events"][name].array for name in observables}
+    if lost := np.count_nonzero(
+        ~within(columns, {name: [(own[0], own[-1])] for name, own in zip(columns, edges, strict=True)})
+    ):
+        notes.append(f"channel {channel['name']!r}: {lost} events lie outside the bins and are not fitted")
+    weights = np.asarray(channel.get("weights", np.ones(len(columns[min(columns)]))))
+    sums = [
+        np.histogramdd(list(columns.values()), edges, weights=own)[0]
+        for own in (weights, weights if channel.get("frequencies") else weights**2)
+    ]
+    return edges, *sums
+
+
+def _binned(
+    channel: Document, pdf: Pdf, observables: Mapping[str, Observable], options: DataOptions, notes: list[str]
+) -> tuple[Document, Document]:
+    """A channel whose samples are integrals of the pdf, and its observation. Weighted contents get a chi-square."""
+    if "conditional" in channel or any(item.states for item in observables.values()):
+        raise InputError("a binned fit takes no conditional observables or categories")
+    edges, counts, variances = _histogram(channel, observables, options.get("bins"), notes)
+    axes, fitted = [], np.ones(counts.shape, bool)
+    for k, ((name, item), own) in enumerate(zip(observables.items(), edges, strict=True)):
+        close = 1e-9 * (item.high - item.low)
+        if not (np.diff(own) > 0).all() or abs(own[0] - item.low) > close or abs(own[-1] - item.high) > close:
+            raise InputError(f"the edges must increase from {item.low:g} to {item.high:g}, the range of {name!r}")
+        spans = channel.get("ranges", {}).get(name, [(item.low, item.high)])
+        if np.abs(np.ravel(spans)[:, None] - own).min(axis=1).max() > close:
+            raise InputError(f"the fit ranges of {name!r} must end at bin edges")
+        np.moveaxis(fitted, k, -1)[...] &= within({name: (own[:-1] + own[1:]) / 2}, {name: spans})
+        axes.append({key: value for key, value in item.declaration.items() if key != "range"} | {"edges": own.tolist()})
+    spec, observation = channel["pdf"], {"name": channel["name"], "data": counts.ravel().tolist()}
+    if not fitted.all() and not pdf.extended:
+        raise InputError("a binned fit to part of the range needs yields")
+    if options.get("chi2") or not np.allclose(counts, variances):
+        if (empty := np.flatnonzero((variances <= 0) & fitted)).size:
+            raise InputError(f"bin {empty[0]} is empty, so it has no error for a chi-square; use wider bins")
+        observation["errors"] = np.sqrt(np.where(fitted, variances, 1.0)).ravel().tolist()
+    parts = [spec]
+    if isinstance(pdf, Sum) and "yields" in spec:
+        parts = [
+            {"name": own.get("name", own["type"]), "type": "extended", "pdf": own, "events": n}
+            for own, n in zip(spec["pdfs"], spec["yields"], strict=True)
+        ]
+    names = [part.get("name", part["type"]) for part in parts]
+    samples = [
+        {
+            "name": name if names.count(name) == 1 else f"{name} {k + 1}",
+            "data": [1.0 if pdf.extended else float(counts.sum())],
+            "pdf": part,
+            "modifiers": [],
+        }
+        for k, (name, part) in enumerate(zip(names, parts, strict=True))
+    ]
+    masked = {} if fitted.all() else {"masked": np.flatnonzero(~fitted).tolist()}
+    return {"name": channel["name"], "axes": axes, "samples": samples, **masked}, observation

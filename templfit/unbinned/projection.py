@@ -1,0 +1,162 @@
+"""The data and the fitted curve of one channel along one observable."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError, suggest
+from templfit.base.jsontext import Document
+from templfit.likelihood.jets import Value, plain
+from templfit.unbinned.channel import EventChannel
+from templfit.unbinned.compiled import gradient_of
+from templfit.unbinned.events import Events, within
+from templfit.unbinned.pdf import Pdf
+from templfit.unbinned.scope import Scope
+from templfit.unbinned.variables import Category, Observable
+
+_CURVE_POINTS = 301
+
+
+def channel_projections(
+    channel: EventChannel,
+    x: Array,
+    covariance: Array,
+    events: Events,
+    hidden: bool,
+    observables: Sequence[str],
+    bins: int | None,
+    ranges: Mapping[str, Any],
+    fraction: Mapping[str, Any],
+) -> Iterator[Document]:
+    known = channel.observables
+    for name in [*ranges, *fraction]:
+        if name not in channel.over:
+            raise InputError(f"{name!r} is not an observable that the pdf describes{suggest(name, channel.over)}")
+    slices, passing = ({name: known[name].spans(own) for name, own in given.items()} for given in (ranges, fraction))
+    for name, spans in channel.ranges.items():
+        for chosen in (own for own in (slices, passing) if name in own):
+            pairs = [(max(a, c), min(b, d)) for a, b in spans for c, d in chosen[name]]
+            chosen[name] = [(low, high) for low, high in pairs if low < high]
+    continuous = [name for name, item in known.items() if not item.states]
+    described = [name for name in continuous if name in channel.over]
+    if not described and not passing and isinstance(category := known[min(channel.over)], Category):
+        passing = {category.name: category.spans(getattr(channel.pdf, "accept", int(category.codes[-1])))}
+    for name in [name for name in observables if name in continuous] if observables else described or continuous:
+        if name in slices or name in passing or (name not in channel.over and not passing):
+            if observables:
+                raise InputError(f"{name!r} is cut on, or is conditional and so has only a fraction to show")
+            continue
+        view = _View(channel, channel.compiled.scope(x, 1), covariance, events, known[name], bins, slices)
+        panel = view.fraction(passing) if passing else view.spectrum()
+        shown = ~(hidden | ~within({name: (view.edges[:-1] + view.edges[1:]) / 2}, {name: view.spans}))
+        data = {
+            key: np.where(shown, panel[key], np.nan) for key in ("data", "data_variances", "trials") if key in panel
+        }
+        selection = {key: _described(known[key], spans) for key, spans in {**slices, **passing}.items()}
+        labels = {key: known[name].declaration.get(key, "") for key in ("label", "unit")}
+        yield {
+            "channel": channel.name,
+            "observable": name,
+            **labels,
+            "selection": selection,
+            "weighted": events.weights is not None,
+            "edges": view.edges,
+            "x": view.points,
+            **panel,
+            **data,
+        }
+
+
+def _described(item: Observable, spans: Sequence[tuple[float, float]]) -> str:
+    if item.states:
+        return ", ".join(state for state, code in item.states.items() if any(a < code < b for a, b in spans))
+    return ", ".join(f"{low:g} to {high:g}" for low, high in spans)
+
+
+class _View:
+    def __init__(
+        self,
+        channel: EventChannel,
+        scope: Scope,
+        covariance: Array,
+        events: Events,
+        item: Observable,
+        bins: int | None,
+        slices: Mapping[str, Any],
+    ) -> None:
+        self.channel, self.scope, self.covariance, self.events, self.name, self.slices = (
+            channel,
+            scope,
+            covariance,
+            events,
+            item.name,
+            slices,
+        )
+        self.spans = channel.selected.get(item.name, [(item.low, item.high)])
+        self.edges = np.linspace(
+            item.low, item.high, 1 + (bins or int(np.clip(np.sqrt(events.sums[1]) // 10 * 10, 20, 60)))
+        )
+        for end in np.ravel(self.spans):  # No bin lies partly in the fit.
+            nearest = np.abs(self.edges - end).argmin()
+            moves = self.edges[nearest] not in np.append(self.spans, [item.low, item.high])
+            self.edges = np.union1d(np.delete(self.edges, [nearest] * moves), [end])
+        hints = np.unique(np.clip(channel.pdf.hints(scope, item.name), item.low, item.high))[:_CURVE_POINTS]
+        finer = np.linspace(hints[:-1], hints[1:], 5).ravel()
+        self.points = np.union1d(np.linspace(item.low, item.high, _CURVE_POINTS), finer)
+        self.points[[0, -1]] += np.array([1e-9, -1e-9]) * (item.high - item.low)
+
+    def _at(self, points: Array, slices: Mapping[str, Any], part: tuple[Pdf, Value] | None = None) -> Value:
+        return self.channel.expected_in(self.scope.at({self.name: points}), self.events, {}, slices, part) + 0 * points
+
+    def _in_bins(self, slices: Mapping[str, Any]) -> Array:
+        if self.name not in self.channel.over:
+            return np.asarray(plain(self._at((self.edges[:-1] + self.edges[1:]) / 2, slices)))
+        box = {self.name: (self.edges[:-1], self.edges[1:])}
+        return np.asarray(plain(self.channel.expected_in(self.scope, self.events, box, slices)))
+
+    def _counts(self, slices: Mapping[str, Any]) -> list[Array]:
+        chosen = self.events[within(self.events.columns, slices)]
+        weights = chosen.every_weight()
+        squares = weights**2 if chosen.is_weighted else weights
+        return [np.histogram(chosen.columns[self.name], self.edges, weights=own)[0] for own in (weights, squares)]
+
+    def _curve(self, curve: Value) -> Document:
+        slopes = gradient_of(curve, len(self.covariance)).T
+        return {"curve": plain(curve), "curve_errors": np.sqrt(np.abs(np.vecdot(slopes @ self.covariance, slopes)))}
+
+    def _components(self) -> dict[str, Array]:
+        parts = [(self.channel.pdf, 1.0)]
+        while (
+            len(parts) == 1
+            and not any(term.observables for term in parts[0][0].terms)
+            and parts[0][0].parts(self.scope) != parts
+        ):
+            parts = parts[0][0].parts(self.scope)
+        names = [pdf.name or pdf.kind for pdf, _ in parts]
+        names = [name if names.count(name) == 1 else f"{name} {k + 1}" for k, name in enumerate(names)]
+        return {
+            name: plain(self._at(self.points, self.slices, part))
+            for name, part in zip(names, parts, strict=True)
+            if len(parts) > 1
+        }
+
+    def spectrum(self) -> Document:
+        data, variances = self._counts(self.slices)
+        own = {
+            "data": data,
+            "data_variances": variances,
+            "expected": self._in_bins(self.slices),
+            "components": self._components(),
+        }
+        return {"kind": "events", **own, **self._curve(self._at(self.points, self.slices))}
+
+    def fraction(self, passing: Mapping[str, Any]) -> Document:
+        both = {**self.slices, **passing}
+        (passed, passed_squares), (trials, squares) = self._counts(both), self._counts(self.slices)
+        share = passed / trials
+        variances = (passed_squares * (1 - 2 * share) + squares * share**2) / trials**2
+        own = {"data": share, "data_variances": variances, "trials": trials**2 / squares, "components": {}}
+        curve = self._curve(self._at(self.points, both) / self._at(self.points, self.slices))
+        return {"kind": "fraction", **own, "expected": self._in_bins(both) / self._in_bins(self.slices), **curve}

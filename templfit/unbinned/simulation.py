@@ -1,0 +1,105 @@
+"""Simulated events of one channel: Asimov data on quadrature nodes, and toys."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError
+from templfit.unbinned.channel import EventChannel
+from templfit.unbinned.events import Events, within
+from templfit.unbinned.quadrature import leading, nodes_and_weights, panels
+from templfit.unbinned.sampling import draw
+from templfit.unbinned.scope import Scope
+from templfit.unbinned.variables import Category
+from templfit.workspace.events import MAX_EVENTS
+
+MAX_NODES = 20_000_000
+_EVEN_PANELS = 48  # so that the nodes also serve a hypothesis with its peak elsewhere
+
+
+def asimov_events(channel: EventChannel, x: Array, observed: Events) -> Events:
+    """Each node weighs as many events as the pdf expects around it. The value at ``x`` is 0."""
+    pdf, over, scope, shares = channel.pdf, channel.over, channel.compiled.scope(x), np.ones(())
+    if channel.conditional:
+        rows = observed.representatives(channel.conditional)
+        scope, shares = scope.at(rows.columns), rows.every_weight() / observed.sums[0]
+    total = (channel.predicted(scope) if pdf.extended else observed.sums[0]) / channel.accepted(scope)
+    single = len(over) == 1 and not channel.conditional
+    for name in sorted(over):
+        item, later = channel.observables[name], scope.whole(over - scope.points.keys() - {name})
+        spans = channel.ranges.get(name, [(item.low, item.high)])
+        if isinstance(item, Category):
+            nodes = item.codes[within({name: item.codes}, {name: spans})]
+            weights = np.ones(len(nodes))
+        else:
+            hints = np.append(pdf.hints(scope, name), np.linspace(item.low, item.high, _EVEN_PANELS * single + 1))
+            edges = [
+                panels(
+                    lambda at, box=later: pdf.evaluate(at, over, box),
+                    scope,
+                    name,
+                    span,
+                    hints,
+                    1e-9 if single else 1e-5,
+                )[0]
+                for span in spans
+            ]  # type: ignore[misc]
+            nodes, weights = np.hstack([nodes_and_weights(own, 10 if single else 7) for own in edges])
+        if shares.size * len(nodes) > MAX_NODES:
+            raise InputError(f"channel {channel.name!r}: Asimov data need more than the limit of {MAX_NODES:,} points")
+        scope, shares = scope.at({name: leading(scope, nodes)}), shares * leading(scope, weights)
+    weights = pdf.evaluate(scope, over, {}, total) * shares
+    kept = weights > 1e-18 * np.abs(weights).sum()
+    events = Events({name: np.broadcast_to(own, kept.shape)[kept] for name, own in scope.points.items()}, weights[kept])
+    events.origin, events.offset = x, 0.0
+    events.offset = -channel.value(x, events, 0.0)
+    if not weights.min() >= -1e-9 * np.abs(weights).max() or not np.isfinite(events.offset):
+        raise InputError(f"channel {channel.name!r}: the pdf is negative or not a number, so there are no Asimov data")
+    return events
+
+
+class ToyEvents(Events):
+    """Drawn when first used, since toys come in blocks of which few may be wanted.
+
+    Conditional observables and weights are taken at random from the observed events.
+    """
+
+    def __init__(self, channel: EventChannel, scope: Scope, observed: Events, seed: int) -> None:
+        self._recipe, self.is_weighted = (channel, scope, observed, seed), observed.is_weighted
+
+    @cached_property
+    def _drawn(self) -> Events:
+        channel, scope, observed, seed = self._recipe
+        with np.errstate(all="ignore"):
+            return _draw_events(channel, scope, observed, np.random.default_rng(seed))
+
+    columns: Any = property(lambda self: self._drawn.columns)
+    weights: Any = property(lambda self: self._drawn.weights)
+
+
+def _draw_events(channel: EventChannel, scope: Scope, observed: Events, rng: np.random.Generator) -> Events:
+    typical = observed.sums[0] / len(observed) if observed.is_weighted else 1.0
+    mean = (channel.predicted(scope) if channel.pdf.extended else observed.sums[0]) / typical
+    if not 0 <= mean < MAX_EVENTS:
+        raise InputError(f"channel {channel.name!r}: a toy cannot have {mean:g} events")
+    count = rng.poisson(mean) if channel.pdf.extended else round(mean)
+    rows: Any = slice(None)
+    if count != len(observed) and (channel.conditional or observed.is_weighted):
+        frequencies = None if observed.is_weighted or observed.weights is None else observed.weights / observed.sums[0]
+        rows = rng.choice(len(observed), count, p=frequencies)
+    given = {name: observed.columns[name][rows] for name in channel.conditional}
+    columns, pending = {name: np.empty(count) for name in sorted(channel.over)}, np.arange(count)
+    for attempt in range(60):
+        # What falls outside the fit ranges is drawn again, ever more often at once.
+        owners = pending.repeat(min(2**attempt, 1 + 10**6 // max(len(pending), 1)))
+        drawn = draw(
+            channel.pdf, scope, channel.over, {name: own[owners] for name, own in given.items()}, len(owners), rng
+        )
+        inside = within(drawn, channel.ranges)
+        for name, column in columns.items():
+            column[owners[inside]] = drawn[name][inside]
+        if inside.all() or not (pending := np.setdiff1d(pending, owners[inside])).size:
+            return Events(given | columns, observed.every_weight()[rows] if observed.is_weighted else None)
+    raise InputError(f"channel {channel.name!r}: the fit ranges hold too little of the pdf to draw toys in them")

@@ -1,0 +1,72 @@
+"""The special functions of the shapes, with their derivatives."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy.special import erfcx, log_expit, ndtr
+
+from templfit.base.arrays import Array
+from templfit.likelihood.jets import Jet, Value, chain, linear, plain, unary
+from templfit.unbinned.tabulated import Tabulated, grid
+
+ROOT_TWO_PI = np.sqrt(2 * np.pi)
+_LANDAU_RANGE = -3.0, 25.0  # in arcsinh(z)
+_STEPS = np.arange(-6.0, 3.4, 1 / 32)
+_LOG_NODES = log_expit(np.pi * np.sinh(_STEPS))
+_LOG_WEIGHTS = np.log(np.pi / 32 * np.cosh(_STEPS)) + log_expit(-np.pi * np.sinh(_STEPS))
+
+
+def sign(value: Value) -> Any:
+    """1 or -1, and 1 at zero."""
+    return np.where(plain(value) < 0, -1.0, 1.0)[()]
+
+
+def bell_area(low: Value, high: Value) -> Value:
+    """The integral of exp(-z^2 / 2), taken in the nearer tail so that it keeps its digits."""
+    side = -sign(plain(low) + plain(high))
+    return (ndtr(high * side) - ndtr(low * side)) * (side * ROOT_TWO_PI)
+
+
+def power_exponential_area(power: Value, rate: Value, end: Value, log_scale: Value = 0.0) -> Value:
+    """The integral of u^(power - 1) exp(rate u + log_scale) from 0 to ``end``, by the tanh-sinh rule."""
+    size = np.abs(plain(power))
+    exhausted = np.where(plain(rate) < 0, (size + 12 * np.sqrt(size) + 40) / np.abs(plain(rate)), np.inf)
+    inside, end = plain(end) > 0, np.where(plain(end) > 0, np.minimum(end, exhausted), 1.0)
+    shape = (-1, *[1] * max(map(np.ndim, (power, rate, end))))
+    logs, weights = _LOG_NODES.reshape(shape), _LOG_WEIGHTS.reshape(shape)
+    terms = np.exp(power * (np.log(end) + logs) + (rate * end) * np.exp(logs) + weights + log_scale)
+    return linear(lambda values: values.sum(axis=0), terms) * inside
+
+
+def smeared_decay(u: Value, s: Value) -> Value:
+    """exp(s^2 - 2 s u) erfc(s - u) / 2: an exponential that starts at 0, convolved with a Gaussian. s may be complex."""
+    a, b = plain(u), plain(s)
+    bell, late = np.exp(-a * a), np.real(b - a) < 0
+    tail = bell * erfcx(np.where(late, a - b, b - a)) / 2
+    value = np.where(late, np.exp(np.where(late, b * (b - 2 * a), 0)) - tail, tail)
+    if not isinstance(u, Jet) and not isinstance(s, Jet):
+        return value
+    bell = bell / np.sqrt(np.pi)
+    by_u, by_s = bell - 2 * b * value, 2 * (b - a) * value - bell
+    bends = [(u, u, -a * bell - b * by_u), (u, s, -2 * (value + b * by_s)), (s, s, value + (b - a) * by_s)]
+    return chain(value, [(u, by_u), (s, by_s)], bends)
+
+
+@cache
+def _landau_table() -> Tabulated:
+    """ln(Landau) + exp(-z - 1), which is smooth, from two integrals that are each stable on one side."""
+    z = np.sinh(grid(*_LANDAU_RANGE, 28 * 96))[:, None]
+    left, right = z[z[:, 0] < 0], z[z[:, 0] >= 0]
+    angles = (np.arange(800) + 0.5) * np.pi / 800
+    logs = np.minimum(np.log(angles / np.sin(angles)) - angles / np.tan(angles), 50)
+    below: Array = np.exp(logs - left - np.exp(-left - 1) * np.expm1(logs + 1)).mean(axis=1)
+    t = np.exp(np.arange(-18, 4, 1 / 12)) / (1 + right)
+    above: Array = (t * np.exp(-t * (np.log(t) + right)) * np.sin(np.pi * t)).sum(axis=1) / (12 * np.pi)
+    return Tabulated(*_LANDAU_RANGE, np.append(np.log(below), np.log(above) + np.exp(-right[:, 0] - 1)))
+
+
+def log_landau(z: Value) -> Value:
+    own = Jet.variable(plain(z), 0, 2 * isinstance(z, Jet))
+    log = _landau_table().at(np.arcsinh(own)) - np.exp(np.minimum(-own - 1, 300.0))
+    return unary(z, log.value, log.first[0], log.second[0, 0]) if isinstance(z, Jet) else log
