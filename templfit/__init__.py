@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from templfit.infer.result import load_result as load_result
     from templfit.infer.scan import scan as scan
     from templfit.infer.simplify import simplify as simplify
+    from templfit.infer.survey import survey as survey
     from templfit.infer.tests import gof as gof
     from templfit.infer.tests import hypotest as hypotest
     from templfit.infer.tests import significance as significance
@@ -71,6 +72,7 @@ _MODULES = {
     "infer.result": ("load_result",),
     "infer.scan": ("scan",),
     "infer.simplify": ("simplify",),
+    "infer.survey": ("survey",),
     "infer.tests": ("gof", "hypotest", "significance", "upper_limit"),
     "infer.toys.inversion": ("feldman_cousins",),
     "infer.toys.study": ("generate", "study"),
@@ -88,10 +90,13 @@ _MODULES = {
     "workspace.unfolding": ("unfolding",),
     "workspace.workspace": ("Workspace",),
 }
+_PACKAGES = ("plot", "report", "unbinned")
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"templfit.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'templfit' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"templfit.{_HOMES[name]}"), name)
@@ -99,4 +104,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted(_HOMES)
+    return sorted([*_HOMES, *_PACKAGES])

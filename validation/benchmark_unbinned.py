@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,14 +22,14 @@ templfit.fit(shapes.model("model", shapes.pdf("model", "x").sample(10**7, {gener
 
 
 def unbinned_fits(corpus, root_bin):
-    """Our time includes building the model from an array. The values differ by at most the given part of an error."""
+    """Both times include compiling the likelihood. The values differ by at most the given part of an error."""
     yield ["model", "events", "templfit s", "RooFit s", "ratio", "difference"]
     entries = expected(corpus / "roofit", "timing.json")["fits"]
     for entry in [*entries, entries[2] | {"events": 10**4}, entries[3] | {"events": 10**6}]:
         shapes, name = unbinned.factory(entry["factory"]), entry["factory"][0].partition("[")[0]
         events = shapes.pdf("model", name).sample(entry["events"], entry["generated_with"], seed=7)
-        repeats = 2 if entry["events"] > 10**5 else 10
-        ours, fit = timed(lambda _, s=shapes, own=events: templfit.fit(s.model("model", own)), repeats=repeats)
+        repeats = 2 if entry["events"] > 10**5 else 20
+        ours, fit = timed(lambda own: templfit.fit(own.model()), partial(shapes.workspace, "model", events), repeats)
         row = [entry["model"], f"{entry['events']:,}", ours]
         if root_bin:
             with tempfile.TemporaryDirectory() as scratch:

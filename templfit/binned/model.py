@@ -19,7 +19,7 @@ from templfit.likelihood import poisson
 from templfit.likelihood.curvature import Pattern
 from templfit.likelihood.formulas import Formulas
 from templfit.likelihood.model import Model
-from templfit.likelihood.protocol import Data
+from templfit.likelihood.protocol import Data, Evaluation
 
 MAX_NUMBERS = 1_000_000_000  # in the largest dense array
 _BATCH_NUMBERS = 800_000  # about what stays in the cache
@@ -86,7 +86,7 @@ class BinnedModel(Model):
         if names := self.bin_names(stray & ~self.unfitted):
             raise InputError(f"events are observed where the model always predicts none: {listing(names)}")
 
-    def evaluate(self, x: Array, data: Data, softness: float = 0.0) -> BinnedEvaluation:
+    def evaluate(self, x: Array, data: Data, softness: float = 0.0) -> Evaluation:
         return BinnedEvaluation(self, x, data, softness)
 
     def expected_counts(self, x: Array) -> Array:

@@ -10,7 +10,7 @@ import click
 
 from templfit.base.errors import InputError, TemplfitError, TemplfitWarning
 from templfit.base.files import protecting_inputs
-from templfit.cli import documents, inference, measurement, patchsets
+from templfit.cli import documents, figures, inference, measurement, patchsets
 from templfit.version import __version__
 
 
@@ -24,7 +24,7 @@ def command() -> None:
     """
 
 
-for module in (inference, measurement, documents, patchsets):
+for module in (inference, measurement, figures, documents, patchsets):
     for verb in module.verbs.commands.values():
         command.add_command(verb)
 

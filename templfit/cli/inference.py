@@ -13,7 +13,7 @@ from templfit.cli.options import (
     comma_separated,
     flags,
     output_flag,
-    prints_result,
+    prints_and_plots,
     texts,
     write_json,
 )
@@ -33,7 +33,7 @@ test_flags = flags(
     toy_flags,
 )
 values_flag = click.option(
-    "--values", callback=comma_separated, help="The values to test with toys, instead of chosen ones."
+    "--values", callback=comma_separated, help="The values of the POI to test, instead of chosen ones."
 )
 parameter_flag = click.option(
     "--parameter", "parameters", multiple=True, help="A parameter, group or pattern; by default the POIs."
@@ -41,7 +41,7 @@ parameter_flag = click.option(
 
 
 @verbs.command()
-@prints_result
+@prints_and_plots
 @takes_model
 @click.option("--value", is_flag=True, expose_value=False, hidden=True)
 def fit(model: Any, **options: Any) -> Any:
@@ -53,7 +53,7 @@ def fit(model: Any, **options: Any) -> Any:
 
 
 @verbs.command()
-@prints_result
+@prints_and_plots
 @partial(takes_model, injected=0.0)
 @click.option("--test-poi", "poi_value", type=float, help="The value of the POI to test; by default 1.")
 @click.option("--calctype", type=click.Choice(["asymptotics", "toybased"]), hidden=True)
@@ -70,11 +70,12 @@ def cls(model: Any, calctype: str = "", patchset: str | None = None, **options: 
 
 
 @verbs.command()
-@prints_result
+@prints_and_plots
 @partial(takes_model, injected=0.0)
 @click.option("--cl", type=float, help="The confidence level; by default 0.95.")
 @test_flags
 @values_flag
+@click.option("--points", type=int, help="Without toys: give the curves of CLs at this many values. --plot takes 30.")
 def limit(model: Any, patchset: str | None = None, **options: Any) -> Any:
     """Set the observed and expected upper limit.
 
@@ -82,11 +83,13 @@ def limit(model: Any, patchset: str | None = None, **options: Any) -> Any:
     """
     if patchset:
         return templfit.scan_patchset(model, templfit.load_patchset(patchset), "limit", **options)
+    if click.get_current_context().params["plot"]:
+        options.setdefault("points", 30)
     return templfit.upper_limit(model, **options)
 
 
 @verbs.command()
-@prints_result
+@prints_and_plots
 @takes_model
 @click.option("--test-stat", type=click.Choice(["q0", "tevatron", "lep"]), help="By default q0; the others need toys.")
 @click.option("--over", metavar="NAME", help="Give the global significance in a scan of this parameter over --values.")
@@ -103,7 +106,7 @@ def significance(model: Any, **options: Any) -> Any:
 
 
 @verbs.command("feldman-cousins")
-@prints_result
+@prints_and_plots
 @takes_model
 @click.option("--cl", type=float, help="The confidence level; by default one sigma.")
 @values_flag
@@ -117,7 +120,7 @@ def feldman_cousins(model: Any, **options: Any) -> Any:
 
 
 @verbs.command()
-@prints_result
+@prints_and_plots
 @takes_model
 @click.option(
     "--truth", multiple=True, metavar="NAME=VALUE", help="Where to draw the toys; by default the initial values."
@@ -134,7 +137,7 @@ def study(model: Any, truth: tuple[str, ...] = (), **options: Any) -> Any:
 
 
 @verbs.command()
-@prints_result
+@prints_and_plots
 @takes_model
 @parameter_flag
 @click.option("--cl", type=float, help="The probability of the interval and limit; by default 0.95.")
@@ -158,7 +161,7 @@ def posterior(model: Any, **options: Any) -> Any:
 
 
 @verbs.command()
-@prints_result
+@prints_and_plots
 @click.argument("sources", metavar="SHARDS...", nargs=-1, required=True)
 def merge(sources: list[str]) -> Any:
     """Join the results of a run that was split with --shard.

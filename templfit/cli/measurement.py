@@ -8,7 +8,7 @@ import click
 import templfit
 from templfit.cli.fitting import takes_model, toy_flags, worker_flags
 from templfit.cli.inference import parameter_flag
-from templfit.cli.options import Verb, assignments, prints_result, texts
+from templfit.cli.options import Verb, assignments, prints_and_plots, texts
 
 verbs = click.Group()
 
@@ -27,7 +27,7 @@ def group_flag(what: str) -> Callable[[Verb], Verb]:
 
 
 @verbs.command()
-@prints_result
+@prints_and_plots
 @takes_model
 @parameter_flag
 @derived_flag
@@ -41,7 +41,7 @@ def interval(model: Any, **options: Any) -> Any:
 
 
 @verbs.command()
-@prints_result
+@prints_and_plots
 @takes_model
 @parameter_flag
 @derived_flag
@@ -58,7 +58,7 @@ def scan(model: Any, ranges: tuple[str, ...] = (), **options: Any) -> Any:
 
 
 @verbs.command()
-@prints_result
+@prints_and_plots
 @takes_model
 @click.option("--method", type=click.Choice(["refit", "covariance", "global"]), help="By default refit.")
 @click.option(
@@ -76,7 +76,7 @@ def impacts(model: Any, **options: Any) -> Any:
 
 
 @verbs.command()
-@prints_result
+@prints_and_plots
 @takes_model
 @toy_flags
 def gof(model: Any, **options: Any) -> Any:
@@ -88,7 +88,7 @@ def gof(model: Any, **options: Any) -> Any:
 
 
 @verbs.command()
-@prints_result
+@prints_and_plots
 @takes_model
 @group_flag("channels that share a POI")
 def compatibility(model: Any, **options: Any) -> Any:
@@ -100,7 +100,7 @@ def compatibility(model: Any, **options: Any) -> Any:
 
 
 @verbs.command()
-@prints_result
+@prints_and_plots
 @takes_model
 @click.option("--postfit/--prefit", default=True)
 @click.option(
@@ -119,4 +119,37 @@ def yields(model: Any, per_bin: bool, table: str | None = None, **options: Any) 
     Example: templfit yields workspace.json --mask 'VR*' --table latex
     """
     result = templfit.yields(model, **options)
-    return result.table(table or "text", per_bin=per_bin) if table or per_bin else result
+    return result, result.table(table or "text", per_bin=per_bin) if table or per_bin else None
+
+
+def _selections(context: click.Context, option: click.Parameter, items: list[str]) -> dict[str, Any]:
+    """NAME=LOW,HIGH or NAME=STATE,STATE"""
+
+    def chosen(text: str) -> Any:
+        try:
+            return [float(word) for word in text.split(",")]
+        except ValueError:
+            return text.split(",")
+
+    return {name: chosen(text) for name, text in texts(context, option, items).items()}
+
+
+@verbs.command()
+@prints_and_plots
+@takes_model
+@click.option("--observable", "observables", multiple=True, help="By default each one that the pdf describes.")
+@click.option("-c", "--channel", "channels", multiple=True, help="An unbinned channel; by default all.")
+@click.option("--bins", type=int, help="For the data.")
+@click.option(
+    "--range", "ranges", multiple=True, callback=_selections, metavar="NAME=LOW,HIGH", help="A slice; or NAME=STATE."
+)
+@click.option(
+    "--fraction", multiple=True, callback=_selections, metavar="NAME=STATE", help="Show the part of the events here."
+)
+@click.option("--postfit/--prefit", default=True)
+def project(model: Any, **options: Any) -> Any:
+    """Compare unbinned data with the fitted pdf, along each observable.
+
+    Example: templfit project diphoton.json --plot mass.pdf
+    """
+    return templfit.project(model, **options)

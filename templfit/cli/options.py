@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import click
@@ -91,7 +91,9 @@ def check_output(path: str | None) -> None:
     if not path or os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
         raise InputError(f"{path!r} cannot be written: it must name a file in a folder that exists")
     given = click.get_current_context().params
-    outputs = [os.path.realpath(given[key]) for key in ("output_file", "report", "checkpoint") if given.get(key)]
+    outputs = [
+        os.path.realpath(given[key]) for key in ("output_file", "report", "checkpoint", "plot") if given.get(key)
+    ]
     if len(set(outputs)) < len(outputs):
         raise InputError(f"{path}: two outputs cannot go to one file")
 
@@ -114,28 +116,58 @@ def write_json(document: Any, path: str | None) -> None:
 output_flag = click.option("-o", "--output-file", metavar="FILE", help="Write the JSON here.")
 
 
-def prints_result(verb: Verb) -> Verb:
-    """Shows or saves the result, or the text, that the verb returns."""
+look_flags = flags(
+    click.option(
+        "--style", type=click.Choice(["plain", "ATLAS", "CMS", "LHCb"], case_sensitive=False), help="Of figures."
+    ),
+    click.option("--caption", help="Text above a figure, after the experiment's name."),
+    click.option(
+        "--label", "labels", multiple=True, callback=texts, metavar="NAME=TEXT", help="Show a name so in figures."
+    ),
+)
 
-    @flags(output_flag, click.option("--json", "as_json", is_flag=True, help="Print JSON on a terminal too."))
+
+def take_look(options: dict[str, Any]) -> dict[str, Any]:
+    """Removes the values of ``look_flags`` from the options, and returns those that were given."""
+    return {key: value for key in ("style", "caption", "labels") if (value := options.pop(key, None)) not in (None, {})}
+
+
+def prints_result(verb: Verb, plots: bool = False) -> Verb:
+    """Shows or saves the result that the verb returns. It may return a pair of the result and a text to show instead."""
+    plot_flags = [click.option("--plot", metavar="FILE", help="Draw the result as .pdf, .png or .svg."), look_flags]
+
+    @flags(
+        output_flag,
+        click.option("--json", "as_json", is_flag=True, help="Print JSON on a terminal too."),
+        *plot_flags * plots,
+    )
     @wraps(verb)
-    def wrapped(output_file: str | None, as_json: bool, **rest: Any) -> int:
+    def wrapped(output_file: str | None, as_json: bool, plot: str | None = None, **rest: Any) -> int:
+        look = take_look(rest)
         check_output(output_file)
-        result = verb(**rest)
-        if isinstance(result, str):
-            write_out(result, output_file)
-            return 0
+        if plot is not None:
+            check_output(plot)
+            templfit.plot.standard.file_format(plot)
+        returned = verb(**rest)
+        result, text = returned if isinstance(returned, tuple) else (returned, None)
         announce(result.warnings)
         as_table = sys.stdout.isatty() and not as_json
-        if output_file or not as_table:
+        if text is not None:
+            write_out(text, output_file)
+        elif output_file or not as_table:
             # Those of the readers are issued before there is a result to hold them.
             issued = click.get_current_context().obj
             write_json(result.to_dict() | {"warnings": list(dict.fromkeys([*result.warnings, *issued]))}, output_file)
-        if as_table:
+        if as_table and text is None:
             click.echo(result.text())
+        if plot is not None:
+            templfit.plot.save(result, plot, **look)
         return int(getattr(result, "failures", 0) > 0)
 
     return wrapped
+
+
+prints_and_plots = partial(prints_result, plots=True)
 
 
 def writes_document(verb: Verb) -> Verb:

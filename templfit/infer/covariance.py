@@ -31,6 +31,7 @@ class Covariance:
     """``held`` parameters have no variance. Degenerate ones, which the data do not determine, are listed."""
 
     factorisation: Factorisation
+    variances: Array
 
     def __init__(self, row: Batch, x: Array, held: Array, softness: float = 0.0) -> None:
         self.softness = softness

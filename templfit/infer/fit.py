@@ -1,6 +1,6 @@
 """The maximum-likelihood fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
@@ -43,6 +43,7 @@ class FitResult(Result):
     at_wall: tuple[str, ...]  # bins whose yield is held at zero
     other_minimum: float | None  # how much higher in -2 ln L the next minimum seen is
     pois: tuple[str, ...]
+    prefit: Mapping[str, tuple[float, ...]]  # the centre and width of each constrained scalar
 
     @property
     def correlation(self) -> NamedMatrix:
@@ -50,8 +51,10 @@ class FitResult(Result):
         covariance = self.covariance.block
         return NamedMatrix(self.values.names, lambda i, j: covariance(i, j) / np.outer(errors[i], errors[j]))
 
-    def _saved_positions(self) -> Array:
-        """All that vary; or in a large model the POIs and the scalars most correlated with them."""
+    def saved_positions(self) -> Array:
+        """Those whose covariance is saved: all that vary, or in a large model those most correlated with the POIs."""
+        if isinstance(self.covariance.block, _SavedCovariance):
+            return self.covariance.block.positions
         names, varying = self.values.names, self.errors.array > 0
         if varying.sum() <= MOST_SAVED_COVARIANCE:
             return np.flatnonzero(varying)
@@ -63,13 +66,13 @@ class FitResult(Result):
 
     def content(self) -> Document:
         names = self.values.names
-        saved = getattr(self.covariance.block, "positions", None)
-        saved = self._saved_positions() if saved is None else saved
+        saved = self.saved_positions()
         matrix = self.covariance.block(saved, saved)
         return {
             "mle_parameters": self.values.as_lists(),
             "errors": self.errors.as_lists(),
             **{key: encode(getattr(self, key)) for key in ("twice_nll", "distance", "other_minimum", *_PLAIN)},
+            "prefit": encode(self.prefit),
             "per_bin": [name for name, size in names.sizes.items() if size],
             "covariance": {
                 "parameters": [names.labels[k] for k in saved],
@@ -91,6 +94,7 @@ class FitResult(Result):
             "covariance": NamedMatrix(names, _SavedCovariance(names, errors, document["covariance"])),
             **{key: numbers(document[key]) for key in ("twice_nll", "distance")},
             **{key: document[key] for key in ("other_minimum", *_PLAIN)},
+            "prefit": document.get("prefit", {}),
         }
 
     def tables(self) -> Iterator[Table]:
@@ -177,7 +181,10 @@ def fit(model: Likelihood, **options: Unpack[Options]) -> FitResult:
     def labels(chosen: Array) -> tuple[str, ...]:
         return tuple(names.labels[k] for k in np.flatnonzero(chosen))
 
+    widths, centres = model.constraints.widths, model.constraints.centres(problem.data.auxiliary[0])
+    scalars = ((name, k) for name, k in names.starts.items() if names.sizes[name] is None)
     return FitResult(
+        prefit={name: (float(centres[k]), float(widths[k])) for name, k in scalars if widths[k] < np.inf},
         values=NamedValues(names, np.where(problem.blinded, np.nan, best.x)),
         errors=NamedValues(names, errors),
         covariance=NamedMatrix(names, lambda i, j: _without_unknown(best.covariance.block(i, j), errors[i], errors[j])),

@@ -63,6 +63,7 @@ class StatisticResult(Result):
     poi: str
     poi_value: float
     poi_hat: float
+    q_asimov: float = np.inf  # for the statistics with a tilde
 
     def tables(self) -> Iterator[Table]:
         title = f"{self.settings['test_stat']} at {self.poi} = {self.poi_value:g}"
@@ -125,7 +126,9 @@ def statistic(
         p_value = float(np.exp(asymptotics.log_tails(value, q_asimov if profile.tilde else 0.0, profile.tilde)[0]))
     profile.check_counts(poi_value or profile.poi_hat)
     fields: dict[str, Any] = {"poi": profile.name, "poi_value": float(poi_value), "poi_hat": profile.poi_hat}
-    return StatisticResult(value=value, p_value=p_value, **fields, **problem.record(test_stat=test_stat))
+    return StatisticResult(
+        value=value, p_value=p_value, q_asimov=q_asimov, **fields, **problem.record(test_stat=test_stat)
+    )
 
 
 @one_thread

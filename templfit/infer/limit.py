@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -30,6 +31,8 @@ class LimitResult(Result):
     quantiles: tuple[float, ...]
     cl: float
     poi: str
+    values: tuple[float, ...] = ()  # of the POI
+    curves: Any = ()  # at each, the observed CLs and the expected ones
 
     def tables(self) -> Iterator[Table]:
         rows = [["observed", self.observed], *band_rows(self.quantiles, self.expected)]
@@ -108,13 +111,29 @@ def asymptotic_limits(profile: Profile, alpha: float, quantiles: Sequence[float]
     return limits
 
 
-def asymptotic_limit(problem: Problem, cl: float, test_stat: str, quantiles: tuple[float, ...]) -> LimitResult:
+def _cls_curves(profile: Profile, values: Array, quantiles: Sequence[float]) -> list[list[float]]:
+    found = _Curves(profile).fit(np.tile(values, 2), np.repeat([0, 1], len(values)))
+    observed, asimov = profile.observed(found[: len(values)]), 2 * found.value[len(values) :] / profile.inflation
+    with np.errstate(all="ignore"):
+        both, alone = asymptotics.log_tails(observed, asimov := np.maximum(asimov, 0) * (values > 0), profile.tilde)
+        cls = np.nan_to_num(np.exp(np.minimum(both - alone, 0)))
+    return [
+        [own, *asymptotics.expected_cls(q, quantiles).tolist()] for own, q in zip(cls.tolist(), asimov, strict=True)
+    ]
+
+
+def asymptotic_limit(
+    problem: Problem, cl: float, test_stat: str, quantiles: tuple[float, ...], values: Sequence[float] | int | None
+) -> LimitResult:
     profile = Profile(problem, choose("test statistic", test_stat, ("qtilde", "q")), [])
     limits = asymptotic_limits(profile, 1 - cl, quantiles)
     if limits.max() > (high := min(problem.high[profile.poi], problem.parameters.default_high[profile.poi])):
         problem.note(f"a limit lies above the range of {profile.name}, which ends at {high:g}")
     profile.check_counts(limits[0])
+    tested = np.linspace(0, 1.15 * limits.max(), values) if isinstance(values, int) else np.sort(values or [])
     return LimitResult(
+        values=tuple(tested.tolist()),
+        curves=_cls_curves(profile, tested, quantiles) if tested.size else (),
         observed=float(limits[0]),
         expected=tuple(limits[1:].tolist()),
         quantiles=quantiles,

@@ -3,7 +3,7 @@
 import importlib
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields
 from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
@@ -125,7 +125,9 @@ class Result(Printable):
     def arguments(cls, document: Document) -> dict[str, Any]:
         """The inverse of ``content``."""
         own = {item.name: item for item in fields(cls) if item.name not in _COMMON}
-        values = {name: document[item.metadata.get("key", name)] for name, item in own.items()}
+        keys = {name: item.metadata.get("key", name) for name, item in own.items()}
+        own = {name: item for name, item in own.items() if keys[name] in document or item.default is MISSING}
+        values = {name: document[keys[name]] for name in own}
         for name, item in own.items():
             if item.type in (
                 float,
@@ -162,7 +164,10 @@ class Result(Printable):
 
 def load_result(path: PathLike) -> Any:
     """A result that ``save`` or the command wrote."""
-    document, source = jsontext.read(path), display_name(path)
+    return result_from(jsontext.read(path), display_name(path))
+
+
+def result_from(document: Any, source: str) -> Any:
     check_schema(document, "result", source)
     module, name = _KINDS[choose("kind of result", document["result"], _KINDS)].rsplit(".", 1)
     try:

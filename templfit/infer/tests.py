@@ -9,7 +9,7 @@ from templfit.infer.asymptotics import checked_quantiles
 from templfit.infer.goodness import GoodnessResult, asymptotic_goodness
 from templfit.infer.hypotest import HypotestResult, SignificanceResult, asymptotic_hypotest, asymptotic_significance
 from templfit.infer.limit import LimitResult, asymptotic_limit
-from templfit.infer.problem import check_number, require_bins_alone
+from templfit.infer.problem import check_count, check_number, require_bins_alone
 from templfit.infer.toys.options import ToyOptions, without_toys
 from templfit.likelihood.protocol import BinnedLikelihood, Likelihood
 
@@ -51,17 +51,21 @@ def upper_limit(
     quantiles: Sequence[float] | None = None,
     toys: int | None = None,
     values: Sequence[float] | None = None,
+    points: int | None = None,
     **options: Unpack[ToyOptions],
 ) -> LimitResult:
     """The POI at which CLs falls to 1 - ``cl``, observed and expected. The POI's range does not confine it.
 
-    ``toys`` are drawn for each hypothesis at each value near a crossing, or at each of ``values``.
+    ``toys`` are drawn for each hypothesis at each value near a crossing, or at each of ``values``. Without toys,
+    ``values``, or a number of ``points`` from 0 to beyond the limits, adds the curves of CLs to the result.
     """
     cl = check_number("cl", cl, 0, 1)
     if toys is None:
-        if values is not None:
-            raise InputError("values to test need toys; the asymptotic limit finds its own")
-        return asymptotic_limit(without_toys(model, options, test_stat), cl, test_stat, checked_quantiles(quantiles))
+        listed = None if values is None else [check_number("a tested POI", value, -1e-300, 1e30) for value in values]
+        tested = listed or (points and check_count("points", points, 2, 10**4)) or None
+        return asymptotic_limit(
+            without_toys(model, options, test_stat), cl, test_stat, checked_quantiles(quantiles), tested
+        )
     from templfit.infer.toys.inversion import toy_limit
 
     return toy_limit(model, cl, test_stat, checked_quantiles(quantiles), toys, values, options)

@@ -140,10 +140,15 @@ def yields(
 def _channel(
     channel: Channel, rows: Mapping[tuple[str, str], Any], values: Array, errors: Array, counts: Array, masked: Array
 ) -> Document:
+    labels = {sample.name: sample.spec.get("label", "") for sample in channel.samples}
+    members = {
+        key: [s.name for s, held in zip(channel.samples, chosen, strict=True) if held] for key, chosen in rows.items()
+    }
     listed = [
         {
             "name": name,
             "kind": kind,
+            **({"label": labels[name]} if kind == "sample" else {"samples": members[kind, name]}),
             "values": value[:-1],
             "errors": error[:-1],
             "total": float(value[-1]),
@@ -153,7 +158,9 @@ def _channel(
     ]
     return {
         "name": channel.name,
+        "label": channel.spec.get("label", ""),
         "axes": channel.spec.get("axes", []),
+        "data_errors": channel.errors.tolist() if channel.errors.any() else [],
         "data": counts,
         "masked": masked,
         "rows": listed,

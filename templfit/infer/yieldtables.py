@@ -20,12 +20,17 @@ STYLES = ("text", "markdown", "latex", "csv")
 _MOST_COLUMNS = 6
 
 
+def error_digits(error: float) -> int:
+    """The decimals that show two digits of the error."""
+    return min(max(0, 1 - math.floor(math.log10(min(error, 1e9)))), 9)
+
+
 def with_error(value: float, error: float) -> str:
     """Rounded to two digits of the error."""
     if not 0 < error < math.inf:
         return f"{value:.4g}"
-    digits = min(max(0, 1 - math.floor(math.log10(error))), 9)
-    return f"{value:.{digits}f} ± {error:.{digits}f}"
+    digits = error_digits(error)
+    return f"{value:z.{digits}f} ± {error:.{digits}f}"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

@@ -212,7 +212,8 @@ class Model:
         return {name: counts[bins] for name, bins in self.channels.items()}
 
     def __repr__(self) -> str:
-        return f"<Model of {self.source}: {self.workspace.extent()}, {self.parameters.size} parameters, POIs {list(self.pois)}>"
+        sizes = f"{self.workspace.extent()}, {self.parameters.size} parameters"
+        return f"<Model of {self.source}: {sizes}, POIs {list(self.pois)}>"
 
     def _compile(self) -> None:
         self.pattern = Pattern(self._joint_footprints(), self.parameters.size, 0, np.zeros(0, int))

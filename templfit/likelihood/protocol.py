@@ -153,7 +153,7 @@ class Likelihood(Protocol):
         """Asimov data: every count and auxiliary value at its expectation."""
 
     def draw(self, x: Array, generators: Sequence[np.random.Generator], count: int) -> Data:
-        """``count`` pseudo-experiments from each generator, at one point or one each, with the observed auxiliary data."""
+        """``count`` toys from each generator, at one point or at one each, with the observed auxiliary data."""
 
     def coarse(self, data: Data) -> Data | None:
         """Far fewer events that give nearly the same fit, if there are many."""

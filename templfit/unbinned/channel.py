@@ -11,6 +11,7 @@ from templfit.base.jsontext import Document
 from templfit.likelihood.jets import Jet, Value, linear
 from templfit.likelihood.parameters import Parameters
 from templfit.unbinned.compiled import CompiledPdf, gradient_of, hessian_of, observable_from
+from templfit.unbinned.composite import Sum
 from templfit.unbinned.events import Events, within
 from templfit.unbinned.pdf import Names, Pdf
 from templfit.unbinned.quadrature import LARGEST
@@ -19,7 +20,7 @@ from templfit.unbinned.screen import movable_peaks
 from templfit.unbinned.variables import Category
 from templfit.workspace.declared import Declared
 
-_CHUNK = 8192  # numbers that stay in the cache
+_CHUNK = 10_240  # numbers that stay in the cache
 _PROBE = 7  # events
 
 
@@ -49,7 +50,7 @@ class EventChannel:
         scope = self.compiled.scope(self.parameters.inits, 1)
         points = {name: np.linspace(item.low, item.high, _PROBE + 2)[1:-1] for name, item in self.observables.items()}
         with np.errstate(all="ignore"):
-            self._logs(scope.at(points), 0.0, 1.0)
+            self._terms(scope.at(points), 0.0, 1.0)
         return 64 if self._conditioned and LARGEST in scope.known else _CHUNK
 
     def select(self, columns: Mapping[str, Any], weights: Any) -> tuple[Events, list[str]]:
@@ -96,23 +97,28 @@ class EventChannel:
         """The number of events in the fit ranges; 0 if the pdf does not say."""
         return self.pdf.total(scope) * self.accepted(scope) * self.scale if self.pdf.extended else 0.0
 
-    def _logs(self, scope: Scope, softness: float, typical: float) -> Value:
-        """The logarithm of the density of each event, times the total if there is one."""
-        pdf = self.pdf
-        if softness < 5e-5:
-            return (
-                pdf.log_intensity(scope, self.over)
-                if pdf.extended
-                else pdf.log_density(scope, self.over, 1 / self.accepted(scope))
-            )
+    def _terms(self, scope: Scope, softness: float, typical: float) -> tuple[Value, bool]:
+        """The density of each event, times the total if there is one; and whether this is its logarithm."""
+        pdf, soft = self.pdf, softness > 5e-5
+        if isinstance(pdf, Sum) and pdf.extended and not soft:
+            return pdf.intensity(scope, self.over), False
+        factor = pdf.total(scope) if pdf.extended else 1 / self.accepted(scope)
+        if not soft:
+            is_log = not isinstance(pdf, Sum)
+            return pdf.log_density(scope, self.over, factor) if is_log else pdf.evaluate(
+                scope, self.over, {}, factor
+            ), is_log
         # Far above the floor this is the logarithm; below it, it still falls, also where the density is negative.
         floor = np.exp(-(softness**-0.5) - self.log_volume) * (typical if pdf.extended else 1.0)
-        factor = pdf.total(scope) if pdf.extended else 1 / self.accepted(scope)
-        return np.arcsinh(pdf.evaluate(scope, self.over, {}, factor / (2 * floor))) + np.log(floor)
+        return np.arcsinh(pdf.evaluate(scope, self.over, {}, factor / (2 * floor))) + np.log(floor), True
 
-    def by_chunk(self, scope: Scope, events: Events, softness: float = 0.0) -> Iterator[tuple[Value, Array]]:
+    def _by_chunk(self, scope: Scope, events: Events, softness: float = 0.0) -> Iterator[tuple[Value, bool, Array]]:
         for chunk in events.chunks(self._chunk):
-            yield self._logs(scope.at(chunk.columns), softness, events.sums[1]), chunk.every_weight()
+            yield *self._terms(scope.at(chunk.columns), softness, events.sums[1]), chunk.every_weight()
+
+    def _logs(self, scope: Scope, events: Events, softness: float = 0.0) -> Iterator[tuple[Array, Array]]:
+        parts = self._by_chunk(scope, events, softness)
+        return ((terms if is_log else np.log(terms), weights) for terms, is_log, weights in parts)
 
     def offset(self, events: Events) -> float:
         """With it the value is about ten times the events, so that its size tells its rounding error."""
@@ -124,7 +130,7 @@ class EventChannel:
 
     def value(self, x: Array, events: Events, softness: float) -> float:
         scope = self.compiled.scope(x)
-        sums = [_dot(logs, weights) for logs, weights in self.by_chunk(scope, events, softness)]
+        sums = [_dot(logs, weights) for logs, weights in self._logs(scope, events, softness)]
         value = self.predicted(scope) - np.sum(sums) + self.offset(events)
         return float(value) if np.isfinite(value) else np.inf
 
@@ -137,13 +143,19 @@ class EventChannel:
         formulas = self.compiled.condense(scope, order)
         size, total = count + len(formulas), self.predicted(scope)
         gradient, matrix = gradient_of(total, size), hessian_of(total, size)
-        for logs, weights in self.by_chunk(scope, events, softness):
+        for terms, is_log, weights in self._by_chunk(scope, events, softness):
+            if not isinstance(terms, Jet):
+                continue
+            inverse = 1.0 if is_log else 1 / terms.value
+            scores = np.broadcast_to(gradient_of(terms, size).reshape(size, -1) * inverse, (size, len(weights)))
+            gradient -= scores @ weights
+            if not (exact and is_log):
+                matrix += (scores * (weights if exact else np.abs(weights) ** power)) @ scores.T
             if exact:
-                summed = linear(lambda terms: _dot(terms, weights), logs)  # noqa: B023
-                gradient, matrix = gradient - gradient_of(summed, size), matrix - hessian_of(summed, size)
-            elif isinstance(logs, Jet):
-                scores = np.broadcast_to(gradient_of(logs, size).reshape(size, -1), (size, len(weights)))
-                gradient, matrix = gradient - scores @ weights, matrix + (scores * np.abs(weights) ** power) @ scores.T
+                shares = weights * inverse
+                matrix -= hessian_of(
+                    Jet(0.0, {}, {key: _dot(own, shares) for key, own in (terms.second or {}).items()}), size
+                )
         if not formulas:
             return gradient, matrix
         jacobian = np.vstack([np.eye(count), *(gradient_of(formula, count) for formula in formulas)])
@@ -153,7 +165,7 @@ class EventChannel:
         return gradient @ jacobian, jacobian.T @ matrix @ jacobian + bending
 
     def every_log(self, x: Array, events: Events) -> Array:
-        parts = self.by_chunk(self.compiled.scope(x), events)
+        parts = self._logs(self.compiled.scope(x), events)
         return np.concatenate([[], *(np.broadcast_to(logs, len(weights)) for logs, weights in parts)])
 
     def impossible(self, x: Array, events: Events) -> list[str]:
@@ -200,4 +212,4 @@ class EventChannel:
 
 
 def _dot(terms: Any, weights: Array) -> Any:
-    return terms @ weights if np.shape(terms) == weights.shape else np.sum(terms) * weights.sum()
+    return terms.dot(weights) if getattr(terms, "shape", ()) == weights.shape else np.sum(terms) * weights.sum()

@@ -73,8 +73,8 @@ class Sum(_Mixture, kind="sum"):
             raise InputError(f"{self!r}: a fraction uses {used[0]!r}, which must then be conditional")
         return super().evaluate(scope, over, box, factor)
 
-    def log_intensity(self, scope: Scope, over: Names) -> Value:
-        return np.log(self._summed(scope, over, {}, list(zip(self.pdfs, self._yields(scope), strict=True))))
+    def intensity(self, scope: Scope, over: Names) -> Value:
+        return self._summed(scope, over, {}, list(zip(self.pdfs, self._yields(scope), strict=True)))
 
 
 class _Delegate(_Mixture):

@@ -22,7 +22,7 @@ class _Opaque(Pdf):
         values = [plain(scope.values[key]) for key in self.variables if key not in self.observables]
         low, high = scope.whole([name])[name]
         places = np.array([place for place in {*numbers, *values} if low < place < high])
-        return (places[:, None] + (high - low) * _AROUND).ravel()
+        return np.ravel(places[:, None] + (high - low) * _AROUND)
 
 
 @dataclass(eq=False, repr=False)

@@ -17,7 +17,7 @@ SIDES = {"positive": (1,), "negative": (-1,), "both": (1, -1)}
 
 @dataclass(eq=False, repr=False)
 class Decay(Shape, kind="decay"):
-    """exp(-|t| / tau) on the ``sides`` "positive", "negative" or "both", measured with a ``bias`` and a ``resolution``."""
+    """``exp(-abs(t) / tau)`` on the "positive", "negative" or "both" ``sides``, with a Gaussian ``resolution``."""
 
     tau: Argument
     bias: Argument = field(default=0.0, kw_only=True)

@@ -34,7 +34,8 @@ class DataOptions(TypedDict, total=False):
 
 def _names(items: Any) -> list[str]:
     return [
-        getattr(item, "name", item) for item in ([items] if isinstance(items, str | Parameter | Observable) else items)
+        str(getattr(item, "name", item))
+        for item in ([items] if isinstance(items, str | Parameter | Observable) else items)
     ]
 
 
@@ -49,7 +50,7 @@ def workspace_of(pdf: Pdf | Simultaneous, data: Any, **options: Unpack[DataOptio
     for name in {*conditional, *ranges} - observables.keys():
         raise InputError(f"there is no observable {name!r}{suggest(name, observables)}")
     settings = {name: item.declaration for name, item in variables.items() if isinstance(item, Parameter)}
-    constraints, channels, observations, notes = ConstraintReader(settings), [], [], []
+    constraints, channels, observations, notes = ConstraintReader(settings), [], [], list[str]()
     for item in external:
         if item.observables:
             raise InputError(f"the constraint {item!r} depends on an observable")
@@ -58,8 +59,8 @@ def workspace_of(pdf: Pdf | Simultaneous, data: Any, **options: Unpack[DataOptio
         pdfs.items(), _events_by_channel(pdf, data, observables, options, notes), strict=True
     ):
         spec, found = without_constraints(own.spec(), observables)
-        for item in found:
-            constraints.add(item)
+        for constraint in found:
+            constraints.add(constraint)
         used = {key: item for key, item in observables.items() if key in own.observables}
         if not used:
             raise InputError(f"{own!r} has no observable")
@@ -110,7 +111,7 @@ def _events_by_channel(
     if isinstance(data, Mapping) and data.keys() == pdf.pdfs.keys():
         return [read(data[state], own.observables) for state, own in pdf.pdfs.items()]
     every = read(data, observables)
-    states, parts = every["events"][pdf.category.name].array, []
+    states, parts = every["events"][pdf.category.name].array, list[Document]()
     for state, own in pdf.pdfs.items():
         rows = states == pdf.codes[state]
         parts.append({"events": {name: Column(every["events"][name].array[rows]) for name in own.observables}})
@@ -134,8 +135,8 @@ def _histogram(
         return edges, values.transpose(order), (values if variances is None else variances).transpose(order)
     for cause in event_faults(channel):
         raise InputError(cause)
-    chosen = [bins.get(name) if isinstance(bins, Mapping) else bins for name in observables]
-    if not all(np.ndim(own) == 1 or isinstance(own, int | np.integer) and 0 < own < 10**6 for own in chosen):
+    chosen: list[Any] = [bins.get(name) if isinstance(bins, Mapping) else bins for name in observables]
+    if not all(np.ndim(own) == 1 or (isinstance(own, int | np.integer) and 0 < own < 10**6) for own in chosen):
         raise InputError("bins must be a number of bins or a list of edges, for each observable")
     edges = [
         np.array(own, float) if np.ndim(own) else np.linspace(item.low, item.high, own + 1)
@@ -151,7 +152,7 @@ def _histogram(
         np.histogramdd(list(columns.values()), edges, weights=own)[0]
         for own in (weights, weights if channel.get("frequencies") else weights**2)
     ]
-    return edges, *sums
+    return edges, sums[0], sums[1]
 
 
 def _binned(

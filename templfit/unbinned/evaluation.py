@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from templfit.base.arrays import Array
+from templfit.base.arrays import Array, diagonal_view
+from templfit.likelihood.cholesky import Cholesky
 from templfit.likelihood.curvature import Blocks
 from templfit.likelihood.protocol import Curvature, Data
 from templfit.unbinned.channel import EventChannel
@@ -43,18 +44,30 @@ class EventEvaluation:
                 matrix[row, places[:, None], places] += own
         return gradient, matrix
 
-    def derivatives(self, exact: bool) -> tuple[Array, Curvature]:
+    def _cached(self, exact: bool) -> tuple[Array, Array]:
         if exact not in self._known:
             self._known[exact] = self._summed(exact)
-        (slopes, matrix), (gradient, curvature) = self._known[exact], self.base.derivatives(exact)
+        return self._known[exact]
+
+    def derivatives(self, exact: bool) -> tuple[Array, Curvature]:
+        return self._with_base(*self._cached(exact), exact)
+
+    def _with_base(self, slopes: Array, matrix: Array, exact: bool) -> tuple[Array, Curvature]:
+        gradient, curvature = self.base.derivatives(exact)
         gradient[:, self.model.coupled] += slopes
         return gradient, replace(curvature, blocks=[*curvature.blocks, Blocks(matrix[:, None])])
 
     def steering(self) -> tuple[Array, Curvature]:
-        return self.derivatives(False)
+        """The events' Hessian costs little more than their squared gradients, so it steers wherever it is positive."""
+        slopes, matrix = self._cached(True)
+        scale = np.sqrt(np.abs(diagonal_view(matrix))) + 1e-100
+        scaled = np.nan_to_num(matrix / scale[:, None] / scale[..., None], nan=-1.0) + 1e-9 * np.eye(matrix.shape[1])
+        if not (definite := Cholesky(scaled).definite).all():
+            matrix = np.where(definite[:, None, None], matrix, self._cached(False)[1])
+        return self._with_base(slopes, matrix, False)
 
     def gradient(self) -> Array:
-        return self.steering()[0]
+        return self.derivatives(False)[0]
 
     def misfit(self) -> Array:
         misfit: Array = self.base.misfit() + self.own

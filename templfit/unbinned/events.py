@@ -77,7 +77,7 @@ class Events:
         """Neighbours are replaced by two points with their mean and variance. No group is wide, or holds many."""
         ((name, column),) = self.columns.items()
         order = None if self.weights is None else column.argsort()
-        x, groups = np.sort(column) if order is None else column[order], int(min(np.sqrt(len(self)), 1000))
+        x, groups = np.sort(column) if order is None else column[order], int(min(2 * np.sqrt(len(self)), 1000))
         even = np.searchsorted(x, np.linspace(x[0], x[-1], groups, endpoint=False))
         starts = np.unique(np.append(even, np.arange(groups) * len(x) // groups))
         sizes, first = np.diff(starts, append=len(x)), x[starts]

@@ -134,7 +134,7 @@ class UnbinnedModel(Model):
 
     def projections(self, x: Array, covariance: Array, data: Data, **choices: Any) -> list[Document]:
         names = matching(choices.pop("channels"), self.event_channels, "unbinned channel", self.source)
-        panels = []
+        panels: list[Document] = []
         for channel, events, real in zip(self.unbinned, data.event_sets, self._real, strict=True):
             if channel.name in names:
                 hidden, places = channel.name in self.hidden_events and not data.simulated, self.places[channel.name]

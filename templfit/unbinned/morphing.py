@@ -128,7 +128,7 @@ class MomentMorph(_Morph, kind="moment_morph"):
             m, knots = scope.term(self.terms[1]), self._references
             first = int(np.clip(np.searchsorted(knots, plain(m), "right") - 1, 0, len(knots) - 2))
             used = range(len(knots)) if self.polynomial else (first, first + 1)
-            parts = []
+            parts: list[Any] = []
             for k in used:
                 weight = 1.0
                 for other in set(used) - {k}:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 Names = frozenset[str]
 Values = Mapping[str, float] | None
+_STREAM = 8128  # so that events are independent of conditions that the user drew with the same seed
 TYPES: dict[str, type["Pdf"]] = {}
 
 
@@ -134,9 +135,9 @@ class Pdf:
     def total(self, scope: Scope) -> Value:
         raise NotImplementedError
 
-    def log_intensity(self, scope: Scope, over: Names) -> Value:
-        """The logarithm of the density of events of an extended pdf."""
-        return self.log_density(scope, over, self.total(scope))
+    def intensity(self, scope: Scope, over: Names) -> Value:
+        """The density of the events of an extended pdf."""
+        return self.evaluate(scope, over, {}, self.total(scope))
 
     def parts(self, scope: Scope) -> list[tuple["Pdf", Value]]:
         """The pdfs that this one is a sum of, each with its fraction."""
@@ -219,7 +220,7 @@ class Pdf:
         """Random events by observable: one for each row of ``given``, or by default as many as the yields predict."""
         from templfit.unbinned.sampling import draw
 
-        scope, conditions, rng = self.scope(values), self._points(given), np.random.default_rng(seed)
+        scope, conditions, rng = self.scope(values), self._points(given), np.random.default_rng([seed, _STREAM])
         if events is None and not conditions and not self.extended:
             raise InputError(f"{self!r} has no yields, so give the number of events")
         if events is None:

@@ -51,7 +51,7 @@ def channel_projections(
         view = _View(channel, channel.compiled.scope(x, 1), covariance, events, known[name], bins, slices)
         panel = view.fraction(passing) if passing else view.spectrum()
         shown = ~(hidden | ~within({name: (view.edges[:-1] + view.edges[1:]) / 2}, {name: view.spans}))
-        data = {
+        data: Document = {
             key: np.where(shown, panel[key], np.nan) for key in ("data", "data_variances", "trials") if key in panel
         }
         selection = {key: _described(known[key], spans) for key, spans in {**slices, **passing}.items()}

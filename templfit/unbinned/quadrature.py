@@ -117,7 +117,7 @@ def integrate(function: Integrand, scope: Scope, name: str, ends: tuple[Any, Any
         edges = np.unique(np.concatenate([edges, np.ravel(low), np.ravel(high)]))
         first, last = np.searchsorted(edges, low), np.searchsorted(edges, high)
 
-        def between(parts: Array) -> Array:
+        def between(parts: Array) -> Any:
             # A sum from the nearer end keeps the digits of a tail.
             below, above = np.append(0, parts.cumsum()), np.append(parts.ravel()[::-1].cumsum()[::-1], 0)
             return np.where(
@@ -131,6 +131,7 @@ def integrate(function: Integrand, scope: Scope, name: str, ends: tuple[Any, Any
 
 def solve_rising(function: Callable[[Array], tuple[Array, Array]], low: Array, high: Array) -> Array:
     """The roots of rising functions within brackets. ``function`` gives values and slopes."""
+    x: Array
     x, precision, stride = (low + high) / 2, 1e-13 * (high - low), high - low
     for _ in range(100):
         value, slope = function(x)

@@ -42,9 +42,9 @@ class Factory:
         parts = node.arguments if isinstance(node, Call) else node if isinstance(node, list) else []
         for part in [node.left] * (node.sign != "=") + [node.right] if isinstance(node, Pair) else parts:
             self._note(part, statement)
-        if isinstance(node, Declaration | Call) and node.name:
-            if self._nodes.setdefault(node.name, (node, statement))[0] != node or node.name in self._given:
-                raise InputError(f"{node.name!r} is declared twice, differently")
+        name = node.name if isinstance(node, Declaration | Call) else None
+        if name and (self._nodes.setdefault(name, (node, statement))[0] != node or name in self._given):
+            raise InputError(f"{node.name!r} is declared twice, differently")
 
     def pdf(self, name: str, observables: Collection[str] | str) -> Any:
         """The Python object of a pdf, with these variables as its observables."""
@@ -117,11 +117,9 @@ class _Builder:
             return self._make(node, f"{node.kind}(...)")
         if not isinstance(node, Name | Declaration | Call):
             return node
-        if node.name not in self.made:
-            self.made[str(node.name)] = (
-                self._make(*self.nodes[node.name]) if node.name in self.nodes else WORDS[str(node.name)]
-            )
-        return self.made[str(node.name)]
+        if (name := str(node.name)) not in self.made:
+            self.made[name] = self._make(*self.nodes[name]) if name in self.nodes else WORDS[name]
+        return self.made[name]
 
     def _make(self, node: Declaration | Call, statement: str) -> Any:
         arguments = self.build(node.arguments) if isinstance(node, Call) else []

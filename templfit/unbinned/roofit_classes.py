@@ -14,8 +14,8 @@ from templfit.unbinned.morphing import IntegralMorph
 from templfit.unbinned.pdf import Pdf, require
 from templfit.unbinned.variables import as_term, formula
 
-WORDS = {"SingleSided": "positive", "DoubleSided": "both", "Flipped": "negative"}
-WORDS |= {word: word.lower().endswith("true") for word in ("true", "false", "kTRUE", "kFALSE")}  # type: ignore[arg-type,misc]
+WORDS: dict[str, Any] = {"SingleSided": "positive", "DoubleSided": "both", "Flipped": "negative"}
+WORDS |= {word: word.lower().endswith("true") for word in ("true", "false", "kTRUE", "kFALSE")}
 
 
 def _listed(*items: Any) -> list[Any]:
@@ -76,7 +76,8 @@ def _resolved(make: Callable[..., Pdf]) -> Callable[..., Pdf]:
     """For the decays, whose last arguments are a resolution model and the sides."""
 
     def made(*arguments: Any) -> Pdf:
-        *own, model, sides = arguments if isinstance(arguments[-1], str) else (*arguments, "both")
+        listed: Any = arguments if isinstance(arguments[-1], str) else (*arguments, "both")
+        *own, model, sides = listed
         require(isinstance(model, peaks.Gaussian), "the resolution must be a GaussModel or a TruthModel")
         return make(*own, bias=model.mean, resolution=model.sigma, sides=sides)
 

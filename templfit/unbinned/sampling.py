@@ -12,7 +12,7 @@ from templfit.unbinned.scope import Scope
 from templfit.unbinned.variables import Category
 
 _CELLS_PER_PANEL = 64
-_CHUNK = 2048
+_CHUNK, _BLOCK = 2048, 100_000  # events with conditions, and without
 _ROUNDING = 1e-9
 
 
@@ -21,6 +21,12 @@ def draw(
 ) -> dict[str, Array]:
     """``count`` values of each observable in ``over``, one for each row of ``given``."""
     columns: dict[str, Array] = {}
+    if count > _BLOCK:
+        spans = (slice(first, min(first + _BLOCK, count)) for first in range(0, count, _BLOCK))
+        blocks = [
+            draw(pdf, scope, over, {k: v[own] for k, v in given.items()}, own.stop - own.start, rng) for own in spans
+        ]
+        return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
     if not count:
         return {name: np.zeros(0) for name in sorted(over)}
     if (stages := pdf.stages(over)) != [(pdf, over)]:

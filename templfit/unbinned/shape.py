@@ -87,7 +87,7 @@ class Shape(Pdf):
         # Where x is a formula of the observable, find where that takes these values.
         nodes = np.linspace(*scope.whole([name])[name], 2001)
         x = plain(scope.alone().filled().at({name: nodes}).term(self.terms[0]))
-        return np.interp(found, np.sort(x), nodes[np.argsort(x)])
+        return np.asarray(np.interp(found, np.sort(x), nodes[np.argsort(x)]))
 
 
 def _few(places: Value) -> Array:

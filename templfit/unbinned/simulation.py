@@ -1,6 +1,6 @@
 """Simulated events of one channel: Asimov data on quadrature nodes, and toys."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,7 @@ def asimov_events(channel: EventChannel, x: Array, observed: Events) -> Events:
             hints = np.append(pdf.hints(scope, name), np.linspace(item.low, item.high, _EVEN_PANELS * single + 1))
             edges = [
                 panels(
-                    lambda at, box=later: pdf.evaluate(at, over, box),
+                    partial(pdf.evaluate, over=over, box=later),
                     scope,
                     name,
                     span,
@@ -45,7 +45,7 @@ def asimov_events(channel: EventChannel, x: Array, observed: Events) -> Events:
                     1e-9 if single else 1e-5,
                 )[0]
                 for span in spans
-            ]  # type: ignore[misc]
+            ]
             nodes, weights = np.hstack([nodes_and_weights(own, 10 if single else 7) for own in edges])
         if shares.size * len(nodes) > MAX_NODES:
             raise InputError(f"channel {channel.name!r}: Asimov data need more than the limit of {MAX_NODES:,} points")

@@ -19,7 +19,7 @@ _LOG_WEIGHTS = np.log(np.pi / 32 * np.cosh(_STEPS)) + log_expit(-np.pi * np.sinh
 
 def sign(value: Value) -> Any:
     """1 or -1, and 1 at zero."""
-    return np.where(plain(value) < 0, -1.0, 1.0)[()]
+    return 1.0 - 2.0 * (plain(value) < 0)
 
 
 def bell_area(low: Value, high: Value) -> Value:
@@ -40,7 +40,7 @@ def power_exponential_area(power: Value, rate: Value, end: Value, log_scale: Val
 
 
 def smeared_decay(u: Value, s: Value) -> Value:
-    """exp(s^2 - 2 s u) erfc(s - u) / 2: an exponential that starts at 0, convolved with a Gaussian. s may be complex."""
+    """exp(s^2 - 2 s u) erfc(s - u) / 2: an exponential from 0 on, convolved with a Gaussian. s may be complex."""
     a, b = plain(u), plain(s)
     bell, late = np.exp(-a * a), np.real(b - a) < 0
     tail = bell * erfcx(np.where(late, a - b, b - a)) / 2

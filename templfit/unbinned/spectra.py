@@ -40,17 +40,21 @@ class Exponential(Shape, kind="exponential"):
         """Measured from its highest point, the shape cannot overflow."""
         if not isinstance(self.x, Observable) or not self._separable:
             return 0.0
-        return np.where(a.c < 0, self.x.low, self.x.high)[()]
+        return _where_falling(a, self.x.low, self.x.high)
 
     def log_shape(self, x: Value, a: Arguments) -> Value:
         return a.c * (x - self._top(a))
 
     def area(self, low: Any, high: Any, a: Arguments) -> Value:
-        top = np.where(a.c < 0, low, high)[()]
+        top = _where_falling(a, low, high)
         return np.exp(self.log_shape(top, a)) * exprel(a.c * (sign(a.c) * (low - high))) * (high - low)
 
     def kinks(self, a: Arguments) -> Any:
         return [self._top(a) - reach / plain(a.c) for reach in (4, 12, 30)]
+
+
+def _where_falling(a: Arguments, low: Any, high: Any) -> Any:
+    return high + (low - high) * (a.c < 0)
 
 
 @dataclass(eq=False, repr=False)

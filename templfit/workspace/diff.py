@@ -70,7 +70,7 @@ def _compare(old: Any, new: Any, path: list[str]) -> Iterator[Change]:
             else:
                 yield Change("added" if key in after else "removed", ", ".join([*path, key]))
     elif isinstance(old, Column) or isinstance(new, Column):
-        yield from _compare(*(np.asarray(column).tolist() for column in (old, new)), path)
+        yield from _compare(np.asarray(old).tolist(), np.asarray(new).tolist(), path)
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         places = [k for k, pair in enumerate(zip(old, new, strict=True)) if pair[0] != pair[1]]
         more = f", and {len(places) - 1} more" * (len(places) > 1)

@@ -44,7 +44,7 @@ def with_stand_ins(document: Any, for_column: Callable[[Any], Any]) -> Any:
 
     def channel(spec: Document) -> Document:
         events = {name: for_column(column) for name, column in spec["events"].items()}
-        return pdf(spec) | {"events": events} | ({"weights": for_column(spec["weights"])} if "weights" in spec else {})
+        return {**pdf(spec), "events": events} | ({"weights": for_column(spec["weights"])} if "weights" in spec else {})
 
     def binned(spec: Document) -> Document:
         return {**spec, "samples": [pdf(item) if "pdf" in item else item for item in spec["samples"]]}

@@ -64,7 +64,7 @@ class ConstraintReader:
         return value
 
     def _pair(self, first: Any, second: Any) -> tuple[str | None, float, float, bool]:
-        """Of two arguments, one is measured: the parameter, its value where they agree, the slope, and if it is first."""
+        """The parameter in one of two arguments, its value where they agree, the slope, and whether it is first."""
         (name, offset, slope), (other, *rest) = self._linear(first), self._linear(second)
         if name and other:
             raise InputError(f"both {name!r} and {other!r} are free; fix the measured one")
@@ -97,8 +97,8 @@ class ConstraintReader:
                 return name, {"constraint": "gaussian", "auxdata": [centre], "sigmas": high} | (
                     {"sigmas_low": low} if low != high else {}
                 )
-            case "lognormal" if (
-                (found := self._linear(spec["median"]))[1] == 0 or not found[0] and not self._linear(spec["x"])[0]
+            case "lognormal" if (found := self._linear(spec["median"]))[1] == 0 or (
+                not found[0] and not self._linear(spec["x"])[0]
             ):
                 widths = [abs(float(np.log(self._number(spec["k"]))))]
                 return found[0], {

@@ -42,6 +42,17 @@ class Sample:
     def name(self) -> str:
         return str(self.spec["name"])
 
+    def variations(self) -> dict[str, Array]:
+        """By name, the up and down template [2, bins] of the normsys and histosys together."""
+        shapes, norms = self.shapes, self.norms
+        sides = (
+            [shape_parts(side, shapes.specs, self.nominal) for side in (shapes.hi, shapes.lo)] if shapes.names else []
+        )
+        found = {name: np.array(own) for name, *own in zip(shapes.names, *sides, strict=True)}
+        for name, *factors in zip(norms.names, norms.hi, norms.lo, strict=True):
+            found[name] = found.get(name, self.nominal) * np.array(factors)[:, None]
+        return found
+
 
 def formulas_of(modifier: Document) -> list[str]:
     """The expressions of a formula modifier: one for the sample, or one for each bin."""

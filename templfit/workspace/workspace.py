@@ -126,7 +126,7 @@ class Workspace:
         if not self.unbinned:
             from templfit.binned.model import BinnedModel as Compiled
         elif self.channels:
-            from templfit.binned.mixed import MixedModel as Compiled  # type: ignore[assignment]
+            from templfit.binned.mixed import MixedModel as Compiled
         else:
             from templfit.unbinned.model import UnbinnedModel as Compiled  # type: ignore[assignment]
 

@@ -127,7 +127,7 @@ class _Reader:
                 raise InputError(
                     f"{root_name!r} is no observable, function or parameter{suggest(root_name, self.values)}"
                 )
-            ends = [self.ranges.get(root_name, {}).get(key) for key in ("min", "max")]
+            ends: list[Any] = [self.ranges.get(root_name, {}).get(key) for key in ("min", "max")]
             self.model.declare(
                 [root_name], root_name, inits=[0.0 if None in ends else sum(ends) / 2], bounds=[[None, None]]
             )

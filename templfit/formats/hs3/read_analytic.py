@@ -33,7 +33,7 @@ def axis_edges(axis: Document) -> Array:
 def function_text(function: Document, symbol: Callable[[str], str]) -> str:
     """The formula of a function, in which ``symbol`` gives the text for each name."""
     kind = choose("function type", function["type"], ("generic_function", "sum", "product", "polynomial"))
-    listed = function.get("summands", function.get("factors", function.get("coefficients", [])))
+    listed: Any = function.get("summands", function.get("factors", function.get("coefficients", [])))
     terms = [quote(term) if isinstance(term, str) and not _is_number(term) else f"({term})" for term in listed]
     terms = [f"{term}*{quote(function['x'])}^{k}" for k, term in enumerate(terms)] if kind == "polynomial" else terms
     parse(text := ("*" if kind == "product" else "+").join(terms) or function["expression"], logic=True)

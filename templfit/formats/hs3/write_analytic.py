@@ -20,8 +20,9 @@ from templfit.workspace.workspace import Workspace
 _DEFAULTS: dict[str, Document] = {"argus": {"p": 0.5}, "gamma": {"mu": 0.0}, "poisson": {"rounded": True}}
 _AS_FORMULAS = {
     "breit_wigner": "1 / (({x} - {mean})^2 + {width}^2 / 4)",
-    "johnson": "exp(-({gamma} + {delta} * log(({x} - {mean}) / {width} + sqrt(1 + (({x} - {mean}) / {width})^2)))^2 / 2)"
-    " / sqrt(1 + (({x} - {mean}) / {width})^2)",
+    "johnson": "exp(-({gamma} + {delta} * log(Z + sqrt(1 + Z^2)))^2 / 2) / sqrt(1 + Z^2)".replace(
+        "Z", "(({x} - {mean}) / {width})"
+    ),
 }
 
 
@@ -76,7 +77,7 @@ class AnalyticWriter:
         return self.functions[-1]["name"]
 
     def pdf(self, spec: Document, name: str | None = None) -> str:
-        name = name or self._fresh(spec.get("name", spec["type"]))
+        name = name or self._fresh(spec.get("name") or spec["type"])
         self.distributions.append({"name": name, **self._translated(_DEFAULTS.get(spec["type"], {}) | spec)})
         return name
 
@@ -86,7 +87,7 @@ class AnalyticWriter:
             text = _AS_FORMULAS.get(kind, "{expression}").format(**{key: f"({own})" for key, own in spec.items()})
             return {"type": "generic_dist", "expression": self._written(parse(text, logic=True))}
         if kind == "sum":
-            shares = spec.get("yields", spec.get("fractions", []))
+            shares = spec.get("yields") or spec.get("fractions", [])
             rests = [
                 "".join(f"*(1 - ({own}))" for own in shares[:k]) * spec.get("recursive", False)
                 for k in range(len(shares))

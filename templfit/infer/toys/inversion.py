@@ -98,7 +98,6 @@ class ToyLimitResult(ToyResult, LimitResult):
     kind = "toy limit"
     observed_error: float
     expected_errors: tuple[float, ...]
-    values: tuple[float, ...]
     curves: Array
     curve_errors: Array
 

@@ -66,6 +66,8 @@ class ToyHypotestResult(ToyResult):
     poi: str
     poi_value: float
     q: float
+    q_background: tuple[float, ...] = ()  # the statistic's quantiles without signal
+    q_signal: float = np.nan  # its median with signal
 
     @classmethod
     def summary(cls, toys: Mapping[str, Array], context: Mapping[str, Any], notes: list[str]) -> dict[str, Any]:
@@ -82,6 +84,8 @@ class ToyHypotestResult(ToyResult):
             "cls_expected_errors": [item.error for item in band],
             **{key: context[key] for key in ("quantiles", "poi", "poi_value")},
             "q": q,
+            "q_background": np.nanquantile(background, context["quantiles"], method="nearest").tolist(),
+            "q_signal": float(np.nanquantile(signal, 0.5, method="nearest")),
         }
 
     def tables(self) -> Iterator[Table]:

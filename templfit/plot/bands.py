@@ -1,0 +1,172 @@
+"""CLs and limits: against the POI, against a mass, and over a plane of two."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.tri import Triangulation
+from scipy.special import ndtri
+
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError
+from templfit.infer.result import numbers
+from templfit.plot.canvas import BANDS, BLUE, GREY, RED, Look, drawing, expect, label_rows
+
+CLS = r"$\mathrm{CL_s}$"
+
+
+def _band_label(quantiles: Sequence[float], k: int) -> str:
+    sigmas = float(ndtri(quantiles[-1 - k]))
+    return (
+        rf"Expected $\pm{sigmas:.0f}\sigma$"
+        if abs(sigmas - round(sigmas)) < 0.05
+        else f"Expected, {quantiles[-1 - k] - quantiles[k]:.0%}"
+    )
+
+
+def _draw_bands(
+    ax: Any, x: Any, observed: Any, expected: Array, quantiles: Sequence[float], median: str = "Expected"
+) -> None:
+    """``expected`` is [points, quantiles]."""
+    ax.plot(x, observed, "o-" if len(x) < 40 and x[0] != x[-1] else "-", color="black", label="Observed", zorder=4)
+    if len(quantiles) % 2:
+        ax.plot(x, expected[:, len(quantiles) // 2], "--", color="black", label=median, zorder=3)
+    for level, k in enumerate(reversed(range(len(quantiles) // 2))):
+        style = {"color": BANDS[level % 2], "linewidth": 0, "zorder": 2 - level / 10}
+        ax.fill_between(x, expected[:, k], expected[:, -1 - k], label=_band_label(quantiles, k), **style)
+
+
+def limit(result: Any, **look: Unpack[Look]) -> Figure:
+    """CLs against the POI, with its expected bands; or, if the result has no curves, the limits alone."""
+    expect(result, "limit", "toy limit")
+    with drawing(**look) as canvas:
+        poi, middle = canvas.name(result.poi), result.expected[len(result.expected) // 2]
+        title = f"{poi} < {result.observed:.3g} at {100 * result.cl:g}% CL ({middle:.3g} expected)"
+        if len(result.values):
+            (ax,), curves = canvas.axes(), np.array(result.curves, float)
+            _draw_bands(ax, result.values, curves[:, 0], curves[:, 1:], result.quantiles)
+            ax.axhline(1 - result.cl, color=RED, linewidth=1, zorder=3, label=f"{CLS} = {1 - result.cl:.3g}")
+            ax.set(xlabel=poi, ylabel=CLS, ylim=(0, 1.05), xlim=(result.values[0], result.values[-1]), title=title)
+        else:
+            (ax,), count = canvas.axes(height=2.0), len(result.expected)
+            ax.vlines(result.observed, -0.4, 0.4, "black", label="Observed", zorder=4)
+            ax.vlines([middle] * (count % 2), -0.4, 0.4, "black", "--", label="Expected", zorder=3)
+            for level, k in enumerate(reversed(range(count // 2))):
+                style = {"color": BANDS[level % 2], "zorder": 2 - level / 10, "label": _band_label(result.quantiles, k)}
+                ax.barh(0, result.expected[-1 - k] - result.expected[k], 0.8, result.expected[k], **style)
+            label_rows(ax, [poi])
+            ax.set(
+                xlabel="Upper limit", xlim=(0, 1.1 * np.nanmax([*result.expected, result.observed, 1e-30])), title=title
+            )
+        canvas.legend(ax)
+    return canvas.figure
+
+
+def _points(results: Any, count: int) -> tuple[Sequence[str], Array, list[Mapping[str, Any]]]:
+    """The names of the coordinates, their values [points, count] in order, and the JSON keys of each point."""
+    if isinstance(results, Mapping):
+        for result in results.values():
+            expect(result, "limit", "toy limit", "cls", "toy cls")
+        labels, listed = (
+            ["mass", "second mass"][:count],
+            [(np.ravel(key), result.content()) for key, result in results.items()],
+        )
+    else:
+        expect(results, "patchset")
+        labels, listed = results.labels, [(point["values"], point) for point in results.points if "error" not in point]
+    try:
+        places = np.array([place for place, _ in listed], float).reshape(len(listed), -1)
+    except ValueError:
+        raise InputError("this figure needs points whose values are numbers") from None
+    varying = np.flatnonzero(np.ptp(places, axis=0) > 0) if listed else np.zeros(0, int)
+    if len(varying) != count or len({"observed" in point for _, point in listed}) > 1:
+        raise InputError(f"this figure needs results of one kind that vary in {count} value(s), not in {len(varying)}")
+    order = np.lexsort(places[:, varying].T)
+    return [labels[k] for k in varying], places[order][:, varying], [listed[k][1] for k in order]
+
+
+def _columns(points: Sequence[Mapping[str, Any]], *keys: str) -> list[Array]:
+    return [np.array([numbers(point[key]) for point in points]) for key in keys]
+
+
+def _observed_and_expected(points: Sequence[Mapping[str, Any]]) -> list[Array]:
+    return _columns(points, *(("observed", "expected") if "observed" in points[0] else ("CLs_obs", "CLs_exp")))
+
+
+def limits(results: Any, *, log: bool | None = None, **look: Unpack[Look]) -> Figure:
+    """Limits, or CLs, against a mass: from a patchset, or from results by mass such as {120: limit, 125: limit}."""
+    (name,), places, points = _points(results, 1)
+    (observed, expected), first = _observed_and_expected(points), points[0]
+    with drawing(**look) as canvas:
+        (ax,), is_limit = canvas.axes(), "observed" in first
+        _draw_bands(ax, places[:, 0], observed, expected, first["quantiles"])
+        lowest, highest = (own([*observed, *expected.ravel()]) for own in (np.nanmin, np.nanmax))
+        ax.set(
+            xlabel=canvas.name(name),
+            xlim=places[[0, -1], 0],
+            yscale="log" if (highest > 30 * lowest if log is None else log) else "linear",
+        )
+        ax.set_ylabel(f"{100 * first['cl']:g}% CL limit on {canvas.name(first['poi'])}" if is_limit else CLS)
+        if not is_limit:
+            ax.set_ylim(max(min(lowest, 0.02), 1e-7) * (ax.get_yscale() == "log"), 1.1)
+        if lowest / 2 < (level := 1 if is_limit else 0.05) < 2 * highest:
+            ax.axhline(level, color=RED, linewidth=1, zorder=3)
+        canvas.legend(ax)
+    return canvas.figure
+
+
+def lep(results: Any, **look: Unpack[Look]) -> Figure:
+    """The test statistic against a mass, with its bands without signal, from CLs with toys: LEP's -2 ln Q."""
+    (name,), places, points = _points(results, 1)
+    if not all(point.get("q_background") for point in points):
+        raise InputError("this figure needs CLs from toys, such as with --toys N --test-stat lep")
+    observed, background, signal = _columns(points, "q", "q_background", "q_signal")
+    statistic = (next(iter(results.values())) if isinstance(results, Mapping) else results).settings.get("test_stat")
+    with drawing(**look) as canvas:
+        (ax,) = canvas.axes(8.4)
+        _draw_bands(ax, places[:, 0], observed, background, points[0]["quantiles"], "Expected without signal")
+        ax.plot(places[:, 0], signal, "-.", color=RED, label="Expected with signal", zorder=3)
+        ax.axhline(0, color=GREY, linewidth=0.8)
+        ax.set(
+            xlabel=canvas.name(name),
+            xlim=places[[0, -1], 0],
+            ylabel=r"$-2\,\ln Q$" if statistic in ("lep", "tevatron") else "Test statistic",
+        )
+        canvas.legend(ax)
+    return canvas.figure
+
+
+def exclusion(results: Any, *, cl: float = 0.95, **look: Unpack[Look]) -> Figure:
+    """The excluded part of a plane of two masses: where CLs is below 1 - ``cl``, or the limit below 1.
+
+    CLs as a number of sigmas, or the limit's logarithm, is interpolated linearly between the points.
+    """
+    names, places, points = _points(results, 2)
+    values = np.column_stack(_observed_and_expected(points))
+    # Above 0 is excluded.
+    if "observed" in points[0]:
+        heights, cl = -np.log(values), points[0]["cl"]
+    else:
+        heights = ndtri((1 - cl) / 2) - ndtri(values.clip(1e-15, 1) / 2)
+    try:
+        triangles = Triangulation(*(places / np.ptp(places, axis=0)).T).triangles
+    except (RuntimeError, ValueError):
+        raise InputError("a contour needs at least three points that do not lie on one line") from None
+    mesh = Triangulation(*places.T, triangles, np.isnan(heights).any(axis=1)[triangles].any(axis=1))
+    with drawing(**look) as canvas:
+        (ax,), heights, middle = canvas.axes(8, 5.2), np.nan_to_num(heights), 1 + (values.shape[1] - 1) // 2
+        for column, colour, line, label in ((0, RED, "-", "Observed"), (middle, "black", "--", "Expected")):
+            ax.tricontour(mesh, heights[:, column], [0], colors=colour, linestyles=line, linewidths=2, zorder=4)
+            ax.plot([], [], line, color=colour, linewidth=2, label=label)
+        if middle > 1:
+            ax.tricontourf(mesh, heights[:, middle - 1], [0, 1e3], colors=BANDS[1], antialiased=False)
+            ax.tricontourf(mesh, heights[:, middle + 1], [0, 1e3], colors="white", antialiased=False)
+            ax.fill_between([], [], color=BANDS[1], label=_band_label(points[0]["quantiles"], middle - 2))
+        excluded = heights[:, 0] > 0
+        ax.plot(*places[excluded].T, "o", color=BLUE, markersize=3, label="Excluded point")
+        ax.plot(*places[~excluded].T, "x", color=GREY, label="Allowed point")
+        ax.use_sticky_edges = False
+        ax.set(xlabel=canvas.name(names[0]), ylabel=canvas.name(names[1]), title=f"Exclusion at {100 * cl:g}% CL")
+        canvas.legend(ax)
+    return canvas.figure
