@@ -19,6 +19,6 @@ model = pdf.model(data, channel="diphoton", poi="signal events")
 print(templfit.fit(model))
 templfit.plot.save(templfit.project(model, bins=55), "diphoton.png")
 
-masses = np.arange(112, 149, 2.0)
+masses = np.arange(113, 149, 3.0)
 print("local significance", max(templfit.significance(model, fixed={"mH": m}).z for m in masses))
 templfit.plot.save({m: templfit.upper_limit(model, fixed={"mH": m}) for m in masses}, "diphoton_limits.png")

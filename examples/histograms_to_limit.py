@@ -1,4 +1,4 @@
-"""From simulated events, through histograms, to an upper limit."""
+"""From simulated events, through histograms, to an upper limit and its plot."""
 
 import hist
 import numpy as np
@@ -22,5 +22,7 @@ builder.add_variation("search", "signal", "mass_scale", histogram(1.01 * signal,
 builder.add_normsys("efficiency", 1.05, samples="signal")
 
 model = builder.workspace().model()
-print(templfit.upper_limit(model))
-print(templfit.yields(model))
+limit, yields = templfit.upper_limit(model, points=30), templfit.yields(model)
+print(limit, yields, sep="\n\n")
+templfit.plot.save(limit, "limit.pdf")
+templfit.plot.save(yields, "yields.pdf")

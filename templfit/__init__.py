@@ -92,6 +92,7 @@ _MODULES = {
 }
 _PACKAGES = ("plot", "report", "unbinned")
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -38,7 +38,7 @@ def test_a_page_runs_and_its_links_exist(page):
             names = runpy.run_path("block.py", names)
         for line in re.findall(r"(?:^|&& )templfit (.*)", code, re.MULTILINE) if language == "sh" else ():
             assert run(shlex.split(line)) == 0, line
-    for target in re.findall(r"\]\(([\w./]+)[#)]", page.read_text()):
+    for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text()):
         assert (page.parent / target).exists()
 
 
@@ -58,7 +58,14 @@ def test_the_config_of_the_manual_builds():
 
 @pytest.mark.parametrize(
     ("name", "words"),
-    [("histograms_to_limit", "Upper limit"), ("publish_and_reinterpret", "0 failed"), ("unfolding", "strength 10")],
+    [
+        ("histograms_to_limit", "Upper limit"),
+        ("publish_and_reinterpret", "0 failed"),
+        ("unfolding", "strength 10"),
+        ("diphoton_bump_hunt", "local significance"),
+        ("sin2beta", "Intervals"),
+        ("diphoton_and_four_leptons", "Significance"),
+    ],
 )
 def test_an_example_runs(name, words, capsys):
     runpy.run_path(f"examples/{name}.py")

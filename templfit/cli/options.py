@@ -133,7 +133,7 @@ def take_look(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def prints_result(verb: Verb, plots: bool = False) -> Verb:
-    """Shows or saves the result that the verb returns. It may return a pair of the result and a text to show instead."""
+    """Shows or saves the result that the verb returns. Of a pair, the second is a text to show instead."""
     plot_flags = [click.option("--plot", metavar="FILE", help="Draw the result as .pdf, .png or .svg."), look_flags]
 
     @flags(

@@ -153,7 +153,7 @@ def exclusion(results: Any, *, cl: float = 0.95, **look: Unpack[Look]) -> Figure
         triangles = Triangulation(*(places / np.ptp(places, axis=0)).T).triangles
     except (RuntimeError, ValueError):
         raise InputError("a contour needs at least three points that do not lie on one line") from None
-    mesh = Triangulation(*places.T, triangles, np.isnan(heights).any(axis=1)[triangles].any(axis=1))
+    mesh = Triangulation(places[:, 0], places[:, 1], triangles, np.isnan(heights).any(axis=1)[triangles].any(axis=1))
     with drawing(**look) as canvas:
         (ax,), heights, middle = canvas.axes(8, 5.2), np.nan_to_num(heights), 1 + (values.shape[1] - 1) // 2
         for column, colour, line, label in ((0, RED, "-", "Observed"), (middle, "black", "--", "Expected")):

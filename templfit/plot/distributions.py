@@ -46,7 +46,8 @@ def _from_formulas(result: Any, statistic: str, observed: float) -> tuple[Array,
 
 def _title(result: Any) -> str:
     def shown(key: str) -> str:
-        return f"{'<' if getattr(result, key.removesuffix('_value') + '_is_bound', False) else '='} {getattr(result, key):.3g}"
+        is_bound = getattr(result, key.removesuffix("_value") + "_is_bound", False)
+        return f"{'<' if is_bound else '='} {getattr(result, key):.3g}"
 
     if hasattr(result, "cls"):
         return (

@@ -28,7 +28,7 @@ def _draw_pulls(ax: Any, pulls: Any, errors: Any, texts: Sequence[str], reach: f
         ax.text(
             0,
             row,
-            texts[row],
+            texts[int(row)],
             ha="center",
             va="center",
             size=9,
@@ -122,7 +122,7 @@ def impacts(result: ImpactsResult, *, most: int = 25, **look: Unpack[Look]) -> F
 def correlations(
     result: Any, parameters: Sequence[str] | str | None = None, *, most: int = 24, **look: Unpack[Look]
 ) -> Figure:
-    """Of the POIs and the ``most`` strongly correlated parameters of a fit; or of the bins of a simplified likelihood."""
+    """Of the POIs and the ``most`` correlated parameters of a fit; or of the bins of a simplified likelihood."""
     expect(result, "fit", "simplified")
     if result.kind == "fit":
         names = result.values.names

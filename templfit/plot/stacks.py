@@ -31,7 +31,7 @@ def _layers(channel: Mapping[str, Any]) -> dict[str, Array]:
     return layers
 
 
-def _sum(channel: Mapping[str, Any], name: str) -> Mapping[str, Any]:
+def _sum(channel: Mapping[str, Any], name: str) -> Any:
     return next(row for row in channel["rows"] if (row["kind"], row["name"]) == ("sum", name))
 
 
@@ -39,7 +39,7 @@ class _Palette:
     """The same colour and place in the stack for a sample in every channel: signals on top, then the largest."""
 
     def __init__(self, result: YieldsResult, canvas: Canvas) -> None:
-        shares, signals, labels = Counter[str](), set(), {}
+        shares, signals, labels = Counter[str](), set[str](), dict[str, str]()
         for channel in result.channels:
             layers, background = _layers(channel), _sum(channel, BACKGROUND).get("samples")
             total = sum(np.abs(values).sum() for values in layers.values()) or 1

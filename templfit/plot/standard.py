@@ -29,8 +29,10 @@ FIGURES: dict[str, Callable[..., Figure]] = {
 _STANDARD = {
     **dict.fromkeys(("cls", "significance", "statistic", "gof", "toy cls", "toy significance", "toy gof"), "statistic"),
     **dict.fromkeys(("compatibility", "interval", "derived"), "forest"),
-    **{"toy limit": "limit", "feldman-cousins": "belt", "global significance": "local-significance"},
-    **{"simplified": "correlations"},
+    "toy limit": "limit",
+    "feldman-cousins": "belt",
+    "global significance": "local-significance",
+    "simplified": "correlations",
 }
 _MOST_STACKS = 12
 _UNDATED: dict[str, Any] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": None}
@@ -45,14 +47,15 @@ def _standard(result: Any, options: Mapping[str, Any]) -> str:
             if isinstance(result, Mapping)
             else [own["values"] for own in result.points]
         )
-        first = next(iter(result.values()), None) if isinstance(result, Mapping) else result
         if sum(len(set(column)) > 1 for column in zip(*places, strict=False)) > 1:
             return "exclusion"
-        is_lep = (
-            getattr(first, "settings", {}).get("test_stat") == "lep"
-            and first.settings.get("compute", first.kind[-3:]) == "cls"
-        )  # type: ignore[union-attr]
-        return "lep" if is_lep else "limits"
+        first = next(iter(result.values()), None) if isinstance(result, Mapping) else result
+        used = getattr(first, "settings", {})
+        return (
+            "lep"
+            if used.get("test_stat") == "lep" and "cl" not in used and used.get("compute") != "limit"
+            else "limits"
+        )
     kind = choose(
         "kind of result", getattr(result, "kind", type(result).__name__), {*_STANDARD, *FIGURES, "yields", "fit"}
     )

@@ -61,7 +61,7 @@ def _parameters(survey: Survey) -> Table:
     sets = sorted(
         survey.workspace.declared.sets.values(), key=lambda item: (item.name not in survey.workspace.pois, item.per_bin)
     )
-    for item, label in ((item, label) for item in sets for label in item.labels):
+    for item, label in ((own, key) for own in sets for key in own.labels):
         value, error = (fit.values[label], fit.errors[label]) if fit else (np.nan, np.nan)
         centre, width = fit.prefit.get(label, (np.nan, np.nan)) if fit else (np.nan, np.nan)
         numbers = value, error, (value - centre) / width, *(impacts[label][1:3] if label in impacts else [np.nan] * 2)

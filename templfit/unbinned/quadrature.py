@@ -131,7 +131,6 @@ def integrate(function: Integrand, scope: Scope, name: str, ends: tuple[Any, Any
 
 def solve_rising(function: Callable[[Array], tuple[Array, Array]], low: Array, high: Array) -> Array:
     """The roots of rising functions within brackets. ``function`` gives values and slopes."""
-    x: Array
     x, precision, stride = (low + high) / 2, 1e-13 * (high - low), high - low
     for _ in range(100):
         value, slope = function(x)
@@ -142,4 +141,4 @@ def solve_rising(function: Callable[[Array], tuple[Array, Array]], low: Array, h
         x, stride = following, np.abs(following - x)
         if (stride <= 100 * precision).all():
             break
-    return x
+    return np.asarray(x)
