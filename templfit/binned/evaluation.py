@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from templfit.binned.model import BinnedModel
 
 _WALL = 1e-5  # events
+_CHEAPER_TO_TRY = 2  # so few suspects cost less to try than to clear
 _NO_ROOM = 1e-3  # a value this low leaves no constrained parameter room for a second minimum
 
 
@@ -120,8 +121,13 @@ class BinnedEvaluation(Prediction):
         model, screen = self.model, self.model.screen
         if not screen.curved.size or self.value.max() < _NO_ROOM:
             return NO_SUSPECTS
-        tilts = screen.tilts(self.points, self.by_stack(self._slopes(False)[0]))
-        return screen.suspects(tilts, self.x, self.data.auxiliary, self.value, model.constraints)
+        (first, second), constraints = self._slopes(False), model.constraints
+        tilts = screen.tilts(self.points, self.by_stack(first))
+        found = screen.suspects(tilts, self.x, self.data.auxiliary, self.value, constraints)
+        if model.few_bins or len(found[0]) <= _CHEAPER_TO_TRY * len(self.x):
+            return found
+        tilts += screen.stiffening(self.points, self.by_stack(second), self.derivatives(False)[1], constraints.stiffness)
+        return screen.suspects(tilts, self.x, self.data.auxiliary, self.value, constraints)
 
     def refit_suspects(self) -> tuple[Array, Array, Array]:
         bins = self.model.bins  # The chi-square of a good fit stays within three sigma of this.

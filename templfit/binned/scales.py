@@ -129,10 +129,15 @@ class ScalePoint:
         return scatter_add(entries, self.scales.variables, self.scales.size)
 
     def response(self, weights: Array, grid: Array) -> Array:
-        """[N, tiles, grid]: the change of the weighted scales when one variable moves to the factors in ``grid``."""
+        """[N, tiles, grid]: the change of the weighted scales when one variable moves to the factors in ``grid``.
+
+        The weights are by row, or by row and column.
+        """
         tiles, _, lanes = self.scales.terms.shape
         placed: Array = np.zeros((self.count, tiles * lanes))
-        placed[:, self.scales.lane_of] = self._by_entry(weights)
+        by_column = weights.ndim > self.values.ndim
+        entries = weights.reshape(self.count, -1)[:, self.scales.targets] / self._factors if by_column else self._by_entry(weights)
+        placed[:, self.scales.lane_of] = entries
         placed = placed.reshape(self.count, tiles, lanes).swapaxes(0, 1)
         change: Array = placed @ grid - np.vecdot(placed, self._tiles[:, :, 0])[..., None]
         return change.swapaxes(0, 1)

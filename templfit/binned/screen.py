@@ -6,10 +6,11 @@ effects. For a linear parameter this bound is a parabola. Where it stays far bel
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from templfit.base.arrays import Array, scatter_add
+from templfit.base.arrays import Array, product, scatter_add
 from templfit.binned.curves import Curves
 from templfit.binned.stack import Stack, StackPoint
 from templfit.likelihood.constraints import Constraints
@@ -20,6 +21,7 @@ _SIDE = np.array([0.2, 0.4, 0.6, 0.8, 1.0, 1.25, 1.5, 1.9, 2.4, 3.1, 4.0, 5.0])
 GRID = np.concatenate([-_SIDE[::-1], [0.0], _SIDE])
 _MOST_FAR = 3
 _MARGIN = 0.1  # of the parabola
+_TRUSTED = 0.5  # of a curvature that is measured at the minimum
 
 
 class Screen:
@@ -31,6 +33,7 @@ class Screen:
             self.factors = [np.minimum(s.scales.factors(basis, 1)[:, :, 0], 1e30).mT.copy() for s in stacks]
         unit_curves = basis.unit_curves()
         self.shifts = [unit_curves.take(s.templates.slots[0], axis=1).transpose(1, 3, 2, 0).copy() for s in stacks]
+        self._renormalised = any(stack.templates.total is not None for stack in stacks)
         self._slot = np.full(self.size, len(curved))
         self._slot[curved] = np.arange(len(curved))
 
@@ -41,17 +44,35 @@ class Screen:
         ]
 
     def tilts(self, points: Sequence[StackPoint], firsts: Sequence[Array]) -> Array:
-        """[N, curved, grid]: the change in the Poisson terms, to first order in the yields."""
+        """[N, curved, grid]: the change in the yields, summed with weights by bin or by bin and column."""
         total = np.zeros((points[0].count, len(self.curved), len(GRID)))
         for point, first, factors, shifts in zip(points, firsts, self.factors, self.shifts, strict=True):
-            change = point.scale.response(point.row_weights(first), factors)
+            by_column, template, cells = first.ndim > point.yields.ndim, point.template, point.cells
+            change = point.scale.response(cells.yields.mT @ first if by_column else point.row_weights(first), factors)
             total += self._collect(change, point.stack.scales.tile_variables)
             if point.template.sizes is not None:
-                sums = point.template.totals(first[..., None] * point.cells.multipliers)
+                sums = template.totals_by_column(cells.multipliers, first) if by_column else template.totals(first[..., None] * cells.multipliers)
                 now = (sums * point.template.curves[:, 0]).sum(axis=2)
                 moved = (sums.transpose(1, 3, 0, 2) @ shifts).transpose(2, 0, 1, 3)
                 total += self._collect(moved - now[..., None], point.stack.columns)
         return total
+
+    def stiffening(self, points: Sequence[StackPoint], seconds: Sequence[Array], fisher: Any, prior: Array) -> Array:
+        """[N, curved, grid]: the least that the curvature of the Poisson terms adds, whatever other parameters do.
+
+        By Cauchy and Schwarz, that is the part of the change in yields which lies along the parameter's own profile.
+        """
+        inverse, profiles = fisher.factorise(1e-10 * fisher.diagonal + 1e-30), []
+        for point, second, (covariance, leaves) in zip(points, seconds, inverse.block_covariances(), strict=False):
+            slopes = point.jacobian
+            if leaves:
+                response = leaves.response.reshape(*point.slot_jacobian.shape, -1)
+                slopes = slopes - product(point.slot_jacobian[..., None, :], response)[..., 0, :]
+            profiles.append((slopes @ covariance).reshape(*second.shape, -1) * second[..., None])
+        variances = inverse.variances()[:, self.curved, None]
+        information = 1 / variances - prior[self.curved, None]
+        usable = inverse.definite[:, None, None] & (information * variances > 1e-6) & (not self._renormalised)
+        return np.where(usable, _TRUSTED / 2 * np.square(self.tilts(points, profiles) / variances) / information, 0.0)
 
     def suspects(
         self, tilts: Array, x: Array, auxiliary: Array, value: Array, constraints: Constraints

@@ -153,6 +153,14 @@ class TemplatePoint:
         sums: Array = flat @ self.sizes.reshape(len(self.sizes), flat.shape[-1], -1)
         return sums.transpose(1, 0, 2).reshape(self.curves[:, 0].shape)
 
+    def totals_by_column(self, multipliers: Array, weights: Array) -> Array:
+        """The same if each column has its own weights [N, G, C, B, K] on the bins. Renormalising is left out."""
+        assert self.sizes is not None
+        direct = self._on_shift(multipliers if self.stretch is None else multipliers * self.stretch)
+        by_bin = product(direct[..., None, :], self.sizes).reshape(*weights.shape[:2], -1, *self.curves.shape[3:])
+        sums: Array = np.einsum("ngrek,ngrk->ngek", by_bin, weights.reshape(*by_bin.shape[:3], -1))
+        return sums
+
     def weighted(self, weights: Array, order: int) -> Array:
         """[N, G, K]: the weighted sum of first derivatives, or of the second ones that the curves give."""
         result: Array = (self.totals(weights) * self.curves[:, order]).sum(axis=2)
