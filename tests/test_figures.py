@@ -191,3 +191,16 @@ def test_the_report_shows_its_figures_and_searches_in_a_browser(page, tmp_path):
     words = [browser, *(f"--{flag}" for flag in flags), (tmp_path / "page.html").as_uri()]
     shown = subprocess.run(words, capture_output=True, text=True, timeout=120, check=True).stdout
     assert '["the workspace: templfit report",["mu"],true]' in shown
+
+
+def test_simulated_data_are_called_so_and_unlike_limits_are_not_joined():
+    figure = plot.limit(templfit.upper_limit(MODEL, data=templfit.asimov(MODEL, {"mu": 0}), points=5))
+    assert figure.legends[0].get_texts()[0].get_text() == "Asimov"
+    with pytest.raises(templfit.InputError, match="at 1 and 2 differ in cl"):
+        plot.limits({1: templfit.upper_limit(MODEL), 2: templfit.upper_limit(MODEL, cl=0.9)})
+
+
+def test_impacts_in_proportion_to_a_blinded_poi_are_withheld():
+    result = templfit.impacts(MODEL.workspace.model(blind="mu"))
+    assert np.isnan(result["signal_theory"].up)
+    assert np.isfinite(result["jet_energy_scale"].up)

@@ -203,3 +203,32 @@ def test_a_narrow_peak_on_a_flat_background_is_sampled(as_formula):
 def test_a_mistake_is_named(make, words):
     with pytest.raises(templfit.InputError, match=words):
         make()
+
+
+Z = u.Observable("z", 80, 100)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "density"),
+    [
+        (u.BreitWigner(Z, 0, 2.5), u.Gaussian(Z, 91, 2), lambda z: special.voigt_profile(z - 91, 2, 1.25)),
+        (u.Gaussian(Z, 0, 2), u.BreitWigner(Z, 91, 2.5), lambda z: special.voigt_profile(z - 91, 2, 1.25)),
+        (u.BreitWigner(Z, 91, 1), u.BreitWigner(Z, 0, 2), stats.cauchy(91, 1.5).pdf),
+        (u.BreitWigner(Z, 91, 0), u.Gaussian(Z, 0, 2), stats.norm(91, 2).pdf),
+        (u.Gaussian(Z, 84, 1), u.Decay(Z, 9), stats.exponnorm(9, 84, 1).pdf),
+        (
+            u.Histogram(Z, [80, 85.03, 100], [1, 0]),
+            u.Gaussian(Z, 0, 1),
+            lambda z: special.ndtr(z - 80) - special.ndtr(z - 85.03),
+        ),
+        (
+            u.Gaussian(Z, 90, 1),
+            u.Sum([u.Gaussian(Z, 0, 1e-5), u.Gaussian(Z, 0, 15)], fractions=[0.5]),
+            lambda z: stats.norm.pdf(z, 90, 1) + stats.norm.pdf(z, 90, np.hypot(1, 15)),
+        ),
+    ],
+)
+def test_a_convolution_is_right_for_far_wide_and_sharp_parts(first, second, density):
+    z = np.linspace(80, 100, 21)
+    wanted = density(z) / integrate.quad(density, 80, 100)[0]
+    assert u.Convolution(Z, [first, second]).density(z) == pytest.approx(wanted, abs=1e-5)

@@ -362,3 +362,34 @@ def test_the_command_fits_and_locates_a_fault(write, capsys):
     document["unbinned"][0]["pdf"]["pdfs"][0]["width"] = 1
     assert run(["fit", str(write("w.json", document))]) == 2
     assert "channel 'model', pdf, pdf 'sig': unknown key 'width'" in capsys.readouterr().err
+
+
+def test_a_fit_stops_where_the_pdf_would_turn_negative():
+    x = np.random.default_rng(1).triangular(0, 0, 8, 300)
+    pdf = u.Chebychev(X, [u.Parameter("a", 0, -5, 5)])
+    fit = templfit.fit(pdf.model(x))
+    assert fit.values["a"] == pytest.approx(-1, abs=1e-5)
+    assert fit.at_wall == ("channel 'data' at x = 10",)
+
+
+def test_a_sum_of_sums_may_lose_one_of_them():
+    mu, background = u.Parameter("mu", 1, 0, 9), u.Parameter("nbkg", 600, 0)
+    peaks, flat = [u.Gaussian(X, 5, 0.4), u.Gaussian(X, 5, 0.8)], u.Exponential(X, -0.2)
+    nested = u.Sum([u.Sum(peaks, [60 * mu, 30 * mu]), u.Extended(flat, background)])
+    plain = u.Sum([*peaks, flat], [60 * mu, 30 * mu, background])
+    first, second = (templfit.upper_limit(pdf.model(EVENTS, poi="mu")).observed for pdf in (nested, plain))
+    assert first == pytest.approx(second)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_lognormal_constraint_has_its_shape_also_through_hs3(order):
+    width = u.Parameter("width", 1, 0.1, 5)
+    constraint = u.LogNormal(*[0.9, width][::order], 1.2)
+    workspace = u.Gaussian(u.Observable("x", -99, 99), 0, width).workspace([0.5], constraints=[constraint])
+
+    def nll(value):
+        x, median = [0.9, value][::order]
+        return -2 * (stats.norm.logpdf(0.5, 0, value) + stats.lognorm.logpdf(x, np.log(1.2), 0, median))
+
+    for model in (workspace.model(), templfit.load(templfit.convert(workspace, to="hs3")).model()):
+        assert model.twice_nll({"width": 1.4}) - model.twice_nll({"width": 0.8}) == pytest.approx(nll(1.4) - nll(0.8))

@@ -19,7 +19,8 @@ def scatter_add(values: Array, index: Array, size: int) -> Array:
 def diagonal_view(matrices: Array) -> Array:
     """The diagonals of a stack of square matrices, as a view that can be written to."""
     view = matrices.diagonal(0, -2, -1)
-    view.flags.writeable = matrices.flags.writeable
+    if isinstance(view, np.ndarray):
+        view.flags.writeable = matrices.flags.writeable
     return view
 
 

@@ -48,6 +48,10 @@ def shorten(text: str, width: int = 80) -> str:
     return text if len(text) <= width else text[: width - 3] + "..."
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" + "s" * (count != 1)
+
+
 def listing(names: Sequence[str], most: int = 8) -> str:
     shown = ", ".join(names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
@@ -71,7 +75,7 @@ def choose(option: str, value: str, choices: Iterable[str]) -> str:
     """``value``, if it is one of the choices."""
     known = list(choices)
     if value not in known:
-        raise InputError(f"unknown {option} {value!r}; choose from {listing(known, 12)}{suggest(str(value), known)}")
+        raise InputError(f"unknown {option} {value!r}; choose from {listing(known, 24)}{suggest(str(value), known)}")
     return value
 
 

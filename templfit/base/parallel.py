@@ -43,6 +43,13 @@ def _call_in_worker(function: Callable[[Any, Any], Any], task: Any) -> Any:
     return _call(function, _shared_in_worker[0], task)
 
 
+def for_device(device: Any, workers: int | None, scheduler: Any) -> int | None:
+    """The number of workers. One process drives a device."""
+    if device != "cpu" and (scheduler is not None or (workers or 1) > 1):
+        raise InputError("a device takes no workers or scheduler; for several GPUs, run one shard on each")
+    return workers if device == "cpu" else 1
+
+
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

@@ -36,7 +36,7 @@ class Prediction:
 
     def by_stack(self, values: Array) -> list[Array]:
         """Per-bin values in the padded shape of each stack."""
-        padded = np.zeros((len(values), values.shape[1] + 1))
+        padded = np.zeros((len(values), values.shape[1] + 1), like=values)
         padded[:, :-1] = values
         return [padded.take(stack.bins, axis=1) for stack in self.model.stacks]
 
@@ -90,7 +90,7 @@ class BinnedEvaluation(Prediction):
         model, count = self.model, len(self.x)
         firsts, seconds = map(self.by_stack, self._slopes(exact))
         gradient, diagonal, chain = self._gradient(firsts, exact, True)
-        extra, blocks = np.zeros((count, model.pattern.size)), []
+        extra, blocks = np.zeros((count, model.pattern.size), like=self.x), []
         extra[:, : diagonal.shape[1]] = diagonal
         for point, first, second in zip(self.points, firsts, seconds, strict=True):
             own, more = point.curvature(second, first if exact else None)
@@ -124,9 +124,11 @@ class BinnedEvaluation(Prediction):
         (first, second), constraints = self._slopes(False), model.constraints
         tilts = screen.tilts(self.points, self.by_stack(first))
         found = screen.suspects(tilts, self.x, self.data.auxiliary, self.value, constraints)
-        if model.few_bins or len(found[0]) <= _CHEAPER_TO_TRY * len(self.x):
+        if model.few_bins or model.event_channels or len(found[0]) <= _CHEAPER_TO_TRY * len(self.x):
             return found
-        tilts += screen.stiffening(self.points, self.by_stack(second), self.derivatives(False)[1], constraints.stiffness)
+        tilts += screen.stiffening(
+            self.points, self.by_stack(second), self.derivatives(False)[1], constraints.stiffness
+        )
         return screen.suspects(tilts, self.x, self.data.auxiliary, self.value, constraints)
 
     def refit_suspects(self) -> tuple[Array, Array, Array]:
@@ -139,7 +141,7 @@ class BinnedEvaluation(Prediction):
         yields, lowest = self.yields[0], 0.0 if self.model.floor is None else np.maximum(self.model.floor, 0)
         templates = np.zeros(len(yields) + 1)
         for point in self.points:
-            templates[point.stack.bins] = sum_of_sizes(point)
+            templates[np.asarray(point.stack.bins)] = sum_of_sizes(point)
         pushed = (yields < np.minimum(_WALL, 1e-3 * templates[:-1])) & (lowest == 0)
         return self.model.bin_names(self._unmasked(pushed & ~self.model.terms.gaussian))
 

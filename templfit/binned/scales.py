@@ -48,7 +48,7 @@ class Scales:
             sources = (tile * count * 3 * self.lanes + lane) + offsets
             if sources.size + sum(kept.size for kept in self._sources.values()) > _MOST_KEPT:
                 self._sources.clear()
-            self._sources[count] = sources
+            self._sources[count] = np.asarray(sources, like=self.terms)
         return self._sources[count]
 
     def factors(self, basis: Basis, orders: int = 3) -> Array:
@@ -98,8 +98,7 @@ class ScalePoint:
         self.scales, self.count = scales, len(basis.terms)
         self._tiles = scales.factors(basis)
         self._factors = self._order(0) + NUDGE
-        values = np.empty((self.count, len(scales.counts)))
-        values.fill(1.0)
+        values = np.ones((self.count, len(scales.counts)), like=self._factors)
         values[:, scales.filled] = np.multiply.reduceat(self._factors, scales.starts, axis=1)
         self.values = values.reshape(-1, *scales.shape)
 
@@ -115,7 +114,7 @@ class ScalePoint:
     def log_slopes(self) -> Array:
         """[N, G, C, S, K]: d ln scale / d variable."""
         scales = self.scales
-        dense = np.zeros((self.count, len(scales.counts) * scales.width))
+        dense = np.zeros((self.count, len(scales.counts) * scales.width), like=self.values)
         dense[:, scales.targets] = self._order(1) / self._factors
         return dense.reshape(self.count, *scales.shape, scales.width)
 
@@ -134,9 +133,13 @@ class ScalePoint:
         The weights are by row, or by row and column.
         """
         tiles, _, lanes = self.scales.terms.shape
-        placed: Array = np.zeros((self.count, tiles * lanes))
+        placed: Array = np.zeros((self.count, tiles * lanes), like=weights)
         by_column = weights.ndim > self.values.ndim
-        entries = weights.reshape(self.count, -1)[:, self.scales.targets] / self._factors if by_column else self._by_entry(weights)
+        entries = (
+            weights.reshape(self.count, -1)[:, self.scales.targets] / self._factors
+            if by_column
+            else self._by_entry(weights)
+        )
         placed[:, self.scales.lane_of] = entries
         placed = placed.reshape(self.count, tiles, lanes).swapaxes(0, 1)
         change: Array = placed @ grid - np.vecdot(placed, self._tiles[:, :, 0])[..., None]

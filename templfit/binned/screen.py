@@ -45,13 +45,17 @@ class Screen:
 
     def tilts(self, points: Sequence[StackPoint], firsts: Sequence[Array]) -> Array:
         """[N, curved, grid]: the change in the yields, summed with weights by bin or by bin and column."""
-        total = np.zeros((points[0].count, len(self.curved), len(GRID)))
+        total = np.zeros((points[0].count, len(self.curved), len(GRID)), like=firsts[0])
         for point, first, factors, shifts in zip(points, firsts, self.factors, self.shifts, strict=True):
             by_column, template, cells = first.ndim > point.yields.ndim, point.template, point.cells
             change = point.scale.response(cells.yields.mT @ first if by_column else point.row_weights(first), factors)
             total += self._collect(change, point.stack.scales.tile_variables)
             if point.template.sizes is not None:
-                sums = template.totals_by_column(cells.multipliers, first) if by_column else template.totals(first[..., None] * cells.multipliers)
+                sums = (
+                    template.totals_by_column(cells.multipliers, first)
+                    if by_column
+                    else template.totals(first[..., None] * cells.multipliers)
+                )
                 now = (sums * point.template.curves[:, 0]).sum(axis=2)
                 moved = (sums.transpose(1, 3, 0, 2) @ shifts).transpose(2, 0, 1, 3)
                 total += self._collect(moved - now[..., None], point.stack.columns)

@@ -91,7 +91,7 @@ class StackPoint:
         stack, columns = self.stack, self.jacobian[:, 0]
         if stack.leaves is not None:
             columns = np.concatenate([columns, self.slot_jacobian[:, 0]], axis=2)
-        full = np.zeros((self.count, columns.shape[1] * stack.size))
+        full = np.zeros((self.count, columns.shape[1] * stack.size), like=columns)
         full[:, stack.jacobian_places] = columns.reshape(self.count, -1)
         return full.reshape(self.count, -1, stack.size)
 
@@ -163,7 +163,7 @@ class StackPoint:
         half = product(self._by_group(slopes).mT, self._by_group(partner))
         # For a factor near 0 this diagonal is huge and cancels; `extra` has its true value.
         diagonal_view(half)[...] = 0.0
-        if isinstance(rest, np.ndarray):
+        if not isinstance(rest, float):
             half += rest
         matrix += half
         matrix += half.mT

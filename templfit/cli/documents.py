@@ -191,7 +191,9 @@ def combine(sources: list[str], join: str, merge_channels: bool, poi: list[str],
         if alone
         else templfit.combine(parts, join=join, merge_channels=merge_channels, **({"poi": poi} if poi else {}))
     )
-    click.echo(f"correlated between inputs ({len(combined.correlated)}): {', '.join(combined.correlated)}", err=True)
+    click.echo(
+        f"correlated between inputs ({len(combined.correlated)}): {', '.join(combined.correlated) or 'none'}", err=True
+    )
     return combined
 
 

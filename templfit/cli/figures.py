@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import templfit
+from templfit.base.errors import listing, located
 from templfit.cli.fitting import takes_model
 from templfit.cli.options import card_flags, check_output, comma_separated, load, look_flags, take_look
 
@@ -21,6 +22,7 @@ verbs = click.Group()
 @click.option("--parameter", "parameters", multiple=True, help="A parameter to show.")
 @click.option("-m", "--modifier", "modifiers", multiple=True, help="For a model: a variation to show.")
 @click.option("-s", "--sample", "samples", multiple=True, help="For a model: a sample to show.")
+@click.option("-p", "--patch", "patches", multiple=True, metavar="FILE", help="For a model: a JSON patch to apply.")
 @click.option("--most", type=int, help="How many parameters or variations to show.")
 @click.option("--log/--linear", default=None, help="The vertical scale.")
 @look_flags
@@ -41,17 +43,22 @@ def plot(
     if output_file is None and sources[0] == "-":
         raise click.UsageError("Name the figure with --output-file.")
     check_output(output_file := output_file or os.path.splitext(sources[0].removesuffix(".gz"))[0] + ".pdf")
-    shown = []
+    shown, patches = [], rest.pop("patches")
     for source in sources:
         document, name = read_source(source, **reading)
         is_result = isinstance(document, dict) and "result" in document
         shown.append(
-            result_from(document, name) if is_result else load(document if source == "-" else source, **reading)
+            result_from(document, name)
+            if is_result
+            else load(document if source == "-" else source, patches=patches, **reading)
         )
     options = {key: value for key, value in rest.items() if value not in (None, ())}
-    templfit.plot.save(
-        dict(zip(values, shown, strict=True)) if values else shown[0], output_file, kind, **options, **look
-    )
+    templfit.plot.standard.file_format(output_file)
+    with located(listing(sources)):
+        figure = templfit.plot.draw(
+            dict(zip(values, shown, strict=True)) if values else shown[0], kind, **options, **look
+        )
+    templfit.plot.save(figure, output_file)
 
 
 @verbs.command()

@@ -18,6 +18,7 @@ from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result, numbers
 from templfit.infer.slices import LowerMinimum, check_not_lower, chosen_parameters, from_best_fit, responses
 from templfit.likelihood.protocol import Likelihood
+from templfit.workspace.lint import signal_only
 
 METHODS, SHIFTS = ("refit", "covariance", "global"), ("postfit", "prefit", "interval")
 _TASK = 40  # parameters
@@ -180,6 +181,15 @@ def impacts(
     best, linear, shifts = from_best_fit(problem, work)
     widths = np.where(constrained, model.constraints.widths, np.nan)
     x = np.where(problem.blinded, np.nan, best.x)
+    telling = np.zeros(names.size, bool)
+    if problem.blinded[poi]:
+        telling[names.positions(signal_only(model.workspace, problem.pois))], telling[poi] = True, False
+    if telling[positions].any():
+        problem.note(
+            "the impacts of {} are in proportion to the blinded POI, and withheld",
+            [names.labels[k] for k in positions if telling[k]],
+        )
+        shifts = np.where(telling[positions, None], np.nan, shifts)
     columns = x, best.errors, (x - model.constraints.centres(problem.data.auxiliary[0])) / widths, best.errors / widths
     table = np.column_stack([shifts[:, ::-1], *(column[positions] for column in columns)])
     order = np.argsort(-np.nan_to_num(np.abs(shifts)).max(axis=1, initial=0), kind="stable")
@@ -188,7 +198,10 @@ def impacts(
         impacts=tuple(
             Impact(names.labels[k], *row) for k, row in zip(positions[order], table[order].tolist(), strict=True)
         ),
-        groups={name: linear.group(chosen) for name, chosen in members.items()},
+        groups={
+            name: np.nan if telling[chosen].all() and chosen.any() else linear.group(chosen)
+            for name, chosen in members.items()
+        },
         poi=names.labels[poi],
         poi_value=float(x[poi]),
         poi_error=float(best.errors[poi]),

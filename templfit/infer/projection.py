@@ -76,7 +76,7 @@ def project(
         problem.refuse_if_blinded("a fitted curve")
         best = best_fit(problem)
         x, covariance = best.x, best.covariance.block(model.coupled, model.coupled)
-        covariance *= 1 if best.covariance.definite else np.nan
+        covariance *= 1 if best.covariance.definite and not best.covariance.degenerate[model.coupled].any() else np.nan
     choices = {
         "observables": listed,
         "ranges": dict(ranges or {}),

@@ -37,7 +37,9 @@ def survey(model: Any, **options: Unpack[Options]) -> Survey:
     ]
     small, steps = model.parameters.size <= _MOST_REFITTED, dict[str, Callable[..., Any]](fit=fit)
     if model.bins:
-        steps |= {"pre-fit yields": partial(yields, postfit=False), "post-fit yields": yields}
+        # Beside the data, the prediction would show what a blinded parameter is.
+        steps |= {} if problem.blinded.any() else {"pre-fit yields": partial(yields, postfit=False)}
+        steps["post-fit yields"] = yields
     steps |= {"projections": project} if model.event_channels else {"goodness of fit": gof}
     if pois:
         steps["impacts"] = partial(impacts, method="refit" if small else "covariance", workers=1)

@@ -27,7 +27,7 @@ def error_digits(error: float) -> int:
 
 def with_error(value: float, error: float) -> str:
     """Rounded to two digits of the error."""
-    if not 0 < error < math.inf:
+    if not 1e-9 * abs(value) < error < math.inf:
         return f"{value:.4g}"
     digits = error_digits(error)
     return f"{value:z.{digits}f} ± {error:.{digits}f}"

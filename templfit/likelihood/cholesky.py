@@ -9,12 +9,16 @@ _LARGEST_SWEPT = 12
 
 
 class Cholesky:
-    """Takes over ``matrices``. Many small ones are inverted side by side; large ones go to LAPACK one by one."""
+    """Takes over ``matrices``. Many small ones, and those on a device, are inverted side by side; others by LAPACK."""
 
     def __init__(self, matrices: Array) -> None:
         *stack, size, _ = self.shape = matrices.shape
         self._inverse: Array | None = None
-        if size <= 1 or (size <= _LARGEST_SWEPT and matrices.size > 4 * size**3):
+        if (
+            size <= 1
+            or not isinstance(matrices, np.ndarray)
+            or (size <= _LARGEST_SWEPT and matrices.size > 4 * size**3)
+        ):
             self._inverse, self.definite = _sweep(matrices)
             return
         # The transpose is the same matrix in the order that LAPACK factorises in place.
@@ -43,11 +47,11 @@ def _sweep(matrices: Array) -> tuple[Array, Array]:
     if size == 1:
         return 1 / np.where(matrices > 0, matrices, 1.0), matrices[..., 0, 0] > 0
     work = np.moveaxis(matrices, (-2, -1), (0, 1)).copy()
-    definite = np.ones(matrices.shape[:-2], bool)
+    definite = np.ones(matrices.shape[:-2], bool, like=matrices)
     for k in range(size):
         definite &= work[k, k] > 0
         reciprocal = 1 / np.where(definite, work[k, k], np.inf)
         column = work[k] * reciprocal
         work -= column[:, None] * work[k]
         work[k], work[:, k], work[k, k] = column, column, -reciprocal
-    return np.negative(np.moveaxis(work, (0, 1), (-2, -1)), order="C"), definite
+    return np.moveaxis(-work, (0, 1), (-2, -1)).copy(), definite

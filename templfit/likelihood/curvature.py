@@ -167,7 +167,7 @@ class BlockFactorisation:
         return root
 
     def solve(self, right: Array) -> Array:
-        work = np.zeros((len(right), self.pattern.size, right.shape[2]))
+        work = np.zeros((len(right), self.pattern.size, right.shape[2]), like=right)
         work[:, : self.pattern.parameters] = right
         return self.solve_variables(work)[:, : self.pattern.parameters]
 
@@ -189,7 +189,7 @@ class BlockFactorisation:
     @cached_property
     def _root_covariance(self) -> Array:
         pattern, s = self.pattern, len(self.pattern.shared)
-        root = np.zeros((len(self.definite), len(pattern.root), len(pattern.root)))
+        root = np.zeros((len(self.definite), len(pattern.root), len(pattern.root)), like=self.isolated)
         root[:, :s, :s] = self.root.inverse()
         if self.jacobian is not None:
             own = pattern.slots[pattern.arguments]
@@ -209,7 +209,7 @@ class BlockFactorisation:
 
     def variances(self) -> Array:
         """The diagonal of the inverse, from the root's covariance down through each block."""
-        pattern, result = self.pattern, np.zeros((len(self.definite), self.pattern.size))
+        pattern, result = self.pattern, np.zeros((len(self.definite), self.pattern.size), like=self.isolated)
         result[:, pattern.root], result[:, pattern.isolated] = diagonal_view(self._root_covariance), 1 / self.isolated
         for footprint, (covariance, leaves) in zip(pattern.footprints, self.block_covariances(), strict=True):
             result[:, footprint.columns] = diagonal_view(covariance)

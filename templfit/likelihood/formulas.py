@@ -137,7 +137,7 @@ class Formulas:
 
     def variables(self, x: Array, softness: float = 0.0) -> Array:
         """The parameters, the formulas, and a final 1 for padding."""
-        z = np.ones((len(x), x.shape[1] + len(self) + 1))
+        z = np.ones((len(x), x.shape[1] + len(self) + 1), like=x)
         z[:, : x.shape[1]] = x
         for family, jet in self._jets(x, softness, False):
             z[:, x.shape[1] :][:, family.slots] = plain(jet)
@@ -149,7 +149,7 @@ class Formulas:
     def derivatives(self, x: Array, weights: Array, softness: float = 0.0) -> tuple[Array, Array]:
         """The Jacobian [N, formulas, arguments], and the formulas' Hessians summed with ``weights``."""
         arguments, size = self.arguments, len(self._arguments)
-        jacobian, bending = np.zeros((len(x), len(self), size)), np.zeros((len(x), size, size))
+        jacobian, bending = (np.zeros((len(x), rows, size), like=x) for rows in (len(self), size))
         for family, jet in self._jets(x, softness, True):
             if not isinstance(jet, Jet):
                 continue

@@ -35,7 +35,7 @@ class LowRankFactorisation:
         self.diagonal, self.scaled = diagonal, root / diagonal[:, None]
         self.core = self.scaled @ root.mT
         diagonal_view(self.core)[...] += 1.0
-        self.definite = self.core.trace(axis1=1, axis2=2) < 1e15
+        self.definite = diagonal_view(self.core).sum(axis=1) < 1e15
         if np.count_nonzero(self.definite) < len(root):
             self.core[~self.definite] = np.eye(root.shape[1])
 

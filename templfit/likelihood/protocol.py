@@ -123,6 +123,7 @@ class Evaluation(Protocol):
 
 
 class Likelihood(Protocol):
+    workspace: Workspace
     parameters: Parameters
     constraints: Constraints
     pois: tuple[str, ...]
@@ -165,7 +166,6 @@ class Likelihood(Protocol):
 class BinnedLikelihood(Likelihood, Protocol):
     """What yields and goodness of fit need besides."""
 
-    workspace: Workspace
     channels: dict[str, slice]
     bins: int
     masked: Array | None  # bins that are predicted but not fitted

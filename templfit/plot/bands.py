@@ -9,7 +9,7 @@ from matplotlib.tri import Triangulation
 from scipy.special import ndtri
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError
+from templfit.base.errors import InputError, located
 from templfit.infer.result import numbers
 from templfit.plot.canvas import BANDS, BLUE, GREY, RED, Look, drawing, expect, label_rows
 
@@ -40,7 +40,7 @@ def _draw_bands(
 def limit(result: Any, **look: Unpack[Look]) -> Figure:
     """CLs against the POI, with its expected bands; or, if the result has no curves, the limits alone."""
     expect(result, "limit", "toy limit")
-    with drawing(**look) as canvas:
+    with drawing(result, **look) as canvas:
         poi, middle = canvas.name(result.poi), result.expected[len(result.expected) // 2]
         title = f"{poi} < {result.observed:.3g} at {100 * result.cl:g}% CL ({middle:.3g} expected)"
         if len(result.values):
@@ -66,8 +66,9 @@ def limit(result: Any, **look: Unpack[Look]) -> Figure:
 def _points(results: Any, count: int) -> tuple[Sequence[str], Array, list[Mapping[str, Any]]]:
     """The names of the coordinates, their values [points, count] in order, and the JSON keys of each point."""
     if isinstance(results, Mapping):
-        for result in results.values():
-            expect(result, "limit", "toy limit", "cls", "toy cls")
+        for key, result in results.items():
+            with located(f"the result at {key}"):
+                expect(result, "limit", "toy limit", "cls", "toy cls")
         labels, listed = (
             ["mass", "second mass"][:count],
             [(np.ravel(key), result.content()) for key, result in results.items()],
@@ -82,6 +83,13 @@ def _points(results: Any, count: int) -> tuple[Sequence[str], Array, list[Mappin
     varying = np.flatnonzero(np.ptp(places, axis=0) > 0) if listed else np.zeros(0, int)
     if len(varying) != count or len({"observed" in point for _, point in listed}) > 1:
         raise InputError(f"this figure needs results of one kind that vary in {count} value(s), not in {len(varying)}")
+    for key in ("cl", "poi", "quantiles"):
+        for (place, point), (origin, first) in ((pair, listed[0]) for pair in listed):
+            if point.get(key) != first.get(key):
+                at = [", ".join(map(str, own)) for own in (origin, place)]
+                raise InputError(
+                    f"the results at {at[0]} and {at[1]} differ in {key}: {first.get(key)} and {point.get(key)}"
+                )
     order = np.lexsort(places[:, varying].T)
     return [labels[k] for k in varying], places[order][:, varying], [listed[k][1] for k in order]
 
@@ -98,7 +106,7 @@ def limits(results: Any, *, log: bool | None = None, **look: Unpack[Look]) -> Fi
     """Limits, or CLs, against a mass: from a patchset, or from results by mass such as {120: limit, 125: limit}."""
     (name,), places, points = _points(results, 1)
     (observed, expected), first = _observed_and_expected(points), points[0]
-    with drawing(**look) as canvas:
+    with drawing(results, **look) as canvas:
         (ax,), is_limit = canvas.axes(), "observed" in first
         _draw_bands(ax, places[:, 0], observed, expected, first["quantiles"])
         lowest, highest = (own([*observed, *expected.ravel()]) for own in (np.nanmin, np.nanmax))
@@ -111,7 +119,7 @@ def limits(results: Any, *, log: bool | None = None, **look: Unpack[Look]) -> Fi
         if not is_limit:
             ax.set_ylim(max(min(lowest, 0.02), 1e-7) * (ax.get_yscale() == "log"), 1.1)
         if lowest / 2 < (level := 1 if is_limit else 0.05) < 2 * highest:
-            ax.axhline(level, color=RED, linewidth=1, zorder=3)
+            ax.axhline(level, color=RED, linewidth=1, zorder=3, label="Excluded below")
         canvas.legend(ax)
     return canvas.figure
 
@@ -123,7 +131,7 @@ def lep(results: Any, **look: Unpack[Look]) -> Figure:
         raise InputError("this figure needs CLs from toys, such as with --toys N --test-stat lep")
     observed, background, signal = _columns(points, "q", "q_background", "q_signal")
     statistic = (next(iter(results.values())) if isinstance(results, Mapping) else results).settings.get("test_stat")
-    with drawing(**look) as canvas:
+    with drawing(results, **look) as canvas:
         (ax,) = canvas.axes(8.4)
         _draw_bands(ax, places[:, 0], observed, background, points[0]["quantiles"], "Expected without signal")
         ax.plot(places[:, 0], signal, "-.", color=RED, label="Expected with signal", zorder=3)
@@ -154,7 +162,7 @@ def exclusion(results: Any, *, cl: float = 0.95, **look: Unpack[Look]) -> Figure
     except (RuntimeError, ValueError):
         raise InputError("a contour needs at least three points that do not lie on one line") from None
     mesh = Triangulation(places[:, 0], places[:, 1], triangles, np.isnan(heights).any(axis=1)[triangles].any(axis=1))
-    with drawing(**look) as canvas:
+    with drawing(results, **look) as canvas:
         (ax,), heights, middle = canvas.axes(8, 5.2), np.nan_to_num(heights), 1 + (values.shape[1] - 1) // 2
         for column, colour, line, label in ((0, RED, "-", "Observed"), (middle, "black", "--", "Expected")):
             ax.tricontour(mesh, heights[:, column], [0], colors=colour, linestyles=line, linewidths=2, zorder=4)

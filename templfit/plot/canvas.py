@@ -9,7 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from templfit.base.errors import InputError, choose, suggest
+from templfit.base.errors import InputError, announce, choose, shorten, suggest
 from templfit.base.tables import cell
 
 # Petroff's colours (arXiv:2107.02270), which stay apart under colour-blindness.
@@ -18,6 +18,7 @@ BLUE, ORANGE, RED, GREY = COLOURS[:4]
 BANDS = ("#8fbf6b", "#ffdf7f")  # one and two sigma
 STYLES = {"plain": None, "ATLAS": "ATLAS", "CMS": "CMS", "LHCb": "LHCb2"}
 _LONGEST = 64
+_LEFT_OUT = {"blind": "Blinded", "mask": "Not fitted"}
 _OURS = {
     "font.size": 11,
     "axes.labelsize": 12,
@@ -83,11 +84,18 @@ def plain(text: str) -> str:
 class Canvas:
     figure: Figure
 
-    def __init__(self, look: Look) -> None:
+    def __init__(self, look: Look, used: Mapping[str, Any]) -> None:
+        """``used`` has the settings of the result."""
+        data = str(used.get("data", ""))
+        self.simulated = "Asimov" if "Asimov" in data else "Toy" if data.startswith("toy") else ""
+        self._remarks = [f"Data: {data}"] * bool(self.simulated)
+        self._remarks += [f"{what}: {', '.join(used[key])}" for key, what in _LEFT_OUT.items() if used.get(key)]
+        self.named: set[str] = set()
         self.look, self._given = look, None if look.get("ax") is None else list(np.ravel(look["ax"]))
 
     def name(self, name: str, label: str = "") -> str:
         """The caller's label; or else the file's label or the name, as plain text and cut in the middle if long."""
+        self.named.add(name)
         if name in self.look.get("labels", {}):
             return self.look["labels"][name]
         text = label or name
@@ -133,6 +141,12 @@ class Canvas:
     def legend(self, *axes: Any) -> None:
         """Beside the figure, where it covers nothing. Each label appears once."""
         entries = {label: handle for ax in axes for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
+        last = [label for label in ("Uncertainty", "Data") if label in entries]
+        entries = {label: entries[label] for label in [*(own for own in entries if own not in last), *last]}
+        if self.simulated:
+            entries = {
+                self.simulated if label in ("Data", "Observed") else label: own for label, own in entries.items()
+            }
         if self._given is None:
             self.figure.legend(list(entries.values()), list(entries), loc="outside right upper")
         else:
@@ -143,14 +157,22 @@ class Canvas:
         if caption is not None and self._given is None:
             experiment = "" if style == "plain" else rf"$\mathbf{{{style}}}$ "
             self.figure.suptitle(experiment + caption, x=0.02, ha="left", size=14)
+        if self._remarks and self._given is None:
+            self.figure.supxlabel(plain(shorten("; ".join(self._remarks), 70)), x=0.02, ha="left", size=9)
+        if unused := [name for name in self.look.get("labels", {}) if name not in self.named]:
+            announce([f"the figure shows no {unused[0]!r} to label{suggest(unused[0], self.named)}"])
 
 
 @contextmanager
-def drawing(**look: Unpack[Look]) -> Iterator[Canvas]:
+def drawing(result: Any, **look: Unpack[Look]) -> Iterator[Canvas]:
     for key in look.keys() - Look.__annotations__.keys():
         raise InputError(f"this figure has no option {key!r}{suggest(key, Look.__annotations__)}")
     with matplotlib.rc_context(settings(look.get("style", "plain"))), np.errstate(all="ignore"):
-        yield (canvas := Canvas(look))
+        yield (
+            canvas := Canvas(
+                look, getattr(next(iter(result.values())) if isinstance(result, Mapping) else result, "settings", {})
+            )
+        )
         canvas._add_caption()
 
 
@@ -169,4 +191,7 @@ def width_of(labels: Sequence[str]) -> float:
 def expect(result: Any, *kinds: str) -> None:
     if getattr(result, "kind", None) not in kinds:
         found = getattr(result, "kind", type(result).__name__)
-        raise InputError(f"this figure shows a result of the kind {' or '.join(map(repr, kinds))}, not {found!r}")
+        raise InputError(
+            f"this figure shows a result of the kind {' or '.join(map(repr, kinds))}, not {found!r}"
+            + f"; make one with the verb {kinds[0].replace('projection', 'project')}" * (found == "Workspace")
+        )

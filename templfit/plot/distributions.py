@@ -75,7 +75,7 @@ def statistic(result: Any, **look: Unpack[Look]) -> Figure:
         }
     else:
         edges, shares = _from_formulas(result, name, observed if observed < np.inf else 0.0)
-    with drawing(**look) as canvas:
+    with drawing(result, **look) as canvas:
         (ax,), lower = canvas.axes(8), getattr(result, "context", {}).get("sign", 1) < 0
         tail = edges.clip(*((None, observed) if lower else (observed, None)))
         for key, heights in shares.items():
@@ -93,7 +93,7 @@ def statistic(result: Any, **look: Unpack[Look]) -> Figure:
 def local_significance(result: Any, **look: Unpack[Look]) -> Figure:
     """The local p-value along the scan of a global significance."""
     expect(result, "global significance")
-    with drawing(**look) as canvas:
+    with drawing(result, **look) as canvas:
         (ax,), order, most = canvas.axes(6.4), np.argsort(result.values), min(max(*result.local_z, 2.2) + 0.4, 30)
         ax.plot(np.array(result.values)[order], ndtr(-np.array(result.local_z)[order]), "o-", color="black")
         for sigmas in range(1, int(most) + 1):
@@ -113,7 +113,7 @@ def study(result: Any, **look: Unpack[Look]) -> Figure:
     """For each parameter of a toy study, its pulls and the coverage of its intervals at every level."""
     expect(result, "study")
     names, (toys,) = list(result.parameters)[:_MOST_STUDIED], result.toys.values()
-    with drawing(**look) as canvas:
+    with drawing(result, **look) as canvas:
         axes, levels, edges = (
             canvas.axes(10, 3.4 * len(names), len(names), 2),
             np.linspace(0.01, 0.99, 99),

@@ -32,6 +32,7 @@ def _draw_pulls(ax: Any, pulls: Any, errors: Any, texts: Sequence[str], reach: f
             ha="center",
             va="center",
             size=9,
+            zorder=6,
             bbox={"facecolor": "white", "linewidth": 0, "pad": 0.8},
         )
     ax.set(xlim=(-reach, reach), xlabel=_PULL)
@@ -67,7 +68,7 @@ def pulls(
     shown = np.array(
         sorted(shown, key=lambda k: (listed[k] not in result.pois, listed[k] in result.prefit, listed[k].lower()))
     )
-    with drawing(**look) as canvas:
+    with drawing(result, **look) as canvas:
         columns = np.array_split(
             shown, -(-len(shown) // _PER_COLUMN) if look.get("ax") is None else np.size(look["ax"])
         )
@@ -81,6 +82,8 @@ def pulls(
             label_rows(ax, own, len(columns[0]))
         if len(shown) < len(listed):
             axes[0].set_title(f"The {len(shown)} largest of {len(listed)}")
+        elif parameters is None and len(scalars) < names.size:
+            axes[0].set_title("Without per-bin parameters")
     return canvas.figure
 
 
@@ -90,7 +93,7 @@ def impacts(result: ImpactsResult, *, most: int = 25, **look: Unpack[Look]) -> F
     if not (shown := result.impacts[:most]):
         raise InputError(f"no parameter has an impact on {result.poi} to show")
     up, down, values, errors, shifts, spreads = np.array([item[1:] for item in shown]).T
-    with drawing(**look) as canvas:
+    with drawing(result, **look) as canvas:
         labels, poi = [canvas.name(item.name) for item in shown], canvas.name(result.poi)
         left, right = canvas.axes(7.8 + width_of(labels), 1.7 + 0.25 * len(shown), 1, 2, sharey=True)
         _draw_pulls(left, shifts, spreads, list(map(_value_text, values, errors)), _reach(shifts, spreads))
@@ -109,7 +112,8 @@ def impacts(result: ImpactsResult, *, most: int = 25, **look: Unpack[Look]) -> F
         right.set(
             xlim=(-reach, reach),
             xlabel=f"Change of {poi}",
-            title=f"{poi} = {_value_text(result.poi_value, result.poi_error)}",
+            title=f"{poi} = {_value_text(result.poi_value, result.poi_error)}"
+            + "\nwith its bounds lifted" * any("lifted" in own for own in result.warnings),
         )
         right.xaxis.set_major_locator(MaxNLocator(4, symmetric=True))
         right.tick_params(axis="y", which="both", left=False, right=False)
@@ -136,7 +140,7 @@ def correlations(
         labels, getattr(result, "pois", ())
     )
     shown = np.sort(np.argsort(-strength, kind="stable")[:most])
-    with drawing(**look) as canvas:
+    with drawing(result, **look) as canvas:
         texts, matrix = [canvas.name(labels[k]) for k in shown], matrix[np.ix_(shown, shown)]
         side = max(2.6, len(shown) * (0.38 if len(shown) <= 30 else 0.18)) + width_of(texts)
         (ax,) = canvas.axes(side + 1.3, side + 0.5)
@@ -171,7 +175,7 @@ def forest(result: Any, **look: Unpack[Look]) -> Figure:
         errors = np.abs([np.subtract(result.intervals[name], value) for name, value in values.items()])
     else:
         values, errors = dict(result.values), np.array([[result.errors[name]] * 2 for name in result.values])
-    with drawing(**look) as canvas:
+    with drawing(result, **look) as canvas:
         labels, centres, rows = list(map(canvas.name, values)), np.array(list(values.values())), np.arange(len(values))
         (ax,) = canvas.axes(6.6 + width_of(labels), 1.4 + 0.28 * len(labels))
         ends = centres[:, None] + np.nan_to_num(errors, nan=0, posinf=np.inf) * [-1, 1]

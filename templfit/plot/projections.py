@@ -23,7 +23,7 @@ def projection(
     names = matching(channels, (panel["channel"] for panel in result.panels), "channel", "the result")
     if len(chosen := [panel for panel in result.panels if panel["channel"] in names]) > MAX_PANELS:
         raise InputError(f"{len(chosen)} projections are more than the limit of {MAX_PANELS} panels; choose channels")
-    with drawing(**look) as canvas:
+    with drawing(result, **look) as canvas:
         components = list(dict.fromkeys(name for panel in chosen for name in panel["components"]))
         styles = dict(zip(components, zip(cycle(COLOURS[1:]), cycle(["--", ":", "-."])), strict=False))
         panels = canvas.panels(len(chosen), 0.6 + width_of([*map(canvas.name, components), "Uncertainty"]))

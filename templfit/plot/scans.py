@@ -16,7 +16,7 @@ _MOST_POSTERIORS = 12
 def scan(result: ScanResult, **look: Unpack[Look]) -> Figure:
     """A scan of one quantity with its crossings, or the contours of two."""
     expect(result, "scan")
-    with drawing(**look) as canvas:
+    with drawing(result, **look) as canvas:
         (ax,), names, best = canvas.axes(7.8, 4.8), list(map(canvas.name, result.names)), list(result.best.values())
         ax.set_xlabel(names[0])
         if len(names) == 2:
@@ -36,7 +36,9 @@ def scan(result: ScanResult, **look: Unpack[Look]) -> Figure:
                 if len(names) == 2:
                     ax.plot(*line.T, style, color="black", label=f"{cl:.0%} CL")
                 elif len(line):
-                    label = f"{cl:.0%} CL: " + ", ".join(f"{end:.3g}" for end in line[:4])
+                    ends = [f"{end:.3g}" for end in line[:4]]
+                    side = "" if len(ends) > 1 else "< " if line[0] > best[0] else "> "
+                    label = f"{cl:.0%} CL: {side}" + (" to " if len(ends) == 2 else ", ").join(ends)
                     ax.axhline(level, color=GREY, linewidth=0.8)
                     ax.vlines(line, 0, level, colour, style, label=label)
         canvas.legend(ax)
@@ -47,7 +49,7 @@ def belt(result: Any, **look: Unpack[Look]) -> Figure:
     """The Feldman-Cousins belt: the interval is where the observed statistic lies within the accepted values."""
     expect(result, "feldman-cousins")
     ((name, ends),) = result.intervals.items()
-    with drawing(**look) as canvas:
+    with drawing(result, **look) as canvas:
         (ax,) = canvas.axes(8.2)
         ax.fill_between(
             result.values, result.critical, color=BLUE, alpha=0.3, label=f"Accepted at {100 * result.cl:.3g}% CL"
@@ -64,7 +66,7 @@ def posterior(result: Any, **look: Unpack[Look]) -> Figure:
     """The posterior of each parameter, with its central interval and upper limit."""
     expect(result, "posterior")
     names = list(result.samples)[:_MOST_POSTERIORS]
-    with drawing(**look) as canvas:
+    with drawing(result, **look) as canvas:
         columns = min(len(names), 3)
         rows = -(-len(names) // columns)
         axes = canvas.axes(2.4 + 4.4 * columns, 3.8 * rows, rows, columns)

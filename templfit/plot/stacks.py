@@ -50,6 +50,7 @@ class _Palette:
         ranked = sorted(shares, key=lambda name: (name not in signals or len(signals) > 3, -shares[name]))
         self.order = ranked if len(ranked) <= len(COLOURS) else [*ranked[: len(COLOURS) - 1], _OTHERS]
         colours = [RED, *(own for own in COLOURS if own != RED)] if self.order[0] in signals else COLOURS
+        self.signals = signals
         self.colours = dict(zip(self.order, colours, strict=False))
         self.labels = {name: canvas.name(name, labels.get(name, "")) for name in self.order}
 
@@ -85,6 +86,9 @@ def _draw(
     main.stairs(total + errors, edges, baseline=total - errors, label="Uncertainty", **_BAND)
     highest, positive = np.nanmax([*above[0], *(total + errors), *(data + data_errors[1]), 1e-9]), total[total > 1e-6]
     if positive.size and (positive.max() > 40 * positive.min() if log is None else log):
+        for name in palette.signals & layers.keys():  # On top of the stack, a small signal would not show.
+            main.stairs(layers[name], edges, baseline=None, color="white", linewidth=3)
+            main.stairs(layers[name], edges, baseline=None, color=palette.colours[name], linewidth=1.6)
         main.set(
             yscale="log",
             ylim=(max(min(positive.min() / 5, np.nanmin([*data[data > 0], np.inf]) / 2), highest * 1e-9), highest * 2),
@@ -116,11 +120,21 @@ def _draw(
 
 def _edges(canvas: Canvas, strip: Any, axes: Sequence[Mapping[str, Any]], bins: int) -> Array:
     """The real edges, if there is one axis. This also labels it."""
-    if len(axes) == 1:
+    if len(axes) == 1 and list(axes[0]["edges"]) != [0, 1]:
         strip.set_xlabel(
             canvas.quantity(axes[0].get("name") or "observable", axes[0].get("label", ""), axes[0].get("unit", ""))
         )
-        return np.array(axes[0]["edges"], float)
+        edges = np.array(axes[0]["edges"], float)
+        if edges[0] >= 0 and np.diff(edges)[-1] > 10 * np.median(np.diff(edges)):  # The narrow bins need room too.
+            strip.set_xscale("symlog", linthresh=edges[edges > 0][0], linscale=0.3, subs=range(2, 10))
+            marks = [
+                step * 10.0**power
+                for power in range(-9, 10)
+                for step in ((1, 3) if edges[-1] < 1e3 * edges[1] else (1,))
+            ]
+            marks = [mark for mark in marks if 0.99 * edges[edges > 0][0] <= mark <= edges[-1]]
+            strip.set_xticks(marks, [f"{mark:g}" for mark in marks])
+        return edges
     strip.set_xlabel("Bin")
     strip.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     strip.tick_params(axis="x", which="minor", bottom=False, top=False)
@@ -147,7 +161,7 @@ def stack(
     """The samples, their uncertainty, the data and the ratio, in a panel for each channel."""
     if len(chosen := _chosen(result, channels)) > MAX_PANELS:
         raise InputError(f"{len(chosen)} channels are more than the limit of {MAX_PANELS} panels; choose some")
-    with drawing(**look) as canvas:
+    with drawing(result, **look) as canvas:
         palette = _Palette(result, canvas)
         panels = canvas.panels(len(chosen), 0.6 + width_of([*palette.labels.values(), "Uncertainty"]))
         for channel, (main, strip) in zip(chosen, panels, strict=True):
@@ -174,8 +188,14 @@ def summary(
 ) -> Figure:
     """The same with one bin for each channel."""
     chosen = _chosen(result, channels)
-    with drawing(**look) as canvas:
-        palette, names = _Palette(result, canvas), [canvas.name(own["name"], own.get("label", "")) for own in chosen]
+    with drawing(result, **look) as canvas:
+        palette, names = (
+            _Palette(result, canvas),
+            [
+                canvas.name(own["name"], own.get("label", "")) + " (blinded)" * bool(np.isnan(own["data"]).any())
+                for own in chosen
+            ],
+        )
         ((main, strip),) = canvas.panels(1, 0)
         layers: dict[str, Array] = {}
         for k, channel in enumerate(chosen):
@@ -219,7 +239,9 @@ def templates(
     """The up and down templates of the ``most`` variations that move the largest part of their channel."""
     every = [(c, s) for c in workspace.channels for s in c.samples]
     if not (names := {name for _, s in every for name in s.shapes.names + s.norms.names}):
-        raise InputError(f"{workspace.source}: there is no normsys or histosys to draw")
+        raise InputError(
+            f"{workspace.source}: there is no normsys or histosys to draw; to draw data, use yields or project"
+        )
     wanted, in_channels, in_samples = (
         matching(patterns, known, what, workspace.source)
         for patterns, known, what in (
@@ -247,7 +269,7 @@ def templates(
                 )
     if not (found := sorted(found, key=lambda item: item[0], reverse=True)[: min(most, MAX_PANELS)]):
         raise InputError(f"{workspace.source}: none of these variations acts on these channels and samples")
-    with drawing(**look) as canvas:
+    with drawing(workspace, **look) as canvas:
         panels = canvas.panels(len(found), 1.3)
         for (_, channel, sample, name, sides), (main, strip) in zip(found, panels, strict=True):
             edges = _edges(canvas, strip, channel.spec.get("axes", []), channel.bins)

@@ -92,7 +92,10 @@ def render(figure: Figure, kind: str) -> bytes:
         try:
             figure.savefig(stream := io.BytesIO(), format=kind, metadata=_UNDATED[kind])
         except ValueError as error:
-            raise InputError(f"the figure cannot be drawn: {' '.join(str(error).split())[:200]}") from None
+            cause = " ".join(str(error).split())[:200]
+            raise InputError(
+                f"the figure cannot be drawn; is the mathematics of a label or caption wrong? {cause}"
+            ) from None
     return stream.getvalue()
 
 

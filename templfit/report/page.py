@@ -14,6 +14,7 @@ from templfit.base.jsontext import Document
 from templfit.base.parallel import Workers
 from templfit.base.tables import Table, cell
 from templfit.infer.survey import Survey
+from templfit.infer.yieldtables import with_error
 from templfit.plot.standard import draw, render
 from templfit.report import structure
 from templfit.version import __version__
@@ -31,7 +32,11 @@ def _tasks(survey: Survey) -> Iterator[Task]:
     panels = results["projections"].panels if "projections" in results else ()
     for name in list(dict.fromkeys(panel["channel"] for panel in panels))[:MAX_CHANNELS]:
         yield "yields", "projections", "projection", {"channels": name}
-    yield from (("parameters", "fit", kind, {}) for kind in ("pulls", "correlations") if "fit" in results)
+    yield from (
+        ("parameters", "fit", kind, {})
+        for kind in ("pulls", "correlations")
+        if "fit" in results and (results["fit"].prefit or kind != "pulls")
+    )
     yield from (("poi", name, name, {}) for name in ("impacts", "scan", "limit") if name in results)
     yield "structure", "workspace", "templates", {"most": 4}
 
@@ -70,7 +75,7 @@ def _parameters(survey: Survey) -> Table:
                 label,
                 ", ".join(item.types),
                 item.constraint,
-                *(float(f"{own:.4g}") for own in numbers),
+                *(float(f"{own:.4g}") * (not abs(own) < 1e-15) for own in numbers),
                 remarks.get(label, ""),
             ]
         )
@@ -81,15 +86,19 @@ def _parameters(survey: Survey) -> Table:
 
 def _headlines(survey: Survey) -> Iterator[tuple[str, str]]:
     results = survey.results
+    used = results["fit"].settings if "fit" in results else {}
+    partly = ", without blinded or masked bins" * bool(
+        used.get("mask") or (used.get("blind") and used["data"] == "observed")
+    )
     for name in results["fit"].pois[:6] if "fit" in results else ():
         value, error = results["fit"].values[name], results["fit"].errors[name]
-        yield name, "blinded" if np.isnan(value) else f"{value:.4g}" + (f" ± {error:.2g}" if error > 0 else "")
+        yield name + partly * (not np.isnan(value)), "blinded" if np.isnan(value) else with_error(value, error)
     if limit := results.get("limit"):
-        yield "limit at 95% CL", f"{limit.observed:.3g} ({limit.expected[2]:.3g} expected)"
+        yield "limit at 95% CL" + partly, f"{limit.observed:.3g} ({limit.expected[2]:.3g} expected)"
     if "significance" in results:
-        yield "significance", f"{results['significance'].z:.2f} sigma"
+        yield "significance" + partly, f"{results['significance'].z:.2f} sigma"
     if (goodness := results.get("goodness of fit")) and goodness.ndof > 0:
-        yield "goodness of fit", f"p = {goodness.p_value:.2g}"
+        yield "goodness of fit" + partly, f"p = {goodness.p_value:.2g}"
 
 
 def html(survey: Survey, *, workers: int | None = None, **look: Any) -> str:
@@ -100,9 +109,10 @@ def html(survey: Survey, *, workers: int | None = None, **look: Any) -> str:
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["cell"], results, workspace = cell, survey.results, survey.workspace
+    title = Path(workspace.source).name  # The page is for passing on, so it shows no folders.
     warnings = (message for result in results.values() for message in result.warnings)
     return environment.get_template("page.html").render(
-        title=Path(workspace.source).name,
+        title=title,
         extent=f"{workspace.extent()}, {sum(item.size for item in workspace.declared.sets.values())} parameters",
         digest=workspace.digest(),
         version=__version__,
@@ -110,8 +120,8 @@ def html(survey: Survey, *, workers: int | None = None, **look: Any) -> str:
         if "fit" in results
         else {},
         headlines=list(_headlines(survey)),
-        failures=survey.failures,
-        warnings=list(dict.fromkeys([*workspace.warnings, *warnings])),
+        failures={name: cause.replace(workspace.source, title) for name, cause in survey.failures.items()},
+        warnings=[own.replace(workspace.source, title) for own in dict.fromkeys([*workspace.warnings, *warnings])],
         figures=figures,
         diagram=structure.diagram(workspace),
         matrices=structure.matrices(workspace),

@@ -36,7 +36,7 @@ class BinIntegrals:
     def _at(self, x: Array, order: int) -> Value:
         pdf, scope = self.compiled.pdf, self.compiled.scope(x, order)
         with np.errstate(all="ignore"):
-            return pdf.evaluate(scope, Names(self._box), self._box, pdf.total(scope) if pdf.extended else 1.0)
+            return (pdf.intensity if pdf.extended else pdf.evaluate)(scope, Names(self._box), self._box)
 
     def evaluate(self, x: Array, softness: float, derivatives: bool) -> Value:
         rows = [self._at(point, 2 * derivatives) for point in x]

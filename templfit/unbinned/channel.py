@@ -14,6 +14,7 @@ from templfit.unbinned.compiled import CompiledPdf, gradient_of, hessian_of, obs
 from templfit.unbinned.composite import Sum
 from templfit.unbinned.events import Events, within
 from templfit.unbinned.pdf import Names, Pdf
+from templfit.unbinned.positivity import Positivity
 from templfit.unbinned.quadrature import LARGEST
 from templfit.unbinned.scope import Box, Scope
 from templfit.unbinned.screen import movable_peaks
@@ -41,6 +42,7 @@ class EventChannel:
             raise InputError(
                 "yields cannot refer to the whole range in a fit to part of it with conditional observables"
             )
+        self.positivity = Positivity(self.pdf, self.observables, self.over)
         self.peaks = movable_peaks(self.compiled, parameters)
         self.log_volume = -np.log(self.compiled.scope(parameters.inits).flat(self.over, {}))
         self._chunk = self._chunk_size()
@@ -101,7 +103,7 @@ class EventChannel:
         """The density of each event, times the total if there is one; and whether this is its logarithm."""
         pdf, soft = self.pdf, softness > 5e-5
         if isinstance(pdf, Sum) and pdf.extended and not soft:
-            return pdf.intensity(scope, self.over), False
+            return pdf.intensity(scope, self.over, {}), False
         factor = pdf.total(scope) if pdf.extended else 1 / self.accepted(scope)
         if not soft:
             is_log = not isinstance(pdf, Sum)
@@ -131,7 +133,7 @@ class EventChannel:
     def value(self, x: Array, events: Events, softness: float) -> float:
         scope = self.compiled.scope(x)
         sums = [_dot(logs, weights) for logs, weights in self._logs(scope, events, softness)]
-        value = self.predicted(scope) - np.sum(sums) + self.offset(events)
+        value = self.predicted(scope) + self.positivity.barrier(scope, softness) - np.sum(sums) + self.offset(events)
         return float(value) if np.isfinite(value) else np.inf
 
     def derivatives(
@@ -141,7 +143,10 @@ class EventChannel:
         order, count = 1 + exact, len(self.compiled.labels)
         scope = self.compiled.scope(x, order)
         formulas = self.compiled.condense(scope, order)
-        size, total = count + len(formulas), self.predicted(scope)
+        size, total = (
+            count + len(formulas),
+            self.predicted(scope) + (softness and self.positivity.barrier(scope, softness)),
+        )
         gradient, matrix = gradient_of(total, size), hessian_of(total, size)
         for terms, is_log, weights in self._by_chunk(scope, events, softness):
             if not isinstance(terms, Jet):
@@ -168,10 +173,15 @@ class EventChannel:
         parts = self._logs(self.compiled.scope(x), events)
         return np.concatenate([[], *(np.broadcast_to(logs, len(weights)) for logs, weights in parts)])
 
+    def walls(self, x: Array) -> list[str]:
+        return [f"channel {self.name!r} at {place}" for place in self.positivity.walls(self.compiled.scope(x))]
+
     def impossible(self, x: Array, events: Events) -> list[str]:
         bad = np.flatnonzero(~np.isfinite(self.every_log(x, events)))
         if len(bad) == len(events) > 3:
-            return [f"channel {self.name!r} at any event (is an argument of its pdf out of range?)"]
+            return [f"channel {self.name!r} at any event (is an argument out of range, or an integral without limit?)"]
+        if not bad.size and self.positivity.barrier(self.compiled.scope(x), 0.0):
+            return self.walls(x)
         rows = bad if events.kept is None else np.flatnonzero(events.kept)[bad]
         places = (", ".join(f"{name} = {column[k]:g}" for name, column in events.columns.items()) for k in bad[:3])
         named = [f"channel {self.name!r} at event {row} ({place})" for row, place in zip(rows, places, strict=False)]

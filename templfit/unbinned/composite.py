@@ -3,6 +3,8 @@
 import graphlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -19,11 +21,7 @@ class _Mixture(Pdf):
     """A pdf that is given by its ``parts``."""
 
     def evaluate(self, scope: Scope, over: Names, box: Box, factor: Value = 1.0) -> Value:
-        return self._summed(scope, over, box, [(pdf, share * factor) for pdf, share in self.parts(scope)])
-
-    def _summed(self, scope: Scope, over: Names, box: Box, parts: list[tuple[Pdf, Value]]) -> Value:
-        first, *others = (pdf.evaluate(scope, over, box, amount) for pdf, amount in parts)
-        return sum(others, first)
+        return reduce(add, (pdf.evaluate(scope, over, box, share * factor) for pdf, share in self.parts(scope)))
 
 
 @dataclass(eq=False, repr=False)
@@ -71,10 +69,23 @@ class Sum(_Mixture, kind="sum"):
     def evaluate(self, scope: Scope, over: Names, box: Box, factor: Value = 1.0) -> Value:
         if used := sorted(name for term in self.terms for name in term.observables & over):
             raise InputError(f"{self!r}: a fraction uses {used[0]!r}, which must then be conditional")
+        if self.extended:
+            return self.intensity(scope, over, box, factor / self.total(scope))
         return super().evaluate(scope, over, box, factor)
 
-    def intensity(self, scope: Scope, over: Names) -> Value:
-        return self._summed(scope, over, {}, list(zip(self.pdfs, self._yields(scope), strict=True)))
+    def intensity(self, scope: Scope, over: Names, box: Box, factor: Value = 1.0) -> Value:
+        if self.yields is None:
+            return reduce(add, (pdf.intensity(scope, over, box, factor) for pdf in self.pdfs))
+        pairs = zip(self.pdfs, self._yields(scope), strict=True)
+        return reduce(add, (pdf.evaluate(scope, over, box, own * factor) for pdf, own in pairs))
+
+    def may_be_negative(self, scope: Scope) -> bool:
+        if any(term.observables for term in self.terms):
+            return True
+        return any(
+            plain(own) < 0
+            for own in (self._yields(scope) if self.extended else (share for _, share in self.parts(scope)))
+        )
 
 
 class _Delegate(_Mixture):

@@ -9,22 +9,26 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.likelihood.jets import Value, linear, plain
+from templfit.unbinned.composite import Sum
+from templfit.unbinned.morphing import IntegralMorph
 from templfit.unbinned.pdf import Names, Pdf, require, require_observable
+from templfit.unbinned.quadrature import nodes_and_weights, panels
 from templfit.unbinned.scope import Box, Scope
-from templfit.unbinned.tabulated import MARGIN, Tabulated
+from templfit.unbinned.tabulated import MARGIN, Tabulated, spreading
 from templfit.unbinned.variables import Observable
 
-MAX_CELLS = 2**20
-_FEWEST, _MOST_CHOSEN = 2**8, 2**16
-_TOLERANCE = 1e-6  # on the result with twice the step
-_NOISE = 1e-15  # of the highest value; an FFT resolves no less
+MAX_CELLS, MAX_NODES = 2**16, 2**20  # over the range; and over the reach of the second pdf
+_FEWEST = 2**8
+_TOLERANCE, _ACCEPTED = 1e-6, 1e-3  # of the peak: aimed for, and enough where the limits are reached
+_NOISE = 1e-15  # of the peak; an FFT resolves no less
+_NARROWEST = 1e-6  # of the range: what stands in for a width of 0
 
 
 @dataclass(eq=False, repr=False)
 class Convolution(Pdf, kind="convolution"):
-    """The first of two ``pdfs``, continued beyond the range, smeared by the second, which is centred near 0.
+    """The first of two ``pdfs``, continued beyond the range, smeared by the second.
 
-    The grid is refined until the result stops changing, unless ``cells`` fixes it.
+    The grid is refined and widened until the result stops changing. ``cells`` fixes its step.
     """
 
     x: Observable
@@ -36,44 +40,97 @@ class Convolution(Pdf, kind="convolution"):
         require(len(self.children) == 2, "it takes two pdfs")
         require(all(pdf.observables == {self.x.name} for pdf in self.pdfs), f"both pdfs must depend on {self.x} alone")
         require(self.cells is None or 16 <= self.cells <= MAX_CELLS, f"cells must be from 16 to {MAX_CELLS:,}")
+        for part in (own for pdf in self.pdfs for own in pdf.walk()):
+            require(
+                not isinstance(part, Convolution | IntegralMorph),
+                f"the {part!r} ends at the range, so it cannot be convolved",
+            )
 
     def _table(self, scope: Scope) -> Tabulated:
         if (self, "table") not in scope.known:
-            scope.known[self, "table"] = self._tabulate(scope.alone())
+            scope.known[self, "table"] = self._tabulate(scope)
         table: Tabulated = scope.known[self, "table"]
         return table
 
+    def _ranged(self, scope: Scope, low: float, high: float) -> Scope:
+        """A scope in which pdfs are normalised over another range."""
+        observables = {self.x.name: Observable(self.x.name, low, high)}
+        return Scope(scope.values, observables, narrowest=_NARROWEST * (self.x.high - self.x.low))
+
     def _tabulate(self, scope: Scope) -> Tabulated:
-        name, low, high, over = self.x.name, self.x.low, self.x.high, Names([self.x.name])
-        centred = Scope(scope.values, {name: Observable(name, low - high, high - low)})
-        hints = [np.unique(pdf.hints(own, name)) for pdf, own in zip(self.pdfs, (scope, centred), strict=True)]
-        finest = min(np.diff(own).min(initial=np.inf) for own in hints)
-        cells = int(self.cells or np.clip(2 ** np.ceil(np.log2(3 * (high - low) / finest + 1)), _FEWEST, _MOST_CHOSEN))
+        (first, second), low, high = self.pdfs, self.x.low, self.x.high
+        hints = second.hints(self._ranged(scope, low - high, high - low), self.x.name)
+        centre = np.nan_to_num(np.median(hints), posinf=0, neginf=0) if hints.size else 0.0
+        centre *= abs(centre) > (high - low) / 2
+        cells, ranges, shifted = int(self.cells or _FEWEST), 1, self._ranged(scope, low - centre, high - centre)
         while True:
-            step, offsets = (high - low) / cells, np.arange(-cells, cells + 1)
-            kernel = self.pdfs[1].evaluate(centred.at({name: offsets * step}), over, {})
-            kept = np.flatnonzero(~(plain(kernel) < _NOISE * np.max(plain(kernel))))
-            first, last = kept[0] // 2 * 2, min(-(-kept[-1] // 2) * 2, 2 * cells)
-            kernel = linear(partial(_part, len(offsets), slice(first, last + 1)), kernel)
-            nodes = low + step * np.arange(-MARGIN - offsets[last], cells + MARGIN + 1 - offsets[first])
-            shape = self.pdfs[0].evaluate(scope.at({name: nodes}), over, {})
-            shape = linear(partial(_part, len(nodes), slice(None)), np.where(np.isfinite(shape), shape, 0.0))
+            step, reach = (high - low) / cells, ranges * cells
+            around = self._ranged(scope, centre - reach * step, centre + reach * step)
+            kernel = self._on_grid(second, around, centre + step * np.arange(-reach, reach + 1))
+            kept = np.flatnonzero(~(abs(plain(kernel)) < _NOISE * np.max(plain(kernel))))
+            kernel, offsets = (
+                linear(partial(_part, 2 * reach + 1, kept[0], kept[-1] + 1), kernel),
+                kept[[0, -1]] - reach,
+            )
+            nodes = low - centre + step * np.arange(-MARGIN - offsets[1], cells + MARGIN + 1 - offsets[0])
+            shape = linear(partial(_part, len(nodes), 0, None), self._on_grid(first, shifted, nodes))
             smeared = _convolved(shape, kernel)
-            if self.cells or cells >= _MOST_CHOSEN or not _changes(plain(smeared), plain(shape), plain(kernel)):
-                return Tabulated(low, high, smeared * step)
-            cells *= 2
+            far = np.abs(np.arange(offsets[0], offsets[1] + 1)) > reach / 2
+            peak, roughness = plain(smeared).max(), np.abs(np.diff(plain(smeared), 6)).max() * (not self.cells)
+            spill = np.abs(_convolved(plain(shape), plain(kernel) * far)).max() if far.any() else 0.0
+            if any(isinstance(part, Sum) for part in second.walk()):  # Its fractions hold only once each part is whole.
+                spill = max(spill, peak * (plain(kernel) @ far) / plain(kernel).sum() / 10)
+            if (
+                spill > max(_TOLERANCE * peak, roughness * (cells < MAX_CELLS))
+                and 4 * reach <= MAX_NODES
+                and ranges < 256
+            ):
+                ranges *= 2
+            elif roughness > _TOLERANCE * peak and cells < MAX_CELLS and 4 * reach <= MAX_NODES:
+                cells = min(cells * (4 if roughness > 300 * _TOLERANCE * peak else 2), MAX_CELLS)
+            else:
+                # A step in the result stays rough on any grid, but within one cell.
+                usable = (
+                    spill < _ACCEPTED * peak
+                    and np.abs(np.diff(plain(smeared), 6)).sum() * (not self.cells)
+                    < 10 * _ACCEPTED * plain(smeared).sum()
+                )
+                return Tabulated(low, high, smeared * (step if usable else np.nan))
+
+    def _on_grid(self, pdf: Pdf, scope: Scope, nodes: Array) -> Value:
+        """The density at the nodes. What is too sharp for them is integrated, and shared out among the nearest."""
+        name, step = self.x.name, nodes[1] - nodes[0]
+
+        def density(at: Scope) -> Value:
+            values = pdf.evaluate(at, Names([name]), {})
+            return np.where(np.isfinite(values) | ~np.isfinite(values).any(), values, 0.0)
+
+        sampled, hints = density(scope.at({name: nodes})), np.unique(pdf.hints(scope, name))
+        hints = hints[(hints >= nodes[0]) & (hints <= nodes[-1])]
+        is_rough = np.abs(np.diff(plain(sampled), 6)).max(initial=0) > 1e-2 * np.max(plain(sampled))
+        if not is_rough and np.diff(hints).min(initial=np.inf) > 2 * step:
+            return sampled
+        edges, _ = panels(density, scope, name, (nodes[0], nodes[-1]), hints)
+        points, weights = nodes_and_weights(np.union1d(edges, nodes), 8)
+        return linear(spreading(nodes, points, weights), density(scope.at({name: points})))
 
     def _raw(self, scope: Scope) -> Value:
         table = self._table(scope)
-        return np.maximum(table.at(scope.points[self.x.name]), _NOISE * plain(table.coefficients)[0].max())
+        return np.maximum(_NOISE * plain(table.coefficients)[0].max(), table.at(scope.points[self.x.name]))
 
     def _closed_form(self, scope: Scope, box: Box) -> Value:
         table, (low, high) = self._table(scope), box[self.x.name]
-        return np.maximum(table.primitive(high) - table.primitive(low), 0.0)
+        return np.maximum(0.0, table.primitive(high) - table.primitive(low))
+
+    def hints(self, scope: Scope, name: str) -> Array:
+        first, second = (pdf.hints(scope, name) for pdf in self.pdfs)
+        return np.concatenate(
+            [own + np.median(other) if other.size else own for own, other in ((first, second), (second, first))]
+        )
 
 
-def _part(size: int, chosen: slice, values: Any) -> Array:
-    return np.broadcast_to(values, size)[chosen]
+def _part(size: int, start: int, stop: int | None, values: Any) -> Array:
+    return np.broadcast_to(values, size)[start:stop]
 
 
 def _convolved(shape: Value, kernel: Value) -> Value:
@@ -82,10 +139,3 @@ def _convolved(shape: Value, kernel: Value) -> Value:
     size = 1 << (count - 1).bit_length()
     first, second = (linear(lambda values: np.fft.rfft(values, size), own) for own in (shape, kernel))
     return linear(lambda values: np.fft.irfft(values, size)[reach - 1 : count], first * second)
-
-
-def _changes(smeared: Array, shape: Array, kernel: Array) -> bool:
-    """Whether twice the step gives another result, or the result is too sharp to interpolate."""
-    crude = 2 * _convolved(shape[::2], kernel[::2])
-    error = max(np.abs(crude - smeared[::2]).max(), np.abs(np.diff(smeared, 6)).max())
-    return bool(error > _TOLERANCE * smeared.max())

@@ -16,6 +16,9 @@ _AROUND = np.concatenate([[0], *(side * 6.0 ** -np.arange(2, 8) for side in (-1,
 
 
 class _Opaque(Pdf):
+    def may_be_negative(self, scope: Scope) -> bool:
+        return True
+
     def hints(self, scope: Scope, name: str) -> Array:
         """Nothing is known of the shape, but a narrow peak or a step mostly lies at a parameter or number in it."""
         numbers = [value for term in self.terms for kind, value in term.expression.steps if kind == "number"]

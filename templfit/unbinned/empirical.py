@@ -81,9 +81,9 @@ class KernelEstimate(Shape, kind="kernel_estimate"):
     def _check(self) -> None:
         points = np.asarray(self.points, float)
         require(
-            points.ndim == 1 and len(points) > 1 and 0 < points.std() < np.inf, "it needs finite points that differ"
+            points.ndim == 1 and len(points) > 1 and 1e-100 < points.std() < 1e100, "it needs finite points that differ"
         )
-        require(self.rho > 0, "rho must be positive")
+        require(1e-6 < self.rho < 1e6, "rho must be from 1e-6 to 1e6")
         require(self.mirror in _MIRRORS, f"mirror is one of {', '.join(_MIRRORS)}")
         require(self.mirror == "none" or isinstance(self.x, Observable), "only an observable's range can mirror")
 

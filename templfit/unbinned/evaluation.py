@@ -26,7 +26,7 @@ class EventEvaluation:
             self.own[row] += channel.value(point, events, softness)
         self.value = np.fmin(base.value + self.own, np.inf)
         self._known: dict[bool, tuple[Array, Array]] = {}
-        self.scan_suspects, self.walls = base.scan_suspects, base.walls
+        self.scan_suspects = base.scan_suspects
 
     def _terms(self) -> Iterator[tuple[int, EventChannel, Array, Events]]:
         for row in range(len(self.own)):
@@ -78,6 +78,10 @@ class EventEvaluation:
         parts = zip(self.base.refit_suspects(), np.array(found).reshape(-1, 3).T, strict=True)
         rows, parameters, values = (np.append(first, second.astype(first.dtype)) for first, second in parts)
         return rows, parameters, values
+
+    def walls(self) -> list[str]:
+        own = (channel.walls(point) for row, channel, point, _ in self._terms() if row == 0)
+        return [*self.base.walls(), *(place for places in own for place in places)]
 
     def impossible(self) -> list[str]:
         own = (channel.impossible(point, events) for row, channel, point, events in self._terms() if row == 0)

@@ -135,9 +135,12 @@ class Pdf:
     def total(self, scope: Scope) -> Value:
         raise NotImplementedError
 
-    def intensity(self, scope: Scope, over: Names) -> Value:
-        """The density of the events of an extended pdf."""
-        return self.evaluate(scope, over, {}, self.total(scope))
+    def intensity(self, scope: Scope, over: Names, box: Box, factor: Value = 1.0) -> Value:
+        """As ``evaluate``, times the total, which may be 0."""
+        return self.evaluate(scope, over, box, self.total(scope) * factor)
+
+    def may_be_negative(self, scope: Scope) -> bool:
+        return False
 
     def parts(self, scope: Scope) -> list[tuple["Pdf", Value]]:
         """The pdfs that this one is a sum of, each with its fraction."""

@@ -71,7 +71,8 @@ class Voigtian(Shape, kind="voigtian"):
     sigma: Argument
 
     def shape(self, x: Value, a: Arguments) -> Value:
-        return wofz((x - a.mean + 0.5j * abs(a.width)) * (np.sqrt(0.5) / abs(a.sigma))).real / abs(a.sigma)
+        sigma = abs(a.sigma) + 1e-3 * abs(plain(a.width)) * (plain(a.sigma) == 0)  # At 0 the formula is 0 / 0.
+        return wofz((x - a.mean + 0.5j * abs(a.width)) * (np.sqrt(0.5) / sigma)).real / sigma
 
     def peak(self, a: Arguments) -> tuple[Value, Value]:
         return a.mean, np.hypot(plain(a.width) / 2, plain(a.sigma))

@@ -137,7 +137,7 @@ class _View:
         names = [pdf.name or pdf.kind for pdf, _ in parts]
         names = [name if names.count(name) == 1 else f"{name} {k + 1}" for k, name in enumerate(names)]
         return {
-            name: plain(self._at(self.points, self.slices, part))
+            name: np.nan_to_num(plain(self._at(self.points, self.slices, part)))
             for name, part in zip(names, parts, strict=True)
             if len(parts) > 1
         }

@@ -39,7 +39,9 @@ def values_alone(scope: Scope) -> Scope:
     if not any(isinstance(item, Jet) for item in (*scope.values.values(), *scope.points.values())):
         return scope
     values, points = ({name: plain(item) for name, item in own.items()} for own in (scope.values, scope.points))
-    return Scope(values, scope.observables, points, scope.ndim, scope.known.setdefault("values alone", {}))
+    return Scope(
+        values, scope.observables, points, scope.ndim, scope.known.setdefault("values alone", {}), scope.narrowest
+    )
 
 
 def leading(scope: Scope, values: Array) -> Array:
@@ -68,11 +70,17 @@ def _by_panel(
 
 
 def panels(
-    function: Integrand, scope: Scope, name: str, span: tuple[float, float], hints: Array, tolerance: float = TOLERANCE
+    function: Integrand,
+    scope: Scope,
+    name: str,
+    span: tuple[float, float],
+    hints: Array,
+    tolerance: float = TOLERANCE,
+    least: int = 12,
 ) -> tuple[Array, bool]:
     """Edges between which the Gauss rule is accurate for every point of the scope, and whether that was reached."""
     (low, high), scope = span, values_alone(scope)
-    edges = np.unique(np.concatenate([np.linspace(low, high, 13), hints[(hints > low) & (hints < high)]]))
+    edges = np.unique(np.concatenate([np.linspace(low, high, least + 1), hints[(hints > low) & (hints < high)]]))
     starts, ends, settled, remaining = edges[:-1], edges[1:], 0.0, 0.0
     for _ in range(_ROUNDS):
         fine, crude = (

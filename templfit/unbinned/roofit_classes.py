@@ -96,9 +96,9 @@ CLASSES: dict[str, Callable[..., Any]] = {
     "Novosibirsk": peaks.Novosibirsk,
     "Exponential": lambda x, c, negated=False: spectra.Exponential(x, -c if negated else c),
     "Uniform": lambda x: Product(parts) if len(parts := list(map(spectra.Uniform, _listed(x)))) > 1 else parts[0],
-    "Polynomial": lambda x, coefficients=(), order=1: spectra.Polynomial(x, coefficients, int(order)),
-    "Chebychev": spectra.Chebychev,
-    "Bernstein": spectra.Bernstein,
+    "Polynomial": lambda x, coefficients=(), order=1: spectra.Polynomial(x, _listed(coefficients or []), int(order)),
+    "Chebychev": lambda x, coefficients: spectra.Chebychev(x, _listed(coefficients)),
+    "Bernstein": lambda x, coefficients: spectra.Bernstein(x, _listed(coefficients)),
     "ArgusBG": spectra.Argus,
     "Lognormal": spectra.LogNormal,
     "Gamma": spectra.Gamma,
@@ -117,7 +117,9 @@ CLASSES: dict[str, Callable[..., Any]] = {
     "IntegralMorph": lambda first, second, x, alpha, cached=False: IntegralMorph(x, [first, second], alpha),
     "MultiPdf": lambda category, pdfs: Envelope(pdfs, category.name),
     "ExtendPdf": Extended,
-    "AddPdf": lambda a, b=None, c=False: _sum(a, b, bool(c)) if isinstance(a, list) else _sum([a, b], [c]),
+    "AddPdf": lambda a, b=None, c=False: (
+        _sum(a, b and _listed(b), bool(c)) if isinstance(a, list) else _sum([a, b], [c])
+    ),
     "SUM": _sum_operator,
     "RSUM": functools.partial(_sum_operator, recursive=True),
     **dict.fromkeys(("PROD", "ProdPdf"), _product),

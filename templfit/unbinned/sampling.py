@@ -13,7 +13,7 @@ from templfit.unbinned.variables import Category
 
 _CELLS_PER_PANEL = 64
 _CHUNK, _BLOCK = 2048, 100_000  # events with conditions, and without
-_ROUNDING = 1e-9
+NEGLIGIBLE = 1e-4  # A fit that ends at a wall may dip this far below 0 between the points that are watched.
 
 
 def draw(
@@ -108,7 +108,7 @@ def _from_table(pdf: Pdf, scope: Scope, over: Names, name: str, levels: Array) -
 
 
 def _checked(pdf: Pdf, probabilities: Array) -> Array:
-    if not np.min(probabilities) >= -_ROUNDING * max(np.max(probabilities), 1):
+    if not np.minimum(probabilities, 0).sum() >= -NEGLIGIBLE * max(np.abs(probabilities).sum(), 1):
         raise InputError(f"{pdf!r} is negative or not a number in part of its range, so no events can be drawn from it")
     checked: Array = np.maximum(probabilities, 0)
     return checked

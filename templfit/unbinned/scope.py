@@ -21,6 +21,7 @@ class Scope:
     points: Mapping[str, Value] = field(default_factory=dict)
     ndim: int = 0
     known: dict[Any, Any] = field(default_factory=dict)  # what does not depend on the points, for reuse
+    narrowest: float = 0.0  # what stands in for a width of 0
 
     def term(self, term: Term) -> Value:
         if name := term.name_alone:
@@ -33,11 +34,11 @@ class Scope:
 
     def at(self, points: Mapping[str, Value], ndim: int = 0) -> "Scope":
         ndim = max(self.ndim, ndim, *map(np.ndim, points.values()))
-        return Scope(self.values, self.observables, {**self.points, **points}, ndim, self.known)
+        return Scope(self.values, self.observables, {**self.points, **points}, ndim, self.known, self.narrowest)
 
     def alone(self) -> "Scope":
         """Without points."""
-        return Scope(self.values, self.observables, {}, 0, self.known)
+        return Scope(self.values, self.observables, {}, 0, self.known, self.narrowest)
 
     def filled(self) -> "Scope":
         """With each observable that has no points in the middle of its range."""

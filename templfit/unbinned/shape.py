@@ -31,7 +31,10 @@ class Shape(Pdf):
         self._separable = self.axis is not None and not any(self.axis in term.observables for term in others)
 
     def values(self, scope: Scope) -> Arguments:
-        return Arguments(**{key: map_leaves(scope.term, terms) for key, terms in self.arguments.items() if key != "x"})
+        values = {key: map_leaves(scope.term, terms) for key, terms in self.arguments.items() if key != "x"}
+        for key in values.keys() & {"sigma", "width"} if scope.narrowest else ():
+            values[key] = values[key] + scope.narrowest * (plain(values[key]) == 0)
+        return Arguments(**values)
 
     def log_shape(self, x: Value, a: Arguments) -> Value | None:
         return None

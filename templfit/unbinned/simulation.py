@@ -10,13 +10,15 @@ from templfit.base.errors import InputError
 from templfit.unbinned.channel import EventChannel
 from templfit.unbinned.events import Events, within
 from templfit.unbinned.quadrature import leading, nodes_and_weights, panels
-from templfit.unbinned.sampling import draw
+from templfit.unbinned.sampling import NEGLIGIBLE, draw
 from templfit.unbinned.scope import Scope
 from templfit.unbinned.variables import Category
 from templfit.workspace.events import MAX_EVENTS
 
 MAX_NODES = 20_000_000
-_EVEN_PANELS = 48  # so that the nodes also serve a hypothesis with its peak elsewhere
+# By dimensions: the tolerance, the even panels, the step through the hints, and the nodes in each panel.
+# Even panels let the nodes also serve a hypothesis with its peak elsewhere.
+_RULES = {1: (1e-9, 48, 1, 10), 2: (1e-5, 12, 1, 7), 3: (1e-3, 2, 4, 8)}
 
 
 def asimov_events(channel: EventChannel, x: Array, observed: Events) -> Events:
@@ -26,7 +28,8 @@ def asimov_events(channel: EventChannel, x: Array, observed: Events) -> Events:
         rows = observed.representatives(channel.conditional)
         scope, shares = scope.at(rows.columns), rows.every_weight() / observed.sums[0]
     total = (channel.predicted(scope) if pdf.extended else observed.sums[0]) / channel.accepted(scope)
-    single = len(over) == 1 and not channel.conditional
+    dimensions = sum(not channel.observables[name].states for name in over) + bool(channel.conditional)
+    tolerance, least, thinning, order = _RULES[min(max(dimensions, 1), 3)]
     for name in sorted(over):
         item, later = channel.observables[name], scope.whole(over - scope.points.keys() - {name})
         spans = channel.ranges.get(name, [(item.low, item.high)])
@@ -34,19 +37,12 @@ def asimov_events(channel: EventChannel, x: Array, observed: Events) -> Events:
             nodes = item.codes[within({name: item.codes}, {name: spans})]
             weights = np.ones(len(nodes))
         else:
-            hints = np.append(pdf.hints(scope, name), np.linspace(item.low, item.high, _EVEN_PANELS * single + 1))
+            hints = np.unique(pdf.hints(scope, name))[thinning - 1 :: thinning]
             edges = [
-                panels(
-                    partial(pdf.evaluate, over=over, box=later),
-                    scope,
-                    name,
-                    span,
-                    hints,
-                    1e-9 if single else 1e-5,
-                )[0]
+                panels(partial(pdf.evaluate, over=over, box=later), scope, name, span, hints, tolerance, least)[0]
                 for span in spans
             ]
-            nodes, weights = np.hstack([nodes_and_weights(own, 10 if single else 7) for own in edges])
+            nodes, weights = np.hstack([nodes_and_weights(own, order) for own in edges])
         if shares.size * len(nodes) > MAX_NODES:
             raise InputError(f"channel {channel.name!r}: Asimov data need more than the limit of {MAX_NODES:,} points")
         scope, shares = scope.at({name: leading(scope, nodes)}), shares * leading(scope, weights)
@@ -55,7 +51,7 @@ def asimov_events(channel: EventChannel, x: Array, observed: Events) -> Events:
     events = Events({name: np.broadcast_to(own, kept.shape)[kept] for name, own in scope.points.items()}, weights[kept])
     events.origin, events.offset = x, 0.0
     events.offset = -channel.value(x, events, 0.0)
-    if not weights.min() >= -1e-9 * np.abs(weights).max() or not np.isfinite(events.offset):
+    if not np.minimum(weights, 0).sum() >= -NEGLIGIBLE * np.abs(weights).sum() or not np.isfinite(events.offset):
         raise InputError(f"channel {channel.name!r}: the pdf is negative or not a number, so there are no Asimov data")
     return events
 

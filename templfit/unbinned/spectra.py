@@ -13,6 +13,7 @@ from templfit.base.arrays import Array
 from templfit.likelihood.jets import Value, plain
 from templfit.unbinned.pdf import require, require_observable
 from templfit.unbinned.quadrature import gauss_rule
+from templfit.unbinned.scope import Scope
 from templfit.unbinned.shape import Arguments, Shape
 from templfit.unbinned.special import bell_area, power_exponential_area, sign
 from templfit.unbinned.variables import Argument, Observable
@@ -71,6 +72,9 @@ class _Series(Shape):
     def degree(self) -> int:
         return len(self.coefficients)
 
+    def may_be_negative(self, scope: Scope) -> bool:
+        return True
+
     def basis(self, x: Value) -> list[Value]:
         """The part without a coefficient, then one polynomial for each."""
         raise NotImplementedError
@@ -116,6 +120,10 @@ class Chebychev(_Series, kind="chebychev"):
     def _check(self) -> None:
         super()._check()
         self._own = require_observable(self.x)
+
+    def may_be_negative(self, scope: Scope) -> bool:
+        terms = self.terms[1:]
+        return any(term.observables for term in terms) or sum(abs(plain(scope.term(term))) for term in terms) > 0.999
 
     def basis(self, x: Value) -> list[Value]:
         twice = (x - self._own.low) * (4 / (self._own.high - self._own.low)) - 2

@@ -1,5 +1,6 @@
 """A smooth function that is known on an even grid, with a quintic through the six nearest nodes in between."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +16,15 @@ _COEFFICIENTS = np.linalg.inv(np.vander(np.arange(-2.0, 4.0), increasing=True))
 
 def grid(low: float, high: float, cells: int) -> Array:
     return low + (high - low) / cells * np.arange(-MARGIN, cells + MARGIN + 1)
+
+
+def spreading(nodes: Array, points: Array, weights: Array) -> Callable[[Any], Array]:
+    """From values at weighted points to values at the nodes that have the same integrals with smooth functions."""
+    steps = (points - nodes[0]) / (nodes[1] - nodes[0])
+    cells = steps.astype(int)
+    shares = (steps - cells)[:, None] ** _POWERS @ _COEFFICIENTS * (weights / (nodes[1] - nodes[0]))[:, None]
+    places = (cells[:, None] + _POWERS - 2).clip(0, len(nodes) - 1).ravel()
+    return lambda values: np.bincount(places, (shares.T * values).T.ravel(), len(nodes))
 
 
 class Tabulated:

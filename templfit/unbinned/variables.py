@@ -172,9 +172,14 @@ def gather(owners: Iterable[Any]) -> dict[str, Variable]:
 
 
 def formula(text: str, /, *variables: Argument, **named: Argument) -> Term:
-    """A formula such as "a0 + a1 * y". It names variables by their own names, by keywords, or as @0, @1..."""
+    """A formula such as "a0 + a1 * y". It names variables by their own names, by keywords, or as @0 or x[0]."""
     terms = {f"@{k}": as_term(item) for k, item in enumerate(variables)}
-    known = {**gather(terms.values()), **terms, **{name: as_term(item) for name, item in named.items()}}
+    known = {
+        **{f"x[{key[1:]}]": term for key, term in terms.items()},
+        **gather(terms.values()),
+        **terms,
+        **{name: as_term(item) for name, item in named.items()},
+    }
     used: list[Term] = []
 
     def written(name: str) -> str:

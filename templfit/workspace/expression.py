@@ -26,6 +26,7 @@ OPERATIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     "min": (2, np.minimum),
     "max": (2, np.maximum),
     "erf": (1, lambda x: import_module("scipy.special").erf(x)),
+    "erfc": (1, lambda x: import_module("scipy.special").erfc(x)),
     **{
         name: (1, getattr(np, name))
         for name in ("abs", "sqrt", "exp", "log", "log10", "sin", "cos", "tan", "asin", "acos", "atan")

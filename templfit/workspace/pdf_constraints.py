@@ -44,18 +44,20 @@ class ConstraintReader:
         values = {}
         for name in parse(argument).names:
             setting = self.settings[name]
-            values[name] = setting["inits"][0] if np.all(setting.get("fixed")) else free.setdefault(name, trial)
+            values[name] = setting["inits"][0] if np.all(setting.get("fixed")) else trial
+            free.update({} if np.all(setting.get("fixed")) else {name: trial})
         return float(parse(argument).evaluate(values))
 
     def _linear(self, argument: Any) -> tuple[str | None, float, float]:
         """The free parameter in an argument, if any, with the argument's offset and slope in it."""
         free: dict[str, float] = {}
-        offset, one, other = (self._evaluate(argument, own, trial) for own, trial in ((free, 0), ({}, 1), ({}, -2.5)))
-        if len(free) > 1 or not np.isclose(other - offset, -2.5 * (one - offset)) or (free and one == offset):
+        one, two, other = (self._evaluate(argument, free, trial) for trial in (1.0, 2.0, 4.5))
+        if len(free) > 1 or not np.isclose(other - one, 3.5 * (two - one), atol=0) or (free and one == two):
             raise InputError(
                 f"{argument!r} is not linear in one parameter; constrain a parameter, and use that in formulas"
             )
-        return next(iter(free), None), offset, one - offset
+        offset = one - (two - one)
+        return next(iter(free), None), offset * (abs(offset) > 1e-12 * abs(one)), two - one
 
     def _number(self, argument: Any) -> float:
         name, value, _ = self._linear(argument)
@@ -97,6 +99,11 @@ class ConstraintReader:
                 return name, {"constraint": "gaussian", "auxdata": [centre], "sigmas": high} | (
                     {"sigmas_low": low} if low != high else {}
                 )
+            case "lognormal" if (found := self._linear(spec["x"]))[0] and found[1] == 0:
+                # As a density in the parameter, its factor 1 / x moves the peak.
+                width = abs(float(np.log(self._number(spec["k"]))))
+                peak = self._number(spec["median"]) / found[2] * float(np.exp(-(width**2)))
+                return found[0], {"constraint": "lognormal", "auxdata": [peak], "sigmas": [width]}
             case "lognormal" if (found := self._linear(spec["median"]))[1] == 0 or (
                 not found[0] and not self._linear(spec["x"])[0]
             ):

@@ -6,7 +6,7 @@ from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING, Any
 
 from templfit.base import jsontext
-from templfit.base.errors import Findings, InputError, announce, choose, listing, suggest
+from templfit.base.errors import Findings, InputError, announce, choose, counted, listing, suggest
 from templfit.base.files import PathLike, write_text
 from templfit.base.jsontext import Document
 from templfit.base.schema import check_schema
@@ -172,9 +172,13 @@ class Workspace:
         return [*self.document["channels"], *self.unbinned]
 
     def extent(self) -> str:
-        bins = [f"{sum(channel.bins for channel in self.channels)} bins"] * bool(self.channels)
+        bins = [counted(sum(channel.bins for channel in self.channels), "bin")] * bool(self.channels)
         return ", ".join(
-            [f"{len(self.channel_specs)} channels", *bins, *[f"{len(self.unbinned)} unbinned"] * bool(self.unbinned)]
+            [
+                counted(len(self.channel_specs), "channel"),
+                *bins,
+                *[f"{len(self.unbinned)} unbinned"] * bool(self.unbinned),
+            ]
         )
 
     def __repr__(self) -> str:

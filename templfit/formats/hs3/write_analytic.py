@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from templfit.base.jsontext import Document
 from templfit.formats.hs3.read_analytic import MAX_SIZE
 from templfit.formats.hs3.shapes import CHANGED, SHAPES
 from templfit.formats.losses import Losses
-from templfit.workspace.expression import parse
+from templfit.workspace.expression import parse, quote
 from templfit.workspace.parameters import ParameterSet
-from templfit.workspace.pdfs import holds_formulas, map_leaves
+from templfit.workspace.pdfs import holds_formulas, map_leaves, names_in
 from templfit.workspace.workspace import Workspace
 
 _DEFAULTS: dict[str, Document] = {"argus": {"p": 0.5}, "gamma": {"mu": 0.0}, "poisson": {"rounded": True}}
@@ -81,12 +81,18 @@ class AnalyticWriter:
         self.distributions.append({"name": name, **self._translated(_DEFAULTS.get(spec["type"], {}) | spec)})
         return name
 
+    def _completed(self, spec: Document, observables: Collection[str]) -> Document:
+        """With the flat factors that ROOT would leave out."""
+        flat = [{"type": "uniform", "x": quote(name)} for name in observables if name not in names_in(spec)]
+        return {"type": "product", "pdfs": [spec, *flat]} if flat else spec
+
     def _translated(self, spec: Document) -> Document:
         kind = spec["type"]
         if kind in _AS_FORMULAS or kind == "formula":
             text = _AS_FORMULAS.get(kind, "{expression}").format(**{key: f"({own})" for key, own in spec.items()})
             return {"type": "generic_dist", "expression": self._written(parse(text, logic=True))}
         if kind == "sum":
+            own = [name for name in names_in(spec) if name in self._observables]
             shares = spec.get("yields") or spec.get("fractions", [])
             rests = [
                 "".join(f"*(1 - ({own}))" for own in shares[:k]) * spec.get("recursive", False)
@@ -95,7 +101,7 @@ class AnalyticWriter:
             coefficients = [self._slot(f"({own}){rest}") for own, rest in zip(shares, rests, strict=True)]
             return {
                 "type": "mixture_dist",
-                "summands": list(map(self.pdf, spec["pdfs"])),
+                "summands": [self.pdf(self._completed(part, own)) for part in spec["pdfs"]],
                 "coefficients": coefficients,
                 "extended": "fractions" not in spec,
             }
@@ -162,7 +168,7 @@ class AnalyticWriter:
             "entries": entries[inside].tolist(),
         }
         data |= {"weights": np.asarray(spec["weights"])[inside].tolist()} if "weights" in spec else {}
-        return self.pdf(spec["pdf"], f"model_{spec['name']}"), data
+        return self.pdf(self._completed(spec["pdf"], self._observables), f"model_{spec['name']}"), data
 
     def constrain(self, sets: Mapping[str, ParameterSet], centres: dict[str, float]) -> None:
         """Multiply the last channel by the constraints of these parameters, as ROOT does. Fills in ``centres``."""

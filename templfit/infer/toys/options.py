@@ -11,6 +11,7 @@ from templfit.likelihood.protocol import Likelihood
 
 class RunOptions(TypedDict, total=False):
     seed: int
+    device: str
     ensemble: str
     workers: int | None
     scheduler: Any
@@ -31,10 +32,11 @@ def without_toys(model: Likelihood, options: Mapping[str, Any], test_stat: str =
     """The problem of an asymptotic calculation, which has no use for workers or a seed."""
     if (
         options.get("shard")
+        or options.get("device", "cpu") != "cpu"
         or options.get("ensemble", "frequentist") != "frequentist"
         or test_stat in ("tevatron", "lep")
     ):
         raise InputError(
-            "shards, the hybrid ensemble and the Tevatron and LEP statistics need toys (toys=N, or --toys N)"
+            "shards, devices, the hybrid ensemble and the Tevatron and LEP statistics need toys (toys=N, or --toys N)"
         )
     return Problem(model, **fit_options(options))

@@ -9,7 +9,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, choose
-from templfit.base.parallel import Workers
+from templfit.base.parallel import Workers, for_device
 from templfit.infer.problem import Problem, check_count
 from templfit.infer.result import numbers
 from templfit.infer.shards import Checkpoint, in_shard
@@ -54,12 +54,16 @@ class ToyRun:
             choose("ensemble", options.get("ensemble", "frequentist"), ENSEMBLES),
             options.get("shard"),
         )
+        device, scheduler = options.get("device", "cpu"), options.get("scheduler")
+        workers, offloaded = for_device(device, options.get("workers"), scheduler), problem.on(device)
         # About 64 tasks, each of which fits in memory.
         roomy = 2_000_000 // (
             problem.parameters.size + problem.data.counts.size + sum(map(len, problem.data.event_sets))
         )
         wanted = min(self.toys / 64, roomy, 20_000)
-        self.task_size = BLOCK * max(1, int(max(wanted, min(max(model.batch_size, 2 * BLOCK), self.toys / 8))) // BLOCK)
+        self.task_size = BLOCK * max(
+            1, int(max(wanted, min(max(offloaded.model.batch_size, 2 * BLOCK), self.toys / 8))) // BLOCK
+        )
         self.settings = {
             **what,
             "toys": self.toys,
@@ -67,9 +71,7 @@ class ToyRun:
             "ensemble": self.kind,
             "task_size": self.task_size,
         }
-        self._workers = Workers(
-            problem, options.get("workers"), options.get("scheduler"), options.get("progress", False)
-        )
+        self._workers = Workers(offloaded, workers, scheduler, options.get("progress", False))
         self.settings["pois"] = problem.pois
         columns = (own for events in problem.data.event_sets for own in (*events.columns.values(), events.weights))
         arrays = problem.data.counts, problem.data.auxiliary, *(own for own in columns if own is not None)
