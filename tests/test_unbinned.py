@@ -338,6 +338,7 @@ def test_trees_and_data_frames_are_read(tmp_path):
         (BUMP, "x\n1,5\n", "line 2"),
         (BUMP, "x;y\n1,5;2\n", "line 2: '1,5' is not"),
         (BUMP, "x\n1\nnan\n", "no finite number"),
+        (BUMP, "x\n# a comment\n1\n#DIV/0!\n", "line 4: .#DIV/0!. is not"),
         (BUMP, "mass\n1\n", "no column"),
         (["Gausian::model(x[0,1],0,1)"], "x\n1\n", "did you mean 'Gaussian'"),
         (["Gaussian::model(x[0,1],m,1)"], "x\n1\n", "'m' is not declared"),

@@ -20,6 +20,7 @@ from templfit.workspace.expression import parse, quote
 
 States = Mapping[str, Mapping[str, int] | None]  # the wanted columns, with the states of those that are categories
 _TITLE_LINES = 50
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0_]+[!?]$)")  # but not a spreadsheet's error, such as #DIV/0!
 
 
 def read_events(data: Any, wanted: States, weight: Any = None, selection: str | None = None) -> Document:
@@ -175,7 +176,7 @@ class _Text(Table):
             return {name: table[:, place] for name, place in zip(wanted, places, strict=True)}
         rows = []
         for k, line in enumerate(body.split("\n"), number + 2):
-            if not any(cells := _cells(line, separator)) or cells[0].startswith("#"):
+            if not any(cells := _cells(line, separator)) or _COMMENT.match(cells[0]):
                 continue
             if any(cells[len(names) :]) or len(cells) <= max(places):
                 raise InputError(f"{self.path}: line {k}: {len(cells)} values for {len(names)} columns")
