@@ -103,7 +103,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         result = self._call(getattr(xp, name), *operands)
         if out is None:
             return result
-        out[0][...] = result
+        out[0][...] = result if (chosen := options.get("where", True)) is True else np.where(chosen, result, out[0])
         return out[0]
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:

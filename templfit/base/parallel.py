@@ -15,7 +15,7 @@ from itertools import islice
 from typing import Any
 
 from templfit.base.errors import FitError, InputError, TemplfitWarning
-from templfit.base.threads import one_thread
+from templfit.base.threads import one_thread, usable_cores
 
 _WORTH_PROCESSES = 0.5  # seconds of work
 _shared_in_worker: list[Any] = []
@@ -48,10 +48,6 @@ def for_device(device: Any, workers: int | None, scheduler: Any) -> int | None:
     if device != "cpu" and (scheduler is not None or (workers or 1) > 1):
         raise InputError("a device takes no workers or scheduler; for several GPUs, run one shard on each")
     return workers if device == "cpu" else 1
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass

@@ -1,7 +1,12 @@
-"""Keeping BLAS to one thread: the matrices of a fit are too small to gain from more, and idle threads spin."""
+"""Threads within one fit.
+
+BLAS is kept to one, since the matrices are too small to gain from more and idle threads spin. A large model instead
+has its parts worked on side by side.
+"""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextvars import copy_context
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -22,6 +27,24 @@ def _keep_heap() -> None:
     import numpy as np
 
     np.empty(30 * 2**20, np.uint8)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def side_by_side(function: Callable[..., Returned], *arguments: Iterable[Any]) -> Iterable[Returned]:
+    """As ``map``, on threads. A worker process has one core, and OMP_NUM_THREADS can set another limit."""
+    from concurrent.futures import ThreadPoolExecutor
+    from multiprocessing import parent_process
+
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    count = 1 if parent_process() else int(limit) if limit.isdecimal() else usable_cores()
+    if count < 2:
+        return map(function, *arguments)
+    with ThreadPoolExecutor(count) as pool:  # The context holds NumPy's error settings.
+        futures = [pool.submit(copy_context().run, function, *own) for own in zip(*arguments, strict=False)]
+    return [future.result() for future in futures]
 
 
 def one_thread(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:

@@ -1,5 +1,6 @@
 """The binned likelihood at a batch of points."""
 
+from itertools import repeat
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,7 +29,9 @@ class Prediction:
         z = model.formulas.variables(x, softness)
         basis = model.curves.at(z, softness)
         unit_curves = basis.unit_curves() if model.has_shifts else None
-        self.points = [StackPoint(stack, z, basis, unit_curves, softness) for stack in model.stacks]
+        self.points = list(
+            model.pattern.each(lambda stack: StackPoint(stack, z, basis, unit_curves, softness), model.stacks)
+        )
         parts = [point.yields.reshape(len(x), -1) for point in self.points]
         self.yields = (parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)).take(model.bin_sources, axis=1)
         if model.floor is not None:
@@ -72,7 +75,7 @@ class BinnedEvaluation(Prediction):
     def _gradient(self, firsts: list[Array], exact: bool, through_jacobian: bool) -> tuple[Array, Array, list[Array]]:
         """The gradient, the constraints' diagonal, and the Jacobian and bending of the formulas."""
         model, size = self.model, self.x.shape[1]
-        parts = [point.gradient(first, through_jacobian) for point, first in zip(self.points, firsts, strict=True)]
+        parts = list(model.pattern.each(StackPoint.gradient, self.points, firsts, repeat(through_jacobian)))
         by_variable = sum(parts[1:], parts[0])
         gradient, diagonal = model.constraints.derivatives(self.x, self.data.auxiliary, exact, self.softness)
         gradient += by_variable[:, :size]
@@ -92,8 +95,9 @@ class BinnedEvaluation(Prediction):
         gradient, diagonal, chain = self._gradient(firsts, exact, True)
         extra, blocks = np.zeros((count, model.pattern.size), like=self.x), []
         extra[:, : diagonal.shape[1]] = diagonal
-        for point, first, second in zip(self.points, firsts, seconds, strict=True):
-            own, more = point.curvature(second, first if exact else None)
+        for own, more in model.pattern.each(
+            StackPoint.curvature, self.points, seconds, firsts if exact else repeat(None)
+        ):
             blocks.append(own)
             extra += more
         return gradient, BlockCurvature(
@@ -102,7 +106,7 @@ class BinnedEvaluation(Prediction):
 
     def steering(self) -> tuple[Array, Curvature]:
         model, point = self.model, self.points[0]
-        if not model.few_bins:
+        if not model.cheap_steering:
             return self.derivatives(False)
         (first, second), jacobian = self._slopes(False), point.full_jacobian()[:, model.bin_sources, :-1]
         gradient, diagonal = model.constraints.derivatives(self.x, self.data.auxiliary, False, self.softness)
@@ -124,18 +128,20 @@ class BinnedEvaluation(Prediction):
         (first, second), constraints = self._slopes(False), model.constraints
         tilts = screen.tilts(self.points, self.by_stack(first))
         found = screen.suspects(tilts, self.x, self.data.auxiliary, self.value, constraints)
-        if model.few_bins or model.event_channels or len(found[0]) <= _CHEAPER_TO_TRY * len(self.x):
+        if model.cheap_steering or model.event_channels or len(found[0]) <= _CHEAPER_TO_TRY * len(self.x):
             return found
-        tilts += screen.stiffening(
-            self.points, self.by_stack(second), self.derivatives(False)[1], constraints.stiffness
-        )
+        added = screen.stiffening(self.points, self.by_stack(second), self.derivatives(False)[1], constraints.stiffness)
+        # Far from the data, the curvature at one minimum says little about another.
+        tilts += np.where(self._is_poor()[:, None, None], 0.0, added)
         return screen.suspects(tilts, self.x, self.data.auxiliary, self.value, constraints)
 
     def refit_suspects(self) -> tuple[Array, Array, Array]:
+        return self.model.far_screen.suspects(self.x, self.data.auxiliary, self._is_poor())
+
+    def _is_poor(self) -> Array:
         bins = self.model.bins  # The chi-square of a good fit stays within three sigma of this.
-        return self.model.far_screen.suspects(
-            self.x, self.data.auxiliary, 2 * self.value > bins + 3 * (2 * bins) ** 0.5
-        )
+        poor: Array = 2 * self.value > bins + 3 * (2 * bins) ** 0.5
+        return poor
 
     def walls(self) -> list[str]:
         yields, lowest = self.yields[0], 0.0 if self.model.floor is None else np.maximum(self.model.floor, 0)

@@ -20,6 +20,7 @@ _STACK_COST = 200_000
 _PASSES = 12
 _PRODUCT_COST = 0.1
 _PADDING = 1.6
+_LARGEST_COST = 8e6
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,15 @@ def plan_layouts(regions: list[Region], always_shared: Array, padding: int) -> l
     if len(regions) == 1 or _cost(regions, 1, len(used)) + len(used) ** 3 * _PRODUCT_COST / 3 <= apart:
         return [Layout([regions], used[None], 0, padding)]
     users[always_shared] = 2
-    return [_separate_groups(stack, users == 1, padding) for stack in stacks]
+    largest = max(_LARGEST_COST, _PASSES * 20.0 * (users > 1).sum() ** 2)  # Each stack adds to the whole shared matrix.
+    parts = (stack[first::count] for stack in stacks for count in [_pieces(stack, largest)] for first in range(count))
+    return [_separate_groups(part, users == 1, padding) for part in parts]
+
+
+def _pieces(regions: Sequence[Region], largest: float) -> int:
+    """A huge stack is cut into an even number of pieces that stay in the cache, and that threads can share."""
+    share = _cost(regions, len(regions), _width(regions)) / largest
+    return min(2 * math.ceil(share / 2), len(regions)) if share > 1 else 1
 
 
 def _width(regions: Sequence[Region]) -> int:

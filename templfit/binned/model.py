@@ -8,6 +8,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, listing
+from templfit.base.threads import side_by_side
 from templfit.binned.curves import FREE, Curves
 from templfit.binned.evaluation import BinnedEvaluation, Prediction
 from templfit.binned.layout import Layout, plan_layouts
@@ -22,6 +23,7 @@ from templfit.likelihood.model import Model
 from templfit.likelihood.protocol import Data, Evaluation
 
 MAX_NUMBERS = 1_000_000_000  # in the largest dense array
+_WORTH_THREADS = 1_500_000
 _BATCH_NUMBERS = 800_000  # about what stays in the cache
 
 
@@ -49,7 +51,10 @@ class BinnedModel(Model):
         _check_size(layouts)
         self.stacks = [Stack(layout, self.curves, self.bins) for layout in layouts]
         footprints = [stack.footprint for stack in self.stacks] + joint
-        self.pattern = Pattern(footprints, size, len(self.formulas), self.formulas.arguments)
+        is_large = len(self.stacks) > 1 and sum(stack.numbers for stack in self.stacks) > _WORTH_THREADS
+        self.pattern = Pattern(
+            footprints, size, len(self.formulas), self.formulas.arguments, side_by_side if is_large else map
+        )
         if len(self.pattern.root) ** 2 > MAX_NUMBERS / 4:
             raise InputError(
                 f"{len(self.pattern.root):,} shared parameters are above the limit of {int((MAX_NUMBERS / 4) ** 0.5):,}"
@@ -60,7 +65,9 @@ class BinnedModel(Model):
         self.far_screen = FarScreen(self.parameters, self.constraints, curved, self.formulas.folding, pois)
         self.turning = self.formulas.folding
         self.has_shifts = any(stack.templates.sizes is not None for stack in self.stacks)
-        self.few_bins = self.pattern.single and not self.formulas and self.bins < 0.6 * size and self.bins * size < 1e5
+        self.cheap_steering = (
+            self.pattern.single and not self.formulas and self.bins < 0.6 * size and self.bins * size < 1e5
+        )
         numbers = sum(stack.numbers for stack in self.stacks) + len(self.pattern.root) ** 2 + 8 * size
         self.batch_size = max(1, _BATCH_NUMBERS // numbers)
 

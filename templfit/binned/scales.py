@@ -3,16 +3,17 @@
 Factors of the same curve sit side by side in *tiles*, so that all are evaluated by one batched matrix product.
 """
 
+from functools import cached_property
+
 import numpy as np
 
-from templfit.base.arrays import Array, ranks, scatter_add
+from templfit.base.arrays import Array, ranks, scatter_add, sum_last
 from templfit.binned.curves import TERMS, Basis, Curves, factor_terms
 from templfit.binned.layout import Layout
 from templfit.binned.rows import Factors
 from templfit.likelihood.poisson import NUDGE
 
 _TILE_COST = 16  # lanes
-_MOST_KEPT = 4_000_000  # indices
 
 
 class Scales:
@@ -33,39 +34,28 @@ class Scales:
         self.terms = np.zeros((len(first), TERMS, lanes))
         self.terms[tile, :, lane] = terms
         # Entries in row order: where each lies among the tiles, and in the dense [rows, K] arrays.
-        self.rows, self.variables, self.lane_of = rows, variables, tile * lanes + lane
-        self._sources: dict[int, Array] = {}
-        self.targets = rows * self.width + layout.column_of(rows // samples, variables)
-        self.counts = np.bincount(rows, minlength=groups * channels * samples)
-        self.filled = np.flatnonzero(self.counts)
-        self.starts = np.searchsorted(rows, self.filled)
-
-    def sources(self, count: int) -> Array:
-        """[3, N, entries]: where the entries and their derivatives lie in the flattened ``factors`` of N points."""
-        if count not in self._sources:
-            tile, lane = np.divmod(self.lane_of, self.lanes)
-            offsets = (3 * np.arange(count)[:, None] + np.arange(3)[:, None, None]) * self.lanes
-            sources = (tile * count * 3 * self.lanes + lane) + offsets
-            if sources.size + sum(kept.size for kept in self._sources.values()) > _MOST_KEPT:
-                self._sources.clear()
-            self._sources[count] = np.asarray(sources, like=self.terms)
-        return self._sources[count]
-
-    def factors(self, basis: Basis, orders: int = 3) -> Array:
-        """[tiles, N, orders, lanes]: each factor and its derivatives."""
-        own = basis.terms[:, :, :orders].swapaxes(0, 1)[self.curves]
-        result: Array = (own.reshape(len(own), own.shape[1] * orders, TERMS) @ self.terms).reshape(
-            *own.shape[:3], self.lanes
+        self.lane_of, self.targets = (
+            tile * lanes + lane,
+            rows * self.width + layout.column_of(rows // samples, variables),
         )
-        logarithmic = (self.log_outside ^ (basis.inside.take(self.curves, axis=1) & self._log_differs)).T
-        if np.count_nonzero(logarithmic):
-            logs = result[logarithmic]
-            factor = np.exp(logs[:, 0])
-            if orders == 3:
-                logs[:, 2] += logs[:, 1] ** 2
-            logs[:, 0] = 1.0
-            result[logarithmic] = logs * factor[:, None]
+        self.row_count = groups * channels * samples
+        self.filled = np.flatnonzero(np.bincount(rows, minlength=self.row_count))
+        self.starts = np.searchsorted(rows, self.filled)
+        # The same by lane. An unused lane has no slope, so it may point anywhere.
+        self.lane_rows, self.lane_targets = np.zeros((2, len(first), lanes), int)
+        self.lane_rows[tile, lane], self.lane_targets[tile, lane] = rows, self.targets
+        self.used = self.terms.any(axis=1).astype(float)
+
+    def combined(self, terms: Array) -> Array:
+        """[N, tiles, lanes]: the curves, or their derivatives, from these terms [N, tiles, 11] of each tile's basis."""
+        result = np.empty((*terms.shape[:2], self.lanes), like=terms)
+        np.matmul(terms.swapaxes(0, 1), self.terms, out=result.swapaxes(0, 1))
         return result
+
+    def logarithmic(self, basis: Basis) -> Array | None:
+        """[N, tiles, 1]: where a curve gives the logarithm of its factors; None if nowhere."""
+        chosen: Array = self.log_outside ^ (basis.inside.take(self.curves, axis=1) & self._log_differs)
+        return chosen[..., None] if np.count_nonzero(chosen) else None
 
 
 def _best_lanes(counts: Array) -> int:
@@ -92,55 +82,59 @@ def _entries(layout: Layout, curves: Curves) -> tuple[Array, Array, Array, Array
 
 
 class ScalePoint:
-    """``values`` is [N, G, C, S]."""
+    """``values`` is [N, G, C, S]. Derivatives are formed only when asked for, and relative to their factors."""
 
     def __init__(self, scales: Scales, basis: Basis) -> None:
         self.scales, self.count = scales, len(basis.terms)
-        self._tiles = scales.factors(basis)
-        self._factors = self._order(0) + NUDGE
-        values = np.ones((self.count, len(scales.counts)), like=self._factors)
-        values[:, scales.filled] = np.multiply.reduceat(self._factors, scales.starts, axis=1)
-        self.values = values.reshape(-1, *scales.shape)
+        self._terms, self._logarithmic = basis.terms.take(scales.curves, axis=1), scales.logarithmic(basis)
+        self.factors = scales.combined(self._terms[:, :, 0])
+        if self._logarithmic is not None:
+            np.exp(self.factors, out=self.factors, where=self._logarithmic)
+        self.factors += NUDGE
 
-    def _order(self, order: int) -> Array:
-        entries: Array = self._tiles.take(self.scales.sources(self.count)[order], mode="clip")
-        return entries
+    @cached_property
+    def values(self) -> Array:
+        scales, entries = self.scales, self.factors.reshape(self.count, -1).take(self.scales.lane_of, axis=1)
+        values = np.ones((self.count, scales.row_count), like=entries)
+        values[:, scales.filled] = np.multiply.reduceat(entries, scales.starts, axis=1)
+        return values.reshape(-1, *scales.shape)
 
-    def _by_entry(self, weights: Array) -> Array:
-        """Row weights over each factor's own value."""
-        result: Array = weights.reshape(self.count, -1).repeat(self.scales.counts, axis=1) / self._factors
-        return result
+    def _relative(self, order: int) -> Array:
+        own = self.scales.combined(self._terms[:, :, order])
+        own *= self._inverses
+        return own
+
+    @cached_property
+    def _inverses(self) -> Array:
+        return 1 / (self.factors if self._logarithmic is None else np.where(self._logarithmic, 1.0, self.factors))
+
+    @cached_property
+    def _slopes(self) -> Array:
+        return self._relative(1)
+
+    def _by_lane(self, weights: Array) -> Array:
+        """Weights by row, or by row and column."""
+        places = self.scales.lane_targets if weights.ndim > self.values.ndim else self.scales.lane_rows
+        return weights.reshape(self.count, -1).take(places, axis=1)
 
     def log_slopes(self) -> Array:
         """[N, G, C, S, K]: d ln scale / d variable."""
         scales = self.scales
-        dense = np.zeros((self.count, len(scales.counts) * scales.width), like=self.values)
-        dense[:, scales.targets] = self._order(1) / self._factors
+        dense = np.zeros((self.count, scales.row_count * scales.width), like=self.factors)
+        dense[:, scales.targets] = self._slopes.reshape(self.count, -1).take(scales.lane_of, axis=1)
         return dense.reshape(self.count, *scales.shape, scales.width)
 
     def weighted(self, weights: Array, order: int) -> Array:
         """[N, variables]: the sum over rows of weight / scale times the scale's first or second derivative."""
-        return scatter_add(self._by_entry(weights) * self._order(order), self.scales.variables, self.scales.size)
-
-    def cross(self, other: Array) -> Array:
-        """[N, variables]: the sum over rows of the logarithmic slope times ``other`` [N, G, C, S, K]."""
-        entries = other.reshape(self.count, -1).take(self.scales.targets, axis=1) * self._order(1) / self._factors
-        return scatter_add(entries, self.scales.variables, self.scales.size)
+        weights = self._by_lane(weights)
+        sums = np.vecdot(weights, self._slopes if order == 1 else self._relative(2))
+        if order == 2 and self._logarithmic is not None:
+            sums += np.vecdot(weights * self._slopes, self._slopes) * self._logarithmic[..., 0]
+        return scatter_add(sums, self.scales.tile_variables, self.scales.size)
 
     def response(self, weights: Array, grid: Array) -> Array:
-        """[N, tiles, grid]: the change of the weighted scales when one variable moves to the factors in ``grid``.
-
-        The weights are by row, or by row and column.
-        """
-        tiles, _, lanes = self.scales.terms.shape
-        placed: Array = np.zeros((self.count, tiles * lanes), like=weights)
-        by_column = weights.ndim > self.values.ndim
-        entries = (
-            weights.reshape(self.count, -1)[:, self.scales.targets] / self._factors
-            if by_column
-            else self._by_entry(weights)
-        )
-        placed[:, self.scales.lane_of] = entries
-        placed = placed.reshape(self.count, tiles, lanes).swapaxes(0, 1)
-        change: Array = placed @ grid - np.vecdot(placed, self._tiles[:, :, 0])[..., None]
-        return change.swapaxes(0, 1)
+        """[N, tiles, grid]: the change of the weighted scales when one variable moves to the factors in ``grid``."""
+        weights = self._by_lane(weights) * self.scales.used
+        moved = ((weights / self.factors).swapaxes(0, 1) @ grid).swapaxes(0, 1)
+        change: Array = moved - sum_last(weights)[..., None]
+        return change

@@ -12,6 +12,7 @@ import numpy as np
 
 from templfit.base.arrays import Array, product, scatter_add
 from templfit.binned.curves import Curves
+from templfit.binned.scales import ScalePoint
 from templfit.binned.stack import Stack, StackPoint
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.parameters import Parameters
@@ -30,7 +31,9 @@ class Screen:
         self.curved, self.size = curved, stacks[0].size
         with np.errstate(over="ignore"):
             basis = curves.at(np.repeat(GRID[:, None], self.size, axis=1))
-            self.factors = [np.minimum(s.scales.factors(basis, 1)[:, :, 0], 1e30).mT.copy() for s in stacks]
+            self.factors = [
+                np.minimum(ScalePoint(s.scales, basis).factors, 1e30).transpose(1, 2, 0).copy() for s in stacks
+            ]
         unit_curves = basis.unit_curves()
         self.shifts = [unit_curves.take(s.templates.slots[0], axis=1).transpose(1, 3, 2, 0).copy() for s in stacks]
         self._renormalised = any(stack.templates.total is not None for stack in stacks)

@@ -159,7 +159,7 @@ class StackPoint:
             )
         if further is not None:
             partner += further
-            extra += 2 * self.scale.cross(further)
+            extra += 2 * self.scale.weighted(further, 1)
         half = product(self._by_group(slopes).mT, self._by_group(partner))
         # For a factor near 0 this diagonal is huge and cancels; `extra` has its true value.
         diagonal_view(half)[...] = 0.0

@@ -137,7 +137,7 @@ class TemplatePoint:
         assert self.sizes is not None
         direct = weights if self.slope is None else weights * self.slope[..., None, :]
         direct = direct if self.stretch is None else direct * self.stretch[..., None, :]
-        result = self._combine(product(direct, self.sizes), 1)
+        result = self._combine(_by_bin(direct, self.sizes), 1)
         if self.stretch is not None:
             result -= rows_product(weights * self.values[..., None, :], self._sum_slopes)
         return result
@@ -178,6 +178,15 @@ class TemplatePoint:
             )
             half = half + (cells * (self._through(weights) * self.bend / 2).reshape(count, groups, -1, 1)).mT @ cells
         return half
+
+
+def _by_bin(weights: Array, sizes: Array) -> Array:
+    """[N, G, C, B, m, E * K], from weights [N, G, C, B, m, S]. All points share one matrix product for each bin."""
+    if len(weights) == 1 or sizes.shape[-2] == 1:
+        return product(weights, sizes)
+    result = np.empty((len(weights), *sizes.shape[:3], weights.shape[-2], sizes.shape[-1]), like=weights)
+    np.matmul(weights.transpose(4, 1, 2, 3, 0, 5), sizes, out=result.transpose(4, 1, 2, 3, 0, 5))
+    return result
 
 
 def rows_product(weights: Array, rows: Array) -> Array:

@@ -5,7 +5,8 @@ Blocks are indexed by *variables*: the parameters, then the values of formulas, 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,11 @@ class Blocks:
 class Pattern:
     """Where the blocks sit. What no block owns alone is *shared*, and meets in one dense root matrix."""
 
-    def __init__(self, footprints: Sequence[Footprint], parameters: int, formulas: int, arguments: Array) -> None:
+    def __init__(
+        self, footprints: Sequence[Footprint], parameters: int, formulas: int, arguments: Array, each: Any = map
+    ) -> None:
+        """``each`` maps a function over the blocks."""
+        self.each = each
         self.footprints, self.parameters, self.size = footprints, parameters, parameters + formulas + 1
         shared, owned = np.zeros((2, self.size), bool)
         shared[arguments] = True
@@ -119,16 +124,16 @@ class _Elimination:
             right -= scatter_add(moved, targets, size * width).reshape(count, size, width)
         return self.own.solve(own)
 
-    def restore(self, solution: Array, partial: Array) -> None:
-        solution[:, self.index] = partial - product(self.response, solution[:, self.parents]).reshape(partial.shape)
+    def restore(self, solution: Array, own: Array) -> None:
+        solution[:, self.index] = own - product(self.response, solution[:, self.parents]).reshape(own.shape)
 
 
 class BlockFactorisation:
     def __init__(self, curvature: BlockCurvature) -> None:
         pattern = self.pattern = curvature.pattern
         extra, self.jacobian = curvature.extra, curvature.jacobian
-        self.stages: list[tuple[_Elimination | None, _Elimination | None]] = []
-        reduced = [self._eliminate(*pair, extra) for pair in zip(pattern.footprints, curvature.blocks, strict=True)]
+        done = list(pattern.each(partial(self._eliminate, extra=extra), pattern.footprints, curvature.blocks))
+        reduced, self.stages = [matrix for matrix, _ in done], [stage for _, stage in done]
         self.eliminations = [step for stage in self.stages for step in stage if step]
         root = reduced[0][:, 0].copy() if pattern.single else self._gather(reduced, curvature)
         diagonal_view(root)[...] += extra[:, pattern.shared]
@@ -138,7 +143,7 @@ class BlockFactorisation:
         for step in self.eliminations:
             self.definite &= step.own.definite.all(axis=(1, 2))
 
-    def _eliminate(self, footprint: Footprint, blocks: Blocks, extra: Array) -> Array:
+    def _eliminate(self, footprint: Footprint, blocks: Blocks, extra: Array) -> tuple[Array, tuple[Any, Any]]:
         matrix, columns, p = blocks.matrix, footprint.columns, footprint.private
         leaves = private = None
         if footprint.leaves is not None and blocks.leaf_matrix is not None and blocks.leaf_coupling is not None:
@@ -148,8 +153,7 @@ class BlockFactorisation:
             own = matrix[:, :, None, :p]
             private = _Elimination(columns[:, None, :p], columns[:, p:], own[..., :p], own[..., p:], extra)
             matrix = np.subtract(matrix[..., p:, p:], private.correction, out=private.correction)
-        self.stages.append((leaves, private))
-        return matrix
+        return matrix, (leaves, private)
 
     def _gather(self, reduced: list[Array], curvature: BlockCurvature) -> Array:
         """The root matrix over the shared parameters, with formulas replaced through the chain rule."""
@@ -180,8 +184,8 @@ class BlockFactorisation:
         work[:, pattern.shared] = self.root.solve(work[:, pattern.shared])
         if self.jacobian is not None:
             work[:, pattern.formulas] = self.jacobian @ work[:, pattern.arguments]
-        for step, partial in zip(reversed(self.eliminations), reversed(partials), strict=True):
-            step.restore(work, partial)
+        for step, own in zip(reversed(self.eliminations), reversed(partials), strict=True):
+            step.restore(work, own)
         if pattern.isolated.size:
             work[:, pattern.isolated] /= self.isolated[..., None]
         return work

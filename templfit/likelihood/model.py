@@ -27,7 +27,7 @@ _MISSPELT = 0.82
 class Model:
     """Get one from ``Workspace.model()``. Subclasses add bins and events to the constraints that it evaluates."""
 
-    batch_size = 64
+    batch_size, cheap_steering = 64, False
     turning: Array = np.zeros(0, int)
 
     def __init__(

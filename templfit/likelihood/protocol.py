@@ -130,6 +130,7 @@ class Likelihood(Protocol):
     source: str
     warnings: tuple[str, ...]
     batch_size: int  # how many points to evaluate at once
+    cheap_steering: bool  # whether ``steering`` costs far less than the Hessian
     named_formulas: Mapping[str, Expression]
     turning: Array  # the parameters in which a formula can turn back
     blinded: Array  # which parameters' values must not be shown

@@ -7,6 +7,7 @@ from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.newton import descend
 
 _WIDENING, _WIDENINGS = 30.0, 12
+_ROUGH = 0.02  # a tolerance whose last step ends close enough to start from
 
 
 def local_minima(batch: Batch, start: Array, *, warm: bool = False, to_beat: Array | None = None) -> Minima:
@@ -15,7 +16,7 @@ def local_minima(batch: Batch, start: Array, *, warm: bool = False, to_beat: Arr
     A row that gets stuck well above its value in ``to_beat`` is given up.
     """
     if (coarse := batch.likelihood.coarse(batch.data)) is not None:
-        guess = local_minima(Batch(batch.likelihood, coarse, batch.low, batch.high, batch.tolerance), start, warm=warm)
+        guess = local_minima(Batch(batch.likelihood, coarse, batch.low, batch.high, _ROUGH), start, warm=warm)
         usable = guess.converged & (guess.value < np.inf) & (guess.softness == 0)
         start, warm = np.where(usable[:, None], guess.x, start), warm or bool(usable.all())
     # A default bound holds at first, and gives way in stages: a factor with no best value must not run away.

@@ -4,11 +4,13 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.optimize.batch import Batch, Minima
-from templfit.optimize.step import most_negative_direction, newton_step
+from templfit.optimize.step import accelerated, most_negative_direction, newton_step
 
 _STEERED_ITERATIONS = 12
 _FLAT = 1e-7  # a damping that keeps rounding from steering along flat directions
 _MAX_ITERATIONS = 150
+_WITHIN_REACH = 0.5  # After a step that gains less, exact ones finish in two or three.
+_SLOW = 0.08  # the ratio of one predicted fall to the last, above which extrapolating pays
 # Short steps, and steps that leave the allowed region, suggest a kink or a wall. This many end a row.
 _PATIENCE, _SOFTENED_PATIENCE = 4, 60
 
@@ -28,24 +30,40 @@ def descend(batch: Batch, start: Array, *, softness: float = 0.0, warm: bool = F
     tolerance = min(batch.tolerance, softness / 100) if softness else batch.tolerance
     value = batch.evaluate(x, softness).value
     done, exact = value == np.inf, warm or bool(np.abs(value).max() < tolerance)
+    earlier: tuple[Array, ...] = ()
     for iteration in range(1, _MAX_ITERATIONS + 1):
         if (finished := np.count_nonzero(done)) == len(done):
             break
         if finished:
             batch = batch[~done]
             rows, x, previous, caution, setbacks = [item[~done] for item in (rows, x, previous, caution, setbacks)]
+            earlier = tuple(item[~done] for item in earlier)
         point = batch.evaluate(x, softness)
         value, noise = point.value, 1e-12 + 1e-14 * np.abs(point.value)
         gradient, curvature = point.derivatives(True) if exact else point.steering()
         step = newton_step(batch, x, gradient, curvature, caution if exact else caution + _FLAT)
+        if not exact:
+            plain = step.move
+            if earlier and (step.distance > _SLOW * previous).any():
+                step.move = accelerated(step, x, gradient, *earlier)
+            earlier = x, gradient, plain
         small = step.distance < tolerance + 100 * noise
         close = small & (caution == 0) & exact
         # The fall that a step must achieve is `slope` times its length, plus `least`.
         slope, least, tries = 1e-4 * np.vecdot(gradient, step.move), -noise, 30 - 29 * small
         if np.count_nonzero(saddle := close & step.damped):
+            downhill = step.move.copy()
             step.move[saddle] = most_negative_direction(step, np.flatnonzero(saddle), gradient)
             slope[saddle], least[saddle], tries[saddle] = 0.0, 1e-9 + 100 * noise[saddle], 8
         x, reached, length, blocked = _line_search(batch, x, value, step.move, slope, least, tries, softness)
+        if np.count_nonzero(saddle) and np.count_nonzero(flat := saddle & (length == 0)):
+            # The lowest direction is a level valley, so the last step goes to its floor after all.
+            across = batch[flat].clip(x[flat] + downhill[flat])
+            floor = batch[flat].evaluate(across, softness).value
+            x[flat], reached[flat] = (
+                np.where((floor < value[flat])[:, None], across, x[flat]),
+                np.fmin(floor, value[flat]),
+            )
         done = converged = close & (((value - reached <= 1.2 * step.distance + 10 * noise) & ~saddle) | (length == 0))
         if length.min() < 1 or np.count_nonzero(caution):
             setbacks += ((length < 0.05) + blocked * (1 + (step.distance < 2) / 2)) * ~small
@@ -54,6 +72,7 @@ def descend(batch: Batch, start: Array, *, softness: float = 0.0, warm: bool = F
         if not exact:
             rate = step.distance / previous if iteration > 1 else 1e-2
             ready = small | (step.distance * rate < tolerance) | ((rate > 0.5) & (step.distance < 0.1))
+            ready |= step.distance < (0 if batch.likelihood.cheap_steering else _WITHIN_REACH)
             exact = bool(np.count_nonzero(ready) >= 0.8 * len(x)) or iteration >= _STEERED_ITERATIONS
             previous = step.distance
         if np.count_nonzero(done) or iteration == _MAX_ITERATIONS:

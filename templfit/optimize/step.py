@@ -10,6 +10,7 @@ from templfit.optimize.batch import Batch
 
 # Added to the diagonal, this holds a parameter without changing the shape of the matrix.
 PIN = 1e100
+_NEAR = 1.0  # in -ln L: within this of the minimum, steps are extrapolated
 _RIDGE = 1e-13
 _DAMPINGS = (1e-4, 0.3, 1.5, 8.0, 50.0, 400.0, 3e3, 1e5, 1e7, 1e10, 1e14)
 
@@ -53,6 +54,17 @@ def newton_step(batch: Batch, x: Array, gradient: Array, curvature: Curvature, c
         response = np.where(crossing | pinned[rows], clipped * (1 + 1e-12), response)
         move[rows] = np.where(np.vecdot(downhill[rows], response)[:, None] > 0, response, move[rows])
     return Step(move, distance, damped, curvature, shift, metric)
+
+
+def accelerated(
+    step: Step, x: Array, gradient: Array, before: Array, gradient_before: Array, move_before: Array
+) -> Array:
+    """Anderson's extrapolation from two cheap steps, which makes up for what their curvature lacks along the way."""
+    change, turn = gradient - gradient_before, step.move - move_before
+    weight = np.vecdot(change, step.move) / np.vecdot(change, turn)
+    move = step.move - weight[:, None] * (x - before + turn) * (step.move != 0)
+    gain = np.vecdot(gradient, move) / (-2 * step.distance)
+    return np.where(((step.distance < _NEAR) & (gain > 0.2) & (gain < 6))[:, None], move, step.move)
 
 
 def _solve(curvature: Curvature, shift: Array, right: Array) -> tuple[Array, Array]:

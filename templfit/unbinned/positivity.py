@@ -1,4 +1,4 @@
-"""A pdf must not turn negative where there are no events, since that would lend the others more than all probability."""
+"""A pdf must not turn negative where there are no events, or it would lend them more than all probability."""
 
 from collections.abc import Mapping
 
