@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from templfit.base.arrays import Array, diagonal_view
-from templfit.likelihood.cholesky import Cholesky
+from templfit.base.arrays import Array
 from templfit.likelihood.curvature import Blocks
 from templfit.likelihood.protocol import Curvature, Data
 from templfit.unbinned.channel import EventChannel
@@ -44,27 +43,15 @@ class EventEvaluation:
                 matrix[row, places[:, None], places] += own
         return gradient, matrix
 
-    def _cached(self, exact: bool) -> tuple[Array, Array]:
+    def derivatives(self, exact: bool) -> tuple[Array, Curvature]:
         if exact not in self._known:
             self._known[exact] = self._summed(exact)
-        return self._known[exact]
-
-    def derivatives(self, exact: bool) -> tuple[Array, Curvature]:
-        return self._with_base(*self._cached(exact), exact)
-
-    def _with_base(self, slopes: Array, matrix: Array, exact: bool) -> tuple[Array, Curvature]:
-        gradient, curvature = self.base.derivatives(exact)
+        (slopes, matrix), (gradient, curvature) = self._known[exact], self.base.derivatives(exact)
         gradient[:, self.model.coupled] += slopes
         return gradient, replace(curvature, blocks=[*curvature.blocks, Blocks(matrix[:, None])])
 
     def steering(self) -> tuple[Array, Curvature]:
-        """The events' Hessian costs little more than their squared gradients, so it steers wherever it is positive."""
-        slopes, matrix = self._cached(True)
-        scale = np.sqrt(np.abs(diagonal_view(matrix))) + 1e-100
-        scaled = np.nan_to_num(matrix / scale[:, None] / scale[..., None], nan=-1.0) + 1e-9 * np.eye(matrix.shape[1])
-        if not (definite := Cholesky(scaled).definite).all():
-            matrix = np.where(definite[:, None, None], matrix, self._cached(False)[1])
-        return self._with_base(slopes, matrix, False)
+        return self.derivatives(False)
 
     def gradient(self) -> Array:
         return self.derivatives(False)[0]
