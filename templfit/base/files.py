@@ -103,8 +103,8 @@ def read_bytes(path: PathLike) -> bytes:
                 return unzipped(member.read(), source)
         note_input(path)
         with open(path, "rb") as stream:
-            check_size(os.fstat(stream.fileno()).st_size, source)
-            return unzipped(read_stream(stream, source), source)
+            check_size(size := os.fstat(stream.fileno()).st_size, source)  # A pipe has no size.
+            return unzipped(stream.read(size) if size else read_stream(stream, source), source)
     except (OSError, ValueError) as error:
         raise InputError(f"{source}: cannot be read: {getattr(error, 'strerror', error)}") from None
 

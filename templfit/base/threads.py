@@ -10,6 +10,8 @@ from contextvars import copy_context
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
+from templfit.base.memory import keep_heap
+
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
@@ -19,14 +21,6 @@ def _pools() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
-
-
-@cache
-def _keep_heap() -> None:
-    """Once it has freed a large block, glibc stops handing each temporary array back to the kernel."""
-    import numpy as np
-
-    np.empty(30 * 2**20, np.uint8)
 
 
 def usable_cores() -> int:
@@ -50,7 +44,7 @@ def side_by_side(function: Callable[..., Returned], *arguments: Iterable[Any]) -
 def one_thread(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     @wraps(function)
     def limited(*arguments: Arguments.args, **options: Arguments.kwargs) -> Returned:
-        _keep_heap()
+        keep_heap()
         if os.environ.get("OPENBLAS_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS"):
             return function(*arguments, **options)  # The user has chosen.
         with _pools().limit(limits=1, user_api="blas"):

@@ -10,6 +10,7 @@ import numpy as np
 from templfit.base import jsontext
 from templfit.base.errors import InputError, announce, suggest
 from templfit.base.jsontext import Document
+from templfit.base.memory import collection_paused
 from templfit.base.schema import check_schema
 from templfit.formats.sources import read_json, read_workspace
 from templfit.workspace.combine import SOURCE, Combination, join_workspaces
@@ -20,6 +21,7 @@ from templfit.workspace.workspace import Workspace
 _LOAD_KEYS = ("patches", "measurement", "mass", "maps", "keywords")
 
 
+@collection_paused()
 def combine(inputs: Sequence[Any], **options: Any) -> Combination:
     """One workspace from several, in which equal names are one parameter.
 

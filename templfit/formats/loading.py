@@ -5,10 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from templfit.base.errors import announce
+from templfit.base.memory import collection_paused
 from templfit.formats.sources import Patch, Source, patched, read_source
 from templfit.workspace.workspace import Workspace
 
 
+@collection_paused()
 def load(
     source: Source,
     *,
