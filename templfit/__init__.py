@@ -41,12 +41,12 @@ if TYPE_CHECKING:
     from templfit.infer.yields import yields as yields
     from templfit.workspace.builder import Builder as Builder
     from templfit.workspace.diff import diff as diff
-    from templfit.workspace.editing import sort as sort
     from templfit.workspace.lint import check as check
     from templfit.workspace.patchset import PatchSet as PatchSet
     from templfit.workspace.prune import prune as prune
     from templfit.workspace.rename import rename as rename
     from templfit.workspace.scale import scale as scale
+    from templfit.workspace.sort import sort as sort
     from templfit.workspace.summary import inspect as inspect
     from templfit.workspace.unfolding import unfolding as unfolding
     from templfit.workspace.workspace import Workspace as Workspace
@@ -80,7 +80,7 @@ _MODULES = {
     "infer.yields": ("yields",),
     "workspace.builder": ("Builder",),
     "workspace.diff": ("diff",),
-    "workspace.editing": ("sort",),
+    "workspace.sort": ("sort",),
     "workspace.lint": ("check",),
     "workspace.patchset": ("PatchSet",),
     "workspace.prune": ("prune",),

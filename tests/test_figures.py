@@ -204,3 +204,16 @@ def test_impacts_in_proportion_to_a_blinded_poi_are_withheld():
     result = templfit.impacts(MODEL.workspace.model(blind="mu"))
     assert np.isnan(result["signal_theory"].up)
     assert np.isfinite(result["jet_energy_scale"].up)
+
+
+@pytest.mark.parametrize("quantiles", [(0.16, 0.84), (0.5, 0.84, 0.975)])
+def test_only_the_median_is_called_expected(quantiles):
+    result = templfit.upper_limit(MODEL, quantiles=quantiles)
+    (ax,) = plot.limit(result).axes
+    stated = re.findall(r"\((.*) expected", ax.get_title("left") + ax.get_title())
+    assert stated == [f"{result.expected[0]:.3g}"] * (0.5 in quantiles)
+
+
+def test_a_report_refuses_an_unknown_style():
+    with pytest.raises(templfit.InputError, match="style"):
+        templfit.report.html(templfit.survey(MODEL), style="atlas")

@@ -276,3 +276,30 @@ def test_what_would_silently_change_a_model_is_refused():
         templfit.prune(templfit.load(document), bins={"sr": [0]})
     with pytest.raises(templfit.InputError, match="did you mean 'mu'"):
         templfit.combine(two_parts(), formulas={"muu": "g^2"}, poi="g")
+
+
+def test_a_patchset_changes_the_chosen_measurement():
+    document = counting(30, 5, 20)
+    document["measurements"].append({"name": "second", "config": {"poi": "mu", "parameters": []}})
+    background, setting = templfit.load(document, measurement="second"), {"name": "mu", "inits": [2.0]}
+    points = {"a": ([1], [{"op": "add", "path": "/parameters/-", "value": setting}])}
+    first, second = (
+        templfit.PatchSet.create(background, points, labels=["m"]).apply(background, "a").document["measurements"]
+    )
+    assert (setting in first["config"]["parameters"], second["config"]["parameters"]) == (False, [setting])
+
+
+def test_a_lossy_staterror_can_be_read_back_from_xml(tmp_path):
+    document = counting(
+        30, 5, 20, modifier("stat", "staterror", [2.0]), settings=[{"name": "stat", "constraint": "lognormal"}]
+    )
+    templfit.convert(templfit.load(document), tmp_path / "top.xml", to="xml", lossy=True)
+    assert templfit.fit(model_of(tmp_path / "top.xml")).values["mu"] == pytest.approx(2, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"), [({"losy": True}, "did you mean 'lossy'"), ({"root_file": "a"}, "only to XML")]
+)
+def test_a_conversion_refuses_options_that_it_would_ignore(options, words):
+    with pytest.raises(templfit.InputError, match=words):
+        templfit.convert(templfit.load(two_bins()), to="pyhf", **options)

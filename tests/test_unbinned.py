@@ -394,3 +394,8 @@ def test_a_lognormal_constraint_has_its_shape_also_through_hs3(order):
 
     for model in (workspace.model(), templfit.load(templfit.convert(workspace, to="hs3")).model()):
         assert model.twice_nll({"width": 1.4}) - model.twice_nll({"width": 0.8}) == pytest.approx(nll(1.4) - nll(0.8))
+
+
+def test_a_histogram_takes_no_selection():
+    with pytest.raises(templfit.InputError, match="'selection' cannot be applied to a histogram"):
+        PDF.workspace(hist.Hist(hist.axis.Regular(5, 0, 10)).fill(EVENTS), selection="x > 1")

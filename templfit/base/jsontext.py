@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from templfit.base.errors import Findings, InputError
-from templfit.base.files import PathLike, display_name, read_text
+from templfit.base.files import PathLike, display_name, read_text, write_text
 
 Document = dict[str, Any]
 
@@ -72,6 +72,10 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
     return value.tolist() if hasattr(value, "tolist") else float(value)
+
+
+def write(path: PathLike, document: Any) -> None:
+    write_text(path, pretty(document) + "\n")
 
 
 def compact(document: Any) -> bytes:

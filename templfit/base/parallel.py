@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from templfit.base.checks import check_count
 from templfit.base.errors import FitError, InputError, TemplfitWarning
 from templfit.base.threads import one_thread, usable_cores
 
@@ -63,8 +64,7 @@ class Workers:
     progress: bool = False
 
     def __post_init__(self) -> None:
-        if self.workers is not None and (not isinstance(self.workers, int) or self.workers < 1):
-            raise InputError(f"workers must be a whole number of at least 1, not {self.workers!r}")
+        self.workers = None if self.workers is None else check_count("workers", self.workers, 1, 10**4)
         self._stack, self._busy = ExitStack(), 0.0
         self._pool: Executor | None = None
         self._cluster: tuple[Any, Any] | None = None

@@ -45,3 +45,16 @@ class Printable:
     def _repr_html_(self) -> str:
         tables = [f"<b>{html.escape(table.title)}</b>{table.render('html')}" for table in self.tables()]
         return "".join(tables + [f"<p>warning: {html.escape(message)}</p>" for message in self.warnings])
+
+
+def error_digits(error: float) -> int:
+    """The decimals that show two digits of the error."""
+    return min(max(0, 1 - math.floor(math.log10(min(error, 1e9)))), 9)
+
+
+def with_error(value: float, error: float) -> str:
+    """Rounded to two digits of the error."""
+    if not 1e-9 * abs(value) < error < math.inf:
+        return f"{value:.4g}"
+    digits = error_digits(error)
+    return f"{value:z.{digits}f} ± {error:.{digits}f}"

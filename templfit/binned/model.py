@@ -61,7 +61,7 @@ class BinnedModel(Model):
             )
         self.bin_sources = np.concatenate([stack.bins.ravel() for stack in self.stacks]).argsort()[: self.bins]
         self.screen = Screen(self.stacks, self.curves, curved)
-        pois = self.parameters.positions(name for name in self.pois if self.parameters.find(name) is not None)
+        pois = self.parameters.positions(self.parameters.present(self.pois))
         self.far_screen = FarScreen(self.parameters, self.constraints, curved, self.formulas.folding, pois)
         self.turning = self.formulas.folding
         self.has_shifts = any(stack.templates.sizes is not None for stack in self.stacks)

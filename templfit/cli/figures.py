@@ -8,7 +8,7 @@ import click
 import templfit
 from templfit.base.errors import listing, located
 from templfit.cli.fitting import takes_model
-from templfit.cli.options import card_flags, check_output, comma_separated, load, look_flags, take_look
+from templfit.cli.options import card_flags, check_output, comma_separated, load, look_flags, take_look, write_out
 
 verbs = click.Group()
 
@@ -74,7 +74,7 @@ def report(model: Any, output_file: str, workers: int | None = None, **options: 
     check_output(output_file)
     look, _ = take_look(options), options.pop("progress")
     survey = templfit.survey(model, **options)
-    templfit.report.save(survey, output_file, workers=workers, **look)
+    write_out(templfit.report.html(survey, workers=workers, **look), output_file)
     for name, cause in survey.failures.items():
         click.echo(f"{'error' if name == 'fit' else 'warning'}: the report has no {name}: {cause}", err=True)
     return int("fit" in survey.failures)

@@ -60,7 +60,7 @@ def takes_model(verb: Verb, injected: float | None = None) -> Verb:
             return verb(workspace, **options, **({"mask": mask} if mask else {}))
         model = workspace.model(poi=options.get("poi"), mask=mask, blind=blind)
         if asimov or inject:
-            present = [name for name in model.pois if model.parameters.find(name) is not None]
+            present = model.parameters.present(model.pois)
             values = {
                 name: model.parameters.inits[model.parameters.position(name)].item() if injected is None else injected
                 for name in present

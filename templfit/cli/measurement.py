@@ -43,7 +43,7 @@ def interval(model: Any, **options: Any) -> Any:
 @verbs.command()
 @prints_and_plots
 @takes_model
-@parameter_flag
+@click.option("--parameter", "parameters", multiple=True, help="A parameter; by default the POIs.")
 @derived_flag
 @click.option("--points", type=int, help="On each axis; by default 41.")
 @click.option("--range", "ranges", multiple=True, metavar="NAME=LOW,HIGH", help="By default to 3 sigma.")

@@ -25,8 +25,8 @@ _LOAD_KEYS = ("patches", "measurement", "mass", "maps", "keywords")
 def combine(inputs: Sequence[Any], **options: Any) -> Combination:
     """One workspace from several, in which equal names are one parameter.
 
-    An input is anything that ``load`` takes, or a dict with it as "file" and any of "rename", "suffix",
-    "suffix_except", "channel_prefix" and the options of ``load``. The ``options`` are the other keys of a
+    An input is a model in any format, or a dict with it as "file" and any of "rename", "suffix", "suffix_except",
+    "channel_prefix", "patches", "measurement", "mass", "maps" and "keywords". The ``options`` are the other keys of a
     combination file: join, merge_channels, correlations, formulas, parameters, poi and constraints.
     """
     if isinstance(inputs, str | os.PathLike | Mapping):
@@ -40,21 +40,21 @@ def combine(inputs: Sequence[Any], **options: Any) -> Combination:
 def read_combination(spec: Document, source: str, folder: Path) -> Combination:
     """Paths are taken from ``folder``."""
 
-    def located(item: Any) -> Any:
+    def in_folder(item: Any) -> Any:
         return folder / item if isinstance(item, str) and item != "-" else item
 
     check_schema(jsontext.private_copy(_without_objects(spec), source), "combination", source)
     parts = []
     for entry in spec["inputs"]:
         options: Document = {key: entry[key] for key in _LOAD_KEYS if key in entry} | {
-            "patches": [located(p) for p in entry.get("patches", ())]
+            "patches": [in_folder(p) for p in entry.get("patches", ())]
         }
-        parts.append(_renamed(read_workspace(located(entry["file"]), **options), entry))
+        parts.append(_renamed(read_workspace(in_folder(entry["file"]), **options), entry))
     extra = jsontext.private_copy(
         {key: spec[key] for key in ("formulas", "parameters", "correlations", "poi") if spec.get(key)}, source
     )
     for entry in spec.get("constraints", []):
-        fit = entry["fit"].to_dict() if hasattr(entry["fit"], "to_dict") else located(entry["fit"])
+        fit = entry["fit"].to_dict() if hasattr(entry["fit"], "to_dict") else in_folder(entry["fit"])
         _add_constraint(extra, *read_json(fit, "the fit result"), entry.get("parameters"), parts)
     return join_workspaces(parts, spec.get("join", "none"), spec.get("merge_channels", False), extra)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from templfit.base import jsontext
-from templfit.base.errors import InputError
+from templfit.base.errors import InputError, located
 from templfit.base.files import PathLike, read_text
 from templfit.base.jsontext import Document
 from templfit.base.schema import check_schema
@@ -119,7 +119,8 @@ class _Build:
                 .replace("{systematic}", systematic)
             )
 
-        try:
+        place = f"{self.source}: channel {channel['name']!r}, sample {sample['name']!r}"
+        with located(place + f", systematic {systematic!r}" * bool(systematic)):
             if "file" not in own or ("tree" in own) == ("histogram" in own):
                 raise InputError("give a 'file', and either a 'histogram' or a 'tree'")
             patterns = [filled(text) for text in _listed(own["file"])]
@@ -136,11 +137,6 @@ class _Build:
             if unused := _picked(own, "weight", "selection") | _picked(channel, "selection"):
                 raise InputError(f"{min(unused)!r} cannot be applied to a histogram")
             return _added([from_any(self.files.get(path, filled(own["histogram"]))) for path in paths])
-        except InputError as error:
-            place = f"channel {channel['name']!r}, sample {sample['name']!r}" + f", systematic {systematic!r}" * bool(
-                systematic
-            )
-            raise InputError(f"{self.source}: {place}: {error}") from None
 
     def _from_events(self, trees: list[Any], channel: Document, own: Document) -> Histogram:
         if not all(hasattr(tree, "num_entries") for tree in trees):

@@ -43,6 +43,9 @@ def convert(
     XML and datacards write further files beside ``path``; for XML, ``channel_folder`` and ``root_file`` say where.
     """
     losses, document = Losses(workspace.source, _TITLES[choose("format", to, _TITLES)]), None
+    for key in layout:
+        if choose("option", key, ("lossy", "channel_folder", "root_file")) and to != "xml":
+            raise InputError(f"{key!r} applies only to XML")
     if to != "templfit":
         _refuse_analytic(workspace, losses, to == "hs3")
     if to in _DOCUMENTS:

@@ -1,6 +1,8 @@
 """What a conversion cannot carry over, by how much it matters."""
 
 import math
+from collections.abc import Iterable
+from typing import Any
 
 from templfit.base.errors import Findings, InputError, announce
 from templfit.workspace.parameters import ParameterSet
@@ -23,6 +25,10 @@ class Losses:
     def minor(self, what: str, place: str) -> None:
         """It matters only far from the fit, or not to the numbers at all."""
         self._minor.oddity(f"in {self.target}, {what}", place)
+
+    def correlations(self, blocks: Iterable[Any]) -> None:
+        for block in blocks:
+            self.changes("correlations between constraints are dropped", ", ".join(block.labels[:3]))
 
     def bounds(self, item: ParameterSet, low: float, high: float, component: int = 0) -> None:
         """The target gives a parameter this range. That matters if either range is near enough to stop a fit."""

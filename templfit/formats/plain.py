@@ -11,15 +11,14 @@ from templfit.workspace.samples import Sample, shape_parts
 from templfit.workspace.workspace import Workspace
 
 _DEFAULT_CONSTRAINTS = {"normfactor": "none", "shapefactor": "none", "shapesys": "poisson"}
-_WIDE = 1e6  # stands for an open bound
+OPEN_BOUND = 1e6  # stands for an open bound
 
 
 def plain_workspace(workspace: Workspace, losses: Losses) -> Workspace:
     """Keeps the bin edges and the chosen measurement's settings. Floors are dropped."""
     for item in workspace.document.get("formulas", []):
         losses.impossible("formulas", repr(item["name"]))
-    for block in workspace.declared.blocks:
-        losses.changes("correlations between constraints are dropped", ", ".join(block.labels[:3]))
+    losses.correlations(workspace.declared.blocks)
     channels = [_plain_channel(channel, losses) for channel in workspace.channels]
     kinds = ("free", "mcstat", "morph")
     settings = [
@@ -130,7 +129,7 @@ def _pyhf_setting(item: ParameterSet, given: Document, losses: Losses) -> Docume
     setting: Document = {"name": item.name, "inits": item.inits}
     if "bounds" in given or kind == "lumi":
         setting["bounds"] = [
-            [max(low, -_WIDE), min(high, _WIDE)] for low, high in zip(item.low, item.high, strict=True)
+            [max(low, -OPEN_BOUND), min(high, OPEN_BOUND)] for low, high in zip(item.low, item.high, strict=True)
         ]
     if all(item.fixed):
         setting["fixed"] = True

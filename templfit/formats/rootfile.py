@@ -1,10 +1,10 @@
 """Histograms from ROOT files, and to them, through uproot."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from types import TracebackType
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -22,19 +22,13 @@ class RootHistogram:
     edges: list[Array]
 
 
-class RootFiles:
+class RootFiles(ExitStack):
     """Keeps the files that it has opened until the ``with`` block ends."""
 
     def __init__(self) -> None:
+        super().__init__()
         self._files: dict[Path, Any] = {}
         self._folders: dict[tuple[Path, str], tuple[Any, dict[str, str]]] = {}
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        for file in self._files.values():
-            file.close()
 
     def _open(self, path: Path) -> Any:
         import uproot
@@ -44,9 +38,10 @@ class RootFiles:
             if not path.is_file():
                 raise InputError(f"there is no file {str(path)!r}")
             try:
-                self._files[path] = uproot.open(path, handler=uproot.MemmapSource, object_cache=None)
+                file = uproot.open(path, handler=uproot.MemmapSource, object_cache=None)
             except Exception:
                 raise InputError(f"{str(path)!r} cannot be read as a ROOT file") from None
+            self._files[path] = self.enter_context(file)
         return self._files[path]
 
     def _folder(self, path: Path, folder: str) -> tuple[Any, dict[str, str]]:

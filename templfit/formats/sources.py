@@ -9,6 +9,7 @@ from typing import Any
 from templfit.base import jsontext
 from templfit.base.errors import InputError
 from templfit.base.files import PathLike, display_name, inside_archive, read_text
+from templfit.base.lists import as_list
 from templfit.workspace.patch import apply_patch
 from templfit.workspace.workspace import Workspace, measurement_index
 
@@ -46,9 +47,7 @@ def read_source(
         if not (name.removesuffix(".gz").endswith(".json") or re.match(r'\s*(\{\s*["}]|\[\s*[\[{\]]|$)', text)):
             from templfit.formats.datacard.read import read_datacard
 
-            return read_datacard(
-                text, name, folder, mass, [maps] if isinstance(maps, str) else maps, keywords or {}
-            ), name
+            return read_datacard(text, name, folder, mass, as_list(maps), keywords or {}), name
         document = jsontext.parse(text, name)
     else:
         document, name = read_json(source, "the workspace")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from templfit.base.arrays import Array
-from templfit.infer.problem import check_number
+from templfit.base.checks import check_number
 
 SIGMA_QUANTILES = tuple(ndtr([-2.0, -1.0, 0.0, 1.0, 2.0]).tolist())
 

@@ -8,12 +8,13 @@ import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from templfit.base.arrays import Array
+from templfit.base.checks import check_count, check_number
 from templfit.base.errors import FitError, InputError
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
 from templfit.infer.derived import compile_formulas
 from templfit.infer.fit import BestFit, best_fit
-from templfit.infer.problem import Options, Problem, check_count, check_number
+from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result
 from templfit.infer.slices import chosen_parameters, rough_errors
 from templfit.likelihood.protocol import Likelihood

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError
+from templfit.base.errors import InputError, located
 from templfit.base.tables import Table
 from templfit.infer.fit import FitResult
 from templfit.infer.result import Result
@@ -18,12 +18,10 @@ from templfit.workspace.expression import Expression, parse
 def compile_formulas(names: Names, texts: Mapping[str, str], named: Mapping[str, Expression]) -> Formulas:
     formulas = Formulas(names, named)
     for copy, (name, text) in enumerate(texts.items()):
-        try:
+        with located(f"derived quantity {name!r}"):
             if not parse(text).names:
                 raise InputError("it uses no parameter")
             formulas.add(parse(text), copy)
-        except InputError as error:
-            raise InputError(f"derived quantity {name!r}: {error}") from None
     return formulas
 
 

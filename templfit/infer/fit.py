@@ -97,13 +97,13 @@ class FitResult(Result):
             "prefit": document.get("prefit", {}),
         }
 
+    def remarks(self) -> dict[str, str]:
+        """For each parameter that is not simply fitted, why."""
+        keys = "fixed", "at_bound", "degenerate", "blinded"
+        return {label: key.replace("_", " ") for key in keys for label in getattr(self, key)}
+
     def tables(self) -> Iterator[Table]:
-        names = self.values.names
-        remarks = {
-            label: key.replace("_", " ")
-            for key in ("fixed", "at_bound", "degenerate", "blinded")
-            for label in getattr(self, key)
-        }
+        names, remarks = self.values.names, self.remarks()
         free_first = sorted(names.sizes, key=lambda name: names.sizes[name] is not None)
         order = names.positions([*self.pois, *free_first])
         rows = [
@@ -198,6 +198,6 @@ def fit(model: Likelihood, **options: Unpack[Options]) -> FitResult:
         blinded=labels(problem.blinded),
         at_wall=tuple(best.walls),
         other_minimum=float(2 * found.other_gap) if found.other_gap < np.inf else None,
-        pois=tuple(name for name in problem.pois if names.find(name) is not None),
+        pois=tuple(names.present(problem.pois)),
         **problem.record(),
     )

@@ -17,6 +17,10 @@ from templfit.infer.result import Result, stored
 from templfit.likelihood.protocol import Data, Likelihood
 
 
+def median_of(quantiles: Sequence[float], values: Sequence[float]) -> float | None:
+    return dict(zip(quantiles, values, strict=True)).get(0.5)
+
+
 def band_rows(quantiles: Sequence[float], values: Sequence[float]) -> list[list[Any]]:
     names = dict(
         zip(asymptotics.SIGMA_QUANTILES, ["-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma"], strict=True)

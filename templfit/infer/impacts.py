@@ -18,7 +18,7 @@ from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result, numbers
 from templfit.infer.slices import LowerMinimum, check_not_lower, chosen_parameters, from_best_fit, responses
 from templfit.likelihood.protocol import Likelihood
-from templfit.workspace.lint import signal_only
+from templfit.workspace.signals import signal_only
 
 METHODS, SHIFTS = ("refit", "covariance", "global"), ("postfit", "prefit", "interval")
 _TASK = 40  # parameters

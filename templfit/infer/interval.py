@@ -8,12 +8,13 @@ import numpy as np
 from scipy.special import erf, erfinv
 
 from templfit.base.arrays import Array
+from templfit.base.checks import check_number
 from templfit.base.errors import FitError, listing
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
 from templfit.infer.crossing import crossings
 from templfit.infer.fit import BestFit
-from templfit.infer.problem import Options, Problem, check_number
+from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result
 from templfit.infer.slices import Slice, check_not_lower, chosen_parameters, from_best_fit, responses, rough_errors
 from templfit.likelihood.protocol import Likelihood

@@ -9,6 +9,7 @@ from templfit.base.errors import InputError, TemplfitError, announce, choose, li
 from templfit.base.jsontext import Document, compact
 from templfit.base.parallel import Workers
 from templfit.base.tables import Table
+from templfit.infer.hypotest import median_of
 from templfit.infer.result import Result
 from templfit.infer.shards import Checkpoint, Shard, in_shard
 from templfit.infer.tests import hypotest, upper_limit
@@ -38,7 +39,7 @@ class PatchsetResult(Result):
             [
                 p["name"],
                 *p["values"],
-                *([None, "failed"] if "error" in p else [p[observed], p[expected][len(p[expected]) // 2]]),
+                *([None, "failed"] if "error" in p else [p[observed], median_of(p["quantiles"], p[expected])]),
             ]
             for p in self.points
         ]

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.base.checks import check_number
 from templfit.base.errors import FitError, InputError, choose
 from templfit.infer.covariance import Covariance
-from templfit.infer.problem import Problem, check_number
+from templfit.infer.problem import Problem
 from templfit.likelihood.protocol import Data
 from templfit.optimize.batch import Batch, Minima
 

@@ -6,12 +6,14 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from templfit.base.checks import check_count
 from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
+from templfit.base.lists import as_list
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
 from templfit.infer.fit import best_fit
-from templfit.infer.problem import Options, Problem, check_count
+from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result, numbers
 from templfit.likelihood.protocol import EventLikelihood
 
@@ -68,7 +70,7 @@ def project(
     ``ranges`` takes a slice in the other observables. ``fraction`` shows the part of the events that lie in its
     ranges or states, as for an efficiency or an asymmetry.
     """
-    problem, listed = Problem(model, **options), [observables] if isinstance(observables, str) else list(observables)
+    problem, listed = Problem(model, **options), as_list(observables)
     if not model.event_channels:
         raise InputError(f"{model.source}: a projection needs an unbinned channel; for binned ones use yields")
     x, covariance = problem.start, np.zeros((len(model.coupled),) * 2)

@@ -12,7 +12,7 @@ import numpy as np
 from templfit.base import jsontext
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, choose
-from templfit.base.files import PathLike, display_name, write_text
+from templfit.base.files import PathLike, display_name
 from templfit.base.jsontext import Document
 from templfit.base.schema import check_schema
 from templfit.base.tables import Printable
@@ -153,7 +153,7 @@ class Result(Printable):
         return cls(**cls.arguments(document), **common, origin=Digest(document["digest"]))
 
     def save(self, path: PathLike) -> None:
-        write_text(path, jsontext.pretty(self.to_dict()) + "\n")
+        jsontext.write(path, self.to_dict())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Result) and self.to_dict() == other.to_dict()

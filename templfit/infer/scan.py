@@ -7,6 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.base.checks import check_count, check_number
 from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
 from templfit.base.parallel import Workers, for_device
@@ -14,7 +15,7 @@ from templfit.base.tables import Table
 from templfit.base.threads import one_thread
 from templfit.infer.fit import BestFit
 from templfit.infer.interval import ONE_SIGMA, slice_ends
-from templfit.infer.problem import Options, Problem, check_count, check_number
+from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result, encode
 from templfit.infer.slices import Slice, check_not_lower, from_best_fit, responses
 from templfit.likelihood.protocol import Likelihood
@@ -209,7 +210,7 @@ def scan(
 
 
 def _axis(name: str, ends: Sequence[float], points: int) -> Array:
-    if len(ends) != 2:
+    if np.shape(ends) != (2,):
         raise InputError(f"the range of {name!r} needs two numbers")
     low = check_number(f"the lower end of {name!r}", ends[0])
     return np.linspace(low, check_number(f"the upper end of {name!r}", ends[1], low), points)

@@ -130,7 +130,7 @@ def simplify(
     )
     if not 0 < kept.sum() <= MAX_BINS:
         raise InputError(f"{model.source}: a simplified likelihood takes 1 to {MAX_BINS} bins, not {kept.sum()}")
-    has_signal = any(model.parameters.find(name) is not None for name in problem.pois)
+    has_signal = bool(model.parameters.present(problem.pois))
     background_only = problem.holding(problem.poi, 0.0) if has_signal else problem
     x = background_only.minimise(background_only.batch(1)).x[0]
     fitted, mean, covariance = _moments(background_only, model, kept, x)

@@ -8,6 +8,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import FitError, InputError
+from templfit.base.lists import as_list
 from templfit.infer.derived import compile_formulas, slopes_at
 from templfit.infer.fit import BestFit, best_fit
 from templfit.infer.problem import Problem
@@ -66,7 +67,7 @@ def responses(best: BestFit, positions: Array) -> Array:
 
 def chosen_parameters(problem: Problem, patterns: Sequence[str] | str | None) -> Array:
     """The POIs by default. A wildcard or group passes over fixed parameters; naming only fixed ones is an error."""
-    listed = problem.pois if patterns is None else [patterns] if isinstance(patterns, str) else list(patterns)
+    listed = problem.pois if patterns is None else as_list(patterns)
     if not listed:
         raise InputError(f"{problem.model.source}: the measurement has no POI; name the parameters")
     positions = problem.parameters.positions(listed)

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Unpack
 
+from templfit.base.checks import check_count, check_number
 from templfit.base.errors import InputError
 from templfit.base.threads import one_thread
 from templfit.infer.asymptotics import checked_quantiles
 from templfit.infer.goodness import GoodnessResult, asymptotic_goodness
 from templfit.infer.hypotest import HypotestResult, SignificanceResult, asymptotic_hypotest, asymptotic_significance
 from templfit.infer.limit import LimitResult, asymptotic_limit
-from templfit.infer.problem import check_count, check_number, require_bins_alone
+from templfit.infer.problem import require_bins_alone
 from templfit.infer.toys.options import ToyOptions, without_toys
 from templfit.likelihood.protocol import BinnedLikelihood, Likelihood
 

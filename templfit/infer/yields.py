@@ -6,18 +6,19 @@ from typing import Any, Unpack
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.base.checks import check_count
 from templfit.base.errors import InputError, choose
 from templfit.base.jsontext import Document
 from templfit.base.threads import one_thread
 from templfit.infer.covariance import Covariance
 from templfit.infer.fit import best_fit
-from templfit.infer.problem import Options, Problem, check_count
+from templfit.infer.problem import Options, Problem
 from templfit.infer.yieldtables import BACKGROUND, TOTAL, YieldsResult
 from templfit.likelihood.protocol import BinnedLikelihood
 from templfit.optimize.batch import Batch
 from templfit.workspace.channels import Channel
 from templfit.workspace.editing import matching
-from templfit.workspace.lint import dependents, is_signal
+from templfit.workspace.signals import dependents, is_signal
 
 METHODS = ("linear", "shifted", "sampled")
 MAX_DENSE = 5000  # parameters, for the methods that need the whole covariance
@@ -134,7 +135,8 @@ def yields(
         _channel(channel, rows[k], values[k], errors[k], counts[bins], problem.masked[bins])
         for k, (channel, bins) in enumerate(zip(workspace.channels, model.channels.values(), strict=True))
     ]
-    return YieldsResult(channels=channels, **problem.record(postfit=postfit, method=method))
+    drawn = {"samples": samples, "seed": seed} if method == "sampled" else {}
+    return YieldsResult(channels=channels, **problem.record(postfit=postfit, method=method, **drawn))
 
 
 def _channel(

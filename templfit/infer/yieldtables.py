@@ -12,25 +12,12 @@ import numpy as np
 
 from templfit.base.errors import InputError, choose
 from templfit.base.jsontext import Document
-from templfit.base.tables import Table, cell
+from templfit.base.tables import Table, cell, with_error
 from templfit.infer.result import Result, numbers
 
 BACKGROUND, TOTAL, DATA = "total background", "total", "data"
 STYLES = ("text", "markdown", "latex", "csv")
 _MOST_COLUMNS = 6
-
-
-def error_digits(error: float) -> int:
-    """The decimals that show two digits of the error."""
-    return min(max(0, 1 - math.floor(math.log10(min(error, 1e9)))), 9)
-
-
-def with_error(value: float, error: float) -> str:
-    """Rounded to two digits of the error."""
-    if not 1e-9 * abs(value) < error < math.inf:
-        return f"{value:.4g}"
-    digits = error_digits(error)
-    return f"{value:z.{digits}f} ± {error:.{digits}f}"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

@@ -51,7 +51,7 @@ class Model:
         self.choices: Mapping[str, Any] = {
             key: list(value) for key, value in (("mask", mask), ("blind", blind)) if value
         }
-        secret = [name for name in blind if self.parameters.find(name) is not None]
+        secret = self.parameters.present(blind)
         self.blinded = np.isin(np.arange(self.parameters.size), self.parameters.positions(secret))
         shown = [name for name in blind if name not in secret or name in [*self.channels, *self.event_channels]]
         self.hidden, self.hidden_events = self._chosen(shown, "channel or parameter")

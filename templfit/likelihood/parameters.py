@@ -10,6 +10,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, suggest
+from templfit.base.lists import as_list
 from templfit.workspace.parameters import ParameterSet
 
 
@@ -39,6 +40,9 @@ class Names:
             return self.starts[base] + int(digits)
         return None
 
+    def present(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if self.find(name) is not None]
+
     def unknown(self, name: str) -> InputError:
         return InputError(f"there is no parameter {name!r}{suggest(name, chain(self.sizes, self.groups))}")
 
@@ -54,7 +58,7 @@ class Names:
     def positions(self, patterns: str | Iterable[str]) -> Array:
         """The positions for names, labels, group names and wildcard patterns, in the order given."""
         found: list[int] = []
-        for pattern in [patterns] if isinstance(patterns, str) else patterns:
+        for pattern in as_list(patterns):
             if (place := self.find(pattern)) is not None:
                 found += range(place.start, place.stop) if isinstance(place, slice) else [place]
                 continue

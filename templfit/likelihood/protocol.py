@@ -183,7 +183,7 @@ class BinnedLikelihood(Likelihood, Protocol):
     def expected_counts(self, x: Array) -> Array: ...
 
     def like(self, workspace: Workspace) -> Self:
-        """The model of a workspace with the same bins, masked and blinded as this one."""
+        """The model of a workspace with the same bins, and this one's masked and blinded channels."""
 
     def bin_names(self, chosen: Array) -> list[str]: ...
 

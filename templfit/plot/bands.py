@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, located
+from templfit.infer.hypotest import median_of
 from templfit.infer.result import numbers
 from templfit.plot.canvas import BANDS, BLUE, GREY, RED, Look, drawing, expect, label_rows
 
@@ -30,8 +31,8 @@ def _draw_bands(
 ) -> None:
     """``expected`` is [points, quantiles]."""
     ax.plot(x, observed, "o-" if len(x) < 40 and x[0] != x[-1] else "-", color="black", label="Observed", zorder=4)
-    if len(quantiles) % 2:
-        ax.plot(x, expected[:, len(quantiles) // 2], "--", color="black", label=median, zorder=3)
+    if 0.5 in quantiles:
+        ax.plot(x, expected[:, quantiles.index(0.5)], "--", color="black", label=median, zorder=3)
     for level, k in enumerate(reversed(range(len(quantiles) // 2))):
         style = {"color": BANDS[level % 2], "linewidth": 0, "zorder": 2 - level / 10}
         ax.fill_between(x, expected[:, k], expected[:, -1 - k], label=_band_label(quantiles, k), **style)
@@ -41,8 +42,9 @@ def limit(result: Any, **look: Unpack[Look]) -> Figure:
     """CLs against the POI, with its expected bands; or, if the result has no curves, the limits alone."""
     expect(result, "limit", "toy limit")
     with drawing(result, **look) as canvas:
-        poi, middle = canvas.name(result.poi), result.expected[len(result.expected) // 2]
-        title = f"{poi} < {result.observed:.3g} at {100 * result.cl:g}% CL ({middle:.3g} expected)"
+        poi, middle = canvas.name(result.poi), median_of(result.quantiles, result.expected)
+        title = f"{poi} < {result.observed:.3g} at {100 * result.cl:g}% CL"
+        title += "" if middle is None else f" ({middle:.3g} expected)"
         if len(result.values):
             (ax,), curves = canvas.axes(), np.array(result.curves, float)
             _draw_bands(ax, result.values, curves[:, 0], curves[:, 1:], result.quantiles)
@@ -51,7 +53,8 @@ def limit(result: Any, **look: Unpack[Look]) -> Figure:
         else:
             (ax,), count = canvas.axes(height=2.0), len(result.expected)
             ax.vlines(result.observed, -0.4, 0.4, "black", label="Observed", zorder=4)
-            ax.vlines([middle] * (count % 2), -0.4, 0.4, "black", "--", label="Expected", zorder=3)
+            if middle is not None:
+                ax.vlines(middle, -0.4, 0.4, "black", "--", label="Expected", zorder=3)
             for level, k in enumerate(reversed(range(count // 2))):
                 style = {"color": BANDS[level % 2], "zorder": 2 - level / 10, "label": _band_label(result.quantiles, k)}
                 ax.barh(0, result.expected[-1 - k] - result.expected[k], 0.8, result.expected[k], **style)
@@ -162,15 +165,17 @@ def exclusion(results: Any, *, cl: float = 0.95, **look: Unpack[Look]) -> Figure
     except (RuntimeError, ValueError):
         raise InputError("a contour needs at least three points that do not lie on one line") from None
     mesh = Triangulation(places[:, 0], places[:, 1], triangles, np.isnan(heights).any(axis=1)[triangles].any(axis=1))
+    if (quantiles := points[0]["quantiles"])[len(quantiles) // 2] != 0.5 or len(quantiles) % 2 == 0:
+        raise InputError("a contour needs quantiles with the median, 0.5, in their middle")
     with drawing(results, **look) as canvas:
-        (ax,), heights, middle = canvas.axes(8, 5.2), np.nan_to_num(heights), 1 + (values.shape[1] - 1) // 2
+        (ax,), heights, middle = canvas.axes(8, 5.2), np.nan_to_num(heights), 1 + len(quantiles) // 2
         for column, colour, line, label in ((0, RED, "-", "Observed"), (middle, "black", "--", "Expected")):
             ax.tricontour(mesh, heights[:, column], [0], colors=colour, linestyles=line, linewidths=2, zorder=4)
             ax.plot([], [], line, color=colour, linewidth=2, label=label)
         if middle > 1:
             ax.tricontourf(mesh, heights[:, middle - 1], [0, 1e3], colors=BANDS[1], antialiased=False)
             ax.tricontourf(mesh, heights[:, middle + 1], [0, 1e3], colors="white", antialiased=False)
-            ax.fill_between([], [], color=BANDS[1], label=_band_label(points[0]["quantiles"], middle - 2))
+            ax.fill_between([], [], color=BANDS[1], label=_band_label(quantiles, middle - 2))
         excluded = heights[:, 0] > 0
         ax.plot(*places[excluded].T, "o", color=BLUE, markersize=3, label="Excluded point")
         ax.plot(*places[~excluded].T, "x", color=GREY, label="Allowed point")

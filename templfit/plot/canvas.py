@@ -163,10 +163,15 @@ class Canvas:
             announce([f"the figure shows no {unused[0]!r} to label{suggest(unused[0], self.named)}"])
 
 
-@contextmanager
-def drawing(result: Any, **look: Unpack[Look]) -> Iterator[Canvas]:
+def check_look(look: Mapping[str, Any]) -> None:
     for key in look.keys() - Look.__annotations__.keys():
         raise InputError(f"this figure has no option {key!r}{suggest(key, Look.__annotations__)}")
+    choose("style", look.get("style", "plain"), STYLES)
+
+
+@contextmanager
+def drawing(result: Any, **look: Unpack[Look]) -> Iterator[Canvas]:
+    check_look(look)
     with matplotlib.rc_context(settings(look.get("style", "plain"))), np.errstate(all="ignore"):
         yield (
             canvas := Canvas(

@@ -9,6 +9,7 @@ from scipy.special import chdtrc, chdtri, ndtr
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.infer import asymptotics
+from templfit.infer.toys.study import pulls_and_distances
 from templfit.plot.bands import CLS
 from templfit.plot.canvas import BLUE, GREY, RED, Look, drawing, expect
 
@@ -121,8 +122,7 @@ def study(result: Any, **look: Unpack[Look]) -> Figure:
         )
         for k, (name, left, right) in enumerate(zip(names, axes[::2], axes[1::2], strict=True)):
             own, (values, errors, rises) = result.parameters[name], toys[:, :, k].T
-            pulls = ((values - own["truth"]) / errors)[np.isfinite(errors)]
-            distances = np.square(pulls) if np.isnan(rises).all() else rises[~np.isnan(rises)]
+            pulls, distances = pulls_and_distances(values - own["truth"], errors, rises)
             left.stairs(np.histogram(pulls.clip(-5, 5), edges)[0], edges, color="black", linewidth=1.6, label="Toys")
             left.plot((edges[:-1] + edges[1:]) / 2, len(pulls) * np.diff(ndtr(edges)), "--", color=RED, label="Ideal")
             left.set(

@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from templfit.base.errors import InputError
+from templfit.base.tables import error_digits, with_error
 from templfit.infer.fit import FitResult
 from templfit.infer.impacts import ImpactsResult
-from templfit.infer.yieldtables import error_digits, with_error
 from templfit.plot.canvas import BANDS, BLUE, ORANGE, RED, Look, drawing, expect, label_rows, width_of
 
 _ROW = 0.21  # inches

@@ -18,7 +18,7 @@ from templfit.workspace.workspace import Workspace
 
 FORMATS = ("pdf", "png", "svg")
 FIGURES: dict[str, Callable[..., Figure]] = {
-    function.__name__.replace("_", "-"): function
+    function.__name__: function
     for function in (
         *(stacks.stack, stacks.summary, stacks.templates, projections.projection),
         *(parameters.pulls, parameters.impacts, parameters.correlations, parameters.forest),
@@ -31,7 +31,7 @@ _STANDARD = {
     **dict.fromkeys(("compatibility", "interval", "derived"), "forest"),
     "toy limit": "limit",
     "feldman-cousins": "belt",
-    "global significance": "local-significance",
+    "global significance": "local_significance",
     "simplified": "correlations",
 }
 _MOST_STACKS = 12

@@ -12,9 +12,9 @@ from templfit.base.errors import InputError
 from templfit.base.files import PathLike, write_text
 from templfit.base.jsontext import Document
 from templfit.base.parallel import Workers
-from templfit.base.tables import Table, cell
+from templfit.base.tables import Table, cell, with_error
 from templfit.infer.survey import Survey
-from templfit.infer.yieldtables import with_error
+from templfit.plot.canvas import check_look
 from templfit.plot.standard import draw, render
 from templfit.report import structure
 from templfit.version import __version__
@@ -58,11 +58,7 @@ def _figure(shared: tuple[Survey, Document], task: Task) -> Document | None:
 def _parameters(survey: Survey) -> Table:
     fit, rows = survey.results.get("fit"), []
     impacts = {item.name: item for item in survey.results["impacts"].impacts} if "impacts" in survey.results else {}
-    remarks = {
-        label: key.replace("_", " ")
-        for key in ("fixed", "at_bound", "degenerate", "blinded")
-        for label in getattr(fit, key, ())
-    }
+    remarks = fit.remarks() if fit else {}
     sets = sorted(
         survey.workspace.declared.sets.values(), key=lambda item: (item.name not in survey.workspace.pois, item.per_bin)
     )
@@ -103,6 +99,7 @@ def _headlines(survey: Survey) -> Iterator[tuple[str, str]]:
 
 def html(survey: Survey, *, workers: int | None = None, **look: Any) -> str:
     """The page. It needs no network and runs one script, for the search. ``look`` goes to the figures."""
+    check_look(look)
     with Workers((survey, look), workers) as pool:
         figures = [figure for figure in pool.map(_figure, list(_tasks(survey))) if figure]
     environment = jinja2.Environment(

@@ -7,6 +7,7 @@ import numpy as np
 
 from templfit.base.errors import InputError, located, suggest
 from templfit.base.jsontext import Document
+from templfit.base.lists import distinct, one_or_list
 from templfit.formats.columns import read_events
 from templfit.unbinned.composite import Simultaneous, Sum
 from templfit.unbinned.events import within
@@ -78,7 +79,7 @@ def workspace_of(pdf: Pdf | Simultaneous, data: Any, **options: Unpack[DataOptio
             observations.append(observation)
         channels.append(channel)
     pois = _names(options.get("poi", ()))
-    config = {"poi": pois if len(pois) > 1 else "".join(pois), "parameters": list(settings.values())}
+    config = {"poi": one_or_list(pois), "parameters": list(settings.values())}
     config |= {"correlations": constraints.correlations} if constraints.correlations else {}
     document = {**by_kind(channels), "observations": observations, "measurements": [{"name": "fit", "config": config}]}
     workspace = Workspace(document | {"version": TEMPLFIT_VERSION}, "the model")
@@ -88,11 +89,7 @@ def workspace_of(pdf: Pdf | Simultaneous, data: Any, **options: Unpack[DataOptio
 
 def _spans_spec(item: Observable, choice: Any) -> list[Any]:
     spans = item.spans(choice)
-    return (
-        [state for state, code in item.states.items() if any(a < code < b for a, b in spans)]
-        if item.states
-        else list(map(list, spans))
-    )
+    return [*item.states_in(spans)] if item.states else list(map(list, spans))
 
 
 def _events_by_channel(
@@ -102,6 +99,8 @@ def _events_by_channel(
 
     def read(own: Any, names: Any) -> Document:
         if hasattr(own, "axes") and hasattr(own, "variances"):
+            if unused := [key for key in ("bins", "selection", "weight") if options.get(key) is not None]:
+                raise InputError(f"{unused[0]!r} cannot be applied to a histogram")
             return {"histogram": own}
         wanted = {name: item.states for name, item in observables.items() if name in names}
         return read_events(own, wanted, options.get("weight"), options.get("selection")) if wanted else {}
@@ -185,10 +184,10 @@ def _binned(
             {"name": own.get("name", own["type"]), "type": "extended", "pdf": own, "events": n}
             for own, n in zip(spec["pdfs"], spec["yields"], strict=True)
         ]
-    names = [part.get("name", part["type"]) for part in parts]
+    names = distinct([part.get("name", part["type"]) for part in parts])
     samples = [
         {
-            "name": name if names.count(name) == 1 else f"{name} {k + 1}",
+            "name": name,
             "data": [1.0 if pdf.extended else float(counts.sum())],
             "pdf": part,
             "modifiers": [],

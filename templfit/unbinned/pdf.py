@@ -248,8 +248,8 @@ def require(condition: object, cause: str) -> None:
         raise InputError(cause)
 
 
-def require_observable(argument: Any, key: str = "x") -> Observable:
-    require(isinstance(argument, Observable) and not argument.states, f"{key} must be an observable with a range")
+def require_observable(argument: Any) -> Observable:
+    require(isinstance(argument, Observable) and not argument.states, "x must be an observable with a range")
     assert isinstance(argument, Observable)
     return argument
 

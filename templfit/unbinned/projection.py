@@ -8,6 +8,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import Document
+from templfit.base.lists import distinct
 from templfit.likelihood.jets import Value, plain
 from templfit.unbinned.channel import EventChannel
 from templfit.unbinned.compiled import gradient_of
@@ -71,7 +72,7 @@ def channel_projections(
 
 def _described(item: Observable, spans: Sequence[tuple[float, float]]) -> str:
     if item.states:
-        return ", ".join(state for state, code in item.states.items() if any(a < code < b for a, b in spans))
+        return ", ".join(item.states_in(spans))
     return ", ".join(f"{low:g} to {high:g}" for low, high in spans)
 
 
@@ -134,8 +135,7 @@ class _View:
             and parts[0][0].parts(self.scope) != parts
         ):
             parts = parts[0][0].parts(self.scope)
-        names = [pdf.name or pdf.kind for pdf, _ in parts]
-        names = [name if names.count(name) == 1 else f"{name} {k + 1}" for k, name in enumerate(names)]
+        names = distinct([pdf.name or pdf.kind for pdf, _ in parts])
         return {
             name: np.nan_to_num(plain(self._at(self.points, self.slices, part)))
             for name, part in zip(names, parts, strict=True)

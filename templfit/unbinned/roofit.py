@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Unpack
 
 from templfit.base.errors import InputError, located, shorten, suggest
+from templfit.base.lists import as_list
 from templfit.formats.columns import open_table
 from templfit.unbinned.composite import Simultaneous
 from templfit.unbinned.declaring import DataOptions
@@ -48,9 +49,7 @@ class Factory:
 
     def pdf(self, name: str, observables: Collection[str] | str) -> Any:
         """The Python object of a pdf, with these variables as its observables."""
-        return _Builder(self._nodes, self._given, [observables] if isinstance(observables, str) else observables).pdf(
-            name
-        )
+        return _Builder(self._nodes, self._given, as_list(observables)).pdf(name)
 
     def workspace(self, name: str, data: Any, **options: Unpack[DataOptions]) -> Workspace:
         """The pdf of this name with its data. ``constraints`` may be names too."""
@@ -67,10 +66,7 @@ class Factory:
                 f"the data have no column that is named as a variable, such as {(ranged or declared or ['x'])[0]!r}"
             )
         builder, given = _Builder(self._nodes, self._given, found), options.get("constraints", ())
-        options["constraints"] = [
-            builder.pdf(item) if isinstance(item, str) else item
-            for item in ([given] if isinstance(given, str) else given)
-        ]
+        options["constraints"] = [builder.pdf(item) if isinstance(item, str) else item for item in (as_list(given))]
         workspace: Workspace = builder.pdf(name).workspace(data if states else tables[0], **options)
         return workspace
 

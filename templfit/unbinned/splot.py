@@ -6,6 +6,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import FitError, InputError, choose
+from templfit.base.lists import distinct
 from templfit.unbinned.composite import Sum
 from templfit.unbinned.model import UnbinnedModel
 
@@ -46,5 +47,4 @@ def sweights(model: UnbinnedModel, fit: Any, channel: str | None = None) -> dict
     result[:, slice(None) if events.kept is None else events.kept] = (
         np.linalg.solve(information, relative) * weights * np.array(inside)[:, None]
     )
-    names = [pdf.name or str(k) for k, (pdf, _) in enumerate(parts)]
-    return dict(zip(names if len(set(names)) == len(names) else map(str, range(len(names))), result, strict=True))
+    return dict(zip(distinct([pdf.name or pdf.kind for pdf, _ in parts]), result, strict=True))

@@ -105,6 +105,9 @@ class Observable(Variable):
         """The length of a range, or the number of states in it."""
         return high - low
 
+    def states_in(self, spans: Sequence[tuple[float, float]]) -> list[str]:
+        return [state for state, code in (self.states or {}).items() if any(a < code < b for a, b in spans)]
+
     def spans(self, choice: Any) -> list[tuple[float, float]]:
         """Separate ranges in order, from one pair of ends or a list of pairs that may overlap."""
         try:
@@ -142,6 +145,9 @@ class Category(Observable):
 
     def measure(self, low: Any, high: Any) -> Any:
         return np.searchsorted(self.codes, high) - np.searchsorted(self.codes, low)
+
+    def states_in(self, spans: Sequence[tuple[float, float]]) -> list[str]:
+        return [state for state, code in (self.states or {}).items() if any(a < code < b for a, b in spans)]
 
     def spans(self, choice: Any) -> list[tuple[float, float]]:
         """From one state or a list of states."""

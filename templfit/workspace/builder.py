@@ -1,7 +1,7 @@
 """From histograms to a workspace."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,8 +9,9 @@ import numpy as np
 
 from templfit.base import jsontext
 from templfit.base.arrays import Array
-from templfit.base.errors import Findings, InputError, announce, choose
+from templfit.base.errors import Findings, InputError, announce, choose, located
 from templfit.base.jsontext import Document
+from templfit.base.lists import as_list
 from templfit.workspace.editing import matching
 from templfit.workspace.extensions import TEMPLFIT_VERSION
 from templfit.workspace.histograms import Histogram, Rebin, from_any, rebinned, smoothed, without_flow
@@ -43,12 +44,8 @@ class Builder:
         self._settings: list[Document] = []
         self._findings = Findings(source)
 
-    @contextmanager
-    def _at(self, *places: str) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            raise InputError(f"{self._source}: {_place(*places)}: {error}") from None
+    def _at(self, *places: str) -> AbstractContextManager[None]:
+        return located(f"{self._source}: {_place(*places)}")
 
     def add_channel(
         self,
@@ -112,7 +109,7 @@ class Builder:
                 raise InputError("it was added before")
             values, known, full = self._template(target, histogram)
             known = known if variances is None else self._template(target, variances)[0]
-            factors = [normfactors] if isinstance(normfactors, str) else normfactors
+            factors = as_list(normfactors)
             modifiers: list[Document] = [{"name": factor, "type": "normfactor", "data": None} for factor in factors]
             if mc_stats and known is not None:
                 modifiers.append({"name": f"staterror_{channel}", "type": "staterror", "data": np.sqrt(np.abs(known))})

@@ -7,6 +7,7 @@ from typing import Any
 
 from templfit.base.errors import Findings, choose, suggest
 from templfit.base.jsontext import Document
+from templfit.base.lists import as_list, one_or_list
 from templfit.workspace.editing import by_kind
 from templfit.workspace.expression import parse
 from templfit.workspace.extensions import TEMPLFIT_VERSION
@@ -41,7 +42,7 @@ def join_workspaces(parts: Sequence[Workspace], join: str, merge_channels: bool,
     overrides = {setting["name"]: setting for setting in extra.get("parameters", [])}
     settings = {name: setting for name, setting in merger.settings(ranked, overrides).items() if name not in formulas}
     chosen = extra.get("poi") or sorted({poi for part in parts for poi in part.pois} - set(formulas))
-    pois, owners = [chosen] if isinstance(chosen, str) else list(chosen), _owners(parts)
+    pois, owners = as_list(chosen), _owners(parts)
     for name in formulas:
         if (
             name in new_formulas
@@ -62,7 +63,7 @@ def join_workspaces(parts: Sequence[Workspace], join: str, merge_channels: bool,
                 "open_above": "bounds" not in settings.get(name, {}),
             } | settings.get(name, {"name": name})
     blocks = [block for part in ranked for block in part.config.get("correlations", [])] + extra.get("correlations", [])
-    config: Document = {"poi": pois if len(pois) > 1 else "".join(pois), "parameters": list(settings.values())}
+    config: Document = {"poi": one_or_list(pois), "parameters": list(settings.values())}
     config.update({"correlations": list({repr(block): block for block in blocks}.values())} if blocks else {})
     names = {part.measurement for part in parts}
     document = {

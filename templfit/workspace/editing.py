@@ -5,16 +5,16 @@ from fnmatch import fnmatchcase
 
 from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import Document
+from templfit.base.lists import as_list
 from templfit.workspace.expression import parse
 from templfit.workspace.pdfs import parameters_in
 from templfit.workspace.samples import formulas_of
-from templfit.workspace.workspace import Workspace
 
 
 def matching(patterns: Iterable[str] | str, names: Iterable[str], what: str, source: str) -> set[str]:
     """The names that the exact names or wildcard patterns choose. Each must choose one."""
     known, chosen = set(names), set[str]()
-    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+    for pattern in as_list(patterns):
         found = {pattern} if pattern in known else {name for name in known if fnmatchcase(name, pattern)}
         if not found:
             raise InputError(f"{source}: there is no {what} {pattern!r}{suggest(pattern, known)}")
@@ -53,25 +53,3 @@ def with_components(setting: Document, components: Sequence[int]) -> Document:
 
 def with_config(measurement: Document, changes: Mapping[str, object]) -> Document:
     return {**measurement, "config": {**measurement["config"], **changes}}
-
-
-def sort(workspace: Workspace) -> Workspace:
-    """Everything in order of name, as ``pyhf sort`` does."""
-
-    def ordered(items: Iterable[Document]) -> list[Document]:
-        return sorted(items, key=lambda item: (item["name"], item.get("type", "")))
-
-    document = workspace.document
-    channels = (
-        {
-            **channel,
-            "samples": ordered({**sample, "modifiers": ordered(sample["modifiers"])} for sample in channel["samples"]),
-        }
-        for channel in document["channels"]
-    )
-    measurements = (
-        with_config(item, {"parameters": ordered(item["config"]["parameters"])}) for item in document["measurements"]
-    )
-    parts = {"channels": channels, "measurements": measurements, "observations": document["observations"]}
-    parts |= {"unbinned": workspace.unbinned} if workspace.unbinned else {}
-    return workspace.derive({**document, **{key: ordered(items) for key, items in parts.items()}})

@@ -12,7 +12,7 @@ from templfit.base.schema import check_schema
 _COPY_WEIGHT = 32
 
 
-def apply_patch(document: Any, patch: Any, source: str, measurement: int = 0) -> Any:
+def apply_patch(document: Any, patch: Any, source: str, measurement: int) -> Any:
     """The patched document. As in pyhf, a path under /parameters means the settings of the chosen measurement."""
     import jsonpatch
     import jsonpointer

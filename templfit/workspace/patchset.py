@@ -7,12 +7,12 @@ from typing import Any
 
 from templfit.base import jsontext
 from templfit.base.errors import Findings, InputError, suggest
-from templfit.base.files import PathLike, write_text
+from templfit.base.files import PathLike
 from templfit.base.jsontext import Document
 from templfit.base.schema import check_schema
 from templfit.base.tables import Printable, Table
 from templfit.workspace.patch import apply_patch, patch_between
-from templfit.workspace.workspace import Workspace
+from templfit.workspace.workspace import Workspace, measurement_index
 
 Point = str | Sequence[float | str]
 
@@ -116,7 +116,8 @@ class PatchSet:
             self.verify(background)
         item = self._find(point)
         name = item["metadata"]["name"]
-        document = apply_patch(background.document, item["patch"], f"{self.source}, patch {name!r}")
+        chosen = measurement_index(background.document, background.measurement, background.source)
+        document = apply_patch(background.document, item["patch"], f"{self.source}, patch {name!r}", chosen)
         return background.derive(document, f"{background.source} with {name}")
 
     def to_dict(self) -> Document:
@@ -124,7 +125,7 @@ class PatchSet:
         return copy
 
     def save(self, path: PathLike) -> None:
-        write_text(path, jsontext.pretty(self.document) + "\n")
+        jsontext.write(path, self.document)
 
     def summary(self) -> PatchSetSummary:
         return PatchSetSummary(self.labels, self.values)

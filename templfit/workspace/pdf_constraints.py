@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from templfit.base.errors import InputError
+from templfit.base.errors import InputError, located
 from templfit.base.jsontext import Document
 from templfit.workspace.expression import parse
 from templfit.workspace.pdfs import map_leaves, names_in, parts_of, walk
@@ -78,12 +78,10 @@ class ConstraintReader:
         if spec in self._seen:
             return
         self._seen.append(spec)
-        try:
+        with located(f"the constraint {spec.get('name', spec['type'])!r}"):
             name, setting = self._read(spec)
             if name and self.settings[name].get("constraint", "none") != "none":
                 raise InputError(f"{name!r} has a constraint already")
-        except InputError as error:
-            raise InputError(f"the constraint {spec.get('name', spec['type'])!r}: {error}") from None
         if name:
             self.settings[name] = self.settings[name] | setting
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from templfit.base.errors import InputError
+from templfit.base.checks import check_number
 from templfit.base.jsontext import Document
 from templfit.workspace.workspace import Workspace
 
@@ -13,8 +13,7 @@ def scale(workspace: Workspace, factor: float, *, more_mc: bool = False) -> Work
 
     Relative MC errors stay as they are, or with ``more_mc`` shrink as if the MC samples grew by the same factor.
     """
-    if not isinstance(factor, int | float) or not 0 < factor < math.inf:
-        raise InputError(f"the factor must be a finite number above 0, not {factor!r}")
+    factor = check_number("the factor", factor, 0)
     on_errors = math.sqrt(factor) if more_mc else factor
 
     def times(data: Any, by: float = factor) -> Any:

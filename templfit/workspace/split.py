@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 from templfit.base.errors import InputError
 from templfit.workspace.editing import by_kind, matching, used_names, with_config
-from templfit.workspace.lint import dependents
 from templfit.workspace.rename import Renamer
+from templfit.workspace.signals import dependents
 from templfit.workspace.workspace import Workspace
 
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from templfit.base import jsontext
 from templfit.base.errors import Findings, InputError, announce, choose, counted, listing, suggest
-from templfit.base.files import PathLike, write_text
+from templfit.base.files import PathLike
 from templfit.base.jsontext import Document
+from templfit.base.lists import as_list
 from templfit.base.schema import check_schema
 from templfit.workspace.channels import Channel, check_unique, read_channels
 from templfit.workspace.declared import declare
@@ -108,7 +109,7 @@ class Workspace:
     def pois(self) -> tuple[str, ...]:
         """The parameters of interest that the measurement names."""
         poi = self.config["poi"]
-        return tuple(filter(None, [poi] if isinstance(poi, str) else poi))
+        return tuple(filter(None, as_list(poi)))
 
     def model(
         self,
@@ -134,7 +135,7 @@ class Workspace:
         return Compiled(
             workspace,
             [poi] if isinstance(poi, str) else poi,
-            *([n] if isinstance(n, str) else n for n in (mask, blind)),
+            *(as_list(n) for n in (mask, blind)),
         )
 
     def derive(self, document: Document, source: str | None = None) -> "Workspace":
@@ -154,7 +155,7 @@ class Workspace:
         return document
 
     def save(self, path: PathLike) -> None:
-        write_text(path, jsontext.pretty(self.to_dict()) + "\n")
+        jsontext.write(path, self.to_dict())
 
     def digest(self, algorithm: str = "sha256") -> str:
         """A hash of the document, equal to pyhf's."""

@@ -32,7 +32,7 @@ class ColumnOut:
 def histogram_mode(channel: Channel) -> int | None:
     """None for a counting channel, 0 for renormalised templates, or else the hist-mode of autoMCStats."""
     shapes = [spec for sample in channel.samples for spec in sample.shapes.specs]
-    gammas = any(spec["type"] in ("staterror", "shapesys") for sample in channel.samples for spec in sample.others)
+    gammas = has_gammas(channel)
     if not ("auto_mc_stats" in channel.spec or gammas):
         if all("total" in sample.spec for sample in channel.samples) and all(spec.get("shape_only") for spec in shapes):
             return 0
@@ -160,3 +160,7 @@ class ColumnWriter:
             column.rescale(count)
         elif mode == 0 and abs(total - column.rate) <= max(transfer, 0.05 * max(total, 1)):
             column.rate = total  # Combine accepts this, and the histogram keeps its digits.
+
+
+def has_gammas(channel: Channel) -> bool:
+    return any(spec["type"] in ("staterror", "shapesys") for sample in channel.samples for spec in sample.others)

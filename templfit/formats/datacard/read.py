@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, announce, suggest
+from templfit.base.errors import InputError, announce, located, suggest
 from templfit.base.jsontext import Document
 from templfit.formats.aliases import Modifiers
 from templfit.formats.datacard.card import FLOOR, SHAPE_TYPES, Column, Effect, Key, Named, Nuisance
@@ -42,10 +42,8 @@ class _Converter:
     def __init__(self, shapes: Shapes, symbols: Symbols, maps: Sequence[str]) -> None:
         self.card, self.shapes, self.symbols = shapes.card, shapes, symbols
         card = self.card
-        try:
+        with located(f"{card.source}: {'the maps' if maps else 'the process ids'}"):
             symbols.add_pois(maps)
-        except InputError as error:
-            raise InputError(f"{card.source}: {'the maps' if maps else 'the process ids'}: {error}") from None
         counted = {key for item in card.nuisances if item.kind == "gmN" for key in item.effects}
         self.columns = {k: c for k, c in card.columns.items() if (c.rate or k in counted) and k not in symbols.removed}
         self.acting: dict[Key, list[Nuisance]] = {key: [] for key in self.columns}
@@ -118,9 +116,7 @@ class _Converter:
                 if stated is None or stated < 0:
                     raise InputError("a counting channel needs its count on an observation line")
                 counts = [stated]
-            elif (
-                stated not in (None, -1) and stated is not None and abs(sum(counts) - stated) > (0.005 * stated or 0.01)
-            ):
+            elif stated is not None and stated != -1 and abs(sum(counts) - stated) > (0.005 * stated or 0.01):
                 raise InputError(
                     f"the observation is {stated:g} but the histogram has {sum(counts):g}; write -1 to use that"
                 )

@@ -11,7 +11,7 @@ import numpy as np
 from templfit.base.files import text_writer
 from templfit.formats.aliases import without_alias
 from templfit.formats.datacard.card import FLOOR, MAP_COMMENT, Nuisance, effect
-from templfit.formats.datacard.columns import ColumnWriter, histogram_mode
+from templfit.formats.datacard.columns import ColumnWriter, has_gammas, histogram_mode
 from templfit.formats.datacard.symbols import nuisance_setting
 from templfit.formats.losses import SIGNATURE, Losses
 from templfit.formats.rootfile import RootHistogram, write_histograms
@@ -62,8 +62,7 @@ class _CardWriter:
         for channel in workspace.channels:
             if channel.masked.any() or channel.spec.get("floor", 0) > FLOOR:
                 losses.impossible("masked bins or a raised floor", f"channel {channel.name!r}")
-        for block in workspace.declared.blocks:
-            losses.changes("correlations between constraints are dropped", ", ".join(block.labels[:3]))
+        losses.correlations(workspace.declared.blocks)
 
     def histograms(self) -> dict[str, RootHistogram]:
         made, edges = {}, {}
@@ -104,10 +103,7 @@ class _CardWriter:
         yield from _aligned(head + list(self._nuisance_rows()))
         yield from self._named_lines()
         for channel in (channel for channel in channels if self.modes[channel.name]):
-            gammas = any(
-                spec["type"] in ("staterror", "shapesys") for sample in channel.samples for spec in sample.others
-            )
-            options = channel.spec.get("auto_mc_stats", {"threshold": 0 if gammas else -1})
+            options = channel.spec.get("auto_mc_stats", {"threshold": 0 if has_gammas(channel) else -1})
             numbers = options["threshold"], int(options.get("include_signal", 0)), self.modes[channel.name]
             yield f"{channel.name} autoMCStats {' '.join(map(str, numbers))}"
         for name, members in self.workspace.document.get("groups", {}).items():
@@ -156,9 +152,7 @@ class _CardWriter:
             item = self.sets[name]
             free, wide = item.constraint == "none", item.high[0] == 7
             if free:
-                kind = {"lnN": "lnU", "trG": "unif"}.get(
-                    kind, kind.replace("shape", "shapeU") if kind == "shape" else kind
-                )
+                kind = {"lnN": "lnU", "trG": "unif", "shape": "shapeU"}.get(kind, kind)
             elif kind == "shape" and (wide or name in factors):
                 kind = "shape?"
             arguments = {"gmN": item.auxdata, "unif": [item.low[0], item.high[0]]}.get(kind, [])

@@ -9,6 +9,7 @@ import numpy as np
 
 from templfit.base.errors import Findings, InputError, announce, choose, listing, suggest
 from templfit.base.jsontext import Document
+from templfit.base.lists import as_list
 from templfit.formats.hs3.read_analytic import AnalyticReader, axis_edges, function_text
 from templfit.formats.rootmodel import RootModel, gamma_names
 from templfit.workspace.channels import check_unique
@@ -117,7 +118,7 @@ class _Reader:
             model.observations.append(observation)
         used = {name for channel in (*model.channels, *analytic.unbinned) for name in parameters_in(channel)}
         pois = analysis.get("parameters_of_interest") or analysis.get("parameter_of_interest") or []
-        chosen = model.measurement(name, [pois] if isinstance(pois, str) else pois, used)
+        chosen = model.measurement(name, as_list(pois), used)
         chosen["config"] |= {"correlations": constraints.correlations} if constraints.correlations else {}
         return model.document([chosen]) | ({"unbinned": analytic.unbinned} if analytic.unbinned else {})
 

@@ -7,13 +7,13 @@ import numpy as np
 from templfit.base.jsontext import Document
 from templfit.formats.hs3.write_analytic import AnalyticWriter
 from templfit.formats.losses import Losses
-from templfit.formats.plain import note_floors, plain_workspace
-from templfit.formats.rootmodel import (
+from templfit.formats.plain import OPEN_BOUND, note_floors, plain_workspace
+from templfit.formats.rootmodel import gamma_names
+from templfit.formats.rootwriting import (
     centred,
     channel_edges,
     channel_staterror,
     check_root_names,
-    gamma_names,
     gamma_stem,
     relative_widths,
     staterror_shares,
@@ -36,8 +36,7 @@ def hs3_document(workspace: Workspace, losses: Losses) -> Document:
 
 def _templates_alone(workspace: Workspace, losses: Losses) -> Workspace | None:
     if not workspace.channels:
-        for block in workspace.declared.blocks:
-            losses.changes("correlations between constraints are dropped", ", ".join(block.labels[:3]))
+        losses.correlations(workspace.declared.blocks)
         return None
     if workspace.unbinned:
         document = {key: value for key, value in workspace.document.items() if key not in ("unbinned", "groups")}
@@ -137,7 +136,7 @@ class _Writer:
     def _range(self, name: str, item: ParameterSet, k: int) -> Document:
         ends = {
             "min": min(item.low[k], item.inits[k]),
-            "max": 1e6 if item.open_above else max(item.high[k], item.inits[k]),
+            "max": OPEN_BOUND if item.open_above else max(item.high[k], item.inits[k]),
         }
         return {"name": name, **{key: float(np.clip(value, -1e30, 1e30)) for key, value in ends.items()}}
 

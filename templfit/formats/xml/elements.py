@@ -1,14 +1,14 @@
 """Parsing XML safely, and reading its elements as ROOT's parser does."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from templfit.base.errors import InputError, choose, suggest
+from templfit.base.errors import InputError, choose, located, suggest
 
 _LOCATION = "InputFile HistoPath HistoName "
 # element: (its attributes, its children)
@@ -61,18 +61,11 @@ def _check(element: Element) -> None:
             _check(child)
 
 
-@contextmanager
-def inside(place: Element | str) -> Iterator[None]:
+def inside(place: Element | str) -> AbstractContextManager[None]:
     """Adds the file or element to the errors raised within."""
-    try:
-        yield
-    except InputError as error:
-        name = (
-            place
-            if isinstance(place, str)
-            else place.tag + (f" {place.get('Name')!r}" if "Name" in place.attrib else "")
-        )
-        raise InputError(f"{name}: {error}") from None
+    if isinstance(place, str):
+        return located(place)
+    return located(place.tag + (f" {place.get('Name')!r}" if "Name" in place.attrib else ""))
 
 
 def required(element: Element, key: str) -> str:

@@ -126,11 +126,11 @@ class _Reader:
         ) is None:
             raise InputError("there is no <Data>; name a histogram to fit, which may be the expected yields")
         with inside(element):
-            data = self._histogram(_located(channel.attrib, element))
+            data = self._histogram(_location(channel.attrib, element))
         samples, carriers = [], list[tuple[Document, Array]]()
         for item in channel.findall("Sample"):
             with inside(item):
-                location = _located(channel.attrib, item)
+                location = _location(channel.attrib, item)
                 nominal = self._histogram(location, data)
                 samples.append(
                     {"name": required(item, "Name"), "data": nominal.values.ravel().tolist(), "modifiers": []}
@@ -142,7 +142,7 @@ class _Reader:
                             self._read_modifier(samples[-1], child, location, data)
                         elif flag(child, "Activate"):
                             relative = (
-                                self._histogram(_located(location, child), data).values
+                                self._histogram(_location(location, child), data).values
                                 if child.get("HistoName")
                                 else None
                             )
@@ -178,14 +178,14 @@ class _Reader:
                     "HistoPath": f"HistoPath{side}",
                     "HistoName": f"HistoName{side}",
                 }
-                where = _located(location, item) | {
+                where = _location(location, item) | {
                     k: item.attrib[written] for k, written in own.items() if item.get(written)
                 }
                 sides[key] = self._histogram(where, data).values.ravel().tolist()
             model.modifiers.attach(sample, self._driver(name, False), "histosys", sides)
         else:
             names, needed = gamma_names(name, data.values.shape), item.tag == "ShapeSys" or item.get("HistoName")
-            values = self._histogram(_located(location, item), data).values.ravel() if needed else np.ones(len(names))
+            values = self._histogram(_location(location, item), data).values.ravel() if needed else np.ones(len(names))
             if item.tag == "ShapeSys":
                 model.add_shapesys(sample, name, names, values, constraint(item, "Gaussian"))
             else:
@@ -212,7 +212,7 @@ class _Reader:
         return alpha
 
 
-def _located(parent: Mapping[str, str], element: Element) -> dict[str, str]:
+def _location(parent: Mapping[str, str], element: Element) -> dict[str, str]:
     """The file and path are inherited; the histogram's name is not."""
     own = {key: value for key, value in element.attrib.items() if value or key == "HistoPath"}
     inherited = {key: parent[key] for key in ("InputFile", "HistoPath") if key in parent}

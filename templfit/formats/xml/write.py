@@ -13,14 +13,14 @@ from templfit.base.errors import InputError
 from templfit.base.files import text_writer
 from templfit.base.jsontext import Document
 from templfit.formats.losses import SIGNATURE, Losses
-from templfit.formats.plain import has_unit_gaussian, note_floors, plain_workspace
+from templfit.formats.plain import OPEN_BOUND, has_unit_gaussian, note_floors, plain_workspace
 from templfit.formats.rootfile import RootHistogram, write_histograms
-from templfit.formats.rootmodel import (
+from templfit.formats.rootmodel import gamma_names
+from templfit.formats.rootwriting import (
     centred,
     channel_edges,
     channel_staterror,
     check_root_names,
-    gamma_names,
     gamma_stem,
     relative_widths,
     staterror_shares,
@@ -30,7 +30,9 @@ from templfit.workspace.parameters import ParameterSet
 from templfit.workspace.samples import Sample
 from templfit.workspace.workspace import Workspace
 
-_WIDE = 1e6  # stands for an open bound
+
+def _constraint_type(item: ParameterSet) -> str:
+    return "Poisson" if item.constraint == "poisson" else "Gaussian"
 
 
 def xml_files(
@@ -87,7 +89,7 @@ class _Writer:
                 element,
                 "StatErrorConfig",
                 RelErrorThreshold="0",
-                ConstraintType=self.sets[staterror].constraint.title().replace("None", "Gaussian"),
+                ConstraintType=_constraint_type(self.sets[staterror]),
             )
         for sample in channel.samples:
             item = SubElement(
@@ -122,8 +124,8 @@ class _Writer:
             self.root_names[name] = item, 0
             if item.constraint != "none" and not item.fixed[0]:
                 self.losses.impossible("a constraint on a normfactor", place)
-            low = max(min(item.low[0], item.inits[0] - item.fixed[0]), -_WIDE)
-            high = _WIDE if item.open_above else min(max(item.high[0], item.inits[0]), _WIDE)
+            low = max(min(item.low[0], item.inits[0] - item.fixed[0]), -OPEN_BOUND)
+            high = OPEN_BOUND if item.open_above else min(max(item.high[0], item.inits[0]), OPEN_BOUND)
             SubElement(parent, "NormFactor", Name=name, Val=repr(item.inits[0]), Low=repr(low), High=repr(high))
         elif kind != "lumi":
             self._gammas(parent, channel, sample, item, name == staterror, place)
@@ -160,7 +162,7 @@ class _Writer:
                 parent, "StatError", Activate="True", HistoName=self._store(channel, f"{sample.name}_stat", relative)
             )
         else:
-            kind = "Poisson" if item.constraint == "poisson" else "Gaussian"
+            kind = _constraint_type(item)
             SubElement(parent, "ShapeSys", Name=stem, HistoName=self._store(channel, stem, widths), ConstraintType=kind)
         for k, width in enumerate(widths):
             self.losses.bounds(item, 0, 1000 if item.constraint == "none" else 1 + 5 * width, part.start + k)

@@ -48,9 +48,7 @@ class Ensemble:
         """Each constraint is cut off at its parameter's bounds."""
         constraints, drawn = problem.model.constraints, np.tile(self.x, (BLOCK, 1))
         pending = np.tile(~problem.fixed & (constraints.widths < np.inf), (BLOCK, 1))
-        pending[
-            :, problem.parameters.positions(name for name in problem.pois if problem.parameters.find(name) is not None)
-        ] = False
+        pending[:, problem.parameters.positions(problem.parameters.present(problem.pois))] = False
         for _ in range(_REDRAWS):
             drawn[pending] = constraints.draw_parameters(self.x, problem.data.auxiliary, rng, BLOCK)[pending]
             pending &= (drawn < problem.low) | (drawn > problem.high)

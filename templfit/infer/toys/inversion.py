@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from templfit.base.arrays import Array
+from templfit.base.checks import check_number
 from templfit.base.errors import FitError, InputError
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
@@ -15,7 +16,6 @@ from templfit.infer.fit import best_fit
 from templfit.infer.hypotest import band_rows
 from templfit.infer.interval import ONE_SIGMA, parameter_ends
 from templfit.infer.limit import LimitResult, asymptotic_limits
-from templfit.infer.problem import check_number
 from templfit.infer.profile import Profile
 from templfit.infer.result import numbers
 from templfit.infer.toys.counting import Tail, ToyResult, cls_from, expected_cls, tail
@@ -219,6 +219,10 @@ class FeldmanCousinsResult(ToyResult):
     critical: tuple[float, ...]
     p_values: tuple[float, ...]
     p_errors: tuple[float, ...]
+
+    @property
+    def failures(self) -> int:
+        return int(np.isnan(list(self.intervals.values())).any() and "of" not in self.settings)
 
     @classmethod
     def summary(cls, toys: Mapping[str, Array], context: Mapping[str, Any], notes: list[str]) -> dict[str, Any]:

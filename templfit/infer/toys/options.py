@@ -32,11 +32,13 @@ def without_toys(model: Likelihood, options: Mapping[str, Any], test_stat: str =
     """The problem of an asymptotic calculation, which has no use for workers or a seed."""
     if (
         options.get("shard")
+        or options.get("checkpoint")
         or options.get("device", "cpu") != "cpu"
         or options.get("ensemble", "frequentist") != "frequentist"
         or test_stat in ("tevatron", "lep")
     ):
         raise InputError(
-            "shards, devices, the hybrid ensemble and the Tevatron and LEP statistics need toys (toys=N, or --toys N)"
+            "shards, checkpoints, devices, the hybrid ensemble and the Tevatron and LEP statistics "
+            "need toys (toys=N, or --toys N)"
         )
     return Problem(model, **fit_options(options))

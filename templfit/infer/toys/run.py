@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.base.checks import check_count
 from templfit.base.errors import InputError, choose
 from templfit.base.parallel import Workers, for_device
-from templfit.infer.problem import Problem, check_count
+from templfit.infer.problem import Problem
 from templfit.infer.result import numbers
 from templfit.infer.shards import Checkpoint, in_shard
 from templfit.infer.toys.ensemble import BLOCK, ENSEMBLES, Ensemble

@@ -8,11 +8,12 @@ import numpy as np
 from scipy.special import chdtri
 
 from templfit.base.arrays import Array
+from templfit.base.checks import check_count, check_number
 from templfit.base.errors import InputError, choose
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
 from templfit.infer.interval import ONE_SIGMA
-from templfit.infer.problem import Options, Problem, check_count, check_number
+from templfit.infer.problem import Options, Problem
 from templfit.infer.slices import chosen_parameters
 from templfit.infer.toys.counting import ToyResult
 from templfit.infer.toys.ensemble import ENSEMBLES, Ensemble
@@ -42,8 +43,7 @@ class StudyResult(ToyResult):
         good, level, found = toys[_LABEL][~np.isnan(toys[_LABEL][:, 0, 0])], chdtri(1, 1 - context["cl"]), {}
         for k, (name, truth) in enumerate(context["truth"].items()):
             values, errors, rises = good[:, :, k].T
-            pulls = ((values - truth) / errors)[np.isfinite(errors)]
-            distances = np.square(pulls) if np.isnan(rises).all() else rises
+            pulls, distances = pulls_and_distances(values - truth, errors, rises)
             covered = float(np.mean(distances <= level)) if distances.size else np.nan
             moments = (pulls.mean(), pulls.std()) if pulls.size else (np.nan, np.nan)
             spread = [values.mean() - truth, values.std() / np.sqrt(len(values)), values.std()]
@@ -113,3 +113,9 @@ def generate(
     )
     batch = source.draw(problem, 0, check_count("toys", toys, 1, 10**7))
     return [replace(batch[k : k + 1], label=f"toy {k} of seed {seed}") for k in range(len(batch))]
+
+
+def pulls_and_distances(offsets: Array, errors: Array, rises: Array) -> tuple[Array, Array]:
+    """The distance of the truth is the rise of -2 ln L there, or without that the squared pull."""
+    pulls = (offsets / errors)[np.isfinite(errors)]
+    return pulls, np.square(pulls) if np.isnan(rises).all() else rises[~np.isnan(rises)]
