@@ -4,78 +4,46 @@ Function calls are CPU time on one thread, the best of several, each on a newly 
 """
 
 import argparse
-import json
 import os
-import runpy
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
-os.environ.update(OPENBLAS_NUM_THREADS="1", RAYON_NUM_THREADS="1", XLA_FLAGS="--xla_cpu_multi_thread_eigen=false")
+os.environ.update(dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"], "1"))
+os.environ.update(XLA_FLAGS="--xla_cpu_multi_thread_eigen=false")
 
 import nextstat
 import numpy as np
 from tabulate import tabulate
 
 import templfit
+from validation import timings
+from validation.benchmark_targets import draw_ratios, targets
 from validation.benchmark_unbinned import unbinned_fits
 from validation.common import atlas_workspace, expected, folders, process, timed
 from validation.random_models import modifier, sample, workspace
 
 
-def for_nextstat(loaded):
-    return nextstat.HistFactoryModel.from_workspace(json.dumps(loaded.to_dict()))
-
-
-def geometric_mean(values):
-    return float(np.exp(np.mean(np.log(values))))
-
-
 def hypotests(corpus):
     """A * marks a peer whose CLs is more than 0.1% from the reference."""
     yield ["case", "hypotest ms", "NextStat ms", "ratio", "upper_limit, in hypotests"]
-    ratios = []
     for folder in folders(corpus / "atlas"):
-        loaded, right = atlas_workspace(folder), expected(folder)["CLs_obs"]
-        ours, result = timed(templfit.hypotest, loaded.model, 15)
-        assert abs(result.cls / right - 1) < 1e-3
-        theirs, found = timed(lambda model: nextstat.hypotest(1.0, model), lambda own=loaded: for_nextstat(own), 3)
-        limit, _ = timed(templfit.upper_limit, loaded.model)
-        ratios += [theirs / ours] * (folder.name != "erjr")
-        yield [
-            folder.name,
-            1e3 * ours,
-            f"{1e3 * theirs:.0f}" + "*" * (abs(found / right - 1) > 1e-3),
-            theirs / ours,
-            limit / ours,
-        ]
-    yield ["geometric mean without erjr", None, None, geometric_mean(ratios), None]
+        ours, (limit, _) = timings.hypotest_seconds(folder), timed(templfit.upper_limit, atlas_workspace(folder).model)
+        yield [folder.name, 1e3 * ours, *_beside(ours, *timings.nextstat_hypotest(folder)), limit / ours]
 
 
 def pyhf_hypotests(corpus):
     """JAX is timed after compilation. NumPy is left out above 130 parameters, where it takes minutes."""
-    import pyhf
-
     yield ["case", "hypotest ms", "pyhf with JAX ms", "ratio", "pyhf with NumPy ms", "ratio"]
     for folder in folders(corpus / "atlas"):
-        loaded, right = atlas_workspace(folder), expected(folder)
-        row = [folder.name, ours := 1e3 * timed(templfit.hypotest, loaded.model)[0]]
-        for backend, repeats in (("jax", 2), ("numpy", 1))[: 1 + (right["n_parameters"] <= 130)]:
-            pyhf.set_backend(backend)
-            theirs = pyhf.Workspace(loaded.to_dict(), validate=False)
-            model = theirs.model(validate=False)
-            try:
-                seconds, found = timed(
-                    lambda _, t=theirs, m=model: pyhf.infer.hypotest(1.0, t.data(m), m), repeats=repeats
-                )
-                row += [
-                    f"{1e3 * seconds:.0f}" + "*" * bool(abs(found / right["CLs_obs"] - 1) > 1e-3),
-                    1e3 * seconds / ours,
-                ]
-            except pyhf.exceptions.FailedMinimization:
-                row += ["fails", None]
+        row = [folder.name, 1e3 * (ours := timings.hypotest_seconds(folder))]
+        for backend in ("jax", "numpy")[: 1 + (expected(folder)["n_parameters"] <= 130)]:
+            row += _beside(ours, *timings.pyhf_hypotest(folder, backend))
         yield row
+
+
+def _beside(ours, theirs, is_off):
+    return ["fails", None] if np.isnan(theirs) else [f"{1e3 * theirs:.0f}" + "*" * is_off, theirs / ours]
 
 
 def commands(corpus):
@@ -84,6 +52,8 @@ def commands(corpus):
     with tempfile.TemporaryDirectory() as scratch:
         templfit.load(folder / "workspace.json.gz").save(background := Path(scratch, "background.json"))
         yield ["pyhf cls, 1Lbb", *process("pyhf", "cls", background, "-p", folder / "signal.json", repeats=1)]
+        words = background, "-p", folder / "signal.json", "-o", Path(scratch, "report.html")
+        yield ["templfit report, 1Lbb, all cores", *process("templfit", "report", *words, repeats=2)]
     yield [
         "templfit cls, 1Lbb",
         *process("templfit", "cls", folder / "workspace.json.gz", "-p", folder / "signal.json"),
@@ -109,13 +79,13 @@ def cards(corpus):
             )
             ratios.append(theirs / ours)
             yield [folder.name, ours, theirs, ratios[-1]]
-    yield ["geometric mean", None, None, geometric_mean(ratios)]
+    yield ["geometric mean", None, None, timings.geometric_mean(ratios)]
 
 
 def measurements(corpus):
     loaded = atlas_workspace(corpus / "atlas" / "1Lbb")
     yield ["1Lbb", "s", "remark"]
-    theirs, ranking = timed(nextstat.ranking, lambda: for_nextstat(loaded), 1)
+    theirs, ranking = timed(nextstat.ranking, lambda: timings.for_nextstat(loaded), 1)
     ours, result = timed(lambda model: templfit.impacts(model, workers=1), loaded.model, 3)
     yield ["NextStat ranking", theirs, f"{2 * len(ranking)} refits"]
     yield ["refit impacts", ours, f"{2 * len(result.impacts)} refits; ratio {theirs / ours:.0f}"]
@@ -141,50 +111,28 @@ def toys(corpus):
         sample("s", rng.uniform(1, 3, 200), modifier("mu", "normfactor")),
         sample("b", background, modifier("g", "shapesys", list(0.1 * background))),
     )
-    cases = {
-        "1Lbb": (atlas_workspace(corpus / "atlas" / "1Lbb"), 500, 5),
-        "200 bins with shapesys": (templfit.load(workspace({"sr": (rng.poisson(background), *samples)})), 10_000, 500),
-    }
+    many_bins = templfit.load(workspace({"sr": (rng.poisson(background), *samples)}))
     yield ["case", "ms per toy", "NextStat ms per toy", "ratio", "gain from two workers"]
-    for name, (loaded, count, their_count) in cases.items():
-        one, two = (
-            timed(
-                lambda m, n=count, w=workers: templfit.hypotest(m, toys=n, workers=w),
-                loaded.model,
-                2,
-                time.perf_counter,
-            )[0]
-            for workers in (1, 2)
-        )
-        theirs, _ = timed(
-            lambda m, n=their_count: nextstat.hypotest_toys(1.0, m, n_toys=n), lambda own=loaded: for_nextstat(own), 1
-        )
-        yield [name, 500 * one / count, 500 * theirs / their_count, theirs / their_count / (one / count), one / two]
+    for name, (one, two, theirs) in {
+        "1Lbb": timings.atlas_toy_seconds(corpus / "atlas" / "1Lbb"),
+        "200 bins with shapesys": timings.toy_seconds(many_bins, 10_000, 500),
+    }.items():
+        yield [name, 1e3 * one, 1e3 * theirs, theirs / one, one / two]
 
 
 def large_models(corpus):
-    synthetic = runpy.run_path(str(corpus / "synthetic.py"))
     yield ["shape", "parameters", "load s", "compile s", "fit with errors s", "templfit fit, wall s", "peak MB"]
-    for name, shape in synthetic["SHAPES"].items():
-        with tempfile.TemporaryDirectory() as scratch:
-            (path := Path(scratch, "model.json")).write_text(json.dumps(document := synthetic["workspace"](shape, 5)))
-            load, loaded = timed(lambda _, own=path: templfit.load(own), repeats=1)
-            build, model = timed(lambda _, own=loaded: own.model(), repeats=1)
-            fit, _ = timed(lambda _, own=model: templfit.fit(own), repeats=2)
-            yield [name, model.parameters.size, load, build, fit, *process("templfit", "fit", path, repeats=1)]
-        if name == "combination":
-            pairs = zip(document["channels"], document["observations"], strict=True)
-            parts = [
-                {**document, "channels": [channel], "observations": [observation]} for channel, observation in pairs
-            ]
-            yield [
-                f"combining its {len(parts)} channels",
-                None,
-                timed(lambda _, own=parts: templfit.combine(own), repeats=1)[0],
-            ]
+    for name in ("measurement", "combination", "bins10k", "bins100k"):
+        case = timings.large(corpus, name)
+        yield [name, case.parameters, case.load, case.compile, case.fit, case.command, case.megabytes]
+    document = timings.large(corpus, "combination").workspace.to_dict()
+    pairs = zip(document["channels"], document["observations"], strict=True)
+    parts = [{**document, "channels": [channel], "observations": [observation]} for channel, observation in pairs]
+    yield [f"combining {len(parts)} channels", None, timed(lambda _: templfit.combine(parts), repeats=1)[0]]
 
 
 SECTIONS = {
+    "targets": targets,
     "hypotest": hypotests,
     "pyhf": pyhf_hypotests,
     "commands": commands,
@@ -201,6 +149,7 @@ def main():
     parser.add_argument("--corpus", type=Path, required=True)
     parser.add_argument("sections", nargs="*", default=list(SECTIONS), help=", ".join(SECTIONS))
     parser.add_argument("--root", type=Path, help="ROOT's bin folder, to time RooFit")
+    parser.add_argument("--chart", type=Path, help="where to draw the ratios of the targets")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     for name in arguments.sections:
@@ -212,6 +161,8 @@ def main():
             end="\n\n",
             flush=True,
         )
+        if name == "targets" and arguments.chart:
+            draw_ratios(rows, arguments.chart)
 
 
 if __name__ == "__main__":
