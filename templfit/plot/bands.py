@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.tri import Triangulation
+from matplotlib.tri import TriAnalyzer, Triangulation
 from scipy.special import ndtri
 
 from templfit.base.arrays import Array
@@ -164,7 +164,12 @@ def exclusion(results: Any, *, cl: float = 0.95, **look: Unpack[Look]) -> Figure
         triangles = Triangulation(*(places / np.ptp(places, axis=0)).T).triangles
     except (RuntimeError, ValueError):
         raise InputError("a contour needs at least three points that do not lie on one line") from None
-    mesh = Triangulation(places[:, 0], places[:, 1], triangles, np.isnan(heights).any(axis=1)[triangles].any(axis=1))
+    mesh = Triangulation(places[:, 0], places[:, 1], triangles)
+    # An obtuse sliver along the border joins distant points, and would claim the untested strip between them.
+    corners = (places / np.ptp(places, axis=0))[triangles]
+    a, b, c = np.sort(np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2)).T
+    slivers = TriAnalyzer(mesh).get_flat_tri_mask(0.05) & (c**2 - a**2 - b**2 > 1.6 * a * b)
+    mesh.set_mask((slivers & ~slivers.all()) | np.isnan(heights).any(axis=1)[triangles].any(axis=1))
     if (quantiles := points[0]["quantiles"])[len(quantiles) // 2] != 0.5 or len(quantiles) % 2 == 0:
         raise InputError("a contour needs quantiles with the median, 0.5, in their middle")
     with drawing(results, **look) as canvas:
