@@ -13,6 +13,7 @@ from templfit.base import jsontext
 from templfit.base.errors import InputError, located
 from templfit.base.files import PathLike, read_text
 from templfit.base.jsontext import Document
+from templfit.base.lists import as_list
 from templfit.base.schema import check_schema
 from templfit.formats.events import fill
 from templfit.formats.rootfile import RootFiles
@@ -36,10 +37,6 @@ def build(config: PathLike | Mapping[str, Any]) -> Workspace:
     check_schema(spec, "build", source)
     with RootFiles() as files:
         return _Build(spec, source, Path(str(config)).parent if is_file else Path(), files).workspace()
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
 
 
 def _picked(spec: Document, *keys: str) -> Document:
@@ -123,7 +120,7 @@ class _Build:
         with located(place + f", systematic {systematic!r}" * bool(systematic)):
             if "file" not in own or ("tree" in own) == ("histogram" in own):
                 raise InputError("give a 'file', and either a 'histogram' or a 'tree'")
-            patterns = [filled(text) for text in _listed(own["file"])]
+            patterns = [filled(text) for text in as_list(own["file"])]
             paths = [
                 self.folder / name
                 for text in patterns
@@ -141,7 +138,7 @@ class _Build:
     def _from_events(self, trees: list[Any], channel: Document, own: Document) -> Histogram:
         if not all(hasattr(tree, "num_entries") for tree in trees):
             raise InputError(f"{own['tree']!r} is not a TTree or RNTuple")
-        variables, edges = _listed(own.get("variable", [])), channel.get("edges", [])
+        variables, edges = as_list(own.get("variable", [])), channel.get("edges", [])
         axes = [np.array(axis, float) for axis in (edges if edges and isinstance(edges[0], list) else [edges])]
         if len(variables) != len(axes) or any(len(axis) < 2 or (np.diff(axis) <= 0).any() for axis in axes):
             raise InputError(

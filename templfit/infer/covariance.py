@@ -11,6 +11,13 @@ _SUSPICIOUS = 1e5  # variance times curvature
 _COLUMNS = 512  # solved for at once
 
 
+def idle(curvature: Curvature, optional: Array) -> Array:
+    """[N, parameters]: those of the pdfs that were not chosen, which have no effect, and the index, with no slope."""
+    found = np.zeros(curvature.diagonal.shape, bool)
+    found[:, optional] = np.abs(curvature.diagonal[:, optional]) < 1e-50
+    return found
+
+
 class Sandwich:
     """The covariance for weighted events: H^-1 (H + excess) H^-1, with the excess on the parameters ``index``."""
 
@@ -38,9 +45,7 @@ class Covariance:
         with np.errstate(all="ignore"):
             self.point = row.evaluate(x[None], softness)
             curvature = self.point.derivatives(True)[1]
-            # The parameters of the pdfs that were not chosen have no effect, and neither has the index a slope.
-            optional, self.idle = row.likelihood.parameters.optional, np.zeros(len(x), bool)
-            self.idle[optional] = np.abs(curvature.diagonal[0, optional]) < 1e-50
+            self.idle = idle(curvature, row.likelihood.parameters.optional)[0]
             held = self.held = held | self.idle
             self.degenerate = np.zeros(len(x), bool)
             diagonal = np.abs(curvature.diagonal[0]) * ~held
@@ -48,8 +53,9 @@ class Covariance:
             if not self.definite or (self.variances * diagonal).max(initial=0) > _SUSPICIOUS:
                 self._find_degenerate(curvature, diagonal, row.likelihood.constraints.widths == np.inf)
             self.inflation = np.ones(len(x))  # how much event weights raise each variance
-            if excess := self.point.excess_variance():
-                self.factorisation, plain = Sandwich(self.factorisation, *excess, len(x)), self.variances
+            self._excess = self.point.excess_variance()
+            if self._excess:
+                self.factorisation, plain = Sandwich(self.factorisation, *self._excess, len(x)), self.variances
                 self.variances = self.factorisation.variances()[0]
                 self.inflation = np.where(held, 1.0, self.variances / plain)
         self.variances[held] = 0.0
@@ -77,8 +83,8 @@ class Covariance:
         """The variance of one parameter if the ``others`` were fixed."""
         with np.errstate(all="ignore"):
             factorisation = self._curvature.factorise(np.where(others, PIN, self._shift))
-            if excess := self.point.excess_variance():
-                factorisation = Sandwich(factorisation, *excess, len(others))
+            if self._excess:
+                factorisation = Sandwich(factorisation, *self._excess, len(others))
             return float(factorisation.solve(np.eye(1, len(others), position)[..., None])[0, position, 0])
 
     def times(self, right: Array) -> Array:

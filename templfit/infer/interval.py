@@ -10,6 +10,7 @@ from scipy.special import erf, erfinv
 from templfit.base.arrays import Array
 from templfit.base.checks import check_number
 from templfit.base.errors import FitError, listing
+from templfit.base.lists import as_list
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
 from templfit.infer.crossing import crossings
@@ -131,8 +132,8 @@ def interval(
     """Intervals for the POIs, or for the named parameters, and for ``derived`` formulas such as {"r": "a / b"}."""
     problem, texts = Problem(model, **options), dict(derived or {})
     sigmas = float(np.sqrt(2) * erfinv(check_number("cl", cl, 0, 1)))
-    listed = [parameters] if isinstance(parameters, str) else parameters
-    formulas = [*texts, *(name for name in ([] if listed is None else listed) if name in model.named_formulas)]
+    listed = None if parameters is None else as_list(parameters)
+    formulas = [*texts, *(name for name in listed or () if name in model.named_formulas)]
     plain = None if listed is None else [name for name in listed if name not in formulas]
     positions = chosen_parameters(problem, plain) if plain or not formulas else np.zeros(0, int)
 

@@ -9,6 +9,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.checks import check_count
 from templfit.base.errors import FitError, InputError, announce, choose, listing, suggest
+from templfit.base.lists import as_list
 from templfit.likelihood.protocol import Data, DataLike, Likelihood
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.search import OPTIMIZERS, minimise
@@ -49,11 +50,7 @@ class Problem:
         self.notes: dict[str, list[str]] = {}
         self.tolerance = Batch.tolerance
         self.pois = model.pois if poi is None else (poi,)
-        held = (
-            dict(fixed)
-            if isinstance(fixed, Mapping)
-            else dict.fromkeys([fixed] if isinstance(fixed, str) else () if fixed is None else fixed)
-        )
+        held = dict(fixed) if isinstance(fixed, Mapping) else dict.fromkeys(() if fixed is None else as_list(fixed))
         self.start = self.parameters.vector({name: value for name, value in held.items() if value is not None})
         self.fixed = self.parameters.fixed | (self.parameters.low == self.parameters.high)
         self.fixed[self.parameters.positions(held)] = True

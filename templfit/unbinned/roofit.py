@@ -66,7 +66,7 @@ class Factory:
                 f"the data have no column that is named as a variable, such as {(ranged or declared or ['x'])[0]!r}"
             )
         builder, given = _Builder(self._nodes, self._given, found), options.get("constraints", ())
-        options["constraints"] = [builder.pdf(item) if isinstance(item, str) else item for item in (as_list(given))]
+        options["constraints"] = [builder.pdf(item) if isinstance(item, str) else item for item in as_list(given)]
         workspace: Workspace = builder.pdf(name).workspace(data if states else tables[0], **options)
         return workspace
 

@@ -132,11 +132,7 @@ class Workspace:
             from templfit.unbinned.model import UnbinnedModel as Compiled  # type: ignore[assignment]
 
         workspace = self if measurement is None else Workspace(self.document, self.source, measurement, [self])
-        return Compiled(
-            workspace,
-            [poi] if isinstance(poi, str) else poi,
-            *(as_list(n) for n in (mask, blind)),
-        )
+        return Compiled(workspace, None if poi is None else as_list(poi), as_list(mask), as_list(blind))
 
     def derive(self, document: Document, source: str | None = None) -> "Workspace":
         """A workspace for an edited document, which may share unchanged parts with this one."""

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.infer.covariance import Sandwich
+from templfit.infer.covariance import Sandwich, idle
 from templfit.infer.problem import Problem
 from templfit.likelihood.protocol import Data
 from templfit.optimize.batch import Batch, Minima
@@ -120,7 +120,7 @@ class Estimates:
         for chunk in batch.chunks():
             point = batch[chunk].evaluate(found.x[chunk], found.softness[chunk].max())
             curvature = point.derivatives(True)[1]
-            held[chunk, optional] |= np.abs(curvature.diagonal[:, optional]) < 1e-50
+            held[chunk] |= idle(curvature, optional)
             inverse = curvature.factorise(np.where(held[chunk], PIN, 0.0))
             variances = np.where(inverse.definite[:, None] & ~held[chunk], inverse.variances(), np.nan)
             if excess := point.excess_variance():
