@@ -10,8 +10,9 @@ from templfit.binned.stack import StackPoint
 from templfit.binned.templates import floored
 from templfit.likelihood import poisson
 from templfit.likelihood.curvature import BlockCurvature
+from templfit.likelihood.data import Data
 from templfit.likelihood.lowrank import LowRankCurvature
-from templfit.likelihood.protocol import NO_SUSPECTS, Curvature, Data
+from templfit.likelihood.protocol import NO_SUSPECTS, Curvature
 
 if TYPE_CHECKING:
     from templfit.binned.model import BinnedModel
@@ -142,6 +143,9 @@ class BinnedEvaluation(Prediction):
         bins = self.model.bins  # The chi-square of a good fit stays within three sigma of this.
         poor: Array = 2 * self.value > bins + 3 * (2 * bins) ** 0.5
         return poor
+
+    def further_starts(self, reach: float) -> tuple[Array, Array]:
+        return np.zeros(0, int), self.x[:0]
 
     def walls(self) -> list[str]:
         yields, lowest = self.yields[0], 0.0 if self.model.floor is None else np.maximum(self.model.floor, 0)

@@ -18,9 +18,10 @@ from templfit.binned.stack import Stack
 from templfit.binned.sums import sum_variances, yield_sums
 from templfit.likelihood import poisson
 from templfit.likelihood.curvature import Pattern
+from templfit.likelihood.data import Data
 from templfit.likelihood.formulas import Formulas
 from templfit.likelihood.model import Model
-from templfit.likelihood.protocol import Data, Evaluation
+from templfit.likelihood.protocol import Evaluation
 
 MAX_NUMBERS = 1_000_000_000  # in the largest dense array
 _WORTH_THREADS = 1_500_000
@@ -63,7 +64,7 @@ class BinnedModel(Model):
         self.screen = Screen(self.stacks, self.curves, curved)
         pois = self.parameters.positions(self.parameters.present(self.pois))
         self.far_screen = FarScreen(self.parameters, self.constraints, curved, self.formulas.folding, pois)
-        self.turning = self.formulas.folding
+        self.sweeps = {position: np.zeros(0) for position in self.formulas.folding.tolist()}
         self.has_shifts = any(stack.templates.sizes is not None for stack in self.stacks)
         self.cheap_steering = (
             self.pattern.single and not self.formulas and self.bins < 0.6 * size and self.bins * size < 1e5

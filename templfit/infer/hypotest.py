@@ -14,7 +14,8 @@ from templfit.infer import asymptotics
 from templfit.infer.problem import Options, Problem
 from templfit.infer.profile import Profile
 from templfit.infer.result import Result, stored
-from templfit.likelihood.protocol import Data, Likelihood
+from templfit.likelihood.data import Data
+from templfit.likelihood.protocol import Likelihood
 
 
 def median_of(quantiles: Sequence[float], values: Sequence[float]) -> float | None:

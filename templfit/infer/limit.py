@@ -16,7 +16,7 @@ from templfit.infer.hypotest import band_rows
 from templfit.infer.problem import Problem
 from templfit.infer.profile import Profile
 from templfit.infer.result import Result
-from templfit.likelihood.protocol import Data
+from templfit.likelihood.data import Data
 from templfit.optimize.batch import Minima
 from templfit.optimize.step import PIN
 

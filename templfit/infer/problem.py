@@ -10,7 +10,8 @@ from templfit.base.arrays import Array
 from templfit.base.checks import check_count
 from templfit.base.errors import FitError, InputError, announce, choose, listing, suggest
 from templfit.base.lists import as_list
-from templfit.likelihood.protocol import Data, DataLike, Likelihood
+from templfit.likelihood.data import Data, DataLike
+from templfit.likelihood.protocol import Likelihood
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.search import OPTIMIZERS, minimise
 

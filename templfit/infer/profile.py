@@ -10,7 +10,7 @@ from templfit.base.checks import check_number
 from templfit.base.errors import FitError, InputError, choose
 from templfit.infer.covariance import Covariance
 from templfit.infer.problem import Problem
-from templfit.likelihood.protocol import Data
+from templfit.likelihood.data import Data
 from templfit.optimize.batch import Batch, Minima
 
 STATISTICS = ("q", "qtilde", "q0", "t", "ttilde")

@@ -14,9 +14,10 @@ from templfit.base.errors import InputError, announce, listing, located, nearest
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.counts import CountTerms
 from templfit.likelihood.curvature import Footprint, Pattern
+from templfit.likelihood.data import Data, DataLike
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.prior import PriorEvaluation
-from templfit.likelihood.protocol import Data, DataLike, Evaluation
+from templfit.likelihood.protocol import Evaluation
 from templfit.workspace.editing import matching
 from templfit.workspace.expression import Expression
 from templfit.workspace.workspace import Workspace
@@ -28,7 +29,6 @@ class Model:
     """Get one from ``Workspace.model()``. Subclasses add bins and events to the constraints that it evaluates."""
 
     batch_size, cheap_steering = 64, False
-    turning: Array = np.zeros(0, int)
 
     def __init__(
         self,
@@ -47,6 +47,7 @@ class Model:
         ends = list(accumulate((channel.bins for channel in workspace.channels), initial=0))
         self.channels = {channel.name: slice(*ends[k : k + 2]) for k, channel in enumerate(workspace.channels)}
         self.bins = ends[-1]
+        self.sweeps: Mapping[int, Array] = {}
         self.named_formulas: Mapping[str, Expression] = declared.formulas
         self.choices: Mapping[str, Any] = {
             key: list(value) for key, value in (("mask", mask), ("blind", blind)) if value

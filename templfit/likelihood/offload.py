@@ -9,7 +9,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.device import Device, DeviceArray
 from templfit.base.errors import InputError
-from templfit.likelihood.protocol import Data
+from templfit.likelihood.data import Data
 
 _WIDER = 100  # A GPU takes this many times the points that fit a CPU's cache.
 _ON_THE_HOST = ("workspace", "parameters", "far_screen", "observed", "formulas", "named_formulas")

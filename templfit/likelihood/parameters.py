@@ -70,7 +70,7 @@ class Names:
 
 
 class Parameters(Names):
-    """Start values and bounds. A default upper bound is in ``default_high``, and does not limit fits."""
+    """Start values and bounds. One that the input does not state is in ``default_low`` or ``default_high``."""
 
     def __init__(self, sets: Sequence[ParameterSet], groups: Mapping[str, Sequence[str]] | None = None) -> None:
         super().__init__({item.name: item.size if item.per_bin else None for item in sets}, groups)
@@ -81,8 +81,13 @@ class Parameters(Names):
             values.flags.writeable = False
             return values
 
-        self.inits, self.low, self.fixed = column("inits"), column("low"), column("fixed", bool)
-        open_above = np.repeat([item.open_above for item in sets], [item.size for item in sets]).astype(bool)
+        self.inits = column("inits")
+        self.fixed = column("fixed", bool)
+        sizes = [item.size for item in sets]
+        open_below = np.repeat([item.open_below for item in sets], sizes).astype(bool)
+        open_above = np.repeat([item.open_above for item in sets], sizes).astype(bool)
+        self.low = np.where(open_below, -np.inf, column("low"))
+        self.default_low = np.where(open_below, column("low"), -np.inf)
         self.high = np.where(open_above, np.inf, column("high"))
         self.default_high = np.where(open_above, column("high"), np.inf)
         # The index of each choice between pdfs with its penalties; and all that a choice can leave without an effect.

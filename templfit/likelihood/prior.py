@@ -39,6 +39,9 @@ class PriorEvaluation:
 
     refit_suspects = scan_suspects
 
+    def further_starts(self, reach: float) -> tuple[Array, Array]:
+        return np.zeros(0, int), self.x[:0]
+
     def walls(self) -> list[str]:
         return []
 

@@ -5,7 +5,6 @@ A *value* is -ln L minus the constant at which the model would match the data ex
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -13,57 +12,12 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.counts import CountTerms
+from templfit.likelihood.data import Data, DataLike
 from templfit.likelihood.parameters import Parameters
 from templfit.workspace.expression import Expression
 from templfit.workspace.workspace import Workspace
 
 NO_SUSPECTS: tuple[Array, Array, Array] = np.zeros(0, int), np.zeros(0, int), np.zeros(0)
-
-
-class EventSet(Protocol):
-    """The events of one unbinned channel."""
-
-    columns: Mapping[str, Array]
-    weights: Array | None
-    is_weighted: bool  # The weights vary by chance, and are not frequencies.
-
-    def __len__(self) -> int: ...
-
-
-@dataclass(frozen=True)
-class Data:
-    """One data set, or a batch: counts [sets, bins] and each parameter's auxiliary value [sets, parameters]."""
-
-    counts: Array
-    auxiliary: Array
-    label: str = "observed"
-    simulated: bool = False  # Such data need no blinding.
-    events: Array | None = None  # [sets, unbinned channels] of EventSet
-
-    @property
-    def event_sets(self) -> list["EventSet"]:
-        """Those of the first data set."""
-        return [] if self.events is None else list(self.events[0])
-
-    def __len__(self) -> int:
-        return len(self.counts)
-
-    def __getitem__(self, rows: Any) -> "Data":
-        """Some of the sets. A single set stands for any number of them."""
-        return self if len(self) == 1 else self.take(rows)
-
-    def take(self, rows: Any) -> "Data":
-        events = None if self.events is None else self.events[rows]
-        return Data(self.counts[rows], self.auxiliary[rows], self.label, self.simulated, events)
-
-    @staticmethod
-    def join(parts: Sequence["Data"]) -> "Data":
-        counts, auxiliary, events = zip(*((part.counts, part.auxiliary, part.events) for part in parts), strict=True)
-        joined = None if events[0] is None else np.concatenate(events)
-        return Data(np.concatenate(counts), np.concatenate(auxiliary), "mixed", False, joined)
-
-
-DataLike = Data | Mapping[str, Any] | None
 
 
 class Factorisation(Protocol):
@@ -112,6 +66,9 @@ class Evaluation(Protocol):
     def refit_suspects(self) -> tuple[Array, Array, Array]:
         """Likewise for the parameters that only a full refit can clear."""
 
+    def further_starts(self, reach: float) -> tuple[Array, Array]:
+        """Points, and a whole start for each, near which a minimum may lie that is at most ``reach`` higher."""
+
     def walls(self) -> list[str]:
         """For the first point: the bins whose prediction a fit has pushed to zero."""
 
@@ -132,7 +89,8 @@ class Likelihood(Protocol):
     batch_size: int  # how many points to evaluate at once
     cheap_steering: bool  # whether ``steering`` costs far less than the Hessian
     named_formulas: Mapping[str, Expression]
-    turning: Array  # the parameters in which a formula can turn back
+    # For each parameter in which the prediction can turn back: rising values, close enough to see every turn.
+    sweeps: Mapping[int, Array]
     blinded: Array  # which parameters' values must not be shown
     choices: Mapping[str, Any]  # what results should record about how the model was made
 

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.likelihood.data import Data
 from templfit.likelihood.formulas import Formulas
-from templfit.likelihood.protocol import Curvature, Data, Factorisation, Likelihood
+from templfit.likelihood.protocol import Curvature, Factorisation, Likelihood
 
 
 class Tethered:

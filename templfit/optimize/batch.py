@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.protocol import Data, Evaluation, Likelihood
+from templfit.likelihood.data import Data
+from templfit.likelihood.protocol import Evaluation, Likelihood
 
 
 @dataclass(frozen=True)

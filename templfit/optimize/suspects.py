@@ -15,13 +15,15 @@ _LEAST_MOVE = 0.15
 def other_starts(batch: Batch, best: Minima, promising: float) -> tuple[Array, Array]:
     """Rows of the batch, and a start for each. Places estimated to lie more than ``promising`` higher are dropped."""
     scanned, refitted, misfits = list[Suspects](), list[Suspects](), np.zeros(len(batch))
+    found = [(np.zeros(0, int), best.x[:0])]
     for chunk in batch.chunks():
         point = batch[chunk].evaluate(best.x[chunk], best.softness[chunk].max())
+        rows, starts = point.further_starts(promising)
+        found.append((rows + chunk.start, starts))
         for listed, (rows, *rest) in ((scanned, point.scan_suspects()), (refitted, point.refit_suspects())):
             listed += [(rows + chunk.start, *rest)] * bool(rows.size)
         if scanned and scanned[-1][0][0] >= chunk.start:
             misfits[chunk] = point.misfit()
-    found = [(np.zeros(0, int), best.x[:0])]
     if scanned and (places := _real_moves(batch, best, scanned)):
         rows, parameters, values = places
         x, estimates = _estimate_profile(batch[rows].holding(parameters, values), best.x[rows])

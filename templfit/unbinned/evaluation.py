@@ -8,7 +8,8 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.likelihood.curvature import Blocks
-from templfit.likelihood.protocol import Curvature, Data
+from templfit.likelihood.data import Data
+from templfit.likelihood.protocol import Curvature
 from templfit.unbinned.channel import EventChannel
 from templfit.unbinned.events import Events
 from templfit.unbinned.screen import other_places
@@ -65,6 +66,9 @@ class EventEvaluation:
         parts = zip(self.base.refit_suspects(), np.array(found).reshape(-1, 3).T, strict=True)
         rows, parameters, values = (np.append(first, second.astype(first.dtype)) for first, second in parts)
         return rows, parameters, values
+
+    def further_starts(self, reach: float) -> tuple[Array, Array]:
+        return np.zeros(0, int), self.x[:0]
 
     def walls(self) -> list[str]:
         own = (channel.walls(point) for row, channel, point, _ in self._terms() if row == 0)

@@ -11,8 +11,9 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, located
 from templfit.base.jsontext import Document
 from templfit.formats.columns import open_table, read_events
+from templfit.likelihood.data import Data
 from templfit.likelihood.model import Model
-from templfit.likelihood.protocol import Data, Evaluation
+from templfit.likelihood.protocol import Evaluation
 from templfit.unbinned.channel import EventChannel
 from templfit.unbinned.evaluation import EventEvaluation
 from templfit.unbinned.events import Events

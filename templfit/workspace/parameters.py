@@ -26,6 +26,7 @@ class ParameterSet:
     sigmas_low: list[float] = field(default_factory=list)
     factors: list[float] = field(default_factory=list)
     open_above: bool = False
+    open_below: bool = False
     per_bin: bool = False
     # The component of each channel's first bin, where channels do not share components.
     offsets: dict[str, int] = field(default_factory=dict)

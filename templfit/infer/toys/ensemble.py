@@ -7,7 +7,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.infer.problem import Problem
-from templfit.likelihood.protocol import Data
+from templfit.likelihood.data import Data
 
 ENSEMBLES = ("frequentist", "hybrid")
 BLOCK = 50  # toys that share one random generator, which costs more to start than a toy to draw

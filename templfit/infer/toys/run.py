@@ -17,7 +17,8 @@ from templfit.infer.shards import Checkpoint, in_shard
 from templfit.infer.toys.ensemble import BLOCK, ENSEMBLES, Ensemble
 from templfit.infer.toys.options import fit_options
 from templfit.infer.toys.statistics import Statistic
-from templfit.likelihood.protocol import Data, Likelihood
+from templfit.likelihood.data import Data
+from templfit.likelihood.protocol import Likelihood
 
 MAX_TOYS = 10**9
 _TOLERANCE = 1e-3  # The last step leaves far less, and toys only have to be put in order.

@@ -8,7 +8,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.infer.covariance import Sandwich, idle
 from templfit.infer.problem import Problem
-from templfit.likelihood.protocol import Data
+from templfit.likelihood.data import Data
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.step import PIN
 
@@ -49,7 +49,7 @@ class Profiled:
         settled = ((self.value >= self.high) & (slope < -1e-3 * np.abs(slope).mean())) | (
             (self.value <= self.low) & (slope > 1e-3 * np.abs(slope).mean())
         )
-        settled &= problem.poi not in problem.model.turning
+        settled &= problem.poi not in problem.model.sweeps
         rows = np.flatnonzero(held.converged & ~(settled & (held.softness == 0) & (held.value < np.inf)))
         if rows.size:
             begin = np.where((held.value[rows] < np.inf)[:, None], held.x[rows], problem.start)

@@ -20,7 +20,8 @@ from templfit.infer.toys.ensemble import ENSEMBLES, Ensemble
 from templfit.infer.toys.options import ToyOptions
 from templfit.infer.toys.run import ToyRun
 from templfit.infer.toys.statistics import Estimates
-from templfit.likelihood.protocol import Data, Likelihood
+from templfit.likelihood.data import Data
+from templfit.likelihood.protocol import Likelihood
 
 _LABEL = "truth"
 _COLUMNS = ("truth", "bias", "bias_error", "spread", "pull_mean", "pull_width", "coverage", "coverage_error")
