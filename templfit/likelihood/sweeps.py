@@ -1,0 +1,46 @@
+"""Values of a parameter that lie close enough together to see every turn of the prediction."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from templfit.base.arrays import Array
+
+_FIRST_CELLS = 16
+_MOST_HALVINGS = 7  # so at most 2,049 values, which resolve 150 periods
+_LARGEST_CHANGE = 0.3  # of a number's whole range, from one value to the next: a dozen values for each period
+_ROUNDING = 1e-9  # a relative change below this is no change
+_OPEN_REACH = 10.0  # an open side is covered to this many times the size of the centre
+
+
+def resolving_values(function: Callable[[Array], Array], low: float, high: float, centre: float) -> Array:
+    """Rising values from ``low`` to ``high``, between which ``function(values)`` [values, n] changes little."""
+    reach = _OPEN_REACH * max(abs(centre), 1.0)
+    low = low if low > -np.inf else centre - reach
+    high = high if high < np.inf else centre + reach
+    fractions = np.linspace(0, 1, _FIRST_CELLS + 1)
+    # Even steps could be in step with a period, and see none of it.
+    fractions[1:-1] += 0.25 / _FIRST_CELLS * np.sin(np.arange(1, _FIRST_CELLS) ** 2)
+    values = low + (high - low) * fractions
+    with np.errstate(all="ignore"):
+        numbers = function(values)
+        for _ in range(_MOST_HALVINGS):
+            coarse = (np.abs(relative_changes(numbers)) > _LARGEST_CHANGE).any(axis=1)
+            # Next to a coarse cell, one that looks fine may span a whole period.
+            cells = np.flatnonzero(np.convolve(coarse, np.ones(3), "same"))
+            if not cells.size:
+                break
+            middles = (values[cells] + values[cells + 1]) / 2
+            values = np.insert(values, cells + 1, middles)
+            numbers = np.insert(numbers, cells + 1, function(middles), axis=0)
+    return values
+
+
+def relative_changes(numbers: Array) -> Array:
+    """The steps down each column, as parts of its range. They are 0 for a constant column, and next to NaN."""
+    finite = np.where(np.isfinite(numbers), numbers, np.nan)
+    lowest = np.fmin.reduce(finite)
+    highest = np.fmax.reduce(finite)
+    varies = highest - lowest > _ROUNDING * np.abs(highest)
+    changes: Array = np.nan_to_num(np.diff(finite, axis=0) / np.where(varies, highest - lowest, np.inf))
+    return changes
