@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import templfit
-from validation.common import close, expected, holds, minuit_error
+from validation.common import close, default_bounds, expected, holds, minuit_error
 from validation.random_models import histfactory
 
 
@@ -33,8 +33,7 @@ def _compare(case, model, parameters, fit=None):
 
 def _errors(case, model, fit, labels, errors):
     ours, where = np.array([fit.errors[label] for label in labels]), model.parameters.positions(labels)
-    sets = model.parameters
-    low, high = sets.low[where], np.minimum(sets.high, sets.default_high)[where]
+    low, high = (side[where] for side in default_bounds(model.parameters))
     yield close(case, "errors", minuit_error(fit.values.array[where], ours, low, high), errors, 0.01)
 
 

@@ -55,6 +55,11 @@ def card_workspace(folder, reference):
     return templfit.load(folder / reference["card"], mass=reference["mass"], maps=maps)
 
 
+def default_bounds(parameters):
+    """The bounds that a peer fits in, for which a default bound holds like a stated one."""
+    return np.maximum(parameters.low, parameters.default_low), np.minimum(parameters.high, parameters.default_high)
+
+
 def folders(parent):
     return sorted(path for path in parent.iterdir() if path.is_dir())
 

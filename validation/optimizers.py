@@ -9,6 +9,7 @@ from iminuit import Minuit
 from scipy import optimize
 
 import templfit
+from validation.common import default_bounds
 from validation.random_models import histfactory
 
 MARGIN = 1e-4  # in -2 ln L
@@ -17,7 +18,7 @@ MARGIN = 1e-4  # in -2 ln L
 def best_of_peers(model):
     """The lowest -2 ln L that MIGRAD, SLSQP and L-BFGS-B reach from the initial values, with exact gradients."""
     parameters, data = model.parameters, model.data()
-    sides = parameters.low, np.minimum(parameters.high, parameters.default_high)  # pyhf's bounds
+    sides = default_bounds(parameters)  # pyhf's
     low, high = (np.where(parameters.fixed, parameters.inits, side) for side in sides)
 
     def value(x):

@@ -207,7 +207,7 @@ def _gammas(name: str, kind: str, uses: list[Use]) -> ParameterSet:
         error = np.sqrt(np.square(np.array([modifier["data"] for *_, modifier in carriers], float)).sum(axis=0))
         usable = (total > 1e-30 * error) & (error > 1e-30 * total)
         widths += np.divide(error, total, out=np.zeros(len(total)), where=usable).tolist()
-    item = uniform(name, kind, 1.0, 1e-10, 10.0, len(widths), per_bin=True, offsets=offsets)
+    item = uniform(name, kind, 1.0, 1e-10, 10.0, len(widths), open_above=True, per_bin=True, offsets=offsets)
     item.constraint = "gaussian" if kind == "staterror" else "poisson"
     item.fixed, item.sigmas, item.auxdata = [not w for w in widths], [w or 1.0 for w in widths], item.inits
     return item

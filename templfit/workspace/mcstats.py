@@ -67,7 +67,9 @@ def _effective_count(content: float, variance: float) -> float:
 
 
 def _poisson_count(name: str, count: float) -> ParameterSet:
-    from scipy.special import gammainccinv, gammaincinv
+    from scipy.special import gammainccinv
 
-    low, high = float(gammaincinv(count, _SEVEN_SIGMA_TAIL)), float(gammainccinv(count + 1, _SEVEN_SIGMA_TAIL))
-    return uniform(name, "mcstat", count, low, high, constraint="poisson", auxdata=[count], factors=[1.0])
+    high = float(gammainccinv(count + 1, _SEVEN_SIGMA_TAIL))
+    return uniform(
+        name, "mcstat", count, 0.0, high, open_above=True, constraint="poisson", auxdata=[count], factors=[1.0]
+    )
