@@ -144,7 +144,7 @@ class BinnedEvaluation(Prediction):
         poor: Array = 2 * self.value > bins + 3 * (2 * bins) ** 0.5
         return poor
 
-    def further_starts(self, reach: float) -> tuple[Array, Array]:
+    def further_starts(self, reach: float, low: Array, high: Array) -> tuple[Array, Array]:
         return np.zeros(0, int), self.x[:0]
 
     def walls(self) -> list[str]:

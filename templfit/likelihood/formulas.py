@@ -122,6 +122,10 @@ class Formulas:
         return [self._names.size + slot for slot in family.slots]
 
     @property
+    def families(self) -> list[Family]:
+        return list(self._families.values())
+
+    @property
     def arguments(self) -> Array:
         """The parameters that any formula uses."""
         return np.array(sorted(self._arguments), int)

@@ -39,7 +39,7 @@ class PriorEvaluation:
 
     refit_suspects = scan_suspects
 
-    def further_starts(self, reach: float) -> tuple[Array, Array]:
+    def further_starts(self, reach: float, low: Array, high: Array) -> tuple[Array, Array]:
         return np.zeros(0, int), self.x[:0]
 
     def walls(self) -> list[str]:

@@ -66,8 +66,11 @@ class Evaluation(Protocol):
     def refit_suspects(self) -> tuple[Array, Array, Array]:
         """Likewise for the parameters that only a full refit can clear."""
 
-    def further_starts(self, reach: float) -> tuple[Array, Array]:
-        """Points, and a whole start for each, near which a minimum may lie that is at most ``reach`` higher."""
+    def further_starts(self, reach: float, low: Array, high: Array) -> tuple[Array, Array]:
+        """Points, and a whole start for each, near which a minimum may lie that is at most ``reach`` higher.
+
+        ``low`` and ``high`` are the bounds of each point. Equal ones hold a parameter.
+        """
 
     def walls(self) -> list[str]:
         """For the first point: the bins whose prediction a fit has pushed to zero."""

@@ -18,7 +18,7 @@ def other_starts(batch: Batch, best: Minima, promising: float) -> tuple[Array, A
     found = [(np.zeros(0, int), best.x[:0])]
     for chunk in batch.chunks():
         point = batch[chunk].evaluate(best.x[chunk], best.softness[chunk].max())
-        rows, starts = point.further_starts(promising)
+        rows, starts = point.further_starts(promising, batch.low[chunk], batch.high[chunk])
         found.append((rows + chunk.start, starts))
         for listed, (rows, *rest) in ((scanned, point.scan_suspects()), (refitted, point.refit_suspects())):
             listed += [(rows + chunk.start, *rest)] * bool(rows.size)

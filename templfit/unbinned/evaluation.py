@@ -67,7 +67,7 @@ class EventEvaluation:
         rows, parameters, values = (np.append(first, second.astype(first.dtype)) for first, second in parts)
         return rows, parameters, values
 
-    def further_starts(self, reach: float) -> tuple[Array, Array]:
+    def further_starts(self, reach: float, low: Array, high: Array) -> tuple[Array, Array]:
         return np.zeros(0, int), self.x[:0]
 
     def walls(self) -> list[str]:
