@@ -1,6 +1,6 @@
 """The events of one channel."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,8 @@ from templfit.unbinned.variables import Observable
 
 _COMPRESSED_ABOVE, _THINNED_ABOVE = 3000, 40_000
 _REPRESENTATIVES = 128
+
+Cuts = Mapping[str, Sequence[float]]  # values of each observable
 
 
 def as_numbers(observable: Observable, values: Any) -> Array:
@@ -31,6 +33,8 @@ class Events:
     offset: float | None = None  # added to -ln L; by default one that keeps the value positive
     origin: Array | None = None  # the parameters that Asimov data stand for
     kept: Array | None = None  # which of the given rows these are, if not all
+    # For Asimov data: the same data on nodes that stay exact when all on one side of a cut are dropped.
+    with_cuts: Callable[[Cuts], "Events"] | None = None
 
     def __init__(self, columns: Mapping[str, Array], weights: Array | None = None, is_weighted: bool = False) -> None:
         self.columns, self.weights, self.is_weighted = columns, weights, is_weighted

@@ -19,6 +19,7 @@ from templfit.unbinned.evaluation import EventEvaluation
 from templfit.unbinned.events import Events
 from templfit.unbinned.projection import channel_projections
 from templfit.unbinned.simulation import ToyEvents, asimov_events
+from templfit.unbinned.space import EventSpace
 from templfit.workspace.editing import matching
 from templfit.workspace.events import event_faults
 
@@ -49,6 +50,9 @@ class UnbinnedModel(Model):
             for name, own in zip(self.event_channels, self._real, strict=True)
         ]
         self.observed = replace(self.observed, events=_table([shown]))
+
+    def _event_spaces(self) -> Mapping[str, EventSpace]:
+        return {c.name: EventSpace(c.observables, c.selected, c.conditional) for c in self.unbinned}
 
     def fitted(self, data: Data, row: int = 0) -> Iterator[tuple[EventChannel, Events]]:
         assert data.events is not None

@@ -8,7 +8,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.unbinned.channel import EventChannel
-from templfit.unbinned.events import Events, within
+from templfit.unbinned.events import Cuts, Events, within
 from templfit.unbinned.quadrature import leading, nodes_and_weights, panels
 from templfit.unbinned.sampling import NEGLIGIBLE, draw
 from templfit.unbinned.scope import Scope
@@ -21,7 +21,7 @@ MAX_NODES = 20_000_000
 _RULES = {1: (1e-9, 48, 1, 10), 2: (1e-5, 12, 1, 7), 3: (1e-3, 2, 4, 8)}
 
 
-def asimov_events(channel: EventChannel, x: Array, observed: Events) -> Events:
+def asimov_events(channel: EventChannel, x: Array, observed: Events, cuts: Cuts | None = None) -> Events:
     """Each node weighs as many events as the pdf expects around it. The value at ``x`` is 0."""
     pdf, over, scope, shares = channel.pdf, channel.over, channel.compiled.scope(x), np.ones(())
     if channel.conditional:
@@ -38,6 +38,7 @@ def asimov_events(channel: EventChannel, x: Array, observed: Events) -> Events:
             weights = np.ones(len(nodes))
         else:
             hints = np.unique(pdf.hints(scope, name))[thinning - 1 :: thinning]
+            hints = np.union1d(hints, (cuts or {}).get(name, ()))
             edges = [
                 panels(partial(pdf.evaluate, over=over, box=later), scope, name, span, hints, tolerance, least)[0]
                 for span in spans
@@ -51,6 +52,7 @@ def asimov_events(channel: EventChannel, x: Array, observed: Events) -> Events:
     events = Events({name: np.broadcast_to(own, kept.shape)[kept] for name, own in scope.points.items()}, weights[kept])
     events.origin, events.offset = x, 0.0
     events.offset = -channel.value(x, events, 0.0)
+    events.with_cuts = partial(asimov_events, channel, x, observed)
     if not np.minimum(weights, 0).sum() >= -NEGLIGIBLE * np.abs(weights).sum() or not np.isfinite(events.offset):
         raise InputError(f"channel {channel.name!r}: the pdf is negative or not a number, so there are no Asimov data")
     return events
