@@ -13,6 +13,7 @@ from templfit.base.threads import one_thread
 from templfit.infer.covariance import Covariance
 from templfit.infer.fit import best_fit
 from templfit.infer.problem import Options, Problem
+from templfit.infer.undetermined import FlatDirections
 from templfit.infer.yieldtables import BACKGROUND, TOTAL, YieldsResult
 from templfit.likelihood.protocol import BinnedLikelihood
 from templfit.optimize.batch import Batch
@@ -22,6 +23,7 @@ from templfit.workspace.signals import dependents, is_signal
 
 METHODS = ("linear", "shifted", "sampled")
 MAX_DENSE = 5000  # parameters, for the methods that need the whole covariance
+_PINNED = 1e-60  # a variance below this comes from parameters that are held
 
 
 def _rows(channel: Channel, groups: Mapping[str, set[str]], signals: set[str]) -> dict[tuple[str, str], list[bool]]:
@@ -50,6 +52,11 @@ def _in_batches(model: BinnedLikelihood, x: Array, weights: list[Array]) -> Any:
         yield np.hstack(
             [part.reshape(len(part), -1) for part in model.yield_sums(x[first : first + model.batch_size], weights)]
         )
+
+
+def _shaped_like(parts: Sequence[Array], joined: Array) -> list[Array]:
+    pieces = np.split(joined, np.cumsum([part.size for part in parts])[:-1])
+    return [piece.reshape(part.shape) for piece, part in zip(pieces, parts, strict=True)]
 
 
 def _dense_variances(
@@ -93,7 +100,8 @@ def yields(
     """The yield of each sample, group of samples, the background and the total, by bin and by channel.
 
     Errors are "linear" in the covariance, from each parameter "shifted" by its error (as cabinetry does), or
-    "sampled" from that many ``samples``. Masked channels are predicted.
+    "sampled" from that many ``samples``. Masked channels are predicted. A yield that the data do not determine has
+    the error NaN.
     """
     problem, workspace = Problem(model, **options), model.workspace
     if not model.bins:
@@ -102,34 +110,36 @@ def yields(
         method = "shifted"  # Only the dense methods take the covariance of weighted events.
     if choose("method", method, METHODS) != "linear" and model.parameters.size > MAX_DENSE:
         raise InputError(f"the method {method!r} takes at most {MAX_DENSE} parameters; use 'linear'")
-    if postfit:
-        problem.refuse_if_blinded("post-fit yields")
-        best = best_fit(problem)
-        x, covariance = best.x, best.covariance
-    else:
-        x, covariance = problem.start, prior_covariance(problem, model)
     names = {sample.name for channel in workspace.channels for sample in channel.samples}
     members = {name: matching(listed, names, "sample", model.source) for name, listed in (groups or {}).items()}
     signals = dependents(workspace, problem.pois)
     rows = [_rows(channel, members, signals) for channel in workspace.channels]
-    weights = [np.array(list(own.values()), float) for own in rows]
-    values = [part[0] for part in model.yield_sums(x[None], weights)]
-    if method == "linear":
-        variances = model.sum_variances(x, covariance.factorisation, weights, covariance.softness)
+    weights = [np.array(list(sums.values()), float) for sums in rows]
+    draws = None
+    if method == "sampled":
+        shape = (check_count("samples", samples, 2, 10**6), model.parameters.size)
+        draws = np.random.default_rng(check_count("seed", seed, 0)).normal(size=shape)
+    undetermined = np.asarray(False)
+    if postfit:
+        problem.refuse_if_blinded("post-fit yields")
+        best = best_fit(problem)
+        x, covariance = best.x, best.covariance
+        if covariance.definite and covariance.degenerate.any():
+            flat = FlatDirections(best)
+            covariance = flat.pinned_covariance()
+            undetermined = flat.changes(lambda points: np.vstack([*_in_batches(model, points, weights)]))
     else:
-        count = check_count("samples", samples, 2, 10**6)
-        draws = (
-            np.random.default_rng(check_count("seed", seed, 0)).normal(size=(count, len(x)))
-            if method == "sampled"
-            else None
-        )
-        flat = _dense_variances(problem, model, x, covariance, weights, draws)
-        variances = [
-            part.reshape(v.shape)
-            for part, v in zip(np.split(flat, np.cumsum([v.size for v in values])[:-1]), values, strict=True)
-        ]
-    usable = covariance.definite and (method == "linear" or not covariance.degenerate.any())
-    errors = [np.sqrt(np.where(part > 1e-60, part, 0.0)) * (1 if usable else np.nan) for part in variances]
+        x, covariance = problem.start, prior_covariance(problem, model)
+    values = [part[0] for part in model.yield_sums(x[None], weights)]
+    if not covariance.definite or covariance.degenerate.any():
+        variances = np.full(sum(part.size for part in values), np.nan)
+    elif method == "linear":
+        parts = model.sum_variances(x, covariance.factorisation, weights, covariance.softness)
+        variances = np.concatenate([part.ravel() for part in parts])
+    else:
+        variances = _dense_variances(problem, model, x, covariance, weights, draws)
+    variances[variances < _PINNED] = 0.0
+    errors = _shaped_like(values, np.sqrt(np.where(undetermined, np.nan, variances)))
     counts = np.where(model.hidden & (not problem.data.simulated), np.nan, problem.data.counts[0])
     channels = [
         _channel(channel, rows[k], values[k], errors[k], counts[bins], problem.masked[bins])

@@ -1,0 +1,72 @@
+"""Directions in which the likelihood is flat, and the quantities that change along them and so have no error."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.infer.covariance import Covariance
+from templfit.infer.fit import BestFit
+
+# Along a flat direction the variance dwarfs the others, so each leaves one large eigenvalue of the correlations.
+_LARGE_EIGENVALUE = 1e-3
+# A random mix of all flat directions moves whatever one of them moves. Several guard against a chance cancellation.
+_PROBES = 4
+# In units of the huge errors of degenerate parameters: short enough to stay in a valley that is curved.
+_STEP = 1e-6
+_CANCELLED = 1e-4  # what may be left of effects that cancel along a flat direction, which is known only so well
+_ROUNDING = 1e-12
+_ALONE = 1 - 1e-6  # the share of a parameter that lies in flat directions, if it is one by itself
+
+
+class FlatDirections:
+    """``vectors`` is orthonormal [degenerate parameters, directions], with each parameter in units of its scale."""
+
+    def __init__(self, best: BestFit) -> None:
+        self.best = best
+        self.positions = np.flatnonzero(best.covariance.degenerate)
+        block = best.covariance.block(self.positions, self.positions)
+        self.scales = np.sqrt(block.diagonal())
+        eigenvalues, vectors = np.linalg.eigh(block / np.outer(self.scales, self.scales))
+        self.vectors = vectors[:, eigenvalues > _LARGE_EIGENVALUE]
+
+    def __len__(self) -> int:
+        return int(self.vectors.shape[1])
+
+    def pinned_covariance(self) -> Covariance:
+        """With one parameter held for each direction, which leaves the error of whatever the data do determine."""
+        from scipy.linalg import qr
+
+        pivots = qr(self.vectors.T, mode="r", pivoting=True)[-1]
+        held = self.best.covariance.held.copy()
+        held[self.positions[pivots[: len(self)]]] = True
+        return Covariance(self.best.batch, self.best.x, held, self.best.covariance.softness)
+
+    def changes(self, quantities: Callable[[Array], Array]) -> Array:
+        """Which of the ``quantities``, from [points, parameters] to [points, any], change along a flat direction."""
+        rng = np.random.default_rng(0)
+        x = self.best.x
+        centre = quantities(x[None])[0]
+        rounding = _ROUNDING * np.abs(centre)
+
+        def moved(shifts: Array) -> Array:
+            points = np.tile(x, (len(shifts), 1))
+            points[:, self.positions] += shifts
+            return points
+
+        def largest_change(directions: Array) -> Array:
+            steps = _STEP * self.scales * directions
+            largest: Array = np.abs(quantities(moved(steps)) - quantities(moved(-steps))).max(axis=0)
+            return largest
+
+        anywhere = rng.normal(size=(_PROBES, len(self.positions)))
+        along = anywhere @ self.vectors @ self.vectors.T
+        level = largest_change(along) <= _CANCELLED * largest_change(anywhere) + rounding
+
+        # A parameter that is flat by itself can go far. That also finds effects that are tiny, or have no slope here.
+        alone = np.square(self.vectors).sum(axis=1) > _ALONE
+        reach = np.where(alone, 1 + np.abs(x[self.positions]), 0.0)
+        far = np.clip(moved(np.vstack([anywhere, -anywhere]) * reach), self.best.batch.low, self.best.batch.high)
+        level &= (np.abs(quantities(far) - centre) <= rounding).all(axis=0)
+        changing: Array = ~level
+        return changing
