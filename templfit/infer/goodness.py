@@ -1,7 +1,7 @@
 """Goodness of fit, and the compatibility of channels."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
@@ -13,6 +13,7 @@ from templfit.base.threads import one_thread
 from templfit.infer.fit import BestFit, best_fit
 from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result
+from templfit.infer.undetermined import FlatDirections
 from templfit.likelihood.protocol import BinnedLikelihood
 from templfit.workspace.split import split_parameter
 
@@ -47,14 +48,8 @@ class GoodnessResult(Result):
 
 def _free_directions(problem: Problem, best: BestFit) -> int:
     """How many combinations of unconstrained parameters the data determine."""
-    free, flat = (
-        ~problem.fixed & ~best.covariance.idle & (problem.model.constraints.widths == np.inf),
-        np.flatnonzero(best.covariance.degenerate),
-    )
-    block = best.covariance.block(flat, flat)
-    # Along a flat direction the variance dwarfs the others, so each leaves one large eigenvalue.
-    eigenvalues = np.linalg.eigvalsh(block / np.sqrt(np.outer(block.diagonal(), block.diagonal())))
-    return int(free.sum() - (eigenvalues > 1e-3).sum())
+    free = ~problem.fixed & ~best.covariance.idle & (problem.model.constraints.widths == np.inf)
+    return int(free.sum()) - len(FlatDirections(best))
 
 
 def goodness_fields(problem: Problem, model: BinnedLikelihood, best: BestFit) -> dict[str, Any]:
@@ -124,17 +119,17 @@ def compatibility(
     if len(copies) < 2:
         raise InputError(f"{model.source}: {name!r} acts in fewer than two channels or groups")
     problem.release(problem.poi)
-    joint, other = best_fit(problem), model.like(workspace)
-    # The new model has the same bins, and the same parameters but for the copies.
-    sources = problem.parameters.positions([label for label in other.parameters.labels if label not in copies.values()])
-    places = other.parameters.positions([problem.parameters.labels[k] for k in sources])
-    auxiliary, start = other.data().auxiliary.copy(), np.full(other.parameters.size, joint.x[problem.poi])
-    auxiliary[:, places], start[places] = problem.data.auxiliary[:, sources], joint.x[sources]
+    joint = best_fit(problem)
+    other = model.like(workspace)
+    # The new model has the same parameters but for the copies, which start where the joint fit has the POI.
+    values = dict(zip(problem.parameters.labels, joint.x, strict=True))
+    start = np.array([values.get(label, values[name]) for label in other.parameters.labels])
     fixed = {problem.parameters.labels[k]: joint.x[k] for k in np.flatnonzero(problem.fixed)}
-    changes: Options = {"data": replace(problem.data, auxiliary=auxiliary), "fixed": fixed, "poi": None}
+    changes: Options = {"data": problem.data, "fixed": fixed, "poi": None}
     split = Problem(other, **(options | changes))
     split.notes = problem.notes
-    separate, own = best_fit(split, start), other.parameters.positions(list(copies.values()))
+    separate = best_fit(split, start)
+    places = other.parameters.positions(list(copies.values()))
     statistic, shown = (
         max(float(2 * (joint.found.value - separate.found.value)[0]), 0.0),
         np.nan if problem.blinded[problem.poi] else 1,
@@ -145,7 +140,7 @@ def compatibility(
         ndof=len(copies) - 1,
         p_value=float(chdtrc(len(copies) - 1, statistic)),
         poi=name,
-        values=dict(zip(labels, (np.append(separate.x[own], joint.x[problem.poi]) * shown).tolist(), strict=True)),
-        errors=dict(zip(labels, np.append(separate.errors[own], joint.errors[problem.poi]).tolist(), strict=True)),
+        values=dict(zip(labels, (np.append(separate.x[places], joint.x[problem.poi]) * shown).tolist(), strict=True)),
+        errors=dict(zip(labels, np.append(separate.errors[places], joint.errors[problem.poi]).tolist(), strict=True)),
         **problem.record(groups=groups),
     )

@@ -11,10 +11,12 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, listing, located, nearest, suggest
+from templfit.likelihood.auxiliary import AuxiliaryLayout
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.counts import CountTerms
 from templfit.likelihood.curvature import Footprint, Pattern
 from templfit.likelihood.data import Data, DataLike
+from templfit.likelihood.layout import Binning, EventSpace, Layout
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.prior import PriorEvaluation
 from templfit.likelihood.protocol import Evaluation
@@ -69,9 +71,27 @@ class Model:
         with located(self.source):
             self._notes = self._check_pois(pois is not None)
             self._compile()
+            self._name_data()
             self._check_data(self.observed)
         self.warnings = (*workspace.warnings, *self._notes)
         announce(self._notes)
+
+    def _name_data(self) -> None:
+        channels = self.workspace.channels
+        all_pdfs = all("pdf" in sample for channel in channels for sample in channel.spec["samples"])
+        self.layout = Layout(
+            source=self.source,
+            binned={channel.name: Binning.of(channel, self.channels[channel.name]) for channel in channels},
+            unbinned=self._event_spaces(),
+            auxiliary=AuxiliaryLayout(self.parameters, self.constraints),
+            hidden=self.hidden,
+            hidden_events=self.hidden_events,
+            lone_pdf=all_pdfs and len(self.workspace.channel_specs) == 1,
+        )
+        self.observed = replace(self.observed, layout=self.layout)
+
+    def _event_spaces(self) -> Mapping[str, EventSpace]:
+        return {}
 
     def by_bin(self, key: str, values: Callable[[Any], Array]) -> Array | None:
         channels = self.workspace.channels
@@ -120,6 +140,7 @@ class Model:
         other = type(self)(workspace)
         other.masked, other.hidden = self.masked, self.hidden
         other.skipped, other.hidden_events = self.skipped, self.hidden_events
+        other._name_data()
         return other
 
     def _check_pois(self, chosen: bool) -> list[str]:
@@ -146,14 +167,19 @@ class Model:
         return self.workspace.digest
 
     def data(self, given: DataLike = None) -> Data:
-        """The observed data; or ``given``, which may be counts by channel, with the observed ones for the rest."""
+        """The observed data, or ``given`` as data of this model.
+
+        Data of any model are matched by name. Counts by channel are completed with the observed ones.
+        """
         if given is None:
             return self.observed
         if not isinstance(given, Data | Mapping):
             raise InputError("data must be counts by channel name, or data made by templfit, such as Asimov data")
         data = given if isinstance(given, Data) else self._given(given)
-        if (data.counts.shape, data.auxiliary.shape) != (self.observed.counts.shape, self.observed.auxiliary.shape):
-            raise InputError(f"the data must be one data set of this model, with {self.bins} bins")
+        made_for = data.layout or self.layout
+        if (data.counts.shape, data.auxiliary.shape) != ((1, made_for.bins), (1, made_for.auxiliary.parameters.size)):
+            raise InputError(f"the data must be one data set of {made_for.source}, with {made_for.bins} bins")
+        data = data.matched_to(self.layout)
         if names := self.bin_names(~(((data.counts[0] >= 0) | self.terms.gaussian) & np.isfinite(data.counts[0]))):
             raise InputError(f"counts must be finite and not negative: {listing(names)}")
         self._check_data(data)
@@ -187,7 +213,8 @@ class Model:
         counts = np.concatenate(
             [self.terms.draw(rng, part, count) for rng, part in zip(generators, parts, strict=True)]
         )
-        return Data(counts, np.broadcast_to(self.observed.auxiliary, (len(counts), x.shape[1])), "toys", True)
+        auxiliary = np.broadcast_to(self.observed.auxiliary, (len(counts), x.shape[1]))
+        return Data(counts, auxiliary, "toys", simulated=True, layout=self.layout)
 
     def effective_events(self, expected: Data) -> float:
         """The size of the single bin in which the likelihood ratio would be as skewed."""
@@ -234,7 +261,7 @@ class Model:
         return np.zeros((len(x), 0))
 
     def expected(self, x: Array) -> Data:
-        return Data(self.expected_counts(x), self.constraints.expected(x), "Asimov", True)
+        return Data(self.expected_counts(x), self.constraints.expected(x), "Asimov", simulated=True, layout=self.layout)
 
     def coarse(self, data: Data) -> Data | None:
         return None
