@@ -264,6 +264,15 @@ def test_what_degenerate_parameters_determine_together_keeps_its_error(method):
     assert result.row("product", "both")["total_error"] == pytest.approx(10, rel=tolerance)
 
 
+def test_a_systematic_that_degenerate_factors_absorb_keeps_its_effect_elsewhere():
+    shift = normsys("shift", 1.1, 1 / 1.1)
+    halves = [sample(name, [1e8], modifier(name, "normfactor"), shift) for name in "pq"]
+    document = workspace({"cr": ([2e8], *halves), "sr": ([5], sample("b", [5], shift))}, poi="p")
+    result = templfit.yields(templfit.load(document).model(mask="sr"))
+    assert result.row("cr")["total_error"] == pytest.approx(np.sqrt(2e8), rel=1e-3)
+    assert result.row("sr")["total_error"] == pytest.approx(5 * np.log(1.1), rel=1e-2)
+
+
 def test_the_curve_of_a_masked_channel_has_no_error():
     parts = [templfit.load(regions()), falling().workspace({"x": [1, 2, 5]})]
     (panel,) = templfit.project(templfit.combine(parts).model(mask="falling")).panels

@@ -49,7 +49,8 @@ class GoodnessResult(Result):
 def _free_directions(problem: Problem, best: BestFit) -> int:
     """How many combinations of unconstrained parameters the data determine."""
     free = ~problem.fixed & ~best.covariance.idle & (problem.model.constraints.widths == np.inf)
-    return int(free.sum()) - len(FlatDirections(best))
+    flat = len(FlatDirections(best)) if best.covariance.degenerate.any() else 0
+    return int(free.sum()) - flat
 
 
 def goodness_fields(problem: Problem, model: BinnedLikelihood, best: BestFit) -> dict[str, Any]:

@@ -7,28 +7,39 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.infer.covariance import Covariance
 from templfit.infer.fit import BestFit
+from templfit.optimize.step import PIN
 
-# Along a flat direction the variance dwarfs the others, so each leaves one large eigenvalue of the correlations.
-_LARGE_EIGENVALUE = 1e-3
+# Added to each curvature, relative to it. A direction with less curvature than this is flat.
+_RIDGE = 1e-12
 # A random mix of all flat directions moves whatever one of them moves. Several guard against a chance cancellation.
 _PROBES = 4
-# In units of the huge errors of degenerate parameters: short enough to stay in a valley that is curved.
-_STEP = 1e-6
+_STEP = 1e-3  # in units of the scales: short enough to stay in a valley that is curved
 _CANCELLED = 1e-4  # what may be left of effects that cancel along a flat direction, which is known only so well
 _ROUNDING = 1e-12
 _ALONE = 1 - 1e-6  # the share of a parameter that lies in flat directions, if it is one by itself
 
 
 class FlatDirections:
-    """``vectors`` is orthonormal [degenerate parameters, directions], with each parameter in units of its scale."""
+    """``vectors`` is orthonormal [degenerate parameters, directions], with each parameter in units of its scale.
+
+    A scale is the error that the parameter would have if all others were held, or 1 if it has no effect at all.
+    """
 
     def __init__(self, best: BestFit) -> None:
         self.best = best
-        self.positions = np.flatnonzero(best.covariance.degenerate)
-        block = best.covariance.block(self.positions, self.positions)
-        self.scales = np.sqrt(block.diagonal())
-        eigenvalues, vectors = np.linalg.eigh(block / np.outer(self.scales, self.scales))
-        self.vectors = vectors[:, eigenvalues > _LARGE_EIGENVALUE]
+        covariance = best.covariance
+        self.positions = np.flatnonzero(covariance.degenerate)
+        units = np.arange(len(best.x))[:, None] == self.positions
+        with np.errstate(all="ignore"):
+            fisher = covariance.point.derivatives(False)[1]
+            curvatures = np.where(fisher.diagonal[0] > 0, fisher.diagonal[0], 1.0)
+            ridge = np.where(covariance.degenerate, _RIDGE * curvatures, 0.0)
+            inverse = fisher.factorise(np.where(covariance.held, PIN, ridge)[None])
+            block = inverse.solve(units[None].astype(float))[0, self.positions]
+        self.scales = curvatures[self.positions] ** -0.5
+        # Each eigenvalue is the ridge's share in the curvature of its direction: 1 if that is flat, otherwise near 0.
+        shares, vectors = np.linalg.eigh(_RIDGE * block / np.outer(self.scales, self.scales))
+        self.vectors = vectors[:, shares > 0.5]
 
     def __len__(self) -> int:
         return int(self.vectors.shape[1])
