@@ -1,15 +1,18 @@
 """Decay times with mixing and CP violation, under a Gaussian resolution that may differ from event to event."""
 
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
 
 from templfit.likelihood.jets import Value, plain
 from templfit.unbinned.pdf import require
+from templfit.unbinned.scaled import Scaled
+from templfit.unbinned.scope import Scope
 from templfit.unbinned.shape import Arguments, Shape
-from templfit.unbinned.special import smeared_decay
+from templfit.unbinned.special import ROOT_TWO_PI, bell_area, scaled_smeared_decay, smeared_decay
 from templfit.unbinned.variables import Argument
 
 SIDES = {"positive": (1,), "negative": (-1,), "both": (1, -1)}
@@ -45,13 +48,37 @@ class Decay(Shape, kind="decay"):
             for coefficient, rate in self.modes(a, side)
         )
 
+    def _scaled_decayed(self, t: Value, rate: Value, a: Arguments) -> Scaled:
+        if self._sharp:
+            return Scaled.exp(np.where(t >= 0, -rate * t, -np.inf))
+        width = abs(a.resolution) * np.sqrt(2)
+        return scaled_smeared_decay(t / width, rate * (width / 2))
+
+    def scaled(self, scope: Scope) -> Scaled:
+        a = self.values(scope)
+        time = scope.term(self.terms[0]) - a.bias
+        terms = (
+            Scaled(coefficient) * self._scaled_decayed(time * side, rate, a)
+            for side in SIDES[self.sides]
+            for coefficient, rate in self.modes(a, side)
+        )
+        total: Scaled = reduce(add, terms)
+        return Scaled(total.digits.real, total.log)
+
+    def _born(self, start: Value, end: Value, a: Arguments) -> Value:
+        """The integral of the resolution function."""
+        if self._sharp:
+            return np.heaviside(plain(end), 1.0) - np.heaviside(plain(start), 1.0)
+        inverse = 1 / abs(a.resolution)
+        return bell_area(start * inverse, end * inverse) / ROOT_TWO_PI
+
     def area(self, low: Any, high: Any, a: Arguments) -> Value:
         total = 0.0
         for side in SIDES[self.sides]:
-            ends = [(x - a.bias) * side for x in (low, high)]
-            born = [1.0 * (t >= 0) if self._sharp else ndtr(t / abs(a.resolution)) for t in ends]
+            start, end = ((x - a.bias) * side for x in (low, high))
+            born = self._born(start, end, a)
             for coefficient, rate in self.modes(a, side):
-                gone = self._decayed(ends[0], rate, a) - self._decayed(ends[1], rate, a) + (born[1] - born[0])
+                gone = self._decayed(start, rate, a) - self._decayed(end, rate, a) + born
                 total = total + (gone * (side / rate) * coefficient).real
         return total
 

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import exprel, wofz
+from scipy.special import exprel
 
 from templfit.likelihood.jets import Value, plain
+from templfit.unbinned.scaled import Scaled
+from templfit.unbinned.scope import Scope
 from templfit.unbinned.shape import Arguments, Shape
-from templfit.unbinned.special import bell_area, log_landau, sign
+from templfit.unbinned.special import bell_area, faddeeva, log_landau, sign
 from templfit.unbinned.variables import Argument
 
 _ROOT_LOG_FOUR = np.sqrt(np.log(4))
@@ -30,6 +32,17 @@ class Gaussian(Shape, kind="gaussian"):
         return a.mean, a.sigma
 
 
+def _lower_side(low: Any, high: Any, mean: Value, sigma: Value) -> list[Value]:
+    """The part of a range that lies below the mean, as its nearer and farther distance in units of sigma."""
+    inverse = -1 / sigma
+    return [np.minimum(end - mean, 0.0) * inverse for end in (high, low)]
+
+
+def _upper_side(low: Any, high: Any, mean: Value, sigma: Value) -> list[Value]:
+    inverse = 1 / sigma
+    return [np.maximum(end - mean, 0.0) * inverse for end in (low, high)]
+
+
 @dataclass(eq=False, repr=False)
 class BifurcatedGaussian(Shape, kind="bifurcated_gaussian"):
     mean: Argument
@@ -39,9 +52,10 @@ class BifurcatedGaussian(Shape, kind="bifurcated_gaussian"):
     def log_shape(self, x: Value, a: Arguments) -> Value:
         return np.square(x - a.mean) * np.where(x < a.mean, -0.5 / a.sigma_low**2, -0.5 / a.sigma_high**2)
 
-    def primitive(self, x: Any, a: Arguments) -> Value:
-        sigma = np.where(x < a.mean, a.sigma_low, a.sigma_high)
-        return sigma * bell_area(0.0, (x - a.mean) / sigma)
+    def area(self, low: Any, high: Any, a: Arguments) -> Value:
+        below = bell_area(*_lower_side(low, high, a.mean, a.sigma_low))
+        above = bell_area(*_upper_side(low, high, a.mean, a.sigma_high))
+        return a.sigma_low * below + a.sigma_high * above
 
     def peak(self, a: Arguments) -> tuple[Value, Value]:
         return a.mean, np.minimum(a.sigma_low, a.sigma_high)
@@ -72,7 +86,14 @@ class Voigtian(Shape, kind="voigtian"):
 
     def shape(self, x: Value, a: Arguments) -> Value:
         sigma = abs(a.sigma) + 1e-3 * abs(plain(a.width)) * (plain(a.sigma) == 0)  # At 0 the formula is 0 / 0.
-        return wofz((x - a.mean + 0.5j * abs(a.width)) * (np.sqrt(0.5) / sigma)).real / sigma
+        return faddeeva((x - a.mean + 0.5j * abs(a.width)) * (np.sqrt(0.5) / sigma)).real / sigma
+
+    def scaled(self, scope: Scope) -> Scaled:
+        a = self.values(scope)
+        if np.any(plain(a.width) != 0):
+            return super().scaled(scope)
+        distance = (scope.term(self.terms[0]) - a.mean) / a.sigma
+        return Scaled.exp(np.square(distance) * -0.5) / Scaled(abs(a.sigma))
 
     def peak(self, a: Arguments) -> tuple[Value, Value]:
         return a.mean, np.hypot(plain(a.width) / 2, plain(a.sigma))
@@ -103,10 +124,17 @@ def _log_crystal_ball(t: Value, alpha: Value, n: Value) -> Value:
     return np.square(core) * -0.5 + beyond * -n
 
 
-def _crystal_ball_area(t: Value, alpha: Value, n: Value) -> Value:
-    """From the peak to t. In this form n = 1 is no special case."""
-    core, beyond = _tail(t, alpha, n)
-    return bell_area(0.0, core) + np.exp(-np.square(alpha) / 2) * n / alpha * beyond * exprel((1 - n) * beyond)
+def _crystal_ball_area(first: Value, last: Value, alpha: Value, n: Value) -> Value:
+    """From t = first to a larger t. In this form nothing cancels in either tail, and n = 1 is no special case."""
+    first_core, first_beyond = _tail(first, alpha, n)
+    last_core, last_beyond = _tail(last, alpha, n)
+    core = bell_area(first_core, last_core)
+    if not np.any(plain(last_beyond)):
+        return core
+    length = last_beyond - first_beyond
+    power = 1 - n
+    height = np.exp(power * first_beyond - np.square(alpha) / 2)
+    return core + height * (n / alpha) * length * exprel(power * length)
 
 
 @dataclass(eq=False, repr=False)
@@ -121,9 +149,10 @@ class CrystalBall(Shape, kind="crystal_ball"):
     def log_shape(self, x: Value, a: Arguments) -> Value:
         return _log_crystal_ball((x - a.mean) * (-sign(a.alpha) / a.sigma), abs(a.alpha), a.n)
 
-    def primitive(self, x: Any, a: Arguments) -> Value:
-        outward = -sign(a.alpha) * a.sigma
-        return outward * _crystal_ball_area((x - a.mean) / outward, abs(a.alpha), a.n)
+    def area(self, low: Any, high: Any, a: Arguments) -> Value:
+        inverse = -sign(a.alpha) / a.sigma
+        ends = [(end - a.mean) * inverse for end in (low, high)]
+        return abs(a.sigma) * _crystal_ball_area(np.minimum(*ends), np.maximum(*ends), abs(a.alpha), a.n)
 
     def peak(self, a: Arguments) -> tuple[Value, Value]:
         return a.mean, a.sigma
@@ -153,9 +182,12 @@ class DoubleCrystalBall(Shape, kind="double_crystal_ball"):
         outward, alpha, n = self._side(x, a)
         return _log_crystal_ball((x - a.mean) / outward, alpha, n)
 
-    def primitive(self, x: Any, a: Arguments) -> Value:
-        outward, alpha, n = self._side(x, a)
-        return outward * _crystal_ball_area((x - a.mean) / outward, alpha, n)
+    def area(self, low: Any, high: Any, a: Arguments) -> Value:
+        near, far = _lower_side(low, high, a.mean, a.sigma_low)
+        below = _crystal_ball_area(near, far, abs(a.alpha_low), a.n_low)
+        near, far = _upper_side(low, high, a.mean, a.sigma_high)
+        above = _crystal_ball_area(near, far, abs(a.alpha_high), a.n_high)
+        return a.sigma_low * below + a.sigma_high * above
 
     def peak(self, a: Arguments) -> tuple[Value, Value]:
         return a.mean, np.minimum(a.sigma_low, a.sigma_high)

@@ -1,6 +1,9 @@
 """Checked numerical integrals: Gauss-Legendre panels that are split until a Lobatto rule agrees with them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -9,6 +12,7 @@ from numpy.polynomial import legendre
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.likelihood.jets import Jet, Value, linear, plain
+from templfit.unbinned.poles import Core, approach, locate
 from templfit.unbinned.scope import Scope
 from templfit.unbinned.variables import Category
 
@@ -16,7 +20,17 @@ Integrand = Callable[[Scope], Value]
 TOLERANCE = 1e-9  # on the cruder rule; the other is several digits better
 LARGEST = "largest"  # the key under which a scope notes its largest array of nodes
 MAX_NUMBERS = 50_000_000
-_ORDER, _SPLIT, _ROUNDS = 10, 4, 24
+_ORDER, _SPLIT = 10, 4
+_ROUNDS = 24
+_ROUNDS_TO_A_POLE = 15  # A step is resolved by then, so what is still rough may be a pole.
+_NARROWEST = 1e-13  # of a panel, relative to its place; rounding spoils narrower ones
+_NARROWEST_TO_A_POLE = 1e-10
+_MOST_POLES = 32
+_MOST_ROUGH = 20_000  # panels; more are rounding noise, which splitting does not cure
+_ACCEPTED = 1e-3  # the error that may remain where splitting ends
+_FAINT, _FAINT_TOLERANCE = 1e-6, 1e-6  # A range with less of the whole is checked on its own.
+_FAINT_ROUNDS = 4  # enough for a fall by the whole range of floats within one panel
+_NOTHING = 1e-250
 
 
 def gauss_rule(order: int) -> tuple[Array, Array]:
@@ -69,6 +83,139 @@ def _by_panel(
     return linear(summed, result)
 
 
+def _integrals(
+    function: Integrand, scope: Scope, name: str, starts: Array, ends: Array, rule: tuple[Array, Array] = _GAUSS
+) -> Array:
+    """[panels, points of the scope]"""
+    parts: Array = _by_panel(function, scope, name, leading(scope, starts), leading(scope, ends), rule)
+    return parts.reshape(len(starts), -1)
+
+
+@dataclass(frozen=True)
+class Mesh:
+    """Edges between which the Gauss rule is accurate, but for the panels that are the ``cores`` of poles."""
+
+    edges: Array
+    accurate: bool
+    cores: Sequence[Core] = ()
+
+    def is_core(self, starts: Any, ends: Any) -> Any:
+        return np.any([core.holds(starts, ends) for core in self.cores], axis=0)
+
+    def nodes_and_weights(self, order: int = _ORDER) -> tuple[Array, Array]:
+        nodes, weights = nodes_and_weights(self.edges, order)
+        if not self.cores:
+            return nodes, weights
+        kept = ~self.is_core(self.edges[:-1], self.edges[1:]).repeat(order)
+        nodes, weights = np.hstack([(nodes[kept], weights[kept]), *(core.nodes_and_weights() for core in self.cores)])
+        return nodes, weights
+
+
+@dataclass(frozen=True)
+class _Refined:
+    """All edges; and the starts and ends of the panels that are still rough, with their error."""
+
+    edges: Array
+    starts: Array
+    ends: Array
+    error: float
+
+
+@dataclass(frozen=True)
+class _Splitter:
+    """Splits the panels of one integrand, which has no derivatives."""
+
+    function: Integrand
+    scope: Scope
+    name: str
+    tolerance: float
+
+    def integrals(self, starts: Array, ends: Array, rule: tuple[Array, Array] = _GAUSS) -> Array:
+        return _integrals(self.function, self.scope, self.name, starts, ends, rule)
+
+    def size(self, places: Array) -> Array:
+        points = leading(self.scope, places)
+        values = np.abs(self.function(self.scope.at({self.name: points}))) + np.zeros(points.shape)
+        sizes: Array = values.reshape(len(places), -1).max(axis=1)
+        return sizes
+
+    def refine(
+        self, edges: Array, starts: Array, ends: Array, rounds: int = _ROUNDS, narrowest: float = _NARROWEST
+    ) -> _Refined:
+        """Split the panels from ``starts`` to ``ends`` until each is accurate, relative to the sum of all."""
+        settled = 0.0
+        unresolved = []
+        for rounds_left in reversed(range(rounds)):
+            fine = self.integrals(starts, ends)
+            crude = self.integrals(starts, ends, _LOBATTO)
+            total = settled + np.abs(fine).sum(axis=0)
+            errors = (np.abs(fine - crude) / (total + 1e-9 * total.max() + 1e-300)).max(axis=1)
+            rough = errors > self.tolerance
+            if not rough.any():
+                break
+            split = rough & (ends - starts > narrowest * np.maximum(np.abs(starts), np.abs(ends)))
+            if not rounds_left or np.count_nonzero(split) > _MOST_ROUGH:
+                split[:] = False
+            unresolved.append(np.array([starts, ends, errors])[:, rough & ~split])
+            if not split.any():
+                break
+            settled = settled + np.abs(fine[~split]).sum(axis=0)
+            cuts = np.linspace(starts[split], ends[split], _SPLIT + 1)
+            starts = cuts[:-1].ravel()
+            ends = cuts[1:].ravel()
+            edges = np.union1d(edges, cuts)
+        starts, ends, errors = np.hstack(unresolved) if unresolved else np.zeros((3, 0))
+        return _Refined(edges, np.sort(starts), np.sort(ends), errors.sum())
+
+    def poles(self, rough: _Refined, span: tuple[float, float]) -> Array:
+        """The place of the largest value in each group of rough panels that lie close together."""
+        widths = rough.ends - rough.starts
+        apart = rough.starts[1:] - rough.ends[:-1] > _SPLIT**3 * np.maximum(widths[1:], widths[:-1])
+        lows = (rough.starts - widths)[np.append(True, apart)].clip(*span)
+        highs = (rough.ends + widths)[np.append(apart, True)].clip(*span)
+        if len(lows) > _MOST_POLES:
+            return np.zeros(0)
+        return np.unique(np.clip([locate(self.size, *ends) for ends in zip(lows, highs, strict=True)], *span))
+
+    def around_poles(self, edges: Array, poles: Array) -> Mesh:
+        """``edges``, with panels that shrink towards each pole from both sides."""
+        cores = []
+        low, high = edges[[0, -1]]
+        for pole in poles:
+            for side, end in ((-1, low), (1, high)):
+                ahead = (np.append(poles, end) - pole) * side
+                room = ahead[ahead > 0].min(initial=np.inf) / 2
+                if room == np.inf or not (found := approach(self.integrals, pole, side * room)):
+                    continue
+                graded, core = found
+                edges = np.union1d(edges[~core.holds(edges, edges)], np.append(graded, pole))
+                cores.append(core)
+        regular = np.ones(len(edges) - 1, bool) & ~Mesh(edges, True, cores).is_core(edges[:-1], edges[1:])
+        refined = self.refine(edges, edges[:-1][regular], edges[1:][regular])
+        return Mesh(refined.edges, refined.error < _ACCEPTED, cores)
+
+
+def mesh(
+    function: Integrand,
+    scope: Scope,
+    name: str,
+    span: tuple[float, float],
+    hints: Array,
+    tolerance: float = TOLERANCE,
+    least: int = 12,
+) -> Mesh:
+    """Panels that serve every point of the scope."""
+    low, high = span
+    edges = np.unique(np.concatenate([np.linspace(low, high, least + 1), hints[(hints > low) & (hints < high)]]))
+    if len(edges) < 2:
+        return Mesh(edges, True)
+    splitter = _Splitter(function, values_alone(scope), name, tolerance)
+    refined = splitter.refine(edges, edges[:-1], edges[1:], _ROUNDS_TO_A_POLE, _NARROWEST_TO_A_POLE)
+    if not refined.starts.size:
+        return Mesh(refined.edges, True)
+    return splitter.around_poles(edges, splitter.poles(refined, span))
+
+
 def panels(
     function: Integrand,
     scope: Scope,
@@ -78,26 +225,16 @@ def panels(
     tolerance: float = TOLERANCE,
     least: int = 12,
 ) -> tuple[Array, bool]:
-    """Edges between which the Gauss rule is accurate for every point of the scope, and whether that was reached."""
-    (low, high), scope = span, values_alone(scope)
-    edges = np.unique(np.concatenate([np.linspace(low, high, least + 1), hints[(hints > low) & (hints < high)]]))
-    starts, ends, settled, remaining = edges[:-1], edges[1:], 0.0, 0.0
-    for _ in range(_ROUNDS):
-        fine, crude = (
-            _by_panel(function, scope, name, leading(scope, starts), leading(scope, ends), rule)
-            for rule in (_GAUSS, _LOBATTO)
-        )
-        total = settled + np.abs(fine).sum(axis=0)
-        errors = (np.abs(fine - crude) / (total + 1e-9 * np.max(total) + 1e-300)).reshape(len(starts), -1).max(axis=1)
-        rough = errors > tolerance
-        remaining = errors[rough].sum()
-        rough &= ends - starts > 1e-13 * np.maximum(np.abs(starts), np.abs(ends))
-        if not rough.any():
-            break
-        settled = settled + np.abs(fine[~rough]).sum(axis=0)
-        cuts = np.linspace(starts[rough], ends[rough], _SPLIT + 1)
-        starts, ends, edges = cuts[:-1].ravel(), cuts[1:].ravel(), np.union1d(edges, cuts)
-    return edges, bool(remaining < 1e-3)
+    """Edges between which the Gauss rule is accurate for every point of the scope, and whether that was reached.
+
+    They go as close to a pole as rounding allows. Only a ``mesh`` also has what lies closer.
+    """
+    found = mesh(function, scope, name, span, hints, tolerance, least)
+    edges = found.edges
+    for core in found.cores:
+        distances = core.reach / _SPLIT ** np.arange(_ROUNDS)
+        edges = np.union1d(edges, core.pole + distances[np.abs(distances) > _NARROWEST * abs(core.pole)])
+    return edges, found.accurate
 
 
 def nodes_and_weights(edges: Array, order: int = _ORDER) -> tuple[Array, Array]:
@@ -107,34 +244,86 @@ def nodes_and_weights(edges: Array, order: int = _ORDER) -> tuple[Array, Array]:
 
 def integrate(function: Integrand, scope: Scope, name: str, ends: tuple[Any, Any], hints: Array) -> Value:
     """The integral over one observable, or the sum over a category; NaN if the check fails."""
-    (low, high), observable = ends, scope.observables[name]
+    low, high = ends
+    observable = scope.observables[name]
     scope = scope.at({}, max(np.ndim(low), np.ndim(high)))
     if isinstance(observable, Category):
         codes = leading(scope, observable.codes)
         inside = (codes > low) & (codes < high)
         return linear(lambda values: (values * inside).sum(axis=0), function(scope.at({name: codes})))
-    edges, accurate = panels(function, scope, name, (np.min(low), np.max(high)), hints)
-    if len(edges) < 2:
+    found = mesh(function, scope, name, (np.min(low), np.max(high)), hints)
+    if len(found.edges) < 2:
         return 0.0 * (high - low)
-    if np.size(low) + np.size(high) == 2 or any(
-        np.size(plain(v)) > 1 for key, v in scope.points.items() if key != name
-    ):
-        cuts = np.clip(leading(scope, edges), low, high)
-        total = linear(lambda parts: parts.sum(axis=0), _by_panel(function, scope, name, cuts[:-1], cuts[1:], _GAUSS))
-    else:  # Many ranges of one function share their panels.
-        edges = np.unique(np.concatenate([edges, np.ravel(low), np.ravel(high)]))
-        first, last = np.searchsorted(edges, low), np.searchsorted(edges, high)
+    has_conditions = any(np.size(plain(points)) > 1 for key, points in scope.points.items() if key != name)
+    if np.size(low) + np.size(high) == 2 or has_conditions:
+        cuts = np.clip(leading(scope, found.edges), low, high)
+        total = linear(lambda parts: parts.sum(axis=0), _outside_cores(function, scope, name, found, cuts))
+    else:
+        total = _over_many_ranges(function, scope, name, found, low, high)
+    for core in found.cores:
+        starts, stops = (leading(scope, side) for side in core.next_panels())
+        nearby = _by_panel(function, scope, name, starts, stops, _GAUSS)
+        total = total + core.integral(linear(itemgetter(0), nearby), linear(itemgetter(1), nearby), low, high)
+    return total if found.accurate else total * np.nan
 
-        def between(parts: Array) -> Any:
-            # A sum from the nearer end keeps the digits of a tail.
-            below, above = np.append(0, parts.cumsum()), np.append(parts.ravel()[::-1].cumsum()[::-1], 0)
-            return np.where(
-                abs(below[last]) < abs(above[first]), below[last] - below[first], above[first] - above[last]
-            )
 
-        cuts = leading(scope, edges)
-        total = linear(between, _by_panel(function, scope, name, cuts[:-1], cuts[1:], _GAUSS))
-    return total if accurate else total * np.nan
+def _outside_cores(function: Integrand, scope: Scope, name: str, found: Mesh, cuts: Array) -> Value:
+    parts = _by_panel(function, scope, name, cuts[:-1], cuts[1:], _GAUSS)
+    return np.where(found.is_core(cuts[:-1], cuts[1:]), 0.0, parts) if found.cores else parts
+
+
+def _over_many_ranges(function: Integrand, scope: Scope, name: str, found: Mesh, low: Any, high: Any) -> Value:
+    """Many ranges of one function share their panels."""
+
+    def over(edges: Array) -> tuple[Value, Array]:
+        parts = _outside_cores(function, scope, name, found, leading(scope, edges))
+        sums = partial(_sums, np.searchsorted(edges, low), np.searchsorted(edges, high))
+        return linear(sums, parts), np.ravel(plain(parts))
+
+    edges = np.unique(np.concatenate([found.edges, np.ravel(low), np.ravel(high)]))
+    total, parts = over(edges)
+    sizes = np.abs(plain(total))
+    faint_limit = _FAINT * np.abs(parts).sum()
+    if not np.any((sizes > 0) & (sizes < faint_limit)):
+        return total
+    faint = (parts != 0) & (np.abs(parts) < faint_limit)
+    added = _faint_edges(_Splitter(function, values_alone(scope), name, _FAINT_TOLERANCE), edges, faint)
+    return over(np.union1d(edges, added))[0] if added.size else total
+
+
+def _faint_edges(splitter: _Splitter, edges: Array, faint: Array) -> Array:
+    """Further edges that make each faint panel accurate relative to itself, as a bin far in a tail must be."""
+    starts = edges[:-1][faint]
+    ends = edges[1:][faint]
+    added = np.zeros(0)
+    sizes = np.zeros(len(starts))
+    for _ in range(_FAINT_ROUNDS):
+        if not starts.size:
+            break
+        fine = splitter.integrals(starts, ends).ravel()
+        crude = splitter.integrals(starts, ends, _LOBATTO).ravel()
+        sizes = np.maximum(sizes, np.abs(fine))
+        rough = np.abs(fine - crude) > splitter.tolerance * sizes + _NOTHING
+        cuts = np.linspace(starts[rough], ends[rough], _SPLIT + 1)
+        added = np.append(added, cuts[1:-1])
+        starts = cuts[:-1].ravel()
+        ends = cuts[1:].ravel()
+        sizes = np.tile(sizes[rough], _SPLIT)
+    return added
+
+
+def _sums(first: Any, last: Any, parts: Array) -> Any:
+    """The sums of parts[first:last], taken so that they keep the digits of a tail or a gap."""
+    parts = np.append(parts, 0.0)
+    below = np.append(0, parts.cumsum())
+    above = parts[::-1].cumsum()[::-1]
+    from_below = abs(below[last]) < abs(above[first])
+    sums = np.where(from_below, below[last] - below[first], above[first] - above[last])
+    lost = (np.abs(sums) < _FAINT * np.minimum(abs(below[last]), abs(above[first]))) & (first < last)
+    if lost.any():
+        bounds = np.column_stack([np.broadcast_to(index, lost.shape)[lost] for index in (first, last)])
+        sums[lost] = np.add.reduceat(parts, bounds.ravel())[::2]
+    return sums
 
 
 def solve_rising(function: Callable[[Array], tuple[Array, Array]], low: Array, high: Array) -> Array:

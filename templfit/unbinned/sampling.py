@@ -1,18 +1,22 @@
 """Drawing events by inverting the CDF, one observable after another, so that no peak is too narrow."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.unbinned.pdf import Names, Pdf
-from templfit.unbinned.quadrature import panels, solve_rising
-from templfit.unbinned.scope import Scope
+from templfit.unbinned.poles import Core
+from templfit.unbinned.quadrature import mesh, solve_rising
+from templfit.unbinned.scope import Box, Scope
 from templfit.unbinned.variables import Category
 
 _CELLS_PER_PANEL = 64
 _CHUNK, _BLOCK = 2048, 100_000  # events with conditions, and without
+_MISSED = 1e-7  # of the probability; Newton's method ends farther from its target only beside a pole
 NEGLIGIBLE = 1e-4  # A fit that ends at a wall may dip this far below 0 between the points that are watched.
 
 
@@ -51,10 +55,50 @@ def draw(
             ).items():
                 columns[name][rows] = drawn
         return columns
-    for name in sorted(over & pdf.observables, key=lambda name: (not scope.observables[name].states, name)):
-        known = {key: own for key, own in {**given, **columns}.items() if key in pdf.observables}
-        columns[name] = _draw_one(pdf, scope, over & pdf.observables, name, known, rng.random(count))
-    return columns | _draw_flat(scope, over - pdf.observables, count, rng)
+    described = over & pdf.observables
+    columns = _draw_in_box(pdf, scope, scope.whole(described), given, count, rng)
+    return columns | _draw_flat(scope, over - described, count, rng)
+
+
+def draw_in_ranges(
+    pdf: Pdf,
+    scope: Scope,
+    over: Names,
+    ranges: Mapping[str, Sequence[tuple[float, float]]],
+    given: Mapping[str, Array],
+    count: int,
+    rng: np.random.Generator,
+) -> dict[str, Array]:
+    """As ``draw``, within ``ranges``, however little of the pdf they hold."""
+    boxes = [scope.whole(over) | dict(zip(ranges, spans, strict=True)) for spans in itertools.product(*ranges.values())]
+    shares = np.array([pdf.evaluate(scope.at(given), over, box) + np.zeros(count) for box in boxes])
+    choices = _choose(pdf, shares, rng.random(count))
+    columns = {name: np.empty(count) for name in sorted(over)}
+    for choice in np.unique(choices):
+        rows = np.flatnonzero(choices == choice)
+        conditions = {name: column[rows] for name, column in given.items()}
+        for name, drawn in _draw_in_box(pdf, scope, boxes[choice], conditions, len(rows), rng).items():
+            columns[name][rows] = drawn
+    return columns
+
+
+def _choose(pdf: Pdf, shares: Array, levels: Array) -> Array:
+    """For each level, an index along the first axis of ``shares``."""
+    below = _checked(pdf, shares).cumsum(axis=0)
+    if not (below[-1] > 0).all():
+        raise InputError(f"{pdf!r} is 0 throughout the range in which events are to be drawn")
+    choices: Array = (levels * below[-1] > below).sum(axis=0)
+    return choices
+
+
+def _draw_in_box(
+    pdf: Pdf, scope: Scope, box: Box, given: Mapping[str, Array], count: int, rng: np.random.Generator
+) -> dict[str, Array]:
+    columns: dict[str, Array] = {}
+    for name in sorted(box, key=lambda name: (not scope.observables[name].states, name)):
+        known = {key: column for key, column in {**given, **columns}.items() if key in pdf.observables or key in box}
+        columns[name] = _draw_one(pdf, scope, box, name, known, rng.random(count))
+    return columns
 
 
 def _draw_flat(scope: Scope, names: Names, count: int, rng: np.random.Generator) -> dict[str, Array]:
@@ -65,46 +109,104 @@ def _draw_flat(scope: Scope, names: Names, count: int, rng: np.random.Generator)
     }
 
 
-def _draw_one(pdf: Pdf, scope: Scope, over: Names, name: str, known: Mapping[str, Array], levels: Array) -> Array:
-    """One observable where the ``known`` ones have their values, whatever the remaining ones are."""
-    item, later = scope.observables[name], scope.whole(over - known.keys() - {name})
+def _draw_one(pdf: Pdf, scope: Scope, box: Box, name: str, known: Mapping[str, Array], levels: Array) -> Array:
+    """One observable where the ``known`` ones have their values, wherever in the box the remaining ones are."""
+    item = scope.observables[name]
     if not known and not item.states:
-        return _from_table(pdf, scope, over, name, levels)
+        if (key := (pdf, name, tuple(box.items()))) not in scope.known:
+            scope.known[key] = _Table.of(pdf, scope, box, name)
+        table: _Table = scope.known[key]
+        return table.quantiles(levels)
+    later = {key: ends for key, ends in box.items() if key not in known and key != name}
     drawn = np.empty(len(levels))
     for first in range(0, len(levels), _CHUNK):
         rows = slice(first, first + _CHUNK)
-        at, own = scope.at({key: column[rows] for key, column in known.items()}, 1), levels[rows]
+        at = scope.at({key: column[rows] for key, column in known.items()}, 1)
         if isinstance(item, Category):
-            shares = pdf.evaluate(at.at({name: item.codes[:, None]}), over, later) + np.zeros((len(item.codes), 1))
-            below = _checked(pdf, shares).cumsum(axis=0)
-            drawn[rows] = item.codes[(own * below[-1] > below).sum(axis=0)]
-            continue
-        target = own * _checked(pdf, pdf.evaluate(at, over, later | scope.whole([name])))
-
-        def excess(x: Array, at: Scope = at, target: Array = target) -> tuple[Array, Array]:
-            below = pdf.evaluate(at, over, later | {name: (item.low, x)})
-            return below - target, _checked(pdf, pdf.evaluate(at.at({name: x}), over, later))
-
-        drawn[rows] = solve_rising(excess, np.full(len(own), item.low), np.full(len(own), item.high))
+            codes = item.codes[(item.codes > box[name][0]) & (item.codes < box[name][1])]
+            shares = pdf.evaluate(at.at({name: codes[:, None]}), Names(box), later) + np.zeros((len(codes), 1))
+            drawn[rows] = codes[_choose(pdf, shares, levels[rows])]
+        else:
+            drawn[rows] = _invert(pdf, at, box, name, later, levels[rows])
     return drawn
 
 
-def _from_table(pdf: Pdf, scope: Scope, over: Names, name: str, levels: Array) -> Array:
-    """Fine cells have their exact probabilities, and within each the density is a straight line."""
-    if (key := (pdf, name, Names(over))) not in scope.known:
-        later, span = scope.whole(over - {name}), scope.whole([name])[name]
-        edges, _ = panels(lambda inner: pdf.evaluate(inner, over, later), scope, name, span, pdf.hints(scope, name))
-        cells = _CELLS_PER_PANEL // (8 if later else 1) * (len(edges) - 1)
-        edges = np.interp(np.linspace(0, len(edges) - 1, 2 * cells + 1), np.arange(len(edges)), edges)
+def _invert(pdf: Pdf, scope: Scope, box: Box, name: str, later: Box, levels: Array) -> Array:
+    """The quantile at each level, with conditions of its own."""
+    over = Names(box)
+    low, high = box[name]
+    total = _checked(pdf, pdf.evaluate(scope, over, {**later, name: (low, high)}))
+
+    def excess(x: Array) -> Array:
+        return np.asarray(pdf.evaluate(scope, over, {**later, name: (low, x)}) - levels * total)
+
+    def excess_and_slope(x: Array) -> tuple[Array, Array]:
+        density = pdf.evaluate(scope.at({name: x}), over, later)
+        return excess(x), _checked(pdf, np.where(np.isfinite(density), density, 0.0))
+
+    lows, highs = (np.full(len(levels), end) for end in (low, high))
+    found = solve_rising(excess_and_slope, lows, highs)
+    if (np.abs(excess(found)) <= _MISSED * total).all():
+        return found
+    below, above = _bisect_floats(excess, lows, highs)
+    density = pdf.evaluate(scope.at({name: above}), over, later)
+    return np.where((density > 0) & (density < np.inf), above, below)
+
+
+def _bisect_floats(rising: Callable[[Array], Array], low: Array, high: Array) -> tuple[Array, Array]:
+    """The floats on either side of each root. Halving their number, not the distance, resolves a pole at 0."""
+
+    def rank(x: Array) -> Array:
+        ranks: Array = np.abs(x).view(np.int64) * np.where(x < 0, -1, 1)
+        return ranks
+
+    def ranked(ranks: Array) -> Array:
+        floats: Array = np.copysign(np.maximum(np.abs(ranks).view(float), np.finfo(float).tiny), ranks)
+        return floats
+
+    below, above = rank(low), rank(high)
+    while (below + 1 < above).any():
+        middle = below // 2 + above // 2 + (below & above & 1)
+        is_below = rising(ranked(middle)) < 0
+        below = np.where(is_below, middle, below)
+        above = np.where(is_below, above, middle)
+    return ranked(below), ranked(above)
+
+
+@dataclass(frozen=True)
+class _Table:
+    """Fine cells have their exact probabilities. Within each the density is a straight line, or at a pole a power."""
+
+    edges: Array
+    below: Array  # the probability below each edge
+    tilts: Array
+    cores: Sequence[Core]
+
+    @staticmethod
+    def of(pdf: Pdf, scope: Scope, box: Box, name: str) -> "_Table":
+        over = Names(box)
+        later = {key: ends for key, ends in box.items() if key != name}
+        found = mesh(lambda inner: pdf.evaluate(inner, over, later), scope, name, box[name], pdf.hints(scope, name))
+        panels = len(found.edges) - 1
+        cells = _CELLS_PER_PANEL // (8 if later else 1) * panels
+        edges = np.interp(np.linspace(0, panels, 2 * cells + 1), np.arange(panels + 1), found.edges)
         halves = _checked(pdf, pdf.evaluate(scope, over, later | {name: (edges[:-1], edges[1:])})).reshape(-1, 2)
-        tilts = np.nan_to_num(2 * (halves[:, 1] - halves[:, 0]) / halves.sum(axis=1)).clip(-1, 1)
-        scope.known[key] = edges[::2], np.append(0, halves.sum(axis=1).cumsum() / halves.sum()), tilts
-    edges, below, tilts = scope.known[key]
-    cell = (np.searchsorted(below, levels, "right") - 1).clip(0, len(tilts) - 1)
-    level, tilt = (levels - below[cell]) / (below[cell + 1] - below[cell]), tilts[cell]
-    part = 2 * level / (1 - tilt + np.sqrt((1 - tilt) ** 2 + 4 * tilt * level) + 1e-300)
-    drawn: Array = edges[cell] + part.clip(0, 1) * (edges[cell + 1] - edges[cell])
-    return drawn
+        shares = halves.sum(axis=1)
+        tilts = np.nan_to_num(2 * (halves[:, 1] - halves[:, 0]) / shares).clip(-1, 1)
+        return _Table(edges[::2], np.append(0, shares.cumsum() / shares.sum()), tilts, found.cores)
+
+    def quantiles(self, levels: Array) -> Array:
+        cell = (np.searchsorted(self.below, levels, "right") - 1).clip(0, len(self.tilts) - 1)
+        level = (levels - self.below[cell]) / (self.below[cell + 1] - self.below[cell])
+        tilt = self.tilts[cell]
+        part = 2 * level / (1 - tilt + np.sqrt((1 - tilt) ** 2 + 4 * tilt * level) + 1e-300)
+        drawn: Array = self.edges[cell] + part.clip(0, 1) * (self.edges[cell + 1] - self.edges[cell])
+        for core in self.cores:
+            at_pole, at_reach = np.interp([core.pole, core.pole + core.reach], self.edges, self.below)
+            shares = (levels - at_pole) / (at_reach - at_pole)
+            inside = (shares >= 0) & (shares < 1)
+            drawn[inside] = core.quantile(shares[inside])
+        return drawn
 
 
 def _checked(pdf: Pdf, probabilities: Array) -> Array:

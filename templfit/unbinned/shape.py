@@ -8,18 +8,20 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.likelihood.jets import Value, plain
-from templfit.unbinned.pdf import Names, Pdf
+from templfit.unbinned.quadrature import integrate
+from templfit.unbinned.rescaling import Rescalable
+from templfit.unbinned.scaled import Scaled
 from templfit.unbinned.scope import Box, Scope
 from templfit.unbinned.variables import Argument, Category
 from templfit.workspace.pdfs import map_leaves
 
 Arguments = SimpleNamespace  # the values of a shape's fields
 _WIDTHS = np.array([-200, -40, -12, -7, -4.5, -2.5, -1, 0, 1, 2.5, 4.5, 7, 12, 40, 200])
-_CANCELLED = 1e-6
+_CANCELLED = 1e-7  # A difference this small, relative to its terms, has lost half of its digits.
 
 
 @dataclass(eq=False, repr=False)
-class Shape(Pdf):
+class Shape(Rescalable):
     """A subclass has ``shape`` or ``log_shape``; and ``primitive`` or ``area``, if there is a closed form."""
 
     x: Argument
@@ -46,11 +48,7 @@ class Shape(Pdf):
         return None
 
     def area(self, low: Any, high: Any, a: Arguments) -> Value | None:
-        if (upper := self.primitive(high, a)) is None:
-            return None
-        area = upper - self.primitive(low, a)
-        # Far in a tail the difference has no digits left, and quadrature does better.
-        return None if np.abs(plain(area)).max() < _CANCELLED * np.abs(plain(upper)).max() else area
+        return None
 
     def peak(self, a: Arguments) -> tuple[Value, Value] | None:
         """The position and width of a peak."""
@@ -62,19 +60,36 @@ class Shape(Pdf):
     def _raw(self, scope: Scope) -> Value:
         return self.shape(scope.term(self.terms[0]), self.values(scope))
 
+    def _log_raw(self, scope: Scope) -> Value:
+        log = self.log_shape(scope.term(self.terms[0]), self.values(scope))
+        return super()._log_raw(scope) if log is None else log
+
+    def scaled(self, scope: Scope) -> Scaled:
+        log = self.log_shape(scope.term(self.terms[0]), self.values(scope))
+        return super().scaled(scope) if log is None else Scaled.exp(log)
+
     def _closed_form(self, scope: Scope, box: Box) -> Value | None:
         if not self._separable or box.keys() != {self.axis} or isinstance(self.x, Category):
             return None
-        return self.area(*box[str(self.axis)], self.values(scope))
+        low, high = box[str(self.axis)]
+        a = self.values(scope)
+        if (upper := self.primitive(high, a)) is None:
+            return self.area(low, high, a)
+        area = upper - self.primitive(low, a)
+        cancelled = (np.abs(plain(area)) < _CANCELLED * np.abs(plain(upper))) & (low < high)
+        if not np.any(cancelled):
+            return area
+        return np.where(cancelled, self._tail_areas(scope, low, high, cancelled), area)
+
+    def _tail_areas(self, scope: Scope, low: Any, high: Any, wanted: Any) -> Value:
+        """By quadrature, which keeps its digits far in a tail. The ranges that are not ``wanted`` are made empty."""
+        name = str(self.axis)
+        first = np.min(np.where(wanted, low, np.inf))
+        ends = np.where(wanted, low, first), np.where(wanted, high, first)
+        return integrate(self._raw, scope, name, ends, self.hints(scope, name))
 
     def _outermost(self, scope: Scope, box: Box) -> str:
         return min(box, key=lambda name: name == self.axis)
-
-    def log_density(self, scope: Scope, over: Names, factor: Value = 1.0) -> Value:
-        log = self.log_shape(scope.term(self.terms[0]), self.values(scope))
-        if log is None:
-            return super().log_density(scope, over, factor)
-        return log + np.log(factor * scope.flat(over - self.observables, {}) / self._norm(scope, over))
 
     def hints(self, scope: Scope, name: str) -> Array:
         if name not in self.terms[0].observables:

@@ -1,21 +1,23 @@
 """Simulated events of one channel: Asimov data on quadrature nodes, and toys."""
 
+from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError
+from templfit.base.errors import InputError, listing
 from templfit.unbinned.channel import EventChannel
 from templfit.unbinned.events import Cuts, Events, within
-from templfit.unbinned.quadrature import leading, nodes_and_weights, panels
-from templfit.unbinned.sampling import NEGLIGIBLE, draw
+from templfit.unbinned.quadrature import leading, mesh
+from templfit.unbinned.sampling import NEGLIGIBLE, draw, draw_in_ranges
 from templfit.unbinned.scope import Scope
 from templfit.unbinned.variables import Category
 from templfit.workspace.events import MAX_EVENTS
 
 MAX_NODES = 20_000_000
+_REDRAWS = 6  # Together they try 63 times for each event; what is still missing is drawn within the fit ranges.
 # By dimensions: the tolerance, the even panels, the step through the hints, and the nodes in each panel.
 # Even panels let the nodes also serve a hypothesis with its peak elsewhere.
 _RULES = {1: (1e-9, 48, 1, 10), 2: (1e-5, 12, 1, 7), 3: (1e-3, 2, 4, 8)}
@@ -23,15 +25,28 @@ _RULES = {1: (1e-9, 48, 1, 10), 2: (1e-5, 12, 1, 7), 3: (1e-3, 2, 4, 8)}
 
 def asimov_events(channel: EventChannel, x: Array, observed: Events, cuts: Cuts | None = None) -> Events:
     """Each node weighs as many events as the pdf expects around it. The value at ``x`` is 0."""
-    pdf, over, scope, shares = channel.pdf, channel.over, channel.compiled.scope(x), np.ones(())
+    pdf = channel.pdf
+    over = channel.over
+    scope = channel.compiled.scope(x)
+    total = pdf.total(scope) * channel.scale if pdf.extended else observed.sums[0]
+    if total == 0:
+        events = Events({name: np.zeros(0) for name in channel.observables}, np.zeros(0))
+        events.origin = x
+        events.offset = 0.0
+        return events
+    shares = np.ones(())
     if channel.conditional:
-        rows = observed.representatives(channel.conditional)
-        scope, shares = scope.at(rows.columns), rows.every_weight() / observed.sums[0]
-    total = (channel.predicted(scope) if pdf.extended else observed.sums[0]) / channel.accepted(scope)
+        rows = _conditions(channel, observed).representatives(channel.conditional)
+        scope = scope.at(rows.columns)
+        shares = rows.every_weight() / observed.sums[0]
+    if not pdf.extended:
+        total = total / channel.accepted(scope)
     dimensions = sum(not channel.observables[name].states for name in over) + bool(channel.conditional)
     tolerance, least, thinning, order = _RULES[min(max(dimensions, 1), 3)]
     for name in sorted(over):
-        item, later = channel.observables[name], scope.whole(over - scope.points.keys() - {name})
+        item = channel.observables[name]
+        later = scope.whole(over - scope.points.keys() - {name})
+        later_ranges = {key: channel.ranges.get(key, [ends]) for key, ends in later.items()}
         spans = channel.ranges.get(name, [(item.low, item.high)])
         if isinstance(item, Category):
             nodes = item.codes[within({name: item.codes}, {name: spans})]
@@ -39,11 +54,9 @@ def asimov_events(channel: EventChannel, x: Array, observed: Events, cuts: Cuts 
         else:
             hints = np.unique(pdf.hints(scope, name))[thinning - 1 :: thinning]
             hints = np.union1d(hints, (cuts or {}).get(name, ()))
-            edges = [
-                panels(partial(pdf.evaluate, over=over, box=later), scope, name, span, hints, tolerance, least)[0]
-                for span in spans
-            ]
-            nodes, weights = np.hstack([nodes_and_weights(own, order) for own in edges])
+            density = partial(pdf.evaluate_ranges, over=over, ranges=later_ranges, box={})
+            meshes = [mesh(density, scope, name, span, hints, tolerance, least) for span in spans]
+            nodes, weights = np.hstack([found.nodes_and_weights(order) for found in meshes])
         if shares.size * len(nodes) > MAX_NODES:
             raise InputError(f"channel {channel.name!r}: Asimov data need more than the limit of {MAX_NODES:,} points")
         scope, shares = scope.at({name: leading(scope, nodes)}), shares * leading(scope, weights)
@@ -56,6 +69,14 @@ def asimov_events(channel: EventChannel, x: Array, observed: Events, cuts: Cuts 
     if not np.minimum(weights, 0).sum() >= -NEGLIGIBLE * np.abs(weights).sum() or not np.isfinite(events.offset):
         raise InputError(f"channel {channel.name!r}: the pdf is negative or not a number, so there are no Asimov data")
     return events
+
+
+def _conditions(channel: EventChannel, observed: Events) -> Events:
+    """The events from which simulated ones take their conditional observables."""
+    if not len(observed):
+        names = listing(list(map(repr, channel.conditional)))
+        raise InputError(f"channel {channel.name!r} has no events from which simulated ones could take {names}")
+    return observed
 
 
 class ToyEvents(Events):
@@ -78,26 +99,38 @@ class ToyEvents(Events):
 
 
 def _draw_events(channel: EventChannel, scope: Scope, observed: Events, rng: np.random.Generator) -> Events:
-    typical = observed.sums[0] / len(observed) if observed.is_weighted else 1.0
+    typical = observed.sums[0] / len(observed) if observed.is_weighted and len(observed) else 1.0
     mean = (channel.predicted(scope) if channel.pdf.extended else observed.sums[0]) / typical
     if not 0 <= mean < MAX_EVENTS:
         raise InputError(f"channel {channel.name!r}: a toy cannot have {mean:g} events")
     count = rng.poisson(mean) if channel.pdf.extended else round(mean)
+    is_weighted = observed.is_weighted and len(observed) > 0
     rows: Any = slice(None)
-    if count != len(observed) and (channel.conditional or observed.is_weighted):
-        frequencies = None if observed.is_weighted or observed.weights is None else observed.weights / observed.sums[0]
-        rows = rng.choice(len(observed), count, p=frequencies)
+    if count != len(observed) and (channel.conditional or is_weighted):
+        frequencies = None if is_weighted or observed.weights is None else observed.weights / observed.sums[0]
+        rows = rng.choice(len(_conditions(channel, observed)), count, p=frequencies)
     given = {name: observed.columns[name][rows] for name in channel.conditional}
-    columns, pending = {name: np.empty(count) for name in sorted(channel.over)}, np.arange(count)
-    for attempt in range(60):
-        # What falls outside the fit ranges is drawn again, ever more often at once.
+    columns = _draw_in_fit_ranges(channel, scope, given, count, rng)
+    return Events(given | columns, observed.every_weight()[rows] if is_weighted else None)
+
+
+def _draw_in_fit_ranges(
+    channel: EventChannel, scope: Scope, given: Mapping[str, Array], count: int, rng: np.random.Generator
+) -> dict[str, Array]:
+    """What falls outside the fit ranges is drawn again, ever more often at once. That is quickest if they are wide."""
+    columns = {name: np.empty(count) for name in sorted(channel.over)}
+    pending = np.arange(count)
+    for attempt in range(_REDRAWS):
         owners = pending.repeat(min(2**attempt, 1 + 10**6 // max(len(pending), 1)))
-        drawn = draw(
-            channel.pdf, scope, channel.over, {name: own[owners] for name, own in given.items()}, len(owners), rng
-        )
+        conditions = {name: column[owners] for name, column in given.items()}
+        drawn = draw(channel.pdf, scope, channel.over, conditions, len(owners), rng)
         inside = within(drawn, channel.ranges)
         for name, column in columns.items():
             column[owners[inside]] = drawn[name][inside]
         if inside.all() or not (pending := np.setdiff1d(pending, owners[inside])).size:
-            return Events(given | columns, observed.every_weight()[rows] if observed.is_weighted else None)
-    raise InputError(f"channel {channel.name!r}: the fit ranges hold too little of the pdf to draw toys in them")
+            return columns
+    conditions = {name: column[pending] for name, column in given.items()}
+    drawn = draw_in_ranges(channel.pdf, scope, channel.over, channel.ranges, conditions, len(pending), rng)
+    for name, column in columns.items():
+        column[pending] = drawn[name]
+    return columns

@@ -1,0 +1,104 @@
+"""Numbers too small or too large for a float, as digits times the exponential of a logarithm."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from templfit.likelihood.jets import Value, plain
+from templfit.workspace.expression import OPERATIONS, Expression
+
+_LARGEST_LOG = 700.0  # exp() of it is finite
+_LARGEST_LOG_OF_ZERO = 150.0  # Digits of 0 may have derivatives, whose products must stay finite.
+_FAINT = 1e-290  # Below it a float runs out of digits.
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """``digits * exp(log)``. The digits carry all derivatives."""
+
+    digits: Value
+    log: Any = 0.0
+
+    @staticmethod
+    def exp(exponent: Value) -> "Scaled":
+        log = finite_or_zero(np.real(plain(exponent)))
+        return Scaled(np.exp(exponent - log), log)
+
+    @property
+    def log_size(self) -> Any:
+        """The logarithm of the absolute value, without derivatives."""
+        return self.log + np.log(np.abs(plain(self.digits)))
+
+    def logarithm(self) -> Value:
+        return np.log(self.digits) + self.log
+
+    def over(self, level: Any = 0.0) -> Value:
+        """The number divided by exp(level), as an ordinary value."""
+        largest = np.where(plain(self.digits) == 0, _LARGEST_LOG_OF_ZERO, _LARGEST_LOG)
+        return self.digits * np.exp(np.minimum(self.log - level, largest))
+
+    def __add__(self, other: "Scaled") -> "Scaled":
+        level = finite_or_zero(np.maximum(self.log_size, other.log_size))
+        return Scaled(self.over(level) + other.over(level), level)
+
+    def __neg__(self) -> "Scaled":
+        return Scaled(-self.digits, self.log)
+
+    def __mul__(self, other: "Scaled") -> "Scaled":
+        return Scaled(self.digits * other.digits, self.log + other.log)
+
+    def __truediv__(self, other: "Scaled") -> "Scaled":
+        return Scaled(self.digits / other.digits, self.log - other.log)
+
+    def __pow__(self, exponent: Value) -> "Scaled":
+        through_logarithm = Scaled.exp(self.logarithm() * exponent)
+        is_positive = plain(self.digits) > 0
+        digits = np.where(is_positive, through_logarithm.digits, np.power(self.over(), exponent))
+        return Scaled(digits, np.where(is_positive, through_logarithm.log, 0.0))
+
+
+def underflows(densities: Value) -> bool:
+    """Whether the smallest is so near 0 that its logarithm is not to be trusted."""
+    return bool(0 <= np.asarray(plain(densities)).min(initial=np.inf) < _FAINT)
+
+
+def finite_or_zero(values: Any) -> Any:
+    return np.where(np.isfinite(values), values, 0.0)
+
+
+def scaled_formula(expression: Expression, values: Mapping[str, Value]) -> Scaled:
+    """The value of a formula whose exponentials and powers may underflow or overflow."""
+    return _as_scaled(expression.evaluate(values, _apply))
+
+
+def _as_scaled(item: Value) -> Scaled:
+    return item if isinstance(item, Scaled) else Scaled(item)
+
+
+def _as_value(item: Value) -> Value:
+    return item.over() if isinstance(item, Scaled) else item
+
+
+def _apply(operation: str, *arguments: Value) -> Value:
+    first = arguments[0]
+    if operation == "exp":
+        return Scaled.exp(_as_value(first))
+    if operation == "pow":
+        return _as_scaled(first) ** _as_value(arguments[1])
+    if any(isinstance(item, Scaled) for item in arguments):
+        if operation in ("+", "*", "/", "negative"):
+            return OPERATIONS[operation][1](*map(_as_scaled, arguments))
+        if operation == "-":
+            return _as_scaled(first) + -_as_scaled(arguments[1])
+        if operation == "sqrt":
+            return first**0.5
+        if operation == "abs":
+            return Scaled(abs(first.digits), first.log)
+    return _ordinary(operation, [_as_value(item) for item in arguments])
+
+
+def _ordinary(operation: str, arguments: list[Value]) -> Value:
+    named = {str(k): item for k, item in enumerate(arguments)}
+    return Expression((*(("name", name) for name in named), ("apply", operation))).evaluate(named)
