@@ -60,13 +60,17 @@ def asimov_events(channel: EventChannel, x: Array, observed: Events, cuts: Cuts 
         if shares.size * len(nodes) > MAX_NODES:
             raise InputError(f"channel {channel.name!r}: Asimov data need more than the limit of {MAX_NODES:,} points")
         scope, shares = scope.at({name: leading(scope, nodes)}), shares * leading(scope, weights)
-    weights = pdf.evaluate(scope, over, {}, total) * shares
-    kept = weights > 1e-18 * np.abs(weights).sum()
-    events = Events({name: np.broadcast_to(own, kept.shape)[kept] for name, own in scope.points.items()}, weights[kept])
-    events.origin, events.offset = x, 0.0
+    densities = pdf.evaluate(scope, over, {}, total)
+    weights = densities * shares
+    sizes = np.abs(weights)
+    kept = (densities > 0) & (sizes > 1e-18 * sizes.sum())
+    columns = {name: np.broadcast_to(points, kept.shape)[kept] for name, points in scope.points.items()}
+    events = Events(columns, weights[kept])
+    events.origin = x
+    events.offset = 0.0
     events.offset = -channel.value(x, events, 0.0)
     events.with_cuts = partial(asimov_events, channel, x, observed)
-    if not np.minimum(weights, 0).sum() >= -NEGLIGIBLE * np.abs(weights).sum() or not np.isfinite(events.offset):
+    if not sizes[~kept].sum() <= NEGLIGIBLE * sizes.sum() < np.inf or not np.isfinite(events.offset):
         raise InputError(f"channel {channel.name!r}: the pdf is negative or not a number, so there are no Asimov data")
     return events
 
