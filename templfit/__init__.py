@@ -100,7 +100,9 @@ def __getattr__(name: str) -> Any:
         return import_module(f"templfit.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'templfit' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"templfit.{_HOMES[name]}"), name)
+    from templfit.base.arguments import exported
+
+    globals()[name] = exported(getattr(import_module(f"templfit.{_HOMES[name]}"), name), __name__)
     return globals()[name]
 
 

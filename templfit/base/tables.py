@@ -4,7 +4,10 @@ import html
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
+
+from templfit.base.arguments import check_methods
 
 
 def cell(value: Any) -> str:
@@ -32,6 +35,11 @@ class Printable:
     """Prints as its tables, followed by its warnings."""
 
     warnings: tuple[str, ...]
+
+    def __init_subclass__(cls) -> None:
+        """The public methods of every result check their arguments."""
+        methods = [name for name, member in vars(cls).items() if isinstance(member, FunctionType)]
+        check_methods(cls, [name for name in methods if not name.startswith("_")])
 
     def tables(self) -> Iterable[Table]:
         return ()

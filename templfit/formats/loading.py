@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from templfit.base.errors import announce
+from templfit.base.files import PathLike
 from templfit.base.memory import collection_paused
 from templfit.formats.sources import Patch, Source, patched, read_source
 from templfit.workspace.workspace import Workspace
@@ -19,7 +20,7 @@ def load(
     mass: float | None = None,
     maps: Sequence[str] = (),
     keywords: Mapping[str, str] | None = None,
-    mounts: Mapping[str, str] | None = None,
+    mounts: Mapping[str, PathLike] | None = None,
 ) -> Workspace:
     """Read and check a workspace from a file in any format ("-" is standard input; gzip is fine) or from a dict.
 

@@ -31,7 +31,7 @@ def read_source(
     mass: float | None = None,
     maps: Sequence[str] = (),
     keywords: Mapping[str, str] | None = None,
-    mounts: Mapping[str, str] | None = None,
+    mounts: Mapping[str, PathLike] | None = None,
 ) -> tuple[Any, str]:
     """An unchecked document, or the workspace that was given; and its name."""
     if isinstance(source, Workspace):
@@ -42,7 +42,8 @@ def read_source(
         if name.endswith(".xml") or re.match(r"\s*<(\?xml|!|Combination|Channel)", text):
             from templfit.formats.xml.read import read_xml
 
-            return read_xml(text, name, folder, measurement, mounts or {}), name
+            local_folders = {named: os.fspath(local) for named, local in (mounts or {}).items()}
+            return read_xml(text, name, folder, measurement, local_folders), name
         # A card may start with any title, so it is what remains when the text is not JSON.
         if not (name.removesuffix(".gz").endswith(".json") or re.match(r'\s*(\{\s*["}]|\[\s*[\[{\]]|$)', text)):
             from templfit.formats.datacard.read import read_datacard

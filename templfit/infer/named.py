@@ -1,10 +1,11 @@
 """Arrays that are indexed by parameter name."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from templfit.base.arguments import checked
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.infer.result import encode, frozen
@@ -74,7 +75,8 @@ class NamedMatrix:
         value = self.block(np.atleast_1d(rows), np.atleast_1d(columns)).reshape(rows.shape + columns.shape)
         return value if value.ndim else float(value)
 
-    def of(self, names: list[str]) -> Array:
+    @checked
+    def of(self, names: Sequence[str]) -> Array:
         """The square part for some names, labels, groups or patterns."""
         positions = self.names.positions(names)
         return self.block(positions, positions)

@@ -8,10 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from templfit.base.arguments import take
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, suggest
+from templfit.base.kinds import kind_of
 from templfit.base.lists import as_list
 from templfit.workspace.parameters import ParameterSet
+
+_BY_NAME = kind_of(Mapping[str, Any] | None, {})
+_NUMBERS = kind_of(float | Sequence[float], {})
 
 
 class Names:
@@ -97,12 +102,12 @@ class Parameters(Names):
     def vector(self, values: Mapping[str, Any] | None = None) -> Array:
         """The initial values, with the named ones replaced."""
         x = self.inits.copy()
-        for name, value in (values or {}).items():
+        for name, value in (take("values", _BY_NAME, values) or {}).items():
             where = self.positions(name)
-            try:
-                x[where] = np.asarray(value, float)
-            except (TypeError, ValueError):
-                raise InputError(f"{name!r} takes {len(where)} number(s), not {value!r}") from None
+            numbers = np.array(take(f"the value of {name!r}", _NUMBERS, value), float)
+            if numbers.size not in (1, len(where)):
+                raise InputError(f"{name!r} takes {len(where)} number(s), not {value!r}")
+            x[where] = numbers
             if not np.isfinite(x[where]).all():
                 raise InputError(f"the value of {name!r} must be finite")
         return x

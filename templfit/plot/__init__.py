@@ -1,5 +1,6 @@
 """Figures of results. Each function takes a result, never fits, accepts ``ax`` and returns the figure."""
 
+from templfit.base.arguments import exported
 from templfit.plot.bands import exclusion, lep, limit, limits
 from templfit.plot.distributions import local_significance, statistic, study
 from templfit.plot.parameters import correlations, forest, impacts, pulls
@@ -30,3 +31,5 @@ __all__ = [
     "summary",
     "templates",
 ]
+
+globals().update({name: exported(globals()[name], __name__) for name in __all__})

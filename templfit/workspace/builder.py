@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from templfit.base import jsontext
+from templfit.base.arguments import check_methods
 from templfit.base.arrays import Array
 from templfit.base.errors import Findings, InputError, announce, choose, located
 from templfit.base.jsontext import Document
@@ -30,6 +31,7 @@ class _Channel:
     samples: dict[str, Document] = field(default_factory=dict)
 
 
+@check_methods
 class Builder:
     """Collects channels, samples and systematics. Histograms come from hist, boost-histogram, uproot or NumPy.
 

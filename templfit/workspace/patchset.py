@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from templfit.base import jsontext
+from templfit.base.arguments import check_methods
 from templfit.base.errors import Findings, InputError, suggest
 from templfit.base.files import PathLike
 from templfit.base.jsontext import Document
@@ -37,10 +38,11 @@ class PatchSetSummary(Printable):
         )
 
 
+@check_methods
 class PatchSet:
     """Get one from ``templfit.load_patchset`` or ``PatchSet.create``. A point is a name or a tuple of values."""
 
-    def __init__(self, document: Document, source: str) -> None:
+    def __init__(self, document: Any, source: str) -> None:
         check_schema(document, "patchset", source)
         self.document, self.source = document, source
         self.labels: list[str] = document["metadata"]["labels"]

@@ -6,6 +6,7 @@ from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING, Any
 
 from templfit.base import jsontext
+from templfit.base.arguments import check_methods
 from templfit.base.errors import Findings, InputError, announce, choose, counted, listing, suggest
 from templfit.base.files import PathLike
 from templfit.base.jsontext import Document
@@ -51,6 +52,7 @@ def _without_known(document: Any, known: Container[int]) -> Any:
         return document
 
 
+@check_methods
 class Workspace:
     """Channels, samples, modifiers, observations and measurements. Get one from ``templfit.load``.
 
@@ -58,7 +60,7 @@ class Workspace:
     """
 
     def __init__(
-        self, document: Document, source: str, measurement: str | None = None, parents: Sequence["Workspace"] = ()
+        self, document: Any, source: str, measurement: str | None = None, parents: Sequence["Workspace"] = ()
     ) -> None:
         known = {
             id(sample.spec): sample for parent in parents for channel in parent.channels for sample in channel.samples
@@ -134,7 +136,7 @@ class Workspace:
         workspace = self if measurement is None else Workspace(self.document, self.source, measurement, [self])
         return Compiled(workspace, None if poi is None else as_list(poi), as_list(mask), as_list(blind))
 
-    def derive(self, document: Document, source: str | None = None) -> "Workspace":
+    def derive(self, document: Any, source: str | None = None) -> "Workspace":
         """A workspace for an edited document, which may share unchanged parts with this one."""
         listed = document.get("measurements") if isinstance(document, dict) else None
         kept = isinstance(listed, list) and any(

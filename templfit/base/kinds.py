@@ -1,0 +1,260 @@
+"""The kinds of value that annotations ask for. Each takes what users reasonably pass, and gives it back plain."""
+
+import numbers
+import os
+import reprlib
+from collections import abc
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from types import FunctionType, NoneType, UnionType
+from typing import Any, ForwardRef, Literal, Protocol, Union, get_args, get_origin
+
+from templfit.base.errors import shorten
+
+_LISTS = (list, tuple, abc.Sequence, abc.Collection, abc.Iterable)
+_MAPPINGS = (dict, abc.Mapping)
+_SHOWN_TYPES = (str, bytes, numbers.Number, list, tuple, dict, set, range, NoneType)
+
+
+class Mismatch(Exception):
+    """A value is not of its kind. ``place`` leads to it from the argument, as in "['mu'][0]"."""
+
+    def __init__(self, kind: "Kind", value: object, place: str = "") -> None:
+        self.kind = kind
+        self.value = value
+        self.place = place
+
+    def inside(self, key: object) -> "Mismatch":
+        return Mismatch(self.kind, self.value, f"[{key!r}]{self.place}")
+
+    def message(self, name: str) -> str:
+        return f"{name}{self.place} must be {self.kind.description}, not {shown(self.value)}"
+
+
+def shown(value: object) -> str:
+    """A value for a message: itself if it is plain, or else its type."""
+    if isinstance(value, _SHOWN_TYPES):
+        return shorten(reprlib.repr(value))
+    return _with_article(type(value).__name__)
+
+
+def _with_article(noun: str) -> str:
+    return f"an {noun}" if noun[0] in "AEIOUaeiou" else f"a {noun}"
+
+
+def _scalar(value: Any) -> Any:
+    """A NumPy scalar, or an array without axes, as a Python one."""
+    return value.item() if getattr(value, "ndim", None) == 0 and hasattr(value, "item") else value
+
+
+class Kind:
+    """Takes anything. Subclasses are stricter."""
+
+    description = "anything"
+
+    def take(self, value: Any) -> Any:
+        """The value in its plain form. Raises Mismatch."""
+        return value
+
+
+class Text(Kind):
+    description = "text"
+
+    def take(self, value: Any) -> Any:
+        if not isinstance(text := _scalar(value), str):
+            raise Mismatch(self, text)
+        return text
+
+
+class Flag(Kind):
+    description = "True or False"
+
+    def take(self, value: Any) -> Any:
+        if not isinstance(flag := _scalar(value), int) or flag not in (0, 1):
+            raise Mismatch(self, flag)
+        return bool(flag)
+
+
+class Number(Kind):
+    description = "a number"
+
+    def take(self, value: Any) -> Any:
+        number = _scalar(value)
+        if isinstance(number, bool) or not isinstance(number, float | int | numbers.Real) or number != number:
+            raise Mismatch(self, number)
+        return number if isinstance(number, int) else float(number)
+
+
+class WholeNumber(Number):
+    description = "a whole number"
+
+    def take(self, value: Any) -> Any:
+        number = super().take(value)
+        if isinstance(number, float) and not number.is_integer():
+            raise Mismatch(self, number)
+        return int(number)
+
+
+@dataclass
+class Satisfying(Kind):
+    """Values that pass a test, and stay as they are."""
+
+    test: Callable[[Any], bool]
+    description: str = ""
+
+    def take(self, value: Any) -> Any:
+        if not self.test(value):
+            raise Mismatch(self, value)
+        return value
+
+
+def _items(value: Any) -> list[Any] | None:
+    """Those of an ordered collection. Text and mappings can be iterated too, but that is never what is meant."""
+    if isinstance(value, str | bytes | Mapping) or getattr(value, "ndim", None) == 0:
+        return None
+    if isinstance(value, set | frozenset):
+        return sorted(value) if all(isinstance(item, str) for item in value) else None
+    if hasattr(value, "tolist"):
+        return list(value.tolist())
+    return list(value) if isinstance(value, abc.Iterable) else None
+
+
+def _take_at(key: object, kind: Kind, value: Any) -> Any:
+    try:
+        return kind.take(value)
+    except Mismatch as mismatch:
+        raise mismatch.inside(key) from None
+
+
+@dataclass
+class ListOf(Kind):
+    item: Kind
+
+    def __post_init__(self) -> None:
+        plural = {Text: " of texts", Number: " of numbers", WholeNumber: " of whole numbers"}
+        self.description = "a list" + plural.get(type(self.item), "")
+
+    def take(self, value: Any) -> Any:
+        if (items := _items(value)) is None:
+            return [self._lone_item(value)]
+        taken = [_take_at(position, self.item, item) for position, item in enumerate(items)]
+        return tuple(taken) if isinstance(value, tuple) else taken
+
+    def _lone_item(self, value: Any) -> Any:
+        """One name, path or object stands for a list of it. A number does not: it could be meant as a count."""
+        if self.item is ANYTHING or isinstance(_scalar(value), numbers.Number | Mapping):
+            raise Mismatch(self, _scalar(value))
+        try:
+            return self.item.take(value)
+        except Mismatch:
+            raise Mismatch(self, value) from None
+
+
+@dataclass
+class TupleOf(Kind):
+    parts: list[Kind]
+
+    def __post_init__(self) -> None:
+        self.description = f"a tuple ({', '.join(part.description for part in self.parts)})"
+
+    def take(self, value: Any) -> Any:
+        items = _items(value)
+        if items is None or len(items) != len(self.parts):
+            raise Mismatch(self, value)
+        return tuple(_take_at(position, part, items[position]) for position, part in enumerate(self.parts))
+
+
+@dataclass
+class MappingOf(Kind):
+    key: Kind
+    item: Kind
+
+    def __post_init__(self) -> None:
+        self.description = "a dict by name" if isinstance(self.key, Text) else "a dict"
+
+    def take(self, value: Any) -> Any:
+        if not isinstance(value, Mapping):
+            raise Mismatch(self, value)
+        if not isinstance(value, dict):
+            return value  # A part of a result, such as a fit's values, is more than its items.
+        try:
+            keys = [self.key.take(key) for key in value]
+        except Mismatch:
+            raise Mismatch(self, value) from None
+        return {key: _take_at(key, self.item, item) for key, item in zip(keys, value.values(), strict=True)}
+
+
+@dataclass
+class OneOf(Kind):
+    choices: list[Kind]
+
+    def __post_init__(self) -> None:
+        described = dict.fromkeys(choice.description for choice in self.choices if choice is not NOTHING)
+        self.description = " or ".join(described)
+        # Lists come last, since they also take a lone item.
+        self.choices.sort(key=lambda choice: isinstance(choice, ListOf))
+
+    def take(self, value: Any) -> Any:
+        if isinstance(value, abc.Iterator):
+            value = list(value)  # It would not survive the first attempt.
+        closest = Mismatch(self, _scalar(value))
+        for choice in self.choices:
+            try:
+                return choice.take(value)
+            except Mismatch as mismatch:
+                if len(mismatch.place) > len(closest.place):
+                    closest = mismatch
+        raise closest
+
+
+ANYTHING = Kind()
+NOTHING = Satisfying(lambda value: value is None, "None")
+_SIMPLE: dict[Any, Kind] = {
+    str: Text(),
+    bool: Flag(),
+    float: Number(),
+    int: WholeNumber(),
+    None: NOTHING,
+    NoneType: NOTHING,
+    Any: ANYTHING,
+    os.PathLike: Satisfying(lambda value: isinstance(value, os.PathLike), "a path"),
+    abc.Callable: Satisfying(callable, "a function"),
+}
+
+
+def resolved(annotation: Any, namespace: Mapping[str, Any]) -> Any:
+    """An annotation in quotes is looked up. One that only the type checker can see admits anything."""
+    name = annotation.__forward_arg__ if isinstance(annotation, ForwardRef) else annotation
+    return namespace.get(name, Any) if isinstance(name, str) else annotation
+
+
+def kind_of(annotation: Any, namespace: Mapping[str, Any]) -> Kind:
+    annotation = resolved(annotation, namespace)
+    origin = get_origin(annotation) or annotation
+    arguments = get_args(annotation)
+    if origin in _SIMPLE:
+        return _SIMPLE[origin]
+    if origin is Literal:
+        return Satisfying(
+            lambda value: isinstance(value, str) and value in arguments, " or ".join(map(repr, arguments))
+        )
+    parts = [kind_of(argument, namespace) for argument in arguments if argument is not ...]
+    if origin in (Union, UnionType):
+        return ANYTHING if ANYTHING in parts else OneOf(parts)
+    if origin is tuple and parts and ... not in arguments:
+        return TupleOf(parts)
+    if origin in _LISTS:
+        return ListOf(parts[0] if parts else ANYTHING)
+    if origin in _MAPPINGS:
+        return MappingOf(*parts or (ANYTHING, ANYTHING))
+    return _instance_of(origin) if isinstance(origin, type) else ANYTHING
+
+
+def _instance_of(cls: type) -> Kind:
+    protocols = [base for base in cls.__mro__ if Protocol in base.__bases__]
+    if not protocols or protocols[0] is not cls:
+        return Satisfying(lambda value: isinstance(value, cls), _with_article(cls.__name__))
+    # Only the most basic protocol is asked for: the function can say better why it needs more.
+    basic = protocols[-1]
+    methods = [name for name, member in vars(basic).items() if isinstance(member, FunctionType) and name[0] != "_"]
+    return Satisfying(lambda value: all(hasattr(value, name) for name in methods), _with_article(basic.__name__))
