@@ -1,9 +1,6 @@
 """Columns of events from arrays, data frames, CSV files and ROOT trees."""
 
-import csv
-import io
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,15 +9,11 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, listing, located, shorten, suggest
-from templfit.base.files import read_text
 from templfit.base.jsontext import Document
 from templfit.base.schema import check_schema
+from templfit.formats.delimited import States, TextFile, number_or_state
 from templfit.workspace.events import Column
 from templfit.workspace.expression import parse, quote
-
-States = Mapping[str, Mapping[str, int] | None]  # the wanted columns, with the states of those that are categories
-_TITLE_LINES = 50
-_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0_]+[!?]$)")  # but not a spreadsheet's error, such as #DIV/0!
 
 
 def read_events(data: Any, wanted: States, weight: Any = None, selection: str | None = None) -> Document:
@@ -69,14 +62,10 @@ def numbers(values: Any, what: str, states: Mapping[str, int] | None = None) -> 
         own = np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else np.asarray(values)
         if states and own.dtype.kind in "OUT":
             labels, inverse = np.unique(own.astype(str), return_inverse=True)
-            return np.array([_number(label, states) for label in labels.tolist()])[inverse].reshape(own.shape)
+            return np.array([number_or_state(label, states) for label in labels.tolist()])[inverse].reshape(own.shape)
         return own.astype(float, copy=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must hold numbers{' or states' * bool(states)}: {shorten(str(error))}") from None
-
-
-def _number(text: str, states: Mapping[str, int] | None) -> float:
-    return states[text.strip()] if states and text.strip() in states else float(text)
 
 
 def open_table(data: Any, only: str | None = None) -> "Table":
@@ -85,13 +74,9 @@ def open_table(data: Any, only: str | None = None) -> "Table":
         return data
     if isinstance(data, str | os.PathLike):
         file, _, tree = os.fspath(data).partition(".root:")
-        return (
-            _Tree(Path(file + ".root"), tree)
-            if tree
-            else _Tree(Path(file), "")
-            if file.endswith(".root")
-            else _Text(file)
-        )
+        if tree:
+            return _Tree(Path(file + ".root"), tree)
+        return _Tree(Path(file), "") if file.endswith(".root") else _Text(file)
     if hasattr(data, "num_entries"):
         return _Tree(data, "")
     if names := getattr(getattr(data, "dtype", None), "names", None) or getattr(data, "fields", None):
@@ -146,53 +131,9 @@ class _Tree(Table):
 
 
 class _Text(Table):
-    """A header line, perhaps below a title, then one event a line. Commas, semicolons, tabs or spaces separate."""
-
     def __init__(self, path: str) -> None:
-        self.path, self.text = path, re.sub(r"\r\n?", "\n", read_text(path))
-        self.headers = []
-        for number, line in enumerate(self.text.split("\n", _TITLE_LINES)[:_TITLE_LINES]):
-            for separator in [sign for sign in ",;\t" if sign in line] + [None]:
-                self.headers.append((number, separator, _cells(line.lstrip("# "), separator)))
-        super().__init__(
-            {name: None for *_, names in self.headers for name in names if not re.match(r"[-+.\d]|$", name)}
-        )
+        self.file = TextFile(path)
+        super().__init__(dict.fromkeys(self.file.names))
 
     def read(self, wanted: States) -> dict[str, Array]:
-        fitting = [header for header in self.headers if set(wanted) <= set(header[2])]
-        if not fitting:
-            missing = next((name for name in wanted if not self.has(name)), next(iter(wanted)))
-            raise InputError(f"{self.path}: no header line has the column {missing!r}{suggest(missing, self.columns)}")
-        number, separator, names = next(header for header in fitting if header[0] == fitting[-1][0])
-        if repeated := [name for name in wanted if names.count(name) > 1]:
-            raise InputError(f"{self.path}: line {number + 1}: the column {repeated[0]!r} is there twice")
-        body, places = "".join(self.text.split("\n", number + 1)[number + 1 :]), [names.index(name) for name in wanted]
-        try:
-            # NumPy's reader is many times faster, and takes the files that hold nothing but numbers.
-            table = np.loadtxt(io.StringIO(body), delimiter=separator, ndmin=2, comments=None) if body.strip() else None
-        except ValueError:
-            table = None
-        if table is not None and table.shape[1] == len(names):
-            return {name: table[:, place] for name, place in zip(wanted, places, strict=True)}
-        rows = []
-        for k, line in enumerate(body.split("\n"), number + 2):
-            if not any(cells := _cells(line, separator)) or _COMMENT.match(cells[0]):
-                continue
-            if any(cells[len(names) :]) or len(cells) <= max(places):
-                raise InputError(f"{self.path}: line {k}: {len(cells)} values for {len(names)} columns")
-            try:
-                rows.append(
-                    [_number(cells[place], states) for place, states in zip(places, wanted.values(), strict=True)]
-                )
-            except ValueError as error:
-                value = shorten(str(error).partition(": ")[2], 40)
-                raise InputError(f"{self.path}: line {k}: {value} is not a state, or a number such as 1234.5") from None
-        return dict(zip(wanted, np.array(rows, float).reshape(-1, len(wanted)).T, strict=True))
-
-
-def _cells(line: str, separator: str | None) -> list[str]:
-    if '"' in line and len(line) < csv.field_size_limit():
-        cells = next(csv.reader([line.strip(" ")], delimiter=separator or " ", skipinitialspace=True))
-    else:
-        cells = line.split(separator)
-    return [cell.strip() for cell in cells]
+        return self.file.read(wanted)
