@@ -1,7 +1,6 @@
 """One way to spread work: over local processes, or over a Dask cluster."""
 
 import os
-import pickle
 import signal
 import sys
 import threading
@@ -11,10 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from templfit.base.checks import check_count
+from templfit.base.cluster import Cluster
 from templfit.base.errors import FitError, InputError, TemplfitWarning
 from templfit.base.threads import one_thread, usable_cores
 
@@ -67,7 +68,7 @@ class Workers:
         self.workers = None if self.workers is None else check_count("workers", self.workers, 1, 10**4)
         self._stack, self._busy = ExitStack(), 0.0
         self._pool: Executor | None = None
-        self._cluster: tuple[Any, Any] | None = None
+        self._cluster: Cluster | None = None
 
     def __enter__(self) -> "Workers":
         return self
@@ -135,25 +136,9 @@ class Workers:
         return pool
 
     def _on_cluster(self, function: Callable[[Any, Any], Any], tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
-        try:
-            import distributed
-        except ImportError:
-            raise InputError("a scheduler needs Dask; install it with: pip install 'dask[distributed]'") from None
         if self._cluster is None:
-            client = self.scheduler
-            if isinstance(client, str):
-                try:
-                    client = self._stack.enter_context(distributed.Client(client, timeout=15, set_as_default=False))
-                except (OSError, ValueError):
-                    raise InputError(f"no Dask scheduler answers at {client!r}") from None
-            # As a task, unlike scattered data, it is made again if the workers that hold it die.
-            self._cluster = client, client.submit(pickle.loads, pickle.dumps(self.shared), pure=False)
-        client, shared = self._cluster
-        futures = {
-            client.submit(_call, function, shared, task, pure=False, retries=2): k for k, task in enumerate(tasks)
-        }
-        for future in distributed.as_completed(list(futures), loop=client.loop):
-            yield futures.pop(future), future.result()
+            self._cluster = Cluster(self.scheduler, self.shared, self._stack)
+        return self._cluster.unordered(partial(_call, function), tasks)
 
 
 @contextmanager

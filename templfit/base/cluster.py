@@ -1,0 +1,89 @@
+"""Running tasks on a Dask cluster, which may lose workers or its scheduler on the way."""
+
+import pickle
+import queue
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack
+from typing import Any
+
+from templfit.base.errors import FitError, InputError, announce
+from templfit.base.kinds import shown
+
+PATIENCE = 30.0  # seconds without any worker; Dask restarts one in a few
+_CONNECTION_TIMEOUT = 15  # seconds
+_POLL = 1.0  # seconds between looks at a cluster that gives no results
+_WAY_OUT = "a checkpoint lets a run resume"
+
+
+def _connect(scheduler: Any, stack: ExitStack) -> Any:
+    try:
+        import distributed
+    except ImportError:
+        raise InputError("a scheduler needs Dask; install it with: pip install 'dask[distributed]'") from None
+    if isinstance(scheduler, distributed.Client):
+        if scheduler.status != "running":
+            raise InputError("scheduler is a Dask Client that has been closed")
+        return scheduler
+    address = getattr(scheduler, "scheduler_address", scheduler)
+    if not isinstance(address, str) or not address:
+        raise InputError(f"scheduler must be a Dask address, cluster or Client, not {shown(scheduler)}")
+    try:
+        return stack.enter_context(distributed.Client(address, timeout=_CONNECTION_TIMEOUT, set_as_default=False))
+    except (OSError, ValueError):
+        raise InputError(f"no Dask scheduler answers at {address!r}") from None
+
+
+class Cluster:
+    """A connection that lasts as long as ``stack``. ``shared`` goes to each worker once."""
+
+    def __init__(self, scheduler: Any, shared: Any, stack: ExitStack) -> None:
+        self._client = _connect(scheduler, stack)
+        # As a task, unlike scattered data, it is made again if the workers that hold it die.
+        self._shared = self._client.submit(pickle.loads, pickle.dumps(shared), pure=False)
+        self._had_workers = bool(self._client.nthreads())
+
+    def unordered(self, function: Callable[[Any, Any], Any], tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        """The position of each task and ``function(shared, task)``, as they finish."""
+        import distributed
+        from distributed.client import ClosedClientError
+
+        finished = queue.SimpleQueue[Any]()
+        positions = {}
+        try:
+            for position, task in enumerate(tasks):
+                future = self._client.submit(function, self._shared, task, pure=False, retries=2)
+                positions[future] = position
+                future.add_done_callback(finished.put)
+            while positions:
+                future = self._next(finished)
+                yield positions.pop(future), future.result()
+        except distributed.KilledWorker:
+            raise FitError(f"Dask workers died again and again, perhaps for lack of memory; {_WAY_OUT}") from None
+        except (CancelledError, ClosedClientError, OSError):
+            raise FitError(f"the Dask scheduler was lost, or has cancelled the work; {_WAY_OUT}") from None
+        except ImportError as error:
+            raise InputError(f"a Dask worker lacks a package; install templfit there: {error}") from None
+
+    def _next(self, finished: queue.SimpleQueue[Any]) -> Any:
+        """The next future to finish. Dask itself would wait for ever after its last worker is gone."""
+        last_seen = time.monotonic()
+        while True:
+            try:
+                future = finished.get(timeout=_POLL)
+            except queue.Empty:
+                pass
+            else:
+                self._had_workers = True
+                return future
+            if self._client.status != "running":
+                raise CancelledError
+            if self._client.nthreads():
+                self._had_workers = True
+                last_seen = time.monotonic()
+            elif time.monotonic() - last_seen > PATIENCE:
+                if self._had_workers:
+                    raise FitError(f"all Dask workers were lost, and none came in {PATIENCE:g} s; {_WAY_OUT}")
+                announce(["the Dask scheduler has no workers yet; waiting for them"])  # Batch jobs can queue for long.
+                last_seen = float("inf")
