@@ -1,15 +1,17 @@
 """CLs or limits at every point of a patchset."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any
+from typing import Any, Unpack
 
 from templfit.base.errors import InputError, TemplfitError, announce, choose, listing
+from templfit.base.files import PathLike
 from templfit.base.jsontext import Document, compact
 from templfit.base.parallel import Workers
 from templfit.base.tables import Table
 from templfit.infer.hypotest import median_of
+from templfit.infer.problem import Options
 from templfit.infer.result import Result
 from templfit.infer.shards import Checkpoint, Shard, in_shard
 from templfit.infer.tests import hypotest, upper_limit
@@ -18,11 +20,32 @@ from templfit.workspace.workspace import Workspace
 
 _FUNCTIONS: dict[str, Any] = {"cls": hypotest, "limit": upper_limit}
 _KEYS = {"cls": ("CLs_obs", "CLs_exp"), "limit": ("observed", "expected")}
+_FOREIGN_OPTIONS = {"cls": {"cl", "values", "points"}, "limit": {"poi_value"}}
+_RENAMED = {"values": "poi_values"}  # A point's own values are those of the patchset, such as its masses.
+
+
+class PointOptions(Options, total=False):
+    """Those of ``hypotest`` and ``upper_limit``, and the bins to mask."""
+
+    mask: Sequence[str]
+    test_stat: str
+    quantiles: Sequence[float] | None
+    toys: int | None
+    seed: int
+    device: str
+    ensemble: str
+    poi_value: float
+    cl: float
+    values: Sequence[float] | None
+    points: int | None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class PatchsetResult(Result):
-    """Each point has its name, values and the JSON keys of its result; one that failed has an ``error`` instead."""
+    """Each point has its name, values and the JSON keys of its result; one that failed has an ``error`` instead.
+
+    The values of the POI along a limit's curves are its ``poi_values``.
+    """
 
     kind = "patchset"
     points: tuple[Mapping[str, Any], ...]
@@ -58,10 +81,12 @@ def _run_point(shared: tuple[Workspace, PatchSet, str, Document], name: str) -> 
         result = _FUNCTIONS[compute](model, **{key: value for key, value in options.items() if key != "mask"})
     except TemplfitError as error:
         return point | {"error": str(error), "bad_input": isinstance(error, InputError)}
-    own = [message.removeprefix(f"{background.source} with {name}: ") for message in result.warnings]
+    messages = [message.removeprefix(f"{background.source} with {name}: ") for message in result.warnings]
     known = {message.removeprefix(f"{background.source}: ") for message in background.warnings}
-    content = {key: value for key, value in result.content().items() if key not in ("toys", "context")}
-    return {**point, **content, "warnings": [message for message in own if message not in known]}
+    content = {
+        _RENAMED.get(key, key): value for key, value in result.content().items() if key not in ("toys", "context")
+    }
+    return {**point, **content, "warnings": [message for message in messages if message not in known]}
 
 
 def scan_patchset(
@@ -73,8 +98,8 @@ def scan_patchset(
     scheduler: Any = None,
     progress: bool = False,
     shard: Shard = None,
-    checkpoint: str | None = None,
-    **options: Any,
+    checkpoint: PathLike | None = None,
+    **options: Unpack[PointOptions],
 ) -> PatchsetResult:
     """Verify the digest, then run ``hypotest`` ("cls") or ``upper_limit`` ("limit") with ``options`` at each point."""
     patchset.verify(background)
@@ -83,8 +108,10 @@ def scan_patchset(
         "patchset": sha256(compact(patchset.document)).hexdigest(),
         **options,
     }
+    if foreign := _FOREIGN_OPTIONS[compute] & options.keys():
+        raise InputError(f"the option {min(foreign)!r} does not apply to the computation {compute!r}")
     names = [name for position, name in enumerate(patchset.values) if in_shard(position, shard)]
-    inner = options | ({"workers": 1} if options.get("toys") else {})
+    inner: Document = dict(options) | ({"workers": 1} if options.get("toys") else {})
     saved = Checkpoint(checkpoint, lambda: [background.digest(), settings])
     with Workers((background, patchset, compute, inner), workers, scheduler, progress) as pool:
         points = saved.complete(pool, _run_point, {name: name for name in names}, "points")
