@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from templfit.base.errors import InputError
+from templfit.base.suffixes import is_gzipped
 
 PathLike = str | os.PathLike[str]
 
@@ -124,24 +125,32 @@ def read_text(path: PathLike) -> str:
 
 
 @contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """A full disk, a closed pipe or a missing permission becomes an InputError."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{os.fspath(path)}: cannot be written: {error.strerror or error}") from None
+
+
+@contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """A temporary path to write to, which becomes ``path`` only if the block succeeds."""
-    if os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path):
-        yield Path(path)  # A device or a pipe is written to, never replaced.
-        return
-    check_not_input(path)
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{os.urandom(12).hex()}{target.suffix}")
-    try:
-        yield draft
-        if target.is_file():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
-    except OSError as error:
-        raise InputError(f"{os.fspath(path)}: cannot be written: {error.strerror}") from None
-    finally:
-        if os.path.exists(draft):
-            draft.unlink()
+    with writing(path):
+        if os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path):
+            yield Path(path)  # A device or a pipe is written to, never replaced.
+            return
+        check_not_input(path)
+        target = Path(os.path.realpath(path))
+        draft = target.with_name(f".{os.urandom(12).hex()}{target.suffix}")
+        try:
+            yield draft
+            if target.is_file():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+        finally:
+            if os.path.exists(draft):
+                draft.unlink()
 
 
 def write_together(writers: Mapping[Path, Callable[[Path], object]]) -> None:
@@ -154,7 +163,7 @@ def write_together(writers: Mapping[Path, Callable[[Path], object]]) -> None:
 def text_writer(text: str, path: PathLike) -> Callable[[Path], object]:
     """Gzipped if the name ends in .gz."""
     raw = text.encode()
-    return lambda draft: draft.write_bytes(gzip.compress(raw, 6, mtime=0) if os.fspath(path).endswith(".gz") else raw)
+    return lambda draft: draft.write_bytes(gzip.compress(raw, 6, mtime=0) if is_gzipped(path) else raw)
 
 
 def write_text(path: PathLike, text: str) -> None:

@@ -10,6 +10,7 @@ import orjson
 
 from templfit.base.errors import Findings, InputError
 from templfit.base.files import PathLike, display_name, read_text, write_text
+from templfit.base.suffixes import check_suffix
 
 Document = dict[str, Any]
 
@@ -75,6 +76,7 @@ def _plain(value: Any) -> Any:
 
 
 def write(path: PathLike, document: Any) -> None:
+    check_suffix(path, "JSON")
     write_text(path, pretty(document) + "\n")
 
 

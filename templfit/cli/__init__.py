@@ -56,6 +56,19 @@ def run(arguments: list[str]) -> int:
         except MemoryError:
             click.echo("error: out of memory", err=True)
             return 1
+        except OSError as error:  # such as from --help on a full disk
+            place = f"{error.filename}: " if error.filename else ""
+            click.echo(f"error: {place}{error.strerror or error}", err=True)
+            return 2
+
+
+def _drop_unwritten_output() -> None:
+    """After a failed write, Python would try again as it exits, and print that failure too."""
+    try:
+        if sys.stdout is not None:
+            sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def main() -> None:
@@ -63,5 +76,6 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", os.environ.get("OMP_NUM_THREADS", "1"))
     gc.set_threshold(2_000_000)
     status = run(sys.argv[1:])
+    _drop_unwritten_output()
     gc.freeze()
     sys.exit(status)

@@ -14,6 +14,7 @@ from templfit.cli.options import (
     prints_result,
     takes_workspace,
     write_json,
+    write_out,
     writes_document,
 )
 
@@ -149,7 +150,7 @@ def digest(source: str, algorithms: list[str], as_json: bool, **options: Any) ->
     if as_json:
         write_json(digests, None)
     else:
-        click.echo("\n".join(f"{name}:{text}" for name, text in digests.items()))
+        write_out("\n".join(f"{name}:{text}" for name, text in digests.items()))
 
 
 @verbs.command()
@@ -210,7 +211,7 @@ def convert(workspace: Any, to: str, output_file: str | None, lossy: bool) -> No
 
     Example: templfit convert card.txt --to templfit -o workspace.json
     """
-    check_output(output_file)
+    check_output(output_file, None)
     document = templfit.convert(workspace, None if output_file == "-" else output_file, to=to, lossy=lossy)
     if output_file in (None, "-"):
         write_json(document, None)

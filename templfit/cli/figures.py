@@ -42,7 +42,8 @@ def plot(
         raise click.UsageError("Several results need --values, with a different mass for each.")
     if output_file is None and sources[0] == "-":
         raise click.UsageError("Name the figure with --output-file.")
-    check_output(output_file := output_file or os.path.splitext(sources[0].removesuffix(".gz"))[0] + ".pdf")
+    output_file = output_file or os.path.splitext(sources[0].removesuffix(".gz"))[0] + ".pdf"
+    check_output(output_file, None)
     shown, patches = [], rest.pop("patches")
     for source in sources:
         document, name = read_source(source, **reading)
@@ -71,7 +72,7 @@ def report(model: Any, output_file: str, workers: int | None = None, **options: 
 
     Example: templfit report workspace.json -o page.html
     """
-    check_output(output_file)
+    check_output(output_file, "HTML")
     look, _ = take_look(options), options.pop("progress")
     survey = templfit.survey(model, **options)
     write_out(templfit.report.html(survey, workers=workers, **look), output_file)

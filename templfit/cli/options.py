@@ -10,6 +10,8 @@ import click
 
 import templfit
 from templfit.base.errors import InputError, announce
+from templfit.base.files import write_text, writing
+from templfit.base.suffixes import check_suffix
 
 Verb = Callable[..., Any]
 
@@ -62,7 +64,7 @@ card_flags = flags(
 
 
 def load(source: str, **options: Any) -> Any:
-    if source == "-" and sys.stdin.isatty():
+    if source == "-" and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("Give an INPUT file, or pipe one in.")
     return templfit.load(source, **options)
 
@@ -84,10 +86,12 @@ def takes_workspace(verb: Verb, measurement_flag: bool = True) -> Verb:
     return wrapped
 
 
-def check_output(path: str | None) -> None:
-    """Refuse, before any work, an output that cannot be written."""
+def check_output(path: str | None, content: str | None = "JSON") -> None:
+    """Refuse, before any work, an output that cannot be written, or whose name promises other content."""
     if path is None or path == "-":
         return
+    if content is not None:
+        check_suffix(path, content)
     if not path or os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
         raise InputError(f"{path!r} cannot be written: it must name a file in a folder that exists")
     given = click.get_current_context().params
@@ -98,13 +102,15 @@ def check_output(path: str | None) -> None:
         raise InputError(f"{path}: two outputs cannot go to one file")
 
 
-def write_out(text: str, path: str | None) -> None:
-    from templfit.base.files import write_text
-
-    if path is None or path == "-":
-        click.echo(text)
-    else:
+def write_out(text: str, path: str | None = None) -> None:
+    """To a file, or to standard output."""
+    if path is not None and path != "-":
         write_text(path, text + "\n")
+        return
+    if sys.stdout is None:
+        raise InputError("standard output: cannot be written: it is closed")
+    with writing("standard output"):
+        click.echo(text)
 
 
 def write_json(document: Any, path: str | None) -> None:
@@ -132,6 +138,16 @@ def take_look(options: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key in ("style", "caption", "labels") if (value := options.pop(key, None)) not in (None, {})}
 
 
+_TABLE_CONTENTS = {"text": "plain text", "markdown": "Markdown", "latex": "LaTeX", "csv": "CSV"}
+
+
+def _content(options: dict[str, Any]) -> str:
+    """What a verb writes: JSON, unless its flags ask for a table."""
+    if options.get("table") or options.get("per_bin"):
+        return _TABLE_CONTENTS[options.get("table") or "text"]
+    return "JSON"
+
+
 def prints_result(verb: Verb, plots: bool = False) -> Verb:
     """Shows or saves the result that the verb returns. Of a pair, the second is a text to show instead."""
     plot_flags = [click.option("--plot", metavar="FILE", help="Draw the result as .pdf, .png or .svg."), look_flags]
@@ -144,14 +160,14 @@ def prints_result(verb: Verb, plots: bool = False) -> Verb:
     @wraps(verb)
     def wrapped(output_file: str | None, as_json: bool, plot: str | None = None, **rest: Any) -> int:
         look = take_look(rest)
-        check_output(output_file)
+        check_output(output_file, _content(rest))
         if plot is not None:
-            check_output(plot)
+            check_output(plot, None)
             templfit.plot.standard.file_format(plot)
         returned = verb(**rest)
         result, text = returned if isinstance(returned, tuple) else (returned, None)
         announce(result.warnings)
-        as_table = sys.stdout.isatty() and not as_json
+        as_table = sys.stdout is not None and sys.stdout.isatty() and not as_json
         if text is not None:
             write_out(text, output_file)
         elif output_file or not as_table:
@@ -159,7 +175,7 @@ def prints_result(verb: Verb, plots: bool = False) -> Verb:
             issued = click.get_current_context().obj
             write_json(result.to_dict() | {"warnings": list(dict.fromkeys([*result.warnings, *issued]))}, output_file)
         if as_table and text is None:
-            click.echo(result.text())
+            write_out(result.text())
         if plot is not None:
             templfit.plot.save(result, plot, **look)
         return int(getattr(result, "failures", 0) > 0)

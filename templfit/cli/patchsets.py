@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import templfit
-from templfit.cli.options import load, prints_result, writes_document
+from templfit.cli.options import load, prints_result, write_out, writes_document
 
 verbs = click.Group()
 
@@ -95,7 +95,7 @@ def verify(source: str, patchset: str) -> None:
     Example: templfit patchset verify background.json patchset.json
     """
     templfit.load_patchset(patchset).verify(load(source))
-    click.echo("All good.")
+    write_out("All good.")
 
 
 @group.command()

@@ -1,14 +1,16 @@
 """Writing a workspace in any format."""
 
 import gzip
+import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from templfit.base import jsontext
 from templfit.base.errors import InputError, choose
-from templfit.base.files import PathLike, text_writer, write_together
+from templfit.base.files import PathLike, write_together, writing
 from templfit.base.jsontext import Document
+from templfit.base.suffixes import check_suffix
 from templfit.formats.datacard.write import datacard_files
 from templfit.formats.hs3.write import hs3_document
 from templfit.formats.losses import SIGNATURE, Losses
@@ -25,6 +27,7 @@ _FILE_SETS: dict[str, Callable[..., dict[Path, Callable[[Path], object]]]] = {
     "xml": xml_files,
     "datacard": datacard_files,
 }
+_CONTENTS = {"templfit": "JSON", "pyhf": "JSON", "hs3": "JSON", "xml": "XML", "datacard": "a datacard"}
 _TITLES = {
     "templfit": "templfit JSON",
     "pyhf": "pyhf JSON",
@@ -35,33 +38,47 @@ _TITLES = {
 
 
 def convert(
-    workspace: Workspace, path: PathLike | None = None, *, to: str, lossy: bool = False, **layout: str
+    workspace: Workspace,
+    path: PathLike | None = None,
+    *,
+    to: str,
+    lossy: bool = False,
+    channel_folder: PathLike | None = None,
+    root_file: PathLike | None = None,
 ) -> Document | None:
     """Write the workspace as "templfit", "pyhf", "hs3", "xml" or "datacard". The JSON formats are also returned.
 
     A conversion that would change the results is refused, with its reasons, unless ``lossy`` is set.
     XML and datacards write further files beside ``path``; for XML, ``channel_folder`` and ``root_file`` say where.
     """
-    losses, document = Losses(workspace.source, _TITLES[choose("format", to, _TITLES)]), None
-    for key in layout:
-        if choose("option", key, ("lossy", "channel_folder", "root_file")) and to != "xml":
-            raise InputError(f"{key!r} applies only to XML")
+    losses = Losses(workspace.source, _TITLES[choose("format", to, _TITLES)])
+    places = {"channel_folder": channel_folder, "root_file": root_file}
+    layout = {key: os.fspath(place) for key, place in places.items() if place is not None}
+    if layout and to != "xml":
+        raise InputError(f"{min(layout)!r} applies only to XML")
+    if path is not None:
+        check_suffix(path, _CONTENTS[to])
+    if root_file is not None:
+        check_suffix(root_file, "ROOT")
     if to != "templfit":
         _refuse_analytic(workspace, losses, to == "hs3")
     if to in _DOCUMENTS:
         document = _DOCUMENTS[to](workspace, losses)
-        files = {} if path is None else {Path(path): text_writer(jsontext.pretty(document) + "\n", path)}
-    elif path is None:
+        losses.settle(lossy)
+        if path is not None:
+            jsontext.write(path, document)
+        return document
+    if path is None:
         raise InputError(f"{_TITLES[to]} needs an output file")
-    else:
-        files = _FILE_SETS[to](workspace, Path(path), losses, **layout)
+    files = _FILE_SETS[to](workspace, Path(path), losses, **layout)
     losses.settle(lossy)
-    if to in _FILE_SETS and path is not None:
-        _check_side_files(Path(path), files)
-    for folder in {other.parent for other in files if layout and Path(path or "").parent.is_dir()}:
-        folder.mkdir(parents=True, exist_ok=True)
+    _check_side_files(Path(path), files)
+    if layout and Path(path).parent.is_dir():
+        for folder in {other.parent for other in files}:
+            with writing(folder):
+                folder.mkdir(parents=True, exist_ok=True)
     write_together(files)
-    return document
+    return None
 
 
 def _refuse_analytic(workspace: Workspace, losses: Losses, has_unbinned: bool) -> None:

@@ -9,9 +9,10 @@ from typing import Any
 import orjson
 
 from templfit.base.errors import InputError
-from templfit.base.files import PathLike, read_bytes
+from templfit.base.files import PathLike, read_bytes, writing
 from templfit.base.jsontext import compact
 from templfit.base.parallel import Workers
+from templfit.base.suffixes import check_suffix
 from templfit.infer.result import encode
 
 Shard = tuple[int, int] | None  # job I of N, counted from 1
@@ -29,9 +30,11 @@ class Checkpoint:
     """A file with one line of JSON for each finished task, after a line that identifies the run."""
 
     def __init__(self, path: PathLike | None, identity: Callable[[], Any]) -> None:
-        self.path, self.done = None if path is None else Path(path), dict[str, Any]()
+        self.path = None if path is None else Path(path)
+        self.done: dict[str, Any] = {}
         if self.path is None:
             return
+        check_suffix(self.path, "JSON lines")
         header = compact({"templfit_checkpoint": hashlib.sha256(compact(encode(identity()))).hexdigest()}) + b"\n"
         content = read_bytes(self.path) if self.path.exists() else b""
         if not (content.startswith(header) or header.startswith(content)):
@@ -45,13 +48,11 @@ class Checkpoint:
             raise InputError(f"{self.path}: the checkpoint is damaged; delete it to start again") from None
 
     def _append(self, raw: bytes, truncate: int | None = None) -> None:
-        try:
-            with open(self.path or os.devnull, "ab") as stream:
-                if truncate is not None:
-                    stream.truncate(truncate)
-                stream.write(raw)
-        except OSError as error:
-            raise InputError(f"{self.path}: cannot be written: {error.strerror}") from None
+        path = self.path or os.devnull
+        with writing(path), open(path, "ab") as stream:
+            if truncate is not None:
+                stream.truncate(truncate)
+            stream.write(raw)
 
     def complete(
         self, workers: Workers, function: Callable[[Any, Any], Any], tasks: Mapping[str, Any], label: str
