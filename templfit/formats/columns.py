@@ -72,6 +72,8 @@ def open_table(data: Any, only: str | None = None) -> "Table":
     """``only`` names the column of a plain array."""
     if isinstance(data, Table):
         return data
+    if hasattr(data, "classname") and not hasattr(data, "num_entries") and not hasattr(data, "columns"):
+        raise InputError(f"the data are a {data.classname}, not a tree")
     if isinstance(data, str | os.PathLike):
         file, _, tree = os.fspath(data).partition(".root:")
         if tree:
@@ -117,9 +119,7 @@ class _Tree(Table):
             return self.source
         if not self.name:
             raise InputError(f"{self.source}: name the tree too, as in '{self.source.name}:events'")
-        if not hasattr(tree := files.get(self.source, self.name, "tree"), "num_entries"):
-            raise InputError(f"{self.source}: {self.name!r} is not a tree")
-        return tree
+        return files.get(self.source, self.name, "tree")
 
     def read(self, wanted: States) -> dict[str, Array]:
         from templfit.formats.events import branch_column

@@ -136,8 +136,6 @@ class _Build:
             return _added([from_any(self.files.get(path, filled(own["histogram"]))) for path in paths])
 
     def _from_events(self, trees: list[Any], channel: Document, own: Document) -> Histogram:
-        if not all(hasattr(tree, "num_entries") for tree in trees):
-            raise InputError(f"{own['tree']!r} is not a TTree or RNTuple")
         variables, edges = as_list(own.get("variable", [])), channel.get("edges", [])
         axes = [np.array(axis, float) for axis in (edges if edges and isinstance(edges[0], list) else [edges])]
         if len(variables) != len(axes) or any(len(axis) < 2 or (np.diff(axis) <= 0).any() for axis in axes):

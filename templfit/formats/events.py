@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, suggest
+from templfit.base.errors import InputError, shorten, suggest
 from templfit.workspace.expression import parse
 from templfit.workspace.histograms import Histogram
 
@@ -57,9 +57,11 @@ def branch_column(tree: Any, name: str, start: int, stop: int) -> Array:
         array = tree[branch].array(entry_start=start, entry_stop=stop)
         if index:
             array = awkward.fill_none(awkward.firsts(array[:, int(index[0]) :]), np.nan)
-        column = np.asarray(awkward.to_numpy(array), float)
+        column = np.asarray(awkward.to_numpy(array))
     except (ValueError, TypeError, IndexError):
         column = np.zeros((0, 0))
-    if column.ndim != 1:
+    except Exception as error:  # An unsupported class or a damaged file can raise almost anything.
+        raise InputError(f"the branch {branch!r} cannot be read: {shorten(' '.join(str(error).split()))}") from None
+    if column.ndim != 1 or column.dtype.kind not in "biuf":
         raise InputError(f"{name!r} is not one number per event; a list takes an index such as [0], and a number none")
-    return column
+    return column.astype(float, copy=False)

@@ -1,5 +1,6 @@
 """Histograms from ROOT files, and to them, through uproot."""
 
+import re
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,6 +12,9 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, shorten, suggest
 from templfit.base.files import note_input
+from templfit.workspace.histograms import ROOT_HISTOGRAM
+
+_CLASSES = {"histogram": ROOT_HISTOGRAM, "tree": re.compile(r"TTree|TNtupleD?|ROOT::(Experimental::)?RNTuple")}
 
 
 @dataclass(frozen=True)
@@ -61,19 +65,22 @@ class RootFiles(ExitStack):
         return last in self._folder(path, folder)[1]
 
     def get(self, path: Path, name: str, what: str = "histogram") -> Any:
+        """A "histogram" or a "tree". The class is checked first, since uproot cannot read many others at all."""
         folder, _, last = name.strip("/").rpartition("/")
         directory, keys = self._folder(path, folder)
         if last not in keys:
             raise InputError(f"there is no {what} {name!r} in {str(path)!r}{suggest(last, keys)}")
         try:
-            return directory[keys[last]]
+            root_class = directory.classname_of(keys[last])
+            if _CLASSES[what].fullmatch(root_class):
+                return directory[keys[last]]
         except Exception as error:  # A damaged file can raise almost anything.
-            raise InputError(f"{name!r} in {str(path)!r} cannot be read: {shorten(str(error))}") from None
+            cause = shorten(" ".join(str(error).split()))
+            raise InputError(f"{name!r} in {str(path)!r} cannot be read: {cause}") from None
+        raise InputError(f"{name!r} in {str(path)!r} is a {root_class}, not a {what}")
 
     def histogram(self, path: Path, name: str) -> RootHistogram:
         item = self.get(path, name)
-        if not (kind := getattr(item, "classname", "directory")).startswith(("TH1", "TH2", "TH3")):
-            raise InputError(f"{name!r} in {str(path)!r} is a {kind}, not a histogram")
         values = item.values().astype(float)
         if not np.isfinite(values).all():
             raise InputError(f"the histogram {name!r} in {str(path)!r} has a bin that is not finite")

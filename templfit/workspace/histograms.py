@@ -1,6 +1,7 @@
 """Histograms of any library as plain arrays, and what is done to them before they become templates."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,9 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 
 Rebin = int | Sequence[float] | None
+
+# ROOT's classes for counts in rectangular bins. TH2Poly and TProfile derive from them, but hold something else.
+ROOT_HISTOGRAM = re.compile(r"TH[123][CSILFD]")
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,11 @@ def from_any(source: Any) -> Histogram:
     """From hist, boost-histogram or uproot; from what numpy.histogram returns; or from plain yields."""
     if isinstance(source, Histogram):
         return source
+    if hasattr(source, "classname") and not ROOT_HISTOGRAM.fullmatch(str(source.classname)):
+        raise InputError(f"a {source.classname} cannot be used as a histogram; give a TH1, TH2 or TH3")
     try:
-        return _from_uhi(source) if hasattr(source, "axes") and callable(source.values) else _from_arrays(source)
+        is_uhi = hasattr(source, "axes") and hasattr(source, "variances") and callable(source.values)
+        return _from_uhi(source) if is_uhi else _from_arrays(source)
     except (TypeError, ValueError) as error:
         raise InputError(f"a {type(source).__name__} cannot be used as a histogram: {error}") from None
 
@@ -54,11 +61,11 @@ def _from_uhi(source: Any) -> Histogram:
 def _from_arrays(source: Any) -> Histogram:
     with_edges = isinstance(source, tuple) and len(source) > 1 and np.ndim(source[0]) > 0
     counts = np.asarray(source[0] if with_edges else source)
-    listed = (
-        (source[1] if len(source) == 2 and isinstance(source[1], list) and np.ndim(source[1][0]) else source[1:])
-        if with_edges
-        else []
-    )
+    if counts.dtype.kind in "bUS" or not counts.size or isinstance(source, Mapping | None):
+        raise ValueError("it must hold a number for each bin")
+    listed = source[1:] if with_edges else []
+    if len(listed) == 1 and isinstance(listed[0], list) and listed[0] and np.ndim(listed[0][0]):
+        listed = listed[0]  # as from numpy.histogramdd
     values, edges = np.atleast_1d(counts).astype(float), [np.asarray(axis, float) for axis in listed]
     if edges and tuple(len(axis) - 1 for axis in edges) != values.shape:
         raise ValueError("its edges do not fit its bins")
