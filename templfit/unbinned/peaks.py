@@ -71,8 +71,14 @@ class BreitWigner(Shape, kind="breit_wigner"):
     def shape(self, x: Value, a: Arguments) -> Value:
         return 1 / (np.square(x - a.mean) + np.square(a.width) / 4)
 
-    def primitive(self, x: Any, a: Arguments) -> Value:
-        return 2 / a.width * np.arctan(2 * (x - a.mean) / a.width)
+    def area(self, low: Any, high: Any, a: Arguments) -> Value:
+        """The difference of two arctangents is taken as one, since far from the peak they cancel."""
+        half = abs(a.width) / 2
+        sine = (high - low) * half
+        cosine = np.square(half) + (low - a.mean) * (high - a.mean)
+        is_acute = cosine > sine
+        angle = np.arctan(np.where(is_acute, sine, cosine) / np.where(is_acute, cosine, sine))
+        return np.where(is_acute, angle, np.pi / 2 - angle) / half
 
     def peak(self, a: Arguments) -> tuple[Value, Value]:
         return a.mean, a.width / 2

@@ -13,6 +13,7 @@ _RATIO = 4.0  # of the distances of a panel's ends from the pole; ten Gauss node
 _DEEPEST = 1e-50  # of the first panel; the derivatives of a power still fit in a float there
 _CLOSEST_NODE = 1e-95  # likewise, for a single node
 _FEWEST_FLOATS = 16  # across a panel
+_FLOATS_TO_A_NODE = 4096  # Nearer to the pole, a formula such as 1 - x^2 has few digits.
 _DIVERGENT = 1 - 1e-5  # If each panel holds this much of the one before, their sum has no limit.
 _STEADY = 3  # steps over which an extrapolation must hold, since a single one may agree by chance
 _EXACT, _USABLE = 1e-13, 1e-4  # relative changes of an extrapolation
@@ -63,7 +64,8 @@ class Core:
 
     def nodes_and_weights(self) -> tuple[Array, Array]:
         """Two nodes that give the integral, the mean logarithm of the distance and, if floats reach, its variance."""
-        closest = max(np.spacing(abs(self.pole)), _CLOSEST_NODE * max(abs(self.reach), 1.0))
+        resolved = min(_FLOATS_TO_A_NODE * np.spacing(abs(self.pole)), abs(self.reach) / _RATIO)
+        closest = max(resolved, _CLOSEST_NODE * max(abs(self.reach), 1.0))
         # The depth, -power ln(distance / reach), is distributed as exp(-depth).
         deep = min(_LAGUERRE_NODE, self.power * np.log(abs(self.reach) / closest))
         shallow = 1 - 1 / (deep - 1) if deep > 2 else 0.0

@@ -25,6 +25,7 @@ _ROUNDS = 24
 _ROUNDS_TO_A_POLE = 15  # A step is resolved by then, so what is still rough may be a pole.
 _NARROWEST = 1e-13  # of a panel, relative to its place; rounding spoils narrower ones
 _NARROWEST_TO_A_POLE = 1e-10
+_NODES_ON_ENDS = 1e-5
 _MOST_POLES = 32
 _MOST_ROUGH = 20_000  # panels; more are rounding noise, which splitting does not cure
 _ACCEPTED = 1e-3  # the error that may remain where splitting ends
@@ -150,10 +151,14 @@ class _Splitter:
             crude = self.integrals(starts, ends, _LOBATTO)
             total = settled + np.abs(fine).sum(axis=0)
             errors = (np.abs(fine - crude) / (total + 1e-9 * total.max() + 1e-300)).max(axis=1)
+            places = np.maximum(np.abs(starts), np.abs(ends))
+            if np.isnan(errors).any() and np.isfinite(total).all():
+                # The outer nodes of a narrow panel round to its ends, and a pole that is cut off is 0 times infinity.
+                errors[np.isnan(errors) & (ends - starts < _NODES_ON_ENDS * places)] = np.inf
             rough = errors > self.tolerance
             if not rough.any():
                 break
-            split = rough & (ends - starts > narrowest * np.maximum(np.abs(starts), np.abs(ends)))
+            split = rough & (ends - starts > narrowest * places)
             if not rounds_left or np.count_nonzero(split) > _MOST_ROUGH:
                 split[:] = False
             unresolved.append(np.array([starts, ends, errors])[:, rough & ~split])
