@@ -55,6 +55,10 @@ class Constraints:
         for block in self.joint:
             self.gaussian[block.index] = False
             self.widths[block.index] = np.sqrt(block.covariance.diagonal())
+        # A flat prior is no term of the likelihood. Its range is the parameter's.
+        self.flat = np.repeat([item.flat_prior for item in sets], [item.size for item in sets]).astype(bool)
+        self.flat &= self.widths == np.inf
+        self.has_prior = self.flat | (self.widths < np.inf)
         self._normal = np.setdiff1d(np.flatnonzero(self.widths < np.inf), self.counted)
         self.stiffness = self.widths**-2
         self._weights, self._weights_low = self.gaussian / self.sigmas**2, self.gaussian / self.sigmas_low**2

@@ -7,18 +7,18 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.infer.problem import Problem
+from templfit.infer.toys.priors import draw_from_priors
 from templfit.likelihood.data import Data
 
 ENSEMBLES = ("frequentist", "hybrid")
 BLOCK = 50  # toys that share one random generator, which costs more to start than a toy to draw
-_REDRAWS = 100
 
 
 @dataclass(frozen=True)
 class Ensemble:
     """Toys at the parameters ``x``. Ensembles with different labels or seeds are independent.
 
-    "frequentist" also draws the auxiliary data. "hybrid" keeps them, and draws the constrained parameters first.
+    "frequentist" also draws the auxiliary data. "hybrid" keeps them, and first draws each parameter that has a prior.
     """
 
     label: str
@@ -39,19 +39,6 @@ class Ensemble:
             drawn = model.draw(x, generators, BLOCK)
         else:
             auxiliary = np.broadcast_to(problem.data.auxiliary, (len(generators) * BLOCK, len(self.x)))
-            drawn = model.draw(
-                np.concatenate([self._parameters(problem, rng) for rng in generators]), generators, BLOCK
-            )
+            points = [draw_from_priors(problem, self.x, rng, BLOCK) for rng in generators]
+            drawn = model.draw(np.concatenate(points), generators, BLOCK)
         return replace(drawn, auxiliary=auxiliary).take(slice(count))
-
-    def _parameters(self, problem: Problem, rng: np.random.Generator) -> Array:
-        """Each constraint is cut off at its parameter's bounds."""
-        constraints, drawn = problem.model.constraints, np.tile(self.x, (BLOCK, 1))
-        pending = np.tile(~problem.fixed & (constraints.widths < np.inf), (BLOCK, 1))
-        pending[:, problem.parameters.positions(problem.parameters.present(problem.pois))] = False
-        for _ in range(_REDRAWS):
-            drawn[pending] = constraints.draw_parameters(self.x, problem.data.auxiliary, rng, BLOCK)[pending]
-            pending &= (drawn < problem.low) | (drawn > problem.high)
-            if not pending.any():
-                break
-        return np.where(pending, np.clip(drawn, problem.low, problem.high), drawn)
