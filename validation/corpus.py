@@ -8,7 +8,15 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from validation import check_atlas, check_awkward, check_datacards, check_peers, check_roofit, check_root_formats
+from validation import (
+    check_atlas,
+    check_awkward,
+    check_datacards,
+    check_faults,
+    check_peers,
+    check_roofit,
+    check_root_formats,
+)
 
 SECTIONS = {
     "atlas": check_atlas.published,
@@ -23,6 +31,7 @@ SECTIONS = {
     "shapes": check_roofit.shapes,
     "unbinned": check_roofit.fits,
     "unbinned-hs3": check_roofit.hs3_fits,
+    "faults": check_faults.answers,
 }
 
 
