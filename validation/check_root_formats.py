@@ -54,7 +54,7 @@ def _higher_minimum(case, model, parameters):
     document = model.workspace.to_dict()
     for setting in document["measurements"][0]["config"]["parameters"]:
         if setting["name"] == "coupled_histosys":
-            setting.update(inits=[-0.5], bounds=[[-5, -0.1]])
+            setting.update(inits=[-0.5], bounds=[[-5, -0.1]], open_below=False, open_above=False)
     confined = templfit.load(document).model()
     yield holds(case, "a lower minimum", templfit.fit(model).twice_nll < templfit.fit(confined).twice_nll - 1)
     yield from _compare(case, model, parameters, templfit.fit(confined))

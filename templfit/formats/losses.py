@@ -8,6 +8,20 @@ from templfit.base.errors import Findings, InputError, announce
 from templfit.workspace.parameters import ParameterSet
 
 SIGNATURE = "Written by templfit"
+OPEN_BOUND = 1e6  # stands for no bound where a format needs one; MINUIT loses its precision in a much wider range
+_AS_GOOD_AS_INFINITE = 1e20
+_NEAR_SIGMAS = 2.9  # a bound at 3 sigma or more is taken not to stop a fit
+
+
+def finite_range(item: ParameterSet, component: int = 0) -> tuple[float, float]:
+    """The bounds for a format in which every range is stated. A default bound must not become one that stops a fit."""
+    low, high = item.limits(component)
+    start = item.inits[component]
+    far = OPEN_BOUND * max(1.0, abs(start))
+    return (
+        -far if low <= -_AS_GOOD_AS_INFINITE else min(low, start),
+        far if high >= _AS_GOOD_AS_INFINITE else max(high, start),
+    )
 
 
 class Losses:
@@ -30,19 +44,44 @@ class Losses:
         for block in blocks:
             self.changes("correlations between constraints are dropped", ", ".join(block.labels[:3]))
 
-    def bounds(self, item: ParameterSet, low: float, high: float, component: int = 0) -> None:
+    def flat_priors(self, items: Iterable[ParameterSet]) -> None:
+        for item in items:
+            if item.flat_prior and not all(item.fixed):
+                self.minor("a flat prior is dropped, so hybrid toys do not draw", f"parameter {item.name!r}")
+
+    def bounds(
+        self,
+        item: ParameterSet,
+        low: float,
+        high: float,
+        component: int = 0,
+        *,
+        open_below: bool = False,
+        open_above: bool = False,
+    ) -> None:
         """The target gives a parameter this range. That matters if either range is near enough to stop a fit."""
-        k, own = component, (item.low[component], high if item.open_above else item.high[component])
-        if item.fixed[k] or all(
-            math.isclose(a, b, rel_tol=1e-4, abs_tol=1e-6) for a, b in zip(own, (low, high), strict=True)
-        ):
+        if item.fixed[component]:
             return
-        reach = 2.9 * item.sigmas[k] if item.constraint != "none" and item.sigmas else math.inf
-        pairs = zip(own, (low, high), strict=True)
-        near = any(abs(a - b) > 1e-6 and min(abs(a - item.inits[k]), abs(b - item.inits[k])) < reach for a, b in pairs)
-        (self.changes if near else self.minor)(
-            "the range is the format's own", f"parameter {item.labels[k] if item.size < 100 else item.name!r}"
-        )
+        start = item.inits[component]
+        constrained = item.constraint != "none"
+        lowest = 0.0 if item.constraint in ("poisson", "gamma") else -math.inf
+        ours = item.limits(component)
+        distances = []
+        for bound, target, is_default, widest in zip(
+            ours, (low, high), (open_below, open_above), (lowest, math.inf), strict=True
+        ):
+            if math.isclose(bound, target, rel_tol=1e-4, abs_tol=1e-6):
+                continue
+            if bound == widest and (is_default or abs(target) >= OPEN_BOUND):
+                continue
+            # Where the source has no bound, a constraint is what limits the parameter.
+            harmless = math.isinf(bound) and constrained
+            distances.append(math.inf if harmless else min(abs(bound - start), abs(target - start)))
+        if distances:
+            reach = _NEAR_SIGMAS * item.sigmas[component] if constrained and item.sigmas else math.inf
+            report = self.changes if min(distances) < reach else self.minor
+            name = item.labels[component] if item.size < 100 else item.name
+            report("the range is the format's own", f"parameter {name!r}")
 
     def settle(self, lossy: bool) -> None:
         """Refuse the conversion, or warn of what it loses."""

@@ -1,9 +1,11 @@
 """A workspace reduced to HistFactory's seven modifiers, which is what pyhf JSON, XML and HS3 have in common."""
 
+import math
+
 import numpy as np
 
 from templfit.base.jsontext import Document
-from templfit.formats.losses import Losses
+from templfit.formats.losses import Losses, finite_range
 from templfit.workspace.channels import Channel
 from templfit.workspace.extensions import PYHF_VERSION
 from templfit.workspace.parameters import ParameterSet
@@ -11,7 +13,15 @@ from templfit.workspace.samples import Sample, shape_parts
 from templfit.workspace.workspace import Workspace
 
 _DEFAULT_CONSTRAINTS = {"normfactor": "none", "shapefactor": "none", "shapesys": "poisson"}
-OPEN_BOUND = 1e6  # stands for an open bound
+_GAMMA_FLOOR = 1e-10
+_DEFAULT_RANGES = {
+    "normfactor": (0.0, 10.0),
+    "shapefactor": (0.0, 10.0),
+    "normsys": (-5.0, 5.0),
+    "histosys": (-5.0, 5.0),
+    "staterror": (_GAMMA_FLOOR, 10.0),
+    "shapesys": (_GAMMA_FLOOR, 10.0),
+}
 
 
 def plain_workspace(workspace: Workspace, losses: Losses) -> Workspace:
@@ -19,6 +29,7 @@ def plain_workspace(workspace: Workspace, losses: Losses) -> Workspace:
     for item in workspace.document.get("formulas", []):
         losses.impossible("formulas", repr(item["name"]))
     losses.correlations(workspace.declared.blocks)
+    losses.flat_priors(workspace.declared.sets.values())
     channels = [_plain_channel(channel, losses) for channel in workspace.channels]
     kinds = ("free", "mcstat", "morph")
     settings = [
@@ -123,14 +134,30 @@ def pyhf_document(workspace: Workspace, losses: Losses) -> Document:
     return {**document, "version": PYHF_VERSION}
 
 
+def _pyhf_bounds(item: ParameterSet) -> list[list[float]] | None:
+    """None if pyhf's default range says the same, so that a range which is not stated stays so."""
+    if item.types == ["lumi"]:
+        # pyhf has no default here. HistFactory's, at ten times the luminosity, is far enough to stand for none.
+        if item.open_above and item.inits[0] < item.high[0] < math.inf:
+            return [[finite_range(item)[0], item.high[0]]]
+        return [list(finite_range(item))]
+    low, high = _DEFAULT_RANGES[item.types[0]]
+    if low < 0:
+        same_below = item.open_below
+    else:
+        same_below = not item.open_below and all(0 <= bound <= _GAMMA_FLOOR for bound in item.low)
+    starts_inside = all(low <= start <= high for start in item.inits)  # or pyhf refuses to fit
+    if same_below and item.open_above and starts_inside:
+        return None
+    return [list(finite_range(item, component)) for component in range(item.size)]
+
+
 def _pyhf_setting(item: ParameterSet, given: Document, losses: Losses) -> Document:
     kind, place = item.types[0], f"parameter {item.name!r}"
     usual = _DEFAULT_CONSTRAINTS.get(kind, "gaussian")
     setting: Document = {"name": item.name, "inits": item.inits}
-    if "bounds" in given or kind == "lumi":
-        setting["bounds"] = [
-            [max(low, -OPEN_BOUND), min(high, OPEN_BOUND)] for low, high in zip(item.low, item.high, strict=True)
-        ]
+    if bounds := _pyhf_bounds(item):
+        setting["bounds"] = bounds
     if all(item.fixed):
         setting["fixed"] = True
     elif any(fixed and sigma != 1 for fixed, sigma in zip(item.fixed, item.sigmas or [0.0] * item.size, strict=True)):
@@ -144,7 +171,7 @@ def _pyhf_setting(item: ParameterSet, given: Document, losses: Losses) -> Docume
             losses.impossible(f"a constraint on a {kind}", place)
         losses.changes(f"a {kind} has pyhf's own constraint ({usual})", place)
         return (
-            {**setting, "bounds": [[max(low, 1e-10), high] for low, high in setting["bounds"]]}
+            {**setting, "bounds": [[max(low, _GAMMA_FLOOR), high] for low, high in setting["bounds"]]}
             if item.per_bin and "bounds" in setting
             else setting
         )

@@ -11,6 +11,7 @@ from templfit.base.jsontext import Document
 from templfit.base.lists import one_or_list
 from templfit.formats.aliases import Modifiers
 from templfit.workspace.extensions import TEMPLFIT_VERSION
+from templfit.workspace.parameters import OPEN_RANGE
 
 
 def gamma_names(stem: str, shape: Sequence[int]) -> list[str]:
@@ -46,13 +47,15 @@ class RootModel:
         return name
 
     def systematic(self, root_name: str) -> str:
-        return self.declare([root_name], root_name.removeprefix("alpha_"), inits=[0.0], bounds=[[-5.0, 5.0]])
+        name = root_name.removeprefix("alpha_")
+        return self.declare([root_name], name, inits=[0.0], bounds=[[-5.0, 5.0]], **OPEN_RANGE)
 
     def _gamma_setting(self, widths: Array, constraint: str, threshold: float) -> Document:
         usable = widths > 0
         return {
             "inits": [1.0] * len(widths),
             "bounds": [[0.0, high] for high in np.where(usable, 1 + 5 * widths, 10.0).tolist()],
+            "open_above": True,
             "fixed": (~usable | (widths < threshold)).tolist(),
             "constraint": constraint,
         }
@@ -97,6 +100,19 @@ class RootModel:
     def adjust(self, root_name: str, key: str, value: object) -> None:
         name, index = self.components[root_name]
         self.settings[name][key][index] = value
+
+    def state_bounds(self, name: str, ranges: Sequence[Sequence[float | None]]) -> None:
+        """Replace default bounds by those that the input states for each component. None states nothing."""
+        setting = self.settings[name]
+        for side, key in enumerate(("open_below", "open_above")):
+            stated = [ends[side] for ends in ranges]
+            if all(end is None for end in stated):
+                continue
+            # A side is open for all components or for none, so the others lose their default bound.
+            was_open = setting.pop(key, False)
+            for bounds, end in zip(setting["bounds"], stated, strict=True):
+                if end is not None or was_open:
+                    bounds[side] = end
 
     def label(self, root_name: str) -> str:
         name, index = self.components.get(root_name, (root_name, 0))

@@ -1,5 +1,6 @@
 """Joining workspaces into one, in which equal names are one parameter."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +12,7 @@ from templfit.base.lists import as_list, one_or_list
 from templfit.workspace.editing import by_kind
 from templfit.workspace.expression import parse
 from templfit.workspace.extensions import TEMPLFIT_VERSION
-from templfit.workspace.parameters import ParameterSet
+from templfit.workspace.parameters import OPEN_RANGE, ParameterSet
 from templfit.workspace.rename import Renamer
 from templfit.workspace.workspace import Workspace
 
@@ -174,13 +175,14 @@ class _Merger:
         return {name: {**merged.get(name, {}), **overrides.get(name, {})} for name in sorted({*merged, *overrides})}
 
     def _setting(self, listed: list[Document], override: Document, item: ParameterSet | None) -> Document:
-        if "bounds" in override or any("bounds" in setting and not setting.get("open_above") for setting in listed):
-            # A stated range replaces a default one.
-            listed = [
-                {k: v for k, v in s.items() if k not in ("bounds", "open_above")} if s.get("open_above") else s
-                for s in listed
-            ]
+        defaults = [setting for setting in listed if _has_default_range(setting)]
+        is_stated = "bounds" in override or any("bounds" in setting and setting not in defaults for setting in listed)
+        is_free = item is None or item.constraint == "none"
         merged: Document = {}
+        # A stated range replaces a default one. Bounds of a free parameter that hold must agree, like other keys.
+        if defaults and (is_stated or not (is_free and _closed_sides_differ(defaults))):
+            merged = {} if is_stated else _widest_default(defaults)
+            listed = [_without_range(setting) if setting in defaults else setting for setting in listed]
         for key, value in (pair for setting in listed for pair in setting.items()):
             if merged.setdefault(key, value) == value or key in override or not self.strict:
                 continue
@@ -193,6 +195,43 @@ class _Merger:
                 )
                 self.findings.fault(f"parameter {merged['name']!r}", cause)
         return merged
+
+
+def _has_default_range(setting: Document) -> bool:
+    return any(setting.get(key) for key in OPEN_RANGE)
+
+
+def _without_range(setting: Document) -> Document:
+    return {key: value for key, value in setting.items() if key != "bounds" and key not in OPEN_RANGE}
+
+
+def _closed_sides_differ(settings: list[Document]) -> bool:
+    for side, key in enumerate(("open_below", "open_above")):
+        closed = [setting["bounds"] for setting in settings if "bounds" in setting and not setting.get(key)]
+        if len({tuple(pair[side] for pair in bounds) for bounds in closed}) > 1:
+            return True
+    return False
+
+
+def _widest_default(settings: list[Document]) -> Document:
+    """One range for settings whose ranges are open on some side. Bounds that hold in any of them all still hold."""
+    merged: Document = {"name": settings[0]["name"]}
+    ranged = [setting for setting in settings if "bounds" in setting]
+    sides = []
+    for side, (key, outward) in enumerate((("open_below", -1), ("open_above", 1))):
+        closed = [setting for setting in ranged if not setting.get(key)]
+        if not closed and any(setting.get(key) for setting in settings):
+            merged[key] = True
+        # How far out each input's bound lies, for each component.
+        reaches = [
+            [math.inf if pair[side] is None else outward * pair[side] for pair in setting["bounds"]]
+            for setting in closed or ranged
+        ]
+        chosen = map(min if closed else max, zip(*reaches, strict=False))
+        sides.append([None if reach == math.inf else outward * reach for reach in chosen])
+    if ranged:
+        merged["bounds"] = [list(pair) for pair in zip(*sides, strict=True)]
+    return merged
 
 
 def _constraints_clash(a: ParameterSet, b: ParameterSet) -> bool:

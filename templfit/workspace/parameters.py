@@ -7,6 +7,9 @@ from typing import Any
 from templfit.base.errors import Findings
 from templfit.base.jsontext import Document
 
+# In a setting, these say that both of its bounds are only defaults.
+OPEN_RANGE = {"open_below": True, "open_above": True}
+
 _WIDTHS = (1e-30, 1e30)
 _WIDTH_KEYS = ("sigmas", "sigmas_low", "factors")
 _CONSTRAINT_KEYS = {

@@ -9,39 +9,67 @@ from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import Document
 from templfit.formats.datacard.card import Card, Key, Named, Nuisance, number, number_range, regex
 from templfit.workspace.expression import parse, quote
+from templfit.workspace.parameters import OPEN_RANGE
 
-_REACH = {"shape": 4.0, "lnU": 1.0, "shapeU": 1.0}
+_SHAPE_REACH = 4.0
+_REACH = 7.0
+_PARAM_REACH = 4.0
 DEFAULT_POI = {"name": "r", "inits": [1.0], "bounds": [[0.0, 20.0]], "open_above": True}
 
 
 def nuisance_setting(item: Nuisance) -> Document:
-    """The start, range and constraint that Combine gives a nuisance line."""
+    """The start, range and constraint that Combine gives a nuisance line. The range of a flat prior holds."""
     values = [value for value in item.effects.values() if not isinstance(value, tuple)]
     if item.kind == "gmN":
-        count = item.arguments[0]
-        if count < 0:
-            raise InputError(f"the gmN count of {item.name!r} is negative")
-        constraint = {"constraint": "poisson", "auxdata": [count], "factors": [1.0]}
-        return {
-            "inits": [count + 1],
-            "bounds": [[_unlikely(count, 0.8) if count else 0.0, _unlikely(count, 1.2)]],
-            **constraint,
-        }
+        return _count_setting(item.name, item.arguments[0])
     if item.kind == "gmM":
-        if len(set(values)) > 1 or not 1e-9 < values[0] <= 1:
-            raise InputError(f"the gmM {item.name!r} needs one relative width, of at most 1, in all its columns")
-        width = values[0]
-        shape, scale = float(f"{width**-2:.6g}"), float(f"{width**2:.6g}")
-        constraint = {"constraint": "gamma", "auxdata": [shape - 1], "factors": [1 / scale], "sigmas": [width]}
-        return {"inits": [1.0], "bounds": [[max(0.01, 1 - 5 * width), 1 + 5 * width]], **constraint}
+        return _gamma_setting(item.name, values)
+    if item.kind == "trG":
+        return _truncated_setting(values)
     if item.kind == "unif":
-        return {"inits": [sum(item.arguments) / 2], "bounds": [item.arguments], "constraint": "none"}
-    reach = _REACH.get(item.kind, 7.0)
-    ends = [-1 / value for value in values if value] if item.kind == "trG" else []
-    bounds = [max([-reach, *(end for end in ends if end < 0)]), min([reach, *(end for end in ends if end > 0)])]
-    if item.kind.endswith("U"):
-        return {"inits": [0.0], "bounds": [bounds], "constraint": "none"}
-    return {"inits": [0.0], "bounds": [bounds], "constraint": "gaussian", "auxdata": [0.0], "sigmas": [1.0]}
+        return {"inits": [sum(item.arguments) / 2], "bounds": [item.arguments], "constraint": "uniform"}
+    if item.kind in ("lnU", "shapeU"):
+        return {"inits": [0.0], "bounds": [[-1.0, 1.0]], "constraint": "uniform"}
+    reach = _SHAPE_REACH if item.kind == "shape" else _REACH
+    return _unit_gaussian(-reach, reach) | OPEN_RANGE
+
+
+def _unit_gaussian(low: float, high: float) -> Document:
+    return {"inits": [0.0], "bounds": [[low, high]], "constraint": "gaussian", "auxdata": [0.0], "sigmas": [1.0]}
+
+
+def _count_setting(name: str, count: float) -> Document:
+    if count < 0:
+        raise InputError(f"the gmN count of {name!r} is negative")
+    low = _unlikely(count, 0.8) if count else 0.0
+    constraint = {"constraint": "poisson", "auxdata": [count], "factors": [1.0]}
+    return {"inits": [count + 1], "bounds": [[low, _unlikely(count, 1.2)]], **OPEN_RANGE, **constraint}
+
+
+def _gamma_setting(name: str, widths: list[float]) -> Document:
+    width = widths[0]
+    if len(set(widths)) > 1 or not 1e-9 < width <= 1:
+        raise InputError(f"the gmM {name!r} needs one relative width, of at most 1, in all its columns")
+    shape = float(f"{width**-2:.6g}")
+    scale = float(f"{width**2:.6g}")
+    constraint = {"constraint": "gamma", "auxdata": [shape - 1], "factors": [1 / scale], "sigmas": [width]}
+    return {"inits": [1.0], "bounds": [[max(0.01, 1 - 5 * width), 1 + 5 * width]], **OPEN_RANGE, **constraint}
+
+
+def _truncated_setting(slopes: list[float]) -> Document:
+    """A trG ends where one of its factors reaches 0. On a side where none does, its range is only a default."""
+    below = [-1 / slope for slope in slopes if slope > 0]
+    above = [-1 / slope for slope in slopes if slope < 0]
+    setting = _unit_gaussian(max(below, default=-_REACH), min(above, default=_REACH))
+    if not below:
+        setting["open_below"] = True
+    if not above:
+        setting["open_above"] = True
+    return setting
+
+
+def default_param_range(mean: float, sigma_low: float, sigma_high: float) -> list[float]:
+    return [mean - _PARAM_REACH * sigma_low, mean + _PARAM_REACH * sigma_high]
 
 
 def _unlikely(count: float, factor: float) -> float:
@@ -95,21 +123,23 @@ class Symbols:
             parse(self.formulas[name])
 
     def add_param(self, item: Named) -> None:
-        if item.name in self.settings and self.settings[item.name].get("constraint", "none") != "none":
+        if self.settings.get(item.name, {}).get("constraint", "none") not in ("none", "uniform"):
             raise InputError(f"{item.name!r} already has a constraint")
         mean, width = number(item.words[0]), item.words[1]
         if "/" in width and not re.fullmatch(r"-[^/]+/\+[^/]+", width):
             raise InputError(f"an asymmetric width is written -LOW/+HIGH, not {width!r}")
         low, high = (abs(number(side)) for side in width.split("/")) if "/" in width else [number(width)] * 2
-        if min(low, high) <= 0:
-            raise InputError(f"the width of {item.name!r} must be above 0")
-        bounds = number_range("".join(item.words[2:])) if item.words[2:] else [mean - 4 * low, mean + 4 * high]
-        constraint = {"constraint": "gaussian", "auxdata": [mean], "sigmas": [high]}
+        if min(low, high) < 0 or (min(low, high) == 0 and item.name not in self.card.frozen):
+            raise InputError(f"the width of {item.name!r} must be above 0, unless the parameter is frozen")
+        setting: Document = {"inits": [mean], "constraint": "gaussian", "auxdata": [mean], "sigmas": [high]}
+        if low != high:
+            setting["sigmas_low"] = [low]
+        if stated := "".join(item.words[2:]):
+            setting["bounds"] = [number_range(stated)]
+        else:
+            setting.update(bounds=[default_param_range(mean, low, high)], **OPEN_RANGE)
         self.settings.pop(item.name, None)
-        self.declare(
-            item.name,
-            {"inits": [mean], "bounds": [bounds], **constraint, **({"sigmas_low": [low]} if low != high else {})},
-        )
+        self.declare(item.name, setting)
 
     def add_rate_param(self, item: Named) -> None:
         channel, process, value, *rest = item.words

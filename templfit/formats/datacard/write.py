@@ -1,5 +1,6 @@
 """A workspace as a datacard and its ROOT file."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,8 +13,8 @@ from templfit.base.files import text_writer
 from templfit.formats.aliases import without_alias
 from templfit.formats.datacard.card import FLOOR, MAP_COMMENT, Nuisance, effect
 from templfit.formats.datacard.columns import ColumnWriter, has_gammas, histogram_mode
-from templfit.formats.datacard.symbols import nuisance_setting
-from templfit.formats.losses import SIGNATURE, Losses
+from templfit.formats.datacard.symbols import default_param_range, nuisance_setting
+from templfit.formats.losses import SIGNATURE, Losses, finite_range
 from templfit.formats.rootfile import RootHistogram, write_histograms
 from templfit.workspace.expression import parse, replace_names
 from templfit.workspace.parameters import ParameterSet
@@ -38,8 +39,24 @@ def _aligned(rows: list[list[str]]) -> list[str]:
 
 
 def _range(item: ParameterSet) -> str:
-    low, high = max(item.low[0], -1e20), min(item.high[0], 1e20)
-    return "" if (low, high) == (-1e20, 1e20) else f" [{min(low, item.inits[0])!r},{max(high, item.inits[0])!r}]"
+    """For a rateParam or extArg, which has no bounds unless they are written."""
+    return "" if item.limits() == (-math.inf, math.inf) else _stated_range(item)
+
+
+def _stated_range(item: ParameterSet) -> str:
+    low, high = finite_range(item)
+    return f" [{low!r},{high!r}]"
+
+
+def _param_line(item: ParameterSet, is_factor: bool) -> str:
+    """Without a range, if the one that the line then has comes to the same."""
+    mean = item.auxdata[0]
+    sigma_high = item.sigmas[0]
+    sigma_low = (item.sigmas_low or item.sigmas)[0]
+    width = f"-{sigma_low!r}/+{sigma_high!r}" if item.sigmas_low else repr(sigma_high)
+    stays_positive = is_factor and default_param_range(mean, sigma_low, sigma_high)[0] >= 0
+    is_default = item.limits() == (0.0 if stays_positive else -math.inf, math.inf)
+    return f"{item.name} param {mean!r} {width}{'' if is_default else _stated_range(item)}"
 
 
 class _CardWriter:
@@ -127,15 +144,14 @@ class _CardWriter:
         if pois == ["r"] and scaled and flagged in (scaled, set()) and all("r" in column.factors for column in own):
             for column in own:
                 column.factors.remove("r")
-            if (self.sets["r"].low[0], self.sets["r"].high[0], self.sets["r"].inits[0]) != (0, 20, 1):
+            if self.sets["r"].limits() not in ((0, 20), (0, math.inf)) or self.sets["r"].inits != [1]:
                 self.losses.minor("r starts at 1 with the range [0, 20]", "'r'")
             return scaled, []
         # Maps that match nothing declare the POIs; they then act through rateParam lines.
-        ranges = [(name, self.sets[name]) for name in pois]
-        maps = [
-            f"^$:{name}[{item.inits[0]!r},{max(item.low[0], -1e20)!r},{min(item.high[0], 1e20)!r}]"
-            for name, item in ranges
-        ]
+        maps = []
+        for name in pois:
+            low, high = finite_range(self.sets[name])
+            maps.append(f"^$:{name}[{self.sets[name].inits[0]!r},{low!r},{high!r}]")
         self.losses.minor("Combine needs multiSignalModel with the maps at the top of the card", ", ".join(pois))
         return flagged or scaled or {self.columns[0].process}, maps
 
@@ -155,7 +171,7 @@ class _CardWriter:
                 kind = {"lnN": "lnU", "trG": "unif", "shape": "shapeU"}.get(kind, kind)
             elif kind == "shape" and (wide or name in factors):
                 kind = "shape?"
-            arguments = {"gmN": item.auxdata, "unif": [item.low[0], item.high[0]]}.get(kind, [])
+            arguments = {"gmN": item.auxdata, "unif": list(finite_range(item))}.get(kind, [])
             if name in shaped and kind == "lnN" and any(f"_{name}Up" in self.columns[k].histograms for k in values):
                 self.losses.minor("a normsys beside a histosys is a second line of the same name", repr(name))
             if name not in self.declared:
@@ -180,11 +196,15 @@ class _CardWriter:
             for key in ("auxdata", "sigmas", "factors")
             if key in setting
         ]
-        if setting["constraint"] != item.constraint or item.sigmas_low or not all(same):
+        is_flat = setting["constraint"] == "uniform"
+        if is_flat and not item.flat_prior and not item.fixed[0]:
+            self.losses.minor("a free systematic gets a flat prior, which hybrid toys draw", place)
+        if ("none" if is_flat else setting["constraint"]) != item.constraint or item.sigmas_low or not all(same):
             self.losses.changes("a nuisance line has Combine's own constraint", place)
         if not np.allclose(setting["inits"], item.inits) and item.fixed[0]:
             self.losses.changes("a fixed nuisance parameter sits at its nominal value", place)
-        self.losses.bounds(item, *setting["bounds"][0])
+        low, high = setting["bounds"][0]
+        self.losses.bounds(item, low, high, open_below="open_below" in setting, open_above="open_above" in setting)
 
     def _named_lines(self) -> Iterator[str]:
         used = {name for column in self.columns for name in column.factors}
@@ -193,8 +213,7 @@ class _CardWriter:
             if name in self.declared or item.types == ["mcstat"] or (item.per_bin and name not in mentioned):
                 continue
             if item.constraint == "gaussian" and not item.per_bin:
-                width = f"-{item.sigmas_low[0]!r}/+{item.sigmas[0]!r}" if item.sigmas_low else repr(item.sigmas[0])
-                yield f"{name} param {item.auxdata[0]!r} {width}{_range(item) or ' [-1e20,1e20]'}"
+                yield _param_line(item, name in used)
                 if item.fixed[0] and item.inits != item.auxdata:
                     self.losses.changes("a fixed nuisance parameter sits at its nominal value", f"parameter {name!r}")
             elif item.constraint != "none" or item.per_bin:
@@ -203,6 +222,7 @@ class _CardWriter:
                 )
             elif name not in used:
                 yield f"{name} extArg {item.inits[0]!r}{_range(item)}"
+            self.losses.flat_priors([item])
             self.declared.add(name)
         for column in self.columns:
             for name in column.factors:

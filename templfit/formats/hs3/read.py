@@ -14,6 +14,7 @@ from templfit.formats.hs3.read_analytic import AnalyticReader, axis_edges, funct
 from templfit.formats.rootmodel import RootModel, gamma_names
 from templfit.workspace.channels import check_unique
 from templfit.workspace.expression import quote
+from templfit.workspace.parameters import OPEN_RANGE
 from templfit.workspace.pdf_constraints import ConstraintReader
 from templfit.workspace.pdfs import parameters_in
 
@@ -108,7 +109,8 @@ class _Reader:
         for extra in sorted(set(likelihood.get("aux_distributions", [])) - self.constraints):
             analytic.constraints.append(analytic.pdf(extra, ()))
         for root_name in model.components:
-            self._apply_settings(root_name)
+            self._apply_value(root_name)
+        self._apply_domains()
         constraints = ConstraintReader(model.settings)
         for spec in analytic.constraints:
             if spec["name"] not in self.constraints:
@@ -134,11 +136,18 @@ class _Reader:
             )
         return self.model.label(root_name) if root_name.startswith("gamma_") else self.model.components[root_name][0]
 
-    def _apply_settings(self, root_name: str) -> None:
-        model, value = self.model, self.values.get(root_name, {})
-        if root_name in self.ranges:
-            model.adjust(root_name, "bounds", [self.ranges[root_name].get("min"), self.ranges[root_name].get("max")])
-            model.settings[model.components[root_name][0]].pop("open_above", None)
+    def _apply_domains(self) -> None:
+        """An end that a domain gives is stated. One that it leaves out keeps ROOT's default."""
+        ranges: dict[str, list[list[float | None]]] = {}
+        for root_name, (name, _) in self.model.components.items():
+            axis = self.ranges.get(root_name, {})
+            ranges.setdefault(name, []).append([axis.get("min"), axis.get("max")])
+        for name, listed in ranges.items():
+            self.model.state_bounds(name, listed)
+
+    def _apply_value(self, root_name: str) -> None:
+        model = self.model
+        value = self.values.get(root_name, {})
         if "value" in value:
             model.adjust(root_name, "inits", value["value"])
         if value.get("const"):
@@ -243,9 +252,10 @@ class _Reader:
         """Our name for a parameter or a function, declared on first use."""
         model, function = self.model, self.named["functions"].get(root_name)
         if function is None:
-            bounds = [None, None] if root_name in self.values else [-3.0, 5.0]
             preferred = "lumi" if root_name == "Lumi" and constrained else root_name
-            return model.declare([root_name], preferred, inits=[1.0], bounds=[bounds])
+            if root_name in self.values:
+                return model.declare([root_name], preferred, inits=[1.0], bounds=[[None, None]])
+            return model.declare([root_name], preferred, inits=[1.0], bounds=[[-3.0, 5.0]], **OPEN_RANGE)
         if root_name not in model.formulas:
             if depth > 50:
                 raise InputError(f"the function {root_name!r} depends on itself, or is nested too deeply")

@@ -1,5 +1,6 @@
 """A workspace as HS3 that ROOT 6.38 reads."""
 
+import math
 import re
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from templfit.base.jsontext import Document
 from templfit.formats.hs3.write_analytic import AnalyticWriter
 from templfit.formats.losses import Losses
-from templfit.formats.plain import OPEN_BOUND, note_floors, plain_workspace
+from templfit.formats.plain import note_floors, plain_workspace
 from templfit.formats.rootmodel import gamma_names
 from templfit.formats.rootwriting import (
     centred,
@@ -37,6 +38,7 @@ def hs3_document(workspace: Workspace, losses: Losses) -> Document:
 def _templates_alone(workspace: Workspace, losses: Losses) -> Workspace | None:
     if not workspace.channels:
         losses.correlations(workspace.declared.blocks)
+        losses.flat_priors(workspace.declared.sets.values())
         return None
     if workspace.unbinned:
         document = {key: value for key, value in workspace.document.items() if key not in ("unbinned", "groups")}
@@ -134,11 +136,10 @@ class _Writer:
         }
 
     def _range(self, name: str, item: ParameterSet, k: int) -> Document:
-        ends = {
-            "min": min(item.low[k], item.inits[k]),
-            "max": OPEN_BOUND if item.open_above else max(item.high[k], item.inits[k]),
-        }
-        return {"name": name, **{key: float(np.clip(value, -1e30, 1e30)) for key, value in ends.items()}}
+        """An end that does not hold is left out."""
+        low, high = item.limits(k)
+        ends = {"min": min(low, item.inits[k]), "max": max(high, item.inits[k])}
+        return {"name": name, **{key: float(end) for key, end in ends.items() if math.isfinite(end)}}
 
     def _channel(self, channel: Channel) -> Document:
         edges, staterror = channel_edges(channel), channel_staterror(channel)

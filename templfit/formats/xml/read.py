@@ -73,7 +73,9 @@ class _Reader:
     def _read_globals(self, measurement: Element) -> None:
         lumi, error = number(measurement, "Lumi", 1.0), number(measurement, "LumiRelErr", 0.1)
         width: Document = {"sigmas": [lumi * error]} if error else {"fixed": [True], "sigmas": [0.0]}
-        self.model.declare(["Lumi"], "lumi", inits=[lumi], bounds=[[0.0, 10 * lumi]], auxdata=[lumi], **width)
+        self.model.declare(
+            ["Lumi"], "lumi", inits=[lumi], bounds=[[0.0, 10 * lumi]], open_above=True, auxdata=[lumi], **width
+        )
         self.terms = {}
         for term in measurement.findall("ConstraintTerm"):
             kind = choose(
@@ -198,7 +200,9 @@ class _Reader:
             return ""
         if overall and kind == "Gamma":
             gamma = {"constraint": "gamma", "auxdata": [size**-2], "factors": [size**-2]}
-            beta = model.declare([f"beta_{name}"], f"beta_{name}", inits=[1.0], bounds=[[0.0, 10.0]], **gamma)
+            beta = model.declare(
+                [f"beta_{name}"], f"beta_{name}", inits=[1.0], bounds=[[0.0, 10.0]], open_above=True, **gamma
+            )
             model.formulas[f"{name}#pull"] = f"({quote(beta)} - 1) / {size!r}"
             return f"{name}#pull"
         alpha = model.systematic(f"alpha_{name}")
@@ -206,6 +210,8 @@ class _Reader:
             model.settings[alpha].update(
                 constraint="gaussian", auxdata=[0.0], sigmas=[100.0 if kind == "Uniform" else 1.0]
             )
+        if kind == "Uniform":
+            model.state_bounds(alpha, model.settings[alpha]["bounds"])  # The range is what defines a flat prior.
         if overall and kind == "LogNormal":
             model.formulas[f"{name}#pull"] = f"({1 + size!r}^{quote(alpha)} - 1) / {size!r}"
             return f"{name}#pull"

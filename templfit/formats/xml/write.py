@@ -12,8 +12,8 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.base.files import text_writer
 from templfit.base.jsontext import Document
-from templfit.formats.losses import SIGNATURE, Losses
-from templfit.formats.plain import OPEN_BOUND, has_unit_gaussian, note_floors, plain_workspace
+from templfit.formats.losses import SIGNATURE, Losses, finite_range
+from templfit.formats.plain import has_unit_gaussian, note_floors, plain_workspace
 from templfit.formats.rootfile import RootHistogram, write_histograms
 from templfit.formats.rootmodel import gamma_names
 from templfit.formats.rootwriting import (
@@ -29,6 +29,8 @@ from templfit.workspace.channels import Channel
 from templfit.workspace.parameters import ParameterSet
 from templfit.workspace.samples import Sample
 from templfit.workspace.workspace import Workspace
+
+_LUMI_PULL_REACH = 100.0  # sigmas; a function's dependents need a range, and no fit comes near this one
 
 
 def _constraint_type(item: ParameterSet) -> str:
@@ -110,7 +112,7 @@ class _Writer:
         place = channel.place(sample, name)
         if kind in ("normsys", "histosys"):
             if self.root_names.setdefault(f"alpha_{name}", own := (item, 0)) is own:
-                self.losses.bounds(item, -5, 5)
+                self.losses.bounds(item, -5, 5, open_below=True, open_above=True)
             if not all(item.fixed) and not (has_unit_gaussian(item) and item.auxdata == [0]):
                 self.losses.changes("a systematic has a unit Gaussian around 0", place)
         if kind == "normsys":
@@ -124,8 +126,9 @@ class _Writer:
             self.root_names[name] = item, 0
             if item.constraint != "none" and not item.fixed[0]:
                 self.losses.impossible("a constraint on a normfactor", place)
-            low = max(min(item.low[0], item.inits[0] - item.fixed[0]), -OPEN_BOUND)
-            high = OPEN_BOUND if item.open_above else min(max(item.high[0], item.inits[0]), OPEN_BOUND)
+            low, high = finite_range(item)
+            if item.fixed[0]:
+                low = min(low, item.inits[0] - 1)  # ROOT needs a range that is not empty.
             SubElement(parent, "NormFactor", Name=name, Val=repr(item.inits[0]), Low=repr(low), High=repr(high))
         elif kind != "lumi":
             self._gammas(parent, channel, sample, item, name == staterror, place)
@@ -143,7 +146,12 @@ class _Writer:
             centre, sigma = self.lumi.auxdata[0], self.lumi.sigmas[0]
         self.losses.minor("a lumi on only some samples becomes a function of the systematic lumi_pull", "'lumi'")
         text = f"{float(centre)!r}+{float(sigma)!r}*alpha_lumi_pull"
-        return [Element("Function", Name="lumi_value", Expression=text, Dependents="alpha_lumi_pull[0,-5,5]")]
+        low, high = -_LUMI_PULL_REACH, _LUMI_PULL_REACH
+        if sigma:
+            pulls = [(bound - centre) / sigma for bound in self.lumi.limits()]
+            low, high = np.clip(pulls, low, high).tolist()
+        pull = f"alpha_lumi_pull[{min(max(0.0, low), high)!r},{low!r},{high!r}]"
+        return [Element("Function", Name="lumi_value", Expression=text, Dependents=pull)]
 
     def _gammas(
         self, parent: Element, channel: Channel, sample: Sample, item: ParameterSet, is_staterror: bool, place: str
@@ -165,7 +173,8 @@ class _Writer:
             kind = _constraint_type(item)
             SubElement(parent, "ShapeSys", Name=stem, HistoName=self._store(channel, stem, widths), ConstraintType=kind)
         for k, width in enumerate(widths):
-            self.losses.bounds(item, 0, 1000 if item.constraint == "none" else 1 + 5 * width, part.start + k)
+            high = 1000 if item.constraint == "none" else 1 + 5 * width
+            self.losses.bounds(item, 0, high, part.start + k, open_above=True)
 
     def measurement(self) -> Element:
         own = self.lumi if self.lumi_everywhere else None
@@ -182,6 +191,7 @@ class _Writer:
         SubElement(element, "POI").text = " ".join(ours.get(name, name) for name in self.workspace.pois)
         if own:
             self.root_names["Lumi"] = own, 0
+            self.losses.bounds(own, 0, 10 * centre, open_above=True)
         fixed = [name for name, (item, k) in self.root_names.items() if item.fixed[k]] + ["Lumi"] * (own is None)
         if fixed:
             SubElement(element, "ParamSetting", Const="True").text = " ".join(fixed)
