@@ -14,6 +14,9 @@ Value = Any  # a number, an array or a Jet
 Terms = dict[Any, Any]
 _OFF_ZERO = 1e-40  # keeps the slope of a root finite at 0
 _ROOT_PI = np.sqrt(np.pi)
+# How the names of the functions start that are constant between their steps.
+_ROUNDINGS = ("floor", "ceil", "rint", "trunc")
+_STEPPED = ("less", "greater", "equal", "not_equal", "logical", "is", "sign", "heaviside", *_ROUNDINGS)
 
 
 class Jet:
@@ -99,7 +102,7 @@ class Jet:
             return unary(self, value, *_UNARY[name](self.value, value))
         if name in _RULES:
             return _RULES[name](*inputs)
-        if name.startswith(("less", "greater", "equal", "not_equal", "logical", "floor", "ceil", "sign", "is")):
+        if name.startswith(_STEPPED):
             return ufunc(*map(plain, inputs))
         raise InputError(f"templfit cannot differentiate this use of the function {ufunc.__name__!r}")
 
@@ -243,11 +246,14 @@ _RULES: dict[str, Callable[..., Value]] = {
     "power": _power,
     "negative": operator.neg,
     "absolute": abs,
+    "fabs": abs,
     "log": _log,
     "log10": lambda a: _log(a) * (1 / np.log(10)),
     "hypot": lambda a, b: np.sqrt(a * a + b * b),
     "minimum": lambda a, b: _where(plain(a) < plain(b), a, b),
     "maximum": lambda a, b: _where(plain(a) >= plain(b), a, b),
+    "fmin": lambda a, b: _where((plain(a) < plain(b)) | np.isnan(plain(b)), a, b),
+    "fmax": lambda a, b: _where((plain(a) >= plain(b)) | np.isnan(plain(b)), a, b),
     "where": _where,
     "clip": lambda a, low, high: np.minimum(np.maximum(a, low), high),
     "ndim": lambda a: np.ndim(a.value),

@@ -5,6 +5,7 @@ A *value* is -ln L minus the constant at which the model would match the data ex
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -80,6 +81,30 @@ class Evaluation(Protocol):
 
     def excess_variance(self) -> tuple[Array, Array] | None:
         """Parameters, and [points, K, K]: how far event weights raise the gradient's variance above the Hessian."""
+
+
+@dataclass(frozen=True)
+class Edge:
+    """A step or kink of a pdf. -ln L is not smooth where parameters move it past one of the ``points``."""
+
+    axis: object  # the same for the edges along one observable of one pdf
+    length: float  # of that observable's range
+    place: float
+    slopes: Array  # of the place, in each parameter
+    points: Array  # events, or the borders of bins
+    weights: Array
+    roughness: float  # about how much -ln L changes at a point of weight 1
+    jumps: bool  # whether -ln L jumps there, and does not merely bend
+
+
+class EdgeFinder(Protocol):
+    """The edges of one pdf."""
+
+    movers: Array  # the parameters in its comparisons, absolute values and ends
+    untraced: Array  # those of them that can make -ln L jump without an edge that ``edges`` could give
+
+    def edges(self, x: Array, data: Data) -> list[Edge]:
+        """At one point and for one data set. Edges that are smeared, or lie outside the range, are left out."""
 
 
 class Likelihood(Protocol):

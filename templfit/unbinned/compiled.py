@@ -9,7 +9,7 @@ from templfit.base.arrays import Array
 from templfit.base.jsontext import Document
 from templfit.likelihood.jets import Jet, Value
 from templfit.likelihood.parameters import Parameters
-from templfit.unbinned.pdf import TYPES, Pdf
+from templfit.unbinned.pdf import TYPES, Names, Pdf
 from templfit.unbinned.scope import Scope
 from templfit.unbinned.variables import Category, Observable, Parameter, Term, Variable
 from templfit.workspace.declared import Declared
@@ -56,6 +56,39 @@ class CompiledPdf:
         self._named = [name for name in names if name in self._formulas]
         terms = (term for pdf in self.pdf.walk() for term in pdf.terms)
         self._scalars = {term.text: term for term in terms if len(term.variables) > 1 and not term.observables}
+        movers, untraced = self._mark_movers(parameters.inits)
+        self.movers = self._free_behind(movers, declared)
+        self.untraced = self._free_behind(untraced, declared)
+
+    def _mark_movers(self, x: Array) -> tuple[Names, Names]:
+        """Tell each part of the pdf which variables move its edges.
+
+        Returns all of these; and those whose effect has no derivative, since their edges cannot be followed.
+        """
+        parts = list(self.pdf.walk())
+        varying = Names(name for name, value in self.scope(x, 1).values.items() if isinstance(value, Jet))
+        middle = {name: np.full(2, (item.low + item.high) / 2) for name, item in self.observables.items()}
+        scope = self.scope(x).at(middle)
+        for part in parts:
+            part.varying = varying
+        with np.errstate(all="ignore"):
+            switches = {part: [item for item in part.switches(scope) if item.names & varying] for part in parts}
+            can_follow = not any(switches.values()) or all(part.takes_moving_points(scope) for part in parts)
+        untraced = Names()
+        for part in parts:
+            for switch in switches[part]:
+                axes = [self.observables[name] for name in switch.names & part.observables]
+                if len(axes) == 1 and not axes[0].states and can_follow:
+                    part.movers |= switch.names & varying
+                elif switch.may_jump or any(not axis.states for axis in axes):
+                    untraced |= switch.names & varying
+        return varying & Names().union(*(item.names for listed in switches.values() for item in listed)), untraced
+
+    def _free_behind(self, names: Names, declared: Declared) -> Array:
+        """The positions of the free parameters that these variables depend on."""
+        labels = declared.behind(sorted(names))[0] if names else []
+        chosen = [varies and label in labels for label, varies in zip(self.labels, self.varies, strict=True)]
+        return self.positions.compress(chosen)
 
     def scope(self, x: Array, order: int = 0) -> Scope:
         values = {

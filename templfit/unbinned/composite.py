@@ -3,7 +3,7 @@
 import graphlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from typing import Any
 
@@ -11,8 +11,8 @@ import numpy as np
 
 from templfit.base.errors import InputError
 from templfit.likelihood.jets import Value, plain
+from templfit.unbinned.edges import integrate_following_edges
 from templfit.unbinned.pdf import Names, Pdf, require
-from templfit.unbinned.quadrature import integrate
 from templfit.unbinned.scope import Box, Scope
 from templfit.unbinned.variables import Argument, Category, Observable, Parameter
 
@@ -208,8 +208,8 @@ class Product(Pdf, kind="product"):
         if coupled := sorted(conditions & box.keys()):
             name, scope = coupled[0], scope.at({}, max(np.ndim(end) for ends in box.values() for end in ends))
             rest = {key: ends for key, ends in box.items() if key != name}
-            hints = self.hints(scope, name)
-            return integrate(lambda inner: self.evaluate(inner, over, rest), scope, name, box[name], hints) * factor
+            inner_part = partial(self.evaluate, over=over, box=rest)
+            return integrate_following_edges(self, inner_part, scope, name, box[name]) * factor
         product = factor * scope.flat(over.difference(*(own for _, own in stages)), box)
         for pdf, own in live:
             product = pdf.evaluate(scope, own, {name: box[name] for name in box if name in own}, product)

@@ -10,11 +10,13 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.likelihood.jets import Value, linear, plain
 from templfit.unbinned.composite import Sum
+from templfit.unbinned.edges import Warp, edge_places
 from templfit.unbinned.morphing import IntegralMorph
 from templfit.unbinned.pdf import Names, Pdf, require, require_observable
 from templfit.unbinned.quadrature import nodes_and_weights, panels
 from templfit.unbinned.scope import Box, Scope
-from templfit.unbinned.tabulated import MARGIN, Tabulated, spreading
+from templfit.unbinned.switches import Switch
+from templfit.unbinned.tabulated import MARGIN, Tabulated, spread
 from templfit.unbinned.variables import Observable
 
 MAX_CELLS, MAX_NODES = 2**16, 2**20  # over the range; and over the reach of the second pdf
@@ -105,14 +107,22 @@ class Convolution(Pdf, kind="convolution"):
             values = pdf.evaluate(at, Names([name]), {})
             return np.where(np.isfinite(values) | ~np.isfinite(values).any(), values, 0.0)
 
-        sampled, hints = density(scope.at({name: nodes})), np.unique(pdf.hints(scope, name))
-        hints = hints[(hints >= nodes[0]) & (hints <= nodes[-1])]
-        is_rough = np.abs(np.diff(plain(sampled), 6)).max(initial=0) > 1e-2 * np.max(plain(sampled))
-        if not is_rough and np.diff(hints).min(initial=np.inf) > 2 * step:
-            return sampled
-        edges, _ = panels(density, scope, name, (nodes[0], nodes[-1]), hints)
-        points, weights = nodes_and_weights(np.union1d(edges, nodes), 8)
-        return linear(spreading(nodes, points, weights), density(scope.at({name: points})))
+        span = float(nodes[0]), float(nodes[-1])
+        hints = np.unique(pdf.hints(scope, name))
+        hints = hints[(hints >= span[0]) & (hints <= span[1])]
+        warp = Warp(pdf, scope, name, np.array(span)) if edge_places(pdf, scope, name, span).size else None
+        if warp is None and np.diff(hints).min(initial=np.inf) > 2 * step:
+            sampled = density(scope.at({name: nodes}))
+            if not np.abs(np.diff(plain(sampled), 6)).max(initial=0) > 1e-2 * np.max(plain(sampled)):
+                return sampled
+        edges, _ = panels(density, scope, name, span, warp.hints(hints) if warp else hints)
+        points, weights = nodes_and_weights(np.union1d(edges, warp.hints(nodes) if warp else nodes), 8)
+        shifts, stretch = warp.at(points) if warp else (0.0, 1.0)
+        return spread(nodes, points, density(scope.at({name: points + shifts})) * (stretch * weights), shifts)
+
+    def _shape_switches(self, scope: Scope) -> list[Switch]:
+        """The edges of its parts are smeared away."""
+        return [switch for switch in super()._shape_switches(scope) if self.x.name not in switch.names]
 
     def _raw(self, scope: Scope) -> Value:
         table = self._table(scope)

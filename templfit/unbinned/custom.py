@@ -7,9 +7,11 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
-from templfit.likelihood.jets import Value, plain
-from templfit.unbinned.pdf import Pdf, require
+from templfit.likelihood.jets import Jet, Value, plain
+from templfit.unbinned.edges import edge_places
+from templfit.unbinned.pdf import Names, Pdf, require
 from templfit.unbinned.scope import Scope
+from templfit.unbinned.switches import Switch, Watched
 from templfit.unbinned.variables import Argument, Category
 
 _AROUND = np.concatenate([[0], *(side * 6.0 ** -np.arange(2, 8) for side in (-1, 1))])
@@ -21,10 +23,10 @@ class _Opaque(Pdf):
 
     def hints(self, scope: Scope, name: str) -> Array:
         """Nothing is known of the shape, but a narrow peak or a step mostly lies at a parameter or number in it."""
-        numbers = [value for term in self.terms for kind, value in term.expression.steps if kind == "number"]
         values = [plain(scope.values[key]) for key in self.variables if key not in self.observables]
         low, high = scope.whole([name])[name]
-        places = np.array([place for place in {*numbers, *values} if low < place < high])
+        edges = edge_places(self, scope, name, (low, high))
+        places = np.array([place for place in {*self.numbers, *values, *edges} if low < place < high])
         return np.ravel(places[:, None] + (high - low) * _AROUND)
 
 
@@ -47,12 +49,33 @@ class Function(_Opaque, kind="python"):
 
     def _check(self) -> None:
         require(callable(self.function), "its function is not part of a file; declare this model in Python")
+        self._watches_points: bool | None = None
 
     def _raw(self, scope: Scope) -> Value:
         try:
             return self.function(*map(scope.term, self.terms))
         except TypeError as error:
             raise InputError(f"{self!r}: the function must use NumPy's elementwise functions: {error}") from error
+
+    def takes_moving_points(self, scope: Scope) -> bool:
+        """What involves no free parameter may use any function, also one without a known derivative."""
+        try:
+            self._raw(scope.at({name: Jet.variable(points, -1, 1) for name, points in scope.points.items()}))
+        except (InputError, AttributeError, ValueError):
+            return False
+        return True
+
+    def _shape_switches(self, scope: Scope) -> list[Switch]:
+        if self._watches_points is None:
+            self._watches_points = self.takes_moving_points(scope)
+        seen: list[Switch] = []
+        inputs = []
+        for term in self.terms:
+            names = Names(term.variables) if self._watches_points else Names(term.variables) | self.observables
+            is_watched = names & self.varying or (term.observables and self._watches_points)
+            inputs.append(Watched(scope.term(term), names, seen) if is_watched else scope.term(term))
+        self.function(*inputs)
+        return seen
 
 
 @dataclass(eq=False, repr=False)

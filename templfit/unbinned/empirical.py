@@ -10,8 +10,10 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.likelihood.jets import Value, plain
 from templfit.unbinned.pdf import increasing, require
+from templfit.unbinned.scope import Scope
 from templfit.unbinned.shape import Arguments, Shape
 from templfit.unbinned.special import ROOT_TWO_PI
+from templfit.unbinned.switches import Switch
 from templfit.unbinned.tabulated import Tabulated, grid
 from templfit.unbinned.variables import Argument, Observable
 
@@ -63,6 +65,9 @@ class Histogram(Shape, kind="histogram"):
 
     def kinks(self, a: Arguments) -> Any:
         return self._knots
+
+    def _shape_switches(self, scope: Scope) -> list[Switch]:
+        return [self._switch(scope.term(self.terms[0]), self.terms, levels=self._knots)]
 
 
 @dataclass(eq=False, repr=False)

@@ -1,16 +1,18 @@
 """Pdfs that move smoothly between others."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.likelihood.jets import Jet, Value, plain
+from templfit.unbinned.edges import integrate_following_edges
 from templfit.unbinned.pdf import Names, Pdf, increasing, require, require_observable
-from templfit.unbinned.quadrature import integrate, solve_rising, values_alone
+from templfit.unbinned.quadrature import solve_rising, values_alone
 from templfit.unbinned.scope import Box, Scope
+from templfit.unbinned.switches import Switch
 from templfit.unbinned.variables import Argument, Observable
 
 
@@ -28,6 +30,11 @@ class _Morph(Pdf):
 
     def _density(self, pdf: Pdf, scope: Scope, x: Value) -> Value:
         return pdf.evaluate(scope.at({self.x.name: x}), self._over, {})
+
+    def _switches_at(self, pdf: Pdf, scope: Scope, x: Value) -> list[Switch]:
+        """Those of one of the pdfs, which every parameter of the morph moves."""
+        switches = pdf.switches(scope.at({self.x.name: x}))
+        return [replace(item, names=Names(self.variables)) if item.names & self._over else item for item in switches]
 
 
 @dataclass(eq=False, repr=False)
@@ -72,7 +79,9 @@ class IntegralMorph(_Morph, kind="integral_morph"):
             np.minimum(room[0] / (1 - alpha), room[1] / alpha),
         )
         gap = solve_rising(lambda trial: self._mismatch(bare, at, trial, upper)[:2], low, high)
-        for _ in range(0 if bare is scope else 2):  # Two Newton steps carry the derivatives in.
+        for _ in range(
+            0 if bare is scope and not isinstance(x, Jet) else 2
+        ):  # Two Newton steps carry the derivatives in.
             mismatch, slope, _ = self._mismatch(scope, x, gap, upper)
             gap = gap - (mismatch - plain(mismatch)) / slope
         return gap, upper
@@ -81,6 +90,16 @@ class IntegralMorph(_Morph, kind="integral_morph"):
         x = scope.points[self.x.name]
         _, slope, (first, second) = self._mismatch(scope, x, *self._matched(scope, x))
         return np.where(plain(slope) > 1e-100, first * (second / slope), 0.0)
+
+    def _shape_switches(self, scope: Scope) -> list[Switch]:
+        if not super()._shape_switches(scope):
+            return []
+        x, alpha = scope.points[self.x.name], scope.term(self.terms[1])
+        gap, _ = self._matched(scope, x)
+        first, second = self.pdfs
+        return self._switches_at(first, scope, x - (1 - alpha) * gap) + self._switches_at(
+            second, scope, x + alpha * gap
+        )
 
     def _norm(self, scope: Scope, over: Names) -> Value:
         return 1.0
@@ -117,7 +136,7 @@ class MomentMorph(_Morph, kind="moment_morph"):
             def weighted(inner: Scope) -> Value:
                 return pdf.evaluate(inner, self._over, {}) * (inner.points[name] - origin) ** power
 
-            return integrate(weighted, alone, name, (self.x.low, self.x.high), pdf.hints(alone, name))
+            return integrate_following_edges(pdf, weighted, alone, name, (self.x.low, self.x.high))
 
         mean = moment(1, self.x.low) + self.x.low
         return mean, np.sqrt(moment(2, plain(mean)) - np.square(mean - plain(mean)))
@@ -146,6 +165,13 @@ class MomentMorph(_Morph, kind="moment_morph"):
             self._density(pdf, scope, offset + slope * x) * (weight * slope)
             for pdf, weight, offset, slope in self._moved(scope)
         )
+
+    def _shape_switches(self, scope: Scope) -> list[Switch]:
+        if not super()._shape_switches(scope):
+            return []
+        x = scope.points[self.x.name]
+        moved = self._moved(scope)
+        return [item for pdf, _, offset, slope in moved for item in self._switches_at(pdf, scope, offset + slope * x)]
 
     def hints(self, scope: Scope, name: str) -> Array:
         return np.concatenate(

@@ -12,8 +12,9 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import Document
 from templfit.likelihood.jets import Value, plain
-from templfit.unbinned.quadrature import integrate
+from templfit.unbinned.edges import integrate_following_edges
 from templfit.unbinned.scope import Box, Scope
+from templfit.unbinned.switches import Switch, switches_in
 from templfit.unbinned.variables import Category, Observable, Parameter, Term, Variable, as_term, gather
 from templfit.workspace.pdfs import holds_formulas, map_leaves
 
@@ -44,6 +45,9 @@ class Pdf:
         self.children: list[Pdf] = [given["pdf"]] if "pdf" in given else list(given.get("pdfs", ()))
         self.arguments: dict[str, Any] = {}
         self.terms: list[Term] = []
+        # Set when a model is compiled: the variables that a fit changes, and those of them that move an edge.
+        self.varying = Names()
+        self.movers = Names()
         try:
             if not all(isinstance(child, Pdf) for child in self.children):
                 raise InputError("its parts must be pdfs")
@@ -94,6 +98,28 @@ class Pdf:
         """Values of an observable at peaks and kinks, which a numerical integral must not overlook."""
         return np.concatenate([[], *(child.hints(scope, name) for child in self.children)])
 
+    def switches(self, scope: Scope) -> list[Switch]:
+        """What decides where the density jumps or bends, at the points of the scope."""
+        in_terms = [switch for term in self.terms for switch in switches_in(term, scope)]
+        return [*in_terms, *self._shape_switches(scope)]
+
+    def _shape_switches(self, scope: Scope) -> list[Switch]:
+        """Those that are not in the formulas of the arguments."""
+        return [switch for child in self.children for switch in child.switches(scope)]
+
+    def _switch(self, value: Value, terms: Sequence[Term], **details: Any) -> Switch:
+        return Switch(value, Names(gather(terms)), **details)
+
+    def takes_moving_points(self, scope: Scope) -> bool:
+        """Whether the density can be differentiated along the observables."""
+        return True
+
+    @cached_property
+    def numbers(self) -> set[float]:
+        """Those in the formulas of this pdf and its parts."""
+        steps = (step for part in self.walk() for term in part.terms for step in term.expression.steps)
+        return {value for kind, value in steps if kind == "number"}
+
     def _raw_integral(self, scope: Scope, box: Box) -> Value:
         if not box:
             return self._raw(scope)
@@ -102,7 +128,7 @@ class Pdf:
         name = self._outermost(scope, box)
         rest = {key: ends for key, ends in box.items() if key != name}
         scope = scope.at({}, max(np.ndim(end) for ends in box.values() for end in ends))
-        return integrate(lambda inner: self._raw_integral(inner, rest), scope, name, box[name], self.hints(scope, name))
+        return integrate_following_edges(self, lambda inner: self._raw_integral(inner, rest), scope, name, box[name])
 
     def _outermost(self, scope: Scope, box: Box) -> str:
         """The observable to integrate numerically, so that a formula may do the rest."""

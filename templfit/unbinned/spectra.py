@@ -16,6 +16,7 @@ from templfit.unbinned.quadrature import gauss_rule
 from templfit.unbinned.scope import Scope
 from templfit.unbinned.shape import Arguments, Shape
 from templfit.unbinned.special import bell_area, power_exponential_area, sign
+from templfit.unbinned.switches import Switch
 from templfit.unbinned.variables import Argument, Observable
 
 MAX_DEGREE = 100
@@ -165,6 +166,10 @@ class Argus(Shape, kind="argus"):
     def kinks(self, a: Arguments) -> Any:
         return [a.end]
 
+    def _shape_switches(self, scope: Scope) -> list[Switch]:
+        x, end = self.terms[:2]
+        return [self._switch(scope.term(x) - scope.term(end), [x, end])]
+
 
 @dataclass(eq=False, repr=False)
 class LogNormal(Shape, kind="lognormal"):
@@ -202,6 +207,10 @@ class Gamma(Shape, kind="gamma"):
     def kinks(self, a: Arguments) -> Any:
         return [a.mu, *(a.mu + a.beta * (a.gamma + k * np.sqrt(a.gamma)) for k in (-7, -3, 0, 3, 7, 30))]
 
+    def _shape_switches(self, scope: Scope) -> list[Switch]:
+        x, mu = self.terms[0], self.arguments["mu"]
+        return [self._switch(scope.term(x) - scope.term(mu), [x, mu])]
+
 
 @dataclass(eq=False, repr=False)
 class Poisson(Shape, kind="poisson"):
@@ -220,3 +229,7 @@ class Poisson(Shape, kind="poisson"):
         if not 0 < last - first < _MOST_COUNTS or not self.rounded:
             return np.linspace(first, last, 21)
         return np.arange(np.floor(max(first, 0)), last)
+
+    def _shape_switches(self, scope: Scope) -> list[Switch]:
+        levels = None if self.rounded else np.zeros(1)
+        return [self._switch(scope.term(self.terms[0]), self.terms[:1], levels=levels)]

@@ -1,10 +1,11 @@
 """A smooth function that is known on an even grid, with a quintic through the six nearest nodes in between."""
 
-from collections.abc import Callable
+import math
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.polynomial.polynomial import polyder
 
 from templfit.base.arrays import Array
 from templfit.likelihood.jets import Jet, Value, linear, plain
@@ -18,13 +19,29 @@ def grid(low: float, high: float, cells: int) -> Array:
     return low + (high - low) / cells * np.arange(-MARGIN, cells + MARGIN + 1)
 
 
-def spreading(nodes: Array, points: Array, weights: Array) -> Callable[[Any], Array]:
-    """From values at weighted points to values at the nodes that have the same integrals with smooth functions."""
-    steps = (points - nodes[0]) / (nodes[1] - nodes[0])
+def spread(nodes: Array, points: Array, masses: Value, shifts: Value = 0.0) -> Value:
+    """The density at the nodes that has the same integrals with smooth functions as ``masses`` at the points.
+
+    ``shifts`` are zeros whose derivatives are those of the points.
+    """
+    step = nodes[1] - nodes[0]
+    steps = (points - nodes[0]) / step
     cells = steps.astype(int)
-    shares = (steps - cells)[:, None] ** _POWERS @ _COEFFICIENTS * (weights / (nodes[1] - nodes[0]))[:, None]
+    powers = np.vander(steps - cells, len(_POWERS), increasing=True)
     places = (cells[:, None] + _POWERS - 2).clip(0, len(nodes) - 1).ravel()
-    return lambda values: np.bincount(places, (shares.T * values).T.ravel(), len(nodes))
+
+    def taylor_term(order: int, factors: Value) -> Value:
+        coefficients = polyder(_COEFFICIENTS, order, 1 / step) / (math.factorial(order) * step)
+        shares = powers[:, : len(coefficients)] @ coefficients
+        return linear(lambda terms: np.bincount(places, (shares.T * terms).T.ravel(), len(nodes)), factors)
+
+    density = taylor_term(0, masses)
+    if isinstance(shifts, Jet):
+        masses = masses * shifts
+        density = density + taylor_term(1, masses)
+        if shifts.second is not None:
+            density = density + taylor_term(2, masses * shifts)
+    return density
 
 
 class Tabulated:
