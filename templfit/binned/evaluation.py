@@ -1,11 +1,13 @@
 """The binned likelihood at a batch of points."""
 
+from functools import cached_property
 from itertools import repeat
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.binned.screen import Bound, scattered
 from templfit.binned.stack import StackPoint
 from templfit.binned.templates import floored
 from templfit.likelihood import poisson
@@ -20,6 +22,11 @@ if TYPE_CHECKING:
 _WALL = 1e-5  # events
 _CHEAPER_TO_TRY = 2  # so few suspects cost less to try than to clear
 _NO_ROOM = 1e-3  # a value this low leaves no constrained parameter room for a second minimum
+_ONLY_LOWEST = 0.3  # a reach up to this allows for rough estimates, and does not ask for higher minima
+# Scattered starts are for models so small that a batch of them costs little more than one fit. Toys get the fewest.
+_FEWEST_SCATTERED = 8
+_MOST_SCATTERED = 24
+_SCATTER_SHARE = 32  # a pair of them for so many points of a batch
 
 
 class Prediction:
@@ -122,19 +129,49 @@ class BinnedEvaluation(Prediction):
         misfit: Array = self.value + (parabolas - self.deviances).sum(axis=1)
         return misfit
 
+    @cached_property
+    def _tilts(self) -> Array:
+        return self.model.screen.tilts(self.points, self.by_stack(self._slopes(False)[0]))
+
+    def _bound(self, tilts: Array) -> Bound:
+        return self.model.screen.bound(tilts, self.x, self.data.auxiliary, self.model.constraints)
+
+    def _has_room(self, reach: float) -> bool:
+        return bool(self.model.screen.curved.size and self.value.max() + reach > _NO_ROOM)
+
     def scan_suspects(self) -> tuple[Array, Array, Array]:
-        model, screen = self.model, self.model.screen
-        if not screen.curved.size or self.value.max() < _NO_ROOM:
+        model = self.model
+        if not self._has_room(0.0):
             return NO_SUSPECTS
-        (first, second), constraints = self._slopes(False), model.constraints
-        tilts = screen.tilts(self.points, self.by_stack(first))
-        found = screen.suspects(tilts, self.x, self.data.auxiliary, self.value, constraints)
+        found = self._bound(self._tilts).suspects(self.value)
         if model.cheap_steering or model.event_channels or len(found[0]) <= _CHEAPER_TO_TRY * len(self.x):
             return found
-        added = screen.stiffening(self.points, self.by_stack(second), self.derivatives(False)[1], constraints.stiffness)
+        seconds = self.by_stack(self._slopes(False)[1])
+        added = model.screen.stiffening(self.points, seconds, self.derivatives(False)[1], model.constraints.stiffness)
         # Far from the data, the curvature at one minimum says little about another.
-        tilts += np.where(self._is_poor()[:, None, None], 0.0, added)
-        return screen.suspects(tilts, self.x, self.data.auxiliary, self.value, constraints)
+        return self._bound(self._tilts + np.where(self._is_poor()[:, None, None], 0.0, added)).suspects(self.value)
+
+    def further_starts(self, reach: float, low: Array, high: Array) -> tuple[Array, Array]:
+        model = self.model
+        count = min(_MOST_SCATTERED if reach else _FEWEST_SCATTERED, model.batch_size // _SCATTER_SHARE * 2)
+        scatters = count >= _FEWEST_SCATTERED
+        wants_higher = reach > _ONLY_LOWEST
+        rows = [np.zeros(0, int)]
+        starts = [self.x[:0]]
+        if (scatters or wants_higher) and self._has_room(reach * wants_higher):
+            bound = self._bound(self._tilts)
+            if wants_higher:
+                points, parameters, values = bound.dips(reach)
+                rows.append(points)
+                starts.append(
+                    np.where(np.arange(self.x.shape[1]) == parameters[:, None], values[:, None], self.x[points])
+                )
+            points = bound.in_doubt(self.value + reach)
+            if scatters and points.size:
+                free = np.flatnonzero((model.constraints.widths == np.inf) & (model.parameters.low == 0))
+                rows.append(points.repeat(count))
+                starts.append(scattered(self.x[points], model.screen.curved, model.parameters, free, count))
+        return np.concatenate(rows), np.concatenate(starts)
 
     def refit_suspects(self) -> tuple[Array, Array, Array]:
         return self.model.far_screen.suspects(self.x, self.data.auxiliary, self._is_poor())
@@ -143,9 +180,6 @@ class BinnedEvaluation(Prediction):
         bins = self.model.bins  # The chi-square of a good fit stays within three sigma of this.
         poor: Array = 2 * self.value > bins + 3 * (2 * bins) ** 0.5
         return poor
-
-    def further_starts(self, reach: float, low: Array, high: Array) -> tuple[Array, Array]:
-        return np.zeros(0, int), self.x[:0]
 
     def walls(self) -> list[str]:
         yields, lowest = self.yields[0], 0.0 if self.model.floor is None else np.maximum(self.model.floor, 0)

@@ -16,6 +16,7 @@ from templfit.binned.rows import Lowering, Region
 from templfit.binned.screen import FarScreen, Screen
 from templfit.binned.stack import Stack
 from templfit.binned.sums import sum_variances, yield_sums
+from templfit.binned.turns import plan_sweeps
 from templfit.likelihood import poisson
 from templfit.likelihood.curvature import Pattern
 from templfit.likelihood.data import Data
@@ -63,14 +64,28 @@ class BinnedModel(Model):
         self.bin_sources = np.concatenate([stack.bins.ravel() for stack in self.stacks]).argsort()[: self.bins]
         self.screen = Screen(self.stacks, self.curves, curved)
         pois = self.parameters.positions(self.parameters.present(self.pois))
-        self.far_screen = FarScreen(self.parameters, self.constraints, curved, self.formulas.folding, pois)
-        self.sweeps = {position: np.zeros(0) for position in self.formulas.folding.tolist()}
+        self.far_screen = FarScreen(self.parameters, self.constraints, curved, pois)
         self.has_shifts = any(stack.templates.sizes is not None for stack in self.stacks)
         self.cheap_steering = (
             self.pattern.single and not self.formulas and self.bins < 0.6 * size and self.bins * size < 1e5
         )
         numbers = sum(stack.numbers for stack in self.stacks) + len(self.pattern.root) ** 2 + 8 * size
         self.batch_size = max(1, _BATCH_NUMBERS // numbers)
+        self.sweeps = plan_sweeps(self._may_turn(pois, curved), self.parameters, self.constraints, self._many_yields)
+
+    def _may_turn(self, pois: Array, curved: Array) -> Array:
+        """The parameters in a formula that can turn back, or whose several effects can cancel."""
+        arguments = self.formulas.arguments
+        if not arguments.size and (self.constraints.widths[curved] < np.inf).all():
+            return arguments
+        modifiers = [name for name, item in self.parameters.sets.items() if item.types != ["free"]]
+        direct = np.intersect1d(arguments, [*pois, *self.parameters.positions(modifiers)])
+        unconstrained = curved[self.constraints.widths[curved] == np.inf]
+        return np.unique(np.concatenate([self.formulas.folding, direct, unconstrained])).astype(int)
+
+    def _many_yields(self, x: Array) -> Array:
+        firsts = range(0, len(x), self.batch_size)
+        return np.concatenate([self.expected_counts(x[first : first + self.batch_size]) for first in firsts])
 
     @cached_property
     def _never_filled(self) -> Array:

@@ -6,6 +6,7 @@ effects. For a linear parameter this bound is a parabola. Where it stays far bel
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,9 @@ _SIDE = np.array([0.2, 0.4, 0.6, 0.8, 1.0, 1.25, 1.5, 1.9, 2.4, 3.1, 4.0, 5.0])
 GRID = np.concatenate([-_SIDE[::-1], [0.0], _SIDE])
 _MOST_FAR = 3
 _MARGIN = 0.1  # of the parabola
+_DOUBT = 0.6  # of the parabola. Random models with a minimum that only scattered starts found were all below 0.5.
+_AWAY = 0.05  # in -ln L: closer to the minimum, a dip of the bound is that minimum
+_SCATTER = (0.5, 2.5)  # sigmas
 _TRUSTED = 0.5  # of a curvature that is measured at the minimum
 
 
@@ -81,27 +85,68 @@ class Screen:
         usable = inverse.definite[:, None, None] & (information * variances > 1e-6) & (not self._renormalised)
         return np.where(usable, _TRUSTED / 2 * np.square(self.tilts(points, profiles) / variances) / information, 0.0)
 
-    def suspects(
-        self, tilts: Array, x: Array, auxiliary: Array, value: Array, constraints: Constraints
-    ) -> tuple[Array, Array, Array]:
-        """(point, parameter, value) for each place on the grid where the bound does not rule out a lower minimum."""
-        now, centres = x[:, self.curved, None], auxiliary[:, self.curved, None]
+    def bound(self, tilts: Array, x: Array, auxiliary: Array, constraints: Constraints) -> "Bound":
+        now = x[:, self.curved, None]
+        centres = auxiliary[:, self.curved, None]
         weights = (constraints.gaussian * constraints.stiffness)[self.curved, None] / 2
-        prior, parabola = weights * (GRID - centres) ** 2, weights * (GRID - now) ** 2
-        bound = prior + tilts - weights * (now - centres) ** 2
-        # The other terms cannot fall below 0, so the constraint alone must stay below the minimum.
-        suspect = (bound < _MARGIN * parabola - 1e-7) & (prior < value[:, None, None])
-        points, places, steps = np.nonzero(suspect)
+        prior = weights * (GRID - centres) ** 2
+        return Bound(self.curved, prior + tilts - weights * (now - centres) ** 2, weights * (GRID - now) ** 2, prior)
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The least rise of -ln L when one parameter moves to a place on the grid. Arrays are [N, curved, grid]."""
+
+    curved: Array
+    rise: Array
+    parabola: Array  # what the rise would be for a linear parameter
+    prior: Array  # The other terms cannot fall below 0, so the constraint alone must stay below a minimum.
+
+    def suspects(self, value: Array) -> tuple[Array, Array, Array]:
+        """(point, parameter, value) for each place where a minimum below ``value`` is not ruled out."""
+        return self._places(self._sagging(_MARGIN, value))
+
+    def in_doubt(self, value: Array) -> Array:
+        """The points at which some parameter is so far from linear that several could combine to a minimum."""
+        return np.flatnonzero(self._sagging(_DOUBT, value).any(axis=(1, 2)))
+
+    def dips(self, reach: float) -> tuple[Array, Array, Array]:
+        """The places, away from the minimum, where the bound has another dip within ``reach``."""
+        padded = np.pad(self.rise, ((0, 0), (0, 0), (1, 1)), constant_values=np.inf)
+        is_dip = (self.rise < padded[..., :-2]) & (self.rise <= padded[..., 2:])
+        return self._places(is_dip & (self.rise < reach) & (self.parabola > _AWAY))
+
+    def _sagging(self, part: float, value: Array) -> Array:
+        sagging: Array = (self.rise < part * self.parabola - 1e-7) & (self.prior < value[:, None, None])
+        return sagging
+
+    def _places(self, chosen: Array) -> tuple[Array, Array, Array]:
+        points, places, steps = np.nonzero(chosen)
         return points, self.curved[places], GRID[steps]
+
+
+def scattered(x: Array, curved: Array, parameters: Parameters, free: Array, count: int) -> Array:
+    """``count`` starts for each point, with the interpolated parameters on changing sides of 0.
+
+    They are the same on every run. The ``free`` factors take turns at their best, initial and other values.
+    """
+    rng = np.random.default_rng(0)
+    starts = np.repeat(x[:, None], count, axis=1)
+    # Each pattern comes with its mirror image, so that every parameter is on both sides equally often.
+    sides = rng.choice([-1.0, 1.0], (count // 2, len(curved)))
+    sizes = rng.uniform(*_SCATTER, (count, len(curved)))
+    starts[..., curved] = np.stack([sides, -sides], axis=1).reshape(count, -1) * sizes
+    starts[:, 1::3, free] = parameters.inits[free]
+    starts[:, 2::3, free] *= rng.choice([0.1, 0.3, 3.0], (len(range(2, count, 3)), len(free)))
+    return starts.reshape(-1, x.shape[1])
 
 
 class FarScreen:
     """The other minima that the bound does not cover, because several parameters have to move together."""
 
-    def __init__(
-        self, parameters: Parameters, constraints: Constraints, curved: Array, folding: Array, pois: Array
-    ) -> None:
-        self.parameters, self.constraints, self.folding = parameters, constraints, folding
+    def __init__(self, parameters: Parameters, constraints: Constraints, curved: Array, pois: Array) -> None:
+        self.parameters = parameters
+        self.constraints = constraints
         self.limits = 3.0 * constraints.widths
         self.limits[curved] /= 3
         # A sample that is scaled to nothing hides what its other parameters could do.
@@ -118,19 +163,8 @@ class FarScreen:
         if np.count_nonzero(off := self.switches & (x == 0)):
             points, places = _largest(off.astype(float), 0.0)
             found += [(points, places, times * self.parameters.inits[places]) for times in (0.5, 8.0)]
-        if self.folding.size:
-            found.append(self._turning_formulas(x))
         points, places, values = found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True))
         return points, places, values
-
-    def _turning_formulas(self, x: Array) -> tuple[Array, Array, Array]:
-        """For a parameter in which a formula can turn back: its mirror image, and points across its range."""
-        now, low, high = (values[..., self.folding, None] for values in (x, self.parameters.low, self.parameters.high))
-        reach = 3 * np.maximum(np.abs(now), 1.0)
-        low, high = np.where(low > -np.inf, low, -reach), np.where(high < np.inf, high, reach)
-        values = np.concatenate([-now, low + (high - low) * np.linspace(0.05, 0.95, 5)], axis=2)
-        points, places, _ = np.indices(values.shape).reshape(3, -1)
-        return points, self.folding[places], values.ravel()
 
 
 def _largest(scores: Array, least: float) -> tuple[Array, Array]:

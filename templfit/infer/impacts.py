@@ -13,7 +13,7 @@ from templfit.base.parallel import Workers
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
 from templfit.infer.fit import BestFit
-from templfit.infer.interval import parameter_ends
+from templfit.infer.pieces import parameter_regions
 from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result, numbers
 from templfit.infer.slices import LowerMinimum, check_not_lower, chosen_parameters, from_best_fit, responses
@@ -75,7 +75,8 @@ def _refit(shared: tuple[Problem, BestFit, str], positions: Array) -> tuple[Arra
     """
     problem, best, shift = shared
     if shift == "interval":
-        values = parameter_ends(problem, best, positions, 1.0)[0]
+        regions = parameter_regions(problem, best, best.found, positions, 1.0)
+        values = np.reshape([region.ends for region in regions], (-1, 2))
     else:
         widths = problem.model.constraints.widths[positions] if shift == "prefit" else best.errors[positions]
         values = best.x[positions, None] + np.outer(widths, [-1, 1])
@@ -85,10 +86,12 @@ def _refit(shared: tuple[Problem, BestFit, str], positions: Array) -> tuple[Arra
     if not usable.any():
         return shifts.reshape(-1, 2), best.found.value, best.found.x
     start = best.x + responses(best, positions).repeat(2, axis=0)[usable] * (values - best.x[index])[:, None]
-    found = problem.minimise(problem.batch(len(index)).holding(index, values), start, may_be_impossible=True)
+    found = problem.attempt(problem.batch(len(index)).holding(index, values), start)
     if problem.at_bound(problem.batch(len(index)), found)[:, problem.poi].any():
         return np.full((len(positions), 2), np.inf), best.found.value, best.found.x
-    shifts[usable] = np.where(found.value < np.inf, found.x[:, problem.poi] - best.x[problem.poi], np.nan)
+    shifts[usable] = np.where(
+        found.converged & (found.value < np.inf), found.x[:, problem.poi] - best.x[problem.poi], np.nan
+    )
     return shifts.reshape(-1, 2), found.value[[found.value.argmin()]], found.x[[found.value.argmin()]]
 
 
@@ -176,6 +179,9 @@ def impacts(
         shifts, values, points = map(np.concatenate, zip(*done, strict=True))
         lift_bounds(best, np.isinf(shifts).any())
         check_not_lower(best, values, points)
+        if (lost := np.isnan(shifts).any(axis=1) & np.isfinite(best.errors[positions])).any():
+            message = "an impact of {} is missing: that value is not allowed, or its fit did not converge"
+            problem.note(message, [names.labels[k] for k in positions[lost]])
         return best, linear, shifts
 
     best, linear, shifts = from_best_fit(problem, work)

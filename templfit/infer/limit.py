@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,75 +10,101 @@ from scipy.special import ndtri
 
 from templfit.base.arrays import Array
 from templfit.base.errors import FitError, choose
+from templfit.base.jsontext import Document
 from templfit.base.tables import Table
 from templfit.infer import asymptotics
-from templfit.infer.crossing import crossings
 from templfit.infer.hypotest import band_rows
 from templfit.infer.problem import Problem
 from templfit.infer.profile import Profile
+from templfit.infer.regions import Curve, Piece, regions_below
 from templfit.infer.result import Result
 from templfit.likelihood.data import Data
 from templfit.optimize.batch import Minima
 from templfit.optimize.step import PIN
 
-_FURTHEST = 1e9  # times the first guess
+OBSERVED = 0  # the number of the observed curve; the expected ones follow
+_RESTARTS = 4
+_SWEPT_STEP = 0.1  # of a sweep: the longest first step
+_NUDGE = 1e-6  # of the POI, to find the slope of CLs
+_WARM = 0.2  # of the POI: a start this close needs no cheap steps
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class LimitResult(Result):
+    """A limit is the largest value that is not excluded, and infinite if there is none."""
+
     kind = "limit"
     observed: float
     expected: tuple[float, ...]
     quantiles: tuple[float, ...]
     cl: float
     poi: str
+    excluded: tuple[Piece, ...] = ()  # the ranges of the POI that the observed data exclude
     values: tuple[float, ...] = ()  # of the POI
     curves: Any = ()  # at each, the observed CLs and the expected ones
+
+    @classmethod
+    def arguments(cls, document: Document) -> dict[str, Any]:
+        above = [] if document["observed"] is None else [[document["observed"], np.inf]]  # Version 0.2 saved no ranges.
+        return super().arguments({"excluded": above, **document})
 
     def tables(self) -> Iterator[Table]:
         rows = [["observed", self.observed], *band_rows(self.quantiles, self.expected)]
         yield Table(f"Upper limit on {self.poi} at {100 * self.cl:g}% CL", ["", "limit"], rows)
+        yield from self.exclusion_tables()
+
+    def exclusion_tables(self) -> Iterator[Table]:
+        if any(low < self.observed for low, _ in self.excluded):
+            yield Table(f"Excluded values of {self.poi}", ["from", "to"], [list(piece) for piece in self.excluded])
 
 
-class _Curves:
-    """Row 0 is the observed CLs in sigmas; the others are the root of the Asimov statistic."""
+class _Fits:
+    """Conditional fits to the observed data and to the Asimov data. A new one starts from the nearest so far."""
 
-    def __init__(self, profile: Profile) -> None:
-        self.profile, self.poi = profile, profile.poi
-        # The fits so far, to the observed and to the Asimov data. A new one starts from the nearest.
-        self.known = [np.vstack([profile.best.x, profile.null.x]), profile.null.x]
+    def __init__(self, profile: Profile, observed: Array, asimov: Array) -> None:
+        self.profile = profile
+        self.known = [np.vstack([observed, profile.null.x]), asimov]
         self.data = Data.join([profile.problem.data, profile.asimov_data])
-        self.restarted = False
+        self.found_lower = False
 
-    def fit(self, values: Array, asimov: Array) -> Minima:
+    def statistics(self, values: Array, on_asimov: Array) -> tuple[Array, Array]:
+        """The test statistic at each value, NaN where its fit failed, and its slope."""
+        profile = self.profile
+        found = self._fit(values, on_asimov.astype(int))
+        self.found_lower |= profile.update_best(found[~on_asimov])
+        q = np.where(on_asimov, 2 * np.maximum(found.value, 0) / profile.inflation, profile.observed(found))
+        slopes = np.where(q > 0, 2 * found.gradient[:, profile.poi] / profile.inflation, 0.0)
+        return np.where(found.settled, q, np.nan), slopes
+
+    def _fit(self, values: Array, kinds: Array) -> Minima:
+        poi = self.profile.poi
         start = np.empty((len(values), self.profile.problem.parameters.size))
         for kind, known in enumerate(self.known):
-            start[asimov == kind] = known[np.abs(values[asimov == kind, None] - known[:, self.poi]).argmin(axis=1)]
-        warm = bool((np.abs(start[:, self.poi] - values) < 0.2 * values).all())
-        batch = self.profile.conditional_batch(values, self.data[asimov])
-        found = self.profile.problem.minimise(batch, start, warm=warm, may_be_impossible=True)
-        usable = found.value < np.inf
-        self.known = [np.vstack([known, found.x[(asimov == kind) & usable]]) for kind, known in enumerate(self.known)]
+            start[kinds == kind] = known[np.abs(values[kinds == kind, None] - known[:, poi]).argmin(axis=1)]
+        warm = bool((np.abs(start[:, poi] - values) < _WARM * values).all())
+        found = self.profile.problem.attempt(self.profile.conditional_batch(values, self.data[kinds]), start, warm=warm)
+        usable = found.converged & (found.value < np.inf)
+        self.known = [np.vstack([known, found.x[(kinds == kind) & usable]]) for kind, known in enumerate(self.known)]
         return found
 
-    def __call__(self, rows: Array, values: Array) -> tuple[Array, Array]:
-        count, observed = len(rows), int(rows[0] == 0)
-        found = self.fit(np.append(values, values[:observed]), np.repeat([1, 0], [count, observed]))
-        q, slope = (
-            2 / self.profile.inflation * own for own in (np.maximum(found.value, 0), found.gradient[:, self.poi])
-        )
+    def heights(self, curves: Array, values: Array) -> tuple[Array, Array]:
+        """The observed curve is CLs in sigmas. The expected ones are the root of the Asimov statistic."""
+        count = len(values)
+        seen = curves == OBSERVED
+        on_asimov = np.arange(count + seen.sum()) < count
+        q, slopes = self.statistics(np.append(values, values[seen]), on_asimov)
         with np.errstate(all="ignore"):
-            result, result_slope = np.sqrt(q[:count]), slope[:count] / (2 * np.sqrt(q[:count]))
-            if observed:
-                self.restarted |= self.profile.update_best(found[count:])
-                q_observed, nudge = self.profile.observed(found[count:])[0], np.array([0, 1e-6 * values[0]])
-                moved = (
-                    np.maximum(q_observed + nudge * slope[-1] * (q_observed > 0), 0),
-                    np.abs(q[0] + nudge * slope[0]),
-                )
-                sigmas = asymptotics.cls_sigmas(*moved, self.profile.tilde)
-                result[0], result_slope[0] = np.nan_to_num(sigmas[0], nan=np.inf), (sigmas[1] - sigmas[0]) / nudge[1]
-        return result, result_slope
+            heights = np.sqrt(q[:count])
+            rises = slopes[:count] / (2 * heights)
+            if seen.any():
+                nudges = np.outer([0, _NUDGE], values[seen])
+                observed = np.maximum(q[count:] + nudges * slopes[count:], 0)
+                asimov = np.abs(q[:count][seen] + nudges * slopes[:count][seen])
+                here, nudged = asymptotics.cls_sigmas(observed, asimov, self.profile.tilde)
+                forbidden = np.isinf(q[count:]) | np.isinf(q[:count][seen])
+                heights[seen] = np.where(forbidden, np.inf, here)
+                rises[seen] = (nudged - here) / nudges[1]
+        return heights, rises
 
 
 def poi_scale(profile: Profile) -> float:
@@ -90,52 +117,125 @@ def poi_scale(profile: Profile) -> float:
         variance = factorisation.solve(np.eye(1, len(held), poi)[..., None])[0, poi, 0]
         # Where the background is zero the statistic rises linearly.
         scale = 1 / (variance**-0.5 + abs(gradient[0, poi]))
-    return (
-        float(scale) if 1e-15 < scale < 1e15 else 1.0
-    )  # A square or a root of the POI has no slope, or no finite one.
+    # A square or a root of the POI has no slope, or no finite one.
+    return float(scale) if 1e-15 < scale < 1e15 else 1.0
 
 
-def asymptotic_limits(profile: Profile, alpha: float, quantiles: Sequence[float]) -> Array:
-    """The observed limit, then the expected ones."""
+def allowed_regions(profile: Profile, alpha: float, quantiles: Sequence[float]) -> list[list[Piece]]:
+    """The values of the POI that are not excluded: by the observed data, and then at each expected quantile."""
     targets = np.append(-ndtri(alpha / 2), asymptotics.asimov_roots(alpha, quantiles))
-    guess = poi_scale(profile) * targets + np.eye(1, len(targets))[0] * max(profile.poi_hat, 0)
-    curves, model = _Curves(profile), profile.problem.model
-    limits = crossings(curves, guess, targets, _FURTHEST * guess)
-    if curves.restarted:
-        limits[:1] = crossings(curves, guess[:1], targets, _FURTHEST * guess)
-    if not np.isfinite(limits).all():
-        hint = "; with blinded channels, use Asimov data" * ("blind" in model.choices)
-        raise FitError(
-            f"{model.source}: CLs does not fall to {alpha:.3g} for any {profile.name}, so there is no limit{hint}"
-        )
-    return limits
+    asimov = profile.asimov_minima(targets.max() ** 2)
+    source = profile.problem.model.source
+    for _ in range(_RESTARTS):
+        # With a tilde CLs is at most exp(-q / 2). Without, it is that high only near a minimum of the Asimov data.
+        observed = profile.minima(-2 * np.log(alpha))
+        fits = _Fits(profile, observed.x, asimov.x)
+        regions = _regions(fits, targets, np.append(observed.x[1:, profile.poi], asimov.x[1:, profile.poi]))
+        if not fits.found_lower:
+            break
+    else:
+        raise FitError(f"{source}: refits keep finding lower minima; try restarts")
+    if any(np.isnan(pieces).any() for pieces in regions):
+        raise FitError(f"{source}: the fits near a limit on {profile.name} did not converge")
+    if all(pieces == [(0, np.inf)] for pieces in regions):
+        hint = "; with blinded channels, use Asimov data" if "blind" in profile.problem.model.choices else ""
+        raise FitError(f"{source}: CLs does not fall to {alpha:.3g} for any {profile.name}, so there is no limit{hint}")
+    return regions
+
+
+def _regions(fits: _Fits, targets: Array, dips: Array) -> list[list[Piece]]:
+    """``dips`` are the values of the POI, beside 0 and the best fit, near which CLs can rise again."""
+    profile = fits.profile
+    sweep = profile.problem.model.sweeps.get(profile.poi)
+    steps = poi_scale(profile) * targets
+    top = np.inf
+    if sweep is not None:
+        steps = np.minimum(steps, _SWEPT_STEP * np.ptp(sweep))
+        top = max(profile.range[1], profile.poi_hat, 0.0)
+        # On the end of a range, a falling curve has a dip that is no minimum of a fit.
+        dips = np.append(dips, [profile.poi_hat, top])
+    inside = _inside(fits, targets, np.unique(dips[(dips > 0) & (dips < np.inf)]))
+    if len(inside[OBSERVED]) > 1:
+        inside[OBSERVED].append(max(profile.poi_hat, 0.0))
+    else:
+        steps[OBSERVED] += max(profile.poi_hat, 0.0)
+    curves = [
+        Curve(target, 0.0, top, places, step) for target, places, step in zip(targets, inside, steps, strict=True)
+    ]
+    regions = regions_below(fits.heights, curves)
+    for number, pieces in enumerate(regions):
+        if sweep is not None and pieces[-1][1] == top < np.inf:
+            pieces[-1] = pieces[-1][0], _first_crossing_above(fits, number, curves[number], sweep)
+    return regions
+
+
+def _inside(fits: _Fits, targets: Array, places: Array) -> list[list[float]]:
+    """For each curve, 0 and those of the places that it does not exclude."""
+    if not places.size:
+        return [[0.0] for _ in targets]
+    curves = np.repeat([OBSERVED, OBSERVED + 1], len(places))
+    observed, expected = fits.heights(curves, np.tile(places, 2))[0].reshape(2, -1)
+    return [
+        [0.0, *places[(observed if number == OBSERVED else expected) < target].tolist()]
+        for number, target in enumerate(targets)
+    ]
+
+
+def _first_crossing_above(fits: _Fits, number: int, curve: Curve, sweep: Array) -> float:
+    """Past the end of its range a POI that can turn back is followed in the steps of its sweep, to see each turn."""
+
+    def heights(_: Array, values: Array) -> tuple[Array, Array]:
+        return fits.heights(np.full(len(values), number), values)
+
+    places = curve.high + np.linspace(0, np.ptp(sweep), len(sweep))
+    above = np.flatnonzero(heights(places, places)[0] >= curve.target)
+    start, end = places[[above[0] - 1, above[0]]] if above.size else (places[-1], np.inf)
+    return regions_below(heights, [Curve(curve.target, start, end, [start], places[1] - places[0])])[0][0][1]
+
+
+def excluded_between(allowed: Sequence[Piece], top: float) -> tuple[Piece, ...]:
+    """The rest of the POI's range, which ends at ``top`` unless the limit lies above that."""
+    gaps = [(left[1], right[0]) for left, right in pairwise(allowed)]
+    limit = allowed[-1][1]
+    if limit < np.inf:
+        gaps.append((limit, float(top) if limit < top else np.inf))
+    return tuple(gaps)
 
 
 def _cls_curves(profile: Profile, values: Array, quantiles: Sequence[float]) -> list[list[float]]:
-    found = _Curves(profile).fit(np.tile(values, 2), np.repeat([0, 1], len(values)))
-    observed, asimov = profile.observed(found[: len(values)]), 2 * found.value[len(values) :] / profile.inflation
+    fits = _Fits(profile, profile.best.x, profile.null.x)
+    observed, asimov = fits.statistics(np.tile(values, 2), np.repeat([False, True], len(values)))[0].reshape(2, -1)
+    asimov = np.where(values > 0, asimov, 0.0)
     with np.errstate(all="ignore"):
-        both, alone = asymptotics.log_tails(observed, asimov := np.maximum(asimov, 0) * (values > 0), profile.tilde)
-        cls = np.nan_to_num(np.exp(np.minimum(both - alone, 0)))
-    return [
-        [own, *asymptotics.expected_cls(q, quantiles).tolist()] for own, q in zip(cls.tolist(), asimov, strict=True)
-    ]
+        both, alone = asymptotics.log_tails(observed, asimov, profile.tilde)
+        cls = np.where(np.isinf(observed) | np.isinf(asimov), 0.0, np.exp(np.minimum(both - alone, 0)))
+    return [[p, *asymptotics.expected_cls(q, quantiles).tolist()] for p, q in zip(cls.tolist(), asimov, strict=True)]
 
 
 def asymptotic_limit(
     problem: Problem, cl: float, test_stat: str, quantiles: tuple[float, ...], values: Sequence[float] | int | None
 ) -> LimitResult:
     profile = Profile(problem, choose("test statistic", test_stat, ("qtilde", "q")), [])
-    limits = asymptotic_limits(profile, 1 - cl, quantiles)
-    if limits.max() > (high := min(problem.high[profile.poi], problem.parameters.default_high[profile.poi])):
-        problem.note(f"a limit lies above the range of {profile.name}, which ends at {high:g}")
-    profile.check_counts(limits[0])
-    tested = np.linspace(0, 1.15 * limits.max(), values) if isinstance(values, int) else np.sort(values or [])
+    regions = allowed_regions(profile, 1 - cl, quantiles)
+    limits = np.array([pieces[-1][1] for pieces in regions])
+    ends = np.ravel([piece for pieces in regions for piece in pieces])
+    furthest = ends[np.isfinite(ends)].max()
+    top = problem.high[profile.poi]
+    usual_top = min(top, problem.parameters.default_high[profile.poi])
+    if furthest > usual_top:
+        problem.note(f"a limit lies above the range of {profile.name}, which ends at {usual_top:g}")
+    if np.isinf(limits).any():
+        problem.note(f"a limit is infinite: its CLs stays above {1 - cl:.3g} however large {profile.name} is")
+    if len(regions[OBSERVED]) > 1:
+        problem.note(f"some values of {profile.name} below the limit are excluded too")
+    profile.check_counts(min(limits[OBSERVED], furthest))
+    tested = np.linspace(0, 1.15 * furthest, values) if isinstance(values, int) else np.sort(values or [])
     return LimitResult(
+        observed=float(limits[OBSERVED]),
+        expected=tuple(limits[1:].tolist()),
+        excluded=excluded_between(regions[OBSERVED], top),
         values=tuple(tested.tolist()),
         curves=_cls_curves(profile, tested, quantiles) if tested.size else (),
-        observed=float(limits[0]),
-        expected=tuple(limits[1:].tolist()),
         quantiles=quantiles,
         cl=float(cl),
         poi=profile.name,

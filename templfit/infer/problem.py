@@ -148,11 +148,19 @@ class Problem:
         return minimise(batch, start, optimizer=self.optimizer, restarts=self.restarts, warm=warm, screen=screen)
 
     def minimise(
-        self, batch: Batch, start: Array | None = None, *, warm: bool = False, may_be_impossible: Any = False
+        self,
+        batch: Batch,
+        start: Array | None = None,
+        *,
+        warm: bool = False,
+        screen: bool = True,
+        may_be_impossible: Any = False,
     ) -> Minima:
         """Minimise, or raise. ``may_be_impossible`` marks rows in which an infinite value is an answer."""
-        found = self.attempt(batch, start, warm=warm)
-        for row in np.flatnonzero(~found.converged | ~((found.value < np.inf) | may_be_impossible)):
+        found = self.attempt(batch, start, warm=warm, screen=screen)
+        answered = found.converged & ((found.value < np.inf) | may_be_impossible)
+        if not answered.all():
+            row = answered.argmin()
             raise FitError(self._failure(batch[[row]], found[row]))
         return found
 
@@ -195,13 +203,12 @@ class Problem:
             with np.errstate(all="ignore"):
                 walls += batch[[row]].evaluate(found.x[[row]]).walls()
         bounded = np.flatnonzero(self.at_bound(batch, found).any(axis=0))
-        beyond = np.flatnonzero(
-            ((found.x > self.parameters.default_high) & (batch.low < batch.high)).any(axis=0) & ~self.blinded
-        )
+        outside = (found.x > self.parameters.default_high) | (found.x < self.parameters.default_low)
+        beyond = np.flatnonzero((outside & (batch.low < batch.high)).any(axis=0) & ~self.blinded)
         for message, names in {
             "the predicted yield is held at zero in {}": walls,
             "at a bound: {}": [labels[k] for k in bounded if k != ignore_bound],
-            "the default upper bound was widened for {}": [labels[k] for k in beyond],
+            "the default range was widened for {}": [labels[k] for k in beyond],
             "the likelihood has another minimum along {}; the lowest one found is used": [
                 labels[k] for k in found.other_parameter[found.other_gap < _NOTABLE_GAP]
             ],

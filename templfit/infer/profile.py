@@ -12,9 +12,11 @@ from templfit.infer.covariance import Covariance
 from templfit.infer.problem import Problem
 from templfit.likelihood.data import Data
 from templfit.optimize.batch import Batch, Minima
+from templfit.optimize.search import minima_within
 
 STATISTICS = ("q", "qtilde", "q0", "t", "ttilde")
 _FEW_EVENTS = 5
+_LOWER = 2e-5  # in -ln L: more than the search allows between equal minima
 
 
 class Profile:
@@ -28,10 +30,10 @@ class Profile:
             if check_number("the tested POI", value, -1e30, 1e30) < 0 and self.tilde:
                 raise InputError(f"{statistic} needs a tested POI of at least 0, not {value:g}")
         low, high = problem.low[self.poi], problem.high[self.poi]
-        # An upper limit may lie above the POI's range, and one-sided statistics do not depend on its upper end.
+        self.is_one_sided = statistic in ("q", "qtilde")
         self.range = (
             0.0 if self.tilde or statistic == "q0" else min([low, 0.0, *tested]),
-            np.inf if statistic in ("q", "qtilde") else max([high, *tested]),
+            high if self.is_one_sided else max([high, *tested]),
         )
         if statistic == "t":
             self.range = low, high
@@ -40,10 +42,12 @@ class Profile:
         batch = self.free_batch(2 + len(tested))
         batch.low[1:, self.poi] = batch.high[1:, self.poi] = [0.0, *tested]
         found = problem.minimise(batch, may_be_impossible=np.arange(len(batch)) > 0)
-        self.best, self.null, self.tested = found[:1], found[1:2], found[2:]
+        self.best = self._past_range(found[:1])
+        self.null = found[1:2]
+        self.tested = found[2:]
         self.update_best(found[1:])
         found[:1] = self.best
-        problem.review(batch, found, ignore_bound=self.poi if self.poi_hat < self.range[1] else None)
+        problem.review(batch, found, ignore_bound=self.poi if self.is_one_sided or self.poi_hat < high else None)
         if statistic == "q" and self.poi_hat <= self.range[0]:
             problem.note(f"the formulas for q assume no lower bound, but the best {self.name} is at one; use qtilde")
         # For weighted events the likelihood ratio is too large by the factor by which its variance is too small.
@@ -84,12 +88,32 @@ class Profile:
     def conditional_batch(self, values: Array, data: Data | None = None) -> Batch:
         return self.problem.batch(len(values), data).holding(self.poi, values)
 
-    def update_best(self, conditional: Minima) -> bool:
-        """A conditional fit below the free one shows that the latter is a local minimum: start it again there."""
-        if not len(conditional) or conditional.value.min() >= self.best.value[0] - 1e-7:
+    def _past_range(self, best: Minima) -> Minima:
+        """An upper limit may lie above the POI's range, so for that a fit which presses on its end goes on."""
+        if not self.is_one_sided or best.x[0, self.poi] < self.range[1]:
+            return best
+        batch = self.free_batch(1)
+        batch.high[:, self.poi] = np.inf
+        # What a formula does far outside the range has no meaning.
+        return self.problem.minimise(batch, best.x, screen=self.poi not in self.problem.model.sweeps)
+
+    def update_best(self, others: Minima) -> bool:
+        """A fit below the free one shows that the latter is a local minimum: start it again there."""
+        values = np.where(others.x[:, self.poi] <= self.range[1], others.value, np.inf)
+        if not values.size or values.min() >= self.best.value[0] - _LOWER:
             return False
-        self.best = self.problem.minimise(self.free_batch(1), conditional.x[[conditional.value.argmin()]])
+        self.best = self._past_range(self.problem.minimise(self.free_batch(1), others.x[[values.argmin()]]))
         return True
+
+    def minima(self, reach: float) -> Minima:
+        """The local minima on the observed data that are at most ``reach`` above the best, in the statistic."""
+        found = minima_within(self.free_batch(1), self.best, reach * self.inflation / 2)
+        return self.minima(reach) if self.update_best(found) else found
+
+    def asimov_minima(self, reach: float) -> Minima:
+        """The same on the Asimov data."""
+        truth = replace(self.null, value=np.zeros(1), softness=np.zeros(1))
+        return minima_within(self.free_batch(1, self.asimov_data), truth, reach * self.inflation / 2)
 
     def observed(self, conditional: Minima) -> Array:
         """The statistic on the observed data."""

@@ -132,6 +132,8 @@ class Result(Printable):
             if item.type in (
                 float,
                 tuple[float, ...],
+                tuple[tuple[float, float], ...],
+                Mapping[str, tuple[tuple[float, float], ...]],
                 Mapping[str, float],
                 Mapping[str, tuple[float, ...]],
                 Mapping[str, Mapping[str, float]],

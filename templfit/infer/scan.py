@@ -14,7 +14,8 @@ from templfit.base.parallel import Workers, for_device
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
 from templfit.infer.fit import BestFit
-from templfit.infer.interval import ONE_SIGMA, slice_ends
+from templfit.infer.interval import ONE_SIGMA
+from templfit.infer.pieces import minima_in_region, slice_region
 from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result, encode
 from templfit.infer.slices import Slice, check_not_lower, from_best_fit, responses
@@ -23,7 +24,7 @@ from templfit.likelihood.protocol import Likelihood
 MAX_POINTS = 1_000_000
 _SIGMAS = 3.0  # the reach of a scan that chooses its own range
 _STRIP = 25  # points that are fitted side by side
-_SCREENED_STEPS = 10
+_IN_GAPS = 0.2  # the part of the points that goes between the pieces of a region
 _JUMP = 0.3  # a fit that ends this far from its start may have changed minimum
 _TOLERANCE = 9e-4  # tight enough that the screen also tries places that look a little higher
 _EXTRAPOLATION = ([1.0], [-1.0, 2.0], [1.0, -3.0, 3.0])  # from the last one, two or three fits
@@ -87,7 +88,7 @@ class ScanResult(Result):
 def _fit_strip(held: Slice, grid: Array) -> tuple[Array, Array, Array]:
     """Fit a grid [steps, points, quantities] step by step, each step from the trend of those before it.
 
-    Every few steps are screened for other minima. A lower one is followed back through the steps before it.
+    Every point is searched for other minima. A lower one is also followed back through the steps before it.
     """
     recent, rises, reached = list[Array](), np.empty(grid.shape[:2]), np.empty(grid.shape)
     lowest = np.inf, held.best.x
@@ -99,16 +100,32 @@ def _fit_strip(held: Slice, grid: Array) -> tuple[Array, Array, Array]:
             # Where the trend is broken, as by a change of minimum, the last fit is the safer start.
             linear = 2 * recent[-1] - recent[-2] if len(recent) > 1 else start
             start = np.where(np.abs(start - linear).max(axis=1, keepdims=True) < 0.1, start, recent[-1])
-        screen = step % max(len(grid) // _SCREENED_STEPS, 1) == 0 or step == len(grid) - 1
-        x, rises[step], reached[step] = held.fit(
-            values, start, warm=len(recent) > 1, tolerance=_TOLERANCE, screen=screen
-        )
+        x, rises[step], reached[step] = held.fit(values, start, warm=len(recent) > 1, tolerance=_TOLERANCE)
+        _spread_sideways(held, values, x, rises[step], reached[step])
         recent = [*recent[-2:], np.where(np.isfinite(rises[step])[:, None], x, held.best.x)]
         if np.fmin.reduce(rises[step]) < lowest[0]:
             lowest = np.nanmin(rises[step]), x[np.nanargmin(rises[step])]
         jumped = np.flatnonzero((np.abs(x - start).max(axis=1) > _JUMP) & np.isfinite(rises[step]))
         _follow_back(held, grid[:step], rises, reached, jumped, x[jumped])
     return rises, reached, lowest[1]
+
+
+def _spread_sideways(held: Slice, values: Array, x: Array, rises: Array, reached: Array) -> None:
+    """Points without a fit are tried again from a neighbour that has one, for as long as that helps."""
+    for shift in (1, -1):
+        sources = np.flatnonzero(np.isfinite(rises))
+        while sources.size:
+            points = sources + shift
+            points = points[(points >= 0) & (points < len(values))]
+            points = points[~np.isfinite(rises[points])]
+            if not points.size:
+                break
+            found, rise, at = held.fit(values[points], x[points - shift], tolerance=_TOLERANCE)
+            mended = np.isfinite(rise)
+            sources = points[mended]
+            x[sources] = found[mended]
+            rises[sources] = rise[mended]
+            reached[sources] = at[mended]
 
 
 def _follow_back(held: Slice, grid: Array, rises: Array, reached: Array, points: Array, x: Array) -> None:
@@ -127,11 +144,23 @@ def _linear_moves(held: Slice, values: Array) -> Array:
     return moves
 
 
-def _own_range(held: Slice, name: str, derived: Mapping[str, str]) -> tuple[float, float]:
-    single = Slice(held.problem, held.best, [name], derived)
-    ends, _ = slice_ends(single, _SIGMAS)
-    low, high = np.where(np.isfinite(ends), ends, single.centre + np.array([-10, 10]) * single.errors)
-    return float(low), float(high)
+def _own_axes(held: Slice, names: Sequence[str], derived: Mapping[str, str], points: int) -> dict[str, Array]:
+    """Axes that cover all pieces of the region of each quantity."""
+    if not names:
+        return {}
+    minima = minima_in_region(held.best, held.positions, _SIGMAS)
+    axes = {}
+    for name in names:
+        single = Slice(held.problem, held.best, [name], derived)
+        ends = np.ravel(slice_region(single, minima, _SIGMAS).pieces)
+        finite = np.append(ends[np.isfinite(ends)], single.centre)
+        ends = np.nan_to_num(
+            ends, neginf=finite.min() - 10 * single.errors[0], posinf=finite.max() + 10 * single.errors[0]
+        )
+        # Each piece gets an equal share of the points, however narrow it is.
+        shares = np.where(np.arange(len(ends) - 1) % 2, _IN_GAPS, 1 - _IN_GAPS)
+        axes[name] = np.interp(np.linspace(0, shares.sum(), points), np.append(0, shares.cumsum()), ends)
+    return axes
 
 
 @one_thread
@@ -174,7 +203,9 @@ def scan(
                 if held.blinded and given
                 else "a derived quantity must be profiled"
             )
-        axes = [_axis(name, given[name] if name in given else _own_range(held, name, texts), points) for name in names]
+        by_name = {name: _axis(name, ends, points) for name, ends in given.items()}
+        by_name |= _own_axes(held, [name for name in names if name not in given], texts, points)
+        axes = [by_name[name] for name in names]
         grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, points, len(names))
         if not profile:
             return held, axes, _unprofiled(held, grid.reshape(-1, len(names)))

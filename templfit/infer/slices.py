@@ -15,7 +15,8 @@ from templfit.infer.problem import Problem
 from templfit.likelihood.formulas import Formulas
 from templfit.likelihood.protocol import Likelihood
 from templfit.likelihood.tether import Tethered
-from templfit.optimize.batch import Batch
+from templfit.optimize.batch import Batch, Minima
+from templfit.optimize.search import minima_within
 from templfit.workspace.expression import quote
 
 _SPRING = 0.03  # the width of a formula's tether, in its errors
@@ -43,6 +44,13 @@ def from_best_fit(problem: Problem, work: Any) -> Any:
 def check_not_lower(best: BestFit, values: Array, x: Array) -> None:
     if values.size and values.min() < best.found.value[0] - _LOWER:
         raise LowerMinimum(x[values.argmin()])
+
+
+def minima_near(best: BestFit, reach: float) -> Minima:
+    """The best fit, and then the other local minima that are at most ``reach`` higher in -ln L."""
+    minima = minima_within(replace(best.batch, tolerance=Batch.tolerance), best.found, reach)
+    check_not_lower(best, minima.value, minima.x)
+    return minima
 
 
 def rough_errors(best: BestFit, positions: Array) -> Array:
@@ -124,7 +132,10 @@ class Slice:
     def fit(
         self, values: Array, start: Array, *, warm: bool = False, tolerance: float = 1e-4, screen: bool = True
     ) -> tuple[Array, Array, Array]:
-        """The parameters, the rise of -ln L (NaN where a fit failed) and the values that were reached."""
+        """The parameters, the rise of -ln L, and the values that were reached.
+
+        The rise is infinite where nothing is allowed, and NaN where a fit failed.
+        """
         problem, batch = self.problem, replace(self.problem.batch(len(values)), tolerance=tolerance)
         if self.tether is None:
             batch.low[:, self.positions] = batch.high[:, self.positions] = values
@@ -136,4 +147,4 @@ class Slice:
             found = problem.attempt(Batch(cast(Likelihood, tethered), data, batch.low, batch.high, 1e-8), start)
             with np.errstate(all="ignore"):
                 plain, values = batch.evaluate(found.x).value, self.tether.values(found.x)
-        return found.x, np.where(found.converged, plain - self.best.found.value[0], np.nan), values
+        return found.x, np.where(found.settled, plain - self.best.found.value[0], np.nan), values

@@ -133,8 +133,16 @@ class Formulas:
     @cached_property
     def folding(self) -> Array:
         """The parameters that can give a formula the same value twice, and so the likelihood a second minimum."""
-        found = (family.index[k].tolist() for family in self._families.values() for k in family.folding())
-        return np.array(sorted(set[int]().union(*found)), int)
+        found: set[int] = set()
+        earlier: set[int] = set()
+        for family in self._families.values():
+            for k in family.folding():
+                found.update(family.index[k].tolist())
+            # Formulas of different forms can cancel, as a square and a root do.
+            used = set(family.index.ravel().tolist())
+            found |= used & earlier
+            earlier |= used
+        return np.array(sorted(found), int)
 
     def _jets(self, x: Array, softness: float, derivatives: bool) -> Iterator[tuple[Family, Value]]:
         return ((family, family.evaluate(x, softness, derivatives)) for family in self._families.values())

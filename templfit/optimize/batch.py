@@ -78,6 +78,12 @@ class Minima:
         flags = filled(False), filled(np.inf), filled(0), filled(0.0), filled(np.inf), filled(0)
         return cls(x.copy(), filled(np.inf), np.zeros(x.shape), np.zeros(x.shape, bool), *flags)
 
+    @property
+    def settled(self) -> Array:
+        """Where the value is an answer: a minimum, or infinite because no allowed point was found."""
+        settled: Array = self.converged | (self.value == np.inf)
+        return settled
+
     def __len__(self) -> int:
         return len(self.x)
 

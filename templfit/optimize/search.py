@@ -6,16 +6,18 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.optimize.batch import Batch, Minima
-from templfit.optimize.discrete import lowest_choice
+from templfit.optimize.discrete import lowest_choice, other_choices, with_choices_held
 from templfit.optimize.local import local_minima
 from templfit.optimize.minuit import migrad
 from templfit.optimize.suspects import other_starts
 
 OPTIMIZERS = ("newton", "minuit")
 _ROUNDS = 8
-_LOWER = 1e-5  # a minimum replaces another only if it is lower by this much
+_LOWER = 1e-5  # minima that differ by less in -ln L are equally low
 _APART = 0.05  # of a sigma, for two minima to count as different
+_UPWARD = 1e-3  # of a sigma: of two equal minima that mirror each other, the upper one is taken
 _RESCUE_STARTS = 3
+_MOST_EXPLORED = 6  # higher minima from which the search goes on
 
 
 def minimise(
@@ -28,56 +30,129 @@ def minimise(
         if optimizer == "minuit":
             start = migrad(batch, start)
         best = local_minima(batch, start, warm=warm)
-        if (failed := (~best.converged).nonzero()[0]).size:
+        failed = np.flatnonzero(~best.converged)
+        if failed.size:
             _restart(batch, best, failed, _RESCUE_STARTS)
         if restarts:
             _restart(batch, best, np.arange(len(batch)), restarts)
         if screen:
-            _try_suspects(batch, best, (best.converged & (best.value < np.inf)).nonzero()[0])
+            _try_suspects(batch, best, np.flatnonzero(best.converged & (best.value < np.inf)))
     return best
+
+
+def minima_within(row: Batch, best: Minima, reach: float) -> Minima:
+    """``best``, and then every other minimum of this one fit that is at most ``reach`` higher in -ln L."""
+    highest = best.value[0] + reach
+    known = _with_new(row, best, other_choices(row, best, minimise), highest)
+    explored = 0
+    # Without sweeps, the minima near the best one have the same suspects as it has.
+    most = _MOST_EXPLORED if len(row.likelihood.sweeps) > 1 else len(known)
+    while explored < min(len(known), most):
+        origin = known[[explored]]
+        held = with_choices_held(row, origin.x)
+        with np.errstate(all="ignore"):
+            owners, starts = other_starts(held, origin, highest - origin.value[0])
+            if owners.size:
+                others = local_minima(held[owners], starts, to_beat=np.full(len(owners), highest))
+                known = _with_new(row, known, others, highest)
+        explored += 1
+    return known
+
+
+def _with_new(row: Batch, known: Minima, others: Minima, highest: float) -> Minima:
+    """The known minima, and those of the others that are different and low enough."""
+    for k in np.argsort(others.value):
+        if not (others.converged[k] and others.value[k] <= highest):
+            continue
+        if _offsets(row, known.x, others.x[k]).max(axis=1).min() > _APART / 10:
+            known = Minima.join([known, others[[k]]])
+    return known
 
 
 def _try_suspects(batch: Batch, best: Minima, rows: Array) -> None:
     """Refit from where another minimum is suspected, and look again from each lower one that turns up."""
-    # A precise fit also looks for minima that are a little higher, to report them.
-    promising = 0.3 if batch.tolerance < 1e-6 else 0.06 if batch.tolerance < 1e-3 else 0.0
-    for attempt in range(_ROUNDS):
+    reach = _reported_reach(batch.tolerance)
+    for _ in range(_ROUNDS):
         if not rows.size:
             return
-        part = (batch, best) if len(rows) == len(batch) else (batch[rows], best[rows])
-        owners, starts = other_starts(*part, promising * (attempt == 0))
-        if not (owners := rows[owners]).size:
+        if len(rows) == len(batch):
+            owners, starts = other_starts(batch, best, reach)
+        else:
+            owners, starts = other_starts(batch[rows], best[rows], reach)
+        if not owners.size:
             return
+        owners = rows[owners]
         others = local_minima(batch[owners], starts, to_beat=best.value[owners])
-        rows = np.unique(np.array(_keep_lowest(batch, best, owners, others), int))
+        rows = _keep_lowest(batch, best, owners, others)
+        reach = 0.0
+
+
+def _reported_reach(tolerance: float) -> float:
+    """The more precise a fit, the higher are the places that it tries, since their heights are only estimates."""
+    if tolerance < 1e-6:
+        return 0.3
+    return 0.06 if tolerance < 1e-3 else 0.0
 
 
 def _restart(batch: Batch, best: Minima, rows: Array, count: int) -> None:
     """Refit from ``count`` scattered starts. They are the same on every run."""
     widths = batch.likelihood.constraints.widths
+    centres = batch.likelihood.parameters.inits
+    part = batch[rows]
     for attempt in range(count):
         draws = np.random.default_rng(attempt).normal(size=len(widths))
-        centres = batch.likelihood.parameters.inits
         spreads = np.where(widths < np.inf, widths, 0.5 * np.maximum(np.abs(best.x[rows]), np.abs(centres)) + 1e-3)
-        part = batch[rows]
         margin = np.minimum(0.1 * spreads, (part.high - part.low) / 2)
         start = np.clip(centres + draws * spreads, part.low + margin, part.high - margin)
         _keep_lowest(batch, best, rows, local_minima(part, start))
 
 
-def _keep_lowest(batch: Batch, best: Minima, owners: Array, others: Minima) -> list[int]:
-    """Merge further minima into ``best``, noting the runner-up. Returns the rows whose minimum changed."""
-    widths, improved = batch.likelihood.constraints.widths, []
-    for k in np.flatnonzero(others.converged & (others.value < np.inf)):
+def _offsets(batch: Batch, x: Array, origin: Array) -> Array:
+    """How far apart two points are in each parameter: in widths if it has a constraint, and else relatively."""
+    offsets: Array = np.abs(x - origin) / _scales(batch, origin)
+    return offsets
+
+
+def _scales(batch: Batch, x: Array) -> Array:
+    parameters = batch.likelihood.parameters
+    widths = batch.likelihood.constraints.widths
+    return np.where(
+        widths < np.inf, widths, np.minimum(np.abs(x) + 1, (parameters.high - parameters.low) / 10 + 1e-300)
+    )
+
+
+def _is_nearer_start(batch: Batch, x: Array, other: Array) -> bool:
+    inits = batch.likelihood.parameters.inits
+    centre = inits + _UPWARD * _scales(batch, inits)
+    return bool(np.square(_offsets(batch, x, centre)).sum() < np.square(_offsets(batch, other, centre)).sum())
+
+
+def _keep_lowest(batch: Batch, best: Minima, owners: Array, others: Minima) -> Array:
+    """Merge further minima into ``best``, noting the runner-up. Returns the rows whose minimum fell.
+
+    Of equal minima, the one nearest to the initial values is kept, so that the choice does not depend on the start.
+    """
+    usable = others.converged & (others.value < np.inf)
+    # Most refits end where the fit already is.
+    apart = _offsets(batch, others.x, best.x[owners]).max(axis=1, initial=0) > _APART
+    usable &= apart | (others.value < best.value[owners] - _LOWER) | ~best.converged[owners]
+    improved = np.zeros(len(best), bool)
+    for k in np.flatnonzero(usable):
         row = owners[k]
-        gap, seen = others.value[k] - best.value[row], (best.other_gap[row], best.other_parameter[row])
-        scale = np.where(widths < np.inf, widths, np.abs(best.x[row]) + 1)
-        apart = np.abs(others.x[k] - best.x[row]) / scale
-        distinct = best.converged[row] and apart.max(initial=0) > _APART
-        if gap < (-_LOWER if best.converged[row] else 1e-5):
-            best[row], seen = others[k], (seen[0] - gap, seen[1])
-            improved.append(row)
-        if distinct and abs(gap) < seen[0]:
-            seen = abs(gap), apart.argmax()
-        best.other_gap[row], best.other_parameter[row] = seen
-    return improved
+        gap = others.value[k] - best.value[row]
+        offsets = _offsets(batch, others.x[k], best.x[row])
+        is_distinct = best.converged[row] and offsets.max(initial=0) > _APART
+        is_lower = gap < (-_LOWER if best.converged[row] else _LOWER)
+        wins_tie = is_distinct and abs(gap) <= _LOWER and _is_nearer_start(batch, others.x[k], best.x[row])
+        runner_gap = best.other_gap[row]
+        runner_parameter = best.other_parameter[row]
+        if is_lower or wins_tie:
+            best[row] = others[k]
+            runner_gap -= gap
+            improved[row] |= is_lower
+        if is_distinct and abs(gap) < runner_gap:
+            runner_gap = abs(gap)
+            runner_parameter = offsets.argmax()
+        best.other_gap[row] = runner_gap
+        best.other_parameter[row] = runner_parameter
+    return np.flatnonzero(improved)

@@ -1,5 +1,7 @@
 """From the places that a likelihood cannot rule out to the few starts that are worth a refit."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from templfit.base.arrays import Array
@@ -7,57 +9,139 @@ from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.newton import descend
 from templfit.optimize.step import newton_step
 
-Suspects = tuple[Array, ...]  # rows, parameters and values
+_LEAST_MOVE = 0.15  # of a sigma
+_LADDER_RATIO = 1.6  # With this, a rung lies lower than the one before it in the second dip of any double well.
+_MOST_RUNGS = 40
+_OPEN_REACH = 100.0  # A ladder without a bound ends at this many times the parameter's size.
+_RIPPLE = 1e-6  # in -ln L: a shallower dip is rounding on a plateau
 
-_LEAST_MOVE = 0.15
+
+class Places(NamedTuple):
+    """Rows of a batch, each with one parameter to move to a value."""
+
+    rows: Array
+    parameters: Array
+    values: Array
 
 
-def other_starts(batch: Batch, best: Minima, promising: float) -> tuple[Array, Array]:
-    """Rows of the batch, and a start for each. Places estimated to lie more than ``promising`` higher are dropped."""
-    scanned, refitted, misfits = list[Suspects](), list[Suspects](), np.zeros(len(batch))
-    found = [(np.zeros(0, int), best.x[:0])]
+class Starts(NamedTuple):
+    rows: Array
+    x: Array
+
+
+def other_starts(batch: Batch, best: Minima, reach: float) -> Starts:
+    """Starts for refits of the minima ``best``. Places estimated to lie more than ``reach`` higher are dropped."""
+    found = []
     for chunk in batch.chunks():
-        point = batch[chunk].evaluate(best.x[chunk], best.softness[chunk].max())
-        rows, starts = point.further_starts(promising, batch.low[chunk], batch.high[chunk])
-        found.append((rows + chunk.start, starts))
-        for listed, (rows, *rest) in ((scanned, point.scan_suspects()), (refitted, point.refit_suspects())):
-            listed += [(rows + chunk.start, *rest)] * bool(rows.size)
-        if scanned and scanned[-1][0][0] >= chunk.start:
-            misfits[chunk] = point.misfit()
-    if scanned and (places := _real_moves(batch, best, scanned)):
-        rows, parameters, values = places
-        x, estimates = _estimate_profile(batch[rows].holding(parameters, values), best.x[rows])
-        # Neighbours are places of one parameter on one side of the minimum.
-        sides, rise = np.stack([rows, parameters, values > best.x[rows, parameters]]), estimates - misfits[rows]
-        keep = (rise < promising) & _dips(rise, (sides[:, 1:] == sides[:, :-1]).all(axis=0))
-        found.append((rows[keep], x[keep]))
-    if refitted and (places := _real_moves(batch, best, refitted)):
-        rows, parameters, values = places
-        # The other parameters adapt first, or they would pull the suspect straight back.
-        held = batch[rows].holding(parameters, values)
-        adapted = Minima.join([descend(held[part], best.x[rows[part]]) for part in held.chunks()])
-        slopes = adapted.gradient[np.arange(len(rows)), parameters]
-        matters = (np.abs(slopes) > 1e-50) | (np.abs(adapted.value - best.value[rows]) > 1e-9)
-        found.append((rows[matters], adapted.x[matters]))
-    return (
-        found[0]
-        if len(found) == 1
-        else (np.concatenate([own for own, _ in found]), np.concatenate([x for _, x in found]))
-    )
+        for starts in _starts_of_chunk(batch[chunk], best[chunk], reach):
+            found.append(Starts(starts.rows + chunk.start, starts.x))
+    return Starts(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _real_moves(batch: Batch, best: Minima, listed: list[Suspects]) -> tuple[Array, Array, Array] | None:
-    """The suspects that, within the bounds, lie away from the minimum."""
-    rows, parameters, values = map(np.concatenate, zip(*listed, strict=True))
+def _starts_of_chunk(batch: Batch, best: Minima, reach: float) -> list[Starts]:
+    point = batch.evaluate(best.x, best.softness.max())
+    found = [Starts(*point.further_starts(reach, batch.low, batch.high))]
+    scanned = _real_moves(batch, best, Places(*point.scan_suspects()))
+    if scanned.rows.size:
+        found.append(_promising_dips(batch, best, scanned, point.misfit(), reach))
+    refitted = _real_moves(batch, best, Places(*point.refit_suspects()))
+    if refitted.rows.size:
+        found.append(_adapted(batch, best, refitted, best.x[refitted.rows]))
+    swept = [k for k in batch.likelihood.sweeps if (batch.low[:, k] < batch.high[:, k]).any()]
+    if swept:
+        curvatures = point.steering()[1].diagonal
+        dips = [_swept_dips(batch, best, k, curvatures[:, k], point.misfit(), reach) for k in swept]
+        places = Places(*map(np.concatenate, zip(*(places for places, _ in dips), strict=True)))
+        if places.rows.size:
+            found.append(_adapted(batch, best, places, np.concatenate([x for _, x in dips])))
+    return found
+
+
+def _real_moves(batch: Batch, best: Minima, places: Places) -> Places:
+    """The places that, within the bounds, lie away from the minimum."""
+    rows, parameters, values = places
+    if not rows.size:
+        return places
     values = np.clip(values, batch.low[rows, parameters], batch.high[rows, parameters])
     span = (batch.likelihood.parameters.high - batch.likelihood.parameters.low)[parameters]
     moves = np.abs(values - best.x[rows, parameters]) > np.minimum(_LEAST_MOVE, span / 60)
-    return (rows[moves], parameters[moves], values[moves]) if moves.any() else None
+    return Places(rows[moves], parameters[moves], values[moves])
 
 
-def _estimate_profile(held: Batch, start: Array) -> tuple[Array, Array]:
-    """Where one cheap step leads, and the misfit that it predicts there."""
-    x, estimates = held.clip(start), np.empty(len(start))
+def _promising_dips(batch: Batch, best: Minima, places: Places, misfits: Array, reach: float) -> Starts:
+    """Those places that are estimated to be within reach, and lower than their neighbours."""
+    rows, parameters, values = places
+    x, estimates = _estimate_profile(batch, places, best.x[rows])
+    rise = estimates - misfits[rows]
+    # Neighbours are places of one parameter on one side of the minimum.
+    sides = np.stack([rows, parameters, values > best.x[rows, parameters]])
+    joined = (sides[:, 1:] == sides[:, :-1]).all(axis=0)
+    keep = rise < reach
+    keep[1:] &= ~joined | (rise[1:] <= rise[:-1])
+    keep[:-1] &= ~joined | (rise[:-1] < rise[1:])
+    return Starts(rows[keep], x[keep])
+
+
+def _adapted(batch: Batch, best: Minima, places: Places, start: Array) -> Starts:
+    """The other parameters adapt to each place first, or they would pull the moved one straight back."""
+    rows, parameters, values = places
+    held = batch[rows].holding(parameters, values)
+    adapted = Minima.join([descend(held[part], start[part]) for part in held.chunks()])
+    slopes = adapted.gradient[np.arange(len(rows)), parameters]
+    matters = (np.abs(slopes) > 1e-50) | (np.abs(adapted.value - best.value[rows]) > 1e-9)
+    return Starts(rows[matters], adapted.x[matters])
+
+
+def _swept_dips(
+    batch: Batch, best: Minima, position: int, curvatures: Array, misfits: Array, reach: float
+) -> tuple[Places, Array]:
+    """The dips of the estimated profile along one parameter, and a point in each."""
+    now = best.x[:, [position]]
+    low = batch.low[:, [position]]
+    high = batch.high[:, [position]]
+    across = batch.likelihood.sweeps[position]
+    ladders = _ladders(now, low, high, curvatures[:, None], np.ptp(across))
+    grid = np.hstack([np.broadcast_to(across, (len(now), len(across))), ladders, now, -now])
+    grid = np.sort(np.clip(grid, low, high), axis=1)
+    rows, columns = np.nonzero(np.diff(grid, axis=1, prepend=-np.inf) > 0)
+    places = Places(rows, np.full(len(rows), position), grid[rows, columns])
+    x, estimates = _estimate_profile(batch, places, best.x[rows])
+    rise = estimates - misfits[rows]
+    before = np.where(np.diff(rows, prepend=-1) == 0, np.roll(rise, 1), np.inf)
+    after = np.where(np.diff(rows, append=-1) == 0, np.roll(rise, -1), np.inf)
+    depth = np.maximum(before, after) - rise
+    is_dip = (rise <= before) & (rise < after) & (depth > _RIPPLE)
+    # A narrow dip is lower than it looks, and the estimate is rough.
+    may_be_low = rise / 2 - depth - 1 < reach
+    keep = is_dip & may_be_low & (places.values != now[rows, 0])
+    start = best.x[rows[keep]]
+    moved = batch[rows[keep]].clip(x[keep])
+    if keep.any():
+        allowed = _values(batch[rows[keep]], moved) < np.inf
+        start = np.where(allowed[:, None], moved, start)
+    return Places(*(column[keep] for column in places)), start
+
+
+def _ladders(now: Array, low: Array, high: Array, curvatures: Array, span: float) -> Array:
+    """Values on both sides of the minimum, from about one sigma away to the bounds, in growing steps."""
+    nearest = np.fmin(curvatures**-0.5, span / 100)
+    furthest = np.minimum(np.maximum(now - low, high - now), _OPEN_REACH * np.maximum(np.abs(now), span))
+    ratios = np.maximum(furthest / nearest, _LADDER_RATIO)
+    rungs = np.clip(np.ceil(np.log(ratios) / np.log(_LADDER_RATIO)), 1, _MOST_RUNGS)
+    # Each row has its own number of rungs, so that it does not depend on the others; the last one repeats.
+    distances = nearest * ratios ** np.minimum(np.arange(rungs.max() + 1) / rungs, 1)
+    return np.hstack([now - distances, now + distances])
+
+
+def _values(batch: Batch, x: Array) -> Array:
+    return np.concatenate([batch[chunk].evaluate(x[chunk]).value for chunk in batch.chunks()])
+
+
+def _estimate_profile(batch: Batch, places: Places, start: Array) -> tuple[Array, Array]:
+    """Where one cheap step leads from each place, and the misfit that it predicts there."""
+    held = batch[places.rows].holding(places.parameters, places.values)
+    x = held.clip(start)
+    estimates = np.empty(len(x))
     for chunk in held.chunks():
         part = held[chunk]
         point = part.evaluate(x[chunk])
@@ -65,11 +149,3 @@ def _estimate_profile(held: Batch, start: Array) -> tuple[Array, Array]:
         estimates[chunk] = np.fmin(point.misfit() - step.distance, np.inf)
         x[chunk] += np.nan_to_num(step.move)
     return x, estimates
-
-
-def _dips(values: Array, joined: Array) -> Array:
-    """Which values are lower than the neighbours that they are joined to."""
-    dips = np.ones(len(values), bool)
-    dips[1:] &= ~joined | (values[1:] <= values[:-1])
-    dips[:-1] &= ~joined | (values[:-1] < values[1:])
-    return dips

@@ -14,8 +14,9 @@ from templfit.base.tables import Table
 from templfit.base.threads import one_thread
 from templfit.infer.fit import best_fit
 from templfit.infer.hypotest import band_rows
-from templfit.infer.interval import ONE_SIGMA, parameter_ends
-from templfit.infer.limit import LimitResult, asymptotic_limits
+from templfit.infer.interval import ONE_SIGMA
+from templfit.infer.limit import LimitResult, allowed_regions
+from templfit.infer.pieces import minima_in_region, parameter_regions
 from templfit.infer.profile import Profile
 from templfit.infer.result import numbers
 from templfit.infer.toys.counting import Tail, ToyResult, cls_from, expected_cls, tail
@@ -167,7 +168,8 @@ def toy_limit(
         if values is not None:
             points.add(values)
         else:
-            guesses = asymptotic_limits(profile, 1 - cl, quantiles)
+            guesses = np.array([pieces[-1][1] for pieces in allowed_regions(profile, 1 - cl, quantiles)])
+            guesses = guesses[np.isfinite(guesses)]
             # Shards cannot see each other's toys, so they cover one fixed grid.
             points.add(
                 np.geomspace(0.6 * guesses.min(), 2 * guesses.max(), 20 if run.shard else 8),
@@ -303,12 +305,10 @@ def feldman_cousins(
         profile, bounds = Profile(problem, "t", []), [float(side[problem.poi]) for side in (problem.low, problem.high)]
         points = _Points(run, profile, lambda value: Profiled(value, *bounds), False)
         if values is None:
-            (low, high), _ = (
-                part[0]
-                for part in parameter_ends(
-                    problem, best_fit(problem), np.array([problem.poi]), np.sqrt(chdtri(1, level)) + 1.2
-                )
-            )
+            best = best_fit(problem)
+            poi = np.array([problem.poi])
+            sigmas = np.sqrt(chdtri(1, level)) + 1.2
+            low, high = parameter_regions(problem, best, minima_in_region(best, poi, sigmas), poi, sigmas)[0].ends
             if not np.isfinite([low, high]).all():
                 raise FitError(f"{model.source}: the data do not confine {profile.name}")
             points.add(np.linspace(low, high, 41 if run.shard else 13))

@@ -1,0 +1,148 @@
+"""The region in which the profile of a parameter, or of a formula, stays within some sigmas of the best fit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import FitError, listing
+from templfit.infer.fit import BestFit
+from templfit.infer.problem import Problem
+from templfit.infer.regions import Curve, Piece, regions_below
+from templfit.infer.slices import Slice, check_not_lower, minima_near, responses, rough_errors
+from templfit.likelihood.formulas import Formulas
+from templfit.optimize.batch import Minima
+
+_SWEPT_STEP = 0.1  # of a sweep: the longest first step, since the error of a flat minimum says nothing
+_SPRING_GROWTH = 2.0  # a spring that is pulled much further at once loses its formula
+_NUDGE = 1e-3  # of a spring's distance, to find a slope
+_FOLLOWS = 0.9  # A formula that came this part of the way has no end to its range.
+
+
+class Region(NamedTuple):
+    pieces: list[Piece]
+    open_ends: list[str]  # "low" and "high", where the likelihood does not fall enough before a bound
+
+    @property
+    def ends(self) -> Piece:
+        return self.pieces[0][0], self.pieces[-1][1]
+
+
+def minima_in_region(best: BestFit, positions: Array, sigmas: float) -> Minima:
+    """The local minima that can lie in the regions of these parameters."""
+    return minima_near(best, sigmas**2 / 2 * best.covariance.inflation[positions].max(initial=0))
+
+
+def parameter_regions(problem: Problem, best: BestFit, minima: Minima, positions: Array, sigmas: float) -> list[Region]:
+    """Where -2 ln L has risen by less than ``sigmas`` squared, given the ``minima`` that lie there."""
+    curves, paths = [], []
+    roots = np.sqrt(2 * np.maximum(minima.value - best.found.value, 0))
+    for position, error, response in zip(
+        positions, rough_errors(best, positions), responses(best, positions), strict=True
+    ):
+        target = sigmas * np.sqrt(best.covariance.inflation[position])
+        low = problem.low[position]
+        high = problem.high[position]
+        step = min(sigmas * error, high - low)
+        if position in problem.model.sweeps:
+            step = min(step, _SWEPT_STEP * np.ptp(problem.model.sweeps[position]))
+        points = minima.x[roots < target]
+        curves.append(Curve(target, low, high, points[:, position].tolist(), step))
+        paths.append(_Paths(points, points[:, position], response))
+
+    def heights(numbers: Array, values: Array) -> tuple[Array, Array]:
+        starts = np.array([paths[number].start(value) for number, value in zip(numbers, values, strict=True)])
+        found = problem.attempt(problem.batch(len(values)).holding(positions[numbers], values), starts)
+        check_not_lower(best, found.value, found.x)
+        for row in np.flatnonzero(found.converged & (found.value < np.inf)):
+            paths[numbers[row]].learn(values[row], found.x[row])
+        root = np.sqrt(np.maximum(2 * (found.value - best.found.value), 1e-300))
+        with np.errstate(invalid="ignore"):
+            slopes = found.gradient[np.arange(len(values)), positions[numbers]] / root
+        return np.where(found.settled, root, np.nan), slopes
+
+    found = regions_below(heights, curves) if curves else []
+    lost = [problem.parameters.labels[k] for k, pieces in zip(positions, found, strict=True) if np.isnan(pieces).any()]
+    if lost:
+        raise FitError(
+            f"{problem.model.source}: the fits at an end of the interval of {listing(lost)} did not converge"
+        )
+    return [
+        _region(pieces, pieces[0][0] == curve.low, pieces[-1][1] == curve.high)
+        for pieces, curve in zip(found, curves, strict=True)
+    ]
+
+
+def slice_region(held: Slice, minima: Minima, sigmas: float) -> Region:
+    """The same for the one quantity of a slice."""
+    if held.tether is None:
+        return parameter_regions(held.problem, held.best, minima, held.positions, sigmas)[0]
+    return _formula_region(held, held.tether, minima, sigmas)
+
+
+def _formula_region(held: Slice, formula: Formulas, minima: Minima, sigmas: float) -> Region:
+    """The formula's spring is moved until the likelihood has fallen enough."""
+    with np.errstate(all="ignore"):
+        dips = formula.values(minima.x)[:, 0]
+    usable = np.isfinite(dips) & (minima.value - held.best.found.value < sigmas**2 / 2)
+    known_anchors = dips[usable].tolist()
+    known_points = list(minima.x[usable])
+    known_values = dips[usable].tolist()
+
+    def heights(_: Array, anchors: Array) -> tuple[Array, Array]:
+        nearest = np.abs(anchors[:, None] - known_anchors).argmin(axis=1)
+        nudges = _NUDGE * np.abs(anchors[:, None] - dips[usable]).min(axis=1)
+        starts = np.array([known_points[k] for k in nearest])
+        x, rises, values = held.fit(np.append(anchors, anchors + nudges)[:, None], np.tile(starts, (2, 1)))
+        check_not_lower(held.best, np.fmin(rises, np.inf) + held.best.found.value, x)
+        roots, nudged = np.sqrt(np.maximum(2 * rises, 0)).reshape(2, -1)
+        for row in np.flatnonzero(np.isfinite(roots)):
+            known_anchors.append(anchors[row])
+            known_points.append(x[row])
+            known_values.append(values[row, 0])
+        with np.errstate(all="ignore"):
+            return roots, (nudged - roots) / nudges
+
+    curve = Curve(sigmas, -np.inf, np.inf, dips[usable].tolist(), sigmas * held.errors[0])
+    anchors = np.ravel(regions_below(heights, [curve], _SPRING_GROWTH)[0])
+    if np.isnan(anchors).any():
+        raise FitError(f"{held.problem.model.source}: the fits at an end of a derived interval did not converge")
+    if np.isfinite(anchors).any():
+        heights(anchors, anchors[np.isfinite(anchors)])
+    ends = []
+    for anchor in anchors:
+        k = np.abs(np.clip(anchor, min(known_anchors), max(known_anchors)) - np.array(known_anchors)).argmin()
+        # Beyond the end of its range a formula stops following the spring.
+        follows = abs(known_values[k] - held.centre[0]) > _FOLLOWS * abs(known_anchors[k] - held.centre[0])
+        ends.append(float(anchor if np.isinf(anchor) and follows else known_values[k]))
+    return _region(list(zip(ends[::2], ends[1::2], strict=True)), np.isinf(anchors[0]), np.isinf(anchors[-1]))
+
+
+def _region(pieces: list[Piece], low_is_open: bool, high_is_open: bool) -> Region:
+    return Region(pieces, [side for side, is_open in (("low", low_is_open), ("high", high_is_open)) if is_open])
+
+
+class _Paths:
+    """Starts for the refits along one parameter: on the line from the nearest minimum to the last fit on that side."""
+
+    def __init__(self, points: Array, values: Array, response: Array) -> None:
+        self.points = points
+        self.values = values
+        self.response = response
+        self.directions: dict[tuple[int, bool], Array] = {}
+
+    def _side(self, value: float) -> tuple[int, bool]:
+        nearest = int(np.abs(self.values - value).argmin())
+        return nearest, bool(value > self.values[nearest])
+
+    def start(self, value: float) -> Array:
+        nearest, is_above = self._side(value)
+        # The covariance holds only at the best fit.
+        direction = self.directions.get((nearest, is_above), self.response if nearest == 0 else 0.0)
+        start: Array = self.points[nearest] + direction * (value - self.values[nearest])
+        return start
+
+    def learn(self, value: float, x: Array) -> None:
+        nearest, is_above = self._side(value)
+        if value != self.values[nearest]:
+            self.directions[nearest, is_above] = (x - self.points[nearest]) / (value - self.values[nearest])

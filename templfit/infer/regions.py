@@ -1,0 +1,116 @@
+"""All the pieces of a range in which a curve lies below its target.
+
+Each piece of a likelihood's region holds a local minimum. Given a place at every such minimum, a curve passes its
+target at most once beyond the outermost ones, and either twice or not at all between two neighbours.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.infer.crossing import Heights, crossings
+
+Piece = tuple[float, float]
+
+_GROWTH = 30.0
+_SAME_PLACE = 1e-5  # of the first step
+_NO_ROOM_FOR_GAP = 0.02  # of the first step
+_PROBES = np.arange(1, 6) / 6
+_ZOOMS = 4  # each narrows the search for the top of a hump threefold
+
+
+@dataclass(frozen=True)
+class Curve:
+    target: float
+    low: float
+    high: float
+    inside: Sequence[float]  # a place in each dip that is below the target
+    step: float  # about how far the target lies from a dip
+
+
+class _Ray(NamedTuple):
+    """The search for one end of a piece. It goes from ``origin`` no further than ``limit``."""
+
+    curve: int
+    origin: float
+    limit: float
+
+
+class _Stretch(NamedTuple):
+    """Where to look for a gap between the dip ``left`` of a curve and the next."""
+
+    curve: int
+    left: float
+    low: float
+    high: float
+
+
+def regions_below(heights: Heights, curves: Sequence[Curve], growth: float = _GROWTH) -> list[list[Piece]]:
+    """The pieces of each curve, in order. An end is the bound if that comes first, and NaN if it was not found."""
+    dips = [sorted(set(curve.inside)) for curve in curves]
+    gaps = _gaps(heights, curves, dips)
+    rays = []
+    for number, (curve, places) in enumerate(zip(curves, dips, strict=True)):
+        rays.append(_Ray(number, places[0], curve.low))
+        for left, right in pairwise(places):
+            if (number, left) in gaps:
+                rays.append(_Ray(number, left, gaps[number, left]))
+                rays.append(_Ray(number, right, gaps[number, left]))
+        rays.append(_Ray(number, places[-1], curve.high))
+    ends = _ends(heights, curves, rays, growth).tolist()
+    pieces: list[list[Piece]] = [[] for _ in curves]
+    for ray, low, high in zip(rays[::2], ends[::2], ends[1::2], strict=True):
+        pieces[ray.curve].append((low, high))
+    return pieces
+
+
+def _gaps(heights: Heights, curves: Sequence[Curve], dips: list[list[float]]) -> dict[tuple[int, float], float]:
+    """For a curve and a dip, a place before the next dip where the curve is above its target, if there is one."""
+    stretches = [
+        _Stretch(number, left, left, right)
+        for number, places in enumerate(dips)
+        for left, right in pairwise(places)
+        if right - left > _NO_ROOM_FOR_GAP * curves[number].step
+    ]
+    gaps = {}
+    for _ in range(_ZOOMS):
+        if not stretches:
+            break
+        places = np.array([stretch.low + (stretch.high - stretch.low) * _PROBES for stretch in stretches])
+        numbers = np.repeat([stretch.curve for stretch in stretches], len(_PROBES))
+        found, slopes = (part.reshape(places.shape) for part in heights(numbers, places.ravel()))
+        undecided = []
+        for stretch, probes, height, slope in zip(stretches, places, found, slopes, strict=True):
+            top = np.nan_to_num(height, nan=-1.0, posinf=np.inf).argmax()
+            spacing = probes[1] - probes[0]
+            target = curves[stretch.curve].target
+            if height[top] >= target:
+                gaps[stretch.curve, stretch.left] = float(probes[top])
+            elif height[top] + 2 * spacing * abs(slope[top]) > target:
+                undecided.append(stretch._replace(low=probes[top] - spacing, high=probes[top] + spacing))
+        stretches = undecided
+    return gaps
+
+
+def _ends(heights: Heights, curves: Sequence[Curve], rays: list[_Ray], growth: float) -> Array:
+    numbers, origins, limits = map(np.array, zip(*rays, strict=True))
+    steps = np.array([curve.step for curve in curves])[numbers]
+    targets = np.array([curve.target for curve in curves])[numbers]
+    signs = np.sign(limits - origins)
+    room = np.abs(limits - origins)
+    live = np.flatnonzero(room > _SAME_PLACE * steps)
+
+    def along(rows: Array, distances: Array) -> tuple[Array, Array]:
+        chosen = live[rows]
+        places = np.where(distances < room[chosen], origins[chosen] + signs[chosen] * distances, limits[chosen])
+        height, slope = heights(numbers[chosen], places)
+        return height, slope * signs[chosen]
+
+    distances = crossings(along, steps[live], targets[live], room[live], growth)
+    ends = limits.astype(float)
+    ends[live] = np.where(np.isinf(distances), limits[live], origins[live] + signs[live] * distances)
+    return ends
