@@ -75,9 +75,7 @@ def test_asimov_data_are_fitted_exactly():
     fit = templfit.fit(model, data=templfit.asimov(model, {"mu": 3, "a": 1.0}))
     assert [fit.values["mu"], fit.values["a"]] == pytest.approx([3, 1], abs=1e-6)
     pull = optimize.minimize_scalar(lambda a: deviance(100 * 1.2**a, 300) + a**2, (2, 5)).x
-    assert templfit.asimov(model, {"mu": 0}, postfit=True).counts[0, 0] == pytest.approx(
-        100 * 1.2 ** min(pull, 5), rel=1e-5
-    )
+    assert templfit.asimov(model, {"mu": 0}, postfit=True).counts[0, 0] == pytest.approx(100 * 1.2**pull, rel=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -9,6 +9,7 @@ from templfit.base.arrays import Array
 from templfit.base.checks import check_number
 
 SIGMA_QUANTILES = tuple(ndtr([-2.0, -1.0, 0.0, 1.0, 2.0]).tolist())
+_LEAST_ROOT = 1e-4
 
 
 def checked_quantiles(quantiles: Sequence[float] | None) -> tuple[float, ...]:
@@ -19,9 +20,11 @@ def checked_quantiles(quantiles: Sequence[float] | None) -> tuple[float, ...]:
 
 def log_tails(q: Array | float, q_asimov: Array | float, tilde: bool) -> tuple[Array, Array]:
     """ln CLs+b and ln CLb."""
-    root, asimov = np.sqrt(q), np.sqrt(q_asimov)
-    beyond = tilde & (root > asimov) & (asimov > 0)
-    root = np.where(beyond, (q + q_asimov) / (2 * np.where(beyond, asimov, 1.0)), root)
+    root = np.sqrt(q)
+    # As the Asimov statistic vanishes, CLs tends to exp(-q / 2); nearer to 0 the difference would lose its digits.
+    asimov = np.maximum(np.sqrt(q_asimov), np.minimum(root, _LEAST_ROOT) if tilde else 0.0)
+    beyond = tilde & (root > asimov)
+    root = np.where(beyond, (q + asimov**2) / (2 * np.where(beyond, asimov, 1.0)), root)
     return log_ndtr(-root), log_ndtr(asimov - root)
 
 

@@ -26,6 +26,9 @@ OBSERVED = 0  # the number of the observed curve; the expected ones follow
 _RESTARTS = 4
 _SWEPT_STEP = 0.1  # of a sweep: the longest first step
 _NUDGE = 1e-6  # of the POI, to find the slope of CLs
+_PAST_RANGE = np.geomspace(0.03, 3000, 50)  # in spans of a range: the places above it that are tried
+_FAR_PLACES = 15  # the last of those, in which a polynomial has made all its turns
+_WOBBLE = 1e-3  # a smaller relative fall is the noise of a fit
 _WARM = 0.2  # of the POI: a start this close needs no cheap steps
 
 
@@ -137,7 +140,7 @@ def allowed_regions(profile: Profile, alpha: float, quantiles: Sequence[float]) 
         raise FitError(f"{source}: refits keep finding lower minima; try restarts")
     if any(np.isnan(pieces).any() for pieces in regions):
         raise FitError(f"{source}: the fits near a limit on {profile.name} did not converge")
-    if all(pieces == [(0, np.inf)] for pieces in regions):
+    if all(pieces == [(0, np.inf)] for pieces in regions) and profile.poi not in profile.problem.model.sweeps:
         hint = "; with blinded channels, use Asimov data" if "blind" in profile.problem.model.choices else ""
         raise FitError(f"{source}: CLs does not fall to {alpha:.3g} for any {profile.name}, so there is no limit{hint}")
     return regions
@@ -163,9 +166,9 @@ def _regions(fits: _Fits, targets: Array, dips: Array) -> list[list[Piece]]:
         Curve(target, 0.0, top, places, step) for target, places, step in zip(targets, inside, steps, strict=True)
     ]
     regions = regions_below(fits.heights, curves)
-    for number, pieces in enumerate(regions):
-        if sweep is not None and pieces[-1][1] == top < np.inf:
-            pieces[-1] = pieces[-1][0], _first_crossing_above(fits, number, curves[number], sweep)
+    if unfinished := [number for number, pieces in enumerate(regions) if pieces[-1][1] == top < np.inf]:
+        for number, limit in zip(unfinished, _limits_above(fits, targets, unfinished, top), strict=True):
+            regions[number][-1] = regions[number][-1][0], limit
     return regions
 
 
@@ -181,16 +184,22 @@ def _inside(fits: _Fits, targets: Array, places: Array) -> list[list[float]]:
     ]
 
 
-def _first_crossing_above(fits: _Fits, number: int, curve: Curve, sweep: Array) -> float:
-    """Past the end of its range a POI that can turn back is followed in the steps of its sweep, to see each turn."""
-
-    def heights(_: Array, values: Array) -> tuple[Array, Array]:
-        return fits.heights(np.full(len(values), number), values)
-
-    places = curve.high + np.linspace(0, np.ptp(sweep), len(sweep))
-    above = np.flatnonzero(heights(places, places)[0] >= curve.target)
-    start, end = places[[above[0] - 1, above[0]]] if above.size else (places[-1], np.inf)
-    return regions_below(heights, [Curve(curve.target, start, end, [start], places[1] - places[0])])[0][0][1]
+def _limits_above(fits: _Fits, targets: Array, numbers: list[int], top: float) -> list[float]:
+    """The limits of those curves that do not exclude the top of the range, for a POI that can turn back."""
+    profile = fits.profile
+    span = np.ptp(profile.problem.model.sweeps[profile.poi])
+    places = top + span * _PAST_RANGE
+    asimov = fits.statistics(places[-_FAR_PLACES:], np.ones(_FAR_PLACES, bool))[0]
+    if (asimov[1:] < asimov[:-1] * (1 - _WOBBLE)).any():
+        return [np.inf] * len(numbers)  # The prediction swings for ever, so allowed values keep coming back.
+    places = np.append(places[:-_FAR_PLACES], profile.dips_above(top, targets.max() ** 2))
+    inside = _inside(fits, targets, places)
+    lasts = [max(*inside[number], top) for number in numbers]
+    curves = [
+        Curve(targets[number], last, np.inf, [last], last / 10) for number, last in zip(numbers, lasts, strict=True)
+    ]
+    found = regions_below(lambda rows, values: fits.heights(np.array(numbers)[rows], values), curves)
+    return [pieces[0][1] for pieces in found]
 
 
 def excluded_between(allowed: Sequence[Piece], top: float) -> tuple[Piece, ...]:
@@ -219,13 +228,13 @@ def asymptotic_limit(
     regions = allowed_regions(profile, 1 - cl, quantiles)
     limits = np.array([pieces[-1][1] for pieces in regions])
     ends = np.ravel([piece for pieces in regions for piece in pieces])
-    furthest = ends[np.isfinite(ends)].max()
     top = problem.high[profile.poi]
     usual_top = min(top, problem.parameters.default_high[profile.poi])
+    furthest = ends[np.isfinite(ends)].max() or min(usual_top, problem.model.sweeps[profile.poi][-1])
     if furthest > usual_top:
         problem.note(f"a limit lies above the range of {profile.name}, which ends at {usual_top:g}")
     if np.isinf(limits).any():
-        problem.note(f"a limit is infinite: its CLs stays above {1 - cl:.3g} however large {profile.name} is")
+        problem.note(f"a limit is infinite: there are ever larger values of {profile.name} with CLs above {1 - cl:.3g}")
     if len(regions[OBSERVED]) > 1:
         problem.note(f"some values of {profile.name} below the limit are excluded too")
     profile.check_counts(min(limits[OBSERVED], furthest))

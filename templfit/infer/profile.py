@@ -112,8 +112,21 @@ class Profile:
 
     def asimov_minima(self, reach: float) -> Minima:
         """The same on the Asimov data."""
-        truth = replace(self.null, value=np.zeros(1), softness=np.zeros(1))
-        return minima_within(self.free_batch(1, self.asimov_data), truth, reach * self.inflation / 2)
+        return minima_within(self.free_batch(1, self.asimov_data), self._truth(), reach * self.inflation / 2)
+
+    def dips_above(self, top: float, reach: float) -> Array:
+        """The POI at the minima of both kinds that lie above the end of its range."""
+        dips = []
+        for data, best in ((self.problem.data, self.best), (self.asimov_data, self._truth())):
+            batch = self.free_batch(1, data)
+            batch.high[:, self.poi] = np.inf
+            dips.append(minima_within(batch, best, reach * self.inflation / 2).x[:, self.poi])
+        found = np.concatenate(dips)
+        return found[found > top]
+
+    def _truth(self) -> Minima:
+        """The best fit to the Asimov data."""
+        return replace(self.null, value=np.zeros(1), softness=np.zeros(1))
 
     def observed(self, conditional: Minima) -> Array:
         """The statistic on the observed data."""
