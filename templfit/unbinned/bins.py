@@ -18,38 +18,48 @@ class BinIntegrals:
     """The pdf is normalised over the channel's axes. If it has yields, they multiply."""
 
     def __init__(self, channel: Document, spec: Document, declared: Declared, parameters: Parameters) -> None:
-        edges = {
+        self.channel: str = channel["name"]
+        self.place = [sample.get("pdf") is spec for sample in channel["samples"]].index(True)
+        self.edges = {
             name: np.array(axis["edges"], float)
             for name, axis in zip(axis_names(channel), channel["axes"], strict=True)
         }
-        observables = {name: Observable(name, own[0], own[-1]) for name, own in edges.items()}
-        self.compiled, self.slots = CompiledPdf(spec, observables, declared, parameters), list[int]()
-        lows, highs = (np.ix_(*(own[part] for own in edges.values())) for part in (slice(-1), slice(1, None)))
-        self._box, self._shape = (
-            dict(zip(edges, zip(lows, highs, strict=True), strict=True)),
-            [own.size for own in lows],
-        )
+        observables = {name: Observable(name, edges[0], edges[-1]) for name, edges in self.edges.items()}
+        self.compiled = CompiledPdf(spec, observables, declared, parameters)
+        self.slots: list[int] = []
+        lows = np.ix_(*(edges[:-1] for edges in self.edges.values()))
+        highs = np.ix_(*(edges[1:] for edges in self.edges.values()))
+        self._box = dict(zip(self.edges, zip(lows, highs, strict=True), strict=True))
+        self._shape = [ends.size for ends in lows]
         self.index = self.compiled.positions[:, None].repeat(np.prod(self._shape), axis=1)
-        self._peaks = {k for _, k, _ in movable_peaks(self.compiled, parameters)}
         self.evaluate(parameters.inits[None], 0.0, False)
+        self.peaks = movable_peaks(self.compiled, parameters, on_background=len(channel["samples"]) > 1)
 
     def _at(self, x: Array, order: int) -> Value:
-        pdf, scope = self.compiled.pdf, self.compiled.scope(x, order)
+        pdf = self.compiled.pdf
+        integral = pdf.intensity if pdf.extended else pdf.evaluate
         with np.errstate(all="ignore"):
-            return (pdf.intensity if pdf.extended else pdf.evaluate)(scope, Names(self._box), self._box)
+            return integral(self.compiled.scope(x, order), Names(self._box), self._box)
 
     def evaluate(self, x: Array, softness: float, derivatives: bool) -> Value:
-        rows = [self._at(point, 2 * derivatives) for point in x]
+        # Points often differ only in parameters that the pdf does not have.
+        keys = [arguments.tobytes() for arguments in x[:, self.compiled.positions]]
+        known = {
+            key: self._at(point, 2 if derivatives else 0) for key, point in dict(zip(keys, x, strict=True)).items()
+        }
+        rows = [known[key] for key in keys]
 
         def stacked(parts: list[Value]) -> Array:
             return np.array([np.broadcast_to(part, self._shape).ravel() for part in parts])
 
         def terms(order: str) -> dict[object, Array]:
             listed = [getattr(row, order, {}) for row in rows]
-            return {key: stacked([own.get(key, 0.0) for own in listed]) for key in set().union(*listed)}
+            return {key: stacked([row.get(key, 0.0) for row in listed]) for key in set().union(*listed)}
 
         values = stacked(list(map(plain, rows)))
         return Jet(values, terms("first"), terms("second")) if derivatives else values
 
     def folding(self) -> set[int]:
-        return self._peaks
+        return {
+            k for k, position in enumerate(self.compiled.positions) if any(position in p.movers for p in self.peaks)
+        }

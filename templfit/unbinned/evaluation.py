@@ -12,7 +12,7 @@ from templfit.likelihood.data import Data
 from templfit.likelihood.protocol import Curvature
 from templfit.unbinned.channel import EventChannel
 from templfit.unbinned.events import Events
-from templfit.unbinned.screen import other_places
+from templfit.unbinned.hunt.search import peak_starts
 
 if TYPE_CHECKING:
     from templfit.unbinned.model import UnbinnedModel
@@ -27,6 +27,7 @@ class EventEvaluation:
         self.value = np.fmin(base.value + self.own, np.inf)
         self._known: dict[bool, tuple[Array, Array]] = {}
         self.scan_suspects = base.scan_suspects
+        self.refit_suspects = base.refit_suspects
 
     def _terms(self) -> Iterator[tuple[int, EventChannel, Array, Events]]:
         for row in range(len(self.own)):
@@ -61,14 +62,11 @@ class EventEvaluation:
         misfit: Array = self.base.misfit() + self.own
         return misfit
 
-    def refit_suspects(self) -> tuple[Array, Array, Array]:
-        found = [(row, *place) for row, *term in self._terms() for place in other_places(*term)]  # type: ignore[arg-type]
-        parts = zip(self.base.refit_suspects(), np.array(found).reshape(-1, 3).T, strict=True)
-        rows, parameters, values = (np.append(first, second.astype(first.dtype)) for first, second in parts)
-        return rows, parameters, values
-
     def further_starts(self, reach: float, low: Array, high: Array) -> tuple[Array, Array]:
-        return np.zeros(0, int), self.x[:0]
+        model = self.model
+        rows, starts = self.base.further_starts(reach, low, high)
+        more_rows, more = peak_starts(model, model.pdf_samples, model.fitted, self.x, self.data, (low, high), reach)
+        return np.append(rows, more_rows), np.vstack([starts, more])
 
     def walls(self) -> list[str]:
         own = (channel.walls(point) for row, channel, point, _ in self._terms() if row == 0)

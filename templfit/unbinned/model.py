@@ -14,6 +14,7 @@ from templfit.formats.columns import open_table, read_events
 from templfit.likelihood.data import Data
 from templfit.likelihood.model import Model
 from templfit.likelihood.protocol import Evaluation
+from templfit.unbinned.bins import BinIntegrals
 from templfit.unbinned.channel import EventChannel
 from templfit.unbinned.evaluation import EventEvaluation
 from templfit.unbinned.events import Events
@@ -33,6 +34,8 @@ def _table(rows: Sequence[Sequence[Events]]) -> Array:
 
 
 class UnbinnedModel(Model):
+    pdf_samples: Sequence[BinIntegrals] = ()  # A model that also has bins sets them.
+
     def _compile(self) -> None:
         super()._compile()
         self.unbinned: list[EventChannel] = []
