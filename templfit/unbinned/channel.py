@@ -16,9 +16,11 @@ from templfit.unbinned.events import Events, within
 from templfit.unbinned.pdf import Names, Pdf
 from templfit.unbinned.positivity import Positivity
 from templfit.unbinned.quadrature import LARGEST
+from templfit.unbinned.rescaling import Rescalable
+from templfit.unbinned.scaled import underflows
 from templfit.unbinned.scope import Box, Scope
 from templfit.unbinned.screen import movable_peaks
-from templfit.unbinned.variables import Category
+from templfit.unbinned.variables import Category, Observable
 from templfit.workspace.declared import Declared
 
 _CHUNK = 10_240  # numbers that stay in the cache
@@ -42,10 +44,20 @@ class EventChannel:
             raise InputError(
                 "yields cannot refer to the whole range in a fit to part of it with conditional observables"
             )
+        if isinstance(self.pdf, Rescalable):
+            self.compiled.observables = self._narrowed_observables()
         self.positivity = Positivity(self.pdf, self.observables, self.over)
         self.peaks = movable_peaks(self.compiled, parameters)
         self.log_volume = -np.log(self.compiled.scope(parameters.inits).flat(self.over, {}))
         self._chunk = self._chunk_size()
+
+    def _narrowed_observables(self) -> dict[str, Observable]:
+        """A lone shape is normalised from the first fit range to the last, whose probability cannot then underflow."""
+        narrowed = dict(self.observables)
+        for name, spans in self.ranges.items():
+            if not narrowed[name].states:
+                narrowed[name] = Observable(name, spans[0][0], spans[-1][1])
+        return narrowed
 
     def _chunk_size(self) -> int:
         """Smaller if each event needs an integral of its own. This trial also shows up a pdf that cannot be used."""
@@ -102,14 +114,16 @@ class EventChannel:
     def _terms(self, scope: Scope, softness: float, typical: float) -> tuple[Value, bool]:
         """The density of each event, times the total if there is one; and whether this is its logarithm."""
         pdf, soft = self.pdf, softness > 5e-5
-        if isinstance(pdf, Sum) and pdf.extended and not soft:
-            return pdf.intensity(scope, self.over, {}), False
+        if isinstance(pdf, Sum) and not soft:
+            if pdf.extended:
+                densities = pdf.intensity(scope, self.over, {})
+            else:
+                densities = pdf.evaluate(scope, self.over, {}, 1 / self.accepted(scope))
+            if not underflows(densities):
+                return densities, False
         factor = pdf.total(scope) if pdf.extended else 1 / self.accepted(scope)
         if not soft:
-            is_log = not isinstance(pdf, Sum)
-            return pdf.log_density(scope, self.over, factor) if is_log else pdf.evaluate(
-                scope, self.over, {}, factor
-            ), is_log
+            return pdf.log_density(scope, self.over, factor), True
         # Far above the floor this is the logarithm; below it, it still falls, also where the density is negative.
         floor = np.exp(-(softness**-0.5) - self.log_volume) * (typical if pdf.extended else 1.0)
         return np.arcsinh(pdf.evaluate(scope, self.over, {}, factor / (2 * floor))) + np.log(floor), True

@@ -13,6 +13,7 @@ from templfit.base.errors import InputError
 from templfit.likelihood.jets import Value, plain
 from templfit.unbinned.edges import integrate_following_edges
 from templfit.unbinned.pdf import Names, Pdf, require
+from templfit.unbinned.scaled import Scaled, underflows
 from templfit.unbinned.scope import Box, Scope
 from templfit.unbinned.variables import Argument, Category, Observable, Parameter
 
@@ -78,6 +79,15 @@ class Sum(_Mixture, kind="sum"):
             return reduce(add, (pdf.intensity(scope, over, box, factor) for pdf in self.pdfs))
         pairs = zip(self.pdfs, self._yields(scope), strict=True)
         return reduce(add, (pdf.evaluate(scope, over, box, own * factor) for pdf, own in pairs))
+
+    def log_density(self, scope: Scope, over: Names, factor: Value = 1.0) -> Value:
+        densities = self.evaluate(scope, over, {}, factor)
+        if not underflows(densities):
+            return np.log(densities)
+        terms = (Scaled(share * factor) * Scaled.exp(pdf.log_density(scope, over)) for pdf, share in self.parts(scope))
+        total: Scaled = reduce(add, terms)
+        # A part that is negative somewhere has no logarithm there.
+        return np.where(np.isnan(plain(total.digits)), np.log(densities), total.logarithm())
 
     def may_be_negative(self, scope: Scope) -> bool:
         if any(term.observables for term in self.terms):

@@ -10,6 +10,8 @@ from templfit.base.errors import InputError
 from templfit.likelihood.jets import Jet, Value, plain
 from templfit.unbinned.edges import edge_places
 from templfit.unbinned.pdf import Names, Pdf, require
+from templfit.unbinned.rescaling import Rescalable
+from templfit.unbinned.scaled import Scaled, scaled_formula
 from templfit.unbinned.scope import Scope
 from templfit.unbinned.switches import Switch, Watched
 from templfit.unbinned.variables import Argument, Category
@@ -17,7 +19,7 @@ from templfit.unbinned.variables import Argument, Category
 _AROUND = np.concatenate([[0], *(side * 6.0 ** -np.arange(2, 8) for side in (-1, 1))])
 
 
-class _Opaque(Pdf):
+class _Opaque(Rescalable):
     def may_be_negative(self, scope: Scope) -> bool:
         return True
 
@@ -38,6 +40,9 @@ class Formula(_Opaque, kind="formula"):
 
     def _raw(self, scope: Scope) -> Value:
         return scope.term(self.terms[0])
+
+    def scaled(self, scope: Scope) -> Scaled:
+        return scaled_formula(self.terms[0].expression, {**scope.values, **scope.points})
 
 
 @dataclass(eq=False, repr=False)

@@ -33,7 +33,13 @@ class Histogram(Shape, kind="histogram"):
     @classmethod
     def of(cls, x: Argument, histogram: Any, **options: Any) -> "Histogram":
         """From a UHI histogram, or from the pair that ``numpy.histogram`` returns."""
-        contents, edges = histogram.to_numpy() if hasattr(histogram, "to_numpy") else histogram
+        parts = histogram.to_numpy() if hasattr(histogram, "to_numpy") else histogram
+        require(isinstance(parts, tuple | list) and len(parts) > 1, "give a histogram, or its contents and edges")
+        require(
+            len(parts) == 2 and np.ndim(parts[0]) == 1 and not isinstance(x, tuple | list),
+            "a histogram pdf has one observable, and takes a histogram with one axis",
+        )
+        contents, edges = parts
         return cls(x, edges, contents, **options)
 
     def _check(self) -> None:

@@ -86,11 +86,12 @@ class UnbinnedModel(Model):
         if [set(events.columns) for events in data.event_sets] != [set(c.observables) for c in self.unbinned]:
             raise InputError("the data must be of this model, with events for each unbinned channel")
         for channel, events in self.fitted(data):
-            needed = channel.conditional or not channel.pdf.extended
-            if needed and not events.sums[0] > 0 and channel.name not in self.hidden_events:
-                raise InputError(
-                    f"channel {channel.name!r} has no events in its range, or their weights sum to 0 or less"
-                )
+            if channel.name in self.hidden_events or events.sums[0] > 0:
+                continue
+            if len(events) and (channel.conditional or not channel.pdf.extended):
+                raise InputError(f"channel {channel.name!r}: the weights of the events sum to 0 or less")
+            if not channel.pdf.extended and len(self.workspace.channel_specs) == 1:
+                raise InputError(f"channel {channel.name!r} has no events in its range, and its pdf has no yields")
 
     def for_data(self, data: Data) -> Self:
         other = super().for_data(data)

@@ -7,7 +7,9 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.likelihood.jets import Value, plain
-from templfit.unbinned.pdf import Pdf, require
+from templfit.unbinned.pdf import require
+from templfit.unbinned.rescaling import Rescalable
+from templfit.unbinned.scaled import Scaled
 from templfit.unbinned.scope import Box, Scope
 from templfit.unbinned.special import ROOT_TWO_PI, bell_area
 from templfit.unbinned.variables import Argument
@@ -17,7 +19,7 @@ _WHOLE = 7.5  # a range that reaches this many sigma on both sides holds everyth
 
 
 @dataclass(eq=False, repr=False)
-class MultivariateGaussian(Pdf, kind="multivariate_gaussian"):
+class MultivariateGaussian(Rescalable, kind="multivariate_gaussian"):
     x: Sequence[Argument]
     mean: Sequence[Argument]
     covariance: Sequence[Sequence[Argument]]
@@ -38,17 +40,20 @@ class MultivariateGaussian(Pdf, kind="multivariate_gaussian"):
         return map_leaves(scope.term, self.arguments["mean"]), map_leaves(scope.term, self.arguments["covariance"])
 
     def _conditioned(self, scope: Scope, given: Sequence[int]) -> tuple[Value, list[Value], list[list[Value]]]:
-        """The density of the ``given`` components, and the mean and covariance that they leave the others."""
+        """The log density of the ``given`` components, and the mean and covariance that they leave the others."""
         (mean, matrix), log = self._moments(scope), 0.0
         for k in given:
             offset, variance, column = scope.term(self.arguments["x"][k]) - mean[k], matrix[k][k], matrix[k]
             log = log - np.square(offset) / (2 * variance) - np.log(np.sqrt(variance) * ROOT_TWO_PI)
             mean = [own + column[i] / variance * offset for i, own in enumerate(mean)]
             matrix = [[own - row[k] * column[j] / variance for j, own in enumerate(row)] for row in matrix]
-        return np.exp(log), mean, matrix
+        return log, mean, matrix
 
     def _raw(self, scope: Scope) -> Value:
-        return self._conditioned(scope, range(len(self.x)))[0]
+        return np.exp(self._conditioned(scope, range(len(self.x)))[0])
+
+    def scaled(self, scope: Scope) -> Scaled:
+        return Scaled.exp(self._conditioned(scope, range(len(self.x)))[0])
 
     def _cut(self, scope: Scope, box: Box) -> list[str]:
         """The observables whose ranges cut into the Gaussian, or that are not plain components."""
@@ -67,7 +72,8 @@ class MultivariateGaussian(Pdf, kind="multivariate_gaussian"):
         if not box.keys() <= self._axes.keys() or len(cut := self._cut(scope, box)) > 1:
             return None
         integrated = [self._axes[name] for name in box]
-        density, mean, matrix = self._conditioned(scope, [k for k in range(len(self.x)) if k not in integrated])
+        log, mean, matrix = self._conditioned(scope, [k for k in range(len(self.x)) if k not in integrated])
+        density = np.exp(log)
         for name in cut:
             k = self._axes[name]
             density = density * bell_area(*((end - mean[k]) / np.sqrt(matrix[k][k]) for end in box[name])) / ROOT_TWO_PI

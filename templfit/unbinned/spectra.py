@@ -13,6 +13,7 @@ from templfit.base.arrays import Array
 from templfit.likelihood.jets import Value, plain
 from templfit.unbinned.pdf import require, require_observable
 from templfit.unbinned.quadrature import gauss_rule
+from templfit.unbinned.scaled import Scaled
 from templfit.unbinned.scope import Scope
 from templfit.unbinned.shape import Arguments, Shape
 from templfit.unbinned.special import bell_area, power_exponential_area, sign
@@ -159,6 +160,12 @@ class Argus(Shape, kind="argus"):
     def shape(self, x: Value, a: Arguments) -> Value:
         u = 1 - np.square(x / a.end)
         return np.where(u > 0, x * np.exp(a.p * np.log(u) + a.c * u), 0.0)
+
+    def scaled(self, scope: Scope) -> Scaled:
+        x = scope.term(self.terms[0])
+        a = self.values(scope)
+        u = 1 - np.square(x / a.end)
+        return Scaled(x) * Scaled.exp(np.where(u > 0, a.p * np.log(u) + a.c * u, -np.inf))
 
     def primitive(self, x: Any, a: Arguments) -> Value:
         return -np.square(a.end) / 2 * power_exponential_area(a.p + 1, a.c, 1 - np.square(x / a.end))
