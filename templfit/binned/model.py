@@ -43,6 +43,7 @@ class BinnedModel(Model):
         self.floor = self.by_bin("floor", lambda channel: np.full(channel.bins, channel.spec.get("floor", -np.inf)))
         lowering = Lowering(self.workspace.declared, self.parameters)
         regions, self.formulas = lowering.regions(self.workspace.channels), lowering.formulas
+        self.edge_finders += lowering.edge_finders
         size, joint = self.parameters.size, self._joint_footprints()
         padding = size + len(self.formulas)
         self.curves, curved = _curves(regions, size, padding)

@@ -14,6 +14,7 @@ from templfit.base.jsontext import Document
 from templfit.binned.curves import ADJUSTABLE, FREE, IDENTITY, PARABOLA, RADII, SMOOTH_ABS
 from templfit.likelihood.formulas import Formulas
 from templfit.likelihood.parameters import Parameters
+from templfit.likelihood.protocol import EdgeFinder
 from templfit.workspace.channels import Channel
 from templfit.workspace.declared import Declared
 from templfit.workspace.expression import Expression, parse, quote
@@ -102,6 +103,7 @@ class Lowering:
     def __init__(self, declared: Declared, parameters: Parameters) -> None:
         self.declared, self.parameters = declared, parameters
         self.formulas = Formulas(parameters, declared.formulas)
+        self.edge_finders: list[EdgeFinder] = []
         self._index = dict(parameters.starts)
 
     def regions(self, channels: Sequence[Channel]) -> list[Region]:
@@ -158,10 +160,13 @@ class Lowering:
 
     def _add_pdf(self, row: Row, channel: Channel, sample: Sample) -> None:
         from templfit.unbinned.bins import BinIntegrals
+        from templfit.unbinned.edge_finders import BinEdges
 
         with located(channel.place(sample)):
             integrals = BinIntegrals(channel.spec, sample.spec["pdf"], self.declared, self.parameters)
         row.nominal = np.full(channel.bins, float(sample.spec["data"][0]))
+        if integrals.compiled.movers.size:
+            self.edge_finders.append(BinEdges(integrals.compiled, channel.spec))
         if integrals.index.size:
             row.bin_factors.append([free_factors([k]) for k in self.formulas.add_family(integrals, channel.bins)])
         else:

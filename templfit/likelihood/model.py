@@ -19,7 +19,7 @@ from templfit.likelihood.data import Data, DataLike
 from templfit.likelihood.layout import Binning, EventSpace, Layout
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.prior import PriorEvaluation
-from templfit.likelihood.protocol import Evaluation
+from templfit.likelihood.protocol import EdgeFinder, Evaluation
 from templfit.workspace.editing import matching
 from templfit.workspace.expression import Expression
 from templfit.workspace.workspace import Workspace
@@ -45,6 +45,7 @@ class Model:
         self.parameters = Parameters(list(declared.sets.values()), groups)
         self.constraints = Constraints(self.parameters, declared.blocks)
         self.coupled = self.parameters.positions(declared.of_events)
+        self.edge_finders: list[EdgeFinder] = []
         self.event_channels = [spec["name"] for spec in workspace.unbinned]
         ends = list(accumulate((channel.bins for channel in workspace.channels), initial=0))
         self.channels = {channel.name: slice(*ends[k : k + 2]) for k, channel in enumerate(workspace.channels)}

@@ -13,6 +13,7 @@ from templfit.unbinned.scaled import Scaled
 from templfit.unbinned.scope import Scope
 from templfit.unbinned.shape import Arguments, Shape
 from templfit.unbinned.special import ROOT_TWO_PI, bell_area, scaled_smeared_decay, smeared_decay
+from templfit.unbinned.switches import Switch
 from templfit.unbinned.variables import Argument
 
 SIDES = {"positive": (1,), "negative": (-1,), "both": (1, -1)}
@@ -85,6 +86,10 @@ class Decay(Shape, kind="decay"):
     def kinks(self, a: Arguments) -> Any:
         bias, width = np.mean(plain(a.bias)), np.min(plain(a.resolution))
         return [bias + k * width for k in (-5, -2, 0, 2, 5)] + [bias + k * plain(a.tau) for k in (-15, -4, 4, 15)]
+
+    def _shape_switches(self, scope: Scope) -> list[Switch]:
+        x, bias = self.terms[0], self.arguments["bias"]
+        return [self._switch(scope.term(x) - scope.term(bias), [x, bias])] if self._sharp else []
 
 
 def _oscillating(a: Arguments, side: int, cos: Value, sin: Value) -> tuple[Value, Value]:

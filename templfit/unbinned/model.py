@@ -16,6 +16,7 @@ from templfit.likelihood.model import Model
 from templfit.likelihood.protocol import Evaluation
 from templfit.unbinned.bins import BinIntegrals
 from templfit.unbinned.channel import EventChannel
+from templfit.unbinned.edge_finders import EventEdges
 from templfit.unbinned.evaluation import EventEvaluation
 from templfit.unbinned.events import Events
 from templfit.unbinned.projection import channel_projections
@@ -46,6 +47,9 @@ class UnbinnedModel(Model):
                 events, notes = self.unbinned[-1].select(spec["events"], spec.get("weights"))
             self._real.append(events)
             self._notes += [f"{self.source}: {note}" for note in notes if spec["name"] not in self.hidden_events]
+        for number, channel in enumerate(self.unbinned):
+            if channel.compiled.movers.size:
+                self.edge_finders.append(EventEdges(channel.compiled, channel.over, number))
         order = np.argsort(self.coupled)
         self.places = {c.name: order[np.searchsorted(self.coupled[order], c.compiled.positions)] for c in self.unbinned}
         shown = [
