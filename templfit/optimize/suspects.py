@@ -106,20 +106,25 @@ def _swept_dips(
     rows, columns = np.nonzero(np.diff(grid, axis=1, prepend=-np.inf) > 0)
     places = Places(rows, np.full(len(rows), position), grid[rows, columns])
     x, estimates = _estimate_profile(batch, places, best.x[rows])
-    rise = estimates - misfits[rows]
+    part = batch[rows]
+    x = part.clip(x)
+    reached = np.concatenate([part[chunk].evaluate(x[chunk]).value for chunk in part.chunks()])
+    # The estimate knows no bounds, and the value after one step may be far from the profile: a dip of either counts.
+    keep = _low_dips(estimates - misfits[rows], rows, reach) | _low_dips(reached - best.value[rows], rows, reach)
+    keep &= places.values != now[rows, 0]
+    start = np.where((reached < np.inf)[:, None], x, best.x[rows])
+    return Places(*(column[keep] for column in places)), start[keep]
+
+
+def _low_dips(rise: Array, rows: Array, reach: float) -> Array:
+    """Which places are lower than their neighbours in the same row, and could hide a minimum within reach."""
     before = np.where(np.diff(rows, prepend=-1) == 0, np.roll(rise, 1), np.inf)
     after = np.where(np.diff(rows, append=-1) == 0, np.roll(rise, -1), np.inf)
     depth = np.maximum(before, after) - rise
     is_dip = (rise <= before) & (rise < after) & (depth > _RIPPLE)
-    # A narrow dip is lower than it looks, and the estimate is rough.
-    may_be_low = rise / 2 - depth - 1 < reach
-    keep = is_dip & may_be_low & (places.values != now[rows, 0])
-    start = best.x[rows[keep]]
-    moved = batch[rows[keep]].clip(x[keep])
-    if keep.any():
-        allowed = _values(batch[rows[keep]], moved) < np.inf
-        start = np.where(allowed[:, None], moved, start)
-    return Places(*(column[keep] for column in places)), start
+    # A narrow dip is lower than it looks, and the heights are rough.
+    low: Array = is_dip & (rise / 2 - depth - 1 < reach)
+    return low
 
 
 def _ladders(now: Array, low: Array, high: Array, curvatures: Array, span: float) -> Array:
@@ -131,10 +136,6 @@ def _ladders(now: Array, low: Array, high: Array, curvatures: Array, span: float
     # Each row has its own number of rungs, so that it does not depend on the others; the last one repeats.
     distances = nearest * ratios ** np.minimum(np.arange(rungs.max() + 1) / rungs, 1)
     return np.hstack([now - distances, now + distances])
-
-
-def _values(batch: Batch, x: Array) -> Array:
-    return np.concatenate([batch[chunk].evaluate(x[chunk]).value for chunk in batch.chunks()])
 
 
 def _estimate_profile(batch: Batch, places: Places, start: Array) -> tuple[Array, Array]:
