@@ -217,7 +217,7 @@ def _starts_of(fit: Fit, hunt: Hunt, reach: float) -> Array:
     gains = np.nan_to_num(gains, nan=-np.inf)
     # Shape parameters that stay as they are here would adapt in a refit.
     unvaried = np.count_nonzero(free & shaping & (model.constraints.widths == np.inf)) - min(len(varied), 2)
-    to_beat = min(background.loss, float(gains[-1]))
+    to_beat = float(np.fmin(background.loss, gains[-1]))
     margin = _MARGIN + _RELATIVE_MARGIN * abs(to_beat) + _SHAPE_MARGIN * max(unvaried, 0)
     chosen = _summits(grid, gains, has_events & (gains > to_beat - margin - reach))
     best: Array = starts[chosen[: int(_MOST_STARTS * (1 + reach))]]
