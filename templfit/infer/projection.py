@@ -67,8 +67,8 @@ def project(
 ) -> ProjectionResult:
     """Fit, and project each unbinned channel on ``observables``; by default on each that it describes.
 
-    ``ranges`` takes a slice in the other observables. ``fraction`` shows the part of the events that lie in its
-    ranges or states, as for an efficiency or an asymmetry.
+    ``ranges`` takes a slice in the other observables, and limits a panel along its own. ``fraction`` shows the part
+    of the events that lie in its ranges or states, as for an efficiency or an asymmetry.
     """
     problem, listed = Problem(model, **options), as_list(observables)
     if not model.event_channels:

@@ -5,6 +5,8 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
+from templfit.base.arguments import checked
+from templfit.base.arrays import Array
 from templfit.base.errors import InputError, located, suggest
 from templfit.base.jsontext import Document
 from templfit.base.lists import distinct, one_or_list
@@ -22,7 +24,7 @@ from templfit.workspace.workspace import Workspace
 
 class DataOptions(TypedDict, total=False):
     channel: str  # its name; by default the pdf's
-    poi: str | Sequence[str]
+    poi: str | Parameter | Sequence[str | Parameter]
     weight: Any  # an array, a column, or a formula of columns
     frequencies: bool  # The weights count repeated events, so the errors need no correction.
     selection: str  # a formula of columns
@@ -40,9 +42,8 @@ def _names(items: Any) -> list[str]:
     ]
 
 
+@checked
 def workspace_of(pdf: Pdf | Simultaneous, data: Any, **options: Unpack[DataOptions]) -> Workspace:
-    for key in options.keys() - DataOptions.__annotations__.keys():
-        raise InputError(f"there is no option {key!r}{suggest(key, DataOptions.__annotations__)}")
     pdfs = pdf.pdfs if isinstance(pdf, Simultaneous) else {options.get("channel") or pdf.name or "data": pdf}
     external, category = list(options.get("constraints", ())), [pdf.category] if isinstance(pdf, Simultaneous) else []
     variables = gather([*pdfs.values(), *external, *category])
@@ -73,7 +74,7 @@ def workspace_of(pdf: Pdf | Simultaneous, data: Any, **options: Unpack[DataOptio
         }
         channel = {"name": name, "observables": [item.declaration for item in used.values()], "pdf": spec, **events}
         channel |= {key: value for key, value in extras.items() if value}
-        if "bins" in options or "histogram" in events or options.get("chi2"):
+        if options.get("bins") is not None or "histogram" in events or options.get("chi2"):
             with located(f"channel {name!r}"):
                 channel, observation = _binned(channel, own, used, options, notes)
             observations.append(observation)
@@ -154,6 +155,22 @@ def _histogram(
     return edges, sums[0], sums[1]
 
 
+def _errors(counts: Array, variances: Array) -> Array:
+    """An empty bin has the error of one event, which weighs as much as those of the nearest filled bin."""
+    is_empty = variances <= 0
+    if is_empty.all():
+        return np.ones(counts.shape)
+    errors: Array = np.sqrt(np.maximum(variances, 0))
+    if is_empty.any():
+        from scipy.ndimage import distance_transform_edt
+
+        nearest = tuple(distance_transform_edt(is_empty, return_distances=False, return_indices=True))
+        # Where weights of both signs cancel, the content says nothing of their size.
+        weights = variances[nearest] / np.maximum(np.abs(counts[nearest]), errors[nearest])
+        errors = np.where(is_empty, weights, errors)
+    return errors
+
+
 def _binned(
     channel: Document, pdf: Pdf, observables: Mapping[str, Observable], options: DataOptions, notes: list[str]
 ) -> tuple[Document, Document]:
@@ -174,10 +191,8 @@ def _binned(
     spec, observation = channel["pdf"], {"name": channel["name"], "data": counts.ravel().tolist()}
     if not fitted.all() and not pdf.extended:
         raise InputError("a binned fit to part of the range needs yields")
-    if options.get("chi2") or not np.allclose(counts, variances):
-        if (empty := np.flatnonzero((variances <= 0) & fitted)).size:
-            raise InputError(f"bin {empty[0]} is empty, so it has no error for a chi-square; use wider bins")
-        observation["errors"] = np.sqrt(np.where(fitted, variances, 1.0)).ravel().tolist()
+    if options.get("chi2") or not np.allclose(counts, variances, atol=0):
+        observation["errors"] = _errors(counts, variances).ravel().tolist()
     parts = [spec]
     if isinstance(pdf, Sum) and "yields" in spec:
         parts = [

@@ -39,23 +39,27 @@ def channel_projections(
     for name, spans in channel.ranges.items():
         for chosen in (own for own in (slices, passing) if name in own):
             pairs = [(max(a, c), min(b, d)) for a, b in spans for c, d in chosen[name]]
-            chosen[name] = [(low, high) for low, high in pairs if low < high]
-    continuous = [name for name, item in known.items() if not item.states]
-    described = [name for name in continuous if name in channel.over]
-    if not described and not passing and isinstance(category := known[min(channel.over)], Category):
+            chosen[name] = sorted((low, high) for low, high in pairs if low < high)
+            if not chosen[name]:
+                raise InputError(f"the chosen range of {name!r} lies outside its fit ranges")
+    if (
+        all(known[name].states for name in channel.over)
+        and not passing
+        and isinstance(category := known[min(channel.over)], Category)
+    ):
         passing = {category.name: category.spans(getattr(channel.pdf, "accept", int(category.codes[-1])))}
-    for name in [name for name in observables if name in continuous] if observables else described or continuous:
-        if name in slices or name in passing or (name not in channel.over and not passing):
-            if observables:
-                raise InputError(f"{name!r} is cut on, or is conditional and so has only a fraction to show")
-            continue
-        view = _View(channel, channel.compiled.scope(x, 1), covariance, events, known[name], bins, slices)
+    for name in _shown(channel, observables, slices, passing):
+        others = {key: spans for key, spans in slices.items() if key != name}
+        spans = slices.get(name, channel.selected.get(name, [(known[name].low, known[name].high)]))
+        ends = (spans[0][0], spans[-1][1]) if name in slices else (known[name].low, known[name].high)
+        edges = _edges(ends, spans, bins or int(np.clip(np.sqrt(events.sums[1]) // 10 * 10, 20, 60)))
+        view = _View(channel, channel.compiled.scope(x, 1), covariance, events, name, edges, others)
         panel = view.fraction(passing) if passing else view.spectrum()
-        shown = ~(hidden | ~within({name: (view.edges[:-1] + view.edges[1:]) / 2}, {name: view.spans}))
+        shown = ~(hidden | ~within({name: (edges[:-1] + edges[1:]) / 2}, {name: spans}))
         data: Document = {
             key: np.where(shown, panel[key], np.nan) for key in ("data", "data_variances", "trials") if key in panel
         }
-        selection = {key: _described(known[key], spans) for key, spans in {**slices, **passing}.items()}
+        selection = {key: _described(known[key], spans) for key, spans in {**others, **passing}.items()}
         labels = {key: known[name].declaration.get(key, "") for key in ("label", "unit")}
         yield {
             "channel": channel.name,
@@ -68,6 +72,34 @@ def channel_projections(
             **panel,
             **data,
         }
+
+
+def _shown(
+    channel: EventChannel, asked: Sequence[str], slices: Mapping[str, Any], passing: Mapping[str, Any]
+) -> list[str]:
+    """The observables that get a panel. By default those that are sliced get one only if there is no other."""
+    continuous = [name for name, item in channel.observables.items() if not item.states]
+    possible = [name for name in continuous if name not in passing and (name in channel.over or passing)]
+    for name in asked:
+        if name in continuous and name not in possible:
+            raise InputError(f"{name!r} defines the fraction, or is conditional and so has only a fraction to show")
+    if asked:
+        return [name for name in asked if name in possible]
+    if continuous and not possible:
+        raise InputError("fraction needs another continuous observable, along which it is shown")
+    whole = [name for name in possible if name not in slices]
+    return [name for name in whole if name in channel.over] or whole or possible
+
+
+def _edges(ends: tuple[float, float], spans: Sequence[tuple[float, float]], bins: int) -> Array:
+    """Even bins, with the nearest edge moved to each end of a span, so that no bin lies partly in one."""
+    edges: Array = np.linspace(*ends, bins + 1)
+    for end in np.ravel(spans):
+        nearest = np.abs(edges - end).argmin()
+        if edges[nearest] not in np.append(spans, ends):
+            edges = np.delete(edges, nearest)
+        edges = np.union1d(edges, [end])
+    return edges
 
 
 def _described(item: Observable, spans: Sequence[tuple[float, float]]) -> str:
@@ -83,30 +115,22 @@ class _View:
         scope: Scope,
         covariance: Array,
         events: Events,
-        item: Observable,
-        bins: int | None,
+        name: str,
+        edges: Array,
         slices: Mapping[str, Any],
     ) -> None:
-        self.channel, self.scope, self.covariance, self.events, self.name, self.slices = (
-            channel,
-            scope,
-            covariance,
-            events,
-            item.name,
-            slices,
-        )
-        self.spans = channel.selected.get(item.name, [(item.low, item.high)])
-        self.edges = np.linspace(
-            item.low, item.high, 1 + (bins or int(np.clip(np.sqrt(events.sums[1]) // 10 * 10, 20, 60)))
-        )
-        for end in np.ravel(self.spans):  # No bin lies partly in the fit.
-            nearest = np.abs(self.edges - end).argmin()
-            moves = self.edges[nearest] not in np.append(self.spans, [item.low, item.high])
-            self.edges = np.union1d(np.delete(self.edges, [nearest] * moves), [end])
-        hints = np.unique(np.clip(channel.pdf.hints(scope, item.name), item.low, item.high))[:_CURVE_POINTS]
+        self.channel = channel
+        self.scope = scope
+        self.covariance = covariance
+        self.events = events
+        self.name = name
+        self.edges = edges
+        self.slices = slices
+        low, high = edges[[0, -1]]
+        hints = np.unique(np.clip(channel.pdf.hints(scope, name), low, high))[:_CURVE_POINTS]
         finer = np.linspace(hints[:-1], hints[1:], 5).ravel()
-        self.points = np.union1d(np.linspace(item.low, item.high, _CURVE_POINTS), finer)
-        self.points[[0, -1]] += np.array([1e-9, -1e-9]) * (item.high - item.low)
+        self.points = np.union1d(np.linspace(low, high, _CURVE_POINTS), finer)
+        self.points[[0, -1]] += np.array([1e-9, -1e-9]) * (high - low)
 
     def _at(self, points: Array, slices: Mapping[str, Any], part: tuple[Pdf, Value] | None = None) -> Value:
         return self.channel.expected_in(self.scope.at({self.name: points}), self.events, {}, slices, part) + 0 * points

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, listing
+from templfit.base.errors import InputError, announce, listing
 from templfit.unbinned.channel import EventChannel
 from templfit.unbinned.events import Cuts, Events, within
 from templfit.unbinned.quadrature import leading, mesh
@@ -17,6 +17,7 @@ from templfit.unbinned.variables import Category
 from templfit.workspace.events import MAX_EVENTS
 
 MAX_NODES = 20_000_000
+_EVEN_ROWS = 120
 _REDRAWS = 6  # Together they try 63 times for each event; what is still missing is drawn within the fit ranges.
 # By dimensions: the tolerance, the even panels, the step through the hints, and the nodes in each panel.
 # Even panels let the nodes also serve a hypothesis with its peak elsewhere.
@@ -36,9 +37,10 @@ def asimov_events(channel: EventChannel, x: Array, observed: Events, cuts: Cuts 
         return events
     shares = np.ones(())
     if channel.conditional:
-        rows = _conditions(channel, observed).representatives(channel.conditional)
+        source = _conditions(channel, observed)
+        rows = source.representatives(channel.conditional)
         scope = scope.at(rows.columns)
-        shares = rows.every_weight() / observed.sums[0]
+        shares = rows.every_weight() / source.sums[0]
     if not pdf.extended:
         total = total / channel.accepted(scope)
     dimensions = sum(not channel.observables[name].states for name in over) + bool(channel.conditional)
@@ -76,11 +78,26 @@ def asimov_events(channel: EventChannel, x: Array, observed: Events, cuts: Cuts 
 
 
 def _conditions(channel: EventChannel, observed: Events) -> Events:
-    """The events from which simulated ones take their conditional observables."""
-    if not len(observed):
-        names = listing(list(map(repr, channel.conditional)))
-        raise InputError(f"channel {channel.name!r} has no events from which simulated ones could take {names}")
-    return observed
+    """The events from which simulated ones take their conditional observables; evenly spread, if none was observed."""
+    if len(observed):
+        return observed
+    names = listing(list(map(repr, channel.conditional)))
+    announce([f"channel {channel.name!r} has no events, so simulated ones are spread evenly in {names}"])
+    rng = np.random.default_rng(0)
+    columns = {name: rng.permutation(_evenly_spread(channel, name)) for name in channel.conditional}
+    return Events(columns)
+
+
+def _evenly_spread(channel: EventChannel, name: str) -> Array:
+    item = channel.observables[name]
+    spans = channel.selected.get(name, [(item.low, item.high)])
+    if isinstance(item, Category):
+        return np.resize(item.codes[within({name: item.codes}, {name: spans})], _EVEN_ROWS)
+    lows, highs = np.transpose(spans)
+    lengths = np.cumsum(highs - lows)
+    along = (np.arange(_EVEN_ROWS) + 0.5) / _EVEN_ROWS * lengths[-1]
+    spread: Array = along + (highs - lengths)[np.searchsorted(lengths, along)]
+    return spread
 
 
 class ToyEvents(Events):
@@ -111,8 +128,9 @@ def _draw_events(channel: EventChannel, scope: Scope, observed: Events, rng: np.
     is_weighted = observed.is_weighted and len(observed) > 0
     rows: Any = slice(None)
     if count != len(observed) and (channel.conditional or is_weighted):
+        observed = _conditions(channel, observed)
         frequencies = None if is_weighted or observed.weights is None else observed.weights / observed.sums[0]
-        rows = rng.choice(len(_conditions(channel, observed)), count, p=frequencies)
+        rows = rng.choice(len(observed), count, p=frequencies)
     given = {name: observed.columns[name][rows] for name in channel.conditional}
     columns = _draw_in_fit_ranges(channel, scope, given, count, rng)
     return Events(given | columns, observed.every_weight()[rows] if is_weighted else None)
