@@ -216,7 +216,7 @@ def _starts_of(fit: Fit, hunt: Hunt, reach: float) -> Array:
         gains -= penalties[:-1] - penalties[-1]
     gains = np.nan_to_num(gains, nan=-np.inf)
     # Shape parameters that stay as they are here would adapt in a refit.
-    unvaried = np.count_nonzero(free & shaping & (model.constraints.widths == np.inf)) - min(len(varied), 2)
+    unvaried = int(np.count_nonzero(free & shaping & (model.constraints.widths == np.inf))) - len(varied[:2])
     to_beat = float(np.fmin(background.loss, gains[-1]))
     margin = _MARGIN + _RELATIVE_MARGIN * abs(to_beat) + _SHAPE_MARGIN * max(unvaried, 0)
     chosen = _summits(grid, gains, has_events & (gains > to_beat - margin - reach))
