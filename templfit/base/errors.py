@@ -61,7 +61,7 @@ def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known spelling closest to ``word``, ignoring case."""
     # Matching is slow, so very long lists and words are cut.
     spellings = {name.lower()[:100]: name for name in islice(known, 5000)}
-    matches = get_close_matches(word.lower()[:100], spellings, 1, cutoff)
+    matches = get_close_matches(str(word).lower()[:100], spellings, 1, cutoff)
     return spellings[matches[0]] if matches else None
 
 

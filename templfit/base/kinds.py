@@ -7,7 +7,7 @@ from collections import abc
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import FunctionType, NoneType, UnionType
-from typing import Any, ForwardRef, Literal, Protocol, Union, get_args, get_origin
+from typing import Annotated, Any, ForwardRef, Literal, Protocol, Union, get_args, get_origin
 
 from templfit.base.errors import shorten
 
@@ -86,16 +86,25 @@ class Number(Kind):
 
 
 class WholeNumber(Number):
-    description = "a whole number"
+    def __init__(self, least: int | None = None) -> None:
+        self.least = least
+        self.description = "a whole number" if least is None else f"a whole number from {least} up"
 
     def take(self, value: Any) -> Any:
         number = super().take(value)
         if isinstance(number, float) and not number.is_integer():
             raise Mismatch(self, number)
+        if self.least is not None and number < self.least:
+            raise Mismatch(self, number)
         return int(number)
 
 
-@dataclass
+# An annotation may state its own kind.
+Count = Annotated[int, WholeNumber(0)]
+PositiveCount = Annotated[int, WholeNumber(1)]
+
+
+@dataclass(eq=False)
 class Satisfying(Kind):
     """Values that pass a test, and stay as they are."""
 
@@ -234,6 +243,8 @@ def kind_of(annotation: Any, namespace: Mapping[str, Any]) -> Kind:
     arguments = get_args(annotation)
     if origin in _SIMPLE:
         return _SIMPLE[origin]
+    if origin is Annotated:
+        return arguments[1] if isinstance(arguments[1], Kind) else kind_of(arguments[0], namespace)
     if origin is Literal:
         return Satisfying(
             lambda value: isinstance(value, str) and value in arguments, " or ".join(map(repr, arguments))

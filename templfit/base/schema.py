@@ -8,7 +8,7 @@ from typing import Any
 import jsonschema_rs
 import orjson
 
-from templfit.base.errors import Findings, listing, shorten, suggest
+from templfit.base.errors import Findings, InputError, listing, shorten, suggest
 from templfit.base.jsontext import Document, compact
 
 _PACKAGE = Path(__file__).parent.parent
@@ -47,8 +47,11 @@ def _validator(name: str, part: str) -> Any:
 def check_schema(document: Any, name: str, source: str, part: str = "") -> None:
     """``part`` names one of the schema's definitions to check against."""
     validator = _validator(name, part)
-    if validator.is_valid(document):
-        return
+    try:
+        if validator.is_valid(document):
+            return
+    except ValueError as cause:
+        raise InputError(f"{source}: cannot be held as JSON: {cause}") from None
     findings = Findings(source)
     for error in validator.iter_errors(_trimmed(document, validator)):
         findings.fault(_place(document, error.instance_path), _cause(error, schema(name)))

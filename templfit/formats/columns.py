@@ -22,6 +22,9 @@ def read_events(data: Any, wanted: States, weight: Any = None, selection: str | 
     weight = quote(weight) if isinstance(weight, str) and table.has(weight) else weight
     formulas = {text: parse(text, logic=True) for text in (weight, selection) if isinstance(text, str)}
     columns = table.read(dict.fromkeys(name for item in formulas.values() for name in item.names) | dict(wanted))
+    for name, states in wanted.items():
+        if not states and table.holds_booleans(name):
+            raise InputError(f"the column {name!r} holds booleans, not the values of an observable")
     if len({column.shape for column in columns.values()}) > 1:
         raise InputError(
             "the columns differ in length: " + listing([f"{k!r} has {len(v)}" for k, v in columns.items()])
@@ -59,6 +62,8 @@ def with_events_read(document: Any, folder: Path, source: str) -> Any:
 def numbers(values: Any, what: str, states: Mapping[str, int] | None = None) -> Array:
     """As floats; a category's may be given by the names of its states."""
     try:
+        if np.iscomplexobj(values):
+            raise ValueError("they are complex")
         own = np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else np.asarray(values)
         if states and own.dtype.kind in "OUT":
             labels, inverse = np.unique(own.astype(str), return_inverse=True)
@@ -101,9 +106,14 @@ class Table:
         for name in wanted:
             if not self.has(name):
                 raise InputError(f"the data have no column {name!r}{suggest(name, map(str, self.columns))}")
-            if np.ndim(self.columns[name]) != 1:
+        columns = {name: numbers(self.columns[name], f"the column {name!r}", states) for name, states in wanted.items()}
+        for name, column in columns.items():
+            if column.ndim != 1:
                 raise InputError(f"the column {name!r} must have one number for each event")
-        return {name: numbers(self.columns[name], f"the column {name!r}", states) for name, states in wanted.items()}
+        return columns
+
+    def holds_booleans(self, name: str) -> bool:
+        return np.asarray(self.columns[name]).dtype == bool
 
 
 class _Tree(Table):

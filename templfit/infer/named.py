@@ -1,6 +1,7 @@
 """Arrays that are indexed by parameter name."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from templfit.base.arguments import checked
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
+from templfit.base.kinds import shown
 from templfit.infer.result import encode, frozen
 from templfit.likelihood.parameters import Names
 
@@ -16,12 +18,17 @@ class UnknownName(InputError, KeyError):
     __str__ = InputError.__str__
 
 
-def _locate(names: Names, key: str | int) -> int | slice:
-    if not isinstance(key, str):
-        return key
-    if (found := names.find(key)) is None:
-        raise UnknownName(str(names.unknown(key)))
-    return found
+def _locate(names: Names, key: Any) -> Any:
+    """A name's position or slice. Anything else must index an array of all the parameters."""
+    if isinstance(key, str):
+        if (found := names.find(key)) is None:
+            raise UnknownName(str(names.unknown(key)))
+        return found
+    if key is not None and not isinstance(key, bool):
+        with suppress(IndexError, TypeError, ValueError):
+            if np.empty(names.size)[key].ndim <= 1:
+                return key
+    raise UnknownName(f"a parameter is chosen by its name, or a position below {names.size}, not by {shown(key)}")
 
 
 class NamedValues(Mapping[str, Any]):
@@ -71,6 +78,8 @@ class NamedMatrix:
         everything = np.arange(self.names.size)
         if not isinstance(key, tuple):
             return NamedValues(self.names, self[self.names.position(key) if isinstance(key, str) else key, :])
+        if len(key) != 2:
+            raise InputError(f"a matrix takes one or two parameters, not {shown(key)}; for more, use .of(names)")
         rows, columns = (everything[_locate(self.names, part)] for part in key)
         value = self.block(np.atleast_1d(rows), np.atleast_1d(columns)).reshape(rows.shape + columns.shape)
         return value if value.ndim else float(value)

@@ -12,11 +12,14 @@ from templfit.base.arguments import check_methods
 from templfit.base.arrays import Array
 from templfit.base.errors import Findings, InputError, announce, choose, located
 from templfit.base.jsontext import Document
+from templfit.base.kinds import Count
 from templfit.base.lists import as_list
 from templfit.workspace.editing import matching
 from templfit.workspace.extensions import TEMPLFIT_VERSION
 from templfit.workspace.histograms import Histogram, Rebin, from_any, rebinned, smoothed, without_flow
 from templfit.workspace.workspace import Workspace
+
+_OVERFLOWS = ("fold", "drop")
 
 
 @dataclass
@@ -41,7 +44,9 @@ class Builder:
     def __init__(
         self, *, poi: str | list[str] = "mu", overflow: str | None = None, source: str = "the builder"
     ) -> None:
-        self._poi, self._overflow, self._source = poi, overflow, source
+        self._poi = poi
+        self._overflow = overflow and choose("overflow", overflow, _OVERFLOWS)
+        self._source = source
         self._channels: dict[str, _Channel] = {}
         self._settings: list[Document] = []
         self._findings = Findings(source)
@@ -66,7 +71,7 @@ class Builder:
                 raise InputError("it was added before")
             chosen = overflow or self._overflow
             spec = {"name": name, "label": label, "axis": {"label": axis_label, "unit": unit}}
-            channel = _Channel(spec, rebin, chosen and choose("overflow", chosen, ("fold", "drop")))
+            channel = _Channel(spec, rebin, chosen and choose("overflow", chosen, _OVERFLOWS))
             channel.counts = None if data is None else self._template(channel, data)[0]
             self._channels[name] = channel
 
@@ -159,7 +164,7 @@ class Builder:
         down: Any = None,
         *,
         symmetrise: bool = False,
-        smooth: int = 0,
+        smooth: Count = 0,
         split: bool = True,
     ) -> None:
         """Templates at +1 and -1 sigma.
@@ -176,7 +181,7 @@ class Builder:
                 raise InputError("only a histogram with one axis can be smoothed")
             nominal, hi = spec["data"], self._template(target, up)[0]
             lo = 2 * nominal - hi if down is None else self._template(target, down)[0]
-            hi, lo = (smoothed(side, nominal, int(smooth)) for side in (hi, lo))
+            hi, lo = (smoothed(side, nominal, smooth) for side in (hi, lo))
             hi, lo = (nominal + (hi - lo) / 2, nominal - (hi - lo) / 2) if symmetrise else (hi, lo)
             if split and min(hi.sum() * nominal.sum(), lo.sum() * nominal.sum()) > 0:
                 factors = {"hi": hi.sum() / nominal.sum(), "lo": lo.sum() / nominal.sum()}

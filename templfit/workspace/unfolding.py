@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from templfit.base.errors import InputError
+from templfit.base.errors import InputError, located
+from templfit.base.kinds import Count
 from templfit.workspace.builder import Builder
 from templfit.workspace.editing import with_config
 from templfit.workspace.histograms import from_any, without_flow
@@ -13,14 +12,15 @@ from templfit.workspace.workspace import Workspace
 
 
 def unfolding(
-    response: Any, data: Any, backgrounds: Mapping[str, Any] | None = None, *, tikhonov: float = 0.0, order: int = 2
+    response: Any, data: Any, backgrounds: Mapping[str, Any] | None = None, *, tikhonov: float = 0.0, order: Count = 2
 ) -> Workspace:
     """A workspace whose POIs mu_0, mu_1... scale the truth bins: the unfolded spectrum is mu times the simulated truth.
 
     ``response[i, j]`` is the expected yield in reconstructed bin j from truth bin i. ``tikhonov`` adds its square times
     the squared differences of mu, of the given ``order``, to -2 ln L.
     """
-    histogram = from_any(np.asarray(response) if isinstance(response, list | tuple) else response)
+    with located("the response"):
+        histogram = from_any(list(response) if isinstance(response, tuple) else response)
     if histogram.values.ndim != 2:
         raise InputError("the response must have a truth axis and a reconstructed axis")
     matrix = without_flow(histogram.values, None).reshape(len(histogram.values) - 2, -1)
