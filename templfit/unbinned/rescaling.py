@@ -88,7 +88,11 @@ class _Rescaled(Pdf):
 
     def __post_init__(self) -> None:
         self.children = [self.pdf]
-        self.observables = self.pdf.observables
+        self.terms = []
+
+    def __getattr__(self, name: str) -> Any:
+        """Its variables, and all that is known of them, are those of the pdf."""
+        return getattr(self.pdf, name)
 
     def _raw(self, scope: Scope) -> Value:
         return self.pdf.scaled(scope).over(self.level)
