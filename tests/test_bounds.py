@@ -143,6 +143,21 @@ def test_bounds_that_have_a_meaning_stay(lines, limits, write, tmp_path):
         assert each.declared.sets["x"].limits() == limits
 
 
+@pytest.mark.parametrize(
+    ("steps", "limits"),
+    [
+        ({"bounds": [[-2, 3]]}, (-2, 3)),
+        ({"bounds/0/1": 3}, (-math.inf, 3)),
+        ({"bounds": [[-2, 3]], "open_above": True}, (-2, math.inf)),
+    ],
+)
+def test_patched_bounds_are_stated(steps, limits, write):
+    source = card(write, 10, 10, "x lnN - 1.1")
+    patch = [{"op": "replace", "path": f"/parameters/1/{key}", "value": value} for key, value in steps.items()]
+    assert templfit.load(source, patches=[patch]).declared.sets["x"].limits() == limits
+    assert source.config["parameters"][1]["open_above"]
+
+
 @pytest.mark.parametrize("count", [100, 3000])
 def test_mc_statistics_pass_seven_sigma(count):
     document = workspace({"sr": ([count], sample("signal", [5], MU), sample("background", [1000], errors=[20]))})

@@ -1,6 +1,7 @@
 """JSON patches, applied without copying the parts of a document that they leave alone."""
 
 import copy
+import re
 from typing import Any
 
 from templfit.base.errors import InputError, shorten
@@ -10,6 +11,9 @@ from templfit.base.schema import check_schema
 
 # Each copy can double the document, and the copies are live objects, which take some 30 times their text.
 _COPY_WEIGHT = 32
+_OPEN_KEYS = ("open_below", "open_above")
+# A path to a setting's bounds, to one component's pair, or to one side of that.
+_BOUNDS_PATH = re.compile(r"(?P<setting>/root/measurements/\d+/config/parameters/\d+)/bounds(/\d+(/(?P<side>[01]))?)?")
 
 
 def apply_patch(document: Any, patch: Any, source: str, measurement: int) -> Any:
@@ -19,6 +23,7 @@ def apply_patch(document: Any, patch: Any, source: str, measurement: int) -> Any
 
     check_schema(patch, "patch", source)
     holder, owned, copied = {"root": document}, dict[int, Any](), 0
+    named_keys = {written["path"] for written in patch if written["path"].endswith(_OPEN_KEYS)}
     for number, written in enumerate(patch):
         operation = dict(written)
         try:
@@ -36,6 +41,12 @@ def apply_patch(document: Any, patch: Any, source: str, measurement: int) -> Any
             if placed:
                 parent, last = jsonpointer.JsonPointer(operation["path"]).to_last(holder)
                 parent[-1 if isinstance(parent, list) and last == "-" else last] = operation["value"]
+            if operation["op"] not in ("test", "remove") and (match := _BOUNDS_PATH.fullmatch(operation["path"])):
+                # Bounds that a patch gives are stated, unless it says itself whether they are open.
+                setting = jsonpointer.resolve_pointer(holder, match["setting"])
+                for key in [_OPEN_KEYS[int(match["side"])]] if match["side"] else _OPEN_KEYS:
+                    if f"{written['path'].partition('/bounds')[0]}/{key}" not in named_keys:
+                        setting.pop(key, None)
         except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError, LookupError) as error:
             place = f"operation {number} ({written['op']} {shorten(written['path'])!r})"
             raise InputError(f"{source}: {place} does not apply: {shorten(str(error), 100)}") from None
@@ -56,7 +67,8 @@ def patch_between(old: Any, new: Any, path: str = "") -> list[dict[str, Any]]:
     """A patch from one document to another. Items that were only inserted into a list are added whole."""
     if old == new:
         return []
-    if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
+    # A setting with default bounds is replaced whole, since a step to its bounds would make them stated.
+    if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys() and not old.keys() & _OPEN_KEYS:
         escaped = {key: key.replace("~", "~0").replace("/", "~1") for key in old}
         return [step for key in old for step in patch_between(old[key], new[key], f"{path}/{escaped[key]}")]
     if (

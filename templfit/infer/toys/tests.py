@@ -28,7 +28,7 @@ TOY_STATISTICS = ("qtilde", "q", "tevatron", "lep")
 def exclusion_statistic(name: str, value: float, profile: Profile) -> Statistic:
     if name == "lep":
         problem = profile.problem
-        return SimpleRatio(value, np.where(problem.model.constraints.widths < np.inf, problem.start, profile.null.x[0]))
+        return SimpleRatio(value, np.where(problem.model.constraints.has_prior, problem.start, profile.null.x[0]))
     return RatioOfProfiles(value) if name == "tevatron" else Profiled(value, profile.range[0], value)
 
 
