@@ -161,7 +161,7 @@ HUNTS = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name in HUNTS if "binned" not in name])
+@pytest.mark.parametrize("name", HUNTS)
 def test_a_weak_peak_is_fitted_at_the_lowest_minimum(name):
     hunt = HUNTS[name]
     for seed in range(2):

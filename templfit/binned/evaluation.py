@@ -171,6 +171,12 @@ class BinnedEvaluation(Prediction):
                 free = np.flatnonzero((model.constraints.widths == np.inf) & (model.parameters.low == 0))
                 rows.append(points.repeat(count))
                 starts.append(scattered(self.x[points], model.screen.curved, model.parameters, free, count))
+        if model.pdf_samples and not model.event_channels:  # Otherwise the events' term hunts in the bins as well.
+            from templfit.unbinned.hunt.search import peak_starts
+
+            points, moved = peak_starts(model, model.pdf_samples, None, self.x, self.data, (low, high), reach)
+            rows.append(points)
+            starts.append(moved)
         return np.concatenate(rows), np.concatenate(starts)
 
     def refit_suspects(self) -> tuple[Array, Array, Array]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from templfit.likelihood.formulas import Formulas
 from templfit.likelihood.model import Model
 from templfit.likelihood.protocol import Evaluation
 
+if TYPE_CHECKING:
+    from templfit.unbinned.bins import BinIntegrals
+
 MAX_NUMBERS = 1_000_000_000  # in the largest dense array
 _WORTH_THREADS = 1_500_000
 _BATCH_NUMBERS = 800_000  # about what stays in the cache
@@ -33,6 +36,7 @@ class BinnedModel(Model):
     """A model with bins."""
 
     formulas: Formulas
+    pdf_samples: Sequence["BinIntegrals"]
     curves: Curves
     stacks: list[Stack]
     bin_sources: Array  # where each bin lies among the stacks' padded bins
@@ -43,6 +47,7 @@ class BinnedModel(Model):
         self.floor = self.by_bin("floor", lambda channel: np.full(channel.bins, channel.spec.get("floor", -np.inf)))
         lowering = Lowering(self.workspace.declared, self.parameters)
         regions, self.formulas = lowering.regions(self.workspace.channels), lowering.formulas
+        self.pdf_samples = lowering.pdf_samples
         self.edge_finders += lowering.edge_finders
         size, joint = self.parameters.size, self._joint_footprints()
         padding = size + len(self.formulas)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from templfit.workspace.channels import Channel
 from templfit.workspace.declared import Declared
 from templfit.workspace.expression import Expression, parse, quote
 from templfit.workspace.samples import MULTIPLYING, Sample, formulas_of, shape_parts
+
+if TYPE_CHECKING:
+    from templfit.unbinned.bins import BinIntegrals
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,7 @@ class Lowering:
         self.declared, self.parameters = declared, parameters
         self.formulas = Formulas(parameters, declared.formulas)
         self.edge_finders: list[EdgeFinder] = []
+        self.pdf_samples: list[BinIntegrals] = []
         self._index = dict(parameters.starts)
 
     def regions(self, channels: Sequence[Channel]) -> list[Region]:
@@ -168,6 +172,7 @@ class Lowering:
         if integrals.compiled.movers.size:
             self.edge_finders.append(BinEdges(integrals.compiled, channel.spec))
         if integrals.index.size:
+            self.pdf_samples.append(integrals)
             row.bin_factors.append([free_factors([k]) for k in self.formulas.add_family(integrals, channel.bins)])
         else:
             row.nominal *= integrals.evaluate(self.parameters.inits[None], 0.0, False)[0]

@@ -57,16 +57,25 @@ class _Family:
         )
 
     def folding(self) -> set[int]:
-        found: set[int] = set()
+        names = folding_names(self.program)
+        return {k for k in range(len(self.index)) if f"p{k}" in names}
 
-        def track(operation: str, *operands: set[int]) -> set[int]:
-            used = set().union(*operands)
-            found.update(used if operation in _FOLDING else operands[0] & operands[-1] if len(operands) > 1 else ())
-            return used
 
-        inputs: dict[str, set[int]] = {f"p{k}": {k} for k in range(len(self.index))}
-        self.program.evaluate({**inputs, **{name: set() for name in self.constants}}, track)
-        return found
+def folding_names(formula: Expression) -> set[str]:
+    """The names in which a formula need not be monotonic."""
+    found: set[str] = set()
+
+    def track(operation: str, *operands: set[str] | float) -> set[str]:
+        names = [operand if isinstance(operand, set) else set() for operand in operands]
+        used = set[str]().union(*names)
+        if operation in _FOLDING:
+            found.update(used)
+        elif len(names) > 1:
+            found.update(names[0] & names[1])
+        return used
+
+    formula.evaluate({name: {name} for name in formula.names}, track)
+    return found
 
 
 class Formulas:
@@ -120,10 +129,6 @@ class Formulas:
         self._arguments.update(family.index[:, 0].tolist())
         self.listed += [Expression(())] * size
         return [self._names.size + slot for slot in family.slots]
-
-    @property
-    def families(self) -> list[Family]:
-        return list(self._families.values())
 
     @property
     def arguments(self) -> Array:

@@ -1,16 +1,50 @@
 """Values of a parameter that lie close enough together to see every turn of the prediction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.likelihood.constraints import Constraints
+from templfit.likelihood.parameters import Parameters
 
 _FIRST_CELLS = 16
 _MOST_HALVINGS = 7  # so at most 2,049 values, which resolve 150 periods
 _LARGEST_CHANGE = 0.3  # of a number's whole range, from one value to the next: a dozen values for each period
 _ROUNDING = 1e-9  # a relative change below this is no change
 _OPEN_REACH = 10.0  # an open side is covered to this many times the size of the centre
+_SIGMAS = 5.0  # how far a constrained parameter is swept
+_OFF_ZERO = 0.37  # a value that hides nothing, unlike a coefficient of 0
+NOISE = 1e-6  # of a number's range
+
+
+def resolved_lines(
+    candidates: Array, parameters: Parameters, constraints: Constraints, function: Callable[[Array], Array]
+) -> Iterator[tuple[int, Array, Array]]:
+    """Each candidate that can vary, values that resolve ``function(points)`` along it, and the numbers there."""
+    constrained = constraints.widths < np.inf
+    point = np.where((parameters.inits == 0) & ~constrained & ~parameters.fixed, _OFF_ZERO, parameters.inits)
+    point = np.where(parameters.fixed, point, np.clip(point, parameters.low, parameters.high))
+    lows = np.maximum(parameters.low, parameters.inits - _SIGMAS * constraints.widths)
+    highs = np.minimum(parameters.high, parameters.inits + _SIGMAS * constraints.widths)
+    for position in candidates[~parameters.fixed[candidates] & (lows < highs)[candidates]].tolist():
+        along = partial(_along, function, point, position)
+        values = resolving_values(along, lows[position], highs[position], parameters.inits[position])
+        with np.errstate(all="ignore"):
+            numbers = along(values)
+        yield position, values, numbers
+
+
+def _along(function: Callable[[Array], Array], point: Array, position: int, values: Array) -> Array:
+    points = np.tile(point, (len(values), 1))
+    points[:, position] = values
+    return function(points)
+
+
+def turns_back(changes: Array) -> bool:
+    """Whether any column of relative changes both rises and falls."""
+    return bool(((changes > NOISE).any(axis=0) & (changes < -NOISE).any(axis=0)).any())
 
 
 def resolving_values(function: Callable[[Array], Array], low: float, high: float, centre: float) -> Array:

@@ -60,6 +60,4 @@ class BinIntegrals:
         return Jet(values, terms("first"), terms("second")) if derivatives else values
 
     def folding(self) -> set[int]:
-        return {
-            k for k, position in enumerate(self.compiled.positions) if any(position in p.movers for p in self.peaks)
-        }
+        return set()
