@@ -49,6 +49,8 @@ def test_every_event_is_read(text, write):
         ("x w\n1 1\n2\n", "line 3: 1 value for 2 columns"),
         ("x,w\n1,1\n,1\n", "line 3: '' is not a number"),
         ("x,w\n#N/A,1\n", "line 2: '#N/A' is not a number"),
+        ('x\n1\n""\n2\n', "line 3: '' is not a number"),
+        ("x\nGeV\n1\n", "line 2: 'GeV' is read as the header"),
         ("x,x\n1,2\n", "line 1: the column 'x' is there twice"),
         ("\n\n", "the file is empty"),
     ],

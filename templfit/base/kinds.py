@@ -262,9 +262,11 @@ def kind_of(annotation: Any, namespace: Mapping[str, Any]) -> Kind:
 
 
 def _instance_of(cls: type) -> Kind:
+    """A class whose name would tell a user little can state how it is ``described_as``."""
     protocols = [base for base in cls.__mro__ if Protocol in base.__bases__]
     if not protocols or protocols[0] is not cls:
-        return Satisfying(lambda value: isinstance(value, cls), _with_article(cls.__name__))
+        description = vars(cls).get("described_as") or _with_article(cls.__name__)
+        return Satisfying(lambda value: isinstance(value, cls), description)
     # Only the most basic protocol is asked for: the function can say better why it needs more.
     basic = protocols[-1]
     methods = [name for name, member in vars(basic).items() if isinstance(member, FunctionType) and name[0] != "_"]

@@ -80,11 +80,20 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int
     return None if text is None else tuple(map(int, text.split("/")))
 
 
+def _quiet_dask(_: click.Context, __: click.Parameter, address: str | None) -> str | None:
+    """Dask logs a traceback for each broken connection, beside the one line that says what happened."""
+    if address is not None:
+        import logging
+
+        logging.disable()
+    return address
+
+
 worker_flags = flags(
     click.option(
         "--workers", type=click.IntRange(1), help="The number of processes; by default all cores for long runs."
     ),
-    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler."),
+    click.option("--scheduler", metavar="ADDRESS", callback=_quiet_dask, help="Run on this Dask scheduler."),
 )
 device_flag = click.option("--device", type=click.Choice(["cpu", "cuda", "torch"]), help="Where batches of fits run.")
 toy_flags = flags(

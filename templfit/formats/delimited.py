@@ -18,7 +18,7 @@ States = Mapping[str, Mapping[str, int] | None]  # the wanted columns, with the 
 _MOST_TITLE_LINES = 200
 _SIGNS = ",;\t"
 # A comment, but not a spreadsheet's error such as #DIV/0!; or a row of empty cells.
-_NO_EVENT = r'[ \t]*"?#(?!(?:N/A|[A-Z/0_]+[!?])(?:[\s,;]|$)).*|[ \t,;"]+$'
+_NO_EVENT = r'[ \t]*"?#(?!(?:N/A|[A-Z/0_]+[!?])(?:[\s,;]|$)).*|[ \t]+$|[ "]*[,;\t][ \t,;"]*$'
 _LINE_WITHOUT_EVENT = re.compile(f"(?:{_NO_EVENT})|$")
 _LATER_LINE_WITHOUT_EVENT = re.compile(f"\n(?:{_NO_EVENT})", re.MULTILINE)
 
@@ -106,6 +106,7 @@ class TextFile:
         if all(map(_is_number, header.names)):
             raise self._fault(header.line, "a header line must name the columns, above the first event")
         self._header = header
+        self._header_text = lines[header.line]
         self.names = header.names
         for line, text in enumerate(lines[: header.line]):
             if not _LINE_WITHOUT_EVENT.match(text) and self._repeats_header(text):
@@ -119,17 +120,16 @@ class TextFile:
 
     def _place(self, name: str) -> int:
         if name not in self.names:
-            header = shorten(repr(", ".join(self.names)))
-            raise self._fault(
-                self._header.line, f"the header {header} has no column {name!r}{suggest(name, self.names)}"
-            )
+            found = shorten(repr(self._header_text))
+            cause = f"{found} is read as the header, being above the first event, and has no column {name!r}"
+            raise self._fault(self._header.line, cause + suggest(name, self.names))
         if self.names.count(name) > 1:
             raise self._fault(self._header.line, f"the column {name!r} is there twice")
         return self.names.index(name)
 
     def _body(self) -> str:
         """The lines from the header on, of which all but those of events are emptied."""
-        header_line, _, below = self._text.split("\n", self._header.line)[-1].partition("\n")
+        below = self._text.split("\n", self._header.line)[-1].partition("\n")[2]
 
         def emptied(found: re.Match[str]) -> str:
             text = found[0].lstrip("\n# ")
@@ -139,7 +139,7 @@ class TextFile:
                 raise self._fault(line, "a second header, with the columns in another order")
             return "\n"
 
-        is_comment = header_line.lstrip().startswith("#")
+        is_comment = self._header_text.lstrip().startswith("#")
         return _LATER_LINE_WITHOUT_EVENT.sub(emptied if is_comment else "\n", "\n" + below)
 
     def read(self, wanted: States) -> dict[str, Array]:
