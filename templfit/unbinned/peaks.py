@@ -135,7 +135,7 @@ def _crystal_ball_area(first: Value, last: Value, alpha: Value, n: Value) -> Val
     first_core, first_beyond = _tail(first, alpha, n)
     last_core, last_beyond = _tail(last, alpha, n)
     core = bell_area(first_core, last_core)
-    if not np.any(plain(last_beyond)):
+    if not np.count_nonzero(plain(last_beyond)):
         return core
     length = last_beyond - first_beyond
     power = 1 - n

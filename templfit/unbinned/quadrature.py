@@ -12,6 +12,7 @@ from numpy.polynomial import legendre
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.likelihood.jets import Jet, Value, linear, plain
+from templfit.likelihood.poisson import NOTHING
 from templfit.unbinned.poles import Core, approach, locate
 from templfit.unbinned.scope import Scope
 from templfit.unbinned.variables import Category
@@ -29,9 +30,9 @@ _NODES_ON_ENDS = 1e-5
 _MOST_POLES = 32
 _MOST_ROUGH = 20_000  # panels; more are rounding noise, which splitting does not cure
 _ACCEPTED = 1e-3  # the error that may remain where splitting ends
-_FAINT, _FAINT_TOLERANCE = 1e-6, 1e-6  # A range with less of the whole is checked on its own.
-_FAINT_ROUNDS = 4  # enough for a fall by the whole range of floats within one panel
-_NOTHING = 1e-250
+_CANCELLED = 1e-6  # A difference this small, relative to its terms, is summed afresh.
+_STEEP = 15.0  # The Gauss rule is good to 1e-6 for an exponential that falls by so many factors of e.
+_STEEP_SPLIT = 16
 
 
 def gauss_rule(order: int) -> tuple[Array, Array]:
@@ -84,14 +85,6 @@ def _by_panel(
     return linear(summed, result)
 
 
-def _integrals(
-    function: Integrand, scope: Scope, name: str, starts: Array, ends: Array, rule: tuple[Array, Array] = _GAUSS
-) -> Array:
-    """[panels, points of the scope]"""
-    parts: Array = _by_panel(function, scope, name, leading(scope, starts), leading(scope, ends), rule)
-    return parts.reshape(len(starts), -1)
-
-
 @dataclass(frozen=True)
 class Mesh:
     """Edges between which the Gauss rule is accurate, but for the panels that are the ``cores`` of poles."""
@@ -99,6 +92,20 @@ class Mesh:
     edges: Array
     accurate: bool
     cores: Sequence[Core] = ()
+    outline: tuple[Array, Array] | None = None  # the edges before any splitting, and the integrals between them
+
+    def tail_edges(self) -> Array:
+        """Further edges that make a range far in a tail accurate relative to itself, and not just to the whole."""
+        if self.outline is None or len(self.outline[1]) < 2:
+            return np.zeros(0)
+        edges, sizes = self.outline
+        widths = np.diff(edges)
+        slopes = np.abs(np.diff(np.log(sizes / widths))) / np.minimum(widths[1:], widths[:-1])
+        falls = np.fmin(np.append(slopes, np.nan), np.append(np.nan, slopes)) * widths
+        steep = (falls > _STEEP) & (sizes > NOTHING * sizes.sum())
+        starts = edges[:-1][steep, None]
+        added: Array = starts + widths[steep, None] * np.arange(1, _STEEP_SPLIT) / _STEEP_SPLIT
+        return added.ravel()
 
     def is_core(self, starts: Any, ends: Any) -> Any:
         return np.any([core.holds(starts, ends) for core in self.cores], axis=0)
@@ -120,6 +127,7 @@ class _Refined:
     starts: Array
     ends: Array
     error: float
+    first_sizes: Array  # of the integrals over the panels that were given
 
 
 @dataclass(frozen=True)
@@ -132,7 +140,10 @@ class _Splitter:
     tolerance: float
 
     def integrals(self, starts: Array, ends: Array, rule: tuple[Array, Array] = _GAUSS) -> Array:
-        return _integrals(self.function, self.scope, self.name, starts, ends, rule)
+        """[panels, points of the scope]"""
+        panel_ends = leading(self.scope, starts), leading(self.scope, ends)
+        parts: Array = _by_panel(self.function, self.scope, self.name, *panel_ends, rule)
+        return parts.reshape(len(starts), -1)
 
     def size(self, places: Array) -> Array:
         points = leading(self.scope, places)
@@ -146,10 +157,12 @@ class _Splitter:
         """Split the panels from ``starts`` to ``ends`` until each is accurate, relative to the sum of all."""
         settled = 0.0
         unresolved = []
+        sizes = []
         for rounds_left in reversed(range(rounds)):
             fine = self.integrals(starts, ends)
             crude = self.integrals(starts, ends, _LOBATTO)
-            total = settled + np.abs(fine).sum(axis=0)
+            sizes.append(np.abs(fine))
+            total = settled + sizes[-1].sum(axis=0)
             errors = (np.abs(fine - crude) / (total + 1e-9 * total.max() + 1e-300)).max(axis=1)
             places = np.maximum(np.abs(starts), np.abs(ends))
             if np.isnan(errors).any() and np.isfinite(total).all():
@@ -164,13 +177,13 @@ class _Splitter:
             unresolved.append(np.array([starts, ends, errors])[:, rough & ~split])
             if not split.any():
                 break
-            settled = settled + np.abs(fine[~split]).sum(axis=0)
+            settled = settled + sizes[-1][~split].sum(axis=0)
             cuts = np.linspace(starts[split], ends[split], _SPLIT + 1)
             starts = cuts[:-1].ravel()
             ends = cuts[1:].ravel()
             edges = np.union1d(edges, cuts)
         starts, ends, errors = np.hstack(unresolved) if unresolved else np.zeros((3, 0))
-        return _Refined(edges, np.sort(starts), np.sort(ends), errors.sum())
+        return _Refined(edges, np.sort(starts), np.sort(ends), errors.sum(), sizes[0][:, 0])
 
     def poles(self, rough: _Refined, span: tuple[float, float]) -> Array:
         """The place of the largest value in each group of rough panels that lie close together."""
@@ -217,7 +230,7 @@ def mesh(
     splitter = _Splitter(function, values_alone(scope), name, tolerance)
     refined = splitter.refine(edges, edges[:-1], edges[1:], _ROUNDS_TO_A_POLE, _NARROWEST_TO_A_POLE)
     if not refined.starts.size:
-        return Mesh(refined.edges, True)
+        return Mesh(refined.edges, True, outline=(edges, refined.first_sizes))
     return splitter.around_poles(edges, splitter.poles(refined, span))
 
 
@@ -279,42 +292,9 @@ def _outside_cores(function: Integrand, scope: Scope, name: str, found: Mesh, cu
 
 def _over_many_ranges(function: Integrand, scope: Scope, name: str, found: Mesh, low: Any, high: Any) -> Value:
     """Many ranges of one function share their panels."""
-
-    def over(edges: Array) -> tuple[Value, Array]:
-        parts = _outside_cores(function, scope, name, found, leading(scope, edges))
-        sums = partial(_sums, np.searchsorted(edges, low), np.searchsorted(edges, high))
-        return linear(sums, parts), np.ravel(plain(parts))
-
-    edges = np.unique(np.concatenate([found.edges, np.ravel(low), np.ravel(high)]))
-    total, parts = over(edges)
-    sizes = np.abs(plain(total))
-    faint_limit = _FAINT * np.abs(parts).sum()
-    if not np.any((sizes > 0) & (sizes < faint_limit)):
-        return total
-    faint = (parts != 0) & (np.abs(parts) < faint_limit)
-    added = _faint_edges(_Splitter(function, values_alone(scope), name, _FAINT_TOLERANCE), edges, faint)
-    return over(np.union1d(edges, added))[0] if added.size else total
-
-
-def _faint_edges(splitter: _Splitter, edges: Array, faint: Array) -> Array:
-    """Further edges that make each faint panel accurate relative to itself, as a bin far in a tail must be."""
-    starts = edges[:-1][faint]
-    ends = edges[1:][faint]
-    added = np.zeros(0)
-    sizes = np.zeros(len(starts))
-    for _ in range(_FAINT_ROUNDS):
-        if not starts.size:
-            break
-        fine = splitter.integrals(starts, ends).ravel()
-        crude = splitter.integrals(starts, ends, _LOBATTO).ravel()
-        sizes = np.maximum(sizes, np.abs(fine))
-        rough = np.abs(fine - crude) > splitter.tolerance * sizes + _NOTHING
-        cuts = np.linspace(starts[rough], ends[rough], _SPLIT + 1)
-        added = np.append(added, cuts[1:-1])
-        starts = cuts[:-1].ravel()
-        ends = cuts[1:].ravel()
-        sizes = np.tile(sizes[rough], _SPLIT)
-    return added
+    edges = np.unique(np.concatenate([found.edges, found.tail_edges(), np.ravel(low), np.ravel(high)]))
+    parts = _outside_cores(function, scope, name, found, leading(scope, edges))
+    return linear(partial(_sums, np.searchsorted(edges, low), np.searchsorted(edges, high)), parts)
 
 
 def _sums(first: Any, last: Any, parts: Array) -> Any:
@@ -324,7 +304,7 @@ def _sums(first: Any, last: Any, parts: Array) -> Any:
     above = parts[::-1].cumsum()[::-1]
     from_below = abs(below[last]) < abs(above[first])
     sums = np.where(from_below, below[last] - below[first], above[first] - above[last])
-    lost = (np.abs(sums) < _FAINT * np.minimum(abs(below[last]), abs(above[first]))) & (first < last)
+    lost = (np.abs(sums) < _CANCELLED * np.minimum(abs(below[last]), abs(above[first]))) & (first < last)
     if lost.any():
         bounds = np.column_stack([np.broadcast_to(index, lost.shape)[lost] for index in (first, last)])
         sums[lost] = np.add.reduceat(parts, bounds.ravel())[::2]

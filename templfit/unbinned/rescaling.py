@@ -34,8 +34,6 @@ class Rescalable(Pdf):
 
     def log_density(self, scope: Scope, over: Names, factor: Value = 1.0) -> Value:
         norm = self._norm(scope, over)
-        if np.less(plain(norm), 0).any():
-            return super().log_density(scope, over, factor)
         if not _is_moderate(norm):
             return self._rescaled(scope, over).log_density(scope, over, factor)
         return self._log_raw(scope) + np.log(factor * scope.flat(over - self.observables, {}) / norm)
@@ -73,7 +71,8 @@ class Rescalable(Pdf):
 
 
 def _is_moderate(norm: Value) -> bool:
-    size = abs(plain(norm))
+    """A negative norm is not, since the two signs must cancel before a logarithm is taken."""
+    size = plain(norm)
     if isinstance(size, float):
         return 1 / _MODERATE < size < _MODERATE
     return bool(np.all((size > 1 / _MODERATE) & (size < _MODERATE)))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.jets import Value, plain
+from templfit.likelihood.jets import Value, linear, plain
 from templfit.unbinned.quadrature import integrate
 from templfit.unbinned.rescaling import Rescalable
 from templfit.unbinned.scaled import Scaled
@@ -17,7 +17,7 @@ from templfit.workspace.pdfs import map_leaves
 
 Arguments = SimpleNamespace  # the values of a shape's fields
 _WIDTHS = np.array([-200, -40, -12, -7, -4.5, -2.5, -1, 0, 1, 2.5, 4.5, 7, 12, 40, 200])
-_CANCELLED = 1e-7  # A difference this small, relative to its terms, has lost half of its digits.
+_CANCELLED = 1e-9  # A difference this small, relative to its terms, has only six digits left.
 
 
 @dataclass(eq=False, repr=False)
@@ -73,13 +73,26 @@ class Shape(Rescalable):
             return None
         low, high = box[str(self.axis)]
         a = self.values(scope)
-        if (upper := self.primitive(high, a)) is None:
-            return self.area(low, high, a)
-        area = upper - self.primitive(low, a)
-        cancelled = (np.abs(plain(area)) < _CANCELLED * np.abs(plain(upper))) & (low < high)
-        if not np.any(cancelled):
+        if (closed := self.area(low, high, a)) is not None:
+            return closed
+        lower, upper = self._primitives(low, high, a)
+        if upper is None:
+            return None
+        area = upper - lower
+        cancelled = (abs(plain(area)) < _CANCELLED * abs(plain(upper))) & np.less(low, high)
+        is_table = len(self.terms) == 1  # Its single bins in a tail are no better by quadrature.
+        if not (cancelled.all() if is_table else cancelled.any()):
             return area
         return np.where(cancelled, self._tail_areas(scope, low, high, cancelled), area)
+
+    def _primitives(self, low: Any, high: Any, a: Arguments) -> tuple[Value | None, Value | None]:
+        """At both ends. Neighbouring bins share an end, which is computed once."""
+        are_bins = np.ndim(low) == np.ndim(high) == 1 and len(self.observables) == 1
+        if not (are_bins and np.array_equal(low[1:], high[:-1])):
+            return self.primitive(low, a), self.primitive(high, a)
+        if (at_edges := self.primitive(np.append(low, high[-1:]), a)) is None:
+            return None, None
+        return linear(lambda values: values[:-1], at_edges), linear(lambda values: values[1:], at_edges)
 
     def _tail_areas(self, scope: Scope, low: Any, high: Any, wanted: Any) -> Value:
         """By quadrature, which keeps its digits far in a tail. The ranges that are not ``wanted`` are made empty."""

@@ -15,7 +15,7 @@ from templfit.unbinned.tabulated import Tabulated, grid
 ROOT_TWO_PI = np.sqrt(2 * np.pi)
 _LANDAU_RANGE = -3.0, 25.0  # in arcsinh(z)
 _SMALLEST_POWER = 0.06  # Below it, more than 1e-16 of the integral of u^(power - 1) lies before the first node.
-_FAR_FADDEEVA = 40.0  # Beyond it the recurrence for the derivatives cancels, and six terms of a series are exact.
+_FAR_FADDEEVA = 100.0  # Beyond it the recurrence for the derivatives cancels, and six terms of a series are exact.
 _FADDEEVA_SERIES = np.array([1, 1 / 2, 3 / 4, 15 / 8, 105 / 16, 945 / 32]) * 1j / np.sqrt(np.pi)  # of 1/z, 1/z^3...
 _STEPS = np.arange(-6.0, 3.4, 1 / 32)
 _LOG_NODES = log_expit(np.pi * np.sinh(_STEPS))
@@ -35,7 +35,7 @@ def bell_area(low: Value, high: Value) -> Value:
 
 def power_exponential_area(power: Value, rate: Value, end: Value, log_scale: Value = 0.0) -> Value:
     """The integral of u^(power - 1) exp(rate u + log_scale) from 0 to ``end``, by the tanh-sinh rule."""
-    if np.any(plain(power) < _SMALLEST_POWER):
+    if np.count_nonzero(plain(power) < _SMALLEST_POWER):
         return _area_by_parts(np.where(plain(power) > 0, power, np.nan), rate, end, log_scale)
     size = np.abs(plain(power))
     exhausted = np.where(plain(rate) < 0, (size + 12 * np.sqrt(size) + 40) / np.abs(plain(rate)), np.inf)
