@@ -210,6 +210,8 @@ SEARCH = u.Sum([u.Gaussian(X, 2.5, 0.1), BACKGROUND], YIELDS)
 BOTH_EMPTY = {"x": NOTHING, "y": NOTHING}
 EMPTY = {
     "plain": (SEARCH, NOTHING, {}),
+    "all outside": (SEARCH, [0.2], {"ranges": {"x": (1, 4)}}),
+    "product": (u.Product([SEARCH, u.Uniform(Y)]), BOTH_EMPTY, {"ranges": {"x": (1, 4)}}),
     "conditional": (u.Sum([u.Gaussian(X, 2.5, Y), BACKGROUND], YIELDS), BOTH_EMPTY, {"conditional": [Y]}),
     "simultaneous": (
         u.Simultaneous(u.Category("region", ["a", "b"]), {"a": SEARCH, "b": BACKGROUND}),

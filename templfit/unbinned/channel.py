@@ -109,7 +109,13 @@ class EventChannel:
 
     def predicted(self, scope: Scope) -> Value:
         """The number of events in the fit ranges; 0 if the pdf does not say."""
-        return self.pdf.total(scope) * self.accepted(scope) * self.scale if self.pdf.extended else 0.0
+        if not self.pdf.extended:
+            return 0.0
+        if not self.ranges:
+            return self.pdf.total(scope) * self.scale
+        # Not the total times the probability of the ranges, which has no value where all yields are 0.
+        boxes = scope.boxes(self.over, self.ranges)
+        return sum(self.pdf.intensity(scope.alone(), self.over, box, self.scale) for box in boxes)
 
     def _terms(self, scope: Scope, softness: float, typical: float) -> tuple[Value, bool]:
         """The density of each event, times the total if there is one; and whether this is its logarithm."""

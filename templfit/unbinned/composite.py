@@ -225,6 +225,18 @@ class Product(Pdf, kind="product"):
             product = pdf.evaluate(scope, own, {name: box[name] for name in box if name in own}, product)
         return product
 
+    def intensity(self, scope: Scope, over: Names, box: Box, factor: Value = 1.0) -> Value:
+        """A sum whose yields are all 0 has no shape, but it has an intensity."""
+        stages = self.stages(over)
+        is_plain = all(pdf is not self and names == pdf.observables for pdf, names in stages)
+        if plain(self.total(scope)) != 0 or not is_plain or not any(pdf.extended for pdf, _ in stages):
+            return super().intensity(scope, over, box, factor)
+        product = factor * scope.flat(over.difference(*(names for _, names in stages)), box)
+        for pdf, names in stages:
+            times = pdf.intensity if pdf.extended else pdf.evaluate
+            product = times(scope, names, {name: box[name] for name in box if name in names}, product)
+        return product
+
     def log_density(self, scope: Scope, over: Names, factor: Value = 1.0) -> Value:
         if not self._separates(over):
             return super().log_density(scope, over, factor)

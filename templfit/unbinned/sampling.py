@@ -1,6 +1,5 @@
 """Drawing events by inverting the CDF, one observable after another, so that no peak is too narrow."""
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -70,7 +69,7 @@ def draw_in_ranges(
     rng: np.random.Generator,
 ) -> dict[str, Array]:
     """As ``draw``, within ``ranges``, however little of the pdf they hold."""
-    boxes = [scope.whole(over) | dict(zip(ranges, spans, strict=True)) for spans in itertools.product(*ranges.values())]
+    boxes = scope.boxes(over, ranges)
     shares = np.array([pdf.evaluate(scope.at(given), over, box) + np.zeros(count) for box in boxes])
     choices = _choose(pdf, shares, rng.random(count))
     columns = {name: np.empty(count) for name in sorted(over)}

@@ -1,6 +1,7 @@
 """Where a pdf is evaluated: the values of the parameters, and points or ranges of the observables."""
 
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -47,6 +48,11 @@ class Scope:
 
     def whole(self, names: Iterable[str]) -> dict[str, tuple[Any, Any]]:
         return {name: (self.observables[name].low, self.observables[name].high) for name in sorted(names)}
+
+    def boxes(self, names: Iterable[str], ranges: Mapping[str, Sequence[tuple[float, float]]]) -> list[Box]:
+        """One for each combination of the spans in ``ranges``, and whole in the other observables."""
+        whole = self.whole(names)
+        return [whole | dict(zip(ranges, spans, strict=True)) for spans in itertools.product(*ranges.values())]
 
     def covers(self, box: Box, name: str) -> bool:
         """Whether the box holds the whole range of an observable."""
