@@ -5,6 +5,8 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.likelihood.protocol import Curvature, Factorisation
 from templfit.optimize.batch import Batch
+from templfit.optimize.edge_errors import curvatures
+from templfit.optimize.edge_frame import LowRankSum
 from templfit.optimize.step import PIN
 
 _SUSPICIOUS = 1e5  # variance times curvature
@@ -18,20 +20,12 @@ def idle(curvature: Curvature, optional: Array) -> Array:
     return found
 
 
-class Sandwich:
+class Sandwich(LowRankSum):
     """The covariance for weighted events: H^-1 (H + excess) H^-1, with the excess on the parameters ``index``."""
 
     def __init__(self, inverse: Factorisation, index: Array, excess: Array, size: int) -> None:
-        self.inverse, self.definite, self.excess = inverse, inverse.definite, excess
-        self.columns = inverse.solve(np.tile(np.arange(size)[:, None] == index, (len(excess), 1, 1)).astype(float))
-
-    def solve(self, right: Array) -> Array:
-        solution: Array = self.inverse.solve(right) + self.columns @ (self.excess @ (self.columns.mT @ right))
-        return solution
-
-    def variances(self) -> Array:
-        variances: Array = self.inverse.variances() + np.vecdot(self.columns @ self.excess, self.columns)
-        return variances
+        units = np.tile(np.arange(size)[:, None] == index, (len(excess), 1, 1)).astype(float)
+        super().__init__(inverse, inverse.solve(units), excess)
 
 
 class Covariance:
@@ -44,20 +38,24 @@ class Covariance:
         self.softness = softness
         with np.errstate(all="ignore"):
             self.point = row.evaluate(x[None], softness)
-            curvature = self.point.derivatives(True)[1]
-            self.idle = idle(curvature, row.likelihood.parameters.optional)[0]
+            hessian = self.point.derivatives(True)[1]
+            self.idle = idle(hessian, row.likelihood.parameters.optional)[0]
             held = self.held = held | self.idle
+            chosen = curvatures(row, x, held, self.point, hessian)
+            curvature = chosen.hessian
             self.degenerate = np.zeros(len(x), bool)
             diagonal = np.abs(curvature.diagonal[0]) * ~held
             self._invert(curvature, 0.0)
             if not self.definite or (self.variances * diagonal).max(initial=0) > _SUSPICIOUS:
-                self._find_degenerate(curvature, diagonal, row.likelihood.constraints.widths == np.inf)
+                fisher = chosen.fisher or self.point.derivatives(False)[1]
+                self._find_degenerate(curvature, fisher, diagonal, row.likelihood.constraints.widths == np.inf)
+            self.degenerate |= chosen.flat
             self.inflation = np.ones(len(x))  # how much event weights raise each variance
             self._excess = self.point.excess_variance()
             if self._excess:
                 self.factorisation, plain = Sandwich(self.factorisation, *self._excess, len(x)), self.variances
                 self.variances = self.factorisation.variances()[0]
-                self.inflation = np.where(held, 1.0, self.variances / plain)
+                self.inflation = np.where(held, 1.0, self.variances / plain) * chosen.inflation
         self.variances[held] = 0.0
 
     def _invert(self, curvature: Curvature, ridge: Array | float) -> None:
@@ -65,9 +63,8 @@ class Covariance:
         self.factorisation = curvature.factorise(self._shift)
         self.definite, self.variances = bool(self.factorisation.definite[0]), self.factorisation.variances()[0]
 
-    def _find_degenerate(self, curvature: Curvature, diagonal: Array, unconstrained: Array) -> None:
+    def _find_degenerate(self, curvature: Curvature, fisher: Curvature, diagonal: Array, unconstrained: Array) -> None:
         """The Fisher matrix is singular to rounding along a flat direction: there a tiny ridge sets the variance."""
-        fisher = self.point.derivatives(False)[1]
         scale = unconstrained * np.where(fisher.diagonal[0] > 0, fisher.diagonal[0], 1.0)
         weak, strong = (
             fisher.factorise(np.where(self.held, PIN, r * scale)[None]).variances()[0] for r in (1e-13, 1e-12)

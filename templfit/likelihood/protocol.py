@@ -119,6 +119,7 @@ class Likelihood(Protocol):
     named_formulas: Mapping[str, Expression]
     # For each parameter in which the prediction can turn back: rising values, close enough to see every turn.
     sweeps: Mapping[int, Array]
+    edge_finders: list[EdgeFinder]  # of the pdfs in which a parameter sits in a comparison, or moves an end
     blinded: Array  # which parameters' values must not be shown
     choices: Mapping[str, Any]  # what results should record about how the model was made
 

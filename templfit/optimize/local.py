@@ -1,9 +1,12 @@
 """Local minima, also where they lie on a wall or a kink, or the start is not an allowed point."""
 
+from functools import partial
+
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.optimize.batch import Batch, Minima
+from templfit.optimize.edges import minimum_across_edges
 from templfit.optimize.newton import descend
 
 _WIDENING, _WIDENINGS = 30.0, 12
@@ -15,8 +18,19 @@ def local_minima(batch: Batch, start: Array, *, warm: bool = False, to_beat: Arr
 
     A row that gets stuck well above its value in ``to_beat`` is given up.
     """
+    if not any((batch.low < batch.high)[:, finder.movers].any() for finder in batch.likelihood.edge_finders):
+        return _smooth_minima(batch, start, warm, to_beat)
+    survey = not warm and to_beat is None
+    found = []
+    for row in range(len(batch)):
+        smooth_fit = partial(_smooth_minima, warm=warm, to_beat=None if to_beat is None else to_beat[[row]])
+        found.append(minimum_across_edges(batch[[row]], start[[row]], smooth_fit, survey))
+    return Minima.join(found)
+
+
+def _smooth_minima(batch: Batch, start: Array, warm: bool, to_beat: Array | None) -> Minima:
     if (coarse := batch.likelihood.coarse(batch.data)) is not None:
-        guess = local_minima(Batch(batch.likelihood, coarse, batch.low, batch.high, _ROUGH), start, warm=warm)
+        guess = _smooth_minima(Batch(batch.likelihood, coarse, batch.low, batch.high, _ROUGH), start, warm, None)
         usable = guess.converged & (guess.value < np.inf) & (guess.softness == 0)
         start, warm = np.where(usable[:, None], guess.x, start), warm or bool(usable.all())
     # A default bound holds at first, and gives way in stages: a factor with no best value must not run away.

@@ -1,0 +1,245 @@
+"""The profile of -ln L along one direction in which edges move, known by its values alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.optimize.edge_frame import Frame, edges_at, holding
+from templfit.optimize.step import newton_step
+
+_TIED = 1e-10  # of the line's length: crossings that are closer count as one
+_AT_REST = 1e-9  # of an edge's speed if the parameters did not cancel
+_CLEARANCE = 0.01  # of the gap to the next crossing; it keeps an edge on its side while others move
+_TOUCHING = (1e-7, 1e-3)  # of that clearance: what is tried in the end
+_WIDTHS = 8.0  # how far a line without edges goes, in the width of a constraint or the size of a value
+_GRID, _BLIND_GRID = 12, 48  # cells of a first look, with and without known crossings
+_NEAR, _FINE_GRID = 6.0, 40  # Within this of the best -ln L, that look goes on to cells this fine.
+_MOST_SAMPLES = 300
+_UNLIKELY = 5.0  # minus the logarithm of the chance of a lower value, above which a stretch is left alone
+_ADAPTED = 0.01  # in -ln L: a gain by the other parameters that is not worth a step
+_HOPELESS = 10.0  # in -ln L: so far above the best, the other parameters need not follow
+_WALL = 1e6  # stands in for an infinite rise
+_NEGLIGIBLE, _MOMENT_CELLS = 8.0, 12  # in -ln L: where the likelihood has faded; and the cells on each side up to there
+_FLAT = 1e-3  # in -ln L
+
+
+@dataclass(frozen=True)
+class Sample:
+    distance: float
+    x: Array
+    value: float
+    gain: float  # what the last step of the other parameters was expected to give
+
+
+class Line:
+    """Starts at the frame's point. The parameters that move no edge follow, by one cheap step at each sample."""
+
+    def __init__(self, frame: Frame, direction: Array, softness: float = 0.0) -> None:
+        self.frame = frame
+        self.direction = direction
+        self.softness = softness
+        self._driven = frame.alone | frame.mixed | (direction != 0)
+        self._has_followers = bool((~self._driven & (frame.row.low[0] < frame.row.high[0])).any())
+        self._find_crossings()
+        self._is_curved = self._bends()
+        value = float(frame.row.evaluate(frame.x[None], softness).value[0])
+        self.origin = self.best = Sample(0.0, frame.x, value, 0.0)
+        self.samples = [self.origin]
+
+    def _find_crossings(self) -> None:
+        """The ends of the line; and in rising order where an edge passes a point, if the edges move straight."""
+        speeds = [(edge, float(edge.slopes @ self.direction)) for edge in self.frame.edges]
+        moving = [
+            (edge, speed) for edge, speed in speeds if abs(speed) > _AT_REST * abs(edge.slopes) @ abs(self.direction)
+        ]
+        fastest = max((abs(speed) / edge.length for edge, speed in moving), default=0.0)
+        self.ends = self._bounds(1 / fastest if moving else np.inf)
+        distances, variances, jumps = [np.zeros(0)], [np.zeros(0)], [np.zeros(0, bool)]
+        for edge, speed in moving:
+            passed = (edge.points - edge.place) / speed
+            inside = (passed > self.ends[0]) & (passed < self.ends[1])
+            distances.append(passed[inside])
+            variances.append(np.square(edge.roughness * edge.weights[inside]))
+            jumps.append(np.full(np.count_nonzero(inside), edge.jumps))
+        order = np.argsort(every := np.concatenate(distances))
+        firsts = np.flatnonzero(np.diff(every[order], prepend=-np.inf) > _TIED * np.ptp(self.ends))
+        self.crossings = every[order][firsts]
+        self._jumps = np.logical_or.reduceat(np.concatenate(jumps)[order], firsts)
+        self._variance_below = np.append(0, np.add.reduceat(np.concatenate(variances)[order], firsts).cumsum())
+        gaps = np.diff(self.crossings, prepend=self.ends[0], append=self.ends[1])
+        self._clearances = _CLEARANCE * np.minimum(gaps[:-1], gaps[1:]) * self._jumps
+
+    def _bounds(self, reach: float) -> Array:
+        """Where the parameter that does most of the moving meets its bounds. The others just stop at theirs."""
+        frame, row = self.frame, self.frame.row
+        effects = np.abs(frame.slopes * self.direction).sum(axis=0)
+        main = np.argmax(effects if effects.any() else np.abs(self.direction))
+        ends = np.sort((np.array([row.low[0, main], row.high[0, main]]) - frame.x[main]) / self.direction[main])
+        width = row.likelihood.constraints.widths[main]
+        if reach < np.inf:
+            return ends.clip(-reach, reach)
+        reach = _WIDTHS * (width if width < np.inf else abs(frame.x[main]) or 1.0) / abs(self.direction[main])
+        return np.where(np.isfinite(ends), ends, [-reach, reach])
+
+    def _bends(self) -> bool:
+        """Whether an edge that should stay would drift. Among many edges, which is which could not be told."""
+        frame = self.frame
+        if not 1 < len(frame.leading) == len(frame.edges) or frame.alone @ (self.direction != 0):
+            return False
+        probe = edges_at(frame.row, frame.x + 1e-4 * max(self.ends, key=abs) * self.direction)
+        here, there = (np.array([edge.slopes for edge in edges]) for edges in (frame.edges, probe))
+        return len(probe) == len(frame.edges) and not np.allclose(here, there, rtol=1e-9, atol=0)
+
+    @property
+    def jumps(self) -> bool:
+        return bool(self._jumps.any())
+
+    def sample(self, distance: float, guess: Array, adapt: bool) -> Sample:
+        """``guess`` has the other parameters."""
+        frame, row = self.frame, self.frame.row
+        x = row.clip(np.where(self._driven, frame.x + distance * self.direction, guess))[0]
+        if self._is_curved:
+            places = np.array([edge.place for edge in frame.leading]) + distance * frame.slopes @ self.direction
+            x = frame.restored(x, places)[0]
+        point = row.evaluate(x[None], self.softness)
+        value, gain = float(point.value[0]), 0.0
+        if adapt and self._has_followers and value < np.inf:
+            held = holding(row, x, self._driven)
+            step = newton_step(held, x[None], *point.steering(), np.zeros(1))
+            gain = float(np.nan_to_num(step.distance[0]))
+            is_worthwhile = gain > _ADAPTED and value - 3 * gain < self.best.value + _HOPELESS
+            for length in (1.0, 0.3) if is_worthwhile else ():
+                trial = held.clip(x + length * step.move)
+                if (reached := float(row.evaluate(trial, self.softness).value[0])) < value:
+                    x, value = trial[0], reached
+                    break
+        found = Sample(distance, x, value, gain)
+        if value < self.best.value:
+            self.best = found
+        return found
+
+    def _between(self, distance: float, left: Sample, right: Sample) -> Sample:
+        part = (distance - left.distance) / (right.distance - left.distance)
+        if max(left.value, right.value) == np.inf:
+            part = float(left.value == np.inf)
+        return self.sample(distance, left.x + part * (right.x - left.x), max(left.gain, right.gain) > _ADAPTED)
+
+    def lowest(self, survey: bool, tolerance: float) -> Sample:
+        """Split the stretch between two samples that is most likely to hold a lower value, until none is."""
+        cells = 1 if not survey else _GRID if self.crossings.size else _BLIND_GRID
+        grid = np.linspace(self.ends[0], self.ends[1], cells + 1)
+        for side in (grid[grid < 0][::-1], grid[grid > 0]):
+            last = self.origin
+            for distance in side:
+                self.samples.append(found := self.sample(distance, last.x, True))
+                last = found if found.value < last.value + _HOPELESS else last
+        self.samples.sort(key=lambda item: item.distance)
+        while len(self.samples) < _MOST_SAMPLES and (stretch := self._most_promising(survey, tolerance)) is not None:
+            left, right = self.samples[stretch : stretch + 2]
+            added = [self._between(distance, left, right) for distance in self._cuts(left.distance, right.distance)]
+            self.samples[stretch + 1 : stretch + 1] = added
+        return self.best
+
+    def _cuts(self, left: float, right: float) -> list[float]:
+        """On both sides of the middle one of the crossings; without any, in the middle."""
+        first, last = np.searchsorted(self.crossings, left, "right"), np.searchsorted(self.crossings, right)
+        if first < last:
+            middle = (first + last) // 2
+            sides = np.unique(self.crossings[middle] + np.array([-1, 1]) * self._clearances[middle])
+            if cuts := [float(side) for side in sides if left < side < right]:
+                return cuts
+        return [(left + right) / 2]
+
+    def _most_promising(self, survey: bool, tolerance: float) -> int | None:
+        distances = np.array([item.distance for item in self.samples])
+        if len(distances) < 2 or self.best.value == np.inf:
+            return None
+        rises = np.minimum([item.value - self.best.value for item in self.samples], _WALL)
+        first, last = (
+            np.searchsorted(self.crossings, distances[:-1], "right"),
+            np.searchsorted(self.crossings, distances[1:]),
+        )
+        widths = np.diff(distances)
+        is_jump = (first < last) & (widths < 2.001 * np.append(self._clearances, 0)[first])
+        # Each crossing adds a random step. This is the chance that a random walk between two values dips below 0.
+        variances = self._variance_below[last] - self._variance_below[first]
+        odds = 2 * (rises[:-1] + tolerance) * (rises[1:] + tolerance) / np.maximum(variances, 1e-300)
+        odds = np.where(_valley_floors(rises, widths, is_jump) < -tolerance, np.minimum(odds, 1.0), odds)
+        if survey:
+            is_near = np.minimum(rises[:-1], rises[1:]) < _NEAR
+            odds = np.where(is_near & (widths > np.ptp(self.ends) / _FINE_GRID), np.minimum(odds, 2.0), odds)
+        odds[is_jump | (widths < _TIED * np.ptp(self.ends))] = np.inf
+        return int(odds.argmin()) if odds.min() < _UNLIKELY else None
+
+    def touch(self) -> Sample | None:
+        """The point right at the jump beside the origin, if there is one and it is lower."""
+        if not self.crossings.size:
+            return None
+        nearest = np.abs(self.crossings).argmin()
+        if not abs(self.crossings[nearest]) < 3 * self._clearances[nearest]:
+            return None
+        for rest in _TOUCHING:
+            if self.sample(self.crossings[nearest] * (1 - rest), self.origin.x, False) is self.best:
+                break
+        return self.best
+
+    def spread(self) -> Array | None:
+        """The change of the parameters over one error, or None if the likelihood is flat.
+
+        The error is the root of the mean squared distance from the origin, with the likelihood as the weight.
+        """
+        samples, widths, highest = list[Sample](), list[float](), 0.0
+        for end in self.ends[self.ends != 0]:
+            outer = self._fading(end)
+            highest = max(highest, outer.value - self.origin.value)
+            last = self.origin
+            for part in (np.arange(_MOMENT_CELLS) + 0.5) / _MOMENT_CELLS:
+                samples.append(last := self.sample(part * outer.distance, last.x, True))
+                widths.append(abs(outer.distance))
+        if highest < _FLAT:
+            return None
+        weights = np.array(widths) * np.exp([self.best.value - item.value for item in samples])
+        distances = np.array([item.distance for item in samples])
+        moment = weights @ distances**2
+        if not moment > 0:
+            return None
+        response = (weights * distances) @ (np.array([item.x for item in samples]) - self.origin.x) / moment
+        spread: Array = np.where(self._driven, self.direction, response) * np.sqrt(moment / weights.sum())
+        return spread
+
+    def _fading(self, end: float) -> Sample:
+        """About where the likelihood has become negligible towards one end, or else that end."""
+        ahead = np.sort(self.crossings[self.crossings * end > 0] / end)
+        part = ahead[min(2, len(ahead) - 1)] if ahead.size else 1.0
+        outer = self.sample(part * end, self.origin.x, True)
+        level = self.origin.value + _NEGLIGIBLE
+        inner = None
+        while outer.value < level and part < 1:
+            inner, part = outer, min(3 * part, 1.0)
+            outer = self.sample(part * end, inner.x, True)
+        while inner is None and outer.value >= level and part > _TIED:
+            part /= 3
+            nearer = self.sample(part * end, self.origin.x, True)
+            inner, outer = (nearer, outer) if nearer.value < level else (None, nearer)
+        if inner is None or outer.value < level:
+            return outer
+        middle = self._between(end * np.sqrt(inner.distance * outer.distance) / abs(end), inner, outer)
+        return outer if middle.value < level else middle
+
+
+def _valley_floors(rises: Array, widths: Array, is_jump: Array) -> Array:
+    """For the stretches beside a sample that is below its neighbours: how low a convex curve could go in them."""
+    floors = np.full(len(widths), np.inf)
+    steps = np.diff(rises)
+    is_lowest = np.append(True, steps <= 0) & np.append(steps >= 0, True)
+    is_lowest &= ~np.append(False, is_jump) & ~np.append(is_jump, False)
+    for sample in np.flatnonzero(is_lowest):
+        sides = [side for side in (sample - 1, sample) if 0 <= side < len(widths)]
+        for side, other in zip(sides, reversed(sides), strict=True):
+            if side == other or abs(steps[other]) > _WALL / 2:
+                depth = abs(steps[side]) / 2
+            else:
+                depth = abs(steps[other]) * widths[side] / widths[other]
+            floors[side] = min(floors[side], rises[sample] - depth)
+    return floors

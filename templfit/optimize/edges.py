@@ -1,0 +1,144 @@
+"""The lowest minimum of a fit in which parameters move the edges of pdfs.
+
+Each time that an edge passes an event, -ln L jumps or bends, so derivatives say little about where to go. The edges
+are moved by a search over values, in turns with Newton's method for all else.
+"""
+
+from collections.abc import Callable
+from itertools import combinations
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.optimize.batch import Batch, Minima
+from templfit.optimize.edge_frame import Frame, edges_at, free_movers, holding
+from templfit.optimize.edge_line import Line
+from templfit.optimize.newton import descend
+
+SmoothFit = Callable[[Batch, Array], Minima]
+_PASSES, _RESCUE_PASSES = 20, 3
+_PRECISION = 1e-3  # in -ln L, of a search over values; Newton's method or a last move to a jump does the rest
+_FAR = 5.0  # in -ln L: after such a fall the other parameters have changed enough to look everywhere again
+_RESCUE_SOFTNESS = 1e-3  # gives an impossible event a finite cost, of about 30
+_UNINFORMED = 1e-2  # the information on a parameter, over its own size, below which a slope does not guide it
+_MOST_PAIRED = 4  # edges
+
+
+def minimum_across_edges(row: Batch, start: Array, smooth_fit: SmoothFit, survey: bool) -> Minima:
+    """One fit. With ``survey``, each edge is tried over its whole range."""
+    x = row.clip(start)[0]
+    movers, alone = free_movers(row)
+    edges = edges_at(row, x)
+    if not edges and not alone.any():
+        found = smooth_fit(row, x[None])
+        if found.converged[0] and found.value[0] < np.inf:
+            x = found.x[0]
+            if not edges_at(row, x) and not _unguided(row, x, movers).size:
+                return found
+    elif not any(edge.jumps for edge in edges):
+        x = _descended(row, x, alone)
+    return _Search(row, smooth_fit, movers, alone).run(x, survey)
+
+
+def _unguided(row: Batch, x: Array, candidates: Array) -> Array:
+    """The positions of those that have no effect here, which they may well have elsewhere."""
+    if not candidates.any():
+        return np.zeros(0, int)
+    information = row.evaluate(x[None]).derivatives(False)[1].diagonal[0]
+    sizes = np.minimum(row.high[0] - row.low[0], np.abs(x) + 1)
+    return np.flatnonzero(candidates & ~(information * sizes**2 > _UNINFORMED))
+
+
+def _descended(row: Batch, x: Array, held: Array) -> Array:
+    """As far as Newton's method gets, which between kinks is to the minimum."""
+    found = descend(holding(row, x, held), x[None])
+    return found.x[0] if found.value[0] < np.inf else x
+
+
+class _Search:
+    def __init__(self, row: Batch, smooth_fit: SmoothFit, movers: Array, alone: Array) -> None:
+        self.row = row
+        self.smooth_fit = smooth_fit
+        self.movers = movers
+        self.alone = alone
+        self.iterations = 0
+
+    def run(self, x: Array, survey: bool) -> Minima:
+        x = self._allowed(x)
+        found = self._settled(x)
+        if found.value[0] == np.inf:
+            return found
+        # A component whose edge starts far from its events is fitted away, and its edge with it.
+        if len(edges_at(self.row, found.x[0])) >= len(edges_at(self.row, x)):
+            x = found.x[0]
+        for _ in range(_PASSES):
+            following = self._settled(self._along_lines(x, survey))
+            gain = found.value[0] - following.value[0]
+            if gain > 0 or (following.converged[0] and not found.converged[0]):
+                found = following
+            x, survey = found.x[0], gain > _FAR
+            if not gain > _PRECISION:
+                break
+        found = self._polished(found)
+        found.iterations[:] = self.iterations
+        return found
+
+    def _allowed(self, x: Array) -> Array:
+        """Move the edges until no event lies where the pdf is 0, if that can be done."""
+        for _ in range(_RESCUE_PASSES):
+            if self.row.evaluate(x[None]).value[0] < np.inf:
+                break
+            x = self._along_lines(x, True, _RESCUE_SOFTNESS)
+        return x
+
+    def _settled(self, x: Array) -> Minima:
+        """The minimum with the edges in place."""
+        frame = Frame(self.row, x, self.alone)
+        found = self.smooth_fit(frame.anchored(), x[None])
+        if frame.has_slack:
+            found.x[0] = frame.restored(found.x[0])[0]
+        self.iterations += found.iterations[0]
+        if not found.converged[0] and found.value[0] < np.inf and (self.movers & ~self.alone).any():
+            # Some kink is not among the edges, so values have to guide all that may move one.
+            self.alone = self.movers
+            return self._settled(found.x[0])
+        return found
+
+    def _along_lines(self, x: Array, survey: bool, softness: float = 0.0) -> Array:
+        frame = Frame(self.row, x, self.alone)
+        for direction in self._directions(frame, survey, bool(softness)):
+            frame = frame.at(x)
+            x = Line(frame, frame.mended(direction), softness).lowest(survey, _PRECISION).x
+        return x
+
+    def _directions(self, frame: Frame, survey: bool, is_rescue: bool) -> list[Array]:
+        directions = frame.directions()
+        # Two edges may have to move together: to take a window elsewhere, or to pass the edges between them.
+        pairs = list(combinations(frame.moves(), 2)) if len(frame.leading) <= _MOST_PAIRED else []
+        has_followers = len(frame.edges) > len(frame.leading)
+        if survey or has_followers:
+            directions = [first + second for first, second in pairs] + directions
+        if has_followers:
+            directions += [first - second for first, second in pairs]
+        if survey:
+            # An edge that lies outside the range has no effect until it comes in.
+            others = self.movers & ~frame.mixed & ~frame.alone
+            unguided = np.flatnonzero(others) if is_rescue else _unguided(self.row, frame.x, others)
+            directions += [frame.along(position) for position in unguided]
+            directions += frame.slack_directions()
+        return directions
+
+    def _polished(self, found: Minima) -> Minima:
+        """A minimum lies right at a jump, or else Newton's method can refine it."""
+        x = found.x[0]
+        frame = Frame(self.row, x, self.alone)
+        at_jump = False
+        for direction in frame.directions():
+            frame = frame.at(x)
+            if touching := Line(frame, frame.mended(direction)).touch():
+                x = touching.x
+                at_jump = True
+        if not at_jump:
+            x = _descended(self.row, x, self.alone)
+        polished = self._settled(x)
+        return polished if polished.converged[0] and polished.value[0] <= found.value[0] else found
