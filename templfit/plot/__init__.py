@@ -4,8 +4,9 @@ from templfit.base.arguments import exported
 from templfit.plot.bands import exclusion, lep, limit, limits
 from templfit.plot.distributions import local_significance, statistic, study
 from templfit.plot.parameters import correlations, forest, impacts, pulls
+from templfit.plot.posteriors import posterior
 from templfit.plot.projections import projection
-from templfit.plot.scans import belt, posterior, scan
+from templfit.plot.scans import belt, scan
 from templfit.plot.stacks import stack, summary, templates
 from templfit.plot.standard import draw, save
 

@@ -1,4 +1,4 @@
-"""Likelihood scans, confidence belts and posteriors."""
+"""Likelihood scans and confidence belts."""
 
 from typing import Any, Unpack
 
@@ -10,7 +10,6 @@ from templfit.infer.scan import ScanResult
 from templfit.plot.canvas import BLUE, GREY, RED, Look, drawing, expect
 
 _RISE = r"$-2\,\Delta\ln L$"
-_MOST_POSTERIORS = 12
 
 
 def scan(result: ScanResult, **look: Unpack[Look]) -> Figure:
@@ -59,30 +58,4 @@ def belt(result: Any, **look: Unpack[Look]) -> Figure:
         ax.vlines(ends, 0, 1.1 * top, RED, "--", label=f"Interval: {ends[0]:.3g} to {ends[1]:.3g}")
         ax.set(xlabel=canvas.name(name), ylabel=_RISE, ylim=(0, 1.1 * top))
         canvas.legend(ax)
-    return canvas.figure
-
-
-def posterior(result: Any, **look: Unpack[Look]) -> Figure:
-    """The posterior of each parameter, with its central interval and upper limit."""
-    expect(result, "posterior")
-    names = list(result.samples)[:_MOST_POSTERIORS]
-    with drawing(result, **look) as canvas:
-        columns = min(len(names), 3)
-        rows = -(-len(names) // columns)
-        axes = canvas.axes(2.4 + 4.4 * columns, 3.8 * rows, rows, columns)
-        for ax, name in zip(axes, names, strict=False):
-            own, (heights, edges) = result.parameters[name], np.histogram(result.samples[name], 40, density=True)
-            ax.axvspan(
-                own["low"], own["high"], color=BLUE, alpha=0.25, linewidth=0, label=f"Central {100 * result.cl:.3g}%"
-            )
-            ax.stairs(heights, edges, color="black", linewidth=1.6, label="Posterior")
-            ax.axvline(own["upper_limit"], color=RED, linestyle="--", label="Upper limit")
-            ax.set(
-                xlabel=canvas.name(name),
-                ylabel="Density",
-                title=f"Median {own['median']:.3g}, limit {own['upper_limit']:.3g}",
-            )
-        for ax in axes[len(names) :]:
-            ax.set_axis_off()
-        canvas.legend(axes[0])
     return canvas.figure

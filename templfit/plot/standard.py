@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from templfit.base.errors import InputError, choose, listing
 from templfit.base.files import PathLike, write_together
-from templfit.plot import bands, distributions, parameters, projections, scans, stacks
+from templfit.plot import bands, distributions, parameters, posteriors, projections, scans, stacks
 from templfit.plot.canvas import Look, settings
 from templfit.workspace.workspace import Workspace
 
@@ -22,7 +22,7 @@ FIGURES: dict[str, Callable[..., Figure]] = {
     for function in (
         *(stacks.stack, stacks.summary, stacks.templates, projections.projection),
         *(parameters.pulls, parameters.impacts, parameters.correlations, parameters.forest),
-        *(bands.limit, bands.limits, bands.exclusion, bands.lep, scans.scan, scans.belt, scans.posterior),
+        *(bands.limit, bands.limits, bands.exclusion, bands.lep, scans.scan, scans.belt, posteriors.posterior),
         *(distributions.statistic, distributions.local_significance, distributions.study),
     )
 }
