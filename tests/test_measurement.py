@@ -192,9 +192,8 @@ def test_a_blinded_poi_is_in_no_output():
     for function in (templfit.fit, templfit.interval, templfit.scan, templfit.impacts, templfit.gof):
         result = function(model)
         assert "12.34" not in json.dumps(result.to_dict()) + str(result)
-    assert templfit.interval(model).intervals["mu"][0] == pytest.approx(
-        templfit.interval(on_off(on=183.456)).intervals["mu"][0] - 12.3456
-    )
+    at_initial_value = templfit.interval(on_off(on=70)).intervals["mu"]
+    assert templfit.interval(model).intervals["mu"] == pytest.approx(np.subtract(at_initial_value, 1), rel=1e-5)
     for function in (
         templfit.hypotest,
         templfit.upper_limit,

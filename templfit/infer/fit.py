@@ -11,6 +11,7 @@ from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
+from templfit.infer.blinding import shown_values, stand_in
 from templfit.infer.covariance import Covariance
 from templfit.infer.named import NamedMatrix, NamedValues
 from templfit.infer.problem import Options, Problem
@@ -32,7 +33,7 @@ class FitResult(Result):
     values: NamedValues
     errors: NamedValues
     covariance: NamedMatrix
-    twice_nll: float
+    twice_nll: float  # NaN if a parameter is blinded
     converged: bool
     distance: float  # the estimated distance to the minimum in -2 ln L, before the last step
     iterations: int
@@ -112,6 +113,8 @@ class FitResult(Result):
         ]
         rows += [[f"({len(order) - _MOST_ROWS} more)", None, None, ""]] * (len(order) > _MOST_ROWS)
         title = f"Fit converged in {self.iterations} iterations: -2 ln L = {self.twice_nll:.4f}"
+        if np.isnan(self.twice_nll):
+            title = "Blinded fit converged"
         yield Table(title, ["parameter", "value", "error", ""], rows)
 
 
@@ -174,21 +177,26 @@ def best_fit(problem: Problem, start: Array | None = None) -> BestFit:
 @one_thread
 def fit(model: Likelihood, **options: Unpack[Options]) -> FitResult:
     """Find the parameters that maximise the likelihood, and their covariance. Raises ``FitError`` if it cannot."""
-    problem = Problem(model, **options)
-    best, names = best_fit(problem), problem.parameters
-    found, errors = best.found[0], best.errors
+    real = Problem(model, **options)
+    problem = stand_in(real)
+    best = best_fit(problem)
+    names = problem.parameters
+    found = best.found[0]
+    errors = best.errors
+    # The constant of the likelihood holds the counts.
+    twice_nll = 2 * (found.value + problem.model.constant(problem.data)[0]) if problem is real else np.nan
 
     def labels(chosen: Array) -> tuple[str, ...]:
         return tuple(names.labels[k] for k in np.flatnonzero(chosen))
 
-    widths, centres = model.constraints.widths, model.constraints.centres(problem.data.auxiliary[0])
+    widths, centres = model.constraints.widths, model.constraints.centres(real.data.auxiliary[0])
     scalars = ((name, k) for name, k in names.starts.items() if names.sizes[name] is None)
     return FitResult(
         prefit={name: (float(centres[k]), float(widths[k])) for name, k in scalars if widths[k] < np.inf},
-        values=NamedValues(names, np.where(problem.blinded, np.nan, best.x)),
+        values=NamedValues(names, shown_values(problem, best.x)),
         errors=NamedValues(names, errors),
         covariance=NamedMatrix(names, lambda i, j: _without_unknown(best.covariance.block(i, j), errors[i], errors[j])),
-        twice_nll=float(2 * (found.value + problem.model.constant(problem.data)[0])),
+        twice_nll=float(twice_nll),
         converged=bool(found.converged),
         distance=float(2 * found.distance),
         iterations=int(found.iterations),

@@ -11,6 +11,7 @@ from templfit.base.errors import FitError, InputError, choose, listing
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
 from templfit.infer import asymptotics
+from templfit.infer.blinding import fitted_at
 from templfit.infer.problem import Options, Problem
 from templfit.infer.profile import Profile
 from templfit.infer.result import Result, stored
@@ -29,6 +30,10 @@ def band_rows(quantiles: Sequence[float], values: Sequence[float]) -> list[list[
     return [[f"expected {names.get(q, f'{q:.1%}')}", value] for q, value in zip(quantiles, values, strict=True)]
 
 
+def observed_rows(result: Result, *cells: Any) -> list[list[Any]]:
+    return [] if result.expected_only else [["observed", *cells]]
+
+
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class HypotestResult(Result):
     kind = "cls"
@@ -43,21 +48,34 @@ class HypotestResult(Result):
     q_asimov: float
 
     def tables(self) -> Iterator[Table]:
-        rows = [["observed", self.cls], *band_rows(self.quantiles, self.cls_expected)]
-        title = f"CLs at {self.poi} = {self.poi_value:g} (CLs+b = {self.clsb:.4g}, CLb = {self.clb:.4g})"
+        rows = [*observed_rows(self, self.cls), *band_rows(self.quantiles, self.cls_expected)]
+        title = f"CLs at {self.poi} = {self.poi_value:g}"
+        if not self.expected_only:
+            title += f" (CLs+b = {self.clsb:.4g}, CLb = {self.clb:.4g})"
         yield Table(title, ["", "CLs"], rows)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class SignificanceResult(Result):
+    """With blinded channels it has only ``z_expected`` and ``p0_expected``, which are otherwise NaN."""
+
     kind = "significance"
     z: float
     p0: float
     poi: str
     poi_hat: float
+    z_expected: float = np.nan
+    p0_expected: float = np.nan
+
+    def shown(self) -> tuple[str, float, float]:
+        """A title, z and p0: the observed ones if there are any."""
+        if self.expected_only:
+            return f"Expected significance of {self.poi}", self.z_expected, self.p0_expected
+        return f"Significance of {self.poi} = {self.poi_hat:.6g}", self.z, self.p0
 
     def tables(self) -> Iterator[Table]:
-        yield Table(f"Significance of {self.poi} = {self.poi_hat:.6g} against 0", ["z", "p0"], [[self.z, self.p0]])
+        title, z, p0 = self.shown()
+        yield Table(f"{title} against 0", ["z", "p0"], [[z, p0]])
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -149,9 +167,7 @@ def asimov(
     if postfit:
         if problem.blinded.sum() > problem.blinded[named].sum():
             problem.refuse_if_blinded("post-fit Asimov data that leave it free")
-        batch = problem.batch(1)
-        batch.low[:, named] = batch.high[:, named] = x[named]
-        x = problem.minimise(batch).x[0]
+        x = fitted_at(problem, named, x[named])
     data = model.expected(x[None])
     label = f"{'post-fit' if postfit else 'pre-fit'} Asimov" + "".join(f", {k} = {v}" for k, v in values.items())
     try:

@@ -12,13 +12,13 @@ from templfit.base.jsontext import Document
 from templfit.base.parallel import Workers
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
+from templfit.infer.blinding import shown_values, stand_in
 from templfit.infer.fit import BestFit
 from templfit.infer.pieces import parameter_regions
 from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result, numbers
 from templfit.infer.slices import LowerMinimum, check_not_lower, chosen_parameters, from_best_fit, responses
 from templfit.likelihood.protocol import Likelihood
-from templfit.workspace.signals import signal_only
 
 METHODS, SHIFTS = ("refit", "covariance", "global"), ("postfit", "prefit", "interval")
 _TASK = 40  # parameters
@@ -58,7 +58,8 @@ class ImpactsResult(Result):
         return {**super().arguments(document), "impacts": listed}
 
     def tables(self) -> Iterator[Table]:
-        title = f"{self.poi} = {self.poi_value:.4g} +- {self.poi_error:.4g}: {self.settings['method']} impacts"
+        value = "blinded" if np.isnan(self.poi_value) else f"{self.poi_value:.4g}"
+        title = f"{self.poi} = {value} +- {self.poi_error:.4g}: {self.settings['method']} impacts"
         cut = f", the largest {_MOST_ROWS} of {len(self.impacts)}" * (len(self.impacts) > _MOST_ROWS)
         yield Table(title + cut, Impact._fields, self.impacts[:_MOST_ROWS])
         yield Table(
@@ -143,7 +144,9 @@ def impacts(
     value and fits the rest. "covariance" is that to first order. "global" moves its auxiliary data by one sigma.
     ``groups`` adds to the workspace's groups.
     """
-    problem, names = Problem(model, **options), model.parameters
+    real = Problem(model, **options)
+    problem = stand_in(real)
+    names = model.parameters
     method, shift, poi = choose("method", method, METHODS), choose("shift", shift, SHIFTS), problem.poi
     constrained = model.constraints.widths < np.inf
     positions = chosen_parameters(problem, parameters)
@@ -186,17 +189,9 @@ def impacts(
 
     best, linear, shifts = from_best_fit(problem, work)
     widths = np.where(constrained, model.constraints.widths, np.nan)
-    x = np.where(problem.blinded, np.nan, best.x)
-    telling = np.zeros(names.size, bool)
-    if problem.blinded[poi]:
-        telling[names.positions(signal_only(model.workspace, problem.pois))], telling[poi] = True, False
-    if telling[positions].any():
-        problem.note(
-            "the impacts of {} are in proportion to the blinded POI, and withheld",
-            [names.labels[k] for k in positions if telling[k]],
-        )
-        shifts = np.where(telling[positions, None], np.nan, shifts)
-    columns = x, best.errors, (x - model.constraints.centres(problem.data.auxiliary[0])) / widths, best.errors / widths
+    x = shown_values(problem, best.x)
+    pulls = (x - model.constraints.centres(real.data.auxiliary[0])) / widths
+    columns = x, best.errors, pulls, best.errors / widths
     table = np.column_stack([shifts[:, ::-1], *(column[positions] for column in columns)])
     order = np.argsort(-np.nan_to_num(np.abs(shifts)).max(axis=1, initial=0), kind="stable")
     systematic = linear.group(constrained)
@@ -204,10 +199,7 @@ def impacts(
         impacts=tuple(
             Impact(names.labels[k], *row) for k, row in zip(positions[order], table[order].tolist(), strict=True)
         ),
-        groups={
-            name: np.nan if telling[chosen].all() and chosen.any() else linear.group(chosen)
-            for name, chosen in members.items()
-        },
+        groups={name: linear.group(chosen) for name, chosen in members.items()},
         poi=names.labels[poi],
         poi_value=float(x[poi]),
         poi_error=float(best.errors[poi]),

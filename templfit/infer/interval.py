@@ -12,6 +12,7 @@ from templfit.base.jsontext import Document
 from templfit.base.lists import as_list
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
+from templfit.infer.blinding import stand_in
 from templfit.infer.fit import BestFit
 from templfit.infer.pieces import Region, minima_in_region, parameter_regions, slice_region
 from templfit.infer.problem import Options, Problem
@@ -84,7 +85,7 @@ def interval(
     **options: Unpack[Options],
 ) -> IntervalResult:
     """Intervals for the POIs, or for the named parameters, and for ``derived`` formulas such as {"r": "a / b"}."""
-    problem = Problem(model, **options)
+    problem = stand_in(Problem(model, **options))
     texts = dict(derived or {})
     sigmas = float(np.sqrt(2) * erfinv(check_number("cl", cl, 0, 1)))
     listed = None if parameters is None else as_list(parameters)

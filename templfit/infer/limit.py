@@ -13,7 +13,7 @@ from templfit.base.errors import FitError, choose
 from templfit.base.jsontext import Document
 from templfit.base.tables import Table
 from templfit.infer import asymptotics
-from templfit.infer.hypotest import band_rows
+from templfit.infer.hypotest import band_rows, observed_rows
 from templfit.infer.problem import Problem
 from templfit.infer.profile import Profile
 from templfit.infer.regions import Curve, Piece, regions_below
@@ -52,7 +52,7 @@ class LimitResult(Result):
         return super().arguments({"excluded": above, **document})
 
     def tables(self) -> Iterator[Table]:
-        rows = [["observed", self.observed], *band_rows(self.quantiles, self.expected)]
+        rows = [*observed_rows(self, self.observed), *band_rows(self.quantiles, self.expected)]
         yield Table(f"Upper limit on {self.poi} at {100 * self.cl:g}% CL", ["", "limit"], rows)
         yield from self.exclusion_tables()
 
@@ -141,8 +141,7 @@ def allowed_regions(profile: Profile, alpha: float, quantiles: Sequence[float]) 
     if any(np.isnan(pieces).any() for pieces in regions):
         raise FitError(f"{source}: the fits near a limit on {profile.name} did not converge")
     if all(pieces == [(0, np.inf)] for pieces in regions) and profile.poi not in profile.problem.model.sweeps:
-        hint = "; with blinded channels, use Asimov data" if "blind" in profile.problem.model.choices else ""
-        raise FitError(f"{source}: CLs does not fall to {alpha:.3g} for any {profile.name}, so there is no limit{hint}")
+        raise FitError(f"{source}: CLs does not fall to {alpha:.3g} for any {profile.name}, so there is no limit")
     return regions
 
 

@@ -76,6 +76,11 @@ class Problem:
             **model.choices,
         }
 
+    @classmethod
+    def from_options(cls, model: Likelihood, options: Mapping[str, Any]) -> "Problem":
+        """Passes over the options that are not those of a fit."""
+        return cls(model, **{key: value for key, value in options.items() if key in Options.__annotations__})
+
     @property
     def poi(self) -> int:
         """The position of the one parameter of interest."""
@@ -199,7 +204,9 @@ class Problem:
     def review(self, batch: Batch, found: Minima, *, ignore_bound: int | None = None) -> list[str]:
         """Note what a user should know about these minima. Returns the bins at a wall."""
         labels, walls = self.parameters.labels, list[str]()
-        for row in np.flatnonzero((found.softness > 0) & (found.value < np.inf)):
+        softened = (found.softness > 0) & (found.value < np.inf)
+        # A yield of zero is an equation that can be solved for a blinded parameter.
+        for row in () if self.blinded.any() else np.flatnonzero(softened):
             with np.errstate(all="ignore"):
                 walls += batch[[row]].evaluate(found.x[[row]]).walls()
         bounded = np.flatnonzero(self.at_bound(batch, found).any(axis=0))
@@ -210,7 +217,7 @@ class Problem:
             "at a bound: {}": [labels[k] for k in bounded if k != ignore_bound],
             "the default range was widened for {}": [labels[k] for k in beyond],
             "the likelihood has another minimum along {}; the lowest one found is used": [
-                labels[k] for k in found.other_parameter[found.other_gap < _NOTABLE_GAP]
+                labels[k] for k in found.other_parameter[found.other_gap < _NOTABLE_GAP] if not self.blinded[k]
             ],
         }.items():
             if names:

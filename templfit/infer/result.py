@@ -19,6 +19,7 @@ from templfit.base.tables import Printable
 from templfit.version import __version__
 
 FORMAT = 1
+EXPECTED_ONLY = "Asimov in place of blinded data"  # the label of the data of a test that has no observed result
 
 # The kind of each result, and where its class is.
 _KINDS = {
@@ -115,6 +116,11 @@ class Result(Printable):
     def digest(self) -> str:
         """The SHA-256 digest of the workspace."""
         return self.origin()
+
+    @property
+    def expected_only(self) -> bool:
+        """Whether this is a test without an observed result, because channels are blinded."""
+        return self.settings.get("data") == EXPECTED_ONLY
 
     def content(self) -> Document:
         """The JSON keys of this kind of result."""

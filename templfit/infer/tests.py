@@ -7,6 +7,7 @@ from templfit.base.checks import check_count, check_number
 from templfit.base.errors import InputError
 from templfit.base.threads import one_thread
 from templfit.infer.asymptotics import checked_quantiles
+from templfit.infer.blinding import options_for_test, without_observed
 from templfit.infer.goodness import GoodnessResult, asymptotic_goodness
 from templfit.infer.hypotest import HypotestResult, SignificanceResult, asymptotic_hypotest, asymptotic_significance
 from templfit.infer.limit import LimitResult, asymptotic_limit
@@ -34,13 +35,14 @@ def hypotest(
     """
     if check_number("the tested POI", poi_value) < 0:
         raise InputError(f"CLs needs a tested POI of at least 0, not {poi_value:g}")
+    band = checked_quantiles(quantiles)
+    options = options_for_test(model, options)
     if toys is None:
-        return asymptotic_hypotest(
-            without_toys(model, options, test_stat), poi_value, test_stat, checked_quantiles(quantiles)
-        )
+        problem = without_toys(model, options, test_stat)
+        return without_observed(asymptotic_hypotest(problem, poi_value, test_stat, band))
     from templfit.infer.toys.tests import toy_hypotest
 
-    return toy_hypotest(model, poi_value, test_stat, checked_quantiles(quantiles), toys, options)
+    return without_observed(toy_hypotest(model, poi_value, test_stat, band, toys, options))
 
 
 @one_thread
@@ -61,15 +63,16 @@ def upper_limit(
     ``values``, or a number of ``points`` from 0 to beyond the limits, adds the curves of CLs to the result.
     """
     cl = check_number("cl", cl, 0, 1)
+    band = checked_quantiles(quantiles)
+    options = options_for_test(model, options)
     if toys is None:
         listed = None if values is None else [check_number("a tested POI", value, -1e-300, 1e30) for value in values]
         tested = listed or (points and check_count("points", points, 2, 10**4)) or None
-        return asymptotic_limit(
-            without_toys(model, options, test_stat), cl, test_stat, checked_quantiles(quantiles), tested
-        )
+        problem = without_toys(model, options, test_stat)
+        return without_observed(asymptotic_limit(problem, cl, test_stat, band, tested))
     from templfit.infer.toys.inversion import toy_limit
 
-    return toy_limit(model, cl, test_stat, checked_quantiles(quantiles), toys, values, options)
+    return without_observed(toy_limit(model, cl, test_stat, band, toys, values, options))
 
 
 @one_thread
@@ -80,11 +83,12 @@ def significance(
 
     With ``toys``, ``test_stat`` may also be "tevatron" or "lep", which compare a POI of 1 with 0.
     """
+    options = options_for_test(model, options, with_signal=True)
     if toys is None:
-        return asymptotic_significance(without_toys(model, options, test_stat), test_stat)
+        return without_observed(asymptotic_significance(without_toys(model, options, test_stat), test_stat))
     from templfit.infer.toys.tests import toy_significance
 
-    return toy_significance(model, test_stat, toys, options)
+    return without_observed(toy_significance(model, test_stat, toys, options))
 
 
 @one_thread

@@ -90,9 +90,15 @@ def _headlines(survey: Survey) -> Iterator[tuple[str, str]]:
         value, error = results["fit"].values[name], results["fit"].errors[name]
         yield name + partly * (not np.isnan(value)), "blinded" if np.isnan(value) else with_error(value, error)
     if limit := results.get("limit"):
-        yield "limit at 95% CL" + partly, f"{limit.observed:.3g} ({limit.expected[2]:.3g} expected)"
-    if "significance" in results:
-        yield "significance" + partly, f"{results['significance'].z:.2f} sigma"
+        if limit.expected_only:
+            yield "expected limit at 95% CL", f"{limit.expected[2]:.3g}"
+        else:
+            yield "limit at 95% CL" + partly, f"{limit.observed:.3g} ({limit.expected[2]:.3g} expected)"
+    if significance := results.get("significance"):
+        if significance.expected_only:
+            yield "expected significance", f"{significance.z_expected:.2f} sigma"
+        else:
+            yield "significance" + partly, f"{significance.z:.2f} sigma"
     if (goodness := results.get("goodness of fit")) and goodness.ndof > 0:
         yield "goodness of fit" + partly, f"p = {goodness.p_value:.2g}"
 
