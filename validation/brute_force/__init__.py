@@ -16,10 +16,14 @@ A model agrees if all of this holds:
   statistics move by 0.02, or by 2% where they are below 1.
 - Each end may be off by a further 0.1% of its position or of its piece's width, whichever is less.
 
-Where the definition of a limit leaves room, the reference reads it as follows. A best fit that presses on the POI's
+A limit is the largest value that is not excluded. If the top of the stated range is excluded, only the range counts.
+Otherwise a periodic POI has an infinite limit, and any other is followed until it is excluded and its yields cannot
+turn back. If that takes more than 4,096 times the upper bound, any larger limit agrees. Excluded ranges are compared
+inside the stated range.
+
+Where the definition of q-tilde leaves room, the reference reads it as follows. A best fit that presses on the POI's
 upper bound moves to the first minimum above it. The Asimov data have their best fit at 0. Among equal minima, the
-nearest may be that in the POI or in all parameters. Crossings are sought up to 4,096 times the upper bound, or 40
-periods above it; if there is none, any larger limit agrees.
+nearest may be that in the POI or in all parameters.
 """
 
 from validation.brute_force.comparison import compare

@@ -4,12 +4,12 @@ import hashlib
 import json
 from dataclasses import asdict
 
-from validation.brute_force.reference import MINIMUM_TOLERANCE, STATISTIC_TOLERANCE, Reference
+from validation.brute_force.reference import MINIMUM_TOLERANCE, REVISION, STATISTIC_TOLERANCE, Reference
 
 
 def key_of(case):
-    """Changes with the model, its data, the confidence level and the tolerances."""
-    inputs = [case.likelihood.workspace(), case.cl, MINIMUM_TOLERANCE, STATISTIC_TOLERANCE]
+    """Changes with the model, its data, the confidence level, the tolerances and the definitions."""
+    inputs = [case.likelihood.workspace(), case.cl, MINIMUM_TOLERANCE, STATISTIC_TOLERANCE, REVISION]
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
 
 

@@ -131,6 +131,7 @@ def quadratic(rng):
         signals.append(Sample(f"{name}_square", _rounded((amplitude**2).sum(axis=1)), [square]))
     background = Sample("background", _rounded(standard * _log_uniform(rng, 0.05, 5) * rng.uniform(0.5, 1.5, bins)))
     model = Templates(parameters, [*signals, background])
+    model.last_return = 10 * unit  # the squared term outgrows the linear one by 7 units in every bin
     truth = {"c": _true_value(rng, parameters[0], unit * rng.normal() * rng.choice([0.2, 1]))}
     if "d" in names:
         mixed = 1.98 * (amplitudes[0] * amplitudes[1]).sum(axis=1)
@@ -138,6 +139,7 @@ def quadratic(rng):
         model.samples.append(signals[-1])
         bound = _rounded(unit * _log_uniform(rng, 1, 20))
         parameters.append(_stated(rng, "d", -bound, bound, scale=bound / 4))
+        model.last_return += 4 * bound  # d can cancel c for as long as its range lasts
         half = np.geomspace(0.05 * unit, bound, 6)
         model.valleys["d"] = [*-half, *half]
         truth["d"] = _true_value(rng, parameters[1], 0.5 * unit * rng.normal())
@@ -165,6 +167,7 @@ def periodic(rng):
         frequency = _stated(rng, "frequency", period * rng.uniform(0.1, 0.5), top, scale=period / 10)
         model = Templates([amplitude, frequency], [])
         model.valleys["frequency"] = np.linspace(frequency.low, frequency.high, int(6 * top / period) + 3)
+        model.last_return = 16 * amplitude.high  # another frequency may fit with a larger amplitude
         truth["amplitude"] = min(1, _true_value(rng, amplitude, depth))
     else:
         frequency = _stated(rng, "frequency", -top if rng.random() < 0.2 else 0, top)
@@ -212,6 +215,7 @@ def interfering(rng):
     poi = _stated(rng, "mu", 0, unit * _log_uniform(rng, 0.3, 100))
     background = Sample("background", _rounded(continuum * _log_uniform(rng, 0.05, 5) * rng.uniform(0.5, 1.5, bins)))
     model = Templates([poi], [*signals, background])
+    model.last_return = 4 * (continuum / signal).max()  # the signal outgrows its interference in every bin
     _add_systematics(rng, model, signals, background, most=3)
     return _observe(rng, model, {"mu": _true_value(rng, poi, unit * _log_uniform(rng, 0.01, 4))})
 

@@ -42,6 +42,7 @@ class Likelihood(ABC):
     parameters: list[Parameter]
     observed: Data
     period: float = inf  # the shortest one of the yields in the POI
+    last_return: float = 0.0  # above this value of the POI, the yields only move further from the data
 
     @abstractmethod
     def rates(self, points, data):

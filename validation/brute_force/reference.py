@@ -11,6 +11,7 @@ from scipy.special import chdtri, log_ndtr
 
 from validation.brute_force.profile import Profile
 
+REVISION = 2  # of the definitions; raise it to outdate cached references
 MINIMUM_TOLERANCE = 0.01
 STATISTIC_TOLERANCE = 0.02
 SHIFTS = (-STATISTIC_TOLERANCE, 0.0, STATISTIC_TOLERANCE)
@@ -18,8 +19,8 @@ BAND = (-2, -1, 0, 1, 2)  # in sigma
 EQUAL_MINIMA = (1e-5, 1e-3)  # two readings of "equal"; an answer may follow either
 OBSERVED_CEILING = 12.0  # a larger statistic excludes at 99%, whatever the Asimov data say
 ASIMOV_CEILING = 36.0  # with a larger one, CLb is 1 wherever CLs is near its threshold
-REACH = 4**6  # limits are sought up to this multiple of the stated upper bound,
-REACH_PERIODS = 40  # or this many periods above it
+SEGMENT = 4  # above the stated range, each profile ends at this multiple of its start
+REACH = SEGMENT**6  # a crossing is sought up to this multiple of the stated upper bound
 
 Ranges = list[tuple[float, float]]
 
@@ -52,7 +53,7 @@ def solve(likelihood, cl):
         best_poi=float(pois[values.argmin()]),
         near_best=_negative_ranges(pois, heights - MINIMUM_TOLERANCE),
         pieces=[_negative_ranges(pois, heights - threshold - shift) for shift in SHIFTS],
-        excluded=[limits.excluded(shift) for shift in SHIFTS],
+        excluded=[limits.excluded(None, shift) for shift in SHIFTS],
         limits=[limits.versions(sigmas) for sigmas in (None, *BAND)],
         reach=limits.reach,
     )
@@ -65,11 +66,12 @@ class _Limits:
         self._likelihood = likelihood
         self._log_size = np.log(1 - cl)
         self._top = likelihood.parameters[0].high
-        self.reach = min(self._top * REACH, self._top + REACH_PERIODS * likelihood.period)
+        self._periodic = isfinite(likelihood.period)
+        self.reach = inf if self._periodic else REACH * self._top
         self._observed = [profile]
         self._minimum = profile.values.min()
         self._best_pois = _nearest_minima(profile, likelihood.initial)
-        if self._best_pois[1] == self._top:
+        if self._best_pois[1] == self._top and not self._periodic:
             self._follow_downhill()
 
         # The Asimov data are matched exactly by the point that made them, so that is their best fit.
@@ -78,8 +80,9 @@ class _Limits:
         self._asimov_minimum = likelihood.twice_nll(background[:, None], self._asimov_data)[0]
         self._asimov = [self._asimov_profile(0.0, self._top)]
 
-    def excluded(self, shift):
-        pois, margins = self._margins(None, shift)
+    def excluded(self, sigmas, shift):
+        """Inside the stated range."""
+        pois, margins = self._margins(sigmas, shift)
         inside = pois <= self._top
         return _negative_ranges(pois[inside], margins[inside])
 
@@ -87,24 +90,24 @@ class _Limits:
         return [self._limit(sigmas, shift) for shift in reversed(SHIFTS)]
 
     def _limit(self, sigmas, shift):
+        """The largest value that is not excluded; inside the stated range, if its top is excluded."""
+        inside = self.excluded(sigmas, shift)
+        if inside and inside[-1][1] == self._top:
+            return inside[-1][0]
+        if self._periodic:  # the yields return to those at 0 again and again
+            return inf
         while True:
             pois, margins = self._margins(sigmas, shift)
-            for low, high in _negative_ranges(pois, margins):
-                if high >= self._top:
-                    return low
+            if margins[-1] < 0 and pois[-1] >= self._likelihood.last_return:
+                return _negative_ranges(pois, margins)[-1][0]
             if pois[-1] >= self.reach:
                 return inf
-            segment = self._segment_above(pois[-1])
+            segment = pois[-1], SEGMENT * pois[-1]
             if self._asimov[-1].pois[-1] == pois[-1]:
                 self._asimov.append(self._asimov_profile(*segment))
             if sigmas is None and self._observed[-1].pois[-1] == pois[-1]:
                 profile = Profile(self._likelihood, self._likelihood.observed, *segment)
                 self._observed.append(profile.resolve(OBSERVED_CEILING, lambda _: self._minimum))
-
-    def _segment_above(self, end):
-        if isfinite(self._likelihood.period):
-            return end, min(end + REACH_PERIODS / 4 * self._likelihood.period, self.reach)
-        return end, min(4 * end, self.reach)
 
     def _asimov_profile(self, low, high):
         profile = Profile(self._likelihood, self._asimov_data, low, high)
@@ -114,7 +117,7 @@ class _Limits:
         """Moves a best fit that presses on the upper bound to the first minimum above it."""
         end = self._top
         while self._best_pois[1] == end and end < self.reach:
-            profile = Profile(self._likelihood, self._likelihood.observed, *self._segment_above(end))
+            profile = Profile(self._likelihood, self._likelihood.observed, end, SEGMENT * end)
             profile.resolve(OBSERVED_CEILING, lambda values: values[_first_minimum(values)])
             self._observed.append(profile)
             index = _first_minimum(profile.values)
