@@ -8,6 +8,7 @@ from models import MU, counting, counting_cls, counting_limit, deviance
 from scipy import optimize, stats
 
 import templfit
+from templfit import plot
 from templfit import unbinned as u
 from templfit.cli import run
 from validation.random_models import modifier, normsys, sample, workspace
@@ -77,6 +78,7 @@ VERBS = {
     "fit": templfit.fit,
     "statistical fit": lambda model: templfit.fit(model, fixed=["theory"]),
     "interval": lambda model: templfit.interval(model, ["mu", "theory"]),
+    "scan": lambda model: templfit.scan(model, points=5, workers=1),
     "refit impacts": templfit.impacts,
     "global impacts": lambda model: templfit.impacts(model, method="global", groups={"all": ["theory"]}),
 }
@@ -201,3 +203,50 @@ def test_the_command_gives_null_for_the_observed_limit(tmp_path, capsys):
     printed = json.loads(capsys.readouterr().out)
     assert printed["observed"] is None
     assert printed["expected"][2] == pytest.approx(counting_limit(60, 10, 60), rel=1e-4)
+
+
+def test_weights_raise_the_blinded_errors():
+    events = np.random.default_rng(1).normal(2, 1, 400)
+    weights = np.tile([1.0, 3.0], 200)
+    pdf = u.Gaussian(u.Observable("x", -10, 10), u.Parameter("m", 0.5, -3, 3), 1.0)
+    result = templfit.fit(pdf.workspace({"x": events, "w": weights}, weight="w").model(blind="m"))
+    assert result.errors["m"] == pytest.approx(np.linalg.norm(weights) / weights.sum(), rel=1e-4)
+
+
+def test_sweights_are_refused_whichever_fit_is_given():
+    model = BUMP.workspace("model", BUMP.pdf("model", "x").sample(seed=1)["x"]).model(blind="nsig")
+    with pytest.raises(templfit.InputError, match="blinded"):
+        u.sweights(model, templfit.fit(model, data=templfit.asimov(model)))
+
+
+def test_toy_limits_and_merged_shards_have_no_observed_result():
+    model = templfit.load(counting(99, 10, 50)).model(blind="sr")
+    options = {"toys": 1000, "values": [0.5, 1, 1.5, 2, 3, 4], "workers": 1}
+    whole = templfit.upper_limit(model, **options)
+    merged = templfit.merge([templfit.upper_limit(model, shard=(k, 2), **options) for k in (1, 2)])
+    for result in (whole, merged):
+        assert result.expected[2] == pytest.approx(counting_limit(50, 10, 50), rel=0.12)
+        assert np.isnan(result.observed)
+        assert not result.failures
+        assert not result.excluded
+        assert "observed" not in str(result)
+
+
+def test_patchsets_and_figures_show_only_what_is_expected():
+    background = templfit.load(workspace({"sr": ([99], sample("b", [50]))}))
+    signals = {
+        f"s{a}_{b}": ([a, b], [{"op": "add", "path": "/channels/0/samples/0", "value": sample("s", [a + b], MU)}])
+        for a in (5, 15)
+        for b in (1, 9)
+    }
+    patchset = templfit.PatchSet.create(background, signals, labels=["a", "b"])
+    result = templfit.scan_patchset(background, patchset, "limit", blind=["sr"], workers=1)
+    assert result.points[0]["observed"] is None
+    assert result.points[0]["expected"][2] == pytest.approx(counting_limit(50, 6, 50), rel=1e-4)
+    assert "observed" not in str(result)
+    model = templfit.load(search(500)).model(blind="sr")
+    tests = [templfit.upper_limit(model), templfit.upper_limit(model, points=5), templfit.hypotest(model)]
+    for shown in (result, *tests, templfit.significance(model)):
+        (ax,) = plot.draw(shown).axes
+        assert "Observed" not in ax.get_legend_handles_labels()[1]
+        assert "nan" not in ax.get_title("left")

@@ -200,12 +200,6 @@ def test_simulated_data_are_called_so_and_unlike_limits_are_not_joined():
         plot.limits({1: templfit.upper_limit(MODEL), 2: templfit.upper_limit(MODEL, cl=0.9)})
 
 
-def test_impacts_in_proportion_to_a_blinded_poi_are_withheld():
-    result = templfit.impacts(MODEL.workspace.model(blind="mu"))
-    assert np.isnan(result["signal_theory"].up)
-    assert np.isfinite(result["jet_energy_scale"].up)
-
-
 @pytest.mark.parametrize("quantiles", [(0.16, 0.84), (0.5, 0.84, 0.975)])
 def test_only_the_median_is_called_expected(quantiles):
     result = templfit.upper_limit(MODEL, quantiles=quantiles)

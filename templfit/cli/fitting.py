@@ -55,9 +55,10 @@ def takes_model(verb: Verb, injected: float | None = None) -> Verb:
         }
         options.update({"progress": True} if "workers" in rest else {})
         if "patchset" in options:
-            if asimov or inject or blind:
-                raise click.UsageError("--patchset does not go with --asimov, --inject or --blind.")
-            return verb(workspace, **options, **({"mask": mask} if mask else {}))
+            if asimov or inject:
+                raise click.UsageError("--patchset does not go with --asimov or --inject.")
+            choices = {key: names for key, names in (("mask", mask), ("blind", blind)) if names}
+            return verb(workspace, **options, **choices)
         model = workspace.model(poi=options.get("poi"), mask=mask, blind=blind)
         if asimov or inject:
             present = model.parameters.present(model.pois)

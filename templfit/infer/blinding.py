@@ -43,6 +43,10 @@ def stand_in(problem: Problem) -> Problem:
     other = copy.copy(problem)
     other.start, other.blinded = _public_point(problem)
     other.data = _asimov_data(problem, other.start)
+    for real, expected in zip(problem.data.event_sets, other.data.event_sets, strict=True):
+        if real.is_weighted and real.weights is not None and len(real):
+            expected.is_weighted = True
+            expected.typical_weight = float(real.weights @ real.weights / real.weights.sum())
     labels = problem.parameters.labels
     if telling := [labels[k] for k in np.flatnonzero(other.blinded & ~problem.blinded)]:
         problem.note("{} would give a blinded value away, and is blinded too", telling)

@@ -8,6 +8,7 @@ import numpy as np
 
 from templfit.base.errors import InputError, announce, listing
 from templfit.base.files import PathLike
+from templfit.infer.blinding import without_observed
 from templfit.infer.patchset import PatchsetResult, assemble
 from templfit.infer.result import Result, encode, load_result
 from templfit.infer.toys.counting import ToyResult
@@ -67,6 +68,7 @@ def merge(parts: Sequence[Result | PathLike]) -> Any:
     ).argsort()
     toys = {label: np.concatenate([result.toys[label] for result in results])[order] for label in first.toys}
     kept = _about_model(first.warnings[: first.context["model_warnings"]])
-    return type(first).from_toys(
+    merged = type(first).from_toys(
         toys, encode(first.context), {"settings": settings, "origin": first.origin, "warnings": (*kept, *notes)}
     )
+    return without_observed(merged)

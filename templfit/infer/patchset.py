@@ -21,13 +21,15 @@ from templfit.workspace.workspace import Workspace
 _FUNCTIONS: dict[str, Any] = {"cls": hypotest, "limit": upper_limit}
 _KEYS = {"cls": ("CLs_obs", "CLs_exp"), "limit": ("observed", "expected")}
 _FOREIGN_OPTIONS = {"cls": {"cl", "values", "points"}, "limit": {"poi_value"}}
+_OF_MODEL = ("mask", "blind")
 _RENAMED = {"values": "poi_values"}  # A point's own values are those of the patchset, such as its masses.
 
 
 class PointOptions(Options, total=False):
-    """Those of ``hypotest`` and ``upper_limit``, and the bins to mask."""
+    """Those of ``hypotest`` and ``upper_limit``, and what to mask or blind."""
 
     mask: Sequence[str]
+    blind: Sequence[str]
     test_stat: str
     quantiles: Sequence[float] | None
     toys: int | None
@@ -58,17 +60,18 @@ class PatchsetResult(Result):
 
     def tables(self) -> Iterator[Table]:
         observed, expected = _KEYS[self.settings["compute"]]
-        rows = [
-            [
-                p["name"],
-                *p["values"],
-                *([None, "failed"] if "error" in p else [p[observed], median_of(p["quantiles"], p[expected])]),
-            ]
-            for p in self.points
-        ]
-        yield Table(
-            f"{len(rows)} points, {self.failures} failed", ["name", *self.labels, observed, "median expected"], rows
-        )
+        header = ["name", *self.labels, observed, "median expected"]
+        rows: list[list[Any]] = []
+        for point in self.points:
+            if "error" in point:
+                cells: list[Any] = [None, "failed"]
+            else:
+                cells = [point[observed], median_of(point["quantiles"], point[expected])]
+            rows.append([point["name"], *point["values"], *cells])
+        if self.settings.get("blind") and all(row[-2] is None for row in rows):
+            for row in (header, *rows):
+                del row[-2]
+        yield Table(f"{len(rows)} points, {self.failures} failed", header, rows)
 
 
 def _run_point(shared: tuple[Workspace, PatchSet, str, Document], name: str) -> Document:
@@ -76,9 +79,9 @@ def _run_point(shared: tuple[Workspace, PatchSet, str, Document], name: str) -> 
     point: Document = {"name": name, "values": list(patchset.values[name]), "index": list(patchset.values).index(name)}
     try:
         model = patchset.apply(background, name, verify=False).model(
-            poi=options.get("poi"), mask=options.get("mask", ())
+            poi=options.get("poi"), mask=options.get("mask", ()), blind=options.get("blind", ())
         )
-        result = _FUNCTIONS[compute](model, **{key: value for key, value in options.items() if key != "mask"})
+        result = _FUNCTIONS[compute](model, **{key: value for key, value in options.items() if key not in _OF_MODEL})
     except TemplfitError as error:
         return point | {"error": str(error), "bad_input": isinstance(error, InputError)}
     messages = [message.removeprefix(f"{background.source} with {name}: ") for message in result.warnings]

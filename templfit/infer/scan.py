@@ -13,6 +13,7 @@ from templfit.base.jsontext import Document
 from templfit.base.parallel import Workers, for_device
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
+from templfit.infer.blinding import stand_in
 from templfit.infer.fit import BestFit
 from templfit.infer.interval import ONE_SIGMA
 from templfit.infer.pieces import minima_in_region, slice_region
@@ -182,7 +183,7 @@ def scan(
 
     A range that is not given reaches 3 sigma. Without ``profile``, the other parameters stay at the best fit.
     """
-    problem, texts, given = Problem(model, **options), dict(derived or {}), dict(ranges or {})
+    problem, texts, given = stand_in(Problem(model, **options)), dict(derived or {}), dict(ranges or {})
     listed = (
         [parameters]
         if isinstance(parameters, str)

@@ -17,6 +17,7 @@ class EventSet(Protocol):
     columns: Mapping[str, Array]
     weights: Array | None
     is_weighted: bool  # The weights vary by chance, and are not frequencies.
+    typical_weight: float  # of the weighted events that Asimov data stand for
 
     def __len__(self) -> int: ...
 

@@ -30,7 +30,8 @@ def _draw_bands(
     ax: Any, x: Any, observed: Any, expected: Array, quantiles: Sequence[float], median: str = "Expected"
 ) -> None:
     """``expected`` is [points, quantiles]."""
-    ax.plot(x, observed, "o-" if len(x) < 40 and x[0] != x[-1] else "-", color="black", label="Observed", zorder=4)
+    if not np.isnan(observed).all():
+        ax.plot(x, observed, "o-" if len(x) < 40 and x[0] != x[-1] else "-", color="black", label="Observed", zorder=4)
     if 0.5 in quantiles:
         ax.plot(x, expected[:, quantiles.index(0.5)], "--", color="black", label=median, zorder=3)
     for level, k in enumerate(reversed(range(len(quantiles) // 2))):
@@ -45,6 +46,9 @@ def limit(result: Any, **look: Unpack[Look]) -> Figure:
         poi, middle = canvas.name(result.poi), median_of(result.quantiles, result.expected)
         title = f"{poi} < {result.observed:.3g} at {100 * result.cl:g}% CL"
         title += "" if middle is None else f" ({middle:.3g} expected)"
+        if result.expected_only:
+            title = f"Expected limit at {100 * result.cl:g}% CL"
+            title += "" if middle is None else f": {poi} < {middle:.3g}"
         if len(result.values):
             (ax,), curves = canvas.axes(), np.array(result.curves, float)
             _draw_bands(ax, result.values, curves[:, 0], curves[:, 1:], result.quantiles)
@@ -52,7 +56,8 @@ def limit(result: Any, **look: Unpack[Look]) -> Figure:
             ax.set(xlabel=poi, ylabel=CLS, ylim=(0, 1.05), xlim=(result.values[0], result.values[-1]), title=title)
         else:
             (ax,), count = canvas.axes(height=2.0), len(result.expected)
-            ax.vlines(result.observed, -0.4, 0.4, "black", label="Observed", zorder=4)
+            if not result.expected_only:
+                ax.vlines(result.observed, -0.4, 0.4, "black", label="Observed", zorder=4)
             if middle is not None:
                 ax.vlines(middle, -0.4, 0.4, "black", "--", label="Expected", zorder=3)
             for level, k in enumerate(reversed(range(count // 2))):
@@ -155,6 +160,9 @@ def exclusion(results: Any, *, cl: float = 0.95, **look: Unpack[Look]) -> Figure
     """
     names, places, points = _points(results, 2)
     values = np.column_stack(_observed_and_expected(points))
+    has_observed = not np.isnan(values[:, 0]).all()
+    if not has_observed:
+        values[:, 0] = 1.0  # Blinded data exclude nothing.
     # Above 0 is excluded.
     if "observed" in points[0]:
         heights, cl = -np.log(values), points[0]["cl"]
@@ -174,16 +182,20 @@ def exclusion(results: Any, *, cl: float = 0.95, **look: Unpack[Look]) -> Figure
         raise InputError("a contour needs quantiles with the median, 0.5, in their middle")
     with drawing(results, **look) as canvas:
         (ax,), heights, middle = canvas.axes(8, 5.2), np.nan_to_num(heights), 1 + len(quantiles) // 2
-        for column, colour, line, label in ((0, RED, "-", "Observed"), (middle, "black", "--", "Expected")):
+        contours = [(0, RED, "-", "Observed")] if has_observed else []
+        for column, colour, line, label in (*contours, (middle, "black", "--", "Expected")):
             ax.tricontour(mesh, heights[:, column], [0], colors=colour, linestyles=line, linewidths=2, zorder=4)
             ax.plot([], [], line, color=colour, linewidth=2, label=label)
         if middle > 1:
             ax.tricontourf(mesh, heights[:, middle - 1], [0, 1e3], colors=BANDS[1], antialiased=False)
             ax.tricontourf(mesh, heights[:, middle + 1], [0, 1e3], colors="white", antialiased=False)
             ax.fill_between([], [], color=BANDS[1], label=_band_label(quantiles, middle - 2))
-        excluded = heights[:, 0] > 0
-        ax.plot(*places[excluded].T, "o", color=BLUE, markersize=3, label="Excluded point")
-        ax.plot(*places[~excluded].T, "x", color=GREY, label="Allowed point")
+        if has_observed:
+            excluded = heights[:, 0] > 0
+            ax.plot(*places[excluded].T, "o", color=BLUE, markersize=3, label="Excluded point")
+            ax.plot(*places[~excluded].T, "x", color=GREY, label="Allowed point")
+        else:
+            ax.plot(*places.T, "x", color=GREY, label="Tested point")
         ax.use_sticky_edges = False
         ax.set(xlabel=canvas.name(names[0]), ylabel=canvas.name(names[1]), title=f"Exclusion at {100 * cl:g}% CL")
         canvas.legend(ax)

@@ -50,6 +50,10 @@ def _title(result: Any) -> str:
         is_bound = getattr(result, key.removesuffix("_value") + "_is_bound", False)
         return f"{'<' if is_bound else '='} {getattr(result, key):.3g}"
 
+    if result.expected_only and hasattr(result, "cls"):
+        return f"Expected at {result.poi_value:g}"
+    if result.expected_only:
+        return f"Expected Z {'>' if getattr(result, 'p0_is_bound', False) else '='} {result.z_expected:.2f}"
     if hasattr(result, "cls"):
         return (
             rf"{CLS} {shown('cls')}, $\mathrm{{CL_{{s+b}}}}$ = {result.clsb:.3g}, $\mathrm{{CL_b}}$ = {result.clb:.3g}"
@@ -82,8 +86,10 @@ def statistic(result: Any, **look: Unpack[Look]) -> Figure:
         for key, heights in shares.items():
             colour, line = (RED, "-") if key == "signal" else (BLUE, "--" if len(shares) > 1 else "-")
             ax.stairs(heights, edges, color=colour, linestyle=line, linewidth=1.6, label=_LABELS[key])
-            ax.stairs(heights, np.nan_to_num(tail), fill=True, color=colour, alpha=0.3)
-        ax.axvline(min(observed, edges[-1]), color="black", label="Observed")
+            if not result.expected_only:
+                ax.stairs(heights, np.nan_to_num(tail), fill=True, color=colour, alpha=0.3)
+        if not result.expected_only:
+            ax.axvline(min(observed, edges[-1]), color="black", label="Observed")
         heights = np.concatenate(list(shares.values()))
         ax.set(yscale="log", ylim=(max(heights[heights > 0].min() / 2, 1e-10), 2 * heights.max()), title=_title(result))
         ax.set(xlabel=_NAMES[name], ylabel="Probability / bin" if not toys else "Fraction of toys / bin")

@@ -39,7 +39,11 @@ class EventEvaluation:
         gradient, matrix = np.zeros((len(self.own), size)), np.zeros((len(self.own), size, size))
         for row, channel, point, events in self._terms():
             if events.is_weighted or not only_weighted:
-                slopes, own = channel.derivatives(point, events, self.softness, exact, 1 + only_weighted)
+                squared = only_weighted and not exact
+                power = 2 if squared and events.origin is None else 1
+                slopes, own = channel.derivatives(point, events, self.softness, exact, power)
+                if squared:
+                    own = own * events.typical_weight
                 places = self.model.places[channel.name]
                 gradient[row, places] += slopes
                 matrix[row, places[:, None], places] += own

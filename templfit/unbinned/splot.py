@@ -26,8 +26,8 @@ def sweights(model: UnbinnedModel, fit: Any, channel: str | None = None) -> dict
     own, events = fitted[choose("channel", channel or min(fitted), fitted)]
     if not isinstance(own.pdf, Sum) or not own.pdf.extended:
         raise InputError(f"channel {own.name!r}: sWeights need a sum with yields")
-    if fit.blinded:
-        raise InputError(f"{fit.blinded[0]} is blinded, and sWeights would reveal it")
+    if blinded := [*fit.blinded, *(model.parameters.labels[k] for k in np.flatnonzero(model.blinded))]:
+        raise InputError(f"{blinded[0]} is blinded, and sWeights would reveal it")
     scope, weights = own.compiled.scope(model.parameters.vector(fit.values)), events.every_weight()
     with np.errstate(all="ignore"):
         at, parts = scope.at(events.columns), own.pdf.parts(scope)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from templfit.workspace.editing import used_names
 from templfit.workspace.expression import parse
 from templfit.workspace.pdfs import names_in
 from templfit.workspace.samples import Sample, formulas_of
@@ -23,18 +22,3 @@ def is_signal(sample: Sample, signals: set[str]) -> bool:
     texts = [text for modifier in sample.others if modifier["type"] == "formula" for text in formulas_of(modifier)]
     names.update(names_in(sample.spec["pdf"]) if "pdf" in sample.spec else ())
     return bool(sample.spec.get("signal", signals & names.union(*(parse(text).names for text in texts))))
-
-
-def signal_only(workspace: Workspace, pois: Iterable[str]) -> list[str]:
-    """The parameters that act on no other sample or pdf than those which the POIs scale."""
-    signals, names = dependents(workspace, pois), {True: set[str](), False: set[str]()}
-    for channel in workspace.channels:
-        for sample in channel.samples:
-            names[is_signal(sample, signals)] |= used_names([{**channel.spec, "samples": [sample.spec]}], [])
-    for spec in workspace.unbinned:
-        pdf = spec["pdf"]
-        pairs = zip(pdf["pdfs"], pdf["yields"], strict=True) if "yields" in pdf else [(pdf, 1)]
-        for own in (set(names_in({"pdf": part, "events": amount})) for part, amount in pairs):
-            names[bool(own & signals)] |= own
-    behind = [set(workspace.declared.behind(names[kind])[0]) for kind in (True, False)]
-    return sorted(name for name in behind[0] - behind[1] if name in workspace.declared.sets)

@@ -13,7 +13,7 @@ from templfit.base.errors import FitError, InputError
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
 from templfit.infer.fit import best_fit
-from templfit.infer.hypotest import band_rows
+from templfit.infer.hypotest import band_rows, observed_rows
 from templfit.infer.interval import ONE_SIGMA
 from templfit.infer.limit import LimitResult, allowed_regions
 from templfit.infer.pieces import minima_in_region, parameter_regions
@@ -125,7 +125,8 @@ class ToyLimitResult(ToyResult, LimitResult):
 
     @property
     def failures(self) -> int:
-        return int(np.isnan(self.observed) and "of" not in self.settings)
+        is_missing = np.isnan(self.expected).all() if self.expected_only else np.isnan(self.observed)
+        return int(is_missing and "of" not in self.settings)
 
     def tables(self) -> Iterator[Table]:
         band = [
@@ -133,7 +134,7 @@ class ToyLimitResult(ToyResult, LimitResult):
             for row, error in zip(band_rows(self.quantiles, self.expected), self.expected_errors, strict=True)
         ]
         title = f"Upper limit on {self.poi} at {100 * self.cl:g}% CL, from toys at {len(self.values)} values"
-        yield Table(title, ["", "limit", "error"], [["observed", self.observed, self.observed_error], *band])
+        yield Table(title, ["", "limit", "error"], [*observed_rows(self, self.observed, self.observed_error), *band])
 
 
 def _cls_curves(toys: Mapping[str, Array], context: Mapping[str, Any]) -> tuple[Array, list[list[Tail]]]:

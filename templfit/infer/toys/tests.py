@@ -13,7 +13,7 @@ from templfit.base.tables import Table
 from templfit.base.threads import one_thread
 from templfit.infer.fit import best_fit
 from templfit.infer.goodness import GoodnessResult, goodness_fields
-from templfit.infer.hypotest import SignificanceResult, band_rows, discovery_profile
+from templfit.infer.hypotest import SignificanceResult, band_rows, discovery_profile, observed_rows
 from templfit.infer.profile import Profile
 from templfit.infer.result import numbers, stored
 from templfit.infer.toys.counting import ToyResult, bound_note, cls_from, expected_cls, tail
@@ -93,7 +93,7 @@ class ToyHypotestResult(ToyResult):
             [*row, error]
             for row, error in zip(band_rows(self.quantiles, self.cls_expected), self.cls_expected_errors, strict=True)
         ]
-        rows = [["observed", f"< {self.cls:.3g}" if self.cls_is_bound else self.cls, self.cls_error], *band]
+        rows = [*observed_rows(self, f"< {self.cls:.3g}" if self.cls_is_bound else self.cls, self.cls_error), *band]
         yield Table(
             f"CLs at {self.poi} = {self.poi_value:g}, from {len(self.toys['signal'])} toys each",
             ["", "CLs", "error"],
@@ -134,12 +134,9 @@ class ToySignificanceResult(ToyResult, SignificanceResult):
         return own | {"q": q} | {key: context[key] for key in ("poi", "poi_hat")}
 
     def tables(self) -> Iterator[Table]:
-        row = [f"> {self.z:.3g}", f"< {self.p0:.3g}", None] if self.p0_is_bound else [self.z, self.p0, self.p0_error]
-        yield Table(
-            f"Significance of {self.poi} = {self.poi_hat:.6g}, from {len(self.toys['background'])} toys",
-            ["z", "p0", "error"],
-            [row],
-        )
+        title, z, p0 = self.shown()
+        row = [f"> {z:.3g}", f"< {p0:.3g}", None] if self.p0_is_bound else [z, p0, self.p0_error]
+        yield Table(f"{title}, from {len(self.toys['background'])} toys", ["z", "p0", "error"], [row])
 
 
 def toy_significance(model: Likelihood, test_stat: str, toys: int, options: Mapping[str, Any]) -> ToySignificanceResult:
