@@ -123,9 +123,13 @@ def approach(integrals: Callable[[Array, Array], Array], pole: float, reach: flo
     distances = first / _RATIO ** np.arange(count + 1)
     parts = integrals(*between(pole + distances))
     ratios = _ratio(parts[1:], parts[:-1])
-    sums = parts.cumsum(axis=0)[1:] + _rest(parts[1:], ratios)
+    rests = _rest(parts[1:], ratios)
+    sums = parts.cumsum(axis=0)[1:] + rests
     sizes = np.abs(sums[1:])
     changes = (np.abs(np.diff(sums, axis=0)) / (sizes + 1e-9 * sizes.max(axis=1, keepdims=True) + 1e-300)).max(axis=1)
+    # A sum may also be steady because all that matters lies closer to the pole.
+    seen = np.abs(parts).cumsum(axis=0)[2:] + np.abs(rests[1:])
+    changes[(seen < 0.9 * np.abs(parts).sum(axis=0, where=np.isfinite(parts))).any(axis=1)] = np.inf
     changes = np.lib.stride_tricks.sliding_window_view(changes, _STEADY).max(axis=1)
     changes = np.where(np.isnan(changes), np.inf, np.maximum(changes, _EXACT))
     if not changes.min() < _USABLE:

@@ -14,6 +14,8 @@ from templfit.unbinned.tabulated import Tabulated, grid
 
 ROOT_TWO_PI = np.sqrt(2 * np.pi)
 _LANDAU_RANGE = -3.0, 25.0  # in arcsinh(z)
+_LANDAU_TABLE_START = np.sinh(_LANDAU_RANGE[0])
+_LANDAU_CLIFF = -16.0  # Here it falls by e in 3e-7 widths. It gets no steeper, since floats could not resolve that.
 _SMALLEST_POWER = 0.06  # Below it, more than 1e-16 of the integral of u^(power - 1) lies before the first node.
 _FAR_FADDEEVA = 100.0  # Beyond it the recurrence for the derivatives cancels, and six terms of a series are exact.
 _FADDEEVA_SERIES = np.array([1, 1 / 2, 3 / 4, 15 / 8, 105 / 16, 945 / 32]) * 1j / np.sqrt(np.pi)  # of 1/z, 1/z^3...
@@ -109,6 +111,12 @@ def _landau_table() -> Tabulated:
 
 
 def log_landau(z: Value) -> Value:
-    own = Jet.variable(plain(z), 0, 2 * isinstance(z, Jet))
-    log = _landau_table().at(np.arcsinh(own)) - np.exp(np.minimum(-own - 1, 300.0))
+    variable = Jet.variable(plain(z), 0, 2 * isinstance(z, Jet))
+    smooth = _landau_table().at(np.arcsinh(variable))
+    if np.min(plain(z), initial=0) > _LANDAU_TABLE_START:
+        log = smooth - np.exp(-variable - 1)
+    else:
+        beyond_table = np.maximum(_LANDAU_TABLE_START - variable, 0.0)
+        held = np.maximum(variable, _LANDAU_CLIFF)
+        log = smooth + beyond_table / 2 - np.exp(-held - 1) * (1 + (held - variable))
     return unary(z, log.value, log.first[0], log.second[0, 0]) if isinstance(z, Jet) else log
