@@ -116,6 +116,15 @@ def test_events_in_bins_far_from_the_peak_count_rightly(make):
     assert fit.values["a"] == pytest.approx(optimize.minimize_scalar(nll, bounds=(0.5, 0.95)).x, abs=1e-4)
 
 
+@pytest.mark.parametrize("distance", [8, 14, 200])
+def test_the_steep_side_of_a_landau_is_a_sliver_at_the_end(distance):
+    pdf = u.Sum([u.Landau(X, 5 + distance, 1), u.Uniform(X)], fractions=[0.5])
+    assert pdf.density([1, 4.9]) == pytest.approx([0.1, 0.1])
+    if distance < 16:  # There ln(Landau) is -exp(-z - 1) - z / 2.
+        assert 2 * pdf.density(5.0) == pytest.approx(np.exp(distance - 1), rel=2e-3)
+    assert np.mean(pdf.sample(2000)["x"] > 4.99) == pytest.approx(0.5, abs=0.04)
+
+
 def test_an_outlier_is_fitted_by_a_sum_that_underflows_there():
     events = np.append(np.random.default_rng(1).normal(0.5, 0.03, 300), 4.5)
     mean = u.Parameter("mean", 0.45, 0.3, 1)
