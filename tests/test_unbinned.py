@@ -342,7 +342,7 @@ def test_trees_and_data_frames_are_read(tmp_path):
         (BUMP, "mass\n1\n", "no column"),
         (["Gausian::model(x[0,1],0,1)"], "x\n1\n", "did you mean 'Gaussian'"),
         (["Gaussian::model(x[0,1],m,1)"], "x\n1\n", "'m' is not declared"),
-        (["Gaussian::model(x[0,1],0)"], "x\n1\n", "does not take these 2"),
+        (["Gaussian::model(x[0,1],0)"], "x\n1\n", "missing a required argument: 'sigma'"),
         (["Gaussian::model(x[0,1],0,1"], "x\n1\n", "ends too early"),
         (["Gaussian::model(x[0,1],0,1)"], "x\n3\n", "no events"),
         (["PROD::model(Uniform(x[0,1]),Gaussian(1,prod(a[0,2],b[0,2]),1))"], "x\n1\n", "not linear in one parameter"),

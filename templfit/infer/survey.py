@@ -13,6 +13,7 @@ from templfit.infer.projection import project
 from templfit.infer.scan import scan
 from templfit.infer.tests import gof, significance, upper_limit
 from templfit.infer.yields import yields
+from templfit.likelihood.model import Model
 from templfit.workspace.lint import CheckResult, check
 from templfit.workspace.workspace import Workspace
 
@@ -27,7 +28,7 @@ class Survey:
     failures: Mapping[str, str]  # why a result is missing
 
 
-def survey(model: Any, **options: Unpack[Options]) -> Survey:
+def survey(model: Model, **options: Unpack[Options]) -> Survey:
     """The fit, yields, projections, goodness of fit, impacts, scan, significance and limit, as far as they apply."""
     problem = Problem(model, **options)
     pois = [

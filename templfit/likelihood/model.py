@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from templfit.base.arguments import checked
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, listing, located, nearest, suggest
 from templfit.likelihood.auxiliary import AuxiliaryLayout
@@ -195,6 +196,8 @@ class Model:
                 raise InputError(f"channel {name!r} is blinded, so it takes only simulated data")
             target = counts[0, self.channels[name]]
             try:
+                if np.asarray(values).dtype == bool:
+                    raise TypeError("booleans are no counts")
                 target[:] = np.asarray(values, float).reshape(target.shape)
             except (TypeError, ValueError):
                 raise InputError(f"the data of channel {name!r} must be {len(target)} numbers") from None
@@ -226,6 +229,7 @@ class Model:
         weights /= weights.max()
         return float((base @ weights**2) ** 3 / (base @ weights**3) ** 2)
 
+    @checked
     def twice_nll(self, values: Mapping[str, Any] | None = None, *, data: DataLike = None) -> float:
         """-2 ln L with all constants. Parameters that are not named keep their initial values."""
         chosen = self.data(data)
@@ -235,6 +239,7 @@ class Model:
                 2 * (model.evaluate(self.parameters.vector(values)[None], chosen).value + model.constant(chosen))[0]
             )
 
+    @checked
     def yields(self, values: Mapping[str, Any] | None = None) -> dict[str, Array]:
         """The expected counts of each channel."""
         counts = self.expected_counts(self.parameters.vector(values)[None])[0]

@@ -9,6 +9,7 @@ from matplotlib.tri import TriAnalyzer, Triangulation
 from scipy.special import ndtri
 
 from templfit.base.arrays import Array
+from templfit.base.checks import check_number
 from templfit.base.errors import InputError, located
 from templfit.infer.hypotest import median_of
 from templfit.infer.result import numbers
@@ -158,6 +159,7 @@ def exclusion(results: Any, *, cl: float = 0.95, **look: Unpack[Look]) -> Figure
 
     CLs as a number of sigmas, or the limit's logarithm, is interpolated linearly between the points.
     """
+    check_number("cl", cl, 0, 1)
     names, places, points = _points(results, 2)
     values = np.column_stack(_observed_and_expected(points))
     has_observed = not np.isnan(values[:, 0]).all()

@@ -7,9 +7,11 @@ from typing import Any, TypedDict, Unpack
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from templfit.base.errors import InputError, announce, choose, shorten, suggest
+from templfit.base.kinds import shown
 from templfit.base.tables import cell
 
 # Petroff's colours (arXiv:2107.02270), which stay apart under colour-blindness.
@@ -81,6 +83,13 @@ def plain(text: str) -> str:
     return " " * text.startswith("_") + cell(text).replace("$", r"\$")
 
 
+def _axes_in(given: Any) -> list[Any]:
+    listed = list(np.array(given, object).ravel())
+    if not listed or not all(isinstance(item, Axes) for item in listed):
+        raise InputError(f"ax must be matplotlib axes, or a list of them, not {shown(given)}")
+    return listed
+
+
 class Canvas:
     figure: Figure
 
@@ -91,7 +100,8 @@ class Canvas:
         self._remarks = [f"Data: {data}"] * bool(self.simulated)
         self._remarks += [f"{what}: {', '.join(used[key])}" for key, what in _LEFT_OUT.items() if used.get(key)]
         self.named: set[str] = set()
-        self.look, self._given = look, None if look.get("ax") is None else list(np.ravel(look["ax"]))
+        self.look = look
+        self._given = None if look.get("ax") is None else _axes_in(look["ax"])
 
     def name(self, name: str, label: str = "") -> str:
         """The caller's label; or else the file's label or the name, as plain text and cut in the middle if long."""

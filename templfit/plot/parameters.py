@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from templfit.base.errors import InputError
+from templfit.base.kinds import PositiveCount
 from templfit.base.tables import error_digits, with_error
 from templfit.infer.fit import FitResult
 from templfit.infer.impacts import ImpactsResult
@@ -52,7 +53,7 @@ def _interval_text(value: float, down: float, up: float) -> str:
 
 
 def pulls(
-    result: FitResult, parameters: Sequence[str] | str | None = None, *, most: int = 480, **look: Unpack[Look]
+    result: FitResult, parameters: Sequence[str] | str | None = None, *, most: PositiveCount = 480, **look: Unpack[Look]
 ) -> Figure:
     """The pull and constraint of each scalar that was fitted; of the ``most`` largest. A free one shows its value."""
     expect(result, "fit")
@@ -87,7 +88,7 @@ def pulls(
     return canvas.figure
 
 
-def impacts(result: ImpactsResult, *, most: int = 25, **look: Unpack[Look]) -> Figure:
+def impacts(result: ImpactsResult, *, most: PositiveCount = 25, **look: Unpack[Look]) -> Figure:
     """The ``most`` largest impacts, beside their pulls."""
     expect(result, "impacts")
     if not (shown := result.impacts[:most]):
@@ -124,7 +125,7 @@ def impacts(result: ImpactsResult, *, most: int = 25, **look: Unpack[Look]) -> F
 
 
 def correlations(
-    result: Any, parameters: Sequence[str] | str | None = None, *, most: int = 24, **look: Unpack[Look]
+    result: Any, parameters: Sequence[str] | str | None = None, *, most: PositiveCount = 24, **look: Unpack[Look]
 ) -> Figure:
     """Of the POIs and the ``most`` correlated parameters of a fit; or of the bins of a simplified likelihood."""
     expect(result, "fit", "simplified")

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
+from templfit.base.kinds import PositiveCount
 from templfit.infer.yieldtables import BACKGROUND, TOTAL, YieldsResult
 from templfit.plot.canvas import BLUE, COLOURS, RED, Canvas, Look, drawing, expect, width_of
 from templfit.plot.counts import draw_points, poisson_errors
@@ -152,6 +153,8 @@ def _data_errors(channel: Mapping[str, Any]) -> Array:
 def _chosen(result: YieldsResult, channels: Sequence[str] | str) -> list[Mapping[str, Any]]:
     expect(result, "yields")
     names = matching(channels, (channel["name"] for channel in result.channels), "channel", "the result")
+    if not names:
+        raise InputError("channels must name at least one channel")
     return [channel for channel in result.channels if channel["name"] in names]
 
 
@@ -233,7 +236,7 @@ def templates(
     *,
     channels: Sequence[str] | str = "*",
     samples: Sequence[str] | str = "*",
-    most: int = 6,
+    most: PositiveCount = 6,
     **look: Unpack[Look],
 ) -> Figure:
     """The up and down templates of the ``most`` variations that move the largest part of their channel."""

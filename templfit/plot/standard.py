@@ -10,6 +10,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from templfit.base.arguments import checked
 from templfit.base.errors import InputError, choose, listing
 from templfit.base.files import PathLike, write_together
 from templfit.plot import bands, distributions, parameters, posteriors, projections, scans, stacks
@@ -18,7 +19,7 @@ from templfit.workspace.workspace import Workspace
 
 FORMATS = ("pdf", "png", "svg")
 FIGURES: dict[str, Callable[..., Figure]] = {
-    function.__name__: function
+    function.__name__: checked(function)
     for function in (
         *(stacks.stack, stacks.summary, stacks.templates, projections.projection),
         *(parameters.pulls, parameters.impacts, parameters.correlations, parameters.forest),
@@ -75,8 +76,6 @@ def draw(result: Any, kind: str | None = None, **options: Any) -> Figure:
         raise InputError(f"the figure {kind!r} has no option {key!r}, only {listing(known, 12)}")
     if kind == "templates" and not isinstance(result, Workspace):
         raise InputError("templates are drawn from a model, not from a result")
-    if options.get("most", 1) < 1:
-        raise InputError("most must be at least 1")
     return FIGURES[kind](result, **options)
 
 
@@ -102,5 +101,7 @@ def render(figure: Figure, kind: str) -> bytes:
 def save(result: Any, path: PathLike, kind: str | None = None, **options: Any) -> None:
     """Write a figure, or that of a result, as PDF, PNG or SVG."""
     suffix = file_format(path)
+    if isinstance(result, Figure) and (kind or options):
+        raise InputError(f"{min(options, default='kind')!r} cannot be applied to a figure that is already drawn")
     content = render(result if isinstance(result, Figure) else draw(result, kind, **options), suffix)
     write_together({Path(path): lambda draft: draft.write_bytes(content)})

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import jinja2
 import numpy as np
@@ -12,9 +12,10 @@ from templfit.base.errors import InputError
 from templfit.base.files import PathLike, write_text
 from templfit.base.jsontext import Document
 from templfit.base.parallel import Workers
+from templfit.base.suffixes import check_suffix
 from templfit.base.tables import Table, cell, with_error
 from templfit.infer.survey import Survey
-from templfit.plot.canvas import check_look
+from templfit.plot.canvas import Look, check_look
 from templfit.plot.standard import draw, render
 from templfit.report import structure
 from templfit.version import __version__
@@ -103,7 +104,7 @@ def _headlines(survey: Survey) -> Iterator[tuple[str, str]]:
         yield "goodness of fit" + partly, f"p = {goodness.p_value:.2g}"
 
 
-def html(survey: Survey, *, workers: int | None = None, **look: Any) -> str:
+def html(survey: Survey, *, workers: int | None = None, **look: Unpack[Look]) -> str:
     """The page. It needs no network and runs one script, for the search. ``look`` goes to the figures."""
     check_look(look)
     with Workers((survey, look), workers) as pool:
@@ -137,5 +138,6 @@ def html(survey: Survey, *, workers: int | None = None, **look: Any) -> str:
     )
 
 
-def save(survey: Survey, path: PathLike, **options: Any) -> None:
-    write_text(path, html(survey, **options))
+def save(survey: Survey, path: PathLike, *, workers: int | None = None, **look: Unpack[Look]) -> None:
+    check_suffix(path, "HTML")
+    write_text(path, html(survey, workers=workers, **look))

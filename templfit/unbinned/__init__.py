@@ -1,5 +1,6 @@
 """Analytic pdfs, their composition and their likelihood."""
 
+from templfit.base.arguments import check_methods, exported
 from templfit.unbinned.composite import Envelope, Extended, Product, Simultaneous, Sum
 from templfit.unbinned.convolution import Convolution
 from templfit.unbinned.custom import Efficiency, Formula, Function
@@ -79,3 +80,12 @@ __all__ = [
     "formula",
     "sweights",
 ]
+
+# The other methods of a pdf are called at every step of a fit, and never by users.
+_CHECKED_METHODS = ("__init__", "density", "integral", "cdf", "sample", "workspace", "model")
+
+for _name in __all__:
+    if isinstance(_member := globals()[_name], type):
+        check_methods(_member, _CHECKED_METHODS)
+    else:
+        globals()[_name] = exported(_member, __name__)

@@ -18,8 +18,11 @@ from templfit.unbinned.variables import Observable, Parameter, gather
 from templfit.workspace.editing import by_kind
 from templfit.workspace.events import Column, event_faults
 from templfit.workspace.extensions import TEMPLFIT_VERSION
+from templfit.workspace.histograms import from_any
 from templfit.workspace.pdf_constraints import ConstraintReader, without_constraints
 from templfit.workspace.workspace import Workspace
+
+Bins = int | Sequence[float]
 
 
 class DataOptions(TypedDict, total=False):
@@ -31,7 +34,7 @@ class DataOptions(TypedDict, total=False):
     conditional: Sequence[Observable | str]
     ranges: Mapping[str, Any]  # by observable: a pair of ends, or a list of pairs
     constraints: Sequence[Pdf]
-    bins: Any  # a number or edges, or such by observable: fit a histogram
+    bins: Bins | Mapping[str, Bins]  # a number or edges, or such by observable: fit a histogram
     chi2: bool  # Fit that histogram by least squares.
 
 
@@ -102,6 +105,7 @@ def _events_by_channel(
         if hasattr(own, "axes") and hasattr(own, "variances"):
             if unused := [key for key in ("bins", "selection", "weight") if options.get(key) is not None]:
                 raise InputError(f"{unused[0]!r} cannot be applied to a histogram")
+            from_any(own)  # A profile, for one, is refused.
             return {"histogram": own}
         wanted = {name: item.states for name, item in observables.items() if name in names}
         return read_events(own, wanted, options.get("weight"), options.get("selection")) if wanted else {}
@@ -121,6 +125,12 @@ def _events_by_channel(
     return parts
 
 
+def _are_bins(bins: Bins | None) -> bool:
+    if isinstance(bins, int):
+        return 0 < bins < 10**6
+    return bins is not None and len(bins) > 1 and bool((np.diff(bins) > 0).all())
+
+
 def _histogram(
     channel: Document, observables: Mapping[str, Observable], bins: Any, notes: list[str]
 ) -> tuple[list[Any], Any, Any]:
@@ -136,8 +146,8 @@ def _histogram(
     for cause in event_faults(channel):
         raise InputError(cause)
     chosen: list[Any] = [bins.get(name) if isinstance(bins, Mapping) else bins for name in observables]
-    if not all(np.ndim(own) == 1 or (isinstance(own, int | np.integer) and 0 < own < 10**6) for own in chosen):
-        raise InputError("bins must be a number of bins or a list of edges, for each observable")
+    if not all(map(_are_bins, chosen)):
+        raise InputError("bins must be a number of bins or a list of increasing edges, for each observable")
     edges = [
         np.array(own, float) if np.ndim(own) else np.linspace(item.low, item.high, own + 1)
         for own, item in zip(chosen, observables.values(), strict=True)

@@ -11,6 +11,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import Document
+from templfit.base.kinds import Count
 from templfit.likelihood.jets import Value, plain
 from templfit.unbinned.edges import integrate_following_edges
 from templfit.unbinned.scope import Box, Scope
@@ -244,7 +245,7 @@ class Pdf:
         return self._asked(None, None, values, given, box)
 
     def sample(
-        self, events: int | None = None, values: Values = None, *, seed: int = 0, given: Any = None
+        self, events: Count | None = None, values: Values = None, *, seed: Count = 0, given: Any = None
     ) -> dict[str, Array]:
         """Random events by observable: one for each row of ``given``, or by default as many as the yields predict."""
         from templfit.unbinned.sampling import draw
@@ -254,6 +255,8 @@ class Pdf:
             raise InputError(f"{self!r} has no yields, so give the number of events")
         if events is None:
             events = max(map(np.size, conditions.values())) if conditions else rng.poisson(self.total(scope))
+        for name, condition in conditions.items():
+            require(condition.shape in ((), (1,), (events,)), f"given must have one {name!r}, or one for each event")
         conditions = {name: np.broadcast_to(own, events) for name, own in conditions.items()}
         with np.errstate(all="ignore"):
             return conditions | draw(self, scope, self.observables - conditions.keys(), conditions, int(events), rng)

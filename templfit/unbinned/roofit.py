@@ -1,14 +1,14 @@
 """Models from statements in RooFit's factory syntax."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any, Unpack
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
+from templfit.base.arguments import checked
 from templfit.base.errors import InputError, located, shorten, suggest
 from templfit.base.lists import as_list
 from templfit.formats.columns import open_table
 from templfit.unbinned.composite import Simultaneous
-from templfit.unbinned.declaring import DataOptions
 from templfit.unbinned.factory_syntax import Call, Declaration, Name, Pair, parse_statement
 from templfit.unbinned.model import UnbinnedModel
 from templfit.unbinned.pdf import Pdf
@@ -47,12 +47,14 @@ class Factory:
         if name and (self._nodes.setdefault(name, (node, statement))[0] != node or name in self._given):
             raise InputError(f"{node.name!r} is declared twice, differently")
 
+    @checked
     def pdf(self, name: str, observables: Collection[str] | str) -> Any:
         """The Python object of a pdf, with these variables as its observables."""
         return _Builder(self._nodes, self._given, as_list(observables)).pdf(name)
 
-    def workspace(self, name: str, data: Any, **options: Unpack[DataOptions]) -> Workspace:
-        """The pdf of this name with its data. ``constraints`` may be names too."""
+    @checked
+    def workspace(self, name: str, data: Any, *, constraints: Sequence[Pdf | str] = (), **options: Any) -> Workspace:
+        """The pdf of this name with its data. The options are those of a pdf; ``constraints`` may be names too."""
         states = isinstance(data, Mapping) and not data.keys() & self._nodes.keys()
         parts = list(data.values()) if states and data else [data]
         declared = [key for key, (node, _) in self._nodes.items() if isinstance(node, Declaration)]
@@ -65,12 +67,13 @@ class Factory:
             raise InputError(
                 f"the data have no column that is named as a variable, such as {(ranged or declared or ['x'])[0]!r}"
             )
-        builder, given = _Builder(self._nodes, self._given, found), options.get("constraints", ())
-        options["constraints"] = [builder.pdf(item) if isinstance(item, str) else item for item in as_list(given)]
+        builder = _Builder(self._nodes, self._given, found)
+        options["constraints"] = [builder.pdf(item) if isinstance(item, str) else item for item in constraints]
         workspace: Workspace = builder.pdf(name).workspace(data if states else tables[0], **options)
         return workspace
 
-    def model(self, name: str, data: Any, **options: Unpack[DataOptions]) -> UnbinnedModel:
+    @checked
+    def model(self, name: str, data: Any, **options: Any) -> UnbinnedModel:
         """The likelihood of ``data`` under the pdf of this name."""
         return self.workspace(name, data, **options).model()  # type: ignore[return-value]
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import exprel, gammaln
 
 from templfit.base.arrays import Array
+from templfit.base.kinds import Count
 from templfit.likelihood.jets import Value, plain
 from templfit.unbinned.pdf import require, require_observable
 from templfit.unbinned.quadrature import gauss_rule
@@ -102,7 +103,7 @@ def _combined(basis: list[Value], coefficients: list[Value]) -> Value:
 class Polynomial(_Series, kind="polynomial"):
     """The coefficients start at the power ``lowest_order``. If that is above 0, the constant term is 1."""
 
-    lowest_order: int = 1
+    lowest_order: Count = 1
 
     @property
     def degree(self) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import FitError, InputError, choose
+from templfit.base.kinds import shown
 from templfit.base.lists import distinct
 from templfit.unbinned.composite import Sum
 from templfit.unbinned.model import UnbinnedModel
@@ -16,6 +17,8 @@ def sweights(model: UnbinnedModel, fit: Any, channel: str | None = None) -> dict
 
     ``fit`` is the fit of this model. The weights include the events' own.
     """
+    if getattr(fit, "kind", None) != "fit":
+        raise InputError(f"fit must be the result of templfit.fit, not {shown(fit)}")
     fitted = (
         {own.name: (own, events) for own, events in model.for_data(model.observed).fitted(model.observed)}
         if isinstance(model, UnbinnedModel)

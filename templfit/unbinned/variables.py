@@ -23,6 +23,7 @@ def _operator(sign: str, reflected: bool = False) -> Any:
 class Term:
     """A formula of variables. Arithmetic on terms and numbers gives a term."""
 
+    described_as = "a variable, a formula(...)"  # in messages about a wrong argument
     __array_ufunc__ = None  # A NumPy number defers to the operators below.
 
     def __init__(self, text: str, variables: Mapping[str, "Variable"]) -> None:
