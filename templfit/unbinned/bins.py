@@ -9,6 +9,7 @@ from templfit.likelihood.parameters import Parameters
 from templfit.unbinned.compiled import CompiledPdf
 from templfit.unbinned.pdf import Names
 from templfit.unbinned.screen import movable_peaks
+from templfit.unbinned.turns import Turns
 from templfit.unbinned.variables import Observable
 from templfit.workspace.declared import Declared
 from templfit.workspace.pdfs import axis_names
@@ -34,6 +35,7 @@ class BinIntegrals:
         self.index = self.compiled.positions[:, None].repeat(np.prod(self._shape), axis=1)
         self.evaluate(parameters.inits[None], 0.0, False)
         self.peaks = movable_peaks(self.compiled, parameters, on_background=len(channel["samples"]) > 1)
+        self._swept = Turns(self.compiled, declared, parameters).sweeps()
 
     def _at(self, x: Array, order: int) -> Value:
         pdf = self.compiled.pdf
@@ -60,4 +62,4 @@ class BinIntegrals:
         return Jet(values, terms("first"), terms("second")) if derivatives else values
 
     def folding(self) -> set[int]:
-        return set()
+        return {k for k, position in enumerate(self.compiled.positions) if position in self._swept}

@@ -22,6 +22,7 @@ from templfit.unbinned.events import Events
 from templfit.unbinned.projection import channel_projections
 from templfit.unbinned.simulation import ToyEvents, asimov_events
 from templfit.unbinned.space import EventSpace
+from templfit.unbinned.turns import Turns, finer
 from templfit.workspace.editing import matching
 from templfit.workspace.events import event_faults
 
@@ -50,6 +51,7 @@ class UnbinnedModel(Model):
         for number, channel in enumerate(self.unbinned):
             if channel.compiled.movers.size:
                 self.edge_finders.append(EventEdges(channel.compiled, channel.over, number))
+        self._add_sweeps()
         order = np.argsort(self.coupled)
         self.places = {c.name: order[np.searchsorted(self.coupled[order], c.compiled.positions)] for c in self.unbinned}
         shown = [
@@ -57,6 +59,13 @@ class UnbinnedModel(Model):
             for name, own in zip(self.event_channels, self._real, strict=True)
         ]
         self.observed = replace(self.observed, events=_table([shown]))
+
+    def _add_sweeps(self) -> None:
+        sweeps = dict(self.sweeps)
+        for channel in self.unbinned:
+            for position, values in Turns(channel.compiled, self.workspace.declared, self.parameters).sweeps().items():
+                sweeps[position] = finer(values, sweeps.get(position))
+        self.sweeps = sweeps
 
     def _event_spaces(self) -> Mapping[str, EventSpace]:
         return {c.name: EventSpace(c.observables, c.selected, c.conditional) for c in self.unbinned}

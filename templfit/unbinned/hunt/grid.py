@@ -8,6 +8,7 @@ from scipy.special import ndtr
 
 from templfit.base.arrays import Array
 from templfit.unbinned.hunt.views import View
+from templfit.unbinned.outlines import around
 from templfit.unbinned.screen import Peak
 
 MASS_STEP = 0.5  # widths. Between two nodes a gain is at most 3% higher.
@@ -15,7 +16,6 @@ WIDTH_STEP = 1.5  # a factor. Between two levels a gain is at most 2% higher.
 _PROBES = np.linspace(0, 1, 65)
 _BEYOND = 2.5  # widths: how far outside the range of its axis a peak is tried
 _MOST_WIDTHS = 2000  # in the range of an axis; no narrower peak is tried
-_TABLE = np.linspace(-1, 1, 129)
 _QUANTILES = ndtr(np.arange(-2.75, 3, 0.5))
 _ONE_SIGMA = ndtr([-1.0, 1.0])
 
@@ -99,7 +99,7 @@ class Grid:
         self.templates = {key: self._template(key[1], tables) for key, tables in self._tables.items()}
 
     def _template(self, peak: Peak, tables: list[Table]) -> Template:
-        centres, widths = peak.outline(self.points)
+        centres, widths = peak.outline.at(self.points)
         stretches = widths / np.array([table.width for table in tables])[self.levels]
         return Template(tables, self.levels, centres, np.nan_to_num(stretches, nan=1.0), self._ends[peak])
 
@@ -113,7 +113,7 @@ class Grid:
 
     def _add_level(self, base: Array, probes: Array) -> Array:
         """Tabulate each peak where it is farthest from the ends. Returns nodes that resolve all of them."""
-        outlines = {peak: peak.outline(probes) for peak in self._ends}
+        outlines = {peak: peak.outline.at(probes) for peak in self._ends}
         distances = np.zeros(len(probes) - 1)
         for (view, peak), tables in self._tables.items():
             centres, widths = outlines[peak]
@@ -134,9 +134,7 @@ class Grid:
 
 def _tabulate(view: View, peak: Peak, x: Array, centre: float, width: float) -> Table:
     low, high = view.edges[[0, -1]]
-    scale = 2 * np.fmax(width, 0.1 * (high - low) / _MOST_WIDTHS)
-    farthest = np.arcsinh(max(high - centre, centre - low) / scale)
-    edges = np.unique(np.clip(centre + scale * np.sinh(farthest * _TABLE), low, high))
+    edges = around(centre, np.fmax(width, 0.1 * (high - low) / _MOST_WIDTHS), low, high)
     probabilities = np.nan_to_num(view.probabilities(peak, x, edges))
     return Table(edges - centre, np.append(0.0, probabilities.cumsum()), width)
 
@@ -149,12 +147,12 @@ def width_levels(hunt: Hunt, views: list[View], x: Array) -> Array:
     for position in hunt.widths:
         ends = hunt.low[position], hunt.high[position]
         values = np.geomspace(*ends, len(_PROBES)) if ends[0] > 0 else np.linspace(*ends, len(_PROBES))
-        slope = next(peak.wideners[position] for peak in hunt.peaks if position in peak.wideners)
+        slope = next(peak.outline.wideners[position] for peak in hunt.peaks if position in peak.outline.wideners)
         path[:, position] = values[::-1] if slope < 0 else values
     span = np.ptp(views[0].edges)
     changes = np.zeros(len(path) - 1)
     for peak in hunt.peaks:
-        logarithms = np.log(np.clip(peak.outline(path)[1], span / _MOST_WIDTHS, span))
+        logarithms = np.log(np.clip(peak.outline.at(path)[1], span / _MOST_WIDTHS, span))
         changes = np.fmax(changes, np.abs(np.diff(logarithms)))
     if any(len(list(peak.term.walk())) > 1 for peak in hunt.peaks):
         # The outline does not show the width of a resolution, which grows no faster than its parameter.

@@ -86,10 +86,10 @@ def _hunts(fit: Fit) -> Iterator[Hunt]:
     by_mass = defaultdict(list)
     by_width = defaultdict(list)
     for peak in peaks:
-        masses = [k for k in peak.movers if sigmas[k] == np.inf]
-        if not masses and (loose := [k for k in peak.movers if sigmas[k] > 0]):
-            width = peak.outline(fit.x[None])[1][0]
-            masses = [k for k in loose if sigmas[k] * abs(peak.movers[k]) > _MATTERS * width]
+        masses = [k for k in peak.outline.movers if sigmas[k] == np.inf]
+        if not masses and (loose := [k for k in peak.outline.movers if sigmas[k] > 0]):
+            width = peak.outline.at(fit.x[None])[1][0]
+            masses = [k for k in loose if sigmas[k] * abs(peak.outline.movers[k]) > _MATTERS * width]
         for mass in masses:
             by_mass[mass].append(peak)
         if not masses and (widths := _loose_widths([peak], sigmas)):
@@ -101,7 +101,7 @@ def _hunts(fit: Fit) -> Iterator[Hunt]:
 
 
 def _loose_widths(peaks: list[Peak], sigmas: Array) -> list[int]:
-    slopes = {position: slope for peak in peaks for position, slope in peak.wideners.items()}
+    slopes = {position: slope for peak in peaks for position, slope in peak.outline.wideners.items()}
     return [k for k, slope in slopes.items() if sigmas[k] == np.inf or sigmas[k] * abs(slope) > _MATTERS]
 
 
@@ -127,7 +127,7 @@ def _hunt(fit: Fit, peaks: list[Peak], mass: int | None, widths: list[int]) -> H
         for peak in peaks:
             axis = peak.compiled.observables[peak.axis]
             ends_around = np.array([2 * axis.low - axis.high, 2 * axis.high - axis.low])
-            reached.append(fit.x[mass] + (ends_around - peak.outline(fit.x[None])[0]) / peak.movers[mass])
+            reached.append(fit.x[mass] + (ends_around - peak.outline.at(fit.x[None])[0]) / peak.outline.movers[mass])
         if not high[mass] - low[mass] < np.ptp(reached) and np.isfinite(reached).all():
             low[mass], high[mass] = np.clip([np.min(reached), np.max(reached)], low[mass], high[mass])
     return Hunt(peaks, mass, widths, low, high)
@@ -225,7 +225,7 @@ def _starts_of(fit: Fit, hunt: Hunt, reach: float) -> Array:
 
 
 def _narrowest(view: View, levels: Array) -> float:
-    return float(min(peak.outline(levels)[1].min() for peak in view.peaks))
+    return float(min(peak.outline.at(levels)[1].min() for peak in view.peaks))
 
 
 def _summits(grid: Grid, gains: Array, promising: Array) -> Array:

@@ -13,7 +13,8 @@ from templfit.base.arrays import Array
 from templfit.likelihood.protocol import BinnedLikelihood
 from templfit.unbinned.bins import BinIntegrals
 from templfit.unbinned.events import Events, within
-from templfit.unbinned.screen import Peak, scope_of_many
+from templfit.unbinned.outlines import scope_of_many
+from templfit.unbinned.screen import Peak
 from templfit.unbinned.variables import Category
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ class EventView(View):
         self._x = x
         axis = channel.observables[self._axis]
         most = _MOST_CELLS if cell else _MOST_ROUGH_CELLS
-        wanted = (axis.high - axis.low) / (cell or peaks[0].outline(x[None])[1][0])
+        wanted = (axis.high - axis.low) / (cell or peaks[0].outline.at(x[None])[1][0])
         self.edges = np.linspace(axis.low, axis.high, int(np.fmin(np.fmax(wanted, _FEWEST_CELLS), most)) + 1)
         spans = channel.ranges.get(self._axis)
         if spans:
