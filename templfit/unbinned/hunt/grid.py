@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from templfit.base.arrays import Array
+from templfit.unbinned.convolution import Convolution
 from templfit.unbinned.hunt.views import View
 from templfit.unbinned.outlines import around
 from templfit.unbinned.screen import Peak
@@ -16,6 +17,7 @@ WIDTH_STEP = 1.5  # a factor. Between two levels a gain is at most 2% higher.
 _PROBES = np.linspace(0, 1, 65)
 _BEYOND = 2.5  # widths: how far outside the range of its axis a peak is tried
 _MOST_WIDTHS = 2000  # in the range of an axis; no narrower peak is tried
+_MOST_SEPARATE = 3
 _QUANTILES = ndtr(np.arange(-2.75, 3, 0.5))
 _ONE_SIGMA = ndtr([-1.0, 1.0])
 
@@ -149,20 +151,32 @@ def width_levels(hunt: Hunt, views: list[View], x: Array) -> Array:
         values = np.geomspace(*ends, len(_PROBES)) if ends[0] > 0 else np.linspace(*ends, len(_PROBES))
         slope = next(peak.outline.wideners[position] for peak in hunt.peaks if position in peak.outline.wideners)
         path[:, position] = values[::-1] if slope < 0 else values
-    span = np.ptp(views[0].edges)
-    changes = np.zeros(len(path) - 1)
-    for peak in hunt.peaks:
-        logarithms = np.log(np.clip(peak.outline.at(path)[1], span / _MOST_WIDTHS, span))
-        changes = np.fmax(changes, np.abs(np.diff(logarithms)))
-    if any(len(list(peak.term.walk())) > 1 for peak in hunt.peaks):
-        # The outline does not show the width of a resolution, which grows no faster than its parameter.
-        relative = np.abs(np.diff(np.log(path[:, hunt.widths]), axis=0))
-        changes = np.fmax(changes, np.minimum(np.fmax.reduce(relative, axis=1), np.log(WIDTH_STEP)))
-    travelled = np.append(0.0, changes.cumsum())
+    travelled = np.append(0.0, _growth(hunt, path, np.ptp(views[0].edges)).cumsum())
     if not travelled[-1] > 0:
         return x[None]
     steps = np.linspace(0, travelled[-1], int(np.ceil(travelled[-1] / np.log(WIDTH_STEP))) + 1)
     levels = np.tile(x, (len(steps), 1))
     for position in hunt.widths:
         levels[:, position] = np.interp(steps, travelled, path[:, position])
-    return levels
+    if not 1 < len(hunt.widths) <= _MOST_SEPARATE:
+        return levels
+    # A few widths, such as those of the two sides, also grow one at a time.
+    every = [levels]
+    for position in hunt.widths:
+        alone = np.tile(levels[0], (len(levels) // 2, 1))
+        alone[:, position] = levels[:0:-2, position]
+        every.append(alone)
+    return np.concatenate(every)
+
+
+def _growth(hunt: Hunt, path: Array, span: float) -> Array:
+    """How much the logarithm of any peak's width changes from one point to the next."""
+    growth = np.zeros(len(path) - 1)
+    for peak in hunt.peaks:
+        logarithms = np.log(np.clip(peak.outline.at(path)[1], span / _MOST_WIDTHS, span))
+        growth = np.fmax(growth, np.abs(np.diff(logarithms)))
+    if any(isinstance(part, Convolution) for peak in hunt.peaks for part in peak.term.walk()):
+        # The outline does not show the width of a resolution, which grows no faster than its parameter.
+        relative = np.abs(np.diff(np.log(path[:, hunt.widths]), axis=0))
+        growth = np.fmax(growth, np.minimum(np.fmax.reduce(relative, axis=1), np.log(WIDTH_STEP)))
+    return growth

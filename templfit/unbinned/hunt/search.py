@@ -189,7 +189,7 @@ def _starts_of(fit: Fit, hunt: Hunt, reach: float) -> Array:
     free = fit.low < fit.high
     free[list(model.parameters.discrete)] = False
     shaping = np.isin(np.arange(len(x)), [k for peak in hunt.peaks for k in peak.positions])
-    varied = [*hunt.widths, *([] if hunt.mass is None else [hunt.mass])]
+    masses = [] if hunt.mass is None else [hunt.mass]
     responses = Responses.of(model, views, x, np.flatnonzero(free & ~shaping), fit.high)
     groups = scaling_parameters(model, responses, shaping[responses.positions], x)
     if list(groups) == [None] and not any(yields[0].any() for yields in responses.yields.values()):
@@ -216,7 +216,11 @@ def _starts_of(fit: Fit, hunt: Hunt, reach: float) -> Array:
         gains -= penalties[:-1] - penalties[-1]
     gains = np.nan_to_num(gains, nan=-np.inf)
     # Shape parameters that stay as they are here would adapt in a refit.
-    unvaried = int(np.count_nonzero(free & shaping & (model.constraints.widths == np.inf))) - len(varied[:2])
+    unvaried = (
+        int(np.count_nonzero(free & shaping & (model.constraints.widths == np.inf)))
+        - min(len(hunt.widths), 1)
+        - len(masses)
+    )
     to_beat = float(np.fmin(background.loss, gains[-1]))
     margin = _MARGIN + _RELATIVE_MARGIN * abs(to_beat) + _SHAPE_MARGIN * max(unvaried, 0)
     chosen = _summits(grid, gains, has_events & (gains > to_beat - margin - reach))
