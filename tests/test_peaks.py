@@ -167,3 +167,97 @@ def test_a_weak_peak_is_fitted_at_the_lowest_minimum(name):
     for seed in range(2):
         drawn = hunt.draw(seed)
         assert hunt.nll(drawn, templfit.fit(hunt.model(drawn)).values) < hunt.lowest(drawn) + 1e-3
+
+
+X = u.Observable("x", LOW, HIGH)
+MASS = u.Parameter("mass", 130, *MASSES)
+WIDTH = u.Parameter("width", 1.5, *WIDTHS)
+
+
+@pytest.mark.parametrize(
+    "peak",
+    [
+        u.Formula(u.formula("exp(-(x - mass)^2 / (2 * width^2))", X, MASS, WIDTH)),
+        u.Gaussian(X - MASS, 0, WIDTH),
+        u.Sum([u.Gaussian(X, MASS, WIDTH), u.BifurcatedGaussian(X, MASS, WIDTH, WIDTH)], fractions=[0.3]),
+    ],
+    ids=["formula", "shifted", "sum"],
+)
+def test_a_peak_is_hunted_however_it_is_written(peak):
+    hunt = HUNTS["plain"]
+    drawn = hunt.draw(1001)
+    background = u.Exponential(X, u.Parameter("slope0", -0.03, -0.2, 0.1))
+    pdf = u.Sum([peak, background], [u.Parameter("ns0", 0, 0, 400), u.Parameter("nb0", 200, 0, 1e4)])
+    assert hunt.nll(drawn, templfit.fit(pdf.model({"x": drawn[0]})).values) < hunt.lowest(drawn) + 1e-3
+
+
+def test_a_strong_peak_moves_to_a_stronger_one():
+    rng = np.random.default_rng(0)
+    events = np.concatenate([rng.normal(130, 1, 2000), rng.normal(110, 1, 5000), rng.uniform(LOW, HIGH, 20000)])
+    pdf = u.Sum([u.Gaussian(X, MASS, WIDTH), u.Uniform(X)], fractions=[u.Parameter("fraction", 0.1, 0, 1)])
+    assert templfit.fit(pdf.model({"x": events})).values["mass"] == pytest.approx(110, abs=0.1)
+
+
+def _bell(events, mean, sigma):
+    return SHAPES["gaussian"][0]((events - mean) / sigma) / sigma
+
+
+# The yields of three peaks, of which the first and the last nearly coincide; and the true value of c.
+TURNING = {
+    "quadratic": (["20 * (c - 1)^2", "100 + 10 * c", "0"], lambda c: [20 * (c - 1) ** 2, 100 + 10 * c, 0], -2),
+    "periodic": (
+        ["150 + 150 * cos(c)", "60 + 60 * sin(2 * c)", "0"],
+        lambda c: [150 + 150 * np.cos(c), 60 + 60 * np.sin(2 * c), 0],
+        -0.8,
+    ),
+    "interfering": (
+        ["200 * exp(c) + 1500", "0", "-900 * exp(c / 2)"],
+        lambda c: [200 * np.exp(c) + 1500, 0, -900 * np.exp(c / 2)],
+        0,
+    ),
+}
+
+
+@pytest.mark.parametrize("events_below", [500, 20_000])
+@pytest.mark.parametrize("name", TURNING)
+def test_yields_that_turn_back_are_fitted_at_the_lowest_minimum(name, events_below):
+    texts, yields, truth = TURNING[name]
+    peaks = [(120, 2), (140, 2), (120.1, 2)]
+    c = u.Parameter("c", 2.5, -3, 4)
+    parts = [*(u.Gaussian(X, *peak) for peak in peaks), u.Uniform(X)]
+    pdf = u.Sum(parts, [*(u.formula(text, c) for text in texts), events_below])
+    events = pdf.sample(values={"c": truth}, seed=1)["x"]
+    densities = np.array([_bell(events, *peak) for peak in peaks])
+
+    def nll(value):
+        return sum(yields(value)) - np.log(yields(value) @ densities + events_below / (HIGH - LOW)).sum()
+
+    fit = templfit.fit(pdf.model({"x": events}))
+    assert nll(fit.values["c"]) < min(map(nll, np.linspace(-3, 4, 300))) + 1e-3
+
+
+@pytest.mark.parametrize("count", [200, 6000])
+@pytest.mark.parametrize("kind", ["decay", "formula"])
+def test_the_frequency_of_an_oscillation_is_found_across_its_range(kind, count):
+    t = u.Observable("t", 0, 8)
+    mixed = u.Category("mixed", {"no": 1, "yes": -1})
+    frequency = u.Parameter("frequency", 2, 0, 9)
+    pdf = u.MixingDecay(t, 1.5, mixed, 1, frequency, 0.25)
+    if kind == "formula":
+        pdf = u.Formula(u.formula("exp(-t / 1.5) * (1 + mixed * cos(frequency * t) / 2)", t, mixed, frequency))
+    events = pdf.sample(count, {"frequency": 7}, seed=2)
+
+    def nll(value):
+        return -np.log1p(events["mixed"] * np.cos(value * events["t"]) / 2).sum()
+
+    fit = templfit.fit(pdf.model(events))
+    assert nll(fit.values["frequency"]) < min(map(nll, np.linspace(0, 9, 600))) + 1e-3
+
+
+def test_ordinary_shapes_are_not_swept():
+    power = u.Parameter("power", 3, 0, 20)
+    tail = u.Parameter("tail", 5, 0, 20)
+    falling = u.Formula(u.formula("(1 - x / 1000)^tail / (x / 1000)^power", X, power, tail))
+    scale = u.formula("1.1^theta", u.Parameter("theta", 0, -5, 5, sigma=1))
+    pdf = u.Sum([u.Gaussian(X, MASS, WIDTH * MASS / 125), falling], [u.Parameter("ns", 50, 0, 100) * scale, 100])
+    assert not pdf.model(pdf.sample()).sweeps

@@ -35,7 +35,7 @@ class BinIntegrals:
         self.index = self.compiled.positions[:, None].repeat(np.prod(self._shape), axis=1)
         self.evaluate(parameters.inits[None], 0.0, False)
         self.peaks = movable_peaks(self.compiled, parameters, on_background=len(channel["samples"]) > 1)
-        self._swept = Turns(self.compiled, declared, parameters).sweeps()
+        self._swept = {sweep.position for sweep in Turns(self.compiled, declared, parameters).sweeps()}
 
     def _at(self, x: Array, order: int) -> Value:
         pdf = self.compiled.pdf

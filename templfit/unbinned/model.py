@@ -19,10 +19,11 @@ from templfit.unbinned.channel import EventChannel
 from templfit.unbinned.edge_finders import EventEdges
 from templfit.unbinned.evaluation import EventEvaluation
 from templfit.unbinned.events import Events
+from templfit.unbinned.oscillations import is_beyond_doubt
 from templfit.unbinned.projection import channel_projections
 from templfit.unbinned.simulation import ToyEvents, asimov_events
 from templfit.unbinned.space import EventSpace
-from templfit.unbinned.turns import Turns, finer
+from templfit.unbinned.turns import Cause, Turns
 from templfit.workspace.editing import matching
 from templfit.workspace.events import event_faults
 
@@ -62,10 +63,23 @@ class UnbinnedModel(Model):
 
     def _add_sweeps(self) -> None:
         sweeps = dict(self.sweeps)
+        self._causes = {position: {Cause.ARGUMENT} for position in sweeps}
         for channel in self.unbinned:
-            for position, values in Turns(channel.compiled, self.workspace.declared, self.parameters).sweeps().items():
-                sweeps[position] = finer(values, sweeps.get(position))
+            for position, values, cause in Turns(channel.compiled, self.workspace.declared, self.parameters).sweeps():
+                sweeps[position] = max(values, sweeps.get(position, values), key=len)
+                self._causes.setdefault(position, set()).add(cause)
         self.sweeps = sweeps
+
+    def sweep_data(self, x: Array, data: Data, position: int, reach: float) -> Data | None:
+        causes = self._causes[position]
+        if Cause.ARGUMENT not in causes:
+            fits = ((list(self.fitted(data, row % len(data))), point) for row, point in enumerate(x))
+            if all(is_beyond_doubt(*fit, position, self.sweeps[position], reach) for fit in fits):
+                return None
+        # Only along one observable are the coarse events more than a random sample. They blur fine features.
+        if causes == {Cause.ARGUMENT} and all(len(channel.observables) == 1 for channel in self.unbinned):
+            return self.coarse(data) or data
+        return data
 
     def _event_spaces(self) -> Mapping[str, EventSpace]:
         return {c.name: EventSpace(c.observables, c.selected, c.conditional) for c in self.unbinned}

@@ -1,7 +1,9 @@
 """The parameters of a pdf in which its prediction can turn back, and so give the likelihood another minimum."""
 
 from collections.abc import Callable, Iterable
+from enum import Enum, auto
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,8 +24,22 @@ from templfit.unbinned.scope import Scope
 from templfit.unbinned.variables import Term
 from templfit.workspace.declared import Declared
 
+Numbers = Callable[[Scope], list[Array]]  # from parameters [points, 1] and observables [probes]
+
 _LIFETIMES = 1.6  # Four in five decays are over by then, so later ones hardly shape the likelihood of a frequency.
 _OPPOSED = -0.2  # the correlation below which a step of a parameter undoes some of an earlier one
+
+
+class Cause(Enum):
+    ARGUMENT = auto()
+    FREQUENCY = auto()
+    DENSITY = auto()
+
+
+class Sweep(NamedTuple):
+    position: int
+    values: Array  # that resolve every turn
+    cause: Cause
 
 
 class Turns:
@@ -37,23 +53,26 @@ class Turns:
         self._arguments = _distinct(term for part in parts if not isinstance(part, Formula) for term in part.terms)
         self._yields = _distinct(term for part in parts if isinstance(part, Sum | Extended) for term in part.terms)
 
-    def sweeps(self) -> dict[int, Array]:
-        """Values that resolve every turn, by the position of the parameter."""
-        sweeps: dict[int, Array] = {}
+    def sweeps(self) -> list[Sweep]:
         with np.errstate(all="ignore"):
-            for position, values in [*self._of_arguments(), *self._of_yields(), *self._of_densities()]:
-                sweeps[position] = finer(values, sweeps.get(position))
-        return sweeps
+            return [
+                *(Sweep(*line, Cause.ARGUMENT) for line in [*self._of_arguments(), *self._of_yields()]),
+                *(Sweep(*line, Cause.FREQUENCY) for line in self._of_frequencies()),
+                *(Sweep(*line, Cause.DENSITY) for line in self._of_densities()),
+            ]
 
     def _of_arguments(self) -> Iterable[tuple[int, Array]]:
-        """An argument or a yield that rises and falls; or the phase of an oscillation."""
-        names = self._folding(self._arguments)
-        names |= {name for part in self._oscillating for name in part.arguments["dm"].variables}
+        """An argument or a yield that rises and falls."""
+        return self._turning(self._folding(self._arguments), lambda scope: list(map(scope.term, self._arguments)))
 
-        def numbers(scope: Scope) -> list[Array]:
+    def _of_frequencies(self) -> Iterable[tuple[int, Array]]:
+        def phases(scope: Scope) -> list[Array]:
             decays = [part.values(scope) for part in self._oscillating]
-            return [*map(scope.term, self._arguments), *(np.cos(_LIFETIMES * a.dm * a.tau) for a in decays)]
+            return [np.cos(_LIFETIMES * decay.dm * decay.tau) for decay in decays]
 
+        return self._turning({name for part in self._oscillating for name in part.arguments["dm"].variables}, phases)
+
+    def _turning(self, names: set[str], numbers: Numbers) -> Iterable[tuple[int, Array]]:
         for position, values, found in self._lines(self._free_behind(names), numbers):
             if turns_back(relative_changes(found)):
                 yield position, values
@@ -101,6 +120,8 @@ class Turns:
 
     def _free_behind(self, names: set[str]) -> Array:
         compiled = self._compiled
+        if not names:
+            return compiled.positions[:0]
         labels = self._declared.behind(sorted(names - compiled.observables.keys()))[0]
         return compiled.positions.compress(np.isin(compiled.labels, labels) & np.array(compiled.varies, bool))
 
@@ -108,8 +129,7 @@ class Turns:
     def _constraints(self) -> Constraints:
         return Constraints(self._parameters, self._declared.blocks)
 
-    def _lines(self, candidates: Array, numbers: Callable[[Scope], list[Array]]) -> Iterable[tuple[int, Array, Array]]:
-        """``numbers`` gets parameters [points, 1] and observables [probes]."""
+    def _lines(self, candidates: Array, numbers: Numbers) -> Iterable[tuple[int, Array, Array]]:
         if not candidates.size:
             return []
         compiled = self._compiled
@@ -120,11 +140,6 @@ class Turns:
             return np.hstack([column + np.zeros((len(points), 1)) for column in columns])
 
         return resolved_lines(candidates, self._parameters, self._constraints, table)
-
-
-def finer(values: Array, others: Array | None) -> Array:
-    """The finer of two sweeps of one parameter."""
-    return values if others is None or len(values) > len(others) else others
 
 
 def _distinct(terms: Iterable[Term]) -> list[Term]:
