@@ -107,7 +107,8 @@ def test_standard_input_and_a_closed_pipe():
         job.stdout.close()
         job.stdin.write(text.encode())
         job.stdin.close()
-        assert all(line.startswith(b"warning") for line in job.stderr.read().splitlines())
+        errors = [line for line in job.stderr.read().splitlines() if not line.startswith(b"warning")]
+        assert errors == [b"error: standard output: cannot be written: Broken pipe"]
 
 
 def test_ctrl_c_ends_cleanly(write, tmp_path):
