@@ -125,6 +125,22 @@ def test_post_fit_asimov_data_do_not_absorb_a_blinded_signal():
     assert templfit.asimov(model, {"mu": 0}, postfit=True)["sr"] == pytest.approx([110, 55], rel=1e-5)
 
 
+def test_compatibility_and_goodness_of_fit_do_not_depend_on_a_blinded_value():
+    models = [templfit.load(systematics(mu)).model(blind="mu") for mu in (HIDDEN, 0.6)]
+    for verb in (templfit.compatibility, templfit.gof):
+        first, second = map(verb, models)
+        assert first.warnings == second.warnings
+        assert saved_numbers(first) == pytest.approx(saved_numbers(second), rel=1e-4, abs=1e-4)
+
+
+def test_data_are_withheld_where_a_blinded_parameter_acts():
+    model = templfit.load(systematics(HIDDEN)).model(blind="mu")
+    channels = templfit.yields(model, postfit=False).to_dict()["channels"]
+    assert [channel["data"] for channel in channels] == [[None, None], [None], [5400, 5600]]
+    with pytest.raises(templfit.InputError, match="blinded"):
+        model.twice_nll({"mu": 0})
+
+
 def test_a_wall_is_not_named():
     result = templfit.fit(templfit.load(counting(0, 10, 7)).model(blind="mu"))
     assert not result.at_wall

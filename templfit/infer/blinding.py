@@ -17,6 +17,7 @@ from templfit.infer.covariance import Covariance
 from templfit.infer.problem import Problem
 from templfit.infer.result import EXPECTED_ONLY, Result
 from templfit.likelihood.data import Data
+from templfit.likelihood.protocol import BinnedLikelihood
 from templfit.workspace.editing import used_names
 from templfit.workspace.pdfs import names_in
 
@@ -41,7 +42,7 @@ def stand_in(problem: Problem) -> Problem:
     if not problem.blinded.any():
         return problem
     other = copy.copy(problem)
-    other.start, other.blinded = _public_point(problem)
+    other.start, other.blinded = public_point(problem)
     other.data = _asimov_data(problem, other.start)
     for real, expected in zip(problem.data.event_sets, other.data.event_sets, strict=True):
         if real.is_weighted and real.weights is not None and len(real):
@@ -64,7 +65,7 @@ def shown_values(problem: Problem, best: Array) -> Array:
     return np.where(problem.blinded, np.nan, problem.start)
 
 
-def _public_point(problem: Problem) -> tuple[Array, Array]:
+def public_point(problem: Problem) -> tuple[Array, Array]:
     """The best fit with all that tells of a blinded value taken out, and which parameters those are."""
     batch = replace(problem.batch(1), tolerance=_TOLERANCE)
     found = problem.minimise(batch)
@@ -137,7 +138,7 @@ def fitted_at(problem: Problem, positions: Array, values: Array) -> Array:
     for position, value in zip(positions, values, strict=True):
         if not problem.blinded[position]:
             problem = problem.holding(position, value)
-    x = _public_point(problem)[0] if problem.blinded.any() else problem.minimise(problem.batch(1)).x[0]
+    x = public_point(problem)[0] if problem.blinded.any() else problem.minimise(problem.batch(1)).x[0]
     x[positions] = values
     return x
 
@@ -154,6 +155,14 @@ def revealing_channels(problem: Problem) -> set[str]:
         for spec in workspace.channel_specs
         if blinded.intersection(workspace.declared.behind(used_names([spec], []))[0])
     }
+
+
+def withheld_bins(problem: Problem, model: BinnedLikelihood) -> Array:
+    """The bins whose counts may not be shown."""
+    withheld: Array = model.hidden & (not problem.data.simulated)
+    for name in revealing_channels(problem) & model.channels.keys():
+        withheld[model.channels[name]] = True
+    return withheld
 
 
 def options_for_test(model: Any, options: Mapping[str, Any], *, with_signal: bool = False) -> Any:

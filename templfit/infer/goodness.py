@@ -7,9 +7,11 @@ from typing import Any, Unpack
 import numpy as np
 from scipy.special import chdtrc
 
+from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
+from templfit.infer.blinding import public_point, revealing_channels, shown_values, stand_in
 from templfit.infer.fit import BestFit, best_fit
 from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result
@@ -61,7 +63,10 @@ def goodness_fields(problem: Problem, model: BinnedLikelihood, best: BestFit) ->
         squares = np.where(model.terms.gaussian, deviances, (counts - expected) ** 2 / expected)
     statistic, ndof = float(2 * best.found.value[0]), int(used.sum()) - _free_directions(problem, best)
     constraints = max(statistic - float(deviances.sum()), 0.0)
-    pearson = float(squares[used].sum()) + constraints
+    # How the two statistics differ tells the size of the counts, and an empty bin's part is twice its prediction.
+    revealing = revealing_channels(problem)
+    pearson = np.nan if revealing else float(squares[used].sum()) + constraints
+    parts = {name: float(deviances[bins].sum()) for name, bins in model.channels.items() if used[bins].any()}
     p_values = chdtrc(ndof, [statistic, pearson]).tolist() if ndof > 0 else [np.nan] * 2
     if ndof <= 0:
         problem.note("the model has as many free parameters as bins, so the chi-square distribution gives no p-value")
@@ -71,7 +76,7 @@ def goodness_fields(problem: Problem, model: BinnedLikelihood, best: BestFit) ->
         "p_value": p_values[0],
         "pearson": pearson,
         "pearson_p_value": p_values[1],
-        "channels": {name: float(deviances[bins].sum()) for name, bins in model.channels.items() if used[bins].any()},
+        "channels": {name: np.nan if name in revealing else part for name, part in parts.items()},
         "bins": {name: int(used[bins].sum()) for name, bins in model.channels.items() if used[bins].any()},
         "constraints": constraints,
     }
@@ -79,7 +84,8 @@ def goodness_fields(problem: Problem, model: BinnedLikelihood, best: BestFit) ->
 
 def asymptotic_goodness(problem: Problem, model: BinnedLikelihood) -> GoodnessResult:
     best = best_fit(problem)
-    expected = model.expected_counts(best.found.x)[0][~problem.masked & ~model.terms.gaussian]
+    x = public_point(problem)[0] if problem.blinded.any() else best.x
+    expected = model.expected_counts(x[None])[0][~problem.masked & ~model.terms.gaussian]
     if (thin := np.count_nonzero((expected > 2e-9) & (expected < _THIN))) > 0.2 * len(expected):
         problem.note(
             f"{thin} bins expect under {_THIN:g} events, too few to trust the p-value; use toys (toys=N, or --toys N)"
@@ -102,6 +108,14 @@ class CompatibilityResult(Result):
         yield Table(
             title, ["", self.poi, "error"], [[name, value, self.errors[name]] for name, value in self.values.items()]
         )
+
+
+def _estimates(problem: Problem, best: BestFit) -> Array:
+    """The values and the errors that may be shown."""
+    shown = stand_in(problem)
+    if shown is not problem:
+        best = best_fit(shown)
+    return np.array([shown_values(shown, best.x), best.errors])
 
 
 @one_thread
@@ -129,19 +143,21 @@ def compatibility(
     changes: Options = {"data": problem.data, "fixed": fixed, "poi": None}
     split = Problem(other, **(options | changes))
     split.notes = problem.notes
-    separate = best_fit(split, start)
     places = other.parameters.positions(list(copies.values()))
-    statistic, shown = (
-        max(float(2 * (joint.found.value - separate.found.value)[0]), 0.0),
-        np.nan if problem.blinded[problem.poi] else 1,
-    )
+    blinded = dict(zip(problem.parameters.labels, problem.blinded, strict=True))
+    for position, label in enumerate(other.parameters.labels):
+        if blinded.get(label, blinded[name]):
+            split.blind(position)
+    separate = best_fit(split, start)
+    statistic = max(float(2 * (joint.found.value - separate.found.value)[0]), 0.0)
+    estimates = np.hstack([_estimates(split, separate)[:, places], _estimates(problem, joint)[:, [problem.poi]]])
     labels = [*copies, "combined"]
     return CompatibilityResult(
         statistic=statistic,
         ndof=len(copies) - 1,
         p_value=float(chdtrc(len(copies) - 1, statistic)),
         poi=name,
-        values=dict(zip(labels, (np.append(separate.x[places], joint.x[problem.poi]) * shown).tolist(), strict=True)),
-        errors=dict(zip(labels, np.append(separate.errors[places], joint.errors[problem.poi]).tolist(), strict=True)),
+        values=dict(zip(labels, estimates[0].tolist(), strict=True)),
+        errors=dict(zip(labels, estimates[1].tolist(), strict=True)),
         **problem.record(groups=groups),
     )

@@ -65,8 +65,8 @@ class Problem:
                 raise InputError(f"{self.parameters.labels[position]!r} takes the values 0 to {len(penalties) - 1}")
         if self.blinded[self.parameters.positions(held)].any():
             self.refuse_if_blinded("a fit that holds it")
-        for position in np.flatnonzero(self.blinded & ~self.fixed).tolist():
-            self.release(position)  # Touching a bound would give the value away.
+        for position in np.flatnonzero(self.blinded).tolist():
+            self.blind(position)
         self.settings = {
             "data": self.data.label,
             "poi": poi,
@@ -107,6 +107,11 @@ class Problem:
         self.low[position], self.high[position] = -np.inf, np.inf
         self.notes.clear()
         return bounded
+
+    def blind(self, position: int) -> None:
+        self.blinded[position] = True
+        if not self.fixed[position]:
+            self.release(position)  # Touching a bound would give the value away.
 
     def holding(self, position: int, value: float) -> "Problem":
         """The same problem with one more parameter fixed. They share their notes."""

@@ -12,6 +12,8 @@ from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
+from templfit.infer.asymptotics import checked_quantiles
+from templfit.infer.limit import asymptotic_limit
 from templfit.infer.problem import Options, Problem, require_bins_alone
 from templfit.infer.result import Result, encode
 from templfit.infer.tests import upper_limit
@@ -138,7 +140,9 @@ def simplify(
     observed, limits = problem.data.counts[0, kept], {}
     document = _document(observed, signal, fitted, mean, covariance, next(iter(problem.pois), ""))
     if signal.any():
-        results = upper_limit(model, **options), upper_limit(Workspace(document, "the simplified likelihood").model())
+        # Both limits leave out blinded bins, as the simplified likelihood does.
+        full = asymptotic_limit(Problem(model, **options), 0.95, "qtilde", checked_quantiles(None), None)
+        results = full, upper_limit(Workspace(document, "the simplified likelihood").model())
         limits = {
             name: (limit.observed, limit.expected[2])
             for name, limit in zip(("full", "simplified"), results, strict=True)

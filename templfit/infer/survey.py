@@ -38,8 +38,7 @@ def survey(model: Model, **options: Unpack[Options]) -> Survey:
     ]
     small, steps = model.parameters.size <= _MOST_REFITTED, dict[str, Callable[..., Any]](fit=fit)
     if model.bins:
-        # Beside the data, the prediction would show what a blinded parameter is.
-        steps |= {} if problem.blinded.any() else {"pre-fit yields": partial(yields, postfit=False)}
+        steps["pre-fit yields"] = partial(yields, postfit=False)
         steps["post-fit yields"] = yields
     steps |= {"projections": project} if model.event_channels else {"goodness of fit": gof}
     if pois:

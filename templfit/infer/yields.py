@@ -10,6 +10,7 @@ from templfit.base.checks import check_count
 from templfit.base.errors import InputError, choose
 from templfit.base.jsontext import Document
 from templfit.base.threads import one_thread
+from templfit.infer.blinding import withheld_bins
 from templfit.infer.covariance import Covariance
 from templfit.infer.fit import best_fit
 from templfit.infer.problem import Options, Problem
@@ -140,7 +141,7 @@ def yields(
         variances = _dense_variances(problem, model, x, covariance, weights, draws)
     variances[variances < _PINNED] = 0.0
     errors = _shaped_like(values, np.sqrt(np.where(undetermined, np.nan, variances)))
-    counts = np.where(model.hidden & (not problem.data.simulated), np.nan, problem.data.counts[0])
+    counts = np.where(withheld_bins(problem, model), np.nan, problem.data.counts[0])
     channels = [
         _channel(channel, rows[k], values[k], errors[k], counts[bins], problem.masked[bins])
         for k, (channel, bins) in enumerate(zip(workspace.channels, model.channels.values(), strict=True))
@@ -172,7 +173,7 @@ def _channel(
         "name": channel.name,
         "label": channel.spec.get("label", ""),
         "axes": channel.spec.get("axes", []),
-        "data_errors": channel.errors.tolist() if channel.errors.any() else [],
+        "data_errors": np.where(np.isnan(counts), 0.0, channel.errors).tolist() if channel.errors.any() else [],
         "data": counts,
         "masked": masked,
         "rows": listed,

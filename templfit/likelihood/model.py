@@ -233,6 +233,8 @@ class Model:
     def twice_nll(self, values: Mapping[str, Any] | None = None, *, data: DataLike = None) -> float:
         """-2 ln L with all constants. Parameters that are not named keep their initial values."""
         chosen = self.data(data)
+        if self.blinded.any() and not chosen.simulated:
+            raise InputError(f"{self.source}: -2 ln L would reveal a blinded parameter; use Asimov data")
         model = self.for_data(chosen)
         with np.errstate(all="ignore"):
             return float(
