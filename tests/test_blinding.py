@@ -1,6 +1,7 @@
 """A blinded value follows from no output, and expected results include blinded channels."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -219,6 +220,22 @@ def test_the_command_gives_null_for_the_observed_limit(tmp_path, capsys):
     printed = json.loads(capsys.readouterr().out)
     assert printed["observed"] is None
     assert printed["expected"][2] == pytest.approx(counting_limit(60, 10, 60), rel=1e-4)
+
+
+def test_a_pre_fit_projection_has_no_data_beside_a_blinded_signal():
+    model = BUMP.workspace("model", BUMP.pdf("model", "x").sample(seed=1)["x"]).model(blind="nsig")
+    (panel,) = templfit.project(model, postfit=False).panels
+    assert np.isnan([panel["data"], panel["data_variances"]]).all()
+    assert panel["expected"].sum() == pytest.approx(400)
+
+
+def test_the_report_is_the_same_for_any_blinded_value():
+    def page(mu):
+        model = templfit.load(without_background(mu)).model(blind="mu")
+        text = templfit.report.html(templfit.survey(model), workers=1)
+        return re.findall(r"\d+\.\d{2,}", re.sub(r'src="[^"]*"|<footer>.*', "", text))
+
+    assert page(HIDDEN) == page(0.6)
 
 
 def test_weights_raise_the_blinded_errors():

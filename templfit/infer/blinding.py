@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.base.jsontext import Document
 from templfit.infer.covariance import Covariance
 from templfit.infer.problem import Problem
 from templfit.infer.result import EXPECTED_ONLY, Result
@@ -31,6 +32,7 @@ _NOT_OBSERVED: dict[str, Any] = {
     "cls_is_bound": False,
     "excluded": (),
 }
+_DATA_OF_PANEL = {"data", "data_variances", "trials"}
 _CURVES = ("curves", "curve_errors")  # Their first column is the observed one.
 
 
@@ -163,6 +165,16 @@ def withheld_bins(problem: Problem, model: BinnedLikelihood) -> Array:
     for name in revealing_channels(problem) & model.channels.keys():
         withheld[model.channels[name]] = True
     return withheld
+
+
+def without_revealing_data(problem: Problem, panels: list[Document]) -> list[Document]:
+    """The panels of a projection, with NaN for the data that may not be shown."""
+    revealing = revealing_channels(problem)
+    shown = []
+    for panel in panels:
+        keys = panel.keys() & _DATA_OF_PANEL if panel["channel"] in revealing else ()
+        shown.append(panel | {key: np.full(len(panel[key]), np.nan) for key in keys})
+    return shown
 
 
 def options_for_test(model: Any, options: Mapping[str, Any], *, with_signal: bool = False) -> Any:

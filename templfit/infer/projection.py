@@ -12,6 +12,7 @@ from templfit.base.jsontext import Document
 from templfit.base.lists import as_list
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
+from templfit.infer.blinding import without_revealing_data
 from templfit.infer.fit import best_fit
 from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result, numbers
@@ -92,4 +93,6 @@ def project(
         raise InputError(
             f"{model.source}: no channel has a continuous observable {' or '.join(map(repr, listed))}".rstrip()
         )
-    return ProjectionResult(panels=panels, **problem.record(postfit=postfit, **choices))
+    return ProjectionResult(
+        panels=without_revealing_data(problem, panels), **problem.record(postfit=postfit, **choices)
+    )
