@@ -18,6 +18,7 @@ from templfit.unbinned.scope import Scope
 from templfit.unbinned.variables import Category, Observable
 
 _CURVE_POINTS = 301
+_HIGHEST = 1e100  # A steep pdf may overflow outside its fit ranges, and is left out there.
 
 
 def channel_projections(
@@ -168,13 +169,9 @@ class _View:
 
     def spectrum(self) -> Document:
         data, variances = self._counts(self.slices)
-        own = {
-            "data": data,
-            "data_variances": variances,
-            "expected": self._in_bins(self.slices),
-            "components": self._components(),
-        }
-        return {"kind": "events", **own, **self._curve(self._at(self.points, self.slices))}
+        fitted = {"expected": self._in_bins(self.slices), **self._curve(self._at(self.points, self.slices))}
+        fitted = {key: np.where(np.abs(values) < _HIGHEST, values, np.nan) for key, values in fitted.items()}
+        return {"kind": "events", "data": data, "data_variances": variances, "components": self._components(), **fitted}
 
     def fraction(self, passing: Mapping[str, Any]) -> Document:
         both = {**self.slices, **passing}
