@@ -30,6 +30,7 @@ _NOT_OBSERVED: dict[str, Any] = {
     **dict.fromkeys(("observed", "cls", "clsb", "clb", "q", "z", "p0", "poi_hat"), np.nan),
     **dict.fromkeys(("observed_error", "cls_error", "clsb_error", "clb_error"), np.nan),
     "cls_is_bound": False,
+    "observed_is_bound": False,
     "excluded": (),
 }
 _DATA_OF_PANEL = {"data", "data_variances", "trials"}
