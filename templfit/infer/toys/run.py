@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping
 from hashlib import sha256
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -23,17 +24,37 @@ from templfit.likelihood.protocol import Likelihood
 MAX_TOYS = 10**9
 _TOLERANCE = 1e-3  # The last step leaves far less, and toys only have to be put in order.
 _FEW_NUMBERS = 8  # with so few in a data set, toys repeat
+_TRIAL = 2000  # toys that are drawn to see whether they repeat
+_MOSTLY_REPEATS = 0.25  # the largest part of those that may be distinct
+_TASKS = 64
+_NUMBERS_IN_TASK = 2_000_000  # so that it fits in memory
+_LARGEST_TASK = 20_000
+_REPEATING_TASK = 100_000  # Toys that repeat are fitted once in a task, so a large one costs hardly more.
+
+Wanted = Mapping[str, tuple[Array, Statistic]]  # by label: where toys are drawn, and what is computed from them
+
+
+def _distinct(problem: Problem, kind: str, data: Data) -> tuple[Array, Array] | None:
+    """One row of each different toy, and which of them each toy is. None if toys have too many numbers to repeat."""
+    drawn = np.flatnonzero((problem.model.constraints.widths < np.inf) & (kind == "frequentist"))
+    if data.counts.shape[1] + len(drawn) > _FEW_NUMBERS or len(data) == 1 or data.events is not None:
+        return None
+    rows = np.ascontiguousarray(np.hstack([data.counts, data.auxiliary[:, drawn]]))
+    _, distinct, order = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True, return_inverse=True)
+    return distinct, order
 
 
 def _run_task(problem: Problem, task: tuple[Ensemble, Statistic, int, int]) -> Array:
     ensemble, statistic, first, count = task
-    data, order = ensemble.draw(problem, first, count), np.arange(count)
-    drawn = np.flatnonzero((problem.model.constraints.widths < np.inf) & (ensemble.kind == "frequentist"))
-    if data.counts.shape[1] + len(drawn) <= _FEW_NUMBERS and count > 1 and data.events is None:
-        rows = np.ascontiguousarray(np.hstack([data.counts, data.auxiliary[:, drawn]]))
-        _, distinct, order = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True, return_inverse=True)
-        data = data[distinct]
-    return evaluate(problem, statistic, data, ensemble.x)[order]
+    data = ensemble.draw(problem, first, count)
+    if (repeats := _distinct(problem, ensemble.kind, data)) is None:
+        return evaluate(problem, statistic, data, ensemble.x)
+    distinct, order = repeats
+    return evaluate(problem, statistic, data[distinct], ensemble.x)[order]
+
+
+def _cut(toys: range, size: int) -> list[range]:
+    return [toys[first : first + size] for first in range(0, len(toys), size)]
 
 
 def evaluate(problem: Problem, statistic: Statistic, data: Data, start: Array) -> Array:
@@ -58,14 +79,8 @@ class ToyRun:
         )
         device, scheduler = options.get("device", "cpu"), options.get("scheduler")
         workers, offloaded = for_device(device, options.get("workers"), scheduler), problem.on(device)
-        # About 64 tasks, each of which fits in memory.
-        roomy = 2_000_000 // (
-            problem.parameters.size + problem.data.counts.size + sum(map(len, problem.data.event_sets))
-        )
-        wanted = min(self.toys / 64, roomy, 20_000)
-        self.task_size = BLOCK * max(
-            1, int(max(wanted, min(max(offloaded.model.batch_size, 2 * BLOCK), self.toys / 8))) // BLOCK
-        )
+        self._batch_size = offloaded.model.batch_size
+        self.task_size = self._task_size(self.toys)
         self.settings = {
             **what,
             "toys": self.toys,
@@ -94,25 +109,56 @@ class ToyRun:
         value: Array = evaluate(self.problem, statistic, self.problem.data, start)[0]
         return value
 
-    def sample(self, wanted: Mapping[str, tuple[Array, Statistic]], toys: int | None = None) -> dict[str, Array]:
+    def repeats(self, x: Array) -> bool:
+        """Whether most toys at these parameters are copies of others, which makes them cheap."""
+        problem = self.problem
+        if problem.data.counts.shape[1] > _FEW_NUMBERS or problem.data.event_sets:
+            return False
+        found = _distinct(problem, self.kind, Ensemble("trial", x, self.kind, self.seed).draw(problem, 0, _TRIAL))
+        return found is not None and len(found[0]) < _MOSTLY_REPEATS * _TRIAL
+
+    def sample(self, wanted: Wanted) -> dict[str, Array]:
         """For each label, the statistic of toys drawn at its parameters; only this shard's, if there is one."""
-        count = toys or self.toys
-        firsts = [first for k, first in enumerate(range(0, count, self.task_size)) if in_shard(k, self.shard)]
-        if not firsts:
-            raise InputError(
-                f"{count} toys make only {-(-count // self.task_size)} tasks, too few for this many shards"
+        tasks = _cut(range(self.toys), self.task_size)
+        mine = [task for k, task in enumerate(tasks) if in_shard(k, self.shard)]
+        if not mine:
+            raise InputError(f"{self.toys} toys make only {len(tasks)} tasks, too few for this many shards")
+        return self._complete(wanted, dict.fromkeys(wanted, mine))
+
+    def sample_ranges(self, wanted: Wanted, indices: Mapping[str, range], repeating: bool) -> dict[str, Array]:
+        """The same for the toys with these indices. Each range starts at a multiple of BLOCK."""
+        tasks = {}
+        for label, toys in indices.items():
+            size = min(_REPEATING_TASK, self._roomy_blocks() * BLOCK) if repeating else self._task_size(len(toys))
+            tasks[label] = _cut(toys, size)
+        return self._complete(wanted, tasks)
+
+    def _roomy_blocks(self) -> int:
+        data = self.problem.data
+        numbers_in_toy = self.problem.parameters.size + data.counts.size + sum(map(len, data.event_sets))
+        return max(1, _NUMBERS_IN_TASK // numbers_in_toy // BLOCK)
+
+    def _task_size(self, toys: int) -> int:
+        share = min(toys / _TASKS, self._roomy_blocks() * BLOCK, _LARGEST_TASK)
+        efficient = min(max(self._batch_size, 2 * BLOCK), toys / 8)
+        return BLOCK * max(1, int(max(share, efficient)) // BLOCK)
+
+    def _complete(self, wanted: Wanted, tasks: Mapping[str, list[range]]) -> dict[str, Array]:
+        named = {
+            f"{label} {toys.start}+{len(toys)}": (
+                Ensemble(label, x, self.kind, self.seed),
+                statistic,
+                toys.start,
+                len(toys),
             )
-        tasks = {
-            f"{label} {first}+{size}": (Ensemble(label, x, self.kind, self.seed), statistic, first, size)
             for label, (x, statistic) in wanted.items()
-            for first in firsts
-            for size in [min(self.task_size, count - first)]
+            for toys in tasks[label]
         }
-        done = [
+        done = (
             np.array(numbers(part)) if isinstance(part, list) else part
-            for part in self._saved.complete(self._workers, _run_task, tasks, "toys")
-        ]
-        return {label: np.concatenate(done[k * len(firsts) : (k + 1) * len(firsts)]) for k, label in enumerate(wanted)}
+            for part in self._saved.complete(self._workers, _run_task, named, "toys")
+        )
+        return {label: np.concatenate(list(islice(done, len(tasks[label])))) for label in wanted}
 
     def record(self) -> dict[str, Any]:
         shards = {"shards": [self.shard[0]], "of": self.shard[1]} if self.shard else {}

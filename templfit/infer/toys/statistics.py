@@ -12,6 +12,8 @@ from templfit.likelihood.data import Data
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.step import PIN
 
+_FLAT = 1e-3  # of the mean slope: the sign of a smaller one may be the noise of a fit
+
 
 class Statistic(Protocol):
     def __call__(self, problem: Problem, data: Data, start: Array) -> Array: ...
@@ -35,27 +37,41 @@ def _ranged(problem: Problem, data: Data, count: int, low: float, high: float) -
 class Profiled:
     """-2 ln of the likelihood at ``value`` over the best one with the POI from ``low`` to ``high``.
 
-    That is q-tilde for the range 0 to value, q0 for value 0 and the range 0 to infinity, and t-tilde for 0 to infinity.
+    For a range from 0 that is t-tilde, and q0 at the value 0. If ``one_sided``, it is 0 wherever the best fit is above
+    the value, which makes it q-tilde.
     """
 
     value: float
     low: float
     high: float
+    one_sided: bool = False
 
     def __call__(self, problem: Problem, data: Data, start: Array) -> Array:
         held = _held(problem, data, self.value, start)
-        result, slope = _values(held) * 0, held.gradient[:, problem.poi]
-        # Where the likelihood would rather leave the range, the held fit is the best one.
-        settled = ((self.value >= self.high) & (slope < -1e-3 * np.abs(slope).mean())) | (
-            (self.value <= self.low) & (slope > 1e-3 * np.abs(slope).mean())
-        )
-        settled &= problem.poi not in problem.model.sweeps
-        rows = np.flatnonzero(held.converged & ~(settled & (held.softness == 0) & (held.value < np.inf)))
+        result = np.where(held.settled, 0.0, np.nan)
+        rows = np.flatnonzero(held.settled & ~self._surely_zero(problem, held))
         if rows.size:
             begin = np.where((held.value[rows] < np.inf)[:, None], held.x[rows], problem.start)
             free = problem.attempt(_ranged(problem, data[rows], len(rows), self.low, self.high), begin)
             result[rows] = np.maximum(2 * (held.value[rows] - _values(free)), 0)
+            if self.one_sided:
+                result[rows[free.converged & (free.x[:, problem.poi] > self.value)]] = 0.0
         return result
+
+    def _surely_zero(self, problem: Problem, held: Minima) -> Array:
+        """Where the slope at the held fit shows the answer. It does so only if there is no other minimum."""
+        model = problem.model
+        if not problem.fixed[[*model.sweeps, *model.parameters.discrete]].all():
+            return np.zeros(len(held), bool)
+        slopes = held.gradient[:, problem.poi]
+        flat = _FLAT * np.abs(slopes).mean()
+        zero: Array = np.zeros(len(held), bool)
+        if self.one_sided or self.value >= self.high:
+            zero |= slopes < -flat
+        if self.value <= self.low:
+            zero |= slopes > flat
+        zero &= (held.softness == 0) & (held.value < np.inf) & (held.other_gap == np.inf)
+        return zero
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,10 @@ def exclusion_statistic(name: str, value: float, profile: Profile) -> Statistic:
     if name == "lep":
         problem = profile.problem
         return SimpleRatio(value, np.where(problem.model.constraints.has_prior, problem.start, profile.null.x[0]))
-    return RatioOfProfiles(value) if name == "tevatron" else Profiled(value, profile.range[0], value)
+    if name == "tevatron":
+        return RatioOfProfiles(value)
+    low, high = profile.range
+    return Profiled(value, low, max(high, value), one_sided=True)
 
 
 def exclusion_profile(run: ToyRun, test_stat: str, values: list[float]) -> Profile:

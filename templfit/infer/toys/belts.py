@@ -1,0 +1,255 @@
+"""Feldman-Cousins intervals: tests by toys at many values of the POI, most of them near the ends of the pieces."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+from scipy.special import chdtri
+
+from templfit.base.arrays import Array
+from templfit.base.checks import check_number
+from templfit.base.errors import InputError
+from templfit.base.jsontext import Document
+from templfit.base.tables import Table
+from templfit.base.threads import one_thread
+from templfit.infer.fit import best_fit
+from templfit.infer.interval import ONE_SIGMA
+from templfit.infer.pieces import minima_in_region, parameter_regions
+from templfit.infer.problem import Problem
+from templfit.infer.profile import Profile
+from templfit.infer.regions import Piece
+from templfit.infer.result import numbers
+from templfit.infer.toys.acceptance import FORBIDDEN, UNKNOWN, Acceptance, Edge, Estimate
+from templfit.infer.toys.counting import ToyResult, tail
+from templfit.infer.toys.options import ToyOptions
+from templfit.infer.toys.points import GROWTH, Points, checked_values, in_order
+from templfit.infer.toys.run import ToyRun
+from templfit.infer.toys.statistics import Profiled
+from templfit.likelihood.protocol import Likelihood
+
+_COUNTABLE = 9.999  # toys beyond the critical value
+_MARGIN = 1.2  # sigmas by which the first values reach beyond the asymptotic interval
+_COARSE_VALUES = 13
+_SHARD_VALUES = 41  # Shards cannot see each other's toys, so they cover one fixed grid.
+_OPEN_REACH = 30  # times the size of the POI: how far a side is tested on which the likelihood levels off
+_OUTWARD = np.array([0.1, 0.25])  # of the tested range
+_EXTENSIONS = 8
+_ROUNDS = 16
+_NARROW = 0.015  # of a piece: a bracket that is not split further
+_ACROSS = 4  # new values in a bracket
+_PLATEAU = 5.0  # over the root of the number of toys: the part of a piece that a bracket on a slope stays well below
+_PLATEAU_TOYS = GROWTH**2  # times those asked for
+
+
+class _Belt(Acceptance):
+    def __init__(self, toys: Mapping[str, Array], observed: Mapping[str, Any], level: float) -> None:
+        self.points = in_order(observed)
+        self.observed = np.array([point.observed for point in self.points])
+        tails = [
+            tail(toys[point.signal], point.observed) if point.signal in toys else FORBIDDEN for point in self.points
+        ]
+        super().__init__([point.value for point in self.points], tails, level)
+
+    def pieces(self) -> list[tuple[Edge, Edge]]:
+        """With few events the p-value is a saw. As in the paper, its teeth are no pieces: a gap needs a hump."""
+        pieces: list[tuple[Edge, Edge]] = []
+        for low, high in super().pieces():
+            if pieces:
+                across = self.observed[pieces[-1][1].last : low.last + 1]
+                if across[1:-1].max() <= max(across[0], across[-1]):
+                    low = pieces.pop()[0]
+            pieces.append((low, high))
+        return pieces
+
+    def is_at_bound(self, edge: Edge, bounds: Sequence[float]) -> bool:
+        return self.is_open(edge) and bool(np.isclose(self.values[edge.last], _on_side(bounds, edge), 1e-5, 0))
+
+    def end(self, edge: Edge, bounds: Sequence[float], endless: Sequence[float]) -> Estimate:
+        if self.is_at_bound(edge, bounds) or (self.is_open(edge) and _on_side(endless, edge)):
+            return Estimate(_on_side(bounds, edge), 0.0)
+        return self.stepped_crossing(edge)
+
+
+def _on_side(pair: Sequence[float], edge: Edge) -> float:
+    return pair[1] if edge.side > 0 else pair[0]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class FeldmanCousinsResult(ToyResult):
+    """``pieces`` has the accepted ranges, and ``intervals`` their outer ends.
+
+    The belt is, at each of ``values``, the observed statistic, the critical one and the p-value.
+    """
+
+    kind = "feldman-cousins"
+    intervals: Mapping[str, tuple[float, ...]]
+    errors: tuple[float, ...]  # of the two outer ends
+    pieces: Mapping[str, tuple[Piece, ...]]
+    piece_errors: tuple[Piece, ...]
+    cl: float
+    values: tuple[float, ...]
+    observed: tuple[float, ...]
+    critical: tuple[float, ...]
+    p_values: tuple[float, ...]
+    p_errors: tuple[float, ...]
+
+    @classmethod
+    def arguments(cls, document: Document) -> dict[str, Any]:
+        whole = {name: [ends] for name, ends in document["intervals"].items()}  # Version 0.2 saved no pieces.
+        return super().arguments({"pieces": whole, "piece_errors": [document["errors"]], **document})
+
+    @property
+    def failures(self) -> int:
+        return int(np.isnan(list(self.intervals.values())).any() and "of" not in self.settings)
+
+    @classmethod
+    def summary(cls, toys: Mapping[str, Array], context: Mapping[str, Any], notes: list[str]) -> dict[str, Any]:
+        cl = context["cl"]
+        poi = context["poi"]
+        belt = _Belt(toys, context["observed"], 1 - cl)
+        bounds = numbers(context["bounds"])
+        endless = context.get("endless", (False, False))
+        ends = [[belt.end(edge, bounds, endless) for edge in piece] for piece in belt.pieces()] or [[UNKNOWN, UNKNOWN]]
+        pieces = [(low.value, high.value) for low, high in ends]
+        errors = [(low.error, high.error) for low, high in ends]
+        if np.isnan(pieces).any():
+            notes.append("the interval does not end within the tested values; use more toys or other values")
+        if len(pieces) > 1:
+            notes.append(f"the interval of {poi} has {len(pieces)} pieces")
+        return {
+            "intervals": {poi: [pieces[0][0], pieces[-1][1]]},
+            "errors": [errors[0][0], errors[-1][1]],
+            "pieces": {poi: pieces},
+            "piece_errors": errors,
+            "cl": cl,
+            "values": belt.values.tolist(),
+            "observed": belt.observed.tolist(),
+            "critical": [
+                float(np.nanquantile(toys[point.signal], cl, method="higher")) if point.signal in toys else np.nan
+                for point in belt.points
+            ],
+            "p_values": belt.p.tolist(),
+            "p_errors": belt.errors.tolist(),
+        }
+
+    def tables(self) -> Iterator[Table]:
+        ((name, pieces),) = self.pieces.items()
+        yield Table(
+            f"Feldman-Cousins interval at {100 * self.cl:.4g}% CL",
+            ["name", "low", "high", "error of low", "error of high"],
+            [[name, *ends, *errors] for ends, errors in zip(pieces, self.piece_errors, strict=True)],
+        )
+
+
+@one_thread
+def feldman_cousins(
+    model: Likelihood,
+    *,
+    cl: float = ONE_SIGMA,
+    toys: int = 2000,
+    values: Sequence[float] | None = None,
+    **options: Unpack[ToyOptions],
+) -> FeldmanCousinsResult:
+    """The interval of the POI with likelihood-ratio ordering. Toys are drawn at the profiled nuisance parameters.
+
+    Each of ``values`` gets exactly ``toys``. Without them it chooses values, and adds toys where an end needs more.
+    """
+    level = 1 - check_number("cl", cl, 0, 1)
+    with ToyRun(model, toys, options, cl=cl, values=checked_values(values)) as run:
+        problem = run.problem
+        profile = Profile(problem, "t", [])
+        bounds = [float(problem.low[problem.poi]), float(problem.high[problem.poi])]
+        adapts = values is None and not run.shard
+        points = Points(
+            run,
+            profile,
+            lambda value: Profiled(value, bounds[0], bounds[1]),
+            with_background=False,
+            adapts=adapts,
+            bounds=bounds,
+        )
+        fewest = int(np.ceil(_COUNTABLE / level))
+        if fewest > (points.cap if adapts else toys):
+            raise InputError(f"{toys} toys are too few for {100 * cl:g}% CL; use at least {fewest}")
+        endless = [False, False]
+        if values is None:
+            values, endless = _first_values(problem, level, _COARSE_VALUES if adapts else _SHARD_VALUES)
+        points.add(values, max(toys, fewest))
+        if adapts:
+            _refine(points, level, max(toys, fewest))
+        context = {
+            "observed": points.observed,
+            "cl": float(cl),
+            "poi": profile.name,
+            "bounds": bounds,
+            "endless": endless,
+        }
+        return FeldmanCousinsResult.from_toys(points.toys, context, run.record())
+
+
+def _first_values(problem: Problem, level: float, count: int) -> tuple[list[float], list[bool]]:
+    """A grid over each piece of a wider asymptotic interval, and whether that has no end below and above."""
+    best = best_fit(problem)
+    poi = np.array([problem.poi])
+    sigmas = np.sqrt(chdtri(1, level)) + _MARGIN
+    minima = minima_in_region(best, poi, sigmas)
+    region = parameter_regions(problem, best, minima, poi, sigmas)[0]
+    dips = np.unique(minima.x[:, problem.poi])
+    ends = np.ravel(region.pieces)
+    known = np.append(dips, ends[np.isfinite(ends)])
+    size = max(np.abs(known).max(), 1.0)
+    values = [
+        value
+        for low, high in ends.clip(known.min(), known.max()).reshape(-1, 2)
+        for value in np.linspace(low, high, count)
+    ]
+    # A narrow piece lies at a minimum, and a gap between two.
+    if len(dips) > 1:
+        values += [*dips, *(dips[1:] + dips[:-1]) / 2]
+    distances = size * np.geomspace(0.1, _OPEN_REACH, count)
+    if ends[0] == -np.inf:
+        values += [*(known.min() - distances)]
+    if ends[-1] == np.inf:
+        values += [*(known.max() + distances)]
+    return values, np.isinf(region.ends).tolist()
+
+
+def _refine(points: Points, level: float, toys: int) -> None:
+    """Tests further out where the interval may still be open, and narrows the bracket of each end."""
+    for stage in range(_ROUNDS):
+        belt = _Belt(points.toys, points.observed, level)
+        values = _further_out(belt, points.bounds) if stage < _EXTENSIONS else []
+        counts: dict[str, int] = {}
+        if not belt.accepted.any():
+            values.append(points.profile.poi_hat)
+        for piece in belt.pieces():
+            brackets = [belt.bracket(edge) for edge in piece]
+            width = belt.values[brackets[1][1]] - belt.values[brackets[0][0]]
+            for edge, (first, last) in zip(piece, brackets, strict=True):
+                span = belt.values[last] - belt.values[first]
+                if belt.is_open(edge) or span <= _NARROW * width:
+                    continue
+                if last - first <= _ACROSS and span / (_ACROSS + 1) < _widest_cell(belt, first, last) / 2:
+                    values += np.linspace(belt.values[first], belt.values[last], _ACROSS + 2)[1:-1].tolist()
+                    continue
+                needed = points.needed(level)
+                if span > width / np.sqrt(toys) * (1.0 if points.repeating else _PLATEAU):
+                    needed = max(needed, _PLATEAU_TOYS * toys)
+                for point in belt.points[first + 1 : last]:
+                    counts[point.signal] = points.next_count(point.signal, needed)
+        grew = points.grow(counts)
+        if not points.add(values, toys) and not grew:
+            return
+
+
+def _widest_cell(belt: _Belt, first: int, last: int) -> float:
+    return float(np.diff(belt.values[first : last + 1]).max())
+
+
+def _further_out(belt: _Belt, bounds: Sequence[float]) -> list[float]:
+    values = []
+    for edge in (Edge(0, -1), Edge(len(belt.values) - 1, 1)):
+        if not belt.surely_rejected[edge.last] and not belt.is_at_bound(edge, bounds):
+            values += (belt.values[edge.last] + edge.side * np.ptp(belt.values) * _OUTWARD).tolist()
+    return values
