@@ -12,6 +12,7 @@ from templfit.base.arrays import Array
 from templfit.base.checks import check_number
 from templfit.base.errors import InputError, located
 from templfit.infer.hypotest import median_of
+from templfit.infer.regions import Piece
 from templfit.infer.result import numbers
 from templfit.plot.canvas import BANDS, BLUE, GREY, RED, Look, drawing, expect, label_rows
 
@@ -28,46 +29,86 @@ def _band_label(quantiles: Sequence[float], k: int) -> str:
 
 
 def _draw_bands(
-    ax: Any, x: Any, observed: Any, expected: Array, quantiles: Sequence[float], median: str = "Expected"
+    ax: Any,
+    x: Any,
+    observed: Any,
+    expected: Array,
+    quantiles: Sequence[float],
+    median: str = "Expected",
+    ceiling: float = np.inf,
 ) -> None:
     """``expected`` is [points, quantiles]."""
     if not np.isnan(observed).all():
         ax.plot(x, observed, "o-" if len(x) < 40 and x[0] != x[-1] else "-", color="black", label="Observed", zorder=4)
     if 0.5 in quantiles:
         ax.plot(x, expected[:, quantiles.index(0.5)], "--", color="black", label=median, zorder=3)
+    expected = np.minimum(expected, ceiling)
     for level, k in enumerate(reversed(range(len(quantiles) // 2))):
         style = {"color": BANDS[level % 2], "linewidth": 0, "zorder": 2 - level / 10}
         ax.fill_between(x, expected[:, k], expected[:, -1 - k], label=_band_label(quantiles, k), **style)
+
+
+def _limit_title(result: Any, poi: str) -> str:
+    level = f"{100 * result.cl:g}% CL"
+    middle = median_of(result.quantiles, result.expected)
+    has_expected = middle is not None and np.isfinite(middle)
+    if np.isnan(result.observed):
+        if has_expected:
+            return f"Expected limit at {level}: {poi} < {middle:.3g}"
+        return f"Expected limit at {level}" + (": none" if middle == np.inf else "")
+    title = f"{poi} < {result.observed:.3g} at {level}"
+    if result.observed == np.inf:
+        title = f"No upper limit on {poi} at {level}"
+    if has_expected:
+        return f"{title} ({middle:.3g} expected)"
+    return title + (" (none expected)" if middle == np.inf else "")
+
+
+def _draw_limits_alone(ax: Any, result: Any) -> None:
+    """An infinite end of the band runs out of the frame."""
+    gaps = [high for low, high in result.excluded if low < result.observed]
+    ends = np.array([result.observed, *result.expected, *gaps])
+    right = 1.1 * ends[np.isfinite(ends)].max(initial=0) or 1.0
+    expected = np.minimum(result.expected, right)
+    middle = median_of(result.quantiles, result.expected)
+    if np.isfinite(result.observed):
+        ax.vlines(result.observed, -0.4, 0.4, "black", label="Observed", zorder=4)
+    if middle is not None and np.isfinite(middle):
+        ax.vlines(middle, -0.4, 0.4, "black", "--", label="Expected", zorder=3)
+    for level, k in enumerate(reversed(range(len(expected) // 2))):
+        if expected[k] < right:
+            style = {"color": BANDS[level % 2], "zorder": 2 - level / 10, "label": _band_label(result.quantiles, k)}
+            ax.barh(0, expected[-1 - k] - expected[k], 0.8, expected[k], **style)
+    if np.isinf(result.expected).any():
+        ax.plot(right, 0, ">", color="black", clip_on=False, zorder=5, label="Expected: no end")
+    ax.set(xlabel="Upper limit", xlim=(0, right))
+
+
+def _mark_excluded(ax: Any, excluded: Sequence[Piece]) -> None:
+    left, right = ax.get_xlim()
+    for low, high in excluded:
+        if low < right and high > left:
+            style = {"facecolor": "none", "edgecolor": GREY, "hatch": "//", "linewidth": 0, "zorder": 2.5}
+            ax.axvspan(max(low, left), min(high, right), label="Excluded", **style)
 
 
 def limit(result: Any, **look: Unpack[Look]) -> Figure:
     """CLs against the POI, with its expected bands; or, if the result has no curves, the limits alone."""
     expect(result, "limit", "toy limit")
     with drawing(result, **look) as canvas:
-        poi, middle = canvas.name(result.poi), median_of(result.quantiles, result.expected)
-        title = f"{poi} < {result.observed:.3g} at {100 * result.cl:g}% CL"
-        title += "" if middle is None else f" ({middle:.3g} expected)"
-        if result.expected_only:
-            title = f"Expected limit at {100 * result.cl:g}% CL"
-            title += "" if middle is None else f": {poi} < {middle:.3g}"
+        poi = canvas.name(result.poi)
         if len(result.values):
-            (ax,), curves = canvas.axes(), np.array(result.curves, float)
+            (ax,) = canvas.axes()
+            curves = np.array(result.curves, float)
             _draw_bands(ax, result.values, curves[:, 0], curves[:, 1:], result.quantiles)
             ax.axhline(1 - result.cl, color=RED, linewidth=1, zorder=3, label=f"{CLS} = {1 - result.cl:.3g}")
-            ax.set(xlabel=poi, ylabel=CLS, ylim=(0, 1.05), xlim=(result.values[0], result.values[-1]), title=title)
+            ax.set(xlabel=poi, ylabel=CLS, ylim=(0, 1.05), xlim=(result.values[0], result.values[-1]))
         else:
-            (ax,), count = canvas.axes(height=2.0), len(result.expected)
-            if not result.expected_only:
-                ax.vlines(result.observed, -0.4, 0.4, "black", label="Observed", zorder=4)
-            if middle is not None:
-                ax.vlines(middle, -0.4, 0.4, "black", "--", label="Expected", zorder=3)
-            for level, k in enumerate(reversed(range(count // 2))):
-                style = {"color": BANDS[level % 2], "zorder": 2 - level / 10, "label": _band_label(result.quantiles, k)}
-                ax.barh(0, result.expected[-1 - k] - result.expected[k], 0.8, result.expected[k], **style)
+            (ax,) = canvas.axes(height=2.3)
+            _draw_limits_alone(ax, result)
             label_rows(ax, [poi])
-            ax.set(
-                xlabel="Upper limit", xlim=(0, 1.1 * np.nanmax([*result.expected, result.observed, 1e-30])), title=title
-            )
+        _mark_excluded(ax, result.excluded)
+        ax.set_title(_limit_title(result, poi))
         canvas.legend(ax)
     return canvas.figure
 
@@ -114,23 +155,50 @@ def _observed_and_expected(points: Sequence[Mapping[str, Any]]) -> list[Array]:
 def limits(results: Any, *, log: bool | None = None, **look: Unpack[Look]) -> Figure:
     """Limits, or CLs, against a mass: from a patchset, or from results by mass such as {120: limit, 125: limit}."""
     (name,), places, points = _points(results, 1)
-    (observed, expected), first = _observed_and_expected(points), points[0]
+    masses = places[:, 0]
+    observed, expected = _observed_and_expected(points)
+    first = points[0]
+    is_limit = "observed" in first
+    finite = np.append(observed[np.isfinite(observed)], expected[np.isfinite(expected)])
+    inner = [(mass, gap) for mass, point in zip(masses, points, strict=True) for gap in _excluded_below_limit(point)]
+    finite = np.append(finite, [gap for _, gap in inner])
+    lowest, highest = (finite.min(), finite.max()) if finite.size else (0.5, 2.0)
+    is_log = highest > 30 * lowest if log is None else log
     with drawing(results, **look) as canvas:
-        (ax,), is_limit = canvas.axes(), "observed" in first
-        _draw_bands(ax, places[:, 0], observed, expected, first["quantiles"])
-        lowest, highest = (own([*observed, *expected.ravel()]) for own in (np.nanmin, np.nanmax))
-        ax.set(
-            xlabel=canvas.name(name),
-            xlim=places[[0, -1], 0],
-            yscale="log" if (highest > 30 * lowest if log is None else log) else "linear",
-        )
+        (ax,) = canvas.axes()
+        # An infinite end of a band runs out of the frame, and a line breaks there.
+        top = highest * (2 if is_log else 1.15)
+        _draw_bands(ax, masses, observed, expected, first["quantiles"], ceiling=top)
+        ax.set(xlabel=canvas.name(name), xlim=masses[[0, -1]], yscale="log" if is_log else "linear")
         ax.set_ylabel(f"{100 * first['cl']:g}% CL limit on {canvas.name(first['poi'])}" if is_limit else CLS)
+        for mass, gap in inner:
+            ax.vlines(mass, *gap, GREY, linewidth=4, zorder=3.5, clip_on=False, label="Also excluded")
+        if np.isinf(observed).any():
+            unlimited = masses[np.isinf(observed)]
+            ax.plot(
+                unlimited, np.full(len(unlimited), top), "^", color="black", clip_on=False, zorder=5, label="No limit"
+            )
+        if np.isinf(observed).any() or np.isinf(expected).any():
+            ax.set_ylim(top=top)
         if not is_limit:
-            ax.set_ylim(max(min(lowest, 0.02), 1e-7) * (ax.get_yscale() == "log"), 1.1)
+            ax.set_ylim(max(min(lowest, 0.02), 1e-7) if is_log else 0, 1.1)
         if lowest / 2 < (level := 1 if is_limit else 0.05) < 2 * highest:
             ax.axhline(level, color=RED, linewidth=1, zorder=3, label="Excluded below")
         canvas.legend(ax)
     return canvas.figure
+
+
+def _excluded_below_limit(point: Mapping[str, Any]) -> list[Piece]:
+    return [(low, high) for low, high in numbers(point.get("excluded", ())) if low < numbers(point["observed"])]
+
+
+def _depth_of_exclusion(point: Mapping[str, Any]) -> float:
+    """How far a POI of 1 lies inside an excluded range, in its logarithm; negative if it is allowed."""
+    edges = [*np.ravel(_excluded_below_limit(point)), numbers(point["observed"])]
+    with np.errstate(divide="ignore"):
+        distance = float(np.abs(np.log(edges)).min())
+    is_excluded = sum(edge < 1 for edge in edges) % 2 == 1
+    return distance if is_excluded else -distance
 
 
 def lep(results: Any, **look: Unpack[Look]) -> Figure:
@@ -155,7 +223,7 @@ def lep(results: Any, **look: Unpack[Look]) -> Figure:
 
 
 def exclusion(results: Any, *, cl: float = 0.95, **look: Unpack[Look]) -> Figure:
-    """The excluded part of a plane of two masses: where CLs is below 1 - ``cl``, or the limit below 1.
+    """The excluded part of a plane of two masses: where CLs is below 1 - ``cl``, or a POI of 1 is excluded.
 
     CLs as a number of sigmas, or the limit's logarithm, is interpolated linearly between the points.
     """
@@ -167,7 +235,13 @@ def exclusion(results: Any, *, cl: float = 0.95, **look: Unpack[Look]) -> Figure
         values[:, 0] = 1.0  # Blinded data exclude nothing.
     # Above 0 is excluded.
     if "observed" in points[0]:
-        heights, cl = -np.log(values), points[0]["cl"]
+        cl = points[0]["cl"]
+        heights = -np.log(values)
+        if has_observed:
+            heights[:, 0] = [_depth_of_exclusion(point) for point in points]
+        # A point without a limit is as far from excluded as any other.
+        furthest = np.abs(heights[np.isfinite(heights)]).max(initial=1.0)
+        heights = heights.clip(-furthest, furthest)
     else:
         heights = ndtri((1 - cl) / 2) - ndtri(values.clip(1e-15, 1) / 2)
     try:

@@ -12,7 +12,9 @@ from templfit.base.kinds import PositiveCount
 from templfit.base.tables import error_digits, with_error
 from templfit.infer.fit import FitResult
 from templfit.infer.impacts import ImpactsResult
+from templfit.infer.regions import Piece
 from templfit.plot.canvas import BANDS, BLUE, ORANGE, RED, Look, drawing, expect, label_rows, width_of
+from templfit.plot.pieces import piece_texts
 
 _ROW = 0.21  # inches
 _PER_COLUMN = 60
@@ -168,33 +170,50 @@ def correlations(
     return canvas.figure
 
 
+def _pieces_text(value: float, pieces: Sequence[Piece]) -> str:
+    if len(pieces) == 1:
+        low, high = pieces[0]
+        return _interval_text(value, abs(value - low), abs(high - value))
+    return f"{value:z.3g} in " + ", ".join(piece_texts(pieces))
+
+
 def forest(result: Any, **look: Unpack[Look]) -> Figure:
-    """Values with their errors: of each channel's POI, of intervals, or of derived quantities."""
+    """Values with their errors: of each channel's POI, of intervals with all their pieces, or of derived quantities."""
     expect(result, "compatibility", "interval", "derived")
     if result.kind == "interval":
         values = dict(result.best)
-        errors = np.abs([np.subtract(result.intervals[name], value) for name, value in values.items()])
+        pieces = [result.pieces[name] for name in values]
+        texts = list(map(_pieces_text, values.values(), pieces))
     else:
-        values, errors = dict(result.values), np.array([[result.errors[name]] * 2 for name in result.values])
+        values = dict(result.values)
+        errors = [result.errors[name] for name in values]
+        pieces = [[(value - error, value + error)] for value, error in zip(values.values(), errors, strict=True)]
+        texts = list(map(_value_text, values.values(), errors))
+    centres = np.array(list(values.values()))
+    rows = np.arange(len(values))
+    ends = np.concatenate(pieces)
+    piece_rows = np.repeat(rows, list(map(len, pieces)))
+    finite = np.append(ends[np.isfinite(ends)], centres[np.isfinite(centres)])
+    margin = 0.08 * (np.ptp(finite) or 1) if finite.size else 0
+    low, high = (finite.min() - margin, finite.max() + margin) if finite.size else (0, 1)
     with drawing(result, **look) as canvas:
-        labels, centres, rows = list(map(canvas.name, values)), np.array(list(values.values())), np.arange(len(values))
-        (ax,) = canvas.axes(6.6 + width_of(labels), 1.4 + 0.28 * len(labels))
-        ends = centres[:, None] + np.nan_to_num(errors, nan=0, posinf=np.inf) * [-1, 1]
-        finite = np.append(ends[np.isfinite(ends)], centres[np.isfinite(centres)])
-        low, high = (
-            (finite.min(), finite.max()) + (np.ptp(finite) or 1) * np.array([-0.08, 0.08]) if finite.size else (0, 1)
+        labels = list(map(canvas.name, values))
+        (ax,) = canvas.axes(max(6.6, 4.4 + width_of(texts)) + width_of(labels), 1.4 + 0.28 * len(labels))
+        shown = ends.clip(low, high)
+        ax.errorbar(
+            shown.mean(axis=1), piece_rows, xerr=np.ptp(shown, axis=1) / 2, fmt="none", color="black", capsize=3
         )
-        ax.errorbar(centres, rows, xerr=np.abs(ends.clip(low, high).T - centres), fmt="o", color="black", capsize=3)
-        texts = [
-            _value_text(value, up) if result.kind != "interval" else _interval_text(value, down, up)
-            for value, (down, up) in zip(centres, errors, strict=True)
-        ]
+        ax.plot(centres, rows, "o", color="black")
+        for side, edge, arrow in ((0, low, "<"), (1, high, ">")):
+            open_rows = piece_rows[np.isinf(ends[:, side])]
+            if open_rows.size:
+                ax.plot(np.full(len(open_rows), edge), open_rows, arrow, color="black", clip_on=False)
         label_rows(ax, labels)
         label_rows(beside := ax.twinx(), texts)
         beside.grid(False)
         ax.set(xlim=(low, high), xlabel="Value")
         if result.kind == "compatibility":
-            ax.axvspan(*ends[-1], color=BLUE, alpha=0.25, linewidth=0)
+            ax.axvspan(*shown[-1], color=BLUE, alpha=0.25, linewidth=0)
             ax.plot(centres[-1], rows[-1], "D", color=RED, markersize=7, zorder=5)
             ax.set(xlabel=canvas.name(result.poi), title=f"Compatibility: p = {result.p_value:.2g}")
         elif result.kind == "interval":

@@ -1,45 +1,99 @@
 """Likelihood scans and confidence belts."""
 
-from typing import Any, Unpack
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from templfit.base.arrays import Array
 from templfit.infer.interval import ONE_SIGMA
+from templfit.infer.regions import Piece
 from templfit.infer.scan import ScanResult
 from templfit.plot.canvas import BLUE, GREY, RED, Look, drawing, expect
+from templfit.plot.pieces import piece_texts
 
 _RISE = r"$-2\,\Delta\ln L$"
+_FORBIDDEN_RISE = 1e6  # stands for an infinite one
+_HIGHEST_HUMP = 16.0  # A higher one between two pieces is cut off, or it would flatten them.
+
+
+class _Line(NamedTuple):
+    cl: float
+    level: float  # of the rise, for one quantity
+    style: str
+    colour: str
+
+
+_LINES = (_Line(ONE_SIGMA, 1.0, "-", RED), _Line(0.95, 3.8415, "--", BLUE))
+
+
+def _pieces_label(title: str, pieces: Sequence[Piece]) -> str:
+    texts = piece_texts(pieces)
+    return f"{title}: {texts[0]}" if len(texts) == 1 else "\n".join([f"{title}:", *texts])
+
+
+def _scanned_pieces(values: Array, rises: Array, level: float) -> list[Piece]:
+    """Where the curve is below the level. A piece that reaches the end of the scan is open there."""
+    known = ~np.isnan(rises)
+    order = np.argsort(values[known])
+    values = values[known][order]
+    roots = np.sqrt(rises[known][order].clip(0, _FORBIDDEN_RISE)) - np.sqrt(level)
+    inside = roots < 0
+    cells = np.flatnonzero(inside[1:] != inside[:-1])
+    ends = (values[cells] - roots[cells] * np.diff(values)[cells] / np.diff(roots)[cells]).tolist()
+    if inside[:1].any():
+        ends.insert(0, -np.inf)
+    if inside[-1:].any():
+        ends.append(np.inf)
+    return list(zip(ends[::2], ends[1::2], strict=True))
+
+
+def _draw_curve(ax: Any, result: ScanResult) -> None:
+    values = np.array(result.axes[0])
+    rises = result.twice_delta_nll
+    (best,) = result.best.values()
+    regions = [_scanned_pieces(values, rises, line.level) for line in _LINES]
+    top = np.max(rises, where=np.isfinite(rises), initial=0.1)
+    if len(regions[-1]) > 1:
+        top = min(top, _HIGHEST_HUMP)
+    # The curve leaves the frame where values are forbidden.
+    ax.plot(
+        values,
+        np.minimum(rises, _FORBIDDEN_RISE) if np.isinf(rises).any() else rises,
+        color="black",
+        label=f"Best fit: {best:.4g}",
+    )
+    ax.set(ylabel=_RISE, xlim=(values[0], values[-1]), ylim=(0, 1.05 * top))
+    for line, pieces in zip(_LINES, regions, strict=True):
+        if crossings := [end for piece in pieces for end in piece if np.isfinite(end)]:
+            ax.axhline(line.level, color=GREY, linewidth=0.8)
+            ax.vlines(
+                crossings, 0, line.level, line.colour, line.style, label=_pieces_label(f"{line.cl:.0%} CL", pieces)
+            )
+
+
+def _draw_contours(ax: Any, result: ScanResult) -> None:
+    rises = np.where(np.isinf(result.twice_delta_nll), 1e3, result.twice_delta_nll).T
+    shading = ax.contourf(*result.axes, rises.clip(0), np.linspace(0, 12, 13), cmap="Blues_r", extend="max", alpha=0.7)
+    ax.figure.colorbar(shading, ax=ax, label=_RISE, ticks=range(0, 13, 2))
+    ax.plot(*result.best.values(), "P", color=RED, markeredgecolor="white", markersize=10, label="Best fit")
+    for line in _LINES:
+        for contour in result.contours(line.cl):
+            ax.plot(*contour.T, line.style, color="black", label=f"{line.cl:.0%} CL")
 
 
 def scan(result: ScanResult, **look: Unpack[Look]) -> Figure:
     """A scan of one quantity with its crossings, or the contours of two."""
     expect(result, "scan")
     with drawing(result, **look) as canvas:
-        (ax,), names, best = canvas.axes(7.8, 4.8), list(map(canvas.name, result.names)), list(result.best.values())
-        ax.set_xlabel(names[0])
-        if len(names) == 2:
-            rises = np.where(np.isinf(result.twice_delta_nll), 1e3, result.twice_delta_nll).T
-            shading = ax.contourf(
-                *result.axes, rises.clip(0), np.linspace(0, 12, 13), cmap="Blues_r", extend="max", alpha=0.7
-            )
-            canvas.figure.colorbar(shading, ax=ax, label=_RISE, ticks=range(0, 13, 2))
-            ax.plot(*best, "P", color=RED, markeredgecolor="white", markersize=10, label="Best fit")
-            ax.set_ylabel(names[1])
+        (ax,) = canvas.axes(7.8, 4.8)
+        ax.set_xlabel(canvas.name(result.names[0]))
+        if len(result.names) == 2:
+            ax.set_ylabel(canvas.name(result.names[1]))
+            _draw_contours(ax, result)
         else:
-            ax.plot(result.axes[0], result.twice_delta_nll, color="black", label=f"Best fit: {best[0]:.4g}")
-            top = np.max(result.twice_delta_nll, where=np.isfinite(result.twice_delta_nll), initial=0.1)
-            ax.set(ylabel=_RISE, xlim=(result.axes[0][0], result.axes[0][-1]), ylim=(0, 1.05 * top))
-        for cl, level, style, colour in ((ONE_SIGMA, 1.0, "-", RED), (0.95, 3.8415, "--", BLUE)):
-            for line in result.contours(cl):
-                if len(names) == 2:
-                    ax.plot(*line.T, style, color="black", label=f"{cl:.0%} CL")
-                elif len(line):
-                    ends = [f"{end:.3g}" for end in line[:4]]
-                    side = "" if len(ends) > 1 else "< " if line[0] > best[0] else "> "
-                    label = f"{cl:.0%} CL: {side}" + (" to " if len(ends) == 2 else ", ").join(ends)
-                    ax.axhline(level, color=GREY, linewidth=0.8)
-                    ax.vlines(line, 0, level, colour, style, label=label)
+            _draw_curve(ax, result)
         canvas.legend(ax)
     return canvas.figure
 
@@ -47,15 +101,27 @@ def scan(result: ScanResult, **look: Unpack[Look]) -> Figure:
 def belt(result: Any, **look: Unpack[Look]) -> Figure:
     """The Feldman-Cousins belt: the interval is where the observed statistic lies within the accepted values."""
     expect(result, "feldman-cousins")
-    ((name, ends),) = result.intervals.items()
+    ((name, pieces),) = result.pieces.items()
+    heights = np.array([*result.observed, *result.critical, 1.0])
+    top = 1.1 * heights[np.isfinite(heights)].max()
+    if len(pieces) > 1:
+        top = min(top, max(_HIGHEST_HUMP, 2 * np.nanmax(result.critical)))
     with drawing(result, **look) as canvas:
         (ax,) = canvas.axes(8.2)
-        ax.fill_between(
-            result.values, result.critical, color=BLUE, alpha=0.3, label=f"Accepted at {100 * result.cl:.3g}% CL"
-        )
-        ax.plot(result.values, result.observed, "o-", color="black", label="Observed")
-        top = np.nanmax([own for own in (*result.observed, *result.critical, 1.0) if own < np.inf])
-        ax.vlines(ends, 0, 1.1 * top, RED, "--", label=f"Interval: {ends[0]:.3g} to {ends[1]:.3g}")
-        ax.set(xlabel=canvas.name(name), ylabel=_RISE, ylim=(0, 1.1 * top))
+        accepted = f"Accepted at {100 * result.cl:.3g}% CL"
+        ax.fill_between(result.values, result.critical, color=BLUE, alpha=0.3, label=accepted)
+        ax.plot(result.values, result.observed, "o-", color="black", markersize=3, label="Observed")
+        label = _pieces_label("Interval", pieces)
+        for low, high in pieces if np.isfinite(pieces).any() else ():
+            ax.axvspan(
+                np.fmax(low, result.values[0]),
+                np.fmin(high, result.values[-1]),
+                color=RED,
+                alpha=0.12,
+                linewidth=0,
+                label=label,
+            )
+        ax.vlines([end for end in np.ravel(pieces) if np.isfinite(end)], 0, top, RED, "--")
+        ax.set(xlabel=canvas.name(name), ylabel=_RISE, ylim=(0, top))
         canvas.legend(ax)
     return canvas.figure

@@ -1,0 +1,28 @@
+"""The pieces of a region, in words."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from templfit.infer.regions import Piece
+
+_MOST_LISTED = 4
+_DIGITS = range(3, 10)
+
+
+def piece_texts(pieces: Sequence[Piece]) -> list[str]:
+    """One text for each of the first pieces, with the digits that tell all ends apart. An infinite end is open."""
+    ends = {end for piece in pieces for end in piece if np.isfinite(end)}
+    digits = next((count for count in _DIGITS if len({f"{end:.{count}g}" for end in ends}) == len(ends)), _DIGITS[-1])
+    texts = [_piece_text(low, high, digits) for low, high in pieces]
+    if len(texts) > _MOST_LISTED:
+        return [*texts[: _MOST_LISTED - 1], f"and {len(texts) - _MOST_LISTED + 1} more"]
+    return texts
+
+
+def _piece_text(low: float, high: float, digits: int) -> str:
+    if np.isfinite(low) and np.isfinite(high):
+        return f"{low:z.{digits}g} to {high:z.{digits}g}"
+    if np.isfinite(low):
+        return f"> {low:z.{digits}g}"
+    return f"< {high:z.{digits}g}" if np.isfinite(high) else "no end found"
