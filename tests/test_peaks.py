@@ -198,6 +198,13 @@ def test_a_strong_peak_moves_to_a_stronger_one():
     assert templfit.fit(pdf.model({"x": events})).values["mass"] == pytest.approx(110, abs=0.1)
 
 
+def test_a_category_without_events_does_not_stop_the_hunt():
+    hunt = Hunt(categories=2, own_yields=True)
+    drawn = HUNTS["plain"].draw(1001)
+    fit = templfit.fit(hunt.model([drawn[0], np.zeros(0)]))
+    assert hunt.nll(drawn, fit.values) < HUNTS["plain"].lowest(drawn) + 1e-3
+
+
 def _bell(events, mean, sigma):
     return SHAPES["gaussian"][0]((events - mean) / sigma) / sigma
 
@@ -261,3 +268,19 @@ def test_ordinary_shapes_are_not_swept():
     scale = u.formula("1.1^theta", u.Parameter("theta", 0, -5, 5, sigma=1))
     pdf = u.Sum([u.Gaussian(X, MASS, WIDTH * MASS / 125), falling], [u.Parameter("ns", 50, 0, 100) * scale, 100])
     assert not pdf.model(pdf.sample()).sweeps
+
+
+def test_two_peaks_that_start_at_each_others_place_are_swapped():
+    other = u.Parameter("other", 115, *MASSES)
+    parts = [u.Gaussian(X, u.Parameter("mass", 145, *MASSES), 1.5), u.Gaussian(X, other, 2), u.Uniform(X)]
+    pdf = u.Sum(parts, [u.Parameter(name, 3000, 0, 1e5) for name in ("narrow", "wide", "flat")])
+    fit = templfit.fit(pdf.model(pdf.sample(values={"mass": 115, "other": 145})))
+    assert [fit.values["mass"], fit.values["other"]] == pytest.approx([115, 145], abs=0.2)
+
+
+def test_the_interval_of_a_mass_has_a_piece_at_each_of_two_equal_peaks():
+    bump = special.ndtri((np.arange(30) + 0.5) / 30)
+    events = np.concatenate([115 + bump, 145 + bump, np.linspace(LOW, HIGH, 300)])
+    pdf = u.Sum([u.Gaussian(X, MASS, WIDTH), u.Uniform(X)], fractions=[u.Parameter("fraction", 0.1, 0, 1)])
+    pieces = templfit.interval(pdf.model({"x": events}, poi="mass")).pieces["mass"]
+    assert np.mean(pieces, axis=1) == pytest.approx([115, 145], abs=0.02)

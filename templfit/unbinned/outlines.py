@@ -143,7 +143,7 @@ def _measured(compiled: CompiledPdf, parameters: Parameters, term: Pdf, axis: st
     fine = probabilities(edges, 1)
     below = plain(fine).cumsum()
     changes = gradient_of(fine, len(compiled.labels)).cumsum(axis=1)
-    if not np.isfinite(changes).all():
+    if not (np.isfinite(changes).all() and np.isfinite(below).all()):
         return None
     first, centre, last = np.interp([0.16, 0.5, 0.84], below, edges[1:])
     density = np.gradient(below, edges[1:])

@@ -93,7 +93,7 @@ def _running(values: Array) -> Array:
 
 def _slopes(values: Array, steps: Array, scale: Array) -> Array:
     """[cells, parameters]"""
-    differences = np.nan_to_num(values[1:] - values[0])
+    differences = np.nan_to_num(values[1:] - values[0], posinf=0.0, neginf=0.0)
     differences[np.abs(differences).sum(axis=1) < _ROUNDING * np.abs(scale).sum()] = 0.0
     slopes: Array = differences.T / steps
     return slopes

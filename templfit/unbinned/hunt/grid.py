@@ -8,6 +8,7 @@ from scipy.special import ndtr
 
 from templfit.base.arrays import Array
 from templfit.unbinned.convolution import Convolution
+from templfit.unbinned.hunt.plans import Hunt
 from templfit.unbinned.hunt.views import View
 from templfit.unbinned.outlines import around
 from templfit.unbinned.screen import Peak
@@ -20,17 +21,6 @@ _MOST_WIDTHS = 2000  # in the range of an axis; no narrower peak is tried
 _MOST_SEPARATE = 3
 _QUANTILES = ndtr(np.arange(-2.75, 3, 0.5))
 _ONE_SIGMA = ndtr([-1.0, 1.0])
-
-
-@dataclass(frozen=True)
-class Hunt:
-    """Peaks that move together, and the ranges of the parameters that are varied."""
-
-    peaks: list[Peak]
-    mass: int | None
-    widths: list[int]
-    low: Array
-    high: Array
 
 
 @dataclass(frozen=True)
@@ -123,6 +113,7 @@ class Grid:
             middle = np.nan_to_num(np.abs(centres - (low + high) / 2), nan=np.inf).argmin()
             tables.append(_tabulate(view, peak, probes[middle], centres[middle], widths[middle]))
             spreads = np.fmax(tables[-1].spread * widths / widths[middle], (high - low) / _MOST_WIDTHS)
+            spreads = np.minimum(spreads, high - low)
             visible = np.clip(centres, low - _BEYOND * spreads.max(), high + _BEYOND * spreads.max())
             distances = np.fmax(distances, np.abs(np.diff(visible)) / np.minimum(spreads[:-1], spreads[1:]))
         if self.hunt.mass is None or len(probes) == 1:
@@ -136,7 +127,8 @@ class Grid:
 
 def _tabulate(view: View, peak: Peak, x: Array, centre: float, width: float) -> Table:
     low, high = view.edges[[0, -1]]
-    edges = around(centre, np.fmax(width, 0.1 * (high - low) / _MOST_WIDTHS), low, high)
+    resolution = np.fmin(np.fmax(width, 0.1 * (high - low) / _MOST_WIDTHS), high - low)
+    edges = around(centre if np.isfinite(centre) else low, resolution, low, high)
     probabilities = np.nan_to_num(view.probabilities(peak, x, edges))
     return Table(edges - centre, np.append(0.0, probabilities.cumsum()), width)
 

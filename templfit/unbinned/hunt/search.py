@@ -1,57 +1,59 @@
 """From the fit of a model with peaks to the starts that are worth a refit."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.likelihood.data import Data
-from templfit.likelihood.protocol import BinnedLikelihood, Likelihood
+from templfit.likelihood.protocol import Likelihood
 from templfit.unbinned.bins import BinIntegrals
 from templfit.unbinned.events import Events
 from templfit.unbinned.hunt.background import Background, Responses, fall
 from templfit.unbinned.hunt.gains import best_gains
-from templfit.unbinned.hunt.grid import MASS_STEP, WIDTH_STEP, Grid, Hunt, width_levels
-from templfit.unbinned.hunt.strengths import scaling_parameters, strength_of
-from templfit.unbinned.hunt.views import BinView, EventView, SampleYields, View
-from templfit.unbinned.screen import Peak
+from templfit.unbinned.hunt.grid import MASS_STEP, WIDTH_STEP, Grid, width_levels
+from templfit.unbinned.hunt.plans import Fit, Hunt, hunts_of, rough_views
+from templfit.unbinned.hunt.strengths import Members, scaling_parameters, strength_of
+from templfit.unbinned.hunt.views import View
 
 if TYPE_CHECKING:
     from templfit.unbinned.channel import EventChannel
 
 EventSets = Callable[[Data, int], Iterable[tuple["EventChannel", Events]]]
 
-_SIGMAS = 4.0  # how far a constrained parameter is taken
-_MATTERS = 0.15  # widths: a constrained parameter whose sigma does less to a peak leaves one minimum
-_OPEN_WIDTH = 4.0  # A width without a bound is taken this factor beyond its initial and fitted values.
 _CELLS_PER_WIDTH = 3
 # A peak is strong if it gains this many times what the best window of the residuals would, and this much more.
 _STRONG_FACTOR = 10.0
 _STRONG_GAIN = 20.0
+_MISFIT = 10.0  # Noise hardly gives a window that gains more.
 # What an estimated gain may lack: a fixed amount, a part of itself, and an amount for each shape parameter not varied.
 _MARGIN = 0.25
 _RELATIVE_MARGIN = 0.08
 _SHAPE_MARGIN = 0.7
 _TIE = 0.05  # Estimates of neighbouring nodes that differ less may be in the wrong order.
 _NO_GAIN = 1e-3
+_MOST_SUMMITS = 200
 _MOST_STARTS = 6  # and as many again for each unit of reach
 
 
-@dataclass(frozen=True)
-class Fit:
-    """One minimum, with its data and bounds."""
+class Standing(NamedTuple):
+    """In -ln L: what the peaks gain where they are, and what the best window of the residuals would."""
 
-    model: Likelihood
-    x: Array
-    low: Array
-    high: Array
-    counts: Array
-    auxiliary: Array
-    samples: Sequence[BinIntegrals]
-    events: Sequence[tuple["EventChannel", Events]]
+    gained: float
+    unexplained: float
+
+    def is_strong(self, reach: float) -> bool:
+        return self.gained > _STRONG_FACTOR * self.unexplained + _STRONG_GAIN + 3 * reach
+
+
+class Estimates(NamedTuple):
+    """For each node of a grid."""
+
+    starts: Array
+    gains: Array
+    has_events: Array
 
 
 def peak_starts(
@@ -72,86 +74,49 @@ def peak_starts(
         counts = data.counts[row % len(data)]
         fit = Fit(model, x[row % len(x)], low, high, counts, data.auxiliary[row % len(data)], samples, events)
         with np.errstate(all="ignore"):
-            found = [start for hunt in _hunts(fit) for start in _starts_of(fit, hunt, reach)]
+            found = _starts_of(fit, reach)
         rows += [row] * len(found)
         starts += found
     return np.array(rows, int), np.array(starts).reshape(-1, x.shape[1])
 
 
-def _hunts(fit: Fit) -> Iterator[Hunt]:
-    """One for each mass that can move, and one for the widths of each set of peaks that stay in place."""
-    peaks = [peak for sample in fit.samples for peak in sample.peaks]
-    peaks += [peak for channel, _ in fit.events for peak in channel.peaks if peak.axis in channel.over]
-    sigmas = np.where(fit.low < fit.high, fit.model.constraints.widths, 0.0)
-    by_mass = defaultdict(list)
-    by_width = defaultdict(list)
-    for peak in peaks:
-        masses = [k for k in peak.outline.movers if sigmas[k] == np.inf]
-        if not masses and (loose := [k for k in peak.outline.movers if sigmas[k] > 0]):
-            width = peak.outline.at(fit.x[None])[1][0]
-            masses = [k for k in loose if sigmas[k] * abs(peak.outline.movers[k]) > _MATTERS * width]
-        for mass in masses:
-            by_mass[mass].append(peak)
-        if not masses and (widths := _loose_widths([peak], sigmas)):
-            by_width[widths[0]].append(peak)
-    for mass, members in by_mass.items():
-        yield _hunt(fit, members, mass, _loose_widths(members, sigmas))
-    for members in by_width.values():
-        yield _hunt(fit, members, None, _loose_widths(members, sigmas))
+def _starts_of(fit: Fit, reach: float) -> list[Array]:
+    starts: list[Array] = []
+    masses = []
+    is_in_doubt = False
+    for hunt in hunts_of(fit):
+        views = rough_views(fit, hunt)
+        if not views:
+            continue
+        standing = _standing(views, fit.x)
+        is_weak = not standing.is_strong(reach)
+        if is_weak:
+            starts.extend(_elsewhere(fit, hunt, views, reach))
+        if hunt.mass is not None:
+            masses.append((hunt, hunt.mass))
+        is_in_doubt |= is_weak or standing.unexplained > _MISFIT
+    if is_in_doubt:
+        starts += _swapped(fit, masses)
+    return starts
 
 
-def _loose_widths(peaks: list[Peak], sigmas: Array) -> list[int]:
-    slopes = {position: slope for peak in peaks for position, slope in peak.outline.wideners.items()}
-    return [k for k, slope in slopes.items() if sigmas[k] == np.inf or sigmas[k] * abs(slope) > _MATTERS]
+def _swapped(fit: Fit, masses: list[tuple[Hunt, int]]) -> list[Array]:
+    """Two peaks may each sit where the other belongs, which no move of one alone can mend."""
+    starts = []
+    for (first, one), (second, other) in combinations(masses, 2):
+        peaks = first.peaks[0], second.peaks[0]
+        if peaks[0].axis != peaks[1].axis or set(first.peaks) & set(second.peaks):
+            continue
+        gap = (peaks[1].outline.at(fit.x[None])[0] - peaks[0].outline.at(fit.x[None])[0])[0]
+        start = fit.x.copy()
+        start[one] += gap / peaks[0].outline.movers[one]
+        start[other] -= gap / peaks[1].outline.movers[other]
+        if first.low[one] <= start[one] <= first.high[one] and second.low[other] <= start[other] <= second.high[other]:
+            starts.append(start)
+    return starts
 
 
-def _hunt(fit: Fit, peaks: list[Peak], mass: int | None, widths: list[int]) -> Hunt:
-    """Its ranges are the bounds, narrowed by the constraints, and finite for the mass and the widths."""
-    constraints = fit.model.constraints
-    centres = constraints.centres(fit.auxiliary)
-    low = np.clip(np.minimum(centres - _SIGMAS * constraints.widths, fit.x), fit.low, fit.high)
-    high = np.clip(np.maximum(centres + _SIGMAS * constraints.widths, fit.x), fit.low, fit.high)
-    for position in widths:
-        known = np.array([fit.x[position], fit.model.parameters.inits[position]])
-        if known.min() > 0:
-            # Towards a width of 0 the likelihood of a single event has no limit, which is no minimum.
-            ends = known.min() / _OPEN_WIDTH, known.max() * _OPEN_WIDTH
-            is_open = low[position] <= 0
-        else:
-            ends = known.min() - np.log(_OPEN_WIDTH), known.max() + np.log(_OPEN_WIDTH)
-            is_open = low[position] == -np.inf
-        low[position] = ends[0] if is_open else low[position]
-        high[position] = ends[1] if high[position] == np.inf else high[position]
-    if mass is not None:
-        reached = []
-        for peak in peaks:
-            axis = peak.compiled.observables[peak.axis]
-            ends_around = np.array([2 * axis.low - axis.high, 2 * axis.high - axis.low])
-            reached.append(fit.x[mass] + (ends_around - peak.outline.at(fit.x[None])[0]) / peak.outline.movers[mass])
-        if not high[mass] - low[mass] < np.ptp(reached) and np.isfinite(reached).all():
-            low[mass], high[mass] = np.clip([np.min(reached), np.max(reached)], low[mass], high[mass])
-    return Hunt(peaks, mass, widths, low, high)
-
-
-def _views(fit: Fit, hunt: Hunt) -> list[View]:
-    views: list[View] = []
-    for channel, events in fit.events:
-        peaks = [peak for peak in channel.peaks if peak in hunt.peaks]
-        if peaks:
-            views.append(EventView(channel, events, [peak for peak in peaks if peak.axis == peaks[0].axis], fit.x))
-    by_channel: dict[str, dict[Peak, BinIntegrals]] = defaultdict(dict)
-    for sample in fit.samples:
-        for peak in sample.peaks:
-            members = by_channel[sample.channel]
-            if peak in hunt.peaks and all(other.axis == peak.axis for other in members):
-                members[peak] = sample
-    yields = SampleYields(cast(BinnedLikelihood, fit.model))
-    views += [BinView(yields, fit.counts, members) for members in by_channel.values() if members]
-    return [view for view in views if view.cells.weights.any()]
-
-
-def _is_strong(views: list[View], x: Array, reach: float) -> bool:
-    """Whether the peaks explain far more than anything that they leave unexplained."""
+def _standing(views: list[View], x: Array) -> Standing:
     gained = 0.0
     unexplained = 0.0
     for view in views:
@@ -163,7 +128,7 @@ def _is_strong(views: list[View], x: Array, reach: float) -> bool:
             background *= total.sum() / background.sum()
         gained += fall(view.cells.counts, background, total)
         unexplained += _best_window(view.cells.counts, total)
-    return gained > _STRONG_FACTOR * unexplained + _STRONG_GAIN + 3 * reach
+    return Standing(gained, unexplained)
 
 
 def _best_window(counts: Array, expected: Array) -> float:
@@ -175,57 +140,53 @@ def _best_window(counts: Array, expected: Array) -> float:
     return float((seen * np.log(seen / predicted) - seen + predicted).max())
 
 
-def _starts_of(fit: Fit, hunt: Hunt, reach: float) -> Array:
+def _elsewhere(fit: Fit, hunt: Hunt, rough: list[View], reach: float) -> Array:
+    """Starts at the masses and widths where the peaks could be nearly as good as they are now, the best first."""
     model = fit.model
     x = fit.x
-    none = x[None][:0]
-    if hunt.mass is not None and not hunt.high[hunt.mass] - hunt.low[hunt.mass] < np.inf:
-        return none
-    views = _views(fit, hunt)
-    if not views or _is_strong(views, x, reach):
-        return none
-    levels = width_levels(hunt, views, x)
-    views = [fine for view in views for fine in view.refined(x, _narrowest(view, levels) / _CELLS_PER_WIDTH)]
-    free = fit.low < fit.high
-    free[list(model.parameters.discrete)] = False
-    shaping = np.isin(np.arange(len(x)), [k for peak in hunt.peaks for k in peak.positions])
-    masses = [] if hunt.mass is None else [hunt.mass]
-    responses = Responses.of(model, views, x, np.flatnonzero(free & ~shaping), fit.high)
-    groups = scaling_parameters(model, responses, shaping[responses.positions], x)
-    if list(groups) == [None] and not any(yields[0].any() for yields in responses.yields.values()):
-        return none
-    inside = ((x > fit.low) & (x < fit.high))[responses.positions]
-    if not all(np.isfinite(values[0]).all() for values in responses.backgrounds.values()):
-        return none
-    background = Background(
-        model, responses, inside & ~np.isin(responses.positions, [k for k in groups if k is not None])
-    )
+    levels = width_levels(hunt, rough, x)
+    views = [fine for view in rough for fine in view.refined(x, _narrowest(view, levels) / _CELLS_PER_WIDTH)]
+    is_free = fit.low < fit.high
+    is_free[list(model.parameters.discrete)] = False
+    is_shaping = np.isin(np.arange(len(x)), [k for peak in hunt.peaks for k in peak.positions])
+    responses = Responses.of(model, views, x, np.flatnonzero(is_free & ~is_shaping), fit.high)
+    groups = scaling_parameters(model, responses)
+    scaling = [position for position in groups if position is not None]
+    is_held_at_zero = not scaling and not any(yields[0].any() for yields in responses.yields.values())
+    if is_held_at_zero or not all(np.isfinite(values[0]).all() for values in responses.backgrounds.values()):
+        return levels[:0]
+    adapts = (x > fit.low) & (x < fit.high)
+    adapts[scaling] = False
+    background = Background(model, responses, adapts[responses.positions])
     grid = Grid(hunt, views, x, levels)
+    starts, gains, has_events = _estimates(fit, grid, background, groups)
+    # The grid has two dimensions. Any further shape parameters would adapt in a refit.
+    shape_count = int(np.count_nonzero(is_free & is_shaping & (model.constraints.widths == np.inf)))
+    dimensions = [hunt.mass is not None, bool(hunt.widths)].count(True)
+    to_beat = float(np.fmin(background.loss, gains[-1]))
+    margin = _MARGIN + _RELATIVE_MARGIN * abs(to_beat) + _SHAPE_MARGIN * max(shape_count - dimensions, 0)
+    chosen = _summits(grid, gains, has_events & (gains > to_beat - margin - reach))
+    best: Array = starts[chosen[: int(_MOST_STARTS * (1 + reach))]]
+    return best
+
+
+def _estimates(fit: Fit, grid: Grid, background: Background, groups: dict[int | None, Members]) -> Estimates:
+    """Peaks with separate yields mostly lie in separate cells, so their gains add up."""
+    constraints = fit.model.constraints
     starts = grid.points.copy()
     gains = np.zeros(len(starts))
     has_events = np.zeros(len(starts), bool)
     for position, members in groups.items():
-        if strength := strength_of(model, hunt, position, members, x, grid.points):
+        if strength := strength_of(fit, grid, position, members):
             gain, sizes = best_gains(grid, background, strength)
             gains += gain
             has_events |= np.abs(gain) > _NO_GAIN
             if position is not None:
                 starts[:, position] = np.interp(sizes, strength.sizes, strength.values)
-    if (model.constraints.widths[(starts != x).any(axis=0)] < np.inf).any():
-        penalties = model.constraints.value(np.vstack([starts, x]), fit.auxiliary[None])
+    if (constraints.widths[(starts != fit.x).any(axis=0)] < np.inf).any():
+        penalties = constraints.value(np.vstack([starts, fit.x]), fit.auxiliary[None])
         gains -= penalties[:-1] - penalties[-1]
-    gains = np.nan_to_num(gains, nan=-np.inf)
-    # Shape parameters that stay as they are here would adapt in a refit.
-    unvaried = (
-        int(np.count_nonzero(free & shaping & (model.constraints.widths == np.inf)))
-        - min(len(hunt.widths), 1)
-        - len(masses)
-    )
-    to_beat = float(np.fmin(background.loss, gains[-1]))
-    margin = _MARGIN + _RELATIVE_MARGIN * abs(to_beat) + _SHAPE_MARGIN * max(unvaried, 0)
-    chosen = _summits(grid, gains, has_events & (gains > to_beat - margin - reach))
-    best: Array = starts[chosen[: int(_MOST_STARTS * (1 + reach))]]
-    return best
+    return Estimates(starts, np.where(np.isfinite(gains), gains, -np.inf), has_events)
 
 
 def _narrowest(view: View, levels: Array) -> float:
@@ -239,7 +200,7 @@ def _summits(grid: Grid, gains: Array, promising: Array) -> Array:
     rises = is_first | (gains > np.roll(gains, 1))
     falls = is_last | (gains >= np.roll(gains, -1))
     nodes = np.flatnonzero((promising & rises & falls)[:-1])
-    nodes = nodes[np.argsort(-gains[nodes], kind="stable")]
+    nodes = nodes[np.argsort(-gains[nodes], kind="stable")[:_MOST_SUMMITS]]
     distances = np.zeros((len(nodes), len(gains)))
     for template in grid.templates.values():
         spreads = template.spreads

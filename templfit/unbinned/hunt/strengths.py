@@ -8,13 +8,15 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.likelihood.protocol import Likelihood
 from templfit.unbinned.hunt.background import Responses
-from templfit.unbinned.hunt.grid import Hunt
+from templfit.unbinned.hunt.grid import Grid
+from templfit.unbinned.hunt.plans import Fit, Hunt
 from templfit.unbinned.hunt.views import View
 
 Members = dict[View, list[int]]  # places among the peaks of each view
 
 _LADDER = 4.0 ** np.arange(-2, 8)
 _CANCELLED = 1e-4  # Yields whose changes cancel to this part only trade events, as a core and a tail do.
+_ROUNDING = 1e-12
 _SELECTIVE = 0.5  # from 0 for a factor of the whole prediction, to 1 for one that leaves the background alone
 _LOOSE = 0.25  # of a yield: a constraint that is tighter holds it
 _ANCHORS = np.linspace(0, 1, 7)
@@ -32,8 +34,8 @@ class Strength:
     stiffness: float = 0.0
 
 
-def scaling_parameters(model: Likelihood, responses: Responses, shaping: Array, x: Array) -> dict[int | None, Members]:
-    """The peaks by the parameter that scales them. ``shaping`` marks the responses' parameters that cannot."""
+def scaling_parameters(model: Likelihood, responses: Responses) -> dict[int | None, Members]:
+    """The peaks by the parameter that scales them. Those that nothing scales are under None."""
     groups: dict[int | None, Members] = defaultdict(lambda: defaultdict(list))
     widths = model.constraints.widths[responses.positions]
     for view, yields in responses.yields.items():
@@ -45,60 +47,55 @@ def scaling_parameters(model: Likelihood, responses: Responses, shaping: Array, 
         scales = np.abs(changes.sum(axis=1)) > _CANCELLED * np.abs(changes).sum(axis=1)
         for place, change in enumerate(np.abs(changes.T)):
             is_loose = widths * change / np.abs(responses.steps) > _LOOSE * abs(yields[0, place])
-            is_real = change > _CANCELLED**3 * abs(yields[0, place])
-            suits = scales & is_real & is_loose & ~shaping & (selectivity > _SELECTIVE)
+            is_real = change > _ROUNDING * abs(yields[0, place])
+            suits = scales & is_real & is_loose & (selectivity > _SELECTIVE)
             ranks = np.where(suits, selectivity.round(3) + (widths == np.inf), 0.0)
             groups[int(responses.positions[ranks.argmax()]) if suits.any() else None][view].append(place)
     return groups
 
 
-def strength_of(
-    model: Likelihood, hunt: Hunt, position: int | None, members: Members, x: Array, nodes: Array
-) -> Strength | None:
+def strength_of(fit: Fit, grid: Grid, position: int | None, members: Members) -> Strength | None:
     """None if these peaks cannot have any events."""
-
-    def yields(points: Array) -> dict[View, Array]:
-        return {view: np.nan_to_num(view.yields(points)[:, places]) for view, places in members.items()}
-
-    points = x[None] if position is None else _ladder(model, hunt, position, x)
-    sizes = sum(each.sum(axis=1) for each in yields(points).values())
-    assert isinstance(sizes, np.ndarray)
+    points = fit.x[None] if position is None else _ladder(fit, grid.hunt, position)
+    sizes = np.hstack([view.yields(points)[:, places] for view, places in members.items()])
+    sizes = np.nan_to_num(sizes).sum(axis=1)
     largest = np.abs(sizes).argmax()
     if sizes[largest] == 0:
         return None
-    # A yield may depend on the mass, as a cross section does.
-    anchors = np.tile(points[largest], (len(_ANCHORS), 1))
-    masses = np.zeros(len(nodes))
-    if hunt.mass is not None:
-        masses = nodes[:, hunt.mass]
-        anchors[:, hunt.mass] = masses.min() + np.ptp(masses) * _ANCHORS
-    along = masses.min() + np.ptp(masses) * _ANCHORS
-    shares = {
-        view: {
-            place: np.interp(masses, along, column) / sizes[largest]
-            for place, column in zip(members[view], each.T, strict=True)
-        }
-        for view, each in yields(anchors).items()
-    }
+    shares = {view: _shares(grid, view, places, points[largest], sizes[largest]) for view, places in members.items()}
     if position is None:
         return Strength(None, sizes, sizes, shares)
     # Of a yield that turns back, one branch will do.
     first, last = sorted([sizes.argmin(), sizes.argmax()])
     branch = first + sizes[first : last + 1].argsort()
     values = points[:, position]
-    width = model.constraints.widths[position]
+    constraints = fit.model.constraints
+    width = constraints.widths[position]
     if width == np.inf:
         return Strength(position, sizes[branch], values[branch], shares)
-    centre = (hunt.low[position] + hunt.high[position]) / 2
+    centre = constraints.centres(fit.auxiliary)[position]
     below, preferred, above = np.interp(centre + width * np.arange(-1, 2), values, sizes)
     return Strength(position, sizes[branch], values[branch], shares, preferred, 4 / (above - below) ** 2)
 
 
-def _ladder(model: Likelihood, hunt: Hunt, position: int, x: Array) -> Array:
+def _shares(grid: Grid, view: View, places: list[int], point: Array, size: float) -> dict[int, Array]:
+    """A yield may depend on the mass, as a cross section does."""
+    mass = grid.hunt.mass
+    masses = np.zeros(len(grid.points)) if mass is None else grid.points[:, mass]
+    anchors = masses.min() + np.ptp(masses) * _ANCHORS
+    points = np.tile(point, (len(anchors), 1))
+    if mass is not None:
+        points[:, mass] = anchors
+    yields = np.nan_to_num(view.yields(points))
+    return {place: np.interp(masses, anchors, yields[:, place]) / size for place in places}
+
+
+def _ladder(fit: Fit, hunt: Hunt, position: int) -> Array:
     """Points at which one parameter takes ever larger steps to both sides."""
-    scale = max(abs(x[position]), abs(model.parameters.inits[position])) or 1.0
-    values = np.append(x[position] + scale * np.concatenate([-_LADDER, _LADDER]), [x[position], 0.0])
+    now = fit.x[position]
+    scale = max(abs(now), abs(fit.model.parameters.inits[position])) or 1.0
+    values = np.append(now + scale * np.concatenate([-_LADDER, _LADDER]), [now, 0.0])
     values = np.unique(np.clip(values, hunt.low[position], hunt.high[position]))
-    points = np.tile(x, (len(values), 1))
+    points = np.tile(fit.x, (len(values), 1))
     points[:, position] = values
     return points

@@ -137,7 +137,7 @@ class EventView(View):
         return np.array([known[key] for key in keys])
 
     @cached_property
-    def _total(self) -> float:
+    def total(self) -> float:
         """The events of the whole pdf, also those outside the fit ranges."""
         channel = self._source
         if self.has_yield:
@@ -147,7 +147,7 @@ class EventView(View):
     def yields(self, points: Array) -> Array:
         channel = self._source
         scope = scope_of_many(channel.compiled, points)
-        total = channel.pdf.total(scope) * channel.scale if self.has_yield else self._total
+        total = channel.pdf.total(scope) * channel.scale if self.has_yield else self.total
         return np.column_stack([peak.share(scope) * total + np.zeros(len(points)) for peak in self.peaks])
 
     def probabilities(self, peak: Peak, x: Array, edges: Array) -> Array:
@@ -157,7 +157,7 @@ class EventView(View):
         channel = self._source
         scope = channel.compiled.scope(x)
         box = {name: (edges[:-1], edges[1:])}
-        expected: Array = channel.expected_in(scope, self._events, box, self._slices, (peak.term, 1 / self._total))
+        expected: Array = channel.expected_in(scope, self._events, box, self._slices, (peak.term, 1 / self.total))
         return expected
 
     def refined(self, x: Array, cell: float) -> list[View]:
