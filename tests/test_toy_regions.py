@@ -176,6 +176,14 @@ def test_a_belt_copes_with_no_events_no_background_and_a_high_level(count, backg
     assert (np.abs(belt.intervals["mu"] - accepted[[0, -1]]) < 3 * np.array(belt.errors) + 0.03).all()
 
 
+def test_a_belt_that_levels_off_above_still_has_its_lower_end():
+    counts = Counts([11], [4], [("8*mu/(1+mu)", lambda mu: 8 * mu / (1 + mu))], [0, 1e6])
+    belt = templfit.feldman_cousins(counts.model, toys=300, workers=1)
+    in_events = Counts([11], [4], [("mu", lambda mu: mu)], [0, 8])
+    fewest = in_events.grid[in_events.p_values() > 1 - belt.cl][0]
+    assert belt.intervals["mu"] == pytest.approx((fewest / (8 - fewest), 1e6), abs=0.1)
+
+
 def test_a_belt_that_was_saved_without_pieces_has_one():
     belt = templfit.feldman_cousins(model_of(counting(5, 1, 3)), toys=100, values=[0, 2, 4, 8], workers=1)
     document = {key: value for key, value in belt.to_dict().items() if not key.startswith("piece")}

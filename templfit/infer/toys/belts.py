@@ -37,6 +37,7 @@ _OUTWARD = np.array([0.1, 0.25])  # of the tested range
 _EXTENSIONS = 8
 _ROUNDS = 16
 _NARROW = 0.015  # of a piece: a bracket that is not split further
+_LOPSIDED = 3  # times an end's distance from the minimum: the most that counts as the width of its piece
 _ACROSS = 4  # new values in a bracket
 _PLATEAU = 5.0  # over the root of the number of toys: the part of a piece that a bracket on a slope stays well below
 _PLATEAU_TOYS = GROWTH**2  # times those asked for
@@ -61,6 +62,13 @@ class _Belt(Acceptance):
                     low = pieces.pop()[0]
             pieces.append((low, high))
         return pieces
+
+    def distance_from_dip(self, edge: Edge) -> float:
+        """How far the nearest minimum of the observed statistic lies inside an edge."""
+        index = edge.last
+        while 0 <= index - edge.side < len(self.values) and self.observed[index - edge.side] < self.observed[index]:
+            index -= edge.side
+        return float(abs(self.values[edge.last] - self.values[index]))
 
     def is_at_bound(self, edge: Edge, bounds: Sequence[float]) -> bool:
         return self.is_open(edge) and bool(np.isclose(self.values[edge.last], _on_side(bounds, edge), 1e-5, 0))
@@ -205,8 +213,7 @@ def _first_values(problem: Problem, level: float, count: int) -> tuple[list[floa
         for value in np.linspace(low, high, count)
     ]
     # A narrow piece lies at a minimum, and a gap between two.
-    if len(dips) > 1:
-        values += [*dips, *(dips[1:] + dips[:-1]) / 2]
+    values += [*dips, *(dips[1:] + dips[:-1]) / 2]
     distances = size * np.geomspace(0.1, _OPEN_REACH, count)
     if ends[0] == -np.inf:
         values += [*(known.min() - distances)]
@@ -221,13 +228,13 @@ def _refine(points: Points, level: float, toys: int) -> None:
         belt = _Belt(points.toys, points.observed, level)
         values = _further_out(belt, points.bounds) if stage < _EXTENSIONS else []
         counts: dict[str, int] = {}
-        if not belt.accepted.any():
-            values.append(points.profile.poi_hat)
         for piece in belt.pieces():
             brackets = [belt.bracket(edge) for edge in piece]
-            width = belt.values[brackets[1][1]] - belt.values[brackets[0][0]]
+            whole = belt.values[brackets[1][1]] - belt.values[brackets[0][0]]
             for edge, (first, last) in zip(piece, brackets, strict=True):
                 span = belt.values[last] - belt.values[first]
+                # A piece that levels off on one side is no measure for its other end.
+                width = min(whole, _LOPSIDED * max(belt.distance_from_dip(edge), span))
                 if belt.is_open(edge) or span <= _NARROW * width:
                     continue
                 if last - first <= _ACROSS and span / (_ACROSS + 1) < _widest_cell(belt, first, last) / 2:
