@@ -21,6 +21,7 @@ VALLEY_MARGIN = 6.0  # a valley that lies this much above the lowest is not foll
 SAME_VALUE = 1e-5  # minima at one point that agree to this are one valley, or mirror images
 ROUGH_ERROR = 0.3
 FINE_ERROR = 0.002  # of a straight line, a tenth of the comparison's tolerance
+LARGEST_RISE = 0.2  # over one cell, in sigma
 SPLITS = 14  # rounds, each of which divides a cell by up to MOST_PARTS
 MOST_PARTS = 6
 SWEEPS = 40
@@ -109,6 +110,9 @@ class Profile:
             matters = (lower - 4 * errors < ceiling) & (upper + 4 * errors > -1)
             divisible = widths > 1e-9 * (self.pois[-1] - self.pois[0])
             wanted = accuracy * np.clip(lower, 0.1, 1)
+            # Three points can lie on a line by chance, so a cell with a large rise is split whatever the estimate.
+            rises = np.abs(np.diff(np.sqrt(np.clip(heights, 0, ceiling))))
+            errors = np.where(rises > LARGEST_RISE, np.maximum(errors, 2 * FINE_ERROR), errors)
             cells = np.flatnonzero(matters & divisible & (errors > wanted))
             if not cells.size:
                 return
