@@ -1,6 +1,8 @@
 """The profile of -ln L along one direction in which edges move, known by its values alone."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
@@ -95,35 +97,39 @@ class Line:
     def jumps(self) -> bool:
         return bool(self._jumps.any())
 
-    def sample(self, distance: float, guess: Array, adapt: bool) -> Sample:
-        """``guess`` has the other parameters."""
+    def sample(self, distance: float, guess: Array, gain: float = np.inf) -> Sample:
+        """``guess`` has the other parameters, and ``gain`` is about what a step of theirs would give."""
         frame, row = self.frame, self.frame.row
         x = row.clip(np.where(self._driven, frame.x + distance * self.direction, guess))[0]
         if self._is_curved:
             places = np.array([edge.place for edge in frame.leading]) + distance * frame.slopes @ self.direction
             x = frame.restored(x, places)[0]
-        point = row.evaluate(x[None], self.softness)
-        value, gain = float(point.value[0]), 0.0
-        if adapt and self._has_followers and value < np.inf:
-            held = holding(row, x, self._driven)
-            step = newton_step(held, x[None], *point.steering(), np.zeros(1))
-            gain = float(np.nan_to_num(step.distance[0]))
-            is_worthwhile = gain > _ADAPTED and value - 3 * gain < self.best.value + _HOPELESS
-            for length in (1.0, 0.3) if is_worthwhile else ():
-                trial = held.clip(x + length * step.move)
-                if (reached := float(row.evaluate(trial, self.softness).value[0])) < value:
-                    x, value = trial[0], reached
-                    break
-        found = Sample(distance, x, value, gain)
-        if value < self.best.value:
+        found = Sample(distance, x, float(row.evaluate(x[None], self.softness).value[0]), gain)
+        if self._has_followers and self._is_worth_a_step(found):
+            found = self._adapted(found)
+        if found.value < self.best.value:
             self.best = found
+        return found
+
+    def _is_worth_a_step(self, found: Sample) -> bool:
+        return found.gain > _ADAPTED and found.value < min(self.best.value + _HOPELESS + 3 * found.gain, np.inf)
+
+    def _adapted(self, found: Sample) -> Sample:
+        row, x = self.frame.row, found.x[None]
+        held = holding(row, found.x, self._driven)
+        step = newton_step(held, x, *row.evaluate(x, self.softness).steering(), np.zeros(1))
+        found = replace(found, gain=float(np.nan_to_num(step.distance[0])))
+        for length in (1.0, 0.3) if self._is_worth_a_step(found) else ():
+            trial = held.clip(x + length * step.move)
+            if (reached := float(row.evaluate(trial, self.softness).value[0])) < found.value:
+                return replace(found, x=trial[0], value=reached)
         return found
 
     def _between(self, distance: float, left: Sample, right: Sample) -> Sample:
         part = (distance - left.distance) / (right.distance - left.distance)
         if max(left.value, right.value) == np.inf:
             part = float(left.value == np.inf)
-        return self.sample(distance, left.x + part * (right.x - left.x), max(left.gain, right.gain) > _ADAPTED)
+        return self.sample(distance, left.x + part * (right.x - left.x), max(left.gain, right.gain))
 
     def lowest(self, survey: bool, tolerance: float) -> Sample:
         """Split the stretch between two samples that is most likely to hold a lower value, until none is."""
@@ -132,14 +138,24 @@ class Line:
         for side in (grid[grid < 0][::-1], grid[grid > 0]):
             last = self.origin
             for distance in side:
-                self.samples.append(found := self.sample(distance, last.x, True))
+                self.samples.append(found := self.sample(distance, last.x))
                 last = found if found.value < last.value + _HOPELESS else last
         self.samples.sort(key=lambda item: item.distance)
-        while len(self.samples) < _MOST_SAMPLES and (stretch := self._most_promising(survey, tolerance)) is not None:
+        self._refine(lambda: self._most_promising(survey, tolerance))
+        return self.best
+
+    def _refine(self, next_stretch: Callable[[], int | None]) -> None:
+        while len(self.samples) < _MOST_SAMPLES and (stretch := next_stretch()) is not None:
             left, right = self.samples[stretch : stretch + 2]
             added = [self._between(distance, left, right) for distance in self._cuts(left.distance, right.distance)]
             self.samples[stretch + 1 : stretch + 1] = added
-        return self.best
+
+    def dips(self, level: float) -> list[Sample]:
+        """The lowest sample of each separate part of the line that lies below ``level``, but for the origin's."""
+        self.lowest(True, _FLAT)
+        self._refine(lambda: self._least_certain(level))
+        runs = (list(run) for is_below, run in groupby(self.samples, lambda item: item.value < level) if is_below)
+        return [min(run, key=lambda item: item.value) for run in runs if all(item is not self.origin for item in run)]
 
     def _cuts(self, left: float, right: float) -> list[float]:
         """On both sides of the middle one of the crossings; without any, in the middle."""
@@ -151,26 +167,40 @@ class Line:
                 return cuts
         return [(left + right) / 2]
 
-    def _most_promising(self, survey: bool, tolerance: float) -> int | None:
+    def _stretches(self) -> tuple[Array, Array, Array]:
+        """Between neighbouring samples: the widths, whether they are just one jump, and the variances.
+
+        Each crossing adds a step to -ln L, which therefore is like a random walk from one sample to the next.
+        """
         distances = np.array([item.distance for item in self.samples])
-        if len(distances) < 2 or self.best.value == np.inf:
-            return None
-        rises = np.minimum([item.value - self.best.value for item in self.samples], _WALL)
-        first, last = (
-            np.searchsorted(self.crossings, distances[:-1], "right"),
-            np.searchsorted(self.crossings, distances[1:]),
-        )
+        first = np.searchsorted(self.crossings, distances[:-1], "right")
+        last = np.searchsorted(self.crossings, distances[1:])
         widths = np.diff(distances)
         is_jump = (first < last) & (widths < 2.001 * np.append(self._clearances, 0)[first])
-        # Each crossing adds a random step. This is the chance that a random walk between two values dips below 0.
-        variances = self._variance_below[last] - self._variance_below[first]
-        odds = 2 * (rises[:-1] + tolerance) * (rises[1:] + tolerance) / np.maximum(variances, 1e-300)
+        return widths, is_jump, np.maximum(self._variance_below[last] - self._variance_below[first], 1e-300)
+
+    def _likeliest(self, odds: Array, widths: Array, is_jump: Array) -> int | None:
+        odds = np.where(is_jump | (widths < _TIED * np.ptp(self.ends)), np.inf, odds)
+        return int(odds.argmin()) if odds.min(initial=np.inf) < _UNLIKELY else None
+
+    def _most_promising(self, survey: bool, tolerance: float) -> int | None:
+        if len(self.samples) < 2 or self.best.value == np.inf:
+            return None
+        widths, is_jump, variances = self._stretches()
+        rises = np.minimum([item.value - self.best.value for item in self.samples], _WALL)
+        odds = 2 * (rises[:-1] + tolerance) * (rises[1:] + tolerance) / variances
         odds = np.where(_valley_floors(rises, widths, is_jump) < -tolerance, np.minimum(odds, 1.0), odds)
         if survey:
             is_near = np.minimum(rises[:-1], rises[1:]) < _NEAR
             odds = np.where(is_near & (widths > np.ptp(self.ends) / _FINE_GRID), np.minimum(odds, 2.0), odds)
-        odds[is_jump | (widths < _TIED * np.ptp(self.ends))] = np.inf
-        return int(odds.argmin()) if odds.min() < _UNLIKELY else None
+        return self._likeliest(odds, widths, is_jump)
+
+    def _least_certain(self, level: float) -> int | None:
+        """The stretch in which -ln L is most likely to pass the level unseen."""
+        widths, is_jump, variances = self._stretches()
+        heights = np.minimum([item.value - level for item in self.samples], _WALL)
+        odds = 2 * np.maximum(heights[:-1] * heights[1:], _FLAT**2) / variances
+        return self._likeliest(odds, widths, is_jump)
 
     def touch(self) -> Sample | None:
         """The point right at the jump beside the origin, if there is one and it is lower."""
@@ -180,7 +210,7 @@ class Line:
         if not abs(self.crossings[nearest]) < 3 * self._clearances[nearest]:
             return None
         for rest in _TOUCHING:
-            if self.sample(self.crossings[nearest] * (1 - rest), self.origin.x, False) is self.best:
+            if self.sample(self.crossings[nearest] * (1 - rest), self.origin.x, 0.0) is self.best:
                 break
         return self.best
 
@@ -195,7 +225,7 @@ class Line:
             highest = max(highest, outer.value - self.origin.value)
             last = self.origin
             for part in (np.arange(_MOMENT_CELLS) + 0.5) / _MOMENT_CELLS:
-                samples.append(last := self.sample(part * outer.distance, last.x, True))
+                samples.append(last := self.sample(part * outer.distance, last.x))
                 widths.append(abs(outer.distance))
         if highest < _FLAT:
             return None
@@ -212,15 +242,15 @@ class Line:
         """About where the likelihood has become negligible towards one end, or else that end."""
         ahead = np.sort(self.crossings[self.crossings * end > 0] / end)
         part = ahead[min(2, len(ahead) - 1)] if ahead.size else 1.0
-        outer = self.sample(part * end, self.origin.x, True)
+        outer = self.sample(part * end, self.origin.x)
         level = self.origin.value + _NEGLIGIBLE
         inner = None
         while outer.value < level and part < 1:
             inner, part = outer, min(3 * part, 1.0)
-            outer = self.sample(part * end, inner.x, True)
+            outer = self.sample(part * end, inner.x)
         while inner is None and outer.value >= level and part > _TIED:
             part /= 3
-            nearer = self.sample(part * end, self.origin.x, True)
+            nearer = self.sample(part * end, self.origin.x)
             inner, outer = (nearer, outer) if nearer.value < level else (None, nearer)
         if inner is None or outer.value < level:
             return outer

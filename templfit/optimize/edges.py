@@ -21,6 +21,7 @@ _PRECISION = 1e-3  # in -ln L, of a search over values; Newton's method or a las
 _FAR = 5.0  # in -ln L: after such a fall the other parameters have changed enough to look everywhere again
 _RESCUE_SOFTNESS = 1e-3  # gives an impossible event a finite cost, of about 30
 _UNINFORMED = 1e-2  # the information on a parameter, over its own size, below which a slope does not guide it
+_MOST_DIPS = 40  # besides the outermost ones
 _MOST_PAIRED = 4  # edges
 
 
@@ -38,6 +39,36 @@ def minimum_across_edges(row: Batch, start: Array, smooth_fit: SmoothFit, survey
     elif not any(edge.jumps for edge in edges):
         x = _descended(row, x, alone)
     return _Search(row, smooth_fit, movers, alone).run(x, survey)
+
+
+def with_edge_dips(row: Batch, minima: Minima, positions: Array, reach: float) -> Minima:
+    """``minima``, the best first, and a point in each dip between events that lies at most ``reach`` above it.
+
+    The regions of the parameters at ``positions`` have a piece for each such dip, if they move the edge.
+    """
+    movers, alone = free_movers(row)
+    if not movers[positions].any():
+        return minima
+    best, floor = minima.x[0], minima.value[0]
+    points, rises = best[None], np.zeros(1)
+    with np.errstate(all="ignore"):
+        frame = Frame(row, best, alone)
+        for direction in frame.directions():
+            if not direction[positions].any():
+                continue
+            # Different edges pass different events, so their rises add.
+            dips = Line(frame, direction).dips(floor + reach)
+            moved = [(points + dip.x - best, rises + dip.value - floor) for dip in dips]
+            points, rises = map(np.concatenate, zip((points, rises), *moved, strict=True))
+            points, rises = points[rises < reach], rises[rises < reach]
+        outermost = [*points[:, positions].argmin(axis=0), *points[:, positions].argmax(axis=0)]
+        found = [minima]
+        for k in np.setdiff1d([*outermost, *np.argsort(rises)[:_MOST_DIPS]], [0]):
+            x = row.clip(points[k])
+            dip = descend(holding(row, x[0], frame.alone | frame.mixed), x)
+            if dip.value[0] < floor + reach:
+                found.append(dip)
+    return Minima.join(found)
 
 
 def _unguided(row: Batch, x: Array, candidates: Array) -> Array:
@@ -81,7 +112,16 @@ class _Search:
                 break
         found = self._polished(found)
         found.iterations[:] = self.iterations
+        found.gradient[0] = self._profile_slopes(found)
         return found
+
+    def _profile_slopes(self, found: Minima) -> Array:
+        """When a held parameter changes, the free ones keep each edge at its event."""
+        frame = Frame(self.row, found.x[0], self.alone)
+        gradient: Array = self.row.evaluate(found.x, found.softness[0]).gradient()[0]
+        for edge, move in zip(frame.leading, frame.moves(), strict=True):
+            gradient = gradient - (gradient @ move) * edge.slopes
+        return gradient
 
     def _allowed(self, x: Array) -> Array:
         """Move the edges until no event lies where the pdf is 0, if that can be done."""

@@ -1,5 +1,6 @@
 """Local minima, also where they lie on a wall or a kink, or the start is not an allowed point."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,7 @@ from templfit.optimize.edges import minimum_across_edges
 from templfit.optimize.newton import descend
 
 _WIDENING, _WIDENINGS = 30.0, 12
+_LAST_RESORT = 1e-3  # a softness at which an impossible event costs about 30 in -ln L
 _ROUGH = 0.02  # a tolerance whose last step ends close enough to start from
 
 
@@ -20,15 +22,26 @@ def local_minima(batch: Batch, start: Array, *, warm: bool = False, to_beat: Arr
     """
     if not any((batch.low < batch.high)[:, finder.movers].any() for finder in batch.likelihood.edge_finders):
         return _smooth_minima(batch, start, warm, to_beat)
-    survey = not warm and to_beat is None
+    parameters = batch.likelihood.parameters
+    # A fit that holds a parameter and starts from another fit has had its edges surveyed by that one.
+    is_refit = ((batch.low == batch.high) & ~parameters.fixed).any(axis=1)
+    is_refit &= ((start != parameters.inits) & (batch.low < batch.high)).any(axis=1)
+    surveys = ~is_refit & (not warm and to_beat is None)
     found = []
     for row in range(len(batch)):
         smooth_fit = partial(_smooth_minima, warm=warm, to_beat=None if to_beat is None else to_beat[[row]])
-        found.append(minimum_across_edges(batch[[row]], start[[row]], smooth_fit, survey))
+        found.append(minimum_across_edges(batch[[row]], start[[row]], smooth_fit, surveys[row]))
     return Minima.join(found)
 
 
 def _smooth_minima(batch: Batch, start: Array, warm: bool, to_beat: Array | None) -> Minima:
+    if batch.likelihood.edge_finders and (beyond := _beyond_an_edge(batch, start)).any():
+        found = Minima.unfinished(batch.clip(start))
+        found.converged[:] = True
+        if not beyond.all():
+            rows = np.flatnonzero(~beyond)
+            found[rows] = _smooth_minima(batch[rows], start[rows], warm, None if to_beat is None else to_beat[rows])
+        return found
     if (coarse := batch.likelihood.coarse(batch.data)) is not None:
         guess = _smooth_minima(Batch(batch.likelihood, coarse, batch.low, batch.high, _ROUGH), start, warm, None)
         usable = guess.converged & (guess.value < np.inf) & (guess.softness == 0)
@@ -48,6 +61,19 @@ def _smooth_minima(batch: Batch, start: Array, warm: bool, to_beat: Array | None
         better = wider.converged | ~found.converged[rows]
         found[rows := rows[better]] = wider[better]
     return found
+
+
+def _beyond_an_edge(batch: Batch, start: Array) -> Array:
+    """The rows in which an edge is held where it leaves out events, and no other parameter can make up for that."""
+    movers = np.concatenate([finder.movers for finder in batch.likelihood.edge_finders])
+    beyond = np.zeros(len(batch), bool)
+    for row in np.flatnonzero((batch.low == batch.high)[:, movers].any(axis=1)):
+        part = batch if len(batch) == 1 else batch[[row]]
+        if part.evaluate(x := part.clip(start[[row]])).value[0] == np.inf:
+            softened = descend(replace(part, tolerance=_ROUGH), x, softness=_LAST_RESORT)
+            point = part.evaluate(softened.x)
+            beyond[row] = softened.converged[0] and point.value[0] == np.inf and not point.walls()
+    return beyond
 
 
 def _persist(batch: Batch, start: Array, warm: bool, to_beat: Array | None) -> Minima:

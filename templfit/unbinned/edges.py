@@ -22,6 +22,7 @@ Span = tuple[float, float]
 _CELLS, _ROUNDS = 512, 12  # of the search for roots
 _SETTLED = 1e-14  # the last change of a root, relative to the largest place
 _SAME = 1e-9  # of the span: edges that are closer count as one
+_MOST_KEPT = 64  # spans
 _MOST_LEVELS = 100_000
 
 
@@ -92,10 +93,16 @@ def _find_roots(pdf: "Pdf", scope: Scope, name: str, span: Span) -> _Roots:
 
 
 def _roots(pdf: "Pdf", scope: Scope, name: str, span: Span) -> _Roots:
-    bare, key = values_alone(scope.alone()), (pdf, "roots", name, span)
-    if key not in bare.known:
-        bare.known[key] = _find_roots(pdf, bare, name, span)
-    roots: _Roots = bare.known[key]
+    """The latest are kept, since most steps of a fit leave the edges where they are."""
+    deciding = [key for key in pdf.variables if key in scope.values and key not in pdf.varying - pdf.movers]
+    values = [plain(scope.values[key]) for key in deciding]
+    known_values, known = pdf.latest_roots
+    if values != known_values or len(known) > _MOST_KEPT:
+        known = {}
+        pdf.latest_roots = values, known
+    if (name, span) not in known:
+        known[name, span] = _find_roots(pdf, values_alone(scope.alone()), name, span)
+    roots: _Roots = known[name, span]
     return roots
 
 
