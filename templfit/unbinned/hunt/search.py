@@ -29,10 +29,12 @@ _STRONG_FACTOR = 10.0
 _STRONG_GAIN = 20.0
 _MISFIT = 10.0  # Noise hardly gives a window that gains more.
 # What an estimated gain may lack: a fixed amount, a part of itself, and an amount for each shape parameter not varied.
+# Below a gain of 1 the amounts shrink with the significance.
 _MARGIN = 0.25
 _RELATIVE_MARGIN = 0.08
 _SHAPE_MARGIN = 0.7
 _TIE = 0.05  # Estimates of neighbouring nodes that differ less may be in the wrong order.
+_RELATIVE_TIE = 0.03
 _NO_GAIN = 1e-3
 _MOST_SUMMITS = 200
 _MOST_STARTS = 6  # and as many again for each unit of reach
@@ -164,7 +166,8 @@ def _elsewhere(fit: Fit, hunt: Hunt, rough: list[View], reach: float) -> Array:
     shape_count = int(np.count_nonzero(is_free & is_shaping & (model.constraints.widths == np.inf)))
     dimensions = [hunt.mass is not None, bool(hunt.widths)].count(True)
     to_beat = float(np.fmin(background.loss, gains[-1]))
-    margin = _MARGIN + _RELATIVE_MARGIN * abs(to_beat) + _SHAPE_MARGIN * max(shape_count - dimensions, 0)
+    margin = _MARGIN + _SHAPE_MARGIN * max(shape_count - dimensions, 0)
+    margin = margin * min(abs(to_beat) ** 0.5, 1.0) + _RELATIVE_MARGIN * abs(to_beat)
     chosen = _summits(grid, gains, has_events & (gains > to_beat - margin - reach))
     best: Array = starts[chosen[: int(_MOST_STARTS * (1 + reach))]]
     return best
@@ -207,7 +210,8 @@ def _summits(grid: Grid, gains: Array, promising: Array) -> Array:
         apart = np.abs(template.centres[nodes, None] - template.centres) / np.minimum(spreads[nodes, None], spreads)
         factors = np.abs(np.log(spreads[nodes, None] / spreads))
         distances = np.fmax(distances, np.fmax(apart / MASS_STEP / 2, factors / np.log(WIDTH_STEP) / 1.1))
-    is_beaten = ((distances < 1) & (gains > gains[nodes, None] + _TIE)).any(axis=1)
+    tied = gains[nodes] + np.minimum(_TIE, _RELATIVE_TIE * np.abs(gains[nodes]))
+    is_beaten = ((distances < 1) & (gains > tied[:, None])).any(axis=1)
     is_the_fit = (distances[:, -1] < 0.5) & (gains[nodes] < gains[-1] + _TIE)
     summits: Array = nodes[~is_beaten & ~is_the_fit]
     return summits
