@@ -1,28 +1,33 @@
-"""Bayesian limits and intervals, by the No-U-Turn sampler of nutpie."""
+"""Bayesian limits and intervals: by nutpie's No-U-Turn sampler, or with several modes by walkers that jump."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
-from scipy.special import expit, log_expit, logit
 
 from templfit.base.arrays import Array
 from templfit.base.checks import check_count, check_number
 from templfit.base.errors import FitError, InputError
+from templfit.base.jsontext import Document
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
-from templfit.infer.derived import compile_formulas
-from templfit.infer.fit import BestFit, best_fit
+from templfit.infer.density import Density, Unbounded
+from templfit.infer.fit import BestFit
+from templfit.infer.marginal import Mode, highest_density, humps
+from templfit.infer.peaks import REACH, REACH_WITH_FORMULAS, Landscape, fitted_peak, survey
 from templfit.infer.problem import Options, Problem
-from templfit.infer.result import Result
-from templfit.infer.slices import chosen_parameters, rough_errors
+from templfit.infer.result import Result, numbers
+from templfit.infer.slices import chosen_parameters, from_best_fit
+from templfit.infer.walkers import Walkers
 from templfit.likelihood.protocol import Likelihood
 from templfit.workspace.expression import quote
 
 PRIORS = {"flat": "0 * {0} + 1", "jeffreys": "1 / sqrt({0})", "log-flat": "1 / {0}"}
 MAX_PARAMETERS = 5000
-_NEAR = 12.0  # errors; a bound further away is not mapped to infinity
+_GOOD_R_HAT = 1.01
+_SHORTEST_PATH = 100  # draws of a walker; with fewer, R-hat says little
+_MOST_THINNING = 16
 _COLUMNS = ("mean", "sd", "median", "low", "high", "upper_limit", "limit_error", "r_hat", "ess")
 
 
@@ -30,24 +35,39 @@ _COLUMNS = ("mean", "sd", "median", "low", "high", "upper_limit", "limit_error",
 class PosteriorResult(Result):
     """For each parameter its mean, sd, median, central interval (low, high), upper_limit with its Monte Carlo
     limit_error, r_hat and effective sample size; and its ``samples`` [chains, draws].
+
+    ``modes`` has the humps of each parameter's density with their weights, and ``pieces`` its highest-density region.
     """
 
     kind = "posterior"
     parameters: Mapping[str, Mapping[str, float]]
     samples: Mapping[str, Array]
+    modes: Mapping[str, tuple[Mode, ...]]
+    pieces: Mapping[str, tuple[tuple[float, float], ...]]
     cl: float
     divergences: int
+
+    @classmethod
+    def arguments(cls, document: Document) -> dict[str, Any]:
+        values = super().arguments({"modes": {}, "pieces": {}, **document})
+        values["modes"] = {name: [Mode(**mode) for mode in found] for name, found in numbers(values["modes"]).items()}
+        return values
 
     def to_arviz(self) -> Any:
         return _arviz().from_dict(posterior={name: np.array(values) for name, values in self.samples.items()})
 
     def tables(self) -> Iterator[Table]:
-        rows = [[name, *(own[key] for key in _COLUMNS)] for name, own in self.parameters.items()]
+        rows = [[name, *(summary[key] for key in _COLUMNS)] for name, summary in self.parameters.items()]
         yield Table(
             f"Posterior, with interval and limit at {100 * self.cl:.4g}%",
             ["parameter", *(key.replace("_", " ") for key in _COLUMNS)],
             rows,
         )
+        if self.pieces:
+            rows = [[name, *piece] for name, region in self.pieces.items() for piece in region]
+            yield Table(f"Highest-density region at {100 * self.cl:.4g}%", ["parameter", "low", "high"], rows)
+        if rows := [[name, *mode] for name, found in self.modes.items() if len(found) > 1 for mode in found]:
+            yield Table("Modes", ["parameter", *(key.replace("_", " ") for key in Mode._fields)], rows)
 
 
 def _arviz() -> Any:
@@ -61,89 +81,83 @@ def _arviz() -> Any:
     return arviz
 
 
-class _Posterior:
-    """The density in coordinates that are unbounded and, as far as the fit can tell, standard normal."""
-
-    def __init__(self, problem: Problem, best: BestFit, priors: Mapping[str, str]) -> None:
-        self.problem, self.x, self.free = problem, best.x, np.flatnonzero(~problem.fixed)
-        self.priors = compile_formulas(problem.parameters, priors, problem.model.named_formulas)
-        x, self.low, self.high = (values[self.free] for values in (best.x, problem.low, problem.high))
-        self.scale = np.minimum(rough_errors(best, self.free), (self.high - self.low) / 4)
-        near_low, near_high = x - self.low < _NEAR * self.scale, self.high - x < _NEAR * self.scale
-        self.both, self.one = np.flatnonzero(near_low & near_high), np.flatnonzero(near_low ^ near_high)
-        self.edge, self.stretch = (
-            np.where(near_low, self.low, self.high)[self.one],
-            np.where(near_low, self.scale, -self.scale)[self.one],
-        )
-        x = np.clip(x, self.low + 0.7 * self.scale, self.high - 0.7 * self.scale)
-        self.centre = x.copy()
-        self.centre[self.both] = logit((x - self.low)[self.both] / (self.high - self.low)[self.both])
-        self.centre[self.one] = np.log(np.expm1((x[self.one] - self.edge) / self.stretch))
-        correlation = best.covariance.block(self.free, self.free) / np.outer(*[best.errors[self.free]] * 2)
-        correlation = np.where(np.eye(len(x)), 1 + 1e-10, np.nan_to_num(correlation))
-        self.root = np.linalg.cholesky(correlation) * (self.scale / self._bounded(self.centre)[1])[:, None]
-
-    def _bounded(self, u: Array) -> tuple[Array, Array, Array]:
-        """The parameters, their slopes in u, and the slopes of the logarithms of those."""
-        x, slopes, bends = u.copy(), np.ones(len(u)), np.zeros(len(u))
-        if self.both.size:
-            share, span = expit(u[self.both]), (self.high - self.low)[self.both]
-            x[self.both], slopes[self.both], bends[self.both] = (
-                self.low[self.both] + span * share,
-                span * share * (1 - share),
-                1 - 2 * share,
-            )
-        if self.one.size:
-            share = expit(u[self.one])
-            x[self.one], slopes[self.one], bends[self.one] = (
-                self.edge - self.stretch * log_expit(-u[self.one]),
-                self.stretch * share,
-                1 - share,
-            )
-        return x, slopes, bends
-
-    def parameters(self, z: Array) -> Array:
-        x = self.x.copy()
-        x[self.free] = self._bounded(self.centre + self.root @ z)[0]
-        return x
-
-    def log_density(self, z: Array) -> tuple[float, Array]:
-        with np.errstate(all="ignore"):
-            own, slopes, bends = self._bounded(self.centre + self.root @ z)
-            x = self.x[None].copy()
-            x[0, self.free] = own
-            point = self.problem.model.evaluate(x, self.problem.data)
-            value, gradient = np.log(np.abs(slopes)).sum() - point.value[0], -point.gradient()[0]
-            if self.priors:
-                densities = self.priors.values(x)
-                value += np.log(densities).sum()
-                gradient[self.priors.arguments] += (1 / densities[0]) @ self.priors.derivatives(x, 0 * densities)[0][0]
-            gradient = (gradient[self.free] * slopes + bends) @ self.root
-        allowed = np.isfinite(value + gradient.sum()) and ((own >= self.low) & (own <= self.high)).all()
-        return (float(value), gradient) if allowed else (-np.inf, np.zeros(len(z)))
+class _Drawn(NamedTuple):
+    samples: Array  # [chains, draws, kept parameters]
+    divergences: int
+    r_hats: Array  # between the walkers that make up the chains, or 1 if there are none
 
 
-def _sample(posterior: _Posterior, kept: Array, draws: int, chains: int, seed: int) -> tuple[Array, int]:
+def _sample_one_mode(density: Density, best: BestFit, kept: Array, draws: int, chains: int, seed: int) -> _Drawn:
+    """NUTS, in coordinates z that are unbounded and, as far as the fit can tell, standard normal."""
     import nutpie
     from nutpie.compiled_pyfunc import from_pyfunc
 
-    size = len(posterior.free)
+    size = len(density.free)
+    peak = fitted_peak(density, best)
+    target = Unbounded(density, [peak])
+    centre, root = target.gaussian(peak, np.arange(size))
+
+    def log_density(z: Array) -> tuple[float, Array]:
+        with np.errstate(all="ignore"):
+            heights, gradients = target.log((centre + root @ z)[None])
+        if heights[0] == -np.inf:
+            return -np.inf, np.zeros(size)
+        return float(heights[0]), gradients[0] @ root
+
     compiled = from_pyfunc(
         size,
-        lambda: posterior.log_density,
-        lambda *_: lambda z: {"x": posterior.parameters(z)[kept]},
+        lambda: log_density,
+        lambda *_: lambda z: {"x": target.parameters((centre + root @ z)[None])[0, kept]},
         [np.dtype(float)],
         [(len(kept),)],
         ["x"],
-        make_initial_point_fn=lambda own_seed: 0.5 * np.random.default_rng(own_seed).normal(size=size),
+        make_initial_point_fn=lambda chain_seed: 0.5 * np.random.default_rng(chain_seed).normal(size=size),
     )
     try:
         trace = nutpie.sample(
             compiled, draws=draws, tune=300, chains=chains, cores=1, seed=seed, progress_bar=False, save_warmup=False
         )
     except RuntimeError as error:
-        raise FitError(f"{posterior.problem.model.source}: the sampler failed: {str(error).splitlines()[0]}") from None
-    return np.asarray(trace.posterior["x"]), int(trace.sample_stats["diverging"].sum())
+        raise FitError(f"{density.problem.model.source}: the sampler failed: {str(error).splitlines()[0]}") from None
+    return _Drawn(np.asarray(trace.posterior["x"]), int(trace.sample_stats["diverging"].sum()), np.ones(len(kept)))
+
+
+def _sample_modes(density: Density, landscape: Landscape, kept: Array, draws: int, chains: int, seed: int) -> _Drawn:
+    """Each chain is the paths of several walkers, end to end. They run on, and are thinned, until they agree."""
+    walkers = Walkers(density, landscape, seed)
+    walkers.warm_up()
+    if not walkers.all_allowed:
+        raise FitError(f"{density.problem.model.source}: the sampler found no point where the posterior is above zero")
+    length = max(-(-draws * chains // walkers.count), _SHORTEST_PATH)
+    length += length % 2
+    thinning = 1
+    paths = walkers.run(length, thinning, kept)
+    while True:
+        r_hats = np.array([_arviz().rhat(paths[..., column]) for column in range(len(kept))])
+        if r_hats.max() < _GOOD_R_HAT or thinning == _MOST_THINNING:
+            break
+        thinning *= 2
+        paths = np.concatenate([paths[:, 1::2], walkers.run(length // 2, thinning, kept)], axis=1)
+    joined = paths.reshape(-1, len(kept))
+    evenly = np.arange(chains * draws) * len(joined) // (chains * draws)
+    return _Drawn(joined[evenly].reshape(chains, draws, -1), 0, r_hats)
+
+
+def _summary(values: Array, cl: float, walkers_r_hat: float) -> dict[str, float]:
+    arviz = _arviz()
+    quantiles = np.quantile(values, [0.5, (1 - cl) / 2, (1 + cl) / 2, cl])
+    limit_error = arviz.mcse(values, method="quantile", prob=cl)
+    r_hat = arviz.rhat(values)
+    if walkers_r_hat != 1:
+        r_hat = np.maximum(r_hat, walkers_r_hat)
+    entries = (values.mean(), values.std(), *quantiles, limit_error, r_hat, arviz.ess(values))
+    return {key: float(np.squeeze(entry)) for key, entry in zip(_COLUMNS, entries, strict=True)}
+
+
+def _mode(values: Array, hump: Array) -> Mode:
+    inside = (values >= hump[0]) & (values <= hump[-1])
+    error = 0.0 if inside.all() else np.squeeze(_arviz().mcse(inside.astype(float)))
+    return Mode(*map(float, (inside.mean(), error, np.median(hump), hump.std(), hump[0], hump[-1])))
 
 
 @one_thread
@@ -162,7 +176,9 @@ def posterior(
 
     ``priors`` multiplies in further ones: "flat" (the default), "jeffreys", "log-flat", or a formula for the density.
     """
-    problem, arviz, cl = Problem(model, **options), _arviz(), check_number("cl", cl, 0, 1)
+    problem = Problem(model, **options)
+    _arviz()
+    cl = check_number("cl", cl, 0, 1)
     problem.refuse_if_blinded("a posterior")
     problem.refuse_if_weighted("a posterior")
     if free := [model.parameters.labels[k] for k in model.parameters.discrete if not problem.fixed[k]]:
@@ -176,37 +192,54 @@ def posterior(
     for name, text in (priors or {}).items():
         if problem.low[model.parameters.position(name)] <= 0 and text == "log-flat":
             raise InputError(f"a log-flat prior cannot be normalised unless {name!r} has a lower bound above 0")
-    best = best_fit(problem)
-    problem.notes.clear()  # They are about the peak, which only sets the scales here.
-    if unbounded := np.flatnonzero(best.covariance.degenerate & (problem.high - problem.low == np.inf)).tolist():
-        problem.note(
-            "the data do not determine {} separately, so without bounds the posterior may not exist",
-            [model.parameters.labels[k] for k in unbounded],
-        )
     sizes = (
         check_count("draws", draws, 10, 10**7),
         check_count("chains", chains, 2, 1000),
         check_count("seed", seed, 0),
     )
-    drawn, divergences = _sample(_Posterior(problem, best, texts), kept, *sizes)
-    samples, summaries = {model.parameters.labels[k]: drawn[..., column] for column, k in enumerate(kept)}, {}
-    for name, values in samples.items():
-        quantiles = np.quantile(values, [0.5, (1 - cl) / 2, (1 + cl) / 2, cl])
-        checks = arviz.mcse(values, method="quantile", prob=cl), arviz.rhat(values), arviz.ess(values)
-        summaries[name] = dict(
-            zip(
-                _COLUMNS,
-                (float(np.squeeze(v)) for v in (values.mean(), values.std(), *quantiles, *checks)),
-                strict=True,
-            )
-        )
-        if not summaries[name]["r_hat"] < 1.1:
+    density = Density(problem, texts)
+    reach = REACH if all(text in PRIORS for text in (priors or {}).values()) else REACH_WITH_FORMULAS
+
+    def sample(best: BestFit) -> _Drawn:
+        with np.errstate(all="ignore"):
+            landscape = survey(density, best, reach)
+            problem.notes.clear()  # They are about the peak, which only sets the scales here.
+            if unbounded := np.flatnonzero(
+                best.covariance.degenerate & (problem.high - problem.low == np.inf)
+            ).tolist():
+                problem.note(
+                    "the data do not determine {} separately, so without bounds the posterior may not exist",
+                    [model.parameters.labels[k] for k in unbounded],
+                )
+            if landscape is None:
+                return _sample_one_mode(density, best, kept, *sizes)
+            return _sample_modes(density, landscape, kept, *sizes)
+
+    drawn: _Drawn = from_best_fit(problem, sample)
+    samples = {}
+    summaries = {}
+    modes = {}
+    pieces = {}
+    for column, position in enumerate(kept):
+        name = model.parameters.labels[position]
+        values = samples[name] = drawn.samples[..., column]
+        summary = summaries[name] = _summary(values, cl, drawn.r_hats[column])
+        if not summary["r_hat"] < 1.1:
             raise FitError(f"{model.source}: the chains disagree about {name} (R-hat is above 1.1); use more draws")
-        if summaries[name]["r_hat"] > 1.01 or summaries[name]["ess"] < 400:
+        if summary["r_hat"] > _GOOD_R_HAT or summary["ess"] < 400:
             problem.note("the chains have not mixed well for {}; use more draws", [name])
-    if divergences > 0.01 * draws * chains:
-        problem.note(f"{divergences} trajectories diverged or met a wall, so the tails may be off")
-    settings = {"priors": dict(priors or {}), "draws": draws, "chains": chains, "seed": seed}
+        worth = min(summary["ess"] / values.size, 1.0)
+        parts = humps(np.sort(values, axis=None), worth)
+        modes[name] = tuple(_mode(values, hump) for hump in parts)
+        pieces[name] = highest_density(parts, cl, worth, np.array([problem.low[position], problem.high[position]]))
+    if drawn.divergences > 0.01 * draws * chains:
+        problem.note(f"{drawn.divergences} trajectories diverged or met a wall, so the tails may be off")
     return PosteriorResult(
-        parameters=summaries, samples=samples, cl=cl, divergences=divergences, **problem.record(**settings)
+        parameters=summaries,
+        samples=samples,
+        modes=modes,
+        pieces={name: tuple(region) for name, region in pieces.items()},
+        cl=cl,
+        divergences=drawn.divergences,
+        **problem.record(priors=dict(priors or {}), draws=draws, chains=chains, seed=seed),
     )

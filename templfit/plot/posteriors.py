@@ -1,17 +1,26 @@
-"""Posterior densities."""
+"""Posterior densities, with their modes and regions."""
 
+from collections.abc import Sequence
 from typing import Any, Unpack
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from templfit.plot.canvas import BLUE, RED, Look, drawing, expect
+from templfit.base.arrays import Array
+from templfit.infer.bayes import PosteriorResult
+from templfit.infer.marginal import Mode
+from templfit.plot.canvas import BLUE, GREY, RED, Look, drawing, expect
 
 _MOST_POSTERIORS = 12
+_BINS = 40  # for a mode that has all the weight
+_FEWEST_BINS = 6
+_MOST_LABELLED = 6  # modes
+_LINEAR_RATIO = 30.0  # Modes whose heights differ by more are drawn on a logarithmic axis.
 
 
 def posterior(result: Any, **look: Unpack[Look]) -> Figure:
-    """The posterior of each parameter, with its central interval and upper limit."""
+    """The posterior of each parameter, with its modes, highest-density region, central interval and upper limit."""
     expect(result, "posterior")
     names = list(result.samples)[:_MOST_POSTERIORS]
     with drawing(result, **look) as canvas:
@@ -19,18 +28,55 @@ def posterior(result: Any, **look: Unpack[Look]) -> Figure:
         rows = -(-len(names) // columns)
         axes = canvas.axes(2.4 + 4.4 * columns, 3.8 * rows, rows, columns)
         for ax, name in zip(axes, names, strict=False):
-            own, (heights, edges) = result.parameters[name], np.histogram(result.samples[name], 40, density=True)
-            ax.axvspan(
-                own["low"], own["high"], color=BLUE, alpha=0.25, linewidth=0, label=f"Central {100 * result.cl:.3g}%"
-            )
-            ax.stairs(heights, edges, color="black", linewidth=1.6, label="Posterior")
-            ax.axvline(own["upper_limit"], color=RED, linestyle="--", label="Upper limit")
-            ax.set(
-                xlabel=canvas.name(name),
-                ylabel="Density",
-                title=f"Median {own['median']:.3g}, limit {own['upper_limit']:.3g}",
-            )
+            _draw_density(ax, result, name)
+            ax.set_xlabel(canvas.name(name))
         for ax in axes[len(names) :]:
             ax.set_axis_off()
         canvas.legend(axes[0])
     return canvas.figure
+
+
+def _draw_density(ax: Axes, result: PosteriorResult, name: str) -> None:
+    summary = result.parameters[name]
+    modes = result.modes.get(name, ())
+    percent = f"{100 * result.cl:.3g}%"
+    heights, edges = np.histogram(result.samples[name], _edges(modes) if modes else _BINS, density=True)
+    for low, high in result.pieces.get(name, ()):
+        # The outline keeps a piece visible however narrow it is.
+        ax.axvspan(low, high, color=BLUE, alpha=0.25, linewidth=0.8, label=f"Highest density, {percent}")
+    ax.stairs(heights, edges, color="black", linewidth=1.6, label="Posterior")
+    for end in ("low", "high"):
+        ax.axvline(summary[end], color=GREY, linestyle=":", label=f"Central {percent}")
+    ax.axvline(summary["upper_limit"], color=RED, linestyle="--", label="Upper limit")
+    ax.set(ylabel="Density", title=f"Median {summary['median']:.3g}, limit {summary['upper_limit']:.3g}")
+    if len(modes) > 1:
+        _mark_modes(ax, modes, heights, edges)
+
+
+def _edges(modes: Sequence[Mode]) -> Array:
+    """Each mode has bins of its own, since their widths can differ by orders of magnitude."""
+    counts = [max(round(_BINS * mode.weight**0.5), _FEWEST_BINS) for mode in modes]
+    parts = [np.linspace(mode.low, mode.high, count + 1) for mode, count in zip(modes, counts, strict=True)]
+    return np.unique(np.concatenate(parts))
+
+
+def _mark_modes(ax: Axes, modes: Sequence[Mode], heights: Array, edges: Array) -> None:
+    """Write the weights above the heaviest modes."""
+    middles = (edges[:-1] + edges[1:]) / 2
+    tops = {mode: np.argmax(np.where((middles >= mode.low) & (middles <= mode.high), heights, 0)) for mode in modes}
+    lowest = heights[list(tops.values())].min()
+    if heights.max() > _LINEAR_RATIO * lowest:
+        ax.set(yscale="log", ylim=(lowest / _LINEAR_RATIO, 3 * heights.max()))
+    else:
+        ax.set_ylim(0, 1.15 * heights.max())
+    for mode in sorted(modes, key=lambda mode: -mode.weight)[:_MOST_LABELLED]:
+        place = (middles[tops[mode]], heights[tops[mode]])
+        ax.annotate(
+            f"{100 * mode.weight:.1f}%",
+            place,
+            xytext=(0, 4),
+            textcoords="offset points",
+            ha="center",
+            size=9,
+            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1},
+        )
