@@ -216,6 +216,7 @@ def interfering(rng):
     background = Sample("background", _rounded(continuum * _log_uniform(rng, 0.05, 5) * rng.uniform(0.5, 1.5, bins)))
     model = Templates([poi], [*signals, background])
     model.last_return = 4 * (continuum / signal).max()  # the signal outgrows its interference in every bin
+    model.grid_core = 1e-9  # the root has a cusp at 0
     _add_systematics(rng, model, signals, background, most=3)
     return _observe(rng, model, {"mu": _true_value(rng, poi, unit * _log_uniform(rng, 0.01, 4))})
 

@@ -12,7 +12,6 @@ import numpy as np
 from validation.brute_force.minimize import descend
 
 GRID_GROWTH = 0.12  # the first grid's relative spacing
-GRID_CORE = 1e-4  # the part of the range around 0 in which that spacing stops shrinking
 POINTS_PER_PERIOD = 16
 FIRST_ANCHORS = 6  # spread over the whole range
 LATER_ANCHORS = 14  # spread over the part that matters
@@ -37,7 +36,7 @@ class Profile:
         self._rng = np.random.default_rng(0)
         self._points = np.empty((len(likelihood.parameters), 0))
         self._values = np.empty(0)
-        grid = _first_grid(low, high, likelihood.period)
+        grid = _first_grid(low, high, likelihood)
         chosen = np.linspace(0, len(grid) - 1, FIRST_ANCHORS).astype(int)
         self._search(np.union1d(grid[chosen], [(low + high) / 2]), grid)
 
@@ -163,13 +162,13 @@ class Profile:
             self._add(self._carried(self.pois[cells + 1], vertices, VALLEY_MARGIN))
 
 
-def _first_grid(low, high, period):
-    core = GRID_CORE * (high - low)
+def _first_grid(low, high, likelihood):
+    core = likelihood.grid_core * (high - low)
     ends = asinh(low / core), asinh(high / core)
     coarse = core * np.sinh(np.linspace(*ends, max(ceil((ends[1] - ends[0]) / GRID_GROWTH), 12)))
     coarse[[0, -1]] = low, high
     cells = [
-        np.linspace(left, right, max(1, ceil((right - left) / period * POINTS_PER_PERIOD)), endpoint=False)
+        np.linspace(left, right, max(1, ceil((right - left) / likelihood.period * POINTS_PER_PERIOD)), endpoint=False)
         for left, right in pairwise(coarse)
     ]
     return np.append(np.concatenate(cells), high)
