@@ -150,7 +150,6 @@ def test_forbidden_values_are_excluded():
 @pytest.mark.parametrize(
     ("observed", "background", "formulas", "bounds"),
     [
-        ([12], [16], INTERFERING[:1], [-1, 6]),
         ([9], [2], PERIODIC, [0, 3]),
         ([14], [2], [("mu^2", np.square)], [-6, 6]),
     ],

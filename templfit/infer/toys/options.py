@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
+from templfit.base.device import Device
 from templfit.base.errors import InputError
 from templfit.base.files import PathLike
 from templfit.infer.problem import Options, Problem
@@ -11,7 +12,7 @@ from templfit.likelihood.protocol import Likelihood
 
 class RunOptions(TypedDict, total=False):
     seed: int
-    device: str
+    device: str | Device
     ensemble: str
     workers: int | None
     scheduler: Any
