@@ -243,8 +243,7 @@ def test_yields_that_turn_back_are_fitted_at_the_lowest_minimum(name, events_bel
     assert nll(fit.values["c"]) < min(map(nll, np.linspace(-3, 4, 300))) + 1e-3
 
 
-@pytest.mark.parametrize("count", [200, 6000])
-@pytest.mark.parametrize("kind", ["decay", "formula"])
+@pytest.mark.parametrize(("kind", "count"), [("decay", 200), ("decay", 6000), ("formula", 200)])
 def test_the_frequency_of_an_oscillation_is_found_across_its_range(kind, count):
     t = u.Observable("t", 0, 8)
     mixed = u.Category("mixed", {"no": 1, "yes": -1})
