@@ -11,6 +11,7 @@ from templfit.infer.derived import compile_formulas
 from templfit.infer.problem import Problem
 
 _NEAR = 12.0  # widths; a bound further away is not mapped to infinity
+_LINEAR = 40.0  # widths from a single bound, beyond which its map is linear to rounding
 _INSIDE = 0.7  # widths from a bound, about the middle of a mode that ends there
 
 
@@ -90,7 +91,7 @@ class Unbounded:
         centre = x.copy()
         centre[self._both] = logit((x[self._both] - self._floor) / self._span)
         distances = (x[self._one] - self._edge) / self._stretch
-        centre[self._one] = distances + np.log(-np.expm1(-distances))
+        centre[self._one] = np.where(distances < _LINEAR, np.log(np.expm1(np.minimum(distances, _LINEAR))), distances)
         root = np.empty_like(peak.correlation)
         root[order] = np.linalg.cholesky(peak.correlation[np.ix_(order, order)])
         slopes = self._map(centre[None])[1][0]

@@ -15,7 +15,7 @@ from templfit.plot.canvas import BLUE, GREY, RED, Look, drawing, expect
 _MOST_POSTERIORS = 12
 _BINS = 40  # for a mode that has all the weight
 _FEWEST_BINS = 6
-_MOST_LABELLED = 6  # modes
+_MOST_LABELLED = 6  # modes; more labels would overlap, and the table has them all
 _LINEAR_RATIO = 30.0  # Modes whose heights differ by more are drawn on a logarithmic axis.
 
 
@@ -61,7 +61,7 @@ def _edges(modes: Sequence[Mode]) -> Array:
 
 
 def _mark_modes(ax: Axes, modes: Sequence[Mode], heights: Array, edges: Array) -> None:
-    """Write the weights above the heaviest modes."""
+    """Write the weights above the modes, on an axis that shows them all."""
     middles = (edges[:-1] + edges[1:]) / 2
     tops = {mode: np.argmax(np.where((middles >= mode.low) & (middles <= mode.high), heights, 0)) for mode in modes}
     lowest = heights[list(tops.values())].min()
@@ -69,7 +69,9 @@ def _mark_modes(ax: Axes, modes: Sequence[Mode], heights: Array, edges: Array) -
         ax.set(yscale="log", ylim=(lowest / _LINEAR_RATIO, 3 * heights.max()))
     else:
         ax.set_ylim(0, 1.15 * heights.max())
-    for mode in sorted(modes, key=lambda mode: -mode.weight)[:_MOST_LABELLED]:
+    if len(modes) > _MOST_LABELLED:
+        return
+    for mode in modes:
         place = (middles[tops[mode]], heights[tops[mode]])
         ax.annotate(
             f"{100 * mode.weight:.1f}%",
