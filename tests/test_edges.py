@@ -177,3 +177,15 @@ def test_a_function_without_a_derivative_in_x_may_have_a_step():
     events = np.random.default_rng(11).uniform(0, 7, 100)
     pdf = u.Function(lambda x, a: np.interp(x, [0, 10], [1, 2]) * (x < a), [X, u.Parameter("a", 9, 1, 10)])
     assert templfit.fit(pdf.model({"x": events})).values["a"] == pytest.approx(events.max(), abs=1e-3)
+
+
+def test_an_edge_may_depend_on_a_conditional_observable():
+    rng = np.random.default_rng(12)
+    y = u.Observable("y", 2, 10)
+    events = {"y": rng.uniform(2, 10, 50)}
+    events["x"] = events["y"] * rng.uniform(0, 0.7, 50)
+    pdf = formula("x < a * y", y, u.Parameter("a", 0.9, 0.1, 1))
+    best = templfit.fit(pdf.model(events, conditional=["y"]))
+    ratio = (events["x"] / events["y"]).max()
+    assert best.values["a"] == pytest.approx(ratio, abs=1e-7)
+    assert best.twice_nll == pytest.approx(2 * np.log(ratio * events["y"]).sum(), abs=1e-5)

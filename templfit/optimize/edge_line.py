@@ -17,6 +17,7 @@ _TOUCHING = (1e-7, 1e-3)  # of that clearance: what is tried in the end
 _WIDTHS = 8.0  # how far a line without edges goes, in the width of a constraint or the size of a value
 _GRID, _BLIND_GRID = 12, 48  # cells of a first look, with and without known crossings
 _NEAR, _FINE_GRID = 6.0, 40  # Within this of the best -ln L, that look goes on to cells this fine.
+_PART_OF_A_GAP = 0.3
 _MOST_SAMPLES = 300
 _UNLIKELY = 5.0  # minus the logarithm of the chance of a lower value, above which a stretch is left alone
 _ADAPTED = 0.01  # in -ln L: a gain by the other parameters that is not worth a step
@@ -177,6 +178,12 @@ class Line:
         last = np.searchsorted(self.crossings, distances[1:])
         widths = np.diff(distances)
         is_jump = (first < last) & (widths < 2.001 * np.append(self._clearances, 0)[first])
+        if not self.jumps:
+            # The dip that a cusp makes lies in the gap beside it.
+            gaps = np.diff(self.crossings, prepend=self.ends[0], append=self.ends[1])
+            is_wide = widths > _PART_OF_A_GAP * gaps[first]
+            first = np.where(is_wide, first - 1, first).clip(0, None)
+            last = np.where(is_wide, last + 1, last).clip(None, len(self.crossings))
         return widths, is_jump, np.maximum(self._variance_below[last] - self._variance_below[first], 1e-300)
 
     def _likeliest(self, odds: Array, widths: Array, is_jump: Array) -> int | None:

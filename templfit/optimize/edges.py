@@ -21,6 +21,8 @@ _PRECISION = 1e-3  # in -ln L, of a search over values; Newton's method or a las
 _FAR = 5.0  # in -ln L: after such a fall the other parameters have changed enough to look everywhere again
 _RESCUE_SOFTNESS = 1e-3  # gives an impossible event a finite cost, of about 30
 _UNINFORMED = 1e-2  # the information on a parameter, over its own size, below which a slope does not guide it
+_DETOUR_ROUNDS, _MOST_DETOUR_DIRECTIONS = 4, 4
+_DETOURS, _DETOUR_RISE = 6, 2.0  # so many dips of each line, up to this height in -ln L
 _MOST_DIPS = 40  # besides the outermost ones
 _MOST_PAIRED = 4  # edges
 
@@ -102,18 +104,41 @@ class _Search:
         # A component whose edge starts far from its events is fitted away, and its edge with it.
         if len(edges_at(self.row, found.x[0])) >= len(edges_at(self.row, x)):
             x = found.x[0]
+        found = self._improved(found, x, survey)
+        for _ in range(_DETOUR_ROUNDS if survey else 0):
+            if (lower := self._detour(found)) is None:
+                break
+            found = self._improved(found, lower, False)
+        found = self._polished(found)
+        found.iterations[:] = self.iterations
+        found.gradient[0] = self._profile_slopes(found)
+        return found
+
+    def _improved(self, found: Minima, x: Array, survey: bool) -> Minima:
+        """Moves the edges from ``x`` and fits the rest, in turns, for as long as that gains on ``found``."""
         for _ in range(_PASSES):
             following = self._settled(self._along_lines(x, survey))
             gain = found.value[0] - following.value[0]
             if gain > 0 or (following.converged[0] and not found.converged[0]):
                 found = following
-            x, survey = found.x[0], gain > _FAR
+            x = found.x[0]
+            survey = gain > _FAR
             if not gain > _PRECISION:
                 break
-        found = self._polished(found)
-        found.iterations[:] = self.iterations
-        found.gradient[0] = self._profile_slopes(found)
         return found
+
+    def _detour(self, found: Minima) -> Array | None:
+        """A lower point that is two moves away. Many steps that move in two ways make dips off every line."""
+        frame = Frame(self.row, found.x[0], self.alone)
+        if not 1 < len(frame.leading) < sum(edge.jumps for edge in frame.edges):
+            return None
+        directions = self._directions(frame, False, False)[:_MOST_DETOUR_DIRECTIONS]
+        ends = []
+        for first, second in zip(directions, directions[1:] + directions[:1], strict=True):
+            dips = sorted(Line(frame, first).dips(found.value[0] + _DETOUR_RISE), key=lambda dip: dip.value)
+            ends += [Line(frame.at(dip.x), second).lowest(False, _PRECISION) for dip in dips[:_DETOURS]]
+        lowest = min(ends, key=lambda end: end.value, default=None)
+        return lowest.x if lowest and lowest.value < found.value[0] - _PRECISION else None
 
     def _profile_slopes(self, found: Minima) -> Array:
         """When a held parameter changes, the free ones keep each edge at its event."""

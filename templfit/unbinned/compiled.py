@@ -82,6 +82,9 @@ class CompiledPdf:
                     part.movers |= switch.names & varying
                 elif switch.may_jump or any(not axis.states for axis in axes):
                     untraced |= switch.names & varying
+                    part.is_slanted |= sum(not axis.states for axis in axes) > 1
+        if any(part.is_slanted for part in parts):  # Such an integral follows no edge.
+            untraced = untraced.union(*(part.movers for part in parts))
         return varying & Names().union(*(item.names for listed in switches.values() for item in listed)), untraced
 
     def _free_behind(self, names: Names, declared: Declared) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.jsontext import Document
 from templfit.likelihood.data import Data
+from templfit.likelihood.jets import plain
 from templfit.likelihood.protocol import Edge
 from templfit.unbinned.compiled import CompiledPdf, gradient_of
 from templfit.unbinned.edges import edge_motion, edge_places
@@ -17,6 +18,7 @@ _TOUCHING, _STEP = 1e-9, 1e-6  # of the range: where the density is taken on eac
 _VISIBLE = 1e-6  # the least relative jump that counts
 _BENT = 1e-2  # the least change of the relative slope, times the range, that counts
 _LARGEST_JUMP = 3.0  # in -ln L; a larger one, or a wall, hides no more than this one does
+_UNKNOWN_JUMP = 1.5  # in -ln L
 _BIN_ROUGHNESS = 1.0  # in -ln L: a lower minimum may lie beyond any kink that is not far above the best
 
 
@@ -87,6 +89,27 @@ class EventEdges(_Finder):
                 )
                 for k in np.flatnonzero((jumps | bends) & slopes.any(axis=1))
             ]
+        return found + self._untraced_edges(x, events.columns, weights)
+
+    def _untraced_edges(self, x: Array, columns: Mapping[str, Array], weights: Array) -> list[Edge]:
+        """Along each such parameter itself: the values at which a comparison turns for each event, to first order."""
+        if not self.untraced.size:
+            return []
+        found = []
+        for switch in self.compiled.pdf.switches(self.compiled.scope(x, 1).at(columns)):
+            if not np.ndim(switch.value) or switch.levels is None or len(switch.levels) > 1:
+                continue
+            slopes = gradient_of(switch.value, len(self.compiled.labels))
+            for position, slope in zip(self.compiled.positions, slopes, strict=True):
+                moves = (switch.levels[0] - plain(switch.value)) / slope
+                if position in self.untraced and (usable := np.isfinite(moves)).any():
+                    unit = np.eye(1, len(x), position).ravel()
+                    reach = 2 * np.abs(moves[usable]).max() + abs(x[position])
+                    roughness = _UNKNOWN_JUMP if switch.may_jump else 0.0
+                    points = x[position] + moves[usable]
+                    found.append(
+                        Edge(None, reach, x[position], unit, points, weights[usable], roughness, switch.may_jump)
+                    )
         return found
 
 

@@ -13,6 +13,7 @@ from templfit.base.arrays import Array
 from templfit.likelihood.jets import Jet, Value, linear, plain
 from templfit.unbinned.quadrature import Integrand, integrate, values_alone
 from templfit.unbinned.scope import Scope
+from templfit.unbinned.slanted import integrate_between_cuts, slanted_roots
 from templfit.unbinned.switches import Switch
 
 if TYPE_CHECKING:
@@ -170,7 +171,11 @@ def integrate_following_edges(pdf: "Pdf", function: Integrand, scope: Scope, nam
         return any(isinstance(at.values[mover], Jet) for mover in pdf.movers)
 
     hints = pdf.hints(scope, name)
-    if not wants_derivatives(scope) or scope.observables[name].states:
+    if scope.observables[name].states:
+        return integrate(function, scope, name, ends, hints)
+    if roots := slanted_roots(pdf, scope, name, hints):
+        return integrate_between_cuts(function, scope, name, ends, [*roots, *np.unique(hints)])
+    if not wants_derivatives(scope):
         return integrate(function, scope, name, ends, hints)
     warp = Warp(pdf, scope, name, np.append(*ends))
 

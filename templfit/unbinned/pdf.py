@@ -49,6 +49,7 @@ class Pdf:
         # Set when a model is compiled: the variables that a fit changes, and those of them that move an edge.
         self.varying = Names()
         self.movers = Names()
+        self.is_slanted = False  # whether such an edge depends on several observables
         self.latest_roots: tuple[list[float], dict[Any, Any]] = [], {}
         try:
             if not all(isinstance(child, Pdf) for child in self.children):
