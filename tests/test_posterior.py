@@ -90,6 +90,14 @@ def test_a_weak_peak_has_its_plateau():
     assert_follows(result, "mass", mass, density.sum(axis=0))
 
 
+def test_a_ring_is_covered():
+    model = model_with(["10 + 100 * (a^2 + b^2)", "50 + 3 * a * b"], [410, 52], {"a": (-3, 3), "b": (-3, 3)})
+    b = middles(-3, 3, 600)
+    a = b[:, None]
+    density = likelihood([410, 52], [10 + 100 * (a**2 + b**2), 50 + 3 * a * b])
+    assert_follows(templfit.posterior(model), "a", b, density.sum(axis=1))
+
+
 @pytest.fixture(scope="module")
 def two_modes():
     scale = modifier("scale", "normsys", {"hi": 1.05, "lo": 1 / 1.05})

@@ -17,6 +17,7 @@ REACH = 25.0  # in -ln L: a minimum that is higher needs 10^8 times the volume t
 REACH_WITH_FORMULAS = 1000.0  # A prior that is a formula can favour any minimum.
 _NEGLIGIBLE = 14.0  # in the logarithm of a weight: a millionth, which leaves room for a poor estimate
 _MOST_LEADING = 8  # A jump that draws more parameters afresh is seldom accepted.
+_CLOSE = 0.7  # a correlation
 _MOST_YIELDS = 20  # parameters that are tried at zero
 _NO_EFFECT = 1e-20  # a curvature, in units of the parameter's range
 _PRIOR_POINTS = 4001
@@ -117,12 +118,15 @@ def _fit_at(problem: Problem, best: BestFit, found: Minima) -> BestFit:
 
 
 def _leading(density: Density, peaks: list[Peak]) -> Array:
-    """Parameters without a constraint, and those that differ between the peaks; the most different first."""
+    """Parameters without a constraint, those that differ between the peaks, and their partners."""
     places = np.array([peak.x for peak in peaks])
     widths = np.array([peak.widths for peak in peaks])
     differences = np.ptp(places, axis=0) / widths.min(axis=0) + np.ptp(np.log(widths), axis=0)
     unconstrained = density.problem.model.constraints.widths[density.free] == np.inf
     differences[unconstrained] += 1.0
+    # Along a curved valley, a close partner of these does not follow them in a straight line.
+    ties = np.max([np.abs(peak.correlation[differences >= 1]).max(axis=0, initial=0) for peak in peaks], axis=0)
+    differences[(ties > _CLOSE) & (differences < 1)] = 1.0
     order = np.argsort(-differences, kind="stable")[:_MOST_LEADING]
     count = max(1, np.count_nonzero(differences[order] >= 1))
     return order[:count]

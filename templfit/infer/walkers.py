@@ -18,6 +18,9 @@ _FEWEST_WALKERS = 64  # Side by side, they cost a small model little more than o
 _WALKERS_PER_FRAME = 4
 _SETTLING = (15, 15, 20)  # sweeps between updates of the frames, while each walker stays in its mode
 _MIXING = (20, 20, 30, 30)  # likewise, with jumps
+_SPLITTING = 30  # sweeps before frames are split
+_MOST_SPLITTINGS = 4
+_SHORT_STEP = 0.25  # in widths
 _TAIL = 5.0  # degrees of freedom of the Student t that stands for a mode; its tails are heavier than the mode's
 _ACCEPTANCE = 0.8
 _FIRST_STEP = 0.5
@@ -76,6 +79,10 @@ class Walkers:
     def warm_up(self) -> None:
         for sweeps in _SETTLING:
             self._tune(sweeps, with_jumps=False)
+        for _ in range(_MOST_SPLITTINGS):
+            if not self._bent_frames():
+                break
+            self._tune(_SPLITTING, with_jumps=True, with_splits=True)
         for sweeps in _MIXING:
             self._tune(sweeps, with_jumps=True)
 
@@ -99,7 +106,7 @@ class Walkers:
         self._leading_inverses = np.linalg.inv([root[self._leading, :count] for root in self._roots])
         self._log_leading_volumes = -np.linalg.slogdet(self._leading_inverses)[1]
 
-    def _tune(self, sweeps: int, *, with_jumps: bool) -> None:
+    def _tune(self, sweeps: int, *, with_jumps: bool, with_splits: bool = False) -> None:
         """Adapt the steps after each sweep, and the frames at the end."""
         frames = len(self._frames)
         visits = []
@@ -111,11 +118,32 @@ class Walkers:
             self._steps = np.minimum(self._steps * np.exp(2 * surplus / np.sqrt(1 + sweep)), _LONGEST_STEP)
             visits.append((self._labels.copy(), self._u[:, self._leading]))
         labels, points = map(np.concatenate, zip(*visits[sweeps // 4 :], strict=True))
+        for k in self._bent_frames() if with_splits else ():
+            self._split(k, labels, points)
+        frames = len(self._frames)
         for k, frame in enumerate(self._frames):
             frame.adapt(self._leading, points[labels == k])
         if with_jumps:
             self._weights = (np.bincount(labels, minlength=frames) + 1) / (len(labels) + frames)
         self._index_frames()
+
+    def _bent_frames(self) -> list[int]:
+        """Those that need short steps, as on a ring, and for which there are walkers to spare."""
+        room = self.count // _WALKERS_PER_FRAME - len(self._frames)
+        bent = (self._steps < _SHORT_STEP) & (np.bincount(self._labels, minlength=len(self._frames)) > 1)
+        return [k for k in np.argsort(-self._weights).tolist() if bent[k]][:room]
+
+    def _split(self, k: int, labels: Array, points: Array) -> None:
+        """Give half of the ``points`` of a frame the label of a new one, across the parameter that varies most."""
+        inside = labels == k
+        if not inside.any():
+            return
+        # The spread of a parameter at given values of the others is about one over the size of the gradient.
+        steepness = np.abs(self._gradients[self._labels == k][:, self._leading]).mean(axis=0)
+        values = points[:, np.argmax(points[inside].std(axis=0) * steepness)]
+        labels[inside & (values > np.median(values[inside]))] = len(self._frames)
+        self._frames.append(_Frame(self._frames[k].centre.copy(), self._frames[k].root.copy()))
+        self._steps = np.append(self._steps, self._steps[k])
 
     def _shares(self, u: Array) -> Array:
         """[walkers, frames]: how much each point belongs to each frame."""
