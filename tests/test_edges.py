@@ -81,6 +81,13 @@ def test_the_interval_of_an_end_is_one_sided():
     assert found.intervals["a"] == pytest.approx(events.max() * np.exp([0, 0.5 / 200]), abs=1e-5)
 
 
+def test_a_tight_constraint_pulls_an_end_away_from_the_last_event():
+    events = np.random.default_rng(1).uniform(0, 7, 50)
+    model = formula("x < a", u.Parameter("a", events.max(), 1, 10, sigma=0.002, auxdata=[7.2])).model({"x": events})
+    # The root of 50 / a + (a - 7.2) / sigma^2.
+    assert templfit.fit(model).values["a"] == pytest.approx(3.6 + np.sqrt(3.6**2 - 50 * 0.002**2), abs=1e-6)
+
+
 def test_a_centre_and_a_width_find_both_ends():
     events = np.random.default_rng(2).uniform(2, 7, 200)
     box = formula("abs(x - c) < w", u.Parameter("c", 4, 0, 10), u.Parameter("w", 1, 0.1, 20))

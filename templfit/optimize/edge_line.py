@@ -17,6 +17,7 @@ _TOUCHING = (1e-7, 1e-3)  # of that clearance: what is tried in the end
 _WIDTHS = 8.0  # how far a line without edges goes, in the width of a constraint or the size of a value
 _GRID, _BLIND_GRID = 12, 48  # cells of a first look, with and without known crossings
 _NEAR, _FINE_GRID = 6.0, 40  # Within this of the best -ln L, that look goes on to cells this fine.
+_NUDGE = 1e-4  # of a stretch, to see which way it slopes
 _PART_OF_A_GAP = 0.3
 _MOST_SAMPLES = 300
 _UNLIKELY = 5.0  # minus the logarithm of the chance of a lower value, above which a stretch is left alone
@@ -58,7 +59,9 @@ class Line:
         ]
         fastest = max((abs(speed) / edge.length for edge, speed in moving), default=0.0)
         self.ends = self._bounds(1 / fastest if moving else np.inf)
-        distances, variances, jumps = [np.zeros(0)], [np.zeros(0)], [np.zeros(0, bool)]
+        distances = [np.zeros(0)]
+        variances = [np.zeros(0)]
+        jumps = [np.zeros(0, bool)]
         for edge, speed in moving:
             passed = (edge.points - edge.place) / speed
             inside = (passed > self.ends[0]) & (passed < self.ends[1])
@@ -75,7 +78,8 @@ class Line:
 
     def _bounds(self, reach: float) -> Array:
         """Where the parameter that does most of the moving meets its bounds. The others just stop at theirs."""
-        frame, row = self.frame, self.frame.row
+        frame = self.frame
+        row = self.frame.row
         effects = np.abs(frame.slopes * self.direction).sum(axis=0)
         main = np.argmax(effects if effects.any() else np.abs(self.direction))
         ends = np.sort((np.array([row.low[0, main], row.high[0, main]]) - frame.x[main]) / self.direction[main])
@@ -100,7 +104,8 @@ class Line:
 
     def sample(self, distance: float, guess: Array, gain: float = np.inf) -> Sample:
         """``guess`` has the other parameters, and ``gain`` is about what a step of theirs would give."""
-        frame, row = self.frame, self.frame.row
+        frame = self.frame
+        row = self.frame.row
         x = row.clip(np.where(self._driven, frame.x + distance * self.direction, guess))[0]
         if self._is_curved:
             places = np.array([edge.place for edge in frame.leading]) + distance * frame.slopes @ self.direction
@@ -116,7 +121,8 @@ class Line:
         return found.gain > _ADAPTED and found.value < min(self.best.value + _HOPELESS + 3 * found.gain, np.inf)
 
     def _adapted(self, found: Sample) -> Sample:
-        row, x = self.frame.row, found.x[None]
+        row = self.frame.row
+        x = found.x[None]
         held = holding(row, found.x, self._driven)
         step = newton_step(held, x, *row.evaluate(x, self.softness).steering(), np.zeros(1))
         found = replace(found, gain=float(np.nan_to_num(step.distance[0])))
@@ -143,7 +149,23 @@ class Line:
                 last = found if found.value < last.value + _HOPELESS else last
         self.samples.sort(key=lambda item: item.distance)
         self._refine(lambda: self._most_promising(survey, tolerance))
+        if self._falls_away_from_jump():
+            self._refine(lambda: self._most_promising(survey, tolerance))
         return self.best
+
+    def _falls_away_from_jump(self) -> bool:
+        """Whether the best sample lies at a jump, but -ln L falls on into the gap, as under a tight constraint."""
+        _, is_jump, _ = self._stretches()
+        place = next(k for k, item in enumerate(self.samples) if item is self.best)
+        sides = [side for side in (place - 1, place) if 0 <= side < len(is_jump)]
+        if len(sides) < 2 or np.count_nonzero(is_jump[sides]) != 1:
+            return False
+        gap = sides[0] if is_jump[sides[1]] else sides[1]
+        best = self.best
+        neighbour = self.samples[gap if gap < place else gap + 1]
+        probe = self.sample(best.distance + _NUDGE * (neighbour.distance - best.distance), best.x, 0.0)
+        self.samples.insert(gap + 1, probe)
+        return probe is self.best
 
     def _refine(self, next_stretch: Callable[[], int | None]) -> None:
         while len(self.samples) < _MOST_SAMPLES and (stretch := next_stretch()) is not None:
@@ -160,7 +182,8 @@ class Line:
 
     def _cuts(self, left: float, right: float) -> list[float]:
         """On both sides of the middle one of the crossings; without any, in the middle."""
-        first, last = np.searchsorted(self.crossings, left, "right"), np.searchsorted(self.crossings, right)
+        first = np.searchsorted(self.crossings, left, "right")
+        last = np.searchsorted(self.crossings, right)
         if first < last:
             middle = (first + last) // 2
             sides = np.unique(self.crossings[middle] + np.array([-1, 1]) * self._clearances[middle])
@@ -226,7 +249,9 @@ class Line:
 
         The error is the root of the mean squared distance from the origin, with the likelihood as the weight.
         """
-        samples, widths, highest = list[Sample](), list[float](), 0.0
+        samples = list[Sample]()
+        widths = list[float]()
+        highest = 0.0
         for end in self.ends[self.ends != 0]:
             outer = self._fading(end)
             highest = max(highest, outer.value - self.origin.value)
@@ -253,7 +278,8 @@ class Line:
         level = self.origin.value + _NEGLIGIBLE
         inner = None
         while outer.value < level and part < 1:
-            inner, part = outer, min(3 * part, 1.0)
+            inner = outer
+            part = min(3 * part, 1.0)
             outer = self.sample(part * end, inner.x)
         while inner is None and outer.value >= level and part > _TIED:
             part /= 3

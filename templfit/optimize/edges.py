@@ -51,8 +51,10 @@ def with_edge_dips(row: Batch, minima: Minima, positions: Array, reach: float) -
     movers, alone = free_movers(row)
     if not movers[positions].any():
         return minima
-    best, floor = minima.x[0], minima.value[0]
-    points, rises = best[None], np.zeros(1)
+    best = minima.x[0]
+    floor = minima.value[0]
+    points = best[None]
+    rises = np.zeros(1)
     with np.errstate(all="ignore"):
         frame = Frame(row, best, alone)
         for direction in frame.directions():
@@ -62,7 +64,8 @@ def with_edge_dips(row: Batch, minima: Minima, positions: Array, reach: float) -
             dips = Line(frame, direction).dips(floor + reach)
             moved = [(points + dip.x - best, rises + dip.value - floor) for dip in dips]
             points, rises = map(np.concatenate, zip((points, rises), *moved, strict=True))
-            points, rises = points[rises < reach], rises[rises < reach]
+            points = points[rises < reach]
+            rises = rises[rises < reach]
         outermost = [*points[:, positions].argmin(axis=0), *points[:, positions].argmax(axis=0)]
         found = [minima]
         for k in np.setdiff1d([*outermost, *np.argsort(rises)[:_MOST_DIPS]], [0]):

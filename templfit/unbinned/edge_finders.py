@@ -51,7 +51,8 @@ class _Finder:
         scope = self.compiled.scope(x).at({**others, name: points}).filled()
         densities = self.compiled.pdf.evaluate(scope, self.over, {}) + np.zeros(points.shape)
         touching, first, second, third, far = densities  # each [sides, edges, probes]
-        level, jump = np.abs(first).sum(axis=0), np.abs(touching[1] - touching[0])
+        level = np.abs(first).sum(axis=0)
+        jump = np.abs(touching[1] - touching[0])
         jumps = (jump > _VISIBLE * level) & (jump > np.abs(first[1] - first[0]) / 2)
         outward_slopes = (4 * second - 2.5 * first - 1.5 * third) / _STEP
         bends = np.abs(outward_slopes.sum(axis=0)) > _BENT * level
@@ -124,7 +125,8 @@ class BinEdges(_Finder):
     def edges(self, x: Array, data: Data) -> list[Edge]:
         found = []
         for name, places, slopes in self._located(x):
-            item, borders = self.compiled.observables[name], self.borders[name]
+            item = self.compiled.observables[name]
+            borders = self.borders[name]
             jumps, _, _ = self._across(x, name, places, {}, _STEP)
             weights = np.ones(len(borders))
             found += [

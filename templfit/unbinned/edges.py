@@ -72,10 +72,12 @@ def _find_roots(pdf: "Pdf", scope: Scope, name: str, span: Span) -> _Roots:
     # A window that is narrower than a cell mostly lies around a parameter, a number, or the root of an inner switch.
     seeds = np.array([*(scope.values[mover] for mover in pdf.movers), *pdf.numbers])
     nodes = np.union1d(np.linspace(low, high, _CELLS + 1), seeds[(seeds > low) & (seeds < high)])
-    places, reach = np.zeros(0), (high - low) / _CELLS
+    places = np.zeros(0)
+    reach = (high - low) / _CELLS
     for _ in range(_ROUNDS):
         passages = [_passages(switch, nodes) for switch in _switches_at(pdf, scope, name, nodes)]
-        before, places = places, np.concatenate([[], *(found for found, _ in passages)])
+        before = places
+        places = np.concatenate([[], *(found for found, _ in passages)])
         if len(places) == len(before) and (np.abs(places - before) <= _SETTLED * np.abs(span).max()).all():
             break
         reach /= 30

@@ -23,7 +23,8 @@ def slanted_roots(pdf: "Pdf", scope: Scope, name: str, hints: Array) -> list[Arr
     """For each such switch, its first and last root at every point; the end of the range where it has none."""
     if not pdf.is_slanted:
         return []
-    bare, item = values_alone(scope), scope.observables[name]
+    bare = values_alone(scope)
+    item = scope.observables[name]
     parts = leading(bare, np.linspace(0, 1, _CELLS + 1))
 
     def switches_at(nodes: Array) -> list[Array]:
