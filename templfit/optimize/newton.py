@@ -5,6 +5,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.step import accelerated, most_negative_direction, newton_step
+from templfit.optimize.valleys import bend_to_floor, steer_where_damped
 
 _STEERED_ITERATIONS = 12
 _FLAT = 1e-7  # a damping that keeps rounding from steering along flat directions
@@ -47,10 +48,14 @@ def descend(batch: Batch, start: Array, *, softness: float = 0.0, warm: bool = F
             if earlier and (step.distance > _SLOW * previous).any():
                 step.move = accelerated(step, x, gradient, *earlier)
             earlier = x, gradient, plain
+        if softness:  # Only a fit that got stuck is softened, so ordinary ones do not pay for this.
+            if exact:
+                steer_where_damped(batch, x, point, step, caution)
+            bend_to_floor(batch, x, value, step, softness)
         small = step.distance < tolerance + 100 * noise
         close = small & (caution == 0) & exact
         # The fall that a step must achieve is `slope` times its length, plus `least`.
-        slope, least, tries = 1e-4 * np.vecdot(gradient, step.move), -noise, 30 - 29 * small
+        slope, least, tries = 1e-4 * np.minimum(np.vecdot(gradient, step.move), 0), -noise, 30 - 29 * small
         if np.count_nonzero(saddle := close & step.damped):
             downhill = step.move.copy()
             step.move[saddle] = most_negative_direction(step, np.flatnonzero(saddle), gradient)
