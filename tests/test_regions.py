@@ -189,5 +189,8 @@ def test_a_huge_signal_is_excluded_where_its_errors_cancel_it():
         yields = factors * (background + signal * 1.3**rate * (1 + np.array([0.2, -0.1]) * shape))
         return deviance(yields, background).sum() + rate**2 + shape**2 + (((factors - 1) / widths) ** 2).sum()
 
-    assert result.q == pytest.approx(optimize.minimize(twice_nll, [0, 0, -6, -4]).fun, rel=1e-5)
+    starts = [0, 0, -6, -4], [0, -4.98, -1, -5], [0, -4.99, 0, -5]
+    with np.errstate(invalid="ignore"):
+        lowest = min(optimize.minimize(twice_nll, start, method="Nelder-Mead", tol=1e-8).fun for start in starts)
+    assert result.q == pytest.approx(lowest, rel=1e-5)
     assert result.cls < 1e-15

@@ -46,14 +46,17 @@ def _starts_of_chunk(batch: Batch, best: Minima, reach: float) -> list[Starts]:
         found.append(_promising_dips(batch, best, scanned, point.misfit(), reach))
     refitted = _real_moves(batch, best, Places(*point.refit_suspects()))
     if refitted.rows.size:
-        found.append(_adapted(batch, best, refitted, best.x[refitted.rows]))
+        adapted = _adapted(batch, refitted, best.x[refitted.rows])
+        slopes = adapted.gradient[np.arange(len(adapted)), refitted.parameters]
+        matters = (np.abs(slopes) > 1e-50) | (np.abs(adapted.value - best.value[refitted.rows]) > 1e-9)
+        found.append(Starts(refitted.rows[matters], adapted.x[matters]))
     swept = [k for k in batch.likelihood.sweeps if (batch.low[:, k] < batch.high[:, k]).any()]
     if swept:
         curvatures = point.steering()[1].diagonal
         dips = [_swept_dips(batch, best, k, curvatures[:, k], point.misfit(), reach) for k in swept]
         places = Places(*map(np.concatenate, zip(*(places for places, _ in dips), strict=True)))
         if places.rows.size:
-            found.append(_adapted(batch, best, places, np.concatenate([x for _, x in dips])))
+            found.append(Starts(places.rows, _adapted(batch, places, np.concatenate([x for _, x in dips])).x))
     return found
 
 
@@ -82,14 +85,10 @@ def _promising_dips(batch: Batch, best: Minima, places: Places, misfits: Array, 
     return Starts(rows[keep], x[keep])
 
 
-def _adapted(batch: Batch, best: Minima, places: Places, start: Array) -> Starts:
+def _adapted(batch: Batch, places: Places, start: Array) -> Minima:
     """The other parameters adapt to each place first, or they would pull the moved one straight back."""
-    rows, parameters, values = places
-    held = batch[rows].holding(parameters, values)
-    adapted = Minima.join([descend(held[part], start[part]) for part in held.chunks()])
-    slopes = adapted.gradient[np.arange(len(rows)), parameters]
-    matters = (np.abs(slopes) > 1e-50) | (np.abs(adapted.value - best.value[rows]) > 1e-9)
-    return Starts(rows[matters], adapted.x[matters])
+    held = batch[places.rows].holding(places.parameters, places.values)
+    return Minima.join([descend(held[part], start[part]) for part in held.chunks()])
 
 
 def _swept_dips(
