@@ -61,10 +61,15 @@ def minima_within(row: Batch, best: Minima, reach: float) -> Minima:
 
 def _with_new(row: Batch, known: Minima, others: Minima, highest: float) -> Minima:
     """The known minima, and those of the others that are different and low enough."""
-    for k in np.argsort(others.value):
-        if not (others.converged[k] and others.value[k] <= highest):
-            continue
-        if _offsets(row, known.x, others.x[k]).max(axis=1).min() > _APART / 10:
+    usable = np.flatnonzero(others.converged & (others.value <= highest))
+    if not usable.size:
+        return known
+    with np.errstate(all="ignore"):
+        # Two narrow minima can be many errors apart, and yet close together on the scale of their range.
+        errors = row.evaluate(known.x[:1]).steering()[1].diagonal[0] ** -0.5
+    resolution = np.fmin(_APART * _scales(row, known.x[0]), np.where(errors > 0, errors, np.nan) / 2)
+    for k in usable[np.argsort(others.value[usable])]:
+        if (np.abs(known.x - others.x[k]) > resolution).any(axis=1).all():
             known = Minima.join([known, others[[k]]])
     return known
 
