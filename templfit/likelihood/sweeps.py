@@ -23,12 +23,13 @@ def resolved_lines(
     candidates: Array, parameters: Parameters, constraints: Constraints, function: Callable[[Array], Array]
 ) -> Iterator[tuple[int, Array, Array]]:
     """Each candidate that can vary, values that resolve ``function(points)`` along it, and the numbers there."""
-    constrained = constraints.widths < np.inf
-    point = np.where((parameters.inits == 0) & ~constrained & ~parameters.fixed, _OFF_ZERO, parameters.inits)
-    point = np.where(parameters.fixed, point, np.clip(point, parameters.low, parameters.high))
+    held = parameters.fixed.copy()
+    held[list(parameters.discrete)] = True
+    hiding = (parameters.inits == 0) & (constraints.widths == np.inf) & ~held
+    point = np.where(hiding, np.clip(_OFF_ZERO, parameters.low, parameters.high), parameters.inits)
     lows = np.maximum(parameters.low, parameters.inits - _SIGMAS * constraints.widths)
     highs = np.minimum(parameters.high, parameters.inits + _SIGMAS * constraints.widths)
-    for position in candidates[~parameters.fixed[candidates] & (lows < highs)[candidates]].tolist():
+    for position in candidates[~held[candidates] & (lows < highs)[candidates]].tolist():
         along = partial(_along, function, point, position)
         values = resolving_values(along, lows[position], highs[position], parameters.inits[position])
         with np.errstate(all="ignore"):
