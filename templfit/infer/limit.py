@@ -26,9 +26,9 @@ OBSERVED = 0  # the number of the observed curve; the expected ones follow
 _RESTARTS = 4
 _SWEPT_STEP = 0.1  # of a sweep: the longest first step
 _NUDGE = 1e-6  # of the POI, to find the slope of CLs
-_PAST_RANGE = np.geomspace(0.03, 3000, 50)  # in spans of a range: the places above it that are tried
-_FAR_PLACES = 15  # the last of those, in which a polynomial has made all its turns
-_WOBBLE = 1e-3  # a smaller relative fall is the noise of a fit
+_PAST_RANGE = np.geomspace(0.03, 1000, 40)  # in spans of a range: the places above it that are tried
+_FAR_PAST_RANGE = np.geomspace(1e5, 1e7, 15)  # places beyond all the turns of a polynomial
+_WOBBLE = 1e-6  # a smaller relative fall is rounding
 _WARM = 0.2  # of the POI: a start this close needs no cheap steps
 
 
@@ -187,11 +187,9 @@ def _limits_above(fits: _Fits, targets: Array, numbers: list[int], top: float) -
     """The limits of those curves that do not exclude the top of the range, for a POI that can turn back."""
     profile = fits.profile
     span = np.ptp(profile.problem.model.sweeps[profile.poi])
-    places = top + span * _PAST_RANGE
-    asimov = fits.statistics(places[-_FAR_PLACES:], np.ones(_FAR_PLACES, bool))[0]
-    if (asimov[1:] < asimov[:-1] * (1 - _WOBBLE)).any():
-        return [np.inf] * len(numbers)  # The prediction swings for ever, so allowed values keep coming back.
-    places = np.append(places[:-_FAR_PLACES], profile.dips_above(top, targets.max() ** 2))
+    if _swings_for_ever(profile, top + span * _FAR_PAST_RANGE):
+        return [np.inf] * len(numbers)  # Allowed values keep coming back.
+    places = np.append(top + span * _PAST_RANGE, profile.dips_above(top, targets.max() ** 2))
     inside = _inside(fits, targets, places)
     lasts = [max(*inside[number], top) for number in numbers]
     curves = [
@@ -199,6 +197,14 @@ def _limits_above(fits: _Fits, targets: Array, numbers: list[int], top: float) -
     ]
     found = regions_below(lambda rows, values: fits.heights(np.array(numbers)[rows], values), curves)
     return [pieces[0][1] for pieces in found]
+
+
+def _swings_for_ever(profile: Profile, far_values: Array) -> bool:
+    points = profile.null.x.repeat(len(far_values), axis=0)
+    points[:, profile.poi] = far_values
+    with np.errstate(all="ignore"):
+        misfits = np.concatenate([profile.problem.model.evaluate(x[None], profile.asimov_data).value for x in points])
+    return bool((misfits[1:] < misfits[:-1] * (1 - _WOBBLE)).any())
 
 
 def excluded_between(allowed: Sequence[Piece], top: float) -> tuple[Piece, ...]:
