@@ -146,9 +146,8 @@ def test_a_peak_far_from_each_events_range_is_fitted_and_drawn():
     assert pdf.density({"x": drawn["x"]}, given={"y": widths}) == pytest.approx(reference.pdf(drawn["x"]))
 
 
-@pytest.mark.parametrize("as_sum", [False, True])
-def test_toys_are_drawn_in_fit_ranges_that_hold_next_to_nothing(as_sum):
-    width = 0.4 if as_sum else 0.05
+@pytest.mark.parametrize(("as_sum", "width"), [(False, 0.05), (True, 0.6), (True, 0.05)])
+def test_toys_are_drawn_in_fit_ranges_that_hold_next_to_nothing(as_sum, width):
     peak = u.Gaussian(X, u.Parameter("mean", 0, -1, 1), width)
     pdf = u.Sum([peak, u.Gaussian(X, 0, 0.01)], fractions=[0.5]) if as_sum else peak
     reference = stats.truncnorm(4 / width, 5 / width, 0, width)
@@ -204,6 +203,17 @@ def test_a_pole_is_drawn_with_conditions():
     drawn = u.Gamma(X, 0.05, Y).sample(given={"y": scales}, seed=1)["x"]
     levels = special.gammainc(0.05, drawn / scales) / special.gammainc(0.05, 5 / scales)
     assert stats.kstest(levels, "uniform").pvalue > 1e-3
+
+
+def test_a_pole_is_convolved():
+    def smeared(x):
+        def smooth_part(t):
+            return np.exp(-t) * stats.norm.pdf(x - 1 - t, 0, 0.3)
+
+        return integrate.quad(smooth_part, 0, 12, weight="alg", wvar=(-0.8, 0))[0]
+
+    at_pole, beyond = u.Convolution(X, [u.Gamma(X, 0.2, 1, 1), u.Gaussian(X, 0, 0.3)]).density([1, 3])
+    assert at_pole / beyond == pytest.approx(smeared(1) / smeared(3), rel=1e-5)
 
 
 @pytest.mark.parametrize("text", ["a / x", "abs(x - 2)^(-1.2 * a)"])

@@ -16,7 +16,7 @@ from templfit.unbinned.events import Events, within
 from templfit.unbinned.pdf import Names, Pdf
 from templfit.unbinned.positivity import Positivity
 from templfit.unbinned.quadrature import LARGEST
-from templfit.unbinned.rescaling import Rescalable
+from templfit.unbinned.rescaling import Rescalable, Restricted
 from templfit.unbinned.scaled import underflows
 from templfit.unbinned.scope import Box, Scope
 from templfit.unbinned.screen import movable_peaks
@@ -24,6 +24,7 @@ from templfit.unbinned.variables import Category, Observable
 from templfit.workspace.declared import Declared
 
 _CHUNK = 10_240  # numbers that stay in the cache
+_REMOTE = 1e-20  # Fit ranges that start with less of the pdf may, during a fit, hold less than a float can.
 _PROBE = 7  # events
 
 
@@ -46,6 +47,8 @@ class EventChannel:
             )
         if isinstance(self.pdf, Rescalable):
             self.compiled.observables = self._narrowed_observables()
+        if not self.pdf.extended and self._ranges_are_remote():
+            self.pdf = Restricted(self.pdf, self.over, self.ranges)
         self.positivity = Positivity(self.pdf, self.observables, self.over)
         self.peaks = movable_peaks(self.compiled, parameters)
         self.log_volume = -np.log(self.compiled.scope(parameters.inits).flat(self.over, {}))
@@ -58,6 +61,11 @@ class EventChannel:
             if not narrowed[name].states:
                 narrowed[name] = Observable(name, spans[0][0], spans[-1][1])
         return narrowed
+
+    def _ranges_are_remote(self) -> bool:
+        with np.errstate(all="ignore"):
+            scope = self.compiled.scope(self.parameters.inits)
+            return bool(0 <= self.accepted(scope.filled() if self._conditioned else scope) < _REMOTE)
 
     def _chunk_size(self) -> int:
         """Smaller if each event needs an integral of its own. This trial also shows up a pdf that cannot be used."""

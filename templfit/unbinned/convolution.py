@@ -13,7 +13,7 @@ from templfit.unbinned.composite import Sum
 from templfit.unbinned.edges import Warp, edge_places
 from templfit.unbinned.morphing import IntegralMorph
 from templfit.unbinned.pdf import Names, Pdf, require, require_observable
-from templfit.unbinned.quadrature import nodes_and_weights, panels
+from templfit.unbinned.quadrature import mesh
 from templfit.unbinned.scope import Box, Scope
 from templfit.unbinned.switches import Switch
 from templfit.unbinned.tabulated import MARGIN, Tabulated, spread
@@ -115,8 +115,8 @@ class Convolution(Pdf, kind="convolution"):
             sampled = density(scope.at({name: nodes}))
             if not np.abs(np.diff(plain(sampled), 6)).max(initial=0) > 1e-2 * np.max(plain(sampled)):
                 return sampled
-        edges, _ = panels(density, scope, name, span, warp.hints(hints) if warp else hints)
-        points, weights = nodes_and_weights(np.union1d(edges, warp.hints(nodes) if warp else nodes), 8)
+        found = mesh(density, scope, name, span, warp.hints(hints) if warp else hints)
+        points, weights = found.split_at(warp.hints(nodes) if warp else nodes).nodes_and_weights(8)
         shifts, stretch = warp.at(points) if warp else (0.0, 1.0)
         return spread(nodes, points, density(scope.at({name: points + shifts})) * (stretch * weights), shifts)
 

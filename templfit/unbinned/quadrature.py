@@ -1,7 +1,7 @@
 """Checked numerical integrals: Gauss-Legendre panels that are split until a Lobatto rule agrees with them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -107,11 +107,17 @@ class Mesh:
         added: Array = starts + widths[steep, None] * np.arange(1, _STEEP_SPLIT) / _STEEP_SPLIT
         return added.ravel()
 
+    def split_at(self, places: Array) -> "Mesh":
+        return replace(self, edges=np.union1d(self.edges, places))
+
     def is_core(self, starts: Any, ends: Any) -> Any:
         return np.any([core.holds(starts, ends) for core in self.cores], axis=0)
 
     def nodes_and_weights(self, order: int = _ORDER) -> tuple[Array, Array]:
-        nodes, weights = nodes_and_weights(self.edges, order)
+        unit_nodes, unit_weights = gauss_rule(order)
+        widths = np.diff(self.edges)[:, None]
+        nodes = (self.edges[:-1, None] + widths * unit_nodes).ravel()
+        weights = (widths * unit_weights).ravel()
         if not self.cores:
             return nodes, weights
         kept = ~self.is_core(self.edges[:-1], self.edges[1:]).repeat(order)
@@ -232,32 +238,6 @@ def mesh(
     if not refined.starts.size:
         return Mesh(refined.edges, True, outline=(edges, refined.first_sizes))
     return splitter.around_poles(edges, splitter.poles(refined, span))
-
-
-def panels(
-    function: Integrand,
-    scope: Scope,
-    name: str,
-    span: tuple[float, float],
-    hints: Array,
-    tolerance: float = TOLERANCE,
-    least: int = 12,
-) -> tuple[Array, bool]:
-    """Edges between which the Gauss rule is accurate for every point of the scope, and whether that was reached.
-
-    They go as close to a pole as rounding allows. Only a ``mesh`` also has what lies closer.
-    """
-    found = mesh(function, scope, name, span, hints, tolerance, least)
-    edges = found.edges
-    for core in found.cores:
-        distances = core.reach / _SPLIT ** np.arange(_ROUNDS)
-        edges = np.union1d(edges, core.pole + distances[np.abs(distances) > _NARROWEST * abs(core.pole)])
-    return edges, found.accurate
-
-
-def nodes_and_weights(edges: Array, order: int = _ORDER) -> tuple[Array, Array]:
-    (nodes, weights), widths = gauss_rule(order), np.diff(edges)[:, None]
-    return (edges[:-1, None] + widths * nodes).ravel(), (widths * weights).ravel()
 
 
 def integrate(function: Integrand, scope: Scope, name: str, ends: tuple[Any, Any], hints: Array) -> Value:

@@ -1,5 +1,6 @@
 """Pdfs stay right where the whole range lies so far in a tail that their formula underflows or overflows."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,11 +80,10 @@ def _is_moderate(norm: Value) -> bool:
 
 
 @dataclass(eq=False, repr=False)
-class _Rescaled(Pdf):
-    """``pdf`` divided by exp(level), which its norm cancels."""
+class _Wrapper(Pdf):
+    """Another form of ``pdf``, which is never saved."""
 
-    pdf: Rescalable
-    level: Any
+    pdf: Pdf
 
     def __post_init__(self) -> None:
         self.children = [self.pdf]
@@ -91,7 +91,41 @@ class _Rescaled(Pdf):
 
     def __getattr__(self, name: str) -> Any:
         """Its variables, and all that is known of them, are those of the pdf."""
+        if name == "pdf":  # It is not set yet while a worker unpacks a copy.
+            raise AttributeError(name)
         return getattr(self.pdf, name)
+
+    def __repr__(self) -> str:
+        return repr(self.pdf)
+
+
+@dataclass(eq=False, repr=False)
+class Restricted(_Wrapper, Rescalable):
+    """``pdf`` over the observables ``over``, normalised within ``ranges`` and 0 elsewhere."""
+
+    over: Names
+    ranges: Mapping[str, Sequence[tuple[float, float]]]
+
+    def scaled(self, scope: Scope) -> Scaled:
+        log = self.pdf.log_density(scope, self.over)
+        for name, spans in self.ranges.items():
+            x = plain(scope.points[name])
+            log = np.where(np.any([(x >= low) & (x <= high) for low, high in spans], axis=0), log, -np.inf)
+        return Scaled.exp(log)
+
+    def _raw(self, scope: Scope) -> Value:
+        return self.scaled(scope).over()
+
+    def hints(self, scope: Scope, name: str) -> Array:
+        return np.append(self.pdf.hints(scope, name), self.ranges.get(name, ()))
+
+
+@dataclass(eq=False, repr=False)
+class _Rescaled(_Wrapper):
+    """``pdf`` divided by exp(level), which its norm cancels."""
+
+    pdf: Rescalable
+    level: Any
 
     def _raw(self, scope: Scope) -> Value:
         return self.pdf.scaled(scope).over(self.level)
