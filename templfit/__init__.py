@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from templfit.infer.tests import hypotest as hypotest
     from templfit.infer.tests import significance as significance
     from templfit.infer.tests import upper_limit as upper_limit
-    from templfit.infer.toys.inversion import feldman_cousins as feldman_cousins
+    from templfit.infer.toys.belts import feldman_cousins as feldman_cousins
     from templfit.infer.toys.study import generate as generate
     from templfit.infer.toys.study import study as study
     from templfit.infer.toys.tests import global_significance as global_significance
@@ -74,7 +74,7 @@ _MODULES = {
     "infer.simplify": ("simplify",),
     "infer.survey": ("survey",),
     "infer.tests": ("gof", "hypotest", "significance", "upper_limit"),
-    "infer.toys.inversion": ("feldman_cousins",),
+    "infer.toys.belts": ("feldman_cousins",),
     "infer.toys.study": ("generate", "study"),
     "infer.toys.tests": ("global_significance",),
     "infer.yields": ("yields",),

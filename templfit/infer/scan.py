@@ -8,6 +8,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.checks import check_count, check_number
+from templfit.base.device import Device
 from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
 from templfit.base.parallel import Workers, for_device
@@ -173,7 +174,7 @@ def scan(
     ranges: Mapping[str, Sequence[float]] | None = None,
     profile: bool = True,
     derived: Mapping[str, str] | None = None,
-    device: str = "cpu",
+    device: str | Device = "cpu",
     workers: int | None = None,
     scheduler: Any = None,
     progress: bool = False,

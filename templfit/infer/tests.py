@@ -70,7 +70,7 @@ def upper_limit(
         tested = listed or (points and check_count("points", points, 2, 10**4)) or None
         problem = without_toys(model, options, test_stat)
         return without_observed(asymptotic_limit(problem, cl, test_stat, band, tested))
-    from templfit.infer.toys.inversion import toy_limit
+    from templfit.infer.toys.limits import toy_limit
 
     return without_observed(toy_limit(model, cl, test_stat, band, toys, values, options))
 

@@ -35,7 +35,10 @@ class Ensemble:
         ]
         model, x = problem.model, self.x[None]
         if self.kind == "frequentist":
-            auxiliary = np.concatenate([model.constraints.draw_auxiliary(x, rng, BLOCK) for rng in generators])
+            if (model.constraints.widths < np.inf).any():
+                auxiliary = np.concatenate([model.constraints.draw_auxiliary(x, rng, BLOCK) for rng in generators])
+            else:  # Nothing is random, and a call for each block would take half the time of a counting experiment.
+                auxiliary = model.constraints.draw_auxiliary(x, generators[0], len(generators) * BLOCK)
             drawn = model.draw(x, generators, BLOCK)
         else:
             auxiliary = np.broadcast_to(problem.data.auxiliary, (len(generators) * BLOCK, len(self.x)))
