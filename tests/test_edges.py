@@ -196,3 +196,14 @@ def test_an_edge_may_depend_on_a_conditional_observable():
     ratio = (events["x"] / events["y"]).max()
     assert best.values["a"] == pytest.approx(ratio, abs=1e-7)
     assert best.twice_nll == pytest.approx(2 * np.log(ratio * events["y"]).sum(), abs=1e-5)
+
+
+def test_the_region_of_a_jagged_likelihood_has_all_its_pieces():
+    events = np.random.default_rng(5).normal(5, 1, 300)
+    model = u.Histogram(X - u.Parameter("shift", 4.5, 4, 6), BORDERS, CONTENTS).model({"x": events})
+    shifts = np.sort(both_sides((events[:, None] - BORDERS).ravel()))
+    shifts = shifts[np.abs(shifts - 5) < 0.4]
+    values = -2 * np.log(HEIGHTS[np.searchsorted(BORDERS, events - shifts[:, None])]).sum(axis=1)
+    ends = shifts[1:][np.diff(values < values.min() + 1)]
+    assert len(ends) > 2
+    assert np.ravel(templfit.interval(model, "shift").pieces["shift"]) == pytest.approx(ends, abs=1e-5)

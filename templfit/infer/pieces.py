@@ -12,6 +12,7 @@ from templfit.infer.regions import Curve, Piece, regions_below
 from templfit.infer.slices import Slice, check_not_lower, minima_near, responses, rough_errors
 from templfit.likelihood.formulas import Formulas
 from templfit.optimize.batch import Minima
+from templfit.optimize.edges import with_edge_dips
 
 _SWEPT_STEP = 0.1  # of a sweep: the longest first step, since the error of a flat minimum says nothing
 _SPRING_GROWTH = 2.0  # a spring that is pulled much further at once loses its formula
@@ -30,7 +31,8 @@ class Region(NamedTuple):
 
 def minima_in_region(best: BestFit, positions: Array, sigmas: float) -> Minima:
     """The local minima that can lie in the regions of these parameters."""
-    return minima_near(best, sigmas**2 / 2 * best.covariance.inflation[positions].max(initial=0))
+    reach = sigmas**2 / 2 * best.covariance.inflation[positions].max(initial=0)
+    return with_edge_dips(best.batch, minima_near(best, reach), positions, reach)
 
 
 def parameter_regions(problem: Problem, best: BestFit, minima: Minima, positions: Array, sigmas: float) -> list[Region]:
