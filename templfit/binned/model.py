@@ -86,6 +86,8 @@ class BinnedModel(Model):
             return arguments
         modifiers = [name for name, item in self.parameters.sets.items() if item.types != ["free"]]
         direct = np.intersect1d(arguments, [*pois, *self.parameters.positions(modifiers)])
+        hunted = [k for sample in self.pdf_samples for peak in sample.peaks for k in peak.positions]
+        direct = np.setdiff1d(direct, hunted)
         unconstrained = curved[self.constraints.widths[curved] == np.inf]
         return np.unique(np.concatenate([self.formulas.folding, direct, unconstrained])).astype(int)
 

@@ -133,7 +133,10 @@ def allowed_regions(profile: Profile, alpha: float, quantiles: Sequence[float]) 
         # With a tilde CLs is at most exp(-q / 2). Without, it is that high only near a minimum of the Asimov data.
         observed = profile.minima(-2 * np.log(alpha))
         fits = _Fits(profile, observed.x, asimov.x)
-        regions = _regions(fits, targets, np.append(observed.x[1:, profile.poi], asimov.x[1:, profile.poi]))
+        dips = observed.x[1:, profile.poi]
+        if profile.poi not in profile.problem.model.sweeps:
+            dips = dips[dips > profile.poi_hat]  # Nothing below the best fit is excluded. A bump hunt has many there.
+        regions = _regions(fits, targets, np.append(dips, asimov.x[1:, profile.poi]))
         if not fits.found_lower:
             break
     else:

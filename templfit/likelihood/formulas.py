@@ -143,10 +143,11 @@ class Formulas:
         for family in self._families.values():
             for k in family.folding():
                 found.update(family.index[k].tolist())
-            # Formulas of different forms can cancel, as a square and a root do.
-            used = set(family.index.ravel().tolist())
-            found |= used & earlier
-            earlier |= used
+            # Formulas of different forms can cancel, as a square and a root do. Pdfs that share a mass cannot.
+            if isinstance(family, _Family):
+                used = set(family.index.ravel().tolist())
+                found |= used & earlier
+                earlier |= used
         return np.array(sorted(found), int)
 
     def _jets(self, x: Array, softness: float, derivatives: bool) -> Iterator[tuple[Family, Value]]:

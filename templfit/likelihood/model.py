@@ -274,6 +274,9 @@ class Model:
     def coarse(self, data: Data) -> Data | None:
         return None
 
+    def sweep_data(self, x: Array, data: Data, position: int, reach: float) -> Data | None:
+        return data
+
     def _rates(self, expected: Data) -> Array:
         """[2, cells]: the Poisson means of two Asimov sets in the same cells."""
         rates: Array = expected.counts[:, ~(self.terms.gaussian | self.unfitted)]

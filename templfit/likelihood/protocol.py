@@ -147,6 +147,9 @@ class Likelihood(Protocol):
     def coarse(self, data: Data) -> Data | None:
         """Far fewer events that give nearly the same fit, if there are many."""
 
+    def sweep_data(self, x: Array, data: Data, position: int, reach: float) -> Data | None:
+        """The data, or cheaper ones, to sweep a parameter on. None if only the minima ``x`` are within reach."""
+
     def effective_events(self, expected: Data) -> float:
         """How many events of the first of two Asimov sets carry the information that tells it from the second."""
 

@@ -1,5 +1,6 @@
 """From the places that a likelihood cannot rule out to the few starts that are worth a refit."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -51,9 +52,8 @@ def _starts_of_chunk(batch: Batch, best: Minima, reach: float) -> list[Starts]:
         matters = (np.abs(slopes) > 1e-50) | (np.abs(adapted.value - best.value[refitted.rows]) > 1e-9)
         found.append(Starts(refitted.rows[matters], adapted.x[matters]))
     swept = [k for k in batch.likelihood.sweeps if (batch.low[:, k] < batch.high[:, k]).any()]
-    if swept:
-        curvatures = point.steering()[1].diagonal
-        dips = [_swept_dips(batch, best, k, curvatures[:, k], point.misfit(), reach) for k in swept]
+    dips = _sweep(batch, best, swept, reach)
+    if dips:
         places = Places(*map(np.concatenate, zip(*(places for places, _ in dips), strict=True)))
         if places.rows.size:
             found.append(Starts(places.rows, _adapted(batch, places, np.concatenate([x for _, x in dips])).x))
@@ -89,6 +89,22 @@ def _adapted(batch: Batch, places: Places, start: Array) -> Minima:
     """The other parameters adapt to each place first, or they would pull the moved one straight back."""
     held = batch[places.rows].holding(places.parameters, places.values)
     return Minima.join([descend(held[part], start[part]) for part in held.chunks()])
+
+
+def _sweep(batch: Batch, best: Minima, positions: list[int], reach: float) -> list[tuple[Places, Array]]:
+    dips = []
+    curvatures = None
+    for position in positions:
+        data = batch.likelihood.sweep_data(best.x, batch.data, position, reach)
+        if data is None:
+            continue
+        part = batch if data is batch.data else Batch(batch.likelihood, data, batch.low, batch.high, batch.tolerance)
+        point = part.evaluate(best.x, best.softness.max())
+        origin = best if part is batch else replace(best, value=point.value)
+        if curvatures is None:
+            curvatures = point.steering()[1].diagonal
+        dips.append(_swept_dips(part, origin, position, curvatures[:, position], point.misfit(), reach))
+    return dips
 
 
 def _swept_dips(
