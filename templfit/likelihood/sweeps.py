@@ -12,6 +12,7 @@ from templfit.likelihood.parameters import Parameters
 _FIRST_CELLS = 16
 _MOST_HALVINGS = 7  # so at most 2,049 values, which resolve 150 periods
 _LARGEST_CHANGE = 0.3  # of a number's whole range, from one value to the next: a dozen values for each period
+_LARGEST_GROWTH = 3.5  # from one cell to the next; the first cells differ by up to 3
 _ROUNDING = 1e-9  # a relative change below this is no change
 _OPEN_REACH = 10.0  # an open side is covered to this many times the size of the centre
 _SIGMAS = 5.0  # how far a constrained parameter is swept
@@ -62,7 +63,11 @@ def resolving_values(function: Callable[[Array], Array], low: float, high: float
         for _ in range(_MOST_HALVINGS):
             coarse = (np.abs(relative_changes(numbers)) > _LARGEST_CHANGE).any(axis=1)
             # Next to a coarse cell, one that looks fine may span a whole period.
-            cells = np.flatnonzero(np.convolve(coarse, np.ones(3), "same"))
+            suspect = np.convolve(coarse, np.ones(3), "same") > 0
+            # So may one that is much wider than its neighbour had to be.
+            widths = np.pad(np.diff(values), 1, constant_values=np.inf)
+            suspect |= widths[1:-1] > _LARGEST_GROWTH * np.minimum(widths[:-2], widths[2:])
+            cells = np.flatnonzero(suspect)
             if not cells.size:
                 break
             middles = (values[cells] + values[cells + 1]) / 2
