@@ -14,7 +14,7 @@ from templfit.likelihood import poisson
 from templfit.likelihood.curvature import BlockCurvature
 from templfit.likelihood.data import Data
 from templfit.likelihood.lowrank import LowRankCurvature
-from templfit.likelihood.protocol import NO_SUSPECTS, Curvature
+from templfit.likelihood.protocol import ESTIMATE_MARGIN, NO_SUSPECTS, Curvature
 
 if TYPE_CHECKING:
     from templfit.binned.model import BinnedModel
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 _WALL = 1e-5  # events
 _CHEAPER_TO_TRY = 2  # so few suspects cost less to try than to clear
 _NO_ROOM = 1e-3  # a value this low leaves no constrained parameter room for a second minimum
-_ONLY_LOWEST = 0.3  # a reach up to this allows for rough estimates, and does not ask for higher minima
 # Scattered starts are for models so small that a batch of them costs little more than one fit. Toys get the fewest.
 _FEWEST_SCATTERED = 8
 _MOST_SCATTERED = 24
@@ -155,7 +154,7 @@ class BinnedEvaluation(Prediction):
         model = self.model
         count = min(_MOST_SCATTERED if reach else _FEWEST_SCATTERED, model.batch_size // _SCATTER_SHARE * 2)
         scatters = count >= _FEWEST_SCATTERED
-        wants_higher = reach > _ONLY_LOWEST
+        wants_higher = reach > ESTIMATE_MARGIN
         rows = [np.zeros(0, int)]
         starts = [self.x[:0]]
         if (scatters or wants_higher) and self._has_room(reach * wants_higher):

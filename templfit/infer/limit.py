@@ -16,7 +16,7 @@ from templfit.infer import asymptotics
 from templfit.infer.hypotest import band_rows, observed_rows
 from templfit.infer.problem import Problem
 from templfit.infer.profile import Profile
-from templfit.infer.regions import Curve, Piece, regions_below
+from templfit.infer.regions import Curve, Piece, regions_below, step_in_sweep
 from templfit.infer.result import Result
 from templfit.likelihood.data import Data
 from templfit.optimize.batch import Minima
@@ -24,11 +24,11 @@ from templfit.optimize.step import PIN
 
 OBSERVED = 0  # the number of the observed curve; the expected ones follow
 _RESTARTS = 4
-_SWEPT_STEP = 0.1  # of a sweep: the longest first step
 _NUDGE = 1e-6  # of the POI, to find the slope of CLs
 _PAST_RANGE = np.geomspace(0.03, 1000, 40)  # in spans of a range: the places above it that are tried
 _FAR_PAST_RANGE = np.geomspace(1e5, 1e7, 15)  # places beyond all the turns of a polynomial
 _WOBBLE = 1e-6  # a smaller relative fall is rounding
+_BLANK_SIGMAS = 10.0  # how far the curves go if nothing is excluded
 _WARM = 0.2  # of the POI: a start this close needs no cheap steps
 
 
@@ -143,7 +143,7 @@ def allowed_regions(profile: Profile, alpha: float, quantiles: Sequence[float]) 
         raise FitError(f"{source}: refits keep finding lower minima; try restarts")
     if any(np.isnan(pieces).any() for pieces in regions):
         raise FitError(f"{source}: the fits near a limit on {profile.name} did not converge")
-    if all(pieces == [(0, np.inf)] for pieces in regions) and profile.poi not in profile.problem.model.sweeps:
+    if all(pieces == [(0, np.inf)] for pieces in regions) and not profile.problem.model.sweeps:
         raise FitError(f"{source}: CLs does not fall to {alpha:.3g} for any {profile.name}, so there is no limit")
     return regions
 
@@ -152,10 +152,9 @@ def _regions(fits: _Fits, targets: Array, dips: Array) -> list[list[Piece]]:
     """``dips`` are the values of the POI, beside 0 and the best fit, near which CLs can rise again."""
     profile = fits.profile
     sweep = profile.problem.model.sweeps.get(profile.poi)
-    steps = poi_scale(profile) * targets
+    steps = step_in_sweep(poi_scale(profile), sweep) * targets
     top = np.inf
     if sweep is not None:
-        steps = np.minimum(steps, _SWEPT_STEP * np.ptp(sweep))
         top = max(profile.range[1], profile.poi_hat, 0.0)
         # On the end of a range, a falling curve has a dip that is no minimum of a fit.
         dips = np.append(dips, [profile.poi_hat, top])
@@ -238,7 +237,7 @@ def asymptotic_limit(
     ends = np.ravel([piece for pieces in regions for piece in pieces])
     top = problem.high[profile.poi]
     usual_top = min(top, problem.parameters.default_high[profile.poi])
-    furthest = ends[np.isfinite(ends)].max() or min(usual_top, problem.model.sweeps[profile.poi][-1])
+    furthest = ends[np.isfinite(ends)].max() or min(usual_top, poi_scale(profile) * _BLANK_SIGMAS)
     if furthest > usual_top:
         problem.note(f"a limit lies above the range of {profile.name}, which ends at {usual_top:g}")
     if np.isinf(limits).any():

@@ -8,13 +8,12 @@ from templfit.base.arrays import Array
 from templfit.base.errors import FitError, listing
 from templfit.infer.fit import BestFit
 from templfit.infer.problem import Problem
-from templfit.infer.regions import Curve, Piece, regions_below
+from templfit.infer.regions import Curve, Piece, regions_below, step_in_sweep
 from templfit.infer.slices import Slice, check_not_lower, minima_near, responses, rough_errors
 from templfit.likelihood.formulas import Formulas
 from templfit.optimize.batch import Minima
 from templfit.optimize.edges import with_edge_dips
 
-_SWEPT_STEP = 0.1  # of a sweep: the longest first step, since the error of a flat minimum says nothing
 _SPRING_GROWTH = 2.0  # a spring that is pulled much further at once loses its formula
 _NUDGE = 1e-3  # of a spring's distance, to find a slope
 _FOLLOWS = 0.9  # A formula that came this part of the way has no end to its range.
@@ -45,9 +44,7 @@ def parameter_regions(problem: Problem, best: BestFit, minima: Minima, positions
         target = sigmas * np.sqrt(best.covariance.inflation[position])
         low = problem.low[position]
         high = problem.high[position]
-        step = min(sigmas * error, high - low)
-        if position in problem.model.sweeps:
-            step = min(step, _SWEPT_STEP * np.ptp(problem.model.sweeps[position]))
+        step = step_in_sweep(min(sigmas * error, high - low), problem.model.sweeps.get(position))
         points = minima.x[roots < target]
         curves.append(Curve(target, low, high, points[:, position].tolist(), step))
         paths.append(_Paths(points, points[:, position], response))

@@ -19,6 +19,7 @@ Piece = tuple[float, float]
 _GROWTH = 30.0
 _SAME_PLACE = 1e-5  # of the first step
 _NO_ROOM_FOR_GAP = 0.02  # of the first step
+_SWEPT_STEPS = np.array([1e-7, 0.1])  # the shortest and the longest first step, as parts of a sweep
 _PROBES = np.arange(1, 6) / 6
 _ZOOMS = 4  # each narrows the search for the top of a hump threefold
 
@@ -47,6 +48,13 @@ class _Stretch(NamedTuple):
     left: float
     low: float
     high: float
+
+
+def step_in_sweep(step: float, sweep: Array | None) -> float:
+    """The error of a flat minimum, or of one at the cusp of a root, says nothing about the distance to go."""
+    if sweep is None:
+        return step
+    return float(np.clip(step, *(np.ptp(sweep) * _SWEPT_STEPS)))
 
 
 def regions_below(heights: Heights, curves: Sequence[Curve], growth: float = _GROWTH) -> list[list[Piece]]:

@@ -18,6 +18,8 @@ from templfit.likelihood.parameters import Parameters
 from templfit.workspace.expression import Expression
 from templfit.workspace.workspace import Workspace
 
+# In -ln L. A reach up to this only allows for rough estimates; a larger one asks for the higher minima too.
+ESTIMATE_MARGIN = 0.3
 NO_SUSPECTS: tuple[Array, Array, Array] = np.zeros(0, int), np.zeros(0, int), np.zeros(0)
 
 

@@ -40,8 +40,15 @@ class Batch:
 
     def holding(self, parameters: Array | int, values: Array | float) -> "Batch":
         """With one more parameter held in each row."""
-        low, high, rows = self.low.copy(), self.high.copy(), np.arange(len(self))
-        low[rows, parameters] = high[rows, parameters] = values
+        return self.confining(parameters, values, values)
+
+    def confining(self, parameters: Array | int, lowest: Array | float, highest: Array | float) -> "Batch":
+        """With other bounds for one parameter in each row."""
+        rows = np.arange(len(self))
+        low = self.low.copy()
+        high = self.high.copy()
+        low[rows, parameters] = lowest
+        high[rows, parameters] = highest
         return Batch(self.likelihood, self.data, low, high, self.tolerance)
 
     def evaluate(self, x: Array, softness: float = 0.0) -> Evaluation:

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.likelihood.protocol import ESTIMATE_MARGIN
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.discrete import lowest_choice, other_choices, with_choices_held
 from templfit.optimize.local import local_minima
@@ -95,7 +96,7 @@ def _try_suspects(batch: Batch, best: Minima, rows: Array) -> None:
 def _reported_reach(tolerance: float) -> float:
     """The more precise a fit, the higher are the places that it tries, since their heights are only estimates."""
     if tolerance < 1e-6:
-        return 0.3
+        return ESTIMATE_MARGIN
     return 0.06 if tolerance < 1e-3 else 0.0
 
 

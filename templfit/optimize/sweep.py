@@ -1,0 +1,121 @@
+"""Other minima along the parameters in which the prediction can turn back."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.likelihood.protocol import ESTIMATE_MARGIN
+from templfit.optimize.batch import Batch, Minima
+from templfit.optimize.places import Places, Starts, adapted, descend_all, estimate_profile
+
+_LADDER_RATIO = 1.6  # With this, a rung lies lower than the one before it in the second dip of any double well.
+_MOST_RUNGS = 40
+_OPEN_REACH = 100.0  # A ladder without a bound ends at this many times the parameter's size.
+_TOWARDS_ZERO = 0.4 ** np.arange(1, 7)  # near 0, a root or a logarithm has turns that even steps miss
+_ROUGH = 0.02  # a tolerance that is enough to see the dips of a profile
+_RIPPLE = 1e-6  # in -ln L: a shallower dip is rounding on a plateau
+
+
+class _Dips(NamedTuple):
+    """For rows of a batch: a point in a dip, and the values of its parameter on both sides of it."""
+
+    rows: Array
+    parameters: Array
+    low: Array
+    high: Array
+    x: Array
+
+
+def swept_starts(batch: Batch, best: Minima, reach: float) -> Starts:
+    """The bottom of each dip that may be at most ``reach`` above the minima ``best``."""
+    found = _sweep_all(batch, best, reach)
+    if not any(dips.rows.size for dips in found):
+        return Starts(np.zeros(0, int), best.x[:0])
+    dips = _Dips(*map(np.concatenate, zip(*found, strict=True)))
+    # A free step from the side of a dip can land in another, so each fit is confined to its own.
+    confined = batch[dips.rows].confining(dips.parameters, dips.low, dips.high)
+    return Starts(dips.rows, descend_all(confined, dips.x).x)
+
+
+def _sweep_all(batch: Batch, best: Minima, reach: float) -> list[_Dips]:
+    found = []
+    curvatures = None
+    for position in batch.likelihood.sweeps:
+        if (batch.low[:, position] == batch.high[:, position]).all():
+            continue
+        data = batch.likelihood.sweep_data(best.x, batch.data, position, reach)
+        if data is None:
+            continue
+        part = batch if data is batch.data else Batch(batch.likelihood, data, batch.low, batch.high, batch.tolerance)
+        point = part.evaluate(best.x, best.softness.max())
+        origin = best if part is batch else replace(best, value=point.value)
+        if curvatures is None:
+            curvatures = point.steering()[1].diagonal
+        places = _places(part, best.x[:, [position]], position, curvatures[:, [position]])
+        found.append(_dips(part, origin, places, point.misfit(), reach))
+    return found
+
+
+def _places(batch: Batch, now: Array, position: int, curvatures: Array) -> Places:
+    """For each row, rising values: across the range, and more closely near the minimum and near 0."""
+    low = batch.low[:, [position]]
+    high = batch.high[:, [position]]
+    across = batch.likelihood.sweeps[position]
+    ladders = _ladders(now, low, high, curvatures, np.ptp(across))
+    grid = np.hstack([np.broadcast_to(across, (len(now), len(across))), ladders, now, -now, now * _TOWARDS_ZERO])
+    grid = np.sort(np.clip(grid, low, high), axis=1)
+    rows, columns = np.nonzero(np.diff(grid, axis=1, prepend=-np.inf) > 0)
+    return Places(rows, np.full(len(rows), position), grid[rows, columns])
+
+
+def _dips(batch: Batch, best: Minima, places: Places, misfits: Array, reach: float) -> _Dips:
+    rows, parameters, values = places
+    x, estimates = estimate_profile(batch, places, best.x[rows])
+    part = batch[rows]
+    x = part.clip(x)
+    if reach > ESTIMATE_MARGIN:  # A region needs the shallow dips too, which only whole fits show.
+        profile = adapted(Batch(batch.likelihood, batch.data, batch.low, batch.high, _ROUGH), places, x)
+        x = profile.x
+        reached = profile.value
+    else:
+        reached = np.concatenate([part[chunk].evaluate(x[chunk]).value for chunk in part.chunks()])
+    # The estimate knows no bounds, and the value after one step may be far from the profile: a dip of either counts.
+    keep = _are_low_dips(estimates - misfits[rows], rows, reach) | _are_low_dips(
+        reached - best.value[rows], rows, reach
+    )
+    keep &= values != best.x[rows, parameters]
+    start = np.where((reached < np.inf)[:, None], x, best.x[rows])
+    start[np.arange(len(rows)), parameters] = values
+    before, after = _neighbours(values, rows, values)
+    return _Dips(*(column[keep] for column in (rows, parameters, before, after, start)))
+
+
+def _neighbours(numbers: Array, rows: Array, missing: Array | float) -> tuple[Array, Array]:
+    """The number before and after each, in the same row."""
+    before = np.where(np.diff(rows, prepend=-1) == 0, np.roll(numbers, 1), missing)
+    after = np.where(np.diff(rows, append=-1) == 0, np.roll(numbers, -1), missing)
+    return before, after
+
+
+def _are_low_dips(rise: Array, rows: Array, reach: float) -> Array:
+    """Which places are lower than their neighbours, and could hide a minimum within reach."""
+    before, after = _neighbours(rise, rows, np.inf)
+    # Of a level floor, the last place counts.
+    is_dip = (rise <= before + _RIPPLE) & (rise < after - _RIPPLE)
+    # A narrow dip is lower than it looks, and the heights are rough.
+    depth = np.maximum(before, after) - rise
+    low: Array = is_dip & (rise / 2 - depth - 1 < reach)
+    return low
+
+
+def _ladders(now: Array, low: Array, high: Array, curvatures: Array, span: float) -> Array:
+    """Values on both sides of the minimum, from about one sigma away to the bounds, in growing steps."""
+    nearest = np.fmin(curvatures**-0.5, span / 100)
+    furthest = np.minimum(np.maximum(now - low, high - now), _OPEN_REACH * np.maximum(np.abs(now), span))
+    ratios = np.maximum(furthest / nearest, _LADDER_RATIO)
+    rungs = np.clip(np.ceil(np.log(ratios) / np.log(_LADDER_RATIO)), 1, _MOST_RUNGS)
+    # Each row has its own number of rungs, so that it does not depend on the others; the last one repeats.
+    distances = nearest * ratios ** np.minimum(np.arange(rungs.max() + 1) / rungs, 1)
+    return np.hstack([now - distances, now + distances])
