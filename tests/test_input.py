@@ -15,7 +15,7 @@ from models import MU, counting, model_of, two_bins
 import templfit
 from templfit.base import files
 from templfit.base.schema import schema
-from templfit.workspace.expression import parse
+from templfit.expression import parse
 from validation.random_models import extended, histfactory, histosys, modifier, normsys, sample, workspace
 
 

@@ -8,8 +8,8 @@ from models import MU, model_of
 from reference import Reference
 
 from templfit.binned import layout
+from templfit.expression import OPERATIONS
 from templfit.infer.named import NamedValues
-from templfit.workspace.expression import OPERATIONS
 from validation.random_models import extended, histfactory, histosys, modifier, normsys, sample, workspace
 
 seeds = st.integers(0, 10**6)

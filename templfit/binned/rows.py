@@ -12,12 +12,12 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError, located
 from templfit.base.jsontext import Document
 from templfit.binned.curves import ADJUSTABLE, FREE, IDENTITY, PARABOLA, RADII, SMOOTH_ABS
+from templfit.expression import Expression, parse, quote
 from templfit.likelihood.formulas import Formulas
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.protocol import EdgeFinder
 from templfit.workspace.channels import Channel
 from templfit.workspace.declared import Declared
-from templfit.workspace.expression import Expression, parse, quote
 from templfit.workspace.samples import MULTIPLYING, Sample, formulas_of, shape_parts
 
 if TYPE_CHECKING:

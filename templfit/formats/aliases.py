@@ -3,7 +3,7 @@
 from collections import Counter
 
 from templfit.base.jsontext import Document
-from templfit.workspace.expression import parse, quote
+from templfit.expression import parse, quote
 
 
 class Modifiers:

@@ -11,9 +11,9 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError, listing, located, shorten, suggest
 from templfit.base.jsontext import Document
 from templfit.base.schema import check_schema
+from templfit.expression import parse, quote
 from templfit.formats.delimited import States, TextFile, number_or_state
 from templfit.workspace.events import Column
-from templfit.workspace.expression import parse, quote
 
 
 def read_events(data: Any, wanted: States, weight: Any = None, selection: str | None = None) -> Document:

@@ -8,7 +8,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, shorten, suggest
-from templfit.workspace.expression import parse
+from templfit.expression import parse
 from templfit.workspace.histograms import Histogram
 
 _CHUNK = 500_000  # entries

@@ -12,6 +12,7 @@ from templfit.base.errors import FitError, InputError
 from templfit.base.jsontext import Document
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
+from templfit.expression import quote
 from templfit.infer.density import Density, Unbounded
 from templfit.infer.fit import BestFit
 from templfit.infer.marginal import Mode, highest_density, humps
@@ -21,7 +22,6 @@ from templfit.infer.result import Result, numbers
 from templfit.infer.slices import chosen_parameters, from_best_fit
 from templfit.infer.walkers import Walkers
 from templfit.likelihood.protocol import Likelihood
-from templfit.workspace.expression import quote
 
 PRIORS = {"flat": "0 * {0} + 1", "jeffreys": "1 / sqrt({0})", "log-flat": "1 / {0}"}
 MAX_PARAMETERS = 5000

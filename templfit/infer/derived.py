@@ -8,11 +8,11 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, located
 from templfit.base.tables import Table
+from templfit.expression import Expression, parse
 from templfit.infer.fit import FitResult
 from templfit.infer.result import Result
 from templfit.likelihood.formulas import Formulas
 from templfit.likelihood.parameters import Names
-from templfit.workspace.expression import Expression, parse
 
 
 def compile_formulas(names: Names, texts: Mapping[str, str], named: Mapping[str, Expression]) -> Formulas:

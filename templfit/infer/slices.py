@@ -9,6 +9,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import FitError, InputError
 from templfit.base.lists import as_list
+from templfit.expression import quote
 from templfit.infer.derived import compile_formulas, slopes_at
 from templfit.infer.fit import BestFit, best_fit
 from templfit.infer.problem import Problem
@@ -17,7 +18,6 @@ from templfit.likelihood.protocol import Likelihood
 from templfit.likelihood.tether import Tethered
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.search import minima_within
-from templfit.workspace.expression import quote
 
 _SPRING = 0.03  # the width of a formula's tether, in its errors
 _LOWER = 1e-3

@@ -9,9 +9,9 @@ import numpy as np
 
 from templfit.base.arrays import Array, scatter_add
 from templfit.base.errors import InputError
+from templfit.expression import Expression
 from templfit.likelihood.jets import Jet, Value, plain, softened
 from templfit.likelihood.parameters import Names
-from templfit.workspace.expression import Expression
 
 MAX_STEPS = 100_000
 _FOLDING = ("abs", "pow", "min", "max", "sin", "cos", "tan", "cosh")

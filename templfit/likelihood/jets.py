@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from templfit.base.errors import InputError
-from templfit.workspace.expression import OPERATIONS
+from templfit.expression import OPERATIONS
 
 Value = Any  # a number, an array or a Jet
 Terms = dict[Any, Any]

@@ -12,6 +12,7 @@ import numpy as np
 from templfit.base.arguments import checked
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, listing, located, nearest, suggest
+from templfit.expression import Expression
 from templfit.likelihood.auxiliary import AuxiliaryLayout
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.counts import CountTerms
@@ -22,7 +23,6 @@ from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.prior import PriorEvaluation
 from templfit.likelihood.protocol import EdgeFinder, Evaluation
 from templfit.workspace.editing import matching
-from templfit.workspace.expression import Expression
 from templfit.workspace.workspace import Workspace
 
 _MISSPELT = 0.82

@@ -11,11 +11,11 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.expression import Expression
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.counts import CountTerms
 from templfit.likelihood.data import Data, DataLike
 from templfit.likelihood.parameters import Parameters
-from templfit.workspace.expression import Expression
 from templfit.workspace.workspace import Workspace
 
 # In -ln L. A reach up to this only allows for rough estimates; a larger one asks for the higher minima too.

@@ -7,13 +7,13 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.jsontext import Document
+from templfit.expression import parse
 from templfit.likelihood.jets import Jet, Value
 from templfit.likelihood.parameters import Parameters
 from templfit.unbinned.pdf import TYPES, Names, Pdf
 from templfit.unbinned.scope import Scope
 from templfit.unbinned.variables import Category, Observable, Parameter, Term, Variable
 from templfit.workspace.declared import Declared
-from templfit.workspace.expression import parse
 from templfit.workspace.pdfs import holds_formulas, map_leaves, names_in
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from templfit.expression import OPERATIONS, Expression
 from templfit.likelihood.jets import Value, plain
-from templfit.workspace.expression import OPERATIONS, Expression
 
 _LARGEST_LOG = 700.0  # exp() of it is finite
 _LARGEST_LOG_OF_ZERO = 150.0  # Digits of 0 may have derivatives, whose products must stay finite.

@@ -12,7 +12,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import Document
-from templfit.workspace.expression import Expression, parse, quote, replace_names
+from templfit.expression import Expression, parse, quote, replace_names
 
 
 def _operator(sign: str, reflected: bool = False) -> Any:

@@ -9,8 +9,8 @@ from typing import Any
 from templfit.base.errors import Findings, choose, suggest
 from templfit.base.jsontext import Document
 from templfit.base.lists import as_list, one_or_list
+from templfit.expression import parse
 from templfit.workspace.editing import by_kind
-from templfit.workspace.expression import parse
 from templfit.workspace.extensions import TEMPLFIT_VERSION
 from templfit.workspace.parameters import OPEN_RANGE, ParameterSet
 from templfit.workspace.rename import Renamer

@@ -11,8 +11,8 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import Findings, InputError, suggest
 from templfit.base.jsontext import Document
+from templfit.expression import Expression, parse
 from templfit.workspace.channels import Channel, check_unique
-from templfit.workspace.expression import Expression, parse
 from templfit.workspace.mcstats import BinErrors, plan_bin_errors
 from templfit.workspace.parameters import ParameterSet, configure, uniform, unit_gaussian
 from templfit.workspace.pdfs import channel_pdfs, names_in, parameters_in, walk

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import Document
 from templfit.base.lists import as_list
-from templfit.workspace.expression import parse
+from templfit.expression import parse
 from templfit.workspace.pdfs import parameters_in
 from templfit.workspace.samples import formulas_of
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.expression import parse
 from templfit.workspace.channels import Channel
-from templfit.workspace.expression import parse
 from templfit.workspace.parameters import ParameterSet, uniform, unit_gaussian
 from templfit.workspace.samples import Sample
 

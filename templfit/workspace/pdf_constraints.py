@@ -7,7 +7,7 @@ import numpy as np
 
 from templfit.base.errors import InputError, located
 from templfit.base.jsontext import Document
-from templfit.workspace.expression import parse
+from templfit.expression import parse
 from templfit.workspace.pdfs import map_leaves, names_in, parts_of, walk
 
 

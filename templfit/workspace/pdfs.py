@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from templfit.base.jsontext import Document
-from templfit.workspace.expression import parse
+from templfit.expression import parse
 
 _OTHER_KEYS = {
     *("name", "type", "pdf", "pdfs", "given", "recursive", "penalty", "cells", "references", "polynomial", "sides"),

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import Document
+from templfit.expression import quote, replace_names
 from templfit.workspace.editing import modifiers_of, with_components, with_config
-from templfit.workspace.expression import quote, replace_names
 from templfit.workspace.pdfs import axis_names, with_texts
 from templfit.workspace.workspace import Workspace
 

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from templfit import expression
 from templfit.base.arrays import Array
 from templfit.base.errors import Findings, InputError
 from templfit.base.jsontext import Document
-from templfit.workspace import expression
 
 MAX_MAGNITUDE = 1e30
 MULTIPLYING = ("exponential", "polyexp", "polyratio", "smoothlog")

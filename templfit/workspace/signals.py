@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from templfit.workspace.expression import parse
+from templfit.expression import parse
 from templfit.workspace.pdfs import names_in
 from templfit.workspace.samples import Sample, formulas_of
 from templfit.workspace.workspace import Workspace

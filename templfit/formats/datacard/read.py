@@ -8,13 +8,13 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, located, suggest
 from templfit.base.jsontext import Document
+from templfit.expression import quote
 from templfit.formats.aliases import Modifiers
 from templfit.formats.datacard.card import FLOOR, SHAPE_TYPES, Column, Effect, Key, Named, Nuisance
 from templfit.formats.datacard.parse import parse_card
 from templfit.formats.datacard.shapes import Shapes
 from templfit.formats.datacard.symbols import Symbols, nuisance_setting
 from templfit.formats.rootfile import RootFiles
-from templfit.workspace.expression import quote
 from templfit.workspace.extensions import TEMPLFIT_VERSION
 
 

@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 
 from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import Document
+from templfit.expression import parse, quote
 from templfit.formats.datacard.card import Card, Key, Named, Nuisance, number, number_range, regex
-from templfit.workspace.expression import parse, quote
 from templfit.workspace.parameters import OPEN_RANGE
 
 _SHAPE_REACH = 4.0

@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from templfit.base.files import text_writer
+from templfit.expression import parse, replace_names
 from templfit.formats.aliases import without_alias
 from templfit.formats.datacard.card import FLOOR, MAP_COMMENT, Nuisance, effect
 from templfit.formats.datacard.columns import ColumnWriter, has_gammas, histogram_mode
 from templfit.formats.datacard.symbols import default_param_range, nuisance_setting
 from templfit.formats.losses import SIGNATURE, Losses, finite_range
 from templfit.formats.rootfile import RootHistogram, write_histograms
-from templfit.workspace.expression import parse, replace_names
 from templfit.workspace.parameters import ParameterSet
 from templfit.workspace.workspace import Workspace
 

@@ -10,10 +10,10 @@ import numpy as np
 from templfit.base.errors import Findings, InputError, announce, choose, listing, suggest
 from templfit.base.jsontext import Document
 from templfit.base.lists import as_list
+from templfit.expression import quote
 from templfit.formats.hs3.read_analytic import AnalyticReader, axis_edges, function_text
 from templfit.formats.rootmodel import RootModel, gamma_names
 from templfit.workspace.channels import check_unique
-from templfit.workspace.expression import quote
 from templfit.workspace.parameters import OPEN_RANGE
 from templfit.workspace.pdf_constraints import ConstraintReader
 from templfit.workspace.pdfs import parameters_in

@@ -10,9 +10,9 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, choose, located
 from templfit.base.jsontext import Document
+from templfit.expression import parse, quote, replace_names
 from templfit.formats.hs3.shapes import CHANGED, SHAPES
 from templfit.workspace.events import Column
-from templfit.workspace.expression import parse, quote, replace_names
 from templfit.workspace.pdf_constraints import without_constraints
 from templfit.workspace.pdfs import holds_formulas, map_leaves
 

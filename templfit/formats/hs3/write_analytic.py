@@ -9,10 +9,10 @@ import numpy as np
 
 from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
+from templfit.expression import parse, quote
 from templfit.formats.hs3.read_analytic import MAX_SIZE
 from templfit.formats.hs3.shapes import CHANGED, SHAPES
 from templfit.formats.losses import Losses
-from templfit.workspace.expression import parse, quote
 from templfit.workspace.parameters import ParameterSet
 from templfit.workspace.pdfs import holds_formulas, map_leaves, names_in
 from templfit.workspace.workspace import Workspace

@@ -11,10 +11,10 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, choose, listing, suggest
 from templfit.base.files import read_text
 from templfit.base.jsontext import Document
+from templfit.expression import parse, quote, replace_names
 from templfit.formats.rootfile import RootFiles, RootHistogram
 from templfit.formats.rootmodel import RootModel, gamma_names
 from templfit.formats.xml.elements import constraint, find_file, flag, inside, number, parse_xml, required, to_number
-from templfit.workspace.expression import parse, quote, replace_names
 
 
 def read_xml(text: str, source: str, folder: Path, measurement: str | None, mounts: Mapping[str, str]) -> Document:
