@@ -63,6 +63,12 @@ card_flags = flags(
 )
 
 
+part_flags = flags(
+    click.option("--pdf", metavar="NAME", help="The distribution to take from an HS3 file."),
+    click.option("--dataset", metavar="NAME", help="The data set to take from an HS3 file."),
+)
+
+
 def load(source: str, **options: Any) -> Any:
     if source == "-" and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("Give an INPUT file, or pipe one in.")
@@ -77,10 +83,12 @@ def takes_workspace(verb: Verb, measurement_flag: bool = True) -> Verb:
         click.option("-p", "--patch", "patches", multiple=True, metavar="FILE", help="A JSON patch to apply."),
         *[click.option("--measurement", help="The measurement to use; by default the first.")] * measurement_flag,
         card_flags,
+        part_flags,
     )
     @wraps(verb)
     def wrapped(source: str, **rest: Any) -> Any:
-        options = {key: rest.pop(key, None) for key in ("patches", "measurement", "mass", "maps", "keywords")}
+        keys = ("patches", "measurement", "mass", "maps", "keywords", "pdf", "dataset")
+        options = {key: rest.pop(key, None) for key in keys}
         return verb(workspace=load(source, **options), **rest)
 
     return wrapped

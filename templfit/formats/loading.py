@@ -21,6 +21,8 @@ def load(
     maps: Sequence[str] = (),
     keywords: Mapping[str, str] | None = None,
     mounts: Mapping[str, PathLike] | None = None,
+    pdf: str | None = None,
+    dataset: str | None = None,
 ) -> Workspace:
     """Read and check a workspace from a file in any format ("-" is standard input; gzip is fine) or from a dict.
 
@@ -28,8 +30,11 @@ def load(
     ``measurement`` chooses one by name; the default is the first.
     For a datacard, ``mass`` fills in $MASS, ``keywords`` any other $WORD, and ``maps`` are multiSignalModel's.
     For XML, ``mounts`` maps folders that it names to local ones.
+    For HS3, ``pdf`` and ``dataset`` name a distribution and its data, in place of a likelihood of the file.
     """
-    content, name = read_source(source, measurement, mass=mass, maps=maps, keywords=keywords, mounts=mounts)
+    content, name = read_source(
+        source, measurement, mass=mass, maps=maps, keywords=keywords, mounts=mounts, pdf=pdf, dataset=dataset
+    )
     if isinstance(content, dict) and "inputs" in content and "channels" not in content:
         from templfit.formats.combination import read_combination
 

@@ -32,9 +32,17 @@ def read_source(
     maps: Sequence[str] = (),
     keywords: Mapping[str, str] | None = None,
     mounts: Mapping[str, PathLike] | None = None,
+    pdf: str | None = None,
+    dataset: str | None = None,
 ) -> tuple[Any, str]:
     """An unchecked document, or the workspace that was given; and its name."""
+
+    def refuse_parts(name: str) -> None:
+        if pdf is not None or dataset is not None:
+            raise InputError(f"{name}: a pdf or a dataset can be chosen only from an HS3 file")
+
     if isinstance(source, Workspace):
+        refuse_parts(source.source)
         return source, source.source
     if isinstance(source, str | os.PathLike):
         source = inside_archive(source, patchset=False)
@@ -42,12 +50,14 @@ def read_source(
         if name.endswith(".xml") or re.match(r"\s*<(\?xml|!|Combination|Channel)", text):
             from templfit.formats.xml.read import read_xml
 
+            refuse_parts(name)
             local_folders = {named: os.fspath(local) for named, local in (mounts or {}).items()}
             return read_xml(text, name, folder, measurement, local_folders), name
         # A card may start with any title, so it is what remains when the text is not JSON.
         if not (name.removesuffix(".gz").endswith(".json") or re.match(r'\s*(\{\s*["}]|\[\s*[\[{\]]|$)', text)):
             from templfit.formats.datacard.read import read_datacard
 
+            refuse_parts(name)
             return read_datacard(text, name, folder, mass, as_list(maps), keywords or {}), name
         document = jsontext.parse(text, name)
     else:
@@ -61,7 +71,8 @@ def read_source(
     ):
         from templfit.formats.hs3.read import read_hs3
 
-        return read_hs3(document, name, measurement), name
+        return read_hs3(document, name, measurement, pdf, dataset), name
+    refuse_parts(name)
     if isinstance(document, dict) and isinstance(document.get("unbinned"), list):
         from templfit.formats.columns import with_events_read
 

@@ -46,8 +46,13 @@ def _inside(place: str) -> Iterator[None]:
         raise InputError(f"{place}: not valid HS3: {error}") from None
 
 
-def read_hs3(document: Document, source: str, measurement: str | None) -> Document:
+def read_hs3(
+    document: Document, source: str, measurement: str | None, pdf: str | None, dataset: str | None
+) -> Document:
     with _inside(source):
+        if pdf is not None and dataset is not None:
+            likelihood = {"name": pdf, "distributions": [pdf], "data": [dataset]}
+            document = document | {"likelihoods": [likelihood], "analyses": []}
         return _Reader(document, source).read(measurement)
 
 
