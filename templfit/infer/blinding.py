@@ -25,6 +25,7 @@ from templfit.workspace.pdfs import names_in
 AnyResult = TypeVar("AnyResult", bound=Result)
 
 _TOLERANCE = 1e-8  # that of any best fit
+_NO_EFFECT = 1e-12  # a ratio of curvatures that is only rounding
 # The fields in which the results of tests hold what was observed, and what each becomes.
 _NOT_OBSERVED: dict[str, Any] = {
     **dict.fromkeys(("observed", "cls", "clsb", "clb", "q", "z", "p0", "poi_hat"), np.nan),
@@ -78,6 +79,7 @@ def public_point(problem: Problem) -> tuple[Array, Array]:
     secret = problem.blinded.copy()
     if degenerate[secret].any():
         secret |= degenerate  # If the data determine only a product, a fit shares it out among the factors.
+    secret |= _acting_through(problem, found.x[0])
     x = np.where(secret, problem.start, found.x[0])
     for channel, companions in _companion_yields(problem).items():
         companions &= ~secret
@@ -85,6 +87,19 @@ def public_point(problem: Problem) -> tuple[Array, Array]:
             x = _filled_up(problem, x, channel, companions)
             secret |= companions
     return x, secret
+
+
+def _acting_through(problem: Problem, best: Array) -> Array:
+    """The constrained parameters that lose their effect when the blinded ones are 0. Their pulls grow with those."""
+    model: Any = problem.model
+    without = np.where(problem.blinded, 0.0, best)
+    with np.errstate(all="ignore"):
+        points = np.stack([best, without])
+        total = model.evaluate(points, problem.data).derivatives(False)[1].diagonal
+        prior = model.without_data().evaluate(points, problem.data).derivatives(False)[1].diagonal
+        with_signal, without_signal = np.abs(total - prior)
+    acting: Array = (without_signal < _NO_EFFECT * with_signal) & (with_signal > _NO_EFFECT * prior[0])
+    return acting & (model.constraints.widths < np.inf) & ~problem.fixed
 
 
 def _blinded_names(problem: Problem) -> set[str]:

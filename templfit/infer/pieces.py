@@ -1,5 +1,6 @@
 """The region in which the profile of a parameter, or of a formula, stays within some sigmas of the best fit."""
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,10 @@ from templfit.optimize.edges import with_edge_dips
 
 _SPRING_GROWTH = 2.0  # a spring that is pulled much further at once loses its formula
 _NUDGE = 1e-3  # of a spring's distance, to find a slope
+_MOST_ARGUMENTS = 8  # a formula of more parameters starts only from the minima
+_ACROSS = np.array([0.02, 0.35, 0.65, 0.98])  # parts of a piece
+_SPACINGS = 2.0  # of those points, to the scale of a spring
+_LEAST_SCALE = 1e-3  # of the error
 _FOLLOWS = 0.9  # A formula that came this part of the way has no end to its range.
 
 
@@ -81,11 +86,16 @@ def slice_region(held: Slice, minima: Minima, sigmas: float) -> Region:
 
 def _formula_region(held: Slice, formula: Formulas, minima: Minima, sigmas: float) -> Region:
     """The formula's spring is moved until the likelihood has fallen enough."""
+    points = _points_inside(held, formula, minima, sigmas)
     with np.errstate(all="ignore"):
-        dips = formula.values(minima.x)[:, 0]
-    usable = np.isfinite(dips) & (minima.value - held.best.found.value < sigmas**2 / 2)
+        dips = formula.values(points)[:, 0]
+    usable = np.isfinite(dips)
+    spacings = np.diff(np.unique(dips[usable]))
+    if len(spacings) >= len(_ACROSS):  # Near a pole the error is far too large a scale for the spring.
+        held = copy.copy(held)
+        held.errors = np.clip(_SPACINGS * np.median(spacings), _LEAST_SCALE * held.errors, held.errors)
     known_anchors = dips[usable].tolist()
-    known_points = list(minima.x[usable])
+    known_points = list(points[usable])
     known_values = dips[usable].tolist()
 
     def heights(_: Array, anchors: Array) -> tuple[Array, Array]:
@@ -115,6 +125,34 @@ def _formula_region(held: Slice, formula: Formulas, minima: Minima, sigmas: floa
         follows = abs(known_values[k] - held.centre[0]) > _FOLLOWS * abs(known_anchors[k] - held.centre[0])
         ends.append(float(anchor if np.isinf(anchor) and follows else known_values[k]))
     return _region(list(zip(ends[::2], ends[1::2], strict=True)), np.isinf(anchors[0]), np.isinf(anchors[-1]))
+
+
+def _points_inside(held: Slice, formula: Formulas, minima: Minima, sigmas: float) -> Array:
+    """The minima, and points across the region of each argument.
+
+    A spring cannot pull a formula over a pole, or out of a stretch where it is constant.
+    """
+    problem = held.problem
+    highest = held.best.found.value[0] + sigmas**2 / 2
+    points = minima.x[minima.value < highest]
+    positions = formula.arguments[~problem.fixed[formula.arguments]]
+    positions = np.setdiff1d(positions, list(problem.parameters.discrete)).astype(int)
+    if not 0 < len(positions) <= _MOST_ARGUMENTS:
+        return points
+    moved = []
+    values = []
+    for position, region in zip(
+        positions, parameter_regions(problem, held.best, minima, positions, sigmas), strict=True
+    ):
+        for low, high in region.pieces:
+            if high - low < np.inf:
+                moved += [position] * len(_ACROSS)
+                values += (low + (high - low) * _ACROSS).tolist()
+    if not moved:
+        return points
+    nearest = np.abs(points[:, moved] - values).argmin(axis=0)
+    found = problem.attempt(problem.batch(len(moved)).holding(np.array(moved), np.array(values)), points[nearest])
+    return np.vstack([points, found.x[found.value < highest]])
 
 
 def _region(pieces: list[Piece], low_is_open: bool, high_is_open: bool) -> Region:

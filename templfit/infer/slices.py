@@ -85,6 +85,19 @@ def chosen_parameters(problem: Problem, patterns: Sequence[str] | str | None) ->
     return free
 
 
+def _change_nearby(formulas: Formulas, x: Array, errors: Array) -> Array:
+    """A scale for formulas without a slope: their change over one sigma, or else over more."""
+    steps = errors[:, None] * (np.arange(len(x)) == formulas.arguments[:, None])
+    centre = formulas.values(x[None])[0]
+    scales = np.zeros(len(centre))
+    for sigmas in (1, 4):
+        with np.errstate(all="ignore"):
+            moved = formulas.values(np.vstack([x - sigmas * steps, x + sigmas * steps]))
+        changes = np.nan_to_num(np.abs(moved - centre), posinf=0.0).max(axis=0)
+        scales = np.where(scales > 0, scales, changes)
+    return np.where(scales > 0, scales, np.abs(centre) + 1)
+
+
 class Slice:
     """Holds the same few quantities in every refit. Each is a parameter, or a formula if any is."""
 
@@ -105,13 +118,9 @@ class Slice:
             self.errors = np.sqrt(np.abs(np.vecdot(jacobian @ covariance, jacobian)))
             if not np.isfinite([self.centre, self.errors]).all():
                 raise FitError(f"{model.source}: {' or '.join(names)} has no finite value or slope at the best fit")
-            # Where the slope vanishes, the change over one sigma gives the scale.
-            moved = best.x + spread[:, None] * (np.arange(len(best.x)) == self.positions[:, None])
-            self.errors = np.where(
-                self.errors > 1e-20, self.errors, np.abs(formulas.values(moved) - self.centre).max(axis=0)
-            )
-            if not (self.errors > 0).all():
+            if problem.fixed[self.positions].all():
                 raise InputError(f"{model.source}: {' or '.join(names)} depends on no free parameter")
+            self.errors = np.where(self.errors > 1e-20, self.errors, _change_nearby(formulas, best.x, spread))
             self.low, self.high = np.full(count, -np.inf), np.full(count, np.inf)
         else:
             self.positions = np.array([problem.parameters.position(name) for name in names])

@@ -41,7 +41,8 @@ class _Evaluation:
     def __init__(self, model: Tethered, x: Array, data: Data, softness: float) -> None:
         count, self.model, self.x = len(model.formulas), model, x
         self.base = model.base.evaluate(x, replace(data, counts=data.counts[:, :-count]), softness)
-        stretch = model.formulas.values(x) - data.counts[:, -count:]
+        self.softness = softness
+        stretch = model.formulas.variables(x, softness)[:, x.shape[1] : -1] - data.counts[:, -count:]
         self.stiffness = model.stiffness(data.counts[:, -count:])
         self.force = stretch * self.stiffness
         self.energy = np.fmin(np.vecdot(self.force, stretch) / 2, np.inf)
@@ -52,7 +53,7 @@ class _Evaluation:
 
     def _with_springs(self, gradient: Array, curvature: Curvature, exact: bool) -> tuple[Array, Curvature]:
         formulas = self.model.formulas
-        jacobian, bending = formulas.derivatives(self.x, self.force * exact)
+        jacobian, bending = formulas.derivatives(self.x, self.force * exact, self.softness)
         gradient[:, formulas.arguments] += (self.force[:, None] @ jacobian)[:, 0]
         return gradient, _Updated(
             curvature, formulas.arguments, jacobian.mT * self.stiffness[:, None] @ jacobian + bending

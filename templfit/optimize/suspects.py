@@ -5,7 +5,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.places import Places, Starts, adapted, estimate_profile
-from templfit.optimize.sweep import swept_starts
+from templfit.optimize.sweep import joint_starts, swept_starts
 
 _LEAST_MOVE = 0.15  # of a sigma
 
@@ -33,6 +33,7 @@ def _starts_of_chunk(batch: Batch, best: Minima, reach: float) -> list[Starts]:
         found.append(Starts(refitted.rows[matters], moved.x[matters]))
     if batch.likelihood.sweeps:
         found.append(swept_starts(batch, best, reach))
+        found.append(joint_starts(batch, best, reach))
     return found
 
 

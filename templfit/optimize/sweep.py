@@ -11,11 +11,16 @@ from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.places import Places, Starts, adapted, descend_all, estimate_profile
 
 _LADDER_RATIO = 1.6  # With this, a rung lies lower than the one before it in the second dip of any double well.
-_MOST_RUNGS = 40
-_OPEN_REACH = 100.0  # A ladder without a bound ends at this many times the parameter's size.
+_MOST_RUNGS = 60
+_OPEN_REACH = 100.0  # A ladder without a bound ends at this many times the parameter's size, or its square in errors.
 _TOWARDS_ZERO = 0.4 ** np.arange(1, 7)  # near 0, a root or a logarithm has turns that even steps miss
 _ROUGH = 0.02  # a tolerance that is enough to see the dips of a profile
 _RIPPLE = 1e-6  # in -ln L: a shallower dip is rounding on a plateau
+# Starts that move all swept parameters. Small models get more, since a batch costs little more than one fit.
+_FEWEST_JOINT = 12
+_MOST_JOINT = 96
+_JOINT_SHARE = 8  # one for so many points of a batch
+_NEAREST_JOINT = 0.1  # of the way to a point of the ranges
 
 
 class _Dips(NamedTuple):
@@ -37,6 +42,27 @@ def swept_starts(batch: Batch, best: Minima, reach: float) -> Starts:
     # A free step from the side of a dip can land in another, so each fit is confined to its own.
     confined = batch[dips.rows].confining(dips.parameters, dips.low, dips.high)
     return Starts(dips.rows, descend_all(confined, dips.x).x)
+
+
+def joint_starts(batch: Batch, best: Minima, reach: float) -> Starts:
+    """Starts at which all swept parameters move at once, as when two coefficients cancel each other.
+
+    They are the same on every run, and lie from near the minimum to anywhere in the ranges.
+    """
+    sweeps = batch.likelihood.sweeps
+    positions = list(sweeps)
+    rows = np.flatnonzero((batch.low < batch.high)[:, positions].sum(axis=1) > 1)
+    if not rows.size:
+        return Starts(rows, best.x[:0])
+    count = int(np.clip(batch.likelihood.batch_size // _JOINT_SHARE, _FEWEST_JOINT, _MOST_JOINT))
+    count = count if reach else _FEWEST_JOINT
+    rng = np.random.default_rng(0)
+    targets = np.column_stack([rng.choice(values, count) for values in sweeps.values()])
+    parts = np.minimum(np.geomspace(_NEAREST_JOINT, 1 / _NEAREST_JOINT, count), 1)[:, None]
+    x = np.repeat(best.x[rows, None], count, axis=1)
+    x[..., positions] += parts * (targets - x[..., positions])
+    x[:, 0, positions] = -best.x[rows][:, positions]
+    return Starts(rows.repeat(count), x.reshape(-1, x.shape[2]))
 
 
 def _sweep_all(batch: Batch, best: Minima, reach: float) -> list[_Dips]:
@@ -112,8 +138,10 @@ def _are_low_dips(rise: Array, rows: Array, reach: float) -> Array:
 
 def _ladders(now: Array, low: Array, high: Array, curvatures: Array, span: float) -> Array:
     """Values on both sides of the minimum, from about one sigma away to the bounds, in growing steps."""
-    nearest = np.fmin(curvatures**-0.5, span / 100)
-    furthest = np.minimum(np.maximum(now - low, high - now), _OPEN_REACH * np.maximum(np.abs(now), span))
+    errors = np.nan_to_num(curvatures**-0.5, nan=span, posinf=span)
+    nearest = np.where(errors > 0, np.minimum(errors, span / 100), span / 100)
+    size = np.maximum(np.maximum(np.abs(now), span), _OPEN_REACH * errors)
+    furthest = np.minimum(np.maximum(now - low, high - now), _OPEN_REACH * size)
     ratios = np.maximum(furthest / nearest, _LADDER_RATIO)
     rungs = np.clip(np.ceil(np.log(ratios) / np.log(_LADDER_RATIO)), 1, _MOST_RUNGS)
     # Each row has its own number of rungs, so that it does not depend on the others; the last one repeats.
