@@ -98,8 +98,9 @@ def _acting_through(problem: Problem, best: Array) -> Array:
         total = model.evaluate(points, problem.data).derivatives(False)[1].diagonal
         prior = model.without_data().evaluate(points, problem.data).derivatives(False)[1].diagonal
         with_signal, without_signal = np.abs(total - prior)
-    acting: Array = (without_signal < _NO_EFFECT * with_signal) & (with_signal > _NO_EFFECT * prior[0])
-    return acting & (model.constraints.widths < np.inf) & ~problem.fixed
+    vanishing = (without_signal < _NO_EFFECT * with_signal) & (with_signal > _NO_EFFECT * prior[0])
+    acting: Array = vanishing & (model.constraints.widths < np.inf) & ~problem.fixed
+    return acting
 
 
 def _blinded_names(problem: Problem) -> set[str]:

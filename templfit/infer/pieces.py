@@ -134,7 +134,7 @@ def _points_inside(held: Slice, formula: Formulas, minima: Minima, sigmas: float
     """
     problem = held.problem
     highest = held.best.found.value[0] + sigmas**2 / 2
-    points = minima.x[minima.value < highest]
+    points: Array = minima.x[minima.value < highest]
     positions = formula.arguments[~problem.fixed[formula.arguments]]
     positions = np.setdiff1d(positions, list(problem.parameters.discrete)).astype(int)
     if not 0 < len(positions) <= _MOST_ARGUMENTS:

@@ -194,6 +194,8 @@ class Model:
                 raise InputError(f"there is no channel {name!r}{suggest(name, self.channels)}")
             if self.hidden[self.channels[name]].any():
                 raise InputError(f"channel {name!r} is blinded, so it takes only simulated data")
+            if np.ma.is_masked(values):
+                raise InputError(f"the data of channel {name!r} have masked entries; leave bins out with mask=")
             target = counts[0, self.channels[name]]
             try:
                 if np.asarray(values).dtype == bool:
