@@ -16,7 +16,7 @@ from typing import Any
 
 from templfit.base.checks import check_count
 from templfit.base.cluster import Cluster
-from templfit.base.errors import FitError, InputError, TemplfitWarning
+from templfit.base.errors import FitError, TemplfitWarning
 from templfit.base.threads import one_thread, usable_cores
 
 _WORTH_PROCESSES = 0.5  # seconds of work
@@ -43,13 +43,6 @@ def _start_worker(shared: Any, parent: int) -> None:
 
 def _call_in_worker(function: Callable[[Any, Any], Any], task: Any) -> Any:
     return _call(function, _shared_in_worker[0], task)
-
-
-def for_device(device: Any, workers: int | None, scheduler: Any) -> int | None:
-    """The number of workers. One process drives a device."""
-    if device != "cpu" and (scheduler is not None or (workers or 1) > 1):
-        raise InputError("a device takes no workers or scheduler; for several GPUs, run one shard on each")
-    return workers if device == "cpu" else 1
 
 
 @dataclass
@@ -94,16 +87,19 @@ class Workers:
                 yield pair
 
     def _locally(self, function: Callable[[Any, Any], Any], tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
-        count, pending, spent = self.workers or usable_cores(), enumerate(tasks), 0.0
+        pending = enumerate(tasks)
+        spent = 0.0
         for done in range(len(tasks)):
             foreseen = self._busy + spent / max(done, 1) * (len(tasks) - done)
-            if self._pool or (count > 1 and len(tasks) - done > 1 and (self.workers or foreseen > _WORTH_PROCESSES)):
+            is_worth_it = len(tasks) - done > 1 and (self.workers or foreseen > _WORTH_PROCESSES)
+            if self._pool or (is_worth_it and self._count() > 1):
                 break
             start, (position, task) = time.perf_counter(), next(pending)
             yield position, _call(function, self.shared, task)
             spent, self._busy = (total + time.perf_counter() - start for total in (spent, self._busy))
         else:
             return
+        count = self._count()
         pool, running = self._pool or self._start_pool(count), dict[Future[Any], int]()
         try:
             while True:
@@ -119,6 +115,9 @@ class Workers:
                     yield running.pop(future), future.result()
         except BrokenExecutor:
             raise FitError("a worker process died, perhaps for lack of memory; try fewer workers") from None
+
+    def _count(self) -> int:
+        return self.workers or usable_cores()
 
     def _start_pool(self, count: int) -> Executor:
         options: dict[str, Any] = {"initializer": _start_worker, "initargs": (self.shared, os.getpid())}

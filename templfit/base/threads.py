@@ -23,8 +23,12 @@ def _pools() -> Any:
     return ThreadpoolController()
 
 
+@cache
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may run on, and that the CPU quota of its container pays for."""
+    import loky
+
+    return int(loky.cpu_count())
 
 
 def side_by_side(function: Callable[..., Returned], *arguments: Iterable[Any]) -> Iterable[Returned]:

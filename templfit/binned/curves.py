@@ -95,7 +95,7 @@ class Basis:
     def __init__(self, values: Array, radii: Array, unit: Array, stretch: Array | None) -> None:
         self.inside = np.abs(values) < radii
         u = values if stretch is None else values / unit
-        powers = np.empty((TERMS, *u.shape), like=u)
+        powers = np.empty((TERMS, *u.shape))
         powers[0] = self.inside
         for k in range(1, 7):
             np.multiply(powers[k - 1], u, out=powers[k])

@@ -46,7 +46,7 @@ class Prediction:
 
     def by_stack(self, values: Array) -> list[Array]:
         """Per-bin values in the padded shape of each stack."""
-        padded = np.zeros((len(values), values.shape[1] + 1), like=values)
+        padded = np.zeros((len(values), values.shape[1] + 1))
         padded[:, :-1] = values
         return [padded.take(stack.bins, axis=1) for stack in self.model.stacks]
 
@@ -100,7 +100,7 @@ class BinnedEvaluation(Prediction):
         model, count = self.model, len(self.x)
         firsts, seconds = map(self.by_stack, self._slopes(exact))
         gradient, diagonal, chain = self._gradient(firsts, exact, True)
-        extra, blocks = np.zeros((count, model.pattern.size), like=self.x), []
+        extra, blocks = np.zeros((count, model.pattern.size)), []
         extra[:, : diagonal.shape[1]] = diagonal
         for own, more in model.pattern.each(
             StackPoint.curvature, self.points, seconds, firsts if exact else repeat(None)
@@ -190,7 +190,7 @@ class BinnedEvaluation(Prediction):
         yields, lowest = self.yields[0], 0.0 if self.model.floor is None else np.maximum(self.model.floor, 0)
         templates = np.zeros(len(yields) + 1)
         for point in self.points:
-            templates[np.asarray(point.stack.bins)] = sum_of_sizes(point)
+            templates[point.stack.bins] = sum_of_sizes(point)
         pushed = (yields < np.minimum(_WALL, 1e-3 * templates[:-1])) & (lowest == 0)
         return self.model.bin_names(self._unmasked(pushed & ~self.model.terms.gaussian))
 

@@ -48,7 +48,7 @@ class Scales:
 
     def combined(self, terms: Array) -> Array:
         """[N, tiles, lanes]: the curves, or their derivatives, from these terms [N, tiles, 11] of each tile's basis."""
-        result = np.empty((*terms.shape[:2], self.lanes), like=terms)
+        result = np.empty((*terms.shape[:2], self.lanes))
         np.matmul(terms.swapaxes(0, 1), self.terms, out=result.swapaxes(0, 1))
         return result
 
@@ -95,7 +95,7 @@ class ScalePoint:
     @cached_property
     def values(self) -> Array:
         scales, entries = self.scales, self.factors.reshape(self.count, -1).take(self.scales.lane_of, axis=1)
-        values = np.ones((self.count, scales.row_count), like=entries)
+        values = np.ones((self.count, scales.row_count))
         values[:, scales.filled] = np.multiply.reduceat(entries, scales.starts, axis=1)
         return values.reshape(-1, *scales.shape)
 
@@ -120,7 +120,7 @@ class ScalePoint:
     def log_slopes(self) -> Array:
         """[N, G, C, S, K]: d ln scale / d variable."""
         scales = self.scales
-        dense = np.zeros((self.count, scales.row_count * scales.width), like=self.factors)
+        dense = np.zeros((self.count, scales.row_count * scales.width))
         dense[:, scales.targets] = self._slopes.reshape(self.count, -1).take(scales.lane_of, axis=1)
         return dense.reshape(self.count, *scales.shape, scales.width)
 

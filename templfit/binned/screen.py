@@ -52,7 +52,7 @@ class Screen:
 
     def tilts(self, points: Sequence[StackPoint], firsts: Sequence[Array]) -> Array:
         """[N, curved, grid]: the change in the yields, summed with weights by bin or by bin and column."""
-        total = np.zeros((points[0].count, len(self.curved), len(GRID)), like=firsts[0])
+        total = np.zeros((points[0].count, len(self.curved), len(GRID)))
         for point, first, factors, shifts in zip(points, firsts, self.factors, self.shifts, strict=True):
             by_column, template, cells = first.ndim > point.yields.ndim, point.template, point.cells
             change = point.scale.response(cells.yields.mT @ first if by_column else point.row_weights(first), factors)

@@ -91,7 +91,7 @@ class StackPoint:
         stack, columns = self.stack, self.jacobian[:, 0]
         if stack.leaves is not None:
             columns = np.concatenate([columns, self.slot_jacobian[:, 0]], axis=2)
-        full = np.zeros((self.count, columns.shape[1] * stack.size), like=columns)
+        full = np.zeros((self.count, columns.shape[1] * stack.size))
         full[:, stack.jacobian_places] = columns.reshape(self.count, -1)
         return full.reshape(self.count, -1, stack.size)
 

@@ -184,7 +184,7 @@ def _by_bin(weights: Array, sizes: Array) -> Array:
     """[N, G, C, B, m, E * K], from weights [N, G, C, B, m, S]. All points share one matrix product for each bin."""
     if len(weights) == 1 or sizes.shape[-2] == 1:
         return product(weights, sizes)
-    result = np.empty((len(weights), *sizes.shape[:3], weights.shape[-2], sizes.shape[-1]), like=weights)
+    result = np.empty((len(weights), *sizes.shape[:3], weights.shape[-2], sizes.shape[-1]))
     np.matmul(weights.transpose(4, 1, 2, 3, 0, 5), sizes, out=result.transpose(4, 1, 2, 3, 0, 5))
     return result
 

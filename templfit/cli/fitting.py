@@ -96,13 +96,11 @@ worker_flags = flags(
     ),
     click.option("--scheduler", metavar="ADDRESS", callback=_quiet_dask, help="Run on this Dask scheduler."),
 )
-device_flag = click.option("--device", type=click.Choice(["cpu", "cuda", "torch"]), help="Where batches of fits run.")
 toy_flags = flags(
     click.option("--toys", type=click.IntRange(1), help="The number of pseudo-experiments for each hypothesis."),
     click.option("--seed", type=click.IntRange(0), help="By default 0."),
     click.option("--ensemble", type=click.Choice(["frequentist", "hybrid"]), help="By default frequentist."),
     worker_flags,
-    device_flag,
     click.option("--shard", metavar="I/N", callback=_shard, help="Do only part I of N; join the parts with 'merge'."),
     click.option("--checkpoint", metavar="FILE", help="Keep finished work here, and resume from it."),
 )

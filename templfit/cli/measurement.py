@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import templfit
-from templfit.cli.fitting import device_flag, takes_model, toy_flags, worker_flags
+from templfit.cli.fitting import takes_model, toy_flags, worker_flags
 from templfit.cli.inference import parameter_flag
 from templfit.cli.options import Verb, assignments, prints_and_plots, texts
 
@@ -49,7 +49,6 @@ def interval(model: Any, **options: Any) -> Any:
 @click.option("--range", "ranges", multiple=True, metavar="NAME=LOW,HIGH", help="By default to 3 sigma.")
 @click.option("--profile/--no-profile", default=True, help="Whether the other parameters are refitted.")
 @worker_flags
-@device_flag
 def scan(model: Any, ranges: tuple[str, ...] = (), **options: Any) -> Any:
     """Scan the likelihood in one or two quantities, with contours.
 

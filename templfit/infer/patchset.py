@@ -34,7 +34,6 @@ class PointOptions(Options, total=False):
     quantiles: Sequence[float] | None
     toys: int | None
     seed: int
-    device: str
     ensemble: str
     poi_value: float
     cl: float

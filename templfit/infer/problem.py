@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping
-from typing import Any, TypedDict, cast
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -118,16 +118,6 @@ class Problem:
         other, chosen = copy.copy(self), np.arange(len(self.fixed)) == position
         other.start, other.low, other.high = (np.where(chosen, value, own) for own in (self.start, self.low, self.high))
         other.fixed = self.fixed | chosen
-        return other
-
-    def on(self, device: Any) -> "Problem":
-        """The same problem with its likelihood evaluated on a device."""
-        if device == "cpu":
-            return self
-        from templfit.likelihood.offload import Offloaded
-
-        other = copy.copy(self)
-        other.model = cast(Likelihood, Offloaded(self.model, device))
         return other
 
     def point(self, values: Mapping[str, Any] | None) -> Array:

@@ -8,10 +8,9 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.checks import check_count, check_number
-from templfit.base.device import Device
 from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
-from templfit.base.parallel import Workers, for_device
+from templfit.base.parallel import Workers
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
 from templfit.infer.blinding import stand_in
@@ -174,7 +173,6 @@ def scan(
     ranges: Mapping[str, Sequence[float]] | None = None,
     profile: bool = True,
     derived: Mapping[str, str] | None = None,
-    device: str | Device = "cpu",
     workers: int | None = None,
     scheduler: Any = None,
     progress: bool = False,
@@ -211,11 +209,8 @@ def scan(
         grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, points, len(names))
         if not profile:
             return held, axes, _unprofiled(held, grid.reshape(-1, len(names)))
-        if held.tether and device != "cpu":
-            raise InputError("a scan of a derived quantity runs only on the CPU")
-        width, held.problem = _STRIP if device == "cpu" else points, problem.on(device)
-        strips = [grid[:, first : first + width] for first in range(0, points, width)]
-        with Workers(held, for_device(device, workers, scheduler), scheduler, progress) as pool:
+        strips = [grid[:, first : first + _STRIP] for first in range(0, points, _STRIP)]
+        with Workers(held, workers, scheduler, progress) as pool:
             done = pool.map(_fit_strip, strips, "scan")
         rises, reached = (np.concatenate([part[k] for part in done], axis=1) for k in (0, 1))
         inside = ((grid >= held.low) & (grid <= held.high)).all(axis=-1)

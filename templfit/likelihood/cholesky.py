@@ -9,16 +9,12 @@ _LARGEST_SWEPT = 12
 
 
 class Cholesky:
-    """Takes over ``matrices``. Many small ones, and those on a device, are inverted side by side; others by LAPACK."""
+    """Takes over ``matrices``. Many small ones are inverted side by side; others by LAPACK."""
 
     def __init__(self, matrices: Array) -> None:
         *stack, size, _ = self.shape = matrices.shape
         self._inverse: Array | None = None
-        if (
-            size <= 1
-            or not isinstance(matrices, np.ndarray)
-            or (size <= _LARGEST_SWEPT and matrices.size > 4 * size**3)
-        ):
+        if size <= 1 or (size <= _LARGEST_SWEPT and matrices.size > 4 * size**3):
             self._inverse, self.definite = _sweep(matrices)
             return
         # The transpose is the same matrix in the order that LAPACK factorises in place.
@@ -47,7 +43,7 @@ def _sweep(matrices: Array) -> tuple[Array, Array]:
     if size == 1:
         return 1 / np.where(matrices > 0, matrices, 1.0), matrices[..., 0, 0] > 0
     work = np.moveaxis(matrices, (-2, -1), (0, 1)).copy()
-    definite = np.ones(matrices.shape[:-2], bool, like=matrices)
+    definite = np.ones(matrices.shape[:-2], bool)
     for k in range(size):
         definite &= work[k, k] > 0
         reciprocal = 1 / np.where(definite, work[k, k], np.inf)

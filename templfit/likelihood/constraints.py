@@ -149,7 +149,7 @@ class Constraints:
     def derivatives(self, x: Array, auxiliary: Array, exact: bool, softness: float = 0.0) -> tuple[Array, Array]:
         """The gradient, and the diagonal curvature of all terms but the blocks."""
         offsets = x - auxiliary
-        diagonal = self.gaussian_weights(offsets) + np.zeros(offsets.shape, like=offsets)
+        diagonal = self.gaussian_weights(offsets) + np.zeros(offsets.shape)
         gradient = offsets * diagonal
         if self.counted.size:
             first, second = poisson.slopes(x[:, self.counted] * self.rates, auxiliary[:, self.counted], exact, softness)

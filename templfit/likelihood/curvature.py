@@ -171,7 +171,7 @@ class BlockFactorisation:
         return root
 
     def solve(self, right: Array) -> Array:
-        work = np.zeros((len(right), self.pattern.size, right.shape[2]), like=right)
+        work = np.zeros((len(right), self.pattern.size, right.shape[2]))
         work[:, : self.pattern.parameters] = right
         return self.solve_variables(work)[:, : self.pattern.parameters]
 
@@ -193,7 +193,7 @@ class BlockFactorisation:
     @cached_property
     def _root_covariance(self) -> Array:
         pattern, s = self.pattern, len(self.pattern.shared)
-        root = np.zeros((len(self.definite), len(pattern.root), len(pattern.root)), like=self.isolated)
+        root = np.zeros((len(self.definite), len(pattern.root), len(pattern.root)))
         root[:, :s, :s] = self.root.inverse()
         if self.jacobian is not None:
             own = pattern.slots[pattern.arguments]
@@ -213,7 +213,7 @@ class BlockFactorisation:
 
     def variances(self) -> Array:
         """The diagonal of the inverse, from the root's covariance down through each block."""
-        pattern, result = self.pattern, np.zeros((len(self.definite), self.pattern.size), like=self.isolated)
+        pattern, result = self.pattern, np.zeros((len(self.definite), self.pattern.size))
         result[:, pattern.root], result[:, pattern.isolated] = diagonal_view(self._root_covariance), 1 / self.isolated
         for footprint, (covariance, leaves) in zip(pattern.footprints, self.block_covariances(), strict=True):
             result[:, footprint.columns] = diagonal_view(covariance)

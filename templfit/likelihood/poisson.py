@@ -52,7 +52,7 @@ def saturated(counts: Array) -> Array:
     large = np.maximum(counts, 1e3)
     stirling = np.log(2 * np.pi * large) / 2 + 1 / (12 * large) - 1 / (360 * large**3)
     direct: Array = counts - xlogy(counts, counts) + gammaln(counts + 1)
-    return np.where(counts > 1e3, np.asarray(stirling), direct)
+    return np.where(counts > 1e3, stirling, direct)
 
 
 def draw(rng: np.random.Generator, means: Array, count: int) -> Array:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
-from templfit.base.device import Device
 from templfit.base.errors import InputError
 from templfit.base.files import PathLike
 from templfit.infer.problem import Options, Problem
@@ -12,7 +11,6 @@ from templfit.likelihood.protocol import Likelihood
 
 class RunOptions(TypedDict, total=False):
     seed: int
-    device: str | Device
     ensemble: str
     workers: int | None
     scheduler: Any
@@ -34,12 +32,11 @@ def without_toys(model: Likelihood, options: Mapping[str, Any], test_stat: str =
     if (
         options.get("shard")
         or options.get("checkpoint")
-        or options.get("device", "cpu") != "cpu"
         or options.get("ensemble", "frequentist") != "frequentist"
         or test_stat in ("tevatron", "lep")
     ):
         raise InputError(
-            "shards, checkpoints, devices, the hybrid ensemble and the Tevatron and LEP statistics "
+            "shards, checkpoints, the hybrid ensemble and the Tevatron and LEP statistics "
             "need toys (toys=N, or --toys N)"
         )
     return Problem(model, **fit_options(options))

@@ -11,7 +11,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.checks import check_count
 from templfit.base.errors import InputError, choose
-from templfit.base.parallel import Workers, for_device
+from templfit.base.parallel import Workers
 from templfit.infer.problem import Problem
 from templfit.infer.result import numbers
 from templfit.infer.shards import Checkpoint, in_shard
@@ -77,9 +77,6 @@ class ToyRun:
             choose("ensemble", options.get("ensemble", "frequentist"), ENSEMBLES),
             options.get("shard"),
         )
-        device, scheduler = options.get("device", "cpu"), options.get("scheduler")
-        workers, offloaded = for_device(device, options.get("workers"), scheduler), problem.on(device)
-        self._batch_size = offloaded.model.batch_size
         self.task_size = self._task_size(self.toys)
         self.settings = {
             **what,
@@ -88,7 +85,9 @@ class ToyRun:
             "ensemble": self.kind,
             "task_size": self.task_size,
         }
-        self._workers = Workers(offloaded, workers, scheduler, options.get("progress", False))
+        self._workers = Workers(
+            problem, options.get("workers"), options.get("scheduler"), options.get("progress", False)
+        )
         self.settings["pois"] = problem.pois
         columns = (own for events in problem.data.event_sets for own in (*events.columns.values(), events.weights))
         arrays = problem.data.counts, problem.data.auxiliary, *(own for own in columns if own is not None)
@@ -140,7 +139,7 @@ class ToyRun:
 
     def _task_size(self, toys: int) -> int:
         share = min(toys / _TASKS, self._roomy_blocks() * BLOCK, _LARGEST_TASK)
-        efficient = min(max(self._batch_size, 2 * BLOCK), toys / 8)
+        efficient = min(max(self.problem.model.batch_size, 2 * BLOCK), toys / 8)
         return BLOCK * max(1, int(max(share, efficient)) // BLOCK)
 
     def _complete(self, wanted: Wanted, tasks: Mapping[str, list[range]]) -> dict[str, Array]:
