@@ -15,38 +15,67 @@ if TYPE_CHECKING:
     from templfit.formats.convert import convert as convert
     from templfit.formats.loading import load as load
     from templfit.formats.patchsets import load_patchset as load_patchset
+    from templfit.infer.bayes import PosteriorResult as PosteriorResult
     from templfit.infer.bayes import posterior as posterior
+    from templfit.infer.derived import DerivedResult as DerivedResult
     from templfit.infer.derived import propagate as propagate
+    from templfit.infer.fit import FitResult as FitResult
     from templfit.infer.fit import fit as fit
+    from templfit.infer.goodness import CompatibilityResult as CompatibilityResult
+    from templfit.infer.goodness import GoodnessResult as GoodnessResult
     from templfit.infer.goodness import compatibility as compatibility
+    from templfit.infer.hypotest import HypotestResult as HypotestResult
+    from templfit.infer.hypotest import SignificanceResult as SignificanceResult
+    from templfit.infer.hypotest import StatisticResult as StatisticResult
     from templfit.infer.hypotest import asimov as asimov
     from templfit.infer.hypotest import statistic as statistic
+    from templfit.infer.impacts import ImpactsResult as ImpactsResult
     from templfit.infer.impacts import impacts as impacts
+    from templfit.infer.interval import IntervalResult as IntervalResult
     from templfit.infer.interval import interval as interval
+    from templfit.infer.limit import LimitResult as LimitResult
     from templfit.infer.merge import merge as merge
+    from templfit.infer.patchset import PatchsetResult as PatchsetResult
     from templfit.infer.patchset import scan_patchset as scan_patchset
+    from templfit.infer.projection import ProjectionResult as ProjectionResult
     from templfit.infer.projection import project as project
+    from templfit.infer.result import Result as Result
     from templfit.infer.result import load_result as load_result
+    from templfit.infer.scan import ScanResult as ScanResult
     from templfit.infer.scan import scan as scan
+    from templfit.infer.simplify import SimplifiedResult as SimplifiedResult
     from templfit.infer.simplify import simplify as simplify
+    from templfit.infer.survey import Survey as Survey
     from templfit.infer.survey import survey as survey
     from templfit.infer.tests import gof as gof
     from templfit.infer.tests import hypotest as hypotest
     from templfit.infer.tests import significance as significance
     from templfit.infer.tests import upper_limit as upper_limit
+    from templfit.infer.toys.belts import FeldmanCousinsResult as FeldmanCousinsResult
     from templfit.infer.toys.belts import feldman_cousins as feldman_cousins
+    from templfit.infer.toys.limits import ToyLimitResult as ToyLimitResult
+    from templfit.infer.toys.study import StudyResult as StudyResult
     from templfit.infer.toys.study import generate as generate
     from templfit.infer.toys.study import study as study
+    from templfit.infer.toys.tests import GlobalSignificanceResult as GlobalSignificanceResult
+    from templfit.infer.toys.tests import ToyGoodnessResult as ToyGoodnessResult
+    from templfit.infer.toys.tests import ToyHypotestResult as ToyHypotestResult
+    from templfit.infer.toys.tests import ToySignificanceResult as ToySignificanceResult
     from templfit.infer.toys.tests import global_significance as global_significance
     from templfit.infer.yields import yields as yields
+    from templfit.infer.yieldtables import YieldsResult as YieldsResult
+    from templfit.likelihood.data import Data as Data
+    from templfit.likelihood.model import Model as Model
     from templfit.workspace.builder import Builder as Builder
     from templfit.workspace.diff import diff as diff
+    from templfit.workspace.lint import CheckResult as CheckResult
     from templfit.workspace.lint import check as check
     from templfit.workspace.patchset import PatchSet as PatchSet
     from templfit.workspace.prune import prune as prune
     from templfit.workspace.rename import rename as rename
     from templfit.workspace.scale import scale as scale
     from templfit.workspace.sort import sort as sort
+    from templfit.workspace.summary import Summary as Summary
     from templfit.workspace.summary import inspect as inspect
     from templfit.workspace.unfolding import unfolding as unfolding
     from templfit.workspace.workspace import Workspace as Workspace
@@ -59,34 +88,45 @@ _MODULES = {
     "formats.convert": ("convert",),
     "formats.loading": ("load",),
     "formats.patchsets": ("load_patchset",),
-    "infer.bayes": ("posterior",),
-    "infer.derived": ("propagate",),
-    "infer.fit": ("fit",),
-    "infer.goodness": ("compatibility",),
-    "infer.hypotest": ("asimov", "statistic"),
-    "infer.impacts": ("impacts",),
-    "infer.interval": ("interval",),
+    "infer.bayes": ("PosteriorResult", "posterior"),
+    "infer.derived": ("DerivedResult", "propagate"),
+    "infer.fit": ("FitResult", "fit"),
+    "infer.goodness": ("CompatibilityResult", "GoodnessResult", "compatibility"),
+    "infer.hypotest": ("HypotestResult", "SignificanceResult", "StatisticResult", "asimov", "statistic"),
+    "infer.impacts": ("ImpactsResult", "impacts"),
+    "infer.interval": ("IntervalResult", "interval"),
+    "infer.limit": ("LimitResult",),
     "infer.merge": ("merge",),
-    "infer.patchset": ("scan_patchset",),
-    "infer.projection": ("project",),
-    "infer.result": ("load_result",),
-    "infer.scan": ("scan",),
-    "infer.simplify": ("simplify",),
-    "infer.survey": ("survey",),
+    "infer.patchset": ("PatchsetResult", "scan_patchset"),
+    "infer.projection": ("ProjectionResult", "project"),
+    "infer.result": ("Result", "load_result"),
+    "infer.scan": ("ScanResult", "scan"),
+    "infer.simplify": ("SimplifiedResult", "simplify"),
+    "infer.survey": ("Survey", "survey"),
     "infer.tests": ("gof", "hypotest", "significance", "upper_limit"),
-    "infer.toys.belts": ("feldman_cousins",),
-    "infer.toys.study": ("generate", "study"),
-    "infer.toys.tests": ("global_significance",),
+    "infer.toys.belts": ("FeldmanCousinsResult", "feldman_cousins"),
+    "infer.toys.limits": ("ToyLimitResult",),
+    "infer.toys.study": ("StudyResult", "generate", "study"),
+    "infer.toys.tests": (
+        "GlobalSignificanceResult",
+        "ToyGoodnessResult",
+        "ToyHypotestResult",
+        "ToySignificanceResult",
+        "global_significance",
+    ),
     "infer.yields": ("yields",),
+    "infer.yieldtables": ("YieldsResult",),
+    "likelihood.data": ("Data",),
+    "likelihood.model": ("Model",),
     "workspace.builder": ("Builder",),
     "workspace.diff": ("diff",),
-    "workspace.sort": ("sort",),
-    "workspace.lint": ("check",),
+    "workspace.lint": ("CheckResult", "check"),
     "workspace.patchset": ("PatchSet",),
     "workspace.prune": ("prune",),
     "workspace.rename": ("rename",),
     "workspace.scale": ("scale",),
-    "workspace.summary": ("inspect",),
+    "workspace.sort": ("sort",),
+    "workspace.summary": ("Summary", "inspect"),
     "workspace.unfolding": ("unfolding",),
     "workspace.workspace": ("Workspace",),
 }

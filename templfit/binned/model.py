@@ -91,6 +91,9 @@ class BinnedModel(Model):
         unconstrained = curved[self.constraints.widths[curved] == np.inf]
         return np.unique(np.concatenate([self.formulas.folding, direct, unconstrained])).astype(int)
 
+    def _searches_ranges(self) -> bool:
+        return bool(self.formulas or self.sweeps) or super()._searches_ranges()
+
     def _many_yields(self, x: Array) -> Array:
         firsts = range(0, len(x), self.batch_size)
         return np.concatenate([self.expected_counts(x[first : first + self.batch_size]) for first in firsts])

@@ -1,5 +1,6 @@
 """The flags of the verbs that fit."""
 
+import os
 import re
 from functools import wraps
 from typing import Any
@@ -9,6 +10,23 @@ import click
 import templfit
 from templfit.base.errors import announce
 from templfit.cli.options import Verb, assignments, flags, takes_workspace
+
+_OF_EVERY_FIT = ("fixed", "start", "bounds", "optimizer", "restarts")
+
+
+def _start(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -> Any:
+    files = [item for item in items if "=" not in item or os.path.isfile(item)]
+    if files and len(items) > 1:
+        raise click.BadParameter("give one saved fit, or values as NAME=VALUE")
+    return templfit.load_result(files[0]) if files else assignments(items, "--start")
+
+
+def _bounds(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -> dict[str, Any]:
+    bounds = assignments(items, "--bounds")
+    for name, ends in bounds.items():
+        if not isinstance(ends, list) or len(ends) != 2:
+            raise click.BadParameter(f"write it as {name}=LOW,HIGH")
+    return bounds
 
 
 def takes_model(verb: Verb, injected: float | None = None) -> Verb:
@@ -21,7 +39,15 @@ def takes_model(verb: Verb, injected: float | None = None) -> Verb:
     @flags(
         takes_workspace,
         click.option("--poi", help="The parameter of interest, instead of the measurement's."),
-        click.option("--fix", multiple=True, metavar="NAME[=VALUE]", help="Hold a parameter, group or pattern."),
+        click.option(
+            "--fix", multiple=True, metavar="NAME[=VALUE]", help="Hold a parameter, group, pattern or 'constrained'."
+        ),
+        click.option(
+            "--start", multiple=True, metavar="NAME=VALUE|FIT.json", callback=_start, help="Start here, or from a fit."
+        ),
+        click.option(
+            "--bounds", multiple=True, metavar="NAME=LOW,HIGH", callback=_bounds, help="Bounds to use; 'inf' is open."
+        ),
         click.option(
             "--mask", multiple=True, metavar="CHANNEL[:BINS]", help="Predict these bins, but do not fit them."
         ),
@@ -61,12 +87,14 @@ def takes_model(verb: Verb, injected: float | None = None) -> Verb:
             return verb(workspace, **options, **choices)
         model = workspace.model(poi=options.get("poi"), mask=mask, blind=blind)
         if asimov or inject:
-            present = model.parameters.present(model.pois)
+            from templfit.infer.choices import with_choices
+
+            starts = with_choices(model.parameters, options.get("start"), options.get("bounds")).inits
             values = {
-                name: model.parameters.inits[model.parameters.position(name)].item() if injected is None else injected
-                for name in present
+                name: starts[model.parameters.position(name)].item() if injected is None else injected
+                for name in model.parameters.present(model.pois)
             }
-            shared: Any = {key: options[key] for key in ("fixed", "optimizer", "restarts") if key in options}
+            shared: Any = {key: options[key] for key in _OF_EVERY_FIT if key in options}
             options["data"] = templfit.asimov(
                 model, values | assignments(inject, "--inject"), postfit=asimov == "postfit", **shared
             )

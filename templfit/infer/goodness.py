@@ -140,7 +140,10 @@ def compatibility(
     values = dict(zip(problem.parameters.labels, joint.x, strict=True))
     start = np.array([values.get(label, values[name]) for label in other.parameters.labels])
     fixed = {problem.parameters.labels[k]: joint.x[k] for k in np.flatnonzero(problem.fixed)}
-    changes: Options = {"data": problem.data, "fixed": fixed, "poi": None}
+    labels = problem.parameters.labels
+    bounded = set(problem.parameters.positions(options.get("bounds") or ()).tolist()) - {problem.poi}
+    bounds = {labels[k]: (problem.parameters.low[k], problem.parameters.high[k]) for k in bounded}
+    changes: Options = {"data": problem.data, "fixed": fixed, "poi": None, "start": None, "bounds": bounds}
     split = Problem(other, **(options | changes))
     split.notes = problem.notes
     places = other.parameters.positions(list(copies.values()))

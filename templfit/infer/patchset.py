@@ -10,6 +10,7 @@ from templfit.base.files import PathLike
 from templfit.base.jsontext import Document, compact
 from templfit.base.parallel import Workers
 from templfit.base.tables import Table
+from templfit.infer.choices import start_by_name
 from templfit.infer.hypotest import median_of
 from templfit.infer.problem import Options
 from templfit.infer.result import Result
@@ -109,6 +110,7 @@ def scan_patchset(
         "compute": choose("computation", compute, _FUNCTIONS),
         "patchset": sha256(compact(patchset.document)).hexdigest(),
         **options,
+        **({"start": start_by_name(options["start"])} if "start" in options else {}),
     }
     if foreign := _FOREIGN_OPTIONS[compute] & options.keys():
         raise InputError(f"the option {min(foreign)!r} does not apply to the computation {compute!r}")

@@ -10,11 +10,13 @@ from templfit.base.arrays import Array
 from templfit.base.checks import check_count
 from templfit.base.errors import FitError, InputError, announce, choose, listing, suggest
 from templfit.base.lists import as_list
+from templfit.infer.choices import Bounds, Start, start_by_name, with_choices
 from templfit.likelihood.data import Data, DataLike
 from templfit.likelihood.protocol import Likelihood
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.search import OPTIMIZERS, minimise
 
+CONSTRAINED = "constrained"
 _NOTABLE_GAP = 2.0  # in -ln L; a second minimum further up changes no interval
 
 
@@ -22,6 +24,8 @@ class Options(TypedDict, total=False):
     data: DataLike
     poi: str | None
     fixed: Mapping[str, Any] | Iterable[str] | None
+    start: Start
+    bounds: Bounds
     optimizer: str
     restarts: int
 
@@ -39,11 +43,15 @@ class Problem:
         data: DataLike = None,
         poi: str | None = None,
         fixed: Mapping[str, Any] | Iterable[str] | None = None,
+        start: Start = None,
+        bounds: Bounds = None,
         optimizer: str = "newton",
         restarts: int = 0,
     ) -> None:
         if not hasattr(model, "evaluate"):
             raise InputError(f"expected a model, not a {type(model).__name__}; use templfit.load(...).model()")
+        if start is not None or bounds:
+            model = model.with_parameters(with_choices(model.parameters, start, bounds))
         self.parameters, self.data = model.parameters, model.data(data)
         self.model, self.blinded = model.for_data(self.data), model.blinded & (not self.data.simulated)
         self.optimizer = choose("optimizer", optimizer, OPTIMIZERS)
@@ -52,6 +60,17 @@ class Problem:
         self.tolerance = Batch.tolerance
         self.pois = model.pois if poi is None else (poi,)
         held = dict(fixed) if isinstance(fixed, Mapping) else dict.fromkeys(() if fixed is None else as_list(fixed))
+        self.settings = {
+            "data": self.data.label,
+            "poi": poi,
+            "fixed": dict(held),
+            "optimizer": optimizer,
+            "restarts": self.restarts,
+            **({} if start is None else {"start": start_by_name(start)}),
+            **({"bounds": dict(bounds)} if bounds else {}),
+            **model.choices,
+        }
+        held = self._with_constrained(held)
         self.start = self.parameters.vector({name: value for name, value in held.items() if value is not None})
         self.fixed = self.parameters.fixed | (self.parameters.low == self.parameters.high)
         self.fixed[self.parameters.positions(held)] = True
@@ -67,14 +86,18 @@ class Problem:
             self.refuse_if_blinded("a fit that holds it")
         for position in np.flatnonzero(self.blinded).tolist():
             self.blind(position)
-        self.settings = {
-            "data": self.data.label,
-            "poi": poi,
-            "fixed": held,
-            "optimizer": optimizer,
-            "restarts": self.restarts,
-            **model.choices,
-        }
+
+    def _with_constrained(self, held: dict[str, Any]) -> dict[str, Any]:
+        """Spells out "constrained": every parameter that has a prior, but for the POIs."""
+        names = self.parameters
+        if CONSTRAINED not in held or CONSTRAINED in names.sizes or CONSTRAINED in names.groups:
+            return held
+        if held.pop(CONSTRAINED) is not None:
+            raise InputError(f"{CONSTRAINED!r} takes no value in fixed; give the values with start")
+        positions = np.setdiff1d(
+            np.flatnonzero(self.model.constraints.has_prior), names.positions(names.present(self.pois))
+        )
+        return dict.fromkeys(names.labels[k] for k in positions) | held
 
     @classmethod
     def from_options(cls, model: Likelihood, options: Mapping[str, Any]) -> "Problem":

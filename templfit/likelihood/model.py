@@ -126,6 +126,21 @@ class Model:
                     own[first : last + 1] = True
         return chosen, frozenset(unbinned)
 
+    def with_parameters(self, parameters: Parameters) -> Self:
+        other = copy.copy(self)
+        other.parameters = parameters
+        if parameters.low is not self.parameters.low and self._searches_ranges():
+            other.edge_finders = []
+            other.sweeps = {}
+            other._notes = []
+            other._compile()
+            other._name_data()
+        return other
+
+    def _searches_ranges(self) -> bool:
+        """Whether what was compiled depends on the bounds, as the sweeps of formulas and the hunts of peaks do."""
+        return bool(self.event_channels)
+
     def masking(self, masked: Array) -> Self:
         other = copy.copy(self)
         other.masked = masked

@@ -131,6 +131,9 @@ class Likelihood(Protocol):
     def data(self, given: DataLike = None) -> Data:
         """The observed data, or the given data after checks."""
 
+    def with_parameters(self, parameters: Parameters) -> Self:
+        """The same likelihood with other initial values and bounds."""
+
     def for_data(self, data: Data) -> Self:
         """The likelihood to fit these data with: for real data, without its blinded part."""
 

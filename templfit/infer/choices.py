@@ -1,0 +1,70 @@
+"""The start and the bounds that a caller chooses for one calculation."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from templfit.base.errors import InputError
+from templfit.infer.result import Result
+from templfit.likelihood.parameters import Parameters
+
+Start = Mapping[str, Any] | Result | None
+Bounds = Mapping[str, Sequence[float | None]] | None
+
+
+def start_by_name(start: Start) -> dict[str, Any]:
+    """Of a fit, the values that are not blinded, by label."""
+    if start is None or isinstance(start, Mapping):
+        return dict(start or {})
+    if start.kind != "fit":
+        raise InputError(f"start must be values by name or a fit, not a {start.kind} result")
+    values = vars(start)["values"]
+    return {label: x for label, x in zip(values.names.labels, values.array.tolist(), strict=True) if np.isfinite(x)}
+
+
+def with_choices(parameters: Parameters, start: Start, bounds: Bounds) -> Parameters:
+    """The parameters with other initial values and bounds. These bounds count as stated."""
+    chosen = copy.copy(parameters)
+    if bounds:
+        _state_bounds(chosen, bounds)
+    values = start_by_name(start)
+    if isinstance(start, Result):  # It may be a fit of another model, or within other bounds.
+        values = {label: values[label] for label in parameters.present(values)}
+        if not values:
+            raise InputError("the fit given as start has no parameter of this model")
+    chosen.inits = parameters.vector(values)
+    if not isinstance(start, Result):
+        _check_inside(chosen, values)
+    chosen.inits = np.where(chosen.fixed, chosen.inits, np.clip(chosen.inits, chosen.low, chosen.high))
+    return chosen
+
+
+def _state_bounds(parameters: Parameters, bounds: Mapping[str, Sequence[float | None]]) -> None:
+    parameters.low = parameters.low.copy()
+    parameters.high = parameters.high.copy()
+    parameters.default_low = parameters.default_low.copy()
+    parameters.default_high = parameters.default_high.copy()
+    for name, ends in bounds.items():
+        positions = parameters.positions(name)
+        if len(ends) != 2:
+            raise InputError(f"the bounds of {name!r} need two ends; None leaves one open")
+        low = -np.inf if ends[0] is None else ends[0]
+        high = np.inf if ends[1] is None else ends[1]
+        if not low < high:
+            raise InputError(f"the bounds [{low:g}, {high:g}] of {name!r} must rise; to hold it, use fixed")
+        if parameters.discrete.keys() & set(positions.tolist()):
+            raise InputError(f"{name!r} chooses between pdfs, and takes no bounds; fix it instead")
+        parameters.low[positions] = low
+        parameters.high[positions] = high
+        parameters.default_low[positions] = -np.inf
+        parameters.default_high[positions] = np.inf
+
+
+def _check_inside(parameters: Parameters, names: Mapping[str, Any]) -> None:
+    for k in parameters.positions(names):
+        start = parameters.inits[k]
+        if not parameters.fixed[k] and not parameters.low[k] <= start <= parameters.high[k]:
+            ends = f"[{parameters.low[k]:g}, {parameters.high[k]:g}]"
+            raise InputError(f"the start {start:g} of {parameters.labels[k]!r} is outside its bounds {ends}")
