@@ -283,3 +283,13 @@ def test_patchsets_and_figures_show_only_what_is_expected():
         (ax,) = plot.draw(shown).axes
         assert "Observed" not in ax.get_legend_handles_labels()[1]
         assert "nan" not in ax.get_title("left")
+
+
+def test_the_pull_of_a_signal_shape_is_withheld():
+    """It is the POI times a sum of the residuals, which the factors on the background's bins give away."""
+    shape = modifier("shape", "histosys", {"hi_data": [6, 22, 37], "lo_data": [4, 18, 43]})
+    background = sample("b", [100, 60, 30], modifier("stat", "staterror", [5, 4, 3]))
+    document = workspace({"sr": ([118, 115, 110], sample("s", [5, 20, 40], MU, shape), background)})
+    result = templfit.fit(templfit.load(document).model(blind="mu"))
+    assert np.isnan(result.values["shape"])
+    assert np.isfinite(result.values["stat"]).all()

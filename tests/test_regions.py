@@ -194,3 +194,39 @@ def test_a_huge_signal_is_excluded_where_its_errors_cancel_it():
         lowest = min(optimize.minimize(twice_nll, start, method="Nelder-Mead", tol=1e-8).fun for start in starts)
     assert result.q == pytest.approx(lowest, rel=1e-5)
     assert result.cls < 1e-15
+
+
+def test_a_best_fit_at_the_cusp_of_a_root_has_no_error():
+    model = one_bin("1 + sqrt(c)", 90, [0, 10], start=1.0)
+    assert templfit.fit(model).at_bound == ("c",)
+    with pytest.raises(templfit.FitError, match="no impacts"):
+        templfit.impacts(model)
+
+
+def test_coefficients_that_cancel_far_away_give_another_piece():
+    """Both sums of the two coefficients are known but for their signs, so there are four exact solutions."""
+    formulas = ["1 + (1 + 0.5 * a + 0.3 * b)^2", "1 + (1 + 0.2 * a + 0.7 * b)^2"]
+    settings = [{"name": name, "inits": [0.0], "bounds": [[-10, 10]]} for name in "ab"]
+    channel = [2e4, 2e4], sample("all", [1e4, 1e4], modifier("f", "formula", formulas))
+    pieces = templfit.interval(templfit.load(workspace({"sr": channel}, settings, poi="a")).model()).pieces["a"]
+    solutions = np.linalg.solve([[0.5, 0.3], [0.2, 0.7]], [[0, 0, -2, -2], [0, -2, 0, -2]])[0]
+    assert np.mean(pieces, axis=1) == pytest.approx(np.sort(solutions), abs=1e-3)
+
+
+def test_a_coefficient_without_bounds_may_have_any_unit():
+    pieces = templfit.interval(one_bin("1 + 5e-7 * c + 1e-13 * c^2", 1e4, [None, None], scale=1e4)).pieces["c"]
+    assert np.mean(pieces, axis=1) == pytest.approx([-5e6, 0], abs=1e3)
+
+
+@pytest.mark.parametrize(
+    ("formula", "image"),
+    [
+        ("max(c, 0.05)", lambda low, high: [[0.05, high]]),
+        ("abs(c)", lambda low, high: [[0, high]]),
+        ("1 / c", lambda low, high: [[-math.inf, 1 / low], [1 / high, math.inf]]),
+    ],
+)
+def test_a_formula_with_a_flat_a_kink_or_a_pole_has_the_image_of_the_region(formula, image):
+    low, high = np.array(yields_at(101, 1)) / 100 - 1
+    pieces = templfit.interval(one_bin("1 + c", 101, [-1, 1]), derived={"f": formula}).pieces["f"]
+    assert np.array(pieces) == pytest.approx(np.array(image(low, high)), rel=1e-3, abs=1e-6)

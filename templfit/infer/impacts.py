@@ -22,6 +22,7 @@ from templfit.likelihood.protocol import Likelihood
 
 METHODS, SHIFTS = ("refit", "covariance", "global"), ("postfit", "prefit", "interval")
 _TASK = 40  # parameters
+_CUSP = 1e-12  # an error this small comes from the infinite slope of a root
 _MOST_ROWS = 30
 
 
@@ -158,6 +159,8 @@ def impacts(
         for name, listed in {**names.groups, **(groups or {})}.items()
     }
 
+    stated = problem.low[poi], problem.high[poi]
+
     def lift_bounds(best: BestFit, needed: object) -> None:
         if needed and problem.release(poi):
             problem.note(f"the bounds of {names.labels[poi]} would cut its impacts short, so they are lifted")
@@ -165,6 +168,11 @@ def impacts(
 
     def work(best: BestFit) -> tuple[BestFit, _Linear, Array]:
         lift_bounds(best, best.at_bound[poi])
+        if best.errors[poi] < _CUSP * min(stated[1] - stated[0], 1) and np.isclose(best.x[poi], stated).any():
+            raise FitError(
+                f"{model.source}: the best {names.labels[poi]} is where its formula ends, so it has no error and no "
+                "impacts; use Asimov data with a signal"
+            )
         if not np.isfinite(best.errors[poi]):
             raise FitError(f"{model.source}: the data do not determine {names.labels[poi]}, so there are no impacts")
         linear = _Linear(problem, best, method == "global")

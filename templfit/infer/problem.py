@@ -17,6 +17,7 @@ from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.search import OPTIMIZERS, minimise
 
 CONSTRAINED = "constrained"
+_TOUCHING = 1e-20
 _NOTABLE_GAP = 2.0  # in -ln L; a second minimum further up changes no interval
 
 
@@ -213,8 +214,8 @@ class Problem:
         self.notes.setdefault(message, []).extend(names)
 
     def at_bound(self, batch: Batch, found: Minima) -> Array:
-        # A barrier keeps a softened fit just off its bounds.
-        reach = 100 * found.softness[:, None] * np.minimum(batch.high - batch.low, 1)
+        # A barrier keeps a softened fit just off its bounds, and so does the infinite slope of a root.
+        reach = np.maximum(100 * found.softness[:, None], _TOUCHING) * np.minimum(batch.high - batch.low, 1)
         touching: Array = (found.x <= batch.low + reach) | (found.x >= batch.high - reach) | found.capped
         touching[:, list(self.parameters.discrete)] = False
         return touching & (batch.low < batch.high)
