@@ -234,7 +234,14 @@ def xml2json(source: str, basedir: str | None, mounts: list[str], measurement: s
     Example: templfit xml2json config/top.xml -o workspace.json
     """
     folders = {remote: local for local, _, remote in (item.partition(":") for item in mounts)}
-    workspace = load(source, mounts=folders | ({".": basedir} if basedir else {}), measurement=measurement)
+    if basedir:
+        folders["."] = basedir
+    if lossy:
+        from templfit.formats.xml.read import load_all_measurements
+
+        workspace = load_all_measurements(source, measurement, folders)
+    else:
+        workspace = load(source, mounts=folders, measurement=measurement)
     try:
         return templfit.convert(workspace, to="pyhf", lossy=lossy)
     except templfit.InputError as reasons:

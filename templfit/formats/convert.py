@@ -51,7 +51,7 @@ def convert(
     A conversion that would change the results is refused, with its reasons, unless ``lossy`` is set.
     XML and datacards write further files beside ``path``; for XML, ``channel_folder`` and ``root_file`` say where.
     """
-    losses = Losses(workspace.source, _TITLES[choose("format", to, _TITLES)])
+    losses = Losses(workspace.source, _TITLES[choose("format", to, _TITLES)], lossy)
     places = {"channel_folder": channel_folder, "root_file": root_file}
     layout = {key: os.fspath(place) for key, place in places.items() if place is not None}
     if layout and to != "xml":
@@ -64,14 +64,14 @@ def convert(
         _refuse_analytic(workspace, losses, to == "hs3")
     if to in _DOCUMENTS:
         document = _DOCUMENTS[to](workspace, losses)
-        losses.settle(lossy)
+        losses.settle()
         if path is not None:
             jsontext.write(path, document)
         return document
     if path is None:
         raise InputError(f"{_TITLES[to]} needs an output file")
     files = _FILE_SETS[to](workspace, Path(path), losses, **layout)
-    losses.settle(lossy)
+    losses.settle()
     _check_side_files(Path(path), files)
     if layout and Path(path).parent.is_dir():
         for folder in {other.parent for other in files}:
@@ -87,7 +87,7 @@ def _refuse_analytic(workspace: Workspace, losses: Losses, has_unbinned: bool) -
     for channel in workspace.channels:
         if channel.errors.any() or any("pdf" in sample.spec for sample in channel.samples):
             losses.impossible("a pdf as a sample, or Gaussian counts", f"channel {channel.name!r}")
-    losses.settle(False)
+    losses.settle()
 
 
 def _check_side_files(main: Path, files: Iterable[Path]) -> None:

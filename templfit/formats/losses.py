@@ -25,8 +25,11 @@ def finite_range(item: ParameterSet, component: int = 0) -> tuple[float, float]:
 
 
 class Losses:
-    def __init__(self, source: str, target: str) -> None:
-        self.source, self.target = source, target
+    def __init__(self, source: str, target: str, lossy: bool = False) -> None:
+        """``lossy`` says whether the results may change."""
+        self.source = source
+        self.target = target
+        self.lossy = lossy
         self._impossible, self._changes, self._minor = (Findings(source) for _ in range(3))
 
     def impossible(self, what: str, place: str) -> None:
@@ -83,10 +86,10 @@ class Losses:
             name = item.labels[component] if item.size < 100 else item.name
             report("the range is the format's own", f"parameter {name!r}")
 
-    def settle(self, lossy: bool) -> None:
+    def settle(self) -> None:
         """Refuse the conversion, or warn of what it loses."""
         impossible, changes = self._impossible.warnings(), self._changes.warnings()
-        if impossible or (changes and not lossy):
+        if impossible or (changes and not self.lossy):
             reasons = [reason.removeprefix(f"{self.source}: ") for reason in impossible or changes]
             verdict = (
                 "is not possible" if impossible else "would change the results (allow it with --lossy, or lossy=True)"

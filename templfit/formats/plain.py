@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
 from templfit.formats.losses import Losses, finite_range
 from templfit.workspace.channels import Channel
@@ -26,6 +27,16 @@ _DEFAULT_RANGES = {
 
 def plain_workspace(workspace: Workspace, losses: Losses) -> Workspace:
     """Keeps the bin edges and the chosen measurement's settings. Floors are dropped."""
+    if others := _other_measurements(workspace):
+        losses.minor("only the chosen measurement is written, without", ", ".join(others))
+    return _plain_workspace(workspace, losses)
+
+
+def _other_measurements(workspace: Workspace) -> list[str]:
+    return [item["name"] for item in workspace.document["measurements"] if item["name"] != workspace.measurement]
+
+
+def _plain_workspace(workspace: Workspace, losses: Losses) -> Workspace:
     for item in workspace.document.get("formulas", []):
         losses.impossible("formulas", repr(item["name"]))
     losses.correlations(workspace.declared.blocks)
@@ -38,8 +49,6 @@ def plain_workspace(workspace: Workspace, losses: Losses) -> Workspace:
         if (item := workspace.declared.sets.get(setting["name"])) is None or item.types[0] not in kinds
     ]
     measurement = {"name": workspace.measurement, "config": {"poi": workspace.config["poi"], "parameters": settings}}
-    if others := [item["name"] for item in workspace.document["measurements"] if item["name"] != workspace.measurement]:
-        losses.minor("only the chosen measurement is written, without", ", ".join(others))
     observations = [{"name": channel.name, "data": channel.observed.tolist()} for channel in workspace.channels]
     return workspace.derive(
         {"channels": channels, "observations": observations, "measurements": [measurement], "version": PYHF_VERSION}
@@ -120,18 +129,39 @@ def pyhf_document(workspace: Workspace, losses: Losses) -> Document:
     note_floors(workspace, losses, False)
     if any({"axes", "label"} & channel.spec.keys() for channel in workspace.channels) or "groups" in document:
         losses.minor("bin edges, labels and groups are dropped", "the workspace")
-    if len(workspace.pois) > 1:
-        losses.minor("only the first POI is named", ", ".join(workspace.pois))
-    plain = plain_workspace(workspace, losses)
-    document, sets = plain.to_dict(), plain.declared.sets
+    plain = _plain_workspace(workspace, losses)
+    document = plain.to_dict()
     for channel in document["channels"]:
         channel.pop("axes", None)
-    config = document["measurements"][0]["config"]
-    config["poi"] = next(iter(workspace.pois), "")
-    config["parameters"] = [
-        _pyhf_setting(sets[s["name"]], s, losses) for s in config["parameters"] if s["name"] in sets
+    # The chosen measurement comes first, which makes it the default.
+    measurements = [_pyhf_measurement(plain, losses)]
+    for name in _other_measurements(workspace):
+        try:
+            measurements.append(_further_pyhf_measurement(workspace, name, losses))
+        except InputError as reasons:
+            losses.minor("a measurement is left out", str(reasons))
+    return {**document, "measurements": measurements, "version": PYHF_VERSION}
+
+
+def _further_pyhf_measurement(workspace: Workspace, name: str, losses: Losses) -> Document:
+    """Its losses are settled by themselves, so that it cannot stop the conversion of the chosen one."""
+    separate = Losses(f"{losses.source}, measurement {name!r}", losses.target, losses.lossy)
+    other = Workspace(workspace.document, separate.source, name, [workspace])
+    measurement = _pyhf_measurement(_plain_workspace(other, separate), separate)
+    separate.settle()
+    return measurement
+
+
+def _pyhf_measurement(plain: Workspace, losses: Losses) -> Document:
+    if len(plain.pois) > 1:
+        losses.minor("only the first POI is named", ", ".join(plain.pois))
+    sets = plain.declared.sets
+    settings = [
+        _pyhf_setting(sets[setting["name"]], setting, losses)
+        for setting in plain.config["parameters"]
+        if setting["name"] in sets
     ]
-    return {**document, "version": PYHF_VERSION}
+    return {"name": plain.measurement, "config": {"poi": next(iter(plain.pois), ""), "parameters": settings}}
 
 
 def _pyhf_bounds(item: ParameterSet) -> list[list[float]] | None:

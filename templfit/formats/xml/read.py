@@ -9,50 +9,96 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, choose, listing, suggest
-from templfit.base.files import read_text
+from templfit.base.files import display_name, read_text
 from templfit.base.jsontext import Document
 from templfit.expression import parse, quote, replace_names
 from templfit.formats.rootfile import RootFiles, RootHistogram
+from templfit.formats.rootformulas import variable_setting, with_named_arguments
 from templfit.formats.rootmodel import RootModel, gamma_names
 from templfit.formats.xml.elements import constraint, find_file, flag, inside, number, parse_xml, required, to_number
+from templfit.workspace.workspace import Workspace
+
+# A systematic's kind of ConstraintTerm, and its RelativeUncertainty.
+Terms = dict[str, tuple[str, float]]
+
+# These change the channels, which all measurements of a workspace share.
+_CHANNEL_TERMS = ("LogNormal", "Gamma", "NoConstraint")
 
 
-def read_xml(text: str, source: str, folder: Path, measurement: str | None, mounts: Mapping[str, str]) -> Document:
-    """ROOT takes paths from the working directory. They are also tried from the file's folder and those above."""
-    top, folders = parse_xml(text, source, "Combination"), [Path(), folder, *folder.resolve().parents[:2]]
+def read_xml(
+    text: str, source: str, folder: Path, measurement: str | None, mounts: Mapping[str, str], keep_all: bool = False
+) -> Document:
+    """ROOT takes paths from the working directory. They are also tried from the file's folder and those above.
+
+    Measurements that need other channels than the chosen one are left out, or with ``keep_all`` get its channels.
+    """
+    top = parse_xml(text, source, "Combination")
+    folders = [Path(), folder, *folder.resolve().parents[:2]]
     with inside(source):
         paths = [find_file(item.text or "(empty)", folders, mounts) for item in top.findall("Input")]
         elements = {required(item, "Name"): item for item in top.findall("Measurement")}
         if not paths or not elements:
             raise InputError("there must be an <Input> and a <Measurement>")
         chosen = choose("measurement", measurement or next(iter(elements)), elements)
+        terms = {name: _constraint_terms(item) for name, item in elements.items()}
     channels = [(str(path), parse_xml(read_text(path), str(path), "Channel")) for path in paths]
-    # A ConstraintTerm changes the channels, so measurements with other ones cannot share the workspace.
-    terms = {name: [(t.attrib, t.text) for t in item.findall("ConstraintTerm")] for name, item in elements.items()}
-    kept = [name for name in elements if terms[name] == terms[chosen]]
-    if measurement is None and len(kept) < len(elements):
-        others = listing([name for name in elements if name not in kept])
-        announce(
-            [f"{source}: the measurement {chosen!r} is read; {others} have other constraints, and are read if chosen"]
-        )
+    shared = _channel_terms(terms[chosen])
+    odd = [name for name in elements if _channel_terms(terms[name]) != shared]
+    if odd and keep_all:
+        kinds = ", ".join(_CHANNEL_TERMS)
+        announce([f"{source}: the measurements {listing(odd)} get the ConstraintTerms of {chosen!r} ({kinds})"])
+    elif odd and measurement is None:
+        others = f"{listing(odd)} have other constraints, and are read if chosen"
+        announce([f"{source}: the measurement {chosen!r} is read; {others}"])
+    built = {}
     with RootFiles() as files:
         reader = _Reader(source, files, folders, mounts)
-        built = {name: reader.build(top, channels, elements[name]) for name in kept}
+        for name, element in elements.items():
+            if keep_all or name not in odd:
+                harmless = {key: term for key, term in terms[name].items() if term[0] not in _CHANNEL_TERMS}
+                built[name] = reader.build(top, channels, element, harmless | shared)
     return built[chosen][0].document([config for _, config in built.values()])
+
+
+def load_all_measurements(path: str, measurement: str | None, mounts: Mapping[str, str]) -> Workspace:
+    """For a lossy conversion: no measurement is left out, even if its constraints have to change."""
+    source = display_name(path)
+    document = read_xml(read_text(path), source, Path(path).parent, measurement, mounts, keep_all=True)
+    workspace = Workspace(document, source, measurement)
+    announce(workspace.warnings)
+    return workspace
+
+
+def _constraint_terms(measurement: Element) -> Terms:
+    terms: Terms = {}
+    with inside(measurement):
+        for term in measurement.findall("ConstraintTerm"):
+            kind = choose("ConstraintTerm", required(term, "Type"), ("Gaussian", "Uniform", *_CHANNEL_TERMS))
+            size = number(term, "RelativeUncertainty") if kind in ("LogNormal", "Gamma") else 1.0
+            if not 1e-9 < size < 1e9:
+                raise InputError(f"a {kind} ConstraintTerm needs a RelativeUncertainty above 0")
+            terms.update(dict.fromkeys((term.text or "").split(), (kind, size)))
+    return terms
+
+
+def _channel_terms(terms: Terms) -> Terms:
+    return {name: term for name, term in terms.items() if term[0] in _CHANNEL_TERMS}
 
 
 class _Reader:
     def __init__(self, source: str, files: RootFiles, folders: Sequence[Path], mounts: Mapping[str, str]) -> None:
         self.source, self.files, self.folders, self.mounts = source, files, folders, mounts
-        self.model, self.terms = RootModel(), dict[str, tuple[str, float]]()
+        self.model = RootModel()
+        self.terms: Terms = {}
 
     def build(
-        self, top: Element, channels: list[tuple[str, Element]], measurement: Element
+        self, top: Element, channels: list[tuple[str, Element]], measurement: Element, terms: Terms
     ) -> tuple[RootModel, Document]:
         model = self.model = RootModel()
+        self.terms = terms
         with inside(self.source):
             with inside(measurement):
-                self._read_globals(measurement)
+                self._read_lumi(measurement)
             for function in top.findall("Function"):
                 with inside(function):
                     self._read_function(function)
@@ -70,28 +116,23 @@ class _Reader:
         pois = [name for item in measurement.findall("POI") for name in (item.text or "").split()]
         return model, model.measurement(measurement.attrib["Name"], pois)
 
-    def _read_globals(self, measurement: Element) -> None:
+    def _read_lumi(self, measurement: Element) -> None:
         lumi, error = number(measurement, "Lumi", 1.0), number(measurement, "LumiRelErr", 0.1)
         width: Document = {"sigmas": [lumi * error]} if error else {"fixed": [True], "sigmas": [0.0]}
         self.model.declare(
             ["Lumi"], "lumi", inits=[lumi], bounds=[[0.0, 10 * lumi]], open_above=True, auxdata=[lumi], **width
         )
-        self.terms = {}
-        for term in measurement.findall("ConstraintTerm"):
-            kind = choose(
-                "ConstraintTerm", required(term, "Type"), ("Gaussian", "Uniform", "LogNormal", "Gamma", "NoConstraint")
-            )
-            width = {"size": number(term, "RelativeUncertainty") if kind in ("LogNormal", "Gamma") else 1.0}
-            if not 1e-9 < width["size"] < 1e9:
-                raise InputError(f"a {kind} ConstraintTerm needs a RelativeUncertainty above 0")
-            self.terms.update(dict.fromkeys((term.text or "").split(), (kind, width["size"])))
 
     def _read_function(self, function: Element) -> None:
-        for name, inner in re.findall(r"([^,\s\[\]]+)\s*\[([^\]]*)\]", function.get("Dependents", "")):
-            values = [to_number(word, f"a value of {name!r}") for word in inner.split(",")]
-            *start, low, high = values if len(values) > 1 else values * 3
-            self.model.declare([name], name, inits=start[:1] or [(low + high) / 2], bounds=[[low, high]])
-        parse(text := required(function, "Expression"))
+        """A dependent without numbers is a parameter or function that is defined elsewhere."""
+        dependents = []
+        for name, inner in re.findall(r"([^,\s\[\]]+)\s*(?:\[([^\]]*)\])?", function.get("Dependents", "")):
+            dependents.append(name)
+            if inner:
+                numbers = [to_number(word, f"a value of {name!r}") for word in inner.split(",")]
+                self.model.declare([name], name, **variable_setting(numbers))
+        text = with_named_arguments(required(function, "Expression"), dependents)
+        parse(text)
         self.model.formulas[required(function, "Name")] = text
 
     def _read_setting(self, setting: Element) -> None:
@@ -173,17 +214,10 @@ class _Reader:
                     sample, driver, "normsys", {"hi": number(item, "High"), "lo": number(item, "Low")}
                 )
         elif item.tag == "HistoSys":
-            sides = {}
-            for key, side in (("hi_data", "High"), ("lo_data", "Low")):
-                own = {
-                    "InputFile": f"HistoFile{side}",
-                    "HistoPath": f"HistoPath{side}",
-                    "HistoName": f"HistoName{side}",
-                }
-                where = _location(location, item) | {
-                    k: item.attrib[written] for k, written in own.items() if item.get(written)
-                }
-                sides[key] = self._histogram(where, data).values.ravel().tolist()
+            sides = {
+                key: self._histogram(_side_location(location, item, side), data).values.ravel().tolist()
+                for key, side in (("hi_data", "High"), ("lo_data", "Low"))
+            }
             model.modifiers.attach(sample, self._driver(name, False), "histosys", sides)
         else:
             names, needed = gamma_names(name, data.values.shape), item.tag == "ShapeSys" or item.get("HistoName")
@@ -220,6 +254,19 @@ class _Reader:
 
 def _location(parent: Mapping[str, str], element: Element) -> dict[str, str]:
     """The file and path are inherited; the histogram's name is not."""
-    own = {key: value for key, value in element.attrib.items() if value or key == "HistoPath"}
-    inherited = {key: parent[key] for key in ("InputFile", "HistoPath") if key in parent}
-    return inherited | own | ({"InputFile": own["HistoFile"]} if "HistoFile" in own else {})
+    return _inherit(parent, element.attrib)
+
+
+def _side_location(parent: Mapping[str, str], element: Element, side: str) -> dict[str, str]:
+    """Where the "High" or "Low" histogram of a HistoSys is."""
+    written = {key.removesuffix(side): value for key, value in element.attrib.items() if key.endswith(side)}
+    return _inherit(_location(parent, element), written)
+
+
+def _inherit(parent: Mapping[str, str], written: Mapping[str, str]) -> dict[str, str]:
+    """An empty path is the file's top folder, and so is not inherited."""
+    return {
+        "InputFile": written.get("HistoFile") or written.get("InputFile") or parent.get("InputFile", ""),
+        "HistoPath": written.get("HistoPath", parent.get("HistoPath", "")),
+        "HistoName": written.get("HistoName", ""),
+    }
