@@ -152,11 +152,17 @@ class _Merger:
     def settings(self, parts: Sequence[Workspace], overrides: Mapping[str, Document]) -> dict[str, Document]:
         stated = defaultdict(list)
         first: dict[str, ParameterSet] = {}
+        constrained = {
+            setting["name"]: setting
+            for part in parts
+            for setting in part.config["parameters"]
+            if setting["name"] in part.declared.sets and part.declared.sets[setting["name"]].constraint != "none"
+        }
         for part in parts:
             for setting in part.config["parameters"]:
                 # A leftover setting must not take hold of another input's parameter.
                 if setting["name"] in part.declared.sets or setting["name"] in part.pois:
-                    stated[setting["name"]].append(setting)
+                    stated[setting["name"]].append(self._yielding(part, setting, constrained.get(setting["name"])))
             for name, item in part.declared.sets.items():
                 if first.setdefault(name, item).fixed != item.fixed and "fixed" not in overrides.get(name, {}):
                     self.findings.oddity("fixed in only some inputs, and so in the combination", repr(name))
@@ -173,6 +179,23 @@ class _Merger:
             name: self._setting(listed, overrides.get(name, {}), first.get(name)) for name, listed in stated.items()
         }
         return {name: {**merged.get(name, {}), **overrides.get(name, {})} for name in sorted({*merged, *overrides})}
+
+    def _yielding(self, part: Workspace, setting: Document, constrained: Document | None) -> Document:
+        """A free factor takes its start and range from the input that constrains it, as a rateParam from a param."""
+        name = setting["name"]
+        if constrained is None or name in part.pois:
+            return setting
+        item = part.declared.sets[name]
+        if item.constraint != "none" or item.flat_prior or any(item.fixed):
+            return setting
+        if "inits" in constrained:
+            setting = {key: value for key, value in setting.items() if key != "inits"}
+        if "bounds" in constrained:
+            is_stated = item.limits() != (-math.inf, math.inf) and not _has_default_range(setting)
+            if is_stated and setting.get("bounds", constrained["bounds"]) != constrained["bounds"]:
+                self.findings.oddity("the range is that of the input with the constraint", repr(name))
+            setting = _without_range(setting)
+        return setting
 
     def _setting(self, listed: list[Document], override: Document, item: ParameterSet | None) -> Document:
         defaults = [setting for setting in listed if _has_default_range(setting)]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import cached_property
 
 from templfit.base.errors import Findings, InputError, shorten
@@ -34,6 +35,22 @@ class Nuisance:
     arguments: list[float] = field(default_factory=list)
     effects: dict[Key, Effect] = field(default_factory=dict)
     histograms: dict[Key, str] = field(default_factory=dict)  # the old name, in columns that were renamed
+    added: bool = False  # by "nuisance edit add", "merge" or "split"
+
+
+class HistMode(Enum):
+    """How a channel with autoMCStats uses the Up and Down histograms."""
+
+    UNSET = "0"  # Combine takes their sums, but never stores their shapes
+    RESCALED = "1"  # as a shape and a separate factor
+    AS_THEY_ARE = "2"
+
+
+@dataclass(frozen=True)
+class McStats:
+    threshold: float
+    include_signal: bool
+    mode: HistMode
 
 
 @dataclass
@@ -55,7 +72,7 @@ class Card:
     shapes: dict[Key, Named] = field(default_factory=dict)
     nuisances: list[Nuisance] = field(default_factory=list)
     named: dict[str, list[Named]] = field(default_factory=lambda: {"param": [], "rateParam": [], "extArg": []})
-    mc_stats: dict[str, tuple[float, bool, int]] = field(default_factory=dict)  # threshold, signal too, mode
+    mc_stats: dict[str, McStats] = field(default_factory=dict)
     groups: dict[str, Named] = field(default_factory=dict)
     frozen: set[str] = field(default_factory=set)
     flat: set[str] = field(default_factory=set)

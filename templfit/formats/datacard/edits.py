@@ -1,9 +1,9 @@
 """The ``nuisance edit`` lines, which change the lines above them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from templfit.base.errors import InputError, choose
+from templfit.base.errors import InputError, choose, listing
 from templfit.formats.datacard.card import ARGUMENTS, SHAPE_TYPES, Card, Effect, Key, Nuisance, effect, regex
 
 
@@ -25,14 +25,14 @@ class _Edit:
         return [(item, key) for item in self.lines(name) for key in keys if key in item.effects]
 
     def target(self, name: str, kind: str, arguments: list[float]) -> Nuisance:
-        """The line of this name, made if need be. lnN and shape together become shape?."""
-        for item in self.card.nuisances:
+        """The last line of this name, made if need be. lnN and shape together become shape?."""
+        for item in reversed(self.card.nuisances):
             if item.name == name:
                 if item.kind != kind and not {item.kind, kind} <= {"lnN", "shape", "shape?"}:
                     raise InputError(f"{name!r} is a {item.kind}, not a {kind}")
                 item.kind = kind if item.kind == kind else "shape?"
                 return item
-        self.card.nuisances.append(Nuisance(self.line, name, kind, arguments))
+        self.card.nuisances.append(Nuisance(self.line, name, kind, arguments, added=True))
         return self.card.nuisances[-1]
 
     def add(self, process: str, channel: str, name: str, kind: str, value: str, option: str = "") -> bool:
@@ -53,20 +53,60 @@ class _Edit:
         return bool(self.lines(name) and self.columns(process, channel))
 
     def rename(self, *words: str) -> bool:
-        if len(words) not in (2, 4):
-            raise InputError("expected: nuisance edit rename [PROCESS CHANNEL] OLD NEW")
-        *where, old, new = words
-        keys, moved = self.columns(*where or ("*", "*")), False
-        for item in [item for item in self.card.nuisances if item.name == old and old != new]:
-            for key in [key for key in keys if key in item.effects]:
-                target, moved = self.target(new, item.kind, item.arguments), True
-                target.histograms[key] = item.histograms.get(key, old)
-                _add_in_quadrature(target, key, item.effects.pop(key))
-        for named in [] if where else [named for lines in self.card.named.values() for named in lines]:
-            moved |= named.name == old
-            named.name = new if named.name == old else named.name
-            named.words[3:] = [",".join(new if part == old else part for part in w.split(",")) for w in named.words[3:]]
-        return moved or (bool(keys) and any(item.name == old for item in self.card.nuisances))
+        if len(words) == 2:
+            return self._rename_everywhere(*words)
+        if len(words) == 4:
+            return self._rename_in_columns(*words)
+        raise InputError("expected: nuisance edit rename [PROCESS CHANNEL] OLD NEW")
+
+    def _rename_everywhere(self, old: str, new: str) -> bool:
+        """The lines stay apart, so a column that both names act on keeps both effects."""
+        card = self.card
+        nuisances = [item for item in card.nuisances if item.name == old]
+        for item in nuisances:
+            item.name = new
+            item.histograms = {key: item.histograms.get(key, old) for key in item.effects}
+        named = [item for lines in card.named.values() for item in lines if item.name == old]
+        has_param_line = any(item.name == old for item in card.named["param"])
+        if nuisances and named and not has_param_line:
+            return True  # A rateParam or extArg that only shared the line's name keeps it, and is now free.
+        for line in named:
+            line.name = new
+        for line in card.named["rateParam"]:
+            line.words[3:] = [",".join(_replaced(word.split(","), old, new)) for word in line.words[3:]]
+        for group in card.groups.values():
+            group.words = list(dict.fromkeys(_replaced(group.words, old, new)))
+        card.frozen = set(_replaced(card.frozen, old, new))
+        return bool(nuisances or named)
+
+    def _rename_in_columns(self, process: str, channel: str, old: str, new: str) -> bool:
+        """The old line's entries, empty ones too, replace those of the new name's line of the same type."""
+        keys = self.columns(process, channel)
+        sources = [item for item in self.card.nuisances if item.name == old]
+        if old != new:
+            for source in sources:
+                self._move(source, self._rename_target(source, new), keys)
+        has_param_line = any(item.name == old for item in self.card.named["param"])
+        return bool(keys) and (bool(sources) or has_param_line)
+
+    def _rename_target(self, source: Nuisance, name: str) -> Nuisance:
+        for item in reversed(self.card.nuisances):
+            # Combine's rename does not see the lines that other edits have added.
+            if item.name == name and item.kind == source.kind and not item.added:
+                return item
+        self.card.nuisances.append(Nuisance(self.line, name, source.kind, source.arguments))
+        return self.card.nuisances[-1]
+
+    def _move(self, source: Nuisance, target: Nuisance, keys: list[Key]) -> None:
+        overwritten = ["/".join(key) for key in keys if key in target.effects]
+        if overwritten:
+            cause = f"the rename overwrites the effect of {target.name!r} on {listing(overwritten)}, as in Combine"
+            self.card.warn(self.line, cause)
+        for key in keys:
+            target.effects.pop(key, None)
+            if key in source.effects:
+                target.effects[key] = source.effects.pop(key)
+                target.histograms[key] = source.histograms.pop(key, source.name)
 
     def merge(self, process: str, channel: str, keep: str, name: str) -> bool:
         entries = [(item, key) for item, key in self.entries(process, channel, name) if item.name != keep]
@@ -137,6 +177,10 @@ def apply_edit(card: Card, line: int, words: list[str]) -> None:
     action: Callable[..., bool] = getattr(_Edit(card, line), command)
     if not action(*arguments) and not forgiving:
         raise InputError(f"nuisance edit {command} matches nothing; add 'ifexists' to allow that")
+
+
+def _replaced(names: Iterable[str], old: str, new: str) -> list[str]:
+    return [new if name == old else name for name in names]
 
 
 def _pair(value: Effect) -> tuple[float, float]:

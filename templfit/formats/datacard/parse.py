@@ -4,7 +4,18 @@ import re
 from fnmatch import fnmatchcase
 
 from templfit.base.errors import InputError, listing, suggest
-from templfit.formats.datacard.card import ARGUMENTS, MAP_COMMENT, Card, Column, Named, Nuisance, effect, number
+from templfit.formats.datacard.card import (
+    ARGUMENTS,
+    MAP_COMMENT,
+    Card,
+    Column,
+    HistMode,
+    McStats,
+    Named,
+    Nuisance,
+    effect,
+    number,
+)
 from templfit.formats.datacard.edits import apply_edit
 
 Line = tuple[int, list[str]]
@@ -130,17 +141,25 @@ def _read_tail_line(card: Card, index: int, words: list[str]) -> None:
             raise InputError(f"the group {name!r} takes '=' the first time and '+=' after that")
         card.groups.setdefault(name, Named(index, name, [])).words += rest[1:]
     elif kind == "autoMCStats":
-        channels = [channel for channel in card.channels if channel == name or fnmatchcase(channel, name)]
-        if not channels:
-            raise InputError(f"there is no channel {name!r}{suggest(name, card.channels)}")
-        if not 1 <= len(rest) <= 3 or rest[2:] not in ([], ["1"], ["2"]):
-            raise InputError("expected: CHANNEL autoMCStats THRESHOLD [INCLUDE_SIGNAL] [HIST_MODE, 1 or 2]")
-        threshold, signal, mode = map(number, rest + ["0", "1"][len(rest) - 1 :])
-        card.mc_stats.update(dict.fromkeys(channels, (threshold, bool(signal), int(mode))))
+        _read_mc_stats(card, name, rest)
     elif kind in _UNSUPPORTED:
         raise InputError(f"the type {kind!r} is not supported: {_UNSUPPORTED[kind]}")
     else:
         raise InputError(f"unknown type {kind!r} for {name!r}{suggest(kind, [*ARGUMENTS, *_OTHER_TYPES])}")
+
+
+def _read_mc_stats(card: Card, pattern: str, words: list[str]) -> None:
+    channels = [channel for channel in card.channels if channel == pattern or fnmatchcase(channel, pattern)]
+    if not channels:
+        raise InputError(f"there is no channel {pattern!r}{suggest(pattern, card.channels)}")
+    if not 1 <= len(words) <= 3 or words[2:] not in ([], ["0"], ["1"], ["2"]):
+        raise InputError("expected: CHANNEL autoMCStats THRESHOLD [INCLUDE_SIGNAL] [HIST_MODE, 0, 1 or 2]")
+    options = McStats(
+        threshold=number(words[0]),
+        include_signal=len(words) > 1 and number(words[1]) != 0,
+        mode=HistMode(words[2]) if len(words) > 2 else HistMode.RESCALED,
+    )
+    card.mc_stats.update(dict.fromkeys(channels, options))
 
 
 def _read_nuisance(card: Card, index: int, name: str, kind: str, words: list[str]) -> None:
@@ -152,4 +171,8 @@ def _read_nuisance(card: Card, index: int, name: str, kind: str, words: list[str
     effects = {key: effect(word, kind) for key, word in zip(card.columns, words[count:], strict=False)}
     present = {key: value for key, value in effects.items() if value is not None}
     name = f"theta{name}" if name[:1].isdigit() else name
+    if present and kind in ("lnN", "shape"):
+        other_kind = "shape" if kind == "lnN" else "lnN"
+        if any(item.name == name and item.kind == other_kind and item.effects for item in card.nuisances):
+            raise InputError(f"{name!r} is both lnN and shape; make it one 'shape?' line")
     card.nuisances.append(Nuisance(index, name, kind, [number(word) for word in words[:count]], present))

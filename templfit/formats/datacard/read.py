@@ -8,24 +8,32 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, located, suggest
 from templfit.base.jsontext import Document
+from templfit.base.lists import one_or_list
 from templfit.expression import quote
 from templfit.formats.aliases import Modifiers
-from templfit.formats.datacard.card import FLOOR, SHAPE_TYPES, Column, Effect, Key, Named, Nuisance
+from templfit.formats.datacard.card import FLOOR, SHAPE_TYPES, Column, Effect, HistMode, Key, Named, Nuisance
 from templfit.formats.datacard.parse import parse_card
 from templfit.formats.datacard.shapes import Shapes
-from templfit.formats.datacard.symbols import Symbols, nuisance_setting
+from templfit.formats.datacard.signals import SignalModel
+from templfit.formats.datacard.symbols import Symbols
 from templfit.formats.rootfile import RootFiles
 from templfit.workspace.extensions import TEMPLFIT_VERSION
+
+_UNSET_SHAPES = (
+    "in hist-mode 0 of autoMCStats, as in Combine, a shape line ignores the shapes of its histograms "
+    "and doubles the process at +1 sigma; hist-mode 1 is almost certainly what you want"
+)
 
 
 def read_datacard(
     text: str, source: str, folder: Path, mass: float | None, maps: Sequence[str], keywords: Mapping[str, str]
 ) -> Document:
     card = parse_card(text, source)
-    announce(card.findings.warnings())
     words = {**keywords, **({} if mass is None else {"MASS": f"{mass:.10g}"})}
     with RootFiles() as files:
-        return _Converter(Shapes(card, folder, words, files), Symbols(card, mass), maps or card.maps).document()
+        document = _Converter(Shapes(card, folder, words, files), Symbols(card, mass), maps).document()
+    announce(card.findings.warnings())
+    return document
 
 
 def single_precision(values: Array) -> Array:
@@ -42,32 +50,34 @@ class _Converter:
     def __init__(self, shapes: Shapes, symbols: Symbols, maps: Sequence[str]) -> None:
         self.card, self.shapes, self.symbols = shapes.card, shapes, symbols
         card = self.card
-        with located(f"{card.source}: {'the maps' if maps else 'the process ids'}"):
-            symbols.add_pois(maps)
+        with located(f"{card.source}: the maps"):
+            self.signal_model = SignalModel(symbols, maps)
+        removed = self.signal_model.removed
         counted = {key for item in card.nuisances if item.kind == "gmN" for key in item.effects}
-        self.columns = {k: c for k, c in card.columns.items() if (c.rate or k in counted) and k not in symbols.removed}
+        self.columns = {k: c for k, c in card.columns.items() if (c.rate or k in counted) and k not in removed}
         self.acting: dict[Key, list[Nuisance]] = {key: [] for key in self.columns}
         self.modifiers = Modifiers(symbols.formulas)
         self._declare()
 
     def _declare(self) -> None:
-        card, symbols, kinds = self.card, self.symbols, dict[str, str]()
+        card = self.card
+        symbols = self.symbols
         for item in card.nuisances:
             item.effects = {key: value for key, value in item.effects.items() if key in self.columns}
             for key in item.effects:
                 self.acting[key].append(item)
-            with card.at(item.line):
-                if item.effects and {kinds.setdefault(item.name, item.kind), item.kind} == {"lnN", "shape"}:
-                    raise InputError(f"{item.name!r} is both lnN and shape; make it one 'shape?' line")
-                if item.effects:
-                    symbols.declare(item.name, nuisance_setting(item))
-        for kind in ("param", "extArg", "rateParam"):
-            for named in card.named[kind]:
-                with card.at(named.line):
-                    if kind == "extArg":
-                        symbols.declare_free(named.name, named.words[0], named.words[1:])
-                    else:
-                        (symbols.add_param if kind == "param" else symbols.add_rate_param)(named)
+            if item.effects:
+                with card.at(item.line):
+                    symbols.add_nuisance(item)
+        for named in card.named["param"]:
+            with card.at(named.line):
+                symbols.add_param(named)
+        for named in card.named["extArg"]:
+            with card.at(named.line):
+                symbols.declare_free(named.name, named.words[0], named.words[1:])
+        for named in card.named["rateParam"]:
+            with card.at(named.line):
+                symbols.add_rate_param(named)
         symbols.check_formulas()
 
     def document(self) -> Document:
@@ -78,7 +88,7 @@ class _Converter:
         channels = [self._channel(name, columns) for name, columns in by_channel.items()]
         used = self.modifiers.used_names()
         settings = [s for name, s in symbols.settings.items() if name in used or s.get("constraint", "none") != "none"]
-        config = {"poi": symbols.pois[0] if len(symbols.pois) == 1 else symbols.pois, "parameters": settings}
+        config = {"poi": one_or_list(self.signal_model.pois), "parameters": settings}
         groups = self._groups({setting["name"] for setting in settings})
         return {
             "channels": [channel for channel, _ in channels],
@@ -120,13 +130,16 @@ class _Converter:
                 raise InputError(
                     f"the observation is {stated:g} but the histogram has {sum(counts):g}; write -1 to use that"
                 )
-        if options := card.mc_stats.get(name) if rule else None:
-            channel.update(floor=FLOOR, auto_mc_stats={"threshold": options[0], "include_signal": options[1]})
-        channel["samples"] = [self._sample(column, len(counts), options[2] if options else 0) for column in columns]
+        mode = None
+        if rule and (options := card.mc_stats.get(name)):
+            mode = options.mode
+            channel["floor"] = FLOOR
+            channel["auto_mc_stats"] = {"threshold": options.threshold, "include_signal": options.include_signal}
+        channel["samples"] = [self._sample(column, len(counts), mode) for column in columns]
         return channel, {"name": name, "data": counts}
 
-    def _sample(self, column: Column, bins: int, mode: int) -> Document:
-        """``mode`` is the hist-mode of autoMCStats, or 0 without it."""
+    def _sample(self, column: Column, bins: int, mode: HistMode | None) -> Document:
+        """``mode`` is None without autoMCStats."""
         card, key = self.card, (column.channel, column.process)
         place, rule = f"channel {key[0]!r}, process {key[1]!r}", self.shapes.rule(*key)
         sample: Document = {"name": column.process, **({"signal": True} if column.signal else {}), "modifiers": []}
@@ -185,7 +198,7 @@ class _Converter:
             self.modifiers.attach(sample, item.name, "normsys", {"hi": high, "lo": low}, interpolation="smoothlog")
 
     def _add_count(
-        self, sample: Document, item: Nuisance, value: Effect, rate: float, earlier: float | None, mode: int
+        self, sample: Document, item: Nuisance, value: Effect, rate: float, earlier: float | None, mode: HistMode | None
     ) -> float:
         """A gmN line. Returns the transfer factor, which replaces the rate."""
         count, transfer = item.arguments[0], float(np.max(value))
@@ -199,11 +212,12 @@ class _Converter:
         return transfer
 
     def _add_shapes(
-        self, sample: Document, items: list[Nuisance], rule: Named, key: Key, nominal: Array, mode: int
+        self, sample: Document, items: list[Nuisance], rule: Named, key: Key, nominal: Array, mode: HistMode | None
     ) -> bool:
         """Returns whether the column morphs in the logarithm."""
-        scales = [item.effects[key] for item in items]
         logarithmic = bool(items) and items[0].kind.startswith("shapeN")
+        scales = [item.effects[key] for item in items]
+        radius = min([1.0, *(scale for scale in scales if not isinstance(scale, tuple))])
         for item, scale in zip(items, scales, strict=True):
             with self.card.at(item.line, f"channel {key[0]!r}, process {key[1]!r}"):
                 if isinstance(scale, tuple) or not 1e-3 <= scale <= 100:
@@ -212,23 +226,34 @@ class _Converter:
                     raise InputError(f"the shape {item.name!r} is listed twice for this column")
                 if item.kind.startswith("shapeN") != logarithmic:
                     raise InputError(f"{items[0].kind} and {item.kind} cannot be mixed in one column")
-                stem = item.histograms.get(key, item.name)
-                down, up = (self.shapes.read(rule, *key, stem + side).values for side in ("Down", "Up"))
-                if (
-                    len(down) != len(nominal)
-                    or len(up) != len(nominal)
-                    or min(down.sum(), up.sum(), nominal.sum()) <= 0
-                ):
-                    raise InputError(f"the histograms of {stem!r} need the nominal's bins and positive sums")
-            radius = min(1.0, *(other for other in scales if not isinstance(other, tuple)))
-            chosen: Document = {name: value for name, value in (("scale", scale), ("smoothing", radius)) if value != 1}
-            chosen.update({} if mode == 2 else {"shape_only": "single_precision" if mode else True})
-            self.modifiers.attach(
-                sample, item.name, "histosys", {"hi_data": up.tolist(), "lo_data": down.tolist()}, **chosen
-            )
-            if mode != 2 and (factors := yield_factors(nominal, down, up, scale)):
-                self.modifiers.attach(
-                    sample, item.name, "normsys", {"hi": factors[1], "lo": factors[0]}, interpolation="smoothlog"
-                )
-        sample.update({"morphing": "log"} if logarithmic else {})
+                if logarithmic and mode is HistMode.UNSET:
+                    raise InputError(f"{item.kind} has no meaning in hist-mode 0 of autoMCStats; use hist-mode 1")
+                down, up = self._variations(item, rule, key, nominal)
+            factors = None if mode is HistMode.AS_THEY_ARE else yield_factors(nominal, down, up, scale)
+            options: Document = {name: value for name, value in (("scale", scale), ("smoothing", radius)) if value != 1}
+            if mode is None:
+                options["shape_only"] = True
+            elif mode is HistMode.RESCALED:
+                options["shape_only"] = "single_precision"
+            elif mode is HistMode.UNSET:
+                # Where Combine should hold the sum and the difference of the two shifts, it is left with the nominal.
+                down = nominal
+                up = 2 * nominal
+                self.card.warn(item.line, _UNSET_SHAPES)
+            templates = {"hi_data": up.tolist(), "lo_data": down.tolist()}
+            self.modifiers.attach(sample, item.name, "histosys", templates, **options)
+            if factors:
+                data = {"hi": factors[1], "lo": factors[0]}
+                self.modifiers.attach(sample, item.name, "normsys", data, interpolation="smoothlog")
+        if logarithmic:
+            sample["morphing"] = "log"
         return logarithmic
+
+    def _variations(self, item: Nuisance, rule: Named, key: Key, nominal: Array) -> tuple[Array, Array]:
+        """The Down and Up histograms."""
+        stem = item.histograms.get(key, item.name)
+        down = self.shapes.read(rule, *key, stem + "Down").values
+        up = self.shapes.read(rule, *key, stem + "Up").values
+        if not len(down) == len(up) == len(nominal) or min(down.sum(), up.sum(), nominal.sum()) <= 0:
+            raise InputError(f"the histograms of {stem!r} need the nominal's bins and positive sums")
+        return down, up

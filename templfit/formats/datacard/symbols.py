@@ -7,14 +7,15 @@ from fnmatch import fnmatchcase
 
 from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import Document
-from templfit.expression import parse, quote
-from templfit.formats.datacard.card import Card, Key, Named, Nuisance, number, number_range, regex
+from templfit.expression import parse
+from templfit.formats.datacard.card import Card, Key, Named, Nuisance, number, number_range
+from templfit.formats.rootformulas import with_named_arguments
 from templfit.workspace.parameters import OPEN_RANGE
 
 _SHAPE_REACH = 4.0
 _REACH = 7.0
 _PARAM_REACH = 4.0
-DEFAULT_POI = {"name": "r", "inits": [1.0], "bounds": [[0.0, 20.0]], "open_above": True}
+_CONSTRAINT_KEYS = ("constraint", "auxdata", "sigmas", "sigmas_low", "factors")
 
 
 def nuisance_setting(item: Nuisance) -> Document:
@@ -68,6 +69,35 @@ def _truncated_setting(slopes: list[float]) -> Document:
     return setting
 
 
+def _param_setting(name: str, words: Sequence[str], frozen: bool) -> Document:
+    mean = number(words[0])
+    width = words[1]
+    if "/" not in width:
+        low = high = number(width)
+    elif re.fullmatch(r"-[^/]+/\+[^/]+", width):
+        low, high = (abs(number(side)) for side in width.split("/"))
+    else:
+        raise InputError(f"an asymmetric width is written -LOW/+HIGH, not {width!r}")
+    if min(low, high) < 0 or (min(low, high) == 0 and not frozen):
+        raise InputError(f"the width of {name!r} must be above 0, unless the parameter is frozen")
+    setting: Document = {"inits": [mean], "constraint": "gaussian", "auxdata": [mean], "sigmas": [high]}
+    if low != high:
+        setting["sigmas_low"] = [low]
+    if stated := "".join(words[2:]):
+        setting["bounds"] = [number_range(stated)]
+    else:
+        setting.update(bounds=[default_param_range(mean, low, high)], **OPEN_RANGE)
+    return setting
+
+
+def _constraint_of(setting: Document) -> Document:
+    return {key: setting[key] for key in _CONSTRAINT_KEYS if key in setting}
+
+
+def _with_constraint(setting: Document, other: Document) -> Document:
+    return {key: value for key, value in setting.items() if key not in _CONSTRAINT_KEYS} | _constraint_of(other)
+
+
 def default_param_range(mean: float, sigma_low: float, sigma_high: float) -> list[float]:
     return [mean - _PARAM_REACH * sigma_low, mean + _PARAM_REACH * sigma_high]
 
@@ -85,10 +115,10 @@ class Symbols:
         self.card, self.mass = card, mass
         self.settings: dict[str, Document] = {}
         self.formulas: dict[str, str] = {}
-        self.pois: list[str] = []
         self.factors: dict[Key, list[str]] = {key: [] for key in card.columns}  # POIs and rateParams
-        self.removed: set[Key] = set()
         self._formula_lines: dict[str, int] = {}
+        self._nuisances: dict[str, list[Nuisance]] = {}
+        self._params: set[str] = set()
 
     def __contains__(self, name: str) -> bool:
         return name in self.settings or name in self.formulas
@@ -110,35 +140,32 @@ class Symbols:
         self.declare(name, {"inits": [number(init)], "bounds": [bounds], **({"fixed": True} if constant else {})})
 
     def define(self, name: str, text: str, arguments: Sequence[str], line: int) -> None:
-        def argument(match: re.Match[str]) -> str:
-            if (position := int(match[1] or match[2])) >= len(arguments):
-                raise InputError(f"the formula {text!r} uses {match[0]}, but has {len(arguments)} arguments")
-            return quote(arguments[position])
+        if name in self:
+            return
+        self.formulas[name] = with_named_arguments(text, arguments)
+        self._formula_lines[name] = line
+        parse(self.formulas[name])
 
-        if name not in self:
-            self.formulas[name], self._formula_lines[name] = (
-                re.sub(r"@(\d{1,9})|\bx\[(\d{1,9})\]", argument, text),
-                line,
-            )
-            parse(self.formulas[name])
+    def add_nuisance(self, item: Nuisance) -> None:
+        self._nuisances.setdefault(item.name, []).append(item)
+        self.declare(item.name, nuisance_setting(item))
 
     def add_param(self, item: Named) -> None:
-        if self.settings.get(item.name, {}).get("constraint", "none") not in ("none", "uniform"):
-            raise InputError(f"{item.name!r} already has a constraint")
-        mean, width = number(item.words[0]), item.words[1]
-        if "/" in width and not re.fullmatch(r"-[^/]+/\+[^/]+", width):
-            raise InputError(f"an asymmetric width is written -LOW/+HIGH, not {width!r}")
-        low, high = (abs(number(side)) for side in width.split("/")) if "/" in width else [number(width)] * 2
-        if min(low, high) < 0 or (min(low, high) == 0 and item.name not in self.card.frozen):
-            raise InputError(f"the width of {item.name!r} must be above 0, unless the parameter is frozen")
-        setting: Document = {"inits": [mean], "constraint": "gaussian", "auxdata": [mean], "sigmas": [high]}
-        if low != high:
-            setting["sigmas_low"] = [low]
-        if stated := "".join(item.words[2:]):
-            setting["bounds"] = [number_range(stated)]
-        else:
-            setting.update(bounds=[default_param_range(mean, low, high)], **OPEN_RANGE)
-        self.settings.pop(item.name, None)
+        """Call it after all nuisances. Of several lines of one name, the first in the card gives the constraint."""
+        setting = _param_setting(item.name, item.words, item.name in self.card.frozen)
+        known = self.settings.pop(item.name, {})
+        nuisances = self._nuisances.get(item.name, [])
+        if known.get("constraint", "uniform") != "uniform":
+            if _constraint_of(known) != _constraint_of(setting):
+                self.card.warn(item.line, f"{item.name!r} has only the constraint of its first line, as in Combine")
+            if item.name in self._params or nuisances[0].line < item.line:
+                setting = _with_constraint(setting, known)
+            if nuisances and nuisances[0].kind == "trG" and not item.words[2:]:
+                setting = {**known, **_constraint_of(setting), "inits": setting["inits"]}  # Factors stay above 0.
+        low, high = setting["bounds"][0]
+        if nuisances and nuisances[-1].line > item.line and low <= 0 <= high:
+            setting["inits"] = [0.0]  # The last line gives the start.
+        self._params.add(item.name)
         self.declare(item.name, setting)
 
     def add_rate_param(self, item: Named) -> None:
@@ -162,47 +189,6 @@ class Symbols:
         for key in ((c, p) for c in matched[0] for p in matched[1]):
             if key in self.factors:
                 self.factors[key].append(item.name)
-
-    def add_pois(self, maps: Sequence[str]) -> None:
-        """The default r on every signal, or the maps of Combine's multiSignalModel. The last matching map wins."""
-        targets = {key: "r" for key, column in self.card.columns.items() if column.signal and not maps}
-        if not maps:
-            if not targets:
-                raise InputError("no process is signal; give one an id of 0 or less")
-            self.declare("r", DEFAULT_POI)
-            self.pois.append("r")
-        for text in maps:
-            patterns, colon, target = text.removeprefix("map=").partition(":")
-            if not colon:
-                raise InputError(f"a map is written PATTERNS:TARGET, such as '.*/ggH:r_ggH[1,0,10]', not {text!r}")
-            name, matchers = self._map_target(target), [regex(pattern) for pattern in patterns.split(",")]
-            targets.update({key: name for key in self.factors if any(m.match("/".join(key)) for m in matchers)})
-        for key, name in targets.items():
-            self.removed |= {key} if name == "0" else set()
-            self.factors[key] += [name] * (name not in ("0", "1"))
-
-    def _map_target(self, target: str) -> str:
-        if match := re.fullmatch(r"(\w+)=(expr|prod|sum)::\w+\((.*)\)", target):
-            name, kind, inside = match.groups()
-            text, inside = ([*inside[1:].split(inside[0], 1), ""])[:2] if kind == "expr" and inside else ("", inside)
-            arguments = [self._variable(word) for word in re.findall(r"[^,\s\[]+(?:\[[^\]]*\])?", inside)]
-            self.define(name, text or {"prod": "*"}.get(kind, "+").join(arguments), arguments, self.card.lines["rate"])
-            return name
-        name = self._variable(target)
-        if name not in self and name not in ("0", "1"):
-            raise InputError(f"the map target {target!r} needs a start and a range on first use: {name}[1,0,10]")
-        self.pois += [name] * (name in self.settings and name not in self.pois)
-        return name
-
-    def _variable(self, word: str) -> str:
-        """Declares ``name[value]``, ``name[low,high]`` or ``name[value,low,high]``."""
-        name, bracket, inside = word.removesuffix("]").partition("[")
-        if bracket:
-            *start, low, high = (
-                values if len(values := [number(part) for part in inside.split(",")]) > 1 else values * 3
-            )
-            self.declare(name, {"inits": start[:1] or [(low + high) / 2], "bounds": [[low, high]]})
-        return name
 
     def check_formulas(self) -> None:
         for name, text in self.formulas.items():

@@ -13,14 +13,17 @@ from templfit.base.files import text_writer
 from templfit.expression import parse, replace_names
 from templfit.formats.aliases import without_alias
 from templfit.formats.datacard.card import FLOOR, MAP_COMMENT, Nuisance, effect
-from templfit.formats.datacard.columns import ColumnWriter, has_gammas, histogram_mode
+from templfit.formats.datacard.columns import ColumnOut, ColumnWriter, has_gammas, histogram_mode
 from templfit.formats.datacard.symbols import default_param_range, nuisance_setting
 from templfit.formats.losses import SIGNATURE, Losses, finite_range
+from templfit.formats.plain import has_unit_gaussian
 from templfit.formats.rootfile import RootHistogram, write_histograms
 from templfit.workspace.parameters import ParameterSet
 from templfit.workspace.workspace import Workspace
 
 _WORD = re.compile(r"[^\s#*/$,:;@\[\]`-][^\s#*/$,:;@\[\]`]*")
+# A card names a formula only as the factor of a column. Those that only other formulas use go on one with a rate of 0.
+_FORMULA_PROCESS = "formulas"
 
 
 def datacard_files(workspace: Workspace, path: Path, losses: Losses) -> dict[Path, Callable[[Path], object]]:
@@ -59,6 +62,20 @@ def _param_line(item: ParameterSet, is_factor: bool) -> str:
     return f"{item.name} param {mean!r} {width}{'' if is_default else _stated_range(item)}"
 
 
+def _needs_param_line(item: ParameterSet, line: Nuisance) -> bool:
+    """Whether a param line above the nuisance line can give it a Gaussian or a range that it would lack."""
+    if item.constraint != "gaussian" or line.kind == "trG" or (item.fixed[0] and item.inits != [0]):
+        return False
+    if item.limits() != (-math.inf, math.inf):
+        low, high = item.limits()
+    elif has_unit_gaussian(item) and item.auxdata == [0]:
+        return False
+    else:
+        low, high = default_param_range(item.auxdata[0], (item.sigmas_low or item.sigmas)[0], item.sigmas[0])
+    # The param line starts at the mean, and the nuisance line then moves to 0.
+    return low <= min(0, item.auxdata[0]) and max(0, item.auxdata[0]) <= high
+
+
 class _CardWriter:
     def __init__(self, workspace: Workspace, losses: Losses) -> None:
         self.workspace, self.losses, self.sets = workspace, losses, workspace.declared.sets
@@ -67,19 +84,48 @@ class _CardWriter:
         self.columns = [
             writer.column(c, sample, self.modes[c.name]) for c in workspace.channels for sample in c.samples
         ]
+        self._all_formulas = writer.formulas
         self.formulas = {
-            n: t
-            for n, t in writer.formulas.items()
-            if without_alias(n, writer.formulas) == n and not n.endswith("#ratio")
+            name: text
+            for name, text in writer.formulas.items()
+            if without_alias(name, writer.formulas) == name and not name.endswith("#ratio")
         }
+        self._add_formula_column()
+        self._param_lines: list[str] = []  # those that must come before the nuisance lines of their names
         self.declared: set[str] = set()
         for name in {*self.modes, *(column.process for column in self.columns), *self.sets, *self.formulas}:
-            if not _WORD.fullmatch(name) or name == "data_obs" or (name in self.sets and name[0].isdigit()):
+            is_symbol = name in self.sets or name in self.formulas
+            if not _WORD.fullmatch(name) or name == "data_obs" or (is_symbol and name[0].isdigit()):
                 losses.impossible("this name; rename it", repr(name))
         for channel in workspace.channels:
             if channel.masked.any() or channel.spec.get("floor", 0) > FLOOR:
                 losses.impossible("masked bins or a raised floor", f"channel {channel.name!r}")
+            if channel.name[0].isdigit():
+                losses.minor("Combine refuses a name that starts with a digit; rename it", f"channel {channel.name!r}")
         losses.correlations(workspace.declared.blocks)
+
+    def _add_formula_column(self) -> None:
+        factors = {name for column in self.columns for name in column.factors if name in self.formulas}
+        inner: list[str] = []
+        waiting = sorted(factors)
+        seen = set(factors)
+        while waiting:
+            for name in self._arguments(waiting.pop()):
+                if name in self._all_formulas and name not in seen:
+                    seen.add(name)
+                    inner.append(name)
+                    waiting.append(name)
+        if not inner:
+            return
+        self.formulas.update({name: self._all_formulas[name] for name in inner})
+        process = _FORMULA_PROCESS
+        while any(column.process == process for column in self.columns):
+            process += "_"
+        self.columns.append(ColumnOut(self.columns[-1].channel, process, 0.0, factors=inner))
+
+    def _arguments(self, formula: str) -> list[str]:
+        names = parse(self._all_formulas[formula]).names
+        return list(dict.fromkeys(without_alias(name, self._all_formulas) for name in names))
 
     def histograms(self) -> dict[str, RootHistogram]:
         made, edges = {}, {}
@@ -101,6 +147,10 @@ class _CardWriter:
     def lines(self, shapes_file: str) -> Iterator[str]:
         channels, columns = self.workspace.channels, self.columns
         signals, maps = self._signals()
+        backgrounds = {column.channel for column in columns if column.rate and column.process not in signals}
+        for name in self.modes:
+            if name not in backgrounds:
+                self.losses.minor("Combine needs --X-allow-no-background for", f"channel {name!r}")
         yield f"# {SIGNATURE}"
         yield from (MAP_COMMENT + text for text in maps)
         yield from ("imax *", "jmax *", "kmax *")
@@ -117,7 +167,10 @@ class _CardWriter:
             ["process", "", *(str(ids[column.process]) for column in columns)],
             ["rate", "", *(repr(float(column.rate)) for column in columns)],
         ]
-        yield from _aligned(head + list(self._nuisance_rows()))
+        table = _aligned(head + list(self._nuisance_rows()))
+        yield from table[: len(head)]
+        yield from self._param_lines
+        yield from table[len(head) :]
         yield from self._named_lines()
         for channel in (channel for channel in channels if self.modes[channel.name]):
             options = channel.spec.get("auto_mc_stats", {"threshold": 0 if has_gammas(channel) else -1})
@@ -134,8 +187,11 @@ class _CardWriter:
 
     def _signals(self) -> tuple[set[str], list[str]]:
         """The signal processes, and the multiSignalModel maps if the default POI does not do."""
+        if not self.workspace.pois:
+            self.losses.minor("Combine runs a card without a POI only in a combination", "the measurement")
+            return set(), []
         pois = [name for name in self.workspace.pois if name in self.sets and self.sets[name].constraint == "none"]
-        if len(pois) != len(self.workspace.pois) or not pois:
+        if len(pois) != len(self.workspace.pois):
             self.losses.impossible("a measurement without a free POI", repr(self.workspace.measurement))
         flagged = {s.name for channel in self.workspace.channels for s in channel.samples if s.spec.get("signal")}
         scaled = {column.process for column in self.columns if set(pois) & set(column.factors)}
@@ -171,25 +227,31 @@ class _CardWriter:
                 kind = {"lnN": "lnU", "trG": "unif", "shape": "shapeU"}.get(kind, kind)
             elif kind == "shape" and (wide or name in factors):
                 kind = "shape?"
-            arguments = {"gmN": item.auxdata, "unif": list(finite_range(item))}.get(kind, [])
+            arguments: list[float] = []
+            if kind == "gmN":
+                arguments = [round(item.auxdata[0])]  # Combine reads only a whole number here.
+            elif kind == "unif":
+                arguments = list(finite_range(item))
             if name in shaped and kind == "lnN" and any(f"_{name}Up" in self.columns[k].histograms for k in values):
                 self.losses.minor("a normsys beside a histosys is a second line of the same name", repr(name))
             if name not in self.declared:
-                self._compare(
-                    item,
-                    Nuisance(
-                        0, name, kind, arguments, {("", str(k)): e for k, v in values.items() if (e := effect(v, kind))}
-                    ),
-                )
+                effects = {("", str(k)): parsed for k, word in values.items() if (parsed := effect(word, kind))}
+                self._declare(item, Nuisance(0, name, kind, arguments, effects))
             yield [
                 name,
                 " ".join([kind, *map(repr, arguments)]),
                 *(values.get(k, "-") for k in range(len(self.columns))),
             ]
 
+    def _declare(self, item: ParameterSet, line: Nuisance) -> None:
+        self.declared.add(item.name)
+        if _needs_param_line(item, line):
+            self._param_lines.append(_param_line(item, is_factor=False))
+        else:
+            self._compare(item, line)
+
     def _compare(self, item: ParameterSet, line: Nuisance) -> None:
         """Check that the line gives the parameter its own constraint, start and range."""
-        self.declared.add(item.name)
         setting, place = nuisance_setting(line), f"parameter {item.name!r}"
         same = [
             np.allclose(setting[key], getattr(item, key) or setting[key], rtol=1e-5)
@@ -226,25 +288,20 @@ class _CardWriter:
             self.declared.add(name)
         for column in self.columns:
             for name in column.factors:
-                value = (
-                    self._formula(self.formulas[name])
-                    if name in self.formulas
-                    else repr(self.sets[name].inits[0]) + _range(self.sets[name])
-                )
-                yield f"{name} rateParam {column.channel} {column.process} {value}"
+                yield f"{name} rateParam {column.channel} {column.process} {self._rate_param_value(name)}"
 
-    def _formula(self, text: str) -> str:
-        """With other formulas written out, since a card names only those that scale a column."""
-        arguments: dict[str, int] = {}
-
-        def written(name: str) -> str:
-            if name in self.formulas:
-                return f"({replace_names(self.formulas[name], written)})"
-            if name not in self.sets:
-                self.losses.impossible("a formula of a per-bin parameter", repr(name))
-            return f"@{arguments.setdefault(name, len(arguments))}"
-
-        formula = "".join(replace_names(text, written).split()).replace("**", "^")
+    def _rate_param_value(self, name: str) -> str:
+        if name not in self.formulas:
+            return repr(self.sets[name].inits[0]) + _range(self.sets[name])
+        arguments = self._arguments(name)
+        for argument in arguments:
+            if argument not in self.sets and argument not in self.formulas:
+                self.losses.impossible("a formula of a per-bin parameter", repr(argument))
+        positional = replace_names(
+            self.formulas[name], lambda used: f"@{arguments.index(without_alias(used, self._all_formulas))}"
+        )
+        formula = "".join(positional.split()).replace("**", "^")
         # In ROOT, 1/2 is 0.
         formula = re.sub(r"(?<![\w.@])(?<![eE][-+])(\d+)(?![\w.])", r"\1.", formula)
-        return f"{formula} {','.join(arguments)}" if arguments else f"{formula} {self.workspace.pois[0]}"
+        # Without arguments, Combine would take the formula for a number.
+        return f"{formula} {','.join(arguments or list(self.workspace.pois or self.sets)[:1])}"
