@@ -1,81 +1,30 @@
-"""The grammar of formulas. Text becomes a postfix program; nothing is ever passed to ``eval``."""
+"""The grammar of formulas: that of ROOT's TFormula, with C's precedence. Nothing is ever passed to ``eval``."""
 
-import math
-import operator
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import lru_cache
-from importlib import import_module
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable
+from functools import cache, lru_cache
 
 from templfit.base.errors import InputError, shorten, suggest
+from templfit.expression.operations import OPERATIONS, ORDERINGS, TRUTHS
+from templfit.expression.tree import Definition, Expression, Step
+from templfit.expression.vocabulary import ALIASES, DEFINITIONS, NAMESPACES, ONLY_IN_TMATH
 
 MAX_NESTING = 64
+_EXACT_DIGITS = 15  # A float holds any whole number of this length.
 
-# name: (number of arguments, implementation)
-OPERATIONS: dict[str, tuple[int, Callable[..., Any]]] = {
-    "+": (2, operator.add),
-    "-": (2, operator.sub),
-    "*": (2, operator.mul),
-    "/": (2, operator.truediv),
-    "negative": (1, operator.neg),
-    "pow": (2, np.power),
-    "min": (2, np.minimum),
-    "max": (2, np.maximum),
-    "erf": (1, lambda x: import_module("scipy.special").erf(x)),
-    "erfc": (1, lambda x: import_module("scipy.special").erfc(x)),
-    **{
-        name: (1, getattr(np, name))
-        for name in ("abs", "sqrt", "exp", "log", "log10", "sin", "cos", "tan", "asin", "acos", "atan")
-    },
-    **{name: (1, getattr(np, name)) for name in ("sinh", "cosh", "tanh")},
-}
+# From the loosest binding to the tightest.
+_LEVELS = (("||",), ("&&",), ("|",), ("&",), ("==", "!="), ORDERINGS, ("<<", ">>"), ("+", "-"), ("*", "/", "%"))
+BINDING = {sign: level for level, signs in enumerate(_LEVELS) for sign in signs}
+_COMPARISONS = (*ORDERINGS, "==", "!=")
 
-
-def _as_number(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *arguments: function(*arguments) * 1.0
-
-
-# Only for selecting events, since they have no derivatives. From the loosest binding to the tightest.
-_LOGIC: tuple[dict[str, Callable[..., Any]], ...] = (
-    {"||": np.logical_or, "|": np.logical_or},
-    {"&&": np.logical_and, "&": np.logical_and},
-    {"==": np.equal, "!=": np.not_equal, "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal},
-)
-_EVERY_OPERATION = OPERATIONS | {sign: (2, _as_number(f)) for level in _LOGIC for sign, f in level.items()}
-_EVERY_OPERATION["!"] = (1, _as_number(np.logical_not))
-_ALIASES = {"power": "pow", "fabs": "abs", "ln": "log"}
 _PLAIN_NAME = r"[^\W\d]\w*(?:\[\d+\])?"
 _TOKEN = re.compile(
-    rf"\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<call>(?:TMath::)?[^\W\d]\w*)\s*\("
-    rf"|(?P<name>{_PLAIN_NAME})|`(?P<quoted>[^`]+)`|(?P<sign>\*\*|&&|\|\||[=!<>]=|\S))"
+    r"\s*(?:(?P<hexadecimal>0[xX][0-9a-fA-F]{1,16})"
+    r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
+    r"|(?P<call>(?:[A-Za-z]+::){0,2}[^\W\d]\w*\$?)\s*\("
+    rf"|(?P<name>{_PLAIN_NAME})|`(?P<quoted>[^`]+)`"
+    r"|(?P<sign>\*\*|&&|\|\||<<|>>|[=!<>]=|\S))"
 )
-
-
-@dataclass(frozen=True)
-class Expression:
-    """Steps are ("number", value), ("name", name) or ("apply", operation)."""
-
-    steps: tuple[tuple[str, Any], ...]
-
-    @property
-    def names(self) -> list[str]:
-        return list(dict.fromkeys(value for kind, value in self.steps if kind == "name"))
-
-    def evaluate(self, values: Mapping[str, Any], apply: Callable[..., Any] | None = None) -> Any:
-        """The value; ``apply(operation, *arguments)`` replaces plain arithmetic."""
-        stack: list[Any] = []
-        with np.errstate(all="ignore"):
-            for kind, value in self.steps:
-                if kind != "apply":
-                    stack.append(values[value] if kind == "name" else np.float64(value))
-                    continue
-                count, function = _EVERY_OPERATION[value]
-                stack[-count:] = [apply(value, *stack[-count:]) if apply else function(*stack[-count:])]
-        return stack[0]
 
 
 def quote(name: str) -> str:
@@ -94,24 +43,42 @@ def replace_names(text: str, replacement: Callable[[str], str]) -> str:
 
 
 @lru_cache(maxsize=4096)
-def parse(text: str, logic: bool = False) -> Expression:
-    """With ``logic``, comparisons, &&, || and ! are allowed too."""
-    return _Parser(text, logic).parse()
+def parse(text: str, logic: bool = True) -> Expression:
+    """The tree of a formula, or an InputError that says what is wrong with it."""
+    return _Parser(text).parse()
+
+
+@cache
+def _definitions(name: str) -> list[Definition]:
+    found = []
+    for signature, body, in_root in DEFINITIONS:
+        if signature.startswith(f"{name}("):
+            parameters = re.findall(r"(\w+)(?:=(\w+))?", signature.removeprefix(name))
+            defaults = tuple(float(default) for _, default in parameters if default)
+            found.append(Definition(name, tuple(item for item, _ in parameters), defaults, parse(body), in_root))
+    return found
+
+
+def _function_names() -> list[str]:
+    names = [*OPERATIONS, *ALIASES, *(signature.partition("(")[0] for signature, *_ in DEFINITIONS)]
+    return [ONLY_IN_TMATH.get(name, name) for name in names if name.isidentifier()]
 
 
 class _Parser:
-    """Recursive descent: binary operators by level, then signed powers of atoms."""
+    """Recursive descent: a conditional, of binary operators, of signed powers of atoms."""
 
-    def __init__(self, text: str, logic: bool) -> None:
-        self.text, self.logic = text, logic
-        self.levels = [*(tuple(level) for level in _LOGIC if logic), ("+", "-"), ("*", "/")]
+    def __init__(self, text: str) -> None:
+        self.text = text
         tokens = [(str(token.lastgroup), token[str(token.lastgroup)]) for token in _TOKEN.finditer(text.strip())]
         self.tokens = [("end", ""), *reversed(tokens)]
-        self.steps: list[tuple[str, Any]] = []
+        self.steps: list[Step] = []
         self.depth = 0
 
     def parse(self) -> Expression:
-        self.binary()
+        try:
+            self.conditional()
+        except RecursionError:  # Each level of brackets can hold every level of precedence.
+            raise self.error("it is nested too deeply") from None
         if len(self.tokens) > 1:
             raise self.unexpected()
         return Expression(tuple(self.steps))
@@ -123,32 +90,59 @@ class _Parser:
         kind, value = self.tokens[-1]
         return self.error("it ends too early" if kind == "end" else f"unexpected {value!r}")
 
-    def accept(self, *signs: str) -> str | None:
+    def next_sign(self) -> str:
         kind, value = self.tokens[-1]
-        return self.tokens.pop()[1] if kind == "sign" and value in signs else None
+        return value if kind == "sign" else ""
 
-    def close(self) -> None:
-        if not self.accept(")"):
+    def accept(self, *signs: str) -> str | None:
+        return self.tokens.pop()[1] if self.next_sign() in signs else None
+
+    def expect(self, sign: str) -> None:
+        if not self.accept(sign):
             raise self.unexpected()
 
-    def binary(self, level: int = 0) -> None:
-        if level == len(self.levels):
-            return self.signed()
-        self.binary(level + 1)
-        while sign := self.accept(*self.levels[level]):
-            self.binary(level + 1)
-            self.steps.append(("apply", sign))
-            if sign in _LOGIC[-1] and self.accept(*_LOGIC[-1]):
+    def make_truth(self) -> None:
+        """Logic acts on 0 and 1 alone, so that a fit can smooth it."""
+        kind, value = self.steps[-1]
+        if kind != "apply" or value not in TRUTHS:
+            self.steps += [("number", 0), ("apply", "!=")]
+
+    def conditional(self) -> None:
+        self.binary()
+        choices = 0
+        while self.accept("?"):
+            self.make_truth()
+            self.conditional()
+            self.expect(":")
+            self.binary()
+            choices += 1
+        # a ? b : c ? d : e groups from the right.
+        self.steps.extend(("apply", "?:") for _ in range(choices))
+
+    def binary(self, loosest: int = 0) -> None:
+        self.signed()
+        while BINDING.get(self.next_sign(), -1) >= loosest:
+            sign = self.tokens.pop()[1]
+            is_logic = sign in ("&&", "||")
+            if is_logic:
+                self.make_truth()
+            self.binary(BINDING[sign] + 1)
+            if is_logic:
+                self.make_truth()
+            self.steps.append(("call", _definitions("%")[0]) if sign == "%" else ("apply", sign))
+            if sign in _COMPARISONS and BINDING.get(self.next_sign()) == BINDING[sign]:
                 raise self.error("comparisons cannot be chained; write a < x && x < b")
-        return None
 
     def signed(self) -> None:
         self.depth += 1
         if self.depth > MAX_NESTING:
             raise self.error(f"nested deeper than the limit of {MAX_NESTING} levels")
-        if sign := self.accept("+", "-", *"!" * self.logic):
+        if sign := self.accept("+", "-", "!", "~"):
             self.signed()
-            self.steps += [("apply", "!" if sign == "!" else "negative")] * (sign != "+")
+            if sign == "!":
+                self.make_truth()
+            if sign != "+":
+                self.steps.append(("apply", "negative" if sign == "-" else sign))
         else:
             self.atom()
             if self.accept("^", "**"):
@@ -157,29 +151,59 @@ class _Parser:
         self.depth -= 1
 
     def atom(self) -> None:
-        kind, value = self.tokens[-1]
         if self.accept("("):
-            self.binary()
-            self.close()
-        elif kind == "call":
-            self.call(self.tokens.pop()[1])
-        elif kind in ("number", "name", "quoted"):
-            self.tokens.pop()
-            self.steps.append(("number", float(value)) if kind == "number" else ("name", value))
-        else:
+            self.conditional()
+            self.expect(")")
+            return
+        if self.tokens[-1][0] in ("sign", "end"):
             raise self.unexpected()
+        kind, value = self.tokens.pop()
+        if kind == "call":
+            self.call(value)
+        elif kind == "hexadecimal":
+            self.steps.append(("number", int(value, 16)))
+        elif kind == "number":
+            is_whole = value.isdigit() and len(value) <= _EXACT_DIGITS
+            self.steps.append(("number", int(value) if is_whole else float(value)))
+        else:
+            self.steps.append(("name", value))
 
     def call(self, written: str) -> None:
-        name = written.removeprefix("TMath::").lower()
-        name = _ALIASES.get(name, name)
-        if name == "pi":
-            self.steps.append(("number", math.pi))
-        elif name in OPERATIONS:
-            for position in range(OPERATIONS[name][0]):
-                if position and not self.accept(","):
-                    raise self.error(f"{written} takes two arguments")
-                self.binary()
+        name = self.function_name(written)
+        count = self.arguments()
+        if name in OPERATIONS and count == OPERATIONS[name].arity:
             self.steps.append(("apply", name))
-        else:
-            raise self.error(f"unknown function {written!r}{suggest(name, OPERATIONS)}")
-        self.close()
+            return
+        counts = [OPERATIONS[name].arity] if name in OPERATIONS else []
+        for definition in _definitions(name):
+            most = len(definition.parameters)
+            fewest = most - len(definition.defaults)
+            if fewest <= count <= most:
+                self.steps.extend(("number", default) for default in definition.defaults[count - fewest :])
+                self.steps.append(("call", definition))
+                return
+            counts += range(fewest, most + 1)
+        noun = "argument" if counts == [1] else "arguments"
+        raise self.error(f"{written} takes {' or '.join(map(str, counts))} {noun}, not {count}")
+
+    def function_name(self, written: str) -> str:
+        bare = written.rpartition("::")[2]
+        namespace = written.removesuffix(bare)
+        name = ALIASES.get(bare.lower(), bare.lower())
+        if name in ONLY_IN_TMATH and namespace != "TMath::":
+            raise self.error(f"unknown function {written!r}; did you mean {ONLY_IN_TMATH[name]!r}?")
+        if namespace not in ("", *NAMESPACES) or not (name in OPERATIONS or _definitions(name)):
+            raise self.error(f"unknown function {written!r}{suggest(name, _function_names())}")
+        return name
+
+    def arguments(self) -> int:
+        """Reads them and the closing bracket, and returns their number."""
+        if self.accept(")"):
+            return 0
+        self.conditional()
+        count = 1
+        while self.accept(","):
+            self.conditional()
+            count += 1
+        self.expect(")")
+        return count

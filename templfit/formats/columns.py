@@ -11,7 +11,7 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError, listing, located, shorten, suggest
 from templfit.base.jsontext import Document
 from templfit.base.schema import check_schema
-from templfit.expression import parse, quote
+from templfit.expression import constants_among, parse, quote
 from templfit.formats.delimited import States, TextFile, number_or_state
 from templfit.workspace.events import Column
 
@@ -20,8 +20,10 @@ def read_events(data: Any, wanted: States, weight: Any = None, selection: str | 
     """A channel's "events" and "weights". ``selection`` is a formula of columns, and so may ``weight`` be."""
     table = open_table(data, next(iter(wanted)) if len(wanted) == 1 else None)
     weight = quote(weight) if isinstance(weight, str) and table.has(weight) else weight
-    formulas = {text: parse(text, logic=True) for text in (weight, selection) if isinstance(text, str)}
-    columns = table.read(dict.fromkeys(name for item in formulas.values() for name in item.names) | dict(wanted))
+    formulas = {text: parse(text) for text in (weight, selection) if isinstance(text, str)}
+    names = [name for item in formulas.values() for name in item.names]
+    constants = constants_among(names, list(filter(table.has, names)))
+    columns = table.read(dict.fromkeys(name for name in names if name not in constants) | dict(wanted))
     for name, states in wanted.items():
         if not states and table.holds_booleans(name):
             raise InputError(f"the column {name!r} holds booleans, not the values of an observable")
@@ -30,7 +32,7 @@ def read_events(data: Any, wanted: States, weight: Any = None, selection: str | 
             "the columns differ in length: " + listing([f"{k!r} has {len(v)}" for k, v in columns.items()])
         )
     shape = columns[next(iter(wanted))].shape
-    values = {text: np.broadcast_to(item.evaluate(columns), shape) for text, item in formulas.items()}
+    values = {text: np.broadcast_to(item.evaluate(constants | columns), shape) for text, item in formulas.items()}
     kept = slice(None) if selection is None else np.nan_to_num(values[selection]) != 0
     found: Document = {"events": {name: Column(columns[name][kept]) for name in wanted}}
     if weight is not None:

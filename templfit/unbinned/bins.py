@@ -4,7 +4,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.jsontext import Document
-from templfit.likelihood.jets import Jet, Value, plain
+from templfit.expression.jets import Jet, Value, plain
 from templfit.likelihood.parameters import Parameters
 from templfit.unbinned.compiled import CompiledPdf
 from templfit.unbinned.pdf import Names

@@ -8,7 +8,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
-from templfit.likelihood.jets import Jet, Value, linear
+from templfit.expression.jets import Jet, Value, linear
 from templfit.likelihood.parameters import Parameters
 from templfit.unbinned.compiled import CompiledPdf, gradient_of, hessian_of, observable_from
 from templfit.unbinned.composite import Sum

@@ -8,7 +8,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.jsontext import Document
 from templfit.expression import parse
-from templfit.likelihood.jets import Jet, Value
+from templfit.expression.jets import Jet, Value
 from templfit.likelihood.parameters import Parameters
 from templfit.unbinned.pdf import TYPES, Names, Pdf
 from templfit.unbinned.scope import Scope
@@ -27,7 +27,7 @@ def pdf_from(spec: Document, variables: Mapping[str, Variable]) -> Pdf:
     def term(leaf: Any) -> Any:
         if not isinstance(leaf, str):
             return leaf
-        made = Term(leaf, {name: variables[name] for name in parse(leaf, logic=True).names})
+        made = Term(leaf, {name: variables[name] for name in parse(leaf).names})
         return variables[made.name_alone] if made.name_alone else made
 
     def argument(key: str, value: Any) -> Any:
@@ -58,6 +58,7 @@ class CompiledPdf:
         self._scalars = {term.text: term for term in terms if len(term.variables) > 1 and not term.observables}
         movers, untraced = self._mark_movers(parameters.inits)
         self.movers = self._free_behind(movers, declared)
+        self.edge_movers = self._free_behind(movers - untraced, declared)
         self.untraced = self._free_behind(untraced, declared)
 
     def _mark_movers(self, x: Array) -> tuple[Names, Names]:
@@ -98,8 +99,10 @@ class CompiledPdf:
             label: Jet.variable(value, k, order * varies)
             for k, (label, value, varies) in enumerate(zip(self.labels, x[self.positions], self.varies, strict=True))
         }
-        for name, formula in self._formulas.items():
-            values[name] = formula.evaluate(values)
+        if self._formulas:
+            with np.errstate(all="ignore"):
+                for name, formula in self._formulas.items():
+                    values[name] = formula.run(values)
         return Scope(values, self.observables)
 
     def condense(self, scope: Scope, order: int) -> list[Jet]:

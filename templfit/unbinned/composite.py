@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from templfit.base.errors import InputError
-from templfit.likelihood.jets import Value, plain
+from templfit.expression.jets import Value, plain
 from templfit.unbinned.edges import integrate_following_edges
 from templfit.unbinned.pdf import Names, Pdf, require
 from templfit.unbinned.scaled import Scaled, underflows

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.jets import Value, linear, plain
+from templfit.expression.jets import Value, linear, plain
+from templfit.expression.tabulated import MARGIN, Tabulated, spread
 from templfit.unbinned.composite import Sum
 from templfit.unbinned.edges import Warp, edge_places
 from templfit.unbinned.morphing import IntegralMorph
@@ -16,7 +17,6 @@ from templfit.unbinned.pdf import Names, Pdf, require, require_observable
 from templfit.unbinned.quadrature import mesh
 from templfit.unbinned.scope import Box, Scope
 from templfit.unbinned.switches import Switch
-from templfit.unbinned.tabulated import MARGIN, Tabulated, spread
 from templfit.unbinned.variables import Observable
 
 MAX_CELLS, MAX_NODES = 2**16, 2**20  # over the range; and over the reach of the second pdf

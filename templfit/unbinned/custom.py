@@ -7,7 +7,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
-from templfit.likelihood.jets import Jet, Value, plain
+from templfit.expression.jets import Jet, Value, plain
 from templfit.unbinned.edges import edge_places
 from templfit.unbinned.pdf import Names, Pdf, require
 from templfit.unbinned.rescaling import Rescalable

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from templfit.likelihood.jets import Value, plain
+from templfit.expression.jets import Value, plain
 from templfit.unbinned.pdf import require
 from templfit.unbinned.scaled import Scaled
 from templfit.unbinned.scope import Scope

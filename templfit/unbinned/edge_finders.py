@@ -6,8 +6,8 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.jsontext import Document
+from templfit.expression.jets import plain
 from templfit.likelihood.data import Data
-from templfit.likelihood.jets import plain
 from templfit.likelihood.protocol import Edge
 from templfit.unbinned.compiled import CompiledPdf, gradient_of
 from templfit.unbinned.edges import edge_motion, edge_places

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.jets import Jet, Value, linear, plain
+from templfit.expression.jets import Jet, Value, linear, plain
 from templfit.unbinned.quadrature import Integrand, integrate, values_alone
 from templfit.unbinned.scope import Scope
 from templfit.unbinned.slanted import integrate_between_cuts, slanted_roots

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.jets import Value, plain
+from templfit.expression.jets import Value, plain
+from templfit.expression.tabulated import Tabulated, grid
 from templfit.unbinned.pdf import increasing, require
 from templfit.unbinned.scope import Scope
 from templfit.unbinned.shape import Arguments, Shape
 from templfit.unbinned.special import ROOT_TWO_PI
 from templfit.unbinned.switches import Switch
-from templfit.unbinned.tabulated import Tabulated, grid
 from templfit.unbinned.variables import Argument, Observable
 
 _REACH = 12  # kernel widths

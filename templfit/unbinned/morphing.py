@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.jets import Jet, Value, plain
+from templfit.expression.jets import Jet, Value, plain
 from templfit.unbinned.edges import integrate_following_edges
 from templfit.unbinned.pdf import Names, Pdf, increasing, require, require_observable
 from templfit.unbinned.quadrature import solve_rising, values_alone

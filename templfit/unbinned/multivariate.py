@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.jets import Value, plain
+from templfit.expression.jets import Value, plain
 from templfit.unbinned.pdf import require
 from templfit.unbinned.rescaling import Rescalable
 from templfit.unbinned.scaled import Scaled

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.jets import Jet, Value, plain
+from templfit.expression.jets import Jet, Value, plain
 from templfit.likelihood.parameters import Parameters
 from templfit.unbinned.compiled import CompiledPdf, gradient_of
 from templfit.unbinned.pdf import Names, Pdf

@@ -12,7 +12,7 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import Document
 from templfit.base.kinds import Count
-from templfit.likelihood.jets import Value, plain
+from templfit.expression.jets import Value, plain
 from templfit.unbinned.edges import integrate_following_edges
 from templfit.unbinned.scope import Box, Scope
 from templfit.unbinned.switches import Switch, switches_in
@@ -121,7 +121,7 @@ class Pdf:
     def numbers(self) -> set[float]:
         """Those in the formulas of this pdf and its parts."""
         steps = (step for part in self.walk() for term in part.terms for step in term.expression.steps)
-        return {value for kind, value in steps if kind == "number"}
+        return {float(value) for kind, value in steps if kind == "number"}
 
     def _raw_integral(self, scope: Scope, box: Box) -> Value:
         if not box:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.special import exprel
 
-from templfit.likelihood.jets import Value, plain
+from templfit.expression.jets import Value, plain
+from templfit.expression.landau import log_landau
 from templfit.unbinned.scaled import Scaled
 from templfit.unbinned.scope import Scope
 from templfit.unbinned.shape import Arguments, Shape
-from templfit.unbinned.special import bell_area, faddeeva, log_landau, sign
+from templfit.unbinned.special import bell_area, faddeeva, sign
 from templfit.unbinned.variables import Argument
 
 _ROOT_LOG_FOUR = np.sqrt(np.log(4))

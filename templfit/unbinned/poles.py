@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.jets import Value, plain
+from templfit.expression.jets import Value, plain
 
 _RATIO = 4.0  # of the distances of a panel's ends from the pole; ten Gauss nodes then integrate any power to 1e-9
 _DEEPEST = 1e-50  # of the first panel; the derivatives of a power still fit in a float there

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.expression.jets import Jet, Value, linear, plain, unary
 from templfit.likelihood import poisson
-from templfit.likelihood.jets import Jet, Value, linear, plain, unary
 from templfit.unbinned.pdf import Names, Pdf
 from templfit.unbinned.scope import Scope
 from templfit.unbinned.variables import Category, Observable

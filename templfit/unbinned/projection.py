@@ -9,7 +9,7 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import Document
 from templfit.base.lists import distinct
-from templfit.likelihood.jets import Value, plain
+from templfit.expression.jets import Value, plain
 from templfit.unbinned.channel import EventChannel
 from templfit.unbinned.compiled import gradient_of
 from templfit.unbinned.events import Events, within

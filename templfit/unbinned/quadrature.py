@@ -11,7 +11,7 @@ from numpy.polynomial import legendre
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
-from templfit.likelihood.jets import Jet, Value, linear, plain
+from templfit.expression.jets import Jet, Value, linear, plain
 from templfit.likelihood.poisson import NOTHING
 from templfit.unbinned.poles import Core, approach, locate
 from templfit.unbinned.scope import Scope

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.jets import Value, plain
+from templfit.expression.jets import Value, plain
 from templfit.unbinned.pdf import Names, Pdf
 from templfit.unbinned.quadrature import leading, values_alone
 from templfit.unbinned.scaled import Scaled, finite_or_zero, underflows

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from templfit.expression import OPERATIONS, Expression
-from templfit.likelihood.jets import Value, plain
+from templfit.expression.jets import Value, plain
 
 _LARGEST_LOG = 700.0  # exp() of it is finite
 _LARGEST_LOG_OF_ZERO = 150.0  # Digits of 0 may have derivatives, whose products must stay finite.
@@ -89,16 +89,14 @@ def _apply(operation: str, *arguments: Value) -> Value:
         return _as_scaled(first) ** _as_value(arguments[1])
     if any(isinstance(item, Scaled) for item in arguments):
         if operation in ("+", "*", "/", "negative"):
-            return OPERATIONS[operation][1](*map(_as_scaled, arguments))
+            return OPERATIONS[operation].function(*map(_as_scaled, arguments))
         if operation == "-":
             return _as_scaled(first) + -_as_scaled(arguments[1])
+        if operation == "?:":
+            if_true, if_false = map(_as_scaled, arguments[1:])
+            return Scaled(np.where(first, if_true.digits, if_false.digits), np.where(first, if_true.log, if_false.log))
         if operation == "sqrt":
             return first**0.5
         if operation == "abs":
             return Scaled(abs(first.digits), first.log)
-    return _ordinary(operation, [_as_value(item) for item in arguments])
-
-
-def _ordinary(operation: str, arguments: list[Value]) -> Value:
-    named = {str(k): item for k, item in enumerate(arguments)}
-    return Expression((*(("name", name) for name in named), ("apply", operation))).evaluate(named)
+    return OPERATIONS[operation].function(*map(_as_value, arguments))

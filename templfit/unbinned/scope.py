@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from templfit.likelihood.jets import Value
+from templfit.expression.jets import Value
 from templfit.unbinned.variables import Observable, Term
 
 Box = Mapping[str, tuple[Any, Any]]  # the ends, numbers or arrays, between which observables are integrated

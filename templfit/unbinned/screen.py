@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from templfit.likelihood.jets import Value
+from templfit.expression.jets import Value
 from templfit.likelihood.parameters import Parameters
 from templfit.unbinned.compiled import CompiledPdf
 from templfit.unbinned.composite import Envelope, Extended, Product, Sum

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.jets import Value, linear, plain
+from templfit.expression.jets import Value, linear, plain
 from templfit.unbinned.quadrature import integrate
 from templfit.unbinned.rescaling import Rescalable
 from templfit.unbinned.scaled import Scaled

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.jets import Value
+from templfit.expression.jets import Value
 from templfit.unbinned.quadrature import Integrand, integrate, leading, values_alone
 from templfit.unbinned.scope import Scope
 

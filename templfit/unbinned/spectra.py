@@ -11,7 +11,7 @@ from scipy.special import exprel, gammaln
 
 from templfit.base.arrays import Array
 from templfit.base.kinds import Count
-from templfit.likelihood.jets import Value, plain
+from templfit.expression.jets import Value, plain
 from templfit.unbinned.pdf import require, require_observable
 from templfit.unbinned.quadrature import gauss_rule
 from templfit.unbinned.scaled import Scaled

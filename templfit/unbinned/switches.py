@@ -8,11 +8,12 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from templfit.base.arrays import Array
-from templfit.likelihood.jets import Value, plain
+from templfit.expression.jets import Value, plain
+from templfit.expression.operations import OPERATIONS, Course
 from templfit.unbinned.scope import Scope
 from templfit.unbinned.variables import Term
 
-_OPERATIONS = frozenset({"<", "<=", ">", ">=", "abs", "min", "max"})
+_OPERATIONS = {"abs", "min", "max", *(name for name, item in OPERATIONS.items() if item.course is Course.STEPS)}
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal")
 _CHOICES = ("minimum", "maximum", "fmin", "fmax")
 _ROUNDINGS = {"floor": 0.0, "ceil": 0.0, "trunc": 0.0, "rint": 0.5}  # with how far from whole numbers they step
@@ -75,12 +76,14 @@ class Watched(NDArrayOperatorsMixin):
         if operation in _COMPARISONS or operation in _CHOICES:
             difference = first * 1.0 - _bare(inputs[1]) * 1.0
             self.seen.append(Switch(difference, _names(inputs), may_jump=operation in _COMPARISONS))
-        elif operation in ("sign", "heaviside"):
+        elif operation in ("sign", "heaviside", "arctan2"):
             self.seen.append(Switch(first, _names(inputs[:1])))
         elif operation in ("absolute", "fabs") and np.isrealobj(plain(first)):
             self.seen.append(Switch(first, _names(inputs), may_jump=False))
         elif operation in _ROUNDINGS:
             self.seen.append(Switch(first + _ROUNDINGS[operation], _names(inputs), levels=None))
+        elif operation in ("fmod", "remainder"):
+            self.seen.append(Switch(first / _bare(inputs[1]), _names(inputs), levels=None))
 
 
 def _bare(item: Value) -> Value:
@@ -97,7 +100,7 @@ def _names(item: Value) -> frozenset[str]:
 
 def switches_in(term: Term, scope: Scope) -> list[Switch]:
     seen: list[Switch] = []
-    if any(kind == "apply" and step in _OPERATIONS for kind, step in term.expression.steps):
+    if term.expression.operations & _OPERATIONS:
         known = {**scope.values, **scope.points}
         term.expression.evaluate({name: Watched(known[name], frozenset([name]), seen) for name in term.variables})
     return seen

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.expression.courses import Courses
+from templfit.expression.jets import Jet
 from templfit.likelihood.constraints import Constraints
-from templfit.likelihood.formulas import folding_names
-from templfit.likelihood.jets import Jet
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.sweeps import NOISE, relative_changes, resolved_lines, turns_back
 from templfit.unbinned.compiled import CompiledPdf
@@ -62,8 +62,13 @@ class Turns:
             ]
 
     def _of_arguments(self) -> Iterable[tuple[int, Array]]:
-        """An argument or a yield that rises and falls."""
-        return self._turning(self._folding(self._arguments), lambda scope: list(map(scope.term, self._arguments)))
+        """An argument or a yield that rises and falls, or that jumps."""
+        courses = self._courses(self._arguments)
+        stepping = self._stepping(courses)
+        lines = self._lines(self._free_behind(courses.folding), lambda scope: list(map(scope.term, self._arguments)))
+        for position, values, found in lines:
+            if position in stepping or turns_back(relative_changes(found)):
+                yield position, values
 
     def _of_frequencies(self) -> Iterable[tuple[int, Array]]:
         def phases(scope: Scope) -> list[Array]:
@@ -104,19 +109,27 @@ class Turns:
     def _of_densities(self) -> Iterable[tuple[int, Array]]:
         """Formulas and functions with features that move, unless they are peaks or edges, which have their searches."""
         for part in self._written_out:
-            names = self._folding(part.terms) if isinstance(part, Formula) else set(part.variables)
+            courses = self._courses(part.terms)
+            stepping = self._stepping(courses)
+            names = courses.folding if isinstance(part, Formula) else set(part.variables)
             candidates = np.setdiff1d(self._free_behind(names), self._compiled.movers)
             for axis in part.observables if candidates.size else ():
                 if outline := outline_of(self._compiled, self._parameters, part, axis):
                     candidates = np.setdiff1d(candidates, [*outline.movers, *outline.wideners])
             for position, values, found in self._lines(candidates, partial(_relative_density, part)):
-                if _undoes_itself(np.log(found)):
+                if position in stepping or _undoes_itself(np.log(found)):
                     yield position, values
 
-    def _folding(self, terms: list[Term]) -> set[str]:
+    def _courses(self, terms: list[Term]) -> Courses:
         names = sorted({name for term in terms for name in term.variables} - self._compiled.observables.keys())
-        named = [self._declared.formulas[name] for name in self._declared.behind(names)[1]]
-        return set[str]().union(*map(folding_names, [*(term.expression for term in terms), *named]))
+        named = {name: self._declared.formulas[name] for name in self._declared.behind(names)[1]}
+        courses = Courses(named)
+        courses.follow(term.expression for term in terms)
+        return courses
+
+    def _stepping(self, courses: Courses) -> Array:
+        """The parameters that make a formula jump, other than by moving an edge, which has its own search."""
+        return np.setdiff1d(self._free_behind(courses.stepping), self._compiled.edge_movers)
 
     def _free_behind(self, names: set[str]) -> Array:
         compiled = self._compiled

@@ -12,7 +12,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import Document
-from templfit.expression import Expression, parse, quote, replace_names
+from templfit.expression import CONSTANTS, Expression, parse, quote, replace_names
 
 
 def _operator(sign: str, reflected: bool = False) -> Any:
@@ -31,7 +31,7 @@ class Term:
 
     @cached_property
     def expression(self) -> Expression:
-        return parse(self.text, logic=True)
+        return parse(self.text)
 
     @cached_property
     def observables(self) -> frozenset[str]:
@@ -190,11 +190,13 @@ def formula(text: str, /, *variables: Argument, **named: Argument) -> Term:
     used: list[Term] = []
 
     def written(name: str) -> str:
+        if name not in known and name in CONSTANTS:
+            return repr(CONSTANTS[name])
         if name not in known:
             raise InputError(f"the formula {text!r} uses {name!r}, which is not given{suggest(name, known)}")
         used.append(term := known[name])
         return term.text if len(term.expression.steps) == 1 else f"({term.text})"
 
     numbered = re.sub(r"@\d+", r"`\g<0>`", text)
-    parse(numbered, logic=True)
+    parse(numbered)
     return Term(replace_names(numbered, written), gather(used))

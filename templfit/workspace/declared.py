@@ -11,7 +11,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import Findings, InputError, suggest
 from templfit.base.jsontext import Document
-from templfit.expression import Expression, parse
+from templfit.expression import Expression, constants_among, parse
 from templfit.workspace.channels import Channel, check_unique
 from templfit.workspace.mcstats import BinErrors, plan_bin_errors
 from templfit.workspace.parameters import ParameterSet, configure, uniform, unit_gaussian
@@ -76,6 +76,7 @@ def declare(channels: Sequence[Channel], document: Document, config: Document, f
     indices = {name: {"name": name, "inits": [0]} for _, part, _ in envelopes for name in parse(part["index"]).names}
     settings = {**indices, **settings} if indices else settings
     mentions.update({name: f"formula {owner!r}" for owner, formula in formulas.items() for name in formula.names})
+    formulas = _constants(mentions, {*formulas, *uses, *settings}) | formulas
     declared = Declared({}, formulas)
     for name, by_type in uses.items():
         if name not in formulas:
@@ -140,6 +141,11 @@ def _named_formulas(specs: list[Document], findings: Findings) -> dict[str, Expr
         findings.fault("", f"formulas depend on themselves: {' -> '.join(error.args[1])}")
         return formulas
     return {name: formulas[name] for name in order if name in formulas}
+
+
+def _constants(mentions: Iterable[str], variables: set[str]) -> dict[str, Expression]:
+    """Names such as pi, as formulas. A bare e is more likely a parameter that went missing, so it is written e()."""
+    return {name: parse(repr(value)) for name, value in constants_among(mentions, variables | {"e"}).items()}
 
 
 def _collect_uses(channels: Sequence[Channel]) -> tuple[dict[str, dict[str, list[Use]]], dict[str, str]]:

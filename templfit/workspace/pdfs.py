@@ -56,7 +56,7 @@ def names_in(spec: Document) -> list[str]:
     names: list[str] = []
 
     def note(text: str) -> str:
-        names.extend(parse(text, logic=True).names)
+        names.extend(parse(text).names)
         return text
 
     with_texts(spec, note)

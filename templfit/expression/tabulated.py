@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyder
 
 from templfit.base.arrays import Array
-from templfit.likelihood.jets import Jet, Value, linear, plain
+from templfit.expression.jets import Jet, Value, linear, plain
 
 MARGIN = 3  # nodes beyond each end
 _POWERS = np.arange(6)

@@ -2,18 +2,19 @@
 
 import operator
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from templfit.base.errors import InputError
-from templfit.expression import OPERATIONS
 
 Value = Any  # a number, an array or a Jet
 Terms = dict[Any, Any]
 _OFF_ZERO = 1e-40  # keeps the slope of a root finite at 0
 _ROOT_PI = np.sqrt(np.pi)
+_ORDER_STEP = 1e-3  # of differences in the order of a special function: it balances rounding and truncation
 # How the names of the functions start that are constant between their steps.
 _ROUNDINGS = ("floor", "ceil", "rint", "trunc")
 _STEPPED = ("less", "greater", "equal", "not_equal", "logical", "is", "sign", "heaviside", *_ROUNDINGS)
@@ -213,6 +214,69 @@ def _faddeeva(z: Any, w: Any) -> tuple[Any, Any]:
     return slope, -2 * (w + z * slope)
 
 
+def _gamma(x: Any, gamma: Any) -> tuple[Any, Any]:
+    digamma = special.psi(x)
+    return gamma * digamma, gamma * (digamma**2 + special.zeta(2, x))
+
+
+def _normal_quantile(_: Any, z: Any) -> tuple[Any, Any]:
+    slope = np.sqrt(2 * np.pi) * np.exp(z * z / 2)
+    return slope, z * slope**2
+
+
+def _arctan2(y: Value, x: Value) -> Jet:
+    a = plain(x)
+    b = plain(y)
+    square = np.maximum(a * a + b * b, _OFF_ZERO)
+    twist = a * b / square**2
+    bends = [(x, x, twist), (y, y, -twist), (x, y, (b * b - a * a) / square**2)]
+    return chain(np.arctan2(b, a), [(x, -b / square), (y, a / square)], bends)
+
+
+def _fmod(a: Value, b: Value) -> Jet:
+    remainder = np.fmod(plain(a), plain(b))
+    quotient = np.rint((plain(a) - remainder) / plain(b))
+    return chain(remainder, [(a, 1), (b, -quotient)])
+
+
+def _incomplete_gamma(a: Any, x: Any, derivative: int, upper: bool = False) -> Any:
+    """The regularised function, or one of its first two derivatives in x."""
+    if derivative == 0:
+        return special.gammaincc(a, x) if upper else special.gammainc(a, x)
+    x = np.where(x == 0, _OFF_ZERO, x)
+    density = np.exp((a - 1) * np.log(x) - x - special.gammaln(a))
+    slope = -density if upper else density
+    return slope if derivative == 1 else slope * ((a - 1) / x - 1)
+
+
+def _with_order(function: Callable[[Any, Any, int], Any], positive: bool = False) -> Callable[[Value, Value], Jet]:
+    """The rule for ``function(order, x, derivative in x)``. No closed form exists for derivatives in the order."""
+
+    def rule(order: Value, x: Value) -> Jet:
+        n = plain(order)
+        at = plain(x)
+        value = function(n, at, 0)
+        slopes = [(x, function(n, at, 1))]
+        bends = [(x, x, function(n, at, 2) / 2)]
+        if isinstance(order, Jet):
+            step = _ORDER_STEP * np.minimum(n, 1.0) if positive else _ORDER_STEP
+            slope, bend = _differences(lambda shifted: function(shifted, at, 0), n, step)
+            mixed, _ = _differences(lambda shifted: function(shifted, at, 1), n, step)
+            slopes.append((order, slope))
+            bends += [(order, order, bend / 2), (order, x, mixed)]
+        return chain(value, slopes, bends)
+
+    return rule
+
+
+def _differences(function: Callable[[Any], Any], x: Any, step: Any) -> tuple[Any, Any]:
+    """The first and second derivative, from five points."""
+    far_left, left, centre, right, far_right = (function(x + k * step) for k in range(-2, 3))
+    slope = (8 * (right - left) - (far_right - far_left)) / (12 * step)
+    bend = (16 * (right + left) - (far_right + far_left) - 30 * centre) / (12 * step**2)
+    return slope, bend
+
+
 # The first and second derivative of f, from x and f(x).
 _UNARY: dict[str, Callable[[Any, Any], tuple[Any, Any]]] = {
     "square": lambda x, f: (2 * x, 2.0),
@@ -230,6 +294,11 @@ _UNARY: dict[str, Callable[[Any, Any], tuple[Any, Any]]] = {
     "cosh": lambda x, f: (np.sinh(x), f),
     "tanh": lambda x, f: (1 - f**2, -2 * f * (1 - f**2)),
     "arcsinh": lambda x, f: (slope := 1 / np.sqrt(1 + x * x), -x * slope * slope * slope),
+    "arccosh": lambda x, f: ((x * x - 1) ** -0.5, -x * (x * x - 1) ** -1.5),
+    "arctanh": lambda x, f: (1 / (1 - x * x), 2 * x / (1 - x * x) ** 2),
+    "cbrt": lambda x, f: (1 / (3 * (f + _OFF_ZERO) ** 2), -2 / (9 * (f + _OFF_ZERO) ** 5)),
+    "gamma": _gamma,
+    "ndtri": _normal_quantile,
     "erf": lambda x, f: _bell(x, 1.0, 2 / _ROOT_PI),
     "erfc": lambda x, f: _bell(x, 1.0, -2 / _ROOT_PI),
     "ndtr": lambda x, f: _bell(x, 2.0, 1 / np.sqrt(2 * np.pi)),
@@ -249,6 +318,15 @@ _RULES: dict[str, Callable[..., Value]] = {
     "fabs": abs,
     "log": _log,
     "log10": lambda a: _log(a) * (1 / np.log(10)),
+    "log2": lambda a: _log(a) * (1 / np.log(2)),
+    "arctan2": _arctan2,
+    "fmod": _fmod,
+    "gammainc": _with_order(_incomplete_gamma, positive=True),
+    "gammaincc": _with_order(partial(_incomplete_gamma, upper=True), positive=True),
+    "iv": _with_order(special.ivp),
+    "jv": _with_order(special.jvp),
+    "kv": _with_order(special.kvp),
+    "yv": _with_order(special.yvp),
     "hypot": lambda a, b: np.sqrt(a * a + b * b),
     "minimum": lambda a, b: _where(plain(a) < plain(b), a, b),
     "maximum": lambda a, b: _where(plain(a) >= plain(b), a, b),
@@ -261,13 +339,3 @@ _RULES: dict[str, Callable[..., Value]] = {
     "ones_like": lambda a: np.ones_like(a.value),
     "zeros_like": lambda a: np.zeros_like(a.value),
 }
-
-
-def softened(operation: str, *arguments: Value, softness: float) -> Value:
-    """An operation of the formula grammar, with the corner of abs, min and max rounded."""
-    if operation == "abs":
-        return np.sqrt(np.square(arguments[0]) + softness**2)
-    if operation in ("min", "max"):
-        gap = softened("abs", arguments[0] - arguments[1], softness=softness)
-        return (arguments[0] + arguments[1] + (gap if operation == "max" else -gap)) / 2
-    return OPERATIONS[operation][1](*arguments)
