@@ -10,7 +10,7 @@ import numpy as np
 from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
 from templfit.expression import parse, quote
-from templfit.formats.hs3.read_analytic import MAX_SIZE
+from templfit.formats.hs3.graph import MAX_SIZE
 from templfit.formats.hs3.shapes import CHANGED, SHAPES
 from templfit.formats.losses import Losses
 from templfit.workspace.parameters import ParameterSet

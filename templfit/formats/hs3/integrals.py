@@ -1,0 +1,67 @@
+"""The integral of a function over a variable, as a weighted sum of its values."""
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError
+from templfit.formats.hs3.contents import Analysis
+from templfit.formats.hs3.graph import Graph
+
+# The rule is fixed when the file is read, so it is tried at the start and all over the ranges of the parameters.
+_TRIAL_POINTS = 32
+_TOLERANCE = 1e-8
+# Panels, and Gauss-Legendre nodes in each. The first rule is exact for histograms, and the last is the judge.
+_RULES = ((1, 1), (1, 4), (1, 12), (4, 12), (16, 12), (48, 12))
+_FINEST_RULE = (401, 12)
+
+
+def integral(graph: Graph, analysis: Analysis, text: str, variable: str, span: tuple[float, float]) -> str:
+    breaks = _breaks(graph, text, variable, span)
+    trials = _trial_points(analysis, [name for name in graph.variables(text) if name != variable])
+
+    def by_rule(nodes: Array, weights: Array) -> Array:
+        values = graph.evaluate(text, {**trials, variable: nodes[:, None]})
+        return np.asarray(weights @ np.broadcast_to(values, (len(nodes), _TRIAL_POINTS)))
+
+    right = by_rule(*_rule(breaks, *_FINEST_RULE))
+    usable = np.isfinite(right)
+    for panels, order in _RULES:
+        nodes, weights = _rule(breaks, panels, order)
+        if usable[0] and np.allclose(by_rule(nodes, weights)[usable], right[usable], rtol=_TOLERANCE, atol=0):
+            points = zip(nodes.tolist(), weights.tolist(), strict=True)
+            total = " + ".join(f"{weight!r} * ({graph.at(text, {variable: node})})" for node, weight in points)
+            return graph.define(f"integral_{variable}", total)
+    raise InputError(
+        f"the integral over {variable!r} does not settle to {_TOLERANCE} all over the ranges of its parameters: "
+        "the function has a jump, a kink or a narrow peak"
+    )
+
+
+def _breaks(graph: Graph, text: str, variable: str, span: tuple[float, float]) -> Array:
+    """The ends of the range, and the edges of histograms between them."""
+    tables = [graph.tables[name] for name in graph.behind(text) if name in graph.tables]
+    edges = [table.edges[variable] for table in tables if variable in table.edges]
+    return np.unique(np.clip(np.concatenate([span, *edges]), *span))
+
+
+def _rule(breaks: Array, panels: int, order: int) -> tuple[Array, Array]:
+    ends = np.union1d(breaks, np.linspace(breaks[0], breaks[-1], panels + 1))
+    half_widths = np.diff(ends)[:, None] / 2
+    nodes, weights = np.polynomial.legendre.leggauss(order)
+    return (ends[:-1, None] + half_widths * (1 + nodes)).ravel(), (half_widths * weights).ravel()
+
+
+def _trial_points(analysis: Analysis, names: list[str]) -> dict[str, Array]:
+    """The start comes first. An open range is tried as far from the start as that is from 0, or by 1."""
+    generator = np.random.default_rng(0)
+    trials = {}
+    for name in names:
+        start = analysis.start(name)
+        trials[name] = np.full(_TRIAL_POINTS, start)
+        if not analysis.is_const(name):
+            reach = max(abs(start), 1.0)
+            ends = analysis.ranges.get(name, {})
+            low = ends.get("min", start - reach)
+            high = ends.get("max", start + reach)
+            trials[name][1:] = generator.uniform(low, high, _TRIAL_POINTS - 1)
+    return trials

@@ -1,0 +1,85 @@
+"""ROOT's interpolations between a nominal value and its variations, as formulas."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from templfit.base.errors import InputError
+
+STANDARD_SCHEMES = {"lin": "linear", "log": "exponential", "parabolic": "quadratic", "poly6": "polylinear"}
+# ROOT's code 4 means one thing for a number (FlexibleInterpVar) and another for a shape (PiecewiseInterpolation).
+NUMBER_SCHEMES = {0: "linear", 1: "exponential", 2: "quadratic", 3: "quadratic", 4: "polyexp", 5: "polyexp"}
+SHAPE_SCHEMES = NUMBER_SCHEMES | {4: "polylinear", 6: "polyratio"}
+ADDITIVE_SCHEMES = ("linear", "quadratic", "polylinear")
+
+
+@dataclass(frozen=True)
+class Variation:
+    """Each but the scheme is a term of a formula."""
+
+    scheme: str
+    parameter: str
+    low: str
+    high: str
+
+
+def scheme_of(code: object, by_code: Mapping[int, str]) -> str:
+    if isinstance(code, str) and code in STANDARD_SCHEMES:
+        return STANDARD_SCHEMES[code]
+    if isinstance(code, int) and code in by_code:
+        return by_code[code]
+    known = ", ".join(map(str, [*STANDARD_SCHEMES, *by_code]))
+    raise InputError(f"unknown interpolation {code!r}; choose from {known}")
+
+
+def interpolated(nominal: str, variations: Sequence[Variation], define: Callable[[str], str]) -> str:
+    """As in ROOT, each variation adds to the running total or scales it. ``define`` gives a formula a name."""
+    total = nominal
+    for variation in variations:
+        if variation.scheme in ADDITIVE_SCHEMES:
+            total = define(f"{total} + {_shift(variation.scheme, variation, nominal, define)}")
+        elif variation.scheme == "polyratio":
+            total = define(f"{total} * (1 + ({_shift('polylinear', variation, nominal, define)}) / {nominal})")
+        else:
+            total = define(f"{total} * {_factor(variation, nominal, define)}")
+    return total
+
+
+def _shift(scheme: str, variation: Variation, nominal: str, define: Callable[[str], str]) -> str:
+    t = variation.parameter
+    odd = f"({variation.high} - {variation.low}) / 2"
+    even = f"(({variation.high} + {variation.low}) / 2 - {nominal})"
+    if scheme == "linear":
+        return f"{odd} * {t} + {even} * abs({t})"
+    inner = define(f"max(min({t}, 1), -1)")
+    if scheme == "quadratic":
+        return f"{odd} * {t} + {even} * {inner} * (2 * {t} - {inner})"
+    return f"{odd} * {t} + {even} * {t} * {inner} * (15 - 10 * {inner}^2 + 3 * {inner}^4) / 8"
+
+
+def _factor(variation: Variation, nominal: str, define: Callable[[str], str]) -> str:
+    t = variation.parameter
+    high = define(f"{variation.high} / {nominal}")
+    low = define(f"{variation.low} / {nominal}")
+    if variation.scheme == "exponential":
+        return f"exp(max({t}, 0) * log({high}) + (max({t}, 0) - {t}) * log({low}))"
+    # The sextic through 1 with the value, slope and curvature of the exponentials at ±1, by its odd and even parts.
+    odd = define(f"({high} - {low}) / 2")
+    odd_slope = define(f"({high} * log({high}) - {low} * log({low})) / 2")
+    odd_curvature = define(f"({high} * log({high})^2 - {low} * log({low})^2) / 2")
+    even = define(f"({high} + {low}) / 2 - 1")
+    even_slope = define(f"({high} * log({high}) + {low} * log({low})) / 2")
+    even_curvature = define(f"({high} * log({high})^2 + {low} * log({low})^2) / 2")
+    coefficients = [
+        f"(15 * {odd} - 7 * {odd_slope} + {odd_curvature}) / 8",
+        f"(24 * {even} - 9 * {even_slope} + {even_curvature}) / 8",
+        f"(-5 * {odd} + 5 * {odd_slope} - {odd_curvature}) / 4",
+        f"(-12 * {even} + 7 * {even_slope} - {even_curvature}) / 4",
+        f"(3 * {odd} - 3 * {odd_slope} + {odd_curvature}) / 8",
+        f"(8 * {even} - 5 * {even_slope} + {even_curvature}) / 8",
+    ]
+    inner = define(f"max(min({t}, 1), -1)")
+    sextic = "0"
+    for coefficient in reversed(coefficients):
+        sextic = f"{inner} * ({define(coefficient)} + {sextic})"
+    beyond = f"exp(({t} - min({t}, 1)) * log({high}) + (max({t}, -1) - {t}) * log({low}))"
+    return f"(1 + {sextic}) * {beyond}"
