@@ -27,6 +27,7 @@ _RESTARTS = 4
 _NUDGE = 1e-6  # of the POI, to find the slope of CLs
 _PAST_RANGE = np.geomspace(0.03, 1000, 40)  # in spans of a range: the places above it that are tried
 _FAR_PAST_RANGE = np.geomspace(1e5, 1e7, 15)  # places beyond all the turns of a polynomial
+_BETWEEN_DIPS = np.array([0.1, 0.25, 0.5, 0.75])  # of the way from the observed dip
 _WOBBLE = 1e-6  # a smaller relative fall is rounding
 _BLANK_SIGMAS = 10.0  # how far the curves go if nothing is excluded
 _WARM = 0.2  # of the POI: a start this close needs no cheap steps
@@ -136,6 +137,8 @@ def allowed_regions(profile: Profile, alpha: float, quantiles: Sequence[float]) 
         dips = observed.x[1:, profile.poi]
         if profile.poi not in profile.problem.model.sweeps:
             dips = dips[dips > profile.poi_hat]  # Nothing below the best fit is excluded. A bump hunt has many there.
+        else:
+            dips = np.append(dips, _between_dips(dips, asimov.x[:, profile.poi]))
         regions = _regions(fits, targets, np.append(dips, asimov.x[1:, profile.poi]))
         if not fits.found_lower:
             break
@@ -146,6 +149,13 @@ def allowed_regions(profile: Profile, alpha: float, quantiles: Sequence[float]) 
     if all(pieces == [(0, np.inf)] for pieces in regions) and not profile.problem.model.sweeps:
         raise FitError(f"{source}: CLs does not fall to {alpha:.3g} for any {profile.name}, so there is no limit")
     return regions
+
+
+def _between_dips(observed: Array, asimov: Array) -> Array:
+    """CLs rises as either statistic falls, so its summit lies between a dip of the one and a dip of the other."""
+    nearest = asimov[np.abs(observed[:, None] - asimov).argmin(axis=1)]
+    places: Array = observed + np.outer(_BETWEEN_DIPS, nearest - observed)
+    return places.ravel()
 
 
 def _regions(fits: _Fits, targets: Array, dips: Array) -> list[list[Piece]]:
@@ -202,11 +212,16 @@ def _limits_above(fits: _Fits, targets: Array, numbers: list[int], top: float) -
 
 
 def _swings_for_ever(profile: Profile, far_values: Array) -> bool:
-    points = profile.null.x.repeat(len(far_values), axis=0)
-    points[:, profile.poi] = far_values
-    with np.errstate(all="ignore"):
-        misfits = np.concatenate([profile.problem.model.evaluate(x[None], profile.asimov_data).value for x in points])
-    return bool((misfits[1:] < misfits[:-1] * (1 - _WOBBLE)).any())
+    model = profile.problem.model
+    # Without a signal, an amplitude may rest at 0, where its frequency does nothing.
+    for fitted in (profile.null.x, profile.best.x):
+        points = fitted.repeat(len(far_values), axis=0)
+        points[:, profile.poi] = far_values
+        with np.errstate(all="ignore"):
+            misfits = np.concatenate([model.evaluate(x[None], profile.asimov_data).value for x in points])
+        if (misfits[1:] < misfits[:-1] * (1 - _WOBBLE)).any():
+            return True
+    return False
 
 
 def excluded_between(allowed: Sequence[Piece], top: float) -> tuple[Piece, ...]:
