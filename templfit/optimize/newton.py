@@ -10,6 +10,7 @@ from templfit.optimize.valleys import bend_to_floor, steer_where_damped
 _STEERED_ITERATIONS = 12
 _FLAT = 1e-7  # a damping that keeps rounding from steering along flat directions
 _MAX_ITERATIONS = 150
+_CRAWLING = 15  # A softened fit that takes longer is in a valley that bends. Others need not pay for following one.
 _WITHIN_REACH = 0.5  # After a step that gains less, exact ones finish in two or three.
 _SLOW = 0.08  # the ratio of one predicted fall to the last, above which extrapolating pays
 # Short steps, and steps that leave the allowed region, suggest a kink or a wall. This many end a row.
@@ -48,7 +49,7 @@ def descend(batch: Batch, start: Array, *, softness: float = 0.0, warm: bool = F
             if earlier and (step.distance > _SLOW * previous).any():
                 step.move = accelerated(step, x, gradient, *earlier)
             earlier = x, gradient, plain
-        if softness:  # Only a fit that got stuck is softened, so ordinary ones do not pay for this.
+        if softness and iteration > _CRAWLING:
             if exact:
                 steer_where_damped(batch, x, point, step, caution)
             bend_to_floor(batch, x, value, step, softness)
