@@ -220,3 +220,30 @@ def test_the_edge_of_a_conditional_pdf_is_followed(text):
     # The likelihood is highest just after one of the events.
     likelihoods = np.arange(1, 181) * np.log(3) - 180 * np.log(4 + 2 * events)
     assert templfit.fit(pdf.model(events)).values["c"] == pytest.approx(events[likelihoods.argmax()], abs=1e-4)
+
+
+def with_chain_of_events():
+    """A Gaussian of unit width, whose exponent comes through a chain."""
+    events = np.random.default_rng(4).normal(1.3, 1, 100)
+    document = u.Gaussian(u.Observable("x", -8, 10), u.Parameter("mu", 1, 0, 3), 1).workspace(events).to_dict()
+    document["unbinned"][0]["pdf"] = {"type": "formula", "expression": "exp(-f40^2 / 2)"}
+    named = chain(40) | {"f0": "x - centre", "centre": "2 * mu"}
+    document["formulas"] = [{"name": name, "expression": text} for name, text in named.items()]
+    return document, events
+
+
+def test_named_formulas_of_observables():
+    document, events = with_chain_of_events()
+    result = templfit.fit(model_of(document))
+    assert (result.values["mu"], result.errors["mu"]) == pytest.approx((events.mean() / 2, 0.05), rel=1e-4)
+
+
+def test_a_formula_of_an_observable_is_refused_where_that_does_not_exist():
+    document, _ = with_chain_of_events()
+    binned = counts_with(["f3"], [1], [free("mu", 1, 0, 3)])
+    with pytest.raises(templfit.InputError, match="depends on the observable 'x'"):
+        templfit.load(document | {key: binned[key] for key in ("channels", "observations")})
+    other = {"name": "other", "observables": [{"name": "y", "range": [0, 1]}], "events": {"y": [0.5]}}
+    document["unbinned"].append(other | {"pdf": {"type": "formula", "expression": "y + f1"}})
+    with pytest.raises(templfit.InputError, match="'x', which is not an observable here"):
+        templfit.load(document)

@@ -81,7 +81,7 @@ class _Parser:
             raise self.error("it is nested too deeply") from None
         if len(self.tokens) > 1:
             raise self.unexpected()
-        return Expression(tuple(self.steps))
+        return Expression(tuple(self.steps), self.text)
 
     def error(self, cause: str) -> InputError:
         return InputError(f"bad formula {shorten(self.text)!r}: {cause}")

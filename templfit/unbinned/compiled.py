@@ -7,7 +7,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.jsontext import Document
-from templfit.expression import parse
+from templfit.expression import Expression, parse
 from templfit.expression.jets import Jet, Value
 from templfit.likelihood.parameters import Parameters
 from templfit.unbinned.pdf import TYPES, Names, Pdf
@@ -23,16 +23,18 @@ def observable_from(spec: Document) -> Observable:
     return Observable(spec["name"], *spec["range"], label=spec.get("label"), unit=spec.get("unit"))
 
 
-def pdf_from(spec: Document, variables: Mapping[str, Variable]) -> Pdf:
+def pdf_from(spec: Document, variables: Mapping[str, Variable], named: Mapping[str, Expression]) -> Pdf:
+    """``named`` has the named formulas of observables. Those of parameters alone count as variables."""
+
     def term(leaf: Any) -> Any:
         if not isinstance(leaf, str):
             return leaf
-        made = Term(leaf, {name: variables[name] for name in parse(leaf).names})
+        made = Term(leaf, {name: variables[name] for name in parse(leaf).linked(named).names}, named)
         return variables[made.name_alone] if made.name_alone else made
 
     def argument(key: str, value: Any) -> Any:
         if key in ("pdf", "pdfs"):
-            return map_leaves(lambda part: pdf_from(part, variables), value)
+            return map_leaves(lambda part: pdf_from(part, variables, named), value)
         return map_leaves(term, value) if holds_formulas(key) else value
 
     return TYPES[spec["type"]](**{key: argument(key, value) for key, value in spec.items() if key != "type"})
@@ -44,11 +46,12 @@ class CompiledPdf:
     def __init__(
         self, spec: Document, observables: Mapping[str, Observable], declared: Declared, parameters: Parameters
     ) -> None:
-        names = [name for name in names_in(spec) if name not in observables]
-        self.pdf, self.observables = (
-            pdf_from(spec, {**{name: Parameter(name) for name in names}, **observables}),
-            observables,
-        )
+        names = names_in(spec)
+        of_events = {name: declared.formulas[name] for name in declared.behind(names)[1] if name in declared.observed}
+        names += [name for formula in of_events.values() for name in formula.names]
+        names = [name for name in dict.fromkeys(names) if name not in observables and name not in of_events]
+        self.observables = observables
+        self.pdf = pdf_from(spec, {**{name: Parameter(name) for name in names}, **observables}, of_events)
         self.labels, formulas = declared.behind(names)
         self.positions = np.array([parameters.position(label) for label in self.labels], int)
         self.varies = (~parameters.fixed[self.positions] & ~np.isin(self.positions, list(parameters.discrete))).tolist()

@@ -26,12 +26,16 @@ class Term:
     described_as = "a variable, a formula(...)"  # in messages about a wrong argument
     __array_ufunc__ = None  # A NumPy number defers to the operators below.
 
-    def __init__(self, text: str, variables: Mapping[str, "Variable"]) -> None:
-        self.text, self.variables = text, variables
+    def __init__(
+        self, text: str, variables: Mapping[str, "Variable"], named: Mapping[str, Expression] | None = None
+    ) -> None:
+        self.text = text
+        self.variables = variables  # also those behind the named formulas
+        self.named = named or {}  # the named formulas that it may need, each after those that it uses
 
     @cached_property
     def expression(self) -> Expression:
-        return parse(self.text)
+        return parse(self.text).linked(self.named)
 
     @cached_property
     def observables(self) -> frozenset[str]:
@@ -57,6 +61,14 @@ class Term:
 
 
 Argument = Term | float
+
+
+class NamedTerm(Term):
+    """A formula that others refer to by its name, so that it is stored and evaluated once."""
+
+    def __init__(self, name: str, term: Term) -> None:
+        super().__init__(term.text, term.variables, term.named)
+        self.name = name
 
 
 class Variable(Term):
@@ -178,25 +190,41 @@ def gather(owners: Iterable[Any]) -> dict[str, Variable]:
     return variables
 
 
+def gather_formulas(parts: Iterable[Mapping[str, Expression]]) -> dict[str, Expression]:
+    """The named formulas of several terms. One name is one formula."""
+    formulas: dict[str, Expression] = {}
+    for part in parts:
+        for name in formulas.keys() & part.keys():
+            if formulas[name] != part[name]:
+                raise InputError(f"two different functions are named {name!r}")
+        formulas.update(part)
+    return formulas
+
+
 def formula(text: str, /, *variables: Argument, **named: Argument) -> Term:
     """A formula such as "a0 + a1 * y". It names variables by their own names, by keywords, or as @0 or x[0]."""
     terms = {f"@{k}": as_term(item) for k, item in enumerate(variables)}
     known = {
         **{f"x[{key[1:]}]": term for key, term in terms.items()},
         **gather(terms.values()),
+        **{term.name: term for term in terms.values() if isinstance(term, NamedTerm)},
         **terms,
         **{name: as_term(item) for name, item in named.items()},
     }
-    used: list[Term] = []
+    used: dict[str, Term] = {}
 
     def written(name: str) -> str:
         if name not in known and name in CONSTANTS:
             return repr(CONSTANTS[name])
         if name not in known:
             raise InputError(f"the formula {text!r} uses {name!r}, which is not given{suggest(name, known)}")
-        used.append(term := known[name])
-        return term.text if len(term.expression.steps) == 1 else f"({term.text})"
+        term = used[name] = known[name]
+        if isinstance(term, NamedTerm):
+            return quote(term.name)
+        return term.text if len(parse(term.text).steps) == 1 else f"({term.text})"
 
     numbered = re.sub(r"@\d+", r"`\g<0>`", text)
     parse(numbered)
-    return Term(replace_names(numbered, written), gather(used))
+    whole = replace_names(numbered, written)
+    referred = [{term.name: parse(term.text)} for term in used.values() if isinstance(term, NamedTerm)]
+    return Term(whole, gather(used.values()), gather_formulas([*(term.named for term in used.values()), *referred]))

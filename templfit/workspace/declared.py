@@ -38,12 +38,14 @@ class Declared:
     blocks: list[CorrelatedBlock] = field(default_factory=list)
     bin_errors: dict[str, BinErrors] = field(default_factory=dict)
     of_events: list[str] = field(default_factory=list)  # the parameters of unbinned channels
+    observed: dict[str, set[str]] = field(default_factory=dict)  # the observables behind each formula that has any
 
     def behind(self, names: Iterable[str]) -> tuple[list[str], list[str]]:
         """The parameters that these names stand for, and the named formulas on the way, in order."""
         needed = set(names)
         for name in reversed(self.formulas):
-            needed.update(self.formulas[name].names if name in needed else ())
+            if name in needed:
+                needed.update(set(self.formulas[name].names) - self.observed.get(name, set()))
         return sorted(needed - self.formulas.keys()), [name for name in self.formulas if name in needed]
 
     @cached_property
@@ -58,7 +60,8 @@ class Declared:
             for label, init in zip(item.labels, item.inits, strict=True)
         }
         for name, formula in self.formulas.items():
-            values[name] = formula.evaluate(values)
+            if name not in self.observed:
+                values[name] = formula.evaluate(values)
         return values
 
 
@@ -71,13 +74,20 @@ def declare(channels: Sequence[Channel], document: Document, config: Document, f
     pdfs = [item for spec in specs for item in channel_pdfs(spec)]
     if pdfs:
         findings.raise_faults()
+    observables = {name for *_, names in pdfs for name in names} - {*formulas, *uses, *settings}
+    observed = _observables_behind(formulas, observables)
+    for name in sorted(observed.keys() & {*uses, *mentions}):
+        cause = f"it depends on the observable {min(observed[name])!r}, so only a pdf can use it"
+        findings.fault(f"formula {name!r}", cause)
+    _check_observables(pdfs, observed, findings)
     mentions.update({name: place for place, pdf, own in pdfs for name in names_in(pdf) if name not in own})
     envelopes = [(place, part, own) for place, pdf, own in pdfs for part in walk(pdf) if part["type"] == "envelope"]
     indices = {name: {"name": name, "inits": [0]} for _, part, _ in envelopes for name in parse(part["index"]).names}
     settings = {**indices, **settings} if indices else settings
-    mentions.update({name: f"formula {owner!r}" for owner, formula in formulas.items() for name in formula.names})
+    for owner, formula in formulas.items():
+        mentions.update({name: f"formula {owner!r}" for name in formula.names if name not in observables})
     formulas = _constants(mentions, {*formulas, *uses, *settings}) | formulas
-    declared = Declared({}, formulas)
+    declared = Declared({}, formulas, observed=observed)
     for name, by_type in uses.items():
         if name not in formulas:
             declared.sets[name] = _defaults(name, by_type, findings)
@@ -141,6 +151,24 @@ def _named_formulas(specs: list[Document], findings: Findings) -> dict[str, Expr
         findings.fault("", f"formulas depend on themselves: {' -> '.join(error.args[1])}")
         return formulas
     return {name: formulas[name] for name in order if name in formulas}
+
+
+def _observables_behind(formulas: dict[str, Expression], observables: set[str]) -> dict[str, set[str]]:
+    observed: dict[str, set[str]] = {}
+    for name, formula in formulas.items():
+        behind = observables.intersection(formula.names).union(*(observed.get(used, ()) for used in formula.names))
+        if behind:
+            observed[name] = behind
+    return observed
+
+
+def _check_observables(
+    pdfs: list[tuple[str, Document, list[str]]], observed: dict[str, set[str]], findings: Findings
+) -> None:
+    for place, pdf, observables in pdfs:
+        for name in names_in(pdf):
+            if foreign := observed.get(name, set()).difference(observables):
+                findings.fault(place, f"the formula {name!r} uses {min(foreign)!r}, which is not an observable here")
 
 
 def _constants(mentions: Iterable[str], variables: set[str]) -> dict[str, Expression]:
