@@ -17,6 +17,13 @@ from templfit.workspace.pdfs import holds_formulas, map_leaves
 
 MAX_DEPTH = 50  # of distributions inside each other
 _SPELLINGS = {"normal_dist": "gaussian_dist", "argus_dist": "ARGUS_dist", "binsampling": "binsampling_dist"}
+RATE_DENSITIES = ("weighted_sum_dist", "rate_density_dist", "bincounts_density_dist")
+_AS_FORMULAS = {
+    "formula": "{expression}",
+    "gaussian": "exp(-(({x} - {mean}) / {sigma})^2 / 2)",
+    "exponential": "exp({c} * {x})",
+    "uniform": "1",
+}
 _BALL_KEYS = ("m", "m0", *(key + side for key in ("sigma", "alpha", "n") for side in ("", "_L", "_R")))
 
 
@@ -168,10 +175,35 @@ class Distributions:
         """A pdf that expects as many events as the integral of the density."""
         variables = self.functions.graph.variables(density)
         axes = [axis for name, axis in self.axes.items() if name in variables]
-        return {"type": "extended", "pdf": _formula(density), "events": self.functions.integrated(density, axes)}
+        return {
+            "type": "extended",
+            "pdf": _formula(density),
+            "events": self.functions.integrated(self._path[-1], density, axes),
+        }
 
     def rate_extended(self, entry: Document) -> Document:
         return {"type": "extended", "pdf": self.pdf(entry["dist"]), "events": argument(entry["rate"])}
+
+    def projection(self, entry: Document) -> Document:
+        return self._projected(self.pdf(entry["input_pdf"]), set(entry["observables"]))
+
+    def _projected(self, spec: Document, hidden: set[str]) -> Document:
+        """The pdf, integrated over the ``hidden`` variables."""
+        variables = self.functions.graph.variables_in
+        if hidden.isdisjoint(variables(spec)):
+            return spec
+        if spec["type"] == "sum":
+            return spec | {"pdfs": [self._projected(part, hidden) for part in spec["pdfs"]]}
+        if spec["type"] == "extended":
+            return spec | {"pdf": self._projected(spec["pdf"], hidden)}
+        factors = spec["pdfs"] if spec["type"] == "product" else [spec]
+        kept = [factor for factor in factors if hidden.isdisjoint(variables(factor))]
+        integrated = [factor for factor in factors if factor not in kept]
+        if any(variables(factor) & self.axes.keys() for factor in integrated) or not kept:
+            text = " * ".join(map(_unnormalised, integrated))
+            axes = [{"name": name} for name in sorted(hidden)]
+            kept.append(_formula(self.functions.integrated(self._path[-1], text, axes)))
+        return kept[0] if len(kept) == 1 else {"type": "product", "pdfs": kept}
 
     def bin_sampling(self, entry: Document) -> Document:
         """Binned data meet the integrals over their bins anyway."""
@@ -186,6 +218,12 @@ class Distributions:
 
     def decay(self, entry: Document) -> Document:
         return smeared_decay(self.functions, entry, self.axes.get(entry["t"], {"name": entry["t"]}))
+
+
+def _unnormalised(spec: Document) -> str:
+    if spec["type"] not in _AS_FORMULAS:
+        raise InputError(f"a {spec['type']} pdf cannot be integrated over some of its variables")
+    return _AS_FORMULAS[spec["type"]].format(**{key: f"({value})" for key, value in spec.items()})
 
 
 def _mixed(entry: Document, pdfs: list[Document]) -> Document:
@@ -232,6 +270,7 @@ _TYPES: dict[str, tuple[Callable[[Distributions, Document], Document], tuple[str
     "rate_extended_dist": (Distributions.rate_extended, ("dist", "rate")),
     "bincounts_density_dist": (Distributions.rate_density, ("x", "density", "axes")),
     "bincounts_extended_dist": (Distributions.rate_extended, ("dist", "rate", "axes")),
+    "projected_dist": (Distributions.projection, ("input_pdf", "observables")),
     "binsampling_dist": (Distributions.bin_sampling, ("pdf", "observable", "epsilon")),
     "fft_conv_pdf": (Distributions.convolution, ("conv_var", "pdf1", "pdf2", "ipOrder")),
     "gauss_model_function": (Distributions.gaussian_resolution, ("x", "mean", "sigma")),

@@ -1,8 +1,8 @@
 """Each type of HS3 function as a formula in the names of the file."""
 
 import functools
+import itertools
 import math
-import re
 from collections.abc import Callable
 
 import numpy as np
@@ -10,15 +10,14 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, choose, shorten
 from templfit.base.jsontext import Document
-from templfit.expression import quote, replace_names
+from templfit.expression import CONSTANTS, divides_integers, parse, quote, replace_names
 from templfit.formats.hs3.contents import Analysis, Contents
 from templfit.formats.hs3.entries import Slot, axis_edges, check_keys, inside, term, type_of
-from templfit.formats.hs3.graph import Graph, Table, names_of
+from templfit.formats.hs3.graph import Graph, Table
 from templfit.formats.hs3.integrals import integral
 from templfit.formats.hs3.interpolation import NUMBER_SCHEMES, SHAPE_SCHEMES, Variation, interpolated, scheme_of
 
-_CONSTANTS = {"PI": math.pi, "EULER": math.e, "TRUE": 1.0, "FALSE": 0.0}
-_WHOLE_DIVISION = re.compile(r"(?:^|[-+(,])\s*(\d+)\s*/\s*(\d+)(?![\w.^])")
+_CONSTANTS = CONSTANTS | {"PI": math.pi, "EULER": math.e, "TRUE": 1.0, "FALSE": 0.0}
 # For each order of derivative, the weights of the values at -3 to 3 steps. The error falls at least as the 4th power.
 _STENCILS = {
     1: (0, 1 / 12, -2 / 3, 0, 2 / 3, -1 / 12, 0),
@@ -26,6 +25,10 @@ _STENCILS = {
     3: (1 / 8, -1, 13 / 8, 0, -13 / 8, 1, -1 / 8),
 }
 _INTERPOLATION_KEYS = ("vars", "nom", "low", "high", "interpolationCodes")
+_PROCESS_KEYS = (
+    *("expression", "nominalValue", "otherFactorList"),
+    *("thetaList", "logKappa", "asymmThetaList", "logAsymmKappa"),
+)
 
 
 class Functions:
@@ -43,8 +46,8 @@ class Functions:
 
     def expression(self, entry: Document) -> str:
         text = entry["expression"].replace("===", "==").replace("!==", "!=")
-        names_of(text)  # refuses a bad formula here, where its place is known
-        if self.contents.from_root and any(int(a) % (int(b) or 1) for a, b in _WHOLE_DIVISION.findall(text)):
+        formula = parse(text)
+        if self.contents.from_root and divides_integers(formula):
             self.contents.warn(f"{shorten(text)!r} divides whole numbers, which ROOT rounds down and HS3 does not")
         return replace_names(text, self._constant_or_name)
 
@@ -107,12 +110,21 @@ class Functions:
         return f"({' + '.join(parts)}) / {term(step**order)}"
 
     def integral(self, entry: Document) -> str:
-        return self.integrated(term(entry["integrand"]), [{"name": name} for name in entry["variables"]])
+        return self.integrated(entry["name"], term(entry["integrand"]), [{"name": name} for name in entry["variables"]])
 
-    def integrated(self, text: str, axes: list[Document]) -> str:
+    def integrated(self, owner: str, text: str, axes: list[Document]) -> str:
         for axis in axes:
-            text = integral(self.graph, self.analysis, text, axis["name"], self.analysis.span(axis))
+            total = integral(self.graph, self.analysis, text, axis["name"], self.analysis.span(axis))
+            text = self.graph.define(owner, total)
         return text
+
+    def process_normalization(self, entry: Document) -> str:
+        """Combine's rate of a process."""
+        if entry.get("asymmThetaList") or entry.get("logAsymmKappa"):
+            raise InputError("an 'asymmThetaList' is not supported; read the datacard instead")
+        pairs = zip(entry.get("thetaList", []), entry.get("logKappa", []), strict=True)
+        lognormals = [f"exp({term(theta)} * {term(log_kappa)})" for theta, log_kappa in pairs]
+        return " * ".join([term(entry["nominalValue"]), *lognormals, *map(term, entry.get("otherFactorList", []))])
 
     def spline(self, entry: Document) -> str:
         """ROOT's cubic spline: its first piece, and from each inner knot on the change of the cubic term."""
@@ -141,6 +153,11 @@ def all_weights(coefficients: list[Slot], count: int) -> list[str]:
     return weights
 
 
+def bin_centres(edges: dict[str, Array]) -> list[dict[str, float]]:
+    centres = [((along[:-1] + along[1:]) / 2).tolist() for along in edges.values()]
+    return [dict(zip(edges, centre, strict=True)) for centre in itertools.product(*centres)]
+
+
 def bin_volumes(edges: dict[str, Array]) -> Array:
     return np.ravel(functools.reduce(np.multiply.outer, map(np.diff, edges.values())))
 
@@ -164,5 +181,6 @@ _TYPES: dict[str, tuple[Callable[[Functions, Document], str | Table], tuple[str,
     "interpolation": (Functions.interpolation, (*_INTERPOLATION_KEYS, "positiveDefinite")),
     "derivative": (Functions.derivative, ("function", "x", "order", "eps", "normalization")),
     "integral": (Functions.integral, ("integrand", "variables")),
+    "CMS::process_normalization": (Functions.process_normalization, _PROCESS_KEYS),
     "spline": (Functions.spline, ("x", "x0", "y0", "interpolation", "logx", "logy")),
 }

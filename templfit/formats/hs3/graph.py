@@ -9,8 +9,10 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
+from templfit.base.jsontext import Document
 from templfit.expression import parse, quote, replace_names
 from templfit.formats.hs3.entries import term
+from templfit.workspace.pdfs import names_in
 
 MAX_SIZE = 1_000_000  # characters of a formula that has to be written out
 
@@ -51,7 +53,7 @@ def _windows(variable: str, edges: Array) -> list[str]:
 
 
 def names_of(text: str) -> list[str]:
-    return parse(text, logic=True).names
+    return parse(text).names
 
 
 def substituted(text: str, replacements: Mapping[str, str]) -> str:
@@ -91,7 +93,7 @@ class Graph:
 
     def define(self, stem: str, text: str) -> str:
         """A term that stands for the formula: a number, a name that it is already, or a new function."""
-        expression = parse(text, logic=True)
+        expression = parse(text)
         if not expression.names:
             value = float(expression.evaluate({}))
             if not math.isfinite(value):
@@ -126,6 +128,22 @@ class Graph:
         names = itertools.chain(names_of(text), *map(self.uses, self.behind(text)))
         return [name for name in dict.fromkeys(names) if name not in self]
 
+    def variables_in(self, pdf: Document) -> set[str]:
+        return set(self.variables(" + ".join(["0", *map(quote, names_in(pdf))])))
+
+    def steps(self, text: str, variable: str) -> Array:
+        """The edges of the histograms in a formula, along a variable."""
+        tables = [self.tables[name] for name in self.behind(text) if name in self.tables]
+        return np.unique(np.concatenate([[], *(table.edges.get(variable, []) for table in tables)]))
+
+    def is_stepwise(self, text: str, variable: str) -> bool:
+        """Whether a formula depends on the variable through histograms alone."""
+        for name in self.behind(text):
+            is_axis = name in self.tables and variable in self.tables[name].edges
+            if variable in self.uses(name) and not is_axis:
+                return False
+        return variable not in names_of(text)
+
     def at(self, text: str, point: Mapping[str, float | str]) -> str:
         """The formula with some variables replaced by numbers or formulas. The functions of these are copied."""
         replacements = {name: f"({value})" for name, value in point.items()}
@@ -140,5 +158,5 @@ class Graph:
     def evaluate(self, text: str, variables: Mapping[str, Array]) -> Array:
         values = dict(variables)
         for name in self.behind(text):
-            values[name] = parse(self.text(name), logic=True).evaluate(values)
-        return np.asarray(parse(text, logic=True).evaluate(values))
+            values[name] = parse(self.text(name)).evaluate(values)
+        return np.asarray(parse(text).evaluate(values))

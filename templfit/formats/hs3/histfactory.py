@@ -1,6 +1,5 @@
 """The distributions of the type histfactory_dist as channels."""
 
-import itertools
 import math
 
 import numpy as np
@@ -11,7 +10,7 @@ from templfit.base.jsontext import Document
 from templfit.expression import quote
 from templfit.formats.hs3.data import counts_in
 from templfit.formats.hs3.entries import axis_edges, check_keys, inside, is_number, term
-from templfit.formats.hs3.functions import last_axis_fastest
+from templfit.formats.hs3.functions import bin_centres, last_axis_fastest
 from templfit.formats.hs3.interpolation import (
     ADDITIVE_SCHEMES,
     NUMBER_SCHEMES,
@@ -152,11 +151,8 @@ class HistFactoryReader:
         text = quote(function)
         if edges.keys().isdisjoint(self.graph.variables(text)):
             return self.model.modifiers.attach(sample, self.symbols.named(function), "normfactor")
-        centres = [((along[:-1] + along[1:]) / 2).tolist() for along in edges.values()]
-        points = (dict(zip(edges, centre, strict=True)) for centre in itertools.product(*centres))
-        return self._add_formula(
-            sample, function, [self.symbols.translated(self.graph.at(text, point)) for point in points]
-        )
+        factors = [self.symbols.translated(self.graph.at(text, centre)) for centre in bin_centres(edges)]
+        return self._add_formula(sample, function, factors)
 
     def _add_formula(self, sample: Document, name: str, data: str | list[str]) -> None:
         taken = {modifier["name"] for modifier in sample["modifiers"]}

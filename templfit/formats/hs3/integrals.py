@@ -10,13 +10,22 @@ from templfit.formats.hs3.graph import Graph
 # The rule is fixed when the file is read, so it is tried at the start and all over the ranges of the parameters.
 _TRIAL_POINTS = 32
 _TOLERANCE = 1e-8
-# Panels, and Gauss-Legendre nodes in each. The first rule is exact for histograms, and the last is the judge.
-_RULES = ((1, 1), (1, 4), (1, 12), (4, 12), (16, 12), (48, 12))
+# Panels, and Gauss-Legendre nodes in each.
+_RULES = ((1, 4), (1, 12), (4, 12), (16, 12), (48, 12))
 _FINEST_RULE = (401, 12)
 
 
 def integral(graph: Graph, analysis: Analysis, text: str, variable: str, span: tuple[float, float]) -> str:
-    breaks = _breaks(graph, text, variable, span)
+    breaks = np.unique(np.clip([*span, *graph.steps(text, variable)], *span))
+    if graph.is_stepwise(text, variable):
+        nodes, weights = _rule(breaks, panels=1, order=1)
+    else:
+        nodes, weights = _settled_rule(graph, analysis, text, variable, breaks)
+    points = zip(nodes.tolist(), weights.tolist(), strict=True)
+    return " + ".join(f"{weight!r} * ({graph.at(text, {variable: node})})" for node, weight in points)
+
+
+def _settled_rule(graph: Graph, analysis: Analysis, text: str, variable: str, breaks: Array) -> tuple[Array, Array]:
     trials = _trial_points(analysis, [name for name in graph.variables(text) if name != variable])
 
     def by_rule(nodes: Array, weights: Array) -> Array:
@@ -28,20 +37,11 @@ def integral(graph: Graph, analysis: Analysis, text: str, variable: str, span: t
     for panels, order in _RULES:
         nodes, weights = _rule(breaks, panels, order)
         if usable[0] and np.allclose(by_rule(nodes, weights)[usable], right[usable], rtol=_TOLERANCE, atol=0):
-            points = zip(nodes.tolist(), weights.tolist(), strict=True)
-            total = " + ".join(f"{weight!r} * ({graph.at(text, {variable: node})})" for node, weight in points)
-            return graph.define(f"integral_{variable}", total)
+            return nodes, weights
     raise InputError(
         f"the integral over {variable!r} does not settle to {_TOLERANCE} all over the ranges of its parameters: "
         "the function has a jump, a kink or a narrow peak"
     )
-
-
-def _breaks(graph: Graph, text: str, variable: str, span: tuple[float, float]) -> Array:
-    """The ends of the range, and the edges of histograms between them."""
-    tables = [graph.tables[name] for name in graph.behind(text) if name in graph.tables]
-    edges = [table.edges[variable] for table in tables if variable in table.edges]
-    return np.unique(np.clip(np.concatenate([span, *edges]), *span))
 
 
 def _rule(breaks: Array, panels: int, order: int) -> tuple[Array, Array]:

@@ -1,15 +1,18 @@
 """An HS3 file as a workspace document, with the meaning that the standard and ROOT give it."""
 
 import math
+from collections.abc import Collection
 
-from templfit.base.errors import InputError
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError, listing
 from templfit.base.jsontext import Document
-from templfit.expression import quote
 from templfit.formats.hs3.contents import Analysis, Contents
 from templfit.formats.hs3.data import check_data, columns, counts_in
-from templfit.formats.hs3.distributions import Distributions
+from templfit.formats.hs3.distributions import RATE_DENSITIES, Distributions
 from templfit.formats.hs3.entries import Slot, axis_edges, inside, is_number, term
-from templfit.formats.hs3.functions import Functions
+from templfit.formats.hs3.functions import Functions, bin_centres, bin_volumes
 from templfit.formats.hs3.histfactory import HistFactoryReader
 from templfit.formats.hs3.symbols import Symbols
 from templfit.formats.rootmodel import RootModel
@@ -17,6 +20,7 @@ from templfit.workspace.events import Column
 from templfit.workspace.pdf_constraints import ConstraintReader
 from templfit.workspace.pdfs import names_in, parts_of, walk, with_texts
 
+_SAME_EDGE = 1e-9  # of the range of an axis
 _UNCUT_SIGMAS = 6  # A range that ends this far from a measured value does not change its Gaussian.
 
 
@@ -89,7 +93,7 @@ class _Reader:
         observables = {axis["name"] for axis in templates.get("axes") or data["axes"]}
         for factor in others:
             spec = Distributions(self.functions, {}).pdf(factor["name"])
-            if observables & self._variables(spec):
+            if observables & self.graph.variables_in(spec):
                 raise InputError(f"{factor['name']!r} depends on an observable, so it is no constraint")
             self.constraints.append(spec)
 
@@ -109,23 +113,24 @@ class _Reader:
                 return [{"min": low, "max": high} | data["axes"][0]]
         return list(data["axes"]) if data["type"] == "binned" else []
 
-    def _variables(self, spec: Document) -> set[str]:
-        return {variable for name in names_in(spec) for variable in self.graph.variables(quote(name))}
-
     def _pdf(self, name: str, axes: list[Document]) -> Document:
-        """In our names, and without its constraints."""
+        """Without its constraints."""
         observables = {axis["name"]: axis for axis in axes}
         spec = Distributions(self.functions, observables).pdf(name)
-        if observables.keys().isdisjoint(self._variables(spec)):
-            raise InputError(f"it depends on no observable of its data: {', '.join(observables)}")
-        spec = self._without_constraints(spec, set(observables))
+        variables = self.graph.variables_in(spec)
+        if variables.isdisjoint(observables):
+            used = listing(sorted(variables))
+            raise InputError(f"it depends on no observable of its data ({', '.join(observables)}), but on {used}")
+        return self._without_constraints(spec, set(observables))
+
+    def _translated(self, spec: Document, observables: Collection[str]) -> Document:
         return with_texts(spec, lambda text: self.symbols.translated(text, observables))
 
     def _without_constraints(self, spec: Document, observables: set[str]) -> Document:
         """Moves the factors that have no observable to ``constraints``."""
         kept = []
         for part in parts_of(spec):
-            if spec["type"] == "product" and not observables & self._variables(part):
+            if spec["type"] == "product" and not observables & self.graph.variables_in(part):
                 self.constraints.append(part)
             else:
                 kept.append(self._without_constraints(part, observables))
@@ -139,21 +144,40 @@ class _Reader:
         edges = {axis["name"]: axis_edges(axis) for axis in axes}
         counts = counts_in(data, edges)
         spec = self._pdf(pdf, axes)
-        total = 1.0 if _is_extended(spec) else float(counts.sum())
-        sample = {"name": pdf, "data": [total], "pdf": spec, "modifiers": []}
+        if rate := self._rate_of_histograms(spec, edges):
+            bins = zip(bin_centres(edges), bin_volumes(edges).tolist(), strict=True)
+            yields = [self.symbols.translated(f"{volume!r} * ({self.graph.at(rate, at)})") for at, volume in bins]
+            modifier = {"name": f"{name}_yields", "type": "formula", "data": yields}
+            sample: Document = {"name": pdf, "data": [1.0] * len(counts), "modifiers": [modifier]}
+        else:
+            total = 1.0 if _is_extended(spec) else float(counts.sum())
+            sample = {"name": pdf, "data": [total], "pdf": self._translated(spec, edges), "modifiers": []}
         listed = [{"name": key, "edges": along.tolist()} for key, along in edges.items()]
         self.model.channels.append({"name": name, "axes": listed, "samples": [sample]})
         self.model.observations.append({"name": name, "data": counts.tolist()})
 
+    def _rate_of_histograms(self, spec: Document, edges: dict[str, Array]) -> str | None:
+        """The density of events, if the pdf is one that is constant in each of these bins."""
+        if self.contents.distributions[spec["name"]]["type"] not in RATE_DENSITIES or spec["type"] != "extended":
+            return None
+        rate: str = spec["pdf"]["expression"]
+        for name, along in edges.items():
+            steps = self.graph.steps(rate, name)
+            inner = steps[(steps > along[0]) & (steps < along[-1])]
+            is_aligned = np.isclose(inner[:, None], along, rtol=0, atol=_SAME_EDGE * np.ptp(along)).any(axis=1).all()
+            if not (steps.size and is_aligned and self.graph.is_stepwise(rate, name)):
+                return None
+        return rate
+
     def _unbinned(self, name: str, pdf: str, data: Document) -> None:
         spec = self._pdf(pdf, data["axes"])
-        used = set(names_in(spec))
+        used = self.graph.variables_in(spec)
         axes = [axis for axis in data["axes"] if axis["name"] in used]
         events = columns(data)
         channel: Document = {
             "name": name,
             "observables": [{"name": axis["name"], "range": list(self.analysis.span(axis))} for axis in axes],
-            "pdf": spec,
+            "pdf": self._translated(spec, [axis["name"] for axis in axes]),
             "events": {axis["name"]: Column(events[axis["name"]]) for axis in axes},
         }
         if data.get("weights"):
@@ -169,7 +193,7 @@ class _Reader:
         variable = axis["name"]
         value = float(data["value"])
         spec = Distributions(self.functions, {variable: axis}).pdf(pdf)
-        if variable not in self._variables(spec):
+        if variable not in self.graph.variables_in(spec):
             raise InputError(f"it does not depend on {variable!r}, the variable of its data")
         width = self._constant(entry["sigma"]) if spec["type"] == "gaussian" else None
         if data.get("uncertainty") and not math.isclose(data["uncertainty"], width or 0):

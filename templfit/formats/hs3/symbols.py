@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Collection
 
 from templfit.base.errors import InputError, suggest
-from templfit.expression import parse, quote
+from templfit.expression import quote
 from templfit.formats.hs3.contents import Analysis, Contents
 from templfit.formats.hs3.graph import Graph, names_of, substituted
 from templfit.formats.rootmodel import RootModel
@@ -43,7 +43,7 @@ class Symbols:
         functions = self.graph.behind(text, self._formulas)
         for name in functions:
             body = self._replaced(self.graph.text(name), written_out)
-            if written_out.keys().isdisjoint(self.graph.uses(name)) and _can_be_named(body):
+            if written_out.keys().isdisjoint(self.graph.uses(name)):
                 self._formulas[name] = quote(self._add_formula(name, body))
             else:
                 written_out[name] = f"({body})"
@@ -55,8 +55,7 @@ class Symbols:
 
     def named(self, function: str) -> str:
         """Our name for a function of parameters."""
-        text = self.translated(quote(function))
-        return names_of(text)[0] if function in self._formulas else self._add_formula(function, text)
+        return names_of(self.translated(quote(function)))[0]
 
     def in_parameters(self, text: str) -> str:
         """A formula in our parameters alone."""
@@ -77,12 +76,3 @@ class Symbols:
             name += "_"
         self.model.formulas[name] = text
         return name
-
-
-def _can_be_named(text: str) -> bool:
-    """Comparisons are allowed only inside pdfs."""
-    try:
-        parse(text)
-    except InputError:
-        return False
-    return True

@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
-from templfit.expression import parse, quote
-from templfit.formats.hs3.graph import MAX_SIZE
+from templfit.expression import Expression, parse, quote, to_tformula
 from templfit.formats.hs3.shapes import CHANGED, SHAPES
 from templfit.formats.losses import Losses
 from templfit.workspace.parameters import ParameterSet
@@ -36,6 +34,7 @@ class AnalyticWriter:
         self.ranges: dict[str, Document] = {}
         self._taken = {*workspace.declared.components, *(f"model_{spec['name']}" for spec in workspace.channel_specs)}
         self._observables: dict[str, str] = {}
+        self._function_names: dict[str, str] = {}
         self._place = ""
 
     def _fresh(self, wanted: str) -> str:
@@ -44,37 +43,30 @@ class AnalyticWriter:
         self._taken.add(name)
         return name
 
-    def _written(self, expression: Any) -> str:
-        """In ROOT's TFormula, where 1/2 would be 0 and a power is safest as pow."""
+    def _written(self, expression: Expression) -> str:
+        """In ROOT's TFormula. Each named formula behind it becomes a function, once."""
+        declared = self.workspace.declared
+        for name in declared.behind(expression.names)[1]:
+            if name not in self._function_names:
+                text = to_tformula(declared.formulas[name], self._root_name)
+                self._function_names[name] = self._add_function(name, text)
+        return to_tformula(expression, self._root_name)
 
-        def apply(operation: str, *operands: Any) -> str:
-            texts = [own if isinstance(own, str) else repr(float(own)) for own in operands]
-            if sum(map(len, texts)) > MAX_SIZE:
-                raise InputError(f"{self.workspace.source}: a formula, written out, is too long for HS3")
-            if operation == "negative" or not operation[0].isalpha():
-                return (
-                    f"({operation.join(texts)})"
-                    if len(texts) == 2
-                    else f"({operation.replace('negative', '-')}{texts[0]})"
-                )
-            return f"{operation.replace('erf', 'TMath::Erf')}({','.join(texts)})"
+    def _root_name(self, name: str) -> str:
+        return self._observables.get(name) or self._function_names.get(name) or self.parameter(name)
 
-        formulas = self.workspace.declared.formulas
-        names = {
-            name: self._observables.get(name)
-            or (self._written(formulas[name]) if name in formulas else self.parameter(name))
-            for name in expression.names
-        }
-        return str(expression.evaluate(names, apply))
+    def _add_function(self, wanted: str, text: str) -> str:
+        name = self._fresh(wanted)
+        self.functions.append({"name": name, "type": "generic_function", "expression": text})
+        return name
 
     def _slot(self, argument: Any, form: str = "{}") -> Any:
-        expression = parse(form.format(argument), logic=True)
+        expression = parse(form.format(argument))
         if not expression.names:
             return float(expression.evaluate({}))
         if re.fullmatch(r"\w+", text := self._written(expression)):
             return text
-        self.functions.append({"name": self._fresh("function"), "type": "generic_function", "expression": text})
-        return self.functions[-1]["name"]
+        return self._add_function("function", text)
 
     def pdf(self, spec: Document, name: str | None = None) -> str:
         name = name or self._fresh(spec.get("name") or spec["type"])
@@ -90,7 +82,7 @@ class AnalyticWriter:
         kind = spec["type"]
         if kind in _AS_FORMULAS or kind == "formula":
             text = _AS_FORMULAS.get(kind, "{expression}").format(**{key: f"({own})" for key, own in spec.items()})
-            return {"type": "generic_dist", "expression": self._written(parse(text, logic=True))}
+            return {"type": "generic_dist", "expression": self._written(parse(text))}
         if kind == "sum":
             own = [name for name in names_in(spec) if name in self._observables]
             shares = spec.get("yields") or spec.get("fractions", [])
