@@ -1,12 +1,15 @@
 """The finer rules of datacards, against closed forms of the likelihood that Combine builds."""
 
+import json
 import math
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import templfit
 from templfit.base.errors import TemplfitWarning
+from templfit.cli.documents import combine
 from templfit.formats.rootfile import RootHistogram, write_histograms
 
 HEAD = """imax 1
@@ -166,6 +169,17 @@ def test_one_cards_param_line_governs_a_shared_rate_param(card, write, order, st
     control = write("control.txt", CONTROL + f"k rateParam cr top 1\nk param 1.1 0.05 {stated}")
     shared = templfit.combine([search, control][::order]).declared.sets["k"]
     assert (shared.inits, shared.auxdata, shared.sigmas, shared.limits()) == ([1.1], [1.1], [0.05], limits)
+
+
+def test_a_formula_may_use_the_parameters_of_another_card(write):
+    search = write("search.txt", HEAD.replace("30", "50") + "f rateParam sr top @0*@0 k")
+    control = write("control.txt", CONTROL + "k rateParam cr top 0.9 [0,3]")
+    printed = CliRunner().invoke(combine, [str(search), str(control), "--mass", "125"]).stdout
+    for combined in (templfit.combine([search, control]), templfit.load(json.loads(printed))):
+        best = templfit.fit(combined.model()).to_dict()["mle_parameters"]
+        assert best["k"] + best["r"] == pytest.approx([1.2, (50 - 20 * 1.2**2 - 6) / 4], abs=1e-4)
+    with pytest.raises(templfit.InputError, match=r"search.txt: a formula uses 'k', which no input declares"):
+        templfit.combine([search, write("other.txt", CONTROL)])
 
 
 def test_a_written_count_is_a_whole_number(card, tmp_path):

@@ -185,7 +185,7 @@ def combine(sources: list[str], join: str, merge_channels: bool, poi: list[str],
 
     Example: templfit combine atlas.json cms_card.txt -o combined.json
     """
-    parts = [load(source, **options) for source in sources]
+    parts = [_combination_input(source, options) for source in sources]
     alone = len(parts) == 1 and hasattr(parts[0], "correlated") and not poi
     combined = (
         parts[0]
@@ -196,6 +196,17 @@ def combine(sources: list[str], join: str, merge_channels: bool, poi: list[str],
         f"correlated between inputs ({len(combined.correlated)}): {', '.join(combined.correlated) or 'none'}", err=True
     )
     return combined
+
+
+def _combination_input(source: str, options: dict[str, Any]) -> Any:
+    from templfit.formats.datacard.card import IncompleteCardError
+
+    try:
+        return load(source, **options)
+    except IncompleteCardError:
+        if source == "-":
+            raise  # It cannot be read again.
+        return {"file": source, **{key: value for key, value in options.items() if value}}
 
 
 lossy_flag = click.option("--lossy", is_flag=True, help="Convert even if the results change.")

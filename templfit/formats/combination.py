@@ -12,7 +12,8 @@ from templfit.base.errors import InputError, announce, suggest
 from templfit.base.jsontext import Document
 from templfit.base.memory import collection_paused
 from templfit.base.schema import check_schema
-from templfit.formats.sources import read_json, read_workspace
+from templfit.formats.datacard.card import IncompleteCardError
+from templfit.formats.sources import patched, read_json, read_workspace
 from templfit.workspace.combine import SOURCE, Combination, join_workspaces
 from templfit.workspace.editing import matching
 from templfit.workspace.rename import Renamer, parameter_names, resolve
@@ -39,24 +40,42 @@ def combine(inputs: Sequence[Any], **options: Any) -> Combination:
 
 def read_combination(spec: Document, source: str, folder: Path) -> Combination:
     """Paths are taken from ``folder``."""
-
-    def in_folder(item: Any) -> Any:
-        return folder / item if isinstance(item, str) and item != "-" else item
-
     check_schema(jsontext.private_copy(_without_objects(spec), source), "combination", source)
-    parts = []
-    for entry in spec["inputs"]:
-        options: Document = {key: entry[key] for key in _LOAD_KEYS if key in entry} | {
-            "patches": [in_folder(p) for p in entry.get("patches", ())]
-        }
-        parts.append(_renamed(read_workspace(in_folder(entry["file"]), **options), entry))
+    parts = _read_inputs(spec["inputs"], source, folder)
     extra = jsontext.private_copy(
         {key: spec[key] for key in ("formulas", "parameters", "correlations", "poi") if spec.get(key)}, source
     )
     for entry in spec.get("constraints", []):
-        fit = entry["fit"].to_dict() if hasattr(entry["fit"], "to_dict") else in_folder(entry["fit"])
+        fit = entry["fit"].to_dict() if hasattr(entry["fit"], "to_dict") else _in_folder(entry["fit"], folder)
         _add_constraint(extra, *read_json(fit, "the fit result"), entry.get("parameters"), parts)
     return join_workspaces(parts, spec.get("join", "none"), spec.get("merge_channels", False), extra)
+
+
+def _in_folder(item: Any, folder: Path) -> Any:
+    return folder / item if isinstance(item, str) and item != "-" else item
+
+
+def _read_inputs(entries: Sequence[Document], source: str, folder: Path) -> list[Workspace]:
+    """The formulas of a card may use parameters of other inputs, such as those of control regions."""
+    parts = []
+    borrowed: dict[str, str] = {}  # names that cards use without declaring them, and one such card
+    declared: set[str] = set()
+    for entry in entries:
+        options: Document = {key: entry[key] for key in _LOAD_KEYS if key in entry}
+        options["patches"] = [_in_folder(patch, folder) for patch in entry.get("patches", ())]
+        missing: set[str] = set()
+        try:
+            part = _renamed(read_workspace(_in_folder(entry["file"], folder), **options), entry)
+        except IncompleteCardError as error:
+            part = _renamed(patched(error.document, error.source, options["patches"], entry.get("measurement")), entry)
+            missing = {setting["name"] for setting in part.config["parameters"] if setting.keys() == {"name"}}
+            borrowed.update(dict.fromkeys(missing, error.source))
+        declared |= part.declared.sets.keys() - missing
+        parts.append(part)
+    if unknown := sorted(borrowed.keys() - declared):
+        cause = f"a formula uses {unknown[0]!r}, which no input declares as a parameter{suggest(unknown[0], declared)}"
+        raise InputError(f"{source}: {borrowed[unknown[0]]}: {cause}")
+    return parts
 
 
 def _without_objects(node: Any) -> Any:

@@ -9,6 +9,7 @@ from enum import Enum
 from functools import cached_property
 
 from templfit.base.errors import Findings, InputError, shorten
+from templfit.base.jsontext import Document
 
 Key = tuple[str, str]  # channel, process
 Effect = float | tuple[float, float]  # one value, or (down, up)
@@ -17,6 +18,13 @@ SHAPE_TYPES = ("shape", "shapeN", "shapeU", "shape?", "shape2", "shapeN2", "shap
 ARGUMENTS = {"lnN": 0, "lnU": 0, "gmN": 1, "gmM": 0, "trG": 0, "unif": 2, **dict.fromkeys(SHAPE_TYPES, 0)}
 MAP_COMMENT = "# multiSignalModel map="
 FLOOR = 1e-9
+
+
+class IncompleteCardError(InputError):
+    """A card's formulas use names that it does not declare. In a combination, another input may declare them."""
+
+    source: str
+    document: Document  # with a setting that has nothing but the name for each of them
 
 
 @dataclass

@@ -11,7 +11,17 @@ from templfit.base.jsontext import Document
 from templfit.base.lists import one_or_list
 from templfit.expression import quote
 from templfit.formats.aliases import Modifiers
-from templfit.formats.datacard.card import FLOOR, SHAPE_TYPES, Column, Effect, HistMode, Key, Named, Nuisance
+from templfit.formats.datacard.card import (
+    FLOOR,
+    SHAPE_TYPES,
+    Column,
+    Effect,
+    HistMode,
+    IncompleteCardError,
+    Key,
+    Named,
+    Nuisance,
+)
 from templfit.formats.datacard.parse import parse_card
 from templfit.formats.datacard.shapes import Shapes
 from templfit.formats.datacard.signals import SignalModel
@@ -30,9 +40,15 @@ def read_datacard(
 ) -> Document:
     card = parse_card(text, source)
     words = {**keywords, **({} if mass is None else {"MASS": f"{mass:.10g}"})}
+    symbols = Symbols(card, mass)
     with RootFiles() as files:
-        document = _Converter(Shapes(card, folder, words, files), Symbols(card, mass), maps).document()
+        document = _Converter(Shapes(card, folder, words, files), symbols, maps).document()
     announce(card.findings.warnings())
+    if symbols.undeclared:
+        error = IncompleteCardError(f"{source}: {symbols.undeclared[0]}")
+        error.source = source
+        error.document = document
+        raise error
     return document
 
 
@@ -78,7 +94,7 @@ class _Converter:
         for named in card.named["rateParam"]:
             with card.at(named.line):
                 symbols.add_rate_param(named)
-        symbols.check_formulas()
+        symbols.declare_arguments()
 
     def document(self) -> Document:
         card, symbols = self.card, self.symbols

@@ -119,6 +119,7 @@ class Symbols:
         self._formula_lines: dict[str, int] = {}
         self._nuisances: dict[str, list[Nuisance]] = {}
         self._params: set[str] = set()
+        self.undeclared: list[str] = []  # a complaint for each name that only formulas have
 
     def __contains__(self, name: str) -> bool:
         return name in self.settings or name in self.formulas
@@ -190,14 +191,14 @@ class Symbols:
             if key in self.factors:
                 self.factors[key].append(item.name)
 
-    def check_formulas(self) -> None:
+    def declare_arguments(self) -> None:
+        """Call it last. Each name in a formula that no line declares gets a bare setting."""
         for name, text in self.formulas.items():
-            with self.card.at(self._formula_lines[name]):
-                for used in parse(text).names:
-                    if used == "MH" and self.mass is not None:
-                        self.declare_free(used, repr(self.mass), ["[const]"])
-                    if used not in self:
-                        hint = suggest(used, [*self.settings, *self.formulas])
-                        raise InputError(
-                            f"the formula of {name!r} uses {used!r}, which the card does not declare{hint}"
-                        )
+            for used in parse(text).names:
+                if used == "MH" and self.mass is not None:
+                    self.declare_free(used, repr(self.mass), ["[const]"])
+                if used not in self:
+                    hint = suggest(used, [*self.settings, *self.formulas])
+                    cause = f"the formula of {name!r} uses {used!r}, which the card does not declare{hint}"
+                    self.undeclared.append(f"line {self._formula_lines[name]}: {cause}")
+                    self.settings[used] = {"name": used}
