@@ -192,16 +192,38 @@ def test_a_written_count_is_a_whole_number(card, tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [(HEAD.replace("sr", "1L"), "starts with a digit.*'1L'"), (HEAD.replace("20  6", "0 0"), "no-background.*'sr'")],
+    [
+        (HEAD.replace("sr", "1L"), "starts with a digit.*'1L'"),
+        (HEAD.replace("20  6", "0 0"), "no-background.*'sr'"),
+        (HEAD + "xs(top) lnN - 1.1 -", "brackets.*'xs.top.'"),
+    ],
 )
 def test_writing_warns_of_what_combine_refuses(card, tmp_path, text, words):
     with pytest.warns(TemplfitWarning, match=words):
         written(card(text), tmp_path)
 
 
+@pytest.mark.parametrize("formula", ["3/2*@0", "@0^(1/2)*1.5", "(1+2)/2*@0", "1+(@0>0)/2"])
+def test_dividing_whole_numbers_gets_a_warning(card, formula):
+    with pytest.warns(TemplfitWarning, match="card.txt: .*integer division.*line 11, 'f'"):
+        workspace = card(HEAD + f"k extArg 1\nf rateParam sr top {formula} k")
+    assert yields(workspace) == pytest.approx([10 + 30])
+
+
+@pytest.mark.filterwarnings("error::templfit.TemplfitWarning")
+@pytest.mark.parametrize(
+    ("formula", "value"),
+    [("3./2*@0", 3), ("@0*3/2", 3), ("int(3./2)*x[0]", 2), ("(@0>1?pi:e)", math.pi), ("(@0<1||@0>3)+e", math.e)],
+)
+def test_other_formulas_are_read_and_written_in_silence(card, tmp_path, formula, value):
+    workspace = card(HEAD + f"k extArg 2\nf rateParam sr top {formula} k")
+    for version in (workspace, written(workspace, tmp_path)[1]):
+        assert yields(version) == pytest.approx([10 + 20 * value])
+
+
 def test_shared_formulas_are_written_once(card, tmp_path):
     document = card(HEAD + "k extArg 1.5\nf10 rateParam sr top @0 k").to_dict()
-    document["formulas"] = [{"name": "f0", "expression": "k"}]
+    document["formulas"] = [{"name": "f0", "expression": "k * cos(2 * pi)"}]
     document["formulas"] += [{"name": f"f{n + 1}", "expression": f"(f{n} + f{n}) / 2 + 1 / 4"} for n in range(10)]
     text, again = written(templfit.load(document), tmp_path)
     assert text.count("rateParam") == 11 and len(text) < 1500

@@ -109,6 +109,12 @@ def test_statistical_errors_below_5_percent_are_fixed_by_default(tmp_path, confi
     assert templfit.load(write_model(tmp_path, config=config)).declared.sets["staterror_sr"].fixed == fixed
 
 
+def test_dividing_whole_numbers_gets_a_warning(tmp_path):
+    function = '<Function Name="f" Expression="3/2*mu" Dependents="mu[1,-5,10]"/>'
+    with pytest.warns(templfit.TemplfitWarning, match="top.xml: .*integer division.*Function 'f'"):
+        templfit.load(write_model(tmp_path, functions=function))
+
+
 def test_a_position_beyond_the_dependents_is_refused(tmp_path):
     function = '<Function Name="f" Expression="@0*@1" Dependents="mu[1,-5,10]"/>'
     with pytest.raises(templfit.InputError, match=r"top.xml: Function 'f': .* uses @1, but has 1 arg"):

@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from templfit.base.errors import InputError, suggest
+from templfit.base.errors import InputError, shorten, suggest
 from templfit.base.jsontext import Document
-from templfit.expression import parse
+from templfit.expression import divides_integers, parse
 from templfit.formats.datacard.card import Card, Key, Named, Nuisance, number, number_range
-from templfit.formats.rootformulas import with_named_arguments
+from templfit.formats.rootformulas import INTEGER_DIVISION, with_named_arguments
 from templfit.workspace.parameters import OPEN_RANGE
 
 _SHAPE_REACH = 4.0
@@ -145,7 +145,8 @@ class Symbols:
             return
         self.formulas[name] = with_named_arguments(text, arguments)
         self._formula_lines[name] = line
-        parse(self.formulas[name])
+        if divides_integers(parse(self.formulas[name])):
+            self.card.findings.oddity(INTEGER_DIVISION, f"line {line}, {name!r} = {shorten(text)}")
 
     def add_nuisance(self, item: Nuisance) -> None:
         self._nuisances.setdefault(item.name, []).append(item)

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from templfit.base.errors import located
 from templfit.base.files import text_writer
-from templfit.expression import parse, replace_names
+from templfit.expression import constants_among, parse, to_tformula
 from templfit.formats.aliases import without_alias
 from templfit.formats.datacard.card import FLOOR, MAP_COMMENT, Nuisance, effect
 from templfit.formats.datacard.columns import ColumnOut, ColumnWriter, has_gammas, histogram_mode
@@ -22,6 +23,7 @@ from templfit.workspace.parameters import ParameterSet
 from templfit.workspace.workspace import Workspace
 
 _WORD = re.compile(r"[^\s#*/$,:;@\[\]`-][^\s#*/$,:;@\[\]`]*")
+_BREAKS_FACTORY = re.compile(r"""[(){}=|'"]""")  # Combine makes its parameters with RooFit's factory
 # A card names a formula only as the factor of a column. Those that only other formulas use go on one with a rate of 0.
 _FORMULA_PROCESS = "formulas"
 
@@ -97,6 +99,8 @@ class _CardWriter:
             is_symbol = name in self.sets or name in self.formulas
             if not _WORD.fullmatch(name) or name == "data_obs" or (is_symbol and name[0].isdigit()):
                 losses.impossible("this name; rename it", repr(name))
+            elif is_symbol and _BREAKS_FACTORY.search(name):
+                losses.minor("Combine refuses a parameter with brackets, quotes, = or |; rename it", repr(name))
         for channel in workspace.channels:
             if channel.masked.any() or channel.spec.get("floor", 0) > FLOOR:
                 losses.impossible("masked bins or a raised floor", f"channel {channel.name!r}")
@@ -125,7 +129,12 @@ class _CardWriter:
 
     def _arguments(self, formula: str) -> list[str]:
         names = parse(self._all_formulas[formula]).names
-        return list(dict.fromkeys(without_alias(name, self._all_formulas) for name in names))
+        constants = self._constants(names)
+        variables = [name for name in names if name not in constants]
+        return list(dict.fromkeys(without_alias(name, self._all_formulas) for name in variables))
+
+    def _constants(self, names: list[str]) -> dict[str, float]:
+        return constants_among((name for name in names if name not in self._all_formulas), self.sets)
 
     def histograms(self) -> dict[str, RootHistogram]:
         made, edges = {}, {}
@@ -297,11 +306,15 @@ class _CardWriter:
         for argument in arguments:
             if argument not in self.sets and argument not in self.formulas:
                 self.losses.impossible("a formula of a per-bin parameter", repr(argument))
-        positional = replace_names(
-            self.formulas[name], lambda used: f"@{arguments.index(without_alias(used, self._all_formulas))}"
-        )
-        formula = "".join(positional.split()).replace("**", "^")
-        # In ROOT, 1/2 is 0.
-        formula = re.sub(r"(?<![\w.@])(?<![eE][-+])(\d+)(?![\w.])", r"\1.", formula)
+        expression = parse(self.formulas[name])
+        constants = self._constants(expression.names)
+
+        def written(used: str) -> str:
+            if used in constants:
+                return repr(constants[used])
+            return f"@{arguments.index(without_alias(used, self._all_formulas))}"
+
+        with located(f"{self.workspace.source}: formula {name!r}"):
+            formula = to_tformula(expression, written)
         # Without arguments, Combine would take the formula for a number.
         return f"{formula} {','.join(arguments or list(self.workspace.pois or self.sets)[:1])}"

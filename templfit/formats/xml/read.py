@@ -8,12 +8,12 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, announce, choose, listing, suggest
+from templfit.base.errors import InputError, announce, choose, listing, shorten, suggest
 from templfit.base.files import display_name, read_text
 from templfit.base.jsontext import Document
-from templfit.expression import parse, quote, replace_names
+from templfit.expression import divides_integers, parse, quote, replace_names
 from templfit.formats.rootfile import RootFiles, RootHistogram
-from templfit.formats.rootformulas import variable_setting, with_named_arguments
+from templfit.formats.rootformulas import INTEGER_DIVISION, variable_setting, with_named_arguments
 from templfit.formats.rootmodel import RootModel, gamma_names
 from templfit.formats.xml.elements import constraint, find_file, flag, inside, number, parse_xml, required, to_number
 from templfit.workspace.workspace import Workspace
@@ -132,7 +132,8 @@ class _Reader:
                 numbers = [to_number(word, f"a value of {name!r}") for word in inner.split(",")]
                 self.model.declare([name], name, **variable_setting(numbers))
         text = with_named_arguments(required(function, "Expression"), dependents)
-        parse(text)
+        if divides_integers(parse(text)):
+            announce([f"{self.source}: {INTEGER_DIVISION}: Function {required(function, 'Name')!r} = {shorten(text)}"])
         self.model.formulas[required(function, "Name")] = text
 
     def _read_setting(self, setting: Element) -> None:
