@@ -51,9 +51,9 @@ def of_counts(*modifiers, others=(), **keys):
     return hs3([channel, *others], [entry("counts", "binned", axes=[BINS], contents=COUNTS.tolist())], **keys)
 
 
-def rise(document, point, start, **choices):
+def rise(document, point, start):
     """How much -ln L grows from the start to the point."""
-    model = templfit.load(document, **choices).model()
+    model = templfit.load(document).model()
     return (model.twice_nll(point) - model.twice_nll(start)) / 2
 
 
@@ -263,6 +263,19 @@ def test_each_way_to_state_a_constraint(document):
     right = counts_nll(1.25) - counts_nll(1) + (2**2 - 0.5**2) / 2
     assert rise(document, {"k": 1.25}, {}) == pytest.approx(right)
     assert set(templfit.fit(templfit.load(document).model()).values) == {"a", "k"}
+
+
+def test_constraints_of_single_bins():
+    gammas = ["g0", "g1", "g2"]
+    simulated = np.array([10, 20, 30])
+    constraint = entry("c", "barlow_beeston_lite_poisson_constraint_dist", x=gammas, expected=simulated.tolist())
+    likelihood = {"name": "L", "distributions": ["model_sr"], "data": ["counts"], "aux_distributions": ["c"]}
+    document = of_counts(entry("k", "shapefactor", parameters=gammas), others=[constraint], likelihoods=[likelihood])
+
+    def nll(factors):
+        return counts_nll(factors) - stats.poisson.logpmf(simulated, factors * simulated).sum()
+
+    assert rise(document, {"k": [1.1, 0.8, 1.3]}, {}) == pytest.approx(nll(np.array([1.1, 0.8, 1.3])) - nll(1))
 
 
 def test_a_poisson_point_is_a_count():

@@ -10,8 +10,8 @@ from templfit.base.lists import as_list
 from templfit.expression import quote
 from templfit.formats.hs3.decays import smeared_decay
 from templfit.formats.hs3.entries import argument, check_keys, inside, term, type_of
-from templfit.formats.hs3.functions import Functions, all_weights, bin_volumes
-from templfit.formats.hs3.graph import MAX_SIZE, Table
+from templfit.formats.hs3.functions import Functions, all_weights
+from templfit.formats.hs3.graph import MAX_SIZE, Table, bin_volumes
 from templfit.formats.hs3.shapes import CHANGED, SHAPES
 from templfit.workspace.pdfs import holds_formulas, map_leaves
 

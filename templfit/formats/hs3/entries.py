@@ -27,7 +27,7 @@ def inside(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
     except KeyError as error:
         raise InputError(f"{place}: {error} is missing") from None
-    except (TypeError, ValueError, AttributeError, IndexError) as error:
+    except (TypeError, ValueError, AttributeError, IndexError, ArithmeticError) as error:
         raise InputError(f"{place}: not valid HS3: {error}") from None
     except RecursionError:
         raise InputError(f"{place}: it depends on itself, or is nested too deeply") from None

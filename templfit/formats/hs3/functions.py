@@ -1,19 +1,17 @@
 """Each type of HS3 function as a formula in the names of the file."""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
 
 import numpy as np
 
-from templfit.base.arrays import Array
 from templfit.base.errors import InputError, choose, shorten
 from templfit.base.jsontext import Document
 from templfit.expression import CONSTANTS, divides_integers, parse, quote, replace_names
 from templfit.formats.hs3.contents import Analysis, Contents
 from templfit.formats.hs3.entries import Slot, axis_edges, check_keys, inside, term, type_of
-from templfit.formats.hs3.graph import Graph, Table
+from templfit.formats.hs3.graph import Graph, Table, bin_volumes
 from templfit.formats.hs3.integrals import integral
 from templfit.formats.hs3.interpolation import NUMBER_SCHEMES, SHAPE_SCHEMES, Variation, interpolated, scheme_of
 
@@ -151,15 +149,6 @@ def all_weights(coefficients: list[Slot], count: int) -> list[str]:
     if len(weights) != count:
         raise InputError(f"{count} parts need {count} or {count - 1} coefficients")
     return weights
-
-
-def bin_centres(edges: dict[str, Array]) -> list[dict[str, float]]:
-    centres = [((along[:-1] + along[1:]) / 2).tolist() for along in edges.values()]
-    return [dict(zip(edges, centre, strict=True)) for centre in itertools.product(*centres)]
-
-
-def bin_volumes(edges: dict[str, Array]) -> Array:
-    return np.ravel(functools.reduce(np.multiply.outer, map(np.diff, edges.values())))
 
 
 def last_axis_fastest(names: list[str], shape: list[int]) -> list[str]:

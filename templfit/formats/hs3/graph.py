@@ -1,5 +1,6 @@
 """Named functions that use each other, in the names of an HS3 file."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -50,6 +51,15 @@ def _windows(variable: str, edges: Array) -> list[str]:
     return [
         f"({variable} >= {low!r}) * ({variable} {sign} {high!r})" for (low, high), sign in zip(bins, signs, strict=True)
     ]
+
+
+def bin_centres(edges: dict[str, Array]) -> list[dict[str, float]]:
+    centres = [((along[:-1] + along[1:]) / 2).tolist() for along in edges.values()]
+    return [dict(zip(edges, centre, strict=True)) for centre in itertools.product(*centres)]
+
+
+def bin_volumes(edges: dict[str, Array]) -> Array:
+    return np.ravel(functools.reduce(np.multiply.outer, map(np.diff, edges.values())))
 
 
 def names_of(text: str) -> list[str]:
@@ -131,10 +141,11 @@ class Graph:
     def variables_in(self, pdf: Document) -> set[str]:
         return set(self.variables(" + ".join(["0", *map(quote, names_in(pdf))])))
 
-    def steps(self, text: str, variable: str) -> Array:
-        """The edges of the histograms in a formula, along a variable."""
+    def steps(self, text: str, variable: str, span: tuple[float, float]) -> Array:
+        """The ends of a range, and between them the edges of the histograms in a formula."""
         tables = [self.tables[name] for name in self.behind(text) if name in self.tables]
-        return np.unique(np.concatenate([[], *(table.edges.get(variable, []) for table in tables)]))
+        edges = np.concatenate([span, *(table.edges.get(variable, []) for table in tables)])
+        return np.unique(np.clip(edges, *span))
 
     def is_stepwise(self, text: str, variable: str) -> bool:
         """Whether a formula depends on the variable through histograms alone."""
@@ -149,11 +160,33 @@ class Graph:
         replacements = {name: f"({value})" for name, value in point.items()}
         numbers = {name: value for name, value in point.items() if not isinstance(value, str)}
         for name in self.behind(text):
+            if name in point:
+                continue
             if name in self.tables and self.tables[name].edges.keys() <= numbers.keys():
                 replacements[name] = substituted(self.tables[name].cell_at(numbers), replacements)
             elif not replacements.keys().isdisjoint(self.uses(name)):
                 replacements[name] = self.define(name, substituted(self.text(name), replacements))
         return substituted(text, replacements)
+
+    def tabulated(self, text: str, spans: Mapping[str, tuple[float, float]]) -> str:
+        """The formula with each function of histograms as one histogram, whose cells are functions of parameters."""
+        functions = self.behind(text)
+        if self.tables.keys().isdisjoint(functions):
+            return text
+        histograms = {}
+        absorbed = set(self.tables)
+        for name in reversed(functions):
+            if name in absorbed:
+                continue
+            function = quote(name)
+            axes = [variable for variable in self.variables(function) if variable in spans]
+            if all(self.is_stepwise(function, axis) for axis in axes):
+                absorbed.update(self.behind(function))
+                if axes:
+                    edges = {axis: self.steps(function, axis, spans[axis]) for axis in axes}
+                    cells = [self.at(function, centre) for centre in bin_centres(edges)]
+                    histograms[name] = Table(edges, cells).text()
+        return self.at(text, histograms)
 
     def evaluate(self, text: str, variables: Mapping[str, Array]) -> Array:
         values = dict(variables)

@@ -10,7 +10,8 @@ from templfit.base.jsontext import Document
 from templfit.expression import quote
 from templfit.formats.hs3.data import counts_in
 from templfit.formats.hs3.entries import axis_edges, check_keys, inside, is_number, term
-from templfit.formats.hs3.functions import bin_centres, last_axis_fastest
+from templfit.formats.hs3.functions import last_axis_fastest
+from templfit.formats.hs3.graph import bin_centres
 from templfit.formats.hs3.interpolation import (
     ADDITIVE_SCHEMES,
     NUMBER_SCHEMES,

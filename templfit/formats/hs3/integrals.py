@@ -16,7 +16,7 @@ _FINEST_RULE = (401, 12)
 
 
 def integral(graph: Graph, analysis: Analysis, text: str, variable: str, span: tuple[float, float]) -> str:
-    breaks = np.unique(np.clip([*span, *graph.steps(text, variable)], *span))
+    breaks = graph.steps(text, variable, span)
     if graph.is_stepwise(text, variable):
         nodes, weights = _rule(breaks, panels=1, order=1)
     else:

@@ -1,23 +1,23 @@
 """An HS3 file as a workspace document, with the meaning that the standard and ROOT give it."""
 
 import math
-from collections.abc import Collection
 
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, listing
 from templfit.base.jsontext import Document
+from templfit.formats.hs3.constraints import constrain
 from templfit.formats.hs3.contents import Analysis, Contents
 from templfit.formats.hs3.data import check_data, columns, counts_in
 from templfit.formats.hs3.distributions import RATE_DENSITIES, Distributions
 from templfit.formats.hs3.entries import Slot, axis_edges, inside, is_number, term
-from templfit.formats.hs3.functions import Functions, bin_centres, bin_volumes
+from templfit.formats.hs3.functions import Functions
+from templfit.formats.hs3.graph import bin_centres, bin_volumes
 from templfit.formats.hs3.histfactory import HistFactoryReader
 from templfit.formats.hs3.symbols import Symbols
 from templfit.formats.rootmodel import RootModel
 from templfit.workspace.events import Column
-from templfit.workspace.pdf_constraints import ConstraintReader
 from templfit.workspace.pdfs import names_in, parts_of, walk, with_texts
 
 _SAME_EDGE = 1e-9  # of the range of an axis
@@ -123,8 +123,9 @@ class _Reader:
             raise InputError(f"it depends on no observable of its data ({', '.join(observables)}), but on {used}")
         return self._without_constraints(spec, set(observables))
 
-    def _translated(self, spec: Document, observables: Collection[str]) -> Document:
-        return with_texts(spec, lambda text: self.symbols.translated(text, observables))
+    def _translated(self, spec: Document, axes: list[Document]) -> Document:
+        spans = {axis["name"]: self.analysis.span(axis) for axis in axes}
+        return with_texts(spec, lambda text: self.symbols.translated(self.graph.tabulated(text, spans), spans))
 
     def _without_constraints(self, spec: Document, observables: set[str]) -> Document:
         """Moves the factors that have no observable to ``constraints``."""
@@ -151,7 +152,7 @@ class _Reader:
             sample: Document = {"name": pdf, "data": [1.0] * len(counts), "modifiers": [modifier]}
         else:
             total = 1.0 if _is_extended(spec) else float(counts.sum())
-            sample = {"name": pdf, "data": [total], "pdf": self._translated(spec, edges), "modifiers": []}
+            sample = {"name": pdf, "data": [total], "pdf": self._translated(spec, axes), "modifiers": []}
         listed = [{"name": key, "edges": along.tolist()} for key, along in edges.items()]
         self.model.channels.append({"name": name, "axes": listed, "samples": [sample]})
         self.model.observations.append({"name": name, "data": counts.tolist()})
@@ -162,10 +163,9 @@ class _Reader:
             return None
         rate: str = spec["pdf"]["expression"]
         for name, along in edges.items():
-            steps = self.graph.steps(rate, name)
-            inner = steps[(steps > along[0]) & (steps < along[-1])]
-            is_aligned = np.isclose(inner[:, None], along, rtol=0, atol=_SAME_EDGE * np.ptp(along)).any(axis=1).all()
-            if not (steps.size and is_aligned and self.graph.is_stepwise(rate, name)):
+            steps = self.graph.steps(rate, name, (along[0], along[-1]))
+            is_aligned = np.isclose(steps[:, None], along, rtol=0, atol=_SAME_EDGE * np.ptp(along)).any(axis=1).all()
+            if not (is_aligned and self.graph.is_stepwise(rate, name)):
                 return None
         return rate
 
@@ -177,7 +177,7 @@ class _Reader:
         channel: Document = {
             "name": name,
             "observables": [{"name": axis["name"], "range": list(self.analysis.span(axis))} for axis in axes],
-            "pdf": self._translated(spec, [axis["name"] for axis in axes]),
+            "pdf": self._translated(spec, axes),
             "events": {axis["name"]: Column(events[axis["name"]]) for axis in axes},
         }
         if data.get("weights"):
@@ -247,11 +247,9 @@ class _Reader:
         if factors:  # so that a second constraint is refused, and does not replace the modifier's
             for name in self.templates.constrained:
                 self.model.settings[name].setdefault("constraint", "gaussian")
-        reader = ConstraintReader(self.model.settings)
-        for part in factors:
-            reader.add(part)
+        correlations = constrain(self.model.settings, factors)
         self._drop_unused()
-        return reader.correlations
+        return correlations
 
     def _apply_domains(self) -> None:
         """An end that a domain gives is stated. One that it leaves out keeps ROOT's default."""

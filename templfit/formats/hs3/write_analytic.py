@@ -16,6 +16,7 @@ from templfit.workspace.pdfs import holds_formulas, map_leaves, names_in
 from templfit.workspace.workspace import Workspace
 
 _DEFAULTS: dict[str, Document] = {"argus": {"p": 0.5}, "gamma": {"mu": 0.0}, "poisson": {"rounded": True}}
+_C_NAMES = {"Erf": "erf", "Erfc": "erfc", "Gamma": "tgamma", "LnGamma": "lgamma"}
 _AS_FORMULAS = {
     "breit_wigner": "1 / (({x} - {mean})^2 + {width}^2 / 4)",
     "johnson": "exp(-({gamma} + {delta} * log(Z + sqrt(1 + Z^2)))^2 / 2) / sqrt(1 + Z^2)".replace(
@@ -48,9 +49,17 @@ class AnalyticWriter:
         declared = self.workspace.declared
         for name in declared.behind(expression.names)[1]:
             if name not in self._function_names:
-                text = to_tformula(declared.formulas[name], self._root_name)
+                text = self._printed(declared.formulas[name])
                 self._function_names[name] = self._add_function(name, text)
-        return to_tformula(expression, self._root_name)
+        return self._printed(expression)
+
+    def _printed(self, expression: Expression) -> str:
+        """ROOT's reader of HS3 takes a namespace for a variable, so functions get C's names where they have one."""
+        text = to_tformula(expression, self._root_name)
+        text = re.sub(r"TMath::(\w+)", lambda call: _C_NAMES.get(call[1], call[0]), text)
+        for function in re.findall(r"[\w:]+::\w+", text):
+            self.losses.minor("ROOT does not read a function with a namespace from HS3", function)
+        return text
 
     def _root_name(self, name: str) -> str:
         return self._observables.get(name) or self._function_names.get(name) or self.parameter(name)
