@@ -165,7 +165,9 @@ class BinnedEvaluation(Prediction):
                 starts.append(
                     np.where(np.arange(self.x.shape[1]) == parameters[:, None], values[:, None], self.x[points])
                 )
-            points = bound.in_doubt(self.value + reach)
+            # A sample that is scaled to nothing hides what its variations could do.
+            switched_off = np.flatnonzero((model.far_screen.switches & (self.x == 0)).any(axis=1))
+            points = np.union1d(bound.in_doubt(self.value + reach), switched_off if reach else switched_off[:0])
             if scatters and points.size:
                 free = np.flatnonzero((model.constraints.widths == np.inf) & (model.parameters.low == 0))
                 rows.append(points.repeat(count))
