@@ -129,3 +129,42 @@ def test_names_stay_text_in_a_notebook():
 def test_bad_options_are_explained(call, words):
     with pytest.raises(templfit.InputError, match=words):
         call(model_of(two_bins()))
+
+
+@pytest.mark.parametrize("count", [85, 104, 135])
+def test_the_p_value_of_ttilde_counts_both_tails_and_the_boundary(count):
+    """For a Gaussian estimate x of a POI m, both in sigmas, t-tilde is (x - m)^2, or m^2 - 2 m x below 0."""
+    result = templfit.statistic(model_of(counting(count, 10, 100)), 1.0, test_stat="ttilde")
+    tested = deviance(110, 100) ** 0.5
+    estimates = tested + stats.norm.ppf((np.arange(400_000) + 0.5) / 400_000)
+    toys = np.where(estimates > 0, (estimates - tested) ** 2, tested**2 - 2 * tested * estimates)
+    observed = deviance(110, count) - deviance(max(count, 100), count)
+    assert result.p_value == pytest.approx(np.mean(toys >= observed), abs=1e-5)
+
+
+def test_a_conditional_fit_below_the_free_one_restarts_that(monkeypatch):
+    """Without the search for other minima, the free fit stays in the dip beside its start."""
+    formulas = ["1 + (mu - 1)^2 * (mu - 6)^2 / 20", "1 + mu / 50"]
+    document = workspace(
+        {"sr": ([100, 112], sample("all", [100, 100], modifier("f", "formula", formulas)))},
+        [{"name": "mu", "inits": [0.5], "bounds": [[0, 8]]}],
+    )
+    monkeypatch.setattr("templfit.optimize.search._try_suspects", lambda *_: None)
+    assert templfit.fit(model_of(document)).values["mu"] < 2
+    result = templfit.statistic(model_of(document), 6.1, test_stat="t")
+    assert result.poi_hat == pytest.approx(6, abs=1e-3)
+    assert result.value == pytest.approx(deviance(100 + 5 * 0.51**2, 100) + deviance(112.2, 112), abs=1e-5)
+
+
+def test_background_toys_are_drawn_at_the_fitted_nuisance_parameters():
+    """The control region doubles the background. LEP's statistic is linear in the count, so it shows the toys' mean."""
+    factor = modifier("k", "normfactor")
+    document = workspace(
+        {
+            "sr": ([100], sample("signal", [10], modifier("mu", "normfactor")), sample("b", [50], factor)),
+            "cr": ([2000], sample("b", [1000], factor)),
+        }
+    )
+    toys = templfit.hypotest(model_of(document), toys=2000, test_stat="lep", workers=1).toys["background"]
+    counts = (10 - toys / 2) / np.log(1.1)
+    assert counts.mean() == pytest.approx(100, abs=4 * (100 / 2000) ** 0.5)

@@ -56,7 +56,8 @@ def _draw_curve(ax: Any, result: ScanResult) -> None:
     regions = [_scanned_pieces(values, rises, line.level) for line in _LINES]
     top = np.max(rises, where=np.isfinite(rises), initial=0.1)
     finite = rises[np.isfinite(rises)]
-    if finite.size and top > max(finite[0], finite[-1]):  # A hump between two minima would hide both.
+    has_hump = finite.size and top > max(finite[0], finite[-1])
+    if has_hump or len(regions[-1]) > 1:  # Its height would hide the minima beside it.
         top = min(top, _HIGHEST_HUMP)
     # The curve leaves the frame where values are forbidden.
     ax.plot(
