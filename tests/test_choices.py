@@ -96,3 +96,15 @@ def test_the_types_that_users_meet_are_exported():
     assert isinstance(model, templfit.Model)
     assert isinstance(templfit.asimov(model), templfit.Data)
     assert isinstance(templfit.fit(model), templfit.FitResult)
+
+
+def test_a_model_shows_its_channels_and_parameters_but_no_data():
+    document = counting(77777, 10, 100, RATE)
+    document["channels"][0]["samples"][1]["name"] = "<b>"
+    model = templfit.load(document).model(blind="sr")
+    lines = [line.split() for line in repr(model).splitlines()]
+    assert ["sr", "1", "signal,", "<b>"] in lines
+    assert lines[-2:] == [["mu", "1", "0", "inf", "none"], ["rate", "0", "-inf", "inf", "gaussian"]]
+    for shown in (model, model.workspace):
+        assert "77777" not in repr(shown)
+        assert "&lt;b&gt;" in shown._repr_html_()

@@ -4,10 +4,13 @@ import html
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from types import FunctionType
 from typing import Any
 
 from templfit.base.arguments import check_methods
+
+_MOST_DISPLAYED = 40
 
 
 def cell(value: Any) -> str:
@@ -31,15 +34,18 @@ class Table:
         return tabulate(rows, [cell(name) for name in self.header], tablefmt=style, disable_numparse=True)
 
 
-class Printable:
-    """Prints as its tables, followed by its warnings."""
+def first_rows(rows: Iterable[Sequence[Any]], total: int) -> list[Sequence[Any]]:
+    """As many of the ``total`` rows as make a useful display, and a line for the rest."""
+    shown = list(islice(rows, _MOST_DISPLAYED))
+    if total > len(shown):
+        shown.append([f"({total - len(shown)} more)", *[""] * (len(shown[0]) - 1)])
+    return shown
+
+
+class Displayed:
+    """Shows as its tables, followed by its warnings, in a terminal and in a notebook."""
 
     warnings: tuple[str, ...]
-
-    def __init_subclass__(cls) -> None:
-        """The public methods of every result check their arguments."""
-        methods = [name for name, member in vars(cls).items() if isinstance(member, FunctionType)]
-        check_methods(cls, [name for name in methods if not name.startswith("_")])
 
     def tables(self) -> Iterable[Table]:
         return ()
@@ -53,6 +59,15 @@ class Printable:
     def _repr_html_(self) -> str:
         tables = [f"<b>{html.escape(table.title)}</b>{table.render('html')}" for table in self.tables()]
         return "".join(tables + [f"<p>warning: {html.escape(message)}</p>" for message in self.warnings])
+
+
+class Printable(Displayed):
+    """A result."""
+
+    def __init_subclass__(cls) -> None:
+        """The public methods of every result check their arguments."""
+        methods = [name for name, member in vars(cls).items() if isinstance(member, FunctionType)]
+        check_methods(cls, [name for name in methods if not name.startswith("_")])
 
 
 def error_digits(error: float) -> int:

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any, Self
@@ -13,6 +13,7 @@ from templfit.base.arguments import checked
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, listing, located, nearest, suggest
 from templfit.expression import Expression
+from templfit.base.tables import Displayed, Table
 from templfit.likelihood.auxiliary import AuxiliaryLayout
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.counts import CountTerms
@@ -28,7 +29,7 @@ from templfit.workspace.workspace import Workspace
 _MISSPELT = 0.82
 
 
-class Model:
+class Model(Displayed):
     """Get one from ``Workspace.model()``. Subclasses add bins and events to the constraints that it evaluates."""
 
     batch_size, cheap_steering = 64, False
@@ -264,9 +265,12 @@ class Model:
         counts = self.expected_counts(self.parameters.vector(values)[None])[0]
         return {name: counts[bins] for name, bins in self.channels.items()}
 
-    def __repr__(self) -> str:
-        sizes = f"{self.workspace.extent()}, {self.parameters.size} parameters"
-        return f"<Model of {self.source}: {sizes}, POIs {list(self.pois)}>"
+    def tables(self) -> Iterator[Table]:
+        (channels,) = self.workspace.tables()
+        choices = "".join(f"; {key}: {listing(names)}" for key, names in self.choices.items())
+        title = f"Model of {self.source}: {self.workspace.extent()}; POI: {listing(self.pois) or 'none'}{choices}"
+        yield replace(channels, title=title)
+        yield from self.parameters.tables()
 
     def _compile(self) -> None:
         self.pattern = Pattern(self._joint_footprints(), self.parameters.size, 0, np.zeros(0, int))

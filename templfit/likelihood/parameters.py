@@ -1,6 +1,6 @@
 """The parameter vector of a likelihood, and its names."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import accumulate, chain
@@ -10,9 +10,10 @@ import numpy as np
 
 from templfit.base.arguments import take
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, suggest
+from templfit.base.errors import InputError, counted, suggest
 from templfit.base.kinds import kind_of
 from templfit.base.lists import as_list
+from templfit.base.tables import Displayed, Table, first_rows
 from templfit.workspace.parameters import ParameterSet
 
 _BY_NAME = kind_of(Mapping[str, Any] | None, {})
@@ -74,8 +75,10 @@ class Names:
         return np.array(list(dict.fromkeys(found)), int)
 
 
-class Parameters(Names):
+class Parameters(Names, Displayed):
     """Start values and bounds. One that the input does not state is in ``default_low`` or ``default_high``."""
+
+    warnings = ()
 
     def __init__(self, sets: Sequence[ParameterSet], groups: Mapping[str, Sequence[str]] | None = None) -> None:
         super().__init__({item.name: item.size if item.per_bin else None for item in sets}, groups)
@@ -111,3 +114,14 @@ class Parameters(Names):
             if not np.isfinite(x[where]).all():
                 raise InputError(f"the value of {name!r} must be finite")
         return x
+
+    def tables(self) -> Iterator[Table]:
+        """Free parameters come first, and those of single bins last."""
+        ordered = sorted(self.sets.values(), key=lambda item: (item.per_bin, item.constraint != "none"))
+        rows = (
+            [self.labels[k], self.inits[k], self.low[k], self.high[k], "fixed" if self.fixed[k] else item.constraint]
+            for item in ordered
+            for k in range(self.starts[item.name], self.starts[item.name] + item.size)
+        )
+        header = ["parameter", "start", "low", "high", "constraint"]
+        yield Table(counted(self.size, "parameter"), header, first_rows(rows, self.size))

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from templfit.base import jsontext
@@ -12,6 +13,7 @@ from templfit.base.files import PathLike
 from templfit.base.jsontext import Document
 from templfit.base.lists import as_list
 from templfit.base.schema import check_schema
+from templfit.base.tables import Displayed, Table, first_rows
 from templfit.workspace.channels import Channel, check_unique, read_channels
 from templfit.workspace.declared import declare
 from templfit.workspace.events import Column, column_digest, with_stand_ins
@@ -53,7 +55,7 @@ def _without_known(document: Any, known: Container[int]) -> Any:
 
 
 @check_methods
-class Workspace:
+class Workspace(Displayed):
     """Channels, samples, modifiers, observations and measurements. Get one from ``templfit.load``.
 
     The workspace owns ``document``: workspaces derived from it share its parts, so it is never changed.
@@ -180,5 +182,9 @@ class Workspace:
             ]
         )
 
-    def __repr__(self) -> str:
-        return f"<Workspace from {self.source}: {self.extent()}>"
+    def tables(self) -> Iterator[Table]:
+        """Without the data, which may be blinded."""
+        binned = ([item.name, item.bins, listing([sample.name for sample in item.samples])] for item in self.channels)
+        unbinned = ([spec["name"], "unbinned", spec["pdf"]["type"]] for spec in self.unbinned)
+        title = f"Workspace from {self.source}: {self.extent()}; POI: {listing(self.pois) or 'none'}"
+        yield Table(title, ["channel", "bins", "samples"], first_rows(chain(binned, unbinned), len(self.channel_specs)))
