@@ -1,13 +1,13 @@
 """The grammar of formulas: that of ROOT's TFormula, with C's precedence. Nothing is ever passed to ``eval``."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 from functools import cache, lru_cache
 
 from templfit.base.errors import InputError, shorten, suggest
 from templfit.expression.operations import OPERATIONS, ORDERINGS, TRUTHS
 from templfit.expression.tree import Definition, Expression, Step
-from templfit.expression.vocabulary import ALIASES, DEFINITIONS, NAMESPACES, ONLY_IN_TMATH
+from templfit.expression.vocabulary import ALIASES, DEFINITIONS, NAMESPACES, ONLY_IN_TMATH, constants_among
 
 MAX_NESTING = 64
 _EXACT_DIGITS = 15  # A float holds any whole number of this length.
@@ -46,6 +46,11 @@ def replace_names(text: str, replacement: Callable[[str], str]) -> str:
 def parse(text: str, logic: bool = True) -> Expression:
     """The tree of a formula, or an InputError that says what is wrong with it."""
     return _Parser(text).parse()
+
+
+def constant_formulas(names: Iterable[str], variables: Container[str]) -> dict[str, Expression]:
+    """Names such as pi, as formulas. Among parameters a bare e is more likely one that went missing, so it is not."""
+    return {name: parse(repr(value)) for name, value in constants_among(names, variables).items() if name != "e"}
 
 
 @cache

@@ -128,3 +128,12 @@ OPERATIONS: dict[str, Operation] = {
     "log_landau": Operation(1, _lazily("templfit.expression.landau", "log_landau"), "", Course.TURNS),
     "voigt_profile": Operation(3, _voigt, "TMath::Voigt", Course.TURNS),
 }
+
+
+def branch_of(operation: str, *arguments: Value) -> Value:
+    """For an operation that steps: a number that is constant from one of its jumps to the next."""
+    if operation == "fmod":
+        return np.trunc(arguments[0] / arguments[1])
+    if operation == "atan2":
+        return np.less(arguments[0], 0) * 1.0
+    return OPERATIONS[operation].function(*arguments)

@@ -8,7 +8,8 @@ import numpy as np
 from templfit.base.arrays import Array, scatter_add
 from templfit.expression import Expression
 from templfit.expression.courses import Courses
-from templfit.expression.jets import Jet, plain
+from templfit.expression.jets import Jet, Value, plain
+from templfit.expression.operations import OPERATIONS, Course, branch_of
 from templfit.likelihood.families import Family, FormulaFamily
 from templfit.likelihood.parameters import Names
 from templfit.likelihood.shared import SharedFormulas
@@ -56,7 +57,9 @@ class Formulas:
         found = Courses(self._shared.named)
         earlier: set[str] = set()
         for family in self._families.values():
-            used = found.follow(family.formulas)
+            # Members with the same arguments take the same course.
+            distinct = dict(zip(map(tuple, family.arguments), family.formulas, strict=True))
+            used = found.follow(distinct.values())
             # Formulas of different forms can cancel, as a square and a root do. Pdfs that share a mass cannot.
             found.folding |= used & earlier
             earlier |= used
@@ -75,6 +78,23 @@ class Formulas:
     def stepping(self) -> Array:
         """Those of them at which a formula can jump."""
         return np.array(sorted(map(self._names.position, self._courses.stepping)), int)
+
+    def branches(self, x: Array) -> Array:
+        """[N, steps]: for each comparison and rounding, a number that changes only where that jumps."""
+        found = [np.zeros(len(x))]
+
+        def watch(operation: str, *operands: Value) -> Value:
+            if OPERATIONS[operation].course is Course.STEPS:
+                found.append(np.broadcast_to(branch_of(operation, *operands), len(x)))
+            return OPERATIONS[operation].function(*operands)
+
+        values = {self._names.labels[position]: x[:, position] for position in self.arguments}
+        for name, formula in self._shared.named.items():
+            values[name] = formula.evaluate(values, watch)
+        for family in self._families.values():
+            for formula in family.formulas:
+                formula.evaluate(values, watch)
+        return np.stack(found, axis=1)
 
     @property
     def _all_families(self) -> list[Family | FormulaFamily]:

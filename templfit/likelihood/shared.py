@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.expression import Expression
+from templfit.expression import CONSTANTS, Expression, constant_formulas
 from templfit.expression.jets import Jet, plain
 from templfit.likelihood.families import FormulaFamily
 from templfit.likelihood.parameters import Names
@@ -17,8 +17,8 @@ class SharedFormulas:
     def __init__(self, names: Names, declared: Mapping[str, Expression]) -> None:
         """In ``declared``, each formula comes after those that it uses."""
         self._names = names
-        self._declared = declared
-        self._ranks = {name: rank for rank, name in enumerate(declared)}
+        self._declared = constant_formulas(CONSTANTS, names.sizes) | dict(declared)
+        self._ranks = {name: rank for rank, name in enumerate(self._declared)}
         self.named: dict[str, Expression] = {}  # those in use
         self.parameters: set[int] = set()  # behind all formulas that were placed
         self._columns: dict[str, int] = {}

@@ -11,7 +11,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import Findings, InputError, suggest
 from templfit.base.jsontext import Document
-from templfit.expression import Expression, constants_among, parse
+from templfit.expression import Expression, constant_formulas, parse
 from templfit.workspace.channels import Channel, check_unique
 from templfit.workspace.mcstats import BinErrors, plan_bin_errors
 from templfit.workspace.parameters import ParameterSet, configure, uniform, unit_gaussian
@@ -86,7 +86,7 @@ def declare(channels: Sequence[Channel], document: Document, config: Document, f
     settings = {**indices, **settings} if indices else settings
     for owner, formula in formulas.items():
         mentions.update({name: f"formula {owner!r}" for name in formula.names if name not in observables})
-    formulas = _constants(mentions, {*formulas, *uses, *settings}) | formulas
+    formulas = constant_formulas(mentions, {*formulas, *uses, *settings}) | formulas
     declared = Declared({}, formulas, observed=observed)
     for name, by_type in uses.items():
         if name not in formulas:
@@ -169,11 +169,6 @@ def _check_observables(
         for name in names_in(pdf):
             if foreign := observed.get(name, set()).difference(observables):
                 findings.fault(place, f"the formula {name!r} uses {min(foreign)!r}, which is not an observable here")
-
-
-def _constants(mentions: Iterable[str], variables: set[str]) -> dict[str, Expression]:
-    """Names such as pi, as formulas. A bare e is more likely a parameter that went missing, so it is written e()."""
-    return {name: parse(repr(value)) for name, value in constants_among(mentions, variables | {"e"}).items()}
 
 
 def _collect_uses(channels: Sequence[Channel]) -> tuple[dict[str, dict[str, list[Use]]], dict[str, str]]:
