@@ -12,8 +12,8 @@ import numpy as np
 from templfit.base.arguments import checked
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, listing, located, nearest, suggest
-from templfit.expression import Expression
 from templfit.base.tables import Displayed, Table
+from templfit.expression import Expression
 from templfit.likelihood.auxiliary import AuxiliaryLayout
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.counts import CountTerms
