@@ -1,5 +1,7 @@
 """The code in the manual and in the examples runs."""
 
+import doctest
+import inspect
 import re
 import runpy
 import shlex
@@ -42,7 +44,7 @@ def test_a_page_runs_and_its_links_exist(page):
         assert (page.parent / target).exists()
 
 
-def test_the_config_of_the_manual_builds():
+def write_the_config_of_the_manual():
     columns = {
         "mass": np.array([110.0, 150]),
         "weight": np.ones(2),
@@ -53,6 +55,22 @@ def test_the_config_of_the_manual_builds():
         with uproot.recreate(f"{name}.root") as file:
             file.mktree("events", columns)
     Path("config.toml").write_text(dict(blocks(ROOT / "docs" / "building.md"))["toml"])
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("name", [name for name in templfit.__all__ if inspect.isfunction(getattr(templfit, name))])
+def test_every_function_has_an_example_that_runs(name):
+    write_the_config_of_the_manual()
+    example = doctest.DocTestParser().get_doctest(
+        getattr(templfit, name).__doc__, {"templfit": templfit}, name, None, 0
+    )
+    outcome = doctest.DocTestRunner().run(example)
+    assert outcome.attempted
+    assert not outcome.failed
+
+
+def test_the_config_of_the_manual_builds():
+    write_the_config_of_the_manual()
     assert templfit.build("config.toml").model().yields()["search"] == pytest.approx([1.1, 0, 1.1, 0])
 
 

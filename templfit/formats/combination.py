@@ -29,6 +29,9 @@ def combine(inputs: Sequence[Any], **options: Any) -> Combination:
     An input is a model in any format, or a dict with it as "file" and any of "rename", "suffix", "suffix_except",
     "channel_prefix", "patches", "measurement", "mass", "maps" and "keywords". The ``options`` are the other keys of a
     combination file: join, merge_channels, correlations, formulas, parameters, poi and constraints.
+
+    >>> card = templfit.rename(templfit.load("examples/combination/dimuon.txt"), modifiers={"r": "mu"})
+    >>> model = templfit.combine(["examples/search.json", card]).model()
     """
     if isinstance(inputs, str | os.PathLike | Mapping):
         raise InputError("combine takes a list of inputs; a combination file is opened with load")

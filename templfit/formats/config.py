@@ -25,7 +25,10 @@ from templfit.workspace.workspace import Workspace
 
 
 def build(config: PathLike | Mapping[str, Any]) -> Workspace:
-    """The workspace that a TOML or JSON config describes. Its paths are taken from its own folder."""
+    """The workspace that a TOML or JSON config describes. Its paths are taken from its own folder.
+
+    >>> workspace = templfit.build("config.toml")
+    """
     is_file = isinstance(config, str | os.PathLike)
     if isinstance(config, str | os.PathLike) and Path(config).suffix == ".toml":
         try:

@@ -50,6 +50,9 @@ def convert(
 
     A conversion that would change the results is refused, with its reasons, unless ``lossy`` is set.
     XML and datacards write further files beside ``path``; for XML, ``channel_folder`` and ``root_file`` say where.
+
+    >>> workspace = templfit.load("examples/search.json")
+    >>> written = templfit.convert(workspace, "search.hs3.json", to="hs3")
     """
     losses = Losses(workspace.source, _TITLES[choose("format", to, _TITLES)], lossy)
     places = {"channel_folder": channel_folder, "root_file": root_file}

@@ -31,6 +31,9 @@ def load(
     For a datacard, ``mass`` fills in $MASS, ``keywords`` any other $WORD, and ``maps`` are multiSignalModel's.
     For XML, ``mounts`` maps folders that it names to local ones.
     For HS3, ``pdf`` and ``dataset`` name a distribution and its data, in place of a likelihood of the file.
+
+    >>> workspace = templfit.load("examples/search.json")
+    >>> card = templfit.load("examples/combination/dimuon.txt")
     """
     content, name = read_source(
         source, measurement, mass=mass, maps=maps, keywords=keywords, mounts=mounts, pdf=pdf, dataset=dataset

@@ -175,6 +175,9 @@ def posterior(
     """Sample the posterior, and summarise the POIs or ``parameters``. Constraints act as priors, and bounds hold.
 
     ``priors`` multiplies in further ones: "flat" (the default), "jeffreys", "log-flat", or a formula for the density.
+
+    >>> model = templfit.load("examples/combination/dimuon.txt").model()
+    >>> limit = templfit.posterior(model, draws=200, chains=2).parameters["r"]["upper_limit"]
     """
     problem = Problem(model, **options)
     _arviz()

@@ -47,7 +47,11 @@ class DerivedResult(Result):
 
 
 def propagate(fit: FitResult, derived: Mapping[str, str]) -> DerivedResult:
-    """Formulas of a fit's parameters, such as {"ratio": "mu_a / mu_b"}, with errors to first order."""
+    """Formulas of a fit's parameters, such as {"ratio": "mu_a / mu_b"}, with errors to first order.
+
+    >>> model = templfit.load("examples/search.json").model()
+    >>> error = templfit.propagate(templfit.fit(model), {"ratio": "norm_top / norm_w"}).errors["ratio"]
+    """
     formulas = compile_formulas(fit.values.names, derived, {})
     values, jacobian = slopes_at(formulas, fit.values.array)
     block = fit.covariance.block(formulas.arguments, formulas.arguments)

@@ -176,7 +176,12 @@ def best_fit(problem: Problem, start: Array | None = None) -> BestFit:
 
 @one_thread
 def fit(model: Likelihood, **options: Unpack[Options]) -> FitResult:
-    """Find the parameters that maximise the likelihood, and their covariance. Raises ``FitError`` if it cannot."""
+    """Find the parameters that maximise the likelihood, and their covariance. Raises ``FitError`` if it cannot.
+
+    >>> model = templfit.load("examples/search.json").model()
+    >>> best = templfit.fit(model, fixed={"lumi": 1.0})
+    >>> mu, error = best.values["mu"], best.errors["mu"]
+    """
     real = Problem(model, **options)
     problem = stand_in(real)
     best = best_fit(problem)

@@ -122,7 +122,11 @@ def _estimates(problem: Problem, best: BestFit) -> Array:
 def compatibility(
     model: BinnedLikelihood, groups: Mapping[str, Sequence[str]] | None = None, **options: Unpack[Options]
 ) -> CompatibilityResult:
-    """One POI against one for each channel with signal, or for each group of channels. Their bounds are lifted."""
+    """One POI against one for each channel with signal, or for each group of channels. Their bounds are lifted.
+
+    >>> model = templfit.load("examples/search.json").model()
+    >>> p_value = templfit.compatibility(model).p_value
+    """
     problem = Problem(model, **options)
     name = problem.parameters.labels[problem.poi]
     hidden = [channel for channel, bins in model.channels.items() if problem.masked[bins].all()]

@@ -138,7 +138,11 @@ def asymptotic_significance(problem: Problem, test_stat: str) -> SignificanceRes
 def statistic(
     model: Likelihood, poi_value: float = 1.0, *, test_stat: str = "qtilde", **options: Unpack[Options]
 ) -> StatisticResult:
-    """One of q, qtilde, q0, t and ttilde, with its asymptotic p-value if the POI is ``poi_value`` (0 for q0)."""
+    """One of q, qtilde, q0, t and ttilde, with its asymptotic p-value if the POI is ``poi_value`` (0 for q0).
+
+    >>> model = templfit.load("examples/search.json").model()
+    >>> p_value = templfit.statistic(model, 1.0, test_stat="ttilde").p_value
+    """
     problem, poi_value = Problem(model, **options), 0.0 if test_stat == "q0" else poi_value
     profile = Profile(problem, test_stat, [poi_value])
     value = float(profile.observed(profile.tested)[0])
@@ -161,6 +165,9 @@ def asimov(
     """Data equal to the prediction, auxiliary data included, to pass as ``data=``.
 
     Parameters that ``values`` does not name keep their initial values, or with ``postfit`` are fitted to the data.
+
+    >>> model = templfit.load("examples/search.json").model()
+    >>> expected = templfit.significance(model, data=templfit.asimov(model, {"mu": 1}))
     """
     problem, values = Problem(model, **options), dict(values or {})
     named, x = model.parameters.positions(values), problem.point(values)

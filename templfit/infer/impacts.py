@@ -144,6 +144,9 @@ def impacts(
     "refit" holds the parameter one ``shift`` ("postfit" error, "prefit" width or profile "interval") from its best
     value and fits the rest. "covariance" is that to first order. "global" moves its auxiliary data by one sigma.
     ``groups`` adds to the workspace's groups.
+
+    >>> model = templfit.load("examples/search.json").model()
+    >>> largest = templfit.impacts(model, method="covariance").impacts[0].name
     """
     real = Problem(model, **options)
     problem = stand_in(real)

@@ -84,7 +84,11 @@ def interval(
     derived: Mapping[str, str] | None = None,
     **options: Unpack[Options],
 ) -> IntervalResult:
-    """Intervals for the POIs, or for the named parameters, and for ``derived`` formulas such as {"r": "a / b"}."""
+    """Intervals for the POIs, or for the named parameters, and for ``derived`` formulas such as {"r": "a / b"}.
+
+    >>> model = templfit.load("examples/search.json").model()
+    >>> low, high = templfit.interval(model, cl=0.95).intervals["mu"]
+    """
     problem = stand_in(Problem(model, **options))
     texts = dict(derived or {})
     sigmas = float(np.sqrt(2) * erfinv(check_number("cl", cl, 0, 1)))

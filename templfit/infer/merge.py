@@ -19,7 +19,11 @@ def _about_model(warnings: Sequence[str]) -> list[str]:
 
 
 def merge(parts: Sequence[Result | PathLike]) -> Any:
-    """The result that one run would have given. Shards of different runs, and shards given twice, are refused."""
+    """The result that one run would have given. Shards of different runs, and shards given twice, are refused.
+
+    >>> model = templfit.load("examples/combination/dimuon.txt").model()
+    >>> whole = templfit.merge([templfit.hypotest(model, toys=100, shard=(k, 2)) for k in (1, 2)])
+    """
     names = [os.fspath(part) if isinstance(part, str | os.PathLike) else f"result {k}" for k, part in enumerate(parts)]
     results: list[Any] = [part if isinstance(part, Result) else load_result(part) for part in parts]
     if not results:

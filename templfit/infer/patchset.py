@@ -104,7 +104,13 @@ def scan_patchset(
     checkpoint: PathLike | None = None,
     **options: Unpack[PointOptions],
 ) -> PatchsetResult:
-    """Verify the digest, then run ``hypotest`` ("cls") or ``upper_limit`` ("limit") with ``options`` at each point."""
+    """Verify the digest, then run ``hypotest`` ("cls") or ``upper_limit`` ("limit") with ``options`` at each point.
+
+    >>> workspace = templfit.load("examples/search.json")
+    >>> background = templfit.prune(workspace, samples="signal")
+    >>> patchset = templfit.PatchSet.create(background, {"m450": ([450], workspace)}, labels=["mass"])
+    >>> limit = templfit.scan_patchset(background, patchset, "limit").points[0]["observed"]
+    """
     patchset.verify(background)
     settings = {
         "compute": choose("computation", compute, _FUNCTIONS),

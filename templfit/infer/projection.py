@@ -70,6 +70,9 @@ def project(
 
     ``ranges`` takes a slice in the other observables, and limits a panel along its own. ``fraction`` shows the part
     of the events that lie in its ranges or states, as for an efficiency or an asymmetry.
+
+    >>> pdf = templfit.unbinned.factory("Gaussian::peak(x[0, 10], mean[5, 0, 10], 1)").pdf("peak", "x")
+    >>> panels = templfit.project(pdf.model({"x": [3.9, 4.8, 5.1, 6.0]}), bins=10).panels
     """
     problem, listed = Problem(model, **options), as_list(observables)
     if not model.event_channels:

@@ -171,7 +171,12 @@ class Result(Printable):
 
 
 def load_result(path: PathLike) -> Any:
-    """A result that ``save`` or the command wrote."""
+    """A result that ``save`` or the command wrote.
+
+    >>> model = templfit.load("examples/search.json").model()
+    >>> templfit.fit(model).save("fit.json")
+    >>> mu = templfit.load_result("fit.json").values["mu"]
+    """
     return result_from(jsontext.read(path), display_name(path))
 
 

@@ -181,6 +181,9 @@ def scan(
     """-2 ln L above the best fit, on a grid of one or two parameters or ``derived`` formulas; by default the POIs.
 
     A range that is not given reaches 3 sigma. Without ``profile``, the other parameters stay at the best fit.
+
+    >>> model = templfit.load("examples/search.json").model()
+    >>> rises = templfit.scan(model, "mu", ranges={"mu": (0, 2)}, points=11).twice_delta_nll
     """
     problem, texts, given = stand_in(Problem(model, **options)), dict(derived or {}), dict(ranges or {})
     listed = (

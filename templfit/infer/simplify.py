@@ -122,6 +122,9 @@ def simplify(
     """Keep the bins of ``channels``, and fold the other channels and all systematics into a background covariance.
 
     The model is expanded to first order around the background-only fit. Systematics of the signal are dropped.
+
+    >>> model = templfit.load("examples/search.json").model()
+    >>> simple = templfit.simplify(model, "signal_region")
     """
     problem, chosen = Problem(model, **options), matching(channels, model.channels, "channel", model.source)
     problem.refuse_if_blinded("a simplified likelihood")

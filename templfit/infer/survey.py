@@ -29,7 +29,11 @@ class Survey:
 
 
 def survey(model: Model, **options: Unpack[Options]) -> Survey:
-    """The fit, yields, projections, goodness of fit, impacts, scan, significance and limit, as far as they apply."""
+    """The fit, yields, projections, goodness of fit, impacts, scan, significance and limit, as far as they apply.
+
+    >>> model = templfit.load("examples/combination/dimuon.txt").model()
+    >>> limit = templfit.survey(model).results["limit"]
+    """
     problem = Problem(model, **options)
     pois = [
         name

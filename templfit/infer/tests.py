@@ -32,6 +32,9 @@ def hypotest(
     """The observed CLs at ``poi_value``, and its expected values under the background: by default -2 to +2 sigma.
 
     ``test_stat`` is "qtilde" or "q"; with ``toys`` for each hypothesis, also "tevatron" or "lep".
+
+    >>> model = templfit.load("examples/search.json").model()
+    >>> is_excluded = templfit.hypotest(model, 1.0).cls < 0.05
     """
     if check_number("the tested POI", poi_value) < 0:
         raise InputError(f"CLs needs a tested POI of at least 0, not {poi_value:g}")
@@ -61,6 +64,10 @@ def upper_limit(
 
     ``toys`` are drawn for each hypothesis at each value near a crossing, or at each of ``values``. Without toys,
     ``values``, or a number of ``points`` from 0 to beyond the limits, adds the curves of CLs to the result.
+
+    >>> model = templfit.load("examples/search.json").model()
+    >>> limit = templfit.upper_limit(model, cl=0.9)
+    >>> observed, median = limit.observed, limit.expected[2]
     """
     cl = check_number("cl", cl, 0, 1)
     band = checked_quantiles(quantiles)
@@ -82,6 +89,9 @@ def significance(
     """The significance of an excess over a POI of 0; 0 for a deficit.
 
     With ``toys``, ``test_stat`` may also be "tevatron" or "lep", which compare a POI of 1 with 0.
+
+    >>> model = templfit.load("examples/search.json").model()
+    >>> z = templfit.significance(model).z
     """
     options = options_for_test(model, options, with_signal=True)
     if toys is None:
@@ -93,7 +103,11 @@ def significance(
 
 @one_thread
 def gof(model: BinnedLikelihood, *, toys: int | None = None, **options: Unpack[ToyOptions]) -> GoodnessResult:
-    """The saturated statistic, in total and by channel, and Pearson's chi-square, with their p-values."""
+    """The saturated statistic, in total and by channel, and Pearson's chi-square, with their p-values.
+
+    >>> model = templfit.load("examples/search.json").model()
+    >>> p_value = templfit.gof(model).p_value
+    """
     require_bins_alone(model, "a goodness of fit")
     if toys is None:
         return asymptotic_goodness(without_toys(model, options), model)

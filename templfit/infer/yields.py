@@ -103,6 +103,9 @@ def yields(
     Errors are "linear" in the covariance, from each parameter "shifted" by its error (as cabinetry does), or
     "sampled" from that many ``samples``. Masked channels are predicted. A yield that the data do not determine has
     the error NaN.
+
+    >>> model = templfit.load("examples/search.json").model()
+    >>> latex = templfit.yields(model).table("latex")
     """
     problem, workspace = Problem(model, **options), model.workspace
     if not model.bins:

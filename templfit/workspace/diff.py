@@ -38,7 +38,11 @@ class Difference(Printable):
 
 
 def diff(old: Workspace, new: Workspace) -> Difference:
-    """The changes that lead from ``old`` to ``new``. Order does not count."""
+    """The changes that lead from ``old`` to ``new``. Order does not count.
+
+    >>> workspace = templfit.load("examples/search.json")
+    >>> changes = templfit.diff(workspace, templfit.prune(workspace, samples="diboson"))
+    """
     documents = ({**workspace.document, "version": None} for workspace in (old, new))
     return Difference(tuple(_compare(next(documents), next(documents), [])))
 

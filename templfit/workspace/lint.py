@@ -54,7 +54,11 @@ class CheckResult(Printable):
 
 
 def check(workspace: Workspace) -> CheckResult:
-    """Look for suspicious variations, bins and settings. Nothing is fitted."""
+    """Look for suspicious variations, bins and settings. Nothing is fitted.
+
+    >>> workspace = templfit.load("examples/search.json")
+    >>> findings = templfit.check(workspace).findings
+    """
     findings = [
         Finding("unused setting", f"parameter {name!r}", "no modifier has this name")
         for name in workspace.unused_settings()

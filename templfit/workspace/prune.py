@@ -34,6 +34,9 @@ def prune(
 
     ``bins`` maps a channel to bin numbers, from 0. ``below`` removes each normsys and histosys that changes no bin
     of its sample by this fraction. ``in_channels`` and ``in_samples`` confine what is done to samples and modifiers.
+
+    >>> workspace = templfit.load("examples/search.json")
+    >>> smaller = templfit.prune(workspace, samples="diboson", below=0.01)
     """
     document, source = workspace.document, workspace.source
     if not 0 <= below < np.inf:

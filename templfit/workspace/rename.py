@@ -58,6 +58,9 @@ def rename(
     """A workspace with other names. Each argument maps old names to new ones, as in {"jes_*": "atlas_jes_*"}.
 
     ``modifiers`` renames parameters everywhere. Renaming onto an existing name makes the two one parameter.
+
+    >>> workspace = templfit.load("examples/search.json")
+    >>> renamed = templfit.rename(workspace, modifiers={"jet_*": "atlas_jet_*"})
     """
     document, source = workspace.document, workspace.source
     renamer = Renamer(

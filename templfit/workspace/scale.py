@@ -12,6 +12,9 @@ def scale(workspace: Workspace, factor: float, *, more_mc: bool = False) -> Work
     """Every yield and count times ``factor``. The scaled counts are not real data: use Asimov data for projections.
 
     Relative MC errors stay as they are, or with ``more_mc`` shrink as if the MC samples grew by the same factor.
+
+    >>> workspace = templfit.load("examples/search.json")
+    >>> future = templfit.scale(workspace, 3).model()
     """
     factor = check_number("the factor", factor, 0)
     on_errors = math.sqrt(factor) if more_mc else factor

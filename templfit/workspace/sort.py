@@ -8,7 +8,11 @@ from templfit.workspace.workspace import Workspace
 
 
 def sort(workspace: Workspace) -> Workspace:
-    """Everything in order of name, as ``pyhf sort`` does."""
+    """Everything in order of name, as ``pyhf sort`` does.
+
+    >>> workspace = templfit.load("examples/search.json")
+    >>> digest = templfit.sort(workspace).digest()
+    """
 
     def ordered(items: Iterable[Document]) -> list[Document]:
         return sorted(items, key=lambda item: (item["name"], item.get("type", "")))

@@ -33,7 +33,11 @@ class Summary(Printable):
 
 
 def inspect(workspace: Workspace) -> Summary:
-    """The channels, samples, parameters and measurements of a workspace."""
+    """The channels, samples, parameters and measurements of a workspace.
+
+    >>> workspace = templfit.load("examples/search.json")
+    >>> samples = templfit.inspect(workspace).samples
+    """
     sets = sorted(workspace.declared.sets.items())
     systematics = [
         (name, _KINDS.get(item.constraint, f"constrained_by_{item.constraint}"), item.types) for name, item in sets

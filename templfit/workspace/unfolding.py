@@ -18,6 +18,9 @@ def unfolding(
 
     ``response[i, j]`` is the expected yield in reconstructed bin j from truth bin i. ``tikhonov`` adds its square times
     the squared differences of mu, of the given ``order``, to -2 ln L.
+
+    >>> workspace = templfit.unfolding([[80, 15], [10, 50]], [95, 70])
+    >>> unfolded = templfit.fit(workspace.model())
     """
     with located("the response"):
         histogram = from_any(list(response) if isinstance(response, tuple) else response)

@@ -162,6 +162,9 @@ def feldman_cousins(
     """The interval of the POI with likelihood-ratio ordering. Toys are drawn at the profiled nuisance parameters.
 
     Each of ``values`` gets exactly ``toys``. Without them it chooses values, and adds toys where an end needs more.
+
+    >>> model = templfit.load("examples/combination/dimuon.txt").model()
+    >>> pieces = templfit.feldman_cousins(model, toys=100, values=[0, 0.5, 1, 1.5, 2]).pieces["r"]
     """
     level = 1 - check_number("cl", cl, 0, 1)
     with ToyRun(model, toys, options, cl=cl, values=checked_values(values)) as run:

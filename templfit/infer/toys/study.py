@@ -81,6 +81,9 @@ def study(
     """Fit toys drawn at ``truth`` (the initial values where it is silent), and summarise the POIs or ``parameters``.
 
     Coverage is that of the profile-likelihood interval for a POI, and of value plus or minus errors for the others.
+
+    >>> model = templfit.load("examples/combination/dimuon.txt").model()
+    >>> bias = templfit.study(model, {"r": 2}, toys=100).parameters["r"]["bias"]
     """
     options["data"] = replace(model.data(options.get("data")), simulated=True)  # Only its auxiliary part is used.
     with ToyRun(
@@ -107,7 +110,11 @@ def generate(
     ensemble: str = "frequentist",
     **options: Unpack[Options],
 ) -> list[Data]:
-    """Pseudo-data at ``truth``, each to pass as ``data=``. They are the toys that ``study`` fits."""
+    """Pseudo-data at ``truth``, each to pass as ``data=``. They are the toys that ``study`` fits.
+
+    >>> model = templfit.load("examples/search.json").model()
+    >>> fits = [templfit.fit(model, data=toy) for toy in templfit.generate(model, {"mu": 2}, toys=3)]
+    """
     problem = Problem(model, **options)
     source = Ensemble(
         _LABEL, problem.point(truth), choose("ensemble", ensemble, ENSEMBLES), check_count("seed", seed, 0)

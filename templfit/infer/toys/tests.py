@@ -223,7 +223,11 @@ class GlobalSignificanceResult(ToyResult):
 def global_significance(
     model: Likelihood, over: str, values: Sequence[float], *, toys: int = 1000, **options: Unpack[ToyOptions]
 ) -> GlobalSignificanceResult:
-    """The significance of the largest excess in a scan of the parameter ``over``, such as a morphing mass."""
+    """The significance of the largest excess in a scan of the parameter ``over``, such as a morphing mass.
+
+    >>> model = templfit.load("examples/search.json").model()
+    >>> z = templfit.global_significance(model, "jet_energy_scale", [-1, 0, 1], toys=50).z
+    """
     grid = [float(value) for value in values]
     with ToyRun(model, toys, options, over=over, values=grid) as run:
         position = model.parameters.position(over)
