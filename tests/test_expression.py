@@ -172,6 +172,14 @@ def test_a_long_chain_in_a_modifier_and_a_derived_quantity():
     assert ends["f30"] == pytest.approx(ends["mu"], rel=1e-3)
 
 
+def test_constants_in_a_modifier_and_a_derived_quantity():
+    result = templfit.fit(model_of(counts_with(["pi * k"], [31], [free("k", 1, 0, 20)])))
+    assert result.values["k"] == pytest.approx(31 / math.pi, rel=1e-5)
+    assert templfit.propagate(result, {"n": "k * pi"}).values["n"] == pytest.approx(31, rel=1e-5)
+    with pytest.raises(templfit.InputError, match="'e', which is not a parameter"):
+        templfit.load(counts_with(["e * k"], [31], [free("k", 1, 0, 20)]))
+
+
 def test_a_long_chain_in_a_pdf():
     events = np.random.default_rng(1).normal(1.3, 0.5, 100)
     pdf = u.Gaussian(u.Observable("x", -5, 8), u.Parameter("mu", 1, 0, 3), 0.5)
@@ -247,3 +255,42 @@ def test_a_formula_of_an_observable_is_refused_where_that_does_not_exist():
     document["unbinned"].append(other | {"pdf": {"type": "formula", "expression": "y + f1"}})
     with pytest.raises(templfit.InputError, match="'x', which is not an observable here"):
         templfit.load(document)
+
+
+@pytest.mark.parametrize(
+    ("first", "pdf"), [("mu", "Gaussian::g(x,f300,1)"), ("x-mu", "EXPR::g('exp(-f300^2/2)',f300)")]
+)
+def test_a_long_chain_in_the_factory(first, pdf):
+    events = np.random.default_rng(5).normal(1.3, 1, 100)
+    links = [f"expr::f{k + 1}('(@0+@0)/2',f{k})" for k in range(300)]
+    shapes = u.factory(["x[-8,10]", "mu[1,0,3]", f"expr::f0('{first}',x,mu)", *links, pdf])
+    assert shapes.pdf("g", "x").density(1.5) == pytest.approx(stats.norm.pdf(0.5))
+    assert templfit.fit(shapes.model("g", events)).values["mu"] == pytest.approx(events.mean(), rel=1e-4)
+
+
+def test_functions_of_functions_in_factors_and_constraints():
+    events = np.random.default_rng(6).normal(1.3, 1, 100)
+    statements = ["x[-8,10]", "mu[1,0,3]", "expr::d('x-mu',x,mu)", "expr::twice('2*mu',mu)", "sum::t(twice,1)"]
+    shapes = u.factory([*statements, "PROD::g(EXPR::bell('exp(-d^2/2)',d),Gaussian::c(3,t,0.2))"])
+    # The constraint puts mu at 1, as precisely as the events measure it.
+    assert templfit.fit(shapes.model("g", events)).values["mu"] == pytest.approx((events.mean() + 1) / 2, rel=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_constrained_parameter_crosses_a_step():
+    setting = {"name": "k", "inits": [0], "constraint": "gaussian", "auxdata": [0], "sigmas": [1]}
+    result = templfit.fit(model_of(counts_with(["k > 1.5 ? 40 : 10"], [40], [setting])))
+    assert 1.5 < result.values["k"] < 1.501
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("text", "count", "best"),
+    [("10 + 20 * k * (k > 3.5)", 60, 3.5), ("k > 3.01 && k < 3.03 ? 40 : 10", 40, 3.01), ("10 + 30 * (k & 1)", 10, 2)],
+)
+def test_both_sides_of_every_jump_are_tried(text, count, best):
+    """Within each step, the constraint or the yield pulls k to one end."""
+    setting = {"name": "k", "inits": [1.8], "constraint": "gaussian", "auxdata": [1.8], "sigmas": [1]}
+    result = templfit.fit(model_of(counts_with([text], [count], [setting])))
+    assert result.values["k"] == pytest.approx(best, abs=1e-4)
+    assert parse(text).evaluate(result.values) >= count

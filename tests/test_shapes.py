@@ -196,7 +196,7 @@ def test_a_narrow_peak_on_a_flat_background_is_sampled(as_formula):
         (lambda: u.Chebychev(X, [-3]).sample(10), "negative"),
         (lambda: u.Gaussian(X, 1, 1).density(2, {"mena": 1}), "no parameter"),
         (lambda: u.formula("__import__('os')"), "bad formula"),
-        (lambda: u.Function(lambda x, a: special.jv(0, a * x), [X, u.Parameter("a", 1)]).model([1.0]), "'jv'"),
+        (lambda: u.Function(lambda x, a: special.struve(0, a * x), [X, u.Parameter("a", 1)]).model([1.0]), "'struve'"),
         (lambda: u.Function(np.exp, [X]).workspace([1.0]).to_dict(), "cannot go into a file"),
     ],
 )

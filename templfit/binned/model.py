@@ -23,6 +23,7 @@ from templfit.likelihood.data import Data
 from templfit.likelihood.formulas import Formulas
 from templfit.likelihood.model import Model
 from templfit.likelihood.protocol import Evaluation
+from templfit.likelihood.steps import FormulaSteps
 
 if TYPE_CHECKING:
     from templfit.unbinned.bins import BinIntegrals
@@ -49,6 +50,8 @@ class BinnedModel(Model):
         regions, self.formulas = lowering.regions(self.workspace.channels), lowering.formulas
         self.pdf_samples = lowering.pdf_samples
         self.edge_finders += lowering.edge_finders
+        if self.formulas.stepping.size and (steps := FormulaSteps(self.formulas, self.parameters)).movers.size:
+            self.edge_finders.append(steps)
         size, joint = self.parameters.size, self._joint_footprints()
         padding = size + len(self.formulas)
         self.curves, curved = _curves(regions, size, padding)
@@ -77,7 +80,9 @@ class BinnedModel(Model):
         )
         numbers = sum(stack.numbers for stack in self.stacks) + len(self.pattern.root) ** 2 + 8 * size
         self.batch_size = max(1, _BATCH_NUMBERS // numbers)
-        self.sweeps = plan_sweeps(self._may_turn(pois, curved), self.parameters, self.constraints, self._many_yields)
+        self.sweeps = plan_sweeps(
+            self._may_turn(pois, curved), self.formulas.stepping, self.parameters, self.constraints, self._many_yields
+        )
 
     def _may_turn(self, pois: Array, curved: Array) -> Array:
         """The parameters in a formula that can turn back, or whose several effects can cancel."""

@@ -11,13 +11,19 @@ from templfit.likelihood.sweeps import NOISE, relative_changes, resolved_lines, 
 
 
 def plan_sweeps(
-    candidates: Array, parameters: Parameters, constraints: Constraints, yields: Callable[[Array], Array]
+    candidates: Array,
+    stepping: Array,
+    parameters: Parameters,
+    constraints: Constraints,
+    yields: Callable[[Array], Array],
 ) -> dict[int, Array]:
     """The values to sweep for each candidate that needs it. ``yields`` maps points to their bins."""
     sweeps = {}
     for position, values, numbers in resolved_lines(candidates, parameters, constraints, yields):
         changes = relative_changes(numbers)
-        if constraints.widths[position] < np.inf:
+        if position in stepping:  # No slope leads over a step, even if the yields only rise.
+            needed = True
+        elif constraints.widths[position] < np.inf:
             needed = turns_back(changes)
         else:
             # Two factors that may be negative can change their signs together.

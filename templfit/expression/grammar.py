@@ -43,7 +43,7 @@ def replace_names(text: str, replacement: Callable[[str], str]) -> str:
 
 
 @lru_cache(maxsize=4096)
-def parse(text: str, logic: bool = True) -> Expression:
+def parse(text: str) -> Expression:
     """The tree of a formula, or an InputError that says what is wrong with it."""
     return _Parser(text).parse()
 

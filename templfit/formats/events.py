@@ -8,7 +8,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, shorten, suggest
-from templfit.expression import parse
+from templfit.expression import constants_among, parse
 from templfit.workspace.histograms import Histogram
 
 _CHUNK = 500_000  # entries
@@ -22,16 +22,17 @@ def fill(
     weights: Sequence[str],
 ) -> Histogram:
     """All selections must hold, and the weights multiply. Formulas use templfit's grammar, not Python's."""
-    parts = [[parse(text, logic=True) for text in texts] for texts in (variables, selections, weights)]
+    parts = [[parse(text) for text in texts] for texts in (variables, selections, weights)]
     names = {name for formulas in parts for formula in formulas for name in formula.names}
     shape = [len(axis) + 1 for axis in edges]
     sums = np.zeros((2, int(np.prod(shape))))
     for tree in trees:
+        constants = constants_among(names, tree.keys())
         for start in range(0, tree.num_entries, _CHUNK):
             stop = min(start + _CHUNK, tree.num_entries)
-            columns = {name: branch_column(tree, name, start, stop) for name in names}
+            columns = {name: branch_column(tree, name, start, stop) for name in names - constants.keys()}
             values, cuts, factors = (
-                [np.broadcast_to(f.evaluate(columns), stop - start) for f in formulas] for formulas in parts
+                [np.broadcast_to(f.evaluate(constants | columns), stop - start) for f in formulas] for formulas in parts
             )
             kept = np.all([np.ones(stop - start, bool), *(np.nan_to_num(cut) != 0 for cut in cuts)], axis=0)
             weight, values = np.prod([np.ones(stop - start), *factors], axis=0)[kept], [value[kept] for value in values]

@@ -14,7 +14,7 @@ from templfit.formats.columns import read_events
 from templfit.unbinned.composite import Simultaneous, Sum
 from templfit.unbinned.events import within
 from templfit.unbinned.pdf import Pdf
-from templfit.unbinned.variables import Observable, Parameter, gather
+from templfit.unbinned.variables import Observable, Parameter, gather, gather_formulas
 from templfit.workspace.editing import by_kind
 from templfit.workspace.events import Column, event_faults
 from templfit.workspace.extensions import TEMPLFIT_VERSION
@@ -55,7 +55,15 @@ def workspace_of(pdf: Pdf | Simultaneous, data: Any, **options: Unpack[DataOptio
     for name in {*conditional, *ranges} - observables.keys():
         raise InputError(f"there is no observable {name!r}{suggest(name, observables)}")
     settings = {name: item.declaration for name, item in variables.items() if isinstance(item, Parameter)}
-    constraints, channels, observations, notes = ConstraintReader(settings), [], [], list[str]()
+    parts = [part for item in (*pdfs.values(), *external) for part in item.walk()]
+    formulas = gather_formulas(term.named for part in parts for term in part.terms)
+    if taken := formulas.keys() & variables.keys():
+        raise InputError(f"{min(taken)!r} is the name of both a function and a variable")
+    constraints, channels, observations, notes = ConstraintReader(settings, formulas), [], [], list[str]()
+    of_events = set(observables)
+    for name, formula in formulas.items():
+        if of_events.intersection(formula.names):
+            of_events.add(name)
     for item in external:
         if item.observables:
             raise InputError(f"the constraint {item!r} depends on an observable")
@@ -63,7 +71,7 @@ def workspace_of(pdf: Pdf | Simultaneous, data: Any, **options: Unpack[DataOptio
     for (name, own), events in zip(
         pdfs.items(), _events_by_channel(pdf, data, observables, options, notes), strict=True
     ):
-        spec, found = without_constraints(own.spec(), observables)
+        spec, found = without_constraints(own.spec(), of_events)
         for constraint in found:
             constraints.add(constraint)
         used = {key: item for key, item in observables.items() if key in own.observables}
@@ -86,6 +94,8 @@ def workspace_of(pdf: Pdf | Simultaneous, data: Any, **options: Unpack[DataOptio
     config = {"poi": one_or_list(pois), "parameters": list(settings.values())}
     config |= {"correlations": constraints.correlations} if constraints.correlations else {}
     document = {**by_kind(channels), "observations": observations, "measurements": [{"name": "fit", "config": config}]}
+    if formulas:
+        document["formulas"] = [{"name": name, "expression": formula.text} for name, formula in formulas.items()]
     workspace = Workspace(document | {"version": TEMPLFIT_VERSION}, "the model")
     workspace.warn(notes)
     return workspace

@@ -1,7 +1,7 @@
 """Models from statements in RooFit's factory syntax."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from templfit.base.arguments import checked
@@ -13,7 +13,7 @@ from templfit.unbinned.factory_syntax import Call, Declaration, Name, Pair, pars
 from templfit.unbinned.model import UnbinnedModel
 from templfit.unbinned.pdf import Pdf
 from templfit.unbinned.roofit_classes import CLASSES, WORDS
-from templfit.unbinned.variables import Category, Observable, Parameter, Term, Variable
+from templfit.unbinned.variables import Category, NamedTerm, Observable, Parameter, Term, Variable
 from templfit.workspace.workspace import Workspace
 
 MAX_SIZE = 100_000  # pdfs, or characters of a formula, once each use of a name is written out
@@ -36,7 +36,7 @@ class Factory:
 
     def _note(self, node: Any, statement: str) -> None:
         """Checks the names, and keeps each named node."""
-        if isinstance(node, Name) and node.name not in [*self._nodes, *self._given, *WORDS]:
+        if isinstance(node, Name) and not any(node.name in known for known in (self._nodes, self._given, WORDS)):
             raise InputError(f"{node.name!r} is not declared{suggest(node.name, [*self._nodes, *self._given])}")
         if isinstance(node, Call) and node.kind.removeprefix("Roo") not in CLASSES:
             raise InputError(f"the class {node.kind!r} is not supported{suggest(node.kind, CLASSES)}")
@@ -84,6 +84,19 @@ def _has(table: Any, name: str, default: list[str]) -> bool:
     return name in ([axis.name for axis in table.axes if getattr(axis, "name", "")] or default)
 
 
+def _names_among(node: object) -> Iterator[str]:
+    """The names that a node refers to, without looking into what they stand for."""
+    if isinstance(node, list):
+        for part in node:
+            yield from _names_among(part)
+    elif isinstance(node, Pair):
+        yield from _names_among(node.right if node.sign == "=" else [node.left, node.right])
+    elif isinstance(node, Name | Call) and node.name:
+        yield node.name
+    elif isinstance(node, Call):
+        yield from _names_among(node.arguments)
+
+
 class _Builder:
     def __init__(
         self,
@@ -99,9 +112,24 @@ class _Builder:
     def pdf(self, name: str) -> Any:
         if name not in self.nodes and name not in self.made:
             raise InputError(f"there is no pdf {name!r}{suggest(name, self.nodes)}")
+        for needed in self._needed_by(name):
+            self.build(Name(needed))
         if not isinstance(found := self.build(Name(name)), Pdf | Simultaneous):
             raise InputError(f"{name!r} is not a pdf")
         return found
+
+    def _needed_by(self, name: str) -> list[str]:
+        """The named calls behind a name, each after its arguments, so that a long chain needs no deep recursion."""
+        arguments: dict[str, list[str]] = {}
+        pending = [name]
+        while pending:
+            current = pending.pop()
+            if current not in arguments and current not in self.made and current in self.nodes:
+                node = self.nodes[current][0]
+                if isinstance(node, Call):
+                    arguments[current] = list(_names_among(node.arguments))
+                    pending += arguments[current]
+        return [item for item in self.nodes if item in arguments]
 
     def build(self, node: Any) -> Any:
         if isinstance(node, list):
@@ -133,6 +161,8 @@ class _Builder:
                 raise InputError(f"written out, it is larger than the limit of {MAX_SIZE:,} parts")
         if isinstance(made, Pdf):
             made.name = node.name
+        elif node.name and isinstance(made, Term) and made.variables and not isinstance(made, Variable):
+            made = NamedTerm(node.name, made)
         return made
 
     def _variable(self, name: str, items: list[Any]) -> Variable:

@@ -1,13 +1,13 @@
 """Constraints that are written as pdfs, as in RooFit and HS3."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from templfit.base.errors import InputError, located
 from templfit.base.jsontext import Document
-from templfit.expression import parse
+from templfit.expression import Expression, parse
 from templfit.workspace.pdfs import map_leaves, names_in, parts_of, walk
 
 
@@ -32,8 +32,9 @@ def without_constraints(spec: Document, observables: Collection[str]) -> tuple[D
 class ConstraintReader:
     """Turns pdfs of parameters into settings, so that toys, pulls and impacts know them as constraints."""
 
-    def __init__(self, settings: dict[str, Document]) -> None:
+    def __init__(self, settings: dict[str, Document], formulas: Mapping[str, Expression] | None = None) -> None:
         self.settings = settings
+        self._formulas = formulas or {}
         self.correlations: list[Document] = []
         self._seen: list[Document] = []
 
@@ -42,11 +43,12 @@ class ConstraintReader:
         if not isinstance(argument, str):
             return float(argument)
         values = {}
-        for name in parse(argument).names:
+        formula = parse(argument).linked(self._formulas)
+        for name in formula.names:
             setting = self.settings[name]
             values[name] = setting["inits"][0] if np.all(setting.get("fixed")) else trial
             free.update({} if np.all(setting.get("fixed")) else {name: trial})
-        return float(parse(argument).evaluate(values))
+        return float(formula.evaluate(values))
 
     def _linear(self, argument: Any) -> tuple[str | None, float, float]:
         """The free parameter in an argument, if any, with the argument's offset and slope in it."""
