@@ -14,7 +14,8 @@ _SMALLEST_SCALE = 1e-3
 _ROUNDING = 1e-11  # of the prediction: a smaller difference is none
 _FLOOR = 1e-9  # events in a cell, so that an event where nothing is predicted costs much, but not everything
 _RIDGE = 1e-6
-_REFITS = 2
+_MOST_REFITS = 20  # Without a broad peak, the background may have to change by orders of magnitude.
+_CONVERGED = 1e-4  # the fall of -ln L that another step promises
 _LARGEST_CHANGE = 2.0  # of the logarithm of a cell, in one step
 _MOST_PARAMETERS = 150
 
@@ -107,13 +108,14 @@ def _refit(counts: Array, expected: Array, slopes: Array, stiffness: Array, pull
     """
     relative = np.where(expected[:, None] > _FLOOR, slopes / expected[:, None], 0.0)
     moved = np.zeros(len(pull))
-    for refit in range(_REFITS + 1):
+    for refit in range(_MOST_REFITS + 1):
         slopes = relative * expected[:, None]
         information = relative.T @ slopes + np.diag(stiffness)
         information += np.diag(_RIDGE * information.diagonal() + (information.diagonal() == 0))
-        if refit == _REFITS:
+        downhill = (counts - expected) @ relative - pull - stiffness * moved
+        step = np.linalg.solve(information, downhill)
+        if refit == _MOST_REFITS or step @ downhill / 2 < _CONVERGED:
             break
-        step = np.linalg.solve(information, (counts - expected) @ relative - pull - stiffness * moved)
         step /= max(1.0, np.abs(relative @ step).max(initial=0) / _LARGEST_CHANGE)
         moved += step
         expected = expected * np.exp(relative @ step)

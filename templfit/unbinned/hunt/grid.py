@@ -90,6 +90,16 @@ class Grid:
         self.levels = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
         self.templates = {key: self._template(key[1], tables) for key, tables in self._tables.items()}
 
+    def distances(self, nodes: Array) -> Array:
+        """[these nodes, all nodes]. Neighbours in mass or in width are less than 1 apart."""
+        distances = np.zeros((len(nodes), len(self.points)))
+        for template in self.templates.values():
+            spreads = template.spreads
+            apart = np.abs(template.centres[nodes, None] - template.centres) / np.minimum(spreads[nodes, None], spreads)
+            factors = np.abs(np.log(spreads[nodes, None] / spreads))
+            distances = np.fmax(distances, np.fmax(apart / MASS_STEP / 2, factors / np.log(WIDTH_STEP) / 1.1))
+        return distances
+
     def _template(self, peak: Peak, tables: list[Table]) -> Template:
         centres, widths = peak.outline.at(self.points)
         stretches = widths / np.array([table.width for table in tables])[self.levels]

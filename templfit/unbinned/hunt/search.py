@@ -13,7 +13,7 @@ from templfit.unbinned.bins import BinIntegrals
 from templfit.unbinned.events import Events
 from templfit.unbinned.hunt.background import Background, Responses, fall
 from templfit.unbinned.hunt.gains import best_gains
-from templfit.unbinned.hunt.grid import MASS_STEP, WIDTH_STEP, Grid, width_levels
+from templfit.unbinned.hunt.grid import Grid, width_levels
 from templfit.unbinned.hunt.plans import Fit, Hunt, hunts_of, rough_views
 from templfit.unbinned.hunt.strengths import Members, scaling_parameters, strength_of
 from templfit.unbinned.hunt.views import View
@@ -35,6 +35,9 @@ _RELATIVE_MARGIN = 0.08
 _SHAPE_MARGIN = 0.7
 _TIE = 0.05  # Estimates of neighbouring nodes that differ less may be in the wrong order.
 _RELATIVE_TIE = 0.03
+# Between these distances from the fit, an ordinary summit has lost more than this part of its gain.
+_SHOULDER = 0.7, 1.5
+_SHOULDER_FALL = 0.04
 _NO_GAIN = 1e-3
 _MOST_SUMMITS = 200
 _MOST_STARTS = 6  # and as many again for each unit of reach
@@ -169,7 +172,9 @@ def _elsewhere(fit: Fit, hunt: Hunt, rough: list[View], reach: float) -> Array:
     margin = _MARGIN + _SHAPE_MARGIN * max(shape_count - dimensions, 0)
     margin = margin * min(abs(to_beat) ** 0.5, 1.0) + _RELATIVE_MARGIN * abs(to_beat)
     chosen = _summits(grid, gains, has_events & (gains > to_beat - margin - reach))
-    best: Array = starts[chosen[: int(_MOST_STARTS * (1 + reach))]]
+    chosen = chosen[: int(_MOST_STARTS * (1 + reach))]
+    shoulders = _shoulders(grid, gains, has_events)
+    best: Array = starts[np.append(chosen, np.setdiff1d(shoulders, chosen))]
     return best
 
 
@@ -204,14 +209,19 @@ def _summits(grid: Grid, gains: Array, promising: Array) -> Array:
     falls = is_last | (gains >= np.roll(gains, -1))
     nodes = np.flatnonzero((promising & rises & falls)[:-1])
     nodes = nodes[np.argsort(-gains[nodes], kind="stable")[:_MOST_SUMMITS]]
-    distances = np.zeros((len(nodes), len(gains)))
-    for template in grid.templates.values():
-        spreads = template.spreads
-        apart = np.abs(template.centres[nodes, None] - template.centres) / np.minimum(spreads[nodes, None], spreads)
-        factors = np.abs(np.log(spreads[nodes, None] / spreads))
-        distances = np.fmax(distances, np.fmax(apart / MASS_STEP / 2, factors / np.log(WIDTH_STEP) / 1.1))
+    distances = grid.distances(nodes)
     tied = gains[nodes] + np.minimum(_TIE, _RELATIVE_TIE * np.abs(gains[nodes]))
     is_beaten = ((distances < 1) & (gains > tied[:, None])).any(axis=1)
     is_the_fit = (distances[:, -1] < 0.5) & (gains[nodes] < gains[-1] + _TIE)
     summits: Array = nodes[~is_beaten & ~is_the_fit]
     return summits
+
+
+def _shoulders(grid: Grid, gains: Array, has_events: Array) -> Array:
+    """The far ends of a plateau around the fit, which may hold two minima that the estimates cannot tell apart."""
+    distances = grid.distances(np.array([-1]))[0]
+    is_level = gains > gains[-1] - _SHOULDER_FALL * abs(gains[-1])
+    nodes = np.flatnonzero(has_events & is_level & (distances > _SHOULDER[0]) & (distances < _SHOULDER[1]))
+    if not nodes.size:
+        return nodes
+    return np.unique(nodes[[gains[nodes].argmax(), distances[nodes].argmax()]])
