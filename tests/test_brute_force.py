@@ -8,17 +8,74 @@ from click.testing import CliRunner
 from scipy.optimize import brentq
 from scipy.stats import chi2, norm, poisson
 
+import templfit
 from validation.brute_force import cache, compare, draw
 from validation.brute_force.__main__ import main
 from validation.brute_force.likelihood import Parameter
+from validation.brute_force.profile import Profile
 from validation.brute_force.reference import solve
-from validation.brute_force.templates import Factor, Sample, Templates
+from validation.brute_force.templates import Factor, HistoSys, NormFactor, Sample, Templates
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_templfit_agrees_with_brute_force(seed):
     comparison = compare(seed)
     assert not comparison.disagreements, str(comparison)
+
+
+@pytest.mark.filterwarnings("ignore::templfit.TemplfitWarning")
+@pytest.mark.parametrize(
+    ("seed", "held"),
+    [(119, None), (989, None), (59, 16.3)],
+    ids=["a broad peak stands in for the background", "two close widths", "two close masses"],
+)
+def test_a_hunt_finds_a_minimum_that_another_hides(seed, held):
+    likelihood = draw(seed).likelihood
+    span = (0, likelihood.parameters[0].high) if held is None else (held, held + 1e-6)
+    lowest = Profile(likelihood, likelihood.observed, *span).resolve(1).values.min()
+    fit = templfit.fit(templfit.load(likelihood.workspace()).model(), fixed={} if held is None else {"mu": held})
+    assert fit.twice_nll == pytest.approx(lowest, abs=1e-3)
+
+
+def _lowest_at(poi, likelihood, counts):
+    likelihood.observe(np.array(counts))
+    return Profile(likelihood, likelihood.observed, poi, poi + 1e-6).values[0]
+
+
+DIP = Factor("1 - depth * sin(angle)^2", lambda values: 1 - values["depth"] * np.sin(values["angle"]) ** 2)
+DEPTH = Parameter("depth", 0.0, 0.0, 1.0, stated=True)
+
+
+def test_the_reference_finds_a_narrow_window_between_negative_yields():
+    angle = Parameter("angle", 2.0, 2.0, 4.0, scale=0.3, stated=True)
+    likelihood = Templates([DEPTH, angle], [Sample("flux", np.array([100.0]), [DIP])])
+    assert _lowest_at(1e6, likelihood, [70.0]) == pytest.approx(-2 * poisson.logpmf(70, 70), abs=1e-4)
+
+
+def test_the_reference_makes_up_for_a_negative_yield_with_a_free_factor():
+    angle = Parameter("angle", 1.5, 1.0, 2.0, scale=0.3, stated=True)
+    samples = [Sample("flux", np.array([100.0]), [DIP]), Sample("rest", np.array([1.0]), [NormFactor("norm")])]
+    likelihood = Templates([DEPTH, angle, Parameter("norm", 1.0, low=0.0)], samples)
+    assert _lowest_at(30.0, likelihood, [70.0]) == pytest.approx(-2 * poisson.logpmf(70, 70), abs=1e-4)
+
+
+def test_the_reference_follows_a_pull_of_two_hundred_sigma():
+    """With a yield of 100 + 100 t, the minimum has t + 100 = count / (1 + t)."""
+    shift = HistoSys("t", np.array([200.0]), np.array([0.0]))
+    parameters = [DEPTH, Parameter("t", 0.0, scale=0.5, constrained=True)]
+    likelihood = Templates(parameters, [Sample("rest", np.array([100.0]), shapes=[shift])])
+    expected = -2 * (poisson.logpmf(300 * 201, 100 * 201) + norm.logpdf(200))
+    assert _lowest_at(0.0, likelihood, [300.0 * 201]) == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_reference_integrates_a_breit_wigner_over_its_asimov_events():
+    likelihood = draw(724).likelihood
+    background = np.array([0.0, 600.0])
+    events = likelihood.asimov(background)
+    peaks = np.array([np.ones(50), np.linspace(510, 677, 50)])
+    without = likelihood.rates(background[:, None], events)[:-1]
+    totals = events.counts[:-1] @ (likelihood.rates(peaks, events)[:-1] / without - 1)
+    assert totals == pytest.approx(likelihood.signal, rel=1e-4)
 
 
 def test_the_reference_solves_a_count_with_two_exact_fits():

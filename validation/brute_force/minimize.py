@@ -11,8 +11,10 @@ LONGEST_STEP = 2.0  # in scales, so that a start stays in its own valley
 CONVERGED = 1e-7  # the predicted fall of -2 ln L
 FLATTEST = 1e-9  # the least eigenvalue of a Hessian whose diagonal is 1
 BARRIER = 1e-5  # a count given to empty bins, whose logarithm lets a fit slide along a yield of zero
-ITERATIONS = 80
+ITERATIONS = 400  # Data that the model cannot describe pull a parameter by a hundred scales.
 BACKTRACKS = 14
+RESCUE_STEPS = 20
+RESCUED_RATE = 0.1  # of a term's count, or of one event: what a step aims at where a rate is negative
 
 
 def descend(likelihood, data, starts):
@@ -20,6 +22,7 @@ def descend(likelihood, data, starts):
     points = starts.copy()
     if len(points) > 1:
         guarded = replace(data, counts=np.maximum(data.counts, BARRIER))
+        _rescue(likelihood, data, points)
         values = likelihood.twice_nll(points, guarded)
         moving = np.flatnonzero(np.isfinite(values))
         for _ in range(ITERATIONS):
@@ -29,6 +32,31 @@ def descend(likelihood, data, starts):
             unfinished = falls > CONVERGED
             moving = _advance(likelihood, guarded, points, values, moving[unfinished], steps[:, unfinished])
     return points, likelihood.twice_nll(points, data)
+
+
+def _rescue(likelihood, data, points):
+    """Moves forbidden starts, in place, up the slope of their lowest rate: an allowed window can be very narrow."""
+    low, high, scales = _columns(likelihood)
+    targets = RESCUED_RATE * np.maximum(data.counts, 1)
+    moving = np.arange(points.shape[1])
+    for _ in range(RESCUE_STEPS):
+        rates = likelihood.rates(points[:, moving], data)
+        forbidden = rates.min(axis=0) < 0
+        moving = moving[forbidden]
+        if not moving.size:
+            return
+        rates = rates[:, forbidden]
+        worst = rates.argmin(axis=0), np.arange(len(moving))
+        slopes = np.empty((len(scales), len(moving)))
+        for row, scale in enumerate(scales):
+            shifted = points[:, moving]
+            shifted[row + 1] += DIFFERENCE * scale
+            slopes[row] = (likelihood.rates(shifted, data)[worst] - rates[worst]) / DIFFERENCE
+        others = points[1:, moving]
+        slopes[np.where(slopes > 0, others >= high, others <= low)] = 0
+        steps = slopes * (targets[worst[0]] - rates[worst]) / ((slopes**2).sum(axis=0) + FLATTEST)
+        steps /= np.maximum(1, np.abs(steps).max(axis=0) / LONGEST_STEP)
+        points[1:, moving] = np.clip(others + steps * scales, low, high)
 
 
 def _columns(likelihood):

@@ -11,12 +11,12 @@ from validation.brute_force.likelihood import Data, Likelihood, Parameter
 
 LATTICE_WIDTHS = 6
 LATTICE_STARTS = 10  # the lowest local minima of the lattice of masses and widths
-NODES_PER_WIDTH = 2.5  # of the quadrature for Asimov events
 
 
 class Gaussian:
     name = "gaussian"
     width_argument = "sigma"
+    nodes_per_width = 2.5  # of the quadrature for Asimov events
 
     def density(self, z):
         return np.exp(-0.5 * z * z) / sqrt(2 * pi)
@@ -28,6 +28,7 @@ class Gaussian:
 class BreitWigner:
     name = "breit_wigner"
     width_argument = "width"
+    nodes_per_width = 7  # Its poles are only half a width from the axis. This many integrate it to 2e-6.
 
     def density(self, z):
         return 1 / (2 * pi * (z * z + 0.25))
@@ -86,7 +87,7 @@ class Peak(Likelihood):
         if self.edges is not None:
             return super().asimov(point)
         half = (self.high - self.low) / 2
-        nodes, weights = roots_legendre(ceil(NODES_PER_WIDTH * 2 * half / self._widths()[0]))
+        nodes, weights = roots_legendre(ceil(self.shape.nodes_per_width * 2 * half / self._widths()[0]))
         positions = self.low + half * (nodes + 1)
         densities = self.rates(point[:, None], self.events(positions, weights))[:-1, 0]
         return self.events(positions, half * weights * densities)

@@ -12,6 +12,7 @@ from numpy.polynomial import Polynomial
 from validation.brute_force.likelihood import Data, Likelihood
 
 SCATTERED_STARTS = 8
+DOUBLINGS = 12  # of a free factor, to make up for a negative yield
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,17 @@ class Templates(Likelihood):
                 row[:] = rng.uniform(parameter.low, parameter.high, SCATTERED_STARTS)
             else:
                 row[:] = rng.uniform(0, 2, SCATTERED_STARTS)
-        return np.column_stack([[poi, *self.initial[1:]], lattice, scattered])
+        return np.column_stack([[poi, *self.initial[1:]], lattice, scattered, self._filled(lattice)])
+
+    def _filled(self, starts):
+        """Those forbidden starts that larger free factors allow, with such factors."""
+        factors = [not (each.constrained or each.stated) for each in self.parameters]
+        points = starts[:, self.rates(starts).min(axis=0) < 0]
+        if not (any(factors) and points.size):
+            return starts[:, :0]
+        for _ in range(DOUBLINGS):
+            points[np.ix_(factors, self.rates(points).min(axis=0) < 0)] *= 2
+        return points[:, self.rates(points).min(axis=0) >= 0]
 
     def workspace(self):
         return {
