@@ -30,6 +30,7 @@ _FAR_PAST_RANGE = np.geomspace(1e5, 1e7, 15)  # places beyond all the turns of a
 _BETWEEN_DIPS = np.array([0.1, 0.25, 0.5, 0.75])  # of the way from the observed dip
 _WOBBLE = 1e-6  # a smaller relative fall is rounding
 _BLANK_SIGMAS = 10.0  # how far the curves go if nothing is excluded
+_MOST_DIPS = 6  # If the POI cannot turn back, more minima than this are the floor of a level valley.
 _WARM = 0.2  # of the POI: a start this close needs no cheap steps
 
 
@@ -168,7 +169,10 @@ def _regions(fits: _Fits, targets: Array, dips: Array) -> list[list[Piece]]:
         top = max(profile.range[1], profile.poi_hat, 0.0)
         # On the end of a range, a falling curve has a dip that is no minimum of a fit.
         dips = np.append(dips, [profile.poi_hat, top])
-    inside = _inside(fits, targets, np.unique(dips[(dips > 0) & (dips < np.inf)]))
+    dips = np.unique(dips[(dips > 0) & (dips < np.inf)])
+    if sweep is None and len(dips) > _MOST_DIPS:
+        dips = np.quantile(dips, np.linspace(0, 1, _MOST_DIPS), method="nearest")
+    inside = _inside(fits, targets, dips)
     if len(inside[OBSERVED]) > 1:
         inside[OBSERVED].append(max(profile.poi_hat, 0.0))
     else:
