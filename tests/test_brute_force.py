@@ -17,7 +17,7 @@ from validation.brute_force.reference import solve
 from validation.brute_force.templates import Factor, HistoSys, NormFactor, Sample, Templates
 
 
-@pytest.mark.parametrize("seed", [*range(10), 871, 916])
+@pytest.mark.parametrize("seed", [*range(10), 871, 916, 6257])
 def test_templfit_agrees_with_brute_force(seed):
     comparison = compare(seed)
     assert not comparison.disagreements, str(comparison)

@@ -18,6 +18,7 @@ _BEYOND = 1e-4  # how far past a point without a fit the second attempt is made
 _NEWTON_ROUNDS = 8  # after these, every other step halves the bracket
 _FURTHEST = 1e9  # times the first guess
 _FLOOR = 1e-2  # of the target: lower heights may be the noise of a level valley, and their slopes say nothing
+_CUSP = 1e6  # a curve that grows like a higher power is at the cusp of a root, where a step goes nowhere
 _PLATEAU = 1e-3  # a curve has levelled off when it grows like a lower power of the distance
 
 
@@ -78,7 +79,9 @@ def _power_law_step(at: Array, height: Array, slope: Array, target: Array) -> Ar
     """Where the power law with this height and slope meets the target; NaN if the curve does not rise here."""
     with np.errstate(all="ignore"):
         newton = at * (target / height) ** (height / (slope * at))
-        return np.where((height > _FLOOR * target) & (height < np.inf) & (slope > 0) & (slope < np.inf), newton, np.nan)
+        return np.where(
+            (height > _FLOOR * target) & (height < np.inf) & (slope > 0) & (slope * at < _CUSP * height), newton, np.nan
+        )
 
 
 def _halfway(below: Array, above: Array) -> Array:
