@@ -8,7 +8,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.edges import minimum_across_edges
-from templfit.optimize.newton import descend
+from templfit.optimize.newton import descend, descend_all
 
 _WIDENING, _WIDENINGS = 30.0, 12
 _LAST_RESORT = 1e-3  # a softness at which an impossible event costs about 30 in -ln L
@@ -77,7 +77,7 @@ def _beyond_an_edge(batch: Batch, start: Array) -> Array:
 
 
 def _persist(batch: Batch, start: Array, warm: bool, to_beat: Array | None) -> Minima:
-    found = Minima.join([descend(batch[chunk], start[chunk], warm=warm) for chunk in batch.chunks()])
+    found = descend_all(batch, start, warm=warm)
     # Soften from where the fit stuck; then less, in case that changed the basin; then more, from the start.
     for first_exponent, resume in ((2, True), (4, True), (0, False))[: 3 if to_beat is None else 1]:
         wanted = ~found.converged if to_beat is None else ~found.converged & (found.value < 1.5 * to_beat + 3)

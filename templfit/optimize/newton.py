@@ -4,17 +4,21 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.optimize.batch import Batch, Minima
-from templfit.optimize.step import accelerated, most_negative_direction, newton_step
+from templfit.optimize.step import FLAT_DAMPING, accelerated, most_negative_direction, newton_step
 from templfit.optimize.valleys import bend_to_floor, steer_where_damped
 
 _STEERED_ITERATIONS = 12
-_FLAT = 1e-7  # a damping that keeps rounding from steering along flat directions
 _MAX_ITERATIONS = 150
 _CRAWLING = 15  # A softened fit that takes longer is in a valley that bends. Others need not pay for following one.
 _WITHIN_REACH = 0.5  # After a step that gains less, exact ones finish in two or three.
 _SLOW = 0.08  # the ratio of one predicted fall to the last, above which extrapolating pays
 # Short steps, and steps that leave the allowed region, suggest a kink or a wall. This many end a row.
 _PATIENCE, _SOFTENED_PATIENCE = 4, 60
+
+
+def descend_all(batch: Batch, start: Array, *, warm: bool = False) -> Minima:
+    """``descend`` for a batch of any size, one chunk at a time."""
+    return Minima.join([descend(batch[chunk], start[chunk], warm=warm) for chunk in batch.chunks()])
 
 
 def descend(batch: Batch, start: Array, *, softness: float = 0.0, warm: bool = False) -> Minima:
@@ -43,7 +47,7 @@ def descend(batch: Batch, start: Array, *, softness: float = 0.0, warm: bool = F
         point = batch.evaluate(x, softness)
         value, noise = point.value, 1e-12 + 1e-14 * np.abs(point.value)
         gradient, curvature = point.derivatives(True) if exact else point.steering()
-        step = newton_step(batch, x, gradient, curvature, caution if exact else caution + _FLAT)
+        step = newton_step(batch, x, gradient, curvature, caution if exact else caution + FLAT_DAMPING)
         if not exact:
             plain = step.move
             if earlier and (step.distance > _SLOW * previous).any():

@@ -6,7 +6,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.optimize.batch import Batch, Minima
-from templfit.optimize.newton import descend
+from templfit.optimize.newton import descend_all
 from templfit.optimize.step import newton_step
 
 
@@ -21,10 +21,6 @@ class Places(NamedTuple):
 class Starts(NamedTuple):
     rows: Array
     x: Array
-
-
-def descend_all(batch: Batch, start: Array) -> Minima:
-    return Minima.join([descend(batch[chunk], start[chunk]) for chunk in batch.chunks()])
 
 
 def adapted(batch: Batch, places: Places, start: Array) -> Minima:

@@ -10,6 +10,7 @@ from templfit.optimize.batch import Batch
 
 # Added to the diagonal, this holds a parameter without changing the shape of the matrix.
 PIN = 1e100
+FLAT_DAMPING = 1e-7  # keeps rounding from steering along flat directions
 _NEAR = 1.0  # in -ln L: within this of the minimum, steps are extrapolated
 _RIDGE = 1e-13
 _DAMPINGS = (1e-4, 0.3, 1.5, 8.0, 50.0, 400.0, 3e3, 1e5, 1e7, 1e10, 1e14)

@@ -8,7 +8,8 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.likelihood.protocol import ESTIMATE_MARGIN
 from templfit.optimize.batch import Batch, Minima
-from templfit.optimize.places import Places, Starts, adapted, descend_all, estimate_profile
+from templfit.optimize.newton import descend_all
+from templfit.optimize.places import Places, Starts, adapted, estimate_profile
 
 _LADDER_RATIO = 1.6  # With this, a rung lies lower than the one before it in the second dip of any double well.
 _MOST_RUNGS = 60

@@ -8,20 +8,19 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.likelihood.protocol import Evaluation
 from templfit.optimize.batch import Batch
-from templfit.optimize.step import Step, newton_step
+from templfit.optimize.step import FLAT_DAMPING, Step, newton_step
 
 _FAR = 1e-3  # in -ln L: nearer than this to a stationary point, only the Hessian can tell a saddle
 _GOOD_FALL = 0.3  # of the predicted one
 _CORRECTIONS = 2
 _ACROSS = 10.0  # a damping that leaves only the stiff directions free, which lead back to the floor
-_FLAT = 1e-7  # keeps rounding from steering along flat directions
 
 
 def steer_where_damped(batch: Batch, x: Array, point: Evaluation, step: Step, caution: Array) -> None:
     """Where the Hessian had to be damped, the Fisher matrix gives a longer step."""
     if not (step.damped & (step.distance > _FAR)).any():
         return
-    steered = newton_step(batch, x, *point.derivatives(False), caution + _FLAT)
+    steered = newton_step(batch, x, *point.derivatives(False), caution + FLAT_DAMPING)
     better = step.damped & (step.distance > _FAR) & (steered.distance > step.distance)
     step.move[better] = steered.move[better]
     step.distance[better] = steered.distance[better]
