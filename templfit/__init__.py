@@ -10,6 +10,18 @@ if TYPE_CHECKING:
     from templfit.base.errors import InputError as InputError
     from templfit.base.errors import TemplfitError as TemplfitError
     from templfit.base.errors import TemplfitWarning as TemplfitWarning
+    from templfit.edit.builder import Builder as Builder
+    from templfit.edit.diff import diff as diff
+    from templfit.edit.lint import CheckResult as CheckResult
+    from templfit.edit.lint import check as check
+    from templfit.edit.patchset import PatchSet as PatchSet
+    from templfit.edit.prune import prune as prune
+    from templfit.edit.rename import rename as rename
+    from templfit.edit.scale import scale as scale
+    from templfit.edit.sort import sort as sort
+    from templfit.edit.summary import Summary as Summary
+    from templfit.edit.summary import inspect as inspect
+    from templfit.edit.unfolding import unfolding as unfolding
     from templfit.formats.combination import combine as combine
     from templfit.formats.config import build as build
     from templfit.formats.convert import convert as convert
@@ -66,18 +78,6 @@ if TYPE_CHECKING:
     from templfit.infer.yieldtables import YieldsResult as YieldsResult
     from templfit.likelihood.data import Data as Data
     from templfit.likelihood.model import Model as Model
-    from templfit.workspace.builder import Builder as Builder
-    from templfit.workspace.diff import diff as diff
-    from templfit.workspace.lint import CheckResult as CheckResult
-    from templfit.workspace.lint import check as check
-    from templfit.workspace.patchset import PatchSet as PatchSet
-    from templfit.workspace.prune import prune as prune
-    from templfit.workspace.rename import rename as rename
-    from templfit.workspace.scale import scale as scale
-    from templfit.workspace.sort import sort as sort
-    from templfit.workspace.summary import Summary as Summary
-    from templfit.workspace.summary import inspect as inspect
-    from templfit.workspace.unfolding import unfolding as unfolding
     from templfit.workspace.workspace import Workspace as Workspace
 
 # Each name is imported on first use, so that a command pays only for what it needs.
@@ -118,16 +118,16 @@ _MODULES = {
     "infer.yieldtables": ("YieldsResult",),
     "likelihood.data": ("Data",),
     "likelihood.model": ("Model",),
-    "workspace.builder": ("Builder",),
-    "workspace.diff": ("diff",),
-    "workspace.lint": ("CheckResult", "check"),
-    "workspace.patchset": ("PatchSet",),
-    "workspace.prune": ("prune",),
-    "workspace.rename": ("rename",),
-    "workspace.scale": ("scale",),
-    "workspace.sort": ("sort",),
-    "workspace.summary": ("Summary", "inspect"),
-    "workspace.unfolding": ("unfolding",),
+    "edit.builder": ("Builder",),
+    "edit.diff": ("diff",),
+    "edit.lint": ("CheckResult", "check"),
+    "edit.patchset": ("PatchSet",),
+    "edit.prune": ("prune",),
+    "edit.rename": ("rename",),
+    "edit.scale": ("scale",),
+    "edit.sort": ("sort",),
+    "edit.summary": ("Summary", "inspect"),
+    "edit.unfolding": ("unfolding",),
     "workspace.workspace": ("Workspace",),
 }
 _PACKAGES = ("plot", "report", "unbinned")

@@ -1,9 +1,11 @@
 """Small models whose answers are known."""
 
 import numpy as np
+import pytest
 from scipy import optimize, stats
 
 import templfit
+from templfit.likelihood.binned import layout
 from validation.random_models import modifier, sample, workspace
 
 MU = modifier("mu", "normfactor")
@@ -43,3 +45,23 @@ def counting_limit(count, signal, background, cl=0.95):
     return optimize.brentq(
         lambda mu: counting_cls(mu, count, signal, background) - 1 + cl, top * 1e-5, top, xtol=top * 1e-13
     )
+
+
+def compiled(document, apart):
+    """With ``apart``, each channel is a group of its own, as in a large model."""
+    with pytest.MonkeyPatch.context() as patch:
+        if apart:
+            patch.setattr(layout, "_cost", lambda regions, groups, _: 1.0 if groups == len(regions) else 1e12)
+        return model_of(document)
+
+
+def random_points(model, seed, count=1):
+    parameters, widths = model.parameters, model.constraints.widths
+    spread = np.where(parameters.inits == 0, 1.0, np.minimum(widths, 0.1 * np.minimum(parameters.inits, 30)))
+    spread[
+        parameters.positions("prop_bin*")
+        if "autoMCStats" in parameters.groups and any(parameters.groups.values())
+        else []
+    ] *= 0.2
+    x = parameters.inits + spread * np.random.default_rng(seed).normal(size=(count, parameters.size))
+    return np.clip(x, parameters.low + 1e-3, parameters.high - 1e-3)

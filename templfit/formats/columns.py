@@ -13,7 +13,7 @@ from templfit.base.jsontext import Document
 from templfit.base.schema import check_schema
 from templfit.expression import constants_among, parse, quote
 from templfit.formats.delimited import States, TextFile, number_or_state
-from templfit.workspace.events import Column
+from templfit.model.events import Column
 
 
 def read_events(data: Any, wanted: States, weight: Any = None, selection: str | None = None) -> Document:

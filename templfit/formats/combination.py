@@ -12,11 +12,11 @@ from templfit.base.errors import InputError, announce, suggest
 from templfit.base.jsontext import Document
 from templfit.base.memory import collection_paused
 from templfit.base.schema import check_schema
+from templfit.edit.combine import SOURCE, Combination, join_workspaces
+from templfit.edit.editing import matching
+from templfit.edit.rename import Renamer, parameter_names, resolve
 from templfit.formats.datacard.card import IncompleteCardError
 from templfit.formats.sources import patched, read_json, read_workspace
-from templfit.workspace.combine import SOURCE, Combination, join_workspaces
-from templfit.workspace.editing import matching
-from templfit.workspace.rename import Renamer, parameter_names, resolve
 from templfit.workspace.workspace import Workspace
 
 _LOAD_KEYS = ("patches", "measurement", "mass", "maps", "keywords")

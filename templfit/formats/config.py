@@ -15,12 +15,12 @@ from templfit.base.files import PathLike, read_text
 from templfit.base.jsontext import Document
 from templfit.base.lists import as_list
 from templfit.base.schema import check_schema
+from templfit.edit.builder import Builder
+from templfit.edit.editing import matching
+from templfit.edit.histograms import Histogram, from_any
 from templfit.formats.events import fill
 from templfit.formats.rootfile import RootFiles
 from templfit.formats.sources import read_json
-from templfit.workspace.builder import Builder
-from templfit.workspace.editing import matching
-from templfit.workspace.histograms import Histogram, from_any
 from templfit.workspace.workspace import Workspace
 
 

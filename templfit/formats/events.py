@@ -8,8 +8,8 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, shorten, suggest
+from templfit.edit.histograms import Histogram
 from templfit.expression import constants_among, parse
-from templfit.workspace.histograms import Histogram
 
 _CHUNK = 500_000  # entries
 

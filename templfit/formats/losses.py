@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from templfit.base.errors import Findings, InputError, announce
-from templfit.workspace.parameters import ParameterSet
+from templfit.model.parameters import ParameterSet
 
 SIGNATURE = "Written by templfit"
 OPEN_BOUND = 1e6  # stands for no bound where a format needs one; MINUIT loses its precision in a much wider range

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from templfit.base.files import PathLike, inside_archive
+from templfit.edit.patchset import PatchSet
 from templfit.formats.sources import read_json
-from templfit.workspace.patchset import PatchSet
 
 
 def load_patchset(source: PathLike | Mapping[str, Any]) -> PatchSet:

@@ -7,10 +7,10 @@ import numpy as np
 from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
 from templfit.formats.losses import Losses, finite_range
-from templfit.workspace.channels import Channel
-from templfit.workspace.extensions import PYHF_VERSION
-from templfit.workspace.parameters import ParameterSet
-from templfit.workspace.samples import Sample, shape_parts
+from templfit.model.channels import Channel
+from templfit.model.extensions import PYHF_VERSION
+from templfit.model.parameters import ParameterSet
+from templfit.model.samples import Sample, shape_parts
 from templfit.workspace.workspace import Workspace
 
 _DEFAULT_CONSTRAINTS = {"normfactor": "none", "shapefactor": "none", "shapesys": "poisson"}

@@ -12,7 +12,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, shorten, suggest
 from templfit.base.files import note_input
-from templfit.workspace.histograms import ROOT_HISTOGRAM
+from templfit.edit.histograms import ROOT_HISTOGRAM
 
 _CLASSES = {"histogram": ROOT_HISTOGRAM, "tree": re.compile(r"TTree|TNtupleD?|ROOT::(Experimental::)?RNTuple")}
 

@@ -10,8 +10,8 @@ from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
 from templfit.base.lists import one_or_list
 from templfit.formats.aliases import Modifiers
-from templfit.workspace.extensions import TEMPLFIT_VERSION
-from templfit.workspace.parameters import OPEN_RANGE
+from templfit.model.extensions import TEMPLFIT_VERSION
+from templfit.model.parameters import OPEN_RANGE
 
 
 def gamma_names(stem: str, shape: Sequence[int]) -> list[str]:

@@ -6,8 +6,8 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.formats.losses import Losses
-from templfit.workspace.channels import Channel
-from templfit.workspace.parameters import ParameterSet
+from templfit.model.channels import Channel
+from templfit.model.parameters import ParameterSet
 from templfit.workspace.workspace import Workspace
 
 

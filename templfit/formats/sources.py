@@ -10,7 +10,7 @@ from templfit.base import jsontext
 from templfit.base.errors import InputError
 from templfit.base.files import PathLike, display_name, inside_archive, read_text
 from templfit.base.lists import as_list
-from templfit.workspace.patch import apply_patch
+from templfit.edit.patch import apply_patch
 from templfit.workspace.workspace import Workspace, measurement_index
 
 Source = PathLike | Mapping[str, Any] | Workspace

@@ -14,13 +14,13 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.jsontext import Document
+from templfit.edit.editing import used_names
 from templfit.infer.covariance import Covariance
 from templfit.infer.problem import Problem
 from templfit.infer.result import EXPECTED_ONLY, Result
 from templfit.likelihood.data import Data
 from templfit.likelihood.protocol import BinnedLikelihood
-from templfit.workspace.editing import used_names
-from templfit.workspace.pdfs import names_in
+from templfit.model.pdf_trees import names_in
 
 AnyResult = TypeVar("AnyResult", bound=Result)
 

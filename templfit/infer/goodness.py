@@ -11,13 +11,13 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
+from templfit.edit.split import split_parameter
 from templfit.infer.blinding import public_point, revealing_channels, shown_values, stand_in
 from templfit.infer.fit import BestFit, best_fit
 from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result
 from templfit.infer.undetermined import FlatDirections
 from templfit.likelihood.protocol import BinnedLikelihood
-from templfit.workspace.split import split_parameter
 
 _THIN = 3.0  # events
 

@@ -10,13 +10,13 @@ from templfit.base.files import PathLike
 from templfit.base.jsontext import Document, compact
 from templfit.base.parallel import Workers
 from templfit.base.tables import Table
+from templfit.edit.patchset import PatchSet
 from templfit.infer.choices import start_by_name
 from templfit.infer.hypotest import median_of
 from templfit.infer.problem import Options
 from templfit.infer.result import Result
 from templfit.infer.shards import Checkpoint, Shard, in_shard
 from templfit.infer.tests import hypotest, upper_limit
-from templfit.workspace.patchset import PatchSet
 from templfit.workspace.workspace import Workspace
 
 _FUNCTIONS: dict[str, Any] = {"cls": hypotest, "limit": upper_limit}

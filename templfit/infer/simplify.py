@@ -12,6 +12,7 @@ from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
 from templfit.base.tables import Table
 from templfit.base.threads import one_thread
+from templfit.edit.editing import matching
 from templfit.infer.asymptotics import checked_quantiles
 from templfit.infer.limit import asymptotic_limit
 from templfit.infer.problem import Options, Problem, require_bins_alone
@@ -19,7 +20,6 @@ from templfit.infer.result import Result, encode
 from templfit.infer.tests import upper_limit
 from templfit.likelihood.protocol import BinnedLikelihood
 from templfit.optimize.step import PIN
-from templfit.workspace.editing import matching
 from templfit.workspace.workspace import Workspace
 
 MAX_BINS = 2000

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Unpack
 
 from templfit.base.errors import TemplfitError
+from templfit.edit.lint import CheckResult, check
 from templfit.infer.fit import fit
 from templfit.infer.impacts import impacts
 from templfit.infer.problem import Options, Problem
@@ -14,7 +15,6 @@ from templfit.infer.scan import scan
 from templfit.infer.tests import gof, significance, upper_limit
 from templfit.infer.yields import yields
 from templfit.likelihood.model import Model
-from templfit.workspace.lint import CheckResult, check
 from templfit.workspace.workspace import Workspace
 
 _MOST_REFITTED = 400  # parameters; a larger model gets no limit or scan, and its impacts from the covariance

@@ -10,6 +10,7 @@ from templfit.base.checks import check_count
 from templfit.base.errors import InputError, choose
 from templfit.base.jsontext import Document
 from templfit.base.threads import one_thread
+from templfit.edit.editing import matching
 from templfit.infer.blinding import withheld_bins
 from templfit.infer.covariance import Covariance
 from templfit.infer.fit import best_fit
@@ -17,10 +18,9 @@ from templfit.infer.problem import Options, Problem
 from templfit.infer.undetermined import FlatDirections
 from templfit.infer.yieldtables import BACKGROUND, TOTAL, YieldsResult
 from templfit.likelihood.protocol import BinnedLikelihood
+from templfit.model.channels import Channel
+from templfit.model.signals import dependents, is_signal
 from templfit.optimize.batch import Batch
-from templfit.workspace.channels import Channel
-from templfit.workspace.editing import matching
-from templfit.workspace.signals import dependents, is_signal
 
 METHODS = ("linear", "shifted", "sampled")
 MAX_DENSE = 5000  # parameters, for the methods that need the whole covariance

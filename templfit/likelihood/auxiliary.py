@@ -11,7 +11,7 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.parameters import Parameters
-from templfit.workspace.parameters import ParameterSet
+from templfit.model.parameters import ParameterSet
 
 # Where these have no uncertainty they are fixed, and get a width of 1 that stands for no measurement.
 _WITH_STAND_IN_WIDTH = {"staterror", "shapesys", "lumi"}

@@ -9,7 +9,7 @@ from templfit.base.arrays import Array
 from templfit.likelihood import poisson
 from templfit.likelihood.curvature import Blocks
 from templfit.likelihood.parameters import Parameters
-from templfit.workspace.declared import CorrelatedBlock
+from templfit.model.declared import CorrelatedBlock
 
 
 @dataclass(frozen=True)

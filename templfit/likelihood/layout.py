@@ -9,7 +9,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, counted, listing, located
 from templfit.likelihood.auxiliary import AuxiliaryLayout
-from templfit.workspace.channels import Channel
+from templfit.model.channels import Channel
 
 _ROUNDING = 1e-6  # of the largest edge; edges that passed through a ROOT file have single precision
 

@@ -13,6 +13,7 @@ from templfit.base.arguments import checked
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, listing, located, nearest, suggest
 from templfit.base.tables import Displayed, Table
+from templfit.edit.editing import matching
 from templfit.expression import Expression
 from templfit.likelihood.auxiliary import AuxiliaryLayout
 from templfit.likelihood.constraints import Constraints
@@ -23,7 +24,6 @@ from templfit.likelihood.layout import Binning, EventSpace, Layout
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.prior import PriorEvaluation
 from templfit.likelihood.protocol import EdgeFinder, Evaluation
-from templfit.workspace.editing import matching
 from templfit.workspace.workspace import Workspace
 
 _MISSPELT = 0.82

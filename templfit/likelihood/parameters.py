@@ -14,7 +14,7 @@ from templfit.base.errors import InputError, counted, suggest
 from templfit.base.kinds import kind_of
 from templfit.base.lists import as_list
 from templfit.base.tables import Displayed, Table, first_rows
-from templfit.workspace.parameters import ParameterSet
+from templfit.model.parameters import ParameterSet
 
 _BY_NAME = kind_of(Mapping[str, Any] | None, {})
 _NUMBERS = kind_of(float | Sequence[float], {})

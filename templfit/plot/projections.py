@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from templfit.base.errors import InputError
+from templfit.edit.editing import matching
 from templfit.infer.projection import ProjectionResult
 from templfit.plot.canvas import BLUE, COLOURS, GREY, Canvas, Look, drawing, expect, plain, width_of
 from templfit.plot.counts import binomial_errors, draw_points, poisson_errors
 from templfit.plot.stacks import MAX_PANELS
-from templfit.workspace.editing import matching
 
 
 def projection(

@@ -6,7 +6,7 @@ from typing import Any
 
 from templfit.base.errors import shorten
 from templfit.base.jsontext import Document
-from templfit.workspace.pdfs import names_in, parts_of
+from templfit.model.pdf_trees import names_in, parts_of
 from templfit.workspace.workspace import Workspace
 
 _MOST_NODES, _STEP, _WIDTH, _GAP = 40, 26, 250, 110

@@ -1,15 +1,15 @@
 """Analytic pdfs, their composition and their likelihood."""
 
 from templfit.base.arguments import check_methods, exported
-from templfit.unbinned.composite import Envelope, Extended, Product, Simultaneous, Sum
-from templfit.unbinned.convolution import Convolution
-from templfit.unbinned.custom import Efficiency, Formula, Function
-from templfit.unbinned.decays import CPDecay, Decay, GeneralDecay, MixingDecay
-from templfit.unbinned.empirical import Histogram, KernelEstimate
-from templfit.unbinned.morphing import IntegralMorph, MomentMorph
-from templfit.unbinned.multivariate import MultivariateGaussian
-from templfit.unbinned.pdf import Pdf
-from templfit.unbinned.peaks import (
+from templfit.model.pdfs.composite import Envelope, Extended, Product, Simultaneous, Sum
+from templfit.model.pdfs.convolution import Convolution
+from templfit.model.pdfs.custom import Efficiency, Formula, Function
+from templfit.model.pdfs.decays import CPDecay, Decay, GeneralDecay, MixingDecay
+from templfit.model.pdfs.empirical import Histogram, KernelEstimate
+from templfit.model.pdfs.morphing import IntegralMorph, MomentMorph
+from templfit.model.pdfs.multivariate import MultivariateGaussian
+from templfit.model.pdfs.pdf import Pdf
+from templfit.model.pdfs.peaks import (
     BifurcatedGaussian,
     BreitWigner,
     CrystalBall,
@@ -20,8 +20,7 @@ from templfit.unbinned.peaks import (
     Novosibirsk,
     Voigtian,
 )
-from templfit.unbinned.roofit import factory
-from templfit.unbinned.spectra import (
+from templfit.model.pdfs.spectra import (
     Argus,
     Bernstein,
     Chebychev,
@@ -32,8 +31,9 @@ from templfit.unbinned.spectra import (
     Polynomial,
     Uniform,
 )
+from templfit.model.pdfs.variables import Category, Observable, Parameter, formula
+from templfit.unbinned.roofit import factory
 from templfit.unbinned.splot import sweights
-from templfit.unbinned.variables import Category, Observable, Parameter, formula
 
 __all__ = [
     "Argus",

@@ -10,16 +10,16 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError, located, suggest
 from templfit.base.jsontext import Document
 from templfit.base.lists import distinct, one_or_list
+from templfit.edit.editing import by_kind
+from templfit.edit.histograms import from_any
 from templfit.formats.columns import read_events
-from templfit.unbinned.composite import Simultaneous, Sum
-from templfit.unbinned.events import within
-from templfit.unbinned.pdf import Pdf
-from templfit.unbinned.variables import Observable, Parameter, gather, gather_formulas
-from templfit.workspace.editing import by_kind
-from templfit.workspace.events import Column, event_faults
-from templfit.workspace.extensions import TEMPLFIT_VERSION
-from templfit.workspace.histograms import from_any
-from templfit.workspace.pdf_constraints import ConstraintReader, without_constraints
+from templfit.likelihood.unbinned.events import within
+from templfit.model.events import Column, event_faults
+from templfit.model.extensions import TEMPLFIT_VERSION
+from templfit.model.pdf_constraints import ConstraintReader, without_constraints
+from templfit.model.pdfs.composite import Simultaneous, Sum
+from templfit.model.pdfs.pdf import Pdf
+from templfit.model.pdfs.variables import Observable, Parameter, gather, gather_formulas
 from templfit.workspace.workspace import Workspace
 
 Bins = int | Sequence[float]

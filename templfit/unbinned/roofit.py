@@ -8,12 +8,12 @@ from templfit.base.arguments import checked
 from templfit.base.errors import InputError, located, shorten, suggest
 from templfit.base.lists import as_list
 from templfit.formats.columns import open_table
-from templfit.unbinned.composite import Simultaneous
-from templfit.unbinned.factory_syntax import Call, Declaration, Name, Pair, parse_statement
-from templfit.unbinned.model import UnbinnedModel
-from templfit.unbinned.pdf import Pdf
-from templfit.unbinned.roofit_classes import CLASSES, WORDS
-from templfit.unbinned.variables import Category, NamedTerm, Observable, Parameter, Term, Variable
+from templfit.formats.roofit.classes import CLASSES, WORDS
+from templfit.formats.roofit.syntax import Call, Declaration, Name, Pair, parse_statement
+from templfit.likelihood.unbinned.model import UnbinnedModel
+from templfit.model.pdfs.composite import Simultaneous
+from templfit.model.pdfs.pdf import Pdf
+from templfit.model.pdfs.variables import Category, NamedTerm, Observable, Parameter, Term, Variable
 from templfit.workspace.workspace import Workspace
 
 MAX_SIZE = 100_000  # pdfs, or characters of a formula, once each use of a name is written out

@@ -8,8 +8,8 @@ from templfit.base.arrays import Array
 from templfit.base.errors import FitError, InputError, choose
 from templfit.base.kinds import shown
 from templfit.base.lists import distinct
-from templfit.unbinned.composite import Sum
-from templfit.unbinned.model import UnbinnedModel
+from templfit.likelihood.unbinned.model import UnbinnedModel
+from templfit.model.pdfs.composite import Sum
 
 
 def sweights(model: UnbinnedModel, fit: Any, channel: str | None = None) -> dict[str, Array]:

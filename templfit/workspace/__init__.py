@@ -1,1 +1,1 @@
-"""The declared model: its checks, and the operations that make one workspace from another."""
+"""The public workspace, and the ways to get one."""

@@ -14,14 +14,14 @@ from templfit.base.jsontext import Document
 from templfit.base.lists import as_list
 from templfit.base.schema import check_schema
 from templfit.base.tables import Displayed, Table, first_rows
-from templfit.workspace.channels import Channel, check_unique, read_channels
-from templfit.workspace.declared import declare
-from templfit.workspace.events import Column, column_digest, with_stand_ins
-from templfit.workspace.extensions import version_of
-from templfit.workspace.pdfs import channel_pdfs, walk
+from templfit.model.channels import Channel, check_unique, read_channels
+from templfit.model.declared import declare
+from templfit.model.events import Column, column_digest, with_stand_ins
+from templfit.model.extensions import version_of
+from templfit.model.pdf_trees import channel_pdfs, walk
 
 if TYPE_CHECKING:
-    from templfit.binned.model import BinnedModel
+    from templfit.likelihood.binned.model import BinnedModel
 
 MAX_PARAMETERS = 10_000_000
 
@@ -129,11 +129,11 @@ class Workspace(Displayed):
         channels or bins whose data, and parameters whose fitted values, no result may show.
         """
         if not self.unbinned:
-            from templfit.binned.model import BinnedModel as Compiled
+            from templfit.likelihood.binned.model import BinnedModel as Compiled
         elif self.channels:
-            from templfit.binned.mixed import MixedModel as Compiled
+            from templfit.likelihood.binned.mixed import MixedModel as Compiled
         else:
-            from templfit.unbinned.model import UnbinnedModel as Compiled  # type: ignore[assignment]
+            from templfit.likelihood.unbinned.model import UnbinnedModel as Compiled  # type: ignore[assignment]
 
         workspace = self if measurement is None else Workspace(self.document, self.source, measurement, [self])
         return Compiled(workspace, None if poi is None else as_list(poi), as_list(mask), as_list(blind))

@@ -9,8 +9,8 @@ from templfit.base.jsontext import Document
 from templfit.formats.aliases import without_alias
 from templfit.formats.datacard.read import yield_factors
 from templfit.formats.losses import Losses
-from templfit.workspace.channels import Channel
-from templfit.workspace.samples import Sample
+from templfit.model.channels import Channel
+from templfit.model.samples import Sample
 from templfit.workspace.workspace import Workspace
 
 

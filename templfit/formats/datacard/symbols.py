@@ -10,7 +10,7 @@ from templfit.base.jsontext import Document
 from templfit.expression import divides_integers, parse
 from templfit.formats.datacard.card import Card, Key, Named, Nuisance, number, number_range
 from templfit.formats.rootformulas import INTEGER_DIVISION, with_named_arguments
-from templfit.workspace.parameters import OPEN_RANGE
+from templfit.model.parameters import OPEN_RANGE
 
 _SHAPE_REACH = 4.0
 _REACH = 7.0

@@ -19,7 +19,7 @@ from templfit.formats.datacard.symbols import default_param_range, nuisance_sett
 from templfit.formats.losses import SIGNATURE, Losses, finite_range
 from templfit.formats.plain import has_unit_gaussian
 from templfit.formats.rootfile import RootHistogram, write_histograms
-from templfit.workspace.parameters import ParameterSet
+from templfit.model.parameters import ParameterSet
 from templfit.workspace.workspace import Workspace
 
 _WORD = re.compile(r"[^\s#*/$,:;@\[\]`-][^\s#*/$,:;@\[\]`]*")

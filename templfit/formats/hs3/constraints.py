@@ -2,8 +2,8 @@
 
 from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
-from templfit.workspace.pdf_constraints import ConstraintReader
-from templfit.workspace.pdfs import names_in
+from templfit.model.pdf_constraints import ConstraintReader
+from templfit.model.pdf_trees import names_in
 
 _NUMBERS = ("auxdata", "sigmas", "sigmas_low", "factors")
 

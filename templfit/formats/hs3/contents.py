@@ -7,7 +7,7 @@ from templfit.base.errors import Findings, InputError, announce, choose, listing
 from templfit.base.jsontext import Document
 from templfit.base.lists import as_list
 from templfit.formats.hs3.entries import VARIABLE_KEYS, Slot, check_keys, inside
-from templfit.workspace.channels import check_unique
+from templfit.model.channels import check_unique
 
 _SECTIONS = ("distributions", "functions", "data", "likelihoods", "analyses", "domains", "parameter_points")
 _ANALYSIS_KEYS = (

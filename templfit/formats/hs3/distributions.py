@@ -13,7 +13,7 @@ from templfit.formats.hs3.entries import argument, check_keys, inside, term, typ
 from templfit.formats.hs3.functions import Functions, all_weights
 from templfit.formats.hs3.graph import MAX_SIZE, Table, bin_volumes
 from templfit.formats.hs3.shapes import CHANGED, SHAPES
-from templfit.workspace.pdfs import holds_formulas, map_leaves
+from templfit.model.pdf_trees import holds_formulas, map_leaves
 
 MAX_DEPTH = 50  # of distributions inside each other
 _SPELLINGS = {"normal_dist": "gaussian_dist", "argus_dist": "ARGUS_dist", "binsampling": "binsampling_dist"}

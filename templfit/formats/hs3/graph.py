@@ -13,7 +13,7 @@ from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
 from templfit.expression import parse, quote, replace_names
 from templfit.formats.hs3.entries import term
-from templfit.workspace.pdfs import names_in
+from templfit.model.pdf_trees import names_in
 
 MAX_SIZE = 1_000_000  # characters of a formula that has to be written out
 

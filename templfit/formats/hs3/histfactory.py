@@ -21,7 +21,7 @@ from templfit.formats.hs3.interpolation import (
 )
 from templfit.formats.hs3.symbols import Symbols
 from templfit.formats.rootmodel import gamma_names
-from templfit.workspace.parameters import OPEN_RANGE
+from templfit.model.parameters import OPEN_RANGE
 
 _ONE_PARAMETER = ("parameter", "constraint", "constraint_type", "constraint_name")
 _PER_BIN = ("parameters", "constraint", "constraint_type")

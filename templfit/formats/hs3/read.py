@@ -17,8 +17,8 @@ from templfit.formats.hs3.graph import bin_centres, bin_volumes
 from templfit.formats.hs3.histfactory import HistFactoryReader
 from templfit.formats.hs3.symbols import Symbols
 from templfit.formats.rootmodel import RootModel
-from templfit.workspace.events import Column
-from templfit.workspace.pdfs import names_in, parts_of, walk, with_texts
+from templfit.model.events import Column
+from templfit.model.pdf_trees import names_in, parts_of, walk, with_texts
 
 _SAME_EDGE = 1e-9  # of the range of an axis
 _UNCUT_SIGMAS = 6  # A range that ends this far from a measured value does not change its Gaussian.

@@ -6,6 +6,7 @@ import re
 import numpy as np
 
 from templfit.base.jsontext import Document
+from templfit.edit.editing import used_names
 from templfit.formats.hs3.write_analytic import AnalyticWriter
 from templfit.formats.losses import Losses
 from templfit.formats.plain import note_floors, plain_workspace
@@ -19,11 +20,10 @@ from templfit.formats.rootwriting import (
     relative_widths,
     staterror_shares,
 )
+from templfit.model.channels import Channel
+from templfit.model.parameters import ParameterSet
+from templfit.model.samples import Sample
 from templfit.version import __version__
-from templfit.workspace.channels import Channel
-from templfit.workspace.editing import used_names
-from templfit.workspace.parameters import ParameterSet
-from templfit.workspace.samples import Sample
 from templfit.workspace.workspace import Workspace
 
 _LIKELIHOOD = "simPdf_obsData"

@@ -11,8 +11,8 @@ from templfit.base.jsontext import Document
 from templfit.expression import Expression, parse, quote, to_tformula
 from templfit.formats.hs3.shapes import CHANGED, SHAPES
 from templfit.formats.losses import Losses
-from templfit.workspace.parameters import ParameterSet
-from templfit.workspace.pdfs import holds_formulas, map_leaves, names_in
+from templfit.model.parameters import ParameterSet
+from templfit.model.pdf_trees import holds_formulas, map_leaves, names_in
 from templfit.workspace.workspace import Workspace
 
 _DEFAULTS: dict[str, Document] = {"argus": {"p": 0.5}, "gamma": {"mu": 0.0}, "poisson": {"rounded": True}}

@@ -25,9 +25,9 @@ from templfit.formats.rootwriting import (
     relative_widths,
     staterror_shares,
 )
-from templfit.workspace.channels import Channel
-from templfit.workspace.parameters import ParameterSet
-from templfit.workspace.samples import Sample
+from templfit.model.channels import Channel
+from templfit.model.parameters import ParameterSet
+from templfit.model.samples import Sample
 from templfit.workspace.workspace import Workspace
 
 _LUMI_PULL_REACH = 100.0  # sigmas; a function's dependents need a range, and no fit comes near this one

@@ -9,8 +9,9 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.tables import Table
+from templfit.infer.exclusion import OBSERVED, allowed_regions, excluded_between
 from templfit.infer.hypotest import band_rows, observed_rows
-from templfit.infer.limit import OBSERVED, LimitResult, allowed_regions, excluded_between
+from templfit.infer.limit import LimitResult
 from templfit.infer.profile import Profile
 from templfit.infer.regions import Piece
 from templfit.infer.result import numbers

@@ -1,0 +1,1 @@
+"""RooFit's factory language."""

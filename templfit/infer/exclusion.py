@@ -1,0 +1,210 @@
+"""Which values of the POI the asymptotic CLs allows, observed and expected."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import ndtri
+
+from templfit.base.arrays import Array
+from templfit.base.errors import FitError
+from templfit.infer import asymptotics
+from templfit.infer.profile import Profile
+from templfit.infer.regions import Curve, Piece, regions_below, step_in_sweep
+from templfit.likelihood.data import Data
+from templfit.optimize.batch import Minima
+from templfit.optimize.step import PIN
+
+OBSERVED = 0  # the number of the observed curve; the expected ones follow
+_RESTARTS = 4
+_NUDGE = 1e-6  # of the POI, to find the slope of CLs
+_PAST_RANGE = np.geomspace(0.03, 1000, 40)  # in spans of a range: the places above it that are tried
+_FAR_PAST_RANGE = np.geomspace(1e5, 1e7, 15)  # places beyond all the turns of a polynomial
+_BETWEEN_DIPS = np.array([0.1, 0.25, 0.5, 0.75])  # of the way from the observed dip
+_WOBBLE = 1e-6  # a smaller relative fall is rounding
+_MOST_DIPS = 6  # If the POI cannot turn back, more minima than this are the floor of a level valley.
+_WARM = 0.2  # of the POI: a start this close needs no cheap steps
+
+
+class _Fits:
+    """Conditional fits to the observed data and to the Asimov data. A new one starts from the nearest so far."""
+
+    def __init__(self, profile: Profile, observed: Array, asimov: Array) -> None:
+        self.profile = profile
+        self.known = [np.vstack([observed, profile.null.x]), asimov]
+        self.data = Data.join([profile.problem.data, profile.asimov_data])
+        self.found_lower = False
+
+    def statistics(self, values: Array, on_asimov: Array) -> tuple[Array, Array]:
+        """The test statistic at each value, NaN where its fit failed, and its slope."""
+        profile = self.profile
+        found = self._fit(values, on_asimov.astype(int))
+        self.found_lower |= profile.update_best(found[~on_asimov])
+        q = np.where(on_asimov, 2 * np.maximum(found.value, 0) / profile.inflation, profile.observed(found))
+        slopes = np.where(q > 0, 2 * found.gradient[:, profile.poi] / profile.inflation, 0.0)
+        return np.where(found.settled, q, np.nan), slopes
+
+    def _fit(self, values: Array, kinds: Array) -> Minima:
+        poi = self.profile.poi
+        start = np.empty((len(values), self.profile.problem.parameters.size))
+        for kind, known in enumerate(self.known):
+            start[kinds == kind] = known[np.abs(values[kinds == kind, None] - known[:, poi]).argmin(axis=1)]
+        warm = bool((np.abs(start[:, poi] - values) < _WARM * values).all())
+        found = self.profile.problem.attempt(self.profile.conditional_batch(values, self.data[kinds]), start, warm=warm)
+        usable = found.converged & (found.value < np.inf)
+        self.known = [np.vstack([known, found.x[(kinds == kind) & usable]]) for kind, known in enumerate(self.known)]
+        return found
+
+    def heights(self, curves: Array, values: Array) -> tuple[Array, Array]:
+        """The observed curve is CLs in sigmas. The expected ones are the root of the Asimov statistic."""
+        count = len(values)
+        seen = curves == OBSERVED
+        on_asimov = np.arange(count + seen.sum()) < count
+        q, slopes = self.statistics(np.append(values, values[seen]), on_asimov)
+        with np.errstate(all="ignore"):
+            heights = np.sqrt(q[:count])
+            rises = slopes[:count] / (2 * heights)
+            if seen.any():
+                nudges = np.outer([0, _NUDGE], values[seen])
+                observed = np.maximum(q[count:] + nudges * slopes[count:], 0)
+                asimov = np.abs(q[:count][seen] + nudges * slopes[:count][seen])
+                here, nudged = asymptotics.cls_sigmas(observed, asimov, self.profile.tilde)
+                forbidden = np.isinf(q[count:]) | np.isinf(q[:count][seen])
+                heights[seen] = np.where(forbidden, np.inf, here)
+                rises[seen] = (nudged - here) / nudges[1]
+        return heights, rises
+
+
+def poi_scale(profile: Profile) -> float:
+    """About one sigma of the POI on the Asimov data."""
+    problem, poi = profile.problem, profile.poi
+    with np.errstate(all="ignore"):
+        gradient, fisher = problem.model.evaluate(profile.null.x, profile.asimov_data).derivatives(False)
+        held = problem.fixed & (np.arange(len(problem.fixed)) != poi)
+        factorisation = fisher.factorise(np.where(held, PIN, 1e-10 * fisher.diagonal + 1e-100))
+        variance = factorisation.solve(np.eye(1, len(held), poi)[..., None])[0, poi, 0]
+        # Where the background is zero the statistic rises linearly.
+        scale = 1 / (variance**-0.5 + abs(gradient[0, poi]))
+    # A square or a root of the POI has no slope, or no finite one.
+    return float(scale) if 1e-15 < scale < 1e15 else 1.0
+
+
+def allowed_regions(profile: Profile, alpha: float, quantiles: Sequence[float]) -> list[list[Piece]]:
+    """The values of the POI that are not excluded: by the observed data, and then at each expected quantile."""
+    targets = np.append(-ndtri(alpha / 2), asymptotics.asimov_roots(alpha, quantiles))
+    asimov = profile.asimov_minima(targets.max() ** 2)
+    source = profile.problem.model.source
+    for _ in range(_RESTARTS):
+        # With a tilde CLs is at most exp(-q / 2). Without, it is that high only near a minimum of the Asimov data.
+        observed = profile.minima(-2 * np.log(alpha))
+        fits = _Fits(profile, observed.x, asimov.x)
+        dips = observed.x[1:, profile.poi]
+        if profile.poi not in profile.problem.model.sweeps:
+            dips = dips[dips > profile.poi_hat]  # Nothing below the best fit is excluded. A bump hunt has many there.
+        else:
+            dips = np.append(dips, _between_dips(dips, asimov.x[:, profile.poi]))
+        regions = _regions(fits, targets, np.append(dips, asimov.x[1:, profile.poi]))
+        if not fits.found_lower:
+            break
+    else:
+        raise FitError(f"{source}: refits keep finding lower minima; try restarts")
+    if any(np.isnan(pieces).any() for pieces in regions):
+        raise FitError(f"{source}: the fits near a limit on {profile.name} did not converge")
+    if all(pieces == [(0, np.inf)] for pieces in regions) and not profile.problem.model.sweeps:
+        raise FitError(f"{source}: CLs does not fall to {alpha:.3g} for any {profile.name}, so there is no limit")
+    return regions
+
+
+def _between_dips(observed: Array, asimov: Array) -> Array:
+    """CLs rises as either statistic falls, so its summit lies between a dip of the one and a dip of the other."""
+    nearest = asimov[np.abs(observed[:, None] - asimov).argmin(axis=1)]
+    places: Array = observed + np.outer(_BETWEEN_DIPS, nearest - observed)
+    return places.ravel()
+
+
+def _regions(fits: _Fits, targets: Array, dips: Array) -> list[list[Piece]]:
+    """``dips`` are the values of the POI, beside 0 and the best fit, near which CLs can rise again."""
+    profile = fits.profile
+    sweep = profile.problem.model.sweeps.get(profile.poi)
+    steps = step_in_sweep(poi_scale(profile), sweep) * targets
+    top = np.inf
+    if sweep is not None:
+        top = max(profile.range[1], profile.poi_hat, 0.0)
+        # On the end of a range, a falling curve has a dip that is no minimum of a fit.
+        dips = np.append(dips, [profile.poi_hat, top])
+    dips = np.unique(dips[(dips > 0) & (dips < np.inf)])
+    if sweep is None and len(dips) > _MOST_DIPS:
+        dips = np.quantile(dips, np.linspace(0, 1, _MOST_DIPS), method="nearest")
+    inside = _inside(fits, targets, dips)
+    if len(inside[OBSERVED]) > 1:
+        inside[OBSERVED].append(max(profile.poi_hat, 0.0))
+    else:
+        steps[OBSERVED] += max(profile.poi_hat, 0.0)
+    curves = [
+        Curve(target, 0.0, top, places, step) for target, places, step in zip(targets, inside, steps, strict=True)
+    ]
+    regions = regions_below(fits.heights, curves)
+    if unfinished := [number for number, pieces in enumerate(regions) if pieces[-1][1] == top < np.inf]:
+        for number, limit in zip(unfinished, _limits_above(fits, targets, unfinished, top), strict=True):
+            regions[number][-1] = regions[number][-1][0], limit
+    return regions
+
+
+def _inside(fits: _Fits, targets: Array, places: Array) -> list[list[float]]:
+    """For each curve, 0 and those of the places that it does not exclude."""
+    if not places.size:
+        return [[0.0] for _ in targets]
+    curves = np.repeat([OBSERVED, OBSERVED + 1], len(places))
+    observed, expected = fits.heights(curves, np.tile(places, 2))[0].reshape(2, -1)
+    return [
+        [0.0, *places[(observed if number == OBSERVED else expected) < target].tolist()]
+        for number, target in enumerate(targets)
+    ]
+
+
+def _limits_above(fits: _Fits, targets: Array, numbers: list[int], top: float) -> list[float]:
+    """The limits of those curves that do not exclude the top of the range, for a POI that can turn back."""
+    profile = fits.profile
+    span = np.ptp(profile.problem.model.sweeps[profile.poi])
+    if _swings_for_ever(profile, top + span * _FAR_PAST_RANGE):
+        return [np.inf] * len(numbers)  # Allowed values keep coming back.
+    places = np.append(top + span * _PAST_RANGE, profile.dips_above(top, targets.max() ** 2))
+    inside = _inside(fits, targets, places)
+    lasts = [max(*inside[number], top) for number in numbers]
+    curves = [
+        Curve(targets[number], last, np.inf, [last], last / 10) for number, last in zip(numbers, lasts, strict=True)
+    ]
+    found = regions_below(lambda rows, values: fits.heights(np.array(numbers)[rows], values), curves)
+    return [pieces[0][1] for pieces in found]
+
+
+def _swings_for_ever(profile: Profile, far_values: Array) -> bool:
+    model = profile.problem.model
+    # Without a signal, an amplitude may rest at 0, where its frequency does nothing.
+    for fitted in (profile.null.x, profile.best.x):
+        points = fitted.repeat(len(far_values), axis=0)
+        points[:, profile.poi] = far_values
+        with np.errstate(all="ignore"):
+            misfits = np.concatenate([model.evaluate(x[None], profile.asimov_data).value for x in points])
+        if (misfits[1:] < misfits[:-1] * (1 - _WOBBLE)).any():
+            return True
+    return False
+
+
+def excluded_between(allowed: Sequence[Piece], top: float) -> tuple[Piece, ...]:
+    """The rest of the POI's range, which ends at ``top`` unless the limit lies above that."""
+    gaps = [(left[1], right[0]) for left, right in pairwise(allowed)]
+    limit = allowed[-1][1]
+    if limit < np.inf:
+        gaps.append((limit, float(top) if limit < top else np.inf))
+    return tuple(gaps)
+
+
+def cls_curves(profile: Profile, values: Array, quantiles: Sequence[float]) -> list[list[float]]:
+    fits = _Fits(profile, profile.best.x, profile.null.x)
+    observed, asimov = fits.statistics(np.tile(values, 2), np.repeat([False, True], len(values)))[0].reshape(2, -1)
+    asimov = np.where(values > 0, asimov, 0.0)
+    with np.errstate(all="ignore"):
+        both, alone = asymptotics.log_tails(observed, asimov, profile.tilde)
+        cls = np.where(np.isinf(observed) | np.isinf(asimov), 0.0, np.exp(np.minimum(both - alone, 0)))
+    return [[p, *asymptotics.expected_cls(q, quantiles).tolist()] for p, q in zip(cls.tolist(), asimov, strict=True)]

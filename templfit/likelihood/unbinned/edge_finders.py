@@ -1,0 +1,136 @@
+"""Tells the minimiser where the edges of a pdf lie among the events or bins, and what moves them."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.jsontext import Document
+from templfit.expression.jets import plain
+from templfit.likelihood.data import Data
+from templfit.likelihood.protocol import Edge
+from templfit.likelihood.unbinned.compiled import CompiledPdf, gradient_of
+from templfit.model.pdfs.edges import edge_motion, edge_places
+from templfit.model.pdfs.pdf import Names
+
+_PROBES = 5  # events whose other observables stand for those of all
+_TOUCHING, _STEP = 1e-9, 1e-6  # of the range: where the density is taken on each side of an edge
+_VISIBLE = 1e-6  # the least relative jump that counts
+_BENT = 1e-2  # the least change of the relative slope, times the range, that counts
+_LARGEST_JUMP = 3.0  # in -ln L; a larger one, or a wall, hides no more than this one does
+_UNKNOWN_JUMP = 1.5  # in -ln L
+_BIN_ROUGHNESS = 1.0  # in -ln L: a lower minimum may lie beyond any kink that is not far above the best
+
+
+class _Finder:
+    def __init__(self, compiled: CompiledPdf, over: Names) -> None:
+        self.compiled = compiled
+        self.over = over
+        self.movers = compiled.movers
+        self.untraced = compiled.untraced
+
+    def _located(self, x: Array) -> Iterator[tuple[str, Array, Array]]:
+        """Each observable that has edges, with their places and their slopes [edges, parameters]."""
+        scope = self.compiled.scope(x, 1)
+        for name, item in self.compiled.observables.items():
+            span = item.low, item.high
+            if item.states or not (places := edge_places(self.compiled.pdf, scope, name, span)).size:
+                continue
+            motion = edge_motion(self.compiled.pdf, scope, name, span)
+            slopes = np.zeros((len(places), len(x)))
+            slopes[:, self.compiled.positions] = gradient_of(motion, len(self.compiled.labels)).T
+            yield name, places, slopes
+
+    def _across(
+        self, x: Array, name: str, places: Array, others: Mapping[str, Array], gap: float
+    ) -> tuple[Array, Array, Array]:
+        """For each edge: whether the density jumps, whether it bends, and how its logarithm changes within a gap."""
+        item = self.compiled.observables[name]
+        distances = (item.high - item.low) * np.array([_TOUCHING, _STEP, 2 * _STEP, 3 * _STEP, gap])
+        points = (np.multiply.outer(np.outer(distances, [-1, 1]), np.ones(len(places))) + places)[..., None]
+        scope = self.compiled.scope(x).at({**others, name: points}).filled()
+        densities = self.compiled.pdf.evaluate(scope, self.over, {}) + np.zeros(points.shape)
+        touching, first, second, third, far = densities  # each [sides, edges, probes]
+        level = np.abs(first).sum(axis=0)
+        jump = np.abs(touching[1] - touching[0])
+        jumps = (jump > _VISIBLE * level) & (jump > np.abs(first[1] - first[0]) / 2)
+        outward_slopes = (4 * second - 2.5 * first - 1.5 * third) / _STEP
+        bends = np.abs(outward_slopes.sum(axis=0)) > _BENT * level
+        changes = np.fmin(np.abs(np.log(far[1] / far[0])), _LARGEST_JUMP)
+        return jumps.any(axis=1), bends.any(axis=1), changes.max(axis=1)
+
+
+class EventEdges(_Finder):
+    """-ln L jumps or bends as the density does, each time that an edge passes an event."""
+
+    def __init__(self, compiled: CompiledPdf, over: Names, channel: int) -> None:
+        super().__init__(compiled, over)
+        self.channel = channel
+
+    def edges(self, x: Array, data: Data) -> list[Edge]:
+        events = data.event_sets[self.channel]
+        if not len(events):
+            return []
+        others = {name: column[:: -(-len(events) // _PROBES)] for name, column in events.columns.items()}
+        weights = np.ones(len(events)) if events.weights is None else np.abs(events.weights)
+        found = []
+        for name, places, slopes in self._located(x):
+            item = self.compiled.observables[name]
+            jumps, bends, changes = self._across(x, name, places, others, 0.5 / len(events))
+            found += [
+                Edge(
+                    item,
+                    item.high - item.low,
+                    places[k],
+                    slopes[k],
+                    events.columns[name],
+                    weights,
+                    changes[k],
+                    jumps[k],
+                )
+                for k in np.flatnonzero((jumps | bends) & slopes.any(axis=1))
+            ]
+        return found + self._untraced_edges(x, events.columns, weights)
+
+    def _untraced_edges(self, x: Array, columns: Mapping[str, Array], weights: Array) -> list[Edge]:
+        """Along each such parameter itself: the values at which a comparison turns for each event, to first order."""
+        if not self.untraced.size:
+            return []
+        found = []
+        for switch in self.compiled.pdf.switches(self.compiled.scope(x, 1).at(columns)):
+            if not np.ndim(switch.value) or switch.levels is None or len(switch.levels) > 1:
+                continue
+            slopes = gradient_of(switch.value, len(self.compiled.labels))
+            for position, slope in zip(self.compiled.positions, slopes, strict=True):
+                moves = (switch.levels[0] - plain(switch.value)) / slope
+                if position in self.untraced and (usable := np.isfinite(moves)).any():
+                    unit = np.eye(1, len(x), position).ravel()
+                    reach = 2 * np.abs(moves[usable]).max() + abs(x[position])
+                    roughness = _UNKNOWN_JUMP if switch.may_jump else 0.0
+                    points = x[position] + moves[usable]
+                    found.append(
+                        Edge(None, reach, x[position], unit, points, weights[usable], roughness, switch.may_jump)
+                    )
+        return found
+
+
+class BinEdges(_Finder):
+    """-ln L bends each time that a jump of the density passes the border of a bin."""
+
+    def __init__(self, compiled: CompiledPdf, channel: Document) -> None:
+        super().__init__(compiled, Names(compiled.observables))
+        axes = zip(compiled.observables, channel["axes"], strict=True)
+        self.borders = {name: np.array(axis["edges"], float) for name, axis in axes}
+
+    def edges(self, x: Array, data: Data) -> list[Edge]:
+        found = []
+        for name, places, slopes in self._located(x):
+            item = self.compiled.observables[name]
+            borders = self.borders[name]
+            jumps, _, _ = self._across(x, name, places, {}, _STEP)
+            weights = np.ones(len(borders))
+            found += [
+                Edge(item, item.high - item.low, places[k], slopes[k], borders, weights, _BIN_ROUGHNESS, False)
+                for k in np.flatnonzero(jumps & slopes.any(axis=1))
+            ]
+        return found

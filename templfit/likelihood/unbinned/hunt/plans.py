@@ -1,0 +1,123 @@
+"""Which peaks of a fit are hunted together, over which ranges, and in which data."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.likelihood.protocol import BinnedLikelihood, Likelihood
+from templfit.likelihood.unbinned.bins import BinIntegrals
+from templfit.likelihood.unbinned.events import Events
+from templfit.likelihood.unbinned.hunt.views import BinView, EventView, SampleYields, View
+from templfit.likelihood.unbinned.screen import Peak
+
+if TYPE_CHECKING:
+    from templfit.likelihood.unbinned.channel import EventChannel
+
+_SIGMAS = 4.0  # how far a constrained parameter is taken
+_MATTERS = 0.15  # widths: a constrained parameter whose sigma does less to a peak leaves one minimum
+_OPEN_WIDTH = 4.0  # A width without a bound is taken this factor beyond its initial and fitted values.
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One minimum, with its data and bounds."""
+
+    model: Likelihood
+    x: Array
+    low: Array
+    high: Array
+    counts: Array
+    auxiliary: Array
+    samples: Sequence[BinIntegrals]
+    events: Sequence[tuple["EventChannel", Events]]
+
+
+@dataclass(frozen=True)
+class Hunt:
+    """Peaks that move together, and the ranges of the parameters that are varied."""
+
+    peaks: list[Peak]
+    mass: int | None
+    widths: list[int]
+    low: Array
+    high: Array
+
+
+def hunts_of(fit: Fit) -> Iterator[Hunt]:
+    """One for each mass that can move, and one for the widths of each set of peaks that stay in place."""
+    peaks = [peak for sample in fit.samples for peak in sample.peaks]
+    peaks += [peak for channel, _ in fit.events for peak in channel.peaks if peak.axis in channel.over]
+    sigmas = np.where(fit.low < fit.high, fit.model.constraints.widths, 0.0)
+    by_mass = defaultdict(list)
+    by_width = defaultdict(list)
+    for peak in peaks:
+        masses = [k for k in peak.outline.movers if sigmas[k] == np.inf]
+        if not masses and (loose := [k for k in peak.outline.movers if sigmas[k] > 0]):
+            width = peak.outline.at(fit.x[None])[1][0]
+            masses = [k for k in loose if sigmas[k] * abs(peak.outline.movers[k]) > _MATTERS * width]
+        for mass in masses:
+            by_mass[mass].append(peak)
+        if not masses and (widths := _loose_widths([peak], sigmas)):
+            by_width[widths[0]].append(peak)
+    for mass, members in by_mass.items():
+        hunt = _hunt(fit, members, mass, _loose_widths(members, sigmas))
+        if np.isfinite(hunt.high[mass] - hunt.low[mass]):
+            yield hunt
+    for members in by_width.values():
+        yield _hunt(fit, members, None, _loose_widths(members, sigmas))
+
+
+def _loose_widths(peaks: list[Peak], sigmas: Array) -> list[int]:
+    slopes = {position: slope for peak in peaks for position, slope in peak.outline.wideners.items()}
+    return [k for k, slope in slopes.items() if sigmas[k] == np.inf or sigmas[k] * abs(slope) > _MATTERS]
+
+
+def _hunt(fit: Fit, peaks: list[Peak], mass: int | None, widths: list[int]) -> Hunt:
+    """Its ranges are the bounds, narrowed by the constraints, and finite for the mass and the widths."""
+    constraints = fit.model.constraints
+    centres = constraints.centres(fit.auxiliary)
+    low = np.clip(np.minimum(centres - _SIGMAS * constraints.widths, fit.x), fit.low, fit.high)
+    high = np.clip(np.maximum(centres + _SIGMAS * constraints.widths, fit.x), fit.low, fit.high)
+    for position in widths:
+        known = np.array([fit.x[position], fit.model.parameters.inits[position]])
+        if known.min() > 0:
+            # Towards a width of 0 the likelihood of a single event has no limit, which is no minimum.
+            ends = known.min() / _OPEN_WIDTH, known.max() * _OPEN_WIDTH
+            is_open = low[position] <= 0
+        else:
+            ends = known.min() - np.log(_OPEN_WIDTH), known.max() + np.log(_OPEN_WIDTH)
+            is_open = low[position] == -np.inf
+        low[position] = ends[0] if is_open else low[position]
+        high[position] = ends[1] if high[position] == np.inf else high[position]
+    if mass is not None:
+        reached = []
+        for peak in peaks:
+            axis = peak.compiled.observables[peak.axis]
+            ends_around = np.array([2 * axis.low - axis.high, 2 * axis.high - axis.low])
+            reached.append(fit.x[mass] + (ends_around - peak.outline.at(fit.x[None])[0]) / peak.outline.movers[mass])
+        if not high[mass] - low[mass] < np.ptp(reached) and np.isfinite(reached).all():
+            low[mass], high[mass] = np.clip([np.min(reached), np.max(reached)], low[mass], high[mass])
+    return Hunt(peaks, mass, widths, low, high)
+
+
+def rough_views(fit: Fit, hunt: Hunt) -> list[View]:
+    views: list[View] = []
+    for channel, events in fit.events:
+        peaks = [peak for peak in channel.peaks if peak in hunt.peaks]
+        if peaks:
+            view = EventView(channel, events, [peak for peak in peaks if peak.axis == peaks[0].axis], fit.x)
+            if view.total:  # Without events the pdf has no shape.
+                views.append(view)
+    by_channel: dict[str, dict[Peak, BinIntegrals]] = defaultdict(dict)
+    for sample in fit.samples:
+        for peak in sample.peaks:
+            members = by_channel[sample.channel]
+            if peak in hunt.peaks and all(other.axis == peak.axis for other in members):
+                members[peak] = sample
+    yields = SampleYields(cast(BinnedLikelihood, fit.model))
+    views += [BinView(yields, fit.counts, members) for members in by_channel.values() if members]
+    return [view for view in views if view.cells.weights.any()]

@@ -1,0 +1,227 @@
+"""From the fit of a model with peaks to the starts that are worth a refit."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.likelihood.data import Data
+from templfit.likelihood.protocol import Likelihood
+from templfit.likelihood.unbinned.bins import BinIntegrals
+from templfit.likelihood.unbinned.events import Events
+from templfit.likelihood.unbinned.hunt.background import Background, Responses, fall
+from templfit.likelihood.unbinned.hunt.gains import best_gains
+from templfit.likelihood.unbinned.hunt.grid import Grid, width_levels
+from templfit.likelihood.unbinned.hunt.plans import Fit, Hunt, hunts_of, rough_views
+from templfit.likelihood.unbinned.hunt.strengths import Members, scaling_parameters, strength_of
+from templfit.likelihood.unbinned.hunt.views import View
+
+if TYPE_CHECKING:
+    from templfit.likelihood.unbinned.channel import EventChannel
+
+EventSets = Callable[[Data, int], Iterable[tuple["EventChannel", Events]]]
+
+_CELLS_PER_WIDTH = 3
+# A peak is strong if it gains this many times what the best window of the residuals would, and this much more.
+_STRONG_FACTOR = 10.0
+_STRONG_GAIN = 20.0
+_MISFIT = 10.0  # Noise hardly gives a window that gains more.
+# What an estimated gain may lack: a fixed amount, a part of itself, and an amount for each shape parameter not varied.
+# Below a gain of 1 the amounts shrink with the significance.
+_MARGIN = 0.25
+_RELATIVE_MARGIN = 0.08
+_SHAPE_MARGIN = 0.7
+_TIE = 0.05  # Estimates of neighbouring nodes that differ less may be in the wrong order.
+_RELATIVE_TIE = 0.03
+# Between these distances from the fit, an ordinary summit has lost more than this part of its gain.
+_SHOULDER = 0.7, 1.5
+_SHOULDER_FALL = 0.04
+_NO_GAIN = 1e-3
+_MOST_SUMMITS = 200
+_MOST_STARTS = 6  # and as many again for each unit of reach
+
+
+class Standing(NamedTuple):
+    """In -ln L: what the peaks gain where they are, and what the best window of the residuals would."""
+
+    gained: float
+    unexplained: float
+
+    def is_strong(self, reach: float) -> bool:
+        return self.gained > _STRONG_FACTOR * self.unexplained + _STRONG_GAIN + 3 * reach
+
+
+class Estimates(NamedTuple):
+    """For each node of a grid."""
+
+    starts: Array
+    gains: Array
+    has_events: Array
+
+
+def peak_starts(
+    model: Likelihood,
+    pdf_samples: Sequence[BinIntegrals],
+    event_sets: EventSets | None,
+    x: Array,
+    data: Data,
+    bounds: tuple[Array, Array],
+    reach: float,
+) -> tuple[Array, Array]:
+    """Rows of ``x``, and a start for each with a peak elsewhere."""
+    samples = [sample for sample in pdf_samples if sample.peaks]
+    rows = []
+    starts = []
+    for row, (low, high) in enumerate(zip(*bounds, strict=True)):
+        events = [pair for pair in event_sets(data, row % len(data)) if pair[0].peaks] if event_sets else []
+        counts = data.counts[row % len(data)]
+        fit = Fit(model, x[row % len(x)], low, high, counts, data.auxiliary[row % len(data)], samples, events)
+        with np.errstate(all="ignore"):
+            found = _starts_of(fit, reach)
+        rows += [row] * len(found)
+        starts += found
+    return np.array(rows, int), np.array(starts).reshape(-1, x.shape[1])
+
+
+def _starts_of(fit: Fit, reach: float) -> list[Array]:
+    starts: list[Array] = []
+    masses = []
+    is_in_doubt = False
+    for hunt in hunts_of(fit):
+        views = rough_views(fit, hunt)
+        if not views:
+            continue
+        standing = _standing(views, fit.x)
+        is_weak = not standing.is_strong(reach)
+        if is_weak:
+            starts.extend(_elsewhere(fit, hunt, views, reach))
+        if hunt.mass is not None:
+            masses.append((hunt, hunt.mass))
+        is_in_doubt |= is_weak or standing.unexplained > _MISFIT
+    if is_in_doubt:
+        starts += _swapped(fit, masses)
+    return starts
+
+
+def _swapped(fit: Fit, masses: list[tuple[Hunt, int]]) -> list[Array]:
+    """Two peaks may each sit where the other belongs, which no move of one alone can mend."""
+    starts = []
+    for (first, one), (second, other) in combinations(masses, 2):
+        peaks = first.peaks[0], second.peaks[0]
+        if peaks[0].axis != peaks[1].axis or set(first.peaks) & set(second.peaks):
+            continue
+        gap = (peaks[1].outline.at(fit.x[None])[0] - peaks[0].outline.at(fit.x[None])[0])[0]
+        start = fit.x.copy()
+        start[one] += gap / peaks[0].outline.movers[one]
+        start[other] -= gap / peaks[1].outline.movers[other]
+        if first.low[one] <= start[one] <= first.high[one] and second.low[other] <= start[other] <= second.high[other]:
+            starts.append(start)
+    return starts
+
+
+def _standing(views: list[View], x: Array) -> Standing:
+    gained = 0.0
+    unexplained = 0.0
+    for view in views:
+        predicted = view.predicted(x[None])[0]
+        shapes = np.array([view.probabilities(peak, x, view.edges) for peak in view.peaks])
+        total = view.seen(predicted)
+        background = view.seen(predicted - view.yields(x[None])[0] @ shapes)
+        if background.sum() > 0:
+            background *= total.sum() / background.sum()
+        gained += fall(view.cells.counts, background, total)
+        unexplained += _best_window(view.cells.counts, total)
+    return Standing(gained, unexplained)
+
+
+def _best_window(counts: Array, expected: Array) -> float:
+    """The most that -ln L falls if the prediction is made exact in a range of cells."""
+    running = np.pad(np.cumsum([counts, expected], axis=1), ((0, 0), (1, 0)))
+    starts = np.arange(len(counts))
+    ends = np.minimum(starts + 2 ** np.arange(len(counts).bit_length())[:, None], len(counts))
+    seen, predicted = np.maximum(running[:, ends] - running[:, None, starts], 1e-9)
+    return float((seen * np.log(seen / predicted) - seen + predicted).max())
+
+
+def _elsewhere(fit: Fit, hunt: Hunt, rough: list[View], reach: float) -> Array:
+    """Starts at the masses and widths where the peaks could be nearly as good as they are now, the best first."""
+    model = fit.model
+    x = fit.x
+    levels = width_levels(hunt, rough, x)
+    views = [fine for view in rough for fine in view.refined(x, _narrowest(view, levels) / _CELLS_PER_WIDTH)]
+    is_free = fit.low < fit.high
+    is_free[list(model.parameters.discrete)] = False
+    is_shaping = np.isin(np.arange(len(x)), [k for peak in hunt.peaks for k in peak.positions])
+    responses = Responses.of(model, views, x, np.flatnonzero(is_free & ~is_shaping), fit.high)
+    groups = scaling_parameters(model, responses)
+    scaling = [position for position in groups if position is not None]
+    is_held_at_zero = not scaling and not any(yields[0].any() for yields in responses.yields.values())
+    if is_held_at_zero or not all(np.isfinite(values[0]).all() for values in responses.backgrounds.values()):
+        return levels[:0]
+    adapts = (x > fit.low) & (x < fit.high)
+    adapts[scaling] = False
+    background = Background(model, responses, adapts[responses.positions])
+    grid = Grid(hunt, views, x, levels)
+    starts, gains, has_events = _estimates(fit, grid, background, groups)
+    # The grid has two dimensions. Any further shape parameters would adapt in a refit.
+    shape_count = int(np.count_nonzero(is_free & is_shaping & (model.constraints.widths == np.inf)))
+    dimensions = [hunt.mass is not None, bool(hunt.widths)].count(True)
+    to_beat = float(np.fmin(background.loss, gains[-1]))
+    margin = _MARGIN + _SHAPE_MARGIN * max(shape_count - dimensions, 0)
+    margin = margin * min(abs(to_beat) ** 0.5, 1.0) + _RELATIVE_MARGIN * abs(to_beat)
+    chosen = _summits(grid, gains, has_events & (gains > to_beat - margin - reach))
+    chosen = chosen[: int(_MOST_STARTS * (1 + reach))]
+    shoulders = _shoulders(grid, gains, has_events)
+    best: Array = starts[np.append(chosen, np.setdiff1d(shoulders, chosen))]
+    return best
+
+
+def _estimates(fit: Fit, grid: Grid, background: Background, groups: dict[int | None, Members]) -> Estimates:
+    """Peaks with separate yields mostly lie in separate cells, so their gains add up."""
+    constraints = fit.model.constraints
+    starts = grid.points.copy()
+    gains = np.zeros(len(starts))
+    has_events = np.zeros(len(starts), bool)
+    for position, members in groups.items():
+        if strength := strength_of(fit, grid, position, members):
+            gain, sizes = best_gains(grid, background, strength)
+            gains += gain
+            has_events |= np.abs(gain) > _NO_GAIN
+            if position is not None:
+                starts[:, position] = np.interp(sizes, strength.sizes, strength.values)
+    if (constraints.widths[(starts != fit.x).any(axis=0)] < np.inf).any():
+        penalties = constraints.value(np.vstack([starts, fit.x]), fit.auxiliary[None])
+        gains -= penalties[:-1] - penalties[-1]
+    return Estimates(starts, np.where(np.isfinite(gains), gains, -np.inf), has_events)
+
+
+def _narrowest(view: View, levels: Array) -> float:
+    return float(min(peak.outline.at(levels)[1].min() for peak in view.peaks))
+
+
+def _summits(grid: Grid, gains: Array, promising: Array) -> Array:
+    """The promising nodes that have no better neighbour and are not the fit itself, the best first."""
+    is_first = np.diff(grid.levels, prepend=-1) != 0
+    is_last = np.roll(is_first, -1)
+    rises = is_first | (gains > np.roll(gains, 1))
+    falls = is_last | (gains >= np.roll(gains, -1))
+    nodes = np.flatnonzero((promising & rises & falls)[:-1])
+    nodes = nodes[np.argsort(-gains[nodes], kind="stable")[:_MOST_SUMMITS]]
+    distances = grid.distances(nodes)
+    tied = gains[nodes] + np.minimum(_TIE, _RELATIVE_TIE * np.abs(gains[nodes]))
+    is_beaten = ((distances < 1) & (gains > tied[:, None])).any(axis=1)
+    is_the_fit = (distances[:, -1] < 0.5) & (gains[nodes] < gains[-1] + _TIE)
+    summits: Array = nodes[~is_beaten & ~is_the_fit]
+    return summits
+
+
+def _shoulders(grid: Grid, gains: Array, has_events: Array) -> Array:
+    """The far ends of a plateau around the fit, which may hold two minima that the estimates cannot tell apart."""
+    distances = grid.distances(np.array([-1]))[0]
+    is_level = gains > gains[-1] - _SHOULDER_FALL * abs(gains[-1])
+    nodes = np.flatnonzero(has_events & is_level & (distances > _SHOULDER[0]) & (distances < _SHOULDER[1]))
+    if not nodes.size:
+        return nodes
+    return np.unique(nodes[[gains[nodes].argmax(), distances[nodes].argmax()]])

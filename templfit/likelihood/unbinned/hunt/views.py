@@ -1,0 +1,245 @@
+"""Binned and unbinned channels, seen alike as counts in cells along the axis of a peak."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise, product
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.likelihood.protocol import BinnedLikelihood
+from templfit.likelihood.unbinned.bins import BinIntegrals
+from templfit.likelihood.unbinned.events import Events, within
+from templfit.likelihood.unbinned.outlines import scope_of_many
+from templfit.likelihood.unbinned.screen import Peak
+from templfit.model.pdfs.variables import Category
+
+if TYPE_CHECKING:
+    from templfit.likelihood.unbinned.channel import EventChannel
+
+Slices = Mapping[str, list[tuple[float, float]]]
+
+_FEWEST_CELLS = 48
+_MOST_CELLS = 4096
+_MOST_ROUGH_CELLS = 128
+# Where further observables are cut, by how many there are: at these quantiles of the peak's term.
+_CUTS = {1: [0.03, 0.25, 0.5, 0.75, 0.97], 2: [0.1, 0.5, 0.9]}
+_CUT_CELLS = 200
+_PEDESTAL = 1e6  # a count at which a Poisson term is a chi-square
+
+
+@dataclass
+class Cells:
+    """A cell sees ``weights`` times the predicted events, plus ``pedestals``. A weight of 0 leaves it out."""
+
+    counts: Array
+    moments: Array  # the sum of the positions of the events
+    weights: Array
+    pedestals: Array | float = 0.0
+
+
+class View(ABC):
+    """``peaks`` are those that are being hunted."""
+
+    channel: str
+    peaks: list[Peak]
+    edges: Array
+    cells: Cells
+    has_yield: bool = True  # Otherwise the prediction always has the observed number of events.
+
+    @abstractmethod
+    def predicted(self, points: Array) -> Array:
+        """[points, cells]"""
+
+    @abstractmethod
+    def yields(self, points: Array) -> Array:
+        """[points, peaks]: the events of each peak in the whole channel."""
+
+    @abstractmethod
+    def probabilities(self, peak: Peak, x: Array, edges: Array) -> Array:
+        """Which part of the events of a peak this view sees between these edges."""
+
+    @abstractmethod
+    def refined(self, x: Array, cell: float) -> list["View"]:
+        """The same data in full detail, in cells of this width if there is a choice."""
+
+    @property
+    def middles(self) -> Array:
+        middles: Array = (self.edges[:-1] + self.edges[1:]) / 2
+        return middles
+
+    def seen(self, predicted: Array) -> Array:
+        seen: Array = np.where(self.cells.weights > 0, predicted * self.cells.weights + self.cells.pedestals, 0.0)
+        return seen
+
+
+class EventView(View):
+    """A histogram of the events within ``slices`` of the other observables. Without a ``cell`` it is a rough one."""
+
+    def __init__(
+        self,
+        channel: "EventChannel",
+        events: Events,
+        peaks: list[Peak],
+        x: Array,
+        cell: float | None = None,
+        slices: Slices | None = None,
+    ) -> None:
+        self.channel = channel.name
+        self.peaks = peaks
+        self.has_yield = channel.pdf.extended
+        self._source = channel
+        self._events = events
+        self._axis = peaks[0].axis
+        self._slices = slices or {}
+        self._scope = channel.compiled.scope(x)
+        self._x = x
+        axis = channel.observables[self._axis]
+        most = _MOST_CELLS if cell else _MOST_ROUGH_CELLS
+        wanted = (axis.high - axis.low) / (cell or peaks[0].outline.at(x[None])[1][0])
+        self.edges = np.linspace(axis.low, axis.high, int(np.fmin(np.fmax(wanted, _FEWEST_CELLS), most)) + 1)
+        spans = channel.ranges.get(self._axis)
+        if spans:
+            self.edges = np.union1d(self.edges, spans)
+        fitted = within({self._axis: self.middles}, {self._axis: spans} if spans else {})
+        counts, moments = self._histogram(events if cell else events.coarse)
+        self.cells = Cells(counts * fitted, moments * fitted, fitted.astype(float))
+
+    def _histogram(self, events: Events) -> tuple[Array, Array]:
+        stands_for_many = events.origin is not None or events is not self._events
+        if self._slices:
+            events = events[within(events.columns, self._slices)]
+        places = events.columns[self._axis]
+        if stands_for_many and len(places):
+            # Each point is spread out to its neighbours, or the cells would show the spacing of the points.
+            places, inverse = np.unique(places, return_inverse=True)
+            weights = np.bincount(inverse, events.every_weight())
+            nodes = np.concatenate([self.edges[:1], places, self.edges[-1:]])
+            below = np.concatenate([[0.0], weights.cumsum() - weights / 2, [weights.sum()]])
+            counts = np.diff(np.interp(self.edges, nodes, below))
+            return counts, counts * self.middles
+        cells = np.searchsorted(self.edges[1:-1], places, "right")
+        weights = events.every_weight()
+        size = len(self.edges) - 1
+        return np.bincount(cells, weights, size), np.bincount(cells, weights * places, size)
+
+    def predicted(self, points: Array) -> Array:
+        compiled = self._source.compiled
+        box = {self._axis: (self.edges[:-1], self.edges[1:])}
+        known: dict[bytes, Array] = {}
+        keys = [point[compiled.positions].tobytes() for point in points]
+        for key, point in zip(keys, points, strict=True):
+            if key not in known:
+                known[key] = self._source.expected_in(compiled.scope(point), self._events, box, self._slices)
+        return np.array([known[key] for key in keys])
+
+    @cached_property
+    def total(self) -> float:
+        """The events of the whole pdf, also those outside the fit ranges."""
+        channel = self._source
+        if self.has_yield:
+            return float(channel.pdf.total(self._scope) * channel.scale)
+        return float(self._events.sums[0] / np.mean(channel.accepted(self._scope.filled())))
+
+    def yields(self, points: Array) -> Array:
+        channel = self._source
+        scope = scope_of_many(channel.compiled, points)
+        total = channel.pdf.total(scope) * channel.scale if self.has_yield else self.total
+        return np.column_stack([peak.share(scope) * total + np.zeros(len(points)) for peak in self.peaks])
+
+    def probabilities(self, peak: Peak, x: Array, edges: Array) -> Array:
+        return self._probabilities(peak, x, self._axis, edges)
+
+    def _probabilities(self, peak: Peak, x: Array, name: str, edges: Array) -> Array:
+        channel = self._source
+        scope = channel.compiled.scope(x)
+        box = {name: (edges[:-1], edges[1:])}
+        expected: Array = channel.expected_in(scope, self._events, box, self._slices, (peak.term, 1 / self.total))
+        return expected
+
+    def refined(self, x: Array, cell: float) -> list[View]:
+        """Further observables help to tell the peak from the background, so each slice of them is a view."""
+        channel = self._source
+        others = sorted((self.peaks[0].term.observables & channel.over) - {self._axis, *channel.ranges})[: len(_CUTS)]
+        choices = [self._spans(name, _CUTS[len(others)]) for name in others]
+        every = ({name: [span] for name, span in zip(others, spans, strict=True)} for spans in product(*choices))
+        return [EventView(channel, self._events, self.peaks, x, cell, slices) for slices in every]
+
+    def _spans(self, name: str, quantiles: list[float]) -> list[tuple[float, float]]:
+        item = self._source.observables[name]
+        if isinstance(item, Category):
+            return [(code - 0.5, code + 0.5) for code in item.codes]
+        edges = np.linspace(item.low, item.high, _CUT_CELLS + 1)
+        below = np.append(0.0, self._probabilities(self.peaks[0], self._x, name, edges).cumsum())
+        cuts = np.interp(np.multiply(quantiles, below[-1]), below, edges)
+        return list(pairwise(np.unique([item.low, *cuts[np.isfinite(cuts)], item.high])))
+
+
+@dataclass
+class SampleYields:
+    """One evaluation of a binned model serves the views of all its channels."""
+
+    model: BinnedLikelihood
+    _latest: dict[bytes, dict[str, Array]] = field(default_factory=dict)
+
+    def at(self, points: Array) -> dict[str, Array]:
+        """[points, samples, bins + 1] by channel. The last column is the total."""
+        key = points.tobytes()
+        if key not in self._latest:
+            weights = [np.eye(len(channel.samples)) for channel in self.model.workspace.channels]
+            self._latest = {key: dict(zip(self.model.channels, self.model.yield_sums(points, weights), strict=True))}
+        return self._latest[key]
+
+
+class BinView(View):
+    """The bins of a channel, summed over its other axes."""
+
+    def __init__(self, yields: SampleYields, counts: Array, samples: Mapping[Peak, BinIntegrals]) -> None:
+        self.peaks = list(samples)
+        first = samples[self.peaks[0]]
+        axis = self.peaks[0].axis
+        self.channel = first.channel
+        self.edges = first.edges[axis]
+        self._yields = yields
+        self._samples = samples
+        model = yields.model
+        bins = model.channels[self.channel]
+        places = np.indices([len(edges) - 1 for edges in first.edges.values()])[list(first.edges).index(axis)].ravel()
+        self._order = places.argsort(kind="stable").reshape(len(self.edges) - 1, -1)
+        self._fitted = np.ones(len(places), bool) if model.masked is None else ~model.masked[bins]
+        self.cells = self._cells(
+            self._summed(counts[bins]), None if model.terms.errors is None else model.terms.errors[bins]
+        )
+
+    def _summed(self, values: Array) -> Array:
+        summed: Array = np.where(self._fitted, values, 0.0)[..., self._order].sum(axis=-1)
+        return summed
+
+    def _cells(self, counts: Array, errors: Array | None) -> Cells:
+        weights = self._fitted[self._order].any(axis=1).astype(float)
+        if errors is None or not errors.any():
+            return Cells(counts, counts * self.middles, weights)
+        variances = self._summed(errors**2)
+        weights = np.where(variances > 0, np.sqrt(_PEDESTAL / variances), weights)
+        seen = np.where(variances > 0, _PEDESTAL, counts)
+        return Cells(seen, seen * self.middles, weights, seen - weights * counts)
+
+    def predicted(self, points: Array) -> Array:
+        return self._summed(self._yields.at(points)[self.channel][:, :, :-1].sum(axis=1))
+
+    def yields(self, points: Array) -> Array:
+        totals = self._yields.at(points)[self.channel][:, :, -1]
+        shares = {peak: peak.share(scope_of_many(peak.compiled, points)) for peak in self.peaks}
+        return np.column_stack([totals[:, sample.place] * shares[peak] for peak, sample in self._samples.items()])
+
+    def probabilities(self, peak: Peak, x: Array, edges: Array) -> Array:
+        scope = peak.compiled.scope(x)
+        box = scope.whole(scope.observables) | {peak.axis: (edges[:-1], edges[1:])}
+        probabilities: Array = peak.term.evaluate(scope, frozenset(box), box)
+        return probabilities
+
+    def refined(self, x: Array, cell: float) -> list[View]:
+        return [self]

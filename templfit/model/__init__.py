@@ -1,0 +1,1 @@
+"""The declared model: channels, samples, modifiers, parameters, and the graph of functions and pdfs."""

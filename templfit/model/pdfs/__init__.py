@@ -1,0 +1,1 @@
+"""Analytic pdfs: their arguments, densities and integrals."""

@@ -1,0 +1,106 @@
+"""The comparisons, absolute values and roundings in a formula or a function, found by watching it run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from templfit.base.arrays import Array
+from templfit.expression.jets import Value, plain
+from templfit.expression.operations import OPERATIONS, Course
+from templfit.model.pdfs.scope import Scope
+from templfit.model.pdfs.variables import Term
+
+_OPERATIONS = {"abs", "min", "max", *(name for name, item in OPERATIONS.items() if item.course is Course.STEPS)}
+_COMPARISONS = ("less", "less_equal", "greater", "greater_equal")
+_CHOICES = ("minimum", "maximum", "fmin", "fmax")
+_ROUNDINGS = {"floor": 0.0, "ceil": 0.0, "trunc": 0.0, "rint": 0.5}  # with how far from whole numbers they step
+
+
+@dataclass(frozen=True)
+class Switch:
+    """A pdf may jump or bend where ``value`` passes one of the ``levels``. None stands for all whole numbers."""
+
+    value: Value
+    names: frozenset[str]  # the variables that the value depends on
+    levels: Array | None = field(default_factory=lambda: np.zeros(1))
+    may_jump: bool = True
+
+
+class Watched(NDArrayOperatorsMixin):
+    """A value that acts as itself, and notes in ``seen`` each switch that it runs into."""
+
+    def __init__(self, value: Value, names: frozenset[str], seen: list[Switch]) -> None:
+        self.value = value
+        self.names = names
+        self.seen = seen
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Value, **options: Any) -> "Watched":
+        options.pop("out", None)  # Values are shared, so `a *= b` makes a new one.
+        self._note(ufunc.__name__, inputs)
+        return self._result(getattr(ufunc, method), inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Value:
+        if function in (np.ndim, np.shape):
+            return function(self.value)
+        if function is np.clip and len(arguments) == 3:
+            for end in arguments[1:]:
+                if end is not None:
+                    self._note("minimum", (arguments[0], end))
+        return self._result(function, arguments, options)
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    @property
+    def real(self) -> "Watched":
+        return Watched(self.value.real, self.names, self.seen)
+
+    @property
+    def imag(self) -> "Watched":
+        return Watched(self.value.imag, self.names, self.seen)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.value, dtype, copy=copy)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.value, name)
+
+    def _result(self, function: Callable[..., Value], inputs: Any, options: Any) -> "Watched":
+        return Watched(function(*map(_bare, inputs), **options), _names(inputs), self.seen)
+
+    def _note(self, operation: str, inputs: Any) -> None:
+        first = _bare(inputs[0])
+        if operation in _COMPARISONS or operation in _CHOICES:
+            difference = first * 1.0 - _bare(inputs[1]) * 1.0
+            self.seen.append(Switch(difference, _names(inputs), may_jump=operation in _COMPARISONS))
+        elif operation in ("sign", "heaviside", "arctan2"):
+            self.seen.append(Switch(first, _names(inputs[:1])))
+        elif operation in ("absolute", "fabs") and np.isrealobj(plain(first)):
+            self.seen.append(Switch(first, _names(inputs), may_jump=False))
+        elif operation in _ROUNDINGS:
+            self.seen.append(Switch(first + _ROUNDINGS[operation], _names(inputs), levels=None))
+        elif operation in ("fmod", "remainder"):
+            self.seen.append(Switch(first / _bare(inputs[1]), _names(inputs), levels=None))
+
+
+def _bare(item: Value) -> Value:
+    if isinstance(item, list | tuple):
+        return [_bare(part) for part in item]
+    return item.value if isinstance(item, Watched) else item
+
+
+def _names(item: Value) -> frozenset[str]:
+    if isinstance(item, list | tuple):
+        return frozenset[str]().union(*map(_names, item))
+    return item.names if isinstance(item, Watched) else frozenset()
+
+
+def switches_in(term: Term, scope: Scope) -> list[Switch]:
+    seen: list[Switch] = []
+    if term.expression.operations & _OPERATIONS:
+        known = {**scope.values, **scope.points}
+        term.expression.evaluate({name: Watched(known[name], frozenset([name]), seen) for name in term.variables})
+    return seen

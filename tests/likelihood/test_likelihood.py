@@ -1,0 +1,98 @@
+"""The fast likelihood against the obvious one, and its derivatives against finite differences."""
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from models import MU, compiled, model_of, random_points
+from reference import Reference
+
+from templfit.expression import OPERATIONS
+from templfit.infer.named import NamedValues
+from validation.random_models import extended, histfactory, histosys, modifier, normsys, sample, workspace
+
+seeds = st.integers(0, 10**6)
+makers = st.sampled_from([histfactory, extended])
+
+
+def check_derivatives(model, x, softness=0.0):
+    size, data = x.shape[1], model.data()
+    steps = 1e-6 * np.eye(size)
+    with np.errstate(all="ignore"):
+        point = model.evaluate(x, data, softness)
+        gradient, curvature = point.derivatives(True)
+        np.testing.assert_allclose(point.gradient(), gradient, rtol=1e-9, atol=1e-9)
+        np.testing.assert_allclose(point.steering()[0], gradient, rtol=1e-9, atol=1e-9)
+        up, down = (model.evaluate(x[-1] + sign * steps, data, softness) for sign in (1, -1))
+        np.testing.assert_allclose(gradient[-1], (up.value - down.value) / 2e-6, rtol=1e-5, atol=1e-4)
+        hessian = (up.gradient() - down.gradient()) / 2e-6
+        # The Hessian is only available through solves, so it is shifted until it is positive.
+        shift = np.abs(hessian).sum(axis=1) + 1
+        factorisation = curvature.factorise(np.tile(shift, (len(x), 1)))
+        inverse = factorisation.solve(np.tile(np.eye(size), (len(x), 1, 1)))[-1]
+        assert factorisation.definite[-1]
+        scale = np.sqrt(np.outer(shift, shift))
+        np.testing.assert_allclose((np.linalg.inv(inverse) - np.diag(shift)) / scale, hessian / scale, atol=1e-6)
+        np.testing.assert_allclose(factorisation.variances()[-1], inverse.diagonal(), rtol=1e-9)
+
+
+@given(makers, seeds, st.booleans())
+def test_value_equals_the_reference(make, seed, apart):
+    document = make(seed)
+    model = compiled(document, apart)
+    values = dict(NamedValues(model.parameters, random_points(model, seed)[0]))
+    wanted = Reference(document, values).twice_nll()
+    assume(np.isfinite(wanted))
+    assert model.twice_nll(values) == pytest.approx(wanted, rel=1e-10, abs=1e-8)
+
+
+@given(makers, seeds, st.booleans(), st.sampled_from([0.0, 0.0, 0.3]))
+def test_derivatives_equal_finite_differences(make, seed, apart, softness):
+    model = compiled(make(seed), apart)
+    x = random_points(model, seed, 2)
+    with np.errstate(all="ignore"):
+        assume(np.isfinite(model.evaluate(x, model.data(), softness).value).all())
+    check_derivatives(model, x, softness)
+
+
+@given(seeds)
+def test_a_batch_equals_its_rows(seed):
+    model = model_of(extended(seed))
+    x = random_points(model, seed, 5)
+    with np.errstate(all="ignore"):
+        rows = [model.evaluate(row[None], model.data()).value[0] for row in x]
+        np.testing.assert_allclose(model.evaluate(x, model.data()).value, rows, rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", [name for name in OPERATIONS if name.isalnum()])
+def test_every_function_of_a_formula_has_exact_derivatives(name):
+    call = f"{name}(0.3*a*b, b + 0.2)" if OPERATIONS[name][0] == 2 else f"{name}(0.3*a*b)"
+    signal = sample("signal", [10], MU, modifier("f", "formula", f"2 + {call} / a"))
+    model = model_of(workspace({"sr": ([25], signal)}, [{"name": "a", "inits": [1.3]}, {"name": "b", "inits": [0.8]}]))
+    check_derivatives(model, model.parameters.inits[None])
+
+
+def test_derivatives_stay_exact_where_a_factor_is_zero():
+    signal = sample(
+        "signal", [5, 3], MU, normsys("a", 1.3, 0.8), histosys("a", [6, 3], [4, 2]), modifier("k", "normfactor")
+    )
+    model = model_of(workspace({"sr": ([25, 9], signal, sample("background", [20, 10], normsys("a", 1.1, 0.9)))}))
+    for values in ({"mu": 0, "a": 0.4}, {"mu": 0, "k": 0, "a": -1.2}, {"mu": -0.3, "a": 0.1}):
+        check_derivatives(model, model.parameters.vector(values)[None])
+
+
+@pytest.mark.parametrize(
+    ("scheme", "wanted"),
+    {
+        "linear": [-2, 7, 11, 14],
+        "exponential": [1.6, 10 * 0.4**0.5, 10 * 1.2**0.5, 14.4],
+        "quadratic": [-4, 7.5, 11.5, 12],
+        "polylinear": [-2, 7.20703125, 11.20703125, 14],
+        "polyratio": [-2, 7.20703125, 11.20703125, 14],
+        "polyexp": [1.6, 6.748464914, 11.273418938, 14.4],
+    }.items(),
+)
+def test_interpolation_equals_root(scheme, wanted):
+    for varied in (histosys("t", [12], [4], interpolation=scheme), normsys("t", 1.2, 0.4, interpolation=scheme)):
+        model = model_of(workspace({"sr": ([10], sample("only", [10], varied))}, poi=""))
+        assert [model.yields({"t": t})["sr"][0] for t in (-2, -0.5, 0.5, 2)] == pytest.approx(wanted, rel=1e-9)
