@@ -128,15 +128,10 @@ class Workspace(Displayed):
         ``mask`` names channels, or bins as in "signal:0,3-5", that are predicted but not fitted. ``blind`` names
         channels or bins whose data, and parameters whose fitted values, no result may show.
         """
-        if not self.unbinned:
-            from templfit.likelihood.binned.model import BinnedModel as Compiled
-        elif self.channels:
-            from templfit.likelihood.binned.mixed import MixedModel as Compiled
-        else:
-            from templfit.likelihood.unbinned.model import UnbinnedModel as Compiled  # type: ignore[assignment]
+        from templfit.likelihood.compiling import compile_model  # reading and editing need no SciPy
 
         workspace = self if measurement is None else Workspace(self.document, self.source, measurement, [self])
-        return Compiled(workspace, None if poi is None else as_list(poi), as_list(mask), as_list(blind))
+        return compile_model(workspace, poi=poi, mask=mask, blind=blind)
 
     def derive(self, document: Any, source: str | None = None) -> "Workspace":
         """A workspace for an edited document, which may share unchanged parts with this one."""
