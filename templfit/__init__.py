@@ -6,8 +6,15 @@ from typing import TYPE_CHECKING, Any
 from templfit.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from templfit.base.errors import AsymptoticsWarning as AsymptoticsWarning
+    from templfit.base.errors import BlindingWarning as BlindingWarning
+    from templfit.base.errors import ConversionWarning as ConversionWarning
     from templfit.base.errors import FitError as FitError
+    from templfit.base.errors import FitWarning as FitWarning
     from templfit.base.errors import InputError as InputError
+    from templfit.base.errors import InputWarning as InputWarning
+    from templfit.base.errors import RegionWarning as RegionWarning
+    from templfit.base.errors import SamplingWarning as SamplingWarning
     from templfit.base.errors import TemplfitError as TemplfitError
     from templfit.base.errors import TemplfitWarning as TemplfitWarning
     from templfit.edit.builder import Builder as Builder
@@ -82,7 +89,19 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that a command pays only for what it needs.
 _MODULES = {
-    "base.errors": ("FitError", "InputError", "TemplfitError", "TemplfitWarning"),
+    "base.errors": (
+        "FitError",
+        "InputError",
+        "TemplfitError",
+        "TemplfitWarning",
+        "AsymptoticsWarning",
+        "BlindingWarning",
+        "ConversionWarning",
+        "FitWarning",
+        "InputWarning",
+        "RegionWarning",
+        "SamplingWarning",
+    ),
     "formats.combination": ("combine",),
     "formats.config": ("build",),
     "formats.convert": ("convert",),

@@ -8,7 +8,7 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack
 from typing import Any
 
-from templfit.base.errors import FitError, InputError, announce
+from templfit.base.errors import FitError, InputError, TemplfitWarning, announce
 from templfit.base.kinds import shown
 
 PATIENCE = 30.0  # seconds without any worker; Dask restarts one in a few
@@ -85,5 +85,6 @@ class Cluster:
             elif time.monotonic() - last_seen > PATIENCE:
                 if self._had_workers:
                     raise FitError(f"all Dask workers were lost, and none came in {PATIENCE:g} s; {_WAY_OUT}")
-                announce(["the Dask scheduler has no workers yet; waiting for them"])  # Batch jobs can queue for long.
+                # Batch jobs can queue for long.
+                announce(["the Dask scheduler has no workers yet; waiting for them"], TemplfitWarning)
                 last_seen = float("inf")

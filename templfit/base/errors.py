@@ -1,4 +1,4 @@
-"""The exceptions and the warning that templfit raises, and helpers to word them."""
+"""The exceptions and warnings that templfit raises, and helpers to word them."""
 
 import sys
 import warnings
@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from itertools import islice
 
 MAX_FAULTS = 20
+_MOST_PLACES = 3  # that are named for one kind of oddity
 
 
 class TemplfitError(Exception):
@@ -26,13 +27,43 @@ class TemplfitWarning(UserWarning):
     """The result stands, but there is something to know about it."""
 
 
-def announce(messages: Iterable[str]) -> None:
-    """Issue warnings, attributed to the caller's own code."""
-    frame, level = sys._getframe(), 1
+class InputWarning(TemplfitWarning):
+    """A file, model or option has something odd, or something that is not used."""
+
+
+class ConversionWarning(TemplfitWarning):
+    """The format that is written cannot hold all of the model."""
+
+
+class FitWarning(TemplfitWarning):
+    """A fit ends at a bound, has another minimum, leaves a parameter undetermined or fails at some point."""
+
+
+class RegionWarning(TemplfitWarning):
+    """A limit or an interval has several pieces, has no end, or lies beyond the parameter's range."""
+
+
+class AsymptoticsWarning(TemplfitWarning):
+    """The asymptotic formulas cannot be trusted here."""
+
+
+class SamplingWarning(TemplfitWarning):
+    """The toys, or the draws of a posterior, are too few or partly missing."""
+
+
+class BlindingWarning(TemplfitWarning):
+    """A number stands in for one that is blinded."""
+
+
+def announce(messages: Iterable[str], category: type[TemplfitWarning] = InputWarning) -> None:
+    """Issue warnings, attributed to the line of the user's code that called templfit."""
+    frame = sys._getframe()
+    level = 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("templfit."):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     for message in messages:
-        warnings.warn(message, TemplfitWarning, stacklevel=level)
+        warnings.warn(message, category, stacklevel=level)
 
 
 @contextmanager
@@ -49,7 +80,7 @@ def shorten(text: str, width: int = 80) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" + "s" * (count != 1)
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:
@@ -104,7 +135,10 @@ class Findings:
 
     def warnings(self) -> tuple[str, ...]:
         """One line for each kind of oddity."""
-        return tuple(
-            f"{self.source}: {kind}: {'; '.join(places[:3])}" + (f"; and {len(places) - 3} more" * (len(places) > 3))
-            for kind, places in self._oddities.items()
-        )
+        lines = []
+        for kind, places in self._oddities.items():
+            named = places[:_MOST_PLACES]
+            if len(places) > _MOST_PLACES:
+                named.append(f"and {len(places) - _MOST_PLACES} more")
+            lines.append(f"{self.source}: {kind}: {'; '.join(named)}")
+        return tuple(lines)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from templfit.base.errors import Findings, InputError, announce
+from templfit.base.errors import ConversionWarning, Findings, InputError, announce
 from templfit.model.parameters import ParameterSet
 
 SIGNATURE = "Written by templfit"
@@ -95,4 +95,4 @@ class Losses:
                 "is not possible" if impossible else "would change the results (allow it with --lossy, or lossy=True)"
             )
             raise InputError("\n  ".join([f"{self.source}: converting to {self.target} {verdict}:", *reasons]))
-        announce(changes + self._minor.warnings())
+        announce(changes + self._minor.warnings(), ConversionWarning)

@@ -8,7 +8,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.checks import check_count
-from templfit.base.errors import FitError, InputError, announce, choose, listing, suggest
+from templfit.base.errors import FitError, FitWarning, InputError, TemplfitWarning, announce, choose, listing, suggest
 from templfit.base.lists import as_list
 from templfit.infer.choices import Bounds, Start, start_by_name, with_choices
 from templfit.likelihood.data import Data, DataLike
@@ -57,7 +57,7 @@ class Problem:
         self.model, self.blinded = model.for_data(self.data), model.blinded & (not self.data.simulated)
         self.optimizer = choose("optimizer", optimizer, OPTIMIZERS)
         self.restarts = check_count("restarts", restarts, 0, 10**6)
-        self.notes: dict[str, list[str]] = {}
+        self.notes: dict[tuple[type[TemplfitWarning], str], list[str]] = {}
         self.tolerance = Batch.tolerance
         self.pois = model.pois if poi is None else (poi,)
         held = dict(fixed) if isinstance(fixed, Mapping) else dict.fromkeys(() if fixed is None else as_list(fixed))
@@ -209,9 +209,9 @@ class Problem:
         ]
         return f"{what} did not converge; the parameters furthest from a minimum are {listing(worst)}"
 
-    def note(self, message: str, names: Iterable[str] = ()) -> None:
+    def note(self, message: str, names: Iterable[str] = (), *, category: type[TemplfitWarning] = FitWarning) -> None:
         """Keep a warning. Names for the same message are gathered and put in place of {}."""
-        self.notes.setdefault(message, []).extend(names)
+        self.notes.setdefault((category, message), []).extend(names)
 
     def at_bound(self, batch: Batch, found: Minima) -> Array:
         # A barrier keeps a softened fit just off its bounds, and so does the infinite slope of a root.
@@ -245,10 +245,12 @@ class Problem:
 
     def record(self, **settings: Any) -> dict[str, Any]:
         """The fields that every result has. New warnings are also issued here."""
-        notes = tuple(text.replace("{}", listing(list(dict.fromkeys(names)))) for text, names in self.notes.items())
-        announce(notes)
+        notes = []
+        for (category, text), names in self.notes.items():
+            notes.append(text.replace("{}", listing(list(dict.fromkeys(names)))))
+            announce(notes[-1:], category)
         return {
             "settings": {**settings, **self.settings},
             "origin": self.model.digest,
-            "warnings": self.model.warnings + notes,
+            "warnings": (*self.model.warnings, *notes),
         }

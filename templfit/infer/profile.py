@@ -7,7 +7,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.checks import check_number
-from templfit.base.errors import FitError, InputError, choose
+from templfit.base.errors import AsymptoticsWarning, FitError, InputError, choose
 from templfit.infer.covariance import Covariance
 from templfit.infer.problem import Problem
 from templfit.likelihood.data import Data
@@ -49,7 +49,10 @@ class Profile:
         found[:1] = self.best
         problem.review(batch, found, ignore_bound=self.poi if self.is_one_sided or self.poi_hat < high else None)
         if statistic == "q" and self.poi_hat <= self.range[0]:
-            problem.note(f"the formulas for q assume no lower bound, but the best {self.name} is at one; use qtilde")
+            problem.note(
+                f"the formulas for q assume no lower bound, but the best {self.name} is at one; use qtilde",
+                category=AsymptoticsWarning,
+            )
         # For weighted events the likelihood ratio is too large by the factor by which its variance is too small.
         self.inflation = 1.0
         if problem.weighted:
@@ -166,7 +169,8 @@ class Profile:
         if events < _FEW_EVENTS:
             self.problem.note(
                 f"about {events:.2g} background events decide this test, too few to trust the asymptotic formulas; "
-                "use toys (toys=N, or --toys N)"
+                "use toys (toys=N, or --toys N)",
+                category=AsymptoticsWarning,
             )
 
 
