@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Plain = float | Array  # a number or an array, without derivatives
 
 
 def scatter_add(values: Array, index: Array, size: int) -> Array:

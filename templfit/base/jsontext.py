@@ -3,8 +3,8 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import orjson
 
@@ -12,6 +12,11 @@ from templfit.base.errors import Findings, InputError
 from templfit.base.files import PathLike, display_name, read_text, write_text
 from templfit.base.suffixes import check_suffix
 
+# What a parser returns: narrow it with isinstance or match, or turn it into structs with msgspec.convert.
+Json: TypeAlias = bool | int | float | str | list["Json"] | dict[str, "Json"] | None
+JsonObject: TypeAlias = dict[str, Json]
+# What a writer takes. Unlike Json it is covariant, so that a list[float] or a dict[str, str] is one.
+JsonLike: TypeAlias = bool | int | float | str | Sequence["JsonLike"] | Mapping[str, "JsonLike"] | None
 Document = dict[str, Any]
 
 MAX_NESTING = 250  # the depth that orjson writes

@@ -63,7 +63,7 @@ class Tabulated:
         cell, part = self._locate(x)
         if not isinstance(part, Jet):
             return linear(lambda table: _horner([row.take(cell) for row in table], part), self.coefficients)
-        return _horner([linear(lambda table, k=k: table[k].take(cell), self.coefficients) for k in _POWERS], part)  # type: ignore[misc]
+        return _horner([linear(lambda table, k=k: table[k].take(cell), self.coefficients) for k in _POWERS], part)
 
     @cached_property
     def _integrated(self) -> Value:

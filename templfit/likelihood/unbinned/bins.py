@@ -54,7 +54,7 @@ class BinIntegrals:
         def stacked(parts: list[Value]) -> Array:
             return np.array([np.broadcast_to(part, self._shape).ravel() for part in parts])
 
-        def terms(order: str) -> dict[object, Array]:
+        def terms(order: str) -> dict[Value, Value]:
             listed = [getattr(row, order, {}) for row in rows]
             return {key: stacked([row.get(key, 0.0) for row in listed]) for key in set().union(*listed)}
 

@@ -109,7 +109,7 @@ def _stated(compiled: CompiledPdf, scope: Scope, shapes: list[Shape]) -> Stated:
     main = next((shape for shape in shapes if centres[shape]), shapes[0])
     moves = centres[main]
     wideners = {
-        position: slope / width
+        position: float(slope / width)
         for slopes, width in widths
         for position, slope in slopes.items()
         if abs(slope) >= _WIDENS * abs(moves.get(position, 0.0))

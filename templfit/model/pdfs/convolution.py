@@ -81,7 +81,7 @@ class Convolution(Pdf, kind="convolution"):
             peak, roughness = plain(smeared).max(), np.abs(np.diff(plain(smeared), 6)).max() * (not self.cells)
             spill = np.abs(_convolved(plain(shape), plain(kernel) * far)).max() if far.any() else 0.0
             if any(isinstance(part, Sum) for part in second.walk()):  # Its fractions hold only once each part is whole.
-                spill = max(spill, peak * (plain(kernel) @ far) / plain(kernel).sum() / 10)
+                spill = max(spill, peak * (plain(kernel) @ far) / np.sum(plain(kernel)) / 10)
             if (
                 spill > max(_TOLERANCE * peak, roughness * (cells < MAX_CELLS))
                 and 4 * reach <= MAX_NODES
@@ -126,7 +126,7 @@ class Convolution(Pdf, kind="convolution"):
 
     def _raw(self, scope: Scope) -> Value:
         table = self._table(scope)
-        return np.maximum(_NOISE * plain(table.coefficients)[0].max(), table.at(scope.points[self.x.name]))
+        return np.maximum(_NOISE * np.asarray(plain(table.coefficients))[0].max(), table.at(scope.points[self.x.name]))
 
     def _closed_form(self, scope: Scope, box: Box) -> Value:
         table, (low, high) = self._table(scope), box[self.x.name]

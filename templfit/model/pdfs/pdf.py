@@ -50,7 +50,7 @@ class Pdf:
         self.varying = Names()
         self.movers = Names()
         self.is_slanted = False  # whether such an edge depends on several observables
-        self.latest_roots: tuple[list[float], dict[Any, Any]] = [], {}
+        self.latest_roots: tuple[list[Any], dict[Any, Any]] = [], {}
         try:
             if not all(isinstance(child, Pdf) for child in self.children):
                 raise InputError("its parts must be pdfs")

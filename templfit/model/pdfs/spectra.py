@@ -126,7 +126,9 @@ class Chebychev(_Series, kind="chebychev"):
 
     def may_be_negative(self, scope: Scope) -> bool:
         terms = self.terms[1:]
-        return any(term.observables for term in terms) or sum(abs(plain(scope.term(term))) for term in terms) > 0.999
+        if any(term.observables for term in terms):
+            return True
+        return bool(sum(abs(plain(scope.term(term))) for term in terms) > 0.999)
 
     def basis(self, x: Value) -> list[Value]:
         twice = (x - self._own.low) * (4 / (self._own.high - self._own.low)) - 2
