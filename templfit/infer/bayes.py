@@ -21,7 +21,7 @@ from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result, numbers
 from templfit.infer.slices import chosen_parameters, from_best_fit
 from templfit.infer.walkers import Walkers
-from templfit.likelihood.protocol import Likelihood
+from templfit.likelihood.model import Model
 
 PRIORS = {"flat": "0 * {0} + 1", "jeffreys": "1 / sqrt({0})", "log-flat": "1 / {0}"}
 MAX_PARAMETERS = 5000
@@ -162,7 +162,7 @@ def _mode(values: Array, hump: Array) -> Mode:
 
 @one_thread
 def posterior(
-    model: Likelihood,
+    model: Model,
     parameters: Sequence[str] | str | None = None,
     *,
     cl: float = 0.95,

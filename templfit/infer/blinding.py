@@ -19,7 +19,7 @@ from templfit.infer.covariance import Covariance
 from templfit.infer.problem import Problem
 from templfit.infer.result import EXPECTED_ONLY, Result
 from templfit.likelihood.data import Data
-from templfit.likelihood.protocol import BinnedLikelihood
+from templfit.likelihood.model import Model
 from templfit.model.pdf_trees import names_in
 
 AnyResult = TypeVar("AnyResult", bound=Result)
@@ -91,7 +91,7 @@ def public_point(problem: Problem) -> tuple[Array, Array]:
 
 def _acting_through(problem: Problem, best: Array) -> Array:
     """The constrained parameters that lose their effect when the blinded ones are 0. Their pulls grow with those."""
-    model: Any = problem.model
+    model = problem.model
     without = np.where(problem.blinded, 0.0, best)
     with np.errstate(all="ignore"):
         points = np.stack([best, without])
@@ -110,7 +110,7 @@ def _blinded_names(problem: Problem) -> set[str]:
 
 def _companion_yields(problem: Problem) -> dict[int, Array]:
     """By unbinned channel, the free yields beside a blinded one. With it they add up to the known number of events."""
-    model: Any = problem.model
+    model = problem.model
     declared = model.workspace.declared
     blinded = _blinded_names(problem)
     free = ~problem.fixed & (model.constraints.widths == np.inf)
@@ -119,7 +119,7 @@ def _companion_yields(problem: Problem) -> dict[int, Array]:
         amounts = spec["pdf"].get("yields", ())
         by_yield = [set(declared.behind(names_in({"pdf": {}, "events": amount}))[0]) for amount in amounts]
         secret = set[str]().union(*(names for names in by_yield if names & blinded))
-        if secret and spec["name"] not in model.skipped:
+        if secret and spec["name"] not in model.mask.events:
             others = problem.parameters.present(sorted(set[str]().union(*by_yield) - secret))
             companions[channel] = free & np.isin(np.arange(len(free)), problem.parameters.positions(others))
     return companions
@@ -166,7 +166,7 @@ def revealing_channels(problem: Problem) -> set[str]:
     """The channels whose data, beside their prediction, would show what a blinded parameter is."""
     if not problem.blinded.any():
         return set()
-    model: Any = problem.model
+    model = problem.model
     workspace = model.workspace
     blinded = _blinded_names(problem)
     return {
@@ -176,9 +176,9 @@ def revealing_channels(problem: Problem) -> set[str]:
     }
 
 
-def withheld_bins(problem: Problem, model: BinnedLikelihood) -> Array:
+def withheld_bins(problem: Problem, model: Model) -> Array:
     """The bins whose counts may not be shown."""
-    withheld: Array = model.hidden & (not problem.data.simulated)
+    withheld: Array = model.blinded.data.bins & (not problem.data.simulated)
     for name in revealing_channels(problem) & model.channels.keys():
         withheld[model.channels[name]] = True
     return withheld
@@ -199,7 +199,7 @@ def options_for_test(model: Any, options: Mapping[str, Any], *, with_signal: boo
 
     ``with_signal`` adds the signal to those, at the POI's initial value, or at 1 if that is 0.
     """
-    if "blind" not in getattr(model, "choices", ()) or not (model.hidden.any() or model.hidden_events):
+    if "blind" not in getattr(model, "choices", ()) or not (model.blinded.data.bins.any() or model.blinded.data.events):
         return options
     problem = Problem.from_options(model, options)
     if problem.data.simulated:

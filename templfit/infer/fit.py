@@ -16,8 +16,8 @@ from templfit.infer.covariance import Covariance
 from templfit.infer.named import NamedMatrix, NamedValues
 from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result, encode, numbers
+from templfit.likelihood.model import Model
 from templfit.likelihood.parameters import Names
-from templfit.likelihood.protocol import Likelihood
 from templfit.optimize.batch import Batch, Minima
 
 MOST_SAVED_COVARIANCE = 1000  # parameters
@@ -175,7 +175,7 @@ def best_fit(problem: Problem, start: Array | None = None) -> BestFit:
 
 
 @one_thread
-def fit(model: Likelihood, **options: Unpack[Options]) -> FitResult:
+def fit(model: Model, **options: Unpack[Options]) -> FitResult:
     """Find the parameters that maximise the likelihood, and their covariance. Raises ``FitError`` if it cannot.
 
     >>> model = templfit.load("examples/search.json").model()

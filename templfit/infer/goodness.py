@@ -17,7 +17,8 @@ from templfit.infer.fit import BestFit, best_fit
 from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result
 from templfit.infer.undetermined import FlatDirections
-from templfit.likelihood.protocol import BinnedLikelihood
+from templfit.likelihood.compiling import compile_like
+from templfit.likelihood.model import Model
 
 _THIN = 3.0  # events
 
@@ -55,12 +56,12 @@ def _free_directions(problem: Problem, best: BestFit) -> int:
     return int(free.sum()) - flat
 
 
-def goodness_fields(problem: Problem, model: BinnedLikelihood, best: BestFit) -> dict[str, Any]:
+def goodness_fields(problem: Problem, model: Model, best: BestFit) -> dict[str, Any]:
     expected, counts = model.expected_counts(best.found.x)[0], problem.data.counts[0]
-    used = ~problem.masked & ((expected > 2e-9) | (counts > 0) | model.terms.gaussian)
+    used = ~problem.masked & ((expected > 2e-9) | (counts > 0) | model.bins.gaussian)
     with np.errstate(all="ignore"):
-        deviances = np.where(problem.masked, 0.0, 2 * model.terms.deviance(expected, counts))
-        squares = np.where(model.terms.gaussian, deviances, (counts - expected) ** 2 / expected)
+        deviances = np.where(problem.masked, 0.0, 2 * model.bins.deviance(expected, counts))
+        squares = np.where(model.bins.gaussian, deviances, (counts - expected) ** 2 / expected)
     statistic, ndof = float(2 * best.found.value[0]), int(used.sum()) - _free_directions(problem, best)
     constraints = max(statistic - float(deviances.sum()), 0.0)
     # How the two statistics differ tells the size of the counts, and an empty bin's part is twice its prediction.
@@ -82,10 +83,10 @@ def goodness_fields(problem: Problem, model: BinnedLikelihood, best: BestFit) ->
     }
 
 
-def asymptotic_goodness(problem: Problem, model: BinnedLikelihood) -> GoodnessResult:
+def asymptotic_goodness(problem: Problem, model: Model) -> GoodnessResult:
     best = best_fit(problem)
     x = public_point(problem)[0] if problem.blinded.any() else best.x
-    expected = model.expected_counts(x[None])[0][~problem.masked & ~model.terms.gaussian]
+    expected = model.expected_counts(x[None])[0][~problem.masked & ~model.bins.gaussian]
     if (thin := np.count_nonzero((expected > 2e-9) & (expected < _THIN))) > 0.2 * len(expected):
         problem.note(
             f"{thin} bins expect under {_THIN:g} events, too few to trust the p-value; use toys (toys=N, or --toys N)"
@@ -120,7 +121,7 @@ def _estimates(problem: Problem, best: BestFit) -> Array:
 
 @one_thread
 def compatibility(
-    model: BinnedLikelihood, groups: Mapping[str, Sequence[str]] | None = None, **options: Unpack[Options]
+    model: Model, groups: Mapping[str, Sequence[str]] | None = None, **options: Unpack[Options]
 ) -> CompatibilityResult:
     """One POI against one for each channel with signal, or for each group of channels. Their bounds are lifted.
 
@@ -130,7 +131,7 @@ def compatibility(
     problem = Problem(model, **options)
     name = problem.parameters.labels[problem.poi]
     hidden = [channel for channel, bins in model.channels.items() if problem.masked[bins].all()]
-    hidden += model.for_data(problem.data).skipped
+    hidden += model.for_data(problem.data).mask.events
     problem.refuse_if_weighted("this test")
     workspace, copies = split_parameter(model.workspace, name, groups, hidden)
     if "combined" in copies:
@@ -139,7 +140,7 @@ def compatibility(
         raise InputError(f"{model.source}: {name!r} acts in fewer than two channels or groups")
     problem.release(problem.poi)
     joint = best_fit(problem)
-    other = model.like(workspace)
+    other = compile_like(model, workspace)
     # The new model has the same parameters but for the copies, which start where the joint fit has the POI.
     values = dict(zip(problem.parameters.labels, joint.x, strict=True))
     start = np.array([values.get(label, values[name]) for label in other.parameters.labels])

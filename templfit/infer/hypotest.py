@@ -16,7 +16,7 @@ from templfit.infer.problem import Options, Problem
 from templfit.infer.profile import Profile
 from templfit.infer.result import Result, stored
 from templfit.likelihood.data import Data
-from templfit.likelihood.protocol import Likelihood
+from templfit.likelihood.model import Model
 
 
 def median_of(quantiles: Sequence[float], values: Sequence[float]) -> float | None:
@@ -136,7 +136,7 @@ def asymptotic_significance(problem: Problem, test_stat: str) -> SignificanceRes
 
 @one_thread
 def statistic(
-    model: Likelihood, poi_value: float = 1.0, *, test_stat: str = "qtilde", **options: Unpack[Options]
+    model: Model, poi_value: float = 1.0, *, test_stat: str = "qtilde", **options: Unpack[Options]
 ) -> StatisticResult:
     """One of q, qtilde, q0, t and ttilde, with its asymptotic p-value if the POI is ``poi_value`` (0 for q0).
 
@@ -160,7 +160,7 @@ def statistic(
 
 @one_thread
 def asimov(
-    model: Likelihood, values: Mapping[str, Any] | None = None, *, postfit: bool = False, **options: Unpack[Options]
+    model: Model, values: Mapping[str, Any] | None = None, *, postfit: bool = False, **options: Unpack[Options]
 ) -> Data:
     """Data equal to the prediction, auxiliary data included, to pass as ``data=``.
 

@@ -18,7 +18,7 @@ from templfit.infer.pieces import parameter_regions
 from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result, numbers
 from templfit.infer.slices import LowerMinimum, check_not_lower, chosen_parameters, from_best_fit, responses
-from templfit.likelihood.protocol import Likelihood
+from templfit.likelihood.model import Model
 
 METHODS, SHIFTS = ("refit", "covariance", "global"), ("postfit", "prefit", "interval")
 _TASK = 40  # parameters
@@ -128,7 +128,7 @@ class _Linear:
 
 @one_thread
 def impacts(
-    model: Likelihood,
+    model: Model,
     parameters: Sequence[str] | str = "*",
     *,
     method: str = "refit",

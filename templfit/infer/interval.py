@@ -19,7 +19,7 @@ from templfit.infer.problem import Options, Problem
 from templfit.infer.regions import Piece
 from templfit.infer.result import Result
 from templfit.infer.slices import Slice, chosen_parameters, from_best_fit
-from templfit.likelihood.protocol import Likelihood
+from templfit.likelihood.model import Model
 
 ONE_SIGMA = float(erf(np.sqrt(0.5)))
 
@@ -77,7 +77,7 @@ class _Measured(NamedTuple):
 
 @one_thread
 def interval(
-    model: Likelihood,
+    model: Model,
     parameters: Sequence[str] | str | None = None,
     *,
     cl: float = ONE_SIGMA,

@@ -12,7 +12,7 @@ from templfit.base.errors import FitError, FitWarning, InputError, TemplfitWarni
 from templfit.base.lists import as_list
 from templfit.infer.choices import Bounds, Start, start_by_name, with_choices
 from templfit.likelihood.data import Data, DataLike
-from templfit.likelihood.protocol import Likelihood
+from templfit.likelihood.model import Model
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.search import OPTIMIZERS, minimise
 
@@ -31,15 +31,15 @@ class Options(TypedDict, total=False):
     restarts: int
 
 
-def require_bins_alone(model: Any, what: str) -> None:
-    if names := [name for name in getattr(model, "event_channels", ()) if name not in model.skipped]:
+def require_bins_alone(model: Model, what: str) -> None:
+    if names := [name for name in model.event_channels if name not in model.mask.events]:
         raise InputError(f"{model.source}: {what} needs bins, and {listing(names)} is unbinned; bin it or mask it")
 
 
 class Problem:
     def __init__(
         self,
-        model: Likelihood,
+        model: Model,
         *,
         data: DataLike = None,
         poi: str | None = None,
@@ -54,7 +54,7 @@ class Problem:
         if start is not None or bounds:
             model = model.with_parameters(with_choices(model.parameters, start, bounds))
         self.parameters, self.data = model.parameters, model.data(data)
-        self.model, self.blinded = model.for_data(self.data), model.blinded & (not self.data.simulated)
+        self.model, self.blinded = model.for_data(self.data), model.blinded.parameters & (not self.data.simulated)
         self.optimizer = choose("optimizer", optimizer, OPTIMIZERS)
         self.restarts = check_count("restarts", restarts, 0, 10**6)
         self.notes: dict[tuple[type[TemplfitWarning], str], list[str]] = {}
@@ -101,7 +101,7 @@ class Problem:
         return dict.fromkeys(names.labels[k] for k in positions) | held
 
     @classmethod
-    def from_options(cls, model: Likelihood, options: Mapping[str, Any]) -> "Problem":
+    def from_options(cls, model: Model, options: Mapping[str, Any]) -> "Problem":
         """Passes over the options that are not those of a fit."""
         return cls(model, **{key: value for key, value in options.items() if key in Options.__annotations__})
 
@@ -122,8 +122,7 @@ class Problem:
 
     @property
     def masked(self) -> Array:
-        masked = getattr(self.model, "masked", None)
-        return np.zeros(self.data.counts.shape[1], bool) if masked is None else np.asarray(masked)
+        return self.model.mask.bins
 
     def release(self, position: int) -> bool:
         """Lift a parameter's bounds. Returns whether it had any."""

@@ -16,7 +16,7 @@ from templfit.infer.blinding import without_revealing_data
 from templfit.infer.fit import best_fit
 from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result, numbers
-from templfit.likelihood.protocol import EventLikelihood
+from templfit.likelihood.model import Model
 
 _ARRAYS = ("edges", "data", "data_variances", "trials", "expected", "x", "curve", "curve_errors")
 
@@ -56,7 +56,7 @@ class ProjectionResult(Result):
 
 @one_thread
 def project(
-    model: EventLikelihood,
+    model: Model,
     observables: Sequence[str] | str = (),
     *,
     channels: Sequence[str] | str = "*",
@@ -75,21 +75,24 @@ def project(
     >>> panels = templfit.project(pdf.model({"x": [3.9, 4.8, 5.1, 6.0]}), bins=10).panels
     """
     problem, listed = Problem(model, **options), as_list(observables)
-    if not model.event_channels:
+    events = model.terms.events
+    if events is None:
         raise InputError(f"{model.source}: a projection needs an unbinned channel; for binned ones use yields")
-    x, covariance = problem.start, np.zeros((len(model.coupled),) * 2)
+    x, covariance = problem.start, np.zeros((len(events.positions),) * 2)
     if postfit:
         problem.refuse_if_blinded("a fitted curve")
         best = best_fit(problem)
-        x, covariance = best.x, best.covariance.block(model.coupled, model.coupled)
-        covariance *= 1 if best.covariance.definite and not best.covariance.degenerate[model.coupled].any() else np.nan
+        x, covariance = best.x, best.covariance.block(events.positions, events.positions)
+        covariance *= (
+            1 if best.covariance.definite and not best.covariance.degenerate[events.positions].any() else np.nan
+        )
     choices = {
         "observables": listed,
         "ranges": dict(ranges or {}),
         "fraction": dict(fraction or {}),
         "channels": channels,
     }
-    panels = model.projections(
+    panels = events.projections(
         x, covariance, problem.data, bins=bins and check_count("bins", bins, 1, 10**5), **choices
     )
     if not panels:

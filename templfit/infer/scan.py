@@ -20,7 +20,7 @@ from templfit.infer.pieces import minima_in_region, slice_region
 from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result, encode
 from templfit.infer.slices import Slice, check_not_lower, from_best_fit, responses
-from templfit.likelihood.protocol import Likelihood
+from templfit.likelihood.model import Model
 
 MAX_POINTS = 1_000_000
 _SIGMAS = 3.0  # the reach of a scan that chooses its own range
@@ -166,7 +166,7 @@ def _own_axes(held: Slice, names: Sequence[str], derived: Mapping[str, str], poi
 
 @one_thread
 def scan(
-    model: Likelihood,
+    model: Model,
     parameters: Sequence[str] | str | None = None,
     *,
     points: int = 41,

@@ -18,7 +18,8 @@ from templfit.infer.limit import asymptotic_limit
 from templfit.infer.problem import Options, Problem, require_bins_alone
 from templfit.infer.result import Result, encode
 from templfit.infer.tests import upper_limit
-from templfit.likelihood.protocol import BinnedLikelihood
+from templfit.likelihood.model import Model
+from templfit.likelihood.selection import Selection
 from templfit.optimize.step import PIN
 from templfit.workspace.workspace import Workspace
 
@@ -56,7 +57,7 @@ class SimplifiedResult(Result):
         )
 
 
-def _moments(problem: Problem, model: BinnedLikelihood, kept: Array, x: Array) -> tuple[Array, Array, Array]:
+def _moments(problem: Problem, model: Model, kept: Array, x: Array) -> tuple[Array, Array, Array]:
     """The kept bins' yields at ``x``, and the mean and covariance that everything else gives them to first order."""
     free, held = model.constraints.widths == np.inf, problem.fixed
     steps = np.diag(1e-4 * np.where(free, np.abs(x) + 1e-3, model.constraints.widths))[~held]
@@ -70,7 +71,7 @@ def _moments(problem: Problem, model: BinnedLikelihood, kept: Array, x: Array) -
     jacobian = np.zeros((len(x), kept.sum()))
     jacobian[~held] = np.subtract(*np.split(counts[1:], 2)) / (2 * steps.sum(axis=1, keepdims=True))
     with np.errstate(all="ignore"):
-        gradient, fisher = model.masking(problem.masked | kept).evaluate(x[None], problem.data).derivatives(False)
+        gradient, fisher = problem.model.masking(Selection(kept)).evaluate(x[None], problem.data).derivatives(False)
         loose = free / (_FREE_WIDTH * np.maximum(np.abs(x), 0.1)) ** 2
         solved = fisher.factorise(np.where(held, PIN, loose)[None]).solve(jacobian[None])[0]
     return counts[0], counts[0] - np.where(held, 0.0, gradient[0]) @ solved, jacobian.T @ solved
@@ -116,9 +117,7 @@ def _document(observed: Array, signal: Array, fitted: Array, mean: Array, covari
 
 
 @one_thread
-def simplify(
-    model: BinnedLikelihood, channels: Sequence[str] | str = "*", **options: Unpack[Options]
-) -> SimplifiedResult:
+def simplify(model: Model, channels: Sequence[str] | str = "*", **options: Unpack[Options]) -> SimplifiedResult:
     """Keep the bins of ``channels``, and fold the other channels and all systematics into a background covariance.
 
     The model is expanded to first order around the background-only fit. Systematics of the signal are dropped.
@@ -152,5 +151,5 @@ def simplify(
         }
     arrays = {"observed": observed, "signal": signal, "background": mean, "covariance": (covariance + covariance.T) / 2}
     return SimplifiedResult(
-        bins=tuple(model.bin_names(kept)), **arrays, limits=limits, document=document, **problem.record()
+        bins=tuple(model.bins.names(kept)), **arrays, limits=limits, document=document, **problem.record()
     )

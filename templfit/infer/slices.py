@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from templfit.infer.derived import compile_formulas, slopes_at
 from templfit.infer.fit import BestFit, best_fit
 from templfit.infer.problem import Problem
 from templfit.likelihood.formulas import Formulas
-from templfit.likelihood.protocol import Likelihood
 from templfit.likelihood.tether import Tethered
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.search import minima_within
@@ -153,7 +152,7 @@ class Slice:
         else:
             tethered = self.springs(self.tether)
             data = tethered.anchored(problem.data, values)
-            found = problem.attempt(Batch(cast(Likelihood, tethered), data, batch.low, batch.high, 1e-8), start)
+            found = problem.attempt(Batch(tethered, data, batch.low, batch.high, 1e-8), start)
             with np.errstate(all="ignore"):
                 plain, values = batch.evaluate(found.x).value, self.tether.values(found.x)
         return found.x, np.where(found.settled, plain - self.best.found.value[0], np.nan), values

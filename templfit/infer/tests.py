@@ -13,7 +13,7 @@ from templfit.infer.hypotest import HypotestResult, SignificanceResult, asymptot
 from templfit.infer.limit import LimitResult, asymptotic_limit
 from templfit.infer.problem import require_bins_alone
 from templfit.infer.toys.options import ToyOptions, without_toys
-from templfit.likelihood.protocol import BinnedLikelihood, Likelihood
+from templfit.likelihood.model import Model
 
 if TYPE_CHECKING:
     from templfit.infer.toys.tests import ToyHypotestResult
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @one_thread
 def hypotest(
-    model: Likelihood,
+    model: Model,
     poi_value: float = 1.0,
     *,
     test_stat: str = "qtilde",
@@ -50,7 +50,7 @@ def hypotest(
 
 @one_thread
 def upper_limit(
-    model: Likelihood,
+    model: Model,
     *,
     cl: float = 0.95,
     test_stat: str = "qtilde",
@@ -84,7 +84,7 @@ def upper_limit(
 
 @one_thread
 def significance(
-    model: Likelihood, *, test_stat: str = "q0", toys: int | None = None, **options: Unpack[ToyOptions]
+    model: Model, *, test_stat: str = "q0", toys: int | None = None, **options: Unpack[ToyOptions]
 ) -> SignificanceResult:
     """The significance of an excess over a POI of 0; 0 for a deficit.
 
@@ -102,7 +102,7 @@ def significance(
 
 
 @one_thread
-def gof(model: BinnedLikelihood, *, toys: int | None = None, **options: Unpack[ToyOptions]) -> GoodnessResult:
+def gof(model: Model, *, toys: int | None = None, **options: Unpack[ToyOptions]) -> GoodnessResult:
     """The saturated statistic, in total and by channel, and Pearson's chi-square, with their p-values.
 
     >>> model = templfit.load("examples/search.json").model()

@@ -17,7 +17,7 @@ from templfit.infer.fit import best_fit
 from templfit.infer.problem import Options, Problem
 from templfit.infer.undetermined import FlatDirections
 from templfit.infer.yieldtables import BACKGROUND, TOTAL, YieldsResult
-from templfit.likelihood.protocol import BinnedLikelihood
+from templfit.likelihood.model import Model
 from templfit.model.channels import Channel
 from templfit.model.signals import dependents, is_signal
 from templfit.optimize.batch import Batch
@@ -41,17 +41,20 @@ def _rows(channel: Channel, groups: Mapping[str, set[str]], signals: set[str]) -
     }
 
 
-def prior_covariance(problem: Problem, model: BinnedLikelihood) -> Covariance:
+def prior_covariance(problem: Problem, model: Model) -> Covariance:
     """Of the constraints alone, at the initial values. Free parameters are held."""
     blank, batch = model.without_data(), problem.batch(1)
     held = problem.fixed | (model.constraints.widths == np.inf)
     return Covariance(Batch(blank, blank.expected(problem.start[None]), batch.low, batch.high), problem.start, held)
 
 
-def _in_batches(model: BinnedLikelihood, x: Array, weights: list[Array]) -> Any:
+def _in_batches(model: Model, x: Array, weights: list[Array]) -> Any:
     for first in range(0, len(x), model.batch_size):
         yield np.hstack(
-            [part.reshape(len(part), -1) for part in model.yield_sums(x[first : first + model.batch_size], weights)]
+            [
+                part.reshape(len(part), -1)
+                for part in model.sample_sums.values(x[first : first + model.batch_size], weights)
+            ]
         )
 
 
@@ -62,7 +65,7 @@ def _shaped_like(parts: Sequence[Array], joined: Array) -> list[Array]:
 
 def _dense_variances(
     problem: Problem,
-    model: BinnedLikelihood,
+    model: Model,
     x: Array,
     covariance: Covariance,
     weights: list[Array],
@@ -89,7 +92,7 @@ def _dense_variances(
 
 @one_thread
 def yields(
-    model: BinnedLikelihood,
+    model: Model,
     *,
     postfit: bool = True,
     method: str = "linear",
@@ -134,11 +137,11 @@ def yields(
             undetermined = flat.changes(lambda points: np.vstack([*_in_batches(model, points, weights)]))
     else:
         x, covariance = problem.start, prior_covariance(problem, model)
-    values = [part[0] for part in model.yield_sums(x[None], weights)]
+    values = [part[0] for part in model.sample_sums.values(x[None], weights)]
     if not covariance.definite or covariance.degenerate.any():
         variances = np.full(sum(part.size for part in values), np.nan)
     elif method == "linear":
-        parts = model.sum_variances(x, covariance.factorisation, weights, covariance.softness)
+        parts = model.sample_sums.variances(x, covariance.factorisation, weights, covariance.softness)
         variances = np.concatenate([part.ravel() for part in parts])
     else:
         variances = _dense_variances(problem, model, x, covariance, weights, draws)

@@ -1,1 +1,1 @@
-"""What every likelihood is made of, and the protocol through which inference sees it."""
+"""The likelihood of a declared model: a sum of terms (``term.py``) behind the protocol in ``protocol.py``."""

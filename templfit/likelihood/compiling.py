@@ -1,10 +1,19 @@
-"""From a declared model to its likelihood."""
+"""From a declared model, and the names that a user chooses in it, to a model."""
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from templfit.base.errors import InputError, announce, located, nearest
 from templfit.base.lists import as_list
-from templfit.likelihood.binned.model import BinnedModel
+from templfit.likelihood.blinded import Blinded
+from templfit.likelihood.counts import Bins
+from templfit.likelihood.model import Model
+from templfit.likelihood.parameters import Parameters
+from templfit.likelihood.selection import Selection, select
 from templfit.workspace.workspace import Workspace
+
+_MISSPELT = 0.82  # the likeness to a parameter's name from which an absent POI counts as a typo
 
 
 def compile_model(
@@ -13,14 +22,69 @@ def compile_model(
     poi: str | Sequence[str] | None = None,
     mask: str | Sequence[str] = (),
     blind: str | Sequence[str] = (),
-) -> BinnedModel:
+) -> Model:
     """The likelihood of ``declared``. ``Workspace.model`` explains the options."""
-    # The code of pdfs takes long to import, and a binned model does not need it.
-    if not declared.unbinned:
-        from templfit.likelihood.binned.model import BinnedModel as Compiled
-    elif declared.channels:
-        from templfit.likelihood.binned.mixed import MixedModel as Compiled
-    else:
-        from templfit.likelihood.unbinned.model import UnbinnedModel as Compiled  # type: ignore[assignment]
+    source = declared.source
+    parameters = _parameters(declared)
+    bins = Bins.of(declared.channels)
+    unbinned = [spec["name"] for spec in declared.unbinned]
+    choices = {"mask": as_list(mask), "blind": as_list(blind)}
+    blinded = Blinded.by_name(choices["blind"], parameters, bins, unbinned, source)
+    masked = _declared_mask(declared) | select(choices["mask"], bins, unbinned, "channel", source)
+    with located(source):
+        pois = declared.pois if poi is None else _chosen_pois(as_list(poi), parameters)
+        notes = _notes_on_absent(pois, declared, parameters)
+    model = Model(
+        declared,
+        parameters,
+        bins,
+        pois=pois,
+        mask=masked,
+        blinded=blinded,
+        choices={option: names for option, names in choices.items() if names},
+        notes=notes,
+    )
+    announce(model.warnings[len(declared.warnings) :])
+    return model
 
-    return Compiled(declared, None if poi is None else as_list(poi), as_list(mask), as_list(blind))
+
+def compile_like(model: Model, declared: Workspace) -> Model:
+    """The likelihood of other samples in the same channels, with the same data masked and blinded."""
+    parameters = _parameters(declared)
+    blinded = Blinded(np.zeros(parameters.size, bool), model.blinded.data)
+    return Model(
+        declared, parameters, model.bins, pois=declared.pois, mask=model.mask, blinded=blinded, choices={}, notes=()
+    )
+
+
+def _parameters(declared: Workspace) -> Parameters:
+    groups = {}
+    if plans := declared.declared.bin_errors.values():
+        groups["autoMCStats"] = [item.name for plan in plans for item in plan.parameters]
+    return Parameters(list(declared.declared.sets.values()), {**groups, **declared.document.get("groups", {})})
+
+
+def _declared_mask(declared: Workspace) -> Selection:
+    bins = np.concatenate([np.zeros(0, bool), *(channel.masked for channel in declared.channels)])
+    return Selection(bins, frozenset(spec["name"] for spec in declared.unbinned if spec.get("masked")))
+
+
+def _chosen_pois(names: Sequence[str], parameters: Parameters) -> tuple[str, ...]:
+    pois = tuple(name for name in names if name)
+    for name in pois:
+        parameters.position(name)  # refuses what is not one parameter
+    return pois
+
+
+def _notes_on_absent(pois: Sequence[str], declared: Workspace, parameters: Parameters) -> list[str]:
+    """A POI that is absent is a typo if it looks like another parameter, and otherwise awaits a signal patch."""
+    notes = []
+    for name in pois:
+        if parameters.find(name) is not None:
+            parameters.position(name)  # refuses a set of several
+            continue
+        has_setting = name in declared.unused_settings()
+        if not has_setting and (meant := nearest(name, parameters.sizes, _MISSPELT)):
+            raise InputError(f"the POI {name!r} is not a parameter; did you mean {meant!r}?")
+        notes.append(f"{declared.source}: no modifier uses the POI {name!r}, so this is a background-only model")
+    return notes

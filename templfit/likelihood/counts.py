@@ -1,38 +1,66 @@
-"""The term of each bin: Poisson, or Gaussian where the observation has errors of its own."""
+"""The bins of a model, laid end to end, and the distribution of the count in each."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.likelihood import poisson
+from templfit.model.channels import Channel
 
 
-@dataclass(frozen=True)
-class CountTerms:
-    errors: Array | None = None  # 0 for a Poisson bin
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """A count is Poisson, or Gaussian where the observation has errors of its own."""
+
+    channels: Mapping[str, slice]
+    size: int
+    errors: Array | None  # 0 for a Poisson bin; None if all are
+
+    @classmethod
+    def of(cls, channels: Sequence[Channel]) -> Self:
+        slices = {}
+        size = 0
+        for channel in channels:
+            slices[channel.name] = slice(size, size + channel.bins)
+            size += channel.bins
+        errors = np.concatenate([[], *(channel.errors for channel in channels)])
+        return cls(slices, size, errors if errors.any() else None)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def names(self, flags: Array) -> list[str]:
+        """Of the flagged bins, for messages."""
+        if not flags.any():
+            return []
+        return [
+            f"channel {name!r} bin {k}" for name, bins in self.channels.items() for k in np.flatnonzero(flags[bins])
+        ]
 
     @property
     def gaussian(self) -> Array:
-        return np.asarray(False) if self.errors is None else self.errors > 0
+        return np.zeros(self.size, bool) if self.errors is None else self.errors > 0
 
     def deviance(self, expected: Array, counts: Array, softness: float = 0.0) -> Array:
-        terms = poisson.deviance(expected, counts, softness)
-        return (
-            terms
-            if self.errors is None
-            else np.where(self.gaussian, np.square((expected - counts) / self.errors) / 2, terms)
-        )
+        """-ln L of each bin, less its value where the expectation equals the count."""
+        deviances = poisson.deviance(expected, counts, softness)
+        if self.errors is None:
+            return deviances
+        return np.where(self.gaussian, np.square((expected - counts) / self.errors) / 2, deviances)
 
     def slopes(self, expected: Array, counts: Array, exact: bool, softness: float) -> tuple[Array, Array]:
+        """The first derivative in the expectation, and the second, or its mean if not ``exact``."""
         first, second = poisson.slopes(expected, counts, exact, softness)
-        if self.errors is None:
-            return first, second
-        return np.where(self.gaussian, (expected - counts) / self.errors**2, first), np.where(
-            self.gaussian, self.errors**-2, second
-        )
+        if self.errors is not None:
+            first = np.where(self.gaussian, (expected - counts) / self.errors**2, first)
+            second = np.where(self.gaussian, self.errors**-2, second)
+        return first, second
 
     def saturated(self, counts: Array) -> Array:
+        """-ln L of each bin where the expectation equals the count."""
         if self.errors is None:
             return poisson.saturated(counts)
         with np.errstate(all="ignore"):
@@ -40,8 +68,6 @@ class CountTerms:
 
     def draw(self, rng: np.random.Generator, means: Array, count: int) -> Array:
         counts = poisson.draw(rng, means, count)
-        return (
-            counts
-            if self.errors is None
-            else np.where(self.gaussian, rng.normal(means, self.errors, counts.shape), counts)
-        )
+        if self.errors is None:
+            return counts
+        return np.where(self.gaussian, rng.normal(means, self.errors, counts.shape), counts)

@@ -3,7 +3,7 @@
 Blocks are indexed by *variables*: the parameters, then the values of formulas, then one slot that pads.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -13,8 +13,11 @@ import numpy as np
 from templfit.base.arrays import Array, diagonal_view, product, scatter_add
 from templfit.likelihood.cholesky import Cholesky
 
+CACHED_NUMBERS = 800_000  # about what stays in the cache
+Each = Callable[..., Iterable[Any]]  # ``map``, or its like on threads
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Footprint:
     """The variables of G equally shaped blocks."""
 
@@ -40,7 +43,7 @@ class Pattern:
     """Where the blocks sit. What no block owns alone is *shared*, and meets in one dense root matrix."""
 
     def __init__(
-        self, footprints: Sequence[Footprint], parameters: int, formulas: int, arguments: Array, each: Any = map
+        self, footprints: Sequence[Footprint], parameters: int, formulas: int, arguments: Array, each: Each = map
     ) -> None:
         """``each`` maps a function over the blocks."""
         self.each = each
@@ -201,21 +204,23 @@ class BlockFactorisation:
             root[:, :, s:-1] = root[:, :, own] @ self.jacobian.mT
         return root
 
-    def block_covariances(self) -> Iterator[tuple[Array, _Elimination | None]]:
-        """For each footprint, the covariance [N, G, K, K] of its columns, and how its leaves were eliminated."""
-        for (leaves, private), entries in zip(self.stages, self.pattern.root_entries, strict=True):
-            covariance = self._root_covariance.reshape(len(self.definite), -1)[:, entries]
-            if private:
-                cross = -private.response @ covariance
-                inner = private.own.inverse()[:, :, 0] - cross @ private.response.mT
-                covariance = np.block([[inner, cross], [cross.mT, covariance]])
-            yield covariance, leaves
+    def block_covariance(self, footprint: Footprint) -> tuple[Array, _Elimination | None]:
+        """The covariance [N, G, K, K] of the footprint's columns, and how its leaves were eliminated."""
+        place = self.pattern.footprints.index(footprint)
+        leaves, private = self.stages[place]
+        covariance = self._root_covariance.reshape(len(self.definite), -1)[:, self.pattern.root_entries[place]]
+        if private:
+            cross = -private.response @ covariance
+            inner = private.own.inverse()[:, :, 0] - cross @ private.response.mT
+            covariance = np.block([[inner, cross], [cross.mT, covariance]])
+        return covariance, leaves
 
     def variances(self) -> Array:
         """The diagonal of the inverse, from the root's covariance down through each block."""
         pattern, result = self.pattern, np.zeros((len(self.definite), self.pattern.size))
         result[:, pattern.root], result[:, pattern.isolated] = diagonal_view(self._root_covariance), 1 / self.isolated
-        for footprint, (covariance, leaves) in zip(pattern.footprints, self.block_covariances(), strict=True):
+        for footprint in pattern.footprints:
+            covariance, leaves = self.block_covariance(footprint)
             result[:, footprint.columns] = diagonal_view(covariance)
             if leaves:
                 spread = np.vecdot(leaves.response @ covariance, leaves.response).reshape(-1, *leaves.index.shape)

@@ -45,6 +45,10 @@ class Data:
     def channels(self) -> list[str]:
         return [] if self.layout is None else self.layout.channels
 
+    def lacks(self, unbinned_channel: str) -> bool:
+        """Whether the events of a channel are left out."""
+        return self.layout is not None and not self.simulated and unbinned_channel in self.layout.blank.events
+
     def __len__(self) -> int:
         return len(self.counts)
 
@@ -66,9 +70,9 @@ class Data:
             raise InputError(f"the data have no channel {name!r}{suggest(name, self.channels)}")
         if name in layout.binned:
             bins = layout.binned[name].bins
-            blinded = layout.hidden[bins] & (not self.simulated)
+            blinded = layout.blank.bins[bins] & (not self.simulated)
             return np.where(blinded, np.nan, self.counts[0, bins])
-        if name in layout.hidden_events and not self.simulated:
+        if self.lacks(name):
             raise InputError(f"channel {name!r} is blinded")
         events = self.event_sets[list(layout.unbinned).index(name)]
         columns = {observable: column.copy() for observable, column in events.columns.items()}
@@ -100,8 +104,8 @@ class Data:
             events = None if self.events is None else layout.adopt_events(self.events, source, partners)
             auxiliary = layout.auxiliary.adopt(self.auxiliary, source.auxiliary)
             if not self.simulated:
-                layout.check_blinding(source, partners)
-                counts[:, layout.hidden] = 0.0
+                layout.check_blanks(source, partners)
+                counts[:, layout.blank.bins] = 0.0
         return Data(counts, auxiliary, self.label, self.simulated, events, layout)
 
     def __repr__(self) -> str:
@@ -116,11 +120,12 @@ class Data:
             if np.isnan(counts).any():
                 return "blinded"
             return f"{counts.sum():.6g} events in {counted(len(counts), 'bin')}"
-        if name in layout.hidden_events and not self.simulated:
+        if self.lacks(name):
             return "blinded"
         events = self.event_sets[list(layout.unbinned).index(name)]
         total = len(events) if events.weights is None else events.weights.sum()
         return f"{total:.6g} unbinned events"
 
 
-DataLike = Data | Mapping[str, Any] | None
+ChannelData = Any  # counts, or a table of events in any form that ``formats/columns.py`` opens
+DataLike = Data | Mapping[str, ChannelData] | None

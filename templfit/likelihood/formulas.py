@@ -111,8 +111,8 @@ class Formulas:
                     z[:, x.shape[1] :][:, family.slots] = plain(family.evaluate(inputs, softness, False))
         return z
 
-    def values(self, x: Array) -> Array:
-        return self.variables(x)[:, x.shape[1] : -1]
+    def values(self, x: Array, softness: float = 0.0) -> Array:
+        return self.variables(x, softness)[:, x.shape[1] : -1]
 
     def derivatives(self, x: Array, weights: Array, softness: float = 0.0) -> tuple[Array, Array]:
         """The Jacobian [N, formulas, arguments], and the formulas' Hessians summed with ``weights``."""

@@ -9,6 +9,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, counted, listing, located
 from templfit.likelihood.auxiliary import AuxiliaryLayout
+from templfit.likelihood.selection import Selection
 from templfit.model.channels import Channel
 
 _ROUNDING = 1e-6  # of the largest edge; edges that passed through a ROOT file have single precision
@@ -58,8 +59,7 @@ class Layout:
     binned: Mapping[str, Binning]
     unbinned: Mapping[str, EventSpace]
     auxiliary: AuxiliaryLayout
-    hidden: Array  # the bins that are blanked in real data
-    hidden_events: frozenset[str]
+    blank: Selection  # what real data lack, because it is blinded
     # The model is a single pdf. Its channel is then named after the pdf by default, which says nothing of the data.
     lone_pdf: bool
 
@@ -69,7 +69,7 @@ class Layout:
 
     @property
     def bins(self) -> int:
-        return len(self.hidden)
+        return len(self.blank.bins)
 
     def partners(self, source: Self) -> dict[str, str]:
         """For each channel, the name that it has in ``source``."""
@@ -94,14 +94,14 @@ class Layout:
         if causes:
             raise InputError(", and ".join(causes))
 
-    def check_blinding(self, source: Self, partners: Mapping[str, str]) -> None:
+    def check_blanks(self, source: Self, partners: Mapping[str, str]) -> None:
         """Real data lack what their model blinds, and that must not be fitted as if nothing had been seen."""
         for name, partner in partners.items():
             if name in self.binned:
-                blanked = source.hidden[source.binned[partner].bins]
-                lacking = not self.hidden[self.binned[name].bins][blanked].all()
+                blanked = source.blank.bins[source.binned[partner].bins]
+                lacking = not self.blank.bins[self.binned[name].bins][blanked].all()
             else:
-                lacking = partner in source.hidden_events and name not in self.hidden_events
+                lacking = partner in source.blank.events and name not in self.blank.events
             if lacking:
                 raise InputError(f"channel {name!r} is blinded in the data, but not in the model")
 

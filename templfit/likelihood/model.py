@@ -1,267 +1,179 @@
-"""What every compiled model has: parameters, constraints, the bookkeeping of bins, masks and blinding."""
+"""The public model: the terms of a likelihood, with their data and the names by which a user knows them."""
 
 import copy
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from templfit.base.arguments import checked
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, announce, listing, located, nearest, suggest
+from templfit.base.errors import InputError, listing, located
 from templfit.base.tables import Displayed, Table
-from templfit.edit.editing import matching
 from templfit.expression import Expression
 from templfit.likelihood.auxiliary import AuxiliaryLayout
+from templfit.likelihood.blinded import Blinded
 from templfit.likelihood.constraints import Constraints
-from templfit.likelihood.counts import CountTerms
-from templfit.likelihood.curvature import Footprint, Pattern
-from templfit.likelihood.data import Data, DataLike
-from templfit.likelihood.layout import Binning, EventSpace, Layout
-from templfit.likelihood.parameters import Parameters
-from templfit.likelihood.prior import PriorEvaluation
+from templfit.likelihood.counts import Bins
+from templfit.likelihood.data import ChannelData, Data, DataLike
+from templfit.likelihood.given import given_counts
+from templfit.likelihood.layout import Binning, Layout
+from templfit.likelihood.parameters import Parameters, Values
 from templfit.likelihood.protocol import EdgeFinder, Evaluation
+from templfit.likelihood.selection import Selection
+from templfit.likelihood.sweeps import Sweeps
+from templfit.likelihood.total import Terms
 from templfit.workspace.workspace import Workspace
 
-_MISSPELT = 0.82
+if TYPE_CHECKING:
+    from templfit.likelihood.binned.sums import SampleSums
+
+_LEAST_RATE = 1e-20  # keeps the logarithm of an empty cell finite
 
 
 class Model(Displayed):
-    """Get one from ``Workspace.model()``. Subclasses add bins and events to the constraints that it evaluates."""
+    """A likelihood with its observed data. Get one from ``Workspace.model()``.
 
-    batch_size, cheap_steering = 64, False
+    >>> model = templfit.load("examples/search.json").model()
+    >>> model.pois
+    ('mu',)
+    """
 
     def __init__(
         self,
         workspace: Workspace,
-        pois: Sequence[str] | None = None,
-        mask: Sequence[str] = (),
-        blind: Sequence[str] = (),
+        parameters: Parameters,
+        bins: Bins,
+        *,
+        pois: tuple[str, ...],
+        mask: Selection,
+        blinded: Blinded,
+        choices: Mapping[str, Sequence[str]],
+        notes: Sequence[str],
     ) -> None:
-        self.workspace, self.source, declared = workspace, workspace.source, workspace.declared
-        groups = {"autoMCStats": [item.name for plan in declared.bin_errors.values() for item in plan.parameters]}
-        groups = {**(groups if declared.bin_errors else {}), **workspace.document.get("groups", {})}
-        self.parameters = Parameters(list(declared.sets.values()), groups)
-        self.constraints = Constraints(self.parameters, declared.blocks)
-        self.coupled = self.parameters.positions(declared.of_events)
-        self.edge_finders: list[EdgeFinder] = []
-        self.event_channels = [spec["name"] for spec in workspace.unbinned]
-        ends = list(accumulate((channel.bins for channel in workspace.channels), initial=0))
-        self.channels = {channel.name: slice(*ends[k : k + 2]) for k, channel in enumerate(workspace.channels)}
-        self.bins = ends[-1]
-        self.sweeps: Mapping[int, Array] = {}
-        self.named_formulas: Mapping[str, Expression] = declared.formulas
-        self.choices: Mapping[str, Any] = {
-            key: list(value) for key, value in (("mask", mask), ("blind", blind)) if value
-        }
-        secret = self.parameters.present(blind)
-        self.blinded = np.isin(np.arange(self.parameters.size), self.parameters.positions(secret))
-        shown = [name for name in blind if name not in secret or name in [*self.channels, *self.event_channels]]
-        self.hidden, self.hidden_events = self._chosen(shown, "channel or parameter")
-        self.skipped = frozenset(spec["name"] for spec in workspace.unbinned if spec.get("masked"))
-        counts = np.concatenate([[], *(channel.observed for channel in workspace.channels)])
-        errors = np.concatenate([[], *(channel.errors for channel in workspace.channels)])
-        self.terms = CountTerms(errors if errors.any() else None)
-        self.observed = Data(np.where(self.hidden, 0.0, counts)[None], self.constraints.observed[None])
-        self.masked = self.by_bin("masked", lambda channel: channel.masked)
-        if mask:
-            bins, names = self._chosen(mask, "channel")
-            self.masked, self.skipped = bins | self.unfitted, self.skipped | names
-        self.pois = workspace.pois if pois is None else tuple(filter(None, pois))
+        self.workspace = workspace
+        self.source = workspace.source
+        self.parameters = parameters
+        self.constraints = Constraints(parameters, workspace.declared.blocks)
+        self.bins = bins
+        self.pois = pois
+        self.mask = mask  # what is predicted but not fitted
+        self.blinded = blinded
+        self.choices = choices  # what results record about how the model was made
         with located(self.source):
-            self._notes = self._check_pois(pois is not None)
             self._compile()
-            self._name_data()
-            self._check_data(self.observed)
-        self.warnings = (*workspace.warnings, *self._notes)
-        announce(self._notes)
+            self._check(self.observed)
+        self.warnings = (*workspace.warnings, *notes, *self._notes_on_events())
 
-    def _name_data(self) -> None:
+    def _compile(self) -> None:
+        terms = Terms.compile(self.workspace, self.parameters, self.constraints, self.bins, self.pois)
+        self.terms = terms.without(self.mask)
         channels = self.workspace.channels
-        all_pdfs = all("pdf" in sample for channel in channels for sample in channel.spec["samples"])
-        self.layout = Layout(
+        only_pdfs = all("pdf" in sample for channel in channels for sample in channel.spec["samples"])
+        self._layout = Layout(
             source=self.source,
-            binned={channel.name: Binning.of(channel, self.channels[channel.name]) for channel in channels},
-            unbinned=self._event_spaces(),
+            binned={channel.name: Binning.of(channel, self.bins.channels[channel.name]) for channel in channels},
+            unbinned=terms.events.spaces if terms.events else {},
             auxiliary=AuxiliaryLayout(self.parameters, self.constraints),
-            hidden=self.hidden,
-            hidden_events=self.hidden_events,
-            lone_pdf=all_pdfs and len(self.workspace.channel_specs) == 1,
+            blank=self.blinded.data,
+            lone_pdf=only_pdfs and len(channels) + len(self.event_channels) == 1,
         )
-        self.observed = replace(self.observed, layout=self.layout)
+        counts = np.concatenate([[], *(channel.observed for channel in channels)])
+        self.observed = Data(
+            counts=np.where(self._layout.blank.bins, 0.0, counts)[None],
+            auxiliary=self.constraints.observed[None],
+            events=terms.events.observed(self._layout.blank) if terms.events else None,
+            layout=self._layout,
+        )
 
-    def _event_spaces(self) -> Mapping[str, EventSpace]:
-        return {}
+    def _notes_on_events(self) -> list[str]:
+        notes = self.terms.events.notes if self.terms.events else {}
+        return [f"{self.source}: {note}" for name in notes if not self.observed.lacks(name) for note in notes[name]]
 
-    def by_bin(self, key: str, values: Callable[[Any], Array]) -> Array | None:
-        channels = self.workspace.channels
-        return np.concatenate([values(c) for c in channels]) if any(key in c.spec for c in channels) else None
+    @property
+    def channels(self) -> Mapping[str, slice]:
+        """The binned channels, with their places among all bins."""
+        return self.bins.channels
 
-    def _chosen(self, patterns: Sequence[str], what: str) -> tuple[Array, frozenset[str]]:
-        """Bins and unbinned channels, from patterns that bin numbers may follow: "signal*" or "signal:0,3-5"."""
-        chosen, unbinned = np.zeros(self.bins, bool), set[str]()
-        for text in patterns:
-            match = (
-                None
-                if text in self.channels
-                else re.fullmatch(r"(.+):(\d{1,9}(-\d{1,9})?(,\d{1,9}(-\d{1,9})?)*)", text)
-            )
-            names = matching(
-                match[1] if match else text,
-                [*self.channels, *self.event_channels] if not match else self.channels,
-                what,
-                self.source,
-            )
-            unbinned |= names - self.channels.keys()
-            for name in names & self.channels.keys():
-                own = chosen[self.channels[name]]
-                for span in match[2].split(",") if match else [f"0-{len(own) - 1}"]:
-                    first, last = int(span.partition("-")[0]), int(span.rpartition("-")[2])
-                    if not first <= last < len(own):
-                        raise InputError(
-                            f"{self.source}: channel {name!r} has the bins 0 to {len(own) - 1}, not {span}"
-                        )
-                    own[first : last + 1] = True
-        return chosen, frozenset(unbinned)
+    @property
+    def event_channels(self) -> list[str]:
+        """The names of the unbinned channels."""
+        return [spec["name"] for spec in self.workspace.unbinned]
 
-    def with_parameters(self, parameters: Parameters) -> Self:
-        other = copy.copy(self)
-        other.parameters = parameters
-        if parameters.low is not self.parameters.low and self._searches_ranges():
-            other.edge_finders = []
-            other.sweeps = {}
-            other._notes = []
-            other._compile()
-            other._name_data()
-        return other
-
-    def _searches_ranges(self) -> bool:
-        """Whether what was compiled depends on the bounds, as the sweeps of formulas and the hunts of peaks do."""
-        return bool(self.event_channels)
-
-    def masking(self, masked: Array) -> Self:
-        other = copy.copy(self)
-        other.masked = masked
-        return other
-
-    def for_data(self, data: Data) -> Self:
-        if data.simulated or not (self.hidden.any() or self.hidden_events):
-            return self
-        other = self.masking(self.hidden | self.unfitted)
-        other.skipped = self.skipped | self.hidden_events
-        return other
-
-    def like(self, workspace: Workspace) -> Self:
-        other = type(self)(workspace)
-        other.masked, other.hidden = self.masked, self.hidden
-        other.skipped, other.hidden_events = self.skipped, self.hidden_events
-        other._name_data()
-        return other
-
-    def _check_pois(self, chosen: bool) -> list[str]:
-        """A POI that is absent is a typo if it looks like another parameter, and otherwise awaits a signal patch."""
-        notes, waiting = [], self.workspace.unused_settings()
-        for name in self.pois:
-            if chosen or self.parameters.find(name) is not None:
-                self.parameters.position(name)
-            elif name not in waiting and (match := nearest(name, self.parameters.sizes, _MISSPELT)):
-                raise InputError(f"the POI {name!r} is not a parameter; did you mean {match!r}?")
-            else:
-                notes.append(f"{self.source}: no modifier uses the POI {name!r}, so this is a background-only model")
-        return notes
-
-    def bin_names(self, chosen: Array) -> list[str]:
-        if not chosen.any():
-            return []
-        return [
-            f"channel {name!r} bin {k}" for name, bins in self.channels.items() for k in np.flatnonzero(chosen[bins])
-        ]
+    @property
+    def named_formulas(self) -> Mapping[str, Expression]:
+        return self.workspace.declared.formulas
 
     @property
     def digest(self) -> Callable[[], str]:
         return self.workspace.digest
 
+    # What users call
+
     def data(self, given: DataLike = None) -> Data:
         """The observed data, or ``given`` as data of this model.
 
         Data of any model are matched by name. Counts by channel are completed with the observed ones.
+
+        >>> model = templfit.load("examples/search.json").model()
+        >>> model.data({"top_control": [90, 60, 30]})["top_control"]
+        array([90., 60., 30.])
         """
         if given is None:
             return self.observed
         if not isinstance(given, Data | Mapping):
             raise InputError("data must be counts by channel name, or data made by templfit, such as Asimov data")
-        data = given if isinstance(given, Data) else self._given(given)
-        made_for = data.layout or self.layout
-        if (data.counts.shape, data.auxiliary.shape) != ((1, made_for.bins), (1, made_for.auxiliary.parameters.size)):
+        data = given if isinstance(given, Data) else self._by_channel(given)
+        made_for = data.layout or self._layout
+        if data.counts.shape != (1, made_for.bins) or data.auxiliary.shape != (1, made_for.auxiliary.parameters.size):
             raise InputError(f"the data must be one data set of {made_for.source}, with {made_for.bins} bins")
-        data = data.matched_to(self.layout)
-        if names := self.bin_names(~(((data.counts[0] >= 0) | self.terms.gaussian) & np.isfinite(data.counts[0]))):
+        data = data.matched_to(self._layout)
+        counts = data.counts[0]
+        if names := self.bins.names(~np.isfinite(counts) | ((counts < 0) & ~self.bins.gaussian)):
             raise InputError(f"counts must be finite and not negative: {listing(names)}")
-        self._check_data(data)
+        self._check(data)
         return data
 
-    def _given(self, by_channel: Mapping[str, Any]) -> Data:
-        counts = self.observed.counts.copy()
-        for name, values in by_channel.items():
-            if name not in self.channels:
-                raise InputError(f"there is no channel {name!r}{suggest(name, self.channels)}")
-            if self.hidden[self.channels[name]].any():
-                raise InputError(f"channel {name!r} is blinded, so it takes only simulated data")
-            if np.ma.is_masked(values):
-                raise InputError(f"the data of channel {name!r} have masked entries; leave bins out with mask=")
-            target = counts[0, self.channels[name]]
-            try:
-                if np.asarray(values).dtype == bool:
-                    raise TypeError("booleans are no counts")
-                target[:] = np.asarray(values, float).reshape(target.shape)
-            except (TypeError, ValueError):
-                raise InputError(f"the data of channel {name!r} must be {len(target)} numbers") from None
-        return replace(self.observed, counts=counts, label="given counts")
+    def _by_channel(self, given: Mapping[str, ChannelData]) -> Data:
+        """A lone unbinned channel needs no name: ``given`` may be its columns."""
+        unbinned = self.event_channels
+        if not self.bins and len(unbinned) == 1 and unbinned[0] not in given:
+            given = {unbinned[0]: dict(given)}
+        self.blinded.refuse_given(given, self.bins)
+        data = replace(self.observed, label="given counts")
+        if self.terms.events:
+            data = replace(data, events=self.terms.events.given(given, self.observed), label="given data")
+        binned = {name: values for name, values in given.items() if name not in unbinned}
+        return replace(data, counts=given_counts(binned, self.bins, self.observed.counts))
 
-    def constant(self, data: Data) -> Array:
-        total: Array = self.terms.saturated(data.counts)[:, ~self.unfitted].sum(axis=1) + self.constraints.constant(
-            data.auxiliary
-        )
-        return total
-
-    def draw(self, x: Array, generators: Sequence[np.random.Generator], count: int) -> Data:
-        means = np.concatenate(
-            [self.expected_counts(x[k : k + self.batch_size]) for k in range(0, len(x), self.batch_size)]
-        )
-        parts = [means] * len(generators) if len(x) == 1 else np.split(means, len(generators))
-        counts = np.concatenate(
-            [self.terms.draw(rng, part, count) for rng, part in zip(generators, parts, strict=True)]
-        )
-        auxiliary = np.broadcast_to(self.observed.auxiliary, (len(counts), x.shape[1]))
-        return Data(counts, auxiliary, "toys", simulated=True, layout=self.layout)
-
-    def effective_events(self, expected: Data) -> float:
-        """The size of the single bin in which the likelihood ratio would be as skewed."""
-        base, other = np.maximum(self._rates(expected), 1e-20)
-        weights = np.abs(np.log(other / base))
-        if not weights.any():
-            return np.inf
-        weights /= weights.max()
-        return float((base @ weights**2) ** 3 / (base @ weights**3) ** 2)
+    def _check(self, data: Data) -> None:
+        for term in self.terms.all:
+            term.check(data)
 
     @checked
-    def twice_nll(self, values: Mapping[str, Any] | None = None, *, data: DataLike = None) -> float:
-        """-2 ln L with all constants. Parameters that are not named keep their initial values."""
+    def twice_nll(self, values: Values | None = None, *, data: DataLike = None) -> float:
+        """-2 ln L with all constants. Parameters that are not named keep their initial values.
+
+        >>> model = templfit.load("examples/search.json").model()
+        >>> rise = model.twice_nll({"mu": 3}) - model.twice_nll({"mu": 0})
+        """
         chosen = self.data(data)
-        if self.blinded.any() and not chosen.simulated:
-            raise InputError(f"{self.source}: -2 ln L would reveal a blinded parameter; use Asimov data")
+        if not chosen.simulated:
+            self.blinded.refuse_real_value(self.source)
         model = self.for_data(chosen)
+        x = self.parameters.vector(values)
         with np.errstate(all="ignore"):
-            return float(
-                2 * (model.evaluate(self.parameters.vector(values)[None], chosen).value + model.constant(chosen))[0]
-            )
+            nll = model.evaluate(x[None], chosen).value + model.constant(chosen)
+        return float(2 * nll[0])
 
     @checked
-    def yields(self, values: Mapping[str, Any] | None = None) -> dict[str, Array]:
-        """The expected counts of each channel."""
+    def yields(self, values: Values | None = None) -> dict[str, Array]:
+        """The expected counts of each binned channel.
+
+        >>> model = templfit.load("examples/search.json").model()
+        >>> background = model.yields({"mu": 0})["signal_region"]
+        """
         counts = self.expected_counts(self.parameters.vector(values)[None])[0]
         return {name: counts[bins] for name, bins in self.channels.items()}
 
@@ -272,42 +184,107 @@ class Model(Displayed):
         yield replace(channels, title=title)
         yield from self.parameters.tables()
 
-    def _compile(self) -> None:
-        self.pattern = Pattern(self._joint_footprints(), self.parameters.size, 0, np.zeros(0, int))
-
-    def _joint_footprints(self) -> list[Footprint]:
-        """The dense blocks of the Hessian: of each joint constraint, and then of the parameters of all events."""
-        blocks = [block.index for block in self.constraints.blocks] + [self.coupled] * bool(self.workspace.unbinned)
-        return [Footprint(index[None]) for index in blocks]
-
-    def _check_data(self, data: Data) -> None:
-        """Refuse data that no parameters can describe."""
-
-    def evaluate(self, x: Array, data: Data, softness: float = 0.0) -> Evaluation:
-        return PriorEvaluation(self.constraints, self.pattern, x, data.auxiliary, softness)
-
-    def expected_counts(self, x: Array) -> Array:
-        return np.zeros((len(x), 0))
-
-    def expected(self, x: Array) -> Data:
-        return Data(self.expected_counts(x), self.constraints.expected(x), "Asimov", simulated=True, layout=self.layout)
-
-    def coarse(self, data: Data) -> Data | None:
-        return None
-
-    def sweep_data(self, x: Array, data: Data, position: int, reach: float) -> Data | None:
-        return data
-
-    def _rates(self, expected: Data) -> Array:
-        """[2, cells]: the Poisson means of two Asimov sets in the same cells."""
-        rates: Array = expected.counts[:, ~(self.terms.gaussian | self.unfitted)]
-        return rates
+    # The protocol ``Likelihood``
 
     @property
-    def unfitted(self) -> Array:
-        return np.zeros(self.bins, bool) if self.masked is None else self.masked
+    def batch_size(self) -> int:
+        return self.terms.batch_size
+
+    @property
+    def cheap_steering(self) -> bool:
+        return self.terms.cheap_steering
+
+    @property
+    def sweeps(self) -> Sweeps:
+        return self.terms.sweeps
+
+    @property
+    def edge_finders(self) -> Sequence[EdgeFinder]:
+        return self.terms.edge_finders
+
+    def evaluate(self, x: Array, data: Data, softness: float = 0.0) -> Evaluation:
+        return self.terms.evaluate(x, data, softness)
+
+    def coarse(self, data: Data) -> Data | None:
+        return self.terms.coarse(data)
+
+    # What inference needs besides
+
+    def constant(self, data: Data) -> Array:
+        """What turns a value into -ln L."""
+        return sum((term.constant(data) for term in self.terms.all), np.zeros(1))
+
+    def expected_counts(self, x: Array) -> Array:
+        """[points, bins]"""
+        return self.terms.binned.kernel.counts(x) if self.terms.binned else np.zeros((len(x), 0))
+
+    @property
+    def sample_sums(self) -> "SampleSums":
+        if self.terms.binned is None:
+            raise InputError(f"{self.source}: the model has no binned channel")
+        return self.terms.binned.sums
+
+    def expected(self, x: Array) -> Data:
+        """Asimov data: every count, event and auxiliary value at its expectation."""
+        data = self._unfilled(len(x), "Asimov")
+        for term in self.terms.all:
+            data = term.expect(x, data)
+        return data
+
+    def draw(self, x: Array, generators: Sequence[np.random.Generator], count: int) -> Data:
+        """``count`` toys from each generator, at one point or at one each, with the observed auxiliary data."""
+        data = self._unfilled(count * len(generators), "toys")
+        for term in self.terms.all:
+            data = term.draw(x, generators, count, data)
+        return data
+
+    def _unfilled(self, sets: int, label: str) -> Data:
+        counts = np.empty((sets, self.bins.size))
+        auxiliary = np.empty((sets, self.parameters.size))
+        return Data(counts, auxiliary, label, simulated=True, layout=self._layout)
+
+    def effective_events(self, expected: Data) -> float:
+        """How many events of the first of two Asimov sets carry the information that tells it from the second.
+
+        That is the size of the single bin in which the likelihood ratio would be as skewed.
+        """
+        first, second = np.maximum(np.hstack([term.rates(expected) for term in self.terms.all]), _LEAST_RATE)
+        weights = np.abs(np.log(second / first))
+        if not weights.any():
+            return np.inf
+        weights /= weights.max()
+        return float((first @ weights**2) ** 3 / (first @ weights**3) ** 2)
+
+    # Variants, which share all that was compiled if they can
+
+    def with_parameters(self, parameters: Parameters) -> Self:
+        """With other initial values and bounds."""
+        other = copy.copy(self)
+        other.parameters = parameters
+        if parameters.low is not self.parameters.low and self.terms.depend_on_bounds:
+            other._compile()
+        else:
+            other.terms = replace(self.terms, parameters=parameters)
+        return other
+
+    def masking(self, mask: Selection) -> Self:
+        """Without these bins and events as well."""
+        other = copy.copy(self)
+        other.mask = self.mask | mask
+        other.terms = self.terms.without(other.mask)
+        return other
 
     def without_data(self) -> Self:
-        other = self.masking(np.ones(self.bins, bool))
-        other.skipped = frozenset(self.event_channels)
+        """The constraints alone."""
+        return self.masking(Selection(np.ones(self.bins.size, bool), frozenset(self.event_channels)))
+
+    def for_data(self, data: Data) -> Self:
+        """The model to fit these data with. Of real data it leaves out what is blank."""
+        if data.simulated:
+            return self
+        other = self.masking(self._layout.blank) if self._layout.blank else self
+        if other.terms.events and data.events is not self.observed.events:
+            events = other.terms.events.patterned_on(data)
+            other = copy.copy(other)
+            other.terms = replace(other.terms, events=events)
         return other

@@ -16,7 +16,10 @@ from templfit.base.lists import as_list
 from templfit.base.tables import Displayed, Table, first_rows
 from templfit.model.parameters import ParameterSet
 
-_BY_NAME = kind_of(Mapping[str, Any] | None, {})
+# Numbers by name, label, group or pattern. ``Parameters.vector`` checks them, since it can name the parameter.
+Values = Mapping[str, Any]
+
+_BY_NAME = kind_of(Values | None, {})
 _NUMBERS = kind_of(float | Sequence[float], {})
 
 
@@ -102,7 +105,7 @@ class Parameters(Names, Displayed):
         self.discrete = {self.starts[item.name]: np.array(item.penalties) for item in sets if item.penalties}
         self.optional = self.positions(name for item in sets for name in item.governed)
 
-    def vector(self, values: Mapping[str, Any] | None = None) -> Array:
+    def vector(self, values: Values | None = None) -> Array:
         """The initial values, with the named ones replaced."""
         x = self.inits.copy()
         for name, value in (take("values", _BY_NAME, values) or {}).items():

@@ -1,51 +1,58 @@
-"""The constraints alone as a likelihood, which is what a model without bins adds its events to."""
+"""The constraints as a term of the likelihood."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.likelihood.constraints import Constraints
-from templfit.likelihood.curvature import BlockCurvature, Pattern
-from templfit.likelihood.protocol import NO_SUSPECTS, Curvature
+from templfit.likelihood.curvature import Footprint
+from templfit.likelihood.data import Data
+from templfit.likelihood.selection import Selection
+from templfit.likelihood.term import Derivatives, Term, TermPoint
 
 
-class PriorEvaluation:
-    def __init__(self, constraints: Constraints, pattern: Pattern, x: Array, auxiliary: Array, softness: float) -> None:
-        self.constraints, self.pattern, self.x, self.auxiliary, self.softness = (
-            constraints,
-            pattern,
-            x,
-            auxiliary,
-            softness,
-        )
+class ConstraintPoint(TermPoint):
+    def __init__(self, constraints: Constraints, x: Array, auxiliary: Array, softness: float) -> None:
+        self._constraints = constraints
+        self._x = x
+        self._auxiliary = auxiliary
+        self._softness = softness
         self.value = constraints.value(x, auxiliary, softness)
 
-    def derivatives(self, exact: bool) -> tuple[Array, Curvature]:
-        gradient, diagonal = self.constraints.derivatives(self.x, self.auxiliary, exact, self.softness)
-        extra = np.zeros((len(diagonal), self.pattern.size))
-        extra[:, :-1] = diagonal
-        return gradient, BlockCurvature(self.pattern, self.constraints.curvature_blocks(len(extra)), extra)
+    def add_derivatives(self, total: Derivatives) -> None:
+        gradient, diagonal = self._constraints.derivatives(self._x, self._auxiliary, total.exact, self._softness)
+        total.gradient += gradient
+        total.diagonal[:, : gradient.shape[1]] += diagonal
+        if self._constraints.blocks:
+            total.blocks += self._constraints.curvature_blocks(len(gradient))
 
-    def steering(self) -> tuple[Array, Curvature]:
-        return self.derivatives(False)
 
-    def gradient(self) -> Array:
-        return self.steering()[0]
+class ConstraintTerm(Term):
+    def __init__(self, constraints: Constraints) -> None:
+        self._constraints = constraints
+        self.footprints = [Footprint(block.index[None]) for block in constraints.blocks]
 
-    def misfit(self) -> Array:
-        return self.value
+    def evaluate(self, x: Array, data: Data, softness: float) -> ConstraintPoint:
+        return ConstraintPoint(self._constraints, x, data.auxiliary, softness)
 
-    def scan_suspects(self) -> tuple[Array, Array, Array]:
-        return NO_SUSPECTS
+    def constant(self, data: Data) -> Array:
+        return self._constraints.constant(data.auxiliary)
 
-    refit_suspects = scan_suspects
+    def expect(self, x: Array, data: Data) -> Data:
+        return replace(data, auxiliary=self._constraints.expected(x))
 
-    def further_starts(self, reach: float, low: Array, high: Array) -> tuple[Array, Array]:
-        return np.zeros(0, int), self.x[:0]
+    def draw(self, x: Array, generators: Sequence[np.random.Generator], count: int, data: Data) -> Data:
+        """The observed values. Whether to draw others is up to the ensemble."""
+        return replace(data, auxiliary=np.broadcast_to(self._constraints.observed, data.auxiliary.shape))
 
-    def walls(self) -> list[str]:
-        return []
+    def rates(self, expected: Data) -> Array:
+        return np.zeros((2, 0))
 
-    impossible = walls
+    def check(self, data: Data) -> None:
+        """Auxiliary values are checked where they are declared or carried over."""
 
-    def excess_variance(self) -> None:
-        return None
+    def without(self, mask: Selection) -> Self:
+        return self

@@ -1,12 +1,13 @@
 """Values of a parameter that lie close enough together to see every turn of the prediction."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.likelihood.constraints import Constraints
+from templfit.likelihood.data import Data
 from templfit.likelihood.parameters import Parameters
 
 _FIRST_CELLS = 16
@@ -18,6 +19,26 @@ _OPEN_REACH = 10.0  # an open side is covered to this many times the size of the
 _SIGMAS = 5.0  # how far a constrained parameter is swept
 _OFF_ZERO = 0.37  # a value that hides nothing, unlike a coefficient of 0
 NOISE = 1e-6  # of a number's range
+
+
+class Sweeps(Mapping[int, Array]):
+    """By the position of each parameter that needs them: rising values, close enough to see every turn."""
+
+    def __init__(self, by_position: Mapping[int, Array]) -> None:
+        self._by_position = by_position
+
+    def __getitem__(self, position: int) -> Array:
+        return self._by_position[position]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._by_position)
+
+    def __len__(self) -> int:
+        return len(self._by_position)
+
+    def data_for(self, x: Array, data: Data, position: int, reach: float) -> Data | None:
+        """The data, or cheaper ones, to sweep a parameter on. None if only the minima ``x`` are within reach."""
+        return data
 
 
 def resolved_lines(

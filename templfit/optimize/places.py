@@ -1,26 +1,12 @@
 """Moving one parameter of a minimum to another value, and letting the others follow."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.likelihood.leads import Places
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.newton import descend_all
 from templfit.optimize.step import newton_step
-
-
-class Places(NamedTuple):
-    """Rows of a batch, each with one parameter to move to a value."""
-
-    rows: Array
-    parameters: Array
-    values: Array
-
-
-class Starts(NamedTuple):
-    rows: Array
-    x: Array
 
 
 def adapted(batch: Batch, places: Places, start: Array) -> Minima:

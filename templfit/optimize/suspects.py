@@ -3,8 +3,9 @@
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.likelihood.leads import Places, Starts
 from templfit.optimize.batch import Batch, Minima
-from templfit.optimize.places import Places, Starts, adapted, estimate_profile
+from templfit.optimize.places import adapted, estimate_profile
 from templfit.optimize.sweep import joint_starts, swept_starts
 
 _LEAST_MOVE = 0.15  # of a sigma
@@ -16,16 +17,17 @@ def other_starts(batch: Batch, best: Minima, reach: float) -> Starts:
     for chunk in batch.chunks():
         for starts in _starts_of_chunk(batch[chunk], best[chunk], reach):
             found.append(Starts(starts.rows + chunk.start, starts.x))
-    return Starts(*map(np.concatenate, zip(*found, strict=True)))
+    return Starts.join(found)
 
 
 def _starts_of_chunk(batch: Batch, best: Minima, reach: float) -> list[Starts]:
     point = batch.evaluate(best.x, best.softness.max())
-    found = [Starts(*point.further_starts(reach, batch.low, batch.high))]
-    scanned = _real_moves(batch, best, Places(*point.scan_suspects()))
+    leads = point.leads(reach, batch.low, batch.high)
+    found = [leads.starts]
+    scanned = _real_moves(batch, best, leads.scanned)
     if scanned.rows.size:
         found.append(_promising_dips(batch, best, scanned, point.misfit(), reach))
-    refitted = _real_moves(batch, best, Places(*point.refit_suspects()))
+    refitted = _real_moves(batch, best, leads.refitted)
     if refitted.rows.size:
         moved = adapted(batch, refitted, best.x[refitted.rows])
         slopes = moved.gradient[np.arange(len(moved)), refitted.parameters]

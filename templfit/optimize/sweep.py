@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.likelihood.leads import Places, Starts
 from templfit.likelihood.protocol import ESTIMATE_MARGIN
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.newton import descend_all
-from templfit.optimize.places import Places, Starts, adapted, estimate_profile
+from templfit.optimize.places import adapted, estimate_profile
 
 _LADDER_RATIO = 1.6  # With this, a rung lies lower than the one before it in the second dip of any double well.
 _MOST_RUNGS = 60
@@ -72,7 +73,7 @@ def _sweep_all(batch: Batch, best: Minima, reach: float) -> list[_Dips]:
     for position in batch.likelihood.sweeps:
         if (batch.low[:, position] == batch.high[:, position]).all():
             continue
-        data = batch.likelihood.sweep_data(best.x, batch.data, position, reach)
+        data = batch.likelihood.sweeps.data_for(best.x, batch.data, position, reach)
         if data is None:
             continue
         part = batch if data is batch.data else Batch(batch.likelihood, data, batch.low, batch.high, batch.tolerance)

@@ -10,7 +10,7 @@ from templfit.base.lists import as_list
 from templfit.formats.columns import open_table
 from templfit.formats.roofit.classes import CLASSES, WORDS
 from templfit.formats.roofit.syntax import Call, Declaration, Name, Pair, parse_statement
-from templfit.likelihood.unbinned.model import UnbinnedModel
+from templfit.likelihood.model import Model
 from templfit.model.pdfs.composite import Simultaneous
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.variables import Category, NamedTerm, Observable, Parameter, Term, Variable
@@ -73,9 +73,9 @@ class Factory:
         return workspace
 
     @checked
-    def model(self, name: str, data: Any, **options: Any) -> UnbinnedModel:
+    def model(self, name: str, data: Any, **options: Any) -> Model:
         """The likelihood of ``data`` under the pdf of this name."""
-        return self.workspace(name, data, **options).model()  # type: ignore[return-value]
+        return self.workspace(name, data, **options).model()
 
 
 def _has(table: Any, name: str, default: list[str]) -> bool:

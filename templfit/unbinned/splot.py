@@ -8,28 +8,25 @@ from templfit.base.arrays import Array
 from templfit.base.errors import FitError, InputError, choose
 from templfit.base.kinds import shown
 from templfit.base.lists import distinct
-from templfit.likelihood.unbinned.model import UnbinnedModel
+from templfit.likelihood.model import Model
 from templfit.model.pdfs.composite import Sum
 
 
-def sweights(model: UnbinnedModel, fit: Any, channel: str | None = None) -> dict[str, Array]:
+def sweights(model: Model, fit: Any, channel: str | None = None) -> dict[str, Array]:
     """For each pdf of a sum with free yields, a weight for each row of the data; 0 for rows that were not fitted.
 
     ``fit`` is the fit of this model. The weights include the events' own.
     """
     if getattr(fit, "kind", None) != "fit":
         raise InputError(f"fit must be the result of templfit.fit, not {shown(fit)}")
-    fitted = (
-        {own.name: (own, events) for own, events in model.for_data(model.observed).fitted(model.observed)}
-        if isinstance(model, UnbinnedModel)
-        else {}
-    )
+    term = model.for_data(model.observed).terms.events
+    fitted = {own.name: (own, events) for own, events in term.fitted(model.observed)} if term else {}
     if channel is None and len(fitted) != 1:
         raise InputError(f"sWeights need one unbinned channel that is fitted; this model has {sorted(fitted)}")
     own, events = fitted[choose("channel", channel or min(fitted), fitted)]
     if not isinstance(own.pdf, Sum) or not own.pdf.extended:
         raise InputError(f"channel {own.name!r}: sWeights need a sum with yields")
-    if blinded := [*fit.blinded, *(model.parameters.labels[k] for k in np.flatnonzero(model.blinded))]:
+    if blinded := [*fit.blinded, *(model.parameters.labels[k] for k in np.flatnonzero(model.blinded.parameters))]:
         raise InputError(f"{blinded[0]} is blinded, and sWeights would reveal it")
     scope, weights = own.compiled.scope(model.parameters.vector(fit.values)), events.every_weight()
     with np.errstate(all="ignore"):

@@ -21,7 +21,7 @@ from templfit.model.extensions import version_of
 from templfit.model.pdf_trees import channel_pdfs, walk
 
 if TYPE_CHECKING:
-    from templfit.likelihood.binned.model import BinnedModel
+    from templfit.likelihood.model import Model
 
 MAX_PARAMETERS = 10_000_000
 
@@ -122,7 +122,7 @@ class Workspace(Displayed):
         poi: str | Sequence[str] | None = None,
         mask: str | Sequence[str] = (),
         blind: str | Sequence[str] = (),
-    ) -> "BinnedModel":
+    ) -> "Model":
         """Compile the likelihood.
 
         ``mask`` names channels, or bins as in "signal:0,3-5", that are predicted but not fitted. ``blind`` names

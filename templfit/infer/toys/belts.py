@@ -26,7 +26,7 @@ from templfit.infer.toys.options import ToyOptions
 from templfit.infer.toys.points import GROWTH, Points, checked_values, in_order
 from templfit.infer.toys.run import ToyRun
 from templfit.infer.toys.statistics import Profiled
-from templfit.likelihood.protocol import Likelihood
+from templfit.likelihood.model import Model
 
 _COUNTABLE = 9.999  # toys beyond the critical value
 _MARGIN = 1.2  # sigmas by which the first values reach beyond the asymptotic interval
@@ -152,7 +152,7 @@ class FeldmanCousinsResult(ToyResult):
 
 @one_thread
 def feldman_cousins(
-    model: Likelihood,
+    model: Model,
     *,
     cl: float = ONE_SIGMA,
     toys: int = 2000,

@@ -20,7 +20,7 @@ from templfit.infer.toys.counting import Tail, ToyResult, cls_from, expected_cls
 from templfit.infer.toys.points import Point, Points, checked_values, in_order
 from templfit.infer.toys.run import ToyRun
 from templfit.infer.toys.tests import exclusion_profile, exclusion_statistic
-from templfit.likelihood.protocol import Likelihood
+from templfit.likelihood.model import Model
 
 _COARSE_VALUES = 8
 _SHARD_VALUES = 20  # Shards cannot see each other's toys, so they cover one fixed grid.
@@ -192,7 +192,7 @@ class ToyLimitResult(ToyResult, LimitResult):
 
 
 def toy_limit(
-    model: Likelihood,
+    model: Model,
     cl: float,
     test_stat: str,
     quantiles: Sequence[float],

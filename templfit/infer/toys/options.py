@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 from templfit.base.errors import InputError
 from templfit.base.files import PathLike
 from templfit.infer.problem import Options, Problem
-from templfit.likelihood.protocol import Likelihood
+from templfit.likelihood.model import Model
 
 
 class RunOptions(TypedDict, total=False):
@@ -27,7 +27,7 @@ def fit_options(options: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in options.items() if key not in RunOptions.__annotations__}
 
 
-def without_toys(model: Likelihood, options: Mapping[str, Any], test_stat: str = "") -> Problem:
+def without_toys(model: Model, options: Mapping[str, Any], test_stat: str = "") -> Problem:
     """The problem of an asymptotic calculation, which has no use for workers or a seed."""
     if (
         options.get("shard")

@@ -19,7 +19,7 @@ from templfit.infer.toys.ensemble import BLOCK, ENSEMBLES, Ensemble
 from templfit.infer.toys.options import fit_options
 from templfit.infer.toys.statistics import Statistic
 from templfit.likelihood.data import Data
-from templfit.likelihood.protocol import Likelihood
+from templfit.likelihood.model import Model
 
 MAX_TOYS = 10**9
 _TOLERANCE = 1e-3  # The last step leaves far less, and toys only have to be put in order.
@@ -67,7 +67,7 @@ def evaluate(problem: Problem, statistic: Statistic, data: Data, start: Array) -
 class ToyRun:
     """Use it in a ``with`` block. ``what`` identifies the calculation, for checkpoints and merging."""
 
-    def __init__(self, model: Likelihood, toys: int, options: Mapping[str, Any], **what: Any) -> None:
+    def __init__(self, model: Model, toys: int, options: Mapping[str, Any], **what: Any) -> None:
         self.problem = problem = Problem(model, **fit_options(options))
         self.toys, self.seed = (
             check_count("toys", toys, 1, MAX_TOYS),

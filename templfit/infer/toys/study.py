@@ -21,7 +21,7 @@ from templfit.infer.toys.options import ToyOptions
 from templfit.infer.toys.run import ToyRun
 from templfit.infer.toys.statistics import Estimates
 from templfit.likelihood.data import Data
-from templfit.likelihood.protocol import Likelihood
+from templfit.likelihood.model import Model
 
 _LABEL = "truth"
 _COLUMNS = ("truth", "bias", "bias_error", "spread", "pull_mean", "pull_width", "coverage", "coverage_error")
@@ -70,7 +70,7 @@ class StudyResult(ToyResult):
 
 @one_thread
 def study(
-    model: Likelihood,
+    model: Model,
     truth: Mapping[str, Any] | None = None,
     parameters: Sequence[str] | str | None = None,
     *,
@@ -102,7 +102,7 @@ def study(
 
 
 def generate(
-    model: Likelihood,
+    model: Model,
     truth: Mapping[str, Any] | None = None,
     *,
     toys: int = 1,

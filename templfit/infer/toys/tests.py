@@ -20,7 +20,7 @@ from templfit.infer.toys.counting import ToyResult, bound_note, cls_from, expect
 from templfit.infer.toys.options import ToyOptions
 from templfit.infer.toys.run import ToyRun
 from templfit.infer.toys.statistics import ExcessScan, Profiled, RatioOfProfiles, Saturated, SimpleRatio, Statistic
-from templfit.likelihood.protocol import BinnedLikelihood, Likelihood
+from templfit.likelihood.model import Model
 
 TOY_STATISTICS = ("qtilde", "q", "tevatron", "lep")
 
@@ -105,7 +105,7 @@ class ToyHypotestResult(ToyResult):
 
 
 def toy_hypotest(
-    model: Likelihood, value: float, test_stat: str, quantiles: Sequence[float], toys: int, options: Mapping[str, Any]
+    model: Model, value: float, test_stat: str, quantiles: Sequence[float], toys: int, options: Mapping[str, Any]
 ) -> ToyHypotestResult:
     with ToyRun(model, toys, options, test_stat=test_stat, poi_value=value) as run:
         profile = exclusion_profile(run, test_stat, [value])
@@ -142,7 +142,7 @@ class ToySignificanceResult(ToyResult, SignificanceResult):
         yield Table(f"{title}, from {len(self.toys['background'])} toys", ["z", "p0", "error"], [row])
 
 
-def toy_significance(model: Likelihood, test_stat: str, toys: int, options: Mapping[str, Any]) -> ToySignificanceResult:
+def toy_significance(model: Model, test_stat: str, toys: int, options: Mapping[str, Any]) -> ToySignificanceResult:
     with ToyRun(model, toys, options, test_stat=test_stat) as run:
         profile, is_q0 = (
             discovery_profile(run.problem),
@@ -187,7 +187,7 @@ class ToyGoodnessResult(ToyResult, GoodnessResult):
         )
 
 
-def toy_goodness(model: BinnedLikelihood, toys: int, options: Mapping[str, Any]) -> ToyGoodnessResult:
+def toy_goodness(model: Model, toys: int, options: Mapping[str, Any]) -> ToyGoodnessResult:
     with ToyRun(model, toys, options, statistic="saturated") as run:
         best = best_fit(run.problem)
         context = goodness_fields(run.problem, model, best)
@@ -221,7 +221,7 @@ class GlobalSignificanceResult(ToyResult):
 
 @one_thread
 def global_significance(
-    model: Likelihood, over: str, values: Sequence[float], *, toys: int = 1000, **options: Unpack[ToyOptions]
+    model: Model, over: str, values: Sequence[float], *, toys: int = 1000, **options: Unpack[ToyOptions]
 ) -> GlobalSignificanceResult:
     """The significance of the largest excess in a scan of the parameter ``over``, such as a morphing mass.
 

@@ -7,7 +7,6 @@ effects. For a linear parameter this bound is a parabola. Where it stays far bel
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,8 +15,9 @@ from templfit.likelihood.binned.curves import Curves
 from templfit.likelihood.binned.scales import ScalePoint
 from templfit.likelihood.binned.stack import Stack, StackPoint
 from templfit.likelihood.constraints import Constraints
+from templfit.likelihood.curvature import BlockCurvature
+from templfit.likelihood.leads import Places, join_places
 from templfit.likelihood.parameters import Parameters
-from templfit.likelihood.protocol import NO_SUSPECTS
 
 _SIDE = np.array([0.2, 0.4, 0.6, 0.8, 1.0, 1.25, 1.5, 1.9, 2.4, 3.1, 4.0, 5.0])
 GRID = np.concatenate([-_SIDE[::-1], [0.0], _SIDE])
@@ -68,13 +68,17 @@ class Screen:
                 total += self._collect(moved - now[..., None], point.stack.columns)
         return total
 
-    def stiffening(self, points: Sequence[StackPoint], seconds: Sequence[Array], fisher: Any, prior: Array) -> Array:
+    def stiffening(
+        self, points: Sequence[StackPoint], seconds: Sequence[Array], fisher: BlockCurvature, prior: Array
+    ) -> Array:
         """[N, curved, grid]: the least that the curvature of the Poisson terms adds, whatever other parameters do.
 
         By Cauchy and Schwarz, that is the part of the change in yields which lies along the parameter's own profile.
         """
-        inverse, profiles = fisher.factorise(1e-10 * fisher.diagonal + 1e-30), []
-        for point, second, (covariance, leaves) in zip(points, seconds, inverse.block_covariances(), strict=False):
+        inverse = fisher.factorise(1e-10 * fisher.diagonal + 1e-30)
+        profiles = []
+        for point, second in zip(points, seconds, strict=True):
+            covariance, leaves = inverse.block_covariance(point.stack.footprint)
             slopes = point.jacobian
             if leaves:
                 response = leaves.response.reshape(*point.slot_jacobian.shape, -1)
@@ -102,15 +106,15 @@ class Bound:
     parabola: Array  # what the rise would be for a linear parameter
     prior: Array  # The other terms cannot fall below 0, so the constraint alone must stay below a minimum.
 
-    def suspects(self, value: Array) -> tuple[Array, Array, Array]:
-        """(point, parameter, value) for each place where a minimum below ``value`` is not ruled out."""
+    def suspects(self, value: Array) -> Places:
+        """The places where a minimum below ``value`` is not ruled out."""
         return self._places(self._sagging(_MARGIN, value))
 
     def in_doubt(self, value: Array) -> Array:
         """The points at which some parameter is so far from linear that several could combine to a minimum."""
         return np.flatnonzero(self._sagging(_DOUBT, value).any(axis=(1, 2)))
 
-    def dips(self, reach: float) -> tuple[Array, Array, Array]:
+    def dips(self, reach: float) -> Places:
         """The places, away from the minimum, where the bound has another dip within ``reach``."""
         padded = np.pad(self.rise, ((0, 0), (0, 0), (1, 1)), constant_values=np.inf)
         is_dip = (self.rise < padded[..., :-2]) & (self.rise <= padded[..., 2:])
@@ -120,9 +124,9 @@ class Bound:
         sagging: Array = (self.rise < part * self.parabola - 1e-7) & (self.prior < value[:, None, None])
         return sagging
 
-    def _places(self, chosen: Array) -> tuple[Array, Array, Array]:
+    def _places(self, chosen: Array) -> Places:
         points, places, steps = np.nonzero(chosen)
-        return points, self.curved[places], GRID[steps]
+        return Places(points, self.curved[places], GRID[steps])
 
 
 def scattered(x: Array, curved: Array, parameters: Parameters, free: Array, count: int) -> Array:
@@ -153,18 +157,17 @@ class FarScreen:
         self.switches = (constraints.widths == np.inf) & (parameters.low == 0) & (parameters.inits > 0)
         self.switches[pois] = self.switches[list(parameters.discrete)] = False
 
-    def suspects(self, x: Array, auxiliary: Array, poor: Array) -> tuple[Array, Array, Array]:
+    def suspects(self, x: Array, auxiliary: Array, poor: Array) -> Places:
         """``poor`` marks the fits that match their data badly. In those, large pulls are suspect."""
-        found = [NO_SUSPECTS]
+        found = []
         if np.count_nonzero(poor):
             centres = np.broadcast_to(self.constraints.centres(auxiliary), x.shape)
             points, places = _largest(np.abs(x - centres) / self.limits * poor[:, None], 1.0)
-            found += [(points, places, (centres + part * (x - centres))[points, places]) for part in (0.3, -1.0)]
+            found += [Places(points, places, (centres + part * (x - centres))[points, places]) for part in (0.3, -1.0)]
         if np.count_nonzero(off := self.switches & (x == 0)):
             points, places = _largest(off.astype(float), 0.0)
-            found += [(points, places, times * self.parameters.inits[places]) for times in (0.5, 8.0)]
-        points, places, values = found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True))
-        return points, places, values
+            found += [Places(points, places, times * self.parameters.inits[places]) for times in (0.5, 8.0)]
+        return join_places(found)
 
 
 def _largest(scores: Array, least: float) -> tuple[Array, Array]:

@@ -1,27 +1,38 @@
 """The parameters of formulas in which the yields can turn back, and so give the likelihood another minimum."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.likelihood.binned.kernel import Kernel
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.sweeps import NOISE, relative_changes, resolved_lines, turns_back
 
 
+def may_turn(
+    kernel: Kernel, parameters: Parameters, constraints: Constraints, pois: Array, hunted: Sequence[int]
+) -> Array:
+    """The parameters in a formula that can turn back, or whose several effects can cancel."""
+    arguments = kernel.formulas.arguments
+    unconstrained: Array = kernel.curved[constraints.widths[kernel.curved] == np.inf]
+    if not arguments.size:
+        return unconstrained
+    modifiers = [name for name, item in parameters.sets.items() if item.types != ["free"]]
+    also_direct = np.intersect1d(arguments, [*pois, *parameters.positions(modifiers)])
+    also_direct = np.setdiff1d(also_direct, hunted)
+    return np.unique(np.concatenate([kernel.formulas.folding, also_direct, unconstrained])).astype(int)
+
+
 def plan_sweeps(
-    candidates: Array,
-    stepping: Array,
-    parameters: Parameters,
-    constraints: Constraints,
-    yields: Callable[[Array], Array],
+    candidates: Array, kernel: Kernel, parameters: Parameters, constraints: Constraints
 ) -> dict[int, Array]:
-    """The values to sweep for each candidate that needs it. ``yields`` maps points to their bins."""
+    """The values to sweep for each candidate that needs it."""
     sweeps = {}
-    for position, values, numbers in resolved_lines(candidates, parameters, constraints, yields):
+    for position, values, numbers in resolved_lines(candidates, parameters, constraints, kernel.many_counts):
         changes = relative_changes(numbers)
-        if position in stepping:  # No slope leads over a step, even if the yields only rise.
+        if position in kernel.formulas.stepping:  # No slope leads over a step, even if the yields only rise.
             needed = True
         elif constraints.widths[position] < np.inf:
             needed = turns_back(changes)

@@ -1,86 +1,88 @@
-"""The terms of the events at a batch of points, added to those of the bins and constraints."""
+"""The term of the events at a batch of points."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.likelihood.curvature import Blocks
 from templfit.likelihood.data import Data
-from templfit.likelihood.protocol import Curvature
+from templfit.likelihood.term import Derivatives, TermPoint
 from templfit.likelihood.unbinned.channel import EventChannel
 from templfit.likelihood.unbinned.events import Events
-from templfit.likelihood.unbinned.hunt.search import peak_starts
 
-if TYPE_CHECKING:
-    from templfit.likelihood.unbinned.model import UnbinnedModel
+Fitted = Callable[[Data, int], Iterable[tuple[EventChannel, Events]]]  # the channels and events of one data set
 
 
-class EventEvaluation:
-    def __init__(self, model: "UnbinnedModel", base: Any, x: Array, data: Data, softness: float) -> None:
-        self.model, self.base, self.x, self.data, self.softness = model, base, x, data, softness
-        self.own = np.zeros(max(len(x), len(data)))
-        for row, channel, point, events in self._terms():
-            self.own[row] += channel.value(point, events, softness)
-        self.value = np.fmin(base.value + self.own, np.inf)
+class Block(NamedTuple):
+    """The one dense block of the Hessian that all unbinned channels share."""
+
+    positions: Array  # of its parameters in the model
+    places: Mapping[str, Array]  # of each channel's parameters in the block
+
+
+class _Summand(NamedTuple):
+    """One channel in one row of the batch."""
+
+    row: int
+    channel: EventChannel
+    x: Array
+    events: Events
+
+
+class EventPoint(TermPoint):
+    def __init__(self, block: Block, fitted: Fitted, x: Array, data: Data, softness: float) -> None:
+        self._block = block
+        self._softness = softness
+        self.value = np.zeros(max(len(x), len(data)))  # A single point or data set stands for any number.
+        self._summands = [
+            _Summand(row, channel, x[row % len(x)], events)
+            for row in range(len(self.value))
+            for channel, events in fitted(data, row % len(data))
+        ]
+        for row, channel, point, events in self._summands:
+            self.value[row] += channel.value(point, events, softness)
         self._known: dict[bool, tuple[Array, Array]] = {}
-        self.scan_suspects = base.scan_suspects
-        self.refit_suspects = base.refit_suspects
 
-    def _terms(self) -> Iterator[tuple[int, EventChannel, Array, Events]]:
-        for row in range(len(self.own)):
-            for channel, events in self.model.fitted(self.data, row % len(self.data)):
-                yield row, channel, self.x[row % len(self.x)], events
+    def add_derivatives(self, total: Derivatives) -> None:
+        if total.exact not in self._known:
+            self._known[total.exact] = self._derivatives(self._summands, total.exact)
+        gradient, matrix = self._known[total.exact]
+        total.gradient[:, self._block.positions] += gradient
+        total.blocks.append(Blocks(matrix[:, None]))
 
-    def _summed(self, exact: bool, only_weighted: bool = False) -> tuple[Array, Array]:
-        size = len(self.model.coupled)
-        gradient, matrix = np.zeros((len(self.own), size)), np.zeros((len(self.own), size, size))
-        for row, channel, point, events in self._terms():
-            if events.is_weighted or not only_weighted:
-                squared = only_weighted and not exact
-                power = 2 if squared and events.origin is None else 1
-                slopes, own = channel.derivatives(point, events, self.softness, exact, power)
-                if squared:
-                    own = own * events.typical_weight
-                places = self.model.places[channel.name]
-                gradient[row, places] += slopes
-                matrix[row, places[:, None], places] += own
+    def _derivatives(self, summands: Iterable[_Summand], exact: bool) -> tuple[Array, Array]:
+        matrix = self._zero_matrix()
+        gradient = np.zeros(matrix.shape[:2])
+        for row, channel, point, events in summands:
+            slopes, bends = channel.derivatives(point, events, self._softness, exact)
+            places = self._block.places[channel.name]
+            gradient[row, places] += slopes
+            matrix[row, places[:, None], places] += bends
         return gradient, matrix
 
-    def derivatives(self, exact: bool) -> tuple[Array, Curvature]:
-        if exact not in self._known:
-            self._known[exact] = self._summed(exact)
-        (slopes, matrix), (gradient, curvature) = self._known[exact], self.base.derivatives(exact)
-        gradient[:, self.model.coupled] += slopes
-        return gradient, replace(curvature, blocks=[*curvature.blocks, Blocks(matrix[:, None])])
-
-    def steering(self) -> tuple[Array, Curvature]:
-        return self.derivatives(False)
-
-    def gradient(self) -> Array:
-        return self.derivatives(False)[0]
-
-    def misfit(self) -> Array:
-        misfit: Array = self.base.misfit() + self.own
-        return misfit
-
-    def further_starts(self, reach: float, low: Array, high: Array) -> tuple[Array, Array]:
-        model = self.model
-        rows, starts = self.base.further_starts(reach, low, high)
-        more_rows, more = peak_starts(model, model.pdf_samples, model.fitted, self.x, self.data, (low, high), reach)
-        return np.append(rows, more_rows), np.vstack([starts, more])
-
-    def walls(self) -> list[str]:
-        own = (channel.walls(point) for row, channel, point, _ in self._terms() if row == 0)
-        return [*self.base.walls(), *(place for places in own for place in places)]
-
-    def impossible(self) -> list[str]:
-        own = (channel.impossible(point, events) for row, channel, point, events in self._terms() if row == 0)
-        return [*self.base.impossible(), *(place for places in own for place in places)]
+    def _zero_matrix(self) -> Array:
+        size = len(self._block.positions)
+        return np.zeros((len(self.value), size, size))
 
     def excess_variance(self) -> tuple[Array, Array] | None:
-        if not any(events.is_weighted for *_, events in self._terms()):
+        weighted = [summand for summand in self._summands if summand.events.is_weighted]
+        if not weighted:
             return None
-        return self.model.coupled, self._summed(False, True)[1] - self._summed(True, True)[1]
+        variance = self._zero_matrix()
+        for row, channel, point, events in weighted:
+            # A node of Asimov data stands for many events, each of the typical weight.
+            power = 2 if events.origin is None else 1
+            _, squares = channel.derivatives(point, events, self._softness, False, power)
+            places = self._block.places[channel.name]
+            variance[row, places[:, None], places] += squares * events.typical_weight
+        _, hessian = self._derivatives(weighted, True)
+        return self._block.positions, variance - hessian
+
+    def walls(self) -> list[str]:
+        return [place for row, channel, point, _ in self._summands if row == 0 for place in channel.walls(point)]
+
+    def impossible(self) -> list[str]:
+        first = [summand for summand in self._summands if summand.row == 0]
+        return [place for _, channel, point, events in first for place in channel.impossible(point, events)]

@@ -20,7 +20,7 @@ from templfit.model.pdfs.switches import Switch, switches_in
 from templfit.model.pdfs.variables import Category, Observable, Parameter, Term, Variable, as_term, gather
 
 if TYPE_CHECKING:
-    from templfit.likelihood.unbinned.model import UnbinnedModel
+    from templfit.likelihood.model import Model
     from templfit.unbinned.declaring import DataOptions
     from templfit.workspace.workspace import Workspace
 
@@ -269,9 +269,9 @@ class Pdf:
 
         return workspace_of(self, data, **options)
 
-    def model(self, data: Any, **options: Unpack["DataOptions"]) -> "UnbinnedModel":
+    def model(self, data: Any, **options: Unpack["DataOptions"]) -> "Model":
         """The likelihood of ``data``, for any inference function."""
-        return self.workspace(data, **options).model()  # type: ignore[return-value]
+        return self.workspace(data, **options).model()
 
 
 def require(condition: object, cause: str) -> None:

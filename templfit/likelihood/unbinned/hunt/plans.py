@@ -3,18 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.protocol import BinnedLikelihood, Likelihood
+from templfit.likelihood.protocol import Likelihood
 from templfit.likelihood.unbinned.bins import BinIntegrals
 from templfit.likelihood.unbinned.events import Events
 from templfit.likelihood.unbinned.hunt.views import BinView, EventView, SampleYields, View
 from templfit.likelihood.unbinned.screen import Peak
 
 if TYPE_CHECKING:
+    from templfit.likelihood.binned.term import BinnedTerm
     from templfit.likelihood.unbinned.channel import EventChannel
 
 _SIGMAS = 4.0  # how far a constrained parameter is taken
@@ -27,6 +28,7 @@ class Fit:
     """One minimum, with its data and bounds."""
 
     model: Likelihood
+    binned: "BinnedTerm | None"
     x: Array
     low: Array
     high: Array
@@ -118,6 +120,7 @@ def rough_views(fit: Fit, hunt: Hunt) -> list[View]:
             members = by_channel[sample.channel]
             if peak in hunt.peaks and all(other.axis == peak.axis for other in members):
                 members[peak] = sample
-    yields = SampleYields(cast(BinnedLikelihood, fit.model))
-    views += [BinView(yields, fit.counts, members) for members in by_channel.values() if members]
+    if fit.binned:
+        yields = SampleYields(fit.binned)
+        views += [BinView(yields, fit.counts, members) for members in by_channel.values() if members]
     return [view for view in views if view.cells.weights.any()]

@@ -1,6 +1,6 @@
 """From the fit of a model with peaks to the starts that are worth a refit."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from itertools import combinations
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,7 +9,6 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.likelihood.data import Data
 from templfit.likelihood.protocol import Likelihood
-from templfit.likelihood.unbinned.bins import BinIntegrals
 from templfit.likelihood.unbinned.events import Events
 from templfit.likelihood.unbinned.hunt.background import Background, Responses, fall
 from templfit.likelihood.unbinned.hunt.gains import best_gains
@@ -19,6 +18,7 @@ from templfit.likelihood.unbinned.hunt.strengths import Members, scaling_paramet
 from templfit.likelihood.unbinned.hunt.views import View
 
 if TYPE_CHECKING:
+    from templfit.likelihood.binned.term import BinnedTerm
     from templfit.likelihood.unbinned.channel import EventChannel
 
 EventSets = Callable[[Data, int], Iterable[tuple["EventChannel", Events]]]
@@ -63,7 +63,7 @@ class Estimates(NamedTuple):
 
 def peak_starts(
     model: Likelihood,
-    pdf_samples: Sequence[BinIntegrals],
+    binned: "BinnedTerm | None",
     event_sets: EventSets | None,
     x: Array,
     data: Data,
@@ -71,13 +71,13 @@ def peak_starts(
     reach: float,
 ) -> tuple[Array, Array]:
     """Rows of ``x``, and a start for each with a peak elsewhere."""
-    samples = [sample for sample in pdf_samples if sample.peaks]
+    samples = [sample for sample in binned.pdf_samples if sample.peaks] if binned else []
     rows = []
     starts = []
     for row, (low, high) in enumerate(zip(*bounds, strict=True)):
         events = [pair for pair in event_sets(data, row % len(data)) if pair[0].peaks] if event_sets else []
         counts = data.counts[row % len(data)]
-        fit = Fit(model, x[row % len(x)], low, high, counts, data.auxiliary[row % len(data)], samples, events)
+        fit = Fit(model, binned, x[row % len(x)], low, high, counts, data.auxiliary[row % len(data)], samples, events)
         with np.errstate(all="ignore"):
             found = _starts_of(fit, reach)
         rows += [row] * len(found)

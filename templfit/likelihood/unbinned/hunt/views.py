@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.protocol import BinnedLikelihood
 from templfit.likelihood.unbinned.bins import BinIntegrals
 from templfit.likelihood.unbinned.events import Events, within
 from templfit.likelihood.unbinned.outlines import scope_of_many
@@ -18,6 +17,7 @@ from templfit.likelihood.unbinned.screen import Peak
 from templfit.model.pdfs.variables import Category
 
 if TYPE_CHECKING:
+    from templfit.likelihood.binned.term import BinnedTerm
     from templfit.likelihood.unbinned.channel import EventChannel
 
 Slices = Mapping[str, list[tuple[float, float]]]
@@ -182,15 +182,14 @@ class EventView(View):
 class SampleYields:
     """One evaluation of a binned model serves the views of all its channels."""
 
-    model: BinnedLikelihood
+    term: "BinnedTerm"
     _latest: dict[bytes, dict[str, Array]] = field(default_factory=dict)
 
     def at(self, points: Array) -> dict[str, Array]:
         """[points, samples, bins + 1] by channel. The last column is the total."""
         key = points.tobytes()
         if key not in self._latest:
-            weights = [np.eye(len(channel.samples)) for channel in self.model.workspace.channels]
-            self._latest = {key: dict(zip(self.model.channels, self.model.yield_sums(points, weights), strict=True))}
+            self._latest = {key: self.term.sums.of_each_sample(points)}
         return self._latest[key]
 
 
@@ -205,13 +204,13 @@ class BinView(View):
         self.edges = first.edges[axis]
         self._yields = yields
         self._samples = samples
-        model = yields.model
-        bins = model.channels[self.channel]
+        term = yields.term
+        bins = term.bins.channels[self.channel]
         places = np.indices([len(edges) - 1 for edges in first.edges.values()])[list(first.edges).index(axis)].ravel()
         self._order = places.argsort(kind="stable").reshape(len(self.edges) - 1, -1)
-        self._fitted = np.ones(len(places), bool) if model.masked is None else ~model.masked[bins]
+        self._fitted = term.fitted[bins]
         self.cells = self._cells(
-            self._summed(counts[bins]), None if model.terms.errors is None else model.terms.errors[bins]
+            self._summed(counts[bins]), None if term.bins.errors is None else term.bins.errors[bins]
         )
 
     def _summed(self, values: Array) -> Array:

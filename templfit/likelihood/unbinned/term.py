@@ -1,0 +1,207 @@
+"""The events of all unbinned channels, as one term of the likelihood."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError, announce, located
+from templfit.base.jsontext import Document
+from templfit.edit.editing import matching
+from templfit.formats.columns import open_table, read_events
+from templfit.likelihood.curvature import Footprint
+from templfit.likelihood.data import ChannelData, Data
+from templfit.likelihood.parameters import Parameters
+from templfit.likelihood.selection import Selection
+from templfit.likelihood.term import Term
+from templfit.likelihood.unbinned.channel import EventChannel
+from templfit.likelihood.unbinned.edge_finders import EventEdges
+from templfit.likelihood.unbinned.evaluation import Block, EventPoint
+from templfit.likelihood.unbinned.events import Events
+from templfit.likelihood.unbinned.projection import channel_projections
+from templfit.likelihood.unbinned.simulation import ToyEvents, asimov_events
+from templfit.likelihood.unbinned.space import EventSpace
+from templfit.likelihood.unbinned.sweeps import EventSweeps
+from templfit.likelihood.unbinned.turns import Turns
+from templfit.model.events import event_faults
+from templfit.workspace.workspace import Workspace
+
+_SEEDS = 2**63  # as many as a 64-bit integer holds
+
+
+class EventTerm(Term):
+    def __init__(self, declared: Workspace, parameters: Parameters) -> None:
+        self._source = declared.source
+        self._specs = declared.unbinned
+        self._is_one_channel = len(declared.unbinned) == 1 and not declared.channels
+        self._masked: frozenset[str] = frozenset()
+        self.channels: list[EventChannel] = []
+        self.notes: dict[str, list[str]] = {}  # by channel, on the events that are not fitted
+        self._real: list[Events] = []  # Simulated data take their number and conditional observables from these.
+        for spec in declared.unbinned:
+            with located(f"channel {spec['name']!r}"):
+                channel = EventChannel(spec, declared.declared, parameters)
+                events, self.notes[channel.name] = channel.select(spec["events"], spec.get("weights"))
+            self.channels.append(channel)
+            self._real.append(events)
+        self.positions = parameters.positions(declared.declared.of_events)  # of all parameters that act on events
+        self._block = Block(self.positions, {channel.name: self._places(channel) for channel in self.channels})
+        self.footprints = [Footprint(self.positions[None])]
+        self.edge_finders = [
+            EventEdges(channel.compiled, channel.over, number)
+            for number, channel in enumerate(self.channels)
+            if channel.compiled.movers.size
+        ]
+        self._sweeps = [
+            sweep
+            for channel in self.channels
+            for sweep in Turns(channel.compiled, declared.declared, parameters).sweeps()
+        ]
+
+    def _places(self, channel: EventChannel) -> Array:
+        """Of the channel's parameters among ``positions``."""
+        order = np.argsort(self.positions)
+        return order[np.searchsorted(self.positions[order], channel.compiled.positions)]
+
+    def fitted(self, data: Data, row: int = 0) -> Iterator[tuple[EventChannel, Events]]:
+        """The channels that are not masked, each with its events in one data set."""
+        for channel, events in zip(self.channels, _events_of(data, row), strict=True):
+            if channel.name not in self._masked:
+                yield channel, events
+
+    # The protocol ``Term``
+
+    def without(self, mask: Selection) -> Self:
+        other = copy.copy(self)
+        other._masked = mask.events
+        return other
+
+    def evaluate(self, x: Array, data: Data, softness: float) -> EventPoint:
+        return EventPoint(self._block, self.fitted, x, data, softness)
+
+    def constant(self, data: Data) -> Array:
+        rows = range(len(data))
+        return -np.array([sum(channel.offset(events) for channel, events in self.fitted(data, row)) for row in rows])
+
+    def expect(self, x: Array, data: Data) -> Data:
+        with np.errstate(all="ignore"), located(self._source):
+            rows = [
+                [asimov_events(channel, point, real) for channel, real in zip(self.channels, self._real, strict=True)]
+                for point in x
+            ]
+        return replace(data, events=_table(rows))
+
+    def draw(self, x: Array, generators: Sequence[np.random.Generator], count: int, data: Data) -> Data:
+        scopes = [[channel.compiled.scope(point) for channel in self.channels] for point in x]
+        seeds = np.concatenate([rng.integers(0, _SEEDS, (count, len(self.channels))) for rng in generators])
+        rows = [
+            list(map(ToyEvents, self.channels, scopes[row % len(x)], self._real, seeds[row]))
+            for row in range(len(seeds))
+        ]
+        return replace(data, events=_table(rows))
+
+    def rates(self, expected: Data) -> Array:
+        """The cells are the nodes of the second set."""
+        parts = [np.zeros((2, 0))]
+        for (channel, first), (_, second) in zip(self.fitted(expected, 0), self.fitted(expected, 1), strict=True):
+            assert first.origin is not None and second.origin is not None
+            with np.errstate(all="ignore"):
+                log_ratios = channel.every_log(first.origin, second) - channel.every_log(second.origin, second)
+            weights = second.every_weight()
+            parts.append(np.array([weights * np.exp(np.nan_to_num(log_ratios, nan=-np.inf)), weights]))
+        return np.hstack(parts)
+
+    def check(self, data: Data) -> None:
+        given = [set(events.columns) for events in data.event_sets]
+        if given != [set(channel.observables) for channel in self.channels]:
+            raise InputError("the data must be of this model, with events for each unbinned channel")
+        for channel, events in self.fitted(data):
+            if data.lacks(channel.name) or events.sums[0] > 0:
+                continue
+            if len(events) and (channel.conditional or not channel.pdf.extended):
+                raise InputError(f"channel {channel.name!r}: the weights of the events sum to 0 or less")
+            if self._is_one_channel and not channel.pdf.extended:
+                raise InputError(f"channel {channel.name!r} has no events in its range, and its pdf has no yields")
+
+    # Its data
+
+    @property
+    def spaces(self) -> dict[str, EventSpace]:
+        return {
+            channel.name: EventSpace(channel.observables, channel.selected, channel.conditional)
+            for channel in self.channels
+        }
+
+    def observed(self, blank: Selection) -> Array:
+        """The table of the real events, with none in the ``blank`` channels."""
+        pairs = zip(self.channels, self._real, strict=True)
+        return _table([[real[:0] if channel.name in blank.events else real for channel, real in pairs]])
+
+    def given(self, by_channel: Mapping[str, ChannelData], observed: Data) -> Array:
+        """The table of the ``observed`` events, with those of the named channels replaced."""
+        row = _events_of(observed, 0)
+        for number, channel in enumerate(self.channels):
+            if (table := by_channel.get(channel.name)) is not None:
+                with located(f"the data of channel {channel.name!r}"):
+                    row[number], notes = _read(table, channel, self._specs[number])
+                announce(notes)
+        return _table([row])
+
+    def patterned_on(self, data: Data) -> Self:
+        """The term whose simulated events take after these, in each channel that has any."""
+        other = copy.copy(self)
+        pairs = zip(_events_of(data, 0), self._real, strict=True)
+        other._real = [given if len(given) else real for given, real in pairs]
+        return other
+
+    def coarse(self, data: Data) -> Data | None:
+        rows = [_events_of(data, row) for row in range(len(data))]
+        if all(events.coarse is events for row in rows for events in row):
+            return None
+        return replace(data, events=_table([[events.coarse for events in row] for row in rows]))
+
+    def sweeps_with(self, of_bins: Mapping[int, Array]) -> EventSweeps:
+        # Only along one observable are the coarse events more than a random sample.
+        is_one_dimensional = all(len(channel.observables) == 1 for channel in self.channels)
+        return EventSweeps(of_bins, self._sweeps, self.fitted, self.coarse if is_one_dimensional else None)
+
+    def projections(self, x: Array, covariance: Array, data: Data, **choices: Any) -> list[Document]:
+        """Data and curves along observables. ``covariance`` is that of the parameters at ``positions``."""
+        names = matching(choices.pop("channels"), self._block.places, "unbinned channel", self._source)
+        panels: list[Document] = []
+        for channel, events, real in zip(self.channels, _events_of(data, 0), self._real, strict=True):
+            if channel.name not in names:
+                continue
+            places = self._block.places[channel.name]
+            is_blank = data.lacks(channel.name)
+            with np.errstate(all="ignore"), located(f"{self._source}: channel {channel.name!r}"):
+                panels += channel_projections(
+                    channel, x, covariance[np.ix_(places, places)], real if is_blank else events, is_blank, **choices
+                )
+        return panels
+
+
+def _read(table: ChannelData, channel: EventChannel, spec: Document) -> tuple[Events, list[str]]:
+    """A user's table has a column for each observable, and may have the column "weights"."""
+    weights = "weights" if open_table(table, "").has("weights") else None
+    found = read_events(table, {name: item.states for name, item in channel.observables.items()}, weights)
+    if fault := next(iter(event_faults({"observables": spec["observables"], **found})), None):
+        raise InputError(fault)
+    return channel.select(found["events"], found.get("weights"))
+
+
+def _events_of(data: Data, row: int) -> list[Events]:
+    assert data.events is not None
+    return list(data.events[row])
+
+
+def _table(rows: Sequence[Sequence[Events]]) -> Array:
+    """[sets, channels]. NumPy would take events for sequences, if it were given them all at once."""
+    table = np.empty((len(rows), len(rows[0])), object)
+    for row, listed in enumerate(rows):
+        for column, events in enumerate(listed):
+            table[row, column] = events
+    return table
