@@ -7,6 +7,7 @@ from functools import partial
 from validation.common import expected, holds
 
 _AT_A_TIME = 2
+_GROUPS = ("answers", "formats")
 
 
 def _judge(folder, name, case):
@@ -15,9 +16,9 @@ def _judge(folder, name, case):
     return holds(name, seen, passed)
 
 
-def answers(corpus):
+def faults(corpus):
     folder = corpus / "faults"
-    cases = {name: case for name, case in expected(folder, "cases.json").items() if case["group"] == "answers"}
+    cases = {name: case for name, case in expected(folder, "cases.json").items() if case["group"] in _GROUPS}
     # Not threads: the judge counts the CPU time of all its process's children.
     with ProcessPoolExecutor(_AT_A_TIME) as pool:
         yield from pool.map(partial(_judge, folder), cases, cases.values())

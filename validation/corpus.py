@@ -31,7 +31,7 @@ SECTIONS = {
     "shapes": check_roofit.shapes,
     "unbinned": check_roofit.fits,
     "unbinned-hs3": check_roofit.hs3_fits,
-    "faults": check_faults.answers,
+    "faults": check_faults.faults,
 }
 
 

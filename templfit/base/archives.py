@@ -1,14 +1,18 @@
-"""Members of .tar.gz and .zip archives, read in place. A member is addressed as ``archive.tar.gz/folder/name.json``."""
+"""Members of .tar.gz and .zip archives, read in place. A member is addressed as ``archive.tar.gz/folder/name.json``.
+
+fsspec's file systems are not used here: they index a whole archive, of any size, before they open one member.
+"""
 
 import io
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
-from pathlib import Path, PurePosixPath
-from typing import IO
+from pathlib import PurePosixPath
+from typing import IO, NamedTuple
 
 from templfit.base.errors import InputError, listing, suggest
 
@@ -16,55 +20,69 @@ MAX_MEMBERS = 100_000
 MAX_TAR_BYTES = 2**32
 
 
-def _members(
-    archive: tarfile.TarFile | zipfile.ZipFile, path: Path
-) -> Iterator[tuple[str, tarfile.TarInfo | zipfile.ZipInfo]]:
-    listed: Iterable[tarfile.TarInfo | zipfile.ZipInfo] = (
-        archive.infolist() if isinstance(archive, zipfile.ZipFile) else archive
-    )
-    for info in islice(listed, MAX_MEMBERS):
-        if isinstance(info, zipfile.ZipInfo):
-            yield from [(str(PurePosixPath(info.filename)), info)] * (not info.is_dir())
-        elif info.offset_data + info.size > MAX_TAR_BYTES:
-            raise InputError(f"{path}: unpacks to more than the limit of {MAX_TAR_BYTES // 2**30} GiB")
-        elif info.isfile():
-            yield str(PurePosixPath(info.name)), info
+class Member(NamedTuple):
+    name: str
+    size: int  # as the archive states it; no more is ever read
+    read: Callable[[], bytes]
+
+
+def _in_zip(archive: zipfile.ZipFile) -> Iterator[Member]:
+    for entry in archive.infolist()[:MAX_MEMBERS]:
+        if not entry.is_dir():
+            yield Member(str(PurePosixPath(entry.filename)), entry.file_size, partial(archive.read, entry))
+
+
+def _in_tar(archive: tarfile.TarFile, source: str) -> Iterator[Member]:
+    def read(entry: tarfile.TarInfo) -> bytes:
+        return (archive.extractfile(entry) or io.BytesIO()).read()
+
+    for entry in islice(archive, MAX_MEMBERS):
+        if entry.offset_data + entry.size > MAX_TAR_BYTES:
+            raise InputError(f"{source}: unpacks to more than the limit of {MAX_TAR_BYTES // 2**30} GiB")
+        if entry.isfile():
+            yield Member(str(PurePosixPath(entry.name)), entry.size, partial(read, entry))
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tarfile.TarFile | zipfile.ZipFile]:
+def members(stream: IO[bytes], source: str) -> Iterator[Iterator[Member]]:
+    """The files in an archive, which can be read within the block."""
     try:
-        with zipfile.ZipFile(path) if path.suffix == ".zip" else tarfile.open(path) as archive:
-            yield archive
+        if source.endswith(".zip"):
+            with zipfile.ZipFile(stream) as zip_archive:
+                yield _in_zip(zip_archive)
+        else:
+            with tarfile.open(fileobj=stream) as tar_archive:
+                yield _in_tar(tar_archive, source)
     except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, RuntimeError, OSError):
-        raise InputError(f"{path}: cannot be read as an archive") from None
+        raise InputError(f"{source}: cannot be read as an archive") from None
 
 
-@contextmanager
-def open_member(archive_path: Path, name: str) -> Iterator[tuple[IO[bytes], int]]:
-    """The member's stream and its stated size."""
-    with _opened(archive_path) as archive:
-        seen = []
-        for found, info in _members(archive, archive_path):
-            seen.append(found)
-            if found == name and isinstance(archive, zipfile.ZipFile) and isinstance(info, zipfile.ZipInfo):
-                yield archive.open(info), info.file_size
-                return
-            if found == name and isinstance(archive, tarfile.TarFile) and isinstance(info, tarfile.TarInfo):
-                yield archive.extractfile(info) or io.BytesIO(), info.size
-                return
-        raise InputError(f"{archive_path}: there is no member {name!r}{suggest(name, seen)}")
+def named_member(listed: Iterable[Member], source: str, name: str) -> Member:
+    seen = []
+    for member in listed:
+        if member.name == name:
+            return member
+        seen.append(member.name)
+    raise InputError(f"{source}: there is no member {name!r}{suggest(name, seen)}")
 
 
-def choose_member(path: Path, patchset: bool) -> Path:
+def _base_name(member: Member) -> str:
+    return PurePosixPath(member.name).name.lower()
+
+
+def usual_member(listed: Iterable[Member], source: str, patchset: bool) -> Member:
     """An archive's only patchset, or its only workspace, going by the names that HEPData records use."""
-    with _opened(path) as archive:
-        names = [name for name, _ in _members(archive, path) if name.endswith((".json", ".json.gz"))]
-    lowered = {name: PurePosixPath(name).name.lower() for name in names if not PurePosixPath(name).name.startswith(".")}
-    found = [name for name, last in lowered.items() if ("patchset" in last if patchset else "patch" not in last)]
-    found = [name for name in found if "bkg" in lowered[name]] or found
-    if len(found) != 1:
-        raise InputError(
-            f"{path}: name the member to read, as in {path}/NAME; it holds {listing(found or names) or 'no JSON'}"
-        )
-    return path / found[0]
+    documents: dict[str, Member] = {}
+    for member in listed:
+        if member.name.endswith((".json", ".json.gz")):
+            documents.setdefault(member.name, member)
+    visible = [member for member in documents.values() if not _base_name(member).startswith(".")]
+    if patchset:
+        candidates = [member for member in visible if "patchset" in _base_name(member)]
+    else:
+        candidates = [member for member in visible if "patch" not in _base_name(member)]
+    candidates = [member for member in candidates if "bkg" in _base_name(member)] or candidates
+    if len(candidates) != 1:
+        held = listing([member.name for member in candidates] or list(documents)) or "no JSON"
+        raise InputError(f"{source}: name the member to read, as in {source}/NAME; it holds {held}")
+    return candidates[0]

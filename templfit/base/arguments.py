@@ -9,18 +9,19 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache, wraps
 from inspect import Parameter
 from types import FunctionType
-from typing import Any, TypeVar, Unpack, cast, get_args, get_origin, is_typeddict
+from typing import ParamSpec, TypeVar, Unpack, get_args, get_origin, is_typeddict
 
 from templfit.base.errors import InputError, listing, suggest
-from templfit.base.kinds import ANYTHING, Flag, Kind, Mismatch, Number, kind_of, resolved, shown
+from templfit.base.kinds import ANYTHING, Flag, Kind, ListOf, Mismatch, Number, kind_of, resolved, shown
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
 Class = TypeVar("Class", bound=type)
 
 _MOST_OPTIONS_LISTED = 24
 
 
-def take(name: str, kind: Kind, value: Any) -> Any:
+def take(name: str, kind: Kind, value: object) -> object:
     """``value`` in its plain form, or an InputError that names it."""
     try:
         return kind.take(value)
@@ -33,7 +34,7 @@ def take(name: str, kind: Kind, value: Any) -> Any:
 class _Signature:
     """The kind of each argument of one function."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self.name = function.__qualname__.removesuffix(".__init__")
         self.signature = inspect.signature(function)
         self.kinds: dict[str, Kind] = {}
@@ -41,17 +42,16 @@ class _Signature:
         self.further_keywords: Kind | None = None  # None if there are none
         namespace = inspect.unwrap(function).__globals__
         for name, parameter in self.signature.parameters.items():
-            annotation = Any if parameter.annotation is Parameter.empty else parameter.annotation
+            annotation = object if parameter.annotation is Parameter.empty else parameter.annotation
             if parameter.kind is Parameter.VAR_KEYWORD:
                 self._add_keywords(annotation, namespace)
                 continue
-            if parameter.kind is Parameter.VAR_POSITIONAL:
-                annotation = list[annotation]  # type: ignore[valid-type]
-            self.kinds[name] = kind_of(annotation, namespace)
+            kind = kind_of(annotation, namespace)
+            self.kinds[name] = ListOf(kind) if parameter.kind is Parameter.VAR_POSITIONAL else kind
             if parameter.default is Parameter.empty:
                 self.required.add(name)
 
-    def _add_keywords(self, annotation: Any, namespace: Mapping[str, Any]) -> None:
+    def _add_keywords(self, annotation: object, namespace: Mapping[str, object]) -> None:
         if get_origin(annotation) is not Unpack:
             self.further_keywords = kind_of(annotation, namespace)
         elif is_typeddict(options := resolved(get_args(annotation)[0], namespace)):
@@ -59,7 +59,7 @@ class _Signature:
         else:
             self.further_keywords = ANYTHING
 
-    def bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> inspect.BoundArguments:
+    def bind(self, arguments: tuple[object, ...], keywords: dict[str, object]) -> inspect.BoundArguments:
         for name in keywords:
             if name not in self.kinds and self.further_keywords is None:
                 raise self._unknown(name)
@@ -67,7 +67,13 @@ class _Signature:
             bound = self.signature.bind(*arguments, **keywords)
         except TypeError as error:
             raise InputError(f"{self.name}: {error}") from None
-        bound.arguments = self._taken(bound.arguments)
+        for name, value in list(bound.arguments.items()):
+            if name not in self.kinds:  # the ** parameter
+                bound.arguments[name] = self._taken_keywords(value)
+            elif self._asks_for_default(name, value):
+                del bound.arguments[name]
+            else:
+                bound.arguments[name] = take(name, self.kinds[name], value)
         return bound
 
     def _unknown(self, name: str) -> InputError:
@@ -75,21 +81,16 @@ class _Signature:
         hint = suggest(name, self.kinds) or f"; it has {listing(known, _MOST_OPTIONS_LISTED) or 'none'}"
         return InputError(f"{self.name} has no option {name!r}{hint}")
 
-    def _taken(self, given: Mapping[str, Any]) -> Any:
-        taken = {}
-        for name, value in given.items():
-            if name not in self.kinds:  # the ** parameter
-                taken[name] = self._taken_keywords(value)
-            elif not self._asks_for_default(name, value):
-                taken[name] = take(name, self.kinds[name], value)
-        return taken
+    def _taken_keywords(self, given: Mapping[str, object]) -> dict[str, object]:
+        if self.further_keywords is not None:
+            return {name: take(name, self.further_keywords, value) for name, value in given.items()}
+        return {
+            name: take(name, self.kinds[name], value)
+            for name, value in given.items()
+            if not self._asks_for_default(name, value)
+        }
 
-    def _taken_keywords(self, given: Mapping[str, Any]) -> Any:
-        if self.further_keywords is None:
-            return self._taken(given)
-        return {name: take(name, self.further_keywords, value) for name, value in given.items()}
-
-    def _asks_for_default(self, name: str, value: Any) -> bool:
+    def _asks_for_default(self, name: str, value: object) -> bool:
         """None does, except for a number or a flag: ``seed=None`` and ``postfit=None`` could mean something else."""
         if value is not None or name in self.required or isinstance(self.kinds[name], Number | Flag):
             return False
@@ -100,16 +101,16 @@ class _Signature:
         return False
 
 
-def checked(function: Function) -> Function:
+def checked(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """A wrong or unknown argument becomes an InputError that names it."""
     signature = cache(lambda: _Signature(function))  # made at the first call, to keep imports quick
 
     @wraps(function)
-    def checking(*arguments: Any, **keywords: Any) -> Any:
+    def checking(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
         bound = signature().bind(arguments, keywords)
         return function(*bound.args, **bound.kwargs)
 
-    return cast(Function, checking)
+    return checking
 
 
 def check_methods(cls: Class, names: Iterable[str] | None = None) -> Class:
@@ -125,7 +126,7 @@ def check_methods(cls: Class, names: Iterable[str] | None = None) -> Class:
     return cls
 
 
-def exported(member: Any, package: str) -> Any:
+def exported(member: object, package: str) -> object:
     """What a package offers for one of its names: a function with its arguments checked, or anything else as it is."""
     if not isinstance(member, FunctionType):
         return member

@@ -3,10 +3,10 @@
 import pickle
 import queue
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack
-from typing import Any
+from typing import Generic, Protocol, TypeVar
 
 from templfit.base.errors import FitError, InputError, TemplfitWarning, announce
 from templfit.base.kinds import shown
@@ -16,40 +16,61 @@ _CONNECTION_TIMEOUT = 15  # seconds
 _POLL = 1.0  # seconds between looks at a cluster that gives no results
 _WAY_OUT = "a checkpoint lets a run resume"
 
+Shared = TypeVar("Shared")
+Task = TypeVar("Task")
+Outcome = TypeVar("Outcome")
 
-def _connect(scheduler: Any, stack: ExitStack) -> Any:
+
+class _Client(Protocol):
+    """What is used of Dask's Client. Its futures have the methods of the standard ones."""
+
+    status: str
+
+    def nthreads(self) -> Mapping[str, int]: ...
+
+    def submit(
+        self, function: Callable[..., Outcome], /, *arguments: object, pure: bool, retries: int = 0
+    ) -> Future[Outcome]: ...
+
+
+def _connect(scheduler: object, stack: ExitStack) -> _Client:
     try:
         import distributed
     except ImportError:
         raise InputError("a scheduler needs Dask; install it with: pip install 'dask[distributed]'") from None
+    client: _Client
     if isinstance(scheduler, distributed.Client):
-        if scheduler.status != "running":
+        client = scheduler
+        if client.status != "running":
             raise InputError("scheduler is a Dask Client that has been closed")
-        return scheduler
+        return client
     address = getattr(scheduler, "scheduler_address", scheduler)
     if not isinstance(address, str) or not address:
         raise InputError(f"scheduler must be a Dask address, cluster or Client, not {shown(scheduler)}")
     try:
-        return stack.enter_context(distributed.Client(address, timeout=_CONNECTION_TIMEOUT, set_as_default=False))
+        client = stack.enter_context(distributed.Client(address, timeout=_CONNECTION_TIMEOUT, set_as_default=False))
     except (OSError, ValueError):
         raise InputError(f"no Dask scheduler answers at {address!r}") from None
+    return client
 
 
-class Cluster:
+class Cluster(Generic[Shared]):
     """A connection that lasts as long as ``stack``. ``shared`` goes to each worker once."""
 
-    def __init__(self, scheduler: Any, shared: Any, stack: ExitStack) -> None:
+    def __init__(self, scheduler: object, shared: Shared, stack: ExitStack) -> None:
         self._client = _connect(scheduler, stack)
         # As a task, unlike scattered data, it is made again if the workers that hold it die.
         self._shared = self._client.submit(pickle.loads, pickle.dumps(shared), pure=False)
         self._had_workers = bool(self._client.nthreads())
 
-    def unordered(self, function: Callable[[Any, Any], Any], tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+    def unordered(
+        self, function: Callable[[Shared, Task], Outcome], tasks: Sequence[Task]
+    ) -> Iterator[tuple[int, Outcome]]:
         """The position of each task and ``function(shared, task)``, as they finish."""
         import distributed
         from distributed.client import ClosedClientError
 
-        finished = queue.SimpleQueue[Any]()
+        finished = queue.SimpleQueue[Future[Outcome]]()
         positions = {}
         try:
             for position, task in enumerate(tasks):
@@ -66,7 +87,7 @@ class Cluster:
         except ImportError as error:
             raise InputError(f"a Dask worker lacks a package; install templfit there: {error}") from None
 
-    def _next(self, finished: queue.SimpleQueue[Any]) -> Any:
+    def _next(self, finished: queue.SimpleQueue[Future[Outcome]]) -> Future[Outcome]:
         """The next future to finish. Dask itself would wait for ever after its last worker is gone."""
         last_seen = time.monotonic()
         while True:

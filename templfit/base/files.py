@@ -3,13 +3,16 @@
 import gzip
 import io
 import os
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from pathlib import Path
-from typing import IO
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, NamedTuple
 
 from templfit.base.errors import InputError
 from templfit.base.suffixes import is_gzipped
@@ -18,9 +21,12 @@ PathLike = str | os.PathLike[str]
 
 MAX_BYTES = 2**30
 _CHUNK = 2**22
-_KEPT_CHUNKS = 32
+_KEPT_CHUNKS = 32  # Beyond these, a stream is measured before it is held.
 _GZIP_MAGIC = b"\x1f\x8b"
-
+_ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip")
+_URL = re.compile(
+    r"(?P<scheme>https?://)(?P<login>[^/?#]*@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)(?P<query>.*)", re.I | re.S
+)
 
 _inputs: ContextVar[set[str]] = ContextVar("inputs")
 
@@ -44,7 +50,15 @@ def check_not_input(path: PathLike) -> None:
         raise InputError(f"{os.fspath(path)}: this is an input, and is not overwritten")
 
 
+def _as_url(path: PathLike) -> re.Match[str] | None:
+    """Only text can be a URL. What a document names is joined to its folder as a Path, and so is never fetched."""
+    return _URL.fullmatch(path) if isinstance(path, str) else None
+
+
 def display_name(path: PathLike) -> str:
+    """Of a URL, without the login and the query, which can hold secrets."""
+    if url := _as_url(path):
+        return url["scheme"] + url["host"] + url["path"]
     return "standard input" if path == "-" else os.fspath(path)
 
 
@@ -55,7 +69,8 @@ def check_size(size: int, source: str) -> None:
 
 def read_stream(stream: IO[bytes] | gzip.GzipFile, source: str) -> bytes:
     """All of a stream. One that can be read twice is measured before much of it is held in memory."""
-    chunks, size = list[bytes](), 0
+    chunks: list[bytes] = []
+    size = 0
     while chunk := stream.read(_CHUNK):
         size += len(chunk)
         check_size(size, source)
@@ -76,38 +91,99 @@ def unzipped(raw: bytes, source: str) -> bytes:
         raise InputError(f"{source}: the gzip data is damaged: {error}") from None
 
 
-def _is_archive(path: Path) -> bool:
-    return path.name.endswith((".tar.gz", ".tgz", ".tar", ".zip")) and path.is_file()
+@dataclass(frozen=True)
+class _Unpacked:
+    """The path of a member, with its content, so that its archive is opened only once."""
+
+    path: str
+    content: bytes
+
+    def __fspath__(self) -> str:
+        return self.path
+
+
+class _InArchive(NamedTuple):
+    archive: PathLike
+    member: str  # empty for the archive as a whole
+
+
+def _archive_in(path: PathLike) -> _InArchive | None:
+    """The archive that a path names, or leads into."""
+    if url := _as_url(path):
+        whole = PurePosixPath(url["path"])
+        for start in (whole, *whole.parents):
+            if start.name.endswith(_ARCHIVE_SUFFIXES):
+                archive = f"{url['scheme']}{url['login'] or ''}{url['host']}{start}{url['query']}"
+                return _InArchive(archive, "/".join(whole.relative_to(start).parts))
+        return None
+    local = Path(path)
+    for folder in (local, *local.parents):
+        if folder.name.endswith(_ARCHIVE_SUFFIXES) and os.path.isfile(folder):
+            return _InArchive(folder, "/".join(local.relative_to(folder).parts))
+    return None
+
+
+def _open(path: PathLike) -> IO[bytes]:
+    if url := _as_url(path):
+        from templfit.base.downloads import download
+
+        source = display_name(path)
+        return io.BytesIO(download(url.string, source, partial(check_size, source=source)))
+    note_input(path)
+    return open(path, "rb")
+
+
+def _unpack(place: _InArchive, patchset: bool = False) -> _Unpacked:
+    from templfit.base import archives
+
+    source = display_name(place.archive)
+    with _reading(source), _open(place.archive) as stream, archives.members(stream, source) as members:
+        if place.member:
+            member = archives.named_member(members, source, place.member)
+        else:
+            member = archives.usual_member(members, source, patchset)
+        path = f"{source}/{member.name}"
+        check_size(member.size, path)
+        return _Unpacked(path, member.read())
 
 
 def inside_archive(path: PathLike, patchset: bool) -> PathLike:
     """The path itself, or if it is a whole archive, that of its workspace or patchset."""
-    if not _is_archive(Path(path)):
+    place = _archive_in(path)
+    if place is None or place.member:
         return path
-    from templfit.base.archives import choose_member
+    return _unpack(place, patchset)
 
-    return choose_member(Path(path), patchset)
+
+@contextmanager
+def _reading(source: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise InputError(f"{source}: cannot be read: {getattr(error, 'strerror', error)}") from None
+
+
+def _raw_bytes(path: PathLike, source: str) -> bytes:
+    if isinstance(path, _Unpacked):
+        return path.content
+    if path == "-":
+        return read_stream(sys.stdin.buffer, source)
+    place = _archive_in(path)
+    if place is not None and place.member:
+        return _unpack(place).content
+    with _open(path) as stream:
+        if isinstance(stream, io.BytesIO):
+            return stream.getvalue()
+        size = os.fstat(stream.fileno()).st_size  # A pipe has none.
+        check_size(size, source)
+        return stream.read(size) if size else read_stream(stream, source)
 
 
 def read_bytes(path: PathLike) -> bytes:
-    """The content of a file, of a member of an archive, or of standard input for "-", gunzipped if need be."""
+    """The content of a file, a URL, a member of an archive, or standard input for "-"; gunzipped if need be."""
     source = display_name(path)
-    try:
-        if path == "-":
-            return unzipped(read_stream(sys.stdin.buffer, source), source)
-        if not os.path.exists(path) and (archive := next(filter(_is_archive, Path(path).parents), None)):
-            from templfit.base.archives import open_member
-
-            note_input(archive)
-            with open_member(archive, Path(path).relative_to(archive).as_posix()) as (member, size):
-                check_size(size, source)
-                return unzipped(member.read(), source)
-        note_input(path)
-        with open(path, "rb") as stream:
-            check_size(size := os.fstat(stream.fileno()).st_size, source)  # A pipe has no size.
-            return unzipped(stream.read(size) if size else read_stream(stream, source), source)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{source}: cannot be read: {getattr(error, 'strerror', error)}") from None
+    with _reading(source):
+        return unzipped(_raw_bytes(path, source), source)
 
 
 def decode(raw: bytes, source: str) -> str:
@@ -163,7 +239,9 @@ def write_together(writers: Mapping[Path, Callable[[Path], object]]) -> None:
 def text_writer(text: str, path: PathLike) -> Callable[[Path], object]:
     """Gzipped if the name ends in .gz."""
     raw = text.encode()
-    return lambda draft: draft.write_bytes(gzip.compress(raw, 6, mtime=0) if is_gzipped(path) else raw)
+    if is_gzipped(path):
+        raw = gzip.compress(raw, compresslevel=6, mtime=0)
+    return lambda draft: draft.write_bytes(raw)
 
 
 def write_text(path: PathLike, text: str) -> None:

@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, SupportsFloat, TypeAlias
 
 import orjson
 
@@ -20,6 +20,9 @@ JsonLike: TypeAlias = bool | int | float | str | Sequence["JsonLike"] | Mapping[
 Document = dict[str, Any]
 
 MAX_NESTING = 250  # the depth that orjson writes
+_MOST_WHOLE_DIGITS = 18  # Longer whole numbers may not fit 64 bits, and become floats.
+_MODIFIER_DEPTH = 6  # in a workspace: channels, a channel, samples, a sample, modifiers, a modifier
+_INDENT = "  "
 
 
 def parse(text: str, source: str) -> Any:
@@ -34,11 +37,11 @@ def parse(text: str, source: str) -> Any:
     return _parse_and_explain(text, source)
 
 
-def _parse_and_explain(text: str, source: str) -> Any:
+def _parse_and_explain(text: str, source: str) -> Json:
     """The slower parser, which finds repeated keys and leaves NaN as text for the schema to locate."""
     findings = Findings(source)
 
-    def checked_object(pairs: list[tuple[str, Any]]) -> Document:
+    def checked_object(pairs: list[tuple[str, Json]]) -> JsonObject:
         members = dict(pairs)
         if len(members) < len(pairs):
             place = f"the object named {members['name']!r}" if isinstance(members.get("name"), str) else "an object"
@@ -47,10 +50,11 @@ def _parse_and_explain(text: str, source: str) -> Any:
         return members
 
     def number(digits: str) -> float | str:
-        return value if math.isfinite(value := float(digits)) else digits
+        value = float(digits)
+        return value if math.isfinite(value) else digits
 
     def integer(digits: str) -> float | str:
-        return int(digits) if len(digits) < 19 else number(digits)
+        return int(digits) if len(digits) <= _MOST_WHOLE_DIGITS else number(digits)
 
     if not text.strip():
         raise InputError(f"{source}: the file is empty")
@@ -63,7 +67,8 @@ def _parse_and_explain(text: str, source: str) -> Any:
     except RecursionError:
         raise _too_deep(source) from None
     findings.raise_faults()
-    return private_copy(document, source)
+    copy: Json = private_copy(document, source)
+    return copy
 
 
 def _too_deep(source: str) -> InputError:
@@ -74,23 +79,28 @@ def read(path: PathLike) -> Any:
     return parse(read_text(path), display_name(path))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
+    """For what orjson does not know."""
     if isinstance(value, Mapping):
         return dict(value)
-    return value.tolist() if hasattr(value, "tolist") else float(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, SupportsFloat):
+        return float(value)
+    raise TypeError
 
 
-def write(path: PathLike, document: Any) -> None:
+def write(path: PathLike, document: object) -> None:
     check_suffix(path, "JSON")
     write_text(path, pretty(document) + "\n")
 
 
-def compact(document: Any) -> bytes:
+def compact(document: object) -> bytes:
     """JSON without spaces. NumPy values become plain ones, and numbers that are not finite become null."""
     return orjson.dumps(document, default=_plain)
 
 
-def private_copy(document: Any, source: str = "the document") -> Any:
+def private_copy(document: object, source: str = "the document") -> Any:
     try:
         return orjson.loads(compact(document))
     except orjson.JSONEncodeError as error:
@@ -99,19 +109,29 @@ def private_copy(document: Any, source: str = "the document") -> Any:
         raise InputError(f"{source}: cannot be held as JSON: {error}") from None
 
 
-def pretty(value: Any, indent: str = "") -> str:
+def pretty(value: object, depth: int = 0) -> str:
     """Indented JSON in which a list of numbers, a modifier or a table row takes one line."""
-    inner = indent + "  "
-    if isinstance(value, dict) and value and not ("name" in value and (len(indent) >= 12 or _is_flat(value))):
-        members = (f"{inner}{compact(key).decode()}: {pretty(item, inner)}" for key, item in value.items())
-        return "{\n" + ",\n".join(members) + f"\n{indent}}}"
+    if isinstance(value, dict) and value and not _takes_one_line(value, depth):
+        members = [f"{compact(key).decode()}: {pretty(item, depth + 1)}" for key, item in value.items()]
+        return _block("{", members, "}", depth)
     if isinstance(value, list | tuple) and value and isinstance(value[0], dict | list | tuple):
-        return "[\n" + ",\n".join(inner + pretty(item, inner) for item in value) + f"\n{indent}]"
+        return _block("[", [pretty(item, depth + 1) for item in value], "]", depth)
     return compact(value).decode()
 
 
-def _is_flat(members: Document) -> bool:
-    return not any(
-        isinstance(item, dict) or (isinstance(item, list) and item and isinstance(item[0], dict))
-        for item in members.values()
-    )
+def _block(opening: str, lines: list[str], closing: str, depth: int) -> str:
+    outer = "\n" + _INDENT * depth
+    inner = outer + _INDENT
+    return f"{opening}{inner}{f',{inner}'.join(lines)}{outer}{closing}"
+
+
+def _takes_one_line(members: Mapping[str, object], depth: int) -> bool:
+    if "name" not in members:
+        return False
+    return depth >= _MODIFIER_DEPTH or not any(map(_holds_objects, members.values()))
+
+
+def _holds_objects(value: object) -> bool:
+    if isinstance(value, list):
+        return bool(value) and isinstance(value[0], dict)
+    return isinstance(value, dict)

@@ -7,7 +7,7 @@ from collections import abc
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import FunctionType, NoneType, UnionType
-from typing import Annotated, Any, ForwardRef, Literal, Protocol, Union, get_args, get_origin
+from typing import Annotated, Any, ForwardRef, Literal, Protocol, Union, get_args, get_origin, is_typeddict
 
 from templfit.base.errors import shorten
 
@@ -42,7 +42,7 @@ def _with_article(noun: str) -> str:
     return f"an {noun}" if noun[0] in "AEIOUaeiou" else f"a {noun}"
 
 
-def _scalar(value: Any) -> Any:
+def _scalar(value: object) -> object:
     """A NumPy scalar, or an array without axes, as a Python one."""
     return value.item() if getattr(value, "ndim", None) == 0 and hasattr(value, "item") else value
 
@@ -52,7 +52,7 @@ class Kind:
 
     description = "anything"
 
-    def take(self, value: Any) -> Any:
+    def take(self, value: object) -> object:
         """The value in its plain form. Raises Mismatch."""
         return value
 
@@ -60,7 +60,7 @@ class Kind:
 class Text(Kind):
     description = "text"
 
-    def take(self, value: Any) -> Any:
+    def take(self, value: object) -> object:
         if not isinstance(text := _scalar(value), str):
             raise Mismatch(self, text)
         return text
@@ -69,7 +69,7 @@ class Text(Kind):
 class Flag(Kind):
     description = "True or False"
 
-    def take(self, value: Any) -> Any:
+    def take(self, value: object) -> object:
         if not isinstance(flag := _scalar(value), int) or flag not in (0, 1):
             raise Mismatch(self, flag)
         return bool(flag)
@@ -78,9 +78,10 @@ class Flag(Kind):
 class Number(Kind):
     description = "a number"
 
-    def take(self, value: Any) -> Any:
+    def take(self, value: object) -> float:
         number = _scalar(value)
-        if isinstance(number, bool) or not isinstance(number, float | int | numbers.Real) or number != number:
+        is_nan = isinstance(number, numbers.Real) and number != number
+        if isinstance(number, bool) or not isinstance(number, float | int | numbers.Real) or is_nan:
             raise Mismatch(self, number)
         return number if isinstance(number, int) else float(number)
 
@@ -90,7 +91,7 @@ class WholeNumber(Number):
         self.least = least
         self.description = "a whole number" if least is None else f"a whole number from {least} up"
 
-    def take(self, value: Any) -> Any:
+    def take(self, value: object) -> int:
         number = super().take(value)
         if isinstance(number, float) and not number.is_integer():
             raise Mismatch(self, number)
@@ -108,16 +109,16 @@ PositiveCount = Annotated[int, WholeNumber(1)]
 class Satisfying(Kind):
     """Values that pass a test, and stay as they are."""
 
-    test: Callable[[Any], bool]
+    test: Callable[[object], bool]
     description: str = ""
 
-    def take(self, value: Any) -> Any:
+    def take(self, value: object) -> object:
         if not self.test(value):
             raise Mismatch(self, value)
         return value
 
 
-def _items(value: Any) -> list[Any] | None:
+def _items(value: object) -> list[object] | None:
     """Those of an ordered collection. Text and mappings can be iterated too, but that is never what is meant."""
     if isinstance(value, str | bytes | Mapping) or getattr(value, "ndim", None) == 0:
         return None
@@ -128,7 +129,7 @@ def _items(value: Any) -> list[Any] | None:
     return list(value) if isinstance(value, abc.Iterable) else None
 
 
-def _take_at(key: object, kind: Kind, value: Any) -> Any:
+def _take_at(key: object, kind: Kind, value: object) -> object:
     try:
         return kind.take(value)
     except Mismatch as mismatch:
@@ -143,13 +144,14 @@ class ListOf(Kind):
         plural = {Text: " of texts", Number: " of numbers", WholeNumber: " of whole numbers"}
         self.description = "a list" + plural.get(type(self.item), "")
 
-    def take(self, value: Any) -> Any:
-        if (items := _items(value)) is None:
+    def take(self, value: object) -> object:
+        items = _items(value)
+        if items is None:
             return [self._lone_item(value)]
         taken = [_take_at(position, self.item, item) for position, item in enumerate(items)]
         return tuple(taken) if isinstance(value, tuple) else taken
 
-    def _lone_item(self, value: Any) -> Any:
+    def _lone_item(self, value: object) -> object:
         """One name, path or object stands for a list of it. A number does not: it could be meant as a count."""
         if self.item is ANYTHING or isinstance(_scalar(value), numbers.Number | Mapping):
             raise Mismatch(self, _scalar(value))
@@ -166,7 +168,7 @@ class TupleOf(Kind):
     def __post_init__(self) -> None:
         self.description = f"a tuple ({', '.join(part.description for part in self.parts)})"
 
-    def take(self, value: Any) -> Any:
+    def take(self, value: object) -> object:
         items = _items(value)
         if items is None or len(items) != len(self.parts):
             raise Mismatch(self, value)
@@ -181,7 +183,7 @@ class MappingOf(Kind):
     def __post_init__(self) -> None:
         self.description = "a dict by name" if isinstance(self.key, Text) else "a dict"
 
-    def take(self, value: Any) -> Any:
+    def take(self, value: object) -> object:
         if not isinstance(value, Mapping):
             raise Mismatch(self, value)
         if not isinstance(value, dict):
@@ -203,7 +205,7 @@ class OneOf(Kind):
         # Lists come last, since they also take a lone item.
         self.choices.sort(key=lambda choice: isinstance(choice, ListOf))
 
-    def take(self, value: Any) -> Any:
+    def take(self, value: object) -> object:
         if isinstance(value, abc.Iterator):
             value = list(value)  # It would not survive the first attempt.
         closest = Mismatch(self, _scalar(value))
@@ -218,7 +220,7 @@ class OneOf(Kind):
 
 ANYTHING = Kind()
 NOTHING = Satisfying(lambda value: value is None, "None")
-_SIMPLE: dict[Any, Kind] = {
+_SIMPLE: dict[object, Kind] = {
     str: Text(),
     bool: Flag(),
     float: Number(),
@@ -226,19 +228,30 @@ _SIMPLE: dict[Any, Kind] = {
     None: NOTHING,
     NoneType: NOTHING,
     Any: ANYTHING,
+    object: ANYTHING,
     os.PathLike: Satisfying(lambda value: isinstance(value, os.PathLike), "a path"),
     abc.Callable: Satisfying(callable, "a function"),
 }
 
 
-def resolved(annotation: Any, namespace: Mapping[str, Any]) -> Any:
+def _quoted_name(annotation: object) -> str | None:
+    if isinstance(annotation, ForwardRef):
+        return annotation.__forward_arg__
+    return annotation if isinstance(annotation, str) else None
+
+
+def resolved(annotation: object, namespace: Mapping[str, object]) -> object:
     """An annotation in quotes is looked up. One that only the type checker can see admits anything."""
-    name = annotation.__forward_arg__ if isinstance(annotation, ForwardRef) else annotation
-    return namespace.get(name, Any) if isinstance(name, str) else annotation
+    name = _quoted_name(annotation)
+    return annotation if name is None else namespace.get(name, object)
 
 
-def kind_of(annotation: Any, namespace: Mapping[str, Any]) -> Kind:
-    annotation = resolved(annotation, namespace)
+def kind_of(annotation: object, namespace: Mapping[str, object]) -> Kind:
+    if name := _quoted_name(annotation):
+        # Where an alias such as Json holds itself, anything is admitted.
+        return kind_of(resolved(annotation, namespace), {**namespace, name: object})
+    if is_typeddict(annotation):
+        return MappingOf(_SIMPLE[str], ANYTHING)
     origin = get_origin(annotation) or annotation
     arguments = get_args(annotation)
     if origin in _SIMPLE:

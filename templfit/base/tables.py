@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from types import FunctionType
-from typing import Any
 
 from templfit.base.arguments import check_methods
 
 _MOST_DISPLAYED = 40
+_MOST_DECIMALS = 9
 
 
-def cell(value: Any) -> str:
+def cell(value: object) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
     if isinstance(value, float):
@@ -25,7 +25,7 @@ def cell(value: Any) -> str:
 class Table:
     title: str
     header: Sequence[str]
-    rows: Sequence[Sequence[Any]]
+    rows: Sequence[Sequence[object]]
 
     def render(self, style: str = "simple") -> str:
         from tabulate import tabulate
@@ -34,7 +34,7 @@ class Table:
         return tabulate(rows, [cell(name) for name in self.header], tablefmt=style, disable_numparse=True)
 
 
-def first_rows(rows: Iterable[Sequence[Any]], total: int) -> list[Sequence[Any]]:
+def first_rows(rows: Iterable[Sequence[object]], total: int) -> list[Sequence[object]]:
     """As many of the ``total`` rows as make a useful display, and a line for the rest."""
     shown = list(islice(rows, _MOST_DISPLAYED))
     if total > len(shown):
@@ -72,7 +72,8 @@ class Printable(Displayed):
 
 def error_digits(error: float) -> int:
     """The decimals that show two digits of the error."""
-    return min(max(0, 1 - math.floor(math.log10(min(error, 1e9)))), 9)
+    leading_digit = math.floor(math.log10(min(error, 1e9)))  # The error may be infinite.
+    return min(max(0, 1 - leading_digit), _MOST_DECIMALS)
 
 
 def with_error(value: float, error: float) -> str:

@@ -8,16 +8,19 @@ import os
 from collections.abc import Callable, Iterable
 from contextvars import copy_context
 from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from templfit.base.memory import keep_heap
+
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
 
 @cache
-def _pools() -> Any:
+def _pools() -> "ThreadpoolController":
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
@@ -31,17 +34,25 @@ def usable_cores() -> int:
     return int(loky.cpu_count())
 
 
-def side_by_side(function: Callable[..., Returned], *arguments: Iterable[Any]) -> Iterable[Returned]:
-    """As ``map``, on threads. A worker process has one core, and OMP_NUM_THREADS can set another limit."""
-    from concurrent.futures import ThreadPoolExecutor
+def _thread_count() -> int:
+    """A worker process has one core, and OMP_NUM_THREADS can set another limit."""
     from multiprocessing import parent_process
 
+    if parent_process():
+        return 1
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    count = 1 if parent_process() else int(limit) if limit.isdecimal() else usable_cores()
+    return int(limit) if limit.isdecimal() else usable_cores()
+
+
+def side_by_side(function: Callable[..., Returned], *arguments: Iterable[object]) -> Iterable[Returned]:
+    """As ``map``, on threads."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    count = _thread_count()
     if count < 2:
         return map(function, *arguments)
     with ThreadPoolExecutor(count) as pool:  # The context holds NumPy's error settings.
-        futures = [pool.submit(copy_context().run, function, *own) for own in zip(*arguments, strict=False)]
+        futures = [pool.submit(copy_context().run, function, *items) for items in zip(*arguments, strict=False)]
     return [future.result() for future in futures]
 
 

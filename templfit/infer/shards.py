@@ -55,7 +55,7 @@ class Checkpoint:
             stream.write(raw)
 
     def complete(
-        self, workers: Workers, function: Callable[[Any, Any], Any], tasks: Mapping[str, Any], label: str
+        self, workers: Workers[Any], function: Callable[[Any, Any], Any], tasks: Mapping[str, Any], label: str
     ) -> list[Any]:
         """The results of all tasks, by running those that the file does not have."""
         missing, results = [key for key in tasks if key not in self.done], dict(self.done)

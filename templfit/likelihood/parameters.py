@@ -108,7 +108,8 @@ class Parameters(Names, Displayed):
     def vector(self, values: Values | None = None) -> Array:
         """The initial values, with the named ones replaced."""
         x = self.inits.copy()
-        for name, value in (take("values", _BY_NAME, values) or {}).items():
+        take("values", _BY_NAME, values)
+        for name, value in (values or {}).items():
             where = self.positions(name)
             numbers = np.array(take(f"the value of {name!r}", _NUMBERS, value), float)
             if numbers.size not in (1, len(where)):

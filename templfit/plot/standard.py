@@ -18,15 +18,13 @@ from templfit.plot.canvas import Look, settings
 from templfit.workspace.workspace import Workspace
 
 FORMATS = ("pdf", "png", "svg")
-FIGURES: dict[str, Callable[..., Figure]] = {
-    function.__name__: checked(function)
-    for function in (
-        *(stacks.stack, stacks.summary, stacks.templates, projections.projection),
-        *(parameters.pulls, parameters.impacts, parameters.correlations, parameters.forest),
-        *(bands.limit, bands.limits, bands.exclusion, bands.lep, scans.scan, scans.belt, posteriors.posterior),
-        *(distributions.statistic, distributions.local_significance, distributions.study),
-    )
-}
+_FUNCTIONS: tuple[Callable[..., Figure], ...] = (
+    *(stacks.stack, stacks.summary, stacks.templates, projections.projection),
+    *(parameters.pulls, parameters.impacts, parameters.correlations, parameters.forest),
+    *(bands.limit, bands.limits, bands.exclusion, bands.lep, scans.scan, scans.belt, posteriors.posterior),
+    *(distributions.statistic, distributions.local_significance, distributions.study),
+)
+FIGURES = {function.__name__: checked(function) for function in _FUNCTIONS}
 _STANDARD = {
     **dict.fromkeys(("cls", "significance", "statistic", "gof", "toy cls", "toy significance", "toy gof"), "statistic"),
     **dict.fromkeys(("compatibility", "interval", "derived"), "forest"),

@@ -42,7 +42,7 @@ def _tasks(survey: Survey) -> Iterator[Task]:
     yield "structure", "workspace", "templates", {"most": 4}
 
 
-def _figure(shared: tuple[Survey, Document], task: Task) -> Document | None:
+def _figure(shared: tuple[Survey, Look], task: Task) -> Document | None:
     (survey, look), (section, name, kind, options) = shared, task
     try:
         figure = draw(survey.results.get(name, survey.workspace), kind, **options, **look)

@@ -4,12 +4,15 @@ import inspect
 import json
 import pickle
 import re
+from typing import TypedDict
 
 import numpy as np
 import pytest
 from models import two_bins
 
 import templfit
+from templfit.base.arguments import checked
+from templfit.base.jsontext import Json
 
 WORKSPACE = templfit.load(two_bins())
 MODEL = WORKSPACE.model()
@@ -84,3 +87,16 @@ def test_numpy_scalars_a_fits_values_and_none_will_do():
     assert test == templfit.hypotest(MODEL, 2, toys=20, seed=3, workers=1)
     assert json.loads(json.dumps(test.to_dict()))["settings"]["seed"] == 3
     assert WORKSPACE.model(mask=None).twice_nll(FIT.values) == pytest.approx(FIT.twice_nll)
+
+
+def test_a_recursive_alias_and_a_typed_dict_can_be_annotations():
+    class Options(TypedDict):
+        cl: float
+
+    @checked
+    def function(document: Json, options: Options):
+        return document, options
+
+    assert function({"a": [[1], None]}, {"cl": 0.9}) == ({"a": [[1], None]}, {"cl": 0.9})
+    with pytest.raises(templfit.InputError, match="options must be a dict"):
+        function(None, 0.9)
