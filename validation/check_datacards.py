@@ -62,15 +62,15 @@ def _starts_and_ranges(case, model, nuisances):
 def _lowest(model, name, combines):
     """A constrained factor or count may go down to 0, and a trG to where its steepest factor reaches 0."""
     declared = model.parameters.sets[name]
-    unstated = {setting["name"] for setting in model.workspace.config["parameters"] if setting.get("open_below")}
-    is_factor = declared.types == ["mcstat"] or (declared.types == ["normfactor"] and name in unstated)
+    unstated = {setting.name for setting in model.workspace.parameter_settings if setting.open_below}
+    is_factor = declared.types == ("mcstat",) or (declared.types == ("normfactor",) and name in unstated)
     if is_factor and combines >= 0:
         return 0.0
     samples = (sample for channel in model.workspace.channels for sample in channel.samples)
     slopes = [
         spec["data"]["hi"] - 1
         for sample in samples
-        for spec in sample.norms.specs
+        for spec in sample.specs("normsys")
         if spec["name"] == name and spec["interpolation"] == "linear"
     ]
     if declared.constraint == "gaussian" and combines == -7 and max(slopes, default=0) > 0:

@@ -45,8 +45,15 @@ def _validator(name: str, part: str) -> Any:
 
 
 def check_schema(document: Any, name: str, source: str, part: str = "") -> None:
-    """``part`` names one of the schema's definitions to check against."""
-    validator = _validator(name, part)
+    """``part`` names one of the shipped schema's definitions to check against."""
+    _check(document, _validator(name, part), schema(name), source)
+
+
+def check_against(document: object, rules: Document, source: str) -> None:
+    _check(document, jsonschema_rs.validator_for(rules), rules, source)
+
+
+def _check(document: Any, validator: Any, rules: Document, source: str) -> None:
     try:
         if validator.is_valid(document):
             return
@@ -54,7 +61,7 @@ def check_schema(document: Any, name: str, source: str, part: str = "") -> None:
         raise InputError(f"{source}: cannot be held as JSON: {cause}") from None
     findings = Findings(source)
     for error in validator.iter_errors(_trimmed(document, validator)):
-        findings.fault(_place(document, error.instance_path), _cause(error, schema(name)))
+        findings.fault(_place(document, error.instance_path), _cause(error, rules))
     findings.raise_faults()
 
 

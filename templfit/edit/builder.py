@@ -16,7 +16,7 @@ from templfit.base.kinds import Count
 from templfit.base.lists import as_list
 from templfit.edit.editing import matching
 from templfit.edit.histograms import Histogram, Rebin, from_any, rebinned, smoothed, without_flow
-from templfit.model.extensions import TEMPLFIT_VERSION
+from templfit.model.declaration import TEMPLFIT_VERSION
 from templfit.workspace.workspace import Workspace
 
 _OVERFLOWS = ("fold", "drop")
@@ -225,8 +225,8 @@ class Builder:
             "measurements": [measurement],
             "version": TEMPLFIT_VERSION,
         }
-        built = Workspace(jsontext.private_copy(document, self._source), self._source)
-        built.warnings += self._findings.warnings() + blind.warnings()
+        built = Workspace.from_json(jsontext.private_copy(document, self._source), self._source)
+        built = built.with_warnings(self._findings.warnings() + blind.warnings())
         announce(built.warnings)
         return built
 

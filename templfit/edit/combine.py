@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from templfit.base.errors import Findings, choose, suggest
@@ -12,7 +13,7 @@ from templfit.base.lists import as_list, one_or_list
 from templfit.edit.editing import by_kind
 from templfit.edit.rename import Renamer
 from templfit.expression import parse
-from templfit.model.extensions import TEMPLFIT_VERSION
+from templfit.model.declaration import TEMPLFIT_VERSION
 from templfit.model.parameters import OPEN_RANGE, ParameterSet
 from templfit.workspace.workspace import Workspace
 
@@ -20,10 +21,11 @@ JOINS = ("none", "outer", "left outer", "right outer")
 SOURCE = "the combination"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Combination(Workspace):
     """A workspace that also knows which parameters its inputs share: ``correlated`` maps each to their positions."""
 
-    correlated: dict[str, list[int]]
+    correlated: Mapping[str, list[int]] = field(default_factory=dict)
 
 
 def join_workspaces(parts: Sequence[Workspace], join: str, merge_channels: bool, extra: Document) -> Combination:
@@ -76,15 +78,14 @@ def join_workspaces(parts: Sequence[Workspace], join: str, merge_channels: bool,
         "version": TEMPLFIT_VERSION,
     }
     findings.raise_faults()
-    combined = Combination(document, SOURCE, None, parts)
-    combined.correlated = {name: owners[name] for name in sorted(owners) if len(owners[name]) > 1}
+    combined = Combination.from_json(document, SOURCE)
+    correlated = {name: owners[name] for name in sorted(owners) if len(owners[name]) > 1}
     deliberate = {name for block in blocks for name in block["parameters"]} | set(formulas)
     for first, second in _near_misses({name: places for name, places in owners.items() if name not in deliberate}):
         findings.oddity("similar names are separate parameters", f"{first!r} and {second!r}")
     if len(pois) > 1 and "poi" not in extra and len({part.pois for part in parts if part.pois}) > 1:
         findings.oddity("the inputs have different POIs, which stay separate unless renamed", ", ".join(pois[:8]))
-    combined.warnings += findings.warnings()
-    return combined
+    return replace(combined, correlated=correlated).with_warnings(findings.warnings())
 
 
 def _owners(parts: Sequence[Workspace]) -> dict[str, list[int]]:

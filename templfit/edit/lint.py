@@ -77,8 +77,8 @@ def _bin_list(chosen: Array) -> str:
 
 def _bins(channel: Channel, signals: set[str]) -> Iterator[Finding]:
     place, zero = f"channel {channel.name!r}", np.zeros(channel.bins)
-    signal = sum((s.nominal for s in channel.samples if is_signal(s, signals)), zero)
-    background = sum((s.nominal for s in channel.samples if not is_signal(s, signals)), zero)
+    signal = sum((s.template(channel.bins).nominal for s in channel.samples if is_signal(s, signals)), zero)
+    background = sum((s.template(channel.bins).nominal for s in channel.samples if not is_signal(s, signals)), zero)
     for kind, chosen, detail in (
         ("empty bin", (signal == 0) & (background == 0), "no sample has a yield"),
         ("negative bin", signal + background < 0, "the total yield is negative"),

@@ -13,7 +13,7 @@ from templfit.base.jsontext import Document
 from templfit.base.schema import check_schema
 from templfit.base.tables import Printable, Table
 from templfit.edit.patch import apply_patch, patch_between
-from templfit.workspace.workspace import Workspace, measurement_index
+from templfit.workspace.workspace import Workspace
 
 Point = str | Sequence[float | str]
 
@@ -118,9 +118,11 @@ class PatchSet:
             self.verify(background)
         item = self._find(point)
         name = item["metadata"]["name"]
-        chosen = measurement_index(background.document, background.measurement, background.source)
-        document = apply_patch(background.document, item["patch"], f"{self.source}, patch {name!r}", chosen)
-        return background.derive(document, f"{background.source} with {name}")
+        chosen = background.declaration.measurements.index(background.chosen)
+        place = f"{self.source}, patch {name!r}"
+        return background.patched(
+            lambda document: apply_patch(document, item["patch"], place, chosen), f"{background.source} with {name}"
+        )
 
     def to_dict(self) -> Document:
         copy: Document = jsontext.private_copy(self.document)

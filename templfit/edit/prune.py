@@ -11,7 +11,7 @@ from templfit.base.jsontext import Document
 from templfit.edit.editing import by_kind, matching, modifiers_of, used_names, with_components, with_config
 from templfit.model.channels import Channel
 from templfit.model.parameters import ParameterSet
-from templfit.model.samples import Sample, shape_parts
+from templfit.model.samples import Sample
 from templfit.workspace.workspace import Workspace
 
 Names = Iterable[str]
@@ -114,12 +114,10 @@ def _negligible(sample: Sample, below: float) -> set[int]:
     """The identities of the sample's modifiers whose effect is under the threshold."""
     norms, shapes, nominal = sample.norms, sample.shapes, sample.nominal
     sizes = np.maximum(np.abs(norms.hi - 1), np.abs(norms.lo - 1))
-    small = {id(spec) for spec, size in zip(norms.specs, sizes, strict=True) if size < below}
+    small = {id(spec) for spec, size in zip(sample.specs("normsys"), sizes, strict=True) if size < below}
     if below and shapes.names:
-        shifts = np.abs([shape_parts(side, shapes.specs, nominal) - nominal for side in (shapes.hi, shapes.lo)]).max(
-            axis=0
-        )
-        for spec, shift in zip(shapes.specs, shifts, strict=True):
+        shifts = np.abs([side - nominal for side in (shapes.hi, shapes.lo)]).max(axis=0)
+        for spec, shift in zip(sample.specs("histosys"), shifts, strict=True):
             small |= (
                 {id(spec)} if ((shift * spec.get("scale", 1) < below * np.abs(nominal)) | (shift == 0)).all() else set()
             )

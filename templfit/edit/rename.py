@@ -102,7 +102,7 @@ class Renamer:
                 name: list(dict.fromkeys(map(self._name, members))) for name, members in document["groups"].items()
             }
         chosen = self.measurements.get(workspace.measurement, workspace.measurement)
-        return Workspace({**document, **parts}, workspace.source, chosen, [workspace])
+        return Workspace.from_json({**document, **parts}, workspace.source, chosen)
 
     def _follow_bin_errors(self) -> None:
         """autoMCStats parameters are named after their channel and sample."""
@@ -188,7 +188,7 @@ class Renamer:
             {**setting, "name": self._name(setting["name"])},
             self.workspace.declared.sets.get(setting["name"]),
         )
-        if item and item.types == ["lumi"] and renamed["name"] != "lumi":
+        if item and item.types == ("lumi",) and renamed["name"] != "lumi":
             kept = {"constraint": "gaussian", "sigmas": item.sigmas} if item.constraint == "gaussian" else {}
             return {"inits": item.inits, "bounds": [[0.0, None]], "constraint": "gaussian", **renamed, **kept}
         if item and len(item.offsets) > 1:

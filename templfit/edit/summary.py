@@ -40,7 +40,8 @@ def inspect(workspace: Workspace) -> Summary:
     """
     sets = sorted(workspace.declared.sets.items())
     systematics = [
-        (name, _KINDS.get(item.constraint, f"constrained_by_{item.constraint}"), item.types) for name, item in sets
+        (name, _KINDS.get(item.constraint, f"constrained_by_{item.constraint}"), list(item.types))
+        for name, item in sets
     ]
     configs = [(item["name"], item["config"]) for item in workspace.document["measurements"]]
     return Summary(

@@ -10,9 +10,9 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, listing, located, shorten, suggest
 from templfit.base.jsontext import Document
-from templfit.base.schema import check_schema
 from templfit.expression import constants_among, parse, quote
 from templfit.formats.delimited import States, TextFile, number_or_state
+from templfit.model.coding import decode_unbinned
 from templfit.model.events import Column
 
 
@@ -49,7 +49,7 @@ def with_events_read(document: Any, folder: Path, source: str) -> Any:
     def filled(channel: Any) -> Any:
         if not isinstance(channel, dict) or "source" not in channel:
             return channel
-        check_schema({"unbinned": [channel]}, "workspace", source, "event_sources")
+        decode_unbinned(channel, source)
         if channel.keys() & {"events", "weights"}:
             raise InputError(f"{source}: channel {channel['name']!r}: give events or their source, not both")
         own, wanted = channel["source"], {item["name"]: item.get("states") for item in channel["observables"]}

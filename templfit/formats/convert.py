@@ -88,7 +88,7 @@ def _refuse_analytic(workspace: Workspace, losses: Losses, has_unbinned: bool) -
     for spec in [] if has_unbinned else workspace.unbinned:
         losses.impossible("an unbinned channel", f"channel {spec['name']!r}")
     for channel in workspace.channels:
-        if channel.errors.any() or any("pdf" in sample.spec for sample in channel.samples):
+        if workspace.observations[channel.name].errors or any("pdf" in sample.spec for sample in channel.samples):
             losses.impossible("a pdf as a sample, or Gaussian counts", f"channel {channel.name!r}")
     losses.settle()
 

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from templfit.base.errors import InputError
-from templfit.base.jsontext import Document
+from templfit.base.jsontext import Document, private_copy
 from templfit.formats.losses import Losses, finite_range
 from templfit.model.channels import Channel
-from templfit.model.extensions import PYHF_VERSION
+from templfit.model.declaration import PYHF_VERSION
 from templfit.model.parameters import ParameterSet
-from templfit.model.samples import Sample, shape_parts
+from templfit.model.samples import Sample
 from templfit.workspace.workspace import Workspace
 
 _DEFAULT_CONSTRAINTS = {"normfactor": "none", "shapefactor": "none", "shapesys": "poisson"}
@@ -49,7 +49,10 @@ def _plain_workspace(workspace: Workspace, losses: Losses) -> Workspace:
         if (item := workspace.declared.sets.get(setting["name"])) is None or item.types[0] not in kinds
     ]
     measurement = {"name": workspace.measurement, "config": {"poi": workspace.config["poi"], "parameters": settings}}
-    observations = [{"name": channel.name, "data": channel.observed.tolist()} for channel in workspace.channels]
+    observations = [
+        {"name": channel.name, "data": workspace.observations[channel.name].counts.tolist()}
+        for channel in workspace.channels
+    ]
     return workspace.derive(
         {"channels": channels, "observations": observations, "measurements": [measurement], "version": PYHF_VERSION}
     )
@@ -57,7 +60,7 @@ def _plain_workspace(workspace: Workspace, losses: Losses) -> Workspace:
 
 def _plain_channel(channel: Channel, losses: Losses) -> Document:
     place = f"channel {channel.name!r}"
-    if channel.masked.any() or channel.spec.get("floor", 0) > 1e-6:
+    if channel.masked_bins.any() or channel.spec.get("floor", 0) > 1e-6:
         losses.impossible("masked bins or a raised floor", place)
     samples = [_plain_sample(channel, sample, losses) for sample in channel.samples]
     if channel.spec.get("auto_mc_stats", {}).get("threshold", -1) >= 0:
@@ -79,19 +82,18 @@ def _plain_sample(channel: Channel, sample: Sample, losses: Losses) -> Document:
     nominal = np.maximum(sample.nominal, spec.get("floor", -np.inf))
     stretch = spec["total"] / nominal.sum() if "total" in spec else 1.0
     modifiers = []
-    for modifier in sample.others:
+    for modifier in sample.other_specs:
         if modifier["type"] in ("formula", "morph"):
             losses.impossible(f"a {modifier['type']} modifier", channel.place(sample, modifier["name"]))
         else:
             modifiers.append(modifier)
-    for modifier in sample.norms.specs:
+    for modifier in sample.specs("normsys"):
         if modifier.get("interpolation", "polyexp") != "polyexp":
             losses.changes("normsys has HistFactory's interpolation", channel.place(sample, modifier["name"]))
         modifiers.append(
             {"name": modifier["name"], "type": "normsys", "data": {k: max(v, 0) for k, v in modifier["data"].items()}}
         )
-    sides = [shape_parts(side, shapes.specs, sample.nominal) for side in (shapes.hi, shapes.lo)] if shapes.names else []
-    for modifier, *templates in zip(shapes.specs, *sides, strict=False):
+    for modifier, *templates in zip(sample.specs("histosys"), shapes.hi, shapes.lo, strict=False):
         scale, shifts = modifier.get("scale", 1), [template - sample.nominal for template in templates]
         standard = modifier.get("interpolation", "polylinear") == "polylinear" and modifier.get("smoothing", 1) == scale
         renormalised = "total" in spec and not modifier.get("shape_only")
@@ -120,7 +122,7 @@ def note_floors(workspace: Workspace, losses: Losses, target_has_them: bool) -> 
 
 
 def has_unit_gaussian(item: ParameterSet) -> bool:
-    return item.constraint == "gaussian" and item.sigmas == [1] and not item.sigmas_low
+    return item.constraint == "gaussian" and item.sigmas == (1,) and not item.sigmas_low
 
 
 def pyhf_document(workspace: Workspace, losses: Losses) -> Document:
@@ -140,13 +142,14 @@ def pyhf_document(workspace: Workspace, losses: Losses) -> Document:
             measurements.append(_further_pyhf_measurement(workspace, name, losses))
         except InputError as reasons:
             losses.minor("a measurement is left out", str(reasons))
-    return {**document, "measurements": measurements, "version": PYHF_VERSION}
+    written: Document = private_copy({**document, "measurements": measurements, "version": PYHF_VERSION})
+    return written
 
 
 def _further_pyhf_measurement(workspace: Workspace, name: str, losses: Losses) -> Document:
     """Its losses are settled by themselves, so that it cannot stop the conversion of the chosen one."""
     separate = Losses(f"{losses.source}, measurement {name!r}", losses.target, losses.lossy)
-    other = Workspace(workspace.document, separate.source, name, [workspace])
+    other = Workspace.from_parts(workspace.declaration, separate.source, name, [workspace])
     measurement = _pyhf_measurement(_plain_workspace(other, separate), separate)
     separate.settle()
     return measurement
@@ -166,7 +169,7 @@ def _pyhf_measurement(plain: Workspace, losses: Losses) -> Document:
 
 def _pyhf_bounds(item: ParameterSet) -> list[list[float]] | None:
     """None if pyhf's default range says the same, so that a range which is not stated stays so."""
-    if item.types == ["lumi"]:
+    if item.types == ("lumi",):
         # pyhf has no default here. HistFactory's, at ten times the luminosity, is far enough to stand for none.
         if item.open_above and item.inits[0] < item.high[0] < math.inf:
             return [[finite_range(item)[0], item.high[0]]]

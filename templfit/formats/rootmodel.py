@@ -10,7 +10,7 @@ from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
 from templfit.base.lists import one_or_list
 from templfit.formats.aliases import Modifiers
-from templfit.model.extensions import TEMPLFIT_VERSION
+from templfit.model.declaration import TEMPLFIT_VERSION
 from templfit.model.parameters import OPEN_RANGE
 
 

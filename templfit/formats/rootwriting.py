@@ -28,11 +28,13 @@ def check_root_names(workspace: Workspace, losses: Losses) -> None:
     sets = workspace.declared.sets
     for name, item in sets.items():
         reserved = re.fullmatch(r"Lumi|nominalLumi|lumi_value|nom_.*|obs_[xyz]_.*|gamma_.*_bin_[\d_]+", name)
-        taken = item.types == ["normfactor"] and (reserved or (name.startswith("alpha_") and name[6:] in sets))
+        taken = item.types == ("normfactor",) and (reserved or (name.startswith("alpha_") and name[6:] in sets))
         if (
             taken
             or name == "lumi_pull"
-            or (item.per_bin and name in (f"stat_{c.name}" for c in workspace.channels) and item.types != ["staterror"])
+            or (
+                item.per_bin and name in (f"stat_{c.name}" for c in workspace.channels) and item.types != ("staterror",)
+            )
         ):
             losses.impossible("this name, which ROOT gives to something else; rename it", repr(name))
 
@@ -44,7 +46,7 @@ def channel_edges(channel: Channel) -> list[Array]:
 def channel_staterror(channel: Channel) -> str | None:
     """The name of the one staterror that ROOT allows a channel. Further ones must be written as shared ShapeSys."""
     return next(
-        (spec["name"] for sample in channel.samples for spec in sample.others if spec["type"] == "staterror"), None
+        (spec["name"] for sample in channel.samples for spec in sample.other_specs if spec["type"] == "staterror"), None
     )
 
 
@@ -62,7 +64,7 @@ def gamma_stem(item: ParameterSet, channel: Channel, is_staterror: bool) -> str:
 def staterror_shares(item: ParameterSet, channel: Channel) -> Array:
     """The relative error to give every carrier, so that they add up to the width that the settings made."""
     carriers = [
-        sample.nominal for sample in channel.samples if any(spec["name"] == item.name for spec in sample.others)
+        sample.nominal for sample in channel.samples if any(spec["name"] == item.name for spec in sample.other_specs)
     ]
     spread, widths = np.sqrt(np.square(carriers).sum(axis=0)), relative_widths(item, channel)[0]
     shares: Array = np.divide(widths * np.abs(np.sum(carriers, axis=0)), spread, out=0 * widths, where=spread > 0)

@@ -11,7 +11,8 @@ from templfit.base.errors import InputError
 from templfit.base.files import PathLike, display_name, inside_archive, read_text
 from templfit.base.lists import as_list
 from templfit.edit.patch import apply_patch
-from templfit.workspace.workspace import Workspace, measurement_index
+from templfit.model.declared_model import measurement_index
+from templfit.workspace.workspace import Workspace
 
 Source = PathLike | Mapping[str, Any] | Workspace
 Patch = PathLike | Sequence[Mapping[str, Any]]
@@ -95,7 +96,7 @@ def patched(content: Any, name: str, patches: Iterable[Patch], measurement: str 
         operations, patch_name = read_json(patch, "a patch")
         document = apply_patch(document, operations, patch_name, measurement_index(document, measurement, name))
         name = f"{name} with {Path(patch_name).name}"
-    return Workspace(document, name, measurement, parents)
+    return Workspace.from_json(document, name, measurement)
 
 
 def read_workspace(

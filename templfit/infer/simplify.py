@@ -43,7 +43,7 @@ class SimplifiedResult(Result):
     @property
     def workspace(self) -> Workspace:
         """Plain pyhf JSON, with one symmetric histosys for each eigenvector of the covariance."""
-        return Workspace(encode(self.document), "the simplified likelihood")
+        return Workspace.from_json(encode(self.document), "the simplified likelihood")
 
     def tables(self) -> Iterator[Table]:
         pairs = (
@@ -144,7 +144,7 @@ def simplify(model: Model, channels: Sequence[str] | str = "*", **options: Unpac
     if signal.any():
         # Both limits leave out blinded bins, as the simplified likelihood does.
         full = asymptotic_limit(Problem(model, **options), 0.95, "qtilde", checked_quantiles(None), None)
-        results = full, upper_limit(Workspace(document, "the simplified likelihood").model())
+        results = full, upper_limit(Workspace.from_json(document, "the simplified likelihood").model())
         limits = {
             name: (limit.observed, limit.expected[2])
             for name, limit in zip(("full", "simplified"), results, strict=True)

@@ -149,7 +149,15 @@ def yields(
     errors = _shaped_like(values, np.sqrt(np.where(undetermined, np.nan, variances)))
     counts = np.where(withheld_bins(problem, model), np.nan, problem.data.counts[0])
     channels = [
-        _channel(channel, rows[k], values[k], errors[k], counts[bins], problem.masked[bins])
+        _channel(
+            channel,
+            workspace.observations[channel.name].sigmas,
+            rows[k],
+            values[k],
+            errors[k],
+            counts[bins],
+            problem.masked[bins],
+        )
         for k, (channel, bins) in enumerate(zip(workspace.channels, model.channels.values(), strict=True))
     ]
     drawn = {"samples": samples, "seed": seed} if method == "sampled" else {}
@@ -157,7 +165,13 @@ def yields(
 
 
 def _channel(
-    channel: Channel, rows: Mapping[tuple[str, str], Any], values: Array, errors: Array, counts: Array, masked: Array
+    channel: Channel,
+    sigmas: Array,
+    rows: Mapping[tuple[str, str], Any],
+    values: Array,
+    errors: Array,
+    counts: Array,
+    masked: Array,
 ) -> Document:
     labels = {sample.name: sample.spec.get("label", "") for sample in channel.samples}
     members = {
@@ -179,7 +193,7 @@ def _channel(
         "name": channel.name,
         "label": channel.spec.get("label", ""),
         "axes": channel.spec.get("axes", []),
-        "data_errors": np.where(np.isnan(counts), 0.0, channel.errors).tolist() if channel.errors.any() else [],
+        "data_errors": np.where(np.isnan(counts), 0.0, sigmas).tolist() if sigmas.any() else [],
         "data": counts,
         "masked": masked,
         "rows": listed,

@@ -29,10 +29,10 @@ class Subject(NamedTuple):
 def _variant(item: ParameterSet, index: int) -> str:
     if item.penalties:
         return "choice"
-    if item.types == ["mcstat"]:
+    if item.types == ("mcstat",):
         # Their names are made up, and the template decides whether one is a pull or a count, and of how many events.
         return f"{item.constraint} around {item.auxdata}"
-    if item.fixed[index] and item.types[0] in _WITH_STAND_IN_WIDTH and item.sigmas[index : index + 1] == [1.0]:
+    if item.fixed[index] and item.types[0] in _WITH_STAND_IN_WIDTH and item.sigmas[index : index + 1] == (1.0,):
         return "stand-in"
     return "" if item.offsets else f"one of {item.size}"
 

@@ -26,7 +26,7 @@ def compile_model(
     """The likelihood of ``declared``. ``Workspace.model`` explains the options."""
     source = declared.source
     parameters = _parameters(declared)
-    bins = Bins.of(declared.channels)
+    bins = Bins.of(declared)
     unbinned = [spec["name"] for spec in declared.unbinned]
     choices = {"mask": as_list(mask), "blind": as_list(blind)}
     blinded = Blinded.by_name(choices["blind"], parameters, bins, unbinned, source)
@@ -65,7 +65,7 @@ def _parameters(declared: Workspace) -> Parameters:
 
 
 def _declared_mask(declared: Workspace) -> Selection:
-    bins = np.concatenate([np.zeros(0, bool), *(channel.masked for channel in declared.channels)])
+    bins = np.concatenate([np.zeros(0, bool), *(channel.masked_bins for channel in declared.channels)])
     return Selection(bins, frozenset(spec["name"] for spec in declared.unbinned if spec.get("masked")))
 
 

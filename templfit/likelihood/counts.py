@@ -1,6 +1,6 @@
 """The bins of a model, laid end to end, and the distribution of the count in each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.likelihood import poisson
-from templfit.model.channels import Channel
+from templfit.model.declared_model import DeclaredModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,13 +20,13 @@ class Bins:
     errors: Array | None  # 0 for a Poisson bin; None if all are
 
     @classmethod
-    def of(cls, channels: Sequence[Channel]) -> Self:
+    def of(cls, declared: DeclaredModel) -> Self:
         slices = {}
         size = 0
-        for channel in channels:
+        for channel in declared.channels:
             slices[channel.name] = slice(size, size + channel.bins)
             size += channel.bins
-        errors = np.concatenate([[], *(channel.errors for channel in channels)])
+        errors = np.concatenate([[], *(declared.observations[name].sigmas for name in slices)])
         return cls(slices, size, errors if errors.any() else None)
 
     def __len__(self) -> int:

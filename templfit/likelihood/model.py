@@ -79,7 +79,7 @@ class Model(Displayed):
             blank=self.blinded.data,
             lone_pdf=only_pdfs and len(channels) + len(self.event_channels) == 1,
         )
-        counts = np.concatenate([[], *(channel.observed for channel in channels)])
+        counts = np.concatenate([[], *(self.workspace.observations[channel.name].counts for channel in channels)])
         self.observed = Data(
             counts=np.where(self._layout.blank.bins, 0.0, counts)[None],
             auxiliary=self.constraints.observed[None],

@@ -1,124 +1,156 @@
-"""The channels of a workspace, checked against each other and against the observations."""
+"""A binned channel and its observation, and the checks of one against the other."""
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterator
+from functools import cached_property
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
 from templfit.base.arrays import Array
-from templfit.base.errors import Findings, suggest
+from templfit.base.errors import Findings
 from templfit.base.jsontext import Document
-from templfit.model.events import check_events, check_pdfs
-from templfit.model.samples import MAX_MAGNITUDE, Sample, read_analytic_sample, read_sample
+from templfit.model.parts import MAX_MAGNITUDE, NOT_EMPTY, Name, NotNegative, Number, Numbers, Part, check_unique
+from templfit.model.pdf_trees import PdfUse, old_view
+from templfit.model.samples import Sample, check_sample, needing_template
 
-MAX_BINS = 5_000_000
+_UNNAMED_AXES = "xyz"
 
 
-@dataclass(frozen=True, eq=False)
-class Channel:
-    spec: Document
-    samples: tuple[Sample, ...]
-    observed: Array
-    errors: Array  # of the observed counts, where they are Gaussian; otherwise 0
+class Axis(Part, frozen=True, kw_only=True):
+    name: str | None = None
+    label: str | None = None
+    unit: str | None = None
+    edges: Annotated[tuple[Number, ...], Meta(min_length=2)]
 
-    @property
-    def name(self) -> str:
-        return str(self.spec["name"])
 
-    @property
+class AutoMCStats(Part, frozen=True, kw_only=True):
+    """Combine's autoMCStats, from the errors of the samples."""
+
+    threshold: Number
+    include_signal: bool | None = None
+    prefix: Name | None = None
+
+
+class Channel(Part, frozen=True, kw_only=True, dict=True):
+    """With several axes, the bins run with the last axis fastest."""
+
+    name: Name
+    label: str | None = None
+    axes: Annotated[tuple[Axis, ...], Meta(min_length=1, max_length=len(_UNNAMED_AXES))] | None = None
+    floor: NotNegative | None = None  # The total yield of a bin is raised to at least this.
+    masked: bool | tuple[Annotated[int, Meta(ge=0)], ...] | None = None  # all bins or some: predicted, but not fitted
+    auto_mc_stats: AutoMCStats | None = None
+    samples: Annotated[tuple[Sample, ...], NOT_EMPTY]
+
+    @cached_property
+    def spec(self) -> Document:
+        return old_view(self)
+
+    @cached_property
     def bins(self) -> int:
-        return len(self.observed)
+        if self.axes:
+            return math.prod(len(axis.edges) - 1 for axis in self.axes)
+        return len(self.samples[0].data)
 
     @property
-    def masked(self) -> Array:
+    def masked_bins(self) -> Array:
         """Which bins are left out of the likelihood."""
-        choice = self.spec.get("masked", False)
-        return np.isin(np.arange(self.bins), choice) if isinstance(choice, list) else np.full(self.bins, choice)
+        if isinstance(self.masked, tuple):
+            return np.isin(np.arange(self.bins), self.masked)
+        return np.full(self.bins, bool(self.masked))
+
+    @property
+    def observable_names(self) -> list[str]:
+        """Of its axes, as the pdfs of its samples name them."""
+        return [axis.name or default for axis, default in zip(self.axes or (), _UNNAMED_AXES, strict=False)]
+
+    def pdf_uses(self) -> Iterator[PdfUse]:
+        for sample in self.samples:
+            if sample.pdf is not None:
+                yield PdfUse(self.place(sample), sample.pdf, self.observable_names)
 
     def place(self, sample: Sample, modifier: str | None = None) -> str:
-        return f"channel {self.name!r}, sample {sample.name!r}" + (f", modifier {modifier!r}" if modifier else "")
+        place = f"channel {self.name!r}, sample {sample.name!r}"
+        return f"{place}, modifier {modifier!r}" if modifier else place
 
 
-def check_unique(items: Iterable[Document], what: str, place: str, findings: Findings) -> None:
-    for name, count in Counter(item["name"] for item in items).items():
-        if count > 1:
-            findings.fault(place, f"the {what} {name!r} is listed {count} times")
+class Observation(Part, frozen=True, kw_only=True):
+    """The counts of the channel of the same name. With errors they are Gaussian, which gives a chi-square."""
+
+    name: Name
+    data: Numbers
+    errors: Numbers | None = None
+
+    @property
+    def counts(self) -> Array:
+        return np.array(self.data, float)
+
+    @property
+    def sigmas(self) -> Array:
+        """The errors, or 0 for Poisson counts."""
+        return np.array(self.errors, float) if self.errors else np.zeros(len(self.data))
 
 
-def read_channels(document: Document, known: Mapping[int, Sample], findings: Findings) -> tuple[Channel, ...]:
-    """The channels in file order. ``known`` has samples that were read before, by the identity of their spec."""
-    specs = document["channels"]
-    if not specs and not document.get("unbinned"):
-        findings.fault("channels", "the list is empty")
-    if sum(_axis_bins(spec) or len(spec["samples"][0]["data"]) for spec in specs) > MAX_BINS:
-        findings.fault("", f"more bins than the limit of {MAX_BINS:,}")
-        findings.raise_faults()
-    check_unique([*specs, *document.get("unbinned", [])], "channel", "", findings)
-    for spec in document.get("unbinned", []):
-        check_events(spec, findings)
-    check_unique(document["observations"], "observation", "", findings)
-    observations = {item["name"]: item for item in document["observations"]}
-    names = {spec["name"] for spec in specs}
-    unmatched = [name for name in observations if name not in names]
-    for name in unmatched:
-        findings.oddity("an observation matches no channel and is not used", repr(name))
-    channels = []
-    for spec in specs:
-        place = f"channel {spec['name']!r}"
-        if spec["name"] not in observations:
-            findings.fault(place, f"there is no observation of this name{suggest(spec['name'], unmatched)}")
-        channels.append(_read_channel(spec, observations.get(spec["name"], {}), known, findings))
-    return tuple(channels)
-
-
-def _axis_bins(spec: Document) -> int:
-    return math.prod(len(axis["edges"]) - 1 for axis in spec["axes"]) if "axes" in spec else 0
-
-
-def _read_channel(spec: Document, observation: Document, known: Mapping[int, Sample], findings: Findings) -> Channel:
-    place, counts, errors = f"channel {spec['name']!r}", observation.get("data"), observation.get("errors")
-    check_pdfs(spec, findings)
-    check_unique(spec["samples"], "sample", place, findings)
-    # The majority decides the bin count, so that the message blames the odd one out.
-    lengths = [len(sample["data"]) for sample in spec["samples"] if "pdf" not in sample] + (
-        [len(counts)] if counts else []
-    )
-    bins = Counter(lengths or [1]).most_common(1)[0][0]
-    samples = []
-    for item in spec["samples"]:
-        where = f"{place}, sample {item['name']!r}"
-        if "pdf" in item:
-            samples += read_analytic_sample(item, spec, bins, where, findings)
+def check_channel(channel: Channel, observation: Observation | None, sound: Container[int], findings: Findings) -> None:
+    """``sound`` has the identities of samples that have passed their own checks before."""
+    place = f"channel {channel.name!r}"
+    check_unique(channel.samples, "sample", place, findings)
+    bins = _most_common_size(channel, observation)
+    for sample in channel.samples:
+        where = channel.place(sample)
+        if sample.pdf is not None:
+            _check_analytic_sample(channel, sample, bins, findings)
             continue
-        if len(item["data"]) != bins:
-            findings.fault(where, f"data has {len(item['data'])} bins but the channel has {bins}")
+        if len(sample.data) != bins:
+            findings.fault(where, f"data has {len(sample.data)} bins but the channel has {bins}")
             continue
-        samples.append(known.get(id(item)) or read_sample(item, where, findings))
-        if min(item["data"]) < 0 and "floor" not in item:
-            findings.oddity("a sample has a negative yield", f"{where}, bin {samples[-1].nominal.argmin()}")
-    if counts and len(counts) != bins:
+        if id(sample) not in sound:
+            check_sample(sample, bins, where, findings)
+        if sample.floor is None and min(sample.data) < 0:
+            findings.oddity("a sample has a negative yield", f"{where}, bin {sample.nominal.argmin()}")
+    if observation:
+        _check_observation(observation, bins, place, findings)
+    _check_binning(channel, bins, place, findings)
+
+
+def _most_common_size(channel: Channel, observation: Observation | None) -> int:
+    """The majority decides the number of bins, so that a message blames the odd one out."""
+    sizes = Counter(len(sample.data) for sample in channel.samples if sample.pdf is None)
+    if observation:
+        sizes[len(observation.data)] += 1
+    return sizes.most_common(1)[0][0] if sizes else channel.bins
+
+
+def _check_analytic_sample(channel: Channel, sample: Sample, bins: int, findings: Findings) -> None:
+    place = channel.place(sample)
+    if meaningless := needing_template(sample):
+        findings.fault(place, f"a sample with a pdf takes no {min(meaningless)}")
+    elif len(sample.data) != 1 or not channel.axes:
+        findings.fault(place, "a sample with a pdf needs one number as its data, and a channel with axes")
+    else:
+        check_sample(sample, bins, place, findings)
+
+
+def _check_observation(observation: Observation, bins: int, place: str, findings: Findings) -> None:
+    counts = observation.data
+    if len(counts) != bins:
         findings.fault(place, f"the observation has {len(counts)} bins but the channel has {bins}")
-    elif errors:
-        if len(errors) != bins or min(errors) <= 0:
+    elif observation.errors:
+        if len(observation.errors) != bins or min(observation.errors) <= 0:
             findings.fault(place, f"the observation needs {bins} errors above 0")
-    elif counts and not 0 <= min(counts) <= max(counts) <= MAX_MAGNITUDE:
+    elif min(counts) < 0 or max(counts) > MAX_MAGNITUDE:
         index = next(index for index, count in enumerate(counts) if not 0 <= count <= MAX_MAGNITUDE)
         findings.fault(f"{place}, bin {index}", f"the observed count {counts[index]:g} is negative or too large")
-    _check_binning(spec, bins, findings)
-    return Channel(
-        spec,
-        tuple(samples),
-        *(np.array(own if own and len(own) == bins else np.zeros(bins), float) for own in (counts, errors)),
-    )
 
 
-def _check_binning(spec: Document, bins: int, findings: Findings) -> None:
-    place, edges = f"channel {spec['name']!r}", [axis["edges"] for axis in spec.get("axes", [])]
-    if (size := _axis_bins(spec)) not in (0, bins):
-        findings.fault(place, f"the axes have {size} bins but the channel has {bins}")
-    if any((np.diff(axis) <= 0).any() for axis in edges):
+def _check_binning(channel: Channel, bins: int, place: str, findings: Findings) -> None:
+    if channel.axes and channel.bins != bins:
+        findings.fault(place, f"the axes have {channel.bins} bins but the channel has {bins}")
+    if any((np.diff(axis.edges) <= 0).any() for axis in channel.axes or ()):
         findings.fault(place, "bin edges must increase")
-    if isinstance(masked := spec.get("masked"), list) and max(masked, default=0) >= bins:
-        findings.fault(place, f"the masked bin {max(masked)} does not exist; bins count from 0 to {bins - 1}")
+    last_masked = max(channel.masked, default=0) if isinstance(channel.masked, tuple) else 0
+    if last_masked >= bins:
+        findings.fault(place, f"the masked bin {last_masked} does not exist; bins count from 0 to {bins - 1}")

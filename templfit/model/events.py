@@ -1,15 +1,20 @@
 """The unbinned channels of a workspace: their events, and the checks on them."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Annotated, Any
 
 import numpy as np
+from immutabledict import immutabledict
+from msgspec import Meta
+from msgspec.structs import force_setattr
 
 from templfit.base.arrays import Array
-from templfit.base.errors import Findings, InputError, suggest
+from templfit.base.errors import suggest
 from templfit.base.jsontext import Document
-from templfit.model.pdf_trees import channel_pdfs, map_leaves, names_in
+from templfit.model.parts import NOT_EMPTY, UNLISTED, Name, Number, Part, Positive
+from templfit.model.pdf_trees import PdfTree, PdfUse, map_leaves, old_view
 
 MAX_EVENTS = 200_000_000
 
@@ -34,6 +39,66 @@ class Column:
         return np.array_equal(self.array, other)
 
 
+class ObservableRange(Part, frozen=True, kw_only=True):
+    """An observable of an unbinned channel: a range, or the states of a category."""
+
+    name: Name
+    range: Annotated[tuple[Number, ...], Meta(min_length=2, max_length=2)] | None = None
+    states: Annotated[Mapping[str, int], NOT_EMPTY] | None = None
+    label: str | None = None
+    unit: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.states is not None:
+            force_setattr(self, "states", immutabledict(self.states))
+
+
+class EventSource(Part, frozen=True, kw_only=True):
+    """Where to read the events and weights from, instead of listing them."""
+
+    file: str
+    tree: str | None = None
+    weight: str | None = None
+    selection: str | None = None
+
+
+FitRanges = Annotated[tuple[tuple[Number, ...] | str | Number, ...], NOT_EMPTY]  # pairs of ends, or states
+
+
+class UnbinnedChannel(Part, frozen=True, kw_only=True, dict=True):
+    """Events, as a column for each observable, and their pdf."""
+
+    name: Name
+    label: str | None = None
+    observables: Annotated[tuple[ObservableRange, ...], NOT_EMPTY]
+    pdf: PdfTree
+    conditional: tuple[Name, ...] = UNLISTED
+    ranges: Mapping[str, FitRanges] | None = None  # by observable
+    scale: Positive | None = None  # multiplies the yields and the weights
+    masked: bool | None = None
+    frequencies: bool | None = None  # The weights count repeated events.
+    source: EventSource | None = None
+    events: Mapping[str, Column] | None = None
+    weights: Column | None = None
+
+    def __post_init__(self) -> None:
+        if self.events is not None:
+            force_setattr(self, "events", immutabledict(self.events))
+        if self.ranges is not None:
+            force_setattr(self, "ranges", immutabledict(self.ranges))
+
+    @cached_property
+    def spec(self) -> Document:
+        return old_view(self)
+
+    @property
+    def observable_names(self) -> list[str]:
+        return [observable.name for observable in self.observables]
+
+    def pdf_uses(self) -> Iterator[PdfUse]:
+        yield PdfUse(f"channel {self.name!r}", self.pdf, self.observable_names)
+
+
 def with_stand_ins(document: Any, for_column: Callable[[Any], Any]) -> Any:
     """The document with its columns of events replaced, and each Python function by its name."""
 
@@ -53,28 +118,20 @@ def with_stand_ins(document: Any, for_column: Callable[[Any], Any]) -> Any:
         rules = {"unbinned": channel, "channels": binned}
         return {
             **document,
-            **{key: [rule(c) for c in document[key] + []] for key, rule in rules.items() if key in document},
+            **{key: [rule(c) for c in _listed(document[key])] for key, rule in rules.items() if key in document},
         }
     except (TypeError, KeyError, AttributeError):
         return document  # The schema says what is wrong with it.
 
 
+def _listed(items: Any) -> Any:
+    if not isinstance(items, list | tuple):
+        raise TypeError
+    return items
+
+
 def column_digest(column: Any) -> str:
     return hashlib.sha256(np.ascontiguousarray(column, "<f8").data).hexdigest()
-
-
-def check_pdfs(channel: Document, findings: Findings) -> None:
-    for place, pdf, _ in channel_pdfs(channel):
-        try:
-            names_in(pdf)
-        except InputError as error:
-            findings.fault(place, str(error))
-
-
-def check_events(channel: Document, findings: Findings) -> None:
-    check_pdfs(channel, findings)
-    for cause in event_faults(channel):
-        findings.fault(f"channel {channel['name']!r}", cause)
 
 
 def event_faults(channel: Document) -> Iterator[str]:

@@ -1,51 +1,68 @@
 """What a workspace uses beyond pyhf's format."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from typing import NamedTuple
 
-from templfit.base.jsontext import Document
+from templfit.model.channels import Channel
+from templfit.model.declaration import PYHF_VERSION, TEMPLFIT_VERSION, Declaration, Version
+from templfit.model.measurements import Measurement
+from templfit.model.modifiers import Lumi, StatError
+from templfit.model.parts import Part
 
-PYHF_VERSION, TEMPLFIT_VERSION = "1.0.0", "templfit-1"
-
-_PYHF_TYPES = ("normfactor", "shapefactor", "normsys", "histosys", "staterror", "shapesys", "lumi")
-_PYHF_SETTINGS = {"name", "inits", "bounds", "auxdata", "sigmas", "factors", "fixed"}
-
-
-def extensions(document: Document) -> Iterator[tuple[str, str]]:
-    """Pairs of a key or feature that pyhf does not have, and its place."""
-
-    def extra(item: Document, known: set[str], place: str) -> Iterator[tuple[str, str]]:
-        return ((key, place) for key in item if key not in known)
-
-    types: dict[str, str] = {}
-    yield from extra(document, {"channels", "observations", "measurements", "version"}, "the workspace")
-    for channel in document["channels"]:
-        yield from extra(channel, {"name", "samples"}, f"channel {channel['name']!r}")
-        for sample in channel["samples"]:
-            place = f"channel {channel['name']!r}, sample {sample['name']!r}"
-            yield from extra(sample, {"name", "data", "modifiers"}, place)
-            for modifier in sample["modifiers"]:
-                types[modifier["name"]] = modifier["type"]
-                if modifier["type"] not in _PYHF_TYPES:
-                    yield modifier["type"], f"{place}, modifier {modifier['name']!r}"
-                elif len(modifier) > 3:
-                    yield from extra(modifier, {"name", "type", "data"}, f"{place}, modifier {modifier['name']!r}")
-    for observation in document["observations"]:
-        yield from extra(observation, {"name", "data"}, f"observation {observation['name']!r}")
-    for measurement in document["measurements"]:
-        config, place = measurement["config"], f"measurement {measurement['name']!r}"
-        yield from extra(config, {"poi", "parameters"}, place)
-        if isinstance(config["poi"], list):
-            yield "several POIs", place
-        for setting in config["parameters"]:
-            place = f"parameter {setting['name']!r}"
-            yield from extra(setting, _PYHF_SETTINGS, place)
-            if any(None in pair for pair in setting.get("bounds", ())):
-                yield "open bounds", place
-            if isinstance(setting.get("fixed"), list):
-                yield "fixed by bin", place
-            if "sigmas" in setting and types.get(setting["name"], "lumi") not in ("lumi", "staterror"):
-                yield "sigmas", place
+_PYHF_SETTINGS = ("name", "inits", "bounds", "auxdata", "sigmas", "factors", "fixed")
 
 
-def version_of(document: Document) -> str:
-    return TEMPLFIT_VERSION if next(extensions(document), None) else PYHF_VERSION
+class Extension(NamedTuple):
+    feature: str
+    place: str
+
+
+def extensions(declaration: Declaration) -> Iterator[Extension]:
+    yield from _keys_beyond(declaration, ("channels", "observations", "measurements", "version"), "the workspace")
+    for channel in declaration.channels:
+        yield from _of_channel(channel)
+    for observation in declaration.observations:
+        yield from _keys_beyond(observation, ("name", "data"), f"observation {observation.name!r}")
+    # In pyhf, only a lumi and a staterror take their width from a setting.
+    with_fixed_width = {
+        modifier.name
+        for channel in declaration.channels
+        for sample in channel.samples
+        for modifier in sample.modifiers
+        if not isinstance(modifier, Lumi | StatError)
+    }
+    for measurement in declaration.measurements:
+        yield from _of_measurement(measurement, with_fixed_width)
+
+
+def version_of(declaration: Declaration) -> Version:
+    return TEMPLFIT_VERSION if next(extensions(declaration), None) else PYHF_VERSION
+
+
+def _keys_beyond(part: Part, in_pyhf: Container[str], place: str) -> Iterator[Extension]:
+    return (Extension(key, place) for key in part.stated_keys() if key not in in_pyhf)
+
+
+def _of_channel(channel: Channel) -> Iterator[Extension]:
+    yield from _keys_beyond(channel, ("name", "samples"), f"channel {channel.name!r}")
+    for sample in channel.samples:
+        yield from _keys_beyond(sample, ("name", "data", "modifiers"), channel.place(sample))
+        for modifier in sample.modifiers:
+            for feature in modifier.extensions():
+                yield Extension(feature, channel.place(sample, modifier.name))
+
+
+def _of_measurement(measurement: Measurement, with_fixed_width: Container[str]) -> Iterator[Extension]:
+    config = measurement.config
+    yield from _keys_beyond(config, ("poi", "parameters"), f"measurement {measurement.name!r}")
+    if isinstance(config.poi, tuple):
+        yield Extension("several POIs", f"measurement {measurement.name!r}")
+    for setting in config.parameters:
+        place = f"parameter {setting.name!r}"
+        yield from _keys_beyond(setting, _PYHF_SETTINGS, place)
+        if any(None in pair for pair in setting.bounds or ()):
+            yield Extension("open bounds", place)
+        if isinstance(setting.fixed, tuple):
+            yield Extension("fixed by bin", place)
+        if setting.sigmas and setting.name in with_fixed_width:
+            yield Extension("sigmas", place)

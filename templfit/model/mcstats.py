@@ -1,75 +1,104 @@
 """Combine's autoMCStats: which parameters a channel gets for the statistical errors of its templates."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
+from immutabledict import immutabledict
 
 from templfit.base.arrays import Array
-from templfit.expression import parse
 from templfit.model.channels import Channel
-from templfit.model.parameters import ParameterSet, uniform, unit_gaussian
+from templfit.model.effects import Factor, FormulaFactors
+from templfit.model.parameters import ParameterSet, alike, unit_gaussian
+from templfit.model.parts import read_only
 from templfit.model.samples import Sample
 
-_REACH = 7.0
+MCSTAT = "mcstat"  # the type of these parameters
+
+_REACH = 7.0  # Combine's default range, in sigmas
 _SEVEN_SIGMA_TAIL = 1.279812543885835e-12
+_ABOUT_ONE_EVENT = 0.999  # in errors; Combine takes a smaller content as Gaussian
+_LEAST_VARIANCE = 1e-200  # stands in for a square that underflows
+
+Cell = tuple[int, int]  # the position of a sample, and a bin
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class BinErrors:
-    """Parameter names by bin, or by (sample position, bin)."""
+    errors: Array  # [samples, bins]
+    parameters: tuple[ParameterSet, ...]
+    pooled: Mapping[int, str]  # by bin, the parameter that all samples share
+    gaussian: Mapping[Cell, str]
+    poisson: Mapping[Cell, tuple[str, float]]  # with the effective number of events
 
-    errors: Array
-    parameters: list[ParameterSet] = field(default_factory=list)
-    pooled: dict[int, str] = field(default_factory=dict)
-    gaussian: dict[tuple[int, int], str] = field(default_factory=dict)
-    poisson: dict[tuple[int, int], tuple[str, float]] = field(default_factory=dict)
+
+def prefix_of(channel: Channel) -> str:
+    """How the names of its parameters start."""
+    stated = channel.auto_mc_stats.prefix if channel.auto_mc_stats else None
+    return stated or f"prop_bin{channel.name}"
 
 
 def plan_bin_errors(channel: Channel, start: Mapping[str, float]) -> BinErrors:
-    options, samples = channel.spec["auto_mc_stats"], channel.samples
-    contents = np.array([np.maximum(sample.nominal, sample.spec.get("floor", -np.inf)) for sample in samples])
-    errors = np.array([sample.spec.get("errors", np.zeros(channel.bins)) for sample in samples], float)
-    counted = [options.get("include_signal", False) or not sample.spec.get("signal") for sample in samples]
-    scales = np.array([_initial_scale(sample, start) for sample in samples])[:, None] * np.array(counted)[:, None]
-    totals, variances = (scales * contents).sum(axis=0), np.square(scales * errors).sum(axis=0)
-    plan = BinErrors(errors)
+    options = channel.auto_mc_stats
+    assert options is not None
+    samples = channel.samples
+    contents = np.array([_contents(sample, channel.bins) for sample in samples])
+    errors = np.array([sample.errors or np.zeros(channel.bins) for sample in samples], float)
+    scales = np.zeros((len(samples), 1))
+    for row, sample in enumerate(samples):
+        if options.include_signal or not sample.signal:
+            scales[row] = _initial_scale(sample, channel.bins, start)
+    totals = (scales * contents).sum(axis=0)
+    variances = np.square(scales * errors).sum(axis=0)
+
+    parameters = []
+    pooled = {}
+    gaussian = {}
+    poisson = {}
     for position in np.flatnonzero(variances).tolist():
-        name = f"{options.get('prefix', 'prop_bin' + channel.name)}_bin{position}"
-        if _effective_count(totals[position], variances[position]) > options["threshold"]:
-            plan.pooled[position] = name
-            plan.parameters.append(unit_gaussian(name, "mcstat", _REACH))
+        bin_name = f"{prefix_of(channel)}_bin{position}"
+        if _effective_count(totals[position], variances[position]) > options.threshold:
+            pooled[position] = bin_name
+            parameters.append(unit_gaussian(bin_name, MCSTAT, _REACH))
             continue
         for row in np.flatnonzero(errors[:, position]).tolist():
-            own, content, error = f"{name}_{samples[row].name}", contents[row, position], errors[row, position]
-            count = _effective_count(content, error**2)
-            if content >= 0.999 * error and count <= options["threshold"]:
-                plan.poisson[row, position] = own, count
-                plan.parameters.append(_poisson_count(own, count))
+            cell = (row, position)
+            name = f"{bin_name}_{samples[row].name}"
+            count = _effective_count(contents[cell], errors[cell] ** 2)
+            if contents[cell] >= _ABOUT_ONE_EVENT * errors[cell] and count <= options.threshold:
+                poisson[cell] = (name, count)
+                parameters.append(_poisson_count(name, count))
             else:
-                plan.gaussian[row, position] = own
-                plan.parameters.append(unit_gaussian(own, "mcstat", _REACH))
-    return plan
+                gaussian[cell] = name
+                parameters.append(unit_gaussian(name, MCSTAT, _REACH))
+    return BinErrors(
+        read_only(errors), tuple(parameters), immutabledict(pooled), immutabledict(gaussian), immutabledict(poisson)
+    )
 
 
-def _initial_scale(sample: Sample, start: Mapping[str, float]) -> float:
+def _contents(sample: Sample, bins: int) -> Array:
+    return sample.floored if sample.pdf is None else sample.template(bins).nominal
+
+
+def _initial_scale(sample: Sample, bins: int, start: Mapping[str, float]) -> float:
+    """The product of the factors on the whole sample, apart from its variations."""
     scale = 1.0
-    for modifier in sample.others:
-        if modifier["type"] in ("normfactor", "lumi"):
-            scale *= start[modifier["name"]]
-        elif modifier["type"] == "formula" and isinstance(modifier["data"], str):
-            scale *= parse(modifier["data"]).evaluate(start)
+    for effect in sample.effects(bins):
+        match effect:
+            case Factor(name):
+                scale *= start[name]
+            case FormulaFactors([formula]):
+                scale *= formula.evaluate(start)
     return scale
 
 
 def _effective_count(content: float, variance: float) -> float:
-    return float(np.floor(content**2 / max(variance, 1e-200) + 0.5))
+    return float(np.floor(content**2 / max(variance, _LEAST_VARIANCE) + 0.5))
 
 
 def _poisson_count(name: str, count: float) -> ParameterSet:
     from scipy.special import gammainccinv
 
     high = float(gammainccinv(count + 1, _SEVEN_SIGMA_TAIL))
-    return uniform(
-        name, "mcstat", count, 0.0, high, open_above=True, constraint="poisson", auxdata=[count], factors=[1.0]
-    )
+    free = alike(name, MCSTAT, init=count, low=0.0, high=high)
+    return free.replace(open_above=True, constraint="poisson", auxdata=(count,), factors=(1.0,))

@@ -1,8 +1,10 @@
 """Analytic pdfs as they stand in a workspace: trees of objects, whose arguments are numbers or formulas."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from templfit.base.jsontext import Document
@@ -13,6 +15,53 @@ _OTHER_KEYS = {
     *("lowest_order", "rounded", "edges", "contents", "interpolate", "points", "rho", "adaptive", "mirror"),
     *("function", "accept"),
 }
+
+
+@dataclass(frozen=True)
+class PdfUse:
+    """The pdf of an unbinned channel, or of a sample."""
+
+    place: str
+    pdf: "PdfTree"
+    observables: list[str]
+
+    @property
+    def parameters(self) -> list[str]:
+        """The parameters and named formulas in it."""
+        return [name for name in self.pdf.names if name not in self.observables]
+
+
+class PdfTree:
+    """A pdf in the declared model."""
+
+    def __init__(self, tree: Document) -> None:
+        self.tree = tree
+
+    @property
+    def names(self) -> list[str]:
+        return names_in(self.tree)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PdfTree) and self.tree == other.tree
+
+
+def old_view(part: object) -> Document:
+    """A part as the dicts and lists of its JSON, for code that does not use its fields yet."""
+    held: list[object] = []
+
+    def hold(value: Any) -> object:
+        if isinstance(value, Mapping):
+            return dict(value)
+        held.append(value.tree if isinstance(value, PdfTree) else value)
+        return {"$held": len(held) - 1}
+
+    def restored(value: Any) -> Any:
+        if isinstance(value, dict):
+            return held[value["$held"]] if "$held" in value else {key: restored(item) for key, item in value.items()}
+        return [restored(item) for item in value] if isinstance(value, list) else value
+
+    view: Document = msgspec.json.decode(msgspec.json.encode(part, enc_hook=hold))
+    return restored(view) if held else view
 
 
 def holds_formulas(key: str) -> bool:

@@ -7,15 +7,15 @@ import numpy as np
 
 from templfit.base.arguments import checked
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, located, suggest
+from templfit.base.errors import InputError, announce, located, suggest
 from templfit.base.jsontext import Document
 from templfit.base.lists import distinct, one_or_list
 from templfit.edit.editing import by_kind
 from templfit.edit.histograms import from_any
 from templfit.formats.columns import read_events
 from templfit.likelihood.unbinned.events import within
+from templfit.model.declaration import TEMPLFIT_VERSION
 from templfit.model.events import Column, event_faults
-from templfit.model.extensions import TEMPLFIT_VERSION
 from templfit.model.pdf_constraints import ConstraintReader, without_constraints
 from templfit.model.pdfs.composite import Simultaneous, Sum
 from templfit.model.pdfs.pdf import Pdf
@@ -96,8 +96,9 @@ def workspace_of(pdf: Pdf | Simultaneous, data: Any, **options: Unpack[DataOptio
     document = {**by_kind(channels), "observations": observations, "measurements": [{"name": "fit", "config": config}]}
     if formulas:
         document["formulas"] = [{"name": name, "expression": formula.text} for name, formula in formulas.items()]
-    workspace = Workspace(document | {"version": TEMPLFIT_VERSION}, "the model")
-    workspace.warn(notes)
+    workspace = Workspace.from_json(document | {"version": TEMPLFIT_VERSION}, "the model")
+    workspace = workspace.with_warnings(notes)
+    announce(notes)
     return workspace
 
 

@@ -129,7 +129,7 @@ def test_settings_survive_in_either_order_and_conflicts_are_refused():
         ({"join": "right outer"}, 3),
         ({"parameters": [{"name": "k", "inits": [4]}]}, 4),
     ):
-        assert templfit.combine(clashing, **options).declared.sets["k"].inits == [wanted]
+        assert templfit.combine(clashing, **options).declared.sets["k"].inits == (wanted,)
 
 
 def test_join_modes():
@@ -283,7 +283,7 @@ def test_a_patchset_changes_the_chosen_measurement():
     background, setting = templfit.load(document, measurement="second"), {"name": "mu", "inits": [2.0]}
     points = {"a": ([1], [{"op": "add", "path": "/parameters/-", "value": setting}])}
     first, second = (
-        templfit.PatchSet.create(background, points, labels=["m"]).apply(background, "a").document["measurements"]
+        templfit.PatchSet.create(background, points, labels=["m"]).apply(background, "a").to_dict()["measurements"]
     )
     assert (setting in first["config"]["parameters"], second["config"]["parameters"]) == (False, [setting])
 

@@ -113,7 +113,7 @@ def test_renaming_onto_a_name(card, lines, wanted):
 def test_a_renamed_line_keeps_its_histograms_and_stays_frozen(card):
     workspace = card(SHAPES + "jes shape - 1 -\ny lnN - 1.5 -\nnuisance edit freeze jes\nnuisance edit rename jes y")
     assert yields(workspace, y=1) == pytest.approx(OTHERS + 1.5 * np.array(TEMPLATES["top_jesUp"]))
-    assert workspace.declared.sets["y"].fixed == [True]
+    assert workspace.declared.sets["y"].fixed == (True,)
 
 
 def test_an_overwritten_effect_is_reported(card):
@@ -133,7 +133,7 @@ def test_an_overwritten_effect_is_reported(card):
 )
 def test_the_first_line_of_a_name_gives_its_one_constraint(card, tmp_path, lines, rise, start, limits):
     workspace = card(HEAD + lines)
-    assert workspace.declared.sets["x"].inits == [start]
+    assert workspace.declared.sets["x"].inits == (start,)
     for version in (workspace, written(workspace, tmp_path)[1]):
         assert constraint_rise(version, "x", 0, 1) == pytest.approx(rise)
         assert version.declared.sets["x"].limits() == limits
@@ -168,7 +168,7 @@ def test_one_cards_param_line_governs_a_shared_rate_param(card, write, order, st
     search = card(HEAD + "k rateParam sr top 0.8 [0.5,1]")
     control = write("control.txt", CONTROL + f"k rateParam cr top 1\nk param 1.1 0.05 {stated}")
     shared = templfit.combine([search, control][::order]).declared.sets["k"]
-    assert (shared.inits, shared.auxdata, shared.sigmas, shared.limits()) == ([1.1], [1.1], [0.05], limits)
+    assert (shared.inits, shared.auxdata, shared.sigmas, shared.limits()) == ((1.1,), (1.1,), (0.05,), limits)
 
 
 def test_a_formula_may_use_the_parameters_of_another_card(write):

@@ -106,7 +106,7 @@ def test_the_likelihood_is_roots(tmp_path, case):
     ],
 )
 def test_statistical_errors_below_5_percent_are_fixed_by_default(tmp_path, config, fixed):
-    assert templfit.load(write_model(tmp_path, config=config)).declared.sets["staterror_sr"].fixed == fixed
+    assert templfit.load(write_model(tmp_path, config=config)).declared.sets["staterror_sr"].fixed == tuple(fixed)
 
 
 def test_dividing_whole_numbers_gets_a_warning(tmp_path):
@@ -145,4 +145,4 @@ def test_xml2json_keeps_every_measurement(tmp_path, term, flags, order):
     for name, poi, lumi_width, fixed in (("first", "mu", 0.1, False), ("second", "f", 0.06, True)):
         workspace = templfit.load(document, measurement=name)
         sets = workspace.declared.sets
-        assert (workspace.pois, sets["lumi"].sigmas, sets["jes"].fixed) == ((poi,), [lumi_width], [fixed])
+        assert (workspace.pois, sets["lumi"].sigmas, sets["jes"].fixed) == ((poi,), (lumi_width,), (fixed,))

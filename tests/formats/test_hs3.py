@@ -290,7 +290,7 @@ def test_factors_without_widths_are_free_only_if_their_values_are_listed(constra
     shapesys = entry("u", "shapesys", data={"vals": [0, 0, 0]}, constraint=constraint)
     for values, is_fixed in (({}, True), ({f"gamma_u_bin_{k}": 1 for k in range(3)}, False)):
         workspace = templfit.load(of_counts(shapesys, values=values))
-        assert workspace.declared.sets["u"].fixed == [is_fixed] * 3
+        assert workspace.declared.sets["u"].fixed == (is_fixed,) * 3
 
 
 def test_the_domain_of_an_analysis_wins():
@@ -351,7 +351,7 @@ def test_shared_functions_stay_named_formulas():
     ]
     workspace = templfit.load(of_events(GAUSSIAN | {"mean": names[-1], "sigma": 0.5}, functions=chain))
     for held in (workspace, templfit.load(templfit.convert(workspace, to="hs3"))):
-        assert [item["name"] for item in held.document["formulas"]] == names[1:]
+        assert [item.name for item in held.declaration.formulas] == names[1:]
         right = -2 * stats.truncnorm.logpdf(EVENTS, -3.2, 16.8, 1.6, 0.5).sum()
         assert held.model().twice_nll() == pytest.approx(right)
 

@@ -200,7 +200,7 @@ def test_states_go_by_name():
 
 def test_mixed_models_in_another_order():
     def mixed(order):
-        document = templfit.combine([templfit.load(regions(order)), *parts]).document
+        document = templfit.combine([templfit.load(regions(order)), *parts]).to_dict()
         return model_of({**document, "unbinned": document["unbinned"][:: 1 if order == "abc" else -1]})
 
     x = u.Observable("x", 0, 10)

@@ -74,9 +74,7 @@ def shape(kind, numbers):
 
 
 def test_every_type_is_tested_and_has_its_keys_in_the_schema():
-    rules = {
-        rule["if"]["properties"]["type"]["const"]: rule["then"] for rule in schema("workspace")["$defs"]["pdf"]["allOf"]
-    }
+    rules = {rule["if"]["properties"]["type"]["const"]: rule["then"] for rule in schema("pdf")["$defs"]["pdf"]["allOf"]}
     assert rules.keys() == TYPES.keys() <= SHAPES.keys()
     for kind, made in TYPES.items():
         assert rules[kind]["properties"].keys() == {"type", *made.__dataclass_fields__} - {"kind"}

@@ -155,7 +155,7 @@ def test_patched_bounds_are_stated(steps, limits, write):
     source = card(write, 10, 10, "x lnN - 1.1")
     patch = [{"op": "replace", "path": f"/parameters/1/{key}", "value": value} for key, value in steps.items()]
     assert templfit.load(source, patches=[patch]).declared.sets["x"].limits() == limits
-    assert source.config["parameters"][1]["open_above"]
+    assert source.parameter_settings[1].open_above
 
 
 @pytest.mark.parametrize("count", [100, 3000])

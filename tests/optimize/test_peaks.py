@@ -68,7 +68,7 @@ class Hunt:
         category = u.Category("category", list(pdfs))
         columns = {"x": np.concatenate(drawn), "category": np.repeat(range(len(drawn)), list(map(len, drawn)))}
         workspace = u.Simultaneous(category, pdfs).workspace(columns)
-        return (_binned(workspace.document, drawn) if self.binned else workspace).model()
+        return (_binned(workspace.to_dict(), drawn) if self.binned else workspace).model()
 
     def _parts(self, k, events, mass, width, slope):
         """The peak and the background at the events or in the bins, and the weights of these."""

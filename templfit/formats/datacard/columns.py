@@ -31,7 +31,7 @@ class ColumnOut:
 
 def histogram_mode(channel: Channel) -> int | None:
     """None for a counting channel, 0 for renormalised templates, or else the hist-mode of autoMCStats."""
-    shapes = [spec for sample in channel.samples for spec in sample.shapes.specs]
+    shapes = [spec for sample in channel.samples for spec in sample.specs("histosys")]
     gammas = has_gammas(channel)
     if not ("auto_mc_stats" in channel.spec or gammas):
         if all("total" in sample.spec for sample in channel.samples) and all(spec.get("shape_only") for spec in shapes):
@@ -58,12 +58,12 @@ class ColumnWriter:
                 return column
             column.histograms[""], column.variances = nominal, np.square(sample.spec.get("errors", 0 * nominal))
             self._check_template(sample, mode, total, place)
-        norms = {spec["name"]: spec for spec in sample.norms.specs}
-        for spec in sample.shapes.specs:
+        norms = {spec["name"]: spec for spec in sample.specs("normsys")}
+        for spec in sample.specs("histosys"):
             self._shape(column, spec, sample, mode, norms, channel.place(sample, spec["name"]))
         for spec in norms.values():
             self._normalisation(column, spec, channel.place(sample, spec["name"]))
-        for spec in sample.others:
+        for spec in sample.other_specs:
             self._other(column, spec, mode, channel.place(sample, spec["name"]))
         if mode == 0 and abs(nominal.sum() - column.rate) > 0.01 * max(1, abs(column.rate)):
             column.rescale((column.rate or 1e-3) / nominal.sum())
@@ -90,7 +90,7 @@ class ColumnWriter:
             return None
         if name not in self.sets or min(down.sum(), up.sum(), nominal.sum()) <= 0:
             return self.losses.impossible("a shape variation that a formula drives, or that sums to 0 or less", place)
-        scale, radius = spec.get("scale", 1), min(1, *(other.get("scale", 1) for other in sample.shapes.specs))
+        scale, radius = spec.get("scale", 1), min(1, *(other.get("scale", 1) for other in sample.specs("histosys")))
         if spec.get("interpolation", "polylinear") != "polylinear" or spec.get("smoothing", 1) != radius:
             self.losses.changes("shapes are interpolated in Combine's way", place)
         if mode == 2 and spec.get("shape_only"):
@@ -163,4 +163,4 @@ class ColumnWriter:
 
 
 def has_gammas(channel: Channel) -> bool:
-    return any(spec["type"] in ("staterror", "shapesys") for sample in channel.samples for spec in sample.others)
+    return any(spec["type"] in ("staterror", "shapesys") for sample in channel.samples for spec in sample.other_specs)

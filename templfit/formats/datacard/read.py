@@ -27,7 +27,7 @@ from templfit.formats.datacard.shapes import Shapes
 from templfit.formats.datacard.signals import SignalModel
 from templfit.formats.datacard.symbols import Symbols
 from templfit.formats.rootfile import RootFiles
-from templfit.model.extensions import TEMPLFIT_VERSION
+from templfit.model.declaration import TEMPLFIT_VERSION
 
 _UNSET_SHAPES = (
     "in hist-mode 0 of autoMCStats, as in Combine, a shape line ignores the shapes of its histograms "

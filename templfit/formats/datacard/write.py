@@ -66,11 +66,11 @@ def _param_line(item: ParameterSet, is_factor: bool) -> str:
 
 def _needs_param_line(item: ParameterSet, line: Nuisance) -> bool:
     """Whether a param line above the nuisance line can give it a Gaussian or a range that it would lack."""
-    if item.constraint != "gaussian" or line.kind == "trG" or (item.fixed[0] and item.inits != [0]):
+    if item.constraint != "gaussian" or line.kind == "trG" or (item.fixed[0] and item.inits != (0,)):
         return False
     if item.limits() != (-math.inf, math.inf):
         low, high = item.limits()
-    elif has_unit_gaussian(item) and item.auxdata == [0]:
+    elif has_unit_gaussian(item) and item.auxdata == (0,):
         return False
     else:
         low, high = default_param_range(item.auxdata[0], (item.sigmas_low or item.sigmas)[0], item.sigmas[0])
@@ -102,7 +102,7 @@ class _CardWriter:
             elif is_symbol and _BREAKS_FACTORY.search(name):
                 losses.minor("Combine refuses a parameter with brackets, quotes, = or |; rename it", repr(name))
         for channel in workspace.channels:
-            if channel.masked.any() or channel.spec.get("floor", 0) > FLOOR:
+            if channel.masked_bins.any() or channel.spec.get("floor", 0) > FLOOR:
                 losses.impossible("masked bins or a raised floor", f"channel {channel.name!r}")
             if channel.name[0].isdigit():
                 losses.minor("Combine refuses a name that starts with a digit; rename it", f"channel {channel.name!r}")
@@ -141,7 +141,11 @@ class _CardWriter:
         for channel in (channel for channel in self.workspace.channels if self.modes[channel.name] is not None):
             axes = channel.spec.get("axes", [])
             edges[channel.name] = [np.array(axes[0]["edges"] if len(axes) == 1 else range(channel.bins + 1), float)]
-            made[f"{channel.name}/data_obs"] = RootHistogram(channel.observed, channel.observed, edges[channel.name])
+            made[f"{channel.name}/data_obs"] = RootHistogram(
+                self.workspace.observations[channel.name].counts,
+                self.workspace.observations[channel.name].counts,
+                edges[channel.name],
+            )
         for column in self.columns:
             for suffix, values in column.histograms.items():
                 variances = 0 * values if suffix or column.variances is None else column.variances
@@ -166,7 +170,10 @@ class _CardWriter:
         for name, mode in self.modes.items() if set(self.modes.values()) != {None} else ():
             patterns = f"{shapes_file} $CHANNEL/$PROCESS $CHANNEL/$PROCESS_$SYSTEMATIC"
             yield f"shapes * {name} {'FAKE' if mode is None else patterns}"
-        totals = [repr(float(c.observed[0])) if self.modes[c.name] is None else "-1" for c in channels]
+        totals = [
+            repr(float(self.workspace.observations[c.name].counts[0])) if self.modes[c.name] is None else "-1"
+            for c in channels
+        ]
         yield from _aligned([["bin", *self.modes], ["observation", *totals]])
         processes = list(dict.fromkeys(column.process for column in columns))
         ids = {name: -k if name in signals else k + 1 for k, name in enumerate(processes)}
@@ -191,7 +198,7 @@ class _CardWriter:
         for name, item in self.sets.items():
             if item.fixed[0] and name in self.declared:
                 yield f"nuisance edit freeze {re.escape(name)}"
-            elif any(item.fixed) and item.types == ["mcstat"]:
+            elif any(item.fixed) and item.types == ("mcstat",):
                 self.losses.changes("an autoMCStats parameter cannot be fixed", repr(name))
 
     def _signals(self) -> tuple[set[str], list[str]]:
@@ -209,7 +216,7 @@ class _CardWriter:
         if pois == ["r"] and scaled and flagged in (scaled, set()) and all("r" in column.factors for column in own):
             for column in own:
                 column.factors.remove("r")
-            if self.sets["r"].limits() not in ((0, 20), (0, math.inf)) or self.sets["r"].inits != [1]:
+            if self.sets["r"].limits() not in ((0, 20), (0, math.inf)) or self.sets["r"].inits != (1,):
                 self.losses.minor("r starts at 1 with the range [0, 20]", "'r'")
             return scaled, []
         # Maps that match nothing declare the POIs; they then act through rateParam lines.
@@ -281,7 +288,7 @@ class _CardWriter:
         used = {name for column in self.columns for name in column.factors}
         mentioned = {name for text in self.formulas.values() for name in parse(text).names}
         for name, item in self.sets.items():
-            if name in self.declared or item.types == ["mcstat"] or (item.per_bin and name not in mentioned):
+            if name in self.declared or item.types == ("mcstat",) or (item.per_bin and name not in mentioned):
                 continue
             if item.constraint == "gaussian" and not item.per_bin:
                 yield _param_line(item, name in used)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 from templfit.base.errors import Findings, InputError, announce, choose, listing, suggest
 from templfit.base.jsontext import Document
 from templfit.base.lists import as_list
 from templfit.formats.hs3.entries import VARIABLE_KEYS, Slot, check_keys, inside
-from templfit.model.channels import check_unique
+from templfit.model.parts import check_unique
 
 _SECTIONS = ("distributions", "functions", "data", "likelihoods", "analyses", "domains", "parameter_points")
 _ANALYSIS_KEYS = (
@@ -57,7 +58,9 @@ class Contents:
         check_keys(document, (*_SECTIONS, "metadata", "misc", "$schema"))
         findings = Findings("")
         for section in _SECTIONS:
-            check_unique(document.get(section, []), "entry", section, findings)
+            check_unique(
+                [SimpleNamespace(name=item["name"]) for item in document.get(section, [])], "entry", section, findings
+            )
         if findings.faults:
             raise InputError(findings.faults[0])
         self.source = source

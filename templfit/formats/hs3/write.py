@@ -78,7 +78,7 @@ class _Writer:
                 "name": f"obsData_{channel.name}",
                 "type": "binned",
                 "axes": pdf["axes"],
-                "contents": channel.observed.tolist(),
+                "contents": self.workspace.observations[channel.name].counts.tolist(),
             }
             for channel, pdf in zip(channels, pdfs, strict=True)
         ]
@@ -158,7 +158,7 @@ class _Writer:
         return pdf
 
     def _sample(self, channel: Channel, sample: Sample, staterror: str | None) -> Document:
-        data, modifiers = {"contents": sample.nominal.tolist()}, []
+        data, modifiers = {"contents": sample.template(channel.bins).nominal.tolist()}, []
         for spec in sample.spec["modifiers"]:
             name, kind, item = spec["name"], spec["type"], self.sets[spec["name"]]
             if not item.per_bin:

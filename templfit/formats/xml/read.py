@@ -64,7 +64,7 @@ def load_all_measurements(path: str, measurement: str | None, mounts: Mapping[st
     """For a lossy conversion: no measurement is left out, even if its constraints have to change."""
     source = display_name(path)
     document = read_xml(read_text(path), source, Path(path).parent, measurement, mounts, keep_all=True)
-    workspace = Workspace(document, source, measurement)
+    workspace = Workspace.from_json(document, source, measurement)
     announce(workspace.warnings)
     return workspace
 

@@ -70,10 +70,10 @@ class _Writer:
         self.root_names: dict[str, tuple[ParameterSet, int]] = {}
         check_root_names(workspace, losses)
         samples = [sample for channel in workspace.channels for sample in channel.samples]
-        self.lumi = next((item for item in self.sets.values() if item.types == ["lumi"]), None)
+        self.lumi = next((item for item in self.sets.values() if item.types == ("lumi",)), None)
         if self.lumi and not self.lumi.fixed[0] and (self.lumi.constraint != "gaussian" or self.lumi.sigmas_low):
             losses.impossible("a luminosity without a plain Gaussian constraint", "'lumi'")
-        self.lumi_everywhere = all(any(spec["type"] == "lumi" for spec in sample.others) for sample in samples)
+        self.lumi_everywhere = all(any(spec["type"] == "lumi" for spec in sample.other_specs) for sample in samples)
 
     def _store(self, channel: Channel, name: str, values: Array) -> str:
         edges = channel_edges(channel)
@@ -84,7 +84,9 @@ class _Writer:
 
     def channel(self, channel: Channel, root_file: str) -> Element:
         element = Element("Channel", Name=channel.name, InputFile=root_file)
-        SubElement(element, "Data", HistoName=self._store(channel, "data", channel.observed))
+        SubElement(
+            element, "Data", HistoName=self._store(channel, "data", self.workspace.observations[channel.name].counts)
+        )
         staterror = channel_staterror(channel)
         if staterror:
             SubElement(
@@ -113,7 +115,7 @@ class _Writer:
         if kind in ("normsys", "histosys"):
             if self.root_names.setdefault(f"alpha_{name}", own := (item, 0)) is own:
                 self.losses.bounds(item, -5, 5, open_below=True, open_above=True)
-            if not all(item.fixed) and not (has_unit_gaussian(item) and item.auxdata == [0]):
+            if not all(item.fixed) and not (has_unit_gaussian(item) and item.auxdata == (0,)):
                 self.losses.changes("a systematic has a unit Gaussian around 0", place)
         if kind == "normsys":
             SubElement(parent, "OverallSys", Name=name, High=repr(data["hi"]), Low=repr(data["lo"]))
@@ -198,6 +200,6 @@ class _Writer:
         for name, (item, k) in self.root_names.items():
             if item.inits[k] != (
                 0 if name.startswith("alpha_") else centre if name == "Lumi" else 1
-            ) and item.types != ["normfactor"]:
+            ) and item.types != ("normfactor",):
                 SubElement(element, "ParamSetting", Val=repr(item.inits[k])).text = name
         return element

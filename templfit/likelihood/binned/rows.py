@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, assert_never
 
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, located
-from templfit.base.jsontext import Document
 from templfit.expression import Expression, parse, quote
 from templfit.likelihood.binned.curves import ADJUSTABLE, FREE, IDENTITY, PARABOLA, RADII, SMOOTH_ABS
 from templfit.likelihood.formulas import Formulas
@@ -18,7 +17,17 @@ from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.protocol import EdgeFinder
 from templfit.model.channels import Channel
 from templfit.model.declared import Declared
-from templfit.model.samples import MULTIPLYING, Sample, formulas_of, shape_parts
+from templfit.model.effects import (
+    MULTIPLYING,
+    BinFactors,
+    Factor,
+    FormulaFactors,
+    Interpolation,
+    NormVariations,
+    ShapeVariations,
+    TemplateSum,
+)
+from templfit.model.samples import Sample
 
 if TYPE_CHECKING:
     from templfit.likelihood.unbinned.bins import BinIntegrals
@@ -111,10 +120,6 @@ class Lowering:
         self._index = dict(parameters.starts)
 
     def regions(self, channels: Sequence[Channel]) -> list[Region]:
-        used = {modifier["name"] for c in channels for s in c.samples for modifier in s.others}
-        if self.declared.formulas:
-            used.update(name for c in channels for s in c.samples for name in s.norms.names + s.shapes.names)
-        self._index.update({name: self.formulas.add(f) for name, f in self.declared.formulas.items() if name in used})
         whole, start, first_yield = [], 0, 0
         for channel in channels:
             local = np.arange(channel.bins)
@@ -131,35 +136,48 @@ class Lowering:
                 self._separate_repeats(row)
         return regions
 
-    def _variables(self, names: list[str]) -> Array:
-        return np.fromiter(map(self._index.__getitem__, names), int, len(names))
+    def _variable(self, name: str) -> int:
+        """The position of a parameter, or of a named formula."""
+        if name not in self._index:
+            self._index[name] = self.formulas.add(self.declared.formulas[name])
+        return self._index[name]
+
+    def _variables(self, names: Sequence[str]) -> Array:
+        lookup = self._variable if self.declared.formulas else self._index.__getitem__
+        return np.fromiter(map(lookup, names), int, len(names))
 
     def _row(self, channel: Channel, sample: Sample) -> Row:
-        spec = sample.spec
-        row = Row(sample.nominal, logarithmic=spec.get("morphing") == "log", floor=spec.get("floor", -np.inf))
-        row.total = spec.get("total")
-        norms, free = sample.norms, []
-        variables = self._variables(norms.names)
-        for (scheme, radius), chosen in _by_scheme(norms.specs, norms.plain, "polyexp").items():
-            chosen = chosen[(norms.hi[chosen] != 1) | (norms.lo[chosen] != 1)]
-            row.factors.append(Factors(scheme, radius, variables[chosen], norms.hi[chosen], norms.lo[chosen]))
-        self._add_shapes(row, sample)
-        if "pdf" in spec:
+        row = Row(sample.nominal, logarithmic=sample.morphing == "log", total=sample.total)
+        if sample.floor is not None:
+            row.floor = sample.floor
+        if sample.pdf is not None:
             self._add_pdf(row, channel, sample)
-        for modifier in sample.others:
-            kind, name = modifier["type"], modifier["name"]
-            if kind in ("normfactor", "lumi"):
-                free.append(self._index[name])
-            elif kind == "morph":
-                self._add_morph(row, modifier)
-            elif kind != "formula":
-                first = self._index[name] + self.declared.sets[name].offsets.get(channel.name, 0)
-                row.gammas.append(np.arange(first, first + channel.bins))
-            elif len(values := [self.formulas.add(parse(text)) for text in formulas_of(modifier)]) == 1:
-                free += values
-            else:
-                row.bin_factors.append([free_factors([variable]) for variable in values])
-        row.factors += [free_factors(free)] if free else []
+        free: list[int] = []  # the variables that multiply the whole row
+        for effect in sample.effects(channel.bins):
+            match effect:
+                case NormVariations():
+                    self._add_norms(row, effect)
+                case ShapeVariations():
+                    self._add_shapes(row, effect, sample.nominal)
+                case Factor(name):
+                    free.append(self._variable(name))
+                case FormulaFactors(formulas):
+                    variables = [self.formulas.add(formula) for formula in formulas]
+                    if len(variables) == 1:
+                        free += variables
+                    else:
+                        row.bin_factors.append([free_factors([variable]) for variable in variables])
+                case BinFactors(name):
+                    first = self._index[name] + self.declared.sets[name].offsets.get(channel.name, 0)
+                    row.gammas.append(np.arange(first, first + channel.bins))
+                case TemplateSum(base, weights, templates):
+                    variables = [self.formulas.add(weight) for weight in weights]
+                    row.shifts.append(Shifts(IDENTITY, 1.0, np.array(variables), templates))
+                    row.nominal = base
+                case _:
+                    assert_never(effect)
+        if free:
+            row.factors.append(free_factors(free))
         return row
 
     def _add_pdf(self, row: Row, channel: Channel, sample: Sample) -> None:
@@ -177,47 +195,29 @@ class Lowering:
         else:
             row.nominal *= integrals.evaluate(self.parameters.inits[None], 0.0, False)[0]
 
-    def _add_shapes(self, row: Row, sample: Sample) -> None:
-        shapes, nominal = sample.shapes, sample.nominal
-        if not shapes.names:
-            return
-        sides, variables, scales = (
-            [shapes.hi, shapes.lo],
-            self._variables(shapes.names),
-            np.ones((len(shapes.names), 1)),
-        )
-        if not shapes.plain:
-            scales[:, 0] = [spec.get("scale", 1.0) for spec in shapes.specs]
-            sides = [shape_parts(side, shapes.specs, nominal) for side in sides]
-        for (scheme, radius), chosen in _by_scheme(shapes.specs, shapes.plain, "polylinear").items():
-            hi, lo = sides[0][chosen], sides[1][chosen]
-            if scheme in MULTIPLYING:
-                row.bin_factors += _bin_factors(scheme, radius, variables[chosen], hi, lo, nominal, scales[chosen])
-                continue
-            up, down = (scales[chosen] * _change(side, nominal, row.logarithmic) for side in (hi, lo))
-            real = np.flatnonzero((np.abs(up) + np.abs(down)).any(axis=1))
-            if real.size:
-                own, up, down = variables[chosen[real]], up[real] / 2, down[real] / 2
-                row.shifts.append(Shifts(IDENTITY, 1.0, own, up - down))
-                row.shifts.append(Shifts(PARABOLA if scheme == "quadratic" else SMOOTH_ABS, radius, own, up + down))
+    def _add_norms(self, row: Row, norms: NormVariations) -> None:
+        variables = self._variables(norms.names)
+        for interpolation, positions in norms.interpolations.items():
+            real = positions[(norms.hi[positions] != 1) | (norms.lo[positions] != 1)]
+            radius = _radius(interpolation)
+            row.factors.append(Factors(interpolation.scheme, radius, variables[real], norms.hi[real], norms.lo[real]))
 
-    def _add_morph(self, row: Row, modifier: Document) -> None:
-        """A spline through the templates is a line plus multiples of |t - knot| or of its cube."""
-        points, templates = (np.array(modifier["data"][key], float) for key in ("points", "templates"))
-        knots = (points - points[0]) / np.ptp(points)
-        position = f"({quote(modifier['name'])} - {float(points[0])!r}) / {float(np.ptp(points))!r}"
-        cubic = modifier.get("interpolation") == "cubic" and len(points) > 2
-        centres, power = (knots, 3) if cubic else (knots[1:-1], 1)
-        design = np.column_stack([np.ones(len(knots)), knots, np.abs(knots[:, None] - centres) ** power])
-        if cubic:  # A natural spline continues as a line.
-            design = np.vstack([design, np.pad(design[:, :2].T, ((0, 0), (2, 0)))])
-            templates = np.pad(templates, ((0, 2), (0, 0)))
-        sizes = np.linalg.lstsq(design, templates, rcond=1e-15)[0]
-        texts = [position] + [f"abs({position} - {centre!r})" + "^3" * cubic for centre in centres.tolist()]
-        row.shifts.append(
-            Shifts(IDENTITY, 1.0, np.array([self.formulas.add(parse(text)) for text in texts]), sizes[1:])
-        )
-        row.nominal = sizes[0]
+    def _add_shapes(self, row: Row, shapes: ShapeVariations, nominal: Array) -> None:
+        variables = self._variables(shapes.names)
+        for interpolation, positions in shapes.interpolations.items():
+            hi = shapes.hi[positions]
+            lo = shapes.lo[positions]
+            if interpolation.scheme in MULTIPLYING:
+                row.bin_factors.append(_bin_factors(interpolation, variables[positions], hi, lo, nominal))
+                continue
+            up = interpolation.scale * _change(hi, nominal, row.logarithmic)
+            down = interpolation.scale * _change(lo, nominal, row.logarithmic)
+            real = (np.abs(up) + np.abs(down)).any(axis=1)
+            if real.any():
+                moving = variables[positions[real]]
+                even_curve = PARABOLA if interpolation.scheme == "quadratic" else SMOOTH_ABS
+                row.shifts.append(Shifts(IDENTITY, 1.0, moving, (up[real] - down[real]) / 2))
+                row.shifts.append(Shifts(even_curve, _radius(interpolation), moving, (up[real] + down[real]) / 2))
 
     def _add_bin_errors(self, channel: Channel, region: Region) -> None:
         if not (plan := self.declared.bin_errors.get(channel.name)):
@@ -305,16 +305,11 @@ class Lowering:
         )
 
 
-def _by_scheme(specs: list[Document], plain: bool, default: str) -> dict[tuple[str, float], Array]:
-    """Positions of the modifiers by scheme and smoothing radius."""
-    if plain:
-        return {(default, 1.0): np.arange(len(specs))} if specs else {}
-    found: dict[tuple[str, float], list[int]] = {}
-    for position, spec in enumerate(specs):
-        scheme = spec.get("interpolation", default)
-        radius = spec.get("smoothing", RADII[scheme]) / spec.get("scale", 1) if scheme in ADJUSTABLE else RADII[scheme]
-        found.setdefault((scheme, radius), []).append(position)
-    return {key: np.array(positions) for key, positions in found.items()}
+def _radius(interpolation: Interpolation) -> float:
+    """The half-width of the smoothed region, in units of the parameter."""
+    if interpolation.scheme not in ADJUSTABLE:
+        return RADII[interpolation.scheme]
+    return (interpolation.smoothing or RADII[interpolation.scheme]) / interpolation.scale
 
 
 def _change(templates: Array, nominal: Array, logarithmic: bool) -> Array:
@@ -325,9 +320,15 @@ def _change(templates: Array, nominal: Array, logarithmic: bool) -> Array:
     return change
 
 
-def _bin_factors(
-    scheme: str, radius: float, variables: Array, hi: Array, lo: Array, nominal: Array, scales: Array
-) -> list[list[Factors]]:
-    ratios = (np.divide(side, nominal, out=np.ones_like(side), where=nominal != 0) for side in (hi, lo))
-    hi, lo = (1 + scales * (ratio - 1) if scheme == "polyratio" else ratio**scales for ratio in ratios)
-    return [[Factors(scheme, radius, variables, hi[:, k], lo[:, k]) for k in range(len(nominal))]]
+def _bin_factors(interpolation: Interpolation, variables: Array, hi: Array, lo: Array, nominal: Array) -> list[Factors]:
+    """Variations of a template as a factor on each bin."""
+
+    def ratios(templates: Array) -> Array:
+        ratio = np.divide(templates, nominal, out=np.ones_like(templates), where=nominal != 0)
+        scale = interpolation.scale
+        scaled: Array = 1 + scale * (ratio - 1) if interpolation.scheme == "polyratio" else ratio**scale
+        return scaled
+
+    radius = _radius(interpolation)
+    by_bin = zip(ratios(hi).T, ratios(lo).T, strict=True)
+    return [Factors(interpolation.scheme, radius, variables, up, down) for up, down in by_bin]

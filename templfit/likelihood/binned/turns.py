@@ -19,7 +19,7 @@ def may_turn(
     unconstrained: Array = kernel.curved[constraints.widths[kernel.curved] == np.inf]
     if not arguments.size:
         return unconstrained
-    modifiers = [name for name, item in parameters.sets.items() if item.types != ["free"]]
+    modifiers = [name for name, item in parameters.sets.items() if item.types != ("free",)]
     also_direct = np.intersect1d(arguments, [*pois, *parameters.positions(modifiers)])
     also_direct = np.setdiff1d(also_direct, hunted)
     return np.unique(np.concatenate([kernel.formulas.folding, also_direct, unconstrained])).astype(int)
