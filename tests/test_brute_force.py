@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from scipy.optimize import brentq
+from scipy.optimize import brentq, minimize
 from scipy.stats import chi2, norm, poisson
 
 import templfit
@@ -16,8 +16,19 @@ from validation.brute_force.profile import Profile
 from validation.brute_force.reference import solve
 from validation.brute_force.templates import Factor, HistoSys, NormFactor, Sample, Templates
 
+HARD_SEEDS = {
+    6019: "a yield that starts at 0 rests just above it",
+    6141: "the best fit lies above the range, whose top an expected limit excludes",
+    7055: "CLs has a summit beside a dip of the statistic",
+    6261: "one trial for a limit misses the lowest valley",
+    8381: "a dip in which the Fisher matrix vanishes",
+    8421: "an amplitude has a minimum at each bound",
+    8224: "bins make ripples along the mass",
+    8066: "two minima above the range",
+}
 
-@pytest.mark.parametrize("seed", [*range(10), 871, 916, 6257])
+
+@pytest.mark.parametrize("seed", [*range(10), 871, 916, 6257, *HARD_SEEDS], ids=HARD_SEEDS.get)
 def test_templfit_agrees_with_brute_force(seed):
     comparison = compare(seed)
     assert not comparison.disagreements, str(comparison)
@@ -26,8 +37,15 @@ def test_templfit_agrees_with_brute_force(seed):
 @pytest.mark.filterwarnings("ignore::templfit.TemplfitWarning")
 @pytest.mark.parametrize(
     ("seed", "held"),
-    [(119, None), (989, None), (59, 16.3)],
-    ids=["a broad peak stands in for the background", "two close widths", "two close masses"],
+    [(119, None), (989, None), (59, 16.3), (8204, 2.12), (8154, 2.35), (8079, 10.16)],
+    ids=[
+        "a broad peak stands in for the background",
+        "two close widths",
+        "two close masses",
+        "the peak takes much of the background",
+        "two widths near a bound of the mass",
+        "events make ripples under a sharp core",
+    ],
 )
 def test_a_hunt_finds_a_minimum_that_another_hides(seed, held):
     likelihood = draw(seed).likelihood
@@ -57,6 +75,22 @@ def test_the_reference_makes_up_for_a_negative_yield_with_a_free_factor():
     samples = [Sample("flux", np.array([100.0]), [DIP]), Sample("rest", np.array([1.0]), [NormFactor("norm")])]
     likelihood = Templates([DEPTH, angle, Parameter("norm", 1.0, low=0.0)], samples)
     assert _lowest_at(30.0, likelihood, [70.0]) == pytest.approx(-2 * poisson.logpmf(70, 70), abs=1e-4)
+
+
+def test_the_reference_slides_along_two_yields_of_zero():
+    likelihood = draw(6321).likelihood
+    counts = likelihood.observed.counts
+
+    def rates(others):
+        return likelihood.rates(np.append(2.12, others)[:, None])[:, 0]
+
+    def twice_nll(others):
+        expected = rates(others)
+        return -2 * (poisson.logpmf(counts[0], expected[0]) - expected[1:].sum() + norm.logpdf(others[1:]).sum())
+
+    assert not counts[1:].any()
+    peer = minimize(twice_nll, [21.57, 0, 0], method="SLSQP", constraints={"type": "ineq", "fun": rates}, tol=1e-10)
+    assert _lowest_at(2.12, likelihood, counts) == pytest.approx(peer.fun, abs=1e-3)
 
 
 def test_the_reference_follows_a_pull_of_two_hundred_sigma():

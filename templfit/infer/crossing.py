@@ -1,6 +1,7 @@
 """Where rising curves reach their targets, for a batch of curves whose every point costs a fit."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,7 +15,8 @@ _ROUNDS = 120
 _TOLERANCE = 3e-4  # on the last Newton step, which leaves an error of about its square
 _CLOSE = 0.02  # of the target: how near the height must be for that step to be trusted
 _COLLAPSED = 1e-6  # the relative width at which a bracket is the answer
-_BEYOND = 1e-4  # how far past a point without a fit the second attempt is made
+_JUMP = 1e-4  # of the target: a curve that is this far above it at the end of such a bracket is not continuous
+_BEYOND = 1e-4  # how far past a jump, or a point without a fit, the second attempt is made
 _NEWTON_ROUNDS = 8  # after these, every other step halves the bracket
 _FURTHEST = 1e9  # times the first guess
 _FLOOR = 1e-2  # of the target: lower heights may be the noise of a level valley, and their slopes say nothing
@@ -22,56 +24,75 @@ _CUSP = 1e6  # a curve that grows like a higher power is at the cusp of a root, 
 _PLATEAU = 1e-3  # a curve has levelled off when it grows like a lower power of the distance
 
 
-def crossings(heights: Heights, guess: Array, target: Array, reach: Array, growth: float) -> Array:
+@dataclass
+class _Brackets:
+    """What is known of the curves whose search goes on."""
+
+    curves: Array  # their numbers
+    below: Array  # the furthest distance at which a curve was below its target
+    above: Array  # the nearest at which it was not; infinite if there is none
+    height_above: Array
+    retried: Array  # the distance of the latest second attempt, or 0
+
+    def __getitem__(self, rows: Array) -> "_Brackets":
+        return _Brackets(*(column[rows] for column in vars(self).values()))
+
+    def narrow(self, at: Array, height: Array, is_short: Array) -> None:
+        self.below = np.where(is_short, at, self.below)
+        self.above = np.where(is_short, self.above, at)
+        self.height_above = np.where(is_short, self.height_above, height)
+
+    def reopen(self, chosen: Array, at: Array) -> None:
+        self.above = np.where(chosen, np.inf, self.above)
+        self.retried = np.where(chosen, at, self.retried)
+
+
+def crossings(heights: Heights, guesses: Array, targets: Array, reaches: Array, growth: float) -> Array:
     """The distances at which curves that are below their targets at 0 meet them, or stop being allowed.
 
     No step multiplies the distance by more than ``growth``. The answer is infinite where a curve is still below its
-    target at ``reach``, or levels off with no end to its reach. It is NaN where the search does not settle.
+    target at its reach, or levels off with no end to its reach. It is NaN where the search does not settle.
     """
-    answer = np.full(len(guess), np.nan)
-    endless = np.isinf(reach)
-    reach = np.where(endless, _FURTHEST * guess, reach)
-    rows = np.arange(len(guess))
-    at = np.minimum(guess, reach)
-    below = np.zeros(len(at))
-    above = np.full(len(at), np.inf)
-    height_above = np.zeros(len(at))
-    retried = np.zeros(len(at), bool)
+    count = len(guesses)
+    answer = np.full(count, np.nan)
+    is_endless = np.isinf(reaches)
+    reaches = np.where(is_endless, _FURTHEST * guesses, reaches)
+    known = _Brackets(np.arange(count), np.zeros(count), np.full(count, np.inf), np.zeros(count), np.zeros(count))
+    at = np.minimum(guesses, reaches)
     for attempt in range(_ROUNDS):
-        if not rows.size:
+        if not at.size:
             break
-        height, slope = heights(rows, at)
-        short = height < target[rows]
-        below = np.where(short, at, below)
-        above = np.where(short, above, at)
-        height_above = np.where(short, height_above, height)
+        guess = guesses[known.curves]
+        target = targets[known.curves]
+        reach = reaches[known.curves]
+        height, slope = heights(known.curves, at)
+        is_short = height < target
+        known.narrow(at, height, is_short)
 
-        newton = _power_law_step(at, height, slope, target[rows])
-        trusted = (newton >= below) & (newton <= above)
+        newton = _power_law_step(at, height, slope, target)
+        trusted = (newton >= known.below) & (newton <= known.above)
         if attempt >= _NEWTON_ROUNDS and attempt % 2:
-            trusted &= above == np.inf
-        following = np.where(trusted, newton, _halfway(below, above))
-        following = np.minimum(np.clip(following, at / growth**2, at * growth), reach[rows])
+            trusted &= known.above == np.inf
+        following = np.where(trusted, newton, _halfway(known.below, known.above))
+        following = np.minimum(np.clip(following, at / growth**2, at * growth), reach)
 
-        arrived = trusted & (np.abs(newton - at) < _TOLERANCE * at) & (np.abs(height / target[rows] - 1) < _CLOSE)
-        collapsed = (above - below < _COLLAPSED * at) | (above < guess[rows] / _FURTHEST**2)
-        # A fit that had no good start at first has one now, so it gets a second chance.
-        retry = collapsed & ~np.isfinite(height_above) & ~retried
-        following = np.where(retry, np.minimum(above * (1 + _BEYOND), reach[rows]), following)
-        above = np.where(retry, np.inf, above)
-        retried |= retry
-        is_level = endless[rows] & (at > growth**2 * guess[rows]) & (np.abs(slope) * at < _PLATEAU * height)
-        unreached = short & (above == np.inf) & ((at >= reach[rows]) | is_level)
+        arrived = trusted & (np.abs(newton - at) < _TOLERANCE * at) & (np.abs(height / target - 1) < _CLOSE)
+        collapsed = (known.above - known.below < _COLLAPSED * at) | (known.above < guess / _FURTHEST**2)
+        # A fit that failed, or missed the lowest valley, had no good start at first. It has one now.
+        is_smooth = known.height_above < target * (1 + _JUMP)
+        retry = collapsed & ~arrived & ~is_smooth & (known.below >= known.retried)
+        following = np.where(retry, np.minimum(known.above * (1 + _BEYOND), reach), following)
+        known.reopen(retry, following)
+        is_level = is_endless[known.curves] & (at > growth**2 * guess) & (np.abs(slope) * at < _PLATEAU * height)
+        unreached = is_short & (known.above == np.inf) & ((at >= reach) | is_level)
 
         bracketed = collapsed & ~retry
-        is_found = arrived | (bracketed & ~np.isnan(height_above))
-        answer[rows[is_found]] = following[is_found]
-        answer[rows[unreached]] = np.inf
+        is_found = arrived | (bracketed & ~np.isnan(known.height_above))
+        answer[known.curves[is_found]] = following[is_found]
+        answer[known.curves[unreached]] = np.inf
         going = ~(arrived | bracketed | unreached)
-        at = following
-        rows, at, below, above, height_above, retried = (
-            item[going] for item in (rows, at, below, above, height_above, retried)
-        )
+        at = following[going]
+        known = known[going]
     return answer
 
 

@@ -10,7 +10,8 @@ from templfit.base.arrays import Array
 from templfit.base.errors import FitError
 from templfit.infer import asymptotics
 from templfit.infer.profile import Profile
-from templfit.infer.regions import Curve, Piece, regions_below, step_in_sweep
+from templfit.infer.regions import Curve, Piece, Samples, bottoms_beside, regions_below, step_in_sweep
+from templfit.infer.trail import Trail
 from templfit.likelihood.data import Data
 from templfit.optimize.batch import Minima
 from templfit.optimize.step import PIN
@@ -20,7 +21,6 @@ _RESTARTS = 4
 _NUDGE = 1e-6  # of the POI, to find the slope of CLs
 _PAST_RANGE = np.geomspace(0.03, 1000, 40)  # in spans of a range: the places above it that are tried
 _FAR_PAST_RANGE = np.geomspace(1e5, 1e7, 15)  # places beyond all the turns of a polynomial
-_BETWEEN_DIPS = np.array([0.1, 0.25, 0.5, 0.75])  # of the way from the observed dip
 _WOBBLE = 1e-6  # a smaller relative fall is rounding
 _MOST_DIPS = 6  # If the POI cannot turn back, more minima than this are the floor of a level valley.
 _WARM = 0.2  # of the POI: a start this close needs no cheap steps
@@ -31,28 +31,28 @@ class _Fits:
 
     def __init__(self, profile: Profile, observed: Array, asimov: Array) -> None:
         self.profile = profile
-        self.known = [np.vstack([observed, profile.null.x]), asimov]
+        self.observed = Trail(profile.poi, np.vstack([observed, profile.null.x]))
+        self.asimov = Trail(profile.poi, asimov)
         self.data = Data.join([profile.problem.data, profile.asimov_data])
         self.found_lower = False
 
     def statistics(self, values: Array, on_asimov: Array) -> tuple[Array, Array]:
         """The test statistic at each value, NaN where its fit failed, and its slope."""
         profile = self.profile
-        found = self._fit(values, on_asimov.astype(int))
+        found = self._fit(values, on_asimov)
         self.found_lower |= profile.update_best(found[~on_asimov])
         q = np.where(on_asimov, 2 * np.maximum(found.value, 0) / profile.inflation, profile.observed(found))
         slopes = np.where(q > 0, 2 * found.gradient[:, profile.poi] / profile.inflation, 0.0)
         return np.where(found.settled, q, np.nan), slopes
 
-    def _fit(self, values: Array, kinds: Array) -> Minima:
-        poi = self.profile.poi
-        start = np.empty((len(values), self.profile.problem.parameters.size))
-        for kind, known in enumerate(self.known):
-            start[kinds == kind] = known[np.abs(values[kinds == kind, None] - known[:, poi]).argmin(axis=1)]
-        warm = bool((np.abs(start[:, poi] - values) < _WARM * values).all())
-        found = self.profile.problem.attempt(self.profile.conditional_batch(values, self.data[kinds]), start, warm=warm)
-        usable = found.converged & (found.value < np.inf)
-        self.known = [np.vstack([known, found.x[(kinds == kind) & usable]]) for kind, known in enumerate(self.known)]
+    def _fit(self, values: Array, on_asimov: Array) -> Minima:
+        profile = self.profile
+        start = np.where(on_asimov[:, None], self.asimov.nearest(values), self.observed.nearest(values))
+        warm = bool((np.abs(start[:, profile.poi] - values) < _WARM * values).all())
+        batch = profile.conditional_batch(values, self.data[on_asimov.astype(int)])
+        found = profile.problem.attempt(batch, start, warm=warm)
+        self.asimov.add(found[on_asimov])
+        self.observed.add(found[~on_asimov])
         return found
 
     def heights(self, curves: Array, values: Array) -> tuple[Array, Array]:
@@ -101,8 +101,6 @@ def allowed_regions(profile: Profile, alpha: float, quantiles: Sequence[float]) 
         dips = observed.x[1:, profile.poi]
         if profile.poi not in profile.problem.model.sweeps:
             dips = dips[dips > profile.poi_hat]  # Nothing below the best fit is excluded. A bump hunt has many there.
-        else:
-            dips = np.append(dips, _between_dips(dips, asimov.x[:, profile.poi]))
         regions = _regions(fits, targets, np.append(dips, asimov.x[1:, profile.poi]))
         if not fits.found_lower:
             break
@@ -115,62 +113,63 @@ def allowed_regions(profile: Profile, alpha: float, quantiles: Sequence[float]) 
     return regions
 
 
-def _between_dips(observed: Array, asimov: Array) -> Array:
-    """CLs rises as either statistic falls, so its summit lies between a dip of the one and a dip of the other."""
-    nearest = asimov[np.abs(observed[:, None] - asimov).argmin(axis=1)]
-    places: Array = observed + np.outer(_BETWEEN_DIPS, nearest - observed)
-    return places.ravel()
-
-
 def _regions(fits: _Fits, targets: Array, dips: Array) -> list[list[Piece]]:
     """``dips`` are the values of the POI, beside 0 and the best fit, near which CLs can rise again."""
     profile = fits.profile
+    best = max(profile.poi_hat, 0.0)
     sweep = profile.problem.model.sweeps.get(profile.poi)
     steps = step_in_sweep(poi_scale(profile), sweep) * targets
-    top = np.inf
+    tops = np.full(len(targets), np.inf)
     if sweep is not None:
-        top = max(profile.range[1], profile.poi_hat, 0.0)
+        tops[:] = max(profile.range[1], 0.0)
+        tops[OBSERVED] = max(tops[OBSERVED], best)
         # On the end of a range, a falling curve has a dip that is no minimum of a fit.
-        dips = np.append(dips, [profile.poi_hat, top])
+        dips = np.concatenate([dips, [best], tops])
     dips = np.unique(dips[(dips > 0) & (dips < np.inf)])
     if sweep is None and len(dips) > _MOST_DIPS:
         dips = np.quantile(dips, np.linspace(0, 1, _MOST_DIPS), method="nearest")
-    inside = _inside(fits, targets, dips)
+    inside = _inside(fits, targets, dips, 0.0)
     if len(inside[OBSERVED]) > 1:
-        inside[OBSERVED].append(max(profile.poi_hat, 0.0))
+        inside[OBSERVED].append(best)
     else:
-        steps[OBSERVED] += max(profile.poi_hat, 0.0)
+        steps[OBSERVED] += best
     curves = [
-        Curve(target, 0.0, top, places, step) for target, places, step in zip(targets, inside, steps, strict=True)
+        Curve(target, 0.0, top, [place for place in places if place <= top], step)
+        for target, top, places, step in zip(targets, tops, inside, steps, strict=True)
     ]
     regions = regions_below(fits.heights, curves)
-    if unfinished := [number for number, pieces in enumerate(regions) if pieces[-1][1] == top < np.inf]:
-        for number, limit in zip(unfinished, _limits_above(fits, targets, unfinished, top), strict=True):
+    if unfinished := [number for number, pieces in enumerate(regions) if pieces[-1][1] == tops[number] < np.inf]:
+        for number, limit in zip(unfinished, _limits_above(fits, targets, unfinished, tops), strict=True):
             regions[number][-1] = regions[number][-1][0], limit
     return regions
 
 
-def _inside(fits: _Fits, targets: Array, places: Array) -> list[list[float]]:
-    """For each curve, 0 and those of the places that it does not exclude."""
+def _inside(fits: _Fits, targets: Array, places: Array, first: float) -> list[list[float]]:
+    """For each curve: ``first``, which none excludes, and what it does not exclude at or near the rising places."""
+    inside = [[first] for _ in targets]
     if not places.size:
-        return [[0.0] for _ in targets]
+        return inside
     curves = np.repeat([OBSERVED, OBSERVED + 1], len(places))
-    observed, expected = fits.heights(curves, np.tile(places, 2))[0].reshape(2, -1)
-    return [
-        [0.0, *places[(observed if number == OBSERVED else expected) < target].tolist()]
-        for number, target in enumerate(targets)
-    ]
+    (observed, expected), (slopes, _) = (part.reshape(2, -1) for part in fits.heights(curves, np.tile(places, 2)))
+    for number, target in enumerate(targets):
+        heights = observed if number == OBSERVED else expected
+        inside[number] += places[heights < target].tolist()
+    # CLs rises as either statistic falls. So at a dip of the one, the other still moves its summit to a side.
+    known = Samples(np.append(first, places), np.append(0.0, observed), np.append(0.0, slopes))
+    inside[OBSERVED] += bottoms_beside(fits.heights, OBSERVED, targets[OBSERVED], known)
+    return inside
 
 
-def _limits_above(fits: _Fits, targets: Array, numbers: list[int], top: float) -> list[float]:
+def _limits_above(fits: _Fits, targets: Array, numbers: list[int], tops: Array) -> list[float]:
     """The limits of those curves that do not exclude the top of the range, for a POI that can turn back."""
     profile = fits.profile
+    top = tops[numbers].min()
     span = np.ptp(profile.problem.model.sweeps[profile.poi])
     if _swings_for_ever(profile, top + span * _FAR_PAST_RANGE):
         return [np.inf] * len(numbers)  # Allowed values keep coming back.
-    places = np.append(top + span * _PAST_RANGE, profile.dips_above(top, targets.max() ** 2))
-    inside = _inside(fits, targets, places)
-    lasts = [max(*inside[number], top) for number in numbers]
+    places = np.union1d(top + span * _PAST_RANGE, profile.dips_above(top, targets.max() ** 2))
+    inside = _inside(fits, targets, places, top)
+    lasts = [max(*inside[number], tops[number]) for number in numbers]
     curves = [
         Curve(targets[number], last, np.inf, [last], last / 10) for number, last in zip(numbers, lasts, strict=True)
     ]

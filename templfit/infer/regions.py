@@ -21,7 +21,9 @@ _SAME_PLACE = 1e-5  # of the first step
 _NO_ROOM_FOR_GAP = 0.02  # of the first step
 _SWEPT_STEPS = np.array([1e-7, 0.1])  # the shortest and the longest first step, as parts of a sweep
 _PROBES = np.arange(1, 6) / 6
-_ZOOMS = 4  # each narrows the search for the top of a hump threefold
+_DOWNHILL = np.array([0.0, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9])  # parts of the way to the next known place
+_HOPELESS = 3.0  # times the target: a curve that is higher has no dip nearby that could reach it
+_ZOOMS = 4  # each narrows the search for the top of a hump, or the bottom of a dip, at least threefold
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,14 @@ class Curve:
     high: float
     inside: Sequence[float]  # a place in each dip that is below the target
     step: float  # about how far the target lies from a dip
+
+
+class Samples(NamedTuple):
+    """Of one curve."""
+
+    places: Array
+    heights: Array
+    slopes: Array
 
 
 class _Ray(NamedTuple):
@@ -74,6 +84,47 @@ def regions_below(heights: Heights, curves: Sequence[Curve], growth: float = _GR
     for ray, low, high in zip(rays[::2], ends[::2], ends[1::2], strict=True):
         pieces[ray.curve].append((low, high))
     return pieces
+
+
+def bottoms_beside(heights: Heights, number: int, target: float, known: Samples) -> list[float]:
+    """Places where one curve is below its target, downhill from ``known`` places where it is somewhat above.
+
+    This is for a curve whose dips lie near the known places, and not at them. Those are in rising order.
+    """
+    stretches = []
+    for index in np.flatnonzero((known.heights >= target) & (known.heights < _HOPELESS * target)):
+        neighbour = index - 1 if known.slopes[index] > 0 else index + 1
+        if 0 <= neighbour < len(known.places):
+            stretches.append(known.places[index] + (known.places[neighbour] - known.places[index]) * _DOWNHILL)
+    inside = []
+    for _ in range(_ZOOMS):
+        if not stretches:
+            break
+        places = np.sort(stretches, axis=1)
+        found, slopes = (part.reshape(places.shape) for part in heights(np.full(places.size, number), places.ravel()))
+        stretches = []
+        for samples in map(Samples, places, found, slopes):
+            inside += _bottoms_below(samples, target)
+            stretches += _undecided_dips(samples, target)
+    return inside
+
+
+def _bottoms_below(samples: Samples, target: float) -> list[float]:
+    """The places that are below the target and no higher than their neighbours."""
+    padded = np.pad(samples.heights, 1, constant_values=np.inf)
+    is_bottom = samples.heights <= np.fmin(padded[:-2], padded[2:])
+    bottoms: list[float] = samples.places[is_bottom & (samples.heights < target)].tolist()
+    return bottoms
+
+
+def _undecided_dips(samples: Samples, target: float) -> list[Array]:
+    """Closer probes for each cell in which the curve turns, and whose tangents leave room below the target."""
+    places, heights, slopes = samples
+    widths = np.diff(places)
+    turns = (slopes[:-1] < 0) & (slopes[1:] > 0) & (np.minimum(heights[:-1], heights[1:]) >= target)
+    deepest = np.maximum(heights[:-1] + slopes[:-1] * widths, heights[1:] - slopes[1:] * widths)
+    cells = np.flatnonzero(turns & (deepest < target))
+    return [np.linspace(places[cell], places[cell + 1], len(_DOWNHILL)) for cell in cells]
 
 
 def _gaps(heights: Heights, curves: Sequence[Curve], dips: list[list[float]]) -> dict[tuple[int, float], float]:

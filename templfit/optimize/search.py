@@ -10,7 +10,7 @@ from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.discrete import lowest_choice, other_choices, with_choices_held
 from templfit.optimize.local import local_minima
 from templfit.optimize.minuit import migrad
-from templfit.optimize.suspects import other_starts
+from templfit.optimize.suspects import refit_suspects
 
 OPTIMIZERS = ("newton", "minuit")
 _ROUNDS = 8
@@ -52,10 +52,8 @@ def minima_within(row: Batch, best: Minima, reach: float) -> Minima:
         origin = known[[explored]]
         held = with_choices_held(row, origin.x)
         with np.errstate(all="ignore"):
-            owners, starts = other_starts(held, origin, highest - origin.value[0])
-            if owners.size:
-                others = local_minima(held[owners], starts, to_beat=np.full(len(owners), highest))
-                known = _with_new(row, known, others, highest)
+            others = refit_suspects(held, origin, highest - origin.value[0], np.array([highest])).minima
+        known = _with_new(row, known, others, highest)
         explored += 1
     return known
 
@@ -82,14 +80,12 @@ def _try_suspects(batch: Batch, best: Minima, rows: Array) -> None:
         if not rows.size:
             return
         if len(rows) == len(batch):
-            owners, starts = other_starts(batch, best, reach)
+            refits = refit_suspects(batch, best, reach, best.value)
         else:
-            owners, starts = other_starts(batch[rows], best[rows], reach)
-        if not owners.size:
+            refits = refit_suspects(batch[rows], best[rows], reach, best.value[rows])
+        if not refits.rows.size:
             return
-        owners = rows[owners]
-        others = local_minima(batch[owners], starts, to_beat=best.value[owners])
-        rows = _keep_lowest(batch, best, owners, others)
+        rows = _keep_lowest(batch, best, rows[refits.rows], refits.minima)
         reach = 0.0
 
 

@@ -22,8 +22,9 @@ turn back. If that takes more than 4,096 times the upper bound, any larger limit
 inside the stated range.
 
 Where the definition of q-tilde leaves room, the reference reads it as follows. A best fit that presses on the POI's
-upper bound moves to the first minimum above it. The Asimov data have their best fit at 0. Among equal minima, the
-nearest may be that in the POI or in all parameters.
+upper bound moves to the lowest minimum above it if the POI only scales a signal, and else to the first, since a formula
+has no meaning far outside its range. The Asimov data have their best fit at 0. Among equal minima, the nearest may be
+that in the POI or in all parameters.
 """
 
 from validation.brute_force.comparison import compare

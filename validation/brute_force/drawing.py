@@ -167,6 +167,7 @@ def periodic(rng):
         frequency = _stated(rng, "frequency", period * rng.uniform(0.1, 0.5), top, scale=period / 10)
         model = Templates([amplitude, frequency], [])
         model.valleys["frequency"] = np.linspace(frequency.low, frequency.high, int(6 * top / period) + 3)
+        model.is_linear = True
         model.last_return = 16 * amplitude.high  # another frequency may fit with a larger amplitude
         truth["amplitude"] = min(1, _true_value(rng, amplitude, depth))
     else:
@@ -233,6 +234,7 @@ def one_sided(rng):
     top = unit * _log_uniform(rng, 2, 100)
     poi = _stated(rng, "mu", -min(top, 2 * unit) if rng.random() < 0.15 else 0, top)
     model = Templates([poi], [signal, background])
+    model.is_linear = True
     count = rng.integers(2, 5)
     for _ in range(count):
         name = _pull(model)

@@ -42,6 +42,7 @@ class Likelihood(ABC):
     parameters: list[Parameter]
     observed: Data
     period: float = inf  # the shortest one of the yields in the POI
+    is_linear: bool = False  # whether the POI only scales a signal
     last_return: float = 0.0  # above this value of the POI, the yields only move further from the data
     grid_core: float = 1e-4  # the part of the range around 0 in which the first grid stops getting finer
 

@@ -11,34 +11,62 @@ LONGEST_STEP = 2.0  # in scales, so that a start stays in its own valley
 CONVERGED = 1e-7  # the predicted fall of -2 ln L
 FLATTEST = 1e-9  # the least eigenvalue of a Hessian whose diagonal is 1
 BARRIER = 1e-5  # a count given to empty bins, whose logarithm lets a fit slide along a yield of zero
+HIGHER_BARRIERS = (1e-1, 1e-2, 1e-3)
 ITERATIONS = 400  # Data that the model cannot describe pull a parameter by a hundred scales.
 BACKTRACKS = 14
-RESCUE_STEPS = 20
+RESCUE_STEPS = 40
 RESCUED_RATE = 0.1  # of a term's count, or of one event: what a step aims at where a rate is negative
+RESCUE_MODESTY = 0.7  # Each step aims lower than the last, or it would leap over a window between two negative rates.
 
 
 def descend(likelihood, data, starts):
     """The local minimum below each start, and its -2 ln L."""
     points = starts.copy()
-    if len(points) > 1:
-        guarded = replace(data, counts=np.maximum(data.counts, BARRIER))
-        _rescue(likelihood, data, points)
-        values = likelihood.twice_nll(points, guarded)
-        moving = np.flatnonzero(np.isfinite(values))
-        for _ in range(ITERATIONS):
-            if not moving.size:
-                break
-            steps, falls = _newton_steps(likelihood, guarded, points[:, moving])
-            unfinished = falls > CONVERGED
-            moving = _advance(likelihood, guarded, points, values, moving[unfinished], steps[:, unfinished])
+    if len(points) == 1:
+        return points, likelihood.twice_nll(points, data)
+    _rescue(likelihood, data, points)
+    _descend(likelihood, data, points, BARRIER)
+    values = likelihood.twice_nll(points, data)
+
+    # Steps along a yield of zero are short, and may end early. Higher barriers lead a second attempt along it.
+    at_wall = np.flatnonzero(np.isfinite(values) & _is_at_wall(likelihood, data, points))
+    if at_wall.size:
+        again = points[:, at_wall]
+        for barrier in (*HIGHER_BARRIERS, BARRIER):
+            _descend(likelihood, data, again, barrier)
+        lower = likelihood.twice_nll(again, data) < values[at_wall]
+        points[:, at_wall[lower]] = again[:, lower]
     return points, likelihood.twice_nll(points, data)
 
 
+def _is_at_wall(likelihood, data, points):
+    if data.counts[data.exposures > 0].all() or data.positions is not None:
+        return np.zeros(points.shape[1], dtype=bool)
+    return (likelihood.rates(points, data)[data.counts == 0] < HIGHER_BARRIERS[-1]).any(axis=0)
+
+
+def _descend(likelihood, data, points, barrier):
+    """In place."""
+    guarded = replace(data, counts=np.maximum(data.counts, barrier))
+    values = likelihood.twice_nll(points, guarded)
+    moving = np.flatnonzero(np.isfinite(values))
+    for _ in range(ITERATIONS):
+        if not moving.size:
+            return
+        steps, falls = _newton_steps(likelihood, guarded, points[:, moving])
+        unfinished = falls > CONVERGED
+        moving = _advance(likelihood, guarded, points, values, moving[unfinished], steps[:, unfinished])
+
+
 def _rescue(likelihood, data, points):
-    """Moves forbidden starts, in place, up the slope of their lowest rate: an allowed window can be very narrow."""
+    """Moves forbidden starts, in place, to where no rate is negative: an allowed window can be very narrow.
+
+    Each step aims to lift all the rates that have been negative so far, since lifting one may sink another.
+    """
     low, high, scales = _columns(likelihood)
-    targets = RESCUED_RATE * np.maximum(data.counts, 1)
+    targets = RESCUED_RATE * np.maximum(data.counts, 1)[:, None]
     moving = np.arange(points.shape[1])
+    was_negative = np.zeros((len(targets), len(moving)), dtype=bool)
     for _ in range(RESCUE_STEPS):
         rates = likelihood.rates(points[:, moving], data)
         forbidden = rates.min(axis=0) < 0
@@ -46,17 +74,20 @@ def _rescue(likelihood, data, points):
         if not moving.size:
             return
         rates = rates[:, forbidden]
-        worst = rates.argmin(axis=0), np.arange(len(moving))
-        slopes = np.empty((len(scales), len(moving)))
+        was_negative = was_negative[:, forbidden] | (rates < 0)
+        lacks = np.where(was_negative, targets - rates, 0).T
+        slopes = np.empty((*lacks.shape, len(scales)))
         for row, scale in enumerate(scales):
             shifted = points[:, moving]
             shifted[row + 1] += DIFFERENCE * scale
-            slopes[row] = (likelihood.rates(shifted, data)[worst] - rates[worst]) / DIFFERENCE
+            slopes[..., row] = np.where(was_negative, likelihood.rates(shifted, data) - rates, 0).T / DIFFERENCE
         others = points[1:, moving]
-        slopes[np.where(slopes > 0, others >= high, others <= low)] = 0
-        steps = slopes * (targets[worst[0]] - rates[worst]) / ((slopes**2).sum(axis=0) + FLATTEST)
+        uphill = np.einsum("pt,pti->ip", lacks, slopes)
+        slopes *= np.where(uphill > 0, others < high, others > low).T[:, None]
+        steps = np.einsum("pit,pt->ip", np.linalg.pinv(np.nan_to_num(slopes)), lacks)
         steps /= np.maximum(1, np.abs(steps).max(axis=0) / LONGEST_STEP)
         points[1:, moving] = np.clip(others + steps * scales, low, high)
+        targets = RESCUE_MODESTY * targets
 
 
 def _columns(likelihood):

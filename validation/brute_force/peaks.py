@@ -50,6 +50,7 @@ class Peak(Likelihood):
     background: float
     edges: np.ndarray | None = None
     observed: Data = field(init=False)
+    is_linear = True
 
     def named(self, points):
         return self.held | super().named(points)

@@ -72,7 +72,10 @@ class _Limits:
         self._minimum = profile.values.min()
         self._best_pois = _nearest_minima(profile, likelihood.initial)
         if self._best_pois[1] == self._top and not self._periodic:
-            self._follow_downhill()
+            if likelihood.is_linear:
+                self._find_lowest_above()
+            else:
+                self._follow_downhill()
 
         # The Asimov data are matched exactly by the point that made them, so that is their best fit.
         background = profile.best[:, 0]
@@ -112,6 +115,19 @@ class _Limits:
     def _asimov_profile(self, low, high):
         profile = Profile(self._likelihood, self._asimov_data, low, high)
         return profile.resolve(ASIMOV_CEILING, lambda _: self._asimov_minimum)
+
+    def _find_lowest_above(self):
+        """Moves a best fit that presses on the upper bound to the lowest minimum above it."""
+        last = self._observed[-1]
+        while last.pois[-1] < self.reach and (
+            last.values[-1] < self._minimum + OBSERVED_CEILING or last.pois[-1] < self._likelihood.last_return
+        ):
+            last = Profile(self._likelihood, self._likelihood.observed, last.pois[-1], SEGMENT * last.pois[-1])
+            last.resolve(OBSERVED_CEILING, lambda values: min(values.min(), self._minimum))
+            self._observed.append(last)
+            if last.values.min() < self._minimum - EQUAL_MINIMA[0]:
+                self._minimum = last.values.min()
+                self._best_pois = _nearest_minima(last, self._likelihood.initial)
 
     def _follow_downhill(self):
         """Moves a best fit that presses on the upper bound to the first minimum above it."""

@@ -35,9 +35,12 @@ _RELATIVE_MARGIN = 0.08
 _SHAPE_MARGIN = 0.7
 _TIE = 0.05  # Estimates of neighbouring nodes that differ less may be in the wrong order.
 _RELATIVE_TIE = 0.03
-# Between these distances from the fit, an ordinary summit has lost more than this part of its gain.
+# Between these distances from the fit, an ordinary summit has lost more than this part of its gain at a distance of 1.
 _SHOULDER = 0.7, 1.5
-_SHOULDER_FALL = 0.04
+_SHOULDER_FALL = 0.08
+_RIDGE = 0.4  # widths: beyond this distance in the mass, a ridge has lost less than half of what a Gaussian would
+_SHORTEST_RIPPLE = 0.6  # widths. Events make ripples of this length under a sharp core, and bins of their own.
+_RIPPLE_STEPS = np.array([-1.0, -0.4, 0.4, 1.0])  # From a bound, the next minimum is less than one ripple away.
 _NO_GAIN = 1e-3
 _MOST_SUMMITS = 200
 _MOST_STARTS = 6  # and as many again for each unit of reach
@@ -59,6 +62,7 @@ class Estimates(NamedTuple):
     starts: Array
     gains: Array
     has_events: Array
+    doubts: Array  # what a gain may lack because the background was taken to give way linearly
 
 
 def peak_starts(
@@ -164,18 +168,17 @@ def _elsewhere(fit: Fit, hunt: Hunt, rough: list[View], reach: float) -> Array:
     adapts[scaling] = False
     background = Background(model, responses, adapts[responses.positions])
     grid = Grid(hunt, views, x, levels)
-    starts, gains, has_events = _estimates(fit, grid, background, groups)
+    starts, gains, has_events, doubts = _estimates(fit, grid, background, groups)
     # The grid has two dimensions. Any further shape parameters would adapt in a refit.
     shape_count = int(np.count_nonzero(is_free & is_shaping & (model.constraints.widths == np.inf)))
     dimensions = [hunt.mass is not None, bool(hunt.widths)].count(True)
     to_beat = float(np.fmin(background.loss, gains[-1]))
     margin = _MARGIN + _SHAPE_MARGIN * max(shape_count - dimensions, 0)
     margin = margin * min(abs(to_beat) ** 0.5, 1.0) + _RELATIVE_MARGIN * abs(to_beat)
-    chosen = _summits(grid, gains, has_events & (gains > to_beat - margin - reach))
+    chosen = _summits(grid, gains, has_events & (gains + doubts > to_beat - margin - reach))
     chosen = chosen[: int(_MOST_STARTS * (1 + reach))]
     shoulders = _shoulders(grid, gains, has_events)
-    best: Array = starts[np.append(chosen, np.setdiff1d(shoulders, chosen))]
-    return best
+    return np.vstack([starts[np.append(chosen, np.setdiff1d(shoulders, chosen))], _ripples(fit, grid, gains)])
 
 
 def _estimates(fit: Fit, grid: Grid, background: Background, groups: dict[int | None, Members]) -> Estimates:
@@ -184,17 +187,20 @@ def _estimates(fit: Fit, grid: Grid, background: Background, groups: dict[int | 
     starts = grid.points.copy()
     gains = np.zeros(len(starts))
     has_events = np.zeros(len(starts), bool)
+    events = np.zeros(len(starts))
     for position, members in groups.items():
         if strength := strength_of(fit, grid, position, members):
             gain, sizes = best_gains(grid, background, strength)
             gains += gain
+            events += np.abs(sizes)
             has_events |= np.abs(gain) > _NO_GAIN
             if position is not None:
                 starts[:, position] = np.interp(sizes, strength.sizes, strength.values)
     if (constraints.widths[(starts != fit.x).any(axis=0)] < np.inf).any():
         penalties = constraints.value(np.vstack([starts, fit.x]), fit.auxiliary[None])
         gains -= penalties[:-1] - penalties[-1]
-    return Estimates(starts, np.where(np.isfinite(gains), gains, -np.inf), has_events)
+    doubts = events * np.minimum(events / max(background.counts[-1], 1.0), 1.0) ** 2
+    return Estimates(starts, np.where(np.isfinite(gains), gains, -np.inf), has_events, doubts)
 
 
 def _narrowest(view: View, levels: Array) -> float:
@@ -220,8 +226,27 @@ def _summits(grid: Grid, gains: Array, promising: Array) -> Array:
 def _shoulders(grid: Grid, gains: Array, has_events: Array) -> Array:
     """The far ends of a plateau around the fit, which may hold two minima that the estimates cannot tell apart."""
     distances = grid.distances(np.array([-1]))[0]
-    is_level = gains > gains[-1] - _SHOULDER_FALL * abs(gains[-1])
+    is_level = gains > gains[-1] - _SHOULDER_FALL * distances**2 * abs(gains[-1])
     nodes = np.flatnonzero(has_events & is_level & (distances > _SHOULDER[0]) & (distances < _SHOULDER[1]))
     if not nodes.size:
         return nodes
     return np.unique(nodes[[gains[nodes].argmax(), distances[nodes].argmax()]])
+
+
+def _ripples(fit: Fit, grid: Grid, gains: Array) -> Array:
+    """Starts beside the fit, if it lies on a ridge along the mass. Ripples there are too shallow for the estimates."""
+    mass = grid.hunt.mass
+    (view, peak), template = next(iter(grid.templates.items()))
+    centre = template.centres[-1]
+    spread = template.spreads[-1]
+    apart = np.abs(template.centres - centre) / spread
+    is_beside = (apart > _RIDGE) & (grid.distances(np.array([-1]))[0] < _SHOULDER[1])
+    gaussian_fall = 1 - np.exp(-(apart**2) / 2)
+    if mass is None or not (is_beside & (gains > gains[-1] - gaussian_fall / 2 * abs(gains[-1]))).any():
+        return grid.points[:0]
+    cell = np.diff(view.edges)[np.abs(view.middles - centre).argmin()]
+    masses = fit.x[mass] + _RIPPLE_STEPS * max(cell, _SHORTEST_RIPPLE * spread) / peak.outline.movers[mass]
+    masses = np.setdiff1d(np.clip(masses, fit.low[mass], fit.high[mass]), fit.x[mass])
+    starts = np.tile(fit.x, (len(masses), 1))
+    starts[:, mass] = masses
+    return starts

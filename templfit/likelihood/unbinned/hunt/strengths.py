@@ -14,7 +14,11 @@ from templfit.likelihood.unbinned.hunt.views import View
 
 Members = dict[View, list[int]]  # places among the peaks of each view
 
-_LADDER = 4.0 ** np.arange(-2, 8)
+# The steps that a scaling parameter is tried with, in units of its value.
+_SHORTEST_STEP = 1 / 16
+_LONGEST_STEP = 1e7
+_STEP_RATIO = 4.0
+_NEARLY_ZERO = 1e-20
 _CANCELLED = 1e-4  # Yields whose changes cancel to this part only trade events, as a core and a tail do.
 _ROUNDING = 1e-12
 _SELECTIVE = 0.5  # from 0 for a factor of the whole prediction, to 1 for one that leaves the background alone
@@ -93,8 +97,12 @@ def _shares(grid: Grid, view: View, places: list[int], point: Array, size: float
 def _ladder(fit: Fit, hunt: Hunt, position: int) -> Array:
     """Points at which one parameter takes ever larger steps to both sides."""
     now = fit.x[position]
-    scale = max(abs(now), abs(fit.model.parameters.inits[position])) or 1.0
-    values = np.append(now + scale * np.concatenate([-_LADDER, _LADDER]), [now, 0.0])
+    # Neither value need be typical: a fit may rest just off 0, and may have started there.
+    sizes = np.abs([now, fit.model.parameters.inits[position]])
+    shortest = _SHORTEST_STEP * (max(sizes) if max(sizes) > _NEARLY_ZERO else 1.0)
+    longest = _LONGEST_STEP * max(*sizes, 1.0)
+    steps = shortest * _STEP_RATIO ** np.arange(np.log(longest / shortest) / np.log(_STEP_RATIO))
+    values = np.concatenate([now - steps, now + steps, [now, 0.0]])
     values = np.unique(np.clip(values, hunt.low[position], hunt.high[position]))
     points = np.tile(fit.x, (len(values), 1))
     points[:, position] = values
