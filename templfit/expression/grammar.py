@@ -110,7 +110,8 @@ class _Parser:
         """Logic acts on 0 and 1 alone, so that a fit can smooth it."""
         kind, value = self.steps[-1]
         if kind != "apply" or value not in TRUTHS:
-            self.steps += [("number", 0), ("apply", "!=")]
+            self.steps.append(("number", 0))
+            self.steps.append(("apply", "!="))
 
     def conditional(self) -> None:
         self.binary()

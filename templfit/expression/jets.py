@@ -45,7 +45,7 @@ class Jet:
         self.second = second
 
     @staticmethod
-    def variable(value: Plain, index: int, order: int = 2) -> Value:
+    def variable(value: Plain, index: int, order: int = 2) -> "Numeric":
         """The variable of that index, with derivatives up to ``order``. For order 0, the plain value."""
         if order == 0:
             return value

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-Value = Any  # a number, an array, or what stands in for one
+from templfit.base.arrays import Plain
 
 
 class Course(Enum):
@@ -21,26 +21,26 @@ class Course(Enum):
 
 class Operation(NamedTuple):
     arity: int
-    function: Callable[..., Value]
+    function: Callable[..., Any]  # gives what it takes: numbers, arrays, or what stands in for them
     in_root: str  # the sign or the function's name in TFormula
     course: Course = Course.MONOTONIC
 
 
-def _lazily(module: str, name: str) -> Callable[..., Value]:
+def _lazily(module: str, name: str) -> Callable[..., Plain]:
     """Reading a file should not cost the import of SciPy."""
     return lambda *arguments: getattr(import_module(module), name)(*arguments)
 
 
-def _special(name: str) -> Callable[..., Value]:
+def _special(name: str) -> Callable[..., Plain]:
     return _lazily("scipy.special", name)
 
 
-def _truth(sign: str, test: Callable[..., Value], arity: int = 2) -> Operation:
+def _truth(sign: str, test: Callable[..., Plain], arity: int = 2) -> Operation:
     return Operation(arity, lambda *arguments: test(*arguments) * 1.0, sign, Course.STEPS)
 
 
-def _on_bits(sign: str, function: Callable[..., Value], arity: int = 2) -> Operation:
-    def on_whole_parts(*arguments: Value) -> Value:
+def _on_bits(sign: str, function: Callable[..., Plain], arity: int = 2) -> Operation:
+    def on_whole_parts(*arguments: Plain) -> Plain:
         wholes = np.broadcast_arrays(*(np.asarray(np.trunc(item)) for item in arguments))
         result = function(*(whole.astype(np.int64) for whole in wholes))
         return np.where(np.isfinite(wholes).all(axis=0), result, np.nan)[()]
@@ -48,14 +48,15 @@ def _on_bits(sign: str, function: Callable[..., Value], arity: int = 2) -> Opera
     return Operation(arity, on_whole_parts, sign, Course.STEPS)
 
 
-def _choose(condition: Value, if_true: Value, if_false: Value) -> Value:
-    chosen: Value = np.where(condition, if_true, if_false)
+def _choose(condition: Plain, if_true: Plain, if_false: Plain) -> Plain:
+    chosen: Plain = np.where(condition, if_true, if_false)
     return chosen * 1.0  # An array without dimensions becomes a number.
 
 
-def _voigt(x: Value, sigma: Value, width: Value) -> Value:
+def _voigt(x: Plain, sigma: Plain, width: Plain) -> Plain:
     scale = sigma * np.sqrt(2)
-    return _special("wofz")((x + width * 0.5j) / scale).real / (scale * np.sqrt(np.pi))
+    profile: Plain = _special("wofz")((x + width * 0.5j) / scale).real / (scale * np.sqrt(np.pi))
+    return profile
 
 
 ORDERINGS = ("<", "<=", ">", ">=")
@@ -130,10 +131,13 @@ OPERATIONS: dict[str, Operation] = {
 }
 
 
-def branch_of(operation: str, *arguments: Value) -> Value:
+def branch_of(operation: str, *arguments: Plain) -> Plain:
     """For an operation that steps: a number that is constant from one of its jumps to the next."""
+    branch: Plain
     if operation == "fmod":
-        return np.trunc(arguments[0] / arguments[1])
-    if operation == "atan2":
-        return np.less(arguments[0], 0) * 1.0
-    return OPERATIONS[operation].function(*arguments)
+        branch = np.trunc(arguments[0] / arguments[1])
+    elif operation == "atan2":
+        branch = np.less(arguments[0], 0) * 1.0
+    else:
+        branch = OPERATIONS[operation].function(*arguments)
+    return branch

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from templfit.base.errors import InputError
 from templfit.expression.grammar import BINDING
 from templfit.expression.operations import BIT_OPERATIONS, OPERATIONS, TRUTHS
-from templfit.expression.tree import Expression
+from templfit.expression.tree import Definition, Expression
 
 _ATOM = max(BINDING.values()) + 1
 _KEEP_WHOLE = ("+", "-", "*", "negative", "abs", "min", "max")
@@ -37,24 +37,29 @@ def to_tformula(formula: Expression, name_of: Callable[[str], str] = str) -> str
 
 def _printed(formula: Expression, names: Mapping[str, _Text]) -> _Text:
     stack: list[_Text] = []
-    for kind, value in formula.steps:
-        if kind == "name":
-            stack.append(names[value])
-        elif kind == "number":
-            if not math.isfinite(value):
-                raise InputError("a formula has a number too large for a float")
-            stack.append(_Text(repr(float(value))))
-        elif kind == "apply":
-            first = len(stack) - OPERATIONS[value].arity
-            stack[first:] = [_operation(value, stack[first:])]
-        else:
-            first = len(stack) - len(value.parameters)
-            arguments = [item.as_float() for item in stack[first:]]
-            if value.in_root:
-                stack[first:] = [_call(value.in_root, arguments)]
-            else:
-                stack[first:] = [_printed(value.body, dict(zip(value.parameters, arguments, strict=True)))]
+    for step in formula.steps:
+        match step:
+            case ("name", name):
+                stack.append(names[name])
+            case ("number", number):
+                if not math.isfinite(number):
+                    raise InputError("a formula has a number too large for a float")
+                stack.append(_Text(repr(float(number))))
+            case ("apply", operation):
+                first = len(stack) - OPERATIONS[operation].arity
+                stack[first:] = [_operation(operation, stack[first:])]
+            case ("call", definition):
+                first = len(stack) - len(definition.parameters)
+                stack[first:] = [_defined(definition, [item.as_float() for item in stack[first:]])]
+            case _:
+                raise ValueError("a linked formula cannot be printed")
     return stack[0]
+
+
+def _defined(definition: Definition, arguments: list[_Text]) -> _Text:
+    if definition.in_root:
+        return _call(definition.in_root, arguments)
+    return _printed(definition.body, dict(zip(definition.parameters, arguments, strict=True)))
 
 
 def _call(function: str, arguments: list[_Text]) -> _Text:
@@ -90,12 +95,16 @@ def divides_integers(formula: Expression) -> bool:
     [True, False, False]
     """
     is_whole: list[bool] = []
-    for kind, value in formula.steps:
-        if kind in ("name", "number"):
-            is_whole.append(isinstance(value, int))
+    for step in formula.steps:
+        if step[0] == "apply":
+            name = step[1]
+            first = len(is_whole) - OPERATIONS[name].arity
+        elif step[0] == "call":
+            name = step[1].name
+            first = len(is_whole) - len(step[1].parameters)
+        else:
+            is_whole.append(isinstance(step[1], int))
             continue
-        name = value if kind == "apply" else value.name
-        first = len(is_whole) - (OPERATIONS[name].arity if kind == "apply" else len(value.parameters))
         operands = is_whole[first + 1 :] if name == "?:" else is_whole[first:]
         if name == "/" and all(operands):
             return True

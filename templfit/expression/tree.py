@@ -3,16 +3,34 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Literal, TypeVar
 
 import numpy as np
 
-from templfit.expression.operations import OPERATIONS, Value
+from templfit.expression.operations import OPERATIONS
 
-# ("number", value), ("name", name), ("apply", operation) or ("call", Definition). Once named formulas are linked in,
-# ("keep", name) sets the value of one aside, and ("kept", name) uses it.
-Step = tuple[str, Any]
-Apply = Callable[..., Value]  # (operation, *arguments)
+Operand = TypeVar("Operand")  # a number, an array, a jet, or whatever else has NumPy's protocols
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A function that is itself a formula, from which its derivatives, steps and turns follow."""
+
+    name: str
+    parameters: tuple[str, ...]
+    defaults: tuple[float, ...]  # of the last parameters
+    body: "Expression"
+    in_root: str  # its name in TFormula; without one, its body is written
+
+
+Step = (
+    tuple[Literal["number"], float]
+    | tuple[Literal["name"], str]
+    | tuple[Literal["apply"], str]  # an operation
+    | tuple[Literal["call"], Definition]
+    | tuple[Literal["keep"], str]  # sets aside the value of a named formula that is linked in
+    | tuple[Literal["kept"], str]  # uses that value
+)
 
 
 @dataclass(frozen=True)
@@ -24,13 +42,17 @@ class Expression:
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys(value for kind, value in self.steps if kind == "name"))
+        return list(dict.fromkeys(step[1] for step in self.steps if step[0] == "name"))
+
+    @property
+    def numbers(self) -> list[float]:
+        return [step[1] for step in self.steps if step[0] == "number"]
 
     @cached_property
     def operations(self) -> frozenset[str]:
         """The elementary ones, also those inside the functions that it calls."""
-        direct = frozenset(value for kind, value in self.steps if kind == "apply")
-        return direct.union(*(value.body.operations for kind, value in self.steps if kind == "call"))
+        direct = frozenset(step[1] for step in self.steps if step[0] == "apply")
+        return direct.union(*(step[1].body.operations for step in self.steps if step[0] == "call"))
 
     def linked(self, named: Mapping[str, "Expression"]) -> "Expression":
         """With the named formulas that it needs, each computed once. In ``named``, each follows those that it uses."""
@@ -43,46 +65,39 @@ class Expression:
         steps: list[Step] = []
         for name, formula in named.items():
             if name in needed:
-                steps += [*formula.steps, ("keep", name)]
+                steps += formula.steps
+                steps.append(("keep", name))
         steps += self.steps
-        return Expression(
-            tuple(("kept", step[1]) if step[0] == "name" and step[1] in named else step for step in steps)
-        )
+        for position, step in enumerate(steps):
+            if step[0] == "name" and step[1] in named:
+                steps[position] = ("kept", step[1])
+        return Expression(tuple(steps))
 
-    def evaluate(self, values: Mapping[str, Value], apply: Apply | None = None) -> Value:
+    def evaluate(self, values: Mapping[str, Operand], apply: Callable[..., Operand] | None = None) -> Operand | float:
         """The value; ``apply(operation, *arguments)`` replaces plain arithmetic."""
         with np.errstate(all="ignore"):
             return self.run(values, apply)
 
-    def run(self, values: Mapping[str, Value], apply: Apply | None = None) -> Value:
+    def run(self, values: Mapping[str, Operand], apply: Callable[..., Operand] | None = None) -> Operand | float:
         """As ``evaluate``, for a caller that has silenced NumPy's warnings once for many formulas."""
-        stack: list[Value] = []
-        kept: dict[str, Value] = {}
-        for kind, value in self.steps:
-            if kind == "name":
-                stack.append(values[value])
-            elif kind == "number":
-                stack.append(np.float64(value))
-            elif kind == "apply":
-                operation = OPERATIONS[value]
+        stack: list[Operand | float] = []
+        kept: dict[str, Operand | float] = {}
+        for step in self.steps:
+            if step[0] == "name":
+                stack.append(values[step[1]])
+            elif step[0] == "number":
+                stack.append(np.float64(step[1]))
+            elif step[0] == "apply":
+                operation = OPERATIONS[step[1]]
                 arguments = stack[-operation.arity :]
-                stack[-operation.arity :] = [apply(value, *arguments) if apply else operation.function(*arguments)]
-            elif kind == "keep":
-                kept[value] = stack.pop()
-            elif kind == "kept":
-                stack.append(kept[value])
+                stack[-operation.arity :] = [apply(step[1], *arguments) if apply else operation.function(*arguments)]
+            elif step[0] == "keep":
+                kept[step[1]] = stack.pop()
+            elif step[0] == "kept":
+                stack.append(kept[step[1]])
             else:
-                first = len(stack) - len(value.parameters)
-                stack[first:] = [value.body.run(dict(zip(value.parameters, stack[first:], strict=True)), apply)]
+                definition = step[1]
+                first = len(stack) - len(definition.parameters)
+                given = dict(zip(definition.parameters, stack[first:], strict=True))
+                stack[first:] = [definition.body.run(given, apply)]
         return stack[0]
-
-
-@dataclass(frozen=True)
-class Definition:
-    """A function that is itself a formula, from which its derivatives, steps and turns follow."""
-
-    name: str
-    parameters: tuple[str, ...]
-    defaults: tuple[float, ...]  # of the last parameters
-    body: Expression
-    in_root: str  # its name in TFormula; without one, its body is written

@@ -45,12 +45,14 @@ class FormulaFamily:
         places = {name: k for k, name in enumerate(formula.names)}
         steps: list[Step] = []
         numbers = 0
-        for kind, value in formula.steps:
-            if kind == "number":
+        for step in formula.steps:
+            if step[0] == "number":
                 steps.append(("name", f"c{numbers}"))
                 numbers += 1
+            elif step[0] == "name":
+                steps.append(("name", f"p{places[step[1]]}"))
             else:
-                steps.append((kind, f"p{places[value]}" if kind == "name" else value))
+                steps.append(step)
         return Expression(tuple(steps))
 
     def append(self, formula: Expression, slot: int, arguments: list[int]) -> None:
@@ -69,7 +71,7 @@ class FormulaFamily:
 
     @cached_property
     def _constants(self) -> dict[str, Value]:
-        rows = [[value for kind, value in formula.steps if kind == "number"] for formula in self.formulas]
+        rows = [formula.numbers for formula in self.formulas]
         columns = enumerate(zip(*rows, strict=True))
         return {
             f"c{k}": np.array(column, float) if len(set(column)) > 1 else np.float64(column[0]) for k, column in columns

@@ -90,7 +90,7 @@ class Formulas:
 
         values = {self._names.labels[position]: x[:, position] for position in self.arguments}
         for name, formula in self._shared.named.items():
-            values[name] = formula.evaluate(values, watch)
+            values[name] = np.asarray(formula.evaluate(values, watch))
         for family in self._families.values():
             for formula in family.formulas:
                 formula.evaluate(values, watch)

@@ -191,5 +191,5 @@ class Graph:
     def evaluate(self, text: str, variables: Mapping[str, Array]) -> Array:
         values = dict(variables)
         for name in self.behind(text):
-            values[name] = parse(self.text(name)).evaluate(values)
+            values[name] = np.asarray(parse(self.text(name)).evaluate(values))
         return np.asarray(parse(text).evaluate(values))

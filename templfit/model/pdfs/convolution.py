@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.expression.functions import maximum
 from templfit.expression.jets import Value, linear, plain
 from templfit.expression.tabulated import MARGIN, Tabulated, spread
 from templfit.model.pdfs.composite import Sum
@@ -126,11 +127,11 @@ class Convolution(Pdf, kind="convolution"):
 
     def _raw(self, scope: Scope) -> Value:
         table = self._table(scope)
-        return np.maximum(_NOISE * np.asarray(plain(table.coefficients))[0].max(), table.at(scope.points[self.x.name]))
+        return maximum(_NOISE * np.asarray(plain(table.coefficients))[0].max(), table.at(scope.points[self.x.name]))
 
     def _closed_form(self, scope: Scope, box: Box) -> Value:
         table, (low, high) = self._table(scope), box[self.x.name]
-        return np.maximum(0.0, table.primitive(high) - table.primitive(low))
+        return maximum(0.0, table.primitive(high) - table.primitive(low))
 
     def hints(self, scope: Scope, name: str) -> Array:
         first, second = (pdf.hints(scope, name) for pdf in self.pdfs)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.expression.functions import maximum
 from templfit.expression.jets import Value, plain
 from templfit.expression.tabulated import Tabulated, grid
 from templfit.model.pdfs.pdf import increasing, require
@@ -113,7 +114,7 @@ class KernelEstimate(Shape, kind="kernel_estimate"):
         )
 
     def shape(self, x: Value, a: Arguments) -> Value:
-        return np.maximum(self._table.at(x), 0.0)
+        return maximum(self._table.at(x), 0.0)
 
     def primitive(self, x: Any, a: Arguments) -> Value:
         return self._table.primitive(x)

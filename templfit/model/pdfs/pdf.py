@@ -120,8 +120,7 @@ class Pdf:
     @cached_property
     def numbers(self) -> set[float]:
         """Those in the formulas of this pdf and its parts."""
-        steps = (step for part in self.walk() for term in part.terms for step in term.expression.steps)
-        return {float(value) for kind, value in steps if kind == "number"}
+        return {float(number) for part in self.walk() for term in part.terms for number in term.expression.numbers}
 
     def _raw_integral(self, scope: Scope, box: Box) -> Value:
         if not box:

@@ -44,8 +44,8 @@ class Term:
     @cached_property
     def name_alone(self) -> str | None:
         """The variable's name, if the term is nothing more."""
-        (kind, name), *others = self.expression.steps
-        return name if kind == "name" and not others else None
+        first, *others = self.expression.steps
+        return first[1] if first[0] == "name" and not others else None
 
     def spec(self) -> str | float:
         return self.text if self.variables else float(self.expression.evaluate({}))
