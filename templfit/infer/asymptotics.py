@@ -52,4 +52,6 @@ def two_sided_p(t: float, boundary: float) -> float:
     root = np.sqrt(t)
     if root <= boundary:
         return float(2 * ndtr(-root))
-    return float(ndtr(-root) + (ndtr(-(t + boundary**2) / (2 * boundary)) if boundary > 0 else 0))
+    if boundary > 0:
+        return float(ndtr(-root) + ndtr(-(t + boundary**2) / (2 * boundary)))
+    return float(ndtr(-root))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -17,13 +18,18 @@ from templfit.optimize.batch import Minima
 from templfit.optimize.step import PIN
 
 OBSERVED = 0  # the number of the observed curve; the expected ones follow
-_RESTARTS = 4
+_RESTARTS = 4  # each after a lower minimum has turned up
 _NUDGE = 1e-6  # of the POI, to find the slope of CLs
 _PAST_RANGE = np.geomspace(0.03, 1000, 40)  # in spans of a range: the places above it that are tried
 _FAR_PAST_RANGE = np.geomspace(1e5, 1e7, 15)  # places beyond all the turns of a polynomial
 _WOBBLE = 1e-6  # a smaller relative fall is rounding
 _MOST_DIPS = 6  # If the POI cannot turn back, more minima than this are the floor of a level valley.
 _WARM = 0.2  # of the POI: a start this close needs no cheap steps
+
+
+class _Statistic(NamedTuple):
+    values: Array  # NaN where a fit failed
+    slopes: Array
 
 
 class _Fits:
@@ -36,14 +42,13 @@ class _Fits:
         self.data = Data.join([profile.problem.data, profile.asimov_data])
         self.found_lower = False
 
-    def statistics(self, values: Array, on_asimov: Array) -> tuple[Array, Array]:
-        """The test statistic at each value, NaN where its fit failed, and its slope."""
+    def statistics(self, values: Array, on_asimov: Array) -> _Statistic:
         profile = self.profile
         found = self._fit(values, on_asimov)
         self.found_lower |= profile.update_best(found[~on_asimov])
         q = np.where(on_asimov, 2 * np.maximum(found.value, 0) / profile.inflation, profile.observed(found))
         slopes = np.where(q > 0, 2 * found.gradient[:, profile.poi] / profile.inflation, 0.0)
-        return np.where(found.settled, q, np.nan), slopes
+        return _Statistic(np.where(found.settled, q, np.nan), slopes)
 
     def _fit(self, values: Array, on_asimov: Array) -> Minima:
         profile = self.profile
@@ -57,27 +62,35 @@ class _Fits:
 
     def heights(self, curves: Array, values: Array) -> tuple[Array, Array]:
         """The observed curve is CLs in sigmas. The expected ones are the root of the Asimov statistic."""
+        is_observed = curves == OBSERVED
         count = len(values)
-        seen = curves == OBSERVED
-        on_asimov = np.arange(count + seen.sum()) < count
-        q, slopes = self.statistics(np.append(values, values[seen]), on_asimov)
+        tested = values[is_observed]
+        q, slopes = self.statistics(np.append(values, tested), on_asimov=np.arange(count + len(tested)) < count)
+        asimov = _Statistic(q[:count], slopes[:count])
         with np.errstate(all="ignore"):
-            heights = np.sqrt(q[:count])
-            rises = slopes[:count] / (2 * heights)
-            if seen.any():
-                nudges = np.outer([0, _NUDGE], values[seen])
-                observed = np.maximum(q[count:] + nudges * slopes[count:], 0)
-                asimov = np.abs(q[:count][seen] + nudges * slopes[:count][seen])
-                here, nudged = asymptotics.cls_sigmas(observed, asimov, self.profile.tilde)
-                forbidden = np.isinf(q[count:]) | np.isinf(q[:count][seen])
-                heights[seen] = np.where(forbidden, np.inf, here)
-                rises[seen] = (nudged - here) / nudges[1]
+            heights = np.sqrt(asimov.values)
+            rises = asimov.slopes / (2 * heights)
+            if tested.size:
+                observed = _Statistic(q[count:], slopes[count:])
+                asimov = _Statistic(asimov.values[is_observed], asimov.slopes[is_observed])
+                heights[is_observed], rises[is_observed] = _cls_sigmas(tested, observed, asimov, self.profile.tilde)
         return heights, rises
+
+
+def _cls_sigmas(tested: Array, observed: _Statistic, asimov: _Statistic, tilde: bool) -> tuple[Array, Array]:
+    """CLs in sigmas, and its slope."""
+    nudges = np.outer([0, _NUDGE], tested)
+    here, nudged = asymptotics.cls_sigmas(
+        np.maximum(observed.values + nudges * observed.slopes, 0), np.abs(asimov.values + nudges * asimov.slopes), tilde
+    )
+    is_forbidden = np.isinf(observed.values) | np.isinf(asimov.values)
+    return np.where(is_forbidden, np.inf, here), (nudged - here) / nudges[1]
 
 
 def poi_scale(profile: Profile) -> float:
     """About one sigma of the POI on the Asimov data."""
-    problem, poi = profile.problem, profile.poi
+    problem = profile.problem
+    poi = profile.poi
     with np.errstate(all="ignore"):
         gradient, fisher = problem.model.evaluate(profile.null.x, profile.asimov_data).derivatives(False)
         held = problem.fixed & (np.arange(len(problem.fixed)) != poi)
@@ -150,12 +163,13 @@ def _inside(fits: _Fits, targets: Array, places: Array, first: float) -> list[li
     if not places.size:
         return inside
     curves = np.repeat([OBSERVED, OBSERVED + 1], len(places))
-    (observed, expected), (slopes, _) = (part.reshape(2, -1) for part in fits.heights(curves, np.tile(places, 2)))
+    heights, slopes = fits.heights(curves, np.tile(places, 2))
+    observed, expected = heights.reshape(2, -1)
     for number, target in enumerate(targets):
-        heights = observed if number == OBSERVED else expected
-        inside[number] += places[heights < target].tolist()
+        is_allowed = (observed if number == OBSERVED else expected) < target
+        inside[number] += places[is_allowed].tolist()
     # CLs rises as either statistic falls. So at a dip of the one, the other still moves its summit to a side.
-    known = Samples(np.append(first, places), np.append(0.0, observed), np.append(0.0, slopes))
+    known = Samples(np.append(first, places), np.append(0.0, observed), np.append(0.0, slopes[: len(places)]))
     inside[OBSERVED] += bottoms_beside(fits.heights, OBSERVED, targets[OBSERVED], known)
     return inside
 
@@ -201,7 +215,8 @@ def excluded_between(allowed: Sequence[Piece], top: float) -> tuple[Piece, ...]:
 
 def cls_curves(profile: Profile, values: Array, quantiles: Sequence[float]) -> list[list[float]]:
     fits = _Fits(profile, profile.best.x, profile.null.x)
-    observed, asimov = fits.statistics(np.tile(values, 2), np.repeat([False, True], len(values)))[0].reshape(2, -1)
+    on_asimov = np.repeat([False, True], len(values))
+    observed, asimov = fits.statistics(np.tile(values, 2), on_asimov).values.reshape(2, -1)
     asimov = np.where(values > 0, asimov, 0.0)
     with np.errstate(all="ignore"):
         both, alone = asymptotics.log_tails(observed, asimov, profile.tilde)

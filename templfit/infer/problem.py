@@ -224,7 +224,7 @@ class Problem:
         labels, walls = self.parameters.labels, list[str]()
         softened = (found.softness > 0) & (found.value < np.inf)
         # A yield of zero is an equation that can be solved for a blinded parameter.
-        for row in () if self.blinded.any() else np.flatnonzero(softened):
+        for row in () if self.blinded.any() else np.flatnonzero(softened).tolist():
             with np.errstate(all="ignore"):
                 walls += batch[[row]].evaluate(found.x[[row]]).walls()
         bounded = np.flatnonzero(self.at_bound(batch, found).any(axis=0))

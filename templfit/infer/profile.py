@@ -15,7 +15,9 @@ from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.search import minima_within
 
 STATISTICS = ("q", "qtilde", "q0", "t", "ttilde")
-_FEW_EVENTS = 5
+_ONE_SIDED = ("q", "qtilde")
+_LARGEST = 1e30  # of a tested value, so that its powers stay finite
+_FEW_EVENTS = 5  # With fewer, the asymptotic formulas are not trusted.
 _LOWER = 2e-5  # in -ln L: more than the search allows between equal minima
 
 
@@ -23,22 +25,17 @@ class Profile:
     """Fits the observed data freely, at the tested values, and at 0, which gives the Asimov data."""
 
     def __init__(self, problem: Problem, statistic: str, tested: list[float]) -> None:
-        self.problem, self.poi = problem, problem.poi
-        self.statistic, self.tilde = choose("test statistic", statistic, STATISTICS), statistic.endswith("tilde")
+        self.problem = problem
+        self.poi = problem.poi
+        self.statistic = choose("test statistic", statistic, STATISTICS)
+        self.tilde = statistic.endswith("tilde")
+        self.is_one_sided = statistic in _ONE_SIDED
         problem.refuse_if_blinded("a test")
         for value in tested:
-            if check_number("the tested POI", value, -1e30, 1e30) < 0 and self.tilde:
+            if check_number("the tested POI", value, -_LARGEST, _LARGEST) < 0 and self.tilde:
                 raise InputError(f"{statistic} needs a tested POI of at least 0, not {value:g}")
-        low, high = problem.low[self.poi], problem.high[self.poi]
-        self.is_one_sided = statistic in ("q", "qtilde")
-        self.range = (
-            0.0 if self.tilde or statistic == "q0" else min([low, 0.0, *tested]),
-            high if self.is_one_sided else max([high, *tested]),
-        )
-        if statistic == "t":
-            self.range = low, high
-            if not all(low <= value <= high for value in tested):
-                raise InputError(f"t needs a tested POI within its bounds [{low:g}, {high:g}]")
+        self.range = self._free_range(tested)
+
         batch = self.free_batch(2 + len(tested))
         batch.low[1:, self.poi] = batch.high[1:, self.poi] = [0.0, *tested]
         found = problem.minimise(batch, may_be_impossible=np.arange(len(batch)) > 0)
@@ -47,28 +44,48 @@ class Profile:
         self.tested = found[2:]
         self.update_best(found[1:])
         found[:1] = self.best
-        problem.review(batch, found, ignore_bound=self.poi if self.is_one_sided or self.poi_hat < high else None)
-        if statistic == "q" and self.poi_hat <= self.range[0]:
-            problem.note(
+
+        self._review(batch, found)
+        self.inflation = self._inflation(batch[:1]) if problem.weighted else 1.0
+        self.impossible = self._impossible_bins(batch, found)
+        self._expectations: dict[float, Data] = {}
+
+    def _free_range(self, tested: list[float]) -> tuple[float, float]:
+        """The bounds of the POI in the free fit."""
+        low = self.problem.low[self.poi]
+        high = self.problem.high[self.poi]
+        if self.statistic == "t":
+            if not all(low <= value <= high for value in tested):
+                raise InputError(f"t needs a tested POI within its bounds [{low:g}, {high:g}]")
+            return low, high
+        lowest = 0.0 if self.tilde or self.statistic == "q0" else min([low, 0.0, *tested])
+        highest = high if self.is_one_sided else max([high, *tested])
+        return lowest, highest
+
+    def _review(self, batch: Batch, found: Minima) -> None:
+        top_matters = not self.is_one_sided and self.poi_hat >= self.problem.high[self.poi]
+        self.problem.review(batch, found, ignore_bound=None if top_matters else self.poi)
+        if self.statistic == "q" and self.poi_hat <= self.range[0]:
+            self.problem.note(
                 f"the formulas for q assume no lower bound, but the best {self.name} is at one; use qtilde",
                 category=AsymptoticsWarning,
             )
-        # For weighted events the likelihood ratio is too large by the factor by which its variance is too small.
-        self.inflation = 1.0
-        if problem.weighted:
-            held = problem.fixed | problem.at_bound(batch[:1], self.best)[0]
-            held[self.poi] = False
-            self.inflation = Covariance(batch[:1], self.best.x[0], held).inflation[self.poi]
-            if not 0 < self.inflation < np.inf:
-                raise FitError(
-                    f"{problem.model.source}: the fit gives {self.name} no error, which a test of weighted events needs"
-                )
-        self._expectations: dict[float, Data] = {}
-        self.impossible = self._impossible_bins(batch, found)
+
+    def _inflation(self, free: Batch) -> float:
+        """For weighted events the likelihood ratio is too large by the factor by which its variance is too small."""
+        problem = self.problem
+        held = problem.fixed | problem.at_bound(free, self.best)[0]
+        held[self.poi] = False
+        inflation = float(Covariance(free, self.best.x[0], held).inflation[self.poi])
+        if not 0 < inflation < np.inf:
+            raise FitError(
+                f"{problem.model.source}: the fit gives {self.name} no error, which a test of weighted events needs"
+            )
+        return inflation
 
     def _impossible_bins(self, batch: Batch, found: Minima) -> list[str]:
         bins = []
-        for row in np.flatnonzero(found.value == np.inf):
+        for row in np.flatnonzero(found.value == np.inf).tolist():
             with np.errstate(all="ignore"):
                 names = batch[[row]].evaluate(found.x[[row]]).impossible()
             self.problem.note(f"the data in {{}} cannot occur at {self.name} = {found.x[row, self.poi]:g}", names)
@@ -133,12 +150,8 @@ class Profile:
 
     def observed(self, conditional: Minima) -> Array:
         """The statistic on the observed data."""
-        return one_sided(
-            self.statistic,
-            (conditional.value - self.best.value) / self.inflation,
-            conditional.x[:, self.poi],
-            self.poi_hat,
-        )
+        rise = (conditional.value - self.best.value) / self.inflation
+        return one_sided(self.statistic, rise, conditional.x[:, self.poi], self.poi_hat)
 
     def _expected(self, value: float) -> Data:
         """Asimov data at the background fit, without signal and with ``value``."""
@@ -152,16 +165,16 @@ class Profile:
     def asimov_data(self) -> Data:
         """Its best fit is the point that generates it, with a value of 0."""
         data = self._expected(self.tested.x[0, self.poi] if len(self.tested) else 0.0)
-        auxiliary, penalised = data.auxiliary[:1].copy(), self.problem.model.constraints.penalised
+        auxiliary = data.auxiliary[:1].copy()
+        penalised = self.problem.model.constraints.penalised
         auxiliary[:, penalised] = self.null.x[:, penalised]
         return replace(data[:1], counts=np.maximum(data.counts[:1], 0), auxiliary=auxiliary)
 
     def asimov(self, value: float, start: Array) -> float:
         """The statistic on the Asimov data."""
         batch = self.conditional_batch(np.array([value]), self.asimov_data)
-        return max(
-            2 * float(self.problem.minimise(batch, start, may_be_impossible=True).value[0]) / self.inflation, 0.0
-        )
+        rise = float(self.problem.minimise(batch, start, may_be_impossible=True).value[0])
+        return max(2 * rise / self.inflation, 0.0)
 
     def check_counts(self, value: float) -> None:
         """Warn if too few background events decide the test of ``value``."""
@@ -176,5 +189,5 @@ class Profile:
 
 def one_sided(statistic: str, rise: Array, tested: Array | float, best: Array | float) -> Array:
     """A statistic from the rise of -ln L between the free and the conditional fit."""
-    ignored = np.greater(best, tested) if statistic in ("q", "qtilde") else False
+    ignored = np.greater(best, tested) if statistic in _ONE_SIDED else False
     return np.where(ignored, 0.0, np.maximum(2 * rise, 0.0))

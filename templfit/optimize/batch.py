@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.likelihood.data import Data
 from templfit.likelihood.protocol import Evaluation, Likelihood
+
+Rows = Array | slice | list[int]
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Batch:
     def __len__(self) -> int:
         return len(self.low)
 
-    def __getitem__(self, rows: Any) -> "Batch":
+    def __getitem__(self, rows: Rows) -> "Batch":
         if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
             return self
         return Batch(self.likelihood, self.data[rows], self.low[rows], self.high[rows], self.tolerance)
@@ -79,11 +80,19 @@ class Minima:
 
     @classmethod
     def unfinished(cls, x: Array) -> "Minima":
-        def filled(value: float) -> Array:
-            return np.full(len(x), value)
-
-        flags = filled(False), filled(np.inf), filled(0), filled(0.0), filled(np.inf), filled(0)
-        return cls(x.copy(), filled(np.inf), np.zeros(x.shape), np.zeros(x.shape, bool), *flags)
+        count = len(x)
+        return cls(
+            x=x.copy(),
+            value=np.full(count, np.inf),
+            gradient=np.zeros(x.shape),
+            capped=np.zeros(x.shape, bool),
+            converged=np.zeros(count, bool),
+            distance=np.full(count, np.inf),
+            iterations=np.zeros(count, int),
+            softness=np.zeros(count),
+            other_gap=np.full(count, np.inf),
+            other_parameter=np.zeros(count, int),
+        )
 
     @property
     def settled(self) -> Array:
@@ -94,10 +103,10 @@ class Minima:
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, rows: Any) -> "Minima":
+    def __getitem__(self, rows: Rows | int) -> "Minima":
         return Minima(*[column[rows] for column in vars(self).values()])
 
-    def __setitem__(self, rows: Any, other: "Minima") -> None:
+    def __setitem__(self, rows: Rows | int, other: "Minima") -> None:
         for name, column in vars(self).items():
             column[rows] = getattr(other, name)
 

@@ -45,7 +45,7 @@ def curvatures(row: Batch, x: Array, held: Array, point: Evaluation, hessian: Cu
     hessian, fisher = (
         _WithWidths(frame.curvature(point, exact), spreads * np.sqrt(inflation), driven) for exact in (True, False)
     )
-    flat: Any = driven[~spreads.any(axis=1)].any(axis=0)
+    flat: Array = np.any(driven[~spreads.any(axis=1)], axis=0)
     if frame.has_slack:
         flat |= frame.undetermined(frame.curvature(point, False))
     return Curvatures(hessian, fisher, flat, np.where(driven.any(axis=0), inflation, 1.0))

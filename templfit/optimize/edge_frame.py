@@ -18,7 +18,8 @@ _INDEPENDENT = 1e-6  # the least part of an edge's slopes that those of the othe
 _NEARBY = 0.05  # of the range: the points that tell how much an edge matters
 _STAYING = 0.1  # of the speed of the fastest edge
 _RIDGE = 1e-2  # the information, in events, that keeps a matrix definite along an edge
-_RESTORED, _RESTORING_STEPS = 1e-12, 6  # relative to the range
+_RESTORED = 1e-12  # of the range: how close to its place an edge is put back
+_RESTORING_STEPS = 6
 
 
 def edges_at(row: Batch, x: Array) -> list[Edge]:
@@ -44,10 +45,12 @@ def _independent(edges: list[Edge], slopes: Array) -> list[int]:
     rest = slopes / np.maximum(np.abs(slopes).max(axis=0, initial=0), 1e-300)
     sizes = np.linalg.norm(rest, axis=1)
     chosen: list[int] = []
-    while (usable := (lengths := np.linalg.norm(rest, axis=1)) > _INDEPENDENT * sizes).any():
-        chosen.append(int(np.argmax(usable * weights * lengths)))
+    lengths = sizes
+    while (usable := lengths > _INDEPENDENT * sizes).any():
+        chosen.append(int(np.argmax(np.where(usable, weights * lengths, 0.0))))
         unit = rest[chosen[-1]] / lengths[chosen[-1]]
         rest = rest - np.outer(rest @ unit, unit)
+        lengths = np.linalg.norm(rest, axis=1)
     return chosen
 
 
@@ -86,9 +89,9 @@ class Frame:
         return moves
 
     def directions(self) -> list[Array]:
-        return [*self.moves(), *map(self.along, np.flatnonzero(self.alone))]
+        return [*self.moves(), *map(self.along, np.flatnonzero(self.alone).tolist())]
 
-    def along(self, position: Any) -> Array:
+    def along(self, position: int) -> Array:
         return np.eye(1, len(self.x), position).ravel()
 
     def slack_directions(self) -> list[Array]:

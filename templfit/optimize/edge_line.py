@@ -15,16 +15,20 @@ _AT_REST = 1e-9  # of an edge's speed if the parameters did not cancel
 _CLEARANCE = 0.01  # of the gap to the next crossing; it keeps an edge on its side while others move
 _TOUCHING = (1e-7, 1e-3)  # of that clearance: what is tried in the end
 _WIDTHS = 8.0  # how far a line without edges goes, in the width of a constraint or the size of a value
-_GRID, _BLIND_GRID = 12, 48  # cells of a first look, with and without known crossings
-_NEAR, _FINE_GRID = 6.0, 40  # Within this of the best -ln L, that look goes on to cells this fine.
+_GRID = 12  # cells of a first look
+_BLIND_GRID = 48  # the same without known crossings
+_NEAR = 6.0  # Within this of the best -ln L, that look goes on to a fine grid.
+_FINE_GRID = 40
 _NUDGE = 1e-4  # of a stretch, to see which way it slopes
 _PART_OF_A_GAP = 0.3
 _MOST_SAMPLES = 300
 _UNLIKELY = 5.0  # minus the logarithm of the chance of a lower value, above which a stretch is left alone
 _ADAPTED = 0.01  # in -ln L: a gain by the other parameters that is not worth a step
+_STEP_LENGTHS = (1.0, 0.3)  # of such a step
 _HOPELESS = 10.0  # in -ln L: so far above the best, the other parameters need not follow
 _WALL = 1e6  # stands in for an infinite rise
-_NEGLIGIBLE, _MOMENT_CELLS = 8.0, 12  # in -ln L: where the likelihood has faded; and the cells on each side up to there
+_NEGLIGIBLE = 8.0  # in -ln L: where the likelihood has faded
+_MOMENT_CELLS = 12  # on each side, up to there
 _FLAT = 1e-3  # in -ln L
 
 
@@ -68,7 +72,8 @@ class Line:
             distances.append(passed[inside])
             variances.append(np.square(edge.roughness * edge.weights[inside]))
             jumps.append(np.full(np.count_nonzero(inside), edge.jumps))
-        order = np.argsort(every := np.concatenate(distances))
+        every = np.concatenate(distances)
+        order = np.argsort(every)
         firsts = np.flatnonzero(np.diff(every[order], prepend=-np.inf) > _TIED * np.ptp(self.ends))
         self.crossings = every[order][firsts]
         self._jumps = np.logical_or.reduceat(np.concatenate(jumps)[order], firsts)
@@ -86,13 +91,15 @@ class Line:
         width = row.likelihood.constraints.widths[main]
         if reach < np.inf:
             return ends.clip(-reach, reach)
-        reach = _WIDTHS * (width if width < np.inf else abs(frame.x[main]) or 1.0) / abs(self.direction[main])
+        if width == np.inf:
+            width = abs(frame.x[main]) or 1.0
+        reach = _WIDTHS * width / abs(self.direction[main])
         return np.where(np.isfinite(ends), ends, [-reach, reach])
 
     def _bends(self) -> bool:
         """Whether an edge that should stay would drift. Among many edges, which is which could not be told."""
         frame = self.frame
-        if not 1 < len(frame.leading) == len(frame.edges) or frame.alone @ (self.direction != 0):
+        if not 1 < len(frame.leading) == len(frame.edges) or self.direction[frame.alone].any():
             return False
         probe = edges_at(frame.row, frame.x + 1e-4 * max(self.ends, key=abs) * self.direction)
         here, there = (np.array([edge.slopes for edge in edges]) for edges in (frame.edges, probe))
@@ -126,27 +133,36 @@ class Line:
         held = holding(row, found.x, self._driven)
         step = newton_step(held, x, *row.evaluate(x, self.softness).steering(), np.zeros(1))
         found = replace(found, gain=float(np.nan_to_num(step.distance[0])))
-        for length in (1.0, 0.3) if self._is_worth_a_step(found) else ():
+        if not self._is_worth_a_step(found):
+            return found
+        for length in _STEP_LENGTHS:
             trial = held.clip(x + length * step.move)
-            if (reached := float(row.evaluate(trial, self.softness).value[0])) < found.value:
+            reached = float(row.evaluate(trial, self.softness).value[0])
+            if reached < found.value:
                 return replace(found, x=trial[0], value=reached)
         return found
 
     def _between(self, distance: float, left: Sample, right: Sample) -> Sample:
         part = (distance - left.distance) / (right.distance - left.distance)
-        if max(left.value, right.value) == np.inf:
-            part = float(left.value == np.inf)
+        if left.value == np.inf:
+            part = 1.0
+        elif right.value == np.inf:
+            part = 0.0
         return self.sample(distance, left.x + part * (right.x - left.x), max(left.gain, right.gain))
 
     def lowest(self, survey: bool, tolerance: float) -> Sample:
         """Split the stretch between two samples that is most likely to hold a lower value, until none is."""
-        cells = 1 if not survey else _GRID if self.crossings.size else _BLIND_GRID
+        cells = 1
+        if survey:
+            cells = _GRID if self.crossings.size else _BLIND_GRID
         grid = np.linspace(self.ends[0], self.ends[1], cells + 1)
         for side in (grid[grid < 0][::-1], grid[grid > 0]):
             last = self.origin
             for distance in side:
-                self.samples.append(found := self.sample(distance, last.x))
-                last = found if found.value < last.value + _HOPELESS else last
+                found = self.sample(distance, last.x)
+                self.samples.append(found)
+                if found.value < last.value + _HOPELESS:
+                    last = found
         self.samples.sort(key=lambda item: item.distance)
         self._refine(lambda: self._most_promising(survey, tolerance))
         if self._falls_away_from_jump():
@@ -175,7 +191,7 @@ class Line:
 
     def dips(self, level: float) -> list[Sample]:
         """The lowest sample of each separate part of the line that lies below ``level``, but for the origin's."""
-        self.lowest(True, _FLAT)
+        self.lowest(survey=True, tolerance=_FLAT)
         self._refine(lambda: self._least_certain(level))
         runs = (list(run) for is_below, run in groupby(self.samples, lambda item: item.value < level) if is_below)
         return [min(run, key=lambda item: item.value) for run in runs if all(item is not self.origin for item in run)]
@@ -257,7 +273,8 @@ class Line:
             highest = max(highest, outer.value - self.origin.value)
             last = self.origin
             for part in (np.arange(_MOMENT_CELLS) + 0.5) / _MOMENT_CELLS:
-                samples.append(last := self.sample(part * outer.distance, last.x))
+                last = self.sample(part * outer.distance, last.x)
+                samples.append(last)
                 widths.append(abs(outer.distance))
         if highest < _FLAT:
             return None
@@ -284,7 +301,10 @@ class Line:
         while inner is None and outer.value >= level and part > _TIED:
             part /= 3
             nearer = self.sample(part * end, self.origin.x)
-            inner, outer = (nearer, outer) if nearer.value < level else (None, nearer)
+            if nearer.value < level:
+                inner = nearer
+            else:
+                outer = nearer
         if inner is None or outer.value < level:
             return outer
         middle = self._between(end * np.sqrt(inner.distance * outer.distance) / abs(end), inner, outer)

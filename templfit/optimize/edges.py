@@ -16,13 +16,17 @@ from templfit.optimize.edge_line import Line
 from templfit.optimize.newton import descend
 
 SmoothFit = Callable[[Batch, Array], Minima]
-_PASSES, _RESCUE_PASSES = 20, 3
+_PASSES = 20  # of moving the edges and fitting the rest
+_RESCUE_PASSES = 3
 _PRECISION = 1e-3  # in -ln L, of a search over values; Newton's method or a last move to a jump does the rest
 _FAR = 5.0  # in -ln L: after such a fall the other parameters have changed enough to look everywhere again
 _RESCUE_SOFTNESS = 1e-3  # gives an impossible event a finite cost, of about 30
 _UNINFORMED = 1e-2  # the information on a parameter, over its own size, below which a slope does not guide it
-_DETOUR_ROUNDS, _MOST_DETOUR_DIRECTIONS = 4, 4
-_DETOURS, _DETOUR_RISE = 6, 2.0  # so many dips of each line, up to this height in -ln L
+_DETOUR_ROUNDS = 4
+_MOST_DETOUR_DIRECTIONS = 4
+# A detour leads over so many dips of each line, up to this height in -ln L.
+_DETOURS = 6
+_DETOUR_RISE = 2.0
 _MOST_DIPS = 40  # besides the outermost ones
 _MOST_PAIRED = 4  # edges
 
@@ -62,8 +66,8 @@ def with_edge_dips(row: Batch, minima: Minima, positions: Array, reach: float) -
                 continue
             # Different edges pass different events, so their rises add.
             dips = Line(frame, direction).dips(floor + reach)
-            moved = [(points + dip.x - best, rises + dip.value - floor) for dip in dips]
-            points, rises = map(np.concatenate, zip((points, rises), *moved, strict=True))
+            points = np.concatenate([points, *(points + dip.x - best for dip in dips)])
+            rises = np.concatenate([rises, *(rises + dip.value - floor for dip in dips)])
             points = points[rises < reach]
             rises = rises[rises < reach]
         outermost = [*points[:, positions].argmin(axis=0), *points[:, positions].argmax(axis=0)]
@@ -111,7 +115,7 @@ class _Search:
         for _ in range(_DETOUR_ROUNDS if survey else 0):
             if (lower := self._detour(found)) is None:
                 break
-            found = self._improved(found, lower, False)
+            found = self._improved(found, lower, survey=False)
         found = self._polished(found)
         found.iterations[:] = self.iterations
         found.gradient[0] = self._profile_slopes(found)
@@ -135,11 +139,13 @@ class _Search:
         frame = Frame(self.row, found.x[0], self.alone)
         if not 1 < len(frame.leading) < sum(edge.jumps for edge in frame.edges):
             return None
-        directions = self._directions(frame, False, False)[:_MOST_DETOUR_DIRECTIONS]
+        directions = self._directions(frame, survey=False, is_rescue=False)[:_MOST_DETOUR_DIRECTIONS]
         ends = []
         for first, second in zip(directions, directions[1:] + directions[:1], strict=True):
             dips = sorted(Line(frame, first).dips(found.value[0] + _DETOUR_RISE), key=lambda dip: dip.value)
-            ends += [Line(frame.at(dip.x), second).lowest(False, _PRECISION) for dip in dips[:_DETOURS]]
+            ends += [
+                Line(frame.at(dip.x), second).lowest(survey=False, tolerance=_PRECISION) for dip in dips[:_DETOURS]
+            ]
         lowest = min(ends, key=lambda end: end.value, default=None)
         return lowest.x if lowest and lowest.value < found.value[0] - _PRECISION else None
 
@@ -156,7 +162,7 @@ class _Search:
         for _ in range(_RESCUE_PASSES):
             if self.row.evaluate(x[None]).value[0] < np.inf:
                 break
-            x = self._along_lines(x, True, _RESCUE_SOFTNESS)
+            x = self._along_lines(x, survey=True, softness=_RESCUE_SOFTNESS)
         return x
 
     def _settled(self, x: Array) -> Minima:
@@ -174,7 +180,7 @@ class _Search:
 
     def _along_lines(self, x: Array, survey: bool, softness: float = 0.0) -> Array:
         frame = Frame(self.row, x, self.alone)
-        for direction in self._directions(frame, survey, bool(softness)):
+        for direction in self._directions(frame, survey, is_rescue=softness > 0):
             frame = frame.at(x)
             x = Line(frame, frame.mended(direction), softness).lowest(survey, _PRECISION).x
         return x
@@ -192,7 +198,7 @@ class _Search:
             # An edge that lies outside the range has no effect until it comes in.
             others = self.movers & ~frame.mixed & ~frame.alone
             unguided = np.flatnonzero(others) if is_rescue else _unguided(self.row, frame.x, others)
-            directions += [frame.along(position) for position in unguided]
+            directions += [frame.along(position) for position in unguided.tolist()]
             directions += frame.slack_directions()
         return directions
 

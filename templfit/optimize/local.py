@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +11,30 @@ from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.edges import minimum_across_edges
 from templfit.optimize.newton import descend, descend_all
 
-_WIDENING, _WIDENINGS = 30.0, 12
+# A default upper bound that a fit presses on grows by this factor, at most so many times.
+_WIDENING = 30.0
+_WIDENINGS = 12
+_PRESSING = 1 - 1e-5  # of such a bound
 _LAST_RESORT = 1e-3  # a softness at which an impossible event costs about 30 in -ln L
 _ROUGH = 0.02  # a tolerance whose last step ends close enough to start from
+# A stuck fit is given up if it lies above this many times the value to beat, and this much more.
+_HOPELESS_FACTOR = 1.5
+_HOPELESS_RISE = 3.0
+_BARRIER_COST = 100.0  # in units of the softness: how far above the true minimum a softened one may lie
+# The last softness is 10 to the minus this, for fits with a tolerance below _PRECISE and for the others.
+_PRECISE = 1e-3
+_LAST_EXPONENT = 7
+_LAST_ROUGH_EXPONENT = 5
+_MOST_FRUITLESS = 2  # stages of softness in which no row converges
+
+
+class _Softening(NamedTuple):
+    first_exponent: int
+    resumes: bool  # from where the fit stuck, and not from its start
+
+
+# The second is less soft, in case the first changed the basin.
+_SOFTENINGS = (_Softening(2, resumes=True), _Softening(4, resumes=True), _Softening(0, resumes=False))
 
 
 def local_minima(batch: Batch, start: Array, *, warm: bool = False, to_beat: Array | None = None) -> Minima:
@@ -29,9 +51,13 @@ def local_minima(batch: Batch, start: Array, *, warm: bool = False, to_beat: Arr
     surveys = ~is_refit & (not warm and to_beat is None)
     found = []
     for row in range(len(batch)):
-        smooth_fit = partial(_smooth_minima, warm=warm, to_beat=None if to_beat is None else to_beat[[row]])
+        smooth_fit = partial(_smooth_minima, warm=warm, to_beat=_of_rows(to_beat, np.array([row])))
         found.append(minimum_across_edges(batch[[row]], start[[row]], smooth_fit, surveys[row]))
     return Minima.join(found)
+
+
+def _of_rows(to_beat: Array | None, rows: Array) -> Array | None:
+    return None if to_beat is None else to_beat[rows]
 
 
 def _smooth_minima(batch: Batch, start: Array, warm: bool, to_beat: Array | None) -> Minima:
@@ -40,26 +66,34 @@ def _smooth_minima(batch: Batch, start: Array, warm: bool, to_beat: Array | None
         found.converged[:] = True
         if not beyond.all():
             rows = np.flatnonzero(~beyond)
-            found[rows] = _smooth_minima(batch[rows], start[rows], warm, None if to_beat is None else to_beat[rows])
+            found[rows] = _smooth_minima(batch[rows], start[rows], warm, _of_rows(to_beat, rows))
         return found
-    if (coarse := batch.likelihood.coarse(batch.data)) is not None:
+    coarse = batch.likelihood.coarse(batch.data)
+    if coarse is not None:
         guess = _smooth_minima(Batch(batch.likelihood, coarse, batch.low, batch.high, _ROUGH), start, warm, None)
         usable = guess.converged & (guess.value < np.inf) & (guess.softness == 0)
-        start, warm = np.where(usable[:, None], guess.x, start), warm or bool(usable.all())
-    # A default bound holds at first, and gives way in stages: a factor with no best value must not run away.
-    open_above = batch.high == np.inf
-    ceiling = np.where(open_above, np.maximum(batch.likelihood.parameters.default_high, 2 * start), batch.high)
-    found, rows = _persist(batch.below(ceiling), start, warm, to_beat), np.arange(len(batch))
-    for stage in range(_WIDENINGS + 1):
-        found.capped[rows] = (open_above & (found.x >= (1 - 1e-5) * ceiling))[rows]
-        if stage == _WIDENINGS or not (rows := rows[found.capped[rows].any(axis=1)]).size:
+        start = np.where(usable[:, None], guess.x, start)
+        warm = warm or bool(usable.all())
+    return _widening_bounds(batch, start, warm, to_beat)
+
+
+def _widening_bounds(batch: Batch, start: Array, warm: bool, to_beat: Array | None) -> Minima:
+    """A default bound holds at first, and gives way in stages: a factor with no best value must not run away."""
+    is_open = batch.high == np.inf
+    ceiling = np.where(is_open, np.maximum(batch.likelihood.parameters.default_high, 2 * start), batch.high)
+    found = _persist(batch.below(ceiling), start, warm, to_beat)
+    found.capped[:] = is_open & (found.x >= _PRESSING * ceiling)
+    rows: Array = np.arange(len(batch))
+    for _ in range(_WIDENINGS):
+        rows = rows[found.capped[rows].any(axis=1)]
+        if not rows.size:
             break
         ceiling[rows] *= np.where(found.capped[rows], _WIDENING, 1.0)
-        wider = _persist(
-            batch[rows].below(ceiling[rows]), found.x[rows], False, None if to_beat is None else to_beat[rows]
-        )
+        wider = _persist(batch[rows].below(ceiling[rows]), found.x[rows], False, _of_rows(to_beat, rows))
+        wider.capped[:] = is_open[rows] & (wider.x >= _PRESSING * ceiling[rows])
         better = wider.converged | ~found.converged[rows]
-        found[rows := rows[better]] = wider[better]
+        rows = rows[better]
+        found[rows] = wider[better]
     return found
 
 
@@ -67,9 +101,10 @@ def _beyond_an_edge(batch: Batch, start: Array) -> Array:
     """The rows in which an edge is held where it leaves out events, and no other parameter can make up for that."""
     movers = np.concatenate([finder.movers for finder in batch.likelihood.edge_finders])
     beyond = np.zeros(len(batch), bool)
-    for row in np.flatnonzero((batch.low == batch.high)[:, movers].any(axis=1)):
+    for row in np.flatnonzero((batch.low == batch.high)[:, movers].any(axis=1)).tolist():
         part = batch if len(batch) == 1 else batch[[row]]
-        if part.evaluate(x := part.clip(start[[row]])).value[0] == np.inf:
+        x = part.clip(start[[row]])
+        if part.evaluate(x).value[0] == np.inf:
             softened = descend(replace(part, tolerance=_ROUGH), x, softness=_LAST_RESORT)
             point = part.evaluate(softened.x)
             beyond[row] = softened.converged[0] and point.value[0] == np.inf and not point.walls()
@@ -77,33 +112,51 @@ def _beyond_an_edge(batch: Batch, start: Array) -> Array:
 
 
 def _persist(batch: Batch, start: Array, warm: bool, to_beat: Array | None) -> Minima:
+    """Newton's method, and for the rows that get stuck, the same on softened likelihoods."""
     found = descend_all(batch, start, warm=warm)
-    # Soften from where the fit stuck; then less, in case that changed the basin; then more, from the start.
-    for first_exponent, resume in ((2, True), (4, True), (0, False))[: 3 if to_beat is None else 1]:
-        wanted = ~found.converged if to_beat is None else ~found.converged & (found.value < 1.5 * to_beat + 3)
-        if not (rows := wanted.nonzero()[0]).size:
+    for softening in _SOFTENINGS if to_beat is None else _SOFTENINGS[:1]:
+        wanted = ~found.converged
+        if to_beat is not None:
+            wanted &= found.value < _HOPELESS_FACTOR * to_beat + _HOPELESS_RISE
+        (rows,) = wanted.nonzero()
+        if not rows.size:
             break
-        part, x = batch[rows], (found.x if resume else start)[rows]
-        softened = Minima.join([_follow_softened(part[chunk], x[chunk], first_exponent) for chunk in part.chunks()])
+        part = batch[rows]
+        x = found.x[rows] if softening.resumes else start[rows]
+        softened = Minima.join(
+            [_follow_softened(part[chunk], x[chunk], softening.first_exponent) for chunk in part.chunks()]
+        )
         softened.iterations += found.iterations[rows]
         # A minimum above a point that is already known is not the answer.
-        better = softened.converged & ~(softened.value > found.value[rows] + 100 * softened.softness)
+        better = softened.converged & ~(softened.value > found.value[rows] + _BARRIER_COST * softened.softness)
         found[rows[better]] = softened[better]
     return found
 
 
 def _follow_softened(batch: Batch, x: Array, first_exponent: int) -> Minima:
     """Minimise a smoothed likelihood, and follow its minimum while the smoothing shrinks tenfold at a time."""
-    before, iterations, fruitless = x, np.zeros(len(x), int), 0
-    for exponent in range(first_exponent, 8 if batch.tolerance < 1e-3 else 6):
-        softness, start = 10.0**-exponent, x
-        if exponent > first_exponent + 1:
-            # The minimum moves in proportion to the softness.
-            guess, plain = batch.clip(x + (x - before) / 10), batch.evaluate(x, softness).value
-            start = np.where((batch.evaluate(guess, softness).value < plain)[:, None], guess, x)
+    last_exponent = _LAST_EXPONENT if batch.tolerance < _PRECISE else _LAST_ROUGH_EXPONENT
+    before = x
+    iterations = np.zeros(len(x), int)
+    fruitless = 0
+    for exponent in range(first_exponent, last_exponent + 1):
+        softness = 10.0**-exponent
+        start = _extrapolated(batch, before, x, softness) if exponent > first_exponent + 1 else x
         found = descend(batch, start, softness=softness, warm=exponent > first_exponent)
-        before, x, iterations = x, found.x, iterations + found.iterations
-        if (fruitless := fruitless + (not found.converged.any())) == 2:
+        before = x
+        x = found.x
+        iterations += found.iterations
+        if not found.converged.any():
+            fruitless += 1
+        if fruitless == _MOST_FRUITLESS:
             break
-    found.value, found.iterations = batch.evaluate(x).value, iterations
+    found.value = batch.evaluate(x).value
+    found.iterations = iterations
     return found
+
+
+def _extrapolated(batch: Batch, before: Array, x: Array, softness: float) -> Array:
+    """The next minimum, if it moves in proportion to the softness; but ``x`` where that is lower."""
+    guess = batch.clip(x + (x - before) / 10)
+    staying = batch.evaluate(x, softness).value
+    return np.where((batch.evaluate(guess, softness).value < staying)[:, None], guess, x)

@@ -5,7 +5,8 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.optimize.batch import Batch
 
-_FORBIDDEN = 1e30
+_FORBIDDEN = 1e30  # MINUIT cannot step back from an infinite value.
+_TOLERANCE = 1e-3  # a hundredth of its default
 
 
 def migrad(batch: Batch, start: Array) -> Array:
@@ -31,7 +32,9 @@ def _migrad(row: Batch, start: Array) -> Array:
         start[free],
         grad=lambda values: np.nan_to_num(row.evaluate(full(values)[None]).gradient()[0, free]),
     )
-    minuit.errordef, minuit.strategy, minuit.tol = Minuit.LIKELIHOOD, 0, 1e-3
+    minuit.errordef = Minuit.LIKELIHOOD
+    minuit.strategy = 0  # Newton's method follows, with the exact Hessian.
+    minuit.tol = _TOLERANCE
     minuit.limits = np.stack([row.low[0, free], row.high[0, free]], axis=1)
     curvature = first.derivatives(False)[1].diagonal[0, free]
     minuit.errors = np.where(curvature > 0, curvature, 1.0) ** -0.5

@@ -13,11 +13,15 @@ from templfit.optimize.minuit import migrad
 from templfit.optimize.suspects import refit_suspects
 
 OPTIMIZERS = ("newton", "minuit")
-_ROUNDS = 8
+_ROUNDS = 8  # of looking again from a lower minimum
 _LOWER = 1e-5  # minima that differ by less in -ln L are equally low
 _APART = 0.05  # of a sigma, for two minima to count as different
 _UPWARD = 1e-3  # of a sigma: of two equal minima that mirror each other, the upper one is taken
 _RESCUE_STARTS = 3
+# The tolerances of fits whose minimum is reported, and of toys, which are rougher than all others.
+_REPORTED_TOLERANCE = 1e-6
+_TOY_TOLERANCE = 1e-3
+_REFIT_REACH = 0.06  # in -ln L, for the fits between these
 _MOST_EXPLORED = 6  # higher minima from which the search goes on
 
 
@@ -91,9 +95,9 @@ def _try_suspects(batch: Batch, best: Minima, rows: Array) -> None:
 
 def _reported_reach(tolerance: float) -> float:
     """The more precise a fit, the higher are the places that it tries, since their heights are only estimates."""
-    if tolerance < 1e-6:
+    if tolerance < _REPORTED_TOLERANCE:
         return ESTIMATE_MARGIN
-    return 0.06 if tolerance < 1e-3 else 0.0
+    return _REFIT_REACH if tolerance < _TOY_TOLERANCE else 0.0
 
 
 def _restart(batch: Batch, best: Minima, rows: Array, count: int) -> None:
@@ -139,7 +143,7 @@ def _keep_lowest(batch: Batch, best: Minima, owners: Array, others: Minima) -> A
     apart = _offsets(batch, others.x, best.x[owners]).max(axis=1, initial=0) > _APART
     usable &= apart | (others.value < best.value[owners] - _LOWER) | ~best.converged[owners]
     improved = np.zeros(len(best), bool)
-    for k in np.flatnonzero(usable):
+    for k in np.flatnonzero(usable).tolist():
         row = owners[k]
         gap = others.value[k] - best.value[row]
         offsets = _offsets(batch, others.x[k], best.x[row])
