@@ -24,6 +24,8 @@ HARD_SEEDS = {
     8381: "a dip in which the Fisher matrix vanishes",
     8421: "an amplitude has a minimum at each bound",
     8224: "bins make ripples along the mass",
+    10054: "the reference has to tell the ripples apart",
+    10194: "a broad peak takes much of the background at either end",
     8066: "two minima above the range",
 }
 

@@ -21,6 +21,7 @@ from templfit.likelihood.model import Model
 from templfit.model.channels import Channel
 from templfit.model.signals import dependents, is_signal
 from templfit.optimize.batch import Batch
+from templfit.optimize.edge_errors import without_edges
 
 METHODS = ("linear", "shifted", "sampled")
 MAX_DENSE = 5000  # parameters, for the methods that need the whole covariance
@@ -141,7 +142,8 @@ def yields(
     if not covariance.definite or covariance.degenerate.any():
         variances = np.full(sum(part.size for part in values), np.nan)
     elif method == "linear":
-        parts = model.sample_sums.variances(x, covariance.factorisation, weights, covariance.softness)
+        inverse = without_edges(covariance.factorisation)
+        parts = model.sample_sums.variances(x, inverse, weights, covariance.softness)
         variances = np.concatenate([part.ravel() for part in parts])
     else:
         variances = _dense_variances(problem, model, x, covariance, weights, draws)

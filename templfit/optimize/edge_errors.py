@@ -1,7 +1,6 @@
 """What stands in for the Hessian where parameters move edges, since it knows nothing of the events that they pass."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -91,12 +90,11 @@ class _WithWidths:
     def factorise(self, shift: Array) -> Factorisation:
         pinned = shift[0] >= PIN
         columns = (self.spreads * ~pinned)[~(self.driven & pinned).any(axis=1)].T
-        return _Widened(self.in_place.factorise(shift), columns[None], np.eye(columns.shape[1])[None])
+        return LowRankSum(self.in_place.factorise(shift), columns[None], np.eye(columns.shape[1])[None])
 
 
-class _Widened(LowRankSum):
-    """What needs the blocks of a factorisation gets those with the edges in place."""
-
-    def __getattr__(self, name: str) -> Any:
-        inverse = self.inverse
-        return getattr(inverse.inverse if isinstance(inverse, LowRankSum) else inverse, name)
+def without_edges(inverse: Factorisation) -> Factorisation:
+    """The model's own factorisation, with the edges in place, for what needs its blocks."""
+    while isinstance(inverse, LowRankSum):
+        inverse = inverse.inverse
+    return inverse

@@ -174,6 +174,14 @@ def test_a_step_is_fitted_in_bins():
     assert [best.values["f"], best.values["a"]] == pytest.approx(lowest.x, abs=1e-4)
 
 
+def test_yields_have_errors_where_a_step_jumps():
+    rng = np.random.default_rng(9)
+    events = np.append(rng.uniform(0, 6.2, 500), rng.uniform(0, 10, 500))
+    step = formula("x < 6 * (a > 3) + (a > 5) / 4", u.Parameter("a", 3, 1, 10))
+    pdf = u.Sum([step, u.Uniform(X)], [u.Parameter(name, 400, 0, 2000) for name in "sb"])
+    assert "1000 ± 32" in str(templfit.yields(pdf.model({"x": events}, bins=20)))
+
+
 def test_a_comparison_of_a_parameter_with_a_number_is_fitted():
     events = np.random.default_rng(10).normal(5, 1, 100)
     mean = u.formula("3 + 2 * (k > 1) + (k > 2)", u.Parameter("k", 0.5, 0, 3))

@@ -10,6 +10,7 @@ from scipy.special import exprel, ndtr, roots_legendre
 from validation.brute_force.likelihood import Data, Likelihood, Parameter
 
 LATTICE_WIDTHS = 6
+MASSES_PER_BIN = 4
 LATTICE_STARTS = 10  # the lowest local minima of the lattice of masses and widths
 
 
@@ -106,7 +107,10 @@ class Peak(Likelihood):
         """The corners and the lowest local minima of a lattice of masses and widths."""
         mass = self._parameter("mass")
         widths = self._widths()
-        masses = np.linspace(mass.low, mass.high, ceil(2 * (mass.high - mass.low) / widths[0]) + 1)
+        spacing = widths[0] / 2
+        if self.edges is not None:  # Each bin can have a minimum of its own.
+            spacing = min(spacing, np.diff(self.edges).min() / MASSES_PER_BIN)
+        masses = np.linspace(mass.low, mass.high, ceil((mass.high - mass.low) / spacing) + 1)
         norm = max(data.counts.sum() - self.signal * poi / 2, 1) / self.background
         values = {"mu": poi, "mass": masses[:, None], "width": widths, "norm": norm, "slope": self._slope(data)}
         shape = len(masses), len(widths)

@@ -43,6 +43,8 @@ _SHORTEST_RIPPLE = 0.6  # widths. Events make ripples of this length under a sha
 _RIPPLE_STEPS = np.array([-1.0, -0.4, 0.4, 1.0])  # From a bound, the next minimum is less than one ripple away.
 _NO_GAIN = 1e-3
 _MOST_SUMMITS = 200
+_MOST_SCATTERED = 3
+_FAR_APART = 2.5  # in the distances of a grid
 _MOST_STARTS = 6  # and as many again for each unit of reach
 
 
@@ -175,10 +177,12 @@ def _elsewhere(fit: Fit, hunt: Hunt, rough: list[View], reach: float) -> Array:
     to_beat = float(np.fmin(background.loss, gains[-1]))
     margin = _MARGIN + _SHAPE_MARGIN * max(shape_count - dimensions, 0)
     margin = margin * min(abs(to_beat) ** 0.5, 1.0) + _RELATIVE_MARGIN * abs(to_beat)
-    chosen = _summits(grid, gains, has_events & (gains + doubts > to_beat - margin - reach))
-    chosen = chosen[: int(_MOST_STARTS * (1 + reach))]
-    shoulders = _shoulders(grid, gains, has_events)
-    return np.vstack([starts[np.append(chosen, np.setdiff1d(shoulders, chosen))], _ripples(fit, grid, gains)])
+    promising = has_events & (gains + doubts > to_beat - margin - reach)
+    summits = _summits(grid, gains, promising)[: int(_MOST_STARTS * (1 + reach))]
+    others = np.append(
+        _shoulders(grid, gains, has_events), _scattered(grid, gains, promising & (doubts > margin), summits)
+    )
+    return np.vstack([starts[summits], starts[np.setdiff1d(others, summits)], _ripples(fit, grid, gains)])
 
 
 def _estimates(fit: Fit, grid: Grid, background: Background, groups: dict[int | None, Members]) -> Estimates:
@@ -221,6 +225,17 @@ def _summits(grid: Grid, gains: Array, promising: Array) -> Array:
     is_the_fit = (distances[:, -1] < 0.5) & (gains[nodes] < gains[-1] + _TIE)
     summits: Array = nodes[~is_beaten & ~is_the_fit]
     return summits
+
+
+def _scattered(grid: Grid, gains: Array, doubtful: Array, summits: Array) -> Array:
+    """The best doubtful nodes that are far from all other starts. Estimates that are tilted may hide a summit."""
+    chosen: list[int] = []
+    if doubtful.any():
+        doubtful = doubtful & (grid.distances(np.append(summits, -1)) > _FAR_APART).all(axis=0)
+    while doubtful.any() and len(chosen) < _MOST_SCATTERED:
+        chosen.append(int(np.where(doubtful, gains, -np.inf).argmax()))
+        doubtful = doubtful & (grid.distances(np.array(chosen[-1:]))[0] > _FAR_APART)
+    return np.array(chosen, int)
 
 
 def _shoulders(grid: Grid, gains: Array, has_events: Array) -> Array:
