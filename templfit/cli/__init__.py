@@ -4,7 +4,6 @@ import gc
 import os
 import sys
 import warnings
-from typing import Any
 
 import click
 
@@ -12,6 +11,11 @@ from templfit.base.errors import InputError, TemplfitError, TemplfitWarning
 from templfit.base.files import protecting_inputs
 from templfit.cli import documents, figures, inference, measurement, patchsets
 from templfit.version import __version__
+
+# Exit statuses.
+_FAILED = 1
+_BAD_INPUT = 2
+_INTERRUPTED = 130  # as a shell gives after Ctrl-C
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -33,7 +37,7 @@ def run(arguments: list[str]) -> int:
     """Run a command line and return its exit status."""
     shown: list[str] = []
 
-    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+    def show(message: Warning | str, *_: object, **__: object) -> None:
         if str(message) not in shown:
             click.echo(f"warning: {message}", err=True)
             shown.append(str(message))
@@ -49,17 +53,17 @@ def run(arguments: list[str]) -> int:
             return error.exit_code
         except click.Abort:
             click.echo("interrupted", err=True)
-            return 130
+            return _INTERRUPTED
         except TemplfitError as error:
             click.echo(f"error: {error}", err=True)
-            return 2 if isinstance(error, InputError) else 1
+            return _BAD_INPUT if isinstance(error, InputError) else _FAILED
         except MemoryError:
             click.echo("error: out of memory", err=True)
-            return 1
+            return _FAILED
         except OSError as error:  # such as from --help on a full disk
             place = f"{error.filename}: " if error.filename else ""
             click.echo(f"error: {place}{error.strerror or error}", err=True)
-            return 2
+            return _BAD_INPUT
 
 
 def _drop_unwritten_output() -> None:

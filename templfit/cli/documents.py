@@ -1,18 +1,19 @@
 """Verbs that read, change and write workspaces."""
 
-from functools import partial
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TypedDict, Unpack
 
 import click
 
 import templfit
-from templfit.cli.options import (
-    card_flags,
+from templfit.cli.inputs import CardFlags, card_flags, edits_workspace, load, measurement_flag, takes_workspace
+from templfit.cli.outputs import (
+    Showable,
     check_output,
-    load,
     output_flag,
     prints_result,
-    takes_workspace,
     write_json,
     write_out,
     writes_document,
@@ -24,7 +25,7 @@ verbs = click.Group()
 @verbs.command()
 @prints_result
 @takes_workspace
-def inspect(workspace: Any) -> Any:
+def inspect(workspace: templfit.Workspace) -> templfit.Summary:
     """List the channels, samples, parameters and measurements.
 
     Example: templfit inspect workspace.json
@@ -35,7 +36,7 @@ def inspect(workspace: Any) -> Any:
 @verbs.command()
 @prints_result
 @takes_workspace
-def check(workspace: Any) -> Any:
+def check(workspace: templfit.Workspace) -> templfit.CheckResult:
     """Check the input, and list suspicious variations, bins and settings.
 
     Example: templfit check workspace.json
@@ -47,7 +48,7 @@ def check(workspace: Any) -> Any:
 @verbs.command()
 @writes_document
 @click.argument("source", metavar="CONFIG")
-def build(source: str) -> Any:
+def build(source: str) -> templfit.Workspace:
     """Build a workspace from ROOT histograms or trees, as a TOML or JSON config says.
 
     Example: templfit build analysis.toml -o workspace.json
@@ -59,9 +60,21 @@ def _bin_numbers(_: click.Context, __: click.Parameter, pairs: list[tuple[str, i
     return {name: [k for other, k in pairs if other == name] for name, _ in pairs}
 
 
+class _PruneFlags(TypedDict, total=False):
+    channels: Sequence[str]
+    samples: Sequence[str]
+    modifiers: Sequence[str]
+    modifier_types: Sequence[str]
+    measurements: Sequence[str]
+    bins: Mapping[str, Sequence[int]]
+    below: float
+    in_channels: Sequence[str]
+    in_samples: Sequence[str]
+
+
 @verbs.command()
 @writes_document
-@partial(takes_workspace, measurement_flag=False)
+@edits_workspace
 @click.option("-c", "--channel", "channels", multiple=True, help="A channel to remove. Names may have wildcards.")
 @click.option("-s", "--sample", "samples", multiple=True, help="A sample to remove.")
 @click.option("-m", "--modifier", "modifiers", multiple=True, help="A modifier to remove.")
@@ -80,7 +93,7 @@ def _bin_numbers(_: click.Context, __: click.Parameter, pairs: list[tuple[str, i
 @click.option("--in-channel", "in_channels", multiple=True, help="Remove samples and modifiers only here.")
 @click.option("--in-sample", "in_samples", multiple=True, help="Remove modifiers only from this sample.")
 @click.option("--report", metavar="FILE", help="Write the full list of what was removed, as JSON.")
-def prune(workspace: Any, report: str | None, **choices: Any) -> Any:
+def prune(workspace: templfit.Workspace, report: str | None, **choices: Unpack[_PruneFlags]) -> templfit.Workspace:
     """Remove parts of a workspace. What went is listed on standard error.
 
     Example: templfit prune workspace.json -c validation --below 0.001
@@ -94,27 +107,31 @@ def prune(workspace: Any, report: str | None, **choices: Any) -> Any:
     return pruned
 
 
+def _new_names(_: click.Context, __: click.Parameter, pairs: Sequence[tuple[str, str]]) -> dict[str, str]:
+    if len(dict(pairs)) < len(pairs):
+        raise click.UsageError("A name can be renamed only once.")
+    return dict(pairs)
+
+
 @verbs.command()
 @writes_document
-@partial(takes_workspace, measurement_flag=False)
-@click.option("-c", "--channel", "channels", nargs=2, multiple=True, metavar="OLD NEW")
-@click.option("-s", "--sample", "samples", nargs=2, multiple=True, metavar="OLD NEW")
-@click.option("-m", "--modifier", "modifiers", nargs=2, multiple=True, metavar="OLD NEW")
-@click.option("--measurement", "measurements", nargs=2, multiple=True, metavar="OLD NEW")
-def rename(workspace: Any, **pairs: Any) -> Any:
+@edits_workspace
+@click.option("-c", "--channel", "channels", nargs=2, multiple=True, callback=_new_names, metavar="OLD NEW")
+@click.option("-s", "--sample", "samples", nargs=2, multiple=True, callback=_new_names, metavar="OLD NEW")
+@click.option("-m", "--modifier", "modifiers", nargs=2, multiple=True, callback=_new_names, metavar="OLD NEW")
+@click.option("--measurement", "measurements", nargs=2, multiple=True, callback=_new_names, metavar="OLD NEW")
+def rename(workspace: templfit.Workspace, **rules: Mapping[str, str]) -> templfit.Workspace:
     """Rename parts of a workspace. A * in NEW takes what the * in OLD matched.
 
     Example: templfit rename workspace.json -m 'JET_*' 'ATLAS_JET_*'
     """
-    if any(len(dict(value)) < len(value) for value in pairs.values()):
-        raise click.UsageError("A name can be renamed only once.")
-    return templfit.rename(workspace, **{key: dict(value) for key, value in pairs.items()})
+    return templfit.rename(workspace, **rules)
 
 
 @verbs.command()
 @writes_document
 @takes_workspace
-def sort(workspace: Any) -> Any:
+def sort(workspace: templfit.Workspace) -> templfit.Workspace:
     """Put everything in order of name.
 
     Example: templfit sort workspace.json
@@ -127,7 +144,7 @@ def sort(workspace: Any) -> Any:
 @takes_workspace
 @click.option("--factor", type=float, required=True, help="The new luminosity over the old.")
 @click.option("--more-mc", is_flag=True, help="Shrink MC errors as if the MC samples grew too.")
-def scale(workspace: Any, factor: float, more_mc: bool) -> Any:
+def scale(workspace: templfit.Workspace, factor: float, more_mc: bool) -> templfit.Workspace:
     """Scale all yields to another luminosity, for projections with Asimov data.
 
     Example: templfit scale workspace.json --factor 3 | templfit significance --asimov prefit
@@ -140,12 +157,12 @@ def scale(workspace: Any, factor: float, more_mc: bool) -> Any:
 @click.option("-a", "--algorithm", "algorithms", multiple=True, default=["sha256"], help="By default sha256.")
 @click.option("-j/-p", "--json/--plaintext", "as_json", default=False, help="By default one line for each algorithm.")
 @card_flags
-def digest(source: str, algorithms: list[str], as_json: bool, **options: Any) -> None:
+def digest(source: str, algorithms: Sequence[str], as_json: bool, **card: Unpack[CardFlags]) -> None:
     """Hash a workspace, as pyhf does.
 
     Example: templfit digest workspace.json -a md5
     """
-    workspace = load(source, **options)
+    workspace = load(source, **card)
     digests = {name: workspace.digest(name) for name in algorithms}
     if as_json:
         write_json(digests, None)
@@ -157,12 +174,13 @@ def digest(source: str, algorithms: list[str], as_json: bool, **options: Any) ->
 @prints_result
 @click.argument("sources", metavar="OLD NEW", nargs=2)
 @card_flags
-def diff(sources: list[str], **options: Any) -> Any:
+def diff(sources: tuple[str, str], **card: Unpack[CardFlags]) -> Showable:
     """List what differs between two workspaces, by name.
 
     Example: templfit diff before.json after.json
     """
-    return templfit.diff(*(load(source, **options) for source in sources))
+    old, new = sources
+    return templfit.diff(load(old, **card), load(new, **card))
 
 
 @verbs.command()
@@ -180,33 +198,36 @@ def diff(sources: list[str], **options: Any) -> Any:
 )
 @click.option("--poi", multiple=True, help="A POI of the combination; by default those of the inputs.")
 @card_flags
-def combine(sources: list[str], join: str, merge_channels: bool, poi: list[str], **options: Any) -> Any:
+def combine(
+    sources: Sequence[str], join: str, merge_channels: bool, poi: Sequence[str], **card: Unpack[CardFlags]
+) -> templfit.Workspace:
     """Combine inputs of any formats, or carry out one combination file. Equal names become one parameter.
 
     Example: templfit combine atlas.json cms_card.txt -o combined.json
     """
-    parts = [_combination_input(source, options) for source in sources]
-    alone = len(parts) == 1 and hasattr(parts[0], "correlated") and not poi
-    combined = (
-        parts[0]
-        if alone
-        else templfit.combine(parts, join=join, merge_channels=merge_channels, **({"poi": poi} if poi else {}))
-    )
-    click.echo(
-        f"correlated between inputs ({len(combined.correlated)}): {', '.join(combined.correlated) or 'none'}", err=True
-    )
+    from templfit.edit.combine import Combination
+
+    parts = [_combination_input(source, card) for source in sources]
+    if len(parts) == 1 and isinstance(parts[0], Combination) and not poi:
+        combined = parts[0]
+    elif poi:
+        combined = templfit.combine(parts, join=join, merge_channels=merge_channels, poi=poi)
+    else:
+        combined = templfit.combine(parts, join=join, merge_channels=merge_channels)
+    names = ", ".join(combined.correlated) or "none"
+    click.echo(f"correlated between inputs ({len(combined.correlated)}): {names}", err=True)
     return combined
 
 
-def _combination_input(source: str, options: dict[str, Any]) -> Any:
+def _combination_input(source: str, card: CardFlags) -> templfit.Workspace | Mapping[str, object]:
     from templfit.formats.datacard.card import IncompleteCardError
 
     try:
-        return load(source, **options)
+        return load(source, **card)
     except IncompleteCardError:
         if source == "-":
             raise  # It cannot be read again.
-        return {"file": source, **{key: value for key, value in options.items() if value}}
+        return {"file": source, **{key: value for key, value in card.items() if value}}
 
 
 lossy_flag = click.option("--lossy", is_flag=True, help="Convert even if the results change.")
@@ -217,7 +238,7 @@ lossy_flag = click.option("--lossy", is_flag=True, help="Convert even if the res
 @click.option("--to", type=click.Choice(["templfit", "pyhf", "hs3", "xml", "datacard"]), required=True)
 @output_flag
 @lossy_flag
-def convert(workspace: Any, to: str, output_file: str | None, lossy: bool) -> None:
+def convert(workspace: templfit.Workspace, to: str, output_file: str | None, lossy: bool) -> None:
     """Write a model in another format. XML and datacards put further files beside the output.
 
     Example: templfit convert card.txt --to templfit -o workspace.json
@@ -235,16 +256,19 @@ def convert(workspace: Any, to: str, output_file: str | None, lossy: bool) -> No
 @click.option(
     "-v", "--mount", "mounts", multiple=True, metavar="LOCAL:IN_XML", help="Where a folder named in the XML is."
 )
-@click.option("--measurement", help="The measurement to use; by default the first.")
+@measurement_flag
 @lossy_flag
 @click.option("--track-progress/--hide-progress", expose_value=False, hidden=True)
 @click.option("--validation-as-error/--validation-as-warning", expose_value=False, hidden=True)
-def xml2json(source: str, basedir: str | None, mounts: list[str], measurement: str | None, lossy: bool) -> Any:
+def xml2json(source: str, basedir: str | None, mounts: Sequence[str], measurement: str | None, lossy: bool) -> object:
     """Convert HistFactory XML to JSON: pyhf's if that keeps the results or with --lossy, or else templfit's.
 
     Example: templfit xml2json config/top.xml -o workspace.json
     """
-    folders = {remote: local for local, _, remote in (item.partition(":") for item in mounts)}
+    folders = {}
+    for mount in mounts:
+        local, _, named_in_xml = mount.partition(":")
+        folders[named_in_xml] = local
     if basedir:
         folders["."] = basedir
     if lossy:
@@ -267,10 +291,13 @@ def xml2json(source: str, basedir: str | None, mounts: list[str], measurement: s
 @click.option("--dataroot", default="data", help="The folder for the ROOT file.")
 @click.option("--resultprefix", default="FitConfig", help="The name of the top file.")
 @lossy_flag
-def json2xml(workspace: Any, output_dir: str, specroot: str, dataroot: str, resultprefix: str, lossy: bool) -> None:
+def json2xml(
+    workspace: templfit.Workspace, output_dir: str, specroot: str, dataroot: str, resultprefix: str, lossy: bool
+) -> None:
     """Convert to HistFactory XML, laid out as pyhf does. Run hist2workspace from the output folder.
 
     Example: templfit json2xml workspace.json --output-dir .
     """
-    layout = {"channel_folder": specroot, "root_file": f"{dataroot}/data.root"}
-    templfit.convert(workspace, f"{output_dir}/{resultprefix}.xml", to="xml", lossy=lossy, **layout)
+    top_file = f"{output_dir}/{resultprefix}.xml"
+    root_file = f"{dataroot}/data.root"
+    templfit.convert(workspace, top_file, to="xml", lossy=lossy, channel_folder=specroot, root_file=root_file)

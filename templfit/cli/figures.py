@@ -1,16 +1,34 @@
 """Verbs that draw."""
 
+from __future__ import annotations
+
 import os
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Unpack
 
 import click
 
 import templfit
 from templfit.base.errors import listing, located
-from templfit.cli.fitting import takes_model
-from templfit.cli.options import card_flags, check_output, comma_separated, load, look_flags, take_look, write_out
+from templfit.cli.fitting import FitFlags, takes_model
+from templfit.cli.flags import comma_separated, given
+from templfit.cli.inputs import CardFlags, card_flags, load
+from templfit.cli.outputs import check_figure_output, check_output, look_flags, look_of, write_out
 
 verbs = click.Group()
+
+
+def _result_or_workspace(source: str, patches: Sequence[str], card: CardFlags) -> templfit.Result | templfit.Workspace:
+    from templfit.formats.sources import read_source
+    from templfit.infer.result import result_from
+
+    document, name = read_source(source, **card)
+    if isinstance(document, dict) and "result" in document:
+        result: templfit.Result = result_from(document, name)
+        return result
+    if source == "-":  # It cannot be read again.
+        return templfit.load(document, patches=patches, **card)
+    return load(source, patches=patches, **card)
 
 
 @verbs.command()
@@ -28,37 +46,32 @@ verbs = click.Group()
 @look_flags
 @card_flags
 def plot(
-    sources: list[str], output_file: str | None, kind: str | None, values: list[float] | None, **rest: Any
+    sources: Sequence[str],
+    output_file: str | None,
+    kind: str | None,
+    values: Sequence[float] | None,
+    patches: Sequence[str],
+    mass: float | None,
+    maps: Sequence[str],
+    keywords: Mapping[str, str],
+    **options: object,
 ) -> None:
     """Draw a saved result; several limits against their masses; or the templates of a model.
 
     Example: templfit plot fit.json --kind correlations -o correlations.png
     """
-    from templfit.formats.sources import read_source
-    from templfit.infer.result import result_from
-
-    look, reading = take_look(rest), {key: rest.pop(key) for key in ("mass", "maps", "keywords")}
-    if len(set(values or [0])) != len(sources) or len(values or [0]) != len(sources):
+    masses = values or [0.0]
+    if len(masses) != len(sources) or len(set(masses)) < len(masses):
         raise click.UsageError("Several results need --values, with a different mass for each.")
     if output_file is None and sources[0] == "-":
         raise click.UsageError("Name the figure with --output-file.")
     output_file = output_file or os.path.splitext(sources[0].removesuffix(".gz"))[0] + ".pdf"
-    check_output(output_file, None)
-    shown, patches = [], rest.pop("patches")
-    for source in sources:
-        document, name = read_source(source, **reading)
-        is_result = isinstance(document, dict) and "result" in document
-        shown.append(
-            result_from(document, name)
-            if is_result
-            else load(document if source == "-" else source, patches=patches, **reading)
-        )
-    options = {key: value for key, value in rest.items() if value not in (None, ())}
-    templfit.plot.standard.file_format(output_file)
+    check_figure_output(output_file)
+    card = CardFlags(mass=mass, maps=maps, keywords=keywords)
+    read = [_result_or_workspace(source, patches, card) for source in sources]
+    shown = dict(zip(masses, read, strict=True)) if values else read[0]
     with located(listing(sources)):
-        figure = templfit.plot.draw(
-            dict(zip(values, shown, strict=True)) if values else shown[0], kind, **options, **look
-        )
+        figure = templfit.plot.draw(shown, kind, **given(options))
     templfit.plot.save(figure, output_file)
 
 
@@ -67,15 +80,23 @@ def plot(
 @look_flags
 @takes_model
 @click.option("--workers", type=click.IntRange(1), help="The processes that draw; by default all cores.")
-def report(model: Any, output_file: str, workers: int | None = None, **options: Any) -> int:
+def report(
+    model: templfit.Model,
+    output_file: str,
+    workers: int | None = None,
+    style: str | None = None,
+    caption: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    **options: Unpack[FitFlags],
+) -> int:
     """Write one page, which needs no network, to browse the model and its fit.
 
     Example: templfit report workspace.json -o page.html
     """
     check_output(output_file, "HTML")
-    look, _ = take_look(options), options.pop("progress")
     survey = templfit.survey(model, **options)
-    write_out(templfit.report.html(survey, workers=workers, **look), output_file)
+    write_out(templfit.report.html(survey, workers=workers, **look_of(style, caption, labels)), output_file)
     for name, cause in survey.failures.items():
-        click.echo(f"{'error' if name == 'fit' else 'warning'}: the report has no {name}: {cause}", err=True)
-    return int("fit" in survey.failures)
+        severity = "error" if name == "fit" else "warning"
+        click.echo(f"{severity}: the report has no {name}: {cause}", err=True)
+    return 1 if "fit" in survey.failures else 0

@@ -1,112 +1,71 @@
-"""The flags of the verbs that fit."""
+"""The flags of the verbs that fit. Each TypedDict has the keywords that its flags give, if they are used."""
+
+from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping, Sequence
 from functools import wraps
-from typing import Any
+from typing import NamedTuple, TypedDict
 
 import click
 
 import templfit
 from templfit.base.errors import announce
-from templfit.cli.options import Verb, assignments, flags, takes_workspace
+from templfit.cli.flags import Flags, Returned, Verb, given, names_or_values, ranges_by_name, values_by_name
+from templfit.cli.inputs import takes_workspace
 
-_OF_EVERY_FIT = ("fixed", "start", "bounds", "optimizer", "restarts")
+Values = Mapping[str, float | Sequence[float]]
 
 
-def _start(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -> Any:
+class _SearchFlags(TypedDict, total=False):
+    fixed: Mapping[str, float | Sequence[float] | None]
+    start: Values | templfit.Result
+    bounds: Mapping[str, Sequence[float]]
+    optimizer: str
+    restarts: int
+
+
+class FitFlags(_SearchFlags, total=False):
+    poi: str
+    data: templfit.Data
+
+
+class WorkerFlags(FitFlags, total=False):
+    workers: int
+    scheduler: str
+    progress: bool
+
+
+class ToyFlags(WorkerFlags, total=False):
+    toys: int
+    seed: int
+    ensemble: str
+    shard: tuple[int, int]
+    checkpoint: str
+
+
+class Signals(NamedTuple):
+    """What a verb gets in place of a model, with --patchset."""
+
+    background: templfit.Workspace
+    patchset: templfit.PatchSet
+
+
+def _start(context: click.Context, option: click.Parameter, items: Sequence[str]) -> Values | templfit.Result:
     files = [item for item in items if "=" not in item or os.path.isfile(item)]
     if files and len(items) > 1:
         raise click.BadParameter("give one saved fit, or values as NAME=VALUE")
-    return templfit.load_result(files[0]) if files else assignments(items, "--start")
+    return templfit.load_result(files[0]) if files else values_by_name(context, option, items)
 
 
-def _bounds(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -> dict[str, Any]:
-    bounds = assignments(items, "--bounds")
-    for name, ends in bounds.items():
-        if not isinstance(ends, list) or len(ends) != 2:
-            raise click.BadParameter(f"write it as {name}=LOW,HIGH")
-    return bounds
-
-
-def takes_model(verb: Verb, injected: float | None = None) -> Verb:
-    """Gives the verb a ``model``, and as keywords the options that were given.
-
-    ``injected`` is the POI of Asimov data, if not its initial value.
-    With a patchset, ``model`` is the background workspace.
-    """
-
-    @flags(
-        takes_workspace,
-        click.option("--poi", help="The parameter of interest, instead of the measurement's."),
-        click.option(
-            "--fix", multiple=True, metavar="NAME[=VALUE]", help="Hold a parameter, group, pattern or 'constrained'."
-        ),
-        click.option(
-            "--start", multiple=True, metavar="NAME=VALUE|FIT.json", callback=_start, help="Start here, or from a fit."
-        ),
-        click.option(
-            "--bounds", multiple=True, metavar="NAME=LOW,HIGH", callback=_bounds, help="Bounds to use; 'inf' is open."
-        ),
-        click.option(
-            "--mask", multiple=True, metavar="CHANNEL[:BINS]", help="Predict these bins, but do not fit them."
-        ),
-        click.option("--blind", multiple=True, metavar="NAME", help="Hide a channel's data, or a parameter's value."),
-        click.option(
-            "--asimov", type=click.Choice(["prefit", "postfit"]), help="Use Asimov data instead of the observed."
-        ),
-        click.option("--inject", multiple=True, metavar="NAME=VALUE", help="A value to make the Asimov data with."),
-        click.option("--optimizer", type=click.Choice(["newton", "minuit", "scipy"]), metavar="[newton|minuit]"),
-        click.option("--restarts", type=click.IntRange(0), help="Also start each fit from N scattered points."),
-        click.option("--backend", expose_value=False, hidden=True),
-        click.option("--optconf", multiple=True, hidden=True),
-    )
-    @wraps(verb)
-    def wrapped(
-        workspace: Any,
-        fix: list[str],
-        mask: list[str],
-        blind: list[str],
-        asimov: str | None,
-        inject: list[str],
-        **rest: Any,
-    ) -> Any:
-        if rest.pop("optconf"):
-            announce(["--optconf is ignored: fits always run until their convergence is checked"])
-        rest["optimizer"] = None if rest["optimizer"] == "scipy" else rest["optimizer"]  # pyhf's name for its default
-        options = {
-            key: value
-            for key, value in (rest | {"fixed": assignments(fix, "--fix")}).items()
-            if value not in (None, (), {})
-        }
-        options.update({"progress": True} if "workers" in rest else {})
-        if "patchset" in options:
-            if asimov or inject:
-                raise click.UsageError("--patchset does not go with --asimov or --inject.")
-            choices = {key: names for key, names in (("mask", mask), ("blind", blind)) if names}
-            return verb(workspace, **options, **choices)
-        model = workspace.model(poi=options.get("poi"), mask=mask, blind=blind)
-        if asimov or inject:
-            from templfit.infer.choices import with_choices
-
-            starts = with_choices(model.parameters, options.get("start"), options.get("bounds")).inits
-            values = {
-                name: starts[model.parameters.position(name)].item() if injected is None else injected
-                for name in model.parameters.present(model.pois)
-            }
-            shared: Any = {key: options[key] for key in _OF_EVERY_FIT if key in options}
-            options["data"] = templfit.asimov(
-                model, values | assignments(inject, "--inject"), postfit=asimov == "postfit", **shared
-            )
-        return verb(model, **options)
-
-    return wrapped
-
-
-def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, ...] | None:
-    if text is not None and not re.fullmatch(r"\d{1,9}/\d{1,9}", text):
+def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    numbers = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text)
+    if numbers is None:
         raise click.BadParameter("write it as I/N, such as 3/10")
-    return None if text is None else tuple(map(int, text.split("/")))
+    return int(numbers[1]), int(numbers[2])
 
 
 def _quiet_dask(_: click.Context, __: click.Parameter, address: str | None) -> str | None:
@@ -118,13 +77,49 @@ def _quiet_dask(_: click.Context, __: click.Parameter, address: str | None) -> s
     return address
 
 
-worker_flags = flags(
+_model_flags = Flags(
+    click.option("--poi", help="The parameter of interest, instead of the measurement's."),
+    click.option(
+        "--fix",
+        "fixed",
+        multiple=True,
+        metavar="NAME[=VALUE]",
+        callback=names_or_values,
+        help="Hold a parameter, group, pattern or 'constrained'.",
+    ),
+    click.option(
+        "--start", multiple=True, metavar="NAME=VALUE|FIT.json", callback=_start, help="Start here, or from a fit."
+    ),
+    click.option(
+        "--bounds",
+        multiple=True,
+        metavar="NAME=LOW,HIGH",
+        callback=ranges_by_name,
+        help="Bounds to use; 'inf' is open.",
+    ),
+    click.option("--mask", multiple=True, metavar="CHANNEL[:BINS]", help="Predict these bins, but do not fit them."),
+    click.option("--blind", multiple=True, metavar="NAME", help="Hide a channel's data, or a parameter's value."),
+    click.option("--asimov", type=click.Choice(["prefit", "postfit"]), help="Use Asimov data instead of the observed."),
+    click.option(
+        "--inject",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=values_by_name,
+        help="A value to make the Asimov data with.",
+    ),
+    click.option("--optimizer", type=click.Choice(["newton", "minuit", "scipy"]), metavar="[newton|minuit]"),
+    click.option("--restarts", type=click.IntRange(0), help="Also start each fit from N scattered points."),
+    # pyhf's command has these.
+    click.option("--backend", expose_value=False, hidden=True),
+    click.option("--optconf", multiple=True, hidden=True),
+)
+worker_flags = Flags(
     click.option(
         "--workers", type=click.IntRange(1), help="The number of processes; by default all cores for long runs."
     ),
     click.option("--scheduler", metavar="ADDRESS", callback=_quiet_dask, help="Run on this Dask scheduler."),
 )
-toy_flags = flags(
+toy_flags = Flags(
     click.option("--toys", type=click.IntRange(1), help="The number of pseudo-experiments for each hypothesis."),
     click.option("--seed", type=click.IntRange(0), help="By default 0."),
     click.option("--ensemble", type=click.Choice(["frequentist", "hybrid"]), help="By default frequentist."),
@@ -132,3 +127,69 @@ toy_flags = flags(
     click.option("--shard", metavar="I/N", callback=_shard, help="Do only part I of N; join the parts with 'merge'."),
     click.option("--checkpoint", metavar="FILE", help="Keep finished work here, and resume from it."),
 )
+
+
+def _asimov_data(
+    model: templfit.Model, injected: Values, postfit: bool, with_signal: bool, search: _SearchFlags
+) -> templfit.Data:
+    """The POIs that are not injected are at their initial values, or at 0."""
+    from templfit.infer.choices import with_choices
+
+    starts = with_choices(model.parameters, search.get("start"), search.get("bounds")).inits
+    pois = {
+        name: float(starts[model.parameters.position(name)]) if with_signal else 0.0
+        for name in model.parameters.present(model.pois)
+    }
+    return templfit.asimov(model, {**pois, **injected}, postfit=postfit, **search)
+
+
+def _compiling(verb: Verb[Returned], asimov_has_signal: bool) -> Verb[Returned]:
+    @wraps(verb)
+    def with_model(
+        workspace: templfit.Workspace,
+        poi: str | None,
+        fixed: Mapping[str, float | Sequence[float] | None],
+        start: Values | templfit.Result,
+        bounds: Mapping[str, Sequence[float]],
+        mask: Sequence[str],
+        blind: Sequence[str],
+        asimov: str | None,
+        inject: Values,
+        optimizer: str | None,
+        restarts: int | None,
+        optconf: Sequence[str],
+        patchset: str | None = None,
+        **rest: object,
+    ) -> Returned:
+        if optconf:
+            announce(["--optconf is ignored: fits always run until their convergence is checked"])
+        search = _SearchFlags(fixed=fixed, start=start, bounds=bounds)
+        if optimizer is not None and optimizer != "scipy":  # pyhf's name for its default
+            search["optimizer"] = optimizer
+        if restarts is not None:
+            search["restarts"] = restarts
+        options = given({**rest, **search, "poi": poi})
+        if "scheduler" in rest:
+            options["progress"] = True
+
+        if patchset is not None:
+            if asimov or inject:
+                raise click.UsageError("--patchset does not go with --asimov or --inject.")
+            signals = Signals(workspace, templfit.load_patchset(patchset))
+            return verb(signals, **options, **given({"mask": mask, "blind": blind}))
+        model = workspace.model(poi=poi, mask=mask, blind=blind)
+        if asimov or inject:
+            options["data"] = _asimov_data(model, inject, asimov == "postfit", asimov_has_signal, search)
+        return verb(model, **options)
+
+    return takes_workspace(_model_flags(with_model))
+
+
+def takes_model(verb: Verb[Returned]) -> Verb[Returned]:
+    """Gives the verb a model, and as keywords the flags that were used."""
+    return _compiling(verb, asimov_has_signal=True)
+
+
+def takes_model_to_exclude(verb: Verb[Returned]) -> Verb[Returned]:
+    """The same, but its Asimov data have no signal. With --patchset, the verb gets ``Signals``."""
+    return _compiling(verb, asimov_has_signal=False)

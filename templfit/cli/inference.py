@@ -1,26 +1,23 @@
 """Verbs that fit and test."""
 
-from functools import partial
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Unpack
 
 import click
 
 import templfit
-from templfit.cli.fitting import takes_model, toy_flags
-from templfit.cli.options import (
-    assignments,
-    check_output,
-    comma_separated,
-    flags,
-    output_flag,
-    prints_and_plots,
-    texts,
-    write_json,
-)
+from templfit.cli.fitting import FitFlags, Signals, ToyFlags, Values, takes_model, takes_model_to_exclude, toy_flags
+from templfit.cli.flags import Flags, comma_separated, texts_by_name, values_by_name
+from templfit.cli.outputs import check_output, output_flag, prints_and_plots, write_json
+
+_PYHF_TOYS = 2000  # for its --calctype toybased
+_PLOTTED_POINTS = 30
 
 verbs = click.Group()
 
-test_flags = flags(
+test_flags = Flags(
     click.option(
         "--test-stat",
         type=click.Choice(["qtilde", "q", "tevatron", "lep"]),
@@ -44,7 +41,7 @@ parameter_flag = click.option(
 @prints_and_plots
 @takes_model
 @click.option("--value", is_flag=True, expose_value=False, hidden=True)
-def fit(model: Any, **options: Any) -> Any:
+def fit(model: templfit.Model, **options: Unpack[FitFlags]) -> templfit.FitResult:
     """Fit the model to its data.
 
     Example: templfit fit workspace.json --fix lumi=1
@@ -52,39 +49,55 @@ def fit(model: Any, **options: Any) -> Any:
     return templfit.fit(model, **options)
 
 
+class _TestFlags(ToyFlags, total=False):
+    test_stat: str
+    quantiles: Sequence[float]
+
+
+class _ClsFlags(_TestFlags, total=False):
+    poi_value: float
+
+
 @verbs.command()
 @prints_and_plots
-@partial(takes_model, injected=0.0)
+@takes_model_to_exclude
 @click.option("--test-poi", "poi_value", type=float, help="The value of the POI to test; by default 1.")
 @click.option("--calctype", type=click.Choice(["asymptotics", "toybased"]), hidden=True)
 @test_flags
-def cls(model: Any, calctype: str = "", patchset: str | None = None, **options: Any) -> Any:
+def cls(model: templfit.Model | Signals, calctype: str = "", **options: Unpack[_ClsFlags]) -> templfit.Result:
     """Compute the observed and expected CLs.
 
     Example: templfit cls background.json -p signal.json
     """
-    options = {"toys": 2000} | options if calctype == "toybased" else options
-    if patchset:
-        return templfit.scan_patchset(model, templfit.load_patchset(patchset), "cls", **options)
+    if calctype == "toybased":
+        options.setdefault("toys", _PYHF_TOYS)
+    if isinstance(model, Signals):
+        return templfit.scan_patchset(model.background, model.patchset, "cls", **options)
     return templfit.hypotest(model, **options)
+
+
+class _LimitFlags(_TestFlags, total=False):
+    cl: float
+    values: Sequence[float]
+    points: int
 
 
 @verbs.command()
 @prints_and_plots
-@partial(takes_model, injected=0.0)
+@takes_model_to_exclude
 @click.option("--cl", type=float, help="The confidence level; by default 0.95.")
 @test_flags
 @values_flag
 @click.option("--points", type=int, help="Without toys: give the curves of CLs at this many values. --plot takes 30.")
-def limit(model: Any, patchset: str | None = None, **options: Any) -> Any:
+def limit(model: templfit.Model | Signals, **options: Unpack[_LimitFlags]) -> templfit.Result:
     """Set the observed and expected upper limit.
 
     Example: templfit limit card.txt --mass 125 --cl 0.9
     """
-    if patchset:
-        return templfit.scan_patchset(model, templfit.load_patchset(patchset), "limit", **options)
+    if isinstance(model, Signals):
+        return templfit.scan_patchset(model.background, model.patchset, "limit", **options)
     if click.get_current_context().params["plot"]:
-        options.setdefault("points", 30)
+        options.setdefault("points", _PLOTTED_POINTS)
     return templfit.upper_limit(model, **options)
 
 
@@ -95,14 +108,27 @@ def limit(model: Any, patchset: str | None = None, **options: Any) -> Any:
 @click.option("--over", metavar="NAME", help="Give the global significance in a scan of this parameter over --values.")
 @click.option("--values", callback=comma_separated, help="The values of that scan.")
 @toy_flags
-def significance(model: Any, **options: Any) -> Any:
+def significance(
+    model: templfit.Model,
+    test_stat: str | None = None,
+    over: str | None = None,
+    values: Sequence[float] | None = None,
+    **options: Unpack[ToyFlags],
+) -> templfit.Result:
     """Compute the discovery significance; with --asimov, the expected one.
 
     Example: templfit significance workspace.json
     """
-    if ("over" in options) != ("values" in options) or ("over" in options and "test_stat" in options):
+    if over is None and values is None:
+        return templfit.significance(model, test_stat=test_stat or "q0", **options)
+    if over is None or values is None or test_stat is not None:
         raise click.UsageError("--over and --values go together, and without --test-stat.")
-    return (templfit.global_significance if "over" in options else templfit.significance)(model, **options)
+    return templfit.global_significance(model, over=over, values=values, **options)
+
+
+class _BeltFlags(ToyFlags, total=False):
+    cl: float
+    values: Sequence[float]
 
 
 @verbs.command("feldman-cousins")
@@ -111,7 +137,7 @@ def significance(model: Any, **options: Any) -> Any:
 @click.option("--cl", type=float, help="The confidence level; by default one sigma.")
 @values_flag
 @toy_flags
-def feldman_cousins(model: Any, **options: Any) -> Any:
+def feldman_cousins(model: templfit.Model, **options: Unpack[_BeltFlags]) -> templfit.Result:
     """Build the Feldman-Cousins interval of the POI from toys.
 
     Example: templfit feldman-cousins workspace.json --cl 0.9 --toys 2000
@@ -119,21 +145,39 @@ def feldman_cousins(model: Any, **options: Any) -> Any:
     return templfit.feldman_cousins(model, **options)
 
 
+class _StudyFlags(ToyFlags, total=False):
+    parameters: Sequence[str]
+    cl: float
+
+
 @verbs.command()
 @prints_and_plots
 @takes_model
 @click.option(
-    "--truth", multiple=True, metavar="NAME=VALUE", help="Where to draw the toys; by default the initial values."
+    "--truth",
+    multiple=True,
+    callback=values_by_name,
+    metavar="NAME=VALUE",
+    help="Where to draw the toys; by default the initial values.",
 )
 @parameter_flag
 @click.option("--cl", type=float, help="The level for the coverage; by default one sigma.")
 @toy_flags
-def study(model: Any, truth: tuple[str, ...] = (), **options: Any) -> Any:
+def study(model: templfit.Model, truth: Values | None = None, **options: Unpack[_StudyFlags]) -> templfit.Result:
     """Measure bias, pulls and coverage with toys.
 
     Example: templfit study workspace.json --truth mu=2 --toys 1000
     """
-    return templfit.study(model, assignments(truth, "--truth"), **options)
+    return templfit.study(model, truth or {}, **options)
+
+
+class _PosteriorFlags(FitFlags, total=False):
+    parameters: Sequence[str]
+    cl: float
+    priors: Mapping[str, str]
+    draws: int
+    chains: int
+    seed: int
 
 
 @verbs.command()
@@ -145,14 +189,14 @@ def study(model: Any, truth: tuple[str, ...] = (), **options: Any) -> Any:
     "--prior",
     "priors",
     multiple=True,
-    callback=texts,
+    callback=texts_by_name,
     metavar="NAME=PRIOR",
     help="flat, jeffreys, log-flat or a formula.",
 )
 @click.option("--draws", type=int, help="For each chain; by default 2000.")
 @click.option("--chains", type=int, help="By default 4.")
 @click.option("--seed", type=int)
-def posterior(model: Any, **options: Any) -> Any:
+def posterior(model: templfit.Model, **options: Unpack[_PosteriorFlags]) -> templfit.PosteriorResult:
     """Sample the Bayesian posterior, for a limit and an interval.
 
     Example: templfit posterior workspace.json --prior mu=jeffreys
@@ -163,12 +207,17 @@ def posterior(model: Any, **options: Any) -> Any:
 @verbs.command()
 @prints_and_plots
 @click.argument("sources", metavar="SHARDS...", nargs=-1, required=True)
-def merge(sources: list[str]) -> Any:
+def merge(sources: Sequence[str]) -> templfit.Result:
     """Join the results of a run that was split with --shard.
 
     Example: templfit merge shard1.json shard2.json -o result.json
     """
-    return templfit.merge(sources)
+    merged: templfit.Result = templfit.merge(sources)
+    return merged
+
+
+class _SimplifyFlags(FitFlags, total=False):
+    channels: Sequence[str]
 
 
 @verbs.command()
@@ -176,13 +225,15 @@ def merge(sources: list[str]) -> Any:
 @takes_model
 @click.option("-c", "--channel", "channels", multiple=True, help="A channel to keep; by default all.")
 @click.option("--report", metavar="FILE", help="Write the yields, covariance and limits as JSON.")
-def simplify(model: Any, output_file: str | None = None, report: str | None = None, **options: Any) -> None:
+def simplify(
+    model: templfit.Model, output_file: str | None = None, report: str | None = None, **options: Unpack[_SimplifyFlags]
+) -> None:
     """Write a simplified likelihood as a workspace. Its limit is compared with the full one on standard error.
 
     Example: templfit simplify background.json -p signal.json -c 'SR*' -o simplified.json
     """
-    for path in (output_file, report):
-        check_output(path)
+    check_output(output_file)
+    check_output(report)
     result = templfit.simplify(model, **options)
     click.echo(result.text(), err=True)
     if report:

@@ -1,29 +1,37 @@
 """Verbs for what follows a fit."""
 
-from collections.abc import Callable
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Unpack
 
 import click
 
 import templfit
-from templfit.cli.fitting import takes_model, toy_flags, worker_flags
+from templfit.cli.fitting import FitFlags, ToyFlags, WorkerFlags, takes_model, toy_flags, worker_flags
+from templfit.cli.flags import Flags, lists_by_name, ranges_by_name, texts_by_name
 from templfit.cli.inference import parameter_flag
-from templfit.cli.options import Verb, assignments, prints_and_plots, texts
+from templfit.cli.outputs import WithTable, prints_and_plots
 
 verbs = click.Group()
 
 derived_flag = click.option(
-    "--derived", multiple=True, callback=texts, metavar="NAME=FORMULA", help="A formula of parameters."
+    "--derived", multiple=True, callback=texts_by_name, metavar="NAME=FORMULA", help="A formula of parameters."
 )
 
 
-def group_flag(what: str) -> Callable[[Verb], Verb]:
-    def groups(context: click.Context, option: click.Parameter, items: list[str]) -> dict[str, list[str]]:
-        return {name: text.split(",") for name, text in texts(context, option, items).items()}
-
-    return click.option(
-        "--group", "groups", multiple=True, callback=groups, metavar="NAME=A,B*", help=f"A group of {what}."
+def group_flag(what: str) -> Flags:
+    return Flags(
+        click.option(
+            "--group", "groups", multiple=True, callback=lists_by_name, metavar="NAME=A,B*", help=f"A group of {what}."
+        )
     )
+
+
+class _IntervalFlags(FitFlags, total=False):
+    parameters: Sequence[str]
+    derived: Mapping[str, str]
+    cl: float
 
 
 @verbs.command()
@@ -32,12 +40,20 @@ def group_flag(what: str) -> Callable[[Verb], Verb]:
 @parameter_flag
 @derived_flag
 @click.option("--cl", type=float, help="The confidence level; by default one sigma.")
-def interval(model: Any, **options: Any) -> Any:
+def interval(model: templfit.Model, **options: Unpack[_IntervalFlags]) -> templfit.IntervalResult:
     """Find profile-likelihood intervals, as MINOS does.
 
     Example: templfit interval workspace.json --derived 'ratio=mu/norm' --cl 0.95
     """
     return templfit.interval(model, **options)
+
+
+class _ScanFlags(WorkerFlags, total=False):
+    parameters: Sequence[str]
+    derived: Mapping[str, str]
+    points: int
+    ranges: Mapping[str, Sequence[float]]
+    profile: bool
 
 
 @verbs.command()
@@ -46,15 +62,24 @@ def interval(model: Any, **options: Any) -> Any:
 @click.option("--parameter", "parameters", multiple=True, help="A parameter; by default the POIs.")
 @derived_flag
 @click.option("--points", type=int, help="On each axis; by default 41.")
-@click.option("--range", "ranges", multiple=True, metavar="NAME=LOW,HIGH", help="By default to 3 sigma.")
+@click.option(
+    "--range", "ranges", multiple=True, callback=ranges_by_name, metavar="NAME=LOW,HIGH", help="By default to 3 sigma."
+)
 @click.option("--profile/--no-profile", default=True, help="Whether the other parameters are refitted.")
 @worker_flags
-def scan(model: Any, ranges: tuple[str, ...] = (), **options: Any) -> Any:
+def scan(model: templfit.Model, **options: Unpack[_ScanFlags]) -> templfit.ScanResult:
     """Scan the likelihood in one or two quantities, with contours.
 
     Example: templfit scan workspace.json --parameter mu --parameter norm
     """
-    return templfit.scan(model, ranges=assignments(ranges, "--range"), **options)
+    return templfit.scan(model, **options)
+
+
+class _ImpactsFlags(WorkerFlags, total=False):
+    method: str
+    shift: str
+    parameters: Sequence[str]
+    groups: Mapping[str, Sequence[str]]
 
 
 @verbs.command()
@@ -67,7 +92,7 @@ def scan(model: Any, ranges: tuple[str, ...] = (), **options: Any) -> Any:
 @click.option("--parameter", "parameters", multiple=True, help="A parameter, group or pattern; by default all.")
 @group_flag("parameters")
 @worker_flags
-def impacts(model: Any, **options: Any) -> Any:
+def impacts(model: templfit.Model, **options: Unpack[_ImpactsFlags]) -> templfit.ImpactsResult:
     """Rank the parameters by their impact on the POI, with pulls and constraints.
 
     Example: templfit impacts workspace.json --method global --group 'jets=JET_*'
@@ -79,7 +104,7 @@ def impacts(model: Any, **options: Any) -> Any:
 @prints_and_plots
 @takes_model
 @toy_flags
-def gof(model: Any, **options: Any) -> Any:
+def gof(model: templfit.Model, **options: Unpack[ToyFlags]) -> templfit.Result:
     """Test the goodness of fit.
 
     Example: templfit gof workspace.json --toys 1000
@@ -87,16 +112,28 @@ def gof(model: Any, **options: Any) -> Any:
     return templfit.gof(model, **options)
 
 
+class _CompatibilityFlags(FitFlags, total=False):
+    groups: Mapping[str, Sequence[str]]
+
+
 @verbs.command()
 @prints_and_plots
 @takes_model
 @group_flag("channels that share a POI")
-def compatibility(model: Any, **options: Any) -> Any:
+def compatibility(model: templfit.Model, **options: Unpack[_CompatibilityFlags]) -> templfit.CompatibilityResult:
     """Test whether the channels agree on the POI.
 
     Example: templfit compatibility workspace.json --group 'muon=*_mu'
     """
     return templfit.compatibility(model, **options)
+
+
+class _YieldsFlags(FitFlags, total=False):
+    postfit: bool
+    method: str
+    samples: int
+    seed: int
+    groups: Mapping[str, Sequence[str]]
 
 
 @verbs.command()
@@ -113,25 +150,39 @@ def compatibility(model: Any, **options: Any) -> Any:
     "--table", type=click.Choice(["text", "markdown", "latex", "csv"]), help="Give this table instead of JSON."
 )
 @click.option("--per-bin", is_flag=True, help="In the table, show bins instead of channels.")
-def yields(model: Any, per_bin: bool, table: str | None = None, **options: Any) -> Any:
+def yields(
+    model: templfit.Model, per_bin: bool, table: str | None = None, **options: Unpack[_YieldsFlags]
+) -> templfit.YieldsResult | WithTable:
     """Give the yields with their uncertainties, after or before the fit.
 
     Example: templfit yields workspace.json --mask 'VR*' --table latex
     """
     result = templfit.yields(model, **options)
-    return result, result.table(table or "text", per_bin=per_bin) if table or per_bin else None
+    if table or per_bin:
+        return WithTable(result, result.table(table or "text", per_bin=per_bin))
+    return result
 
 
-def _selections(context: click.Context, option: click.Parameter, items: list[str]) -> dict[str, Any]:
+def _selections(
+    context: click.Context, option: click.Parameter, items: Sequence[str]
+) -> dict[str, list[float] | list[str]]:
     """NAME=LOW,HIGH or NAME=STATE,STATE"""
-
-    def chosen(text: str) -> Any:
+    selections: dict[str, list[float] | list[str]] = {}
+    for name, words in lists_by_name(context, option, items).items():
         try:
-            return [float(word) for word in text.split(",")]
+            selections[name] = [float(word) for word in words]
         except ValueError:
-            return text.split(",")
+            selections[name] = words
+    return selections
 
-    return {name: chosen(text) for name, text in texts(context, option, items).items()}
+
+class _ProjectFlags(FitFlags, total=False):
+    observables: Sequence[str]
+    channels: Sequence[str]
+    bins: int
+    ranges: Mapping[str, Sequence[float] | Sequence[str]]
+    fraction: Mapping[str, Sequence[float] | Sequence[str]]
+    postfit: bool
 
 
 @verbs.command()
@@ -147,7 +198,7 @@ def _selections(context: click.Context, option: click.Parameter, items: list[str
     "--fraction", multiple=True, callback=_selections, metavar="NAME=STATE", help="Show the part of the events here."
 )
 @click.option("--postfit/--prefit", default=True)
-def project(model: Any, **options: Any) -> Any:
+def project(model: templfit.Model, **options: Unpack[_ProjectFlags]) -> templfit.ProjectionResult:
     """Compare unbinned data with the fitted pdf, along each observable.
 
     Example: templfit project diphoton.json --plot mass.pdf

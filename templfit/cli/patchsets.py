@@ -1,11 +1,14 @@
 """Verbs for published sets of signal patches."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Sequence
 
 import click
 
 import templfit
-from templfit.cli.options import load, prints_result, write_out, writes_document
+from templfit.cli.inputs import load
+from templfit.cli.outputs import Showable, prints_result, write_out, writes_document
 
 verbs = click.Group()
 
@@ -44,7 +47,9 @@ def _value(word: str) -> float | str:
 @click.option("--labels", required=True, help="The names of the values, such as m1,m2.")
 @click.option("--description", default="")
 @click.option("--hepdata", help="The record, such as ins1234567.")
-def create(source: str, points: list[tuple[str, str, str]], labels: str, **metadata: Any) -> Any:
+def create(
+    source: str, points: Sequence[tuple[str, str, str]], labels: str, description: str, hepdata: str | None
+) -> templfit.PatchSet:
     """Make a patchset from signal patches or signal workspaces.
 
     Example: templfit patchset create background.json --labels mass --point m300 300 m300.json
@@ -56,8 +61,11 @@ def create(source: str, points: list[tuple[str, str, str]], labels: str, **metad
         if name in signals:
             raise click.BadParameter(f"{name!r} is given twice", param_hint="--point")
         content, _ = read_source(path)
-        signals[name] = list(map(_value, values.split(","))), content if isinstance(content, list) else load(path)
-    return templfit.PatchSet.create(load(source), signals, labels=labels.split(","), **metadata)
+        signal = content if isinstance(content, list) else load(path)
+        signals[name] = [_value(word) for word in values.split(",")], signal
+    return templfit.PatchSet.create(
+        load(source), signals, labels=labels.split(","), description=description, hepdata=hepdata
+    )
 
 
 @group.command()
@@ -65,7 +73,7 @@ def create(source: str, points: list[tuple[str, str, str]], labels: str, **metad
 @patchset_argument
 @name_flag
 @click.option("--with-metadata/--without-metadata", default=False)
-def extract(patchset: str, name: str, with_metadata: bool) -> Any:
+def extract(patchset: str, name: str, with_metadata: bool) -> object:
     """Take out one patch.
 
     Example: templfit patchset extract patchset.json --name m300
@@ -78,7 +86,7 @@ def extract(patchset: str, name: str, with_metadata: bool) -> Any:
 @background_argument
 @patchset_argument
 @name_flag
-def apply(source: str, patchset: str, name: str) -> Any:
+def apply(source: str, patchset: str, name: str) -> templfit.Workspace:
     """Verify the background and apply one patch to it.
 
     Example: templfit patchset apply background.json patchset.json --name m300
@@ -101,7 +109,7 @@ def verify(source: str, patchset: str) -> None:
 @group.command()
 @prints_result
 @patchset_argument
-def inspect(patchset: str) -> Any:
+def inspect(patchset: str) -> Showable:
     """List the patches.
 
     Example: templfit patchset inspect patchset.json

@@ -1,0 +1,86 @@
+"""The flags that say which workspace to read."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from functools import wraps
+from typing import TypedDict, Unpack
+
+import click
+
+import templfit
+from templfit.cli.flags import Flags, Returned, Verb, texts_by_name
+
+
+class CardFlags(TypedDict, total=False):
+    mass: float | None
+    maps: Sequence[str]
+    keywords: Mapping[str, str]
+
+
+class LoadFlags(CardFlags, total=False):
+    patches: Sequence[str]
+    measurement: str | None
+    mounts: Mapping[str, str]
+    pdf: str | None
+    dataset: str | None
+
+
+card_flags = Flags(
+    click.option("--mass", type=float, help="The value of $MASS in a datacard."),
+    click.option("--map", "--PO", "maps", multiple=True, help="A multiSignalModel map: '.*/ggH:r_ggH[1,0,10]'."),
+    click.option(
+        "--keyword",
+        "keywords",
+        multiple=True,
+        callback=texts_by_name,
+        metavar="WORD=VALUE",
+        help="Another $WORD of a datacard.",
+    ),
+)
+_source_flags = Flags(
+    click.argument("source", metavar="INPUT", default="-"),
+    click.option("-p", "--patch", "patches", multiple=True, metavar="FILE", help="A JSON patch to apply."),
+)
+_part_flags = Flags(
+    click.option("--pdf", metavar="NAME", help="The distribution to take from an HS3 file."),
+    click.option("--dataset", metavar="NAME", help="The data set to take from an HS3 file."),
+)
+measurement_flag = click.option("--measurement", help="The measurement to use; by default the first.")
+
+
+def load(source: str, **flags: Unpack[LoadFlags]) -> templfit.Workspace:
+    if source == "-" and (sys.stdin is None or sys.stdin.isatty()):
+        raise click.UsageError("Give an INPUT file, or pipe one in.")
+    return templfit.load(source, **flags)
+
+
+def _loading(verb: Verb[Returned]) -> Verb[Returned]:
+    @wraps(verb)
+    def with_workspace(
+        source: str,
+        patches: Sequence[str],
+        mass: float | None,
+        maps: Sequence[str],
+        keywords: Mapping[str, str],
+        pdf: str | None,
+        dataset: str | None,
+        measurement: str | None = None,
+        **rest: object,
+    ) -> Returned:
+        card = CardFlags(mass=mass, maps=maps, keywords=keywords)
+        workspace = load(source, patches=patches, measurement=measurement, pdf=pdf, dataset=dataset, **card)
+        return verb(workspace=workspace, **rest)
+
+    return with_workspace
+
+
+def takes_workspace(verb: Verb[Returned]) -> Verb[Returned]:
+    """Gives the verb a ``workspace``."""
+    return Flags(_source_flags, measurement_flag, card_flags, _part_flags)(_loading(verb))
+
+
+def edits_workspace(verb: Verb[Returned]) -> Verb[Returned]:
+    """The same, for a verb that has a --measurement flag of its own."""
+    return Flags(_source_flags, card_flags, _part_flags)(_loading(verb))

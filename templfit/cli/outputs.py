@@ -1,0 +1,183 @@
+"""The flags that say where a verb's outcome goes, and writing it there."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+from functools import wraps
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import click
+
+import templfit
+from templfit.base.errors import InputError, announce
+from templfit.base.files import write_text, writing
+from templfit.base.suffixes import check_suffix
+from templfit.cli.flags import Flags, Verb, texts_by_name
+
+if TYPE_CHECKING:
+    from templfit.plot.canvas import Look
+
+_OUTPUT_FLAGS = ("output_file", "report", "checkpoint", "plot")
+_TABLE_CONTENTS = {"text": "plain text", "markdown": "Markdown", "latex": "LaTeX", "csv": "CSV"}
+
+
+class Showable(Protocol):
+    """A result, or the outcome of a check or a comparison."""
+
+    @property
+    def warnings(self) -> tuple[str, ...]: ...
+
+    def text(self) -> str: ...
+
+    def to_dict(self) -> Mapping[str, object]: ...
+
+
+class WithTable(NamedTuple):
+    """A result, and a table to write in place of its JSON."""
+
+    result: Showable
+    table: str
+
+
+output_flag = click.option("-o", "--output-file", metavar="FILE", help="Write the JSON here.")
+look_flags = Flags(
+    click.option(
+        "--style", type=click.Choice(["plain", "ATLAS", "CMS", "LHCb"], case_sensitive=False), help="Of figures."
+    ),
+    click.option("--caption", help="Text above a figure, after the experiment's name."),
+    click.option(
+        "--label",
+        "labels",
+        multiple=True,
+        callback=texts_by_name,
+        metavar="NAME=TEXT",
+        help="Show a name so in figures.",
+    ),
+)
+_result_flags = Flags(
+    output_flag, click.option("--json", "as_json", is_flag=True, help="Print JSON on a terminal too.")
+)
+_plot_flags = Flags(click.option("--plot", metavar="FILE", help="Draw the result as .pdf, .png or .svg."), look_flags)
+
+
+def look_of(style: str | None, caption: str | None, labels: Mapping[str, str] | None) -> Look:
+    """Those of the ``look_flags`` that were given."""
+    look: Look = {}
+    if style is not None:
+        look["style"] = style
+    if caption is not None:
+        look["caption"] = caption
+    if labels:
+        look["labels"] = labels
+    return look
+
+
+def check_output(path: str | None, content: str | None = "JSON") -> None:
+    """Refuse, before any work, an output that cannot be written, or whose name promises other content."""
+    if path is None or path == "-":
+        return
+    if content is not None:
+        check_suffix(path, content)
+    if not path or os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
+        raise InputError(f"{path!r} cannot be written: it must name a file in a folder that exists")
+    flags = click.get_current_context().params
+    outputs = [os.path.realpath(flags[name]) for name in _OUTPUT_FLAGS if flags.get(name)]
+    if len(set(outputs)) < len(outputs):
+        raise InputError(f"{path}: two outputs cannot go to one file")
+
+
+def check_figure_output(path: str) -> None:
+    from templfit.plot.standard import file_format
+
+    check_output(path, None)
+    file_format(path)
+
+
+def write_out(text: str, path: str | None = None) -> None:
+    """To a file, or to standard output."""
+    if path is not None and path != "-":
+        write_text(path, text + "\n")
+        return
+    if sys.stdout is None:
+        raise InputError("standard output: cannot be written: it is closed")
+    with writing("standard output"):
+        click.echo(text)
+
+
+def write_json(document: object, path: str | None) -> None:
+    from templfit.base.jsontext import pretty
+
+    write_out(pretty(document), path)
+
+
+def _content() -> str:
+    """What the current verb writes: JSON, unless its flags ask for a table."""
+    flags = click.get_current_context().params
+    if flags.get("table") or flags.get("per_bin"):
+        return _TABLE_CONTENTS[flags.get("table") or "text"]
+    return "JSON"
+
+
+def _write_result(result: Showable, output_file: str | None, as_json: bool) -> None:
+    shows_text = sys.stdout is not None and sys.stdout.isatty() and not as_json
+    if output_file or not shows_text:
+        # The readers' warnings are issued before there is a result to hold them.
+        issued: list[str] = click.get_current_context().obj
+        warnings = list(dict.fromkeys([*result.warnings, *issued]))
+        write_json({**result.to_dict(), "warnings": warnings}, output_file)
+    if shows_text:
+        write_out(result.text())
+
+
+def _showing(verb: Verb[Showable | WithTable]) -> Verb[int]:
+    @wraps(verb)
+    def with_output(
+        output_file: str | None,
+        as_json: bool,
+        plot: str | None = None,
+        style: str | None = None,
+        caption: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        **rest: object,
+    ) -> int:
+        check_output(output_file, _content())
+        if plot is not None:
+            check_figure_output(plot)
+        outcome = verb(**rest)
+        result = outcome.result if isinstance(outcome, WithTable) else outcome
+        announce(result.warnings)
+        if isinstance(outcome, WithTable):
+            write_out(outcome.table, output_file)
+        else:
+            _write_result(result, output_file, as_json)
+        if plot is not None:
+            templfit.plot.save(result, plot, **look_of(style, caption, labels))
+        has_failed_points = getattr(result, "failures", 0) > 0  # as a patchset's result can
+        return 1 if has_failed_points else 0
+
+    return with_output
+
+
+def prints_result(verb: Verb[Showable]) -> Verb[int]:
+    """Shows or saves the result that the verb returns, and gives the exit status."""
+    return _result_flags(_showing(verb))
+
+
+def prints_and_plots(verb: Verb[Showable | WithTable]) -> Verb[int]:
+    """The same, with flags to draw it."""
+    return Flags(_result_flags, _plot_flags)(_showing(verb))
+
+
+def writes_document(verb: Verb[object]) -> Verb[None]:
+    """Prints or saves the workspace, or other JSON document, that the verb returns."""
+
+    @output_flag
+    @wraps(verb)
+    def with_output(output_file: str | None, **rest: object) -> None:
+        check_output(output_file)
+        document = verb(**rest)
+        write_json(document.to_dict() if hasattr(document, "to_dict") else document, output_file)
+
+    return with_output
