@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import cached_property
+from operator import attrgetter
 from typing import Annotated, Literal
 
 import numpy as np
@@ -117,7 +118,7 @@ def check_sample(sample: Sample, bins: int, place: str, findings: Findings) -> N
 
 def _check_modifiers(sample: Sample, template: Template, place: str, findings: Findings) -> bool:
     """Whether all can act on the sample."""
-    keys = [(modifier.kind, modifier.name) for modifier in sample.modifiers]
+    keys = list(map(attrgetter("kind", "name"), sample.modifiers))
     if len(set(keys)) < len(keys):
         for (kind, name), count in Counter(keys).items():
             if count > 1:

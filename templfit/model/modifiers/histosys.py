@@ -1,6 +1,7 @@
 """An uncertainty on the template of a sample."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Literal, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from templfit.model.modifiers.variations import Variation, positions_by_curve
 from templfit.model.parts import Numbers, Part, Positive, read_only, rounded, times
 
 
-class HistoSysData(Part, frozen=True, kw_only=True):
+class HistoSysData(Part, frozen=True, kw_only=True, gc=False):
     hi_data: Numbers
     lo_data: Numbers
 
@@ -26,11 +27,8 @@ class HistoSys(Variation, frozen=True, kw_only=True):
     # Scale both templates to the nominal's sum, and perhaps round them to 32 bits again.
     shape_only: bool | Literal["single_precision"] | None = None
 
+    options = (*Variation.options, "scale", "shape_only")
     needs_template = True
-
-    @property
-    def is_plain(self) -> bool:
-        return self.interpolation is None and self.smoothing is None and self.scale is None and self.shape_only is None
 
     @property
     def curve(self) -> Interpolation:
@@ -40,8 +38,9 @@ class HistoSys(Variation, frozen=True, kw_only=True):
         return shape_variations([self], template)
 
     def check(self, template: Template) -> None:
-        template.require_bins("hi_data", self.data.hi_data)
-        template.require_bins("lo_data", self.data.lo_data)
+        if not len(self.data.hi_data) == len(self.data.lo_data) == len(template.nominal):
+            template.require_bins("hi_data", self.data.hi_data)
+            template.require_bins("lo_data", self.data.lo_data)
         if not self.shape_only and self.interpolation not in LOGARITHMIC:
             return
         sides = rounded([self.data.hi_data, self.data.lo_data], template.single_precision)
@@ -67,11 +66,10 @@ def shape_variations(modifiers: Sequence[HistoSys], template: Template) -> Shape
     ups = [modifier.data.hi_data for modifier in modifiers]
     downs = [modifier.data.lo_data for modifier in modifiers]
     sides = rounded(ups + downs, template.single_precision).reshape(2, len(modifiers), template.bins)
-    all_plain = all(modifier.is_plain for modifier in modifiers)
-    if not all_plain:
+    if any(map(attrgetter("shape_only"), modifiers)):
         sides = _with_sums_kept(sides, modifiers, template.nominal.sum())
     names = tuple([modifier.name for modifier in modifiers])
-    return ShapeVariations(names, sides[0], sides[1], positions_by_curve(modifiers, all_plain))
+    return ShapeVariations(names, sides[0], sides[1], positions_by_curve(modifiers))
 
 
 def _with_sums_kept(sides: Array, modifiers: Sequence[HistoSys], total: float) -> Array:

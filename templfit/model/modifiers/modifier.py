@@ -46,7 +46,7 @@ class Use(Generic[Kind]):
         return f"channel {self.channel!r}, sample {self.sample!r}"
 
 
-class Modifier(Part, frozen=True, kw_only=True, tag_field="type", tag=str.lower):
+class Modifier(Part, frozen=True, kw_only=True, tag_field="type", tag=str.lower, gc=False):
     """A subclass is a kind of modifier. Its fields are its keys in JSON, and its name in lower case is its type.
 
     It must define ``parameter`` and ``effect``, and the other methods as far as its fields call for them.

@@ -11,7 +11,7 @@ from templfit.model.modifiers.variations import Variation, positions_by_curve
 from templfit.model.parts import Number, Part, read_only
 
 
-class NormSysData(Part, frozen=True, kw_only=True):
+class NormSysData(Part, frozen=True, kw_only=True, gc=False):
     hi: Number
     lo: Number
 
@@ -45,5 +45,5 @@ def norm_variations(modifiers: Sequence[NormSys]) -> NormVariations:
         names=tuple([modifier.name for modifier in modifiers]),
         hi=read_only(np.array([modifier.data.hi for modifier in modifiers], float)),
         lo=read_only(np.array([modifier.data.lo for modifier in modifiers], float)),
-        interpolations=positions_by_curve(modifiers, all(modifier.is_plain for modifier in modifiers)),
+        interpolations=positions_by_curve(modifiers),
     )

@@ -1,7 +1,8 @@
 """What normsys and histosys share: a unit Gaussian parameter that interpolates between two variations."""
 
 from collections.abc import Iterator, Sequence
-from typing import Self
+from operator import attrgetter
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -11,22 +12,16 @@ from templfit.model.modifiers.modifier import Modifier, Use
 from templfit.model.parameters import ParameterSet, unit_gaussian
 from templfit.model.parts import Positive
 
-_PYHF_KEYS = ("name", "data")
-
 
 class Variation(Modifier, frozen=True, kw_only=True):
     interpolation: Scheme | None = None
     smoothing: Positive | None = None  # the half-width of the smoothed region
 
+    options: ClassVar[tuple[str, ...]] = ("interpolation", "smoothing")  # the keys that pyhf does not have
     family = "variation"
     is_abstract = True
     in_pyhf = True
     takes_formula = True
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether it is as pyhf has it."""
-        return self.interpolation is None and self.smoothing is None
 
     @property
     def curve(self) -> Interpolation:
@@ -37,12 +32,19 @@ class Variation(Modifier, frozen=True, kw_only=True):
         return unit_gaussian(name, cls.kind)
 
     def extensions(self) -> Iterator[str]:
-        if not self.is_plain:
-            yield from (key for key in self.stated_keys() if key not in _PYHF_KEYS)
+        return (key for key in self.options if getattr(self, key) is not None)
 
 
-def positions_by_curve(modifiers: Sequence[Variation], all_plain: bool) -> dict[Interpolation, Array]:
-    if modifiers and all_plain:
+def all_plain(modifiers: Sequence[Variation]) -> bool:
+    """Whether these modifiers of one kind are all as pyhf has them."""
+    if not modifiers:
+        return True
+    options = modifiers[0].options
+    return set(map(attrgetter(*options), modifiers)) == {(None,) * len(options)}
+
+
+def positions_by_curve(modifiers: Sequence[Variation]) -> dict[Interpolation, Array]:
+    if modifiers and all_plain(modifiers):
         return {modifiers[0].curve: np.arange(len(modifiers))}
     found: dict[Interpolation, list[int]] = {}
     for position, modifier in enumerate(modifiers):
