@@ -1,11 +1,16 @@
 """What every kind of modifier provides."""
 
+import copyreg
+import pickle
 from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from typing import ClassVar, Generic, Self, TypeVar
 
+import msgspec
+
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
+from templfit.base.shipping import is_ours, packed
 from templfit.expression import Expression
 from templfit.model.effects import Effect
 from templfit.model.parameters import ParameterSet
@@ -46,7 +51,11 @@ class Use(Generic[Kind]):
         return f"channel {self.channel!r}, sample {self.sample!r}"
 
 
-class Modifier(Part, frozen=True, kw_only=True, tag_field="type", tag=str.lower, gc=False):
+def _type_name(qualified_name: str) -> str:
+    return qualified_name.rpartition(".")[2].lower()
+
+
+class Modifier(Part, frozen=True, kw_only=True, tag_field="type", tag=_type_name, gc=False):
     """A subclass is a kind of modifier. Its fields are its keys in JSON, and its name in lower case is its type.
 
     It must define ``parameter`` and ``effect``, and the other methods as far as its fields call for them.
@@ -64,9 +73,11 @@ class Modifier(Part, frozen=True, kw_only=True, tag_field="type", tag=str.lower,
     marks_signal: ClassVar[bool] = False  # A sample that it ties to a POI is signal.
 
     def __init_subclass__(cls) -> None:
-        cls.kind = cls.__name__.lower()
+        cls.kind = _type_name(cls.__qualname__)
         if not vars(cls).get("is_abstract"):
             _register(cls)
+        if not is_ours(cls):
+            copyreg.pickle(cls, _reduced_with_class)
 
     @classmethod
     def parameter(cls, name: str, uses: Sequence[Use[Self]]) -> ParameterSet:
@@ -117,3 +128,17 @@ def _register(kind: type[Modifier]) -> None:
     if earlier and earlier.__module__ != kind.__module__:
         raise InputError(f"there is already a modifier of the type {kind.kind!r}, in {earlier.__module__}")
     KINDS[kind.kind] = kind
+
+
+def _reduced_with_class(modifier: Modifier) -> tuple[Callable[..., Modifier], tuple[object, ...]]:
+    return _restored, (modifier.kind, packed(type(modifier)), msgspec.structs.asdict(modifier))
+
+
+def _restored(kind: str, packed_class: bytes, values: dict[str, object]) -> Modifier:
+    """In a worker."""
+    if kind not in KINDS:
+        recipe = pickle.loads(packed_class)  # This imports the class's module, if it has one.
+        if kind not in KINDS:
+            recipe.define()
+    make: Callable[..., Modifier] = KINDS[kind]
+    return make(**values)
