@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -10,16 +10,10 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError, counted, listing, located, suggest
 from templfit.likelihood.layout import Layout
 
+if TYPE_CHECKING:
+    from templfit.likelihood.unbinned.events import Events
 
-class EventSet(Protocol):
-    """The events of one unbinned channel."""
-
-    columns: Mapping[str, Array]
-    weights: Array | None
-    is_weighted: bool  # The weights vary by chance, and are not frequencies.
-    typical_weight: float  # of the weighted events that Asimov data stand for
-
-    def __len__(self) -> int: ...
+Rows = slice | Array | list[int]
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,13 +27,17 @@ class Data:
     auxiliary: Array
     label: str = "observed"
     simulated: bool = False  # Such data need no blinding.
-    events: Array | None = None  # [sets, unbinned channels] of EventSet
+    events: Array | None = None  # [sets, unbinned channels] of Events
     layout: Layout | None = None  # Without one, the columns are those of the model that is given the data.
 
+    def events_in(self, row: int) -> list["Events"]:
+        """Those of each unbinned channel in one data set."""
+        return [] if self.events is None else list(self.events[row])
+
     @property
-    def event_sets(self) -> list["EventSet"]:
+    def event_sets(self) -> list["Events"]:
         """Those of the first data set."""
-        return [] if self.events is None else list(self.events[0])
+        return self.events_in(0)
 
     @property
     def channels(self) -> list[str]:
@@ -53,12 +51,12 @@ class Data:
         return len(self.counts)
 
     @overload
-    def __getitem__(self, key: str) -> Any: ...
+    def __getitem__(self, key: str) -> Array | dict[str, Array]: ...
 
     @overload
-    def __getitem__(self, key: slice | Array | list[int]) -> "Data": ...
+    def __getitem__(self, key: Rows) -> "Data": ...
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: str | Rows) -> "Array | dict[str, Array] | Data":
         """A channel of the first set; or some of the sets, where a single set stands for any number of them."""
         if isinstance(key, str):
             return self._channel(key)
@@ -69,9 +67,7 @@ class Data:
         if layout is None or name not in layout.channels:
             raise InputError(f"the data have no channel {name!r}{suggest(name, self.channels)}")
         if name in layout.binned:
-            bins = layout.binned[name].bins
-            blinded = layout.blank.bins[bins] & (not self.simulated)
-            return np.where(blinded, np.nan, self.counts[0, bins])
+            return self._counts(layout, name)
         if self.lacks(name):
             raise InputError(f"channel {name!r} is blinded")
         events = self.event_sets[list(layout.unbinned).index(name)]
@@ -80,16 +76,28 @@ class Data:
             columns["weights"] = events.weights.copy()
         return columns
 
-    def take(self, rows: Any) -> "Data":
+    def _counts(self, layout: Layout, name: str) -> Array:
+        """With NaN for those that are left out."""
+        bins = layout.binned[name].bins
+        if self.simulated:
+            return self.counts[0, bins].copy()
+        return np.where(layout.blank.bins[bins], np.nan, self.counts[0, bins])
+
+    def take(self, rows: Rows) -> "Data":
         events = None if self.events is None else self.events[rows]
         return Data(self.counts[rows], self.auxiliary[rows], self.label, self.simulated, events, self.layout)
 
     @staticmethod
     def join(parts: Sequence["Data"]) -> "Data":
         """Of data sets of one model."""
-        counts, auxiliary, events = zip(*((part.counts, part.auxiliary, part.events) for part in parts), strict=True)
-        joined = None if events[0] is None else np.concatenate(events)
-        return Data(np.concatenate(counts), np.concatenate(auxiliary), "mixed", False, joined, parts[0].layout)
+        events = [part.events for part in parts if part.events is not None]
+        return Data(
+            counts=np.concatenate([part.counts for part in parts]),
+            auxiliary=np.concatenate([part.auxiliary for part in parts]),
+            label="mixed",
+            events=np.concatenate(events) if events else None,
+            layout=parts[0].layout,
+        )
 
     def matched_to(self, layout: Layout) -> "Data":
         """The same data for another model, matched by the names of channels and parameters."""
@@ -116,7 +124,7 @@ class Data:
 
     def _summary(self, layout: Layout, name: str) -> str:
         if name in layout.binned:
-            counts = self[name]
+            counts = self._counts(layout, name)
             if np.isnan(counts).any():
                 return "blinded"
             return f"{counts.sum():.6g} events in {counted(len(counts), 'bin')}"

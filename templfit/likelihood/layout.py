@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -12,14 +12,10 @@ from templfit.likelihood.auxiliary import AuxiliaryLayout
 from templfit.likelihood.selection import Selection
 from templfit.model.channels import Channel
 
+if TYPE_CHECKING:
+    from templfit.likelihood.unbinned.space import EventSpace
+
 _ROUNDING = 1e-6  # of the largest edge; edges that passed through a ROOT file have single precision
-
-
-class EventSpace(Protocol):
-    """The observables of an unbinned channel, with their ranges."""
-
-    def adopt(self, events: Any, source: Any) -> Any:
-        """The events of another space, as events of this one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +53,7 @@ class Layout:
 
     source: str
     binned: Mapping[str, Binning]
-    unbinned: Mapping[str, EventSpace]
+    unbinned: Mapping[str, "EventSpace"]
     auxiliary: AuxiliaryLayout
     blank: Selection  # what real data lack, because it is blinded
     # The model is a single pdf. Its channel is then named after the pdf by default, which says nothing of the data.

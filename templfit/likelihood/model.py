@@ -74,7 +74,7 @@ class Model(Displayed):
         self._layout = Layout(
             source=self.source,
             binned={channel.name: Binning.of(channel, self.bins.channels[channel.name]) for channel in channels},
-            unbinned=terms.events.spaces if terms.events else {},
+            unbinned={channel.name: channel.space for channel in terms.events.channels} if terms.events else {},
             auxiliary=AuxiliaryLayout(self.parameters, self.constraints),
             blank=self.blinded.data,
             lone_pdf=only_pdfs and len(channels) + len(self.event_channels) == 1,

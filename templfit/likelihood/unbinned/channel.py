@@ -1,19 +1,21 @@
 """The likelihood of one unbinned channel, at one point."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from templfit.base.arrays import Array
+from templfit.base.arrays import Array, Plain
 from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
-from templfit.expression.jets import Jet, Value, linear
+from templfit.expression.jets import Jet, Numeric, linear, plain
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.unbinned.compiled import CompiledPdf, gradient_of, hessian_of, observable_from
-from templfit.likelihood.unbinned.events import Events, within
+from templfit.likelihood.unbinned.events import Events
 from templfit.likelihood.unbinned.positivity import Positivity
 from templfit.likelihood.unbinned.screen import movable_peaks
+from templfit.likelihood.unbinned.space import EventSpace, Ranges
 from templfit.model.declared import Declared
 from templfit.model.pdfs.composite import Sum
 from templfit.model.pdfs.pdf import Names, Pdf
@@ -21,38 +23,55 @@ from templfit.model.pdfs.quadrature import LARGEST
 from templfit.model.pdfs.rescaling import Rescalable, Restricted
 from templfit.model.pdfs.scaled import underflows
 from templfit.model.pdfs.scope import Box, Scope
-from templfit.model.pdfs.variables import Category, Observable
+from templfit.model.pdfs.variables import Observable
 
-_CHUNK = 10_240  # numbers that stay in the cache
+Part = tuple[Pdf, Numeric]  # a term of a sum, and its fraction
+
+_CHUNK = 10_240  # events whose numbers stay in the cache
+_CHUNK_OF_INTEGRALS = 64  # likewise, if each needs a quadrature
 _REMOTE = 1e-20  # Fit ranges that start with less of the pdf may, during a fit, hold less than a float can.
 _PROBE = 7  # events
+_LEAST_SOFTNESS = 5e-5  # Below it, the floor under the density would be too small to square.
+_VALUE_PER_EVENT = 10  # more than a fit can gain over a flat pdf, as a rule
+_MOST_NAMED = 3  # events in a message
+
+
+class _Densities(NamedTuple):
+    """Of each event, times the pdf's total if it has one."""
+
+    values: Numeric
+    are_logarithms: bool
 
 
 class EventChannel:
     def __init__(self, spec: Document, declared: Declared, parameters: Parameters) -> None:
-        self.name, self.parameters, self.scale = spec["name"], parameters, spec.get("scale", 1.0)
+        self.name: str = spec["name"]
+        self.scale: float = spec.get("scale", 1.0)  # of its yields and weights
+        self._has_frequencies: bool = spec.get("frequencies", False)
         self.observables = {item["name"]: observable_from(item) for item in spec["observables"]}
-        self.compiled = CompiledPdf(spec["pdf"], self.observables, declared, parameters)
-        self.pdf, self.conditional = self.compiled.pdf, sorted(set(spec.get("conditional", ())))
-        self.over, self.frequencies = (
-            Names(self.observables).difference(self.conditional),
-            spec.get("frequencies", False),
-        )
-        self.selected = {name: self.observables[name].spans(own) for name, own in spec.get("ranges", {}).items()}
+        self.conditional = sorted(set(spec.get("conditional", ())))
+        self.over = Names(self.observables).difference(self.conditional)  # the observables that the pdf describes
+        # Events are fitted in the ``selected`` ranges, and the pdf is normalised in ``ranges``.
+        self.selected = {name: self.observables[name].spans(ends) for name, ends in spec.get("ranges", {}).items()}
         self.ranges = {name: spans for name, spans in self.selected.items() if name in self.over}
-        self._conditioned = bool(self.pdf.observables - self.over)
-        if self.ranges and self._conditioned and self.pdf.extended:
+        self.space = EventSpace(self.observables, self.selected, self.conditional)
+
+        self.compiled = CompiledPdf(spec["pdf"], self.observables, declared, parameters)
+        self.pdf = self.compiled.pdf
+        self._is_conditioned = bool(self.pdf.observables - self.over)
+        if self.ranges and self._is_conditioned and self.pdf.extended:
             raise InputError(
                 "yields cannot refer to the whole range in a fit to part of it with conditional observables"
             )
         if isinstance(self.pdf, Rescalable):
             self.compiled.observables = self._narrowed_observables()
-        if not self.pdf.extended and self._ranges_are_remote():
+        if not self.pdf.extended and self._ranges_are_remote(parameters.inits):
             self.pdf = Restricted(self.pdf, self.over, self.ranges)
-        self.positivity = Positivity(self.pdf, self.observables, self.over)
+
+        self._positivity = Positivity(self.pdf, self.observables, self.over)
         self.peaks = movable_peaks(self.compiled, parameters)
-        self.log_volume = -np.log(self.compiled.scope(parameters.inits).flat(self.over, {}))
-        self._chunk = self._chunk_size()
+        self._log_volume = -np.log(self.compiled.scope(parameters.inits).flat(self.over, {}))
+        self._chunk = self._chunk_size(parameters.inits)
 
     def _narrowed_observables(self) -> dict[str, Observable]:
         """A lone shape is normalised from the first fit range to the last, whose probability cannot then underflow."""
@@ -62,60 +81,48 @@ class EventChannel:
                 narrowed[name] = Observable(name, spans[0][0], spans[-1][1])
         return narrowed
 
-    def _ranges_are_remote(self) -> bool:
+    def _ranges_are_remote(self, x: Array) -> bool:
         with np.errstate(all="ignore"):
-            scope = self.compiled.scope(self.parameters.inits)
-            return bool(0 <= self.accepted(scope.filled() if self._conditioned else scope) < _REMOTE)
+            scope = self.compiled.scope(x)
+            return bool(0 <= plain(self.accepted(scope.filled() if self._is_conditioned else scope)) < _REMOTE)
 
-    def _chunk_size(self) -> int:
-        """Smaller if each event needs an integral of its own. This trial also shows up a pdf that cannot be used."""
-        scope = self.compiled.scope(self.parameters.inits, 1)
+    def _chunk_size(self, x: Array) -> int:
+        """This trial also shows up a pdf that cannot be used."""
+        scope = self.compiled.scope(x, 1)
         points = {name: np.linspace(item.low, item.high, _PROBE + 2)[1:-1] for name, item in self.observables.items()}
         with np.errstate(all="ignore"):
-            self._terms(scope.at(points), 0.0, 1.0)
-        return 64 if self._conditioned and LARGEST in scope.known else _CHUNK
+            self._densities(scope.at(points))
+        return _CHUNK_OF_INTEGRALS if self._is_conditioned and LARGEST in scope.known else _CHUNK
 
-    def select(self, columns: Mapping[str, Any], weights: Any) -> tuple[Events, list[str]]:
+    def select(self, columns: Mapping[str, ArrayLike], weights: ArrayLike | None) -> tuple[Events, list[str]]:
         """The events that the fit can use, and what there is to say of the others."""
-        columns, notes = {name: np.asarray(columns[name], float) for name in self.observables}, []
-        inside = np.ones(len(columns[min(self.over)]), bool)
-        for name, item in self.observables.items():
-            if isinstance(item, Category) and (bad := np.flatnonzero(~np.isin(columns[name], item.codes))).size:
-                raise InputError(
-                    f"event {bad[0]} has {name} = {columns[name][bad[0]]:g}, which is not one of its states"
-                )
-        tests = {
-            f"[{item.low:g}, {item.high:g}], the range of {name!r},": {name: [(item.low, item.high)]}
-            for name, item in self.observables.items()
-        }
-        for what, ranges in (tests | ({"the fit ranges": self.selected} if self.selected else {})).items():
-            if lost := np.count_nonzero(inside & ~(passed := within(columns, ranges))):
-                notes.append(
-                    f"channel {self.name!r}: {lost} of {len(inside)} events lie outside {what} and are not fitted"
-                )
-                inside &= passed
-        weights = None if weights is None else np.asarray(weights, float)
-        events = Events(columns, weights, weights is not None and not self.frequencies and bool((weights != 1).any()))
-        inside &= True if weights is None else weights != 0
-        if not inside.all():
-            events = events[inside]
-            events.kept = inside
+        events = Events({name: np.asarray(columns[name], float) for name in self.observables})
+        usable, notes = self.space.inside(events)
+        if weights is not None:
+            events.weights = np.asarray(weights, float)
+            events.is_weighted = not self._has_frequencies and bool((events.weights != 1).any())
+            usable &= events.weights != 0
+        if not usable.all():
+            events = events[usable]
+            events.kept = usable
         if self.scale != 1:
             events.weights = events.every_weight() * self.scale
-        return events, notes
+        return events, [f"channel {self.name!r}: {note}" for note in notes]
 
-    def accepted(self, scope: Scope) -> Value:
+    # What the pdf predicts
+
+    def accepted(self, scope: Scope) -> Numeric:
         """The probability of the fit ranges."""
         if not self.ranges:
             return 1.0
-        if self._conditioned or self not in scope.known:
+        if self._is_conditioned or self not in scope.known:
+            where = scope if self._is_conditioned else scope.alone()
             rest = scope.whole(self.over - self.ranges.keys())
-            scope.known[self] = self.pdf.evaluate_ranges(
-                scope if self._conditioned else scope.alone(), self.over, self.ranges, rest
-            )
-        return scope.known[self]
+            scope.known[self] = self.pdf.evaluate_ranges(where, self.over, self.ranges, rest)
+        probability: Numeric = scope.known[self]
+        return probability
 
-    def predicted(self, scope: Scope) -> Value:
+    def predicted(self, scope: Scope) -> Numeric:
         """The number of events in the fit ranges; 0 if the pdf does not say."""
         if not self.pdf.extended:
             return 0.0
@@ -125,30 +132,76 @@ class EventChannel:
         boxes = scope.boxes(self.over, self.ranges)
         return sum(self.pdf.intensity(scope.alone(), self.over, box, self.scale) for box in boxes)
 
-    def _terms(self, scope: Scope, softness: float, typical: float) -> tuple[Value, bool]:
-        """The density of each event, times the total if there is one; and whether this is its logarithm."""
-        pdf, soft = self.pdf, softness > 5e-5
-        if isinstance(pdf, Sum) and not soft:
+    def expected_in(
+        self, scope: Scope, events: Events, box: Box, slices: Ranges | None = None, part: Part | None = None
+    ) -> Numeric:
+        """The events of the pdf, or of one of its parts, at the points of the scope and within the box and the slices.
+
+        Conditional observables are distributed as in ``events``.
+        """
+        pdf, share = part or (self.pdf, 1.0)
+        ndim = max([scope.ndim, *(np.ndim(end) for ends in box.values() for end in ends)])
+        on_new_axis = (-1, *[1] * ndim)
+        averaged = [name for name in self.conditional if name in self.pdf.observables and name not in scope.points]
+        if averaged:
+            rows = events.representatives(averaged)
+            scope = scope.at({name: column.reshape(on_new_axis) for name, column in rows.columns.items()})
+            weights = rows.every_weight()
+        else:
+            weights = np.array([1.0 if self.pdf.extended else events.sums[0]], float)
+        if self.pdf.extended:
+            factor = self.pdf.total(scope) * (self.scale / weights.sum())
+        else:
+            factor = 1 / self.accepted(scope)
+        limits = {**self.ranges, **(slices or {})}
+        limits = {name: spans for name, spans in limits.items() if name not in box and name not in scope.points}
+        whole = scope.whole(self.over.difference(box, limits, scope.points))
+        by_row = pdf.evaluate_ranges(scope, self.over, limits, {**whole, **box}) * (factor * share)
+        return linear(lambda values: (values * weights.reshape(on_new_axis)).sum(axis=0), by_row)
+
+    def _densities(self, scope: Scope) -> _Densities:
+        """A sum is quickest without logarithms, unless it underflows."""
+        pdf = self.pdf
+        if isinstance(pdf, Sum):
             if pdf.extended:
                 densities = pdf.intensity(scope, self.over, {})
             else:
                 densities = pdf.evaluate(scope, self.over, {}, 1 / self.accepted(scope))
             if not underflows(densities):
-                return densities, False
-        factor = pdf.total(scope) if pdf.extended else 1 / self.accepted(scope)
-        if not soft:
-            return pdf.log_density(scope, self.over, factor), True
-        # Far above the floor this is the logarithm; below it, it still falls, also where the density is negative.
-        floor = np.exp(-(softness**-0.5) - self.log_volume) * (typical if pdf.extended else 1.0)
-        return np.arcsinh(pdf.evaluate(scope, self.over, {}, factor / (2 * floor))) + np.log(floor), True
+                return _Densities(densities, are_logarithms=False)
+        return _Densities(pdf.log_density(scope, self.over, self._factor(scope)), are_logarithms=True)
 
-    def _by_chunk(self, scope: Scope, events: Events, softness: float = 0.0) -> Iterator[tuple[Value, bool, Array]]:
+    def _softened_densities(self, scope: Scope, softness: float, events: float) -> _Densities:
+        """Far above a floor this is the logarithm; below it, it still falls, also where the density is negative."""
+        floor = np.exp(-(softness**-0.5) - self._log_volume)
+        if self.pdf.extended:
+            floor *= events
+        scaled = self.pdf.evaluate(scope, self.over, {}, self._factor(scope) / (2 * floor))
+        return _Densities(np.arcsinh(scaled) + np.log(floor), are_logarithms=True)
+
+    def _factor(self, scope: Scope) -> Numeric:
+        """What the normalised pdf is multiplied by in the likelihood."""
+        return self.pdf.total(scope) if self.pdf.extended else 1 / self.accepted(scope)
+
+    def _by_chunk(self, scope: Scope, events: Events, softness: float) -> Iterator[tuple[_Densities, Array]]:
+        """With the weights of the chunk."""
         for chunk in events.chunks(self._chunk):
-            yield *self._terms(scope.at(chunk.columns), softness, events.sums[1]), chunk.every_weight()
+            at_events = scope.at(chunk.columns)
+            if softness > _LEAST_SOFTNESS:
+                yield self._softened_densities(at_events, softness, events.sums[1]), chunk.every_weight()
+            else:
+                yield self._densities(at_events), chunk.every_weight()
 
-    def _logs(self, scope: Scope, events: Events, softness: float = 0.0) -> Iterator[tuple[Array, Array]]:
-        parts = self._by_chunk(scope, events, softness)
-        return ((terms if is_log else np.log(terms), weights) for terms, is_log, weights in parts)
+    def _logs_by_chunk(self, scope: Scope, events: Events, softness: float) -> Iterator[tuple[Plain, Array]]:
+        for (values, are_logarithms), weights in self._by_chunk(scope, events, softness):
+            yield plain(values) if are_logarithms else np.log(plain(values)), weights
+
+    def every_log(self, x: Array, events: Events) -> Array:
+        """The logarithm of each event's density."""
+        chunks = self._logs_by_chunk(self.compiled.scope(x), events, 0.0)
+        return np.concatenate([[], *(np.broadcast_to(logs, len(weights)) for logs, weights in chunks)])
+
+    # -ln L
 
     def offset(self, events: Events) -> float:
         """With it the value is about ten times the events, so that its size tells its rounding error."""
@@ -156,98 +209,80 @@ class EventChannel:
             return events.offset
         total, size = events.sums
         counting = total * (np.log(max(abs(total) / self.scale, 1)) - 1) if self.pdf.extended else 0.0
-        return float(counting - total * self.log_volume + 10 * size)
+        return float(counting - total * self._log_volume + _VALUE_PER_EVENT * size)
 
     def value(self, x: Array, events: Events, softness: float) -> float:
         scope = self.compiled.scope(x)
-        sums = [_dot(logs, weights) for logs, weights in self._logs(scope, events, softness)]
-        value = self.predicted(scope) + self.positivity.barrier(scope, softness) - np.sum(sums) + self.offset(events)
+        sums = [_weighted_sum(logs, weights) for logs, weights in self._logs_by_chunk(scope, events, softness)]
+        without_events = plain(self.predicted(scope) + self._positivity.barrier(scope, softness))
+        value = without_events - np.sum(sums) + self.offset(events)
         return float(value) if np.isfinite(value) else np.inf
 
     def derivatives(
         self, x: Array, events: Events, softness: float, exact: bool, power: int = 1
     ) -> tuple[Array, Array]:
         """The gradient; and the Hessian, or the events' gradients squared with their weights to this ``power``."""
-        order, count = 1 + exact, len(self.compiled.labels)
+        order = 2 if exact else 1
         scope = self.compiled.scope(x, order)
         formulas = self.compiled.condense(scope, order)
-        size, total = (
-            count + len(formulas),
-            self.predicted(scope) + (softness and self.positivity.barrier(scope, softness)),
-        )
-        gradient, matrix = gradient_of(total, size), hessian_of(total, size)
-        for terms, is_log, weights in self._by_chunk(scope, events, softness):
-            if not isinstance(terms, Jet):
+        size = len(self.compiled.labels) + len(formulas)
+        without_events = self.predicted(scope)
+        if softness:
+            without_events = without_events + self._positivity.barrier(scope, softness)
+        gradient = gradient_of(without_events, size)
+        matrix = hessian_of(without_events, size)
+        for (densities, are_logarithms), weights in self._by_chunk(scope, events, softness):
+            if not isinstance(densities, Jet):
                 continue
-            inverse = 1.0 if is_log else 1 / terms.value
-            scores = np.broadcast_to(gradient_of(terms, size).reshape(size, -1) * inverse, (size, len(weights)))
+            inverse = 1.0 if are_logarithms else 1 / densities.value
+            scores = np.broadcast_to(gradient_of(densities, size).reshape(size, -1) * inverse, (size, len(weights)))
             gradient -= scores @ weights
-            if not (exact and is_log):
-                matrix += (scores * (weights if exact else np.abs(weights) ** power)) @ scores.T
-            if exact:
-                shares = weights * inverse
-                matrix -= hessian_of(
-                    Jet(0.0, {}, {key: _dot(own, shares) for key, own in (terms.second or {}).items()}), size
-                )
-        if not formulas:
-            return gradient, matrix
-        jacobian = np.vstack([np.eye(count), *(gradient_of(formula, count) for formula in formulas)])
-        bending = sum(
-            slope * hessian_of(formula, count) for slope, formula in zip(gradient[count:], formulas, strict=True)
-        )
-        return gradient @ jacobian, jacobian.T @ matrix @ jacobian + bending
+            if not exact:
+                matrix += (scores * np.abs(weights) ** power) @ scores.T
+                continue
+            if not are_logarithms:
+                matrix += (scores * weights) @ scores.T
+            matrix -= _summed_hessian(densities, weights * inverse, size)
+        return _through_formulas(gradient, matrix, formulas) if formulas else (gradient, matrix)
 
-    def every_log(self, x: Array, events: Events) -> Array:
-        parts = self._logs(self.compiled.scope(x), events)
-        return np.concatenate([[], *(np.broadcast_to(logs, len(weights)) for logs, weights in parts)])
+    # Why a fit is stuck
 
     def walls(self, x: Array) -> list[str]:
-        return [f"channel {self.name!r} at {place}" for place in self.positivity.walls(self.compiled.scope(x))]
+        return [f"channel {self.name!r} at {place}" for place in self._positivity.walls(self.compiled.scope(x))]
 
     def impossible(self, x: Array, events: Events) -> list[str]:
         bad = np.flatnonzero(~np.isfinite(self.every_log(x, events)))
-        if len(bad) == len(events) > 3:
+        if len(bad) == len(events) > _MOST_NAMED:
             return [f"channel {self.name!r} at any event (is an argument out of range, or an integral without limit?)"]
-        if not bad.size and self.positivity.barrier(self.compiled.scope(x), 0.0):
+        if not bad.size and self._positivity.is_beyond_wall(self.compiled.scope(x)):
             return self.walls(x)
-        rows = bad if events.kept is None else np.flatnonzero(events.kept)[bad]
-        places = (", ".join(f"{name} = {column[k]:g}" for name, column in events.columns.items()) for k in bad[:3])
-        named = [f"channel {self.name!r} at event {row} ({place})" for row, place in zip(rows, places, strict=False)]
-        return named + [f"{len(bad) - 3} more events"] * (len(bad) > 3)
-
-    def expected_in(
-        self,
-        scope: Scope,
-        events: Events,
-        box: Box,
-        slices: Mapping[str, Any] | None = None,
-        part: tuple[Pdf, Value] | None = None,
-    ) -> Value:
-        """The events of the pdf, or of one of its parts, at the points of the scope and within the box and the slices.
-
-        Conditional observables are distributed as in ``events``.
-        """
-        (pdf, share), weights = part or (self.pdf, 1.0), np.array(events.sums[:1], float)
-        ndim = max([scope.ndim, *(np.ndim(end) for ends in box.values() for end in ends)])
-        if others := [name for name in self.conditional if name in self.pdf.observables and name not in scope.points]:
-            rows = events.representatives(others)
-            scope = scope.at({name: column.reshape(-1, *[1] * ndim) for name, column in rows.columns.items()})
-            weights = rows.every_weight()
-        total = (
-            self.pdf.total(scope) * (self.scale / (weights.sum() if others else 1))
-            if self.pdf.extended
-            else 1 / self.accepted(scope)
-        )
-        weights = np.ones(1) if self.pdf.extended and not others else weights
-        rest = {
-            name: spans
-            for name, spans in {**self.ranges, **(slices or {})}.items()
-            if name not in box and name not in scope.points
-        }
-        whole = scope.whole(self.over.difference(box, rest, scope.points))
-        found = pdf.evaluate_ranges(scope, self.over, rest, {**whole, **box}) * (total * share)
-        return linear(lambda own: (own * weights.reshape(-1, *[1] * ndim)).sum(axis=0), found)
+        given_rows = np.arange(len(events)) if events.kept is None else np.flatnonzero(events.kept)
+        named = []
+        for event in bad[:_MOST_NAMED]:
+            place = ", ".join(f"{name} = {column[event]:g}" for name, column in events.columns.items())
+            named.append(f"channel {self.name!r} at event {given_rows[event]} ({place})")
+        if len(bad) > _MOST_NAMED:
+            named.append(f"{len(bad) - _MOST_NAMED} more events")
+        return named
 
 
-def _dot(terms: Any, weights: Array) -> Any:
-    return terms.dot(weights) if getattr(terms, "shape", ()) == weights.shape else np.sum(terms) * weights.sum()
+def _weighted_sum(terms: Plain, weights: Array) -> float:
+    """One number stands for the same term in every event."""
+    if isinstance(terms, np.ndarray) and terms.shape == weights.shape:
+        return float(terms.dot(weights))
+    return float(np.sum(terms) * weights.sum())
+
+
+def _summed_hessian(densities: Jet, weights: Array, size: int) -> Array:
+    hessian = np.zeros((size, size))
+    for (i, j), bends in (densities.second or {}).items():
+        hessian[i, j] = hessian[j, i] = _weighted_sum(bends, weights)
+    return hessian
+
+
+def _through_formulas(gradient: Array, matrix: Array, formulas: list[Jet]) -> tuple[Array, Array]:
+    """From derivatives in the parameters and the formulas that follow them, to those in the parameters alone."""
+    size = len(gradient) - len(formulas)
+    jacobian = np.vstack([np.eye(size), *(gradient_of(formula, size) for formula in formulas)])
+    bending = sum(slope * hessian_of(formula, size) for slope, formula in zip(gradient[size:], formulas, strict=True))
+    return gradient @ jacobian, jacobian.T @ matrix @ jacobian + bending

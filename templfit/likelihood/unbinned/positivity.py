@@ -5,49 +5,68 @@ from collections.abc import Mapping
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.expression.jets import Jet, Value, linear, plain, unary
+from templfit.expression.jets import Jet, Numeric, linear, plain, unary
 from templfit.likelihood import poisson
 from templfit.model.pdfs.pdf import Names, Pdf
 from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.variables import Category, Observable
 
-_PROBES = 400
-_WALL = 1e-5  # of the mean density
+_PROBES = 400  # in all
+_FEWEST_PROBES = 3  # along one observable
+# In units of the mean density: a fit is at a wall below the first, and the second is negative beyond rounding.
+_WALL = 1e-5
+_NEGATIVE = -1e-12
+
+
+def probe_points(observables: Mapping[str, Observable]) -> dict[str, Array]:
+    """A grid over the ranges and states of the observables, as one column for each."""
+    count = max(int(_PROBES ** (1 / len(observables))), _FEWEST_PROBES)
+    axes = [
+        item.codes if isinstance(item, Category) else np.linspace(item.low, item.high, count)
+        for item in observables.values()
+    ]
+    return {name: grid.ravel() for name, grid in zip(observables, np.meshgrid(*axes), strict=True)}
 
 
 class Positivity:
     """The density is watched on a grid, each point of which is a wall as an empty bin is."""
 
     def __init__(self, pdf: Pdf, observables: Mapping[str, Observable], over: Names) -> None:
-        self.pdf, self.over, self._parts = pdf, over, list(pdf.walk())
-        count = max(int(_PROBES ** (1 / len(observables))), 3)
-        axes = [
-            item.codes if isinstance(item, Category) else np.linspace(item.low, item.high, count)
-            for item in observables.values()
-        ]
-        self.points = {name: own.ravel() for name, own in zip(observables, np.meshgrid(*axes), strict=True)}
+        self._pdf = pdf
+        self._over = over
+        self._parts = list(pdf.walk())
+        self._points = probe_points(observables)
 
     def _is_watched(self, scope: Scope) -> bool:
         return any(part.may_be_negative(scope) for part in self._parts)
 
-    def _densities(self, scope: Scope) -> Value:
+    def _densities(self, scope: Scope) -> Numeric:
         """Relative to their mean."""
-        values = self.pdf.evaluate(scope.at(self.points), self.over, {}, 1 / scope.flat(self.over, {}))
+        values = self._pdf.evaluate(scope.at(self._points), self._over, {}, 1 / scope.flat(self._over, {}))
         return np.where(np.isfinite(values), values, 1.0)
 
-    def barrier(self, scope: Scope, softness: float) -> Value:
+    def is_beyond_wall(self, scope: Scope) -> bool:
+        return self._is_watched(scope) and bool(np.min(plain(self._densities(scope))) < _NEGATIVE)
+
+    def barrier(self, scope: Scope, softness: float) -> Numeric:
         """What is added to -ln L: infinity beyond a wall, or with a ``softness`` a steep rise near it."""
         if not softness:
-            return np.inf if self._is_watched(scope) and np.min(plain(self._densities(scope))) < -1e-12 else 0.0
+            return np.inf if self.is_beyond_wall(scope) else 0.0
         densities = self._densities(scope)
-        at, none = np.atleast_1d(plain(densities)), np.zeros(1)
-        terms, (slope, bend) = poisson.deviance(at, none, softness) - at, poisson.slopes(at, none, True, softness)
-        return linear(np.mean, unary(densities, terms, slope - 1, bend) if isinstance(densities, Jet) else terms)
+        values = np.atleast_1d(plain(densities))
+        empty = np.zeros(1)
+        # The term of an empty bin, without the expectation that it has even far from the wall.
+        rises = poisson.deviance(values, empty, softness) - values
+        if not isinstance(densities, Jet):
+            return float(rises.mean())
+        slope, bend = poisson.slopes(values, empty, True, softness)
+        return linear(np.mean, unary(densities, rises, slope - 1, bend))
 
     def walls(self, scope: Scope) -> list[str]:
         if not self._is_watched(scope):
             return []
-        densities: Array = np.broadcast_to(self._densities(scope), len(next(iter(self.points.values()))))
-        lowest = np.where(densities == 0, np.inf, densities).argmin()
-        place = ", ".join(f"{name} = {own[lowest]:g}" for name, own in self.points.items())
-        return [place] if densities[lowest] < _WALL else []
+        densities = np.atleast_1d(plain(self._densities(scope)))
+        lowest = np.where(densities == 0, np.inf, densities).argmin()  # An exact 0 is a gap of the pdf, not a wall.
+        if not densities[lowest] < _WALL:
+            return []
+        return [", ".join(f"{name} = {column[lowest]:g}" for name, column in self._points.items())]

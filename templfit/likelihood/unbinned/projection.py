@@ -1,83 +1,91 @@
 """The data and the fitted curve of one channel along one observable."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, suggest
-from templfit.base.jsontext import Document
 from templfit.base.lists import distinct
-from templfit.expression.jets import Value, plain
-from templfit.likelihood.unbinned.channel import EventChannel
+from templfit.expression.jets import Numeric, plain
+from templfit.likelihood.panels import Contents, Panel, PanelChoices, Range, with_data_only
+from templfit.likelihood.unbinned.channel import EventChannel, Part
 from templfit.likelihood.unbinned.compiled import gradient_of
 from templfit.likelihood.unbinned.events import Events, within
-from templfit.model.pdfs.pdf import Pdf
+from templfit.likelihood.unbinned.space import Ranges, Spans
 from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.variables import Category, Observable
 
 _CURVE_POINTS = 301
+_BETWEEN_HINTS = 5  # further points of the curve, from each of a pdf's features to the next
+_INSIDE = 1e-9  # of the range: how far the curve stays from its ends, where it may have a pole
 _HIGHEST = 1e100  # A steep pdf may overflow outside its fit ranges, and is left out there.
+_FEWEST_BINS = 20
+_MOST_BINS = 60
 
 
 def channel_projections(
-    channel: EventChannel,
-    x: Array,
-    covariance: Array,
-    events: Events,
-    hidden: bool,
-    observables: Sequence[str],
-    bins: int | None,
-    ranges: Mapping[str, Any],
-    fraction: Mapping[str, Any],
-) -> Iterator[Document]:
-    known = channel.observables
-    for name in [*ranges, *fraction]:
-        if name not in channel.over:
-            raise InputError(f"{name!r} is not an observable that the pdf describes{suggest(name, channel.over)}")
-    slices, passing = ({name: known[name].spans(own) for name, own in given.items()} for given in (ranges, fraction))
-    for name, spans in channel.ranges.items():
-        for chosen in (own for own in (slices, passing) if name in own):
-            pairs = [(max(a, c), min(b, d)) for a, b in spans for c, d in chosen[name]]
-            chosen[name] = sorted((low, high) for low, high in pairs if low < high)
-            if not chosen[name]:
-                raise InputError(f"the chosen range of {name!r} lies outside its fit ranges")
-    if (
-        all(known[name].states for name in channel.over)
-        and not passing
-        and isinstance(category := known[min(channel.over)], Category)
-    ):
-        passing = {category.name: category.spans(getattr(channel.pdf, "accept", int(category.codes[-1])))}
-    for name in _shown(channel, observables, slices, passing):
-        others = {key: spans for key, spans in slices.items() if key != name}
-        spans = slices.get(name, channel.selected.get(name, [(known[name].low, known[name].high)]))
-        ends = (spans[0][0], spans[-1][1]) if name in slices else (known[name].low, known[name].high)
-        edges = _edges(ends, spans, bins or int(np.clip(np.sqrt(events.sums[1]) // 10 * 10, 20, 60)))
-        view = _View(channel, channel.compiled.scope(x, 1), covariance, events, name, edges, others)
-        panel = view.fraction(passing) if passing else view.spectrum()
-        shown = ~(hidden | ~within({name: (edges[:-1] + edges[1:]) / 2}, {name: spans}))
-        data: Document = {
-            key: np.where(shown, panel[key], np.nan) for key in ("data", "data_variances", "trials") if key in panel
-        }
-        selection = {key: _described(known[key], spans) for key, spans in {**others, **passing}.items()}
-        labels = {key: known[name].declaration.get(key, "") for key in ("label", "unit")}
-        yield {
+    channel: EventChannel, x: Array, covariance: Array, events: Events, choices: PanelChoices
+) -> Iterator[Panel]:
+    """``covariance`` is that of the channel's parameters."""
+    slices = _fitted_ranges(channel, choices.ranges)
+    passing = _fitted_ranges(channel, choices.fraction) or _default_fraction(channel)
+    scope = channel.compiled.scope(x, 1)
+    for name in _shown(channel, choices.observables, slices, passing):
+        observable = channel.observables[name]
+        if name in slices:
+            spans = slices[name]
+            ends = (spans[0][0], spans[-1][1])
+        else:
+            ends = (observable.low, observable.high)
+            spans = channel.selected.get(name, [ends])
+        edges = _edges(ends, spans, choices.bins or _default_bins(events))
+        others = {other: sliced for other, sliced in slices.items() if other != name}
+        view = _View(channel, scope, covariance, events, name, edges)
+        selection = {**others, **passing}
+        panel: Panel = {
             "channel": channel.name,
             "observable": name,
-            **labels,
-            "selection": selection,
+            "label": observable.declaration.get("label", ""),
+            "unit": observable.declaration.get("unit", ""),
+            "selection": {other: _described(channel.observables[other], selection[other]) for other in selection},
             "weighted": events.weights is not None,
-            "edges": view.edges,
+            "edges": edges,
             "x": view.points,
-            **panel,
-            **data,
+            **(view.fraction(others, passing) if passing else view.spectrum(others)),
         }
+        yield with_data_only(panel, within({name: _middles(edges)}, {name: spans}))
 
 
-def _shown(
-    channel: EventChannel, asked: Sequence[str], slices: Mapping[str, Any], passing: Mapping[str, Any]
-) -> list[str]:
+def _fitted_ranges(channel: EventChannel, chosen: Mapping[str, Range]) -> Ranges:
+    """What the chosen ranges have in common with the fit ranges."""
+    ranges = {}
+    for name, choice in chosen.items():
+        if name not in channel.over:
+            raise InputError(f"{name!r} is not an observable that the pdf describes{suggest(name, channel.over)}")
+        ranges[name] = channel.observables[name].spans(choice)
+        if name in channel.ranges:
+            ranges[name] = _overlaps(ranges[name], channel.ranges[name])
+        if not ranges[name]:
+            raise InputError(f"the chosen range of {name!r} lies outside its fit ranges")
+    return ranges
+
+
+def _overlaps(first: Spans, second: Spans) -> list[tuple[float, float]]:
+    common = [(max(low, start), min(high, end)) for low, high in first for start, end in second]
+    return sorted((low, high) for low, high in common if low < high)
+
+
+def _default_fraction(channel: EventChannel) -> Ranges:
+    """A pdf of categories alone, such as an efficiency, can only be shown as a fraction."""
+    category = channel.observables[min(channel.over)]
+    if not isinstance(category, Category) or not all(channel.observables[name].states for name in channel.over):
+        return {}
+    accepted = getattr(channel.pdf, "accept", int(category.codes[-1]))
+    return {category.name: category.spans(accepted)}
+
+
+def _shown(channel: EventChannel, asked: Sequence[str], slices: Ranges, passing: Ranges) -> list[str]:
     """The observables that get a panel. By default those that are sliced get one only if there is no other."""
     continuous = [name for name, item in channel.observables.items() if not item.states]
     possible = [name for name in continuous if name not in passing and (name in channel.over or passing)]
@@ -92,7 +100,12 @@ def _shown(
     return [name for name in whole if name in channel.over] or whole or possible
 
 
-def _edges(ends: tuple[float, float], spans: Sequence[tuple[float, float]], bins: int) -> Array:
+def _default_bins(events: Events) -> int:
+    """The root of the number of events, rounded down to tens."""
+    return int(np.clip(np.sqrt(events.sums[1]) // 10 * 10, _FEWEST_BINS, _MOST_BINS))
+
+
+def _edges(ends: tuple[float, float], spans: Spans, bins: int) -> Array:
     """Even bins, with the nearest edge moved to each end of a span, so that no bin lies partly in one."""
     edges: Array = np.linspace(*ends, bins + 1)
     for end in np.ravel(spans):
@@ -103,81 +116,108 @@ def _edges(ends: tuple[float, float], spans: Sequence[tuple[float, float]], bins
     return edges
 
 
-def _described(item: Observable, spans: Sequence[tuple[float, float]]) -> str:
-    if item.states:
-        return ", ".join(item.states_in(spans))
+def _middles(edges: Array) -> Array:
+    middles: Array = (edges[:-1] + edges[1:]) / 2
+    return middles
+
+
+def _described(observable: Observable, spans: Spans) -> str:
+    if observable.states:
+        return ", ".join(observable.states_in(spans))
     return ", ".join(f"{low:g} to {high:g}" for low, high in spans)
 
 
+def _finite_or_nan(values: Array) -> Array:
+    return np.where(np.abs(values) < _HIGHEST, values, np.nan)
+
+
 class _View:
+    """A channel along the observable ``name``. Its methods take ``slices`` in the other observables."""
+
     def __init__(
-        self,
-        channel: EventChannel,
-        scope: Scope,
-        covariance: Array,
-        events: Events,
-        name: str,
-        edges: Array,
-        slices: Mapping[str, Any],
+        self, channel: EventChannel, scope: Scope, covariance: Array, events: Events, name: str, edges: Array
     ) -> None:
-        self.channel = channel
-        self.scope = scope
-        self.covariance = covariance
-        self.events = events
-        self.name = name
-        self.edges = edges
-        self.slices = slices
+        self._channel = channel
+        self._scope = scope
+        self._covariance = covariance
+        self._events = events
+        self._name = name
+        self._edges = edges
         low, high = edges[[0, -1]]
         hints = np.unique(np.clip(channel.pdf.hints(scope, name), low, high))[:_CURVE_POINTS]
-        finer = np.linspace(hints[:-1], hints[1:], 5).ravel()
+        finer = np.linspace(hints[:-1], hints[1:], _BETWEEN_HINTS).ravel()
         self.points = np.union1d(np.linspace(low, high, _CURVE_POINTS), finer)
-        self.points[[0, -1]] += np.array([1e-9, -1e-9]) * (high - low)
+        self.points[0] += _INSIDE * (high - low)
+        self.points[-1] -= _INSIDE * (high - low)
 
-    def _at(self, points: Array, slices: Mapping[str, Any], part: tuple[Pdf, Value] | None = None) -> Value:
-        return self.channel.expected_in(self.scope.at({self.name: points}), self.events, {}, slices, part) + 0 * points
-
-    def _in_bins(self, slices: Mapping[str, Any]) -> Array:
-        if self.name not in self.channel.over:
-            return np.asarray(plain(self._at((self.edges[:-1] + self.edges[1:]) / 2, slices)))
-        box = {self.name: (self.edges[:-1], self.edges[1:])}
-        return np.asarray(plain(self.channel.expected_in(self.scope, self.events, box, slices)))
-
-    def _counts(self, slices: Mapping[str, Any]) -> list[Array]:
-        chosen = self.events[within(self.events.columns, slices)]
-        weights = chosen.every_weight()
-        squares = weights**2 if chosen.is_weighted else weights
-        return [np.histogram(chosen.columns[self.name], self.edges, weights=own)[0] for own in (weights, squares)]
-
-    def _curve(self, curve: Value) -> Document:
-        slopes = gradient_of(curve, len(self.covariance)).T
-        return {"curve": plain(curve), "curve_errors": np.sqrt(np.abs(np.vecdot(slopes @ self.covariance, slopes)))}
-
-    def _components(self) -> dict[str, Array]:
-        parts = [(self.channel.pdf, 1.0)]
-        while (
-            len(parts) == 1
-            and not any(term.observables for term in parts[0][0].terms)
-            and parts[0][0].parts(self.scope) != parts
-        ):
-            parts = parts[0][0].parts(self.scope)
-        names = distinct([pdf.name or pdf.kind for pdf, _ in parts])
+    def spectrum(self, slices: Ranges) -> Contents:
+        counts, variances = self._counts(slices)
+        curve = self._density(self.points, slices)
         return {
-            name: np.nan_to_num(plain(self._at(self.points, self.slices, part)))
-            for name, part in zip(names, parts, strict=True)
-            if len(parts) > 1
+            "kind": "events",
+            "data": counts,
+            "data_variances": variances,
+            "components": self._components(slices),
+            "expected": _finite_or_nan(self._in_bins(slices)),
+            "curve": _finite_or_nan(np.asarray(plain(curve))),
+            "curve_errors": _finite_or_nan(self._errors(curve)),
         }
 
-    def spectrum(self) -> Document:
-        data, variances = self._counts(self.slices)
-        fitted = {"expected": self._in_bins(self.slices), **self._curve(self._at(self.points, self.slices))}
-        fitted = {key: np.where(np.abs(values) < _HIGHEST, values, np.nan) for key, values in fitted.items()}
-        return {"kind": "events", "data": data, "data_variances": variances, "components": self._components(), **fitted}
+    def fraction(self, slices: Ranges, passing: Ranges) -> Contents:
+        both = {**slices, **passing}
+        passed, passed_variances = self._counts(both)
+        tried, tried_variances = self._counts(slices)
+        share = passed / tried
+        curve = self._density(self.points, both) / self._density(self.points, slices)
+        return {
+            "kind": "fraction",
+            "data": share,
+            "data_variances": (passed_variances * (1 - 2 * share) + tried_variances * share**2) / tried**2,
+            "trials": tried**2 / tried_variances,
+            "components": {},
+            "expected": self._in_bins(both) / self._in_bins(slices),
+            "curve": np.asarray(plain(curve)),
+            "curve_errors": self._errors(curve),
+        }
 
-    def fraction(self, passing: Mapping[str, Any]) -> Document:
-        both = {**self.slices, **passing}
-        (passed, passed_squares), (trials, squares) = self._counts(both), self._counts(self.slices)
-        share = passed / trials
-        variances = (passed_squares * (1 - 2 * share) + squares * share**2) / trials**2
-        own = {"data": share, "data_variances": variances, "trials": trials**2 / squares, "components": {}}
-        curve = self._curve(self._at(self.points, both) / self._at(self.points, self.slices))
-        return {"kind": "fraction", **own, "expected": self._in_bins(both) / self._in_bins(self.slices), **curve}
+    def _counts(self, slices: Ranges) -> tuple[Array, Array]:
+        """The events in each bin, and their variance."""
+        chosen = self._events[within(self._events.columns, slices)]
+        column = chosen.columns[self._name]
+        weights = chosen.every_weight()
+        counts, _ = np.histogram(column, self._edges, weights=weights)
+        variances, _ = np.histogram(column, self._edges, weights=weights**2 if chosen.is_weighted else weights)
+        return counts, variances
+
+    def _density(self, points: Array, slices: Ranges, part: Part | None = None) -> Numeric:
+        density = self._channel.expected_in(self._scope.at({self._name: points}), self._events, {}, slices, part)
+        return density + np.zeros(len(points))  # A flat one is a single number.
+
+    def _in_bins(self, slices: Ranges) -> Array:
+        if self._name not in self._channel.over:
+            return np.asarray(plain(self._density(_middles(self._edges), slices)))
+        box = {self._name: (self._edges[:-1], self._edges[1:])}
+        return np.asarray(plain(self._channel.expected_in(self._scope, self._events, box, slices)))
+
+    def _errors(self, curve: Numeric) -> Array:
+        slopes = gradient_of(curve, len(self._covariance)).T
+        errors: Array = np.sqrt(np.abs(np.vecdot(slopes @ self._covariance, slopes)))
+        return errors
+
+    def _components(self, slices: Ranges) -> dict[str, Array]:
+        parts = self._parts()
+        if len(parts) < 2:
+            return {}
+        names = distinct([pdf.name or pdf.kind for pdf, _ in parts])
+        curves = (np.asarray(plain(self._density(self.points, slices, part))) for part in parts)
+        return dict(zip(names, map(np.nan_to_num, curves), strict=True))
+
+    def _parts(self) -> Sequence[Part]:
+        """The terms of the outermost sum, unless its fractions depend on an observable."""
+        parts: Sequence[Part] = [(self._channel.pdf, 1.0)]
+        while len(parts) == 1:
+            pdf, _ = parts[0]
+            if any(term.observables for term in pdf.terms) or (inner := pdf.parts(self._scope)) == parts:
+                break
+            parts = inner
+        return parts

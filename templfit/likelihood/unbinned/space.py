@@ -10,21 +10,48 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, suggest
 from templfit.likelihood.unbinned.events import Cuts, Events, within
-from templfit.model.pdfs.variables import Observable
+from templfit.model.pdfs.variables import Category, Observable
 
 Spans = Sequence[tuple[float, float]]
+Ranges = Mapping[str, Spans]  # by observable
 _ROUNDING = 1e-6  # of a range; ends that passed through a ROOT file have single precision
 
 
 @dataclass(frozen=True, eq=False)
 class EventSpace:
     observables: Mapping[str, Observable]
-    fit_ranges: Mapping[str, Spans]
+    fit_ranges: Ranges
     conditional: Sequence[str]
 
     def spans(self, name: str) -> Spans:
         item = self.observables[name]
         return self.fit_ranges.get(name, [(item.low, item.high)])
+
+    def inside(self, events: Events) -> tuple[Array, list[str]]:
+        """Which of a user's events lie in this space, and notes that count the others."""
+        self._check_states(events)
+        limits: dict[str, Ranges] = {
+            f"[{item.low:g}, {item.high:g}], the range of {name!r},": {name: [(item.low, item.high)]}
+            for name, item in self.observables.items()
+        }
+        if self.fit_ranges:
+            limits["the fit ranges"] = self.fit_ranges
+        inside = np.ones(len(events), bool)
+        notes = []
+        for described, ranges in limits.items():
+            passing = within(events.columns, ranges)
+            if lost := np.count_nonzero(inside & ~passing):
+                notes.append(f"{lost} of {len(events)} events lie outside {described} and are not fitted")
+            inside &= passing
+        return inside, notes
+
+    def _check_states(self, events: Events) -> None:
+        for name, item in self.observables.items():
+            if not isinstance(item, Category):
+                continue
+            column = events.columns[name]
+            if (bad := np.flatnonzero(~np.isin(column, item.codes))).size:
+                raise InputError(f"event {bad[0]} has {name} = {column[bad[0]]:g}, which is not one of its states")
 
     def adopt(self, events: Events, source: Self) -> Events:
         """Those of the ``events`` of another space that lie in this one. That space must cover this one."""

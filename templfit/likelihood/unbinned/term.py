@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from templfit.edit.editing import matching
 from templfit.formats.columns import open_table, read_events
 from templfit.likelihood.curvature import Footprint
 from templfit.likelihood.data import ChannelData, Data
+from templfit.likelihood.panels import Panel, PanelChoices, with_data_only
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.selection import Selection
 from templfit.likelihood.term import Term
@@ -23,7 +24,6 @@ from templfit.likelihood.unbinned.evaluation import Block, EventPoint
 from templfit.likelihood.unbinned.events import Events
 from templfit.likelihood.unbinned.projection import channel_projections
 from templfit.likelihood.unbinned.simulation import ToyEvents, asimov_events
-from templfit.likelihood.unbinned.space import EventSpace
 from templfit.likelihood.unbinned.sweeps import EventSweeps
 from templfit.likelihood.unbinned.turns import Turns
 from templfit.model.events import event_faults
@@ -68,7 +68,7 @@ class EventTerm(Term):
 
     def fitted(self, data: Data, row: int = 0) -> Iterator[tuple[EventChannel, Events]]:
         """The channels that are not masked, each with its events in one data set."""
-        for channel, events in zip(self.channels, _events_of(data, row), strict=True):
+        for channel, events in zip(self.channels, data.events_in(row), strict=True):
             if channel.name not in self._masked:
                 yield channel, events
 
@@ -128,13 +128,6 @@ class EventTerm(Term):
 
     # Its data
 
-    @property
-    def spaces(self) -> dict[str, EventSpace]:
-        return {
-            channel.name: EventSpace(channel.observables, channel.selected, channel.conditional)
-            for channel in self.channels
-        }
-
     def observed(self, blank: Selection) -> Array:
         """The table of the real events, with none in the ``blank`` channels."""
         pairs = zip(self.channels, self._real, strict=True)
@@ -142,7 +135,7 @@ class EventTerm(Term):
 
     def given(self, by_channel: Mapping[str, ChannelData], observed: Data) -> Array:
         """The table of the ``observed`` events, with those of the named channels replaced."""
-        row = _events_of(observed, 0)
+        row = observed.event_sets
         for number, channel in enumerate(self.channels):
             if (table := by_channel.get(channel.name)) is not None:
                 with located(f"the data of channel {channel.name!r}"):
@@ -153,12 +146,12 @@ class EventTerm(Term):
     def patterned_on(self, data: Data) -> Self:
         """The term whose simulated events take after these, in each channel that has any."""
         other = copy.copy(self)
-        pairs = zip(_events_of(data, 0), self._real, strict=True)
+        pairs = zip(data.event_sets, self._real, strict=True)
         other._real = [given if len(given) else real for given, real in pairs]
         return other
 
     def coarse(self, data: Data) -> Data | None:
-        rows = [_events_of(data, row) for row in range(len(data))]
+        rows = [data.events_in(row) for row in range(len(data))]
         if all(events.coarse is events for row in rows for events in row):
             return None
         return replace(data, events=_table([[events.coarse for events in row] for row in rows]))
@@ -168,19 +161,20 @@ class EventTerm(Term):
         is_one_dimensional = all(len(channel.observables) == 1 for channel in self.channels)
         return EventSweeps(of_bins, self._sweeps, self.fitted, self.coarse if is_one_dimensional else None)
 
-    def projections(self, x: Array, covariance: Array, data: Data, **choices: Any) -> list[Document]:
+    def projections(self, x: Array, covariance: Array, data: Data, choices: PanelChoices) -> list[Panel]:
         """Data and curves along observables. ``covariance`` is that of the parameters at ``positions``."""
-        names = matching(choices.pop("channels"), self._block.places, "unbinned channel", self._source)
-        panels: list[Document] = []
-        for channel, events, real in zip(self.channels, _events_of(data, 0), self._real, strict=True):
+        names = matching(choices.channels, self._block.places, "unbinned channel", self._source)
+        panels = []
+        for channel, events, real in zip(self.channels, data.event_sets, self._real, strict=True):
             if channel.name not in names:
                 continue
             places = self._block.places[channel.name]
             is_blank = data.lacks(channel.name)
+            # A curve needs events even where none may be shown: it may take its total from them.
+            pattern = real if is_blank else events
             with np.errstate(all="ignore"), located(f"{self._source}: channel {channel.name!r}"):
-                panels += channel_projections(
-                    channel, x, covariance[np.ix_(places, places)], real if is_blank else events, is_blank, **choices
-                )
+                for panel in channel_projections(channel, x, covariance[np.ix_(places, places)], pattern, choices):
+                    panels.append(with_data_only(panel, not is_blank))
         return panels
 
 
@@ -191,11 +185,6 @@ def _read(table: ChannelData, channel: EventChannel, spec: Document) -> tuple[Ev
     if fault := next(iter(event_faults({"observables": spec["observables"], **found})), None):
         raise InputError(fault)
     return channel.select(found["events"], found.get("weights"))
-
-
-def _events_of(data: Data, row: int) -> list[Events]:
-    assert data.events is not None
-    return list(data.events[row])
 
 
 def _table(rows: Sequence[Sequence[Events]]) -> Array:

@@ -15,12 +15,11 @@ from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.sweeps import NOISE, relative_changes, resolved_lines, turns_back
 from templfit.likelihood.unbinned.compiled import CompiledPdf
 from templfit.likelihood.unbinned.outlines import outline_of
-from templfit.likelihood.unbinned.positivity import Positivity
+from templfit.likelihood.unbinned.positivity import probe_points
 from templfit.model.declared import Declared
 from templfit.model.pdfs.composite import Extended, Sum
 from templfit.model.pdfs.custom import Formula, Function
 from templfit.model.pdfs.decays import Decay
-from templfit.model.pdfs.pdf import Names
 from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.variables import Term
 
@@ -146,7 +145,7 @@ class Turns:
         if not candidates.size:
             return []
         compiled = self._compiled
-        probes = Positivity(compiled.pdf, compiled.observables, Names()).points
+        probes = probe_points(compiled.observables)
 
         def table(points: Array) -> Array:
             columns = numbers(compiled.scope(points.T[..., None]).at(probes))
