@@ -13,13 +13,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.jsontext import Document
 from templfit.edit.editing import used_names
 from templfit.infer.covariance import Covariance
 from templfit.infer.problem import Problem
 from templfit.infer.result import EXPECTED_ONLY, Result
 from templfit.likelihood.data import Data
 from templfit.likelihood.model import Model
+from templfit.likelihood.panels import Panel, with_data_only
 from templfit.model.pdf_trees import names_in
 
 AnyResult = TypeVar("AnyResult", bound=Result)
@@ -34,7 +34,6 @@ _NOT_OBSERVED: dict[str, Any] = {
     "observed_is_bound": False,
     "excluded": (),
 }
-_DATA_OF_PANEL = {"data", "data_variances", "trials"}
 _CURVES = ("curves", "curve_errors")  # Their first column is the observed one.
 
 
@@ -184,14 +183,10 @@ def withheld_bins(problem: Problem, model: Model) -> Array:
     return withheld
 
 
-def without_revealing_data(problem: Problem, panels: list[Document]) -> list[Document]:
+def without_revealing_data(problem: Problem, panels: list[Panel]) -> list[Panel]:
     """The panels of a projection, with NaN for the data that may not be shown."""
     revealing = revealing_channels(problem)
-    shown = []
-    for panel in panels:
-        keys = panel.keys() & _DATA_OF_PANEL if panel["channel"] in revealing else ()
-        shown.append(panel | {key: np.full(len(panel[key]), np.nan) for key in keys})
-    return shown
+    return [with_data_only(panel, panel["channel"] not in revealing) for panel in panels]
 
 
 def options_for_test(model: Any, options: Mapping[str, Any], *, with_signal: bool = False) -> Any:

@@ -17,6 +17,7 @@ from templfit.infer.fit import best_fit
 from templfit.infer.problem import Options, Problem
 from templfit.infer.result import Result, numbers
 from templfit.likelihood.model import Model
+from templfit.likelihood.panels import PanelChoices
 
 _ARRAYS = ("edges", "data", "data_variances", "trials", "expected", "x", "curve", "curve_errors")
 
@@ -92,9 +93,11 @@ def project(
         "fraction": dict(fraction or {}),
         "channels": channels,
     }
-    panels = events.projections(
-        x, covariance, problem.data, bins=bins and check_count("bins", bins, 1, 10**5), **choices
+    bins = bins and check_count("bins", bins, 1, 10**5)
+    wanted = PanelChoices(
+        observables=listed, channels=channels, bins=bins, ranges=ranges or {}, fraction=fraction or {}
     )
+    panels = events.projections(x, covariance, problem.data, wanted)
     if not panels:
         raise InputError(
             f"{model.source}: no channel has a continuous observable {' or '.join(map(repr, listed))}".rstrip()

@@ -11,13 +11,13 @@ from templfit.likelihood.counts import Bins
 from templfit.likelihood.model import Model
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.selection import Selection, select
-from templfit.workspace.workspace import Workspace
+from templfit.model.declared_model import DeclaredModel
 
 _MISSPELT = 0.82  # the likeness to a parameter's name from which an absent POI counts as a typo
 
 
 def compile_model(
-    declared: Workspace,
+    declared: DeclaredModel,
     *,
     poi: str | Sequence[str] | None = None,
     mask: str | Sequence[str] = (),
@@ -27,7 +27,7 @@ def compile_model(
     source = declared.source
     parameters = _parameters(declared)
     bins = Bins.of(declared)
-    unbinned = [spec["name"] for spec in declared.unbinned]
+    unbinned = [channel.name for channel in declared.unbinned_channels]
     choices = {"mask": as_list(mask), "blind": as_list(blind)}
     blinded = Blinded.by_name(choices["blind"], parameters, bins, unbinned, source)
     masked = _declared_mask(declared) | select(choices["mask"], bins, unbinned, "channel", source)
@@ -48,7 +48,7 @@ def compile_model(
     return model
 
 
-def compile_like(model: Model, declared: Workspace) -> Model:
+def compile_like(model: Model, declared: DeclaredModel) -> Model:
     """The likelihood of other samples in the same channels, with the same data masked and blinded."""
     parameters = _parameters(declared)
     blinded = Blinded(np.zeros(parameters.size, bool), model.blinded.data)
@@ -57,16 +57,16 @@ def compile_like(model: Model, declared: Workspace) -> Model:
     )
 
 
-def _parameters(declared: Workspace) -> Parameters:
+def _parameters(declared: DeclaredModel) -> Parameters:
     groups = {}
     if plans := declared.declared.bin_errors.values():
         groups["autoMCStats"] = [item.name for plan in plans for item in plan.parameters]
-    return Parameters(list(declared.declared.sets.values()), {**groups, **declared.document.get("groups", {})})
+    return Parameters(list(declared.declared.sets.values()), {**groups, **declared.groups})
 
 
-def _declared_mask(declared: Workspace) -> Selection:
+def _declared_mask(declared: DeclaredModel) -> Selection:
     bins = np.concatenate([np.zeros(0, bool), *(channel.masked_bins for channel in declared.channels)])
-    return Selection(bins, frozenset(spec["name"] for spec in declared.unbinned if spec.get("masked")))
+    return Selection(bins, frozenset(channel.name for channel in declared.unbinned_channels if channel.masked))
 
 
 def _chosen_pois(names: Sequence[str], parameters: Parameters) -> tuple[str, ...]:
@@ -76,7 +76,7 @@ def _chosen_pois(names: Sequence[str], parameters: Parameters) -> tuple[str, ...
     return pois
 
 
-def _notes_on_absent(pois: Sequence[str], declared: Workspace, parameters: Parameters) -> list[str]:
+def _notes_on_absent(pois: Sequence[str], declared: DeclaredModel, parameters: Parameters) -> list[str]:
     """A POI that is absent is a typo if it looks like another parameter, and otherwise awaits a signal patch."""
     notes = []
     for name in pois:

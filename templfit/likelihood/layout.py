@@ -25,7 +25,7 @@ class Binning:
 
     @classmethod
     def of(cls, channel: Channel, bins: slice) -> Self:
-        edges = [np.array(axis["edges"], float) for axis in channel.spec.get("axes", [])]
+        edges = [np.array(axis.edges, float) for axis in channel.axes or ()]
         only_numbered = len(edges) == 1 and np.array_equal(edges[0], np.arange(channel.bins + 1))
         return cls(bins, [] if only_numbered else edges)
 

@@ -24,7 +24,7 @@ from templfit.likelihood.protocol import EdgeFinder, Evaluation
 from templfit.likelihood.selection import Selection
 from templfit.likelihood.sweeps import Sweeps
 from templfit.likelihood.total import Terms
-from templfit.workspace.workspace import Workspace
+from templfit.model.declared_model import DeclaredModel
 
 if TYPE_CHECKING:
     from templfit.likelihood.binned.sums import SampleSums
@@ -42,7 +42,7 @@ class Model(Displayed):
 
     def __init__(
         self,
-        workspace: Workspace,
+        workspace: DeclaredModel,
         parameters: Parameters,
         bins: Bins,
         *,
@@ -70,14 +70,14 @@ class Model(Displayed):
         terms = Terms.compile(self.workspace, self.parameters, self.constraints, self.bins, self.pois)
         self.terms = terms.without(self.mask)
         channels = self.workspace.channels
-        only_pdfs = all("pdf" in sample for channel in channels for sample in channel.spec["samples"])
+        only_pdfs = all(sample.pdf is not None for channel in channels for sample in channel.samples)
         self._layout = Layout(
             source=self.source,
             binned={channel.name: Binning.of(channel, self.bins.channels[channel.name]) for channel in channels},
             unbinned={channel.name: channel.space for channel in terms.events.channels} if terms.events else {},
             auxiliary=AuxiliaryLayout(self.parameters, self.constraints),
             blank=self.blinded.data,
-            lone_pdf=only_pdfs and len(channels) + len(self.event_channels) == 1,
+            lone_pdf=only_pdfs and len(self.workspace.all_channels) == 1,
         )
         counts = np.concatenate([[], *(self.workspace.observations[channel.name].counts for channel in channels)])
         self.observed = Data(
@@ -99,7 +99,7 @@ class Model(Displayed):
     @property
     def event_channels(self) -> list[str]:
         """The names of the unbinned channels."""
-        return [spec["name"] for spec in self.workspace.unbinned]
+        return [channel.name for channel in self.workspace.unbinned_channels]
 
     @property
     def named_formulas(self) -> Mapping[str, Expression]:

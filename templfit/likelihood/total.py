@@ -20,7 +20,7 @@ from templfit.likelihood.protocol import Curvature, EdgeFinder
 from templfit.likelihood.selection import Selection
 from templfit.likelihood.sweeps import Sweeps
 from templfit.likelihood.term import Derivatives, Matrix, Search, Term
-from templfit.workspace.workspace import Workspace
+from templfit.model.declared_model import DeclaredModel
 
 if TYPE_CHECKING:  # Each takes long to import, and most models need only one.
     from templfit.likelihood.binned.term import BinnedTerm
@@ -41,7 +41,7 @@ class Terms:
 
     @classmethod
     def compile(
-        cls, declared: Workspace, parameters: Parameters, constraints: Constraints, bins: Bins, pois: Sequence[str]
+        cls, declared: DeclaredModel, parameters: Parameters, constraints: Constraints, bins: Bins, pois: Sequence[str]
     ) -> Self:
         binned = None
         if declared.channels:
@@ -49,7 +49,7 @@ class Terms:
 
             binned = BinnedTerm(declared, parameters, constraints, bins, pois)
         events = None
-        if declared.unbinned:
+        if declared.unbinned_channels:
             from templfit.likelihood.unbinned.term import EventTerm
 
             events = EventTerm(declared, parameters)

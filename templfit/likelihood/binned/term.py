@@ -11,7 +11,7 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError, listing
 from templfit.likelihood.binned.evaluation import BinnedPoint
 from templfit.likelihood.binned.kernel import Kernel
-from templfit.likelihood.binned.rows import Lowering
+from templfit.likelihood.binned.lowering import Lowering
 from templfit.likelihood.binned.screening import Screening
 from templfit.likelihood.binned.sums import SampleSums
 from templfit.likelihood.binned.turns import may_turn, plan_sweeps
@@ -23,7 +23,7 @@ from templfit.likelihood.selection import Selection
 from templfit.likelihood.steps import FormulaSteps
 from templfit.likelihood.term import Term
 from templfit.model.channels import Channel
-from templfit.workspace.workspace import Workspace
+from templfit.model.declared_model import DeclaredModel
 
 # A matrix of low rank pays if there are fewer bins than this for each parameter, and its Jacobian is this small.
 _FEW_BINS = 0.6
@@ -32,7 +32,7 @@ _SMALL_JACOBIAN = 1e5
 
 class BinnedTerm(Term):
     def __init__(
-        self, declared: Workspace, parameters: Parameters, constraints: Constraints, bins: Bins, pois: Sequence[str]
+        self, declared: DeclaredModel, parameters: Parameters, constraints: Constraints, bins: Bins, pois: Sequence[str]
     ) -> None:
         self.bins = bins
         self.masked: Array | None = None  # None, for speed, if no bin is
@@ -53,7 +53,9 @@ class BinnedTerm(Term):
         self.has_low_rank = has_few_bins and not formulas
 
         poi_positions = parameters.positions(parameters.present(pois))
-        self._screening = Screening(self.kernel, parameters, constraints, poi_positions, bool(declared.unbinned))
+        self._screening = Screening(
+            self.kernel, parameters, constraints, poi_positions, bool(declared.unbinned_channels)
+        )
         hunted = [position for sample in self.pdf_samples for peak in sample.peaks for position in peak.positions]
         candidates = may_turn(self.kernel, parameters, constraints, poi_positions, hunted)
         self.sweeps = plan_sweeps(candidates, self.kernel, parameters, constraints)
@@ -94,6 +96,7 @@ class BinnedTerm(Term):
 
 def _floor(channels: Sequence[Channel]) -> Array | None:
     """The least yield of each bin, if any has one."""
-    if not any("floor" in channel.spec for channel in channels):
+    if all(channel.floor is None for channel in channels):
         return None
-    return np.concatenate([np.full(channel.bins, channel.spec.get("floor", -np.inf)) for channel in channels])
+    floors = [-np.inf if channel.floor is None else channel.floor for channel in channels]
+    return np.repeat(np.array(floors, float), [channel.bins for channel in channels])

@@ -9,6 +9,7 @@ from templfit.likelihood.binned.kernel import Kernel
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.sweeps import NOISE, relative_changes, resolved_lines, turns_back
+from templfit.model.parameters import FREE
 
 
 def may_turn(
@@ -19,7 +20,7 @@ def may_turn(
     unconstrained: Array = kernel.curved[constraints.widths[kernel.curved] == np.inf]
     if not arguments.size:
         return unconstrained
-    modifiers = [name for name, item in parameters.sets.items() if item.types != ("free",)]
+    modifiers = [name for name, item in parameters.sets.items() if item.types != (FREE,)]
     also_direct = np.intersect1d(arguments, [*pois, *parameters.positions(modifiers)])
     also_direct = np.setdiff1d(also_direct, hunted)
     return np.unique(np.concatenate([kernel.formulas.folding, also_direct, unconstrained])).astype(int)

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from templfit.base.arrays import Array, Plain
 from templfit.base.errors import InputError
-from templfit.base.jsontext import Document
 from templfit.expression.jets import Jet, Numeric, linear, plain
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.unbinned.compiled import CompiledPdf, gradient_of, hessian_of, observable_from
@@ -17,6 +16,7 @@ from templfit.likelihood.unbinned.positivity import Positivity
 from templfit.likelihood.unbinned.screen import movable_peaks
 from templfit.likelihood.unbinned.space import EventSpace, Ranges
 from templfit.model.declared import Declared
+from templfit.model.events import UnbinnedChannel
 from templfit.model.pdfs.composite import Sum
 from templfit.model.pdfs.pdf import Names, Pdf
 from templfit.model.pdfs.quadrature import LARGEST
@@ -44,19 +44,19 @@ class _Densities(NamedTuple):
 
 
 class EventChannel:
-    def __init__(self, spec: Document, declared: Declared, parameters: Parameters) -> None:
-        self.name: str = spec["name"]
-        self.scale: float = spec.get("scale", 1.0)  # of its yields and weights
-        self._has_frequencies: bool = spec.get("frequencies", False)
-        self.observables = {item["name"]: observable_from(item) for item in spec["observables"]}
-        self.conditional = sorted(set(spec.get("conditional", ())))
+    def __init__(self, stated: UnbinnedChannel, declared: Declared, parameters: Parameters) -> None:
+        self.name = stated.name
+        self.scale = stated.scale or 1.0  # of its yields and weights
+        self._has_frequencies = bool(stated.frequencies)
+        self.observables = {item.name: observable_from(item) for item in stated.observables}
+        self.conditional = sorted(set(stated.conditional))
         self.over = Names(self.observables).difference(self.conditional)  # the observables that the pdf describes
         # Events are fitted in the ``selected`` ranges, and the pdf is normalised in ``ranges``.
-        self.selected = {name: self.observables[name].spans(ends) for name, ends in spec.get("ranges", {}).items()}
+        self.selected = {name: self.observables[name].spans(ends) for name, ends in (stated.ranges or {}).items()}
         self.ranges = {name: spans for name, spans in self.selected.items() if name in self.over}
         self.space = EventSpace(self.observables, self.selected, self.conditional)
 
-        self.compiled = CompiledPdf(spec["pdf"], self.observables, declared, parameters)
+        self.compiled = CompiledPdf(stated.pdf.tree, self.observables, declared, parameters)
         self.pdf = self.compiled.pdf
         self._is_conditioned = bool(self.pdf.observables - self.over)
         if self.ranges and self._is_conditioned and self.pdf.extended:
@@ -127,7 +127,7 @@ class EventChannel:
         if not self.pdf.extended:
             return 0.0
         if not self.ranges:
-            return self.pdf.total(scope) * self.scale
+            return self._factor(scope) * self.scale
         # Not the total times the probability of the ranges, which has no value where all yields are 0.
         boxes = scope.boxes(self.over, self.ranges)
         return sum(self.pdf.intensity(scope.alone(), self.over, box, self.scale) for box in boxes)
@@ -149,14 +149,13 @@ class EventChannel:
             weights = rows.every_weight()
         else:
             weights = np.array([1.0 if self.pdf.extended else events.sums[0]], float)
+        factor = self._factor(scope)
         if self.pdf.extended:
-            factor = self.pdf.total(scope) * (self.scale / weights.sum())
-        else:
-            factor = 1 / self.accepted(scope)
+            factor = factor * (self.scale / weights.sum())
         limits = {**self.ranges, **(slices or {})}
         limits = {name: spans for name, spans in limits.items() if name not in box and name not in scope.points}
         whole = scope.whole(self.over.difference(box, limits, scope.points))
-        by_row = pdf.evaluate_ranges(scope, self.over, limits, {**whole, **box}) * (factor * share)
+        by_row: Numeric = pdf.evaluate_ranges(scope, self.over, limits, {**whole, **box}) * (factor * share)
         return linear(lambda values: (values * weights.reshape(on_new_axis)).sum(axis=0), by_row)
 
     def _densities(self, scope: Scope) -> _Densities:

@@ -11,16 +11,18 @@ from templfit.expression import Expression, parse
 from templfit.expression.jets import Jet, Value
 from templfit.likelihood.parameters import Parameters
 from templfit.model.declared import Declared
+from templfit.model.events import ObservableRange
 from templfit.model.pdf_trees import holds_formulas, map_leaves, names_in
 from templfit.model.pdfs.pdf import TYPES, Names, Pdf
 from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.variables import Category, Observable, Parameter, Term, Variable
 
 
-def observable_from(spec: Document) -> Observable:
-    if "states" in spec:
-        return Category(spec["name"], spec["states"], label=spec.get("label"))
-    return Observable(spec["name"], *spec["range"], label=spec.get("label"), unit=spec.get("unit"))
+def observable_from(stated: ObservableRange) -> Observable:
+    if stated.range is None:
+        return Category(stated.name, stated.states or {}, label=stated.label)
+    low, high = stated.range
+    return Observable(stated.name, low, high, label=stated.label, unit=stated.unit)
 
 
 def pdf_from(spec: Document, variables: Mapping[str, Variable], named: Mapping[str, Expression]) -> Pdf:

@@ -1,11 +1,11 @@
 """Tells the minimiser where the edges of a pdf lie among the events or bins, and what moves them."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.jsontext import Document
 from templfit.expression.jets import plain
 from templfit.likelihood.data import Data
 from templfit.likelihood.protocol import Edge
@@ -14,7 +14,9 @@ from templfit.model.pdfs.edges import edge_motion, edge_places
 from templfit.model.pdfs.pdf import Names
 
 _PROBES = 5  # events whose other observables stand for those of all
-_TOUCHING, _STEP = 1e-9, 1e-6  # of the range: where the density is taken on each side of an edge
+# Of the range: where the density is taken on each side of an edge, for its value there and for its slope.
+_TOUCHING = 1e-9
+_STEP = 1e-6
 _VISIBLE = 1e-6  # the least relative jump that counts
 _BENT = 1e-2  # the least change of the relative slope, times the range, that counts
 _LARGEST_JUMP = 3.0  # in -ln L; a larger one, or a wall, hides no more than this one does
@@ -54,6 +56,7 @@ class _Finder:
         level = np.abs(first).sum(axis=0)
         jump = np.abs(touching[1] - touching[0])
         jumps = (jump > _VISIBLE * level) & (jump > np.abs(first[1] - first[0]) / 2)
+        # At the edge, from the parabola through three points on each side.
         outward_slopes = (4 * second - 2.5 * first - 1.5 * third) / _STEP
         bends = np.abs(outward_slopes.sum(axis=0)) > _BENT * level
         changes = np.fmin(np.abs(np.log(far[1] / far[0])), _LARGEST_JUMP)
@@ -71,25 +74,17 @@ class EventEdges(_Finder):
         events = data.event_sets[self.channel]
         if not len(events):
             return []
-        others = {name: column[:: -(-len(events) // _PROBES)] for name, column in events.columns.items()}
-        weights = np.ones(len(events)) if events.weights is None else np.abs(events.weights)
+        stride = math.ceil(len(events) / _PROBES)
+        others = {name: column[::stride] for name, column in events.columns.items()}
+        weights = np.abs(events.every_weight())
         found = []
         for name, places, slopes in self._located(x):
             item = self.compiled.observables[name]
             jumps, bends, changes = self._across(x, name, places, others, 0.5 / len(events))
-            found += [
-                Edge(
-                    item,
-                    item.high - item.low,
-                    places[k],
-                    slopes[k],
-                    events.columns[name],
-                    weights,
-                    changes[k],
-                    jumps[k],
-                )
-                for k in np.flatnonzero((jumps | bends) & slopes.any(axis=1))
-            ]
+            length = item.high - item.low
+            points = events.columns[name]
+            for k in np.flatnonzero((jumps | bends) & slopes.any(axis=1)):
+                found.append(Edge(item, length, places[k], slopes[k], points, weights, changes[k], jumps[k]))
         return found + self._untraced_edges(x, events.columns, weights)
 
     def _untraced_edges(self, x: Array, columns: Mapping[str, Array], weights: Array) -> list[Edge]:
@@ -117,10 +112,9 @@ class EventEdges(_Finder):
 class BinEdges(_Finder):
     """-ln L bends each time that a jump of the density passes the border of a bin."""
 
-    def __init__(self, compiled: CompiledPdf, channel: Document) -> None:
+    def __init__(self, compiled: CompiledPdf, borders: Mapping[str, Array]) -> None:
         super().__init__(compiled, Names(compiled.observables))
-        axes = zip(compiled.observables, channel["axes"], strict=True)
-        self.borders = {name: np.array(axis["edges"], float) for name, axis in axes}
+        self.borders = borders  # of the bins, by observable
 
     def edges(self, x: Array, data: Data) -> list[Edge]:
         found = []

@@ -1,13 +1,14 @@
 """Simulated events of one channel: Asimov data on quadrature nodes, and toys."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, listing
+from templfit.expression.jets import plain
 from templfit.likelihood.unbinned.channel import EventChannel
 from templfit.likelihood.unbinned.events import Cuts, Events, within
 from templfit.model.events import MAX_EVENTS
@@ -19,22 +20,29 @@ from templfit.model.pdfs.variables import Category
 MAX_NODES = 20_000_000
 _EVEN_ROWS = 120
 _REDRAWS = 6  # Together they try 63 times for each event; what is still missing is drawn within the fit ranges.
-# By dimensions: the tolerance, the even panels, the step through the hints, and the nodes in each panel.
-# Even panels let the nodes also serve a hypothesis with its peak elsewhere.
-_RULES = {1: (1e-9, 48, 1, 10), 2: (1e-5, 12, 1, 7), 3: (1e-3, 2, 4, 8)}
+_LIGHTEST = 1e-18  # of all the weight: a lighter node is dropped
+_MOST_TRIES = 10**6  # of one round of redraws, unless more events than this are missing
+
+
+class _Rule(NamedTuple):
+    """How finely the nodes of Asimov data lie."""
+
+    tolerance: float
+    even_panels: int  # They let the nodes also serve a hypothesis with its peak elsewhere.
+    hint_step: int  # Of the pdf's hints, one in so many starts a panel.
+    order: int  # the nodes in each panel
+
+
+_RULES = {1: _Rule(1e-9, 48, 1, 10), 2: _Rule(1e-5, 12, 1, 7), 3: _Rule(1e-3, 2, 4, 8)}  # by dimensions
 
 
 def asimov_events(channel: EventChannel, x: Array, observed: Events, cuts: Cuts | None = None) -> Events:
     """Each node weighs as many events as the pdf expects around it. The value at ``x`` is 0."""
     pdf = channel.pdf
-    over = channel.over
     scope = channel.compiled.scope(x)
     total = pdf.total(scope) * channel.scale if pdf.extended else observed.sums[0]
     if total == 0:
-        events = Events({name: np.zeros(0) for name in channel.observables}, np.zeros(0))
-        events.origin = x
-        events.offset = 0.0
-        return events
+        return _made_at(x, Events({name: np.zeros(0) for name in channel.observables}, np.zeros(0)))
     shares = np.ones(())
     if channel.conditional:
         source = _conditions(channel, observed)
@@ -43,38 +51,54 @@ def asimov_events(channel: EventChannel, x: Array, observed: Events, cuts: Cuts 
         shares = rows.every_weight() / source.sums[0]
     if not pdf.extended:
         total = total / channel.accepted(scope)
-    dimensions = sum(not channel.observables[name].states for name in over) + bool(channel.conditional)
-    tolerance, least, thinning, order = _RULES[min(max(dimensions, 1), 3)]
-    for name in sorted(over):
-        item = channel.observables[name]
-        later = scope.whole(over - scope.points.keys() - {name})
-        later_ranges = {key: channel.ranges.get(key, [ends]) for key, ends in later.items()}
-        spans = channel.ranges.get(name, [(item.low, item.high)])
-        if isinstance(item, Category):
-            nodes = item.codes[within({name: item.codes}, {name: spans})]
-            weights = np.ones(len(nodes))
-        else:
-            hints = np.unique(pdf.hints(scope, name))[thinning - 1 :: thinning]
-            hints = np.union1d(hints, (cuts or {}).get(name, ()))
-            density = partial(pdf.evaluate_ranges, over=over, ranges=later_ranges, box={})
-            meshes = [mesh(density, scope, name, span, hints, tolerance, least) for span in spans]
-            nodes, weights = np.hstack([found.nodes_and_weights(order) for found in meshes])
+    for name in sorted(channel.over):
+        nodes, widths = _nodes(channel, scope, name, (cuts or {}).get(name, ()))
         if shares.size * len(nodes) > MAX_NODES:
             raise InputError(f"channel {channel.name!r}: Asimov data need more than the limit of {MAX_NODES:,} points")
-        scope, shares = scope.at({name: leading(scope, nodes)}), shares * leading(scope, weights)
-    densities = pdf.evaluate(scope, over, {}, total)
+        shares = shares * leading(scope, widths)
+        scope = scope.at({name: leading(scope, nodes)})
+    densities = pdf.evaluate(scope, channel.over, {}, total)
     weights = densities * shares
     sizes = np.abs(weights)
-    kept = (densities > 0) & (sizes > 1e-18 * sizes.sum())
+    kept = (densities > 0) & (sizes > _LIGHTEST * sizes.sum())
     columns = {name: np.broadcast_to(points, kept.shape)[kept] for name, points in scope.points.items()}
-    events = Events(columns, weights[kept])
-    events.origin = x
-    events.offset = 0.0
+    events = _made_at(x, Events(columns, weights[kept]))
     events.offset = -channel.value(x, events, 0.0)
     events.with_cuts = partial(asimov_events, channel, x, observed)
     if not sizes[~kept].sum() <= NEGLIGIBLE * sizes.sum() < np.inf or not np.isfinite(events.offset):
         raise InputError(f"channel {channel.name!r}: the pdf is negative or not a number, so there are no Asimov data")
     return events
+
+
+def _made_at(x: Array, events: Events) -> Events:
+    events.origin = x
+    events.offset = 0.0
+    return events
+
+
+def _nodes(channel: EventChannel, scope: Scope, name: str, cuts: Sequence[float]) -> tuple[Array, Array]:
+    """A quadrature rule along one observable, for the pdf integrated over those that have no points yet."""
+    item = channel.observables[name]
+    spans = channel.ranges.get(name, [(item.low, item.high)])
+    if isinstance(item, Category):
+        codes = item.codes[within({name: item.codes}, {name: spans})]
+        return codes, np.ones(len(codes))
+    rule = _rule(channel)
+    later = scope.whole(channel.over - scope.points.keys() - {name})
+    later_ranges = {other: channel.ranges.get(other, [ends]) for other, ends in later.items()}
+    density = partial(channel.pdf.evaluate_ranges, over=channel.over, ranges=later_ranges, box={})
+    hints = np.unique(channel.pdf.hints(scope, name))[rule.hint_step - 1 :: rule.hint_step]
+    hints = np.union1d(hints, cuts)
+    meshes = [mesh(density, scope, name, span, hints, rule.tolerance, rule.even_panels) for span in spans]
+    nodes, widths = np.hstack([found.nodes_and_weights(rule.order) for found in meshes])
+    return nodes, widths
+
+
+def _rule(channel: EventChannel) -> _Rule:
+    dimensions = sum(not channel.observables[name].states for name in channel.over)
+    if channel.conditional:
+        dimensions += 1
+    return _RULES[min(dimensions, max(_RULES))]
 
 
 def _conditions(channel: EventChannel, observed: Events) -> Events:
@@ -107,33 +131,43 @@ class ToyEvents(Events):
     """
 
     def __init__(self, channel: EventChannel, scope: Scope, observed: Events, seed: int) -> None:
-        self._recipe, self.is_weighted = (channel, scope, observed, seed), observed.is_weighted
+        self._draw = partial(_draw_events, channel, scope, observed)
+        self._seed = seed
+        self.is_weighted = observed.is_weighted
 
     @cached_property
     def _drawn(self) -> Events:
-        channel, scope, observed, seed = self._recipe
         with np.errstate(all="ignore"):
-            return _draw_events(channel, scope, observed, np.random.default_rng(seed))
+            return self._draw(np.random.default_rng(self._seed))
 
-    columns: Any = property(lambda self: self._drawn.columns)
-    weights: Any = property(lambda self: self._drawn.weights)
+    @cached_property
+    def columns(self) -> Mapping[str, Array]:
+        return self._drawn.columns
+
+    @cached_property
+    def weights(self) -> Array | None:
+        return self._drawn.weights
 
 
 def _draw_events(channel: EventChannel, scope: Scope, observed: Events, rng: np.random.Generator) -> Events:
-    typical = observed.sums[0] / len(observed) if observed.is_weighted and len(observed) else 1.0
-    mean = (channel.predicted(scope) if channel.pdf.extended else observed.sums[0]) / typical
+    is_weighted = observed.is_weighted and len(observed) > 0
+    total = plain(channel.predicted(scope)) if channel.pdf.extended else observed.sums[0]
+    mean_weight = observed.sums[0] / len(observed) if is_weighted else 1.0
+    mean = float(total / mean_weight)
     if not 0 <= mean < MAX_EVENTS:
         raise InputError(f"channel {channel.name!r}: a toy cannot have {mean:g} events")
     count = rng.poisson(mean) if channel.pdf.extended else round(mean)
-    is_weighted = observed.is_weighted and len(observed) > 0
-    rows: Any = slice(None)
     if count != len(observed) and (channel.conditional or is_weighted):
-        observed = _conditions(channel, observed)
-        frequencies = None if is_weighted or observed.weights is None else observed.weights / observed.sums[0]
-        rows = rng.choice(len(observed), count, p=frequencies)
-    given = {name: observed.columns[name][rows] for name in channel.conditional}
+        observed = _resampled(_conditions(channel, observed), count, rng)
+    given = {name: observed.columns[name] for name in channel.conditional}
     columns = _draw_in_fit_ranges(channel, scope, given, count, rng)
-    return Events(given | columns, observed.every_weight()[rows] if is_weighted else None)
+    return Events(given | columns, observed.every_weight() if is_weighted else None)
+
+
+def _resampled(events: Events, count: int, rng: np.random.Generator) -> Events:
+    has_frequencies = events.weights is not None and not events.is_weighted
+    chances = events.every_weight() / events.sums[0] if has_frequencies else None
+    return events[rng.choice(len(events), count, p=chances)]
 
 
 def _draw_in_fit_ranges(
@@ -143,13 +177,16 @@ def _draw_in_fit_ranges(
     columns = {name: np.empty(count) for name in sorted(channel.over)}
     pending = np.arange(count)
     for attempt in range(_REDRAWS):
-        owners = pending.repeat(min(2**attempt, 1 + 10**6 // max(len(pending), 1)))
+        owners = pending.repeat(min(2**attempt, 1 + _MOST_TRIES // max(len(pending), 1)))
         conditions = {name: column[owners] for name, column in given.items()}
         drawn = draw(channel.pdf, scope, channel.over, conditions, len(owners), rng)
         inside = within(drawn, channel.ranges)
         for name, column in columns.items():
             column[owners[inside]] = drawn[name][inside]
-        if inside.all() or not (pending := np.setdiff1d(pending, owners[inside])).size:
+        if inside.all():
+            return columns
+        pending = np.setdiff1d(pending, owners[inside])
+        if not pending.size:
             return columns
     conditions = {name: column[pending] for name, column in given.items()}
     drawn = draw_in_ranges(channel.pdf, scope, channel.over, channel.ranges, conditions, len(pending), rng)

@@ -9,7 +9,6 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, located
-from templfit.base.jsontext import Document
 from templfit.edit.editing import matching
 from templfit.formats.columns import open_table, read_events
 from templfit.likelihood.curvature import Footprint
@@ -26,25 +25,25 @@ from templfit.likelihood.unbinned.projection import channel_projections
 from templfit.likelihood.unbinned.simulation import ToyEvents, asimov_events
 from templfit.likelihood.unbinned.sweeps import EventSweeps
 from templfit.likelihood.unbinned.turns import Turns
-from templfit.model.events import event_faults
-from templfit.workspace.workspace import Workspace
+from templfit.model.declared_model import DeclaredModel
+from templfit.model.events import UnbinnedChannel, event_faults
 
 _SEEDS = 2**63  # as many as a 64-bit integer holds
 
 
 class EventTerm(Term):
-    def __init__(self, declared: Workspace, parameters: Parameters) -> None:
+    def __init__(self, declared: DeclaredModel, parameters: Parameters) -> None:
         self._source = declared.source
-        self._specs = declared.unbinned
-        self._is_one_channel = len(declared.unbinned) == 1 and not declared.channels
+        self._declared = declared.unbinned_channels
+        self._is_one_channel = len(declared.all_channels) == 1
         self._masked: frozenset[str] = frozenset()
         self.channels: list[EventChannel] = []
         self.notes: dict[str, list[str]] = {}  # by channel, on the events that are not fitted
         self._real: list[Events] = []  # Simulated data take their number and conditional observables from these.
-        for spec in declared.unbinned:
-            with located(f"channel {spec['name']!r}"):
-                channel = EventChannel(spec, declared.declared, parameters)
-                events, self.notes[channel.name] = channel.select(spec["events"], spec.get("weights"))
+        for stated in declared.unbinned_channels:
+            with located(f"channel {stated.name!r}"):
+                channel = EventChannel(stated, declared.declared, parameters)
+                events, self.notes[channel.name] = channel.select(stated.events or {}, stated.weights)
             self.channels.append(channel)
             self._real.append(events)
         self.positions = parameters.positions(declared.declared.of_events)  # of all parameters that act on events
@@ -139,7 +138,7 @@ class EventTerm(Term):
         for number, channel in enumerate(self.channels):
             if (table := by_channel.get(channel.name)) is not None:
                 with located(f"the data of channel {channel.name!r}"):
-                    row[number], notes = _read(table, channel, self._specs[number])
+                    row[number], notes = _read(table, channel, self._declared[number])
                 announce(notes)
         return _table([row])
 
@@ -178,11 +177,11 @@ class EventTerm(Term):
         return panels
 
 
-def _read(table: ChannelData, channel: EventChannel, spec: Document) -> tuple[Events, list[str]]:
+def _read(table: ChannelData, channel: EventChannel, stated: UnbinnedChannel) -> tuple[Events, list[str]]:
     """A user's table has a column for each observable, and may have the column "weights"."""
     weights = "weights" if open_table(table, "").has("weights") else None
     found = read_events(table, {name: item.states for name, item in channel.observables.items()}, weights)
-    if fault := next(iter(event_faults({"observables": spec["observables"], **found})), None):
+    if fault := next(iter(event_faults({"observables": stated.spec["observables"], **found})), None):
         raise InputError(fault)
     return channel.select(found["events"], found.get("weights"))
 

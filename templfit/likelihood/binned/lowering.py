@@ -1,0 +1,267 @@
+"""From the samples of the declared model, and the effects of their modifiers, to the rows of the kernel."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, assert_never
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError, located
+from templfit.expression import Expression, parse, quote
+from templfit.likelihood.binned.curves import ADJUSTABLE, IDENTITY, PARABOLA, RADII, SMOOTH_ABS
+from templfit.likelihood.binned.rows import NO_PARAMETER, Factors, Region, Row, Shifts, free_factors
+from templfit.likelihood.formulas import Formulas
+from templfit.likelihood.parameters import Parameters
+from templfit.likelihood.protocol import EdgeFinder
+from templfit.model.channels import Channel
+from templfit.model.declared import Declared
+from templfit.model.effects import (
+    MULTIPLYING,
+    BinFactors,
+    Factor,
+    FormulaFactors,
+    Interpolation,
+    NormVariations,
+    ShapeVariations,
+    TemplateSum,
+)
+from templfit.model.samples import Sample
+
+if TYPE_CHECKING:
+    from templfit.likelihood.unbinned.bins import BinIntegrals
+
+
+class Lowering:
+    def __init__(self, declared: Declared, parameters: Parameters) -> None:
+        self.declared = declared
+        self.parameters = parameters
+        self.formulas = Formulas(parameters, declared.formulas)
+        self.edge_finders: list[EdgeFinder] = []
+        self.pdf_samples: list[BinIntegrals] = []
+        self._index = dict(parameters.starts)  # by name; named formulas join it when they are first used
+
+    def regions(self, channels: Sequence[Channel]) -> list[Region]:
+        whole = []
+        first_bin = 0
+        first_yield = 0
+        for channel in channels:
+            rows = [self._row(channel, sample) for sample in channel.samples]
+            bins = np.arange(channel.bins)
+            region = Region(first_bin + bins, rows, first_yield + bins, stride=channel.bins)
+            self._add_bin_errors(channel, region)
+            whole.append(region)
+            first_bin += channel.bins
+            first_yield += channel.bins * len(rows)
+        spread = self._spread_parameters(whole)
+        regions = []
+        for channel, region in zip(channels, whole, strict=True):
+            _take_out_spread(channel, region, spread)
+            regions += _split(channel, region)
+        for region in regions:
+            for row in region.rows:
+                self._separate_repeats(row)
+        return regions
+
+    def _variable(self, name: str) -> int:
+        """The position of a parameter, or of a named formula."""
+        if name not in self._index:
+            self._index[name] = self.formulas.add(self.declared.formulas[name])
+        return self._index[name]
+
+    def _variables(self, names: Sequence[str]) -> Array:
+        lookup = self._variable if self.declared.formulas else self._index.__getitem__
+        return np.fromiter(map(lookup, names), int, len(names))
+
+    def _row(self, channel: Channel, sample: Sample) -> Row:
+        row = Row(sample.nominal, logarithmic=sample.morphing == "log", total=sample.total)
+        if sample.floor is not None:
+            row.floor = sample.floor
+        if sample.pdf is not None:
+            self._add_pdf(row, channel, sample)
+        free: list[int] = []  # the variables that multiply the whole row
+        for effect in sample.effects(channel.bins):
+            match effect:
+                case NormVariations():
+                    self._add_norms(row, effect)
+                case ShapeVariations():
+                    self._add_shapes(row, effect, sample.nominal)
+                case Factor(name):
+                    free.append(self._variable(name))
+                case FormulaFactors(formulas):
+                    variables = [self.formulas.add(formula) for formula in formulas]
+                    if len(variables) == 1:
+                        free += variables
+                    else:
+                        row.bin_factors.append([free_factors([variable]) for variable in variables])
+                case BinFactors(name):
+                    first = self._index[name] + self.declared.sets[name].offsets.get(channel.name, 0)
+                    row.gammas.append(np.arange(first, first + channel.bins))
+                case TemplateSum(base, weights, templates):
+                    variables = [self.formulas.add(weight) for weight in weights]
+                    row.shifts.append(Shifts(IDENTITY, 1.0, np.array(variables), templates))
+                    row.nominal = base
+                case _:
+                    assert_never(effect)
+        if free:
+            row.factors.append(free_factors(free))
+        return row
+
+    def _add_pdf(self, row: Row, channel: Channel, sample: Sample) -> None:
+        # The code of pdfs takes long to import, and a model of templates does not need it.
+        from templfit.likelihood.unbinned.bins import BinIntegrals
+        from templfit.likelihood.unbinned.edge_finders import BinEdges
+
+        with located(channel.place(sample)):
+            integrals = BinIntegrals(channel, sample, self.declared, self.parameters)
+        row.nominal = np.full(channel.bins, float(sample.data[0]))
+        if integrals.compiled.movers.size:
+            self.edge_finders.append(BinEdges(integrals.compiled, integrals.edges))
+        if integrals.index.size:
+            self.pdf_samples.append(integrals)
+            row.bin_factors.append([free_factors([k]) for k in self.formulas.add_family(integrals, channel.bins)])
+        else:
+            row.nominal *= np.ravel(integrals.at_start)
+
+    def _add_norms(self, row: Row, norms: NormVariations) -> None:
+        variables = self._variables(norms.names)
+        for interpolation, positions in norms.interpolations.items():
+            real = positions[(norms.hi[positions] != 1) | (norms.lo[positions] != 1)]
+            radius = _radius(interpolation)
+            row.factors.append(Factors(interpolation.scheme, radius, variables[real], norms.hi[real], norms.lo[real]))
+
+    def _add_shapes(self, row: Row, shapes: ShapeVariations, nominal: Array) -> None:
+        variables = self._variables(shapes.names)
+        for interpolation, positions in shapes.interpolations.items():
+            hi = shapes.hi[positions]
+            lo = shapes.lo[positions]
+            if interpolation.scheme in MULTIPLYING:
+                row.bin_factors.append(_bin_factors(interpolation, variables[positions], hi, lo, nominal))
+                continue
+            up = interpolation.scale * _change(hi, nominal, row.logarithmic)
+            down = interpolation.scale * _change(lo, nominal, row.logarithmic)
+            real = (np.abs(up) + np.abs(down)).any(axis=1)
+            if real.any():
+                moving = variables[positions[real]]
+                even_curve = PARABOLA if interpolation.scheme == "quadratic" else SMOOTH_ABS
+                row.shifts.append(Shifts(IDENTITY, 1.0, moving, (up[real] - down[real]) / 2))
+                row.shifts.append(Shifts(even_curve, _radius(interpolation), moving, (up[real] + down[real]) / 2))
+
+    def _add_bin_errors(self, channel: Channel, region: Region) -> None:
+        plan = self.declared.bin_errors.get(channel.name)
+        if plan is None:
+            return
+        region.pooled = np.full(channel.bins, NO_PARAMETER)
+        for position, name in plan.pooled.items():
+            region.pooled[position] = self._index[name]
+        added = np.full(plan.errors.shape, NO_PARAMETER)
+        for cell, name in plan.gaussian.items():
+            added[cell] = self._index[name]
+        counted = np.full(plan.errors.shape, NO_PARAMETER)
+        gains = np.ones(plan.errors.shape)
+        for cell, (name, count) in plan.poisson.items():
+            counted[cell] = self._index[name]
+            gains[cell] = 1 / count
+        for position, row in enumerate(region.rows):
+            row.errors = plan.errors[position]
+            row.error_parameters = added[position]
+            if (counted[position] != NO_PARAMETER).any():
+                row.gammas.append(counted[position])
+                row.gain = gains[position]
+
+    def _spread_parameters(self, regions: list[Region]) -> Array:
+        """Flags the per-bin parameters that also act outside one bin. A last entry stands for NO_PARAMETER."""
+        size = self.parameters.size + len(self.formulas) + 1
+        spread = np.zeros(size, bool)
+        spread[self.formulas.arguments] = True
+        spread[self.parameters.positions(self.declared.of_events)] = True
+        for block in self.declared.blocks:
+            spread[self.parameters.positions(block.labels)] = True
+        latest_bin = np.full(size, -1)
+        for region in regions:
+            for index in (index for row in region.rows for index in row.gammas):
+                spread[index] |= (latest_bin[index] >= 0) & (latest_bin[index] != region.bins)
+                latest_bin[index] = region.bins
+        spread[NO_PARAMETER] = False
+        return spread
+
+    def _separate_repeats(self, row: Row) -> None:
+        """A row has one factor per variable, so a further one gets a formula that copies the variable."""
+        if len(row.factors) < 2 and not self.formulas:
+            return
+        variables = [variable for factors in row.factors for variable in factors.variables.tolist()]
+        if len(set(variables)) == len(variables):
+            return
+        seen = Counter[int]()
+        for position, factors in enumerate(row.factors):
+            distinct = factors.variables.copy()
+            for k, variable in enumerate(factors.variables.tolist()):
+                if seen[variable]:
+                    distinct[k] = self.formulas.add(self._expression(variable), copy=seen[variable])
+                seen[variable] += 1
+            row.factors[position] = replace(factors, variables=distinct)
+
+    def _expression(self, variable: int) -> Expression:
+        if variable < self.parameters.size:
+            return parse(quote(self.parameters.labels[variable]))
+        return self.formulas.listed[variable - self.parameters.size]
+
+
+def _take_out_spread(channel: Channel, region: Region, spread: Array) -> None:
+    """A parameter that is not confined to its bin cannot be eliminated there, so it becomes an ordinary factor."""
+    additive = [region.pooled, *(row.error_parameters for row in region.rows)]
+    if any(spread[index].any() for index in additive if index is not None):
+        raise InputError(f"channel {channel.name!r}: auto_mc_stats parameters cannot enter formulas or correlations")
+    for row in region.rows:
+        for place, index in enumerate(row.gammas):
+            if spread[index].any():
+                row.bin_factors.append([free_factors([k] if spread[k] else []) for k in index])
+                row.gammas[place] = np.where(spread[index], NO_PARAMETER, index)
+
+
+def _split(channel: Channel, region: Region) -> list[Region]:
+    """Factors that differ by bin and are not per-bin parameters make each bin a region of its own."""
+    if not any(row.bin_factors for row in region.rows):
+        return [region]
+    for sample, row in zip(channel.samples, region.rows, strict=True):
+        if channel.bins == 1 or row.total is None:
+            continue
+        if row.shifts:
+            cause = "a template with a 'total' cannot share a channel with per-bin formulas or shared bin factors"
+            raise InputError(f"{channel.place(sample)}: {cause}")
+        # A single bin cannot see the total, but without shifts the scale to it is a constant.
+        floored = np.maximum(row.nominal, row.floor)
+        row.nominal = floored * row.total / floored.sum()
+        row.floor = -np.inf
+        row.total = None
+    return [region.single_bin(position) for position in range(channel.bins)]
+
+
+def _radius(interpolation: Interpolation) -> float:
+    """The half-width of the smoothed region, in units of the parameter."""
+    if interpolation.scheme not in ADJUSTABLE:
+        return RADII[interpolation.scheme]
+    return (interpolation.smoothing or RADII[interpolation.scheme]) / interpolation.scale
+
+
+def _change(templates: Array, nominal: Array, logarithmic: bool) -> Array:
+    if not logarithmic:
+        return np.subtract(templates, nominal)
+    usable = (templates > 0) & (nominal > 0)
+    change: Array = np.log(np.divide(templates, nominal, out=np.ones_like(templates), where=usable))
+    return change
+
+
+def _bin_factors(interpolation: Interpolation, variables: Array, hi: Array, lo: Array, nominal: Array) -> list[Factors]:
+    """Variations of a template as a factor on each bin."""
+
+    def ratios(templates: Array) -> Array:
+        ratio = np.divide(templates, nominal, out=np.ones_like(templates), where=nominal != 0)
+        scale = interpolation.scale
+        scaled: Array = 1 + scale * (ratio - 1) if interpolation.scheme == "polyratio" else ratio**scale
+        return scaled
+
+    radius = _radius(interpolation)
+    by_bin = zip(ratios(hi).T, ratios(lo).T, strict=True)
+    return [Factors(interpolation.scheme, radius, variables, up, down) for up, down in by_bin]
