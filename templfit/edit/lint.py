@@ -12,9 +12,9 @@ from templfit.base.errors import listing
 from templfit.base.jsontext import Document
 from templfit.base.tables import Printable, Table
 from templfit.model.channels import Channel
+from templfit.model.declared_model import DeclaredModel
 from templfit.model.samples import Sample
 from templfit.model.signals import dependents, is_signal
-from templfit.workspace.workspace import Workspace
 
 _HUGE = 2.0  # a factor on the yield, either way
 _NEGLIGIBLE = 1e-3  # of the yield
@@ -53,7 +53,7 @@ class CheckResult(Printable):
             )
 
 
-def check(workspace: Workspace) -> CheckResult:
+def check(workspace: DeclaredModel) -> CheckResult:
     """Look for suspicious variations, bins and settings. Nothing is fitted.
 
     >>> workspace = templfit.load("examples/search.json")

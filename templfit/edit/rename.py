@@ -8,6 +8,7 @@ from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import Document
 from templfit.edit.editing import modifiers_of, with_components, with_config
 from templfit.expression import quote, replace_names
+from templfit.model.declared_model import DeclaredModel
 from templfit.model.pdf_trees import axis_names, with_texts
 from templfit.workspace.workspace import Workspace
 
@@ -77,7 +78,7 @@ def rename(
 
 @dataclass
 class Renamer:
-    workspace: Workspace
+    workspace: DeclaredModel
     channels: dict[str, str]
     samples: dict[str, str]
     parameters: dict[str, str]

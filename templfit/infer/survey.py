@@ -15,14 +15,14 @@ from templfit.infer.scan import scan
 from templfit.infer.tests import gof, significance, upper_limit
 from templfit.infer.yields import yields
 from templfit.likelihood.model import Model
-from templfit.workspace.workspace import Workspace
+from templfit.model.declared_model import DeclaredModel
 
 _MOST_REFITTED = 400  # parameters; a larger model gets no limit or scan, and its impacts from the covariance
 
 
 @dataclass(frozen=True)
 class Survey:
-    workspace: Workspace
+    workspace: DeclaredModel
     findings: CheckResult
     results: Mapping[str, Any]
     failures: Mapping[str, str]  # why a result is missing

@@ -57,6 +57,8 @@ class DeclaredModel(Displayed):
     Only the public fronts turn it into a ``Workspace``, with ``Workspace.of``.
     """
 
+    described_as = "a Workspace"  # in messages about a wrong argument
+
     declaration: Declaration
     source: str  # its name in messages
     chosen: Measurement

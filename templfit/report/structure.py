@@ -6,13 +6,13 @@ from typing import Any
 
 from templfit.base.errors import shorten
 from templfit.base.jsontext import Document
+from templfit.model.declared_model import DeclaredModel
 from templfit.model.pdf_trees import names_in, parts_of
-from templfit.workspace.workspace import Workspace
 
 _MOST_NODES, _STEP, _WIDTH, _GAP = 40, 26, 250, 110
 
 
-def _uses(workspace: Workspace) -> Iterator[tuple[str, str, dict[str, list[str]]]]:
+def _uses(workspace: DeclaredModel) -> Iterator[tuple[str, str, dict[str, list[str]]]]:
     """The channel, the sample or part of its pdf, and the kinds of modifier by name."""
     for channel in workspace.channel_specs:
         observables = {item.get("name") for item in channel.get("observables") or channel.get("axes", [])}
@@ -36,7 +36,7 @@ def _uses(workspace: Workspace) -> Iterator[tuple[str, str, dict[str, list[str]]
             yield channel["name"], sample.get("name") or f"{sample['type']} {k + 1}", kinds
 
 
-def matrices(workspace: Workspace) -> list[Document]:
+def matrices(workspace: DeclaredModel) -> list[Document]:
     """For each channel its samples, and for each modifier what it is on each of them."""
     channels: dict[str, dict[str, dict[str, list[str]]]] = defaultdict(dict)
     for channel, sample, kinds in _uses(workspace):
@@ -54,7 +54,7 @@ def matrices(workspace: Workspace) -> list[Document]:
     ]
 
 
-def diagram(workspace: Workspace) -> Document:
+def diagram(workspace: DeclaredModel) -> Document:
     """Boxes in three columns, for the kinds of modifier, the samples and the channels, with the lines between them."""
     names, links = defaultdict[str, set[str]](set), set[tuple[int, str, str]]()
     columns: list[dict[str, None]] = [{}, {}, {}]

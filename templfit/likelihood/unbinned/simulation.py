@@ -1,7 +1,7 @@
 """Simulated events of one channel: Asimov data on quadrature nodes, and toys."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -135,18 +135,15 @@ class ToyEvents(Events):
         self._seed = seed
         self.is_weighted = observed.is_weighted
 
-    @cached_property
-    def _drawn(self) -> Events:
+    def __getattr__(self, name: str) -> Mapping[str, Array] | Array | None:
+        """Python calls this only while the attribute is missing."""
+        if name not in ("columns", "weights"):
+            raise AttributeError(name)
         with np.errstate(all="ignore"):
-            return self._draw(np.random.default_rng(self._seed))
-
-    @cached_property
-    def columns(self) -> Mapping[str, Array]:
-        return self._drawn.columns
-
-    @cached_property
-    def weights(self) -> Array | None:
-        return self._drawn.weights
+            drawn = self._draw(np.random.default_rng(self._seed))
+        self.columns = drawn.columns
+        self.weights = drawn.weights
+        return drawn.columns if name == "columns" else drawn.weights
 
 
 def _draw_events(channel: EventChannel, scope: Scope, observed: Events, rng: np.random.Generator) -> Events:

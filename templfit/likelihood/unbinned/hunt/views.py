@@ -133,7 +133,8 @@ class EventView(View):
         keys = [point[compiled.positions].tobytes() for point in points]
         for key, point in zip(keys, points, strict=True):
             if key not in known:
-                known[key] = self._source.expected_in(compiled.scope(point), self._events, box, self._slices)
+                expected = self._source.expected_in(compiled.scope(point), self._events, box, self._slices)
+                known[key] = np.asarray(expected)
         return np.array([known[key] for key in keys])
 
     @cached_property
@@ -142,7 +143,7 @@ class EventView(View):
         channel = self._source
         if self.has_yield:
             return float(channel.pdf.total(self._scope) * channel.scale)
-        return float(self._events.sums[0] / np.mean(channel.accepted(self._scope.filled())))
+        return float(self._events.sums[0] / np.mean(np.asarray(channel.accepted(self._scope.filled()))))
 
     def yields(self, points: Array) -> Array:
         channel = self._source
@@ -157,8 +158,7 @@ class EventView(View):
         channel = self._source
         scope = channel.compiled.scope(x)
         box = {name: (edges[:-1], edges[1:])}
-        expected: Array = channel.expected_in(scope, self._events, box, self._slices, (peak.term, 1 / self.total))
-        return expected
+        return np.asarray(channel.expected_in(scope, self._events, box, self._slices, (peak.term, 1 / self.total)))
 
     def refined(self, x: Array, cell: float) -> list[View]:
         """Further observables help to tell the peak from the background, so each slice of them is a view."""
