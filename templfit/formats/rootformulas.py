@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from templfit.base.errors import InputError, shorten
-from templfit.base.jsontext import Document
 from templfit.expression import constants_among, parse, quote, replace_names
+from templfit.model.measurements import Setting
 
 INTEGER_DIVISION = (
     "a formula divides whole numbers; ROOT and Combine drop the remainder (integer division: 3/2 is 1), "
@@ -31,13 +31,13 @@ def with_named_arguments(text: str, arguments: Sequence[str]) -> str:
     return replace_names(named, lambda used: repr(constants[used]) if used in constants else quote(used))
 
 
-def variable_setting(numbers: Sequence[float]) -> Document:
+def variable_setting(name: str, numbers: Sequence[float]) -> Setting:
     """The start and the range of ``name[value]``, ``name[low,high]`` or ``name[value,low,high]``."""
     match numbers:
         case [value]:
-            return {"inits": [value], "bounds": [[value, value]]}
+            return Setting(name=name, inits=(value,), bounds=((value, value),))
         case [low, high]:
-            return {"inits": [(low + high) / 2], "bounds": [[low, high]]}
+            return Setting(name=name, inits=((low + high) / 2,), bounds=((low, high),))
         case [value, low, high]:
-            return {"inits": [value], "bounds": [[low, high]]}
+            return Setting(name=name, inits=(value,), bounds=((low, high),))
     raise InputError(f"a variable takes [value], [low,high] or [value,low,high], not {len(numbers)} numbers")

@@ -97,5 +97,6 @@ class SignalModel:
         """Declares ``name[value]``, ``name[low,high]`` or ``name[value,low,high]``."""
         name, bracket, inside = word.removesuffix("]").partition("[")
         if bracket:
-            self.symbols.declare(name, variable_setting([number(part) for part in inside.split(",")]))
+            setting = variable_setting(name, [number(part) for part in inside.split(",")])
+            self.symbols.declare(name, {"inits": setting.inits, "bounds": setting.bounds})
         return name

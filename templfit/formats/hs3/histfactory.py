@@ -8,6 +8,7 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError, choose
 from templfit.base.jsontext import Document
 from templfit.expression import quote
+from templfit.formats.drafts import SampleDraft
 from templfit.formats.hs3.data import counts_in
 from templfit.formats.hs3.entries import axis_edges, check_keys, inside, is_number, term
 from templfit.formats.hs3.functions import last_axis_fastest
@@ -20,8 +21,11 @@ from templfit.formats.hs3.interpolation import (
     scheme_of,
 )
 from templfit.formats.hs3.symbols import Symbols
-from templfit.formats.rootmodel import gamma_names
-from templfit.model.parameters import OPEN_RANGE
+from templfit.formats.rootmodel import Carrier, gamma_names
+from templfit.model.measurements import Constraint, Setting
+from templfit.model.modifiers import Formula, HistoSys, Lumi, NormFactor, NormSys
+from templfit.model.modifiers.histosys import HistoSysData
+from templfit.model.modifiers.normsys import NormSysData
 
 _ONE_PARAMETER = ("parameter", "constraint", "constraint_type", "constraint_name")
 _PER_BIN = ("parameters", "constraint", "constraint_type")
@@ -34,7 +38,12 @@ _MODIFIER_KEYS = {
     "shapefactor": (*_PER_BIN, "data"),
     "staterror": _PER_BIN,
 }
-_GAMMA_CONSTRAINTS = {"Gauss": "gaussian", "Gaussian": "gaussian", "Poisson": "poisson", "Const": "gaussian"}
+_GAMMA_CONSTRAINTS: dict[str, Constraint] = {
+    "Gauss": "gaussian",
+    "Gaussian": "gaussian",
+    "Poisson": "poisson",
+    "Const": "gaussian",
+}
 # The standard's constraints of a factor have the centre 1 and the width 1.
 _UNIT_CONSTRAINTS: dict[str, Document] = {
     "Gauss": {"constraint": "gaussian", "auxdata": [1.0], "sigmas": [1.0]},
@@ -75,10 +84,10 @@ class HistFactoryReader:
         self._staterror(name, pdf, samples, edges)
         self.model.add_channel(name, samples, counts_in(data, edges), list(edges.values()))
 
-    def _sample(self, item: Document, edges: dict[str, Array]) -> Document:
+    def _sample(self, item: Document, edges: dict[str, Array]) -> SampleDraft:
         check_keys(item, ("name", "data", "modifiers"))
         check_keys(item["data"], ("contents", "errors"))
-        sample = {"name": item["name"], "data": item["data"]["contents"], "modifiers": []}
+        sample = self.model.new_sample(item["name"], item["data"]["contents"])
         modifiers = item.get("modifiers") or []
         normsys = [spec for spec in modifiers if spec["type"] == "normsys"]
         # ROOT adds a normsys with an additive code to the others; the standard multiplies them all.
@@ -106,14 +115,14 @@ class HistFactoryReader:
             self._add_formula(sample, stem, self.symbols.translated(f"max({total}, 0)"))
         return sample
 
-    def _staterror(self, channel: str, pdf: Document, samples: list[Document], edges: dict[str, Array]) -> None:
+    def _staterror(self, channel: str, pdf: Document, samples: list[SampleDraft], edges: dict[str, Array]) -> None:
         carriers = []
         settings: Document = {}
         for item, sample in zip(pdf["samples"], samples, strict=True):
             for spec in item.get("modifiers") or []:
                 if spec["type"] == "staterror":
                     errors = item["data"].get("errors") or np.sqrt(np.abs(item["data"]["contents"]))
-                    carriers.append((sample, np.array(errors, float)))
+                    carriers.append(Carrier(sample, np.array(errors, float)))
                     settings |= spec
         if not carriers:
             return
@@ -124,7 +133,7 @@ class HistFactoryReader:
         names = _gamma_names(settings, f"stat_{channel}", edges)
         self.model.add_staterror(channel, carriers, names, _GAMMA_CONSTRAINTS[kind], threshold)
 
-    def _factor(self, sample: Document, spec: Document, edges: dict[str, Array]) -> None:
+    def _factor(self, sample: SampleDraft, spec: Document, edges: dict[str, Array]) -> None:
         root_name = spec.get("parameter") or spec["name"]
         constraint = spec.get("constraint_name") or _constraint_key(spec, "")
         if root_name in self.graph or root_name in edges:
@@ -136,30 +145,31 @@ class HistFactoryReader:
         if constraint in self.contents.distributions or "constraint_name" in spec:
             self._constrain(root_name, constraint)
         elif constraint == "Const":
-            self.model.adjust(root_name, "fixed", True)
+            self.model.set_fixed([root_name])
         elif constraint:
-            self.model.settings[name] |= _UNIT_CONSTRAINTS[choose("constraint", constraint, _UNIT_CONSTRAINTS)]
+            self.model.change(name, **_UNIT_CONSTRAINTS[choose("constraint", constraint, _UNIT_CONSTRAINTS)])
         is_lumi = is_lumi and name == "lumi" and constraint in self.applied
-        return self.model.modifiers.attach(sample, name, "lumi" if is_lumi else "normfactor")
+        return sample.attach(Lumi(name=name, data=None) if is_lumi else NormFactor(name=name, data=None))
 
     def _declare_factor(self, root_name: str, preferred: str) -> str:
         if root_name in self.analysis.values:
-            return self.model.declare([root_name], preferred, inits=[1.0], bounds=[[None, None]])
-        return self.model.declare([root_name], preferred, inits=[1.0], bounds=[[-3.0, 5.0]], **OPEN_RANGE)
+            return self.model.declare([root_name], Setting(name=preferred, inits=(1.0,), bounds=((None, None),)))
+        setting = Setting(name=preferred, inits=(1.0,), bounds=((-3.0, 5.0),), open_below=True, open_above=True)
+        return self.model.declare([root_name], setting)
 
-    def _function(self, sample: Document, function: str, edges: dict[str, Array]) -> None:
+    def _function(self, sample: SampleDraft, function: str, edges: dict[str, Array]) -> None:
         """A function of the observables is taken at the centre of each bin."""
         text = quote(function)
         if edges.keys().isdisjoint(self.graph.variables(text)):
-            return self.model.modifiers.attach(sample, self.symbols.named(function), "normfactor")
+            return sample.attach(NormFactor(name=self.symbols.named(function), data=None))
         factors = [self.symbols.translated(self.graph.at(text, centre)) for centre in bin_centres(edges)]
-        return self._add_formula(sample, function, factors)
+        return self._add_formula(sample, function, tuple(factors))
 
-    def _add_formula(self, sample: Document, name: str, data: str | list[str]) -> None:
-        taken = {modifier["name"] for modifier in sample["modifiers"]}
+    def _add_formula(self, sample: SampleDraft, name: str, data: str | tuple[str, ...]) -> None:
+        taken = {modifier.name for modifier in sample.modifiers}
         while name in taken:
             name += "_"
-        sample["modifiers"].append({"name": name, "type": "formula", "data": data})
+        sample.modifiers.append(Formula(name=name, data=data))
 
     def _systematic(self, spec: Document) -> str:
         """Our name for the parameter of a normsys or histosys, with its constraint."""
@@ -168,47 +178,49 @@ class HistFactoryReader:
         if root_name in self.graph:
             return self.symbols.named(root_name)
         name = self.model.systematic(root_name)
-        self.model.settings[name].setdefault("auxdata", [self.analysis.start(f"nom_{root_name}")])
+        if self.model.settings[name].auxdata is None:
+            self.model.change(name, auxdata=(self.analysis.start(f"nom_{root_name}"),))
         if constraint in self.contents.distributions or "constraint_name" in spec:
             self._constrain(root_name, constraint)
             return name
         kind = choose("constraint", constraint or "Gauss", ("Gauss", "Gaussian", "Const"))
         if kind == "Const":
-            self.model.adjust(root_name, "fixed", True)
+            self.model.set_fixed([root_name])
         elif f"{root_name}Constraint" in self.contents.distributions:  # ROOT takes that one, if it is there.
             self._constrain(root_name, f"{root_name}Constraint")
         elif constraint:
             self.constrained.add(name)
         return name
 
-    def _normsys(self, sample: Document, spec: Document) -> None:
+    def _normsys(self, sample: SampleDraft, spec: Document) -> None:
         check_keys(spec["data"], ("hi", "lo"))
         scheme = scheme_of(spec.get("interpolation", 4), NUMBER_SCHEMES)
-        keys = {} if scheme == "polyexp" else {"interpolation": scheme}
-        sides = {side: spec["data"][side] for side in ("hi", "lo")}
-        self.model.modifiers.attach(sample, self._systematic(spec), "normsys", sides, **keys)
+        sides = NormSysData(hi=spec["data"]["hi"], lo=spec["data"]["lo"])
+        modifier = NormSys(name=self._systematic(spec), data=sides)
+        sample.attach(modifier if scheme == "polyexp" else modifier.replace(interpolation=scheme))
 
     def _variation(self, spec: Document) -> Variation:
         """A normsys as a part of a formula, whose parameter has no constraint by default."""
         check_keys(spec["data"], ("hi", "lo"))
         setting = self.model.settings.get(self._systematic(spec))
         if setting is not None and spec.get("constraint_name", spec.get("constraint")) not in self.pending:
-            setting.setdefault("constraint", "gaussian")
-            setting.setdefault("sigmas", [1.0])
+            self.model.change(
+                setting.name, constraint=setting.constraint or "gaussian", sigmas=setting.sigmas or (1.0,)
+            )
         scheme = scheme_of(spec.get("interpolation", 4), NUMBER_SCHEMES)
         return Variation(scheme, quote(_alpha(spec)), term(spec["data"]["lo"]), term(spec["data"]["hi"]))
 
-    def _histosys(self, sample: Document, spec: Document) -> None:
+    def _histosys(self, sample: SampleDraft, spec: Document) -> None:
         check_keys(spec["data"], ("hi", "lo"))
         templates = {}
         for side in ("hi", "lo"):
             check_keys(spec["data"][side], ("contents", "errors"))
             templates[f"{side}_data"] = spec["data"][side]["contents"]
         scheme = scheme_of(spec.get("interpolation", 4), _TEMPLATE_SCHEMES)
-        keys = {} if scheme == "polylinear" else {"interpolation": scheme}
-        self.model.modifiers.attach(sample, self._systematic(spec), "histosys", templates, **keys)
+        modifier = HistoSys(name=self._systematic(spec), data=HistoSysData(**templates))
+        sample.attach(modifier if scheme == "polylinear" else modifier.replace(interpolation=scheme))
 
-    def _per_bin(self, sample: Document, spec: Document, edges: dict[str, Array]) -> None:
+    def _per_bin(self, sample: SampleDraft, spec: Document, edges: dict[str, Array]) -> None:
         names = _gamma_names(spec, spec["name"], edges)
         stated = _constraint_key(spec, "")
         kind = choose("constraint", stated or "Gauss", _GAMMA_CONSTRAINTS)
@@ -224,8 +236,8 @@ class HistFactoryReader:
             return self.model.add_shapesys(sample, spec["name"], names, widths, _GAMMA_CONSTRAINTS[kind])
         # ROOT fixes a factor without a width, unless its value is listed: that is how it writes a shapefactor.
         self.model.add_shapefactor(sample, spec["name"], names, [1.0] * len(names), False)
-        for root_name in names:
-            self.model.adjust(root_name, "fixed", root_name not in self.analysis.values)
+        self.model.set_fixed(names, False)
+        self.model.set_fixed(name for name in names if name not in self.analysis.values)
         return None
 
     def _constrain(self, root_name: str, pdf_name: str) -> None:
@@ -238,7 +250,7 @@ class HistFactoryReader:
             and pdf.keys() == {"name", "type", "x", "mean", "sigma"}
             and root_name in (pdf["x"], pdf["mean"])
             and not any(pdf[key] in self.graph for key in ("x", "mean", "sigma"))
-            and setting.get("constraint", "none") == "none"
+            and setting.constraint in (None, "none")
         )
         if not is_plain:
             self.pending.append(pdf_name)
@@ -249,7 +261,7 @@ class HistFactoryReader:
             if not is_number(slot):
                 self.measured[slot] = pdf_name
         centre, width = numbers
-        setting.update(constraint="gaussian", auxdata=[centre], sigmas=[width])
+        self.model.change(setting.name, constraint="gaussian", auxdata=(centre,), sigmas=(width,))
         self.applied.add(pdf_name)
 
 

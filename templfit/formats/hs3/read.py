@@ -2,6 +2,7 @@
 
 import math
 
+import msgspec
 import numpy as np
 
 from templfit.base.arrays import Array
@@ -17,8 +18,13 @@ from templfit.formats.hs3.graph import bin_centres, bin_volumes
 from templfit.formats.hs3.histfactory import HistFactoryReader
 from templfit.formats.hs3.symbols import Symbols
 from templfit.formats.rootmodel import RootModel
+from templfit.model import coding
+from templfit.model.channels import Axis, Channel
 from templfit.model.events import Column
-from templfit.model.pdf_trees import names_in, parts_of, walk, with_texts
+from templfit.model.measurements import Bounds, Setting
+from templfit.model.modifiers import Formula
+from templfit.model.pdf_trees import PdfTree, names_in, parts_of, walk, with_texts
+from templfit.model.samples import Sample
 
 _SAME_EDGE = 1e-9  # of the range of an axis
 _UNCUT_SIGMAS = 6  # A range that ends this far from a measured value does not change its Gaussian.
@@ -52,9 +58,9 @@ class _Reader:
                 self._channel(pdf, data)
         correlations = self._apply_constraints()
         chosen = self.model.measurement(self.analysis.name, self.analysis.pois, set(self.model.settings))
+        document: Document = coding.encode(self.model.declaration([chosen]))
         if correlations:
-            chosen["config"]["correlations"] = correlations
-        document = self.model.document([chosen])
+            document["measurements"][0]["config"]["correlations"] = correlations
         if self.unbinned:
             document["unbinned"] = self.unbinned
         return document
@@ -148,14 +154,13 @@ class _Reader:
         if rate := self._rate_of_histograms(spec, edges):
             bins = zip(bin_centres(edges), bin_volumes(edges).tolist(), strict=True)
             yields = [self.symbols.translated(f"{volume!r} * ({self.graph.at(rate, at)})") for at, volume in bins]
-            modifier = {"name": f"{name}_yields", "type": "formula", "data": yields}
-            sample: Document = {"name": pdf, "data": [1.0] * len(counts), "modifiers": [modifier]}
+            modifier = Formula(name=f"{name}_yields", data=tuple(yields))
+            sample = Sample(name=pdf, data=(1.0,) * len(counts), modifiers=(modifier,))
         else:
             total = 1.0 if _is_extended(spec) else float(counts.sum())
-            sample = {"name": pdf, "data": [total], "pdf": self._translated(spec, axes), "modifiers": []}
-        listed = [{"name": key, "edges": along.tolist()} for key, along in edges.items()]
-        self.model.channels.append({"name": name, "axes": listed, "samples": [sample]})
-        self.model.observations.append({"name": name, "data": counts.tolist()})
+            sample = Sample(name=pdf, data=(total,), pdf=PdfTree(self._translated(spec, axes)), modifiers=())
+        listed = tuple(Axis(name=key, edges=tuple(along.tolist())) for key, along in edges.items())
+        self.model.add_finished_channel(Channel(name=name, axes=listed, samples=(sample,)), counts.tolist())
 
     def _rate_of_histograms(self, spec: Document, edges: dict[str, Array]) -> str | None:
         """The density of events, if the pdf is one that is constant in each of these bins."""
@@ -219,14 +224,14 @@ class _Reader:
         if width is None or len(others) != 1 or others[0] not in self.model.components:
             return False
         setting = self.model.settings[self.model.components[others[0]][0]]
-        is_first = "auxdata" not in setting and not any(others[0] in names_in(other) for other in self.constraints)
+        is_first = setting.auxdata is None and not any(others[0] in names_in(other) for other in self.constraints)
         return is_first and min(value - ends["min"], ends["max"] - value) > _UNCUT_SIGMAS * width
 
     def _count(self, name: str, poisson: Document, count: float) -> None:
         mean = poisson["mean"] if isinstance(poisson["mean"], str) else term(poisson["mean"])
-        modifier = {"name": f"{name}_mean", "type": "formula", "data": self.symbols.translated(mean)}
-        self.model.channels.append({"name": name, "samples": [{"name": name, "data": [1.0], "modifiers": [modifier]}]})
-        self.model.observations.append({"name": name, "data": [math.floor(count) if poisson["rounded"] else count]})
+        modifier = Formula(name=f"{name}_mean", data=self.symbols.translated(mean))
+        channel = Channel(name=name, samples=(Sample(name=name, data=(1.0,), modifiers=(modifier,)),))
+        self.model.add_finished_channel(channel, [math.floor(count) if poisson["rounded"] else count])
 
     def _apply_constraints(self) -> list[Document]:
         """Completes the settings of the parameters, and returns their correlations."""
@@ -246,35 +251,38 @@ class _Reader:
         self._apply_values()
         if factors:  # so that a second constraint is refused, and does not replace the modifier's
             for name in self.templates.constrained:
-                self.model.settings[name].setdefault("constraint", "gaussian")
-        correlations = constrain(self.model.settings, factors)
+                self.model.change(name, constraint=self.model.settings[name].constraint or "gaussian")
+        settings = msgspec.to_builtins(self.model.settings)
+        correlations = constrain(settings, factors)
+        self.model.settings = {name: Setting(**setting) for name, setting in settings.items()}
         self._drop_unused()
         return correlations
 
     def _apply_domains(self) -> None:
         """An end that a domain gives is stated. One that it leaves out keeps ROOT's default."""
-        ranges: dict[str, list[list[float | None]]] = {}
+        ranges: dict[str, list[Bounds]] = {}
         for root_name, (name, _) in self.model.components.items():
             ends = self.analysis.ranges.get(root_name, {})
-            ranges.setdefault(name, []).append([ends.get("min"), ends.get("max")])
+            ranges.setdefault(name, []).append((ends.get("min"), ends.get("max")))
         for name, listed in ranges.items():
             self.model.state_bounds(name, listed)
 
     def _apply_values(self) -> None:
-        for root_name, (name, index) in self.model.components.items():
-            start = self.analysis.values.get(root_name, {}).get("value", self.model.settings[name]["inits"][index])
-            if self.analysis.is_const(root_name):
-                self.model.adjust(root_name, "fixed", True)
-            else:  # The domain of an analysis may leave out the default value.
+        starts = {}
+        for root_name in self.model.components:
+            start: float = self.analysis.values.get(root_name, {}).get("value", self.model.start(root_name))
+            if not self.analysis.is_const(root_name):  # The domain of an analysis may leave out the default value.
                 ends = self.analysis.ranges.get(root_name, {})
                 start = min(max(start, ends.get("min", start)), ends.get("max", start))
-            self.model.adjust(root_name, "inits", start)
+            starts[root_name] = start
+        self.model.set_starts(starts)
+        self.model.set_fixed(filter(self.analysis.is_const, self.model.components))
 
     def _drop_unused(self) -> None:
         """The measured values of constraints are no parameters."""
         for name, setting in list(self.model.settings.items()):
-            is_used = name in self.symbols.in_formulas or name in self.model.modifiers.families
-            if not is_used and "constraint" not in setting:
+            is_used = name in self.symbols.in_formulas or name in self.model.modifier_names
+            if not is_used and setting.constraint is None:
                 del self.model.settings[name]
 
 

@@ -8,6 +8,7 @@ from templfit.expression import quote
 from templfit.formats.hs3.contents import Analysis, Contents
 from templfit.formats.hs3.graph import Graph, names_of, substituted
 from templfit.formats.rootmodel import RootModel
+from templfit.model.measurements import Setting
 
 
 class Symbols:
@@ -30,11 +31,10 @@ class Symbols:
             if root_name not in analysis.values and root_name not in analysis.ranges:
                 hint = suggest(root_name, analysis.values)
                 raise InputError(f"{root_name!r} is no observable, function or parameter{hint}")
-            self.model.declare([root_name], root_name, inits=[analysis.start(root_name)], bounds=[[None, None]])
+            setting = Setting(name=root_name, inits=(analysis.start(root_name),), bounds=((None, None),))
+            self.model.declare([root_name], setting)
         name, index = self.model.components[root_name]
-        is_per_bin = name != root_name and (
-            root_name.startswith("gamma_") or len(self.model.settings[name]["inits"]) > 1
-        )
+        is_per_bin = name != root_name and (root_name.startswith("gamma_") or self.model.size(name) > 1)
         return f"{name}[{index}]" if is_per_bin else name
 
     def translated(self, text: str, observables: Collection[str] = ()) -> str:

@@ -1,15 +1,20 @@
 """Parsing XML safely, and reading its elements as ROOT's parser does."""
 
 import math
-from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
 
 from templfit.base.errors import InputError, choose, located, suggest
+from templfit.model.measurements import Constraint
 
+_CONSTRAINTS: dict[str, Constraint] = {
+    "Poisson": "poisson",
+    "Pois": "poisson",
+    "Gaussian": "gaussian",
+    "Gauss": "gaussian",
+}
 _LOCATION = "InputFile HistoPath HistoName "
 # element: (its attributes, its children)
 _GRAMMAR = {
@@ -65,7 +70,9 @@ def inside(place: Element | str) -> AbstractContextManager[None]:
     """Adds the file or element to the errors raised within."""
     if isinstance(place, str):
         return located(place)
-    return located(place.tag + (f" {place.get('Name')!r}" if "Name" in place.attrib else ""))
+    if "Name" in place.attrib:
+        return located(f"{place.tag} {place.get('Name')!r}")
+    return located(place.tag)
 
 
 def required(element: Element, key: str) -> str:
@@ -74,8 +81,15 @@ def required(element: Element, key: str) -> str:
     return element.attrib[key]
 
 
+def words_in(element: Element) -> list[str]:
+    return (element.text or "").split()
+
+
 def number(element: Element, key: str, default: float | None = None) -> float:
-    return default if default is not None and key not in element.attrib else to_number(required(element, key), key)
+    """Without a default, the attribute is required."""
+    if default is not None and key not in element.attrib:
+        return default
+    return to_number(required(element, key), key)
 
 
 def to_number(text: str, what: str) -> float:
@@ -88,22 +102,9 @@ def to_number(text: str, what: str) -> float:
 
 
 def flag(element: Element, key: str) -> bool:
-    return choose(f"value of {key}", element.get(key, "False"), ("True", "true", "False", "false")).lower() == "true"
+    written = choose(f"value of {key}", element.get(key, "False"), ("True", "true", "False", "false"))
+    return written.lower() == "true"
 
 
-def constraint(element: Element | None, default: str) -> str:
-    written = default if element is None else element.get("ConstraintType", default)
-    return (
-        "poisson"
-        if choose("ConstraintType", written, ("Poisson", "Pois", "Gaussian", "Gauss"))[0] == "P"
-        else "gaussian"
-    )
-
-
-def find_file(written: str, folders: Sequence[Path], mounts: Mapping[str, str]) -> Path:
-    """The first of the folders that has the file. ``mounts`` maps folders named in the XML to local ones."""
-    path = Path(written.strip())
-    for remote, local in mounts.items():
-        if path.is_relative_to(remote) and path.is_absolute() == Path(remote).is_absolute():
-            return Path(local) / path.relative_to(remote)
-    return next((folder / path for folder in folders if (folder / path).is_file()), path)
+def constraint(element: Element, default: str) -> Constraint:
+    return _CONSTRAINTS[choose("ConstraintType", element.get("ConstraintType", default), _CONSTRAINTS)]
