@@ -57,6 +57,13 @@ def test_a_hunt_finds_a_minimum_that_another_hides(seed, held):
     assert fit.twice_nll == pytest.approx(lowest, abs=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore::templfit.TemplfitWarning")
+def test_an_amplitude_that_the_frequency_can_cancel_has_no_limit():
+    """Two bins, whose sines vanish together at some frequencies."""
+    limit = templfit.upper_limit(templfit.load(draw(10761).likelihood.workspace()).model())
+    assert {limit.observed, *limit.expected} == {np.inf}
+
+
 def _lowest_at(poi, likelihood, counts):
     likelihood.observe(np.array(counts))
     return Profile(likelihood, likelihood.observed, poi, poi + 1e-6).values[0]

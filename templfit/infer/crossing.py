@@ -20,8 +20,12 @@ _BEYOND = 1e-4  # how far past a jump, or a point without a fit, the second atte
 _NEWTON_ROUNDS = 8  # after these, every other step halves the bracket
 _FURTHEST = 1e9  # times the first guess
 _FLOOR = 1e-2  # of the target: lower heights may be the noise of a level valley, and their slopes say nothing
-_CUSP = 1e6  # a curve that grows like a higher power is at the cusp of a root, where a step goes nowhere
 _PLATEAU = 1e-3  # a curve has levelled off when it grows like a lower power of the distance
+# So has one that is still below this part of its target at so many times the first guess. Further out, the parameters
+# that cancel the rise run out of digits, and their fits fail or make up a crossing.
+_UNMOVED = 1e-3
+_FAR = 1e5
+_CUSP = 1e6  # a curve that grows like a higher power is at the cusp of a root, where a step goes nowhere
 
 
 @dataclass
@@ -83,7 +87,9 @@ def crossings(heights: Heights, guesses: Array, targets: Array, reaches: Array, 
         retry = collapsed & ~arrived & ~is_smooth & (known.below >= known.retried)
         following = np.where(retry, np.minimum(known.above * (1 + _BEYOND), reach), following)
         known.reopen(retry, following)
-        is_level = is_endless[known.curves] & (at > growth**2 * guess) & (np.abs(slope) * at < _PLATEAU * height)
+        is_level = (at > growth**2 * guess) & (np.abs(slope) * at < _PLATEAU * height)
+        is_level |= (at > _FAR * guess) & (height < _UNMOVED * target)
+        is_level &= is_endless[known.curves]
         unreached = is_short & (known.above == np.inf) & ((at >= reach) | is_level)
 
         bracketed = collapsed & ~retry
