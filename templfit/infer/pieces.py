@@ -41,7 +41,8 @@ def minima_in_region(best: BestFit, positions: Array, sigmas: float) -> Minima:
 
 def parameter_regions(problem: Problem, best: BestFit, minima: Minima, positions: Array, sigmas: float) -> list[Region]:
     """Where -2 ln L has risen by less than ``sigmas`` squared, given the ``minima`` that lie there."""
-    curves, paths = [], []
+    curves = []
+    paths = []
     roots = np.sqrt(2 * np.maximum(minima.value - best.found.value, 0))
     for position, error, response in zip(
         positions, rough_errors(best, positions), responses(best, positions), strict=True
@@ -94,37 +95,49 @@ def _formula_region(held: Slice, formula: Formulas, minima: Minima, sigmas: floa
     if len(spacings) >= len(_ACROSS):  # Near a pole the error is far too large a scale for the spring.
         held = copy.copy(held)
         held.errors = np.clip(_SPACINGS * np.median(spacings), _LEAST_SCALE * held.errors, held.errors)
-    known_anchors = dips[usable].tolist()
-    known_points = list(points[usable])
-    known_values = dips[usable].tolist()
-
-    def heights(_: Array, anchors: Array) -> tuple[Array, Array]:
-        nearest = np.abs(anchors[:, None] - known_anchors).argmin(axis=1)
-        nudges = _NUDGE * np.abs(anchors[:, None] - dips[usable]).min(axis=1)
-        starts = np.array([known_points[k] for k in nearest])
-        x, rises, values = held.fit(np.append(anchors, anchors + nudges)[:, None], np.tile(starts, (2, 1)))
-        check_not_lower(held.best, np.fmin(rises, np.inf) + held.best.found.value, x)
-        roots, nudged = np.sqrt(np.maximum(2 * rises, 0)).reshape(2, -1)
-        for row in np.flatnonzero(np.isfinite(roots)):
-            known_anchors.append(anchors[row])
-            known_points.append(x[row])
-            known_values.append(values[row, 0])
-        with np.errstate(all="ignore"):
-            return roots, (nudged - roots) / nudges
-
+    spring = _Spring(held, points[usable], dips[usable])
     curve = Curve(sigmas, -np.inf, np.inf, dips[usable].tolist(), sigmas * held.errors[0])
-    anchors = np.ravel(regions_below(heights, [curve], _SPRING_GROWTH)[0])
+    anchors = np.ravel(regions_below(lambda _, tried: spring.pull(tried), [curve], _SPRING_GROWTH)[0])
     if np.isnan(anchors).any():
         raise FitError(f"{held.problem.model.source}: the fits at an end of a derived interval did not converge")
     if np.isfinite(anchors).any():
-        heights(anchors, anchors[np.isfinite(anchors)])
-    ends = []
-    for anchor in anchors:
-        k = np.abs(np.clip(anchor, min(known_anchors), max(known_anchors)) - np.array(known_anchors)).argmin()
-        # Beyond the end of its range a formula stops following the spring.
-        follows = abs(known_values[k] - held.centre[0]) > _FOLLOWS * abs(known_anchors[k] - held.centre[0])
-        ends.append(float(anchor if np.isinf(anchor) and follows else known_values[k]))
+        spring.pull(anchors[np.isfinite(anchors)])
+    ends = [spring.value_at(anchor) for anchor in anchors]
     return _region(list(zip(ends[::2], ends[1::2], strict=True)), np.isinf(anchors[0]), np.isinf(anchors[-1]))
+
+
+class _Spring:
+    """Fits in which a formula is drawn towards an anchor. Each starts from the nearest so far."""
+
+    def __init__(self, held: Slice, points: Array, dips: Array) -> None:
+        """``dips`` are the values of the formula at the ``points``, where the spring is at rest."""
+        self._held = held
+        self._dips = dips
+        self._anchors = dips
+        self._points = points
+        self._values = dips
+
+    def pull(self, anchors: Array) -> tuple[Array, Array]:
+        """The root of the rise of -2 ln L at each anchor, and its slope."""
+        held = self._held
+        starts = self._points[np.abs(anchors[:, None] - self._anchors).argmin(axis=1)]
+        nudges = _NUDGE * np.abs(anchors[:, None] - self._dips).min(axis=1)
+        x, rises, values = held.fit(np.append(anchors, anchors + nudges)[:, None], np.tile(starts, (2, 1)))
+        check_not_lower(held.best, np.fmin(rises, np.inf) + held.best.found.value, x)
+        roots, nudged = np.sqrt(np.maximum(2 * rises, 0)).reshape(2, -1)
+        usable = np.flatnonzero(np.isfinite(roots))
+        self._anchors = np.append(self._anchors, anchors[usable])
+        self._points = np.vstack([self._points, x[usable]])
+        self._values = np.append(self._values, values[usable, 0])
+        with np.errstate(all="ignore"):
+            return roots, (nudged - roots) / nudges
+
+    def value_at(self, anchor: float) -> float:
+        """Where the formula came to rest. Beyond the end of its range it stops following the spring."""
+        nearest = np.abs(np.clip(anchor, self._anchors.min(), self._anchors.max()) - self._anchors).argmin()
+        centre = self._held.centre[0]
+        follows = abs(self._values[nearest] - centre) > _FOLLOWS * abs(self._anchors[nearest] - centre)
+        return float(anchor if np.isinf(anchor) and follows else self._values[nearest])
 
 
 def _points_inside(held: Slice, formula: Formulas, minima: Minima, sigmas: float) -> Array:

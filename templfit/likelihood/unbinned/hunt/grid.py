@@ -100,6 +100,12 @@ class Grid:
             distances = np.fmax(distances, np.fmax(apart / MASS_STEP / 2, factors / np.log(WIDTH_STEP) / 1.1))
         return distances
 
+    @cached_property
+    def from_fit(self) -> Array:
+        """The distance of each node."""
+        distances: Array = self.distances(np.array([-1]))[0]
+        return distances
+
     def _template(self, peak: Peak, tables: list[Table]) -> Template:
         centres, widths = peak.outline.at(self.points)
         stretches = widths / np.array([table.width for table in tables])[self.levels]

@@ -11,6 +11,7 @@ from templfit.likelihood.data import Data
 from templfit.likelihood.protocol import Likelihood
 from templfit.likelihood.unbinned.events import Events
 from templfit.likelihood.unbinned.hunt.background import Background, Responses, fall
+from templfit.likelihood.unbinned.hunt.choosing import Estimates, chosen_starts
 from templfit.likelihood.unbinned.hunt.gains import best_gains
 from templfit.likelihood.unbinned.hunt.grid import Grid, width_levels
 from templfit.likelihood.unbinned.hunt.plans import Fit, Hunt, hunts_of, rough_views
@@ -28,24 +29,7 @@ _CELLS_PER_WIDTH = 3
 _STRONG_FACTOR = 10.0
 _STRONG_GAIN = 20.0
 _MISFIT = 10.0  # Noise hardly gives a window that gains more.
-# What an estimated gain may lack: a fixed amount, a part of itself, and an amount for each shape parameter not varied.
-# Below a gain of 1 the amounts shrink with the significance.
-_MARGIN = 0.25
-_RELATIVE_MARGIN = 0.08
-_SHAPE_MARGIN = 0.7
-_TIE = 0.05  # Estimates of neighbouring nodes that differ less may be in the wrong order.
-_RELATIVE_TIE = 0.03
-# Between these distances from the fit, an ordinary summit has lost more than this part of its gain at a distance of 1.
-_SHOULDER = 0.7, 1.5
-_SHOULDER_FALL = 0.08
-_RIDGE = 0.4  # widths: beyond this distance in the mass, a ridge has lost less than half of what a Gaussian would
-_SHORTEST_RIPPLE = 0.6  # widths. Events make ripples of this length under a sharp core, and bins of their own.
-_RIPPLE_STEPS = np.array([-1.0, -0.4, 0.4, 1.0])  # From a bound, the next minimum is less than one ripple away.
-_NO_GAIN = 1e-3
-_MOST_SUMMITS = 200
-_MOST_SCATTERED = 3
-_FAR_APART = 2.5  # in the distances of a grid
-_MOST_STARTS = 6  # and as many again for each unit of reach
+_NO_GAIN = 1e-3  # in -ln L: a node that changes less has no events
 
 
 class Standing(NamedTuple):
@@ -56,15 +40,6 @@ class Standing(NamedTuple):
 
     def is_strong(self, reach: float) -> bool:
         return self.gained > _STRONG_FACTOR * self.unexplained + _STRONG_GAIN + 3 * reach
-
-
-class Estimates(NamedTuple):
-    """For each node of a grid."""
-
-    starts: Array
-    gains: Array
-    has_events: Array
-    doubts: Array  # what a gain may lack because the background was taken to give way linearly
 
 
 def peak_starts(
@@ -115,13 +90,14 @@ def _swapped(fit: Fit, masses: list[tuple[Hunt, int]]) -> list[Array]:
     """Two peaks may each sit where the other belongs, which no move of one alone can mend."""
     starts = []
     for (first, one), (second, other) in combinations(masses, 2):
-        peaks = first.peaks[0], second.peaks[0]
-        if peaks[0].axis != peaks[1].axis or set(first.peaks) & set(second.peaks):
+        peak = first.peaks[0]
+        partner = second.peaks[0]
+        if peak.axis != partner.axis or set(first.peaks) & set(second.peaks):
             continue
-        gap = (peaks[1].outline.at(fit.x[None])[0] - peaks[0].outline.at(fit.x[None])[0])[0]
+        gap = (partner.outline.at(fit.x[None])[0] - peak.outline.at(fit.x[None])[0])[0]
         start = fit.x.copy()
-        start[one] += gap / peaks[0].outline.movers[one]
-        start[other] -= gap / peaks[1].outline.movers[other]
+        start[one] += gap / peak.outline.movers[one]
+        start[other] -= gap / partner.outline.movers[other]
         if first.low[one] <= start[one] <= first.high[one] and second.low[other] <= start[other] <= second.high[other]:
             starts.append(start)
     return starts
@@ -170,19 +146,10 @@ def _elsewhere(fit: Fit, hunt: Hunt, rough: list[View], reach: float) -> Array:
     adapts[scaling] = False
     background = Background(model, responses, adapts[responses.positions])
     grid = Grid(hunt, views, x, levels)
-    starts, gains, has_events, doubts = _estimates(fit, grid, background, groups)
-    # The grid has two dimensions. Any further shape parameters would adapt in a refit.
+    estimates = _estimates(fit, grid, background, groups)
+    to_beat = float(np.fmin(background.loss, estimates.gains[-1]))
     shape_count = int(np.count_nonzero(is_free & is_shaping & (model.constraints.widths == np.inf)))
-    dimensions = [hunt.mass is not None, bool(hunt.widths)].count(True)
-    to_beat = float(np.fmin(background.loss, gains[-1]))
-    margin = _MARGIN + _SHAPE_MARGIN * max(shape_count - dimensions, 0)
-    margin = margin * min(abs(to_beat) ** 0.5, 1.0) + _RELATIVE_MARGIN * abs(to_beat)
-    promising = has_events & (gains + doubts > to_beat - margin - reach)
-    summits = _summits(grid, gains, promising)[: int(_MOST_STARTS * (1 + reach))]
-    others = np.append(
-        _shoulders(grid, gains, has_events), _scattered(grid, gains, promising & (doubts > margin), summits)
-    )
-    return np.vstack([starts[summits], starts[np.setdiff1d(others, summits)], _ripples(fit, grid, gains)])
+    return chosen_starts(fit, grid, estimates, to_beat, shape_count, reach)
 
 
 def _estimates(fit: Fit, grid: Grid, background: Background, groups: dict[int | None, Members]) -> Estimates:
@@ -209,59 +176,3 @@ def _estimates(fit: Fit, grid: Grid, background: Background, groups: dict[int | 
 
 def _narrowest(view: View, levels: Array) -> float:
     return float(min(peak.outline.at(levels)[1].min() for peak in view.peaks))
-
-
-def _summits(grid: Grid, gains: Array, promising: Array) -> Array:
-    """The promising nodes that have no better neighbour and are not the fit itself, the best first."""
-    is_first = np.diff(grid.levels, prepend=-1) != 0
-    is_last = np.roll(is_first, -1)
-    rises = is_first | (gains > np.roll(gains, 1))
-    falls = is_last | (gains >= np.roll(gains, -1))
-    nodes = np.flatnonzero((promising & rises & falls)[:-1])
-    nodes = nodes[np.argsort(-gains[nodes], kind="stable")[:_MOST_SUMMITS]]
-    distances = grid.distances(nodes)
-    tied = gains[nodes] + np.minimum(_TIE, _RELATIVE_TIE * np.abs(gains[nodes]))
-    is_beaten = ((distances < 1) & (gains > tied[:, None])).any(axis=1)
-    is_the_fit = (distances[:, -1] < 0.5) & (gains[nodes] < gains[-1] + _TIE)
-    summits: Array = nodes[~is_beaten & ~is_the_fit]
-    return summits
-
-
-def _scattered(grid: Grid, gains: Array, doubtful: Array, summits: Array) -> Array:
-    """The best doubtful nodes that are far from all other starts. Estimates that are tilted may hide a summit."""
-    chosen: list[int] = []
-    if doubtful.any():
-        doubtful = doubtful & (grid.distances(np.append(summits, -1)) > _FAR_APART).all(axis=0)
-    while doubtful.any() and len(chosen) < _MOST_SCATTERED:
-        chosen.append(int(np.where(doubtful, gains, -np.inf).argmax()))
-        doubtful = doubtful & (grid.distances(np.array(chosen[-1:]))[0] > _FAR_APART)
-    return np.array(chosen, int)
-
-
-def _shoulders(grid: Grid, gains: Array, has_events: Array) -> Array:
-    """The far ends of a plateau around the fit, which may hold two minima that the estimates cannot tell apart."""
-    distances = grid.distances(np.array([-1]))[0]
-    is_level = gains > gains[-1] - _SHOULDER_FALL * distances**2 * abs(gains[-1])
-    nodes = np.flatnonzero(has_events & is_level & (distances > _SHOULDER[0]) & (distances < _SHOULDER[1]))
-    if not nodes.size:
-        return nodes
-    return np.unique(nodes[[gains[nodes].argmax(), distances[nodes].argmax()]])
-
-
-def _ripples(fit: Fit, grid: Grid, gains: Array) -> Array:
-    """Starts beside the fit, if it lies on a ridge along the mass. Ripples there are too shallow for the estimates."""
-    mass = grid.hunt.mass
-    (view, peak), template = next(iter(grid.templates.items()))
-    centre = template.centres[-1]
-    spread = template.spreads[-1]
-    apart = np.abs(template.centres - centre) / spread
-    is_beside = (apart > _RIDGE) & (grid.distances(np.array([-1]))[0] < _SHOULDER[1])
-    gaussian_fall = 1 - np.exp(-(apart**2) / 2)
-    if mass is None or not (is_beside & (gains > gains[-1] - gaussian_fall / 2 * abs(gains[-1]))).any():
-        return grid.points[:0]
-    cell = np.diff(view.edges)[np.abs(view.middles - centre).argmin()]
-    masses = fit.x[mass] + _RIPPLE_STEPS * max(cell, _SHORTEST_RIPPLE * spread) / peak.outline.movers[mass]
-    masses = np.setdiff1d(np.clip(masses, fit.low[mass], fit.high[mass]), fit.x[mass])
-    starts = np.tile(fit.x, (len(masses), 1))
-    starts[:, mass] = masses
-    return starts
