@@ -11,10 +11,12 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.parameters import Parameters
+from templfit.model.mcstats import MCSTAT
+from templfit.model.modifiers import Lumi, ShapeSys, StatError
 from templfit.model.parameters import ParameterSet
 
 # Where these have no uncertainty they are fixed, and get a width of 1 that stands for no measurement.
-_WITH_STAND_IN_WIDTH = {"staterror", "shapesys", "lumi"}
+_WITH_STAND_IN_WIDTH = {StatError.kind, ShapeSys.kind, Lumi.kind}
 
 
 class Subject(NamedTuple):
@@ -29,7 +31,7 @@ class Subject(NamedTuple):
 def _variant(item: ParameterSet, index: int) -> str:
     if item.penalties:
         return "choice"
-    if item.types == ("mcstat",):
+    if item.types == (MCSTAT,):
         # Their names are made up, and the template decides whether one is a pull or a count, and of how many events.
         return f"{item.constraint} around {item.auxdata}"
     if item.fixed[index] and item.types[0] in _WITH_STAND_IN_WIDTH and item.sigmas[index : index + 1] == (1.0,):

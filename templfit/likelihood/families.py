@@ -9,7 +9,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.expression import Expression
-from templfit.expression.jets import Jet, Value
+from templfit.expression.jets import Jet, Numeric
 from templfit.expression.softening import softened
 from templfit.expression.tree import Step
 
@@ -23,7 +23,7 @@ class Family(Protocol):
     def index(self) -> Array:
         """[arguments, slots]: their places among the parameters and, after those, the shared formulas."""
 
-    def evaluate(self, x: Array, softness: float, derivatives: bool) -> Value:
+    def evaluate(self, x: Array, softness: float, derivatives: bool) -> Numeric:
         """[N, slots], with derivatives in the arguments."""
 
     def folding(self) -> set[int]:
@@ -70,7 +70,7 @@ class FormulaFamily:
         return _as_index(self.slots)
 
     @cached_property
-    def _constants(self) -> dict[str, Value]:
+    def _constants(self) -> dict[str, Numeric]:
         rows = [formula.numbers for formula in self.formulas]
         columns = enumerate(zip(*rows, strict=True))
         return {
@@ -81,7 +81,7 @@ class FormulaFamily:
     def _inputs(self) -> dict[str, Array | slice]:
         return {f"p{k}": _as_index(places) for k, places in enumerate(zip(*self.arguments, strict=True))}
 
-    def evaluate(self, x: Array, softness: float, derivatives: bool) -> Value:
+    def evaluate(self, x: Array, softness: float, derivatives: bool) -> Numeric:
         """The caller silences NumPy's warnings."""
         values = self._constants.copy()
         for k, (name, columns) in enumerate(self._inputs.items()):

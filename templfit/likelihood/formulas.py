@@ -8,7 +8,7 @@ import numpy as np
 from templfit.base.arrays import Array, scatter_add
 from templfit.expression import Expression
 from templfit.expression.courses import Courses
-from templfit.expression.jets import Jet, Value, plain
+from templfit.expression.jets import Jet, plain
 from templfit.expression.operations import OPERATIONS, Course, branch_of
 from templfit.likelihood.families import Family, FormulaFamily
 from templfit.likelihood.parameters import Names
@@ -83,10 +83,10 @@ class Formulas:
         """[N, steps]: for each comparison and rounding, a number that changes only where that jumps."""
         found = [np.zeros(len(x))]
 
-        def watch(operation: str, *operands: Value) -> Value:
+        def watch(operation: str, *operands: Array) -> Array:
             if OPERATIONS[operation].course is Course.STEPS:
                 found.append(np.broadcast_to(branch_of(operation, *operands), len(x)))
-            return OPERATIONS[operation].function(*operands)
+            return np.asarray(OPERATIONS[operation].function(*operands))
 
         values = {self._names.labels[position]: x[:, position] for position in self.arguments}
         for name, formula in self._shared.named.items():

@@ -28,7 +28,8 @@ class Names:
 
     def __init__(self, sizes: Mapping[str, int | None], groups: Mapping[str, Sequence[str]] | None = None) -> None:
         """``sizes`` has None for a scalar."""
-        self.sizes, self.groups = dict(sizes), dict(groups or {})
+        self.sizes = dict(sizes)
+        self.groups = dict(groups or {})
         *starts, self.size = accumulate((size or 1 for size in sizes.values()), initial=0)
         self.starts = dict(zip(sizes, starts, strict=True))
 
@@ -41,8 +42,10 @@ class Names:
         ]
 
     def find(self, name: str) -> int | slice | None:
+        """The position of a scalar or a label, or those of a set."""
         if name in self.sizes:
-            start, size = self.starts[name], self.sizes[name]
+            start = self.starts[name]
+            size = self.sizes[name]
             return start if size is None else slice(start, start + size)
         base, _, digits = name.removesuffix("]").rpartition("[")
         if name.endswith("]") and digits.isdecimal() and int(digits) < (self.sizes.get(base) or 0):
@@ -60,9 +63,11 @@ class Names:
         found = self.find(name)
         if found is None:
             raise self.unknown(name)
-        if isinstance(found, slice) and found.stop - found.start > 1:
+        if isinstance(found, int):
+            return found
+        if found.stop - found.start > 1:
             raise InputError(f"{name!r} has {self.sizes[name]} components; choose one, such as '{name}[0]'")
-        return found.start if isinstance(found, slice) else found
+        return self.starts[name]
 
     def positions(self, patterns: str | Iterable[str]) -> Array:
         """The positions for names, labels, group names and wildcard patterns, in the order given."""
@@ -71,11 +76,22 @@ class Names:
             if (place := self.find(pattern)) is not None:
                 found += range(place.start, place.stop) if isinstance(place, slice) else [place]
                 continue
-            members = self.groups.get(pattern, [name for name in self.sizes if fnmatchcase(name, pattern)])
-            if not members and pattern not in self.groups:
-                raise self.unknown(pattern)
-            found += self.positions(members).tolist()
+            found += self.positions(self._members(pattern)).tolist()
         return np.array(list(dict.fromkeys(found)), int)
+
+    def _members(self, pattern: str) -> Sequence[str]:
+        if pattern in self.groups:
+            return self.groups[pattern]
+        matches = [name for name in self.sizes if fnmatchcase(name, pattern)]
+        if not matches:
+            raise self.unknown(pattern)
+        return matches
+
+
+def _column(by_set: Iterable[Sequence[float]], kind: type) -> Array:
+    values: Array = np.fromiter(chain.from_iterable(by_set), kind)
+    values.flags.writeable = False
+    return values
 
 
 class Parameters(Names, Displayed):
@@ -86,21 +102,17 @@ class Parameters(Names, Displayed):
     def __init__(self, sets: Sequence[ParameterSet], groups: Mapping[str, Sequence[str]] | None = None) -> None:
         super().__init__({item.name: item.size if item.per_bin else None for item in sets}, groups)
         self.sets = {item.name: item for item in sets}
-
-        def column(key: str, kind: type = float) -> Array:
-            values: Array = np.fromiter(chain.from_iterable(getattr(item, key) for item in sets), kind, self.size)
-            values.flags.writeable = False
-            return values
-
-        self.inits = column("inits")
-        self.fixed = column("fixed", bool)
+        self.inits = _column((item.inits for item in sets), float)
+        self.fixed = _column((item.fixed for item in sets), bool)
         sizes = [item.size for item in sets]
+        low = _column((item.low for item in sets), float)
         open_below = np.repeat([item.open_below for item in sets], sizes).astype(bool)
+        self.low = np.where(open_below, -np.inf, low)
+        self.default_low = np.where(open_below, low, -np.inf)
+        high = _column((item.high for item in sets), float)
         open_above = np.repeat([item.open_above for item in sets], sizes).astype(bool)
-        self.low = np.where(open_below, -np.inf, column("low"))
-        self.default_low = np.where(open_below, column("low"), -np.inf)
-        self.high = np.where(open_above, np.inf, column("high"))
-        self.default_high = np.where(open_above, column("high"), np.inf)
+        self.high = np.where(open_above, np.inf, high)
+        self.default_high = np.where(open_above, high, np.inf)
         # The index of each choice between pdfs with its penalties; and all that a choice can leave without an effect.
         self.discrete = {self.starts[item.name]: np.array(item.penalties) for item in sets if item.penalties}
         self.optional = self.positions(name for item in sets for name in item.governed)

@@ -7,14 +7,13 @@ from templfit.likelihood.data import Data
 from templfit.likelihood.formulas import Formulas
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.protocol import Edge
+from templfit.likelihood.sweeps import OFF_ZERO, OPEN_REACH, along
 
 _CELLS = 512  # of the first look; a comparison that turns twice within one is missed
 _SPLITS = 32  # of a cell, in each round
 _ROUNDS = 8  # which leave 2e-15 of the range
-_OPEN_REACH = 10.0  # An open side is covered to this many times the size of the start.
 _VISIBLE = 1e-6  # the least jump that counts, relative to the formula's size; a root that starts at 0 stays below it
 _ROUGHNESS = 1.5  # in -ln L: a guess at what one jump changes
-_OFF_ZERO = 0.37  # a value that hides nothing, unlike a factor of 0
 
 
 class FormulaSteps:
@@ -22,12 +21,12 @@ class FormulaSteps:
 
     def __init__(self, formulas: Formulas, parameters: Parameters) -> None:
         self._formulas = formulas
-        reach = _OPEN_REACH * np.maximum(np.abs(parameters.inits), 1.0)
+        reach = OPEN_REACH * np.maximum(np.abs(parameters.inits), 1.0)
         self._low = np.where(parameters.low > -np.inf, parameters.low, parameters.inits - reach)
         self._high = np.where(parameters.high < np.inf, parameters.high, parameters.inits + reach)
         self._latest: dict[int, tuple[bytes, Array]] = {}
         # A formula such as k > 0 ? k : 0 only bends, which Newton's method copes with.
-        start = np.where((parameters.inits == 0) & ~parameters.fixed, _OFF_ZERO, parameters.inits)
+        start = np.where((parameters.inits == 0) & ~parameters.fixed, OFF_ZERO, parameters.inits)
         self.movers = np.array([k for k in formulas.stepping if self._jumps(start, k).size], int)
         self.untraced = self.movers[:0]
 
@@ -55,7 +54,7 @@ class FormulaSteps:
         brackets = self._brackets(x, position)
         if not brackets.size:
             return brackets
-        left, right = (self._formulas.values(_along(x, position, side)) for side in brackets.T)
+        left, right = (self._formulas.values(along(x, position, side)) for side in brackets.T)
         is_continuous = np.isclose(left, right, rtol=_VISIBLE, atol=_VISIBLE, equal_nan=True).all(axis=1)
         jumps: Array = brackets[~is_continuous]
         return jumps
@@ -74,12 +73,6 @@ class FormulaSteps:
 
     def _changing(self, x: Array, position: int, grids: Array) -> Array:
         """The cells of the rows of ``grids`` in which a branch changes."""
-        branches = self._formulas.branches(_along(x, position, grids.ravel())).reshape(*grids.shape, -1)
+        branches = self._formulas.branches(along(x, position, grids.ravel())).reshape(*grids.shape, -1)
         changes = (np.abs(np.diff(branches, axis=1)) > 0).any(axis=2)
         return np.stack([grids[:, :-1][changes], grids[:, 1:][changes]], axis=1)
-
-
-def _along(x: Array, position: int, values: Array) -> Array:
-    points = np.tile(x, (len(values), 1))
-    points[:, position] = values
-    return points

@@ -15,9 +15,9 @@ _MOST_HALVINGS = 7  # so at most 2,049 values, which resolve 150 periods
 _LARGEST_CHANGE = 0.3  # of a number's whole range, from one value to the next: a dozen values for each period
 _LARGEST_GROWTH = 3.5  # from one cell to the next; the first cells differ by up to 3
 _ROUNDING = 1e-9  # a relative change below this is no change
-_OPEN_REACH = 10.0  # an open side is covered to this many times the size of the centre
+OPEN_REACH = 10.0  # an open side is covered to this many times the size of the centre
 _SIGMAS = 5.0  # how far a constrained parameter is swept
-_OFF_ZERO = 0.37  # a value that hides nothing, unlike a coefficient of 0
+OFF_ZERO = 0.37  # a value that hides nothing, unlike a coefficient of 0
 NOISE = 1e-6  # of a number's range
 
 
@@ -48,21 +48,26 @@ def resolved_lines(
     held = parameters.fixed.copy()
     held[list(parameters.discrete)] = True
     hiding = (parameters.inits == 0) & (constraints.widths == np.inf) & ~held
-    point = np.where(hiding, np.clip(_OFF_ZERO, parameters.low, parameters.high), parameters.inits)
+    point = np.where(hiding, np.clip(OFF_ZERO, parameters.low, parameters.high), parameters.inits)
     lows = np.maximum(parameters.low, parameters.inits - _SIGMAS * constraints.widths)
     highs = np.minimum(parameters.high, parameters.inits + _SIGMAS * constraints.widths)
     for position in candidates[~held[candidates] & (lows < highs)[candidates]].tolist():
-        along = partial(_along, function, point, position)
-        values = resolving_values(along, lows[position], highs[position], parameters.inits[position])
+        line = partial(_on_line, function, point, position)
+        values = resolving_values(line, lows[position], highs[position], parameters.inits[position])
         with np.errstate(all="ignore"):
-            numbers = along(values)
+            numbers = line(values)
         yield position, values, numbers
 
 
-def _along(function: Callable[[Array], Array], point: Array, position: int, values: Array) -> Array:
+def along(point: Array, position: int, values: Array) -> Array:
+    """Copies of a point, with each of the values at one position."""
     points = np.tile(point, (len(values), 1))
     points[:, position] = values
-    return function(points)
+    return points
+
+
+def _on_line(function: Callable[[Array], Array], point: Array, position: int, values: Array) -> Array:
+    return function(along(point, position, values))
 
 
 def turns_back(changes: Array) -> bool:
@@ -72,7 +77,7 @@ def turns_back(changes: Array) -> bool:
 
 def resolving_values(function: Callable[[Array], Array], low: float, high: float, centre: float) -> Array:
     """Rising values from ``low`` to ``high``, between which ``function(values)`` [values, n] changes little."""
-    reach = _OPEN_REACH * max(abs(centre), 1.0)
+    reach = OPEN_REACH * max(abs(centre), 1.0)
     low = low if low > -np.inf else centre - reach
     high = high if high < np.inf else centre + reach
     fractions = np.linspace(0, 1, _FIRST_CELLS + 1)

@@ -21,48 +21,58 @@ from templfit.likelihood.parameters import Parameters
 
 _SIDE = np.array([0.2, 0.4, 0.6, 0.8, 1.0, 1.25, 1.5, 1.9, 2.4, 3.1, 4.0, 5.0])
 GRID = np.concatenate([-_SIDE[::-1], [0.0], _SIDE])
-_MOST_FAR = 3
 _MARGIN = 0.1  # of the parabola
 _DOUBT = 0.6  # of the parabola. Random models with a minimum that only scattered starts found were all below 0.5.
 _AWAY = 0.05  # in -ln L: closer to the minimum, a dip of the bound is that minimum
 _SCATTER = (0.5, 2.5)  # sigmas
 _TRUSTED = 0.5  # of a curvature that is measured at the minimum
+_LARGEST_FACTOR = 1e30  # keeps products of factors finite
+_RIDGE = 1e-10  # of the diagonal: it lets a matrix with flat directions be inverted
+_LEAST_INFORMATION = 1e-6  # of all that is known of a parameter; less from the data may be rounding
+_ROUNDING = 1e-7  # in -ln L
+_OTHER_FACTORS = (0.1, 0.3, 3.0)  # times its best value: where scattered starts put a free factor
+
+_MOST_FAR = 3  # parameters of one fit
+_LARGE_PULL = 3.0  # sigmas; a third of it for a parameter with an interpolated effect
+_OTHER_PULLS = (0.3, -1.0)  # times a large pull: where to refit from
+_SWITCHED_ON = (0.5, 8.0)  # times its initial value: where to refit a factor of 0 from
 
 
 class Screen:
     def __init__(self, stacks: Sequence[Stack], curves: Curves, curved: Array) -> None:
         """``curved`` lists the parameters with an interpolated effect."""
-        self.curved, self.size = curved, stacks[0].size
+        self.curved = curved
+        self.size = stacks[0].size
         with np.errstate(over="ignore"):
             basis = curves.at(np.repeat(GRID[:, None], self.size, axis=1))
-            self.factors = [
-                np.minimum(ScalePoint(s.scales, basis).factors, 1e30).transpose(1, 2, 0).copy() for s in stacks
-            ]
+            factors = [np.minimum(ScalePoint(stack.scales, basis).factors, _LARGEST_FACTOR) for stack in stacks]
         unit_curves = basis.unit_curves()
-        self.shifts = [unit_curves.take(s.templates.slots[0], axis=1).transpose(1, 3, 2, 0).copy() for s in stacks]
+        shifts = [unit_curves.take(stack.templates.slots[0], axis=1) for stack in stacks]
+        # For each stack, with the grid as the last axis.
+        self.factors = [values.transpose(1, 2, 0).copy() for values in factors]
+        self.shifts = [values.transpose(1, 3, 2, 0).copy() for values in shifts]
         self._renormalised = any(stack.templates.total is not None for stack in stacks)
         self._slot = np.full(self.size, len(curved))
         self._slot[curved] = np.arange(len(curved))
 
     def _collect(self, changes: Array, variables: Array) -> Array:
         places = self._slot[variables][..., None] * len(GRID) + np.arange(len(GRID))
-        return scatter_add(changes, places, (len(self.curved) + 1) * len(GRID)).reshape(len(changes), -1, len(GRID))[
-            :, :-1
-        ]
+        sums = scatter_add(changes, places, (len(self.curved) + 1) * len(GRID))
+        return sums.reshape(len(changes), -1, len(GRID))[:, :-1]  # The last slot took all other variables.
 
     def tilts(self, points: Sequence[StackPoint], firsts: Sequence[Array]) -> Array:
         """[N, curved, grid]: the change in the yields, summed with weights by bin or by bin and column."""
         total = np.zeros((points[0].count, len(self.curved), len(GRID)))
         for point, first, factors, shifts in zip(points, firsts, self.factors, self.shifts, strict=True):
-            by_column, template, cells = first.ndim > point.yields.ndim, point.template, point.cells
-            change = point.scale.response(cells.yields.mT @ first if by_column else point.row_weights(first), factors)
-            total += self._collect(change, point.stack.scales.tile_variables)
+            by_column = first.ndim > point.yields.ndim
+            cells = point.cells
+            row_weights = cells.yields.mT @ first if by_column else point.row_weights(first)
+            total += self._collect(point.scale.response(row_weights, factors), point.stack.scales.tile_variables)
             if point.template.sizes is not None:
-                sums = (
-                    template.totals_by_column(cells.multipliers, first)
-                    if by_column
-                    else template.totals(first[..., None] * cells.multipliers)
-                )
+                if by_column:
+                    sums = point.template.totals_by_column(cells.multipliers, first)
+                else:
+                    sums = point.template.totals(first[..., None] * cells.multipliers)
                 now = (sums * point.template.curves[:, 0]).sum(axis=2)
                 moved = (sums.transpose(1, 3, 0, 2) @ shifts).transpose(2, 0, 1, 3)
                 total += self._collect(moved - now[..., None], point.stack.columns)
@@ -75,7 +85,7 @@ class Screen:
 
         By Cauchy and Schwarz, that is the part of the change in yields which lies along the parameter's own profile.
         """
-        inverse = fisher.factorise(1e-10 * fisher.diagonal + 1e-30)
+        inverse = fisher.factorise(_RIDGE * fisher.diagonal + 1e-30)
         profiles = []
         for point, second in zip(points, seconds, strict=True):
             covariance, leaves = inverse.block_covariance(point.stack.footprint)
@@ -86,7 +96,9 @@ class Screen:
             profiles.append((slopes @ covariance).reshape(*second.shape, -1) * second[..., None])
         variances = inverse.variances()[:, self.curved, None]
         information = 1 / variances - prior[self.curved, None]
-        usable = inverse.definite[:, None, None] & (information * variances > 1e-6) & (not self._renormalised)
+        usable = (
+            inverse.definite[:, None, None] & (information * variances > _LEAST_INFORMATION) & (not self._renormalised)
+        )
         return np.where(usable, _TRUSTED / 2 * np.square(self.tilts(points, profiles) / variances) / information, 0.0)
 
     def bound(self, tilts: Array, x: Array, auxiliary: Array, constraints: Constraints) -> "Bound":
@@ -121,7 +133,7 @@ class Bound:
         return self._places(is_dip & (self.rise < reach) & (self.parabola > _AWAY))
 
     def _sagging(self, part: float, value: Array) -> Array:
-        sagging: Array = (self.rise < part * self.parabola - 1e-7) & (self.prior < value[:, None, None])
+        sagging: Array = (self.rise < part * self.parabola - _ROUNDING) & (self.prior < value[:, None, None])
         return sagging
 
     def _places(self, chosen: Array) -> Places:
@@ -141,7 +153,7 @@ def scattered(x: Array, curved: Array, parameters: Parameters, free: Array, coun
     sizes = rng.uniform(*_SCATTER, (count, len(curved)))
     starts[..., curved] = np.stack([sides, -sides], axis=1).reshape(count, -1) * sizes
     starts[:, 1::3, free] = parameters.inits[free]
-    starts[:, 2::3, free] *= rng.choice([0.1, 0.3, 3.0], (len(range(2, count, 3)), len(free)))
+    starts[:, 2::3, free] *= rng.choice(_OTHER_FACTORS, (len(range(2, count, 3)), len(free)))
     return starts.reshape(-1, x.shape[1])
 
 
@@ -151,22 +163,23 @@ class FarScreen:
     def __init__(self, parameters: Parameters, constraints: Constraints, curved: Array, pois: Array) -> None:
         self.parameters = parameters
         self.constraints = constraints
-        self.limits = 3.0 * constraints.widths
+        self.limits = _LARGE_PULL * constraints.widths
         self.limits[curved] /= 3
         # A sample that is scaled to nothing hides what its other parameters could do.
         self.switches = (constraints.widths == np.inf) & (parameters.low == 0) & (parameters.inits > 0)
-        self.switches[pois] = self.switches[list(parameters.discrete)] = False
+        self.switches[pois] = False
+        self.switches[list(parameters.discrete)] = False
 
     def suspects(self, x: Array, auxiliary: Array, poor: Array) -> Places:
         """``poor`` marks the fits that match their data badly. In those, large pulls are suspect."""
         found = []
         if np.count_nonzero(poor):
             centres = np.broadcast_to(self.constraints.centres(auxiliary), x.shape)
-            points, places = _largest(np.abs(x - centres) / self.limits * poor[:, None], 1.0)
-            found += [Places(points, places, (centres + part * (x - centres))[points, places]) for part in (0.3, -1.0)]
+            points, places = _largest(np.where(poor[:, None], np.abs(x - centres) / self.limits, 0.0), 1.0)
+            found += [Places(points, places, (centres + part * (x - centres))[points, places]) for part in _OTHER_PULLS]
         if np.count_nonzero(off := self.switches & (x == 0)):
             points, places = _largest(off.astype(float), 0.0)
-            found += [Places(points, places, times * self.parameters.inits[places]) for times in (0.5, 8.0)]
+            found += [Places(points, places, times * self.parameters.inits[places]) for times in _SWITCHED_ON]
         return join_places(found)
 
 

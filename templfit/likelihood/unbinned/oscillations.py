@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.likelihood.sweeps import along
 from templfit.likelihood.unbinned.channel import EventChannel
 from templfit.likelihood.unbinned.events import Events
 
@@ -20,8 +21,7 @@ def is_beyond_doubt(
     """Whether the parameter at ``position`` has no other minimum within reach near any of the ``values``."""
     fitted = [(channel, events) for channel, events in fitted if position in channel.compiled.positions]
     total = sum(len(events) for _, events in fitted)
-    points = np.tile(x, (len(values), 1))
-    points[:, position] = values
+    points = along(x, position, values)
     # Asimov data are a quadrature rule, which has no sample.
     is_asimov = any(events.origin is not None for _, events in fitted)
     stride = 1 if is_asimov else max(total // _FIRST_EVENTS, 1)
