@@ -14,7 +14,6 @@ from .base.errors import RegionWarning as RegionWarning
 from .base.errors import SamplingWarning as SamplingWarning
 from .base.errors import TemplfitError as TemplfitError
 from .base.errors import TemplfitWarning as TemplfitWarning
-from .edit.builder import Builder as Builder
 from .edit.diff import diff as diff
 from .edit.lint import CheckResult as CheckResult
 from .edit.lint import check as check
@@ -25,11 +24,7 @@ from .edit.scale import scale as scale
 from .edit.sort import sort as sort
 from .edit.summary import Summary as Summary
 from .edit.summary import inspect as inspect
-from .edit.unfolding import unfolding as unfolding
-from .formats.combination import combine as combine
-from .formats.config import build as build
 from .formats.convert import convert as convert
-from .formats.loading import load as load
 from .formats.patchsets import load_patchset as load_patchset
 from .infer.bayes import PosteriorResult as PosteriorResult
 from .infer.bayes import posterior as posterior
@@ -83,4 +78,9 @@ from .infer.yieldtables import YieldsResult as YieldsResult
 from .likelihood.data import Data as Data
 from .likelihood.model import Model as Model
 from .version import __version__ as __version__
+from .workspace.building import Builder as Builder
+from .workspace.building import build as build
+from .workspace.combining import combine as combine
+from .workspace.loading import load as load
+from .workspace.unfolding import unfolding as unfolding
 from .workspace.workspace import Workspace as Workspace

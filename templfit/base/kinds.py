@@ -7,7 +7,7 @@ from collections import abc
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import FunctionType, NoneType, UnionType
-from typing import Annotated, Any, ForwardRef, Literal, Protocol, Union, get_args, get_origin, is_typeddict
+from typing import Annotated, Any, ForwardRef, Literal, Protocol, TypeVar, Union, get_args, get_origin, is_typeddict
 
 from templfit.base.errors import shorten
 
@@ -250,6 +250,8 @@ def kind_of(annotation: object, namespace: Mapping[str, object]) -> Kind:
     if name := _quoted_name(annotation):
         # Where an alias such as Json holds itself, anything is admitted.
         return kind_of(resolved(annotation, namespace), {**namespace, name: object})
+    if isinstance(annotation, TypeVar):
+        return kind_of(annotation.__bound__ or object, namespace)
     if is_typeddict(annotation):
         return MappingOf(_SIMPLE[str], ANYTHING)
     origin = get_origin(annotation) or annotation

@@ -205,7 +205,7 @@ def combine(
 
     Example: templfit combine atlas.json cms_card.txt -o combined.json
     """
-    from templfit.edit.combine import Combination
+    from templfit.workspace.combining import Combination
 
     parts = [_combination_input(source, card) for source in sources]
     if len(parts) == 1 and isinstance(parts[0], Combination) and not poi:

@@ -17,7 +17,7 @@ from templfit.base.lists import as_list
 from templfit.edit.editing import matching
 from templfit.edit.histograms import Histogram, Rebin, from_any, rebinned, smoothed, without_flow
 from templfit.model.declaration import TEMPLFIT_VERSION
-from templfit.workspace.workspace import Workspace
+from templfit.model.declared_model import DeclaredModel
 
 _OVERFLOWS = ("fold", "drop")
 
@@ -36,10 +36,7 @@ class _Channel:
 
 @check_methods
 class Builder:
-    """Collects channels, samples and systematics. Histograms come from hist, boost-histogram, uproot or NumPy.
-
-    ``overflow`` says what happens to events outside an axis: "fold" or "drop". Without it they are an error.
-    """
+    """Collects channels, samples and systematics. ``templfit.Builder`` is this, with a workspace as its product."""
 
     def __init__(
         self, *, poi: str | list[str] = "mu", overflow: str | None = None, source: str = "the builder"
@@ -199,7 +196,7 @@ class Builder:
         """An entry of the measurement's parameters, such as ``bounds=[[0, 50]]`` or ``fixed=True``."""
         self._settings.append({"name": name, **setting})
 
-    def workspace(self) -> Workspace:
+    def declared_model(self) -> DeclaredModel:
         channels, observations, blind = [], [], Findings(self._source)
         for name, channel in self._channels.items():
             labels = channel.spec.get("labels") or [""] * len(channel.edges)
@@ -225,7 +222,7 @@ class Builder:
             "measurements": [measurement],
             "version": TEMPLFIT_VERSION,
         }
-        built = Workspace.from_json(jsontext.private_copy(document, self._source), self._source)
+        built = DeclaredModel.from_json(jsontext.private_copy(document, self._source), self._source)
         built = built.with_warnings(self._findings.warnings() + blind.warnings())
         announce(built.warnings)
         return built

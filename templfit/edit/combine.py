@@ -14,21 +14,21 @@ from templfit.edit.editing import by_kind
 from templfit.edit.rename import Renamer
 from templfit.expression import parse
 from templfit.model.declaration import TEMPLFIT_VERSION
+from templfit.model.declared_model import DeclaredModel
 from templfit.model.parameters import OPEN_RANGE, ParameterSet
-from templfit.workspace.workspace import Workspace
 
 JOINS = ("none", "outer", "left outer", "right outer")
 SOURCE = "the combination"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Combination(Workspace):
+class Joined(DeclaredModel):
     """A workspace that also knows which parameters its inputs share: ``correlated`` maps each to their positions."""
 
     correlated: Mapping[str, list[int]] = field(default_factory=dict)
 
 
-def join_workspaces(parts: Sequence[Workspace], join: str, merge_channels: bool, extra: Document) -> Combination:
+def join_workspaces(parts: Sequence[DeclaredModel], join: str, merge_channels: bool, extra: Document) -> Joined:
     """``extra`` may have formulas, parameters, correlations and poi. Its settings override those of the inputs."""
     findings = Findings(SOURCE)
     if merge_channels and choose("join", join, JOINS) == "none":
@@ -78,7 +78,7 @@ def join_workspaces(parts: Sequence[Workspace], join: str, merge_channels: bool,
         "version": TEMPLFIT_VERSION,
     }
     findings.raise_faults()
-    combined = Combination.from_json(document, SOURCE)
+    combined = Joined.from_json(document, SOURCE)
     correlated = {name: owners[name] for name in sorted(owners) if len(owners[name]) > 1}
     deliberate = {name for block in blocks for name in block["parameters"]} | set(formulas)
     for first, second in _near_misses({name: places for name, places in owners.items() if name not in deliberate}):
@@ -88,7 +88,7 @@ def join_workspaces(parts: Sequence[Workspace], join: str, merge_channels: bool,
     return replace(combined, correlated=correlated).with_warnings(findings.warnings())
 
 
-def _owners(parts: Sequence[Workspace]) -> dict[str, list[int]]:
+def _owners(parts: Sequence[DeclaredModel]) -> dict[str, list[int]]:
     owners = defaultdict(list)
     for position, part in enumerate(parts):
         for name in part.declared.sets:
@@ -96,7 +96,7 @@ def _owners(parts: Sequence[Workspace]) -> dict[str, list[int]]:
     return dict(owners)
 
 
-def _groups(parts: Sequence[Workspace], formulas: Mapping[str, Any]) -> dict[str, list[str]]:
+def _groups(parts: Sequence[DeclaredModel], formulas: Mapping[str, Any]) -> dict[str, list[str]]:
     groups: dict[str, set[str]] = {}
     for part in parts:
         for name, members in part.document.get("groups", {}).items():
@@ -104,7 +104,7 @@ def _groups(parts: Sequence[Workspace], formulas: Mapping[str, Any]) -> dict[str
     return {name: sorted(members) for name, members in sorted(groups.items())}
 
 
-def _separate_mc_statistics(parts: Sequence[Workspace]) -> list[Workspace]:
+def _separate_mc_statistics(parts: Sequence[DeclaredModel]) -> list[DeclaredModel]:
     """A staterror or shapesys name that inputs use for different channels gets the name of its channel."""
     homes = defaultdict[str, set[tuple[str, ...]]](set)
     for part in parts:
@@ -134,7 +134,7 @@ class _Merger:
                 self.findings.fault(f"{what} {item['name']!r}", "the inputs define it differently; rename one")
         return merged
 
-    def channels(self, parts: Sequence[Workspace], join: str, merge: bool) -> tuple[list[Document], list[Document]]:
+    def channels(self, parts: Sequence[DeclaredModel], join: str, merge: bool) -> tuple[list[Document], list[Document]]:
         channels: dict[str, Document] = {}
         for part in parts:
             for spec in part.channel_specs:
@@ -150,7 +150,7 @@ class _Merger:
         listed = [item for part in parts for item in part.document["observations"] if item["name"] in channels]
         return list(channels.values()), list(self.by_name(listed, "observation").values())
 
-    def settings(self, parts: Sequence[Workspace], overrides: Mapping[str, Document]) -> dict[str, Document]:
+    def settings(self, parts: Sequence[DeclaredModel], overrides: Mapping[str, Document]) -> dict[str, Document]:
         stated = defaultdict(list)
         first: dict[str, ParameterSet] = {}
         constrained = {
@@ -181,7 +181,7 @@ class _Merger:
         }
         return {name: {**merged.get(name, {}), **overrides.get(name, {})} for name in sorted({*merged, *overrides})}
 
-    def _yielding(self, part: Workspace, setting: Document, constrained: Document | None) -> Document:
+    def _yielding(self, part: DeclaredModel, setting: Document, constrained: Document | None) -> Document:
         """A free factor takes its start and range from the input that constrains it, as a rateParam from a param."""
         name = setting["name"]
         if constrained is None or name in part.pois:

@@ -11,8 +11,8 @@ from templfit.base.errors import shorten
 from templfit.base.jsontext import Document, compact
 from templfit.base.schema import ITEM_NAMES
 from templfit.base.tables import Printable, Table
+from templfit.model.declared_model import DeclaredModel
 from templfit.model.events import Column
-from templfit.workspace.workspace import Workspace
 
 _MOST_ROWS = 60
 
@@ -37,7 +37,7 @@ class Difference(Printable):
         yield Table((counts or "No differences") + cut, ["", "where", ""] if counts else [], self.changes[:_MOST_ROWS])
 
 
-def diff(old: Workspace, new: Workspace) -> Difference:
+def diff(old: DeclaredModel, new: DeclaredModel) -> Difference:
     """The changes that lead from ``old`` to ``new``. Order does not count.
 
     >>> workspace = templfit.load("examples/search.json")

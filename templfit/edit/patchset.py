@@ -13,7 +13,7 @@ from templfit.base.jsontext import Document
 from templfit.base.schema import check_schema
 from templfit.base.tables import Printable, Table
 from templfit.edit.patch import apply_patch, patch_between
-from templfit.workspace.workspace import Workspace
+from templfit.model.declared_model import DeclaredModel, SomeModel
 
 Point = str | Sequence[float | str]
 
@@ -61,8 +61,8 @@ class PatchSet:
     @classmethod
     def create(
         cls,
-        background: Workspace,
-        points: Mapping[str, tuple[Sequence[float | str], Workspace | Sequence[Document]]],
+        background: DeclaredModel,
+        points: Mapping[str, tuple[Sequence[float | str], DeclaredModel | Sequence[Document]]],
         *,
         labels: Sequence[str],
         description: str = "",
@@ -71,7 +71,7 @@ class PatchSet:
         """``points`` maps a name to its values and to either its whole workspace or its patch."""
         plain, patches = background.to_dict(), []
         for name, (values, signal) in points.items():
-            patch = patch_between(plain, signal.to_dict()) if isinstance(signal, Workspace) else signal
+            patch = patch_between(plain, signal.to_dict()) if isinstance(signal, DeclaredModel) else signal
             patches.append({"metadata": {"name": name, "values": values}, "patch": patch})
         digests, references = {"sha256": background.derive(plain).digest()}, {"hepdata": hepdata} if hepdata else {}
         metadata = {"description": description, "labels": labels, "digests": digests, "references": references}
@@ -101,7 +101,7 @@ class PatchSet:
             else item["patch"]
         )
 
-    def verify(self, background: Workspace) -> None:
+    def verify(self, background: DeclaredModel) -> None:
         """Raise unless this is the workspace that the patches were made for."""
         for algorithm, digest in self.document["metadata"]["digests"].items():
             if (
@@ -113,7 +113,7 @@ class PatchSet:
                     f"{self.source}: not made for {background.source}, whose {algorithm} is {found}, not {digest}"
                 )
 
-    def apply(self, background: Workspace, point: Point, *, verify: bool = True) -> Workspace:
+    def apply(self, background: SomeModel, point: Point, *, verify: bool = True) -> SomeModel:
         if verify:
             self.verify(background)
         item = self._find(point)

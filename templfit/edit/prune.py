@@ -10,15 +10,15 @@ from templfit.base.errors import InputError
 from templfit.base.jsontext import Document
 from templfit.edit.editing import by_kind, matching, modifiers_of, used_names, with_components, with_config
 from templfit.model.channels import Channel
+from templfit.model.declared_model import SomeModel
 from templfit.model.parameters import ParameterSet
 from templfit.model.samples import Sample
-from templfit.workspace.workspace import Workspace
 
 Names = Iterable[str]
 
 
 def prune(
-    workspace: Workspace,
+    workspace: SomeModel,
     *,
     channels: Names = (),
     samples: Names = (),
@@ -29,7 +29,7 @@ def prune(
     below: float = 0.0,
     in_channels: Names = (),
     in_samples: Names = (),
-) -> Workspace:
+) -> SomeModel:
     """A workspace without the named things; names may have wildcards. ``templfit.diff`` reports what went.
 
     ``bins`` maps a channel to bin numbers, from 0. ``below`` removes each normsys and histosys that changes no bin
@@ -167,7 +167,7 @@ def _with_bins(channel: Document, kept: list[int], size: int, source: str) -> Do
 
 def _settings_after(
     measurement: Document,
-    workspace: Workspace,
+    workspace: SomeModel,
     channels: list[Document],
     kept_bins: Mapping[str, list[int]],
     vanished: set[str],

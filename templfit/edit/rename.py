@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Generic
 
 from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import Document
 from templfit.edit.editing import modifiers_of, with_components, with_config
 from templfit.expression import quote, replace_names
-from templfit.model.declared_model import DeclaredModel
+from templfit.model.declared_model import DeclaredModel, SomeModel
 from templfit.model.pdf_trees import axis_names, with_texts
-from templfit.workspace.workspace import Workspace
 
 Rules = Mapping[str, str] | None
 
@@ -32,7 +32,7 @@ def resolve(rules: Rules, names: Iterable[str], what: str, source: str) -> dict[
     return mapping
 
 
-def parameter_names(workspace: Workspace) -> list[str]:
+def parameter_names(workspace: DeclaredModel) -> list[str]:
     """Every name that links things: of modifiers, formulas, settings and POIs."""
     document = workspace.document
     settings = [setting for item in document["measurements"] for setting in item["config"]["parameters"]]
@@ -49,13 +49,13 @@ def parameter_names(workspace: Workspace) -> list[str]:
 
 
 def rename(
-    workspace: Workspace,
+    workspace: SomeModel,
     *,
     channels: Rules = None,
     samples: Rules = None,
     modifiers: Rules = None,
     measurements: Rules = None,
-) -> Workspace:
+) -> SomeModel:
     """A workspace with other names. Each argument maps old names to new ones, as in {"jes_*": "atlas_jes_*"}.
 
     ``modifiers`` renames parameters everywhere. Renaming onto an existing name makes the two one parameter.
@@ -77,14 +77,14 @@ def rename(
 
 
 @dataclass
-class Renamer:
-    workspace: DeclaredModel
+class Renamer(Generic[SomeModel]):
+    workspace: SomeModel
     channels: dict[str, str]
     samples: dict[str, str]
     parameters: dict[str, str]
     measurements: dict[str, str]
 
-    def apply(self) -> Workspace:
+    def apply(self) -> SomeModel:
         workspace, document = self.workspace, self.workspace.document
         self._follow_bin_errors()
         parts: Document = {
@@ -103,7 +103,7 @@ class Renamer:
                 name: list(dict.fromkeys(map(self._name, members))) for name, members in document["groups"].items()
             }
         chosen = self.measurements.get(workspace.measurement, workspace.measurement)
-        return Workspace.from_json({**document, **parts}, workspace.source, chosen)
+        return workspace.from_json({**document, **parts}, workspace.source, chosen)
 
     def _follow_bin_errors(self) -> None:
         """autoMCStats parameters are named after their channel and sample."""

@@ -5,10 +5,10 @@ from typing import Any
 
 from templfit.base.checks import check_number
 from templfit.base.jsontext import Document
-from templfit.workspace.workspace import Workspace
+from templfit.model.declared_model import SomeModel
 
 
-def scale(workspace: Workspace, factor: float, *, more_mc: bool = False) -> Workspace:
+def scale(workspace: SomeModel, factor: float, *, more_mc: bool = False) -> SomeModel:
     """Every yield and count times ``factor``. The scaled counts are not real data: use Asimov data for projections.
 
     Relative MC errors stay as they are, or with ``more_mc`` shrink as if the MC samples grew by the same factor.

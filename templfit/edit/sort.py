@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from templfit.base.jsontext import Document
 from templfit.edit.editing import with_config
-from templfit.workspace.workspace import Workspace
+from templfit.model.declared_model import SomeModel
 
 
-def sort(workspace: Workspace) -> Workspace:
+def sort(workspace: SomeModel) -> SomeModel:
     """Everything in order of name, as ``pyhf sort`` does.
 
     >>> workspace = templfit.load("examples/search.json")

@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 from templfit.base.errors import InputError
 from templfit.edit.editing import by_kind, matching, used_names, with_config
 from templfit.edit.rename import Renamer
-from templfit.model.declared_model import DeclaredModel
+from templfit.model.declared_model import SomeModel
 from templfit.model.signals import dependents
 
 
 def split_parameter(
-    workspace: DeclaredModel, name: str, groups: Mapping[str, Sequence[str]] | None, ignored: Collection[str]
-) -> tuple[DeclaredModel, dict[str, str]]:
+    workspace: SomeModel, name: str, groups: Mapping[str, Sequence[str]] | None, ignored: Collection[str]
+) -> tuple[SomeModel, dict[str, str]]:
     """A workspace in which each group of channels has an unbounded copy of a free parameter; and the copies' names.
 
     A channel in no group is a group of its own. ``ignored`` channels get the first copy.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from templfit.base.jsontext import Document
 from templfit.base.tables import Printable, Table
-from templfit.workspace.workspace import Workspace
+from templfit.model.declared_model import DeclaredModel
 
 _KINDS = {"none": "unconstrained", "gaussian": "constrained_by_normal"}
 
@@ -32,7 +32,7 @@ class Summary(Printable):
         yield Table("Measurements", ["measurement", "POI", "settings"], settings)
 
 
-def inspect(workspace: Workspace) -> Summary:
+def inspect(workspace: DeclaredModel) -> Summary:
     """The channels, samples, parameters and measurements of a workspace.
 
     >>> workspace = templfit.load("examples/search.json")

@@ -8,40 +8,20 @@ from typing import Any
 import numpy as np
 
 from templfit.base import jsontext
-from templfit.base.errors import InputError, announce, suggest
+from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import Document
-from templfit.base.memory import collection_paused
 from templfit.base.schema import check_schema
-from templfit.edit.combine import SOURCE, Combination, join_workspaces
+from templfit.edit.combine import Joined, join_workspaces
 from templfit.edit.editing import matching
 from templfit.edit.rename import Renamer, parameter_names, resolve
 from templfit.formats.datacard.card import IncompleteCardError
 from templfit.formats.sources import patched, read_json, read_workspace
-from templfit.workspace.workspace import Workspace
+from templfit.model.declared_model import DeclaredModel
 
 _LOAD_KEYS = ("patches", "measurement", "mass", "maps", "keywords")
 
 
-@collection_paused()
-def combine(inputs: Sequence[Any], **options: Any) -> Combination:
-    """One workspace from several, in which equal names are one parameter.
-
-    An input is a model in any format, or a dict with it as "file" and any of "rename", "suffix", "suffix_except",
-    "channel_prefix", "patches", "measurement", "mass", "maps" and "keywords". The ``options`` are the other keys of a
-    combination file: join, merge_channels, correlations, formulas, parameters, poi and constraints.
-
-    >>> card = templfit.rename(templfit.load("examples/combination/dimuon.txt"), modifiers={"r": "mu"})
-    >>> model = templfit.combine(["examples/search.json", card]).model()
-    """
-    if isinstance(inputs, str | os.PathLike | Mapping):
-        raise InputError("combine takes a list of inputs; a combination file is opened with load")
-    entries = [dict(item) if isinstance(item, Mapping) and "file" in item else {"file": item} for item in inputs]
-    combined = read_combination({"inputs": entries, **options}, SOURCE, Path())
-    announce(combined.warnings)
-    return combined
-
-
-def read_combination(spec: Document, source: str, folder: Path) -> Combination:
+def read_combination(spec: Document, source: str, folder: Path) -> Joined:
     """Paths are taken from ``folder``."""
     check_schema(jsontext.private_copy(_without_objects(spec), source), "combination", source)
     parts = _read_inputs(spec["inputs"], source, folder)
@@ -58,7 +38,7 @@ def _in_folder(item: Any, folder: Path) -> Any:
     return folder / item if isinstance(item, str) and item != "-" else item
 
 
-def _read_inputs(entries: Sequence[Document], source: str, folder: Path) -> list[Workspace]:
+def _read_inputs(entries: Sequence[Document], source: str, folder: Path) -> list[DeclaredModel]:
     """The formulas of a card may use parameters of other inputs, such as those of control regions."""
     parts = []
     borrowed: dict[str, str] = {}  # names that cards use without declaring them, and one such card
@@ -100,7 +80,7 @@ def _without_objects(node: Any) -> Any:
     )
 
 
-def _renamed(part: Workspace, entry: Document) -> Workspace:
+def _renamed(part: DeclaredModel, entry: Document) -> DeclaredModel:
     if not entry.keys() & {"rename", "suffix", "channel_prefix"}:
         return part
     names = parameter_names(part)
@@ -115,7 +95,7 @@ def _renamed(part: Workspace, entry: Document) -> Workspace:
 
 
 def _add_constraint(
-    extra: Document, fit: Any, source: str, chosen: Sequence[str] | None, parts: Sequence[Workspace]
+    extra: Document, fit: Any, source: str, chosen: Sequence[str] | None, parts: Sequence[DeclaredModel]
 ) -> None:
     """A fit result as a joint Gaussian. It replaces the parameters' own constraints, which the fit already holds."""
     check_schema(fit, "result", source)

@@ -21,14 +21,11 @@ from templfit.edit.histograms import Histogram, from_any
 from templfit.formats.events import fill
 from templfit.formats.rootfile import RootFiles
 from templfit.formats.sources import read_json
-from templfit.workspace.workspace import Workspace
+from templfit.model.declared_model import DeclaredModel
 
 
-def build(config: PathLike | Mapping[str, Any]) -> Workspace:
-    """The workspace that a TOML or JSON config describes. Its paths are taken from its own folder.
-
-    >>> workspace = templfit.build("config.toml")
-    """
+def read_config(config: PathLike | Mapping[str, Any]) -> DeclaredModel:
+    """Paths in the config are taken from its own folder."""
     is_file = isinstance(config, str | os.PathLike)
     if isinstance(config, str | os.PathLike) and Path(config).suffix == ".toml":
         try:
@@ -56,7 +53,7 @@ class _Build:
             item.get(key, "*"), (other["name"] for other in self.spec[key]), key.removesuffix("s"), self.source
         )
 
-    def workspace(self) -> Workspace:
+    def workspace(self) -> DeclaredModel:
         spec, builder = self.spec, self.builder
         for channel in spec["channels"]:
             data = self._histogram(channel, {"name": "data", **spec["data"]}) if "data" in spec else None
@@ -70,7 +67,7 @@ class _Build:
             self._add_systematic(systematic)
         for setting in spec.get("parameters", []):
             builder.set_parameter(**setting)
-        return builder.workspace()
+        return builder.declared_model()
 
     def _add_systematic(self, item: Document) -> None:
         if ("up" in item) == ("normsys" in item):

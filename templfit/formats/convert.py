@@ -16,9 +16,9 @@ from templfit.formats.hs3.write import hs3_document
 from templfit.formats.losses import SIGNATURE, Losses
 from templfit.formats.plain import pyhf_document
 from templfit.formats.xml.write import xml_files
-from templfit.workspace.workspace import Workspace
+from templfit.model.declared_model import DeclaredModel
 
-_DOCUMENTS: dict[str, Callable[[Workspace, Losses], Document]] = {
+_DOCUMENTS: dict[str, Callable[[DeclaredModel, Losses], Document]] = {
     "templfit": lambda workspace, _: workspace.to_dict(),
     "pyhf": pyhf_document,
     "hs3": hs3_document,
@@ -38,7 +38,7 @@ _TITLES = {
 
 
 def convert(
-    workspace: Workspace,
+    workspace: DeclaredModel,
     path: PathLike | None = None,
     *,
     to: str,
@@ -84,7 +84,7 @@ def convert(
     return None
 
 
-def _refuse_analytic(workspace: Workspace, losses: Losses, has_unbinned: bool) -> None:
+def _refuse_analytic(workspace: DeclaredModel, losses: Losses, has_unbinned: bool) -> None:
     for spec in [] if has_unbinned else workspace.unbinned:
         losses.impossible("an unbinned channel", f"channel {spec['name']!r}")
     for channel in workspace.channels:

@@ -9,9 +9,9 @@ from templfit.base.jsontext import Document, private_copy
 from templfit.formats.losses import Losses, finite_range
 from templfit.model.channels import Channel
 from templfit.model.declaration import PYHF_VERSION
+from templfit.model.declared_model import DeclaredModel
 from templfit.model.parameters import ParameterSet
 from templfit.model.samples import Sample
-from templfit.workspace.workspace import Workspace
 
 _DEFAULT_CONSTRAINTS = {"normfactor": "none", "shapefactor": "none", "shapesys": "poisson"}
 _GAMMA_FLOOR = 1e-10
@@ -25,18 +25,18 @@ _DEFAULT_RANGES = {
 }
 
 
-def plain_workspace(workspace: Workspace, losses: Losses) -> Workspace:
+def plain_workspace(workspace: DeclaredModel, losses: Losses) -> DeclaredModel:
     """Keeps the bin edges and the chosen measurement's settings. Floors are dropped."""
     if others := _other_measurements(workspace):
         losses.minor("only the chosen measurement is written, without", ", ".join(others))
     return _plain_workspace(workspace, losses)
 
 
-def _other_measurements(workspace: Workspace) -> list[str]:
+def _other_measurements(workspace: DeclaredModel) -> list[str]:
     return [item["name"] for item in workspace.document["measurements"] if item["name"] != workspace.measurement]
 
 
-def _plain_workspace(workspace: Workspace, losses: Losses) -> Workspace:
+def _plain_workspace(workspace: DeclaredModel, losses: Losses) -> DeclaredModel:
     for item in workspace.document.get("formulas", []):
         losses.impossible("formulas", repr(item["name"]))
     losses.correlations(workspace.declared.blocks)
@@ -109,7 +109,7 @@ def _plain_sample(channel: Channel, sample: Sample, losses: Losses) -> Document:
     return {"name": sample.name, "data": (nominal * stretch).tolist(), "modifiers": modifiers}
 
 
-def note_floors(workspace: Workspace, losses: Losses, target_has_them: bool) -> None:
+def note_floors(workspace: DeclaredModel, losses: Losses, target_has_them: bool) -> None:
     """ROOT raises a sample with a histosys to at least 0; pyhf does not."""
     for channel in workspace.channels:
         for sample in channel.samples:
@@ -125,7 +125,7 @@ def has_unit_gaussian(item: ParameterSet) -> bool:
     return item.constraint == "gaussian" and item.sigmas == (1,) and not item.sigmas_low
 
 
-def pyhf_document(workspace: Workspace, losses: Losses) -> Document:
+def pyhf_document(workspace: DeclaredModel, losses: Losses) -> Document:
     if (document := workspace.to_dict())["version"] == PYHF_VERSION:
         return document
     note_floors(workspace, losses, False)
@@ -146,16 +146,16 @@ def pyhf_document(workspace: Workspace, losses: Losses) -> Document:
     return written
 
 
-def _further_pyhf_measurement(workspace: Workspace, name: str, losses: Losses) -> Document:
+def _further_pyhf_measurement(workspace: DeclaredModel, name: str, losses: Losses) -> Document:
     """Its losses are settled by themselves, so that it cannot stop the conversion of the chosen one."""
     separate = Losses(f"{losses.source}, measurement {name!r}", losses.target, losses.lossy)
-    other = Workspace.from_parts(workspace.declaration, separate.source, name, [workspace])
+    other = DeclaredModel.from_parts(workspace.declaration, separate.source, name, [workspace])
     measurement = _pyhf_measurement(_plain_workspace(other, separate), separate)
     separate.settle()
     return measurement
 
 
-def _pyhf_measurement(plain: Workspace, losses: Losses) -> Document:
+def _pyhf_measurement(plain: DeclaredModel, losses: Losses) -> Document:
     if len(plain.pois) > 1:
         losses.minor("only the first POI is named", ", ".join(plain.pois))
     sets = plain.declared.sets

@@ -11,10 +11,11 @@ from templfit.base.errors import InputError
 from templfit.base.files import PathLike, display_name, inside_archive, read_text
 from templfit.base.lists import as_list
 from templfit.edit.patch import apply_patch
-from templfit.model.declared_model import measurement_index
-from templfit.workspace.workspace import Workspace
+from templfit.model import coding
+from templfit.model.declaration import Declaration
+from templfit.model.declared_model import DeclaredModel, measurement_index
 
-Source = PathLike | Mapping[str, Any] | Workspace
+Source = PathLike | Mapping[str, Any] | DeclaredModel
 Patch = PathLike | Sequence[Mapping[str, Any]]
 
 
@@ -36,13 +37,13 @@ def read_source(
     pdf: str | None = None,
     dataset: str | None = None,
 ) -> tuple[Any, str]:
-    """An unchecked document, or the workspace that was given; and its name."""
+    """An unchecked document or declaration, or the workspace that was given; and its name."""
 
     def refuse_parts(name: str) -> None:
         if pdf is not None or dataset is not None:
             raise InputError(f"{name}: a pdf or a dataset can be chosen only from an HS3 file")
 
-    if isinstance(source, Workspace):
+    if isinstance(source, DeclaredModel):
         refuse_parts(source.source)
         return source, source.source
     if isinstance(source, str | os.PathLike):
@@ -84,10 +85,14 @@ def read_source(
     return document, name
 
 
-def patched(content: Any, name: str, patches: Iterable[Patch], measurement: str | None) -> Workspace:
+def patched(content: Any, name: str, patches: Iterable[Patch], measurement: str | None) -> DeclaredModel:
     """The checked workspace, after the patches."""
     listed = [patches] if isinstance(patches, str | os.PathLike) else list(patches)
-    parents = [content] if isinstance(content, Workspace) else []
+    if isinstance(content, Declaration):
+        if not listed:
+            return DeclaredModel.from_parts(content, name, measurement)
+        content = coding.encode(content)
+    parents = [content] if isinstance(content, DeclaredModel) else []
     if parents and not listed and measurement in (None, content.measurement):
         return parents[0]
     document, measurement = (
@@ -97,10 +102,10 @@ def patched(content: Any, name: str, patches: Iterable[Patch], measurement: str 
         operations, patch_name = read_json(patch, "a patch")
         document = apply_patch(document, operations, patch_name, measurement_index(document, measurement, name))
         name = f"{name} with {Path(patch_name).name}"
-    return Workspace.from_json(document, name, measurement)
+    return DeclaredModel.from_json(document, name, measurement)
 
 
 def read_workspace(
     source: Source, patches: Iterable[Patch] = (), measurement: str | None = None, **options: Any
-) -> Workspace:
+) -> DeclaredModel:
     return patched(*read_source(source, measurement, **options), patches, measurement)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import Self
+from typing import Self, TypeVar
 
 from immutabledict import immutabledict
 
@@ -228,6 +228,9 @@ class DeclaredModel(Displayed):
 
 
 check_methods(DeclaredModel, ["digest", "to_dict"])
+
+# For an edit, which gives back the class that it was given.
+SomeModel = TypeVar("SomeModel", bound=DeclaredModel)
 
 
 def _samples_by_identity(models: Sequence[DeclaredModel]) -> dict[int, Sample]:

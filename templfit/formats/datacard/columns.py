@@ -10,8 +10,8 @@ from templfit.formats.aliases import without_alias
 from templfit.formats.datacard.read import yield_factors
 from templfit.formats.losses import Losses
 from templfit.model.channels import Channel
+from templfit.model.declared_model import DeclaredModel
 from templfit.model.samples import Sample
-from templfit.workspace.workspace import Workspace
 
 
 @dataclass
@@ -42,7 +42,7 @@ def histogram_mode(channel: Channel) -> int | None:
 
 
 class ColumnWriter:
-    def __init__(self, workspace: Workspace, losses: Losses) -> None:
+    def __init__(self, workspace: DeclaredModel, losses: Losses) -> None:
         self.sets, self.losses = workspace.declared.sets, losses
         self.formulas = {item["name"]: item["expression"] for item in workspace.document.get("formulas", [])}
 

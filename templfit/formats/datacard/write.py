@@ -19,8 +19,8 @@ from templfit.formats.datacard.symbols import default_param_range, nuisance_sett
 from templfit.formats.losses import SIGNATURE, Losses, finite_range
 from templfit.formats.plain import has_unit_gaussian
 from templfit.formats.rootfile import RootHistogram, write_histograms
+from templfit.model.declared_model import DeclaredModel
 from templfit.model.parameters import ParameterSet
-from templfit.workspace.workspace import Workspace
 
 _WORD = re.compile(r"[^\s#*/$,:;@\[\]`-][^\s#*/$,:;@\[\]`]*")
 _BREAKS_FACTORY = re.compile(r"""[(){}=|'"]""")  # Combine makes its parameters with RooFit's factory
@@ -28,7 +28,7 @@ _BREAKS_FACTORY = re.compile(r"""[(){}=|'"]""")  # Combine makes its parameters 
 _FORMULA_PROCESS = "formulas"
 
 
-def datacard_files(workspace: Workspace, path: Path, losses: Losses) -> dict[Path, Callable[[Path], object]]:
+def datacard_files(workspace: DeclaredModel, path: Path, losses: Losses) -> dict[Path, Callable[[Path], object]]:
     shapes = path.with_name(
         re.sub(r"\s", "_", path.stem if path.suffix == ".txt" else path.name + "_") + ".shapes.root"
     )
@@ -79,7 +79,7 @@ def _needs_param_line(item: ParameterSet, line: Nuisance) -> bool:
 
 
 class _CardWriter:
-    def __init__(self, workspace: Workspace, losses: Losses) -> None:
+    def __init__(self, workspace: DeclaredModel, losses: Losses) -> None:
         self.workspace, self.losses, self.sets = workspace, losses, workspace.declared.sets
         self.modes = {channel.name: histogram_mode(channel) for channel in workspace.channels}
         writer = ColumnWriter(workspace, losses)

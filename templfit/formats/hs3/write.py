@@ -21,21 +21,21 @@ from templfit.formats.rootwriting import (
     staterror_shares,
 )
 from templfit.model.channels import Channel
+from templfit.model.declared_model import DeclaredModel
 from templfit.model.parameters import ParameterSet
 from templfit.model.samples import Sample
 from templfit.version import __version__
-from templfit.workspace.workspace import Workspace
 
 _LIKELIHOOD = "simPdf_obsData"
 _TYPES = {"gaussian": "Gauss", "poisson": "Poisson"}
 
 
-def hs3_document(workspace: Workspace, losses: Losses) -> Document:
+def hs3_document(workspace: DeclaredModel, losses: Losses) -> Document:
     note_floors(workspace, losses, True)
     return _Writer(workspace, _templates_alone(workspace, losses), losses).document()
 
 
-def _templates_alone(workspace: Workspace, losses: Losses) -> Workspace | None:
+def _templates_alone(workspace: DeclaredModel, losses: Losses) -> DeclaredModel | None:
     if not workspace.channels:
         losses.correlations(workspace.declared.blocks)
         losses.flat_priors(workspace.declared.sets.values())
@@ -49,7 +49,7 @@ def _templates_alone(workspace: Workspace, losses: Losses) -> Workspace | None:
 
 
 class _Writer:
-    def __init__(self, workspace: Workspace, templates: Workspace | None, losses: Losses) -> None:
+    def __init__(self, workspace: DeclaredModel, templates: DeclaredModel | None, losses: Losses) -> None:
         self.workspace, self.losses, self.sets = workspace, losses, (templates or workspace).declared.sets
         self.channels = templates.channels if templates else ()
         self.of_events: dict[str, ParameterSet] = {}

@@ -11,9 +11,9 @@ from templfit.base.jsontext import Document
 from templfit.expression import Expression, parse, quote, to_tformula
 from templfit.formats.hs3.shapes import CHANGED, SHAPES
 from templfit.formats.losses import Losses
+from templfit.model.declared_model import DeclaredModel
 from templfit.model.parameters import ParameterSet
 from templfit.model.pdf_trees import holds_formulas, map_leaves, names_in
-from templfit.workspace.workspace import Workspace
 
 _DEFAULTS: dict[str, Document] = {"argus": {"p": 0.5}, "gamma": {"mu": 0.0}, "poisson": {"rounded": True}}
 _C_NAMES = {"Erf": "erf", "Erfc": "erfc", "Gamma": "tgamma", "LnGamma": "lgamma"}
@@ -28,7 +28,7 @@ _AS_FORMULAS = {
 class AnalyticWriter:
     """``parameter`` gives ROOT's name for one of ours."""
 
-    def __init__(self, workspace: Workspace, losses: Losses, parameter: Callable[[str], str]) -> None:
+    def __init__(self, workspace: DeclaredModel, losses: Losses, parameter: Callable[[str], str]) -> None:
         self.workspace, self.losses, self.parameter = workspace, losses, parameter
         self.distributions: list[Document] = []
         self.functions: list[Document] = []

@@ -17,9 +17,9 @@ from templfit.formats.xml.elements import flag, inside, number, parse_xml, requi
 from templfit.formats.xml.locations import Histograms, SearchPath
 from templfit.formats.xml.systematics import CHANNEL_TERMS, Systematics, Term, channel_terms, constraint_terms
 from templfit.model.declaration import Declaration
+from templfit.model.declared_model import DeclaredModel
 from templfit.model.measurements import Measurement, Setting
 from templfit.model.modifiers.lumi import LUMI
-from templfit.workspace.workspace import Workspace
 
 DEFAULT_LUMI_ERROR = 0.1  # relative
 _DEPENDENT = re.compile(r"([^,\s\[\]]+)\s*(?:\[([^\]]*)\])?")  # a name, and perhaps numbers in brackets
@@ -64,11 +64,11 @@ def read_xml(
     return readers[chosen].model.declaration(measurements)
 
 
-def load_all_measurements(path: str, measurement: str | None, mounts: Mapping[str, str]) -> Workspace:
+def load_all_measurements(path: str, measurement: str | None, mounts: Mapping[str, str]) -> DeclaredModel:
     """For a lossy conversion: no measurement is left out, even if its constraints have to change."""
     source = display_name(path)
     declaration = read_xml(read_text(path), source, Path(path).parent, measurement, mounts, keep_all=True)
-    model = Workspace.from_parts(declaration, source, measurement)
+    model = DeclaredModel.from_parts(declaration, source, measurement)
     announce(model.warnings)
     return model
 

@@ -26,9 +26,9 @@ from templfit.formats.rootwriting import (
     staterror_shares,
 )
 from templfit.model.channels import Channel
+from templfit.model.declared_model import DeclaredModel
 from templfit.model.parameters import ParameterSet
 from templfit.model.samples import Sample
-from templfit.workspace.workspace import Workspace
 
 _LUMI_PULL_REACH = 100.0  # sigmas; a function's dependents need a range, and no fit comes near this one
 
@@ -38,7 +38,7 @@ def _constraint_type(item: ParameterSet) -> str:
 
 
 def xml_files(
-    workspace: Workspace, path: Path, losses: Losses, channel_folder: str = "", root_file: str | None = None
+    workspace: DeclaredModel, path: Path, losses: Losses, channel_folder: str = "", root_file: str | None = None
 ) -> dict[Path, Callable[[Path], object]]:
     """The paths inside the XML are relative to the top file, so run hist2workspace from its folder."""
     if path.suffix in (".root", ".gz"):
@@ -64,7 +64,7 @@ def _xml_writer(root: Element, path: Path) -> Callable[[Path], object]:
 
 
 class _Writer:
-    def __init__(self, workspace: Workspace, losses: Losses) -> None:
+    def __init__(self, workspace: DeclaredModel, losses: Losses) -> None:
         self.workspace, self.losses, self.sets = workspace, losses, workspace.declared.sets
         self.histograms: dict[str, RootHistogram] = {}
         self.root_names: dict[str, tuple[ParameterSet, int]] = {}

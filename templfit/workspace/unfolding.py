@@ -5,9 +5,9 @@ from typing import Any
 
 from templfit.base.errors import InputError, located
 from templfit.base.kinds import Count
-from templfit.edit.builder import Builder
 from templfit.edit.editing import with_config
 from templfit.edit.histograms import from_any, without_flow
+from templfit.workspace.building import Builder
 from templfit.workspace.workspace import Workspace
 
 

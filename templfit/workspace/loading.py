@@ -40,10 +40,11 @@ def load(
     )
     if isinstance(content, dict) and "inputs" in content and "channels" not in content:
         from templfit.formats.combination import read_combination
+        from templfit.workspace.combining import as_combination
 
-        content = read_combination(
-            content, name, Path(source).parent if isinstance(source, str | os.PathLike) else Path()
+        content = as_combination(
+            read_combination(content, name, Path(source).parent if isinstance(source, str | os.PathLike) else Path())
         )
-    workspace = patched(content, name, patches, measurement)
+    workspace = Workspace.of(patched(content, name, patches, measurement))
     announce(workspace.warnings)
     return workspace

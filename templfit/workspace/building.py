@@ -1,0 +1,27 @@
+"""A workspace from histograms or trees: ``Builder`` in Python, and ``build`` for a config."""
+
+from collections.abc import Mapping
+
+from templfit.base.files import PathLike
+from templfit.edit import builder
+from templfit.workspace.workspace import Workspace
+
+
+class Builder(builder.Builder):
+    """Collects channels, samples and systematics. Histograms come from hist, boost-histogram, uproot or NumPy.
+
+    ``overflow`` says what happens to events outside an axis: "fold" or "drop". Without it they are an error.
+    """
+
+    def workspace(self) -> Workspace:
+        return Workspace.of(self.declared_model())
+
+
+def build(config: PathLike | Mapping[str, object]) -> Workspace:
+    """The workspace that a TOML or JSON config describes. Its paths are taken from its own folder.
+
+    >>> workspace = templfit.build("config.toml")
+    """
+    from templfit.formats.config import read_config  # A Builder needs no reader of ROOT files.
+
+    return Workspace.of(read_config(config))
