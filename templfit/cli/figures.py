@@ -20,7 +20,7 @@ verbs = click.Group()
 
 def _result_or_workspace(source: str, patches: Sequence[str], card: CardFlags) -> templfit.Result | templfit.Workspace:
     from templfit.formats.sources import read_source
-    from templfit.infer.result import result_from
+    from templfit.workspace.results import result_from
 
     document, name = read_source(source, **card)
     if isinstance(document, dict) and "result" in document:

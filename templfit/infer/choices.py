@@ -1,47 +1,39 @@
 """The start and the bounds that a caller chooses for one calculation."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from templfit.base.errors import InputError
+from templfit.infer.options import Start
 from templfit.infer.result import Result
+from templfit.infer.settings import Bounds, Values
 from templfit.likelihood.parameters import Parameters
 
-Start = Mapping[str, Any] | Result | None
-Bounds = Mapping[str, Sequence[float | None]] | None
+
+def start_by_name(start: Start) -> Values:
+    return start.as_start() if isinstance(start, Result) else dict(start or {})
 
 
-def start_by_name(start: Start) -> dict[str, Any]:
-    """Of a fit, the values that are not blinded, by label."""
-    if start is None or isinstance(start, Mapping):
-        return dict(start or {})
-    if start.kind != "fit":
-        raise InputError(f"start must be values by name or a fit, not a {start.kind} result")
-    values = vars(start)["values"]
-    return {label: x for label, x in zip(values.names.labels, values.array.tolist(), strict=True) if np.isfinite(x)}
-
-
-def with_choices(parameters: Parameters, start: Start, bounds: Bounds) -> Parameters:
+def with_choices(parameters: Parameters, start: Start, bounds: Bounds | None) -> Parameters:
     """The parameters with other initial values and bounds. These bounds count as stated."""
     chosen = copy.copy(parameters)
     if bounds:
         _state_bounds(chosen, bounds)
     values = start_by_name(start)
     if isinstance(start, Result):  # It may be a fit of another model, or within other bounds.
-        values = {label: values[label] for label in parameters.present(values)}
-        if not values:
+        shared = {label: values[label] for label in parameters.present(values)}
+        if not shared:
             raise InputError("the fit given as start has no parameter of this model")
-    chosen.inits = parameters.vector(values)
-    if not isinstance(start, Result):
+        chosen.inits = parameters.vector(shared)
+    else:
+        chosen.inits = parameters.vector(values)
         _check_inside(chosen, values)
     chosen.inits = np.where(chosen.fixed, chosen.inits, np.clip(chosen.inits, chosen.low, chosen.high))
     return chosen
 
 
-def _state_bounds(parameters: Parameters, bounds: Mapping[str, Sequence[float | None]]) -> None:
+def _state_bounds(parameters: Parameters, bounds: Bounds) -> None:
     parameters.low = parameters.low.copy()
     parameters.high = parameters.high.copy()
     parameters.default_low = parameters.default_low.copy()
@@ -62,7 +54,7 @@ def _state_bounds(parameters: Parameters, bounds: Mapping[str, Sequence[float | 
         parameters.default_high[positions] = np.inf
 
 
-def _check_inside(parameters: Parameters, names: Mapping[str, Any]) -> None:
+def _check_inside(parameters: Parameters, names: Values) -> None:
     for k in parameters.positions(names):
         start = parameters.inits[k]
         if not parameters.fixed[k] and not parameters.low[k] <= start <= parameters.high[k]:

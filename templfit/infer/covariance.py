@@ -10,13 +10,16 @@ from templfit.optimize.edge_frame import LowRankSum
 from templfit.optimize.step import PIN
 
 _SUSPICIOUS = 1e5  # variance times curvature
+_NO_CURVATURE = 1e-50
+_TINY_RIDGE = 1e-12  # of a parameter's curvature
+_MENDING_RIDGES = (1e-7, 1e-4)  # likewise: what lets the Hessian be inverted in spite of flat directions
 _COLUMNS = 512  # solved for at once
 
 
 def idle(curvature: Curvature, optional: Array) -> Array:
     """[N, parameters]: those of the pdfs that were not chosen, which have no effect, and the index, with no slope."""
     found = np.zeros(curvature.diagonal.shape, bool)
-    found[:, optional] = np.abs(curvature.diagonal[:, optional]) < 1e-50
+    found[:, optional] = np.abs(curvature.diagonal[:, optional]) < _NO_CURVATURE
     return found
 
 
@@ -40,7 +43,8 @@ class Covariance:
             self.point = row.evaluate(x[None], softness)
             hessian = self.point.derivatives(True)[1]
             self.idle = idle(hessian, row.likelihood.parameters.optional)[0]
-            held = self.held = held | self.idle
+            held = held | self.idle
+            self.held = held
             chosen = curvatures(row, x, held, self.point, hessian)
             curvature = chosen.hessian
             self.degenerate = np.zeros(len(x), bool)
@@ -53,25 +57,34 @@ class Covariance:
             self.inflation = np.ones(len(x))  # how much event weights raise each variance
             self._excess = self.point.excess_variance()
             if self._excess:
-                self.factorisation, plain = Sandwich(self.factorisation, *self._excess, len(x)), self.variances
+                unweighted = self.variances
+                self.factorisation = Sandwich(self.factorisation, *self._excess, len(x))
                 self.variances = self.factorisation.variances()[0]
-                self.inflation = np.where(held, 1.0, self.variances / plain) * chosen.inflation
+                self.inflation = np.where(held, 1.0, self.variances / unweighted) * chosen.inflation
         self.variances[held] = 0.0
 
     def _invert(self, curvature: Curvature, ridge: Array | float) -> None:
-        self._curvature, self._shift = curvature, np.where(self.held, PIN, ridge)[None]
+        self._curvature = curvature
+        self._shift = np.where(self.held, PIN, ridge)[None]
         self.factorisation = curvature.factorise(self._shift)
-        self.definite, self.variances = bool(self.factorisation.definite[0]), self.factorisation.variances()[0]
+        self.definite = bool(self.factorisation.definite[0])
+        self.variances = self.factorisation.variances()[0]
 
     def _find_degenerate(self, curvature: Curvature, fisher: Curvature, diagonal: Array, unconstrained: Array) -> None:
         """The Fisher matrix is singular to rounding along a flat direction: there a tiny ridge sets the variance."""
         scale = unconstrained * np.where(fisher.diagonal[0] > 0, fisher.diagonal[0], 1.0)
-        weak, strong = (
-            fisher.factorise(np.where(self.held, PIN, r * scale)[None]).variances()[0] for r in (1e-13, 1e-12)
-        )
-        unsure = (not self.definite) | (self.variances * diagonal > _SUSPICIOUS)
-        self.degenerate = (weak > 1.5 * strong) & unsure & ~self.held
-        for ridge in (1e-7, 1e-4) if self.degenerate.any() else ():
+
+        def variances_with(ridge: float) -> Array:
+            variances: Array = fisher.factorise(np.where(self.held, PIN, ridge * scale)[None]).variances()[0]
+            return variances
+
+        follows_ridge = variances_with(_TINY_RIDGE / 10) > 1.5 * variances_with(_TINY_RIDGE)
+        self.degenerate = follows_ridge & ~self.held
+        if self.definite:
+            self.degenerate &= self.variances * diagonal > _SUSPICIOUS
+        if not self.degenerate.any():
+            return
+        for ridge in _MENDING_RIDGES:
             self._invert(curvature, self.degenerate * ridge * scale)
             if self.definite:
                 break

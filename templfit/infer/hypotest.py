@@ -1,183 +1,209 @@
-"""Tests of one value of the POI: CLs, the discovery significance, and the bare statistics."""
+"""CLs at one value of the POI, from the asymptotic formulas or from toys."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Unpack
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import ndtr
 
-from templfit.base.errors import FitError, InputError, choose, listing
+from templfit.base.checks import check_number
+from templfit.base.errors import FitError, InputError, choose
+from templfit.base.files import PathLike
 from templfit.base.tables import Table
-from templfit.base.threads import one_thread
 from templfit.infer import asymptotics
-from templfit.infer.blinding import fitted_at
-from templfit.infer.problem import Options, Problem
+from templfit.infer.blinding import pose
+from templfit.infer.encoding import stored
+from templfit.infer.options import FitOptions, Fixed, Scheduler, Shard, Start, ToyOptions
+from templfit.infer.problem import Problem
 from templfit.infer.profile import Profile
-from templfit.infer.result import Result, stored
-from templfit.likelihood.data import Data
+from templfit.infer.result import Record, Result
+from templfit.infer.rows import band_rows, observed_rows
+from templfit.infer.settings import Bounds, Settings
+from templfit.infer.toys.counting import Context, Tally, ToyResult, Toys, cls_from, expected_cls, tail
+from templfit.infer.toys.run import ToyRun
+from templfit.infer.toys.statistics import exclusion_profile, exclusion_statistic
+from templfit.infer.verb import verb
+from templfit.likelihood.data import DataLike
 from templfit.likelihood.model import Model
 
 
-def median_of(quantiles: Sequence[float], values: Sequence[float]) -> float | None:
-    return dict(zip(quantiles, values, strict=True)).get(0.5)
+@verb
+def hypotest(
+    model: Model,
+    poi_value: float = 1.0,
+    *,
+    test_stat: str = "qtilde",
+    quantiles: Sequence[float] | None = None,
+    toys: int | None = None,
+    data: DataLike = None,
+    poi: str | None = None,
+    fixed: Fixed = None,
+    start: Start = None,
+    bounds: Bounds | None = None,
+    optimizer: str = "newton",
+    restarts: int = 0,
+    seed: int = 0,
+    ensemble: str = "frequentist",
+    workers: int | None = None,
+    scheduler: Scheduler = None,
+    progress: bool = False,
+    shard: Shard = None,
+    checkpoint: PathLike | None = None,
+) -> "HypotestResult | ToyHypotestResult":
+    """The observed CLs at one value of the POI, and the values that are expected if there is no signal.
 
+    Args:
+        model: From ``Workspace.model``.
+        poi_value: The value of the POI to test.
+        test_stat: "qtilde" or "q"; with toys also "tevatron" or "lep".
+        quantiles: Those of the expected band; by default -2 to +2 sigma.
+        toys: How many to draw for each hypothesis. Without them, the asymptotic formulas are used.
 
-def band_rows(quantiles: Sequence[float], values: Sequence[float]) -> list[list[Any]]:
-    names = dict(
-        zip(asymptotics.SIGMA_QUANTILES, ["-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma"], strict=True)
-    )
-    return [[f"expected {names.get(q, f'{q:.1%}')}", value] for q, value in zip(quantiles, values, strict=True)]
-
-
-def observed_rows(result: Result, *cells: Any) -> list[list[Any]]:
-    return [] if result.expected_only else [["observed", *cells]]
+    >>> model = templfit.load("examples/search.json").model()
+    >>> is_excluded = templfit.hypotest(model, 1.0).cls < 0.05
+    """
+    if check_number("the tested POI", poi_value) < 0:
+        raise InputError(f"CLs needs a tested POI of at least 0, not {poi_value:g}")
+    band = asymptotics.checked_quantiles(quantiles)
+    fit_options = FitOptions(data, poi, fixed, start, bounds, optimizer, restarts)
+    toy_options = ToyOptions(seed, ensemble, workers, scheduler, progress, shard, checkpoint)
+    problem = pose(model, fit_options).for_test(is_hybrid=toy_options.is_hybrid)
+    if toys is None:
+        toy_options.refuse_without_toys(test_stat)
+        return _from_formulas(problem, poi_value, test_stat, band)
+    with ToyRun(problem, toys, toy_options, Settings(test_stat=test_stat, poi_value=poi_value)) as run:
+        return _from_toys(run, poi_value, test_stat, band)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class HypotestResult(Result):
+    """CLs from the asymptotic formulas."""
+
     kind = "cls"
     cls: float = field(metadata=stored("CLs_obs"))
-    cls_expected: tuple[float, ...] = field(metadata=stored("CLs_exp"))
+    cls_expected: tuple[float, ...] = field(metadata=stored("CLs_exp"))  # at each of the quantiles
     clsb: float = field(metadata=stored("CLsb"))
     clb: float = field(metadata=stored("CLb"))
     quantiles: tuple[float, ...]
     poi: str
     poi_value: float
-    q: float
-    q_asimov: float
+    q: float  # the test statistic of the data
+    q_asimov: float  # and of the Asimov data without signal
 
     def tables(self) -> Iterator[Table]:
-        rows = [*observed_rows(self, self.cls), *band_rows(self.quantiles, self.cls_expected)]
         title = f"CLs at {self.poi} = {self.poi_value:g}"
         if not self.expected_only:
             title += f" (CLs+b = {self.clsb:.4g}, CLb = {self.clb:.4g})"
+        rows = observed_rows(self, self.cls) + band_rows(self.quantiles, self.cls_expected)
         yield Table(title, ["", "CLs"], rows)
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class SignificanceResult(Result):
-    """With blinded channels it has only ``z_expected`` and ``p0_expected``, which are otherwise NaN."""
-
-    kind = "significance"
-    z: float
-    p0: float
-    poi: str
-    poi_hat: float
-    z_expected: float = np.nan
-    p0_expected: float = np.nan
-
-    def shown(self) -> tuple[str, float, float]:
-        """A title, z and p0: the observed ones if there are any."""
-        if self.expected_only:
-            return f"Expected significance of {self.poi}", self.z_expected, self.p0_expected
-        return f"Significance of {self.poi} = {self.poi_hat:.6g}", self.z, self.p0
-
-    def tables(self) -> Iterator[Table]:
-        title, z, p0 = self.shown()
-        yield Table(f"{title} against 0", ["z", "p0"], [[z, p0]])
-
-
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class StatisticResult(Result):
-    kind = "statistic"
-    value: float
-    p_value: float
-    poi: str
-    poi_value: float
-    poi_hat: float
-    q_asimov: float = np.inf  # for the statistics with a tilde
-
-    def tables(self) -> Iterator[Table]:
-        title = f"{self.settings['test_stat']} at {self.poi} = {self.poi_value:g}"
-        yield Table(title, ["value", "p-value", "best fit"], [[self.value, self.p_value, self.poi_hat]])
-
-
-def asymptotic_hypotest(
-    problem: Problem, poi_value: float, test_stat: str, quantiles: tuple[float, ...]
-) -> HypotestResult:
+def _from_formulas(problem: Problem, poi_value: float, test_stat: str, quantiles: tuple[float, ...]) -> HypotestResult:
+    # Three fits to the data: with the POI free, at the tested value, and at 0. The last gives the Asimov data.
     profile = Profile(problem, choose("test statistic", test_stat, ("qtilde", "q")), [poi_value])
-    q, q_asimov = float(profile.observed(profile.tested)[0]), profile.asimov(poi_value, profile.tested.x)
-    if poi_value == 0:
-        q = q_asimov = 0.0
+    q = float(profile.observed(profile.tested)[0])
+
+    # A fourth, to the Asimov data at the tested value, sets the width of the statistic's distributions.
+    q_asimov = profile.asimov(poi_value, profile.tested.x)
+    if poi_value == 0:  # The two hypotheses are the same.
+        q = 0.0
+        q_asimov = 0.0
     if np.inf in (q, q_asimov):
         raise FitError(f"{problem.model.source}: no parameters give positive yields at {profile.name} = {poi_value:g}")
-    both, background = asymptotics.log_tails(q, q_asimov, profile.tilde)
     profile.check_counts(poi_value)
+
+    log_clsb, log_clb = asymptotics.log_tails(q, q_asimov, profile.tilde)
+    log_cls = np.minimum(log_clsb - log_clb, 0)
     return HypotestResult(
-        cls=float(np.exp(np.minimum(both - background, 0))),
+        cls=float(np.exp(log_cls)),
         cls_expected=tuple(asymptotics.expected_cls(q_asimov, quantiles).tolist()),
-        clsb=float(np.exp(both)),
-        clb=float(np.exp(background)),
+        clsb=float(np.exp(log_clsb)),
+        clb=float(np.exp(log_clb)),
         quantiles=quantiles,
         poi=profile.name,
         poi_value=float(poi_value),
         q=q,
         q_asimov=q_asimov,
-        **problem.record(test_stat=test_stat),
+        **problem.record(Settings(test_stat=test_stat)),
     )
 
 
-def discovery_profile(problem: Problem) -> Profile:
-    profile = Profile(problem, "q0", [])
-    if profile.impossible:
-        cause = f"events are observed in {listing(profile.impossible)}, where the background is zero"
-        raise FitError(f"{problem.model.source}: there is no finite significance: {cause}")
-    return profile
+def _from_toys(run: ToyRun, poi_value: float, test_stat: str, quantiles: tuple[float, ...]) -> "ToyHypotestResult":
+    profile = exclusion_profile(run.problem, test_stat, [poi_value])
+    statistic = exclusion_statistic(test_stat, poi_value, profile)
+    # The toys of each hypothesis are drawn at its own fit to the data.
+    signal_fit = profile.tested.x[0]
+    background_fit = profile.null.x[0]
+    q = float(run.observed(statistic, signal_fit))
+    toys = run.sample({"signal": (signal_fit, statistic), "background": (background_fit, statistic)})
+    context = _Context(q=q, quantiles=quantiles, poi=profile.name, poi_value=float(poi_value))
+    return context.summarise(toys, run.record())
 
 
-def asymptotic_significance(problem: Problem, test_stat: str) -> SignificanceResult:
-    choose("test statistic", test_stat, ["q0"])
-    profile = discovery_profile(problem)
-    z = float(np.sqrt(profile.observed(profile.null)[0])) if profile.poi_hat > 0 else 0.0
-    profile.check_counts(profile.poi_hat)
-    return SignificanceResult(z=z, p0=float(ndtr(-z)), poi=profile.name, poi_hat=profile.poi_hat, **problem.record())
+@dataclass(frozen=True, kw_only=True)
+class _Context(Context):
+    q: float
+    quantiles: tuple[float, ...]
+    poi: str
+    poi_value: float
+
+    def summarise(self, toys: Toys, record: Record) -> "ToyHypotestResult":
+        tally = Tally(toys, record)
+        signal = toys["signal"]
+        background = toys["background"]
+        clsb = tail(signal, self.q)
+        clb = tail(background, self.q)
+        cls = cls_from(signal, background, self.q)
+        band = expected_cls(signal, background, self.quantiles)
+        if cls.is_bound:
+            tally.warn_of_bound("CLs")
+        if any(expected.is_bound for expected in band):
+            tally.warn_of_bound("the low end of the expected band")
+        return ToyHypotestResult(
+            cls=cls.p,
+            cls_error=cls.error,
+            cls_is_bound=cls.is_bound,
+            cls_expected=tuple(expected.p for expected in band),
+            cls_expected_errors=tuple(expected.error for expected in band),
+            clsb=clsb.p,
+            clsb_error=clsb.error,
+            clb=clb.p,
+            clb_error=clb.error,
+            quantiles=self.quantiles,
+            poi=self.poi,
+            poi_value=self.poi_value,
+            q=self.q,
+            q_background=tuple(np.nanquantile(background, self.quantiles, method="nearest").tolist()),
+            q_signal=float(np.nanquantile(signal, 0.5, method="nearest")),
+            context=self,
+            **tally.record(),
+        )
 
 
-@one_thread
-def statistic(
-    model: Model, poi_value: float = 1.0, *, test_stat: str = "qtilde", **options: Unpack[Options]
-) -> StatisticResult:
-    """One of q, qtilde, q0, t and ttilde, with its asymptotic p-value if the POI is ``poi_value`` (0 for q0).
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class ToyHypotestResult(ToyResult):
+    """``toys`` has the statistic under "signal" and "background"; ``q`` is the observed one."""
 
-    >>> model = templfit.load("examples/search.json").model()
-    >>> p_value = templfit.statistic(model, 1.0, test_stat="ttilde").p_value
-    """
-    problem, poi_value = Problem(model, **options), 0.0 if test_stat == "q0" else poi_value
-    profile = Profile(problem, test_stat, [poi_value])
-    value = float(profile.observed(profile.tested)[0])
-    q_asimov = profile.asimov(poi_value, profile.null.x) if profile.tilde else np.inf
-    if test_stat.startswith("t"):
-        p_value = asymptotics.two_sided_p(value, np.sqrt(q_asimov))
-    else:
-        p_value = float(np.exp(asymptotics.log_tails(value, q_asimov if profile.tilde else 0.0, profile.tilde)[0]))
-    profile.check_counts(poi_value or profile.poi_hat)
-    fields: dict[str, Any] = {"poi": profile.name, "poi_value": float(poi_value), "poi_hat": profile.poi_hat}
-    return StatisticResult(
-        value=value, p_value=p_value, q_asimov=q_asimov, **fields, **problem.record(test_stat=test_stat)
-    )
+    kind = "toy cls"
+    context: _Context
+    cls: float = field(metadata=stored("CLs_obs"))
+    cls_error: float = field(metadata=stored("CLs_error"))
+    cls_is_bound: bool = field(metadata=stored("CLs_is_bound"))
+    cls_expected: tuple[float, ...] = field(metadata=stored("CLs_exp"))
+    cls_expected_errors: tuple[float, ...] = field(metadata=stored("CLs_exp_errors"))
+    clsb: float = field(metadata=stored("CLsb"))
+    clsb_error: float = field(metadata=stored("CLsb_error"))
+    clb: float = field(metadata=stored("CLb"))
+    clb_error: float = field(metadata=stored("CLb_error"))
+    quantiles: tuple[float, ...]
+    poi: str
+    poi_value: float
+    q: float
+    q_background: tuple[float, ...] = ()  # the statistic's quantiles without signal
+    q_signal: float = np.nan  # its median with signal
 
-
-@one_thread
-def asimov(
-    model: Model, values: Mapping[str, Any] | None = None, *, postfit: bool = False, **options: Unpack[Options]
-) -> Data:
-    """Data equal to the prediction, auxiliary data included, to pass as ``data=``.
-
-    Parameters that ``values`` does not name keep their initial values, or with ``postfit`` are fitted to the data.
-
-    >>> model = templfit.load("examples/search.json").model()
-    >>> expected = templfit.significance(model, data=templfit.asimov(model, {"mu": 1}))
-    """
-    problem, values = Problem(model, **options), dict(values or {})
-    named, x = model.parameters.positions(values), problem.point(values)
-    if postfit:
-        if problem.blinded.sum() > problem.blinded[named].sum():
-            problem.refuse_if_blinded("post-fit Asimov data that leave it free")
-        x = fitted_at(problem, named, x[named])
-    data = model.expected(x[None])
-    label = f"{'post-fit' if postfit else 'pre-fit'} Asimov" + "".join(f", {k} = {v}" for k, v in values.items())
-    try:
-        return model.data(replace(data, label=label))
-    except InputError as error:
-        raise InputError(f"{model.source}: there are no Asimov data at these values: {error}") from None
+    def tables(self) -> Iterator[Table]:
+        title = f"CLs at {self.poi} = {self.poi_value:g}, from {len(self.toys['signal'])} toys each"
+        cls = f"< {self.cls:.3g}" if self.cls_is_bound else self.cls
+        rows = observed_rows(self, cls, self.cls_error)
+        rows += band_rows(self.quantiles, self.cls_expected, self.cls_expected_errors)
+        yield Table(title, ["", "CLs", "error"], rows)

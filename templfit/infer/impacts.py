@@ -2,28 +2,32 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Unpack
+from typing import NamedTuple
 
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import FitError, choose
-from templfit.base.jsontext import Document
 from templfit.base.parallel import Workers
 from templfit.base.tables import Table
-from templfit.base.threads import one_thread
-from templfit.infer.blinding import shown_values, stand_in
-from templfit.infer.fit import BestFit
+from templfit.infer.best_fit import BestFit
+from templfit.infer.blinding import pose
+from templfit.infer.options import FitOptions, Fixed, Scheduler, Start
 from templfit.infer.pieces import parameter_regions
-from templfit.infer.problem import Options, Problem
-from templfit.infer.result import Result, numbers
+from templfit.infer.problem import Problem
+from templfit.infer.result import Result
+from templfit.infer.settings import Bounds, Groups, Settings
 from templfit.infer.slices import LowerMinimum, check_not_lower, chosen_parameters, from_best_fit, responses
+from templfit.infer.verb import verb
+from templfit.likelihood.data import DataLike
 from templfit.likelihood.model import Model
 
-METHODS, SHIFTS = ("refit", "covariance", "global"), ("postfit", "prefit", "interval")
+METHODS = ("refit", "covariance", "global")
+SHIFTS = ("postfit", "prefit", "interval")
 _TASK = 40  # parameters
 _CUSP = 1e-12  # an error this small comes from the infinite slope of a root
 _MOST_ROWS = 30
+_DOWN_AND_UP = (-1, 1)
 
 
 class Impact(NamedTuple):
@@ -38,6 +42,8 @@ class Impact(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ImpactsResult(Result):
+    """``result["name"]`` is the impact of one parameter."""
+
     kind = "impacts"
     impacts: tuple[Impact, ...]  # largest first
     groups: Mapping[str, float]
@@ -46,175 +52,227 @@ class ImpactsResult(Result):
     poi_error: float
     statistical: float
     systematic: float
+    bounds_lifted: bool = False  # those of the POI, which would have cut the impacts short
 
     def __getitem__(self, name: str) -> Impact:
         known = {item.name: item for item in self.impacts}
         return known[choose("parameter", name, known)]
 
-    @classmethod
-    def arguments(cls, document: Document) -> dict[str, Any]:
-        listed = [
-            Impact(item["name"], *numbers([item[key] for key in Impact._fields[1:]])) for item in document["impacts"]
-        ]
-        return {**super().arguments(document), "impacts": listed}
-
     def tables(self) -> Iterator[Table]:
         value = "blinded" if np.isnan(self.poi_value) else f"{self.poi_value:.4g}"
         title = f"{self.poi} = {value} +- {self.poi_error:.4g}: {self.settings['method']} impacts"
-        cut = f", the largest {_MOST_ROWS} of {len(self.impacts)}" * (len(self.impacts) > _MOST_ROWS)
-        yield Table(title + cut, Impact._fields, self.impacts[:_MOST_ROWS])
-        yield Table(
-            "Groups",
-            ["group", "impact"],
-            [["statistical", self.statistical], ["systematic", self.systematic], *self.groups.items()],
-        )
+        if len(self.impacts) > _MOST_ROWS:
+            title += f", the largest {_MOST_ROWS} of {len(self.impacts)}"
+        yield Table(title, Impact._fields, self.impacts[:_MOST_ROWS])
+        rows = [("statistical", self.statistical), ("systematic", self.systematic), *self.groups.items()]
+        yield Table("Groups", ["group", "impact"], rows)
 
 
-def _refit(shared: tuple[Problem, BestFit, str], positions: Array) -> tuple[Array, Array, Array]:
-    """The POI's shifts [positions, 2] for down and up; and the lowest value that a refit found, with its point.
-
-    The shifts are infinite if the POI's bound got in the way.
-    """
-    problem, best, shift = shared
-    if shift == "interval":
-        regions = parameter_regions(problem, best, best.found, positions, 1.0)
-        values = np.reshape([region.ends for region in regions], (-1, 2))
-    else:
-        widths = problem.model.constraints.widths[positions] if shift == "prefit" else best.errors[positions]
-        values = best.x[positions, None] + np.outer(widths, [-1, 1])
-    index, usable = positions.repeat(2), np.isfinite(values.ravel())
-    index, values = index[usable], np.clip(values.ravel(), problem.low[index], problem.high[index])[usable]
-    shifts = np.full(len(usable), np.nan)
-    if not usable.any():
-        return shifts.reshape(-1, 2), best.found.value, best.found.x
-    start = best.x + responses(best, positions).repeat(2, axis=0)[usable] * (values - best.x[index])[:, None]
-    found = problem.attempt(problem.batch(len(index)).holding(index, values), start)
-    if problem.at_bound(problem.batch(len(index)), found)[:, problem.poi].any():
-        return np.full((len(positions), 2), np.inf), best.found.value, best.found.x
-    shifts[usable] = np.where(
-        found.converged & (found.value < np.inf), found.x[:, problem.poi] - best.x[problem.poi], np.nan
-    )
-    return shifts.reshape(-1, 2), found.value[[found.value.argmin()]], found.x[[found.value.argmin()]]
-
-
-class _Linear:
-    """What follows from the covariance alone."""
-
-    def __init__(self, problem: Problem, best: BestFit, use_global: bool) -> None:
-        self.problem, self.best, self.use_global, self.constraints = (
-            problem,
-            best,
-            use_global,
-            problem.model.constraints,
-        )
-        self.column = best.covariance.block(np.arange(len(best.x)), np.array([problem.poi]))[:, 0]
-        self.variance = self.column[problem.poi]
-        self.global_impacts = self.constraints.pushes(best.x, problem.data.auxiliary[0], self.column)
-
-    def group(self, members: Array) -> float:
-        """The part of the POI's error that fixing the members removes; if global, that their data bring."""
-        members = members & (np.arange(len(members)) != self.problem.poi)
-        if not self.use_global:
-            return float(
-                np.sqrt(max(self.variance - self.best.covariance.variance_holding(self.problem.poi, members), 0))
-            )
-        impacts = self.global_impacts * members
-        variance = impacts @ impacts
-        for block in self.constraints.joint:
-            own = impacts[block.index] / self.constraints.widths[block.index]
-            variance += own @ block.covariance @ own - impacts[block.index] @ impacts[block.index]
-        return float(np.sqrt(variance))
-
-
-@one_thread
+@verb
 def impacts(
     model: Model,
     parameters: Sequence[str] | str = "*",
     *,
     method: str = "refit",
     shift: str = "postfit",
-    groups: Mapping[str, Sequence[str]] | None = None,
+    groups: Groups | None = None,
+    data: DataLike = None,
+    poi: str | None = None,
+    fixed: Fixed = None,
+    start: Start = None,
+    bounds: Bounds | None = None,
+    optimizer: str = "newton",
+    restarts: int = 0,
     workers: int | None = None,
-    scheduler: Any = None,
+    scheduler: Scheduler = None,
     progress: bool = False,
-    **options: Unpack[Options],
 ) -> ImpactsResult:
     """The change of the POI that each parameter causes, with its pull and constraint.
 
-    "refit" holds the parameter one ``shift`` ("postfit" error, "prefit" width or profile "interval") from its best
-    value and fits the rest. "covariance" is that to first order. "global" moves its auxiliary data by one sigma.
-    ``groups`` adds to the workspace's groups.
+    Args:
+        model: From ``Workspace.model``.
+        parameters: Names, groups or patterns.
+        method: "refit" holds a parameter away from its best value and fits the rest. "covariance" is that to first
+            order. "global" moves its auxiliary data by one sigma.
+        shift: How far "refit" moves it: by its "postfit" error or "prefit" width, or to the ends of its "interval".
+        groups: Further groups of parameters, beside the workspace's: names or patterns, by the name of their group.
 
     >>> model = templfit.load("examples/search.json").model()
     >>> largest = templfit.impacts(model, method="covariance").impacts[0].name
     """
-    real = Problem(model, **options)
-    problem = stand_in(real)
-    names = model.parameters
-    method, shift, poi = choose("method", method, METHODS), choose("shift", shift, SHIFTS), problem.poi
-    constrained = model.constraints.widths < np.inf
+    posed = pose(model, FitOptions(data, poi, fixed, start, bounds, optimizer, restarts))
+    problem = posed.for_errors()
+    settings = Settings(method=choose("method", method, METHODS))
+    choose("shift", shift, SHIFTS)
+    if method == "refit":
+        settings["shift"] = shift
+    measured = _Poi(problem)
     positions = chosen_parameters(problem, parameters)
-    positions = positions[
-        (positions != poi) & (constrained[positions] | (method != "global" and (method, shift) != ("refit", "prefit")))
-    ]
-    members = {
-        name: np.isin(np.arange(names.size), names.positions(listed))
-        for name, listed in {**names.groups, **(groups or {})}.items()
-    }
-
-    stated = problem.low[poi], problem.high[poi]
-
-    def lift_bounds(best: BestFit, needed: object) -> None:
-        if needed and problem.release(poi):
-            problem.note(f"the bounds of {names.labels[poi]} would cut its impacts short, so they are lifted")
-            raise LowerMinimum(best.x)
+    positions = positions[positions != measured.position]
+    if method == "global" or (method == "refit" and shift == "prefit"):
+        positions = positions[~problem.unconstrained[positions]]
+    members = {name: problem.mask_of(listed) for name, listed in {**model.parameters.groups, **(groups or {})}.items()}
 
     def work(best: BestFit) -> tuple[BestFit, _Linear, Array]:
-        lift_bounds(best, best.at_bound[poi])
-        if best.errors[poi] < _CUSP * min(stated[1] - stated[0], 1) and np.isclose(best.x[poi], stated).any():
-            raise FitError(
-                f"{model.source}: the best {names.labels[poi]} is where its formula ends, so it has no error and no "
-                "impacts; use Asimov data with a signal"
-            )
-        if not np.isfinite(best.errors[poi]):
-            raise FitError(f"{model.source}: the data do not determine {names.labels[poi]}, so there are no impacts")
-        linear = _Linear(problem, best, method == "global")
+        measured.check(best)
+        linear = _Linear(problem, best, is_global=method == "global")
         if method != "refit":
-            ups = (
-                linear.global_impacts[positions]
-                if method == "global"
-                else linear.column[positions] / best.errors[positions]
-            )
-            return best, linear, np.outer(ups, [-1, 1])
-        with Workers((problem, best, shift), workers, scheduler, progress) as pool:
-            done = pool.map(
-                _refit, [positions[first : first + _TASK] for first in range(0, len(positions) or 1, _TASK)], "impacts"
-            )
-        shifts, values, points = map(np.concatenate, zip(*done, strict=True))
-        lift_bounds(best, np.isinf(shifts).any())
-        check_not_lower(best, values, points)
-        if (lost := np.isnan(shifts).any(axis=1) & np.isfinite(best.errors[positions])).any():
-            message = "an impact of {} is missing: that value is not allowed, or its fit did not converge"
-            problem.note(message, [names.labels[k] for k in positions[lost]])
-        return best, linear, shifts
+            return best, linear, np.outer(linear.impacts(positions), _DOWN_AND_UP)
+        tasks = [positions[first : first + _TASK] for first in range(0, max(len(positions), 1), _TASK)]
+        with Workers(_Refitter(problem, best, shift), workers, scheduler, progress) as pool:
+            refits = pool.map(_Refitter.refit, tasks, "impacts")
+        return best, linear, _checked_changes(measured, best, positions, refits)
 
-    best, linear, shifts = from_best_fit(problem, work)
-    widths = np.where(constrained, model.constraints.widths, np.nan)
-    x = shown_values(problem, best.x)
-    pulls = (x - model.constraints.centres(real.data.auxiliary[0])) / widths
-    columns = x, best.errors, pulls, best.errors / widths
-    table = np.column_stack([shifts[:, ::-1], *(column[positions] for column in columns)])
-    order = np.argsort(-np.nan_to_num(np.abs(shifts)).max(axis=1, initial=0), kind="stable")
-    systematic = linear.group(constrained)
+    best, linear, changes = from_best_fit(problem, work)
+    values = problem.shown_values(best.x)
+    widths = np.where(problem.unconstrained, np.nan, model.constraints.widths)
+    pulls = (values - model.constraints.centres(posed.data.auxiliary[0])) / widths
+    order = np.argsort(-np.nan_to_num(np.abs(changes)).max(axis=1, initial=0), kind="stable")
+    ranked = tuple(
+        Impact(
+            name=model.parameters.labels[k],
+            up=up,
+            down=down,
+            value=float(values[k]),
+            error=float(best.errors[k]),
+            pull=float(pulls[k]),
+            constraint=float(best.errors[k] / widths[k]),
+        )
+        for k, (down, up) in zip(positions[order].tolist(), changes[order].tolist(), strict=True)
+    )
+    systematic = linear.group(~problem.unconstrained)
     return ImpactsResult(
-        impacts=tuple(
-            Impact(names.labels[k], *row) for k, row in zip(positions[order], table[order].tolist(), strict=True)
-        ),
+        impacts=ranked,
         groups={name: linear.group(chosen) for name, chosen in members.items()},
-        poi=names.labels[poi],
-        poi_value=float(x[poi]),
-        poi_error=float(best.errors[poi]),
+        poi=measured.name,
+        poi_value=float(values[measured.position]),
+        poi_error=float(best.errors[measured.position]),
         statistical=float(np.sqrt(max(linear.variance - systematic**2, 0))),
         systematic=systematic,
-        **problem.record(method=method, **({"shift": shift} if method == "refit" else {})),
+        bounds_lifted=measured.is_released,
+        **problem.record(settings),
     )
+
+
+class _Poi:
+    """To have impacts, the POI needs an error and room to move."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.position = problem.poi
+        self.name = problem.parameters.labels[self.position]
+        self.stated_low = problem.low[self.position]
+        self.stated_high = problem.high[self.position]
+        self.is_released = False
+
+    def make_room(self, best: BestFit) -> None:
+        """If it still has bounds, lift them and start again."""
+        if self.problem.release(self.position):
+            self.is_released = True
+            self.problem.note(f"the bounds of {self.name} would cut its impacts short, so they are lifted")
+            raise LowerMinimum(best.x)
+
+    def check(self, best: BestFit) -> None:
+        if best.at_bound[self.position]:
+            self.make_room(best)
+        source = self.problem.model.source
+        error = best.errors[self.position]
+        is_at_end = np.isclose(best.x[self.position], [self.stated_low, self.stated_high]).any()
+        if is_at_end and error < _CUSP * min(self.stated_high - self.stated_low, 1):
+            raise FitError(
+                f"{source}: the best {self.name} is where its formula ends, so it has no error and no impacts; "
+                "use Asimov data with a signal"
+            )
+        if not np.isfinite(error):
+            raise FitError(f"{source}: the data do not determine {self.name}, so there are no impacts")
+
+
+class _Linear:
+    """What follows from the covariance alone."""
+
+    def __init__(self, problem: Problem, best: BestFit, is_global: bool) -> None:
+        self.poi = problem.poi
+        self.best = best
+        self.is_global = is_global
+        self.constraints = problem.model.constraints
+        self.with_poi = best.covariance.block(np.arange(len(best.x)), np.array([self.poi]))[:, 0]
+        self.variance = self.with_poi[self.poi]
+        self.global_impacts = self.constraints.pushes(best.x, problem.data.auxiliary[0], self.with_poi)
+
+    def impacts(self, positions: Array) -> Array:
+        """The change of the POI when each moves up."""
+        if self.is_global:
+            changes: Array = self.global_impacts[positions]
+        else:
+            changes = self.with_poi[positions] / self.best.errors[positions]
+        return changes
+
+    def group(self, members: Array) -> float:
+        """The part of the POI's error that fixing the members removes; if global, that their data bring."""
+        members = members & (np.arange(len(members)) != self.poi)
+        if not self.is_global:
+            remaining = self.best.covariance.variance_holding(self.poi, members)
+            return float(np.sqrt(max(self.variance - remaining, 0)))
+        impacts = self.global_impacts * members
+        variance = impacts @ impacts
+        for block in self.constraints.joint:  # Its auxiliary data are correlated.
+            of_block = impacts[block.index]
+            slopes = of_block / self.constraints.widths[block.index]
+            variance += slopes @ block.covariance @ slopes - of_block @ of_block
+        return float(np.sqrt(variance))
+
+
+class _Refits(NamedTuple):
+    changes: Array  # [parameters, 2]: of the POI, for down and up; NaN where there is no fit
+    lowest_value: float  # of these fits
+    lowest_x: Array
+    met_bound: bool = False  # whether one took the POI to its bound
+
+
+@dataclass(frozen=True)
+class _Refitter:
+    problem: Problem
+    best: BestFit
+    shift: str
+
+    def refit(self, positions: Array) -> _Refits:
+        problem = self.problem
+        best = self.best
+        targets = self._targets(positions).ravel()
+        changes = np.full(len(targets), np.nan)
+        usable = np.isfinite(targets)
+        if not usable.any():
+            return _Refits(changes.reshape(-1, 2), best.found.value[0], best.x)
+        held = positions.repeat(2)[usable]
+        values = np.clip(targets[usable], problem.low[held], problem.high[held])
+        start = best.x + responses(best, positions).repeat(2, axis=0)[usable] * (values - best.x[held])[:, None]
+        batch = problem.batch(len(held))
+        found = problem.attempt(batch.holding(held, values), start)
+        has_fit = found.converged & (found.value < np.inf)
+        changes[usable] = np.where(has_fit, found.x[:, problem.poi] - best.x[problem.poi], np.nan)
+        lowest = found.value.argmin()
+        met_bound = bool(problem.at_bound(batch, found)[:, problem.poi].any())
+        return _Refits(changes.reshape(-1, 2), found.value[lowest], found.x[lowest], met_bound)
+
+    def _targets(self, positions: Array) -> Array:
+        """[positions, 2]: the values at which each is held."""
+        best = self.best
+        if self.shift == "interval":
+            regions = parameter_regions(self.problem, best, best.found, positions, 1.0)
+            return np.reshape([region.ends for region in regions], (-1, 2))
+        widths = self.problem.model.constraints.widths if self.shift == "prefit" else best.errors
+        targets: Array = best.x[positions, None] + np.outer(widths[positions], _DOWN_AND_UP)
+        return targets
+
+
+def _checked_changes(poi: _Poi, best: BestFit, positions: Array, refits: list[_Refits]) -> Array:
+    if any(part.met_bound for part in refits):
+        poi.make_room(best)
+    lowest_values = np.array([part.lowest_value for part in refits])
+    check_not_lower(best, lowest_values, np.array([part.lowest_x for part in refits]))
+    changes = np.concatenate([part.changes for part in refits])
+    lost = np.isnan(changes).any(axis=1) & np.isfinite(best.errors[positions])
+    if lost.any():
+        message = "an impact of {} is missing: that value is not allowed, or its fit did not converge"
+        poi.problem.note(message, [poi.problem.parameters.labels[k] for k in positions[lost]])
+    return changes

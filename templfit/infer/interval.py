@@ -2,23 +2,30 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Unpack
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import erf, erfinv
 
+from templfit.base.arrays import Array
 from templfit.base.checks import check_number
-from templfit.base.jsontext import Document
+from templfit.base.errors import RegionWarning
+from templfit.base.jsontext import Json, JsonObject
 from templfit.base.lists import as_list
 from templfit.base.tables import Table
-from templfit.base.threads import one_thread
-from templfit.infer.blinding import stand_in
-from templfit.infer.fit import BestFit
+from templfit.infer.best_fit import BestFit
+from templfit.infer.blinding import pose
+from templfit.infer.encoding import decode
+from templfit.infer.options import FitOptions, Fixed, Start
 from templfit.infer.pieces import Region, minima_in_region, parameter_regions, slice_region
-from templfit.infer.problem import Options, Problem
+from templfit.infer.problem import Problem
 from templfit.infer.regions import Piece
 from templfit.infer.result import Result
+from templfit.infer.rows import Cell
+from templfit.infer.settings import Bounds, Settings
 from templfit.infer.slices import Slice, chosen_parameters, from_best_fit
+from templfit.infer.verb import verb
+from templfit.likelihood.data import DataLike
 from templfit.likelihood.model import Model
 
 ONE_SIGMA = float(erf(np.sqrt(0.5)))
@@ -40,16 +47,15 @@ class IntervalResult(Result):
     cl: float
 
     @classmethod
-    def arguments(cls, document: Document) -> dict[str, Any]:
-        whole = {name: [ends] for name, ends in document["intervals"].items()}  # Version 0.2 saved no pieces.
-        return super().arguments({"pieces": whole, **document})
+    def from_dict(cls, document: JsonObject) -> Self:
+        return super().from_dict({"pieces": single_pieces(document), **document})
 
     def tables(self) -> Iterator[Table]:
         rows = [row for name in self.pieces for row in self._rows(name)]
         header = ["name", "best", "low", "high", "errors", "open end"]
         yield Table(f"Intervals at {100 * self.cl:.4g}% CL", header, rows)
 
-    def _rows(self, name: str) -> Iterator[list[Any]]:
+    def _rows(self, name: str) -> Iterator[list[Cell]]:
         best = self.best[name]
         pieces = self.pieces[name]
         for number, (low, high) in enumerate(pieces, 1):
@@ -62,58 +68,47 @@ class IntervalResult(Result):
                 yield [label, None, low, high, "", open_ends]
 
 
-class _Measured(NamedTuple):
-    best: float
-    error: float
-    region: Region
-    is_blinded: bool
-
-    def shown(self) -> "_Measured":
-        if not self.is_blinded:
-            return self
-        pieces = [(low - self.best, high - self.best) for low, high in self.region.pieces]
-        return self._replace(best=0.0, region=self.region._replace(pieces=pieces))
+def single_pieces(document: JsonObject) -> JsonObject:
+    """Version 0.2 saved no pieces: each of its intervals is one."""
+    return {name: [ends] for name, ends in decode(dict[str, Json], document["intervals"]).items()}
 
 
-@one_thread
+@verb
 def interval(
     model: Model,
     parameters: Sequence[str] | str | None = None,
     *,
     cl: float = ONE_SIGMA,
     derived: Mapping[str, str] | None = None,
-    **options: Unpack[Options],
+    data: DataLike = None,
+    poi: str | None = None,
+    fixed: Fixed = None,
+    start: Start = None,
+    bounds: Bounds | None = None,
+    optimizer: str = "newton",
+    restarts: int = 0,
 ) -> IntervalResult:
-    """Intervals for the POIs, or for the named parameters, and for ``derived`` formulas such as {"r": "a / b"}.
+    """The values at which the profiled -2 ln L has risen by less than the chi-square quantile of ``cl``.
+
+    Args:
+        model: From ``Workspace.model``.
+        parameters: Names, groups, patterns or the model's named formulas; by default the POIs.
+        cl: The confidence level; by default one sigma.
+        derived: Formulas of parameters that get an interval too, such as {"r": "a / b"}.
 
     >>> model = templfit.load("examples/search.json").model()
     >>> low, high = templfit.interval(model, cl=0.95).intervals["mu"]
     """
-    problem = stand_in(Problem(model, **options))
-    texts = dict(derived or {})
+    problem = pose(model, FitOptions(data, poi, fixed, start, bounds, optimizer, restarts)).for_errors()
+    derived = dict(derived or {})
     sigmas = float(np.sqrt(2) * erfinv(check_number("cl", cl, 0, 1)))
-    listed = None if parameters is None else as_list(parameters)
-    formulas = [*texts, *(name for name in listed or () if name in model.named_formulas)]
-    plain = None if listed is None else [name for name in listed if name not in formulas]
-    positions = chosen_parameters(problem, plain) if plain or not formulas else np.zeros(0, int)
+    positions, formulas = _chosen(problem, parameters, list(derived))
 
-    def measure(best: BestFit) -> dict[str, _Measured]:
-        slices = {name: Slice(problem, best, [name], texts) for name in formulas}
-        involved = np.concatenate([positions, *(held.positions for held in slices.values())])
-        minima = minima_in_region(best, involved, sigmas)
-        found = {}
-        for k, region in zip(positions, parameter_regions(problem, best, minima, positions, sigmas), strict=True):
-            found[problem.parameters.labels[k]] = _Measured(best.x[k], best.errors[k], region, problem.blinded[k])
-        for name, held in slices.items():
-            error = np.nan if np.isnan(best.errors[held.positions]).any() else held.errors[0]
-            found[name] = _Measured(held.centre[0], error, slice_region(held, minima, sigmas), held.blinded)
-        return found
-
-    measured = {name: item.shown() for name, item in from_best_fit(problem, measure).items()}
-    if hidden := [name for name, item in measured.items() if item.is_blinded]:
-        problem.note("blinded, and so given relative to the best fit: {}", hidden)
+    measured = from_best_fit(problem, lambda best: _measure(problem, best, positions, formulas, derived, sigmas))
+    for name, item in measured.items():
+        measured[name] = item.relative_to(problem.zero_point(name, item.positions, item.best))
     if split := [name for name, item in measured.items() if len(item.region.pieces) > 1]:
-        problem.note("the region of {} has several pieces; its interval spans them all", split)
+        problem.note("the region of {} has several pieces; its interval spans them all", split, category=RegionWarning)
     return IntervalResult(
         intervals={name: item.region.ends for name, item in measured.items()},
         pieces={name: tuple(item.region.pieces) for name, item in measured.items()},
@@ -121,5 +116,41 @@ def interval(
         errors={name: float(item.error) for name, item in measured.items()},
         open_ends={name: tuple(item.region.open_ends) for name, item in measured.items() if item.region.open_ends},
         cl=float(cl),
-        **problem.record(derived=texts),
+        **problem.record(Settings(derived=derived)),
     )
+
+
+def _chosen(problem: Problem, parameters: Sequence[str] | str | None, derived: list[str]) -> tuple[Array, list[str]]:
+    """The positions of the parameters, and the names of the formulas. With formulas, the POIs are not implied."""
+    listed = as_list(parameters or ())
+    formulas = derived + [name for name in listed if name in problem.model.named_formulas]
+    plain = [name for name in listed if name not in formulas]
+    if formulas and not plain:
+        return np.zeros(0, int), formulas
+    return chosen_parameters(problem, None if parameters is None else plain), formulas
+
+
+class _Measured(NamedTuple):
+    best: float
+    error: float
+    region: Region
+    positions: Array  # of the parameters that the quantity depends on
+
+    def relative_to(self, zero: float) -> "_Measured":
+        pieces = [(low - zero, high - zero) for low, high in self.region.pieces]
+        return self._replace(best=self.best - zero, region=self.region._replace(pieces=pieces))
+
+
+def _measure(
+    problem: Problem, best: BestFit, positions: Array, formulas: list[str], derived: Mapping[str, str], sigmas: float
+) -> dict[str, _Measured]:
+    slices = {name: Slice(problem, best, [name], derived) for name in formulas}
+    involved = np.concatenate([positions, *(held.positions for held in slices.values())])
+    minima = minima_in_region(best, involved, sigmas)
+    measured = {}
+    for k, region in zip(positions, parameter_regions(problem, best, minima, positions, sigmas), strict=True):
+        measured[problem.parameters.labels[k]] = _Measured(best.x[k], best.errors[k], region, np.array([k]))
+    for name, held in slices.items():
+        error = np.nan if np.isnan(best.errors[held.positions]).any() else held.errors[0]
+        measured[name] = _Measured(held.centre[0], error, slice_region(held, minima, sigmas), held.positions)
+    return measured

@@ -7,7 +7,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import FitError, listing
-from templfit.infer.fit import BestFit
+from templfit.infer.best_fit import BestFit
 from templfit.infer.problem import Problem
 from templfit.infer.regions import Curve, Piece, regions_below, step_in_sweep
 from templfit.infer.slices import Slice, check_not_lower, minima_near, responses, rough_errors

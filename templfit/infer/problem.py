@@ -1,8 +1,8 @@
-"""A likelihood with its data and the options that every inference function takes."""
+"""A likelihood with its data, start and bounds: what every verb fits."""
 
 import copy
-from collections.abc import Iterable, Mapping
-from typing import Any, TypedDict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Self
 
 import numpy as np
 
@@ -10,100 +10,91 @@ from templfit.base.arrays import Array
 from templfit.base.checks import check_count
 from templfit.base.errors import FitError, FitWarning, InputError, TemplfitWarning, announce, choose, listing, suggest
 from templfit.base.lists import as_list
-from templfit.infer.choices import Bounds, Start, start_by_name, with_choices
-from templfit.likelihood.data import Data, DataLike
+from templfit.infer.choices import start_by_name, with_choices
+from templfit.infer.failures import explain_failure
+from templfit.infer.options import FitOptions, Fixed
+from templfit.infer.result import Record
+from templfit.infer.settings import Settings, Values
+from templfit.likelihood.data import Data
 from templfit.likelihood.model import Model
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.search import OPTIMIZERS, minimise
 
+_Held = dict[str, float | Sequence[float] | None]  # None holds a parameter at its start
+
 CONSTRAINED = "constrained"
-_TOUCHING = 1e-20
+BEST_FIT_TOLERANCE = 1e-8  # in -ln L; tighter than for other fits, since values and errors are read off
+_MOST_RESTARTS = 10**6
+_TOUCHING = 1e-20  # The infinite slope of a root keeps a fit about this far off a bound.
+_BARRIER_REACH = 100  # times its softness: how far a barrier keeps a fit off a bound
 _NOTABLE_GAP = 2.0  # in -ln L; a second minimum further up changes no interval
 
 
-class Options(TypedDict, total=False):
-    data: DataLike
-    poi: str | None
-    fixed: Mapping[str, Any] | Iterable[str] | None
-    start: Start
-    bounds: Bounds
-    optimizer: str
-    restarts: int
-
-
-def require_bins_alone(model: Model, what: str) -> None:
-    if names := [name for name in model.event_channels if name not in model.mask.events]:
-        raise InputError(f"{model.source}: {what} needs bins, and {listing(names)} is unbinned; bin it or mask it")
-
-
 class Problem:
-    def __init__(
-        self,
-        model: Model,
-        *,
-        data: DataLike = None,
-        poi: str | None = None,
-        fixed: Mapping[str, Any] | Iterable[str] | None = None,
-        start: Start = None,
-        bounds: Bounds = None,
-        optimizer: str = "newton",
-        restarts: int = 0,
-    ) -> None:
-        if not hasattr(model, "evaluate"):
-            raise InputError(f"expected a model, not a {type(model).__name__}; use templfit.load(...).model()")
-        if start is not None or bounds:
-            model = model.with_parameters(with_choices(model.parameters, start, bounds))
-        self.parameters, self.data = model.parameters, model.data(data)
-        self.model, self.blinded = model.for_data(self.data), model.blinded.parameters & (not self.data.simulated)
-        self.optimizer = choose("optimizer", optimizer, OPTIMIZERS)
-        self.restarts = check_count("restarts", restarts, 0, 10**6)
-        self.notes: dict[tuple[type[TemplfitWarning], str], list[str]] = {}
+    """Verbs get theirs from ``blinding.pose``, which gives a subclass if the model has something to withhold.
+
+    ``start``, ``low``, ``high``, ``fixed`` and ``shown`` have an entry for each parameter.
+    """
+
+    def __init__(self, model: Model, options: FitOptions) -> None:
+        if options.start is not None or options.bounds:
+            model = model.with_parameters(with_choices(model.parameters, options.start, options.bounds))
+        self.options = options
+        self.parameters = model.parameters
+        self.data = model.data(options.data)
+        self.model = model.for_data(self.data)
+        self.optimizer = choose("optimizer", options.optimizer, OPTIMIZERS)
+        self.restarts = check_count("restarts", options.restarts, 0, _MOST_RESTARTS)
         self.tolerance = Batch.tolerance
-        self.pois = model.pois if poi is None else (poi,)
-        held = dict(fixed) if isinstance(fixed, Mapping) else dict.fromkeys(() if fixed is None else as_list(fixed))
-        self.settings = {
-            "data": self.data.label,
-            "poi": poi,
-            "fixed": dict(held),
-            "optimizer": optimizer,
-            "restarts": self.restarts,
-            **({} if start is None else {"start": start_by_name(start)}),
-            **({"bounds": dict(bounds)} if bounds else {}),
-            **model.choices,
-        }
-        held = self._with_constrained(held)
+        self.pois = model.pois if options.poi is None else (options.poi,)
+        self.notes: dict[tuple[type[TemplfitWarning], str], list[str]] = {}
+        self.settings = self._settings(options)
+
+        held = self._with_constrained(_by_name(options.fixed))
         self.start = self.parameters.vector({name: value for name, value in held.items() if value is not None})
+        self.held_by_caller = self.parameters.positions(held)
         self.fixed = self.parameters.fixed | (self.parameters.low == self.parameters.high)
-        self.fixed[self.parameters.positions(held)] = True
-        self.low, self.high = (
-            np.where(self.fixed, self.start, side) for side in (self.parameters.low, self.parameters.high)
-        )
-        if poi is not None:
-            self.parameters.position(poi)
+        self.fixed[self.held_by_caller] = True
+        self.low = np.where(self.fixed, self.start, self.parameters.low)
+        self.high = np.where(self.fixed, self.start, self.parameters.high)
+        self.shown = np.ones(self.parameters.size, bool)  # whose values messages and results may give
+
+        if options.poi is not None:
+            self.parameters.position(options.poi)  # refuses an unknown name
         for position, penalties in self.parameters.discrete.items():
             if self.start[position] not in range(len(penalties)):
                 raise InputError(f"{self.parameters.labels[position]!r} takes the values 0 to {len(penalties) - 1}")
-        if self.blinded[self.parameters.positions(held)].any():
-            self.refuse_if_blinded("a fit that holds it")
-        for position in np.flatnonzero(self.blinded).tolist():
-            self.blind(position)
 
-    def _with_constrained(self, held: dict[str, Any]) -> dict[str, Any]:
+    def _settings(self, options: FitOptions) -> Settings:
+        settings = Settings(
+            data=self.data.label,
+            poi=options.poi,
+            fixed=_by_name(options.fixed),
+            optimizer=self.optimizer,
+            restarts=self.restarts,
+        )
+        if options.start is not None:
+            settings["start"] = start_by_name(options.start)
+        if options.bounds:
+            settings["bounds"] = dict(options.bounds)
+        if "mask" in self.model.choices:
+            settings["mask"] = self.model.choices["mask"]
+        if "blind" in self.model.choices:
+            settings["blind"] = self.model.choices["blind"]
+        return settings
+
+    def _with_constrained(self, held: _Held) -> _Held:
         """Spells out "constrained": every parameter that has a prior, but for the POIs."""
         names = self.parameters
         if CONSTRAINED not in held or CONSTRAINED in names.sizes or CONSTRAINED in names.groups:
             return held
         if held.pop(CONSTRAINED) is not None:
             raise InputError(f"{CONSTRAINED!r} takes no value in fixed; give the values with start")
-        positions = np.setdiff1d(
-            np.flatnonzero(self.model.constraints.has_prior), names.positions(names.present(self.pois))
-        )
-        return dict.fromkeys(names.labels[k] for k in positions) | held
+        constrained = self.model.constraints.has_prior.copy()
+        constrained[self.poi_positions] = False
+        return dict.fromkeys(self.labels(constrained)) | held
 
-    @classmethod
-    def from_options(cls, model: Model, options: Mapping[str, Any]) -> "Problem":
-        """Passes over the options that are not those of a fit."""
-        return cls(model, **{key: value for key, value in options.items() if key in Options.__annotations__})
+    # Parameters and data.
 
     @property
     def poi(self) -> int:
@@ -116,42 +107,58 @@ class Problem:
         if self.parameters.find(name) is None:
             hint = suggest(name, self.parameters.sizes)
             raise InputError(f"{source}: no modifier uses the POI {name!r}; add the signal with a patch{hint}")
-        if self.fixed[position := self.parameters.position(name)]:
+        position = self.parameters.position(name)
+        if self.fixed[position]:
             raise InputError(f"{source}: the POI {name!r} is fixed")
         return position
 
     @property
-    def masked(self) -> Array:
-        return self.model.mask.bins
+    def poi_positions(self) -> Array:
+        """Those of all the POIs that the model uses."""
+        return self.parameters.positions(self.parameters.present(self.pois))
+
+    @property
+    def unconstrained(self) -> Array:
+        """For each parameter, whether it has no constraint."""
+        unconstrained: Array = self.model.constraints.widths == np.inf
+        return unconstrained
+
+    def labels(self, chosen: Array) -> tuple[str, ...]:
+        """Those of the parameters that a mask chooses."""
+        return tuple(self.parameters.labels[k] for k in np.flatnonzero(chosen))
+
+    def mask_of(self, names: Iterable[str]) -> Array:
+        """For each parameter, whether one of these names, groups or patterns chooses it."""
+        chosen = np.zeros(self.parameters.size, bool)
+        chosen[self.parameters.positions(names)] = True
+        return chosen
+
+    def point(self, values: Values | None) -> Array:
+        """The start, with the named values put in."""
+        return np.where(self.mask_of(values or ()), self.parameters.vector(values), self.start)
 
     def release(self, position: int) -> bool:
-        """Lift a parameter's bounds. Returns whether it had any."""
-        bounded = bool(np.isfinite([self.low[position], self.high[position]]).any())
-        self.low[position], self.high[position] = -np.inf, np.inf
+        """Lift a parameter's bounds, and forget the notes of fits within them. Returns whether it had any."""
+        was_bounded = bool(np.isfinite([self.low[position], self.high[position]]).any())
+        self.low[position] = -np.inf
+        self.high[position] = np.inf
         self.notes.clear()
-        return bounded
+        return was_bounded
 
-    def blind(self, position: int) -> None:
-        self.blinded[position] = True
-        if not self.fixed[position]:
-            self.release(position)  # Touching a bound would give the value away.
-
-    def holding(self, position: int, value: float) -> "Problem":
-        """The same problem with one more parameter fixed. They share their notes."""
-        other, chosen = copy.copy(self), np.arange(len(self.fixed)) == position
-        other.start, other.low, other.high = (np.where(chosen, value, own) for own in (self.start, self.low, self.high))
+    def holding(self, position: int, value: float) -> Self:
+        """The same problem with one more parameter fixed. The two share their notes."""
+        chosen = np.arange(self.parameters.size) == position
+        other = copy.copy(self)
+        other.start = np.where(chosen, value, self.start)
+        other.low = np.where(chosen, value, self.low)
+        other.high = np.where(chosen, value, self.high)
         other.fixed = self.fixed | chosen
         return other
 
-    def point(self, values: Mapping[str, Any] | None) -> Array:
-        """The start, with the named values put in."""
-        named = np.isin(np.arange(len(self.start)), self.parameters.positions(values or ()))
-        return np.where(named, self.parameters.vector(values), self.start)
-
-    def refuse_if_blinded(self, what: str) -> None:
-        if self.blinded.any():
-            names = listing([self.parameters.labels[k] for k in np.flatnonzero(self.blinded)])
-            raise InputError(f"{self.model.source}: {names} is blinded, and {what} would reveal it; use Asimov data")
+    @property
+    def masked(self) -> Array:
+        """For each bin, whether it is left out of the fit."""
+        return self.model.mask.bins
 
     @property
     def weighted(self) -> bool:
@@ -161,14 +168,21 @@ class Problem:
         if self.weighted:
             raise InputError(f"{self.model.source}: {what} would be wrong for weighted events; fit a histogram of them")
 
+    # Fitting.
+
     def batch(self, count: int, data: Data | None = None) -> Batch:
-        low, high = (np.repeat(side[None], count, axis=0) for side in (self.low, self.high))
+        """``count`` fits to be done side by side. Each has bounds of its own, which may be changed."""
+        low = np.repeat(self.low[None], count, axis=0)
+        high = np.repeat(self.high[None], count, axis=0)
         return Batch(self.model, self.data if data is None else data, low, high, self.tolerance)
 
     def attempt(self, batch: Batch, start: Array | None = None, *, warm: bool = False, screen: bool = True) -> Minima:
-        """Minimise; rows may have failed."""
-        start = np.broadcast_to(self.start if start is None else start, batch.low.shape)
-        return minimise(batch, start, optimizer=self.optimizer, restarts=self.restarts, warm=warm, screen=screen)
+        """Minimise; rows may have failed.
+
+        A ``warm`` start is near the minimum. Without ``screen``, no other minima are looked for.
+        """
+        starts = np.broadcast_to(self.start if start is None else start, batch.low.shape)
+        return minimise(batch, starts, optimizer=self.optimizer, restarts=self.restarts, warm=warm, screen=screen)
 
     def minimise(
         self,
@@ -177,79 +191,132 @@ class Problem:
         *,
         warm: bool = False,
         screen: bool = True,
-        may_be_impossible: Any = False,
+        may_be_impossible: Array | bool = False,
     ) -> Minima:
         """Minimise, or raise. ``may_be_impossible`` marks rows in which an infinite value is an answer."""
         found = self.attempt(batch, start, warm=warm, screen=screen)
         answered = found.converged & ((found.value < np.inf) | may_be_impossible)
-        if not answered.all():
-            row = answered.argmin()
-            raise FitError(self._failure(batch[[row]], found[row]))
-        return found
+        if answered.all():
+            return found
+        row = int(answered.argmin())
+        held_in_row = (batch.low[row] == batch.high[row]) & ~self.fixed
+        cause = explain_failure(batch[[row]], found.x[row], self.parameters.labels, held_in_row, self.shown)
+        raise FitError(f"{self.model.source}: {cause}")
 
-    def _failure(self, row: Batch, found: Minima) -> str:
-        labels = self.parameters.labels
-        held = [
-            f"{labels[k]} = {row.low[0, k]:g}"
-            for k in np.flatnonzero((row.low[0] == row.high[0]) & ~self.fixed & ~self.blinded)
-        ]
-        what = f"{self.model.source}: the fit" + (f" with {listing(held)}" if held else "")
-        with np.errstate(all="ignore"):
-            point = row.evaluate(found.x[None])
-            if bins := point.impossible():
-                return f"{what} found no parameters that predict a positive yield in {listing(bins)}"
-            gradient, curvature = point.derivatives(False)
-            inward = np.where(gradient > 0, found.x > row.low, found.x < row.high)
-            strain = np.nan_to_num(inward * gradient**2 / (curvature.diagonal + 1e-300), nan=np.inf)[0]
-        worst = [
-            labels[k] + f" = {found.x[k]:.6g}" * (not self.blinded[k])
-            for k in np.argsort(-strain)[:3]
-            if strain[k] >= 0.01 * strain.max()
-        ]
-        return f"{what} did not converge; the parameters furthest from a minimum are {listing(worst)}"
+    def at_bound(self, batch: Batch, found: Minima) -> Array:
+        """[fits, parameters]: whether a parameter that is free to move ends at one of its bounds."""
+        scale = np.minimum(batch.high - batch.low, 1)
+        reach = np.maximum(_BARRIER_REACH * found.softness[:, None], _TOUCHING) * scale
+        touching: Array = (found.x <= batch.low + reach) | (found.x >= batch.high - reach) | found.capped
+        touching[:, list(self.parameters.discrete)] = False
+        return touching & (batch.low < batch.high)
+
+    # Warnings, and the record of the result.
 
     def note(self, message: str, names: Iterable[str] = (), *, category: type[TemplfitWarning] = FitWarning) -> None:
         """Keep a warning. Names for the same message are gathered and put in place of {}."""
         self.notes.setdefault((category, message), []).extend(names)
 
-    def at_bound(self, batch: Batch, found: Minima) -> Array:
-        # A barrier keeps a softened fit just off its bounds, and so does the infinite slope of a root.
-        reach = np.maximum(100 * found.softness[:, None], _TOUCHING) * np.minimum(batch.high - batch.low, 1)
-        touching: Array = (found.x <= batch.low + reach) | (found.x >= batch.high - reach) | found.capped
-        touching[:, list(self.parameters.discrete)] = False
-        return touching & (batch.low < batch.high)
-
     def review(self, batch: Batch, found: Minima, *, ignore_bound: int | None = None) -> list[str]:
-        """Note what a user should know about these minima. Returns the bins at a wall."""
-        labels, walls = self.parameters.labels, list[str]()
-        softened = (found.softness > 0) & (found.value < np.inf)
-        # A yield of zero is an equation that can be solved for a blinded parameter.
-        for row in () if self.blinded.any() else np.flatnonzero(softened).tolist():
-            with np.errstate(all="ignore"):
-                walls += batch[[row]].evaluate(found.x[[row]]).walls()
-        bounded = np.flatnonzero(self.at_bound(batch, found).any(axis=0))
+        """Note what a user should know about these minima. Returns the bins whose yield is held at zero."""
+        walls = self.walls(batch, found)
+        if walls:
+            self.note("the predicted yield is held at zero in {}", walls)
+
+        at_bound = np.asarray(self.at_bound(batch, found).any(axis=0))
+        if ignore_bound is not None:
+            at_bound[ignore_bound] = False
+        if at_bound.any():
+            self.note("at a bound: {}", self.labels(at_bound))
+
         outside = (found.x > self.parameters.default_high) | (found.x < self.parameters.default_low)
-        beyond = np.flatnonzero((outside & (batch.low < batch.high)).any(axis=0) & ~self.blinded)
-        for message, names in {
-            "the predicted yield is held at zero in {}": walls,
-            "at a bound: {}": [labels[k] for k in bounded if k != ignore_bound],
-            "the default range was widened for {}": [labels[k] for k in beyond],
-            "the likelihood has another minimum along {}; the lowest one found is used": [
-                labels[k] for k in found.other_parameter[found.other_gap < _NOTABLE_GAP] if not self.blinded[k]
-            ],
-        }.items():
-            if names:
-                self.note(message, names)
+        widened = (outside & (batch.low < batch.high)).any(axis=0) & self.shown
+        if widened.any():
+            self.note("the default range was widened for {}", self.labels(widened))
+
+        rivals = [k for k in found.other_parameter[found.other_gap < _NOTABLE_GAP] if self.shown[k]]
+        if rivals:
+            message = "the likelihood has another minimum along {}; the lowest one found is used"
+            self.note(message, [self.parameters.labels[k] for k in rivals])
         return walls
 
-    def record(self, **settings: Any) -> dict[str, Any]:
-        """The fields that every result has. New warnings are also issued here."""
-        notes = []
-        for (category, text), names in self.notes.items():
-            notes.append(text.replace("{}", listing(list(dict.fromkeys(names)))))
-            announce(notes[-1:], category)
-        return {
-            "settings": {**settings, **self.settings},
-            "origin": self.model.digest,
-            "warnings": (*self.model.warnings, *notes),
-        }
+    def record(self, settings: Settings | None = None) -> Record:
+        """The fields that every result has, with the verb's own ``settings``. The notes are issued as warnings."""
+        warnings = list(self.model.warnings)
+        for (category, message), names in self.notes.items():
+            text = message.replace("{}", listing(list(dict.fromkeys(names))))
+            announce([text], category)
+            warnings.append(text)
+        return Record(
+            settings={**(settings or {}), **self.settings}, origin=self.model.digest, warnings=tuple(warnings)
+        )
+
+    # What a result may show. Here that is everything; ``blinding.py`` overrides these.
+
+    def check_may_show(self, what: str, positions: Array | None = None) -> None:
+        """Called before ``what``, which tells the values of all parameters, or of those at ``positions``."""
+
+    def for_errors(self) -> "Problem":
+        """The problem to take errors, intervals and impacts from."""
+        return self
+
+    def for_test(self, *, with_signal: bool = False, is_hybrid: bool = False) -> "Problem":
+        """The problem to test a hypothesis on. ``with_signal`` says that a discovery is what is expected of it."""
+        return self
+
+    def with_copies(self, model: Model, options: FitOptions, original: int) -> "Problem":
+        """That of a model which has copies of the parameter ``original`` in its place. The two share their notes."""
+        other = Problem(model, options)
+        other.notes = self.notes
+        return other
+
+    def fitted_at(self, positions: Array, values: Array) -> Array:
+        """The fit with these parameters held, from which to make Asimov data."""
+        problem = self
+        for position, value in zip(positions, values, strict=True):
+            problem = problem.holding(position, value)
+        x: Array = problem.minimise(problem.batch(1)).x[0]
+        return x
+
+    def shown_values(self, best: Array) -> Array:
+        """The values to report for the best fit of ``for_errors``."""
+        return best
+
+    def shown_point(self, best: Array) -> Array:
+        """The parameters to report predictions at, for this best fit."""
+        return best
+
+    def zero_point(self, name: str, positions: Array, best: float) -> float:
+        """What the values of the quantity ``name``, which depends on ``positions``, are reported relative to."""
+        return 0.0
+
+    def twice_nll(self, value: float) -> float:
+        """-2 ln L with all constants, from the value of a fit."""
+        return float(2 * (value + self.model.constant(self.data)[0]))
+
+    def walls(self, batch: Batch, found: Minima) -> list[str]:
+        """The bins whose yield these fits hold at zero."""
+        walls = []
+        for row in np.flatnonzero((found.softness > 0) & (found.value < np.inf)).tolist():
+            with np.errstate(all="ignore"):
+                walls += batch[[row]].evaluate(found.x[[row]]).walls()
+        return walls
+
+    def withheld_channels(self) -> set[str]:
+        """Those whose data may not be compared with their prediction."""
+        return set()
+
+    def shown_counts(self) -> Array:
+        """The data of each bin, with NaN for those that are withheld."""
+        return np.array(self.data.counts[0], float)
+
+
+def _by_name(fixed: Fixed) -> _Held:
+    if isinstance(fixed, Mapping):
+        return dict(fixed)
+    return dict.fromkeys(as_list(fixed or ()))
+
+
+def require_bins_alone(model: Model, what: str) -> None:
+    if names := [name for name in model.event_channels if name not in model.mask.events]:
+        raise InputError(f"{model.source}: {what} needs bins, and {listing(names)} is unbinned; bin it or mask it")

@@ -30,7 +30,7 @@ class Profile:
         self.statistic = choose("test statistic", statistic, STATISTICS)
         self.tilde = statistic.endswith("tilde")
         self.is_one_sided = statistic in _ONE_SIDED
-        problem.refuse_if_blinded("a test")
+        problem.check_may_show("a test")
         for value in tested:
             if check_number("the tested POI", value, -_LARGEST, _LARGEST) < 0 and self.tilde:
                 raise InputError(f"{statistic} needs a tested POI of at least 0, not {value:g}")

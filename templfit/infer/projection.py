@@ -2,106 +2,109 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
 
 import numpy as np
 
+from templfit.base.arrays import Array
 from templfit.base.checks import check_count
 from templfit.base.errors import InputError
-from templfit.base.jsontext import Document
 from templfit.base.lists import as_list
 from templfit.base.tables import Table
-from templfit.base.threads import one_thread
-from templfit.infer.blinding import without_revealing_data
-from templfit.infer.fit import best_fit
-from templfit.infer.problem import Options, Problem
-from templfit.infer.result import Result, numbers
+from templfit.infer.best_fit import best_fit
+from templfit.infer.blinding import pose
+from templfit.infer.options import FitOptions, Fixed, Start
+from templfit.infer.problem import Problem
+from templfit.infer.result import Result
+from templfit.infer.settings import Bounds, Settings
+from templfit.infer.verb import verb
+from templfit.likelihood.data import DataLike
 from templfit.likelihood.model import Model
-from templfit.likelihood.panels import PanelChoices
+from templfit.likelihood.panels import Panel, PanelChoices, Range, with_data_only
 
-_ARRAYS = ("edges", "data", "data_variances", "trials", "expected", "x", "curve", "curve_errors")
+_MOST_BINS = 10**5
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ProjectionResult(Result):
     """Each panel has its channel, observable, selection and kind: "events", or the "fraction" in the selection.
 
-    By bin it has edges, data (NaN where blinded or not fitted), data_variances and expected. At the points x it has
+    By bin it has edges, data (NaN where withheld or not fitted), data_variances and expected. At the points x it has
     the curve (events per unit of x), curve_errors and components.
     """
 
     kind = "projection"
-    panels: Any
-
-    @classmethod
-    def arguments(cls, document: Document) -> dict[str, Any]:
-        def panel(item: Document) -> Document:
-            arrays = {key: np.array(numbers(item[key])) for key in _ARRAYS if key in item}
-            return (
-                item
-                | arrays
-                | {"components": {name: np.array(numbers(own)) for name, own in item["components"].items()}}
-            )
-
-        return {"panels": list(map(panel, document["panels"]))}
+    panels: tuple[Panel, ...]
 
     def tables(self) -> Iterator[Table]:
         for panel in self.panels:
+            title = f"{panel['channel']}: {panel['kind']} along {panel['observable']}"
             rows = zip(panel["edges"][:-1], panel["edges"][1:], panel["data"], panel["expected"], strict=True)
-            yield Table(
-                f"{panel['channel']}: {panel['kind']} along {panel['observable']}",
-                ["from", "to", "data", "fit"],
-                list(rows),
-            )
+            yield Table(title, ["from", "to", "data", "fit"], list(rows))
 
 
-@one_thread
+@verb
 def project(
     model: Model,
     observables: Sequence[str] | str = (),
     *,
     channels: Sequence[str] | str = "*",
     bins: int | None = None,
-    ranges: Mapping[str, Any] | None = None,
-    fraction: Mapping[str, Any] | None = None,
+    ranges: Mapping[str, Range] | None = None,
+    fraction: Mapping[str, Range] | None = None,
     postfit: bool = True,
-    **options: Unpack[Options],
+    data: DataLike = None,
+    poi: str | None = None,
+    fixed: Fixed = None,
+    start: Start = None,
+    bounds: Bounds | None = None,
+    optimizer: str = "newton",
+    restarts: int = 0,
 ) -> ProjectionResult:
-    """Fit, and project each unbinned channel on ``observables``; by default on each that it describes.
+    """Fit, and project each unbinned channel on its observables.
 
-    ``ranges`` takes a slice in the other observables, and limits a panel along its own. ``fraction`` shows the part
-    of the events that lie in its ranges or states, as for an efficiency or an asymmetry.
+    Args:
+        model: From ``Workspace.model``.
+        observables: Those to project on; by default each that a channel's pdf describes.
+        channels: Names or patterns.
+        bins: How many the data get; by default 20 to 60, by the number of events.
+        ranges: Ranges or states by observable. They take a slice in the others, and limit a panel along its own.
+        fraction: Ranges or states by observable. Shows the part of the events in them, as for an efficiency.
+        postfit: Whether to show the best fit. Otherwise the curves are at the initial values.
 
     >>> pdf = templfit.unbinned.factory("Gaussian::peak(x[0, 10], mean[5, 0, 10], 1)").pdf("peak", "x")
     >>> panels = templfit.project(pdf.model({"x": [3.9, 4.8, 5.1, 6.0]}), bins=10).panels
     """
-    problem, listed = Problem(model, **options), as_list(observables)
+    problem = pose(model, FitOptions(data, poi, fixed, start, bounds, optimizer, restarts))
     events = model.terms.events
     if events is None:
         raise InputError(f"{model.source}: a projection needs an unbinned channel; for binned ones use yields")
-    x, covariance = problem.start, np.zeros((len(events.positions),) * 2)
+    if bins:
+        check_count("bins", bins, 1, _MOST_BINS)
+    observables = as_list(observables)
+    ranges = dict(ranges or {})
+    fraction = dict(fraction or {})
     if postfit:
-        problem.refuse_if_blinded("a fitted curve")
-        best = best_fit(problem)
-        x, covariance = best.x, best.covariance.block(events.positions, events.positions)
-        covariance *= (
-            1 if best.covariance.definite and not best.covariance.degenerate[events.positions].any() else np.nan
-        )
-    choices = {
-        "observables": listed,
-        "ranges": dict(ranges or {}),
-        "fraction": dict(fraction or {}),
-        "channels": channels,
-    }
-    bins = bins and check_count("bins", bins, 1, 10**5)
-    wanted = PanelChoices(
-        observables=listed, channels=channels, bins=bins, ranges=ranges or {}, fraction=fraction or {}
-    )
-    panels = events.projections(x, covariance, problem.data, wanted)
+        problem.check_may_show("a fitted curve")
+        x, covariance = _fitted(problem, events.positions)
+    else:
+        x = problem.start
+        covariance = np.zeros((len(events.positions), len(events.positions)))
+
+    choices = PanelChoices(observables=observables, channels=channels, bins=bins, ranges=ranges, fraction=fraction)
+    panels = events.projections(x, covariance, problem.data, choices)
     if not panels:
-        raise InputError(
-            f"{model.source}: no channel has a continuous observable {' or '.join(map(repr, listed))}".rstrip()
-        )
-    return ProjectionResult(
-        panels=without_revealing_data(problem, panels), **problem.record(postfit=postfit, **choices)
-    )
+        wanted = " or ".join(map(repr, observables))
+        raise InputError(f"{model.source}: no channel has a continuous observable {wanted}".rstrip())
+    withheld = problem.withheld_channels()
+    shown = tuple(with_data_only(panel, panel["channel"] not in withheld) for panel in panels)
+    settings = Settings(postfit=postfit, observables=observables, ranges=ranges, fraction=fraction, channels=channels)
+    return ProjectionResult(panels=shown, **problem.record(settings))
+
+
+def _fitted(problem: Problem, positions: Array) -> tuple[Array, Array]:
+    """The best fit, and the covariance of these parameters. That is all NaN if the data do not determine one."""
+    best = best_fit(problem)
+    covariance = best.covariance.block(positions, positions)
+    if not best.covariance.definite or best.covariance.degenerate[positions].any():
+        covariance[:] = np.nan
+    return best.x, covariance

@@ -1,8 +1,8 @@
 """Refits with parameters, or formulas of them, held away from the best fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,16 +10,20 @@ from templfit.base.arrays import Array
 from templfit.base.errors import FitError, InputError
 from templfit.base.lists import as_list
 from templfit.expression import quote
-from templfit.infer.derived import compile_formulas, slopes_at
-from templfit.infer.fit import BestFit, best_fit
-from templfit.infer.problem import Problem
+from templfit.infer.best_fit import BestFit, best_fit
+from templfit.infer.formulas import compile_formulas, slopes_at
+from templfit.infer.problem import BEST_FIT_TOLERANCE, Problem
 from templfit.likelihood.formulas import Formulas
 from templfit.likelihood.tether import Tethered
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.search import minima_within
 
+Outcome = TypeVar("Outcome")
+
 _SPRING = 0.03  # the width of a formula's tether, in its errors
-_LOWER = 1e-3
+_LOWER = 1e-3  # in -ln L: by how much a refit must beat the best fit to count as another minimum
+_MOST_FRESH_STARTS = 10
+_NO_SLOPE = 1e-20  # a formula's error that is only rounding
 
 
 class LowerMinimum(Exception):
@@ -29,10 +33,10 @@ class LowerMinimum(Exception):
         self.x = x
 
 
-def from_best_fit(problem: Problem, work: Any) -> Any:
+def from_best_fit(problem: Problem, work: Callable[[BestFit], Outcome]) -> Outcome:
     """``work(best)``, started again whenever it finds a lower minimum."""
     start = None
-    for _ in range(10):
+    for _ in range(_MOST_FRESH_STARTS):
         try:
             return work(best_fit(problem, start))
         except LowerMinimum as lower:
@@ -60,15 +64,16 @@ def rough_errors(best: BestFit, positions: Array) -> Array:
     with np.errstate(all="ignore"):
         gradient, fisher = best.covariance.point.derivatives(False)
         scale = 1 / (np.sqrt(fisher.diagonal[0]) + np.abs(gradient[0]))[positions]
-    return np.where(errors > 0, errors, np.where((scale > 1e-15) & (scale < 1e15), scale, 1.0))
+    is_sensible = (scale > 1e-15) & (scale < 1e15)
+    return np.where(errors > 0, errors, np.where(is_sensible, scale, 1.0))
 
 
 def responses(best: BestFit, positions: Array) -> Array:
     """[positions, parameters]: how the best values follow each of these parameters, to first order."""
     columns = best.covariance.block(np.arange(len(best.x)), positions).T
-    own = columns[np.arange(len(positions)), positions][:, None]
-    usable = np.isfinite(best.errors[positions])[:, None] & (own > 0) & ~best.covariance.degenerate
-    slopes: Array = np.divide(columns, own, out=np.zeros_like(columns), where=usable)
+    variances = columns[np.arange(len(positions)), positions][:, None]
+    usable = np.isfinite(best.errors[positions])[:, None] & (variances > 0) & ~best.covariance.degenerate
+    slopes: Array = np.divide(columns, variances, out=np.zeros_like(columns), where=usable)
     return slopes
 
 
@@ -98,41 +103,61 @@ def _change_nearby(formulas: Formulas, x: Array, errors: Array) -> Array:
 
 
 class Slice:
-    """Holds the same few quantities in every refit. Each is a parameter, or a formula if any is."""
+    """Holds the same few quantities in every refit. Each is a parameter, or a formula if any is.
+
+    A parameter is held by its bounds. A formula is held by a ``tether``: a stiff spring to the wanted value.
+    """
+
+    positions: Array  # of the parameters that the quantities depend on
+    centre: Array  # the quantities at the best fit
+    errors: Array
+    low: Array
+    high: Array
 
     def __init__(self, problem: Problem, best: BestFit, names: Sequence[str], derived: Mapping[str, str]) -> None:
-        self.problem, self.best, self.tether = problem, best, None
-        model, count = problem.model, len(names)
-        if count > 1 or names[0] in derived or names[0] in model.named_formulas:
+        self.problem = problem
+        self.best = best
+        self.tether: Formulas | None = None
+        has_formula = any(name in derived or name in problem.model.named_formulas for name in names)
+        if has_formula or len(names) > 1:
             problem.refuse_if_weighted("the profile of a formula or of two parameters")
-        if any(name in derived or name in model.named_formulas for name in names):
-            formulas = compile_formulas(
-                problem.parameters, {name: derived.get(name, quote(name)) for name in names}, model.named_formulas
-            )
-            self.centre, jacobian = slopes_at(formulas, best.x)
-            self.positions, self.tether = formulas.arguments, formulas
-            spread = rough_errors(best, self.positions)
-            covariance = np.nan_to_num(best.covariance.block(self.positions, self.positions))
-            np.fill_diagonal(covariance, spread**2)
-            self.errors = np.sqrt(np.abs(np.vecdot(jacobian @ covariance, jacobian)))
-            if not np.isfinite([self.centre, self.errors]).all():
-                raise FitError(f"{model.source}: {' or '.join(names)} has no finite value or slope at the best fit")
-            if problem.fixed[self.positions].all():
-                raise InputError(f"{model.source}: {' or '.join(names)} depends on no free parameter")
-            self.errors = np.where(self.errors > 1e-20, self.errors, _change_nearby(formulas, best.x, spread))
-            self.low, self.high = np.full(count, -np.inf), np.full(count, np.inf)
+        if has_formula:
+            self._take_formulas({name: derived.get(name, quote(name)) for name in names})
         else:
-            self.positions = np.array([problem.parameters.position(name) for name in names])
-            if (
-                problem.fixed[self.positions].any()
-                or len({*self.positions.tolist()} - problem.parameters.discrete.keys()) < count
-            ):
-                raise InputError(f"{model.source}: {' and '.join(names)} must be free, continuous and not the same")
-            self.centre, self.errors = best.x[self.positions], rough_errors(best, self.positions)
-            self.low, self.high = problem.low[self.positions], problem.high[self.positions]
-        self.blinded = bool(problem.blinded[self.positions].any())
-        if self.blinded and self.tether:
-            problem.refuse_if_blinded("a formula of it")
+            self._take_parameters(names)
+
+    def _take_parameters(self, names: Sequence[str]) -> None:
+        problem = self.problem
+        self.positions = np.array([problem.parameters.position(name) for name in names])
+        continuous = set(self.positions.tolist()) - problem.parameters.discrete.keys()
+        if problem.fixed[self.positions].any() or len(continuous) < len(names):
+            raise InputError(f"{problem.model.source}: {' and '.join(names)} must be free, continuous and not the same")
+        self.centre = self.best.x[self.positions]
+        self.errors = rough_errors(self.best, self.positions)
+        self.low = problem.low[self.positions]
+        self.high = problem.high[self.positions]
+
+    def _take_formulas(self, texts: Mapping[str, str]) -> None:
+        problem = self.problem
+        best = self.best
+        self.tether = compile_formulas(problem.parameters, texts, problem.model.named_formulas)
+        self.positions = self.tether.arguments
+        self.centre, jacobian = slopes_at(self.tether, best.x)
+        spread = rough_errors(best, self.positions)
+        covariance = np.nan_to_num(best.covariance.block(self.positions, self.positions))
+        np.fill_diagonal(covariance, spread**2)
+        errors = np.sqrt(np.abs(np.vecdot(jacobian @ covariance, jacobian)))
+
+        subject = f"{problem.model.source}: {' or '.join(texts)}"
+        if not np.isfinite([self.centre, errors]).all():
+            raise FitError(f"{subject} has no finite value or slope at the best fit")
+        if problem.fixed[self.positions].all():
+            raise InputError(f"{subject} depends on no free parameter")
+        problem.check_may_show("a formula of it", self.positions)
+
+        self.errors = np.where(errors > _NO_SLOPE, errors, _change_nearby(self.tether, best.x, spread))
+        self.low = np.full(len(texts), -np.inf)
+        self.high = np.full(len(texts), np.inf)
 
     def springs(self, formulas: Formulas) -> Tethered:
         return Tethered(self.problem.model, formulas, self.centre, _SPRING * self.errors)
@@ -144,15 +169,20 @@ class Slice:
 
         The rise is infinite where nothing is allowed, and NaN where a fit failed.
         """
-        problem, batch = self.problem, replace(self.problem.batch(len(values)), tolerance=tolerance)
+        problem = self.problem
+        batch = replace(problem.batch(len(values)), tolerance=tolerance)
         if self.tether is None:
-            batch.low[:, self.positions] = batch.high[:, self.positions] = values
+            batch.low[:, self.positions] = values
+            batch.high[:, self.positions] = values
             found = problem.attempt(batch, start, warm=warm, screen=screen)
-            plain = found.value
+            heights = found.value
+            reached = values
         else:
             tethered = self.springs(self.tether)
             data = tethered.anchored(problem.data, values)
-            found = problem.attempt(Batch(tethered, data, batch.low, batch.high, 1e-8), start)
+            with_springs = Batch(tethered, data, batch.low, batch.high, BEST_FIT_TOLERANCE)
+            found = problem.attempt(with_springs, start)
             with np.errstate(all="ignore"):
-                plain, values = batch.evaluate(found.x).value, self.tether.values(found.x)
-        return found.x, np.where(found.settled, plain - self.best.found.value[0], np.nan), values
+                heights = batch.evaluate(found.x).value
+                reached = self.tether.values(found.x)
+        return found.x, np.where(found.settled, heights - self.best.found.value[0], np.nan), reached

@@ -1,202 +1,249 @@
 """Pre-fit and post-fit yields with their correlated uncertainties."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Unpack
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import TYPE_CHECKING, NamedTuple, NotRequired, TypedDict
 
+import msgspec
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.checks import check_count
 from templfit.base.errors import InputError, choose
-from templfit.base.jsontext import Document
-from templfit.base.threads import one_thread
+from templfit.base.tables import Table
 from templfit.edit.editing import matching
-from templfit.infer.blinding import withheld_bins
-from templfit.infer.covariance import Covariance
-from templfit.infer.fit import best_fit
-from templfit.infer.problem import Options, Problem
-from templfit.infer.undetermined import FlatDirections
-from templfit.infer.yieldtables import BACKGROUND, TOTAL, YieldsResult
+from templfit.infer.blinding import pose
+from templfit.infer.encoding import decode
+from templfit.infer.options import FitOptions, Fixed, Start
+from templfit.infer.result import Result
+from templfit.infer.settings import Bounds, Groups, Settings
+from templfit.infer.verb import verb
+from templfit.infer.yield_errors import Estimate, Sums
+from templfit.infer.yieldtables import DATA, STYLES, Entry, as_grid, as_text
+from templfit.likelihood.data import DataLike
 from templfit.likelihood.model import Model
 from templfit.model.channels import Channel
 from templfit.model.signals import dependents, is_signal
-from templfit.optimize.batch import Batch
-from templfit.optimize.edge_errors import without_edges
 
+if TYPE_CHECKING:
+    import hist
+
+BACKGROUND = "total background"
+TOTAL = "total"
 METHODS = ("linear", "shifted", "sampled")
 MAX_DENSE = 5000  # parameters, for the methods that need the whole covariance
-_PINNED = 1e-60  # a variance below this comes from parameters that are held
+_MOST_SAMPLES = 10**6
+_MOST_COLUMNS = 6  # of one table on a screen
+_MOST_TABULATED_BINS = 10_000
 
 
-def _rows(channel: Channel, groups: Mapping[str, set[str]], signals: set[str]) -> dict[tuple[str, str], list[bool]]:
-    """(kind, name) of each sum, and which samples it holds."""
-    samples = channel.samples
-    named = {sample.spec["group"]: set[str]() for sample in samples if "group" in sample.spec} | dict(groups)
-    rows = {("sample", sample.name): [other is sample for other in samples] for sample in samples}
-    for name, members in named.items():
-        if any(chosen := [sample.name in members or sample.spec.get("group") == name for sample in samples]):
-            rows["group", name] = chosen
-    return rows | {
-        ("sum", BACKGROUND): [not is_signal(sample, signals) for sample in samples],
-        ("sum", TOTAL): [True] * len(samples),
-    }
+class Axis(TypedDict):
+    edges: Sequence[float]
+    name: NotRequired[str]
+    label: NotRequired[str]
+    unit: NotRequired[str]
 
 
-def prior_covariance(problem: Problem, model: Model) -> Covariance:
-    """Of the constraints alone, at the initial values. Free parameters are held."""
-    blank, batch = model.without_data(), problem.batch(1)
-    held = problem.fixed | (model.constraints.widths == np.inf)
-    return Covariance(Batch(blank, blank.expected(problem.start[None]), batch.low, batch.high), problem.start, held)
+class YieldRow(TypedDict):
+    name: str
+    kind: str  # "sample", "group" or "sum"
+    label: NotRequired[str]  # of a sample
+    samples: NotRequired[Sequence[str]]  # of a group or sum
+    values: Array  # by bin
+    errors: Array
+    total: float
+    total_error: float
 
 
-def _in_batches(model: Model, x: Array, weights: list[Array]) -> Any:
-    for first in range(0, len(x), model.batch_size):
-        yield np.hstack(
-            [
-                part.reshape(len(part), -1)
-                for part in model.sample_sums.values(x[first : first + model.batch_size], weights)
-            ]
-        )
+class ChannelYields(TypedDict):
+    name: str
+    label: str
+    axes: Sequence[Axis]
+    data_errors: Sequence[float]  # only if the workspace declares them
+    data: Array  # NaN where they are withheld
+    masked: Array
+    rows: Sequence[YieldRow]
 
 
-def _shaped_like(parts: Sequence[Array], joined: Array) -> list[Array]:
-    pieces = np.split(joined, np.cumsum([part.size for part in parts])[:-1])
-    return [piece.reshape(part.shape) for piece, part in zip(pieces, parts, strict=True)]
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class YieldsResult(Result):
+    """Each channel has its name, axes, data (NaN where they are withheld), masked bins and rows.
+
+    A row has a name, a kind ("sample", "group" or "sum"), values and errors by bin, a total and a total_error.
+    """
+
+    kind = "yields"
+    channels: tuple[ChannelYields, ...]
+
+    def channel(self, name: str) -> ChannelYields:
+        known = {channel["name"]: channel for channel in self.channels}
+        return known[choose("channel", name, known)]
+
+    def row(self, channel: str, name: str = TOTAL) -> YieldRow:
+        """A sample, a group, "total background" or "total"."""
+        known = {row["name"]: row for row in self.channel(channel)["rows"]}
+        return known[choose("sample", name, known)]
+
+    def hist(self, channel: str, name: str = TOTAL) -> "hist.Hist[hist.storage.Weight]":
+        """A row, or "data", as a ``hist.Hist`` with the squared errors as variances."""
+        import hist
+
+        if name == DATA:
+            values = self.channel(channel)["data"]
+            variances = values
+        else:
+            values = self.row(channel, name)["values"]
+            variances = self.row(channel, name)["errors"] ** 2
+        axes = [
+            hist.axis.Variable(list(axis["edges"]), name=axis.get("name", ""), label=axis.get("label", ""), flow=False)
+            for axis in self.channel(channel)["axes"] or [Axis(edges=range(len(values) + 1))]
+        ]
+        histogram = hist.Hist(*axes, storage=hist.storage.Weight(), label=name)
+        histogram[...] = np.stack([values, variances], axis=-1).reshape(*histogram.shape, 2)
+        return histogram
+
+    def table(self, style: str = "text", *, per_bin: bool = False) -> str:
+        """As "text", "markdown", "latex" or "csv". CSV has one line for each number, at full precision."""
+        choose("style", style, STYLES)
+        bins = sum(len(channel["data"]) for channel in self.channels)
+        if per_bin and style != "csv" and bins > _MOST_TABULATED_BINS:
+            raise InputError(f"a table of more than {_MOST_TABULATED_BINS:,} bins must be CSV")
+        return as_text(self._by_bin() if per_bin else self._by_channel(), style)
+
+    def tables(self) -> Iterator[Table]:
+        title = "Post-fit yields" if self.settings["postfit"] else "Pre-fit yields"
+        header, rows = as_grid(self._by_channel())
+        for first in range(1, len(header), _MOST_COLUMNS):
+            part = slice(first, first + _MOST_COLUMNS)
+            yield Table(title, ["", *header[part]], [[row[0], *row[part]] for row in rows if set(row[part]) != {"-"}])
+
+    def _by_channel(self) -> Iterator[Entry]:
+        for channel in self.channels:
+            for row in channel["rows"]:
+                yield Entry(channel["name"], None, row["kind"], row["name"], row["total"], row["total_error"])
+            yield Entry(channel["name"], None, DATA, DATA, channel["data"].sum(), np.nan)
+
+    def _by_bin(self) -> Iterator[Entry]:
+        for channel in self.channels:
+            for k, count in enumerate(channel["data"]):
+                for row in channel["rows"]:
+                    yield Entry(channel["name"], k, row["kind"], row["name"], row["values"][k], row["errors"][k])
+                yield Entry(channel["name"], k, DATA, DATA, count, np.nan)
 
 
-def _dense_variances(
-    problem: Problem,
-    model: Model,
-    x: Array,
-    covariance: Covariance,
-    weights: list[Array],
-    draws: Array | None,
-) -> Array:
-    """From standard normal ``draws``, or else from shifting each parameter by its error."""
-    varying = np.flatnonzero(covariance.variances > 0)
-    errors = np.sqrt(covariance.variances[varying])
-    correlation = covariance.block(varying, varying) / np.outer(errors, errors)
-    points = np.tile(x, (2 * len(varying) if draws is None else len(draws), 1))
-    if draws is None:
-        points[:, varying] += np.vstack([np.diag(errors), -np.diag(errors)])
-        up, down = np.split(np.vstack([*_in_batches(model, np.vstack([points, x, x]), weights)])[:-2], 2)
-        shifted: Array = ((correlation @ (up - down)) * (up - down)).sum(axis=0) / 4
-        return shifted
-    eigenvalues, vectors = np.linalg.eigh(correlation)
-    points[:, varying] += (draws[:, varying] * np.sqrt(np.abs(eigenvalues))) @ vectors.T * errors
-    centre, moments = next(_in_batches(model, x[None], weights)), np.zeros(1)
-    for part in _in_batches(model, np.clip(points, problem.low, problem.high), weights):
-        moments = moments + np.stack([(part - centre).sum(axis=0), np.square(part - centre).sum(axis=0)])
-    sampled: Array = (moments[1] - moments[0] ** 2 / len(points)) / (len(points) - 1)
-    return sampled
-
-
-@one_thread
+@verb
 def yields(
     model: Model,
     *,
     postfit: bool = True,
     method: str = "linear",
-    groups: Mapping[str, Sequence[str]] | None = None,
+    groups: Groups | None = None,
     samples: int = 2000,
     seed: int = 0,
-    **options: Unpack[Options],
+    data: DataLike = None,
+    poi: str | None = None,
+    fixed: Fixed = None,
+    start: Start = None,
+    bounds: Bounds | None = None,
+    optimizer: str = "newton",
+    restarts: int = 0,
 ) -> YieldsResult:
     """The yield of each sample, group of samples, the background and the total, by bin and by channel.
 
-    Errors are "linear" in the covariance, from each parameter "shifted" by its error (as cabinetry does), or
-    "sampled" from that many ``samples``. Masked channels are predicted. A yield that the data do not determine has
-    the error NaN.
+    Masked channels are predicted. A yield that the data do not determine has the error NaN.
+
+    Args:
+        model: From ``Workspace.model``.
+        postfit: Whether to give them at the best fit. Otherwise they are at the initial values.
+        method: Errors are "linear" in the covariance, come from each parameter "shifted" by its error (as cabinetry
+            does), or are "sampled".
+        groups: Samples to sum: names or patterns, by the name of their group.
+        samples: How many points "sampled" draws.
 
     >>> model = templfit.load("examples/search.json").model()
     >>> latex = templfit.yields(model).table("latex")
     """
-    problem, workspace = Problem(model, **options), model.workspace
+    problem = pose(model, FitOptions(data, poi, fixed, start, bounds, optimizer, restarts))
     if not model.bins:
         raise InputError(f"{model.source}: yields need a binned channel; for unbinned ones use project")
     if problem.weighted and method == "linear":
         method = "shifted"  # Only the dense methods take the covariance of weighted events.
     if choose("method", method, METHODS) != "linear" and model.parameters.size > MAX_DENSE:
         raise InputError(f"the method {method!r} takes at most {MAX_DENSE} parameters; use 'linear'")
-    names = {sample.name for channel in workspace.channels for sample in channel.samples}
-    members = {name: matching(listed, names, "sample", model.source) for name, listed in (groups or {}).items()}
-    signals = dependents(workspace, problem.pois)
-    rows = [_rows(channel, members, signals) for channel in workspace.channels]
-    weights = [np.array(list(sums.values()), float) for sums in rows]
+    settings = Settings(postfit=postfit, method=method)
     draws = None
     if method == "sampled":
-        shape = (check_count("samples", samples, 2, 10**6), model.parameters.size)
-        draws = np.random.default_rng(check_count("seed", seed, 0)).normal(size=shape)
-    undetermined = np.asarray(False)
+        settings["samples"] = check_count("samples", samples, 2, _MOST_SAMPLES)
+        settings["seed"] = check_count("seed", seed, 0)
+        draws = np.random.default_rng(seed).normal(size=(samples, model.parameters.size))
+
+    declared = model.workspace
+    names = {sample.name for channel in declared.channels for sample in channel.samples}
+    members = {name: matching(listed, names, "sample", model.source) for name, listed in (groups or {}).items()}
+    signals = dependents(declared, problem.pois)
+    selections = [_selections(channel, members, signals) for channel in declared.channels]
+    weights = [np.array([row.holds for row in rows], float) for rows in selections]
+    sums = Sums(problem, model, weights, method, draws)
     if postfit:
-        problem.refuse_if_blinded("post-fit yields")
-        best = best_fit(problem)
-        x, covariance = best.x, best.covariance
-        if covariance.definite and covariance.degenerate.any():
-            flat = FlatDirections(best)
-            covariance = flat.pinned_covariance()
-            undetermined = flat.changes(lambda points: np.vstack([*_in_batches(model, points, weights)]))
-    else:
-        x, covariance = problem.start, prior_covariance(problem, model)
-    values = [part[0] for part in model.sample_sums.values(x[None], weights)]
-    if not covariance.definite or covariance.degenerate.any():
-        variances = np.full(sum(part.size for part in values), np.nan)
-    elif method == "linear":
-        inverse = without_edges(covariance.factorisation)
-        parts = model.sample_sums.variances(x, inverse, weights, covariance.softness)
-        variances = np.concatenate([part.ravel() for part in parts])
-    else:
-        variances = _dense_variances(problem, model, x, covariance, weights, draws)
-    variances[variances < _PINNED] = 0.0
-    errors = _shaped_like(values, np.sqrt(np.where(undetermined, np.nan, variances)))
-    counts = np.where(withheld_bins(problem, model), np.nan, problem.data.counts[0])
-    channels = [
-        _channel(
-            channel,
-            workspace.observations[channel.name].sigmas,
-            rows[k],
-            values[k],
-            errors[k],
-            counts[bins],
-            problem.masked[bins],
+        problem.check_may_show("post-fit yields")
+    estimates = sums.after_fit() if postfit else sums.before_fit()
+
+    counts = problem.shown_counts()
+    channels = []
+    for channel, rows, estimate in zip(declared.channels, selections, estimates, strict=True):
+        bins = model.channels[channel.name]
+        sigmas = declared.observations[channel.name].sigmas
+        channels.append(
+            ChannelYields(
+                name=channel.name,
+                label=channel.label or "",
+                axes=[decode(Axis, msgspec.to_builtins(axis)) for axis in channel.axes or ()],
+                data_errors=np.where(np.isnan(counts[bins]), 0.0, sigmas).tolist() if sigmas.any() else [],
+                data=counts[bins],
+                masked=problem.masked[bins],
+                rows=_rows(channel, rows, estimate),
+            )
         )
-        for k, (channel, bins) in enumerate(zip(workspace.channels, model.channels.values(), strict=True))
-    ]
-    drawn = {"samples": samples, "seed": seed} if method == "sampled" else {}
-    return YieldsResult(channels=channels, **problem.record(postfit=postfit, method=method, **drawn))
+    return YieldsResult(channels=tuple(channels), **problem.record(settings))
 
 
-def _channel(
-    channel: Channel,
-    sigmas: Array,
-    rows: Mapping[tuple[str, str], Any],
-    values: Array,
-    errors: Array,
-    counts: Array,
-    masked: Array,
-) -> Document:
-    labels = {sample.name: sample.spec.get("label", "") for sample in channel.samples}
-    members = {
-        key: [s.name for s, held in zip(channel.samples, chosen, strict=True) if held] for key, chosen in rows.items()
-    }
-    listed = [
-        {
-            "name": name,
-            "kind": kind,
-            **({"label": labels[name]} if kind == "sample" else {"samples": members[kind, name]}),
-            "values": value[:-1],
-            "errors": error[:-1],
-            "total": float(value[-1]),
-            "total_error": float(error[-1]),
-        }
-        for (kind, name), value, error in zip(rows, values, errors, strict=True)
-    ]
-    return {
-        "name": channel.name,
-        "label": channel.spec.get("label", ""),
-        "axes": channel.spec.get("axes", []),
-        "data_errors": np.where(np.isnan(counts), 0.0, sigmas).tolist() if sigmas.any() else [],
-        "data": counts,
-        "masked": masked,
-        "rows": listed,
-    }
+class _Selection(NamedTuple):
+    """What one row of a channel sums."""
+
+    kind: str
+    name: str
+    holds: list[bool]  # for each sample
+
+
+def _selections(channel: Channel, groups: Mapping[str, set[str]], signals: set[str]) -> list[_Selection]:
+    samples = channel.samples
+    rows = [_Selection("sample", sample.name, [other is sample for other in samples]) for sample in samples]
+    declared_groups = [sample.group for sample in samples if sample.group is not None]
+    for name in dict.fromkeys([*declared_groups, *groups]):
+        holds = [sample.name in groups.get(name, ()) or sample.group == name for sample in samples]
+        if any(holds):
+            rows.append(_Selection("group", name, holds))
+    rows.append(_Selection("sum", BACKGROUND, [not is_signal(sample, signals) for sample in samples]))
+    rows.append(_Selection("sum", TOTAL, [True for _ in samples]))
+    return rows
+
+
+def _rows(channel: Channel, selections: list[_Selection], estimate: Estimate) -> list[YieldRow]:
+    rows = []
+    for selection, values, errors in zip(selections, estimate.values, estimate.errors, strict=True):
+        row = YieldRow(
+            name=selection.name,
+            kind=selection.kind,
+            values=values[:-1],
+            errors=errors[:-1],
+            total=float(values[-1]),
+            total_error=float(errors[-1]),
+        )
+        samples = list(compress(channel.samples, selection.holds))
+        if selection.kind == "sample":
+            row["label"] = samples[0].label or ""
+        else:
+            row["samples"] = [sample.name for sample in samples]
+        rows.append(row)
+    return rows

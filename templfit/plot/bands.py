@@ -11,9 +11,9 @@ from scipy.special import ndtri
 from templfit.base.arrays import Array
 from templfit.base.checks import check_number
 from templfit.base.errors import InputError, located
-from templfit.infer.hypotest import median_of
+from templfit.infer.encoding import numbers
 from templfit.infer.regions import Piece
-from templfit.infer.result import numbers
+from templfit.infer.rows import median_of
 from templfit.plot.canvas import BANDS, BLUE, GREY, RED, Look, drawing, expect, label_rows
 
 CLS = r"$\mathrm{CL_s}$"

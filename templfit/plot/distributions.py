@@ -9,7 +9,7 @@ from scipy.special import chdtrc, chdtri, ndtr
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.infer import asymptotics
-from templfit.infer.toys.study import pulls_and_distances
+from templfit.infer.study import pulls_and_distances
 from templfit.plot.bands import CLS
 from templfit.plot.canvas import BLUE, GREY, RED, Look, drawing, expect
 
@@ -81,7 +81,7 @@ def statistic(result: Any, **look: Unpack[Look]) -> Figure:
     else:
         edges, shares = _from_formulas(result, name, observed if observed < np.inf else 0.0)
     with drawing(result, **look) as canvas:
-        (ax,), lower = canvas.axes(8), getattr(result, "context", {}).get("sign", 1) < 0
+        (ax,), lower = canvas.axes(8), result.kind == "toy significance" and result.context.sign < 0
         tail = edges.clip(*((None, observed) if lower else (observed, None)))
         for key, heights in shares.items():
             colour, line = (RED, "-") if key == "signal" else (BLUE, "--" if len(shares) > 1 else "-")

@@ -116,7 +116,7 @@ def impacts(result: ImpactsResult, *, most: PositiveCount = 25, **look: Unpack[L
             xlim=(-reach, reach),
             xlabel=f"Change of {poi}",
             title=f"{poi} = {_value_text(result.poi_value, result.poi_error)}"
-            + "\nwith its bounds lifted" * any("lifted" in own for own in result.warnings),
+            + "\nwith its bounds lifted" * result.bounds_lifted,
         )
         right.xaxis.set_major_locator(MaxNLocator(4, symmetric=True))
         right.tick_params(axis="y", which="both", left=False, right=False)

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from templfit.base.arrays import Array
-from templfit.infer.bayes import PosteriorResult
-from templfit.infer.marginal import Mode
+from templfit.infer.posterior import PosteriorResult
+from templfit.infer.sampling.marginal import Mode
 from templfit.plot.canvas import BLUE, GREY, RED, Look, drawing, expect
 
 _MOST_POSTERIORS = 12

@@ -12,7 +12,7 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.base.kinds import PositiveCount
 from templfit.edit.editing import matching
-from templfit.infer.yieldtables import BACKGROUND, TOTAL, YieldsResult
+from templfit.infer.yields import BACKGROUND, TOTAL, YieldsResult
 from templfit.plot.canvas import BLUE, COLOURS, RED, Canvas, Look, drawing, expect, width_of
 from templfit.plot.counts import draw_points, poisson_errors
 from templfit.workspace.workspace import Workspace

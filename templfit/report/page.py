@@ -114,7 +114,6 @@ def html(survey: Survey, *, workers: int | None = None, **look: Unpack[Look]) ->
     )
     environment.filters["cell"], results, workspace = cell, survey.results, survey.workspace
     title = Path(workspace.source).name  # The page is for passing on, so it shows no folders.
-    warnings = (message for result in results.values() for message in result.warnings)
     return environment.get_template("page.html").render(
         title=title,
         extent=f"{workspace.extent()}, {sum(item.size for item in workspace.declared.sets.values())} parameters",
@@ -125,7 +124,7 @@ def html(survey: Survey, *, workers: int | None = None, **look: Unpack[Look]) ->
         else {},
         headlines=list(_headlines(survey)),
         failures={name: cause.replace(workspace.source, title) for name, cause in survey.failures.items()},
-        warnings=[own.replace(workspace.source, title) for own in dict.fromkeys([*workspace.warnings, *warnings])],
+        warnings=[own.replace(workspace.source, title) for own in survey.warnings],
         figures=figures,
         diagram=structure.diagram(workspace),
         matrices=structure.matrices(workspace),

@@ -36,9 +36,9 @@ def test_every_function_checks_its_arguments_and_can_be_sent_to_a_worker(functio
     [
         (lambda: templfit.asimov(MODEL, 0), "values must be a dict by name, not 0"),
         (lambda: templfit.study(MODEL, 0), "truth must be a dict"),
-        (lambda: templfit.fit(MODEL, fixed={"mu": True}), "value of 'mu' must be a number"),
-        (lambda: templfit.fit(MODEL, fixed={"stat": np.array([True, False])}), "value of 'stat'[0] must be a number"),
-        (lambda: templfit.fit(MODEL, fixed={"mu": "1"}), "value of 'mu' must be a number"),
+        (lambda: templfit.fit(MODEL, fixed={"mu": True}), "fixed['mu'] must be a number"),
+        (lambda: templfit.fit(MODEL, fixed={"stat": np.array([True, False])}), "fixed['stat'][0] must be a number"),
+        (lambda: templfit.fit(MODEL, fixed={"mu": "1"}), "fixed['mu'] must be a number"),
         (lambda: templfit.fit(MODEL, fixed=[True, False]), "fixed[0] must be text, not True"),
         (lambda: templfit.fit(MODEL, fix="mu"), "no option 'fix'; did you mean 'fixed'"),
         (lambda: templfit.fit(MODEL, "mu"), "too many positional arguments"),

@@ -8,7 +8,7 @@ from models import model_of
 from scipy import stats
 
 import templfit
-from templfit.infer.marginal import highest_density, humps
+from templfit.infer.sampling.marginal import highest_density, humps
 from validation.random_models import modifier, sample, workspace
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -7,6 +7,7 @@ import pytest
 from scipy import integrate, optimize, stats
 
 import templfit
+from templfit.infer.options import FitOptions
 from templfit.infer.problem import Problem
 from templfit.infer.toys.priors import draw_from_priors
 from tests.models import MU, counting, deviance, model_of
@@ -194,7 +195,7 @@ def test_hybrid_toys_draw_a_flat_prior(lines, background, write):
 
 
 def prior_draws(model, name):
-    problem = Problem(model)
+    problem = Problem(model, FitOptions())
     return draw_from_priors(problem, problem.start, np.random.default_rng(1), 4000)[:, model.parameters.position(name)]
 
 

@@ -35,6 +35,8 @@ UNKNOWN = Estimate(np.nan, np.nan)
 
 
 class Acceptance:
+    """A value is accepted if its p-value is above the level. "Surely" means by twice its error."""
+
     def __init__(self, values: Sequence[float], tails: Sequence[Tail], level: float) -> None:
         self.values = np.array(values)
         self.level = level

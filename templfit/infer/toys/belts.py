@@ -1,32 +1,20 @@
-"""Feldman-Cousins intervals: tests by toys at many values of the POI, most of them near the ends of the pieces."""
+"""The search for a Feldman-Cousins belt: toys at many values of the POI, most of them near the ends of the pieces."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Unpack
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.special import chdtri
 
-from templfit.base.arrays import Array
-from templfit.base.checks import check_number
 from templfit.base.errors import InputError
-from templfit.base.jsontext import Document
-from templfit.base.tables import Table
-from templfit.base.threads import one_thread
-from templfit.infer.fit import best_fit
-from templfit.infer.interval import ONE_SIGMA
+from templfit.infer.best_fit import best_fit
 from templfit.infer.pieces import minima_in_region, parameter_regions
 from templfit.infer.problem import Problem
 from templfit.infer.profile import Profile
-from templfit.infer.regions import Piece
-from templfit.infer.result import numbers
-from templfit.infer.toys.acceptance import FORBIDDEN, UNKNOWN, Acceptance, Edge, Estimate
-from templfit.infer.toys.counting import ToyResult, tail
-from templfit.infer.toys.options import ToyOptions
-from templfit.infer.toys.points import GROWTH, Points, checked_values, in_order
+from templfit.infer.toys.acceptance import FORBIDDEN, Acceptance, Edge, Estimate
+from templfit.infer.toys.counting import Toys, tail
+from templfit.infer.toys.points import GROWTH, Points, in_order
 from templfit.infer.toys.run import ToyRun
 from templfit.infer.toys.statistics import Profiled
-from templfit.likelihood.model import Model
 
 _COUNTABLE = 9.999  # toys beyond the critical value
 _MARGIN = 1.2  # sigmas by which the first values reach beyond the asymptotic interval
@@ -43,8 +31,10 @@ _PLATEAU = 5.0  # over the root of the number of toys: the part of a piece that 
 _PLATEAU_TOYS = GROWTH**2  # times those asked for
 
 
-class _Belt(Acceptance):
-    def __init__(self, toys: Mapping[str, Array], observed: Mapping[str, Any], level: float) -> None:
+class Belt(Acceptance):
+    """The p-value of the observed statistic at each tested value."""
+
+    def __init__(self, toys: Toys, observed: Mapping[str, float], level: float) -> None:
         self.points = in_order(observed)
         self.observed = np.array([point.observed for point in self.points])
         tails = [
@@ -83,120 +73,28 @@ def _on_side(pair: Sequence[float], edge: Edge) -> float:
     return pair[1] if edge.side > 0 else pair[0]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class FeldmanCousinsResult(ToyResult):
-    """``pieces`` has the accepted ranges, and ``intervals`` their outer ends.
-
-    The belt is, at each of ``values``, the observed statistic, the critical one and the p-value.
-    """
-
-    kind = "feldman-cousins"
-    intervals: Mapping[str, tuple[float, ...]]
-    errors: tuple[float, ...]  # of the two outer ends
-    pieces: Mapping[str, tuple[Piece, ...]]
-    piece_errors: tuple[Piece, ...]
-    cl: float
-    values: tuple[float, ...]
-    observed: tuple[float, ...]
-    critical: tuple[float, ...]
-    p_values: tuple[float, ...]
-    p_errors: tuple[float, ...]
-
-    @classmethod
-    def arguments(cls, document: Document) -> dict[str, Any]:
-        whole = {name: [ends] for name, ends in document["intervals"].items()}  # Version 0.2 saved no pieces.
-        return super().arguments({"pieces": whole, "piece_errors": [document["errors"]], **document})
-
-    @property
-    def failures(self) -> int:
-        return int(np.isnan(list(self.intervals.values())).any() and "of" not in self.settings)
-
-    @classmethod
-    def summary(cls, toys: Mapping[str, Array], context: Mapping[str, Any], notes: list[str]) -> dict[str, Any]:
-        cl = context["cl"]
-        poi = context["poi"]
-        belt = _Belt(toys, context["observed"], 1 - cl)
-        bounds = numbers(context["bounds"])
-        endless = context.get("endless", (False, False))
-        ends = [[belt.end(edge, bounds, endless) for edge in piece] for piece in belt.pieces()] or [[UNKNOWN, UNKNOWN]]
-        pieces = [(low.value, high.value) for low, high in ends]
-        errors = [(low.error, high.error) for low, high in ends]
-        if np.isnan(pieces).any():
-            notes.append("the interval does not end within the tested values; use more toys or other values")
-        if len(pieces) > 1:
-            notes.append(f"the interval of {poi} has {len(pieces)} pieces")
-        return {
-            "intervals": {poi: [pieces[0][0], pieces[-1][1]]},
-            "errors": [errors[0][0], errors[-1][1]],
-            "pieces": {poi: pieces},
-            "piece_errors": errors,
-            "cl": cl,
-            "values": belt.values.tolist(),
-            "observed": belt.observed.tolist(),
-            "critical": [
-                float(np.nanquantile(toys[point.signal], cl, method="higher")) if point.signal in toys else np.nan
-                for point in belt.points
-            ],
-            "p_values": belt.p.tolist(),
-            "p_errors": belt.errors.tolist(),
-        }
-
-    def tables(self) -> Iterator[Table]:
-        ((name, pieces),) = self.pieces.items()
-        yield Table(
-            f"Feldman-Cousins interval at {100 * self.cl:.4g}% CL",
-            ["name", "low", "high", "error of low", "error of high"],
-            [[name, *ends, *errors] for ends, errors in zip(pieces, self.piece_errors, strict=True)],
-        )
-
-
-@one_thread
-def feldman_cousins(
-    model: Model,
-    *,
-    cl: float = ONE_SIGMA,
-    toys: int = 2000,
-    values: Sequence[float] | None = None,
-    **options: Unpack[ToyOptions],
-) -> FeldmanCousinsResult:
-    """The interval of the POI with likelihood-ratio ordering. Toys are drawn at the profiled nuisance parameters.
-
-    Each of ``values`` gets exactly ``toys``. Without them it chooses values, and adds toys where an end needs more.
-
-    >>> model = templfit.load("examples/combination/dimuon.txt").model()
-    >>> pieces = templfit.feldman_cousins(model, toys=100, values=[0, 0.5, 1, 1.5, 2]).pieces["r"]
-    """
-    level = 1 - check_number("cl", cl, 0, 1)
-    with ToyRun(model, toys, options, cl=cl, values=checked_values(values)) as run:
-        problem = run.problem
-        profile = Profile(problem, "t", [])
-        bounds = [float(problem.low[problem.poi]), float(problem.high[problem.poi])]
-        adapts = values is None and not run.shard
-        points = Points(
-            run,
-            profile,
-            lambda value: Profiled(value, bounds[0], bounds[1]),
-            with_background=False,
-            adapts=adapts,
-            bounds=bounds,
-        )
-        fewest = int(np.ceil(_COUNTABLE / level))
-        if fewest > (points.cap if adapts else toys):
-            raise InputError(f"{toys} toys are too few for {100 * cl:g}% CL; use at least {fewest}")
-        endless = [False, False]
-        if values is None:
-            values, endless = _first_values(problem, level, _COARSE_VALUES if adapts else _SHARD_VALUES)
-        points.add(values, max(toys, fewest))
-        if adapts:
-            _refine(points, level, max(toys, fewest))
-        context = {
-            "observed": points.observed,
-            "cl": float(cl),
-            "poi": profile.name,
-            "bounds": bounds,
-            "endless": endless,
-        }
-        return FeldmanCousinsResult.from_toys(points.toys, context, run.record())
+def sample_for_belt(run: ToyRun, cl: float, values: Sequence[float] | None) -> tuple[Points, list[bool]]:
+    """Toys at the given ``values``, or else at those that the ends need; and whether there is none below and above."""
+    problem = run.problem
+    level = 1 - cl
+    profile = Profile(problem, "t", [])
+    low = float(problem.low[problem.poi])
+    high = float(problem.high[problem.poi])
+    adapts = values is None and not run.shard
+    points = Points(
+        run, profile, lambda value: Profiled(value, low, high), with_background=False, adapts=adapts, bounds=(low, high)
+    )
+    fewest = int(np.ceil(_COUNTABLE / level))
+    if fewest > (points.cap if adapts else run.toys):
+        raise InputError(f"{run.toys} toys are too few for {100 * cl:g}% CL; use at least {fewest}")
+    endless = [False, False]
+    if values is None:
+        values, endless = _first_values(problem, level, _COARSE_VALUES if adapts else _SHARD_VALUES)
+    toys = max(run.toys, fewest)
+    points.add(values, toys)
+    if adapts:
+        _refine(points, level, toys)
+    return points, endless
 
 
 def _first_values(problem: Problem, level: float, count: int) -> tuple[list[float], list[bool]]:
@@ -216,7 +114,8 @@ def _first_values(problem: Problem, level: float, count: int) -> tuple[list[floa
         for value in np.linspace(low, high, count)
     ]
     # A narrow piece lies at a minimum, and a gap between two.
-    values += [*dips, *(dips[1:] + dips[:-1]) / 2]
+    between_dips = (dips[1:] + dips[:-1]) / 2
+    values += [*dips, *between_dips]
     distances = size * np.geomspace(0.1, _OPEN_REACH, count)
     if ends[0] == -np.inf:
         values += [*(known.min() - distances)]
@@ -228,7 +127,7 @@ def _first_values(problem: Problem, level: float, count: int) -> tuple[list[floa
 def _refine(points: Points, level: float, toys: int) -> None:
     """Tests further out where the interval may still be open, and narrows the bracket of each end."""
     for stage in range(_ROUNDS):
-        belt = _Belt(points.toys, points.observed, level)
+        belt = Belt(points.toys, points.observed, level)
         values = _further_out(belt, points.bounds) if stage < _EXTENSIONS else []
         counts: dict[str, int] = {}
         for piece in belt.pieces():
@@ -253,11 +152,11 @@ def _refine(points: Points, level: float, toys: int) -> None:
             return
 
 
-def _widest_cell(belt: _Belt, first: int, last: int) -> float:
+def _widest_cell(belt: Belt, first: int, last: int) -> float:
     return float(np.diff(belt.values[first : last + 1]).max())
 
 
-def _further_out(belt: _Belt, bounds: Sequence[float]) -> list[float]:
+def _further_out(belt: Belt, bounds: Sequence[float]) -> list[float]:
     values = []
     for edge in (Edge(0, -1), Edge(len(belt.values) - 1, 1)):
         if not belt.surely_rejected[edge.last] and not belt.is_at_bound(edge, bounds):

@@ -1,6 +1,7 @@
 """Drawing pseudo-experiments. Toy number i of an ensemble depends only on the seed and on i."""
 
 import hashlib
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from templfit.infer.toys.priors import draw_from_priors
 from templfit.likelihood.data import Data
 
 ENSEMBLES = ("frequentist", "hybrid")
+TRUTH = "truth"  # the label of the toys at values that the user gives
 BLOCK = 50  # toys that share one random generator, which costs more to start than a toy to draw
 
 
@@ -29,13 +31,14 @@ class Ensemble:
     def draw(self, problem: Problem, first: int, count: int) -> Data:
         """``first`` is a multiple of BLOCK."""
         stream = int.from_bytes(hashlib.sha256(self.label.encode()).digest()[:8])
-        blocks = range(first // BLOCK, -(-(first + count) // BLOCK))
+        blocks = range(first // BLOCK, math.ceil((first + count) / BLOCK))
         generators = [
             np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(stream, block))) for block in blocks
         ]
-        model, x = problem.model, self.x[None]
+        model = problem.model
+        x = self.x[None]
         if self.kind == "frequentist":
-            if (model.constraints.widths < np.inf).any():
+            if not problem.unconstrained.all():
                 auxiliary = np.concatenate([model.constraints.draw_auxiliary(x, rng, BLOCK) for rng in generators])
             else:  # Nothing is random, and a call for each block would take half the time of a counting experiment.
                 auxiliary = model.constraints.draw_auxiliary(x, generators[0], len(generators) * BLOCK)

@@ -1,29 +1,26 @@
-"""Upper limits from toys: CLs at many values of the POI, with most toys near the crossings."""
+"""The search for an upper limit with toys: CLs at many values of the POI, with most toys near the crossings."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from templfit.base.arrays import Array
-from templfit.base.tables import Table
 from templfit.infer.exclusion import OBSERVED, allowed_regions, excluded_between
-from templfit.infer.hypotest import band_rows, observed_rows
-from templfit.infer.limit import LimitResult
 from templfit.infer.profile import Profile
 from templfit.infer.regions import Piece
-from templfit.infer.result import numbers
 from templfit.infer.toys.acceptance import FORBIDDEN, UNKNOWN, Acceptance, Edge, Estimate
-from templfit.infer.toys.counting import Tail, ToyResult, cls_from, expected_cls, tail
-from templfit.infer.toys.points import Point, Points, checked_values, in_order
+from templfit.infer.toys.counting import Tail, Toys, cls_from, expected_cls, tail
+from templfit.infer.toys.points import GROWTH, Point, Points, in_order
 from templfit.infer.toys.run import ToyRun
-from templfit.infer.toys.tests import exclusion_profile, exclusion_statistic
-from templfit.likelihood.model import Model
+from templfit.infer.toys.statistics import exclusion_profile, exclusion_statistic
 
 _COARSE_VALUES = 8
 _SHARD_VALUES = 20  # Shards cannot see each other's toys, so they cover one fixed grid.
+_FEWEST_AT_FIRST = 500  # toys for each value of the first grid
+_BELOW_LIMITS = 0.6  # where that grid starts, as a part of the lowest asymptotic limit
+_ABOVE_LIMITS = 2  # and where it ends
 _NEAR_MISS = 5  # Toys may allow a value whose asymptotic CLs is this many times too low.
 _ROUNDS = 40
 _OUTWARD = 1.6  # the step to higher values
@@ -45,13 +42,8 @@ class Reach:
     searched: bool = False  # whether values were added until each curve crossed
     least_clb: float = 0.0  # the smallest for which the most toys can count CLs+b
 
-    @classmethod
-    def of(cls, context: Mapping[str, Any]) -> Self:
-        saved = context.get("reach", {})
-        return cls(**{**saved, "top": numbers(saved.get("top", np.inf))})
 
-
-class _Tested(NamedTuple):
+class Counted(NamedTuple):
     """What the toys at one value give, for the observed curve and then the expected ones."""
 
     cls: list[Tail]
@@ -59,9 +51,10 @@ class _Tested(NamedTuple):
     too_deep: bool = False  # whether the observed CLs is that of a milder deficit, and so too high
 
 
-def _tested(toys: Mapping[str, Array], point: Point, quantiles: Sequence[float], least_clb: float) -> _Tested:
+def count_at(toys: Toys, point: Point, quantiles: Sequence[float], least_clb: float) -> Counted:
     if point.signal not in toys:
-        return _Tested([FORBIDDEN] * (1 + len(quantiles)), [1.0] * (1 + len(quantiles)))
+        count = 1 + len(quantiles)
+        return Counted([FORBIDDEN] * count, [1.0] * count)
     signal = toys[point.signal]
     background = toys[point.background]
     q = point.observed
@@ -69,13 +62,13 @@ def _tested(toys: Mapping[str, Array], point: Point, quantiles: Sequence[float],
         q = float(np.nanquantile(background, 1 - least_clb, method="higher"))
     curves = [cls_from(signal, background, q), *expected_cls(signal, background, quantiles)]
     clb = tail(background, q).p
-    return _Tested(curves, [clb, *quantiles], too_deep=clb > tail(background, point.observed).p)
+    return Counted(curves, [clb, *quantiles], too_deep=clb > tail(background, point.observed).p)
 
 
-class _Curve(Acceptance):
+class ClsCurve(Acceptance):
     """One CLs curve. Its first point is the POI of 0, and ``points`` are the others."""
 
-    def __init__(self, number: int, points: list[Point], tested: list[_Tested], level: float, reach: Reach) -> None:
+    def __init__(self, number: int, points: list[Point], tested: list[Counted], level: float, reach: Reach) -> None:
         self.number = number
         self.reach = reach
         self.is_endless = bool(reach.endless) and reach.endless[number]
@@ -105,12 +98,9 @@ class _Curve(Acceptance):
         ends = [0.0]
         for edge in self.edges()[:-1]:
             end = self.crossing(edge).value
-            # Without a crossing, only what was seen to be excluded is claimed.
-            ends.append(
-                float(self.values[self.first_from(edge.last, edge.side, self.surely_rejected)])
-                if np.isnan(end)
-                else end
-            )
+            if np.isnan(end):  # Without a crossing, only what was seen to be excluded is claimed.
+                end = float(self.values[self.first_from(edge.last, edge.side, self.surely_rejected)])
+            ends.append(end)
         ends.append(self.crossing(self.top_edge).value)
         gaps = excluded_between(list(zip(ends[::2], ends[1::2], strict=True)), self.reach.top)
         return tuple((low, high) for low, high in gaps if low < high)
@@ -123,113 +113,28 @@ def _allows(cls: Tail, level: float) -> bool:
     return cls.p > level and not cls.is_bound
 
 
-def _curves(points: list[Point], tested: list[_Tested], level: float, reach: Reach) -> list[_Curve]:
-    return [_Curve(number, points, tested, level, reach) for number in range(len(tested[0].cls))]
+def curves_through(points: list[Point], tested: list[Counted], level: float, reach: Reach) -> list[ClsCurve]:
+    return [ClsCurve(number, points, tested, level, reach) for number in range(len(tested[0].cls))]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class ToyLimitResult(ToyResult, LimitResult):
-    """``curves`` is [values, 1 + quantiles]: the observed and the expected CLs. A limit beyond them is NaN."""
-
-    kind = "toy limit"
-    observed_error: float
-    expected_errors: tuple[float, ...]
-    curves: Array
-    curve_errors: Array
-    observed_is_bound: bool = False  # after a deficit that even the most toys do not reach
-
-    @classmethod
-    def summary(cls, toys: Mapping[str, Array], context: Mapping[str, Any], notes: list[str]) -> dict[str, Any]:
-        reach = Reach.of(context)
-        level = 1 - context["cl"]
-        points = in_order(context["observed"])
-        tested = [_tested(toys, point, context["quantiles"], reach.least_clb) for point in points]
-        curves = _curves(points, tested, level, reach)
-        limits, errors = zip(*(curve.crossing(curve.top_edge) for curve in curves), strict=True)
-        excluded = curves[OBSERVED].excluded()
-        is_bound = curves[OBSERVED].is_too_high()
-        poi = context["poi"]
-        if np.isnan(limits).any():
-            notes.append(
-                "CLs does not cross the level within the tested values for every curve; use more toys or other values"
-            )
-        if np.isinf(limits).any():
-            notes.append(f"a limit is infinite: there are ever larger values of {poi} with CLs above {level:.3g}")
-        if any(low < limits[OBSERVED] for low, _ in excluded):
-            notes.append(f"some values of {poi} below the limit are excluded too")
-        if is_bound:
-            notes.append(
-                "too few toys have as large a deficit as the data, so the limit is only an upper bound; use more toys"
-            )
-        table = np.array([item.cls for item in tested])
-        return {
-            "observed": limits[OBSERVED],
-            "expected": limits[1:],
-            "observed_error": errors[OBSERVED],
-            "expected_errors": errors[1:],
-            "observed_is_bound": is_bound,
-            "excluded": excluded,
-            "values": [point.value for point in points],
-            "curves": table[..., 0],
-            "curve_errors": table[..., 1],
-            **{key: context[key] for key in ("quantiles", "cl", "poi")},
-        }
-
-    @property
-    def failures(self) -> int:
-        is_missing = np.isnan(self.expected).all() if self.expected_only else np.isnan(self.observed)
-        return int(is_missing and "of" not in self.settings)
-
-    def tables(self) -> Iterator[Table]:
-        band = [
-            [*row, error]
-            for row, error in zip(band_rows(self.quantiles, self.expected), self.expected_errors, strict=True)
-        ]
-        observed = f"< {self.observed:.4g}" if self.observed_is_bound else self.observed
-        title = f"Upper limit on {self.poi} at {100 * self.cl:g}% CL, from toys at {len(self.values)} values"
-        yield Table(title, ["", "limit", "error"], [*observed_rows(self, observed, self.observed_error), *band])
-        yield from self.exclusion_tables()
-
-
-def toy_limit(
-    model: Model,
-    cl: float,
-    test_stat: str,
-    quantiles: Sequence[float],
-    toys: int,
-    values: Sequence[float] | None,
-    options: Mapping[str, Any],
-) -> ToyLimitResult:
-    with ToyRun(
-        model, toys, options, test_stat=test_stat, cl=cl, quantiles=quantiles, values=checked_values(values)
-    ) as run:
-        profile = exclusion_profile(run, test_stat, [])
-        adapts = values is None and not run.shard
-        points = Points(
-            run,
-            profile,
-            lambda value: exclusion_statistic(test_stat, value, profile),
-            with_background=True,
-            adapts=adapts,
-        )
-        level = 1 - cl
+def sample_for_limit(
+    run: ToyRun, level: float, test_stat: str, quantiles: Sequence[float], values: Sequence[float] | None
+) -> tuple[Points, Reach]:
+    """Toys at the given ``values``, or else at those that it takes to find where each curve crosses ``level``."""
+    profile = exclusion_profile(run.problem, test_stat, [])
+    adapts = values is None and not run.shard
+    points = Points(
+        run, profile, lambda value: exclusion_statistic(test_stat, value, profile), with_background=True, adapts=adapts
+    )
+    if values is None:
+        values, reach = _first_values(profile, level, quantiles, adapts)
+    else:
         reach = Reach(top=float(run.problem.high[profile.poi]))
-        if values is None:
-            values, reach = _first_values(profile, level, quantiles, adapts)
-        points.add(values, max(toys // 4, min(toys, 500)))
-        if adapts:
-            reach = replace(reach, searched=True, least_clb=min(_COUNTABLE / (level * points.cap), _ORDINARY_TAIL))
-            _Search(points, level, quantiles, reach).run()
-        context = {
-            "observed": points.observed,
-            "quantiles": quantiles,
-            "cl": cl,
-            "poi": profile.name,
-            "reach": asdict(reach),
-        }
-        result = ToyLimitResult.from_toys(points.toys, context, run.record())
-    # The distributions at every value would make a large file, and only merging needs them.
-    return replace(result, toys={}) if adapts else result
+    points.add(values, max(run.toys // GROWTH, min(run.toys, _FEWEST_AT_FIRST)))
+    if adapts:
+        reach = replace(reach, searched=True, least_clb=min(_COUNTABLE / (level * points.cap), _ORDINARY_TAIL))
+        _Search(points, level, quantiles, reach).run()
+    return points, reach
 
 
 def _first_values(
@@ -245,28 +150,33 @@ def _first_values(
     ends = ends[(ends > 0) & (ends < np.inf)]
     sweep = problem.model.sweeps.get(profile.poi)
     if sweep is None and all(len(pieces) == 1 for pieces in regions):
-        grid = np.geomspace(0.6 * ends.min(), 2 * ends.max(), count)
+        grid = np.geomspace(_BELOW_LIMITS * ends.min(), _ABOVE_LIMITS * ends.max(), count)
         return grid.tolist(), Reach(top, endless=np.isinf(limits).tolist())
     wider = allowed_regions(profile, level / _NEAR_MISS, quantiles)
     endless = np.isinf(limits) | (np.isinf([pieces[-1][1] for pieces in wider]) & (limits <= top))
     if sweep is not None and not ends.size:
         ends = np.array([min(top, sweep[-1])])
-    highest = 2 * ends.max()
+    highest = _ABOVE_LIMITS * ends.max()
     if sweep is not None and ends.max() <= top:
         highest = min(highest, top)
-    values = np.geomspace(0.6 * ends.min(), highest, count).tolist()
+    values = np.geomspace(_BELOW_LIMITS * ends.min(), highest, count).tolist()
     if sweep is not None and top < np.inf:
         top = max(float(f"{max(top, profile.poi_hat):.6g}"), 0.0)
         values.append(top)
-    stretches = [stretch for pieces in regions + wider for stretch in pairwise(np.ravel(pieces))]
-    for low, high in sorted(stretches, key=np.ptp):
-        high = top if high == np.inf else high
+    _add_middles(values, regions + wider, top)
+    if not adapts:  # No later round will come nearer to the inner ends.
+        values += np.outer([0.9, 1.0, 1.1], np.ravel(regions[OBSERVED])[1:-1]).ravel().tolist()
+    return values, Reach(top, turns=sweep is not None, endless=endless.tolist())
+
+
+def _add_middles(values: list[float], regions: list[list[Piece]], top: float) -> None:
+    """Each piece and each gap gets a value in its middle third, the narrowest first."""
+    stretches = [stretch for pieces in regions for stretch in pairwise(np.ravel(pieces))]
+    for low, end in sorted(stretches, key=np.ptp):
+        high = top if end == np.inf else end
         middle = (low + high) / 2
         if low < high < np.inf and not any(abs(value - middle) < (high - low) / 6 for value in values):
             values.append(middle)
-    if not adapts:
-        values += np.outer([0.9, 1.0, 1.1], np.ravel(regions[OBSERVED])[1:-1]).ravel().tolist()
-    return values, Reach(top, turns=sweep is not None, endless=endless.tolist())
 
 
 class _Search:
@@ -278,7 +188,7 @@ class _Search:
         self.quantiles = quantiles
         self.reach = reach
         self.furthest = _FURTHEST * in_order(points.observed)[-1].value
-        self._known: dict[tuple[float, int, int], _Tested] = {}
+        self._known: dict[tuple[float, int, int], Counted] = {}
         self._counts: dict[str, int] = {}  # what this round's ensembles grow to
 
     def run(self) -> None:
@@ -287,7 +197,7 @@ class _Search:
             self._counts = {}
             listed = in_order(points.observed)
             values = []
-            for curve in _curves(listed, [self._tested(point) for point in listed], self.level, self.reach):
+            for curve in curves_through(listed, [self._counted(point) for point in listed], self.level, self.reach):
                 values += [value for edge in curve.edges() for value in self._improve(curve, edge)]
                 if self.reach.turns:
                     # Any value that is not decided may hide a piece or a gap.
@@ -298,20 +208,21 @@ class _Search:
             if not points.add(_thinned(values, listed), points.run.toys) and not grew:
                 return
 
-    def _tested(self, point: Point) -> _Tested:
+    def _counted(self, point: Point) -> Counted:
         key = point.value, self.points.count(point.signal), self.points.count(point.background)
         if key not in self._known:
-            self._known[key] = _tested(self.points.toys, point, self.quantiles, self.reach.least_clb)
+            self._known[key] = count_at(self.points.toys, point, self.quantiles, self.reach.least_clb)
         return self._known[key]
 
-    def _improve(self, curve: _Curve, edge: Edge) -> list[float]:
+    def _improve(self, curve: ClsCurve, edge: Edge) -> list[float]:
         """Asks for more toys next to a crossing, or returns a new value for it."""
         if curve.is_open(edge):
             value = _OUTWARD * curve.values[-1]
             return [] if value > self.furthest or (curve.is_endless and self.reach.turns) else [value]
         pair = [edge.last, edge.beyond]
         distances = np.abs(curve.p / self.level - 1)
-        on_level = [k for k in pair if k and (curve.undecided[k] or (distances[k] < _CLOSE and not curve.is_bound[k]))]
+        is_on_level = curve.undecided | ((distances < _CLOSE) & ~curve.is_bound)
+        on_level = [k for k in pair if k > 0 and is_on_level[k]]  # The point at 0 has no toys.
         if curve.is_bound[edge.beyond] and curve.undecided[edge.beyond]:
             self._ask_for_toys(curve, edge.beyond)
             return []
@@ -332,7 +243,7 @@ class _Search:
             return [curve.values[[inside, near[0]]].mean()]
         return [curve.values[[near[-1], outside]].mean()] if near.size else []
 
-    def _ask_for_toys(self, curve: _Curve, index: int) -> bool:
+    def _ask_for_toys(self, curve: ClsCurve, index: int) -> bool:
         """Returns whether this point needs more, and may have them."""
         points = self.points
         point = curve.points[index - 1]

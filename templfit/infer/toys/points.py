@@ -1,7 +1,7 @@
 """The values of the POI that a limit or a belt has tested, each with as many toys as it has needed so far."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,11 +9,9 @@ from templfit.base.arrays import Array
 from templfit.base.checks import check_number
 from templfit.base.errors import InputError
 from templfit.infer.profile import Profile
-from templfit.infer.result import numbers
 from templfit.infer.toys.ensemble import BLOCK
 from templfit.infer.toys.run import MAX_TOYS, ToyRun
 from templfit.infer.toys.statistics import Statistic
-from templfit.infer.toys.tests import observed_value
 
 GROWTH = 4  # Toys are added in such steps, since a value is often decided long before it has all that it could need.
 _CAP = 100  # times the toys that were asked for
@@ -39,14 +37,16 @@ class Point(NamedTuple):
         return f"background {self.value!r}"
 
 
-def in_order(observed: Mapping[str, Any]) -> list[Point]:
-    return sorted(Point(float(key), numbers(q)) for key, q in observed.items())
+def in_order(observed: Mapping[str, float]) -> list[Point]:
+    return sorted(Point(float(value), q) for value, q in observed.items())
 
 
 def checked_values(values: Sequence[float] | None) -> list[float] | None:
-    if values is not None and not len(values):
+    if values is None:
+        return None
+    if not len(values):
         raise InputError("the list of values to test is empty")
-    return None if values is None else [check_number("a tested POI", value, -1e30, 1e30) for value in values]
+    return [check_number("a tested POI", value, -1e30, 1e30) for value in values]
 
 
 class Points:
@@ -95,7 +95,7 @@ class Points:
                 self.observed[repr(value)] = np.inf
                 continue
             statistic = self.statistic(value)
-            point = Point(value, observed_value(self.run, statistic, x))
+            point = Point(value, float(self.run.observed(statistic, x)))
             self.observed[repr(value)] = point.observed
             sources[point.signal] = x, statistic
             if self.with_background:
@@ -134,5 +134,6 @@ class Points:
         }
         sources = {label: self._sources[label] for label in indices}
         for label, more in self.run.sample_ranges(sources, indices, self.repeating).items():
-            self.toys[label] = np.append(self.toys.get(label, more)[: indices[label].start], more)
+            whole_blocks = self.toys.get(label, more)[: indices[label].start]
+            self.toys[label] = np.append(whole_blocks, more)
         return bool(indices)

@@ -17,7 +17,7 @@ def draw_from_priors(problem: Problem, x: Array, rng: np.random.Generator, count
     constraints = problem.model.constraints
     parameters = problem.parameters
     varied = constraints.has_prior & ~problem.fixed
-    varied[parameters.positions(parameters.present(problem.pois))] = False
+    varied[problem.poi_positions] = False
     points = np.where(varied, constraints.draw_parameters(x, problem.data.auxiliary, rng, count), x)
 
     if (flat := varied & constraints.flat).any():

@@ -2,24 +2,24 @@
 
 import copy
 from collections.abc import Mapping
-from hashlib import sha256
 from itertools import islice
-from typing import Any
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.checks import check_count
-from templfit.base.errors import InputError, choose
+from templfit.base.errors import FitError, InputError, choose
 from templfit.base.parallel import Workers
+from templfit.infer.encoding import decode_array
+from templfit.infer.options import ToyOptions
 from templfit.infer.problem import Problem
-from templfit.infer.result import numbers
-from templfit.infer.shards import Checkpoint, in_shard
+from templfit.infer.result import Record
+from templfit.infer.settings import Settings
+from templfit.infer.shards import Checkpoint, digest_of, in_shard, shard_settings
 from templfit.infer.toys.ensemble import BLOCK, ENSEMBLES, Ensemble
-from templfit.infer.toys.options import fit_options
 from templfit.infer.toys.statistics import Statistic
 from templfit.likelihood.data import Data
-from templfit.likelihood.model import Model
 
 MAX_TOYS = 10**9
 _TOLERANCE = 1e-3  # The last step leaves far less, and toys only have to be put in order.
@@ -27,6 +27,7 @@ _FEW_NUMBERS = 8  # with so few in a data set, toys repeat
 _TRIAL = 2000  # toys that are drawn to see whether they repeat
 _MOSTLY_REPEATS = 0.25  # the largest part of those that may be distinct
 _TASKS = 64
+_FEWEST_TASKS = 8  # even if larger ones were more efficient
 _NUMBERS_IN_TASK = 2_000_000  # so that it fits in memory
 _LARGEST_TASK = 20_000
 _REPEATING_TASK = 100_000  # Toys that repeat are fitted once in a task, so a large one costs hardly more.
@@ -34,78 +35,82 @@ _REPEATING_TASK = 100_000  # Toys that repeat are fitted once in a task, so a la
 Wanted = Mapping[str, tuple[Array, Statistic]]  # by label: where toys are drawn, and what is computed from them
 
 
-def _distinct(problem: Problem, kind: str, data: Data) -> tuple[Array, Array] | None:
-    """One row of each different toy, and which of them each toy is. None if toys have too many numbers to repeat."""
-    drawn = np.flatnonzero((problem.model.constraints.widths < np.inf) & (kind == "frequentist"))
+class _Task(NamedTuple):
+    ensemble: Ensemble
+    statistic: Statistic
+    toys: range
+
+
+class _Repeats(NamedTuple):
+    distinct: Array  # one row of each different toy
+    order: Array  # for each toy, which of those it is
+
+
+def _repeats(problem: Problem, kind: str, data: Data) -> _Repeats | None:
+    """None if toys have too many numbers to repeat."""
+    drawn = np.flatnonzero(~problem.unconstrained) if kind == "frequentist" else np.zeros(0, int)
     if data.counts.shape[1] + len(drawn) > _FEW_NUMBERS or len(data) == 1 or data.events is not None:
         return None
     rows = np.ascontiguousarray(np.hstack([data.counts, data.auxiliary[:, drawn]]))
-    _, distinct, order = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True, return_inverse=True)
-    return distinct, order
+    as_bytes = rows.view(f"V{rows[0].nbytes}").ravel()
+    _, distinct, order = np.unique(as_bytes, return_index=True, return_inverse=True)
+    return _Repeats(distinct, order)
 
 
-def _run_task(problem: Problem, task: tuple[Ensemble, Statistic, int, int]) -> Array:
-    ensemble, statistic, first, count = task
-    data = ensemble.draw(problem, first, count)
-    if (repeats := _distinct(problem, ensemble.kind, data)) is None:
-        return evaluate(problem, statistic, data, ensemble.x)
-    distinct, order = repeats
-    return evaluate(problem, statistic, data[distinct], ensemble.x)[order]
+def _run_task(problem: Problem, task: _Task) -> Array:
+    ensemble = task.ensemble
+    data = ensemble.draw(problem, task.toys.start, len(task.toys))
+    repeats = _repeats(problem, ensemble.kind, data)
+    if repeats is None:
+        return _evaluate(problem, task.statistic, data, ensemble.x)
+    return _evaluate(problem, task.statistic, data[repeats.distinct], ensemble.x)[repeats.order]
 
 
-def _cut(toys: range, size: int) -> list[range]:
-    return [toys[first : first + size] for first in range(0, len(toys), size)]
-
-
-def evaluate(problem: Problem, statistic: Statistic, data: Data, start: Array) -> Array:
+def _evaluate(problem: Problem, statistic: Statistic, data: Data, start: Array) -> Array:
     rough = copy.copy(problem)
     rough.tolerance = _TOLERANCE
     with np.errstate(all="ignore"):
         return statistic(rough, data, start)
 
 
+def _cut(toys: range, size: int) -> list[range]:
+    return [toys[first : first + size] for first in range(0, len(toys), size)]
+
+
 class ToyRun:
-    """Use it in a ``with`` block. ``what`` identifies the calculation, for checkpoints and merging."""
+    """Use it in a ``with`` block. The verb's ``settings`` identify the calculation, for checkpoints and merging."""
 
-    def __init__(self, model: Model, toys: int, options: Mapping[str, Any], **what: Any) -> None:
-        self.problem = problem = Problem(model, **fit_options(options))
-        self.toys, self.seed = (
-            check_count("toys", toys, 1, MAX_TOYS),
-            check_count("seed", options.get("seed", 0), 0),
-        )
-        self.kind, self.shard = (
-            choose("ensemble", options.get("ensemble", "frequentist"), ENSEMBLES),
-            options.get("shard"),
-        )
+    def __init__(self, problem: Problem, toys: int, options: ToyOptions, settings: Settings) -> None:
+        self.problem = problem
+        self.toys = check_count("toys", toys, 1, MAX_TOYS)
+        self.seed = check_count("seed", options.seed, 0)
+        self.kind = choose("ensemble", options.ensemble, ENSEMBLES)
+        self.shard = options.shard
         self.task_size = self._task_size(self.toys)
-        self.settings = {
-            **what,
-            "toys": self.toys,
-            "seed": self.seed,
-            "ensemble": self.kind,
-            "task_size": self.task_size,
-        }
-        self._workers = Workers(
-            problem, options.get("workers"), options.get("scheduler"), options.get("progress", False)
+        self.settings = settings | Settings(
+            toys=self.toys,
+            seed=self.seed,
+            ensemble=self.kind,
+            task_size=self.task_size,
+            pois=problem.pois,
+            data_digest=digest_of(problem.data),
         )
-        self.settings["pois"] = problem.pois
-        columns = (own for events in problem.data.event_sets for own in (*events.columns.values(), events.weights))
-        arrays = problem.data.counts, problem.data.auxiliary, *(own for own in columns if own is not None)
-        self.settings["data_digest"] = sha256(b"".join(own.tobytes() for own in arrays)).hexdigest()
-        self._saved = Checkpoint(
-            options.get("checkpoint"),
-            lambda: [model.digest(), self.settings, problem.settings],
-        )
+        self._workers = Workers(problem, options.workers, options.scheduler, options.progress)
+        self._saved = Checkpoint(options.checkpoint, problem.model.digest, [self.settings, problem.settings])
 
-    def __enter__(self) -> "ToyRun":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._workers.close()
 
     def observed(self, statistic: Statistic, start: Array) -> Array:
-        self.problem.refuse_if_weighted("a test with toys")
-        value: Array = evaluate(self.problem, statistic, self.problem.data, start)[0]
+        """The statistic of the data, computed just as that of a toy."""
+        problem = self.problem
+        problem.refuse_if_weighted("a test with toys")
+        value: Array = _evaluate(problem, statistic, problem.data, start)[0]
+        if np.isnan(value).any():
+            raise FitError(f"{problem.model.source}: the test statistic cannot be computed for the observed data")
         return value
 
     def repeats(self, x: Array) -> bool:
@@ -113,52 +118,44 @@ class ToyRun:
         problem = self.problem
         if problem.data.counts.shape[1] > _FEW_NUMBERS or problem.data.event_sets:
             return False
-        found = _distinct(problem, self.kind, Ensemble("trial", x, self.kind, self.seed).draw(problem, 0, _TRIAL))
-        return found is not None and len(found[0]) < _MOSTLY_REPEATS * _TRIAL
+        trial = Ensemble("trial", x, self.kind, self.seed).draw(problem, 0, _TRIAL)
+        repeats = _repeats(problem, self.kind, trial)
+        return repeats is not None and len(repeats.distinct) < _MOSTLY_REPEATS * _TRIAL
 
     def sample(self, wanted: Wanted) -> dict[str, Array]:
         """For each label, the statistic of toys drawn at its parameters; only this shard's, if there is one."""
-        tasks = _cut(range(self.toys), self.task_size)
-        mine = [task for k, task in enumerate(tasks) if in_shard(k, self.shard)]
+        ranges = _cut(range(self.toys), self.task_size)
+        mine = [toys for position, toys in enumerate(ranges) if in_shard(position, self.shard)]
         if not mine:
-            raise InputError(f"{self.toys} toys make only {len(tasks)} tasks, too few for this many shards")
+            raise InputError(f"{self.toys} toys make only {len(ranges)} tasks, too few for this many shards")
         return self._complete(wanted, dict.fromkeys(wanted, mine))
 
     def sample_ranges(self, wanted: Wanted, indices: Mapping[str, range], repeating: bool) -> dict[str, Array]:
         """The same for the toys with these indices. Each range starts at a multiple of BLOCK."""
-        tasks = {}
+        ranges = {}
         for label, toys in indices.items():
-            size = min(_REPEATING_TASK, self._roomy_blocks() * BLOCK) if repeating else self._task_size(len(toys))
-            tasks[label] = _cut(toys, size)
-        return self._complete(wanted, tasks)
+            size = min(_REPEATING_TASK, self._most_in_memory()) if repeating else self._task_size(len(toys))
+            ranges[label] = _cut(toys, size)
+        return self._complete(wanted, ranges)
 
-    def _roomy_blocks(self) -> int:
+    def record(self) -> Record:
+        return self.problem.record(self.settings | shard_settings(self.shard))
+
+    def _most_in_memory(self) -> int:
         data = self.problem.data
         numbers_in_toy = self.problem.parameters.size + data.counts.size + sum(map(len, data.event_sets))
-        return max(1, _NUMBERS_IN_TASK // numbers_in_toy // BLOCK)
+        return BLOCK * max(1, _NUMBERS_IN_TASK // numbers_in_toy // BLOCK)
 
     def _task_size(self, toys: int) -> int:
-        share = min(toys / _TASKS, self._roomy_blocks() * BLOCK, _LARGEST_TASK)
-        efficient = min(max(self.problem.model.batch_size, 2 * BLOCK), toys / 8)
+        share = min(toys / _TASKS, self._most_in_memory(), _LARGEST_TASK)
+        efficient = min(max(self.problem.model.batch_size, 2 * BLOCK), toys / _FEWEST_TASKS)
         return BLOCK * max(1, int(max(share, efficient)) // BLOCK)
 
-    def _complete(self, wanted: Wanted, tasks: Mapping[str, list[range]]) -> dict[str, Array]:
-        named = {
-            f"{label} {toys.start}+{len(toys)}": (
-                Ensemble(label, x, self.kind, self.seed),
-                statistic,
-                toys.start,
-                len(toys),
-            )
-            for label, (x, statistic) in wanted.items()
-            for toys in tasks[label]
-        }
-        done = (
-            np.array(numbers(part)) if isinstance(part, list) else part
-            for part in self._saved.complete(self._workers, _run_task, named, "toys")
-        )
-        return {label: np.concatenate(list(islice(done, len(tasks[label])))) for label in wanted}
-
-    def record(self) -> dict[str, Any]:
-        shards = {"shards": [self.shard[0]], "of": self.shard[1]} if self.shard else {}
-        return self.problem.record(**self.settings, **shards)
+    def _complete(self, wanted: Wanted, ranges: Mapping[str, list[range]]) -> dict[str, Array]:
+        tasks = {}
+        for label, (x, statistic) in wanted.items():
+            ensemble = Ensemble(label, x, self.kind, self.seed)
+            for toys in ranges[label]:
+                tasks[f"{label} {toys.start}+{len(toys)}"] = _Task(ensemble, statistic, toys)
+        done = iter(self._saved.complete(self._workers, _run_task, tasks, decode_array, "toys"))
+        return {label: np.concatenate(list(islice(done, len(ranges[label])))) for label in wanted}

@@ -6,12 +6,15 @@ from typing import Protocol
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.base.errors import choose
 from templfit.infer.covariance import Sandwich, idle
 from templfit.infer.problem import Problem
+from templfit.infer.profile import Profile
 from templfit.likelihood.data import Data
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.step import PIN
 
+EXCLUSION_STATISTICS = ("qtilde", "q", "tevatron", "lep")
 _FLAT = 1e-3  # of the mean slope: the sign of a smaller one may be the noise of a fit
 
 
@@ -29,7 +32,8 @@ def _held(problem: Problem, data: Data, value: float, start: Array) -> Minima:
 
 def _ranged(problem: Problem, data: Data, count: int, low: float, high: float) -> Batch:
     batch = problem.batch(count, data)
-    batch.low[:, problem.poi], batch.high[:, problem.poi] = low, high
+    batch.low[:, problem.poi] = low
+    batch.high[:, problem.poi] = high
     return batch
 
 
@@ -81,9 +85,9 @@ class RatioOfProfiles:
     value: float
 
     def __call__(self, problem: Problem, data: Data, start: Array) -> Array:
-        ratio: Array = 2 * (
-            _values(_held(problem, data, self.value, start)) - _values(_held(problem, data, 0.0, start))
-        )
+        signal = _values(_held(problem, data, self.value, start))
+        background = _values(_held(problem, data, 0.0, start))
+        ratio: Array = 2 * (signal - background)
         return ratio
 
 
@@ -104,6 +108,8 @@ class SimpleRatio:
 
 @dataclass(frozen=True)
 class Saturated:
+    """-2 ln L of the best fit, over that of a model which matches the data exactly."""
+
     def __call__(self, problem: Problem, data: Data, start: Array) -> Array:
         return 2 * _values(problem.attempt(problem.batch(len(data), data), start))
 
@@ -130,22 +136,49 @@ class Estimates:
 
     def __call__(self, problem: Problem, data: Data, start: Array) -> Array:
         batch = problem.batch(len(data), data)
-        found, result = problem.attempt(batch, start), np.full((len(data), 3, len(self.positions)), np.nan)
-        held = problem.fixed | problem.at_bound(batch, found)
-        optional, inflation = problem.parameters.optional, np.ones(held.shape)
-        for chunk in batch.chunks():
-            point = batch[chunk].evaluate(found.x[chunk], found.softness[chunk].max())
-            curvature = point.derivatives(True)[1]
-            held[chunk] |= idle(curvature, optional)
-            inverse = curvature.factorise(np.where(held[chunk], PIN, 0.0))
-            variances = np.where(inverse.definite[:, None] & ~held[chunk], inverse.variances(), np.nan)
-            if excess := point.excess_variance():
-                inflation[chunk] = Sandwich(inverse, *excess, held.shape[1]).variances() / variances
-            variances *= inflation[chunk]
-            result[chunk, 1] = np.sqrt(variances[:, self.positions])
-        result[:, 0] = found.x[:, self.positions]
+        found = problem.attempt(batch, start)
+        variances, inflation = _variances(problem, batch, found)
+        rises = np.full((len(data), len(self.positions)), np.nan)
+        succeeded = found.converged.copy()
         for k in np.flatnonzero(self.profiled):
-            rise = _values(problem.attempt(batch.holding(self.positions[k], self.truth[k]), found.x)) - found.value
-            rise /= np.nan_to_num(inflation[:, self.positions[k]], nan=1.0)
-            result[:, 2, k], found.converged = np.maximum(2 * rise, 0), found.converged & ~np.isnan(rise)
-        return np.where(found.converged[:, None, None], result, np.nan)
+            position = self.positions[k]
+            at_truth = problem.attempt(batch.holding(position, self.truth[k]), found.x)
+            rise = (_values(at_truth) - found.value) / np.nan_to_num(inflation[:, position], nan=1.0)
+            rises[:, k] = np.maximum(2 * rise, 0)
+            succeeded &= ~np.isnan(rise)
+        estimates = np.stack([found.x[:, self.positions], np.sqrt(variances[:, self.positions]), rises], axis=1)
+        return np.where(succeeded[:, None, None], estimates, np.nan)
+
+
+def _variances(problem: Problem, batch: Batch, found: Minima) -> tuple[Array, Array]:
+    """[fits, parameters]: the variances, NaN where there is none, and how much event weights have raised them."""
+    held = problem.fixed | problem.at_bound(batch, found)
+    variances = np.empty(held.shape)
+    inflation = np.ones(held.shape)
+    for chunk in batch.chunks():
+        point = batch[chunk].evaluate(found.x[chunk], found.softness[chunk].max())
+        curvature = point.derivatives(True)[1]
+        held[chunk] |= idle(curvature, problem.parameters.optional)
+        inverse = curvature.factorise(np.where(held[chunk], PIN, 0.0))
+        variances[chunk] = np.where(inverse.definite[:, None] & ~held[chunk], inverse.variances(), np.nan)
+        if excess := point.excess_variance():
+            inflation[chunk] = Sandwich(inverse, *excess, held.shape[1]).variances() / variances[chunk]
+    return variances * inflation, inflation
+
+
+def exclusion_profile(problem: Problem, test_stat: str, values: list[float]) -> Profile:
+    """The fits to the data at which the toys of a CLs are drawn."""
+    choose("test statistic", test_stat, EXCLUSION_STATISTICS)
+    return Profile(problem, "q" if test_stat == "q" else "qtilde", values)
+
+
+def exclusion_statistic(test_stat: str, value: float, profile: Profile) -> Statistic:
+    """That of a CLs at this value of the POI."""
+    if test_stat == "lep":
+        problem = profile.problem
+        nominal = np.where(problem.model.constraints.has_prior, problem.start, profile.null.x[0])
+        return SimpleRatio(value, nominal)
+    if test_stat == "tevatron":
+        return RatioOfProfiles(value)
+    low, high = profile.range
+    return Profiled(value, low, max(high, value), one_sided=True)

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.special import softmax
 
 from templfit.base.arrays import Array
-from templfit.infer.density import Density, Unbounded
-from templfit.infer.peaks import Landscape
+from templfit.infer.sampling.density import Density, Unbounded
+from templfit.infer.sampling.peaks import Landscape
 
 _FEWEST_WALKERS = 64  # Side by side, they cost a small model little more than one does.
 _WALKERS_PER_FRAME = 4

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from templfit.base.arrays import Array
-from templfit.infer.derived import compile_formulas
+from templfit.infer.formulas import compile_formulas
 from templfit.infer.problem import Problem
 
 _NEAR = 12.0  # widths; a bound further away is not mapped to infinity

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.infer.best_fit import BestFit
 from templfit.infer.covariance import Covariance
-from templfit.infer.density import Density, Peak
-from templfit.infer.fit import BestFit
 from templfit.infer.problem import Problem
+from templfit.infer.sampling.density import Density, Peak
 from templfit.infer.slices import check_not_lower, minima_near, rough_errors
 from templfit.optimize.batch import Minima
 
@@ -66,12 +66,12 @@ def _held_fits(problem: Problem, best: BestFit, positions: Array, values: Array)
 
 def _plateaus(problem: Problem, best: BestFit) -> list[Minima]:
     """Fits with a yield at zero, where its mass or width has no effect and so fills the whole of its range."""
-    unconstrained = ~problem.fixed & (problem.model.constraints.widths == np.inf)
+    unconstrained = ~problem.fixed & problem.unconstrained
     if unconstrained.sum() < 2:
         return []
     spans = problem.high - problem.low
     yields = np.flatnonzero(unconstrained & (problem.low <= 0) & (problem.high >= 0))
-    is_poi = np.isin(yields, problem.parameters.positions(problem.parameters.present(problem.pois)))
+    is_poi = np.isin(yields, problem.poi_positions)
     plateaus = []
     for position in yields[np.argsort(~is_poi, kind="stable")][:_MOST_YIELDS]:
         x = best.x.copy()
@@ -122,7 +122,7 @@ def _leading(density: Density, peaks: list[Peak]) -> Array:
     places = np.array([peak.x for peak in peaks])
     widths = np.array([peak.widths for peak in peaks])
     differences = np.ptp(places, axis=0) / widths.min(axis=0) + np.ptp(np.log(widths), axis=0)
-    unconstrained = density.problem.model.constraints.widths[density.free] == np.inf
+    unconstrained = density.problem.unconstrained[density.free]
     differences[unconstrained] += 1.0
     # Along a curved valley, a close partner of these does not follow them in a straight line.
     ties = np.max([np.abs(peak.correlation[differences >= 1]).max(axis=0, initial=0) for peak in peaks], axis=0)

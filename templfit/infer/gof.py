@@ -1,0 +1,198 @@
+"""Goodness of fit."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import chdtrc
+
+from templfit.base.errors import AsymptoticsWarning
+from templfit.base.files import PathLike
+from templfit.base.tables import Table
+from templfit.infer.best_fit import BestFit, best_fit
+from templfit.infer.blinding import pose
+from templfit.infer.options import FitOptions, Fixed, Scheduler, Shard, Start, ToyOptions
+from templfit.infer.problem import Problem, require_bins_alone
+from templfit.infer.result import Record, Result
+from templfit.infer.rows import Cell
+from templfit.infer.settings import Bounds, Settings
+from templfit.infer.toys.counting import Context, Tally, ToyResult, Toys, tail
+from templfit.infer.toys.run import ToyRun
+from templfit.infer.toys.statistics import Saturated
+from templfit.infer.undetermined import FlatDirections
+from templfit.infer.verb import verb
+from templfit.likelihood.data import DataLike
+from templfit.likelihood.model import Model
+
+_EMPTY = 2e-9  # events; a bin that expects no more, and has none, says nothing
+_THIN = 3.0  # events; too few for the chi-square distribution
+_MOST_THIN = 0.2  # of the bins
+
+
+@verb
+def gof(
+    model: Model,
+    *,
+    toys: int | None = None,
+    data: DataLike = None,
+    poi: str | None = None,
+    fixed: Fixed = None,
+    start: Start = None,
+    bounds: Bounds | None = None,
+    optimizer: str = "newton",
+    restarts: int = 0,
+    seed: int = 0,
+    ensemble: str = "frequentist",
+    workers: int | None = None,
+    scheduler: Scheduler = None,
+    progress: bool = False,
+    shard: Shard = None,
+    checkpoint: PathLike | None = None,
+) -> "GoodnessResult":
+    """The saturated statistic, in total and by channel, and Pearson's chi-square, with their p-values.
+
+    Args:
+        model: From ``Workspace.model``.
+        toys: How many to draw at the best fit for the saturated p-value. Without them, it is that of a chi-square.
+
+    >>> model = templfit.load("examples/search.json").model()
+    >>> p_value = templfit.gof(model).p_value
+    """
+    require_bins_alone(model, "a goodness of fit")
+    problem = pose(model, FitOptions(data, poi, fixed, start, bounds, optimizer, restarts))
+    toy_options = ToyOptions(seed, ensemble, workers, scheduler, progress, shard, checkpoint)
+    if toys is None:
+        toy_options.refuse_without_toys()
+        best = best_fit(problem)
+        _check_counts(problem, best)
+        return _measure(problem, best).asymptotic(problem.record())
+    with ToyRun(problem, toys, toy_options, Settings(statistic="saturated")) as run:
+        best = best_fit(problem)
+        goodness = _measure(problem, best)
+        return goodness.summarise(run.sample({"best fit": (best.x, Saturated())}), run.record())
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class GoodnessResult(Result):
+    """``statistic`` is the saturated one. ``channels`` and ``constraints`` are its parts."""
+
+    kind = "gof"
+    statistic: float
+    ndof: int
+    p_value: float
+    pearson: float
+    pearson_p_value: float
+    channels: Mapping[str, float]
+    bins: Mapping[str, int]
+    constraints: float
+
+    def tables(self) -> Iterator[Table]:
+        rows: list[list[Cell]] = [
+            ["saturated", self.statistic, self.ndof, self.p_value],
+            ["Pearson", self.pearson, self.ndof, self.pearson_p_value],
+        ]
+        yield Table("Goodness of fit", ["", "statistic", "ndof", "p-value"], rows)
+        rows = [[name, part, self.bins[name]] for name, part in self.channels.items()]
+        rows.append(["constraints", self.constraints, None])
+        yield Table("Parts of the saturated statistic", ["", "part", "bins"], rows)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Goodness(Context):
+    """What the data alone give."""
+
+    statistic: float
+    ndof: int
+    p_value: float
+    pearson: float
+    pearson_p_value: float
+    channels: Mapping[str, float]
+    bins: Mapping[str, int]
+    constraints: float
+
+    def asymptotic(self, record: Record) -> GoodnessResult:
+        return GoodnessResult(**vars(self), **record)
+
+    def summarise(self, toys: Toys, record: Record) -> "ToyGoodnessResult":
+        tally = Tally(toys, record)
+        p = tail(toys["best fit"], self.statistic)
+        if p.is_bound:
+            tally.warn_of_bound("the p-value")
+        with_toys = replace(self, p_value=p.p)
+        return ToyGoodnessResult(
+            **vars(with_toys), p_error=p.error, p_is_bound=p.is_bound, context=self, **tally.record()
+        )
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class ToyGoodnessResult(ToyResult, GoodnessResult):
+    """``p_value`` is from the toys; ``pearson_p_value`` stays asymptotic."""
+
+    kind = "toy gof"
+    context: _Goodness
+    p_error: float
+    p_is_bound: bool
+
+    def tables(self) -> Iterator[Table]:
+        yield from super().tables()
+        count = len(self.toys["best fit"])
+        yield Table("The saturated p-value is from toys", ["toys", "error"], [[count, self.p_error]])
+
+
+def _measure(problem: Problem, best: BestFit) -> _Goodness:
+    model = problem.model
+    expected = model.expected_counts(best.found.x)[0]
+    counts = problem.data.counts[0]
+    used = ~problem.masked & ((expected > _EMPTY) | (counts > 0) | model.bins.gaussian)
+    with np.errstate(all="ignore"):
+        deviances = np.where(problem.masked, 0.0, 2 * model.bins.deviance(expected, counts))
+        squares = np.where(model.bins.gaussian, deviances, (counts - expected) ** 2 / expected)
+    statistic = float(2 * best.found.value[0])
+    constraints = max(statistic - float(deviances.sum()), 0.0)
+    pearson = float(squares[used].sum()) + constraints
+    channels = {name: bins for name, bins in model.channels.items() if used[bins].any()}
+    parts = {name: float(deviances[bins].sum()) for name, bins in channels.items()}
+
+    # How the two statistics differ tells the size of the counts, and an empty bin's part is twice its prediction.
+    for name in problem.withheld_channels():
+        pearson = np.nan
+        if name in parts:
+            parts[name] = np.nan
+
+    ndof = int(used.sum()) - _free_directions(problem, best)
+    if ndof <= 0:
+        message = "the model has as many free parameters as bins, so the chi-square distribution gives no p-value"
+        problem.note(message, category=AsymptoticsWarning)
+    return _Goodness(
+        statistic=statistic,
+        ndof=ndof,
+        p_value=_chi_square_p(statistic, ndof),
+        pearson=pearson,
+        pearson_p_value=_chi_square_p(pearson, ndof),
+        channels=parts,
+        bins={name: int(used[bins].sum()) for name, bins in channels.items()},
+        constraints=constraints,
+    )
+
+
+def _chi_square_p(statistic: float, ndof: int) -> float:
+    return float(chdtrc(ndof, statistic)) if ndof > 0 else np.nan
+
+
+def _free_directions(problem: Problem, best: BestFit) -> int:
+    """How many combinations of unconstrained parameters the data determine."""
+    free = ~problem.fixed & ~best.covariance.idle & problem.unconstrained
+    flat = len(FlatDirections(best)) if best.covariance.degenerate.any() else 0
+    return int(free.sum()) - flat
+
+
+def _check_counts(problem: Problem, best: BestFit) -> None:
+    model = problem.model
+    x = problem.shown_point(best.x)
+    expected = model.expected_counts(x[None])[0][~problem.masked & ~model.bins.gaussian]
+    thin = np.count_nonzero((expected > _EMPTY) & (expected < _THIN))
+    if thin > _MOST_THIN * len(expected):
+        problem.note(
+            f"{thin} bins expect under {_THIN:g} events, too few to trust the p-value; use toys (toys=N, or --toys N)",
+            category=AsymptoticsWarning,
+        )

@@ -1,0 +1,1 @@
+"""Drawing from a posterior, and describing what was drawn."""

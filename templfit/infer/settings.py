@@ -1,0 +1,69 @@
+"""What a result records of the call that made it."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+from templfit.likelihood.panels import Range
+
+Values = Mapping[str, float | Sequence[float]]  # of parameters, by name
+Bounds = Mapping[str, Sequence[float | None]]
+Groups = Mapping[str, Sequence[str]]
+
+
+class Settings(TypedDict, total=False):
+    """Each verb fills in the keys that apply to it. Most are its options."""
+
+    # Of every fit.
+    data: str | Values  # their label; in a patchset's result, the counts that were given
+    poi: str | None
+    fixed: Mapping[str, float | Sequence[float] | None] | Sequence[str]
+    start: Values
+    bounds: Bounds | None
+    optimizer: str
+    restarts: int
+    mask: Sequence[str]
+    blind: Sequence[str]
+
+    # Of tests and limits.
+    test_stat: str
+    statistic: str
+    poi_value: float
+    cl: float
+    quantiles: Sequence[float] | None
+    values: Sequence[float] | None
+    points: int | None
+    over: str
+
+    # Of runs with toys, and of their shards.
+    toys: int
+    seed: int
+    ensemble: str
+    task_size: int
+    pois: Sequence[str]
+    data_digest: str
+    truth: Values
+    parameters: Sequence[str] | str | None
+    shards: Sequence[int]
+    of: int
+
+    # Of measurements.
+    derived: Mapping[str, str]
+    profile: bool
+    method: str
+    shift: str
+    groups: Groups | None
+    postfit: bool
+    samples: int
+    observables: Sequence[str]
+    channels: Sequence[str] | str
+    ranges: Mapping[str, Range]
+    fraction: Mapping[str, Range]
+
+    # Of posteriors.
+    priors: Mapping[str, str]
+    draws: int
+    chains: int
+
+    # Of patchsets.
+    compute: str
+    patchset: str  # its digest
