@@ -1,5 +1,6 @@
 """A model is the sum of its constraints, its bins and its events."""
 
+import doctest
 import pickle
 import subprocess
 import sys
@@ -120,3 +121,9 @@ def test_a_model_of_templates_imports_no_code_for_events():
         "print(*[name for name in sys.modules if 'unbinned' in name or name.endswith('pdfs.quadrature')])"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_the_examples_in_the_docstrings_of_a_model_run(monkeypatch, request):
+    monkeypatch.chdir(request.config.rootpath)
+    outcome = doctest.testmod(sys.modules[templfit.Model.__module__], globs={"templfit": templfit})
+    assert outcome.attempted and not outcome.failed
