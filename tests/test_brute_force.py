@@ -26,6 +26,7 @@ HARD_SEEDS = {
     8224: "bins make ripples along the mass",
     10054: "the reference has to tell the ripples apart",
     10194: "a broad peak takes much of the background at either end",
+    10781: "another frequency allows amplitudes far above the range",
     8066: "two minima above the range",
 }
 

@@ -107,21 +107,25 @@ def allowed_regions(profile: Profile, alpha: float, quantiles: Sequence[float]) 
     targets = np.append(-ndtri(alpha / 2), asymptotics.asimov_roots(alpha, quantiles))
     asimov = profile.asimov_minima(targets.max() ** 2)
     source = profile.problem.model.source
+    sweeps = profile.problem.model.sweeps
     for _ in range(_RESTARTS):
         # With a tilde CLs is at most exp(-q / 2). Without, it is that high only near a minimum of the Asimov data.
         observed = profile.minima(-2 * np.log(alpha))
         fits = _Fits(profile, observed.x, asimov.x)
         dips = observed.x[1:, profile.poi]
-        if profile.poi not in profile.problem.model.sweeps:
+        if profile.poi not in sweeps:
             dips = dips[dips > profile.poi_hat]  # Nothing below the best fit is excluded. A bump hunt has many there.
-        regions = _regions(fits, targets, np.append(dips, asimov.x[1:, profile.poi]))
+        dips = np.append(dips, asimov.x[1:, profile.poi])
+        regions = _regions(fits, targets, dips)
+        if profile.poi not in sweeps and (sweeps or len(observed) > 1 or len(asimov) > 1):
+            regions = _with_dips_above(fits, targets, dips, regions)
         if not fits.found_lower:
             break
     else:
         raise FitError(f"{source}: refits keep finding lower minima; try restarts")
     if any(np.isnan(pieces).any() for pieces in regions):
         raise FitError(f"{source}: the fits near a limit on {profile.name} did not converge")
-    if all(pieces == [(0, np.inf)] for pieces in regions) and not profile.problem.model.sweeps:
+    if all(pieces == [(0, np.inf)] for pieces in regions) and not sweeps:
         raise FitError(f"{source}: CLs does not fall to {alpha:.3g} for any {profile.name}, so there is no limit")
     return regions
 
@@ -155,6 +159,19 @@ def _regions(fits: _Fits, targets: Array, dips: Array) -> list[list[Piece]]:
         for number, limit in zip(unfinished, _limits_above(fits, targets, unfinished, tops), strict=True):
             regions[number][-1] = regions[number][-1][0], limit
     return regions
+
+
+def _with_dips_above(fits: _Fits, targets: Array, dips: Array, regions: list[list[Piece]]) -> list[list[Piece]]:
+    """Other parameters can give a likelihood minima above the POI's range. They count for the limits that lie there."""
+    top = fits.profile.range[1]
+    is_above = [top < pieces[-1][1] < np.inf for pieces in regions]
+    if not any(is_above):
+        return regions
+    further = fits.profile.dips_above(top, targets.max() ** 2)
+    if not further.size:
+        return regions
+    wider = _regions(fits, targets, np.append(dips, further))
+    return [new if counts else old for old, new, counts in zip(regions, wider, is_above, strict=True)]
 
 
 def _inside(fits: _Fits, targets: Array, places: Array, first: float) -> list[list[float]]:
