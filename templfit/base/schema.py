@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from functools import cache
+from importlib import resources
 from pathlib import Path
-from typing import Any
 
 import jsonschema_rs
+import msgspec
 import orjson
 
 from templfit.base.errors import Findings, InputError, listing, shorten, suggest
-from templfit.base.jsontext import Document, compact
+from templfit.base.jsontext import JsonObject, compact
+from templfit.base.lists import as_list
 
-_PACKAGE = Path(__file__).parent.parent
+_LARGE = 2**20  # bytes. Listing a million faults takes minutes, so a larger document is trimmed first,
+_TRIMMED_LENGTHS = (30, 1000)  # to lists of these lengths.
 ITEM_NAMES = {
     "channels": "channel",
     "unbinned": "channel",
@@ -29,31 +32,44 @@ ITEM_NAMES = {
 }
 
 
+class _Rule(msgspec.Struct):
+    """The keywords of a schema that messages cite."""
+
+    properties: dict[str, object] = {}
+    enum: list[object] = []
+    type: str | list[str] = []
+
+
 @cache
-def schema(name: str) -> Document:
-    # A wheel holds the schemas inside the package; a checkout has them beside it.
-    folder = _PACKAGE / "schemas" if (_PACKAGE / "schemas").is_dir() else _PACKAGE.parent / "schemas"
-    document: Document = orjson.loads((folder / f"{name}.schema.json").read_bytes())
+def schema(name: str) -> JsonObject:
+    folder = resources.files("templfit") / "schemas"
+    if not folder.is_dir():  # A checkout, and so an editable install, has them beside the package.
+        folder = Path(__file__).parents[2] / "schemas"
+    document: JsonObject = orjson.loads((folder / f"{name}.schema.json").read_bytes())
     return document
 
 
+def definitions_of(name: str) -> JsonObject:
+    found = schema(name).get("$defs")
+    return found if isinstance(found, dict) else {}
+
+
 @cache
-def _validator(name: str, part: str) -> Any:
-    return jsonschema_rs.validator_for(
-        {"$defs": schema(name)["$defs"], "$ref": f"#/$defs/{part}"} if part else schema(name)
-    )
+def _validator(name: str, part: str) -> "jsonschema_rs.Validator":
+    rules = {"$defs": definitions_of(name), "$ref": f"#/$defs/{part}"} if part else schema(name)
+    return jsonschema_rs.validator_for(rules)
 
 
-def check_schema(document: Any, name: str, source: str, part: str = "") -> None:
+def check_schema(document: object, name: str, source: str, part: str = "") -> None:
     """``part`` names one of the shipped schema's definitions to check against."""
     _check(document, _validator(name, part), schema(name), source)
 
 
-def check_against(document: object, rules: Document, source: str) -> None:
+def check_against(document: object, rules: JsonObject, source: str) -> None:
     _check(document, jsonschema_rs.validator_for(rules), rules, source)
 
 
-def _check(document: Any, validator: Any, rules: Document, source: str) -> None:
+def _check(document: object, validator: "jsonschema_rs.Validator", rules: JsonObject, source: str) -> None:
     try:
         if validator.is_valid(document):
             return
@@ -65,51 +81,66 @@ def _check(document: Any, validator: Any, rules: Document, source: str) -> None:
     findings.raise_faults()
 
 
-def _trimmed(document: Any, validator: Any) -> Any:
-    """The document with long lists cut short, as far as a fault remains: listing a million faults takes minutes."""
-
-    def cut(value: Any, most: int) -> Any:
-        if isinstance(value, dict):
-            return {key: cut(item, most) for key, item in value.items()}
-        return [cut(item, most) for item in value[:most]] if isinstance(value, list) else value
-
-    if len(compact(document)) < 2**20:
-        return document
-    return next((part for most in (30, 1000) if not validator.is_valid(part := cut(document, most))), document)
+def _cut(value: object, length: int) -> object:
+    if isinstance(value, dict):
+        return {key: _cut(item, length) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_cut(item, length) for item in value[:length]]
+    return value
 
 
-def _place(document: Any, path: Sequence[str | int]) -> str:
+def _trimmed(document: object, validator: "jsonschema_rs.Validator") -> object:
+    """A large document with its lists cut short, as far as a fault remains."""
+    if len(compact(document)) >= _LARGE:
+        for length in _TRIMMED_LENGTHS:
+            shorter = _cut(document, length)
+            if not validator.is_valid(shorter):
+                return shorter
+    return document
+
+
+def _child(value: object, step: str | int) -> object:
+    if isinstance(value, dict):
+        return value.get(step)
+    if isinstance(value, list | tuple) and isinstance(step, int):
+        return value[step]
+    return None
+
+
+def _place(document: object, path: Sequence[str | int]) -> str:
     parts: list[str] = []
+    value = document
     for step in path:
-        document = document[step]
+        value = _child(value, step)
         if isinstance(step, str):
             parts.append(step)
         elif parts and parts[-1] in ITEM_NAMES:
-            name = document.get("name") if isinstance(document, dict) else None
+            name = _child(value, "name")
             parts[-1] = f"{ITEM_NAMES[parts[-1]]} {shorten(repr(name)) if isinstance(name, str) else step}"
         else:
             parts.append(f"item {step}")
     return ", ".join(parts)
 
 
-def _cause(error: Any, root: Document) -> str:
+def _cause(error: jsonschema_rs.ValidationError, rules: JsonObject) -> str:
     *steps, keyword = error.schema_path
-    rule: Any = root
+    broken: object = rules
     for step in steps:
-        rule = rule[step]
+        broken = _child(broken, step)
+    # Of other keywords, the path can end among the names of properties.
+    rule = msgspec.convert(broken, _Rule) if keyword in ("additionalProperties", "enum", "type") else _Rule()
     value = shorten(compact(error.instance).decode(), 40)
     if keyword == "additionalProperties" and isinstance(error.instance, dict):
-        known = rule.get("properties", {})
-        unknown = [key for key in error.instance if key not in known]
-        return f"unknown key {listing([shorten(repr(key)) for key in unknown])}{suggest(unknown[0], known)}"
+        unknown = [key for key in error.instance if key not in rule.properties]
+        return f"unknown key {listing([shorten(repr(key)) for key in unknown])}{suggest(unknown[0], rule.properties)}"
     if keyword == "enum":
-        choices = [str(choice) for choice in rule["enum"]]
+        choices = [str(choice) for choice in rule.enum]
         return f"{value} is not one of {listing(choices, 12)}{suggest(str(error.instance), choices)}"
-    if keyword == "required":
+    if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Required):
         return f"the key {error.kind.property!r} is missing"
     if keyword == "type":
-        kinds = rule["type"] if isinstance(rule["type"], list) else [rule["type"]]
-        return f"expected {' or '.join(kinds).replace('number', 'a finite number')}, found {value}"
+        kinds = " or ".join(as_list(rule.type)).replace("number", "a finite number")
+        return f"expected {kinds}, found {value}"
     if keyword == "minItems" and not error.instance:
         return "the list is empty"
     return shorten(error.message, 200)

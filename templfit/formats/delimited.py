@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -17,11 +16,13 @@ States = Mapping[str, Mapping[str, int] | None]  # the wanted columns, with the 
 
 _MOST_TITLE_LINES = 200
 _SIGNS = ",;\t"
+_SIGNS_TO_SPACES = str.maketrans(dict.fromkeys(_SIGNS, " "))
 # A comment, but not a spreadsheet's error such as #DIV/0!; or a row of empty cells.
 _NO_EVENT = r'[ \t]*"?#(?!(?:N/A|[A-Z/0_]+[!?])(?:[\s,;]|$)).*|[ \t]+$|[ "]*[,;\t][ \t,;"]*$'
 _LINE_WITHOUT_EVENT = re.compile(f"(?:{_NO_EVENT})|$")
 _LATER_LINE_WITHOUT_EVENT = re.compile(f"\n(?:{_NO_EVENT})", re.MULTILINE)
 
+# The one parser, for headers, events and the lines that a message explains.
 _parse = partial(np.loadtxt, comments=None, quotechar='"', ndmin=1)
 
 
@@ -84,7 +85,7 @@ def _find_header(lines: list[str]) -> _Header | None:
             header = max(_readings(lines, above), key=partial(_numbers_below, row=row))
             if _numbers_below(header, row):
                 return header
-        if all(map(_is_number, re.split(r"[\s,;]+", row.strip(" " + _SIGNS)))) and plain:
+        if plain and all(map(_is_number, _cells(row.translate(_SIGNS_TO_SPACES), None))):
             return _readings(lines, plain[-1])[0]  # The first event is faulty, and reading it will say how.
         plain.append(line)
         comments = []
@@ -145,7 +146,8 @@ class TextFile:
     def read(self, wanted: States) -> dict[str, Array]:
         places = {self._place(name): states for name, states in wanted.items()}
         body = self._body()
-        if not (first_event := re.search(r".+", body)):
+        first_event = re.search(r".+", body)
+        if first_event is None:
             return {name: np.zeros(0) for name in wanted}
         first_cells = _cells(first_event[0], self._header.separator)
         width = len(self.names) if any(first_cells[len(self.names) :]) else max(len(self.names), len(first_cells))
@@ -154,12 +156,13 @@ class TextFile:
         converters = {place: partial(number_or_state, states=states) for place, states in places.items() if states}
         stream = io.StringIO(body)
         try:
-            table: Any = _parse(stream, layout, delimiter=self._header.separator, converters=converters or None)
+            table: Array = _parse(stream, layout, delimiter=self._header.separator, converters=converters or None)
         except ValueError:
             raise self._explain(body[: stream.tell()], places, width) from None
         for place in range(len(self.names), width):
-            if (beyond := np.flatnonzero(np.strings.strip(table[str(place)]) != "")).size:
-                event = list(re.finditer(r".+", body))[beyond[0]]
+            overfull = np.flatnonzero(np.strings.strip(table[str(place)]) != "")
+            if overfull.size:
+                event = list(re.finditer(r".+", body))[overfull[0]]
                 raise self._explain(body[: event.end()], places, width)
         return {name: table[str(place)] for name, place in zip(wanted, places, strict=True)}
 

@@ -4,7 +4,7 @@ import msgspec
 
 from templfit.base import jsontext
 from templfit.base.jsontext import Json, JsonObject
-from templfit.base.schema import schema
+from templfit.base.schema import definitions_of
 from templfit.model.declaration import Declaration
 from templfit.model.events import Column
 from templfit.model.modifiers.modifier import KINDS, Modifier
@@ -21,7 +21,7 @@ def workspace_schema() -> JsonObject:
     )
     definitions: JsonObject = {name: _of_part(rule) for name, rule in generated.items()}
     definitions[Modifier.__name__] = by_type({kind: cls.__name__ for kind, cls in KINDS.items()})
-    definitions |= schema("pdf")["$defs"]
+    definitions |= definitions_of("pdf")
     del definitions[Declaration.__name__]
     return {
         "$schema": _DRAFT,
