@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from itertools import islice
 
 MAX_FAULTS = 20
+_NOT_THE_USERS = ("templfit.", "contextlib")  # modules; a function may be wrapped in a context manager
 _MOST_PLACES = 3  # that are named for one kind of oddity
 
 
@@ -59,7 +60,7 @@ def announce(messages: Iterable[str], category: type[TemplfitWarning] = InputWar
     """Issue warnings, attributed to the line of the user's code that called templfit."""
     frame = sys._getframe()
     level = 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("templfit."):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_NOT_THE_USERS):
         frame = frame.f_back
         level += 1
     for message in messages:

@@ -23,7 +23,7 @@ from templfit.infer.shards import Checkpoint, digest_of, in_shard, shard_setting
 from templfit.infer.verb import verb
 from templfit.likelihood.compiling import compile_model
 from templfit.likelihood.data import Data, DataLike
-from templfit.workspace.workspace import Workspace
+from templfit.model.declared_model import DeclaredModel
 
 _Saved = float | str | None  # a number as JSON holds it
 
@@ -85,7 +85,7 @@ class PatchsetResult(Result):
 
 @verb
 def scan_patchset(
-    background: Workspace,
+    background: DeclaredModel,
     patchset: PatchSet,
     compute: str = "cls",
     *,
@@ -178,7 +178,7 @@ def _chosen(options: _Test | FitOptions) -> dict[str, Any]:
 class _Scan:
     """What each worker needs."""
 
-    background: Workspace
+    background: DeclaredModel
     patchset: PatchSet
     compute: str
     test: _Test
