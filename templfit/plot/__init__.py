@@ -1,14 +1,19 @@
 """Figures of results. Each function takes a result, never fits, accepts ``ax`` and returns the figure."""
 
 from templfit.base.arguments import exported
-from templfit.plot.bands import exclusion, lep, limit, limits
+from templfit.plot.bands import limit
 from templfit.plot.distributions import local_significance, statistic, study
-from templfit.plot.parameters import correlations, forest, impacts, pulls
+from templfit.plot.forests import forest
+from templfit.plot.masses import lep, limits
+from templfit.plot.matrices import correlations
+from templfit.plot.parameters import impacts, pulls
+from templfit.plot.planes import exclusion
 from templfit.plot.posteriors import posterior
 from templfit.plot.projections import projection
 from templfit.plot.scans import belt, scan
-from templfit.plot.stacks import stack, summary, templates
+from templfit.plot.stacks import stack, summary
 from templfit.plot.standard import draw, save
+from templfit.plot.variations import templates
 
 __all__ = [
     "belt",

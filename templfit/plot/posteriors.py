@@ -1,7 +1,8 @@
 """Posterior densities, with their modes and regions."""
 
+import math
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,7 +11,9 @@ from matplotlib.figure import Figure
 from templfit.base.arrays import Array
 from templfit.infer.posterior import PosteriorResult
 from templfit.infer.sampling.marginal import Mode
-from templfit.plot.canvas import BLUE, GREY, RED, Look, drawing, expect
+from templfit.plot.canvas import Look, drawing
+from templfit.plot.counts import centres_of
+from templfit.plot.styles import BLUE, GREY, RED
 
 _MOST_POSTERIORS = 12
 _BINS = 40  # for a mode that has all the weight
@@ -19,13 +22,12 @@ _MOST_LABELLED = 6  # modes; more labels would overlap, and the table has them a
 _LINEAR_RATIO = 30.0  # Modes whose heights differ by more are drawn on a logarithmic axis.
 
 
-def posterior(result: Any, **look: Unpack[Look]) -> Figure:
+def posterior(result: PosteriorResult, **look: Unpack[Look]) -> Figure:
     """The posterior of each parameter, with its modes, highest-density region, central interval and upper limit."""
-    expect(result, "posterior")
     names = list(result.samples)[:_MOST_POSTERIORS]
-    with drawing(result, **look) as canvas:
+    with drawing(result.settings, look) as canvas:
         columns = min(len(names), 3)
-        rows = -(-len(names) // columns)
+        rows = math.ceil(len(names) / columns)
         axes = canvas.axes(2.4 + 4.4 * columns, 3.8 * rows, rows, columns)
         for ax, name in zip(axes, names, strict=False):
             _draw_density(ax, result, name)
@@ -45,8 +47,8 @@ def _draw_density(ax: Axes, result: PosteriorResult, name: str) -> None:
         # The outline keeps a piece visible however narrow it is.
         ax.axvspan(low, high, color=BLUE, alpha=0.25, linewidth=0.8, label=f"Highest density, {percent}")
     ax.stairs(heights, edges, color="black", linewidth=1.6, label="Posterior")
-    for end in ("low", "high"):
-        ax.axvline(summary[end], color=GREY, linestyle=":", label=f"Central {percent}")
+    for end in (summary["low"], summary["high"]):
+        ax.axvline(end, color=GREY, linestyle=":", label=f"Central {percent}")
     ax.axvline(summary["upper_limit"], color=RED, linestyle="--", label="Upper limit")
     ax.set(ylabel="Density", title=f"Median {summary['median']:.3g}, limit {summary['upper_limit']:.3g}")
     if len(modes) > 1:
@@ -62,7 +64,7 @@ def _edges(modes: Sequence[Mode]) -> Array:
 
 def _mark_modes(ax: Axes, modes: Sequence[Mode], heights: Array, edges: Array) -> None:
     """Write the weights above the modes, on an axis that shows them all."""
-    middles = (edges[:-1] + edges[1:]) / 2
+    middles = centres_of(edges)
     tops = {mode: np.argmax(np.where((middles >= mode.low) & (middles <= mode.high), heights, 0)) for mode in modes}
     lowest = heights[list(tops.values())].min()
     if heights.max() > _LINEAR_RATIO * lowest:

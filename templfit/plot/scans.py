@@ -1,17 +1,20 @@
 """Likelihood scans and confidence belts."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Unpack
+from typing import Literal, NamedTuple, Unpack
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from templfit.base.arrays import Array
+from templfit.infer.feldman_cousins import FeldmanCousinsResult
 from templfit.infer.interval import ONE_SIGMA
 from templfit.infer.regions import Piece
 from templfit.infer.scan import ScanResult
-from templfit.plot.canvas import BLUE, GREY, RED, Look, drawing, expect
-from templfit.plot.pieces import piece_texts
+from templfit.plot.canvas import Look, drawing
+from templfit.plot.styles import BLUE, GREY, RED
+from templfit.plot.texts import piece_texts
 
 _RISE = r"$-2\,\Delta\ln L$"
 _FORBIDDEN_RISE = 1e6  # stands for an infinite one
@@ -21,7 +24,7 @@ _HIGHEST_HUMP = 16.0  # A higher one between two pieces is cut off, or it would 
 class _Line(NamedTuple):
     cl: float
     level: float  # of the rise, for one quantity
-    style: str
+    style: Literal["-", "--"]
     colour: str
 
 
@@ -49,7 +52,7 @@ def _scanned_pieces(values: Array, rises: Array, level: float) -> list[Piece]:
     return list(zip(ends[::2], ends[1::2], strict=True))
 
 
-def _draw_curve(ax: Any, result: ScanResult) -> None:
+def _draw_curve(ax: Axes, result: ScanResult) -> None:
     values = np.array(result.axes[0])
     rises = result.twice_delta_nll
     (best,) = result.best.values()
@@ -60,22 +63,17 @@ def _draw_curve(ax: Any, result: ScanResult) -> None:
     if has_hump or len(regions[-1]) > 1:  # Its height would hide the minima beside it.
         top = min(top, _HIGHEST_HUMP)
     # The curve leaves the frame where values are forbidden.
-    ax.plot(
-        values,
-        np.minimum(rises, _FORBIDDEN_RISE) if np.isinf(rises).any() else rises,
-        color="black",
-        label=f"Best fit: {best:.4g}",
-    )
+    heights = np.minimum(rises, _FORBIDDEN_RISE) if np.isinf(rises).any() else rises
+    ax.plot(values, heights, color="black", label=f"Best fit: {best:.4g}")
     ax.set(ylabel=_RISE, xlim=(values[0], values[-1]), ylim=(0, 1.05 * top))
     for line, pieces in zip(_LINES, regions, strict=True):
         if crossings := [end for piece in pieces for end in piece if np.isfinite(end)]:
             ax.axhline(line.level, color=GREY, linewidth=0.8)
-            ax.vlines(
-                crossings, 0, line.level, line.colour, line.style, label=_pieces_label(f"{line.cl:.0%} CL", pieces)
-            )
+            label = _pieces_label(f"{line.cl:.0%} CL", pieces)
+            ax.vlines(crossings, 0, line.level, line.colour, line.style, label=label)
 
 
-def _draw_contours(ax: Any, result: ScanResult) -> None:
+def _draw_contours(ax: Axes, result: ScanResult) -> None:
     rises = np.where(np.isinf(result.twice_delta_nll), 1e3, result.twice_delta_nll).T
     shading = ax.contourf(*result.axes, rises.clip(0), np.linspace(0, 12, 13), cmap="Blues_r", extend="max", alpha=0.7)
     ax.figure.colorbar(shading, ax=ax, label=_RISE, ticks=range(0, 13, 2))
@@ -87,8 +85,7 @@ def _draw_contours(ax: Any, result: ScanResult) -> None:
 
 def scan(result: ScanResult, **look: Unpack[Look]) -> Figure:
     """A scan of one quantity with its crossings, or the contours of two."""
-    expect(result, "scan")
-    with drawing(result, **look) as canvas:
+    with drawing(result.settings, look) as canvas:
         (ax,) = canvas.axes(7.8, 4.8)
         ax.set_xlabel(canvas.name(result.names[0]))
         if len(result.names) == 2:
@@ -100,29 +97,23 @@ def scan(result: ScanResult, **look: Unpack[Look]) -> Figure:
     return canvas.figure
 
 
-def belt(result: Any, **look: Unpack[Look]) -> Figure:
+def belt(result: FeldmanCousinsResult, **look: Unpack[Look]) -> Figure:
     """The Feldman-Cousins belt: the interval is where the observed statistic lies within the accepted values."""
-    expect(result, "feldman-cousins")
     ((name, pieces),) = result.pieces.items()
     heights = np.array([*result.observed, *result.critical, 1.0])
     top = 1.1 * heights[np.isfinite(heights)].max()
     if len(pieces) > 1:
         top = min(top, max(_HIGHEST_HUMP, 2 * np.nanmax(result.critical)))
-    with drawing(result, **look) as canvas:
+    with drawing(result.settings, look) as canvas:
         (ax,) = canvas.axes(8.2)
         accepted = f"Accepted at {100 * result.cl:.3g}% CL"
         ax.fill_between(result.values, result.critical, color=BLUE, alpha=0.3, label=accepted)
         ax.plot(result.values, result.observed, "o-", color="black", markersize=3, label="Observed")
-        label = _pieces_label("Interval", pieces)
-        for low, high in pieces if np.isfinite(pieces).any() else ():
-            ax.axvspan(
-                np.fmax(low, result.values[0]),
-                np.fmin(high, result.values[-1]),
-                color=RED,
-                alpha=0.12,
-                linewidth=0,
-                label=label,
-            )
+        if np.isfinite(pieces).any():
+            label = _pieces_label("Interval", pieces)
+            for low, high in pieces:
+                span = np.fmax(low, result.values[0]), np.fmin(high, result.values[-1])
+                ax.axvspan(*span, color=RED, alpha=0.12, linewidth=0, label=label)
         ax.vlines([end for end in np.ravel(pieces) if np.isfinite(end)], 0, top, RED, "--")
         ax.set(xlabel=canvas.name(name), ylabel=_RISE, ylim=(0, top))
         canvas.legend(ax)

@@ -1,93 +1,136 @@
 """The standard figure of each result, and saving figures."""
 
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from inspect import signature
 from pathlib import Path
-from typing import Any
+from typing import get_args
 
-import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
 from templfit.base.arguments import checked
 from templfit.base.errors import InputError, choose, listing
 from templfit.base.files import PathLike, write_together
-from templfit.plot import bands, distributions, parameters, posteriors, projections, scans, stacks
-from templfit.plot.canvas import Look, settings
-from templfit.workspace.workspace import Workspace
+from templfit.infer.fit import FitResult
+from templfit.infer.patchset import PatchsetResult
+from templfit.infer.result import Result
+from templfit.infer.yields import YieldsResult
+from templfit.model.declared_model import DeclaredModel
+from templfit.plot.bands import limit
+from templfit.plot.canvas import Look
+from templfit.plot.distributions import local_significance, statistic, study
+from templfit.plot.forests import forest
+from templfit.plot.grids import Results, count_coordinates, settings_of
+from templfit.plot.masses import lep, limits
+from templfit.plot.matrices import correlations
+from templfit.plot.parameters import impacts, pulls
+from templfit.plot.planes import exclusion
+from templfit.plot.posteriors import posterior
+from templfit.plot.projections import projection
+from templfit.plot.scans import belt, scan
+from templfit.plot.stacks import stack, summary
+from templfit.plot.styles import styled
+from templfit.plot.variations import templates
 
-FORMATS = ("pdf", "png", "svg")
-_FUNCTIONS: tuple[Callable[..., Figure], ...] = (
-    *(stacks.stack, stacks.summary, stacks.templates, projections.projection),
-    *(parameters.pulls, parameters.impacts, parameters.correlations, parameters.forest),
-    *(bands.limit, bands.limits, bands.exclusion, bands.lep, scans.scan, scans.belt, posteriors.posterior),
-    *(distributions.statistic, distributions.local_significance, distributions.study),
-)
+_FUNCTIONS: list[Callable[..., Figure]] = [
+    stack,
+    summary,
+    templates,
+    projection,
+    pulls,
+    impacts,
+    correlations,
+    forest,
+    limit,
+    limits,
+    exclusion,
+    lep,
+    scan,
+    belt,
+    posterior,
+    statistic,
+    local_significance,
+    study,
+]
 FIGURES = {function.__name__: checked(function) for function in _FUNCTIONS}
-_STANDARD = {
-    **dict.fromkeys(("cls", "significance", "statistic", "gof", "toy cls", "toy significance", "toy gof"), "statistic"),
-    **dict.fromkeys(("compatibility", "interval", "derived"), "forest"),
-    "toy limit": "limit",
-    "feldman-cousins": "belt",
-    "global significance": "local_significance",
-    "simplified": "correlations",
-}
 _MOST_STACKS = 12
-_UNDATED: dict[str, Any] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": None}
+# By format, the metadata that leaves the date out.
+_UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": None}
 
 
-def _standard(result: Any, options: Mapping[str, Any]) -> str:
-    if isinstance(result, Workspace):
-        return "templates"
-    if isinstance(result, Mapping) or getattr(result, "kind", "") == "patchset":
-        places = (
-            [np.ravel(key).tolist() for key in result]
-            if isinstance(result, Mapping)
-            else [own["values"] for own in result.points]
-        )
-        if sum(len(set(column)) > 1 for column in zip(*places, strict=False)) > 1:
-            return "exclusion"
-        first = next(iter(result.values()), None) if isinstance(result, Mapping) else result
-        used = getattr(first, "settings", {})
-        return (
-            "lep"
-            if used.get("test_stat") == "lep" and "cl" not in used and used.get("compute") != "limit"
-            else "limits"
-        )
-    kind = choose(
-        "kind of result", getattr(result, "kind", type(result).__name__), {*_STANDARD, *FIGURES, "yields", "fit"}
-    )
-    if kind == "yields":
-        counting = len(result.channels) > 1 and all(len(channel["data"]) == 1 for channel in result.channels)
-        return "summary" if (counting or len(result.channels) > _MOST_STACKS) and "channels" not in options else "stack"
-    if kind == "fit":
+def _shown_classes(figure: str) -> tuple[type, ...]:
+    """Those that the annotation of its first argument names. The argument checks see to what is in a dict."""
+    annotation = next(iter(signature(FIGURES[figure]).parameters.values())).annotation
+    return tuple(choice if isinstance(choice, type) else Mapping for choice in get_args(annotation) or [annotation])
+
+
+def _kind_of(shown: object) -> str:
+    return shown.kind if isinstance(shown, Result) else type(shown).__name__
+
+
+def _standard_for_masses(results: Results) -> str:
+    if count_coordinates(results) > 1:
+        return "exclusion"
+    settings = settings_of(results)
+    is_limit = "cl" in settings or settings.get("compute") == "limit"
+    return "lep" if settings.get("test_stat") == "lep" and not is_limit else "limits"
+
+
+def _standard(result: object, options: Container[str]) -> str:
+    if isinstance(result, Mapping) and not all(isinstance(item, Result) for item in result.values()):
+        return "limits"  # which says what is wrong
+    if isinstance(result, Mapping | PatchsetResult):
+        return _standard_for_masses(result)
+    if isinstance(result, YieldsResult):
+        is_counting = len(result.channels) > 1 and all(len(channel["data"]) == 1 for channel in result.channels)
+        is_crowded = len(result.channels) > _MOST_STACKS
+        return "summary" if (is_counting or is_crowded) and "channels" not in options else "stack"
+    if isinstance(result, FitResult):
         return "pulls" if result.prefit or len(result.saved_positions()) < 2 else "correlations"
-    return _STANDARD.get(kind, kind)
+    for figure in FIGURES:
+        if isinstance(result, _shown_classes(figure)):
+            return figure
+    raise InputError(f"there is no figure of {_kind_of(result)!r}; give a result, results by mass or a workspace")
 
 
-def draw(result: Any, kind: str | None = None, **options: Any) -> Figure:
-    """The standard figure of a result, or the one that ``kind`` names. ``options`` go to its function."""
-    kind = choose("figure", kind or _standard(result, options), FIGURES)
-    known = [*list(signature(FIGURES[kind]).parameters)[1:-1], *Look.__annotations__]
-    for key in options.keys() - set(known):
-        raise InputError(f"the figure {kind!r} has no option {key!r}, only {listing(known, 12)}")
-    if kind == "templates" and not isinstance(result, Workspace):
+def _check_shown(result: object, figure: str) -> None:
+    classes = _shown_classes(figure)
+    if isinstance(result, classes):
+        return
+    if classes == (DeclaredModel,):
         raise InputError("templates are drawn from a model, not from a result")
-    return FIGURES[kind](result, **options)
+    kinds = [shown.kind for shown in classes if issubclass(shown, Result)]
+    message = f"this figure shows a result of the kind {' or '.join(map(repr, kinds))}, not {_kind_of(result)!r}"
+    if isinstance(result, DeclaredModel):
+        message += f"; make one with the verb {kinds[0].replace('projection', 'project')}"
+    raise InputError(message)
+
+
+def draw(result: object, kind: str | None = None, **options: object) -> Figure:
+    """The standard figure of a result, or the one that ``kind`` names. ``options`` go to its function."""
+    figure = choose("figure", kind or _standard(result, options), FIGURES)
+    _, *keywords, _ = signature(FIGURES[figure]).parameters
+    known = [*keywords, *Look.__annotations__]
+    if unknown := [key for key in options if key not in known]:
+        raise InputError(f"the figure {figure!r} has no option {unknown[0]!r}, only {listing(known, 12)}")
+    _check_shown(result, figure)
+    return FIGURES[figure](result, **options)
 
 
 def file_format(path: PathLike) -> str:
-    if (suffix := Path(path).suffix[1:].lower()) not in FORMATS:
+    suffix = Path(path).suffix[1:].lower()
+    if suffix not in _UNDATED:
         raise InputError(f"{path}: the name of a figure must end in .pdf, .png or .svg")
     return suffix
 
 
-def render(figure: Figure, kind: str) -> bytes:
+def render(figure: Figure, suffix: str) -> bytes:
     """The bytes of a file, which are the same on every run."""
-    with matplotlib.rc_context(settings("plain")), np.errstate(all="ignore"):
+    stream = io.BytesIO()
+    with styled("plain"), np.errstate(all="ignore"):
         try:
-            figure.savefig(stream := io.BytesIO(), format=kind, metadata=_UNDATED[kind])
+            figure.savefig(stream, format=suffix, metadata=_UNDATED[suffix])
         except ValueError as error:
             cause = " ".join(str(error).split())[:200]
             raise InputError(
@@ -96,7 +139,7 @@ def render(figure: Figure, kind: str) -> bytes:
     return stream.getvalue()
 
 
-def save(result: Any, path: PathLike, kind: str | None = None, **options: Any) -> None:
+def save(result: object, path: PathLike, kind: str | None = None, **options: object) -> None:
     """Write a figure, or that of a result, as PDF, PNG or SVG."""
     suffix = file_format(path)
     if isinstance(result, Figure) and (kind or options):

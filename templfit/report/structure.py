@@ -1,86 +1,141 @@
 """How a workspace is put together: a diagram, and which modifier acts on which sample."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from templfit.base.errors import shorten
-from templfit.base.jsontext import Document
+from templfit.model.channels import Channel
 from templfit.model.declared_model import DeclaredModel
+from templfit.model.events import UnbinnedChannel
 from templfit.model.pdf_trees import names_in, parts_of
 
-_MOST_NODES, _STEP, _WIDTH, _GAP = 40, 26, 250, 110
+_MOST_BOXES = 40  # in a column; one more stands for the rest
+# In pixels.
+_ROW = 26
+_BOX_WIDTH = 250
+_GAP = 110
+_HEADING = 30
 
 
-def _uses(workspace: DeclaredModel) -> Iterator[tuple[str, str, dict[str, list[str]]]]:
-    """The channel, the sample or part of its pdf, and the kinds of modifier by name."""
-    for channel in workspace.channel_specs:
-        observables = {item.get("name") for item in channel.get("observables") or channel.get("axes", [])}
-        pdf = channel.get("pdf", {})
-        parts = parts_of(pdf) if pdf.get("type") == "sum" else [pdf]
-        for k, sample in enumerate(channel.get("samples") or parts):
-            kinds, own = defaultdict(list), sample.get("pdf", {}) if "modifiers" in sample else sample
-            for modifier in sample.get("modifiers", ()):
-                kinds[modifier["name"]].append(modifier["type"])
-            amounts = (
-                {"yields": pdf.get("yields", pdf.get("fractions", []))[k : k + 1]} if pdf.get("type") == "sum" else {}
-            )
-            for kind, spec in (("shape", own), ("yield", amounts)):
-                for name in (
-                    name
-                    for name in names_in(spec)
-                    if name not in observables
-                    and (name in workspace.declared.components or name in workspace.declared.formulas)
-                ):
-                    kinds[name].append(kind)
-            yield channel["name"], sample.get("name") or f"{sample['type']} {k + 1}", kinds
+class _Use(NamedTuple):
+    """What acts on one sample, or on one part of a channel's pdf."""
+
+    channel: str
+    sample: str
+    kinds: dict[str, list[str]]  # by the name of a modifier or parameter
 
 
-def matrices(workspace: DeclaredModel) -> list[Document]:
-    """For each channel its samples, and for each modifier what it is on each of them."""
-    channels: dict[str, dict[str, dict[str, list[str]]]] = defaultdict(dict)
-    for channel, sample, kinds in _uses(workspace):
-        channels[channel][sample] = kinds
-    return [
-        {
-            "name": name,
-            "samples": list(samples),
-            "rows": [
-                (key, [" + ".join(own.get(key, ())) for own in samples.values()])
-                for key in sorted(set[str]().union(*samples.values()))
-            ],
-        }
-        for name, samples in channels.items()
-    ]
+class Matrix(NamedTuple):
+    name: str  # of the channel
+    samples: list[str]
+    rows: list[tuple[str, list[str]]]  # for each modifier, what it is on each sample
 
 
-def diagram(workspace: DeclaredModel) -> Document:
+class Box(NamedTuple):
+    x: int
+    y: int
+    text: str
+    title: str  # the text in full
+    column: int
+
+
+class Diagram(NamedTuple):
+    boxes: list[Box]
+    lines: list[tuple[int, int, int, int]]
+    height: int
+    box: int = _BOX_WIDTH
+    gap: int = _GAP
+
+
+def _uses(workspace: DeclaredModel) -> Iterator[_Use]:
+    for channel in workspace.channels:
+        yield from _binned_uses(workspace, channel)
+    for unbinned in workspace.unbinned_channels:
+        yield from _unbinned_uses(workspace, unbinned)
+
+
+def _parameters_among(names: Iterable[str], workspace: DeclaredModel, channel: Channel | UnbinnedChannel) -> list[str]:
+    declared = workspace.declared
+    known = (name for name in names if name in declared.components or name in declared.formulas)
+    return [name for name in known if name not in channel.observable_names]
+
+
+def _binned_uses(workspace: DeclaredModel, channel: Channel) -> Iterator[_Use]:
+    for sample in channel.samples:
+        kinds = defaultdict(list)
+        for modifier in sample.modifiers:
+            kinds[modifier.name].append(modifier.kind)
+        if sample.pdf is not None:
+            for name in _parameters_among(sample.pdf.names, workspace, channel):
+                kinds[name].append("shape")
+        yield _Use(channel.name, sample.name, kinds)
+
+
+def _unbinned_uses(workspace: DeclaredModel, channel: UnbinnedChannel) -> Iterator[_Use]:
+    pdf = channel.pdf.tree
+    is_sum = pdf["type"] == "sum"
+    amounts = (pdf.get("yields") or pdf.get("fractions") or []) if is_sum else []
+    for position, part in enumerate(parts_of(pdf) if is_sum else [pdf]):
+        kinds = defaultdict(list)
+        for name in _parameters_among(names_in(part), workspace, channel):
+            kinds[name].append("shape")
+        for name in _parameters_among(names_in({"yields": amounts[position : position + 1]}), workspace, channel):
+            kinds[name].append("yield")
+        yield _Use(channel.name, part.get("name") or f"{part['type']} {position + 1}", kinds)
+
+
+def matrices(workspace: DeclaredModel) -> list[Matrix]:
+    """One for each channel."""
+    channels: dict[str, dict[str, _Use]] = defaultdict(dict)
+    for use in _uses(workspace):
+        channels[use.channel][use.sample] = use
+    found = []
+    for channel, uses in channels.items():
+        names = sorted({name for use in uses.values() for name in use.kinds})
+        rows = [(name, [" + ".join(use.kinds.get(name, ())) for use in uses.values()]) for name in names]
+        found.append(Matrix(channel, list(uses), rows))
+    return found
+
+
+def diagram(workspace: DeclaredModel) -> Diagram:
     """Boxes in three columns, for the kinds of modifier, the samples and the channels, with the lines between them."""
-    names, links = defaultdict[str, set[str]](set), set[tuple[int, str, str]]()
-    columns: list[dict[str, None]] = [{}, {}, {}]
-    for channel, sample, kinds in _uses(workspace):
-        columns[1][sample] = columns[2][channel] = None
-        links.add((1, sample, channel))
-        for name, kind in (
-            (name, f"POI {name}" if name in workspace.pois else kind) for name, own in kinds.items() for kind in own
-        ):
-            names[kind].add(name)
-            links.add((0, kind, sample))
-    columns[0] = dict.fromkeys(sorted(names))
-    height = _STEP * min(max(map(len, columns)), _MOST_NODES + 1)
-    boxes: dict[tuple[int, str], Document] = {}
-    for column, listed in enumerate(columns):
-        step = height / min(max(len(listed), 1), _MOST_NODES + 1)
-        for k, name in enumerate(listed):
-            text = f"{name} ({len(names[name])})" if column == 0 and not name.startswith("POI ") else name
-            text = text if k < _MOST_NODES else f"{len(listed) - _MOST_NODES} more"
-            place: dict[str, Any] = {
-                "x": column * (_WIDTH + _GAP) + 1,
-                "y": round(30 + step * (min(k, _MOST_NODES) + 0.5)),
-            }
-            boxes[column, name] = place | {"text": shorten(text, 32), "title": text, "column": column}
-    lines = {
-        (boxes[k, a]["x"] + _WIDTH, boxes[k, a]["y"], boxes[k + 1, b]["x"], boxes[k + 1, b]["y"]) for k, a, b in links
+    uses = list(_uses(workspace))
+    names_by_kind: dict[str, set[str]] = defaultdict(set)
+    acting: set[tuple[str, str]] = set()  # a kind, on a sample
+    for use in uses:
+        for name, kinds in use.kinds.items():
+            for kind in [f"POI {name}"] if name in workspace.pois else kinds:
+                names_by_kind[kind].add(name)
+                acting.add((kind, use.sample))
+    kind_texts = {
+        kind: kind if kind.startswith("POI ") else f"{kind} ({len(names)})"
+        for kind, names in sorted(names_by_kind.items())
     }
-    shown = {(box["x"], box["y"]): box for box in boxes.values()}
-    return {"boxes": list(shown.values()), "lines": sorted(lines), "box": _WIDTH, "gap": _GAP, "height": height + 34}
+    columns: Sequence[Mapping[str, str]] = [
+        kind_texts,
+        {use.sample: use.sample for use in uses},
+        {use.channel: use.channel for use in uses},
+    ]
+    height = _ROW * min(max(map(len, columns)), _MOST_BOXES + 1)
+    kind_boxes, sample_boxes, channel_boxes = (_boxes(texts, column, height) for column, texts in enumerate(columns))
+    lines = {_line(kind_boxes[kind], sample_boxes[sample]) for kind, sample in acting}
+    lines |= {_line(sample_boxes[use.sample], channel_boxes[use.channel]) for use in uses}
+    boxes = dict.fromkeys([*kind_boxes.values(), *sample_boxes.values(), *channel_boxes.values()])
+    return Diagram(list(boxes), sorted(lines), height + _HEADING + 4)
+
+
+def _boxes(texts: Mapping[str, str], column: int, height: int) -> dict[str, Box]:
+    """By name, spread over the height."""
+    step = height / min(max(len(texts), 1), _MOST_BOXES + 1)
+    x = column * (_BOX_WIDTH + _GAP) + 1
+    boxes = {}
+    for position, (name, text) in enumerate(texts.items()):
+        title = text if position < _MOST_BOXES else f"{len(texts) - _MOST_BOXES} more"
+        y = round(_HEADING + step * (min(position, _MOST_BOXES) + 0.5))
+        boxes[name] = Box(x, y, shorten(title, 32), title, column)
+    return boxes
+
+
+def _line(left: Box, right: Box) -> tuple[int, int, int, int]:
+    return left.x + _BOX_WIDTH, left.y, right.x, right.y

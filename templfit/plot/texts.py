@@ -1,13 +1,28 @@
-"""The pieces of a region, in words."""
+"""Values, intervals and the pieces of a region, in words."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from templfit.base.tables import error_digits, with_error
 from templfit.infer.regions import Piece
 
 _MOST_LISTED = 4
 _DIGITS = range(3, 10)
+
+
+def value_text(value: float, error: float) -> str:
+    return "blinded" if np.isnan(value) else with_error(value, error)
+
+
+def interval_text(value: float, pieces: Sequence[Piece]) -> str:
+    if len(pieces) != 1:
+        return f"{value:z.3g} in " + ", ".join(piece_texts(pieces))
+    ((low, high),) = pieces
+    down = abs(value - low)
+    up = abs(high - value)
+    digits = error_digits(min((error for error in (down, up) if error > 0), default=1.0))
+    return f"{value:z.{digits}f}  -{down:.{digits}f}  +{up:.{digits}f}"
 
 
 def piece_texts(pieces: Sequence[Piece]) -> list[str]:
