@@ -13,8 +13,10 @@ from templfit.expression.jets import Numeric
 Function = Callable[..., Numeric]
 
 where: Function = np.where
+ones_like: Function = np.ones_like
+zeros_like: Function = np.zeros_like
 clip: Function = np.clip
-absolute: Function = np.absolute
+absolute: Function = abs  # quicker than NumPy's for a number or a jet
 maximum: Function = np.maximum
 minimum: Function = np.minimum
 fmax: Function = np.fmax

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, listing, located, shorten, suggest
+from templfit.base.errors import InputError, listing, located, suggest
 from templfit.base.jsontext import Document
 from templfit.expression import constants_among, parse, quote
-from templfit.formats.delimited import States, TextFile, number_or_state
+from templfit.formats.delimited import States, TextFile
 from templfit.model.coding import decode_unbinned
 from templfit.model.events import Column
+from templfit.model.pdfs.variables import as_floats
 
 
 def read_events(data: Any, wanted: States, weight: Any = None, selection: str | None = None) -> Document:
@@ -36,7 +37,7 @@ def read_events(data: Any, wanted: States, weight: Any = None, selection: str | 
     kept = slice(None) if selection is None else np.nan_to_num(values[selection]) != 0
     found: Document = {"events": {name: Column(columns[name][kept]) for name in wanted}}
     if weight is not None:
-        weights = values[weight] if isinstance(weight, str) else numbers(weight, "the weights")
+        weights = values[weight] if isinstance(weight, str) else as_floats(weight, "the weights")
         if weights.shape != shape:
             raise InputError(f"there are {weights.size} weights for {shape[0]} events")
         found["weights"] = Column(weights[kept])
@@ -49,7 +50,7 @@ def with_events_read(document: Any, folder: Path, source: str) -> Any:
     def filled(channel: Any) -> Any:
         if not isinstance(channel, dict) or "source" not in channel:
             return channel
-        decode_unbinned(channel, source)
+        decode_unbinned(channel, source, document.get("pdfs", ()))
         if channel.keys() & {"events", "weights"}:
             raise InputError(f"{source}: channel {channel['name']!r}: give events or their source, not both")
         own, wanted = channel["source"], {item["name"]: item.get("states") for item in channel["observables"]}
@@ -59,20 +60,6 @@ def with_events_read(document: Any, folder: Path, source: str) -> Any:
         return {key: value for key, value in channel.items() if key != "source"} | events
 
     return document | {"unbinned": list(map(filled, document["unbinned"]))}
-
-
-def numbers(values: Any, what: str, states: Mapping[str, int] | None = None) -> Array:
-    """As floats; a category's may be given by the names of its states."""
-    try:
-        if np.iscomplexobj(values):
-            raise ValueError("they are complex")
-        own = np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else np.asarray(values)
-        if states and own.dtype.kind in "OUT":
-            labels, inverse = np.unique(own.astype(str), return_inverse=True)
-            return np.array([number_or_state(label, states) for label in labels.tolist()])[inverse].reshape(own.shape)
-        return own.astype(float, copy=False)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must hold numbers{' or states' * bool(states)}: {shorten(str(error))}") from None
 
 
 def open_table(data: Any, only: str | None = None) -> "Table":
@@ -108,7 +95,9 @@ class Table:
         for name in wanted:
             if not self.has(name):
                 raise InputError(f"the data have no column {name!r}{suggest(name, map(str, self.columns))}")
-        columns = {name: numbers(self.columns[name], f"the column {name!r}", states) for name, states in wanted.items()}
+        columns = {
+            name: as_floats(self.columns[name], f"the column {name!r}", states) for name, states in wanted.items()
+        }
         for name, column in columns.items():
             if column.ndim != 1:
                 raise InputError(f"the column {name!r} must have one number for each event")

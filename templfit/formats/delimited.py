@@ -11,6 +11,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, counted, shorten, suggest
 from templfit.base.files import read_text
+from templfit.model.pdfs.variables import number_or_state
 
 States = Mapping[str, Mapping[str, int] | None]  # the wanted columns, with the states of those that are categories
 
@@ -24,11 +25,6 @@ _LATER_LINE_WITHOUT_EVENT = re.compile(f"\n(?:{_NO_EVENT})", re.MULTILINE)
 
 # The one parser, for headers, events and the lines that a message explains.
 _parse = partial(np.loadtxt, comments=None, quotechar='"', ndmin=1)
-
-
-def number_or_state(text: str, states: Mapping[str, int] | None) -> float:
-    word = text.strip().strip('"')
-    return states[word] if states and word in states else float(word)
 
 
 def _is_number(cell: str) -> bool:

@@ -24,7 +24,6 @@ from templfit.likelihood.model import Model
 from templfit.model.channels import Channel
 from templfit.model.declared_model import DeclaredModel
 from templfit.model.events import UnbinnedChannel
-from templfit.model.pdf_trees import names_in
 from templfit.optimize.batch import Batch, Minima
 
 SomeResult = TypeVar("SomeResult", bound=Result)
@@ -249,8 +248,8 @@ def _companion_yields(problem: _BlindedParameters) -> dict[int, Array]:
     free = ~problem.fixed & problem.unconstrained
     companions = {}
     for number, channel in enumerate(model.workspace.unbinned_channels):
-        amounts = channel.pdf.tree.get("yields", ())
-        by_yield = [set(declared.behind(names_in({"pdf": {}, "events": amount}))[0]) for amount in amounts]
+        amounts = channel.pdf.terms_of("yields")
+        by_yield = [set(declared.behind(amount.formula.names)[0]) for amount in amounts]
         secret = {name for names in by_yield if names & blinded for name in names}
         if secret and channel.name not in model.mask.events:
             others = {name for names in by_yield for name in names} - secret

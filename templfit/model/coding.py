@@ -1,35 +1,47 @@
 """Between JSON and the typed declaration. Dicts end here."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from operator import or_
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 
 from templfit.base.errors import InputError
 from templfit.base.jsontext import Json, JsonObject
-from templfit.base.schema import check_against, check_schema
+from templfit.base.schema import check_against
 from templfit.model.declaration import Declaration
-from templfit.model.events import Column, UnbinnedChannel, column_digest, with_stand_ins
+from templfit.model.events import Column, UnbinnedChannel
 from templfit.model.modifiers.modifier import KINDS, Modifier
-from templfit.model.pdf_trees import PdfTree, old_view
+from templfit.model.parts import UNLISTED
+from templfit.model.pdfs.node import PdfNode, parts_first
+from templfit.model.pdfs.writing import FunctionName, PdfWriter
 from templfit.model.samples import Sample
 from templfit.model.schema import workspace_schema
+
+if TYPE_CHECKING:
+    from templfit.model.pdfs.reading import PdfReader
+
+Hook = Callable[[type, Json], object]
 
 
 def decode(document: object, source: str, known: Mapping[int, Sample] | None = None) -> Declaration:
     """``known`` has samples that were decoded before, by the identity of their JSON."""
     with _faults_located(document, source):
-        return msgspec.convert(_with_typed_samples(document, known or {}), Declaration, dec_hook=_decode_other)
+        others = _Others(document)
+        # The same JSON of a sample may name a listed pdf that has changed.
+        unchanged = {key: sample for key, sample in (known or {}).items() if sample.pdf is None}
+        typed = _with_typed_samples(others.with_listed_pdfs, unchanged, others.decode)
+        return msgspec.convert(typed, Declaration, dec_hook=others.decode)
 
 
-def decode_unbinned(channel: object, source: str) -> UnbinnedChannel:
+def decode_unbinned(channel: object, source: str, listed_pdfs: object = ()) -> UnbinnedChannel:
     """One channel, before its events are read."""
     measurement = {"name": "", "config": {"poi": "", "parameters": []}}
-    return decode({"unbinned": [channel], "measurements": [measurement], "version": "templfit-1"}, source).unbinned[0]
+    document = {"unbinned": [channel], "pdfs": listed_pdfs, "measurements": [measurement], "version": "templfit-1"}
+    return decode(document, source).unbinned[0]
 
 
 def validated(declaration: Declaration, source: str, sound: Mapping[int, Sample]) -> Declaration:
@@ -37,19 +49,31 @@ def validated(declaration: Declaration, source: str, sound: Mapping[int, Sample]
 
     ``sound`` has samples that need no check, by their identity.
     """
-    document = _opened(declaration)
+    declaration = declaration.replace(pdfs=_listed_pdfs(declaration) or UNLISTED)
+    document = msgspec.to_builtins(declaration, enc_hook=_plain)
+    _fill_in(document, declaration, lambda pdf: pdf, lambda column: column)
+    if declaration.pdfs:
+        document["pdfs"] = declaration.pdfs
     known = {id(raw): sample for raw, sample in sample_pairs(document, declaration) if id(sample) in sound}
     return decode(document, source, known)
 
 
+def _listed_pdfs(declaration: Declaration) -> tuple[PdfNode, ...]:
+    """Those that the channels use, in the order that the list has so far."""
+    roots = (use.pdf for channel in declaration.all_channels for use in channel.pdf_uses())
+    used = dict.fromkeys(pdf for pdf in parts_first(roots) if pdf.is_listed)
+    return tuple(dict.fromkeys(pdf for pdf in declaration.pdfs if pdf in used) | used)
+
+
 def encode(declaration: Declaration) -> JsonObject:
-    """As dicts and lists. Columns of events, and Python functions in pdfs, stay what they are."""
-    return old_view(declaration)
+    """As dicts and lists. Columns of events stay what they are."""
+    document = msgspec.json.decode(msgspec.json.encode(declaration, enc_hook=_plain))
+    return _written(document, declaration, lambda column: column)
 
 
 def digestible(declaration: Declaration) -> object:
     """As JSON in which a hash stands for each column of events."""
-    return with_stand_ins(_opened(declaration), column_digest)
+    return _written(msgspec.to_builtins(declaration, enc_hook=_plain), declaration, Column.digest)
 
 
 def sample_pairs(document: Any, declaration: Declaration) -> Iterator[tuple[Json, Sample]]:
@@ -58,20 +82,53 @@ def sample_pairs(document: Any, declaration: Declaration) -> Iterator[tuple[Json
         yield from zip(encoded["samples"], channel.samples, strict=True)
 
 
-def _opened(declaration: Declaration) -> Any:
-    def plain(value: object) -> object:
-        if isinstance(value, np.ndarray | np.generic):
-            return value.tolist()
-        return dict(value) if isinstance(value, Mapping) else None
+def _plain(value: object) -> object:
+    """Pdfs and columns are left out, to be filled in."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return dict(value) if isinstance(value, Mapping) else None
 
-    document = msgspec.to_builtins(declaration, enc_hook=plain)
-    for encoded, sample in sample_pairs(document, declaration):
-        if sample.pdf is not None and isinstance(encoded, dict):
-            encoded["pdf"] = sample.pdf.tree
-    for encoded, channel in zip(document.get("unbinned", ()), declaration.unbinned, strict=True):
-        objects = {"pdf": channel.pdf.tree, "events": dict(channel.events or {}), "weights": channel.weights}
-        encoded.update({key: value for key, value in objects.items() if key in encoded})
+
+def _written(document: JsonObject, declaration: Declaration, for_column: Callable[[Column], object]) -> JsonObject:
+    writer = PdfWriter(declaration.pdfs)
+    _fill_in(document, declaration, writer.write, for_column)
+    if writer.entries:
+        document["pdfs"] = writer.entries
     return document
+
+
+def _fill_in(
+    document: Any,
+    declaration: Declaration,
+    for_pdf: Callable[[PdfNode], object],
+    for_column: Callable[[Column], object],
+) -> None:
+    for channel, encoded in zip(declaration.channels, document["channels"], strict=True):
+        for sample, encoded_sample in zip(channel.samples, encoded["samples"], strict=True):
+            if sample.pdf is not None:
+                encoded_sample["pdf"] = for_pdf(sample.pdf)
+    for unbinned, encoded in zip(declaration.unbinned, document.get("unbinned", ()), strict=True):
+        encoded["pdf"] = for_pdf(unbinned.pdf)
+        if unbinned.events is not None:
+            encoded["events"] = {name: for_column(column) for name, column in unbinned.events.items()}
+        if unbinned.weights is not None:
+            encoded["weights"] = for_column(unbinned.weights)
+
+
+def _as_json(value: object) -> object:
+    """With stand-ins for the columns and pdfs that are typed already, and so need no check."""
+    match value:
+        case Column():
+            return []
+        case PdfNode():
+            return value.label
+        case FunctionName():
+            return str(value)
+        case {**members}:
+            return {key: _as_json(member) for key, member in members.items()}
+        case [dict() | PdfNode(), *_]:
+            return [_as_json(item) for item in value]
+    return value
 
 
 @contextmanager
@@ -80,12 +137,11 @@ def _faults_located(document: object, source: str) -> Iterator[None]:
     try:
         yield
     except (msgspec.ValidationError, InputError) as error:
-        plain = with_stand_ins(document, lambda column: [] if isinstance(column, Column) else column)
-        check_against(plain, workspace_schema(), source)
+        check_against(_as_json(document), workspace_schema(), source)
         raise InputError(f"{source}: {error}") from None
 
 
-def _with_typed_samples(document: object, known: Mapping[int, Sample]) -> object:
+def _with_typed_samples(document: object, known: Mapping[int, Sample], hook: Hook) -> object:
     """Samples are decoded one by one, since known ones are kept, and since more kinds of modifier may be defined."""
     if not isinstance(document, dict):
         return document
@@ -93,22 +149,22 @@ def _with_typed_samples(document: object, known: Mapping[int, Sample]) -> object
         document = {"channels": [], "observations": [], **document}
     match document:
         case {"channels": [*channels]}:
-            return {**document, "channels": [_channel_with_typed_samples(channel, known) for channel in channels]}
+            return {**document, "channels": [_channel_with_typed_samples(channel, known, hook) for channel in channels]}
     return document
 
 
-def _channel_with_typed_samples(channel: object, known: Mapping[int, Sample]) -> object:
+def _channel_with_typed_samples(channel: object, known: Mapping[int, Sample], hook: Hook) -> object:
     match channel:
         case {"samples": [*samples], **rest}:
-            return {**rest, "samples": [known.get(id(sample)) or _decode_sample(sample) for sample in samples]}
+            return {**rest, "samples": [known.get(id(sample)) or _decode_sample(sample, hook) for sample in samples]}
     return channel
 
 
-def _decode_sample(sample: object) -> Sample:
+def _decode_sample(sample: object, hook: Hook) -> Sample:
     match sample:
         case {"modifiers": listed, **rest}:
             modifiers = msgspec.convert([listed], _holder_of(tuple(KINDS.values()))).modifiers
-            bare = msgspec.convert({**rest, "modifiers": ()}, Sample, dec_hook=_decode_other)
+            bare = msgspec.convert({**rest, "modifiers": ()}, Sample, dec_hook=hook)
             return bare.replace(modifiers=modifiers)
     raise InputError("a sample must be an object with modifiers")
 
@@ -126,11 +182,28 @@ def _holder_of(kinds: Sequence[type[Modifier]]) -> type[_Holder]:
     return holder
 
 
-def _decode_other(cls: type, value: Any) -> object:
-    if cls is Column:
-        return value if isinstance(value, Column) else Column(msgspec.convert(value, list[float]))
-    if cls is PdfTree:
-        (plain,) = with_stand_ins({"unbinned": [{"pdf": value, "events": {}}]}, id)["unbinned"]
-        check_schema(plain["pdf"], "pdf", "the pdf", "pdf")
-        return PdfTree(value)
-    raise NotImplementedError
+class _Others:
+    """Decodes what msgspec does not know, in one document: columns of events, and pdfs."""
+
+    def __init__(self, document: object) -> None:
+        self.with_listed_pdfs = document
+        self._entries: Sequence[Json] = ()
+        match document:
+            case {"pdfs": [*entries], **rest} if not all(isinstance(entry, PdfNode) for entry in entries):
+                self._entries = entries
+                self.with_listed_pdfs = {**rest, "pdfs": self._reader.listed}
+
+    @cached_property
+    def _reader(self) -> "PdfReader":
+        from templfit.model.pdfs.reading import PdfReader  # A binned model does not wait for the shapes.
+
+        return PdfReader(self._entries)
+
+    def decode(self, cls: type, value: Json) -> object:
+        if isinstance(value, cls):
+            return value
+        if cls is Column:
+            return Column(msgspec.convert(value, list[float]))
+        if cls is PdfNode:
+            return self._reader.read(value)
+        raise NotImplementedError

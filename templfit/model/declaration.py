@@ -10,6 +10,7 @@ from templfit.model.channels import Channel, Observation
 from templfit.model.events import UnbinnedChannel
 from templfit.model.measurements import Measurement
 from templfit.model.parts import NOT_EMPTY, UNLISTED, Name, Part
+from templfit.model.pdfs.node import PdfNode
 
 Version = Literal["1.0.0", "templfit-1"]
 PYHF_VERSION: Final = "1.0.0"
@@ -28,6 +29,7 @@ class Declaration(Part, frozen=True, kw_only=True):
     unbinned: tuple[UnbinnedChannel, ...] = UNLISTED
     observations: tuple[Observation, ...]
     formulas: tuple[NamedFormula, ...] = UNLISTED
+    pdfs: tuple[PdfNode, ...] = UNLISTED  # Channels hold these same nodes, so an edit need not touch this list.
     groups: Mapping[str, tuple[Name, ...]] | None = None  # of parameters
     measurements: Annotated[tuple[Measurement, ...], NOT_EMPTY]
     version: Version

@@ -24,8 +24,9 @@ from templfit.model.events import UnbinnedChannel, event_faults
 from templfit.model.extensions import version_of
 from templfit.model.measurements import Measurement, Setting
 from templfit.model.modifiers.lumi import LUMI
-from templfit.model.parts import check_unique
-from templfit.model.pdf_trees import old_view, walk
+from templfit.model.parts import UNLISTED, check_unique
+from templfit.model.pdf_trees import old_view
+from templfit.model.pdfs.node import parts_first
 from templfit.model.samples import Sample
 
 MAX_BINS = 5_000_000
@@ -135,7 +136,7 @@ class DeclaredModel(Displayed):
 
     @property
     def document(self) -> Document:
-        return self._json
+        return old_view(self.declaration.replace(pdfs=UNLISTED)) if self.declaration.pdfs else self._json
 
     @cached_property
     def config(self) -> Document:
@@ -191,7 +192,7 @@ class DeclaredModel(Displayed):
         """As JSON, marked as plain pyhf if it uses no extension."""
         for channel in self.all_channels:
             for use in channel.pdf_uses():
-                if any(part["type"] == "python" for part in walk(use.pdf.tree)):
+                if any(slot.holds_function for part in use.pdf.walk() for slot in part.slots()):
                     cause = "a Python function cannot go into a file; use a formula"
                     raise InputError(f"{self.source}: {use.place}: {cause}")
         marked = self.declaration.replace(version=version_of(self.declaration))
@@ -222,7 +223,7 @@ class DeclaredModel(Displayed):
     def tables(self) -> Iterator[Table]:
         """Without the data, which may be blinded."""
         binned = ([item.name, item.bins, listing([sample.name for sample in item.samples])] for item in self.channels)
-        unbinned = ([item.name, "unbinned", item.pdf.tree["type"]] for item in self.unbinned_channels)
+        unbinned = ([item.name, "unbinned", item.pdf.kind] for item in self.unbinned_channels)
         title = f"Workspace from {self.source}: {self.extent()}; POI: {listing(self.pois) or 'none'}"
         yield Table(title, ["channel", "bins", "samples"], first_rows(chain(binned, unbinned), len(self.all_channels)))
 
@@ -245,8 +246,13 @@ def _check_channels(declaration: Declaration, sound: Mapping[int, Sample], findi
         findings.raise_faults()
     check_unique(declaration.all_channels, "channel", "", findings)
     for unbinned in declaration.unbinned:
-        for cause in event_faults(unbinned.spec):
+        for cause in event_faults(unbinned):
             findings.fault(f"channel {unbinned.name!r}", cause)
+    if declaration.pdfs:
+        used = set(parts_first(use.pdf for channel in declaration.all_channels for use in channel.pdf_uses()))
+        for pdf in declaration.pdfs:
+            if pdf not in used:
+                findings.oddity("a listed pdf is part of no channel and is not used", repr(pdf.name))
 
     check_unique(declaration.observations, "observation", "", findings)
     observations = {item.name: item for item in declaration.observations}

@@ -1,42 +1,55 @@
 """The unbinned channels of a workspace: their events, and the checks on them."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from immutabledict import immutabledict
 from msgspec import Meta
 from msgspec.structs import force_setattr
+from numpy.typing import ArrayLike, DTypeLike
 
 from templfit.base.arrays import Array
 from templfit.base.errors import suggest
 from templfit.base.jsontext import Document
 from templfit.model.parts import NOT_EMPTY, UNLISTED, Name, Number, Part, Positive
-from templfit.model.pdf_trees import PdfTree, PdfUse, map_leaves, old_view
+from templfit.model.pdf_trees import PdfUse, old_view
+from templfit.model.pdfs.node import PdfNode
 
 MAX_EVENTS = 200_000_000
 
 
 class Column:
-    """A list of numbers in a document, held as an array because it may have many millions."""
+    """A list of numbers in a document, held as an array because it may have many millions. It cannot be changed."""
 
-    def __init__(self, values: Any) -> None:
-        self.array = np.array(values, float)
-        self.array.flags.writeable = False
+    __slots__ = ("_bytes", "_shape")
 
-    def tolist(self) -> Any:
-        return self.array.tolist()
+    def __init__(self, values: ArrayLike) -> None:
+        array = np.asarray(values, float)
+        self._bytes = array.tobytes()  # An array that owned its numbers could be made writable again.
+        self._shape = array.shape
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return self.array
+    @property
+    def array(self) -> Array:
+        return np.frombuffer(self._bytes, float).reshape(self._shape)
+
+    def tolist(self) -> list[float]:
+        listed: list[float] = self.array.tolist()
+        return listed
+
+    def digest(self) -> str:
+        return hashlib.sha256(np.ascontiguousarray(self.array, "<f8").data).hexdigest()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self.array, dtype, copy=copy)
 
     def __len__(self) -> int:
         return len(self.array)
 
-    def __eq__(self, other: Any) -> bool:
-        return np.array_equal(self.array, other)
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Column) and np.array_equal(self.array, other.array)
 
 
 class ObservableRange(Part, frozen=True, kw_only=True):
@@ -71,7 +84,7 @@ class UnbinnedChannel(Part, frozen=True, kw_only=True, dict=True):
     name: Name
     label: str | None = None
     observables: Annotated[tuple[ObservableRange, ...], NOT_EMPTY]
-    pdf: PdfTree
+    pdf: PdfNode
     conditional: tuple[Name, ...] = UNLISTED
     ranges: Mapping[str, FitRanges] | None = None  # by observable
     scale: Positive | None = None  # multiplies the yields and the weights
@@ -99,63 +112,35 @@ class UnbinnedChannel(Part, frozen=True, kw_only=True, dict=True):
         yield PdfUse(f"channel {self.name!r}", self.pdf, self.observable_names)
 
 
-def with_stand_ins(document: Any, for_column: Callable[[Any], Any]) -> Any:
-    """The document with its columns of events replaced, and each Python function by its name."""
-
-    def pdf(spec: Any) -> Any:
-        parts = {key: map_leaves(pdf, spec[key]) for key in ("pdf", "pdfs") if key in spec}
-        named = {"function": getattr(spec["function"], "__qualname__", "")} if callable(spec.get("function")) else {}
-        return {**spec, **parts, **named}
-
-    def channel(spec: Document) -> Document:
-        events = {name: for_column(column) for name, column in spec["events"].items()}
-        return {**pdf(spec), "events": events} | ({"weights": for_column(spec["weights"])} if "weights" in spec else {})
-
-    def binned(spec: Document) -> Document:
-        return {**spec, "samples": [pdf(item) if "pdf" in item else item for item in spec["samples"]]}
-
-    try:
-        rules = {"unbinned": channel, "channels": binned}
-        return {
-            **document,
-            **{key: [rule(c) for c in _listed(document[key])] for key, rule in rules.items() if key in document},
-        }
-    except (TypeError, KeyError, AttributeError):
-        return document  # The schema says what is wrong with it.
-
-
-def _listed(items: Any) -> Any:
-    if not isinstance(items, list | tuple):
-        raise TypeError
-    return items
-
-
-def column_digest(column: Any) -> str:
-    return hashlib.sha256(np.ascontiguousarray(column, "<f8").data).hexdigest()
-
-
-def event_faults(channel: Document) -> Iterator[str]:
-    known, events = {item["name"]: item for item in channel["observables"]}, channel.get("events", {})
-    if "source" in channel:
+def event_faults(channel: UnbinnedChannel) -> Iterator[str]:
+    known = channel.observable_names
+    events = channel.events or {}
+    if channel.source is not None:
         yield "a source of events cannot come from a patch"
-    if len(known) < len(channel["observables"]):
+    if len(set(known)) < len(known):
         yield "an observable is listed twice"
-    for name, item in known.items():
-        if ("range" in item) == ("states" in item):
-            yield f"the observable {name!r} needs either a range or states"
-        if name not in events:
-            yield f"the events have no column {name!r}{suggest(name, events)}"
-    for name in [*events, *channel.get("conditional", ()), *channel.get("ranges", ())]:
+    for observable in channel.observables:
+        if (observable.range is None) == (observable.states is None):
+            yield f"the observable {observable.name!r} needs either a range or states"
+        if observable.name not in events:
+            yield f"the events have no column {observable.name!r}{suggest(observable.name, events)}"
+    for name in [*events, *channel.conditional, *(channel.ranges or ())]:
         if name not in known:
             yield f"there is no observable {name!r}{suggest(name, known)}"
-    if known.keys() <= set(channel.get("conditional", ())):
+    if set(known) <= set(channel.conditional):
         yield "every observable is conditional"
+    yield from column_faults(events, channel.weights)
+
+
+def column_faults(events: Mapping[str, Column], weights: Column | None) -> Iterator[str]:
     columns = {f"the column {name!r}": column for name, column in events.items()}
-    columns |= {"the weights": channel["weights"]} if "weights" in channel else {}
-    if len(lengths := {len(column) for column in columns.values()}) > 1:
-        yield "the columns differ in length: " + ", ".join(f"{name} has {len(own)}" for name, own in columns.items())
+    if weights is not None:
+        columns["the weights"] = weights
+    lengths = {len(column) for column in columns.values()}
+    if len(lengths) > 1:
+        yield "the columns differ in length: " + ", ".join(f"{name} has {len(item)}" for name, item in columns.items())
     if max(lengths, default=0) > MAX_EVENTS:
         yield f"more events than the limit of {MAX_EVENTS:,}"
     for name, column in columns.items():
-        if (bad := np.flatnonzero(~np.isfinite(column))).size:
+        if (bad := np.flatnonzero(~np.isfinite(column.array))).size:
             yield f"{len(bad)} events have no finite number in {name}; the first is event {bad[0]}"

@@ -1,147 +1,195 @@
 """Constraints that are written as pdfs, as in RooFit and HS3."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from templfit.base.errors import InputError, located
-from templfit.base.jsontext import Document
-from templfit.expression import Expression, parse
-from templfit.model.pdf_trees import map_leaves, names_in, parts_of, walk
+from templfit.expression import Expression
+from templfit.model.measurements import Correlation, Setting
+from templfit.model.pdfs.builtin import BifurcatedGaussian, Gaussian, LogNormal, MultivariateGaussian, Poisson, Product
+from templfit.model.pdfs.node import PdfNode, parts_first
+from templfit.model.pdfs.terms import Term
+
+_ROUNDING = 1e-12  # An offset this small, relative to the argument, is none.
 
 
-def without_constraints(spec: Document, observables: Collection[str]) -> tuple[Document, list[Document]]:
-    """The pdf without those factors of its products that have no observable; and these, which are constraints."""
-    if "pdfs" not in spec and "pdf" not in spec:
-        return spec, []
-    parts, found = parts_of(spec), list[Document]()
-    if spec["type"] == "product":
-        kept = [k for k, part in enumerate(parts) if set(names_in(part)) & set(observables)]
-        others = (part for k, part in enumerate(parts) if k not in kept)
-        found = [leaf for part in others for leaf in walk(part) if leaf["type"] != "product"]
-        spec = spec | ({"given": [spec["given"][k] for k in kept]} if "given" in spec else {})
-        parts = [parts[k] for k in kept]
-    cleaned = [without_constraints(part, observables) for part in parts]
-    parts, found = [part for part, _ in cleaned], found + [item for _, listed in cleaned for item in listed]
-    if spec["type"] == "product" and len(parts) == 1 and not any(spec.get("given", ())):
-        return parts[0], found
-    return spec | ({"pdf": parts[0]} if "pdf" in spec else {"pdfs": parts}), found
+def factors_of(pdf: PdfNode) -> list[PdfNode]:
+    """The pdfs in products of products."""
+    return [part for part in pdf.walk() if not isinstance(part, Product)]
+
+
+def without_constraints(pdf: PdfNode, uses_events: Callable[[str], bool]) -> tuple[PdfNode, list[PdfNode]]:
+    """An unbound pdf without those factors of its products that have no observable; and these, its constraints.
+
+    ``uses_events`` tells whether a name is an observable, or a formula of one.
+    """
+    cleaned: dict[PdfNode, PdfNode] = {}
+    constraints: list[PdfNode] = []
+    for node in parts_first([pdf]):
+        if not any(map(uses_events, node.names)):
+            cleaned[node] = node
+        elif isinstance(node, Product):
+            kept = [k for k, factor in enumerate(node.pdfs) if any(map(uses_events, factor.names))]
+            constraints += [item for k, factor in enumerate(node.pdfs) if k not in kept for item in factors_of(factor)]
+            given = node.given and [node.given[k] for k in kept]
+            factors = [cleaned[node.pdfs[k]] for k in kept]
+            is_trivial = len(factors) == 1 and not any(given or ())
+            cleaned[node] = _in_place_of(node, factors[0]) if is_trivial else node.replaced(pdfs=factors, given=given)
+        else:
+            cleaned[node] = node.with_arguments(lambda argument: argument, cleaned.__getitem__)
+    return cleaned[pdf], constraints
+
+
+def _in_place_of(product: PdfNode, factor: PdfNode) -> PdfNode:
+    """It is used as often as the product was."""
+    if product.is_listed and not factor.is_listed:
+        return factor.replaced(name=factor.name or product.name, is_listed=True)
+    return factor
+
+
+@dataclass(frozen=True)
+class _Linear:
+    """An argument as ``offset + slope * parameter``. Without a free parameter it is the offset."""
+
+    parameter: str | None
+    offset: float
+    slope: float
+
+    @property
+    def is_proportional(self) -> bool:
+        return self.parameter is None or self.offset == 0
+
+
+@dataclass(frozen=True)
+class _Difference:
+    """x - mean as ``slope * (parameter - centre)``."""
+
+    parameter: str | None
+    centre: float
+    slope: float
 
 
 class ConstraintReader:
-    """Turns pdfs of parameters into settings, so that toys, pulls and impacts know them as constraints."""
+    """Turns unbound pdfs of parameters into settings, so that toys, pulls and impacts know them as constraints."""
 
-    def __init__(self, settings: dict[str, Document], formulas: Mapping[str, Expression] | None = None) -> None:
+    def __init__(self, settings: dict[str, Setting], formulas: Mapping[str, Expression] | None = None) -> None:
+        """It replaces entries of ``settings``. Each of the ``formulas`` follows those that it uses."""
         self.settings = settings
+        self.correlations: list[Correlation] = []
         self._formulas = formulas or {}
-        self.correlations: list[Document] = []
-        self._seen: list[Document] = []
+        self._seen: set[PdfNode] = set()
 
-    def _evaluate(self, argument: Any, free: dict[str, float], trial: float) -> float:
-        """With the fixed parameters at their values. The others are at ``trial``, and noted in ``free``."""
-        if not isinstance(argument, str):
-            return float(argument)
-        values = {}
-        formula = parse(argument).linked(self._formulas)
-        for name in formula.names:
-            setting = self.settings[name]
-            values[name] = setting["inits"][0] if np.all(setting.get("fixed")) else trial
-            free.update({} if np.all(setting.get("fixed")) else {name: trial})
-        return float(formula.evaluate(values))
+    def add(self, pdf: PdfNode) -> None:
+        pdf = pdf.replaced(is_listed=False)
+        if pdf not in self._seen:
+            self._seen.add(pdf)
+            with located(f"the constraint {pdf.label!r}"):
+                self._read(pdf)
 
-    def _linear(self, argument: Any) -> tuple[str | None, float, float]:
-        """The free parameter in an argument, if any, with the argument's offset and slope in it."""
-        free: dict[str, float] = {}
-        one, two, other = (self._evaluate(argument, free, trial) for trial in (1.0, 2.0, 4.5))
-        if len(free) > 1 or not np.isclose(other - one, 3.5 * (two - one), atol=0) or (free and one == two):
-            raise InputError(
-                f"{argument!r} is not linear in one parameter; constrain a parameter, and use that in formulas"
-            )
-        offset = one - (two - one)
-        return next(iter(free), None), offset * (abs(offset) > 1e-12 * abs(one)), two - one
-
-    def _number(self, argument: Any) -> float:
-        name, value, _ = self._linear(argument)
-        if name:
-            raise InputError(f"its width must be constant, but {name!r} is free")
-        return value
-
-    def _pair(self, first: Any, second: Any) -> tuple[str | None, float, float, bool]:
-        """The parameter in one of two arguments, its value where they agree, the slope, and whether it is first."""
-        (name, offset, slope), (other, *rest) = self._linear(first), self._linear(second)
-        if name and other:
-            raise InputError(f"both {name!r} and {other!r} are free; fix the measured one")
-        if other:
-            return other, (offset - rest[0]) / rest[1], rest[1], False
-        return name, (rest[0] - offset) / (slope or 1), slope, True
-
-    def add(self, spec: Document) -> None:
-        if spec in self._seen:
-            return
-        self._seen.append(spec)
-        with located(f"the constraint {spec.get('name', spec['type'])!r}"):
-            name, setting = self._read(spec)
-            if name and self.settings[name].get("constraint", "none") != "none":
-                raise InputError(f"{name!r} has a constraint already")
-        if name:
-            self.settings[name] = self.settings[name] | setting
-
-    def _read(self, spec: Document) -> tuple[str | None, Document]:
-        match spec["type"]:
-            case "gaussian" | "bifurcated_gaussian":
-                name, centre, slope, first = self._pair(spec["x"], spec["mean"])
-                low, high = (
-                    [abs(self._number(spec.get(key, spec.get("sigma"))) / (slope or 1))]
-                    for key in ("sigma_low", "sigma_high")
-                )
-                low, high = (low, high) if first == (slope > 0) else (high, low)
-                return name, {"constraint": "gaussian", "auxdata": [centre], "sigmas": high} | (
-                    {"sigmas_low": low} if low != high else {}
-                )
-            case "lognormal" if (found := self._linear(spec["x"]))[0] and found[1] == 0:
+    def _read(self, pdf: PdfNode) -> None:
+        match pdf:
+            case Gaussian():
+                self._gaussian(pdf, pdf.term("sigma"), pdf.term("sigma"))
+            case BifurcatedGaussian():
+                self._gaussian(pdf, pdf.term("sigma_low"), pdf.term("sigma_high"))
+            case MultivariateGaussian():
+                self._joint(pdf)
+            case LogNormal() if (x := self._linear(pdf.term("x"))).parameter and x.is_proportional:
                 # As a density in the parameter, its factor 1 / x moves the peak.
-                width = abs(float(np.log(self._number(spec["k"]))))
-                peak = self._number(spec["median"]) / found[2] * float(np.exp(-(width**2)))
-                return found[0], {"constraint": "lognormal", "auxdata": [peak], "sigmas": [width]}
-            case "lognormal" if (found := self._linear(spec["median"]))[1] == 0 or (
-                not found[0] and not self._linear(spec["x"])[0]
-            ):
-                widths = [abs(float(np.log(self._number(spec["k"]))))]
-                return found[0], {
-                    "constraint": "lognormal",
-                    "auxdata": [self._number(spec["x"]) / (found[2] or 1)],
-                    "sigmas": widths,
-                }
-            case "poisson" if (found := self._linear(spec["mean"]))[1] == 0 or not found[0]:
-                count = self._number(spec["x"])
-                return found[0], {
-                    "constraint": "poisson",
-                    "auxdata": [count // 1 if spec.get("rounded", True) else count],
-                    "factors": [found[2]],
-                }
-            case "multivariate_gaussian":
-                return self._joint(spec)
-        raise InputError(
-            "a constraint is a Gaussian, bifurcated or multivariate Gaussian, or a log-normal or Poisson pdf of a "
-            "measured value whose median or mean is in proportion to a parameter"
+                width = self._log_width(pdf)
+                peak = self._number(pdf.term("median")) / x.slope * float(np.exp(-(width**2)))
+                self._constrain(x.parameter, constraint="lognormal", auxdata=(peak,), sigmas=(width,))
+            case LogNormal() if (median := self._linear(pdf.term("median"))).is_proportional:
+                measured = self._measured(pdf) / (median.slope or 1)
+                width = self._log_width(pdf)
+                self._constrain(median.parameter, constraint="lognormal", auxdata=(measured,), sigmas=(width,))
+            case Poisson() if (mean := self._linear(pdf.term("mean"))).is_proportional:
+                count = self._measured(pdf)
+                measured = count // 1 if pdf.rounded else count
+                self._constrain(mean.parameter, constraint="poisson", auxdata=(measured,), factors=(mean.slope,))
+            case _:
+                raise InputError(
+                    "a constraint is a Gaussian, bifurcated or multivariate Gaussian, or a log-normal or Poisson pdf "
+                    "of a measured value whose median or mean is in proportion to a parameter"
+                )
+
+    def _constrain(self, parameter: str | None, **keys: str | tuple[float, ...]) -> None:
+        """A pdf of fixed parameters is a constant."""
+        if parameter is None:
+            return
+        if self.settings[parameter].constraint not in (None, "none"):
+            raise InputError(f"{parameter!r} has a constraint already")
+        self.settings[parameter] = self.settings[parameter].replace(**keys)
+
+    def _gaussian(self, pdf: PdfNode, sigma_low: Term, sigma_high: Term) -> None:
+        difference = self._difference(pdf.term("x"), pdf.term("mean"))
+        low, high = (abs(self._number(sigma) / (difference.slope or 1)) for sigma in (sigma_low, sigma_high))
+        if difference.slope < 0:
+            low, high = high, low
+        split = {} if low == high else {"sigmas_low": (low,)}
+        self._constrain(
+            difference.parameter, constraint="gaussian", auxdata=(difference.centre,), sigmas=(high,), **split
         )
 
-    def _joint(self, spec: Document) -> tuple[None, Document]:
-        pairs = [self._pair(*pair) for pair in zip(spec["x"], spec["mean"], strict=True)]
-        if not all(name for name, *_ in pairs):
+    def _joint(self, pdf: MultivariateGaussian) -> None:
+        differences = [self._difference(*pair) for pair in zip(pdf.terms_of("x"), pdf.terms_of("mean"), strict=True)]
+        names = tuple(item.parameter for item in differences if item.parameter)
+        if len(names) < len(differences):
             raise InputError("each component needs a free parameter")
-        slopes = np.array([slope if first else -slope for *_, slope, first in pairs])
-        covariance = np.array(map_leaves(self._number, spec["covariance"])) / np.outer(slopes, slopes)
-        for (name, centre, *_), variance in zip(pairs, covariance.diagonal().tolist(), strict=True):
-            self.add(
-                {
-                    "type": "gaussian",
-                    "x": f"`{name}`",
-                    "mean": centre,
-                    "sigma": abs(variance) ** 0.5,
-                    "name": spec.get("name", ""),
-                }
+        slopes = np.array([item.slope for item in differences])
+        entries = [self._number(term) for term in pdf.terms_of("covariance")]
+        covariance = np.reshape(entries, (len(names), len(names))) / np.outer(slopes, slopes)
+        for item, variance in zip(differences, covariance.diagonal().tolist(), strict=True):
+            self._constrain(
+                item.parameter, constraint="gaussian", auxdata=(item.centre,), sigmas=(abs(variance) ** 0.5,)
             )
-        self.correlations.append({"parameters": [name for name, *_ in pairs], "covariance": covariance.tolist()})
-        return None, {}
+        self.correlations.append(Correlation(parameters=names, covariance=tuple(map(tuple, covariance.tolist()))))
+
+    def _measured(self, pdf: PdfNode) -> float:
+        x = self._linear(pdf.term("x"))
+        if x.parameter:
+            raise InputError(f"its x must be a measured number, but {x.parameter!r} is free")
+        return x.offset
+
+    def _log_width(self, pdf: LogNormal) -> float:
+        return abs(float(np.log(self._number(pdf.term("k")))))
+
+    def _difference(self, x: Term, mean: Term) -> _Difference:
+        first = self._linear(x)
+        second = self._linear(mean)
+        if first.parameter and second.parameter:
+            raise InputError(f"both {first.parameter!r} and {second.parameter!r} are free; fix the measured one")
+        if second.parameter:
+            return _Difference(second.parameter, (first.offset - second.offset) / second.slope, -second.slope)
+        return _Difference(first.parameter, (second.offset - first.offset) / (first.slope or 1), first.slope)
+
+    def _number(self, argument: Term) -> float:
+        linear = self._linear(argument)
+        if linear.parameter:
+            raise InputError(f"its width must be constant, but {linear.parameter!r} is free")
+        return linear.offset
+
+    def _linear(self, argument: Term) -> _Linear:
+        """From its values at three trial values of the parameter."""
+        formula = argument.formula.linked(self._formulas)
+        fixed = {name: _fixed_value(self.settings[name]) for name in formula.names}
+        free = [name for name, value in fixed.items() if value is None]
+
+        def at(trial: float) -> float:
+            return float(formula.evaluate({name: trial if value is None else value for name, value in fixed.items()}))
+
+        at_one = at(1.0)
+        slope = at(2.0) - at_one
+        is_straight = np.isclose(at(4.5) - at_one, 3.5 * slope, atol=0)
+        if len(free) > 1 or not is_straight or (free and slope == 0):
+            cause = "is not linear in one parameter; constrain a parameter, and use that in formulas"
+            raise InputError(f"{argument.text!r} {cause}")
+        offset = at_one - slope
+        return _Linear(next(iter(free), None), offset if abs(offset) > _ROUNDING * abs(at_one) else 0.0, slope)
+
+
+def _fixed_value(setting: Setting) -> float | None:
+    is_fixed = all(setting.fixed) if isinstance(setting.fixed, tuple) else setting.fixed
+    return setting.inits[0] if is_fixed and setting.inits else None

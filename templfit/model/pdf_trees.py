@@ -1,4 +1,4 @@
-"""Analytic pdfs as they stand in a workspace: trees of objects, whose arguments are numbers or formulas."""
+"""Where a workspace uses its pdfs."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ import numpy as np
 
 from templfit.base.jsontext import Document
 from templfit.expression import parse
+from templfit.model.pdfs.node import PdfNode
+from templfit.model.pdfs.writing import PdfWriter
 
 _OTHER_KEYS = {
     *("name", "type", "pdf", "pdfs", "given", "recursive", "penalty", "cells", "references", "polynomial", "sides"),
@@ -22,27 +24,13 @@ class PdfUse:
     """The pdf of an unbinned channel, or of a sample."""
 
     place: str
-    pdf: "PdfTree"
+    pdf: PdfNode
     observables: list[str]
 
     @property
     def parameters(self) -> list[str]:
         """The parameters and named formulas in it."""
         return [name for name in self.pdf.names if name not in self.observables]
-
-
-class PdfTree:
-    """A pdf in the declared model."""
-
-    def __init__(self, tree: Document) -> None:
-        self.tree = tree
-
-    @property
-    def names(self) -> list[str]:
-        return names_in(self.tree)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, PdfTree) and self.tree == other.tree
 
 
 def old_view(part: object) -> Document:
@@ -52,7 +40,7 @@ def old_view(part: object) -> Document:
     def hold(value: Any) -> object:
         if isinstance(value, Mapping):
             return dict(value)
-        held.append(value.tree if isinstance(value, PdfTree) else value)
+        held.append(_nested(value) if isinstance(value, PdfNode) else value)
         return {"$held": len(held) - 1}
 
     def restored(value: Any) -> Any:
@@ -62,6 +50,19 @@ def old_view(part: object) -> Document:
 
     view: Document = msgspec.json.decode(msgspec.json.encode(part, enc_hook=hold))
     return restored(view) if held else view
+
+
+def _nested(pdf: PdfNode) -> Document:
+    writer = PdfWriter()
+    written = writer.as_object(pdf)
+    entries: Any = writer.entries
+    listed = {entry["name"]: entry for entry in entries}
+
+    def opened(spec: Any) -> Document:
+        spec = listed[spec] if isinstance(spec, str) else spec
+        return {key: map_leaves(opened, value) if key in ("pdf", "pdfs") else value for key, value in spec.items()}
+
+    return opened(written)
 
 
 def holds_formulas(key: str) -> bool:

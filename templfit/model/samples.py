@@ -16,7 +16,8 @@ from templfit.model.modifiers.histosys import shape_variations
 from templfit.model.modifiers.modifier import Kind, Modifier, Template
 from templfit.model.modifiers.normsys import norm_variations
 from templfit.model.parts import MAX_MAGNITUDE, NOT_EMPTY, Name, NotNegative, Number, Numbers, Part, rounded
-from templfit.model.pdf_trees import PdfTree, old_view
+from templfit.model.pdf_trees import old_view
+from templfit.model.pdfs.node import PdfNode
 
 _TEMPLATE_KEYS = ("errors", "floor", "morphing", "total")
 
@@ -28,7 +29,7 @@ class Sample(Part, frozen=True, kw_only=True, dict=True):
     label: str | None = None
     group: str | None = None
     signal: bool | None = None
-    pdf: PdfTree | None = None
+    pdf: PdfNode | None = None
     data: Numbers
     errors: Annotated[tuple[NotNegative, ...], NOT_EMPTY] | None = None  # statistical, of the nominal template
     morphing: Literal["linear", "log"] | None = None

@@ -4,24 +4,25 @@ import msgspec
 
 from templfit.base import jsontext
 from templfit.base.jsontext import Json, JsonObject
-from templfit.base.schema import definitions_of
 from templfit.model.declaration import Declaration
 from templfit.model.events import Column
 from templfit.model.modifiers.modifier import KINDS, Modifier
 from templfit.model.parts import LARGEST_FLOAT
-from templfit.model.pdf_trees import PdfTree
+from templfit.model.pdfs.node import PdfNode
 
 _DRAFT = "https://json-schema.org/draft/2020-12/schema"
 
 
 def workspace_schema() -> JsonObject:
-    """It has every kind of modifier that is defined by now."""
+    """It has every kind of modifier and pdf that is defined by now."""
+    from templfit.model.pdfs.schema import pdf_definitions  # A sound binned model does not wait for the shapes.
+
     _, generated = msgspec.json.schema_components(
         [Declaration, *KINDS.values()], schema_hook=_of_other_class, ref_template="#/$defs/{name}"
     )
     definitions: JsonObject = {name: _of_part(rule) for name, rule in generated.items()}
     definitions[Modifier.__name__] = by_type({kind: cls.__name__ for kind, cls in KINDS.items()})
-    definitions |= definitions_of("pdf")
+    definitions |= pdf_definitions()
     del definitions[Declaration.__name__]
     return {
         "$schema": _DRAFT,
@@ -52,7 +53,7 @@ def by_type(definitions: dict[str, str]) -> JsonObject:
 def _of_other_class(cls: type) -> JsonObject:
     if cls is Column:
         return {"type": "array", "items": {"type": "number"}}
-    if cls is PdfTree:
+    if cls is PdfNode:
         return {"$ref": "#/$defs/pdf"}
     raise NotImplementedError
 

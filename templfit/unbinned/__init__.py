@@ -1,91 +1,35 @@
 """Analytic pdfs, their composition and their likelihood."""
 
+from typing import TYPE_CHECKING
+
 from templfit.base.arguments import check_methods, exported
-from templfit.model.pdfs.composite import Envelope, Extended, Product, Simultaneous, Sum
-from templfit.model.pdfs.convolution import Convolution
-from templfit.model.pdfs.custom import Efficiency, Formula, Function
-from templfit.model.pdfs.decays import CPDecay, Decay, GeneralDecay, MixingDecay
-from templfit.model.pdfs.empirical import Histogram, KernelEstimate
-from templfit.model.pdfs.morphing import IntegralMorph, MomentMorph
-from templfit.model.pdfs.multivariate import MultivariateGaussian
-from templfit.model.pdfs.pdf import Pdf
-from templfit.model.pdfs.peaks import (
-    BifurcatedGaussian,
-    BreitWigner,
-    CrystalBall,
-    DoubleCrystalBall,
-    Gaussian,
-    Johnson,
-    Landau,
-    Novosibirsk,
-    Voigtian,
-)
-from templfit.model.pdfs.spectra import (
-    Argus,
-    Bernstein,
-    Chebychev,
-    Exponential,
-    Gamma,
-    LogNormal,
-    Poisson,
-    Polynomial,
-    Uniform,
-)
-from templfit.model.pdfs.variables import Category, Observable, Parameter, formula
-from templfit.unbinned.roofit import factory
-from templfit.unbinned.splot import sweights
+from templfit.expression.jets import Numeric as Numeric
+from templfit.model.pdfs.builtin import *  # noqa: F403
+from templfit.model.pdfs.composite import Simultaneous as Simultaneous
+from templfit.model.pdfs.pdf import Pdf as Pdf
+from templfit.model.pdfs.shape import Arguments as Arguments
+from templfit.model.pdfs.shape import Shape as Shape
+from templfit.model.pdfs.slots import HS3 as HS3
+from templfit.model.pdfs.slots import RooFit as RooFit
+from templfit.model.pdfs.table import BUILT_IN
+from templfit.model.pdfs.terms import Argument as Argument
+from templfit.model.pdfs.terms import Term as Term
+from templfit.model.pdfs.terms import formula as formula
+from templfit.model.pdfs.variables import Category as Category
+from templfit.model.pdfs.variables import Observable as Observable
+from templfit.model.pdfs.variables import Parameter as Parameter
+from templfit.unbinned.roofit import Factory as Factory
+from templfit.unbinned.roofit import factory as factory
+from templfit.unbinned.splot import sweights as sweights
 
-__all__ = [
-    "Argus",
-    "Bernstein",
-    "BifurcatedGaussian",
-    "BreitWigner",
-    "CPDecay",
-    "Category",
-    "Chebychev",
-    "Convolution",
-    "CrystalBall",
-    "Decay",
-    "DoubleCrystalBall",
-    "Efficiency",
-    "Envelope",
-    "Exponential",
-    "Extended",
-    "Formula",
-    "Function",
-    "Gamma",
-    "Gaussian",
-    "GeneralDecay",
-    "Histogram",
-    "IntegralMorph",
-    "Johnson",
-    "KernelEstimate",
-    "Landau",
-    "LogNormal",
-    "MixingDecay",
-    "MomentMorph",
-    "MultivariateGaussian",
-    "Novosibirsk",
-    "Observable",
-    "Parameter",
-    "Pdf",
-    "Poisson",
-    "Polynomial",
-    "Product",
-    "Simultaneous",
-    "Sum",
-    "Uniform",
-    "Voigtian",
-    "factory",
-    "formula",
-    "sweights",
-]
+_FUNCTIONS = ("factory", "formula", "sweights")
+_FOR_NEW_SHAPES = ("Argument", "Arguments", "HS3", "Numeric", "RooFit", "Shape")
+_CLASSES = ("Category", "Factory", "Observable", "Parameter", "Pdf", "Simultaneous", "Term")
 
-# The other methods of a pdf are called at every step of a fit, and never by users.
-_CHECKED_METHODS = ("__init__", "density", "integral", "cdf", "sample", "workspace", "model")
+if not TYPE_CHECKING:  # A type checker cannot follow this, and takes the imports above.
+    __all__ = sorted([*(cls.__name__ for cls in BUILT_IN), *_CLASSES, *_FOR_NEW_SHAPES, *_FUNCTIONS])
 
-for _name in __all__:
-    if isinstance(_member := globals()[_name], type):
-        check_methods(_member, _CHECKED_METHODS)
-    else:
-        globals()[_name] = exported(_member, __name__)
+for _variable in (Category, Observable, Parameter):
+    check_methods(_variable, ["__init__"])
+for _name in _FUNCTIONS:
+    globals()[_name] = exported(globals()[_name], __name__)

@@ -1,234 +1,204 @@
 """From pdfs and data in Python to a workspace."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict, Unpack
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
-from templfit.base.arguments import checked
-from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, located, suggest
-from templfit.base.jsontext import Document
-from templfit.base.lists import distinct, one_or_list
-from templfit.edit.editing import by_kind
-from templfit.edit.histograms import from_any
+from templfit.expression import parse
 from templfit.formats.columns import read_events
-from templfit.likelihood.unbinned.events import within
-from templfit.model.declaration import TEMPLFIT_VERSION
-from templfit.model.events import Column, event_faults
+from templfit.likelihood.unbinned.events import Events, within
+from templfit.model.channels import Channel, Observation
+from templfit.model.declaration import TEMPLFIT_VERSION, Declaration, NamedFormula
+from templfit.model.events import Column, FitRanges, ObservableRange, UnbinnedChannel, column_faults
+from templfit.model.formulas import observables_behind
+from templfit.model.measurements import Config, Measurement, Setting
+from templfit.model.parts import UNLISTED
 from templfit.model.pdf_constraints import ConstraintReader, without_constraints
-from templfit.model.pdfs.composite import Simultaneous, Sum
-from templfit.model.pdfs.pdf import Pdf
-from templfit.model.pdfs.variables import Observable, Parameter, gather, gather_formulas
+from templfit.model.pdfs.composite import Simultaneous
+from templfit.model.pdfs.declarable import DataOptions, Declarable
+from templfit.model.pdfs.node import PdfNode
+from templfit.model.pdfs.terms import Variable, merged_variables
+from templfit.model.pdfs.variables import Observable, Parameter
+from templfit.model.pdfs.writing import unbound
+from templfit.unbinned import histograms
+from templfit.unbinned.histograms import Uhi
 from templfit.workspace.workspace import Workspace
 
-Bins = int | Sequence[float]
+
+@dataclass(frozen=True)
+class _Rows:
+    """The events of one channel, as they were given."""
+
+    events: Mapping[str, Column]
+    weights: Column | None = None
 
 
-class DataOptions(TypedDict, total=False):
-    channel: str  # its name; by default the pdf's
-    poi: str | Parameter | Sequence[str | Parameter]
-    weight: Any  # an array, a column, or a formula of columns
-    frequencies: bool  # The weights count repeated events, so the errors need no correction.
-    selection: str  # a formula of columns
-    conditional: Sequence[Observable | str]
-    ranges: Mapping[str, Any]  # by observable: a pair of ends, or a list of pairs
-    constraints: Sequence[Pdf]
-    bins: Bins | Mapping[str, Bins]  # a number or edges, or such by observable: fit a histogram
-    chi2: bool  # Fit that histogram by least squares.
+def workspace_of(whole: Declarable, data: object, options: DataOptions) -> Workspace:
+    pdfs = _by_channel(whole, options)
+    for constraint in options.constraints:
+        if constraint.observables:
+            raise InputError(f"the constraint {constraint!r} depends on an observable")
+    roots = [*pdfs.values(), *options.constraints]
+    categories = [whole.category.variables] if isinstance(whole, Simultaneous) else []
+    variables = merged_variables([*(pdf.variables for pdf in roots), *categories])
+    channels = _Channels({name: item for name, item in variables.items() if isinstance(item, Observable)}, options)
 
-
-def _names(items: Any) -> list[str]:
-    return [
-        str(getattr(item, "name", item))
-        for item in ([items] if isinstance(items, str | Parameter | Observable) else items)
-    ]
-
-
-@checked
-def workspace_of(pdf: Pdf | Simultaneous, data: Any, **options: Unpack[DataOptions]) -> Workspace:
-    pdfs = pdf.pdfs if isinstance(pdf, Simultaneous) else {options.get("channel") or pdf.name or "data": pdf}
-    external, category = list(options.get("constraints", ())), [pdf.category] if isinstance(pdf, Simultaneous) else []
-    variables = gather([*pdfs.values(), *external, *category])
-    observables = {name: item for name, item in variables.items() if isinstance(item, Observable)}
-    conditional, ranges = _names(options.get("conditional", ())), options.get("ranges", {})
-    for name in {*conditional, *ranges} - observables.keys():
-        raise InputError(f"there is no observable {name!r}{suggest(name, observables)}")
-    settings = {name: item.declaration for name, item in variables.items() if isinstance(item, Parameter)}
-    parts = [part for item in (*pdfs.values(), *external) for part in item.walk()]
-    formulas = gather_formulas(term.named for part in parts for term in part.terms)
-    if taken := formulas.keys() & variables.keys():
+    declared, texts = unbound(roots)
+    if taken := texts.keys() & variables.keys():
         raise InputError(f"{min(taken)!r} is the name of both a function and a variable")
-    constraints, channels, observations, notes = ConstraintReader(settings, formulas), [], [], list[str]()
-    of_events = set(observables)
-    for name, formula in formulas.items():
-        if of_events.intersection(formula.names):
-            of_events.add(name)
-    for item in external:
-        if item.observables:
-            raise InputError(f"the constraint {item!r} depends on an observable")
-        constraints.add(item.spec())
-    for (name, own), events in zip(
-        pdfs.items(), _events_by_channel(pdf, data, observables, options, notes), strict=True
-    ):
-        spec, found = without_constraints(own.spec(), of_events)
-        for constraint in found:
-            constraints.add(constraint)
-        used = {key: item for key, item in observables.items() if key in own.observables}
-        if not used:
-            raise InputError(f"{own!r} has no observable")
-        spans = {key: _spans_spec(used[key], ranges[key]) for key in ranges if key in used}
-        extras = {
-            "conditional": [key for key in conditional if key in used],
-            "ranges": spans,
-            "frequencies": options.get("frequencies"),
-        }
-        channel = {"name": name, "observables": [item.declaration for item in used.values()], "pdf": spec, **events}
-        channel |= {key: value for key, value in extras.items() if value}
-        if options.get("bins") is not None or "histogram" in events or options.get("chi2"):
-            with located(f"channel {name!r}"):
-                channel, observation = _binned(channel, own, used, options, notes)
-            observations.append(observation)
-        channels.append(channel)
-    pois = _names(options.get("poi", ()))
-    config = {"poi": one_or_list(pois), "parameters": list(settings.values())}
-    config |= {"correlations": constraints.correlations} if constraints.correlations else {}
-    document = {**by_kind(channels), "observations": observations, "measurements": [{"name": "fit", "config": config}]}
-    if formulas:
-        document["formulas"] = [{"name": name, "expression": formula.text} for name, formula in formulas.items()]
-    workspace = Workspace.from_json(document | {"version": TEMPLFIT_VERSION}, "the model")
-    workspace = workspace.with_warnings(notes)
-    announce(notes)
+    formulas = {name: parse(text) for name, text in texts.items()}
+    of_events = {*channels.observables, *observables_behind(formulas, channels.observables.keys())}
+    settings = {name: _setting(item) for name, item in variables.items() if isinstance(item, Parameter)}
+    constraints = ConstraintReader(settings, formulas)
+    for constraint in declared[len(pdfs) :]:
+        constraints.add(constraint)
+
+    given = channels.read(whole, pdfs, data)
+    for (name, pdf), with_constraints in zip(pdfs.items(), declared, strict=False):
+        if not pdf.observables:
+            raise InputError(f"{pdf!r} has no observable")
+        shape, factors = without_constraints(with_constraints, of_events.__contains__)
+        for factor in factors:
+            constraints.add(factor)
+        channels.add(name, shape, pdf.observables, given[name])
+
+    pois = _names([options.poi] if isinstance(options.poi, str | Parameter) else options.poi)
+    config = Config(
+        poi=pois if len(pois) > 1 else "".join(pois),
+        parameters=tuple(settings.values()),
+        correlations=tuple(constraints.correlations) or UNLISTED,
+    )
+    declaration = Declaration(
+        channels=tuple(channels.binned),
+        unbinned=tuple(channels.unbinned) or UNLISTED,
+        observations=tuple(channels.observations),
+        formulas=tuple(NamedFormula(name=name, expression=text) for name, text in texts.items()) or UNLISTED,
+        measurements=(Measurement(name="fit", config=config),),
+        version=TEMPLFIT_VERSION,
+    )
+    workspace = Workspace.from_parts(declaration, "the model").with_warnings(channels.notes)
+    announce(channels.notes)
     return workspace
 
 
-def _spans_spec(item: Observable, choice: Any) -> list[Any]:
-    spans = item.spans(choice)
-    return [*item.states_in(spans)] if item.states else list(map(list, spans))
+Declarable.declare = workspace_of
 
 
-def _events_by_channel(
-    pdf: Pdf | Simultaneous, data: Any, observables: Mapping[str, Observable], options: DataOptions, notes: list[str]
-) -> list[Document]:
-    """Simultaneous data have a column for the category, or are given by state."""
-
-    def read(own: Any, names: Any) -> Document:
-        if hasattr(own, "axes") and hasattr(own, "variances"):
-            if unused := [key for key in ("bins", "selection", "weight") if options.get(key) is not None]:
-                raise InputError(f"{unused[0]!r} cannot be applied to a histogram")
-            from_any(own)  # A profile, for one, is refused.
-            return {"histogram": own}
-        wanted = {name: item.states for name, item in observables.items() if name in names}
-        return read_events(own, wanted, options.get("weight"), options.get("selection")) if wanted else {}
-
-    if not isinstance(pdf, Simultaneous):
-        return [read(data, pdf.observables)]
-    if isinstance(data, Mapping) and data.keys() == pdf.pdfs.keys():
-        return [read(data[state], own.observables) for state, own in pdf.pdfs.items()]
-    every = read(data, observables)
-    states, parts = every["events"][pdf.category.name].array, list[Document]()
-    for state, own in pdf.pdfs.items():
-        rows = states == pdf.codes[state]
-        parts.append({"events": {name: Column(every["events"][name].array[rows]) for name in own.observables}})
-        parts[-1] |= {"weights": Column(every["weights"].array[rows])} if "weights" in every else {}
-    if lost := np.count_nonzero(~np.isin(states, list(pdf.codes.values()))):
-        notes.append(f"{lost} events have a state of {pdf.category.name!r} without a pdf, and are not fitted")
-    return parts
+def _by_channel(whole: Declarable, options: DataOptions) -> Mapping[str, PdfNode]:
+    if isinstance(whole, Simultaneous):
+        return whole.pdfs
+    if not isinstance(whole, PdfNode) or not whole.is_bound:
+        raise InputError(f"{whole!r} is part of a workspace already")
+    return {options.channel or whole.name or "data": whole}
 
 
-def _are_bins(bins: Bins | None) -> bool:
-    if isinstance(bins, int):
-        return 0 < bins < 10**6
-    return bins is not None and len(bins) > 1 and bool((np.diff(bins) > 0).all())
+def _names(items: Iterable[Variable | str]) -> tuple[str, ...]:
+    return tuple(item if isinstance(item, str) else item.name for item in items)
 
 
-def _histogram(
-    channel: Document, observables: Mapping[str, Observable], bins: Any, notes: list[str]
-) -> tuple[list[Any], Any, Any]:
-    """Edges in the order of the observables, contents and their variances."""
-    if "histogram" in channel:
-        given, names = channel["histogram"], [getattr(axis, "name", "") for axis in channel["histogram"].axes]
-        if len(names) != len(observables) or (len(names) > 1 and set(names) != set(observables)):
-            raise InputError(f"the histogram needs the axes {list(observables)}")
-        order = [names.index(name) for name in observables] if len(names) > 1 else [0]
-        values, variances = given.values(), given.variances()
-        edges = [np.array([given.axes[k][0][0], *(high for _, high in given.axes[k])], float) for k in order]
-        return edges, values.transpose(order), (values if variances is None else variances).transpose(order)
-    for cause in event_faults(channel):
-        raise InputError(cause)
-    chosen: list[Any] = [bins.get(name) if isinstance(bins, Mapping) else bins for name in observables]
-    if not all(map(_are_bins, chosen)):
-        raise InputError("bins must be a number of bins or a list of increasing edges, for each observable")
-    edges = [
-        np.array(own, float) if np.ndim(own) else np.linspace(item.low, item.high, own + 1)
-        for own, item in zip(chosen, observables.values(), strict=True)
-    ]
-    columns = {name: channel["events"][name].array for name in observables}
-    if lost := np.count_nonzero(
-        ~within(columns, {name: [(own[0], own[-1])] for name, own in zip(columns, edges, strict=True)})
-    ):
-        notes.append(f"channel {channel['name']!r}: {lost} events lie outside the bins and are not fitted")
-    weights = np.asarray(channel.get("weights", np.ones(len(columns[min(columns)]))))
-    sums = [
-        np.histogramdd(list(columns.values()), edges, weights=own)[0]
-        for own in (weights, weights if channel.get("frequencies") else weights**2)
-    ]
-    return edges, sums[0], sums[1]
+def _setting(parameter: Parameter) -> Setting:
+    known = Setting.__struct_fields__
+    for key in parameter.declaration:
+        if key not in known:
+            raise InputError(f"parameter {parameter.name!r}: unknown key {key!r}{suggest(key, known)}")
+    try:
+        return msgspec.convert(parameter.declaration, Setting)
+    except msgspec.ValidationError as error:
+        raise InputError(f"parameter {parameter.name!r}: {error}") from None
 
 
-def _errors(counts: Array, variances: Array) -> Array:
-    """An empty bin has the error of one event, which weighs as much as those of the nearest filled bin."""
-    is_empty = variances <= 0
-    if is_empty.all():
-        return np.ones(counts.shape)
-    errors: Array = np.sqrt(np.maximum(variances, 0))
-    if is_empty.any():
-        from scipy.ndimage import distance_transform_edt
+class _Channels:
+    """Reads the data, and collects the channels."""
 
-        nearest = tuple(distance_transform_edt(is_empty, return_distances=False, return_indices=True))
-        # Where weights of both signs cancel, the content says nothing of their size.
-        weights = variances[nearest] / np.maximum(np.abs(counts[nearest]), errors[nearest])
-        errors = np.where(is_empty, weights, errors)
-    return errors
+    def __init__(self, observables: Mapping[str, Observable], options: DataOptions) -> None:
+        self.observables = observables
+        self.binned: list[Channel] = []
+        self.unbinned: list[UnbinnedChannel] = []
+        self.observations: list[Observation] = []
+        self.notes: list[str] = []
+        self._options = options
+        self._conditional = _names(options.conditional)
+        ranges = options.ranges or {}
+        for name in (*self._conditional, *ranges):
+            if name not in observables:
+                raise InputError(f"there is no observable {name!r}{suggest(name, observables)}")
+        self._ranges = {name: observables[name].spans(choice) for name, choice in ranges.items()}
 
+    def read(self, whole: Declarable, pdfs: Mapping[str, PdfNode], data: object) -> Mapping[str, _Rows | Uhi]:
+        """By channel. Simultaneous data have a column for the category, or are given by state."""
+        if not isinstance(whole, Simultaneous):
+            return {name: self._read(data, pdf.observables) for name, pdf in pdfs.items()}
+        if isinstance(data, Mapping) and data.keys() == pdfs.keys():
+            return {state: self._read(data[state], pdf.observables) for state, pdf in pdfs.items()}
+        every = self._read(data, self.observables)
+        if not isinstance(every, _Rows):
+            raise InputError("give a simultaneous pdf its histograms by state")
+        return self._split(whole, every)
 
-def _binned(
-    channel: Document, pdf: Pdf, observables: Mapping[str, Observable], options: DataOptions, notes: list[str]
-) -> tuple[Document, Document]:
-    """A channel whose samples are integrals of the pdf, and its observation. Weighted contents get a chi-square."""
-    if "conditional" in channel or any(item.states for item in observables.values()):
-        raise InputError("a binned fit takes no conditional observables or categories")
-    edges, counts, variances = _histogram(channel, observables, options.get("bins"), notes)
-    axes, fitted = [], np.ones(counts.shape, bool)
-    for k, ((name, item), own) in enumerate(zip(observables.items(), edges, strict=True)):
-        close = 1e-9 * (item.high - item.low)
-        if not (np.diff(own) > 0).all() or abs(own[0] - item.low) > close or abs(own[-1] - item.high) > close:
-            raise InputError(f"the edges must increase from {item.low:g} to {item.high:g}, the range of {name!r}")
-        spans = channel.get("ranges", {}).get(name, [(item.low, item.high)])
-        if np.abs(np.ravel(spans)[:, None] - own).min(axis=1).max() > close:
-            raise InputError(f"the fit ranges of {name!r} must end at bin edges")
-        np.moveaxis(fitted, k, -1)[...] &= within({name: (own[:-1] + own[1:]) / 2}, {name: spans})
-        axes.append({key: value for key, value in item.declaration.items() if key != "range"} | {"edges": own.tolist()})
-    spec, observation = channel["pdf"], {"name": channel["name"], "data": counts.ravel().tolist()}
-    if not fitted.all() and not pdf.extended:
-        raise InputError("a binned fit to part of the range needs yields")
-    if options.get("chi2") or not np.allclose(counts, variances, atol=0):
-        observation["errors"] = _errors(counts, variances).ravel().tolist()
-    parts = [spec]
-    if isinstance(pdf, Sum) and "yields" in spec:
-        parts = [
-            {"name": own.get("name", own["type"]), "type": "extended", "pdf": own, "events": n}
-            for own, n in zip(spec["pdfs"], spec["yields"], strict=True)
-        ]
-    names = distinct([part.get("name", part["type"]) for part in parts])
-    samples = [
-        {
-            "name": name,
-            "data": [1.0 if pdf.extended else float(counts.sum())],
-            "pdf": part,
-            "modifiers": [],
-        }
-        for k, (name, part) in enumerate(zip(names, parts, strict=True))
-    ]
-    masked = {} if fitted.all() else {"masked": np.flatnonzero(~fitted).tolist()}
-    return {"name": channel["name"], "axes": axes, "samples": samples, **masked}, observation
+    def _read(self, data: object, names: Collection[str]) -> _Rows | Uhi:
+        options = self._options
+        if isinstance(data, Uhi):
+            for key, value in (("bins", options.bins), ("selection", options.selection), ("weight", options.weight)):
+                if value is not None:
+                    raise InputError(f"{key!r} cannot be applied to a histogram")
+            return data
+        wanted = {name: item.states for name, item in self.observables.items() if name in names}
+        if not wanted:
+            return _Rows({})
+        found = read_events(data, wanted, options.weight, options.selection)
+        return _Rows(found["events"], found.get("weights"))
+
+    def _split(self, whole: Simultaneous, every: _Rows) -> dict[str, _Rows]:
+        states = every.events[whole.category.name].array
+        by_state = {}
+        for state, pdf in whole.pdfs.items():
+            chosen = states == whole.codes[state]
+            events = {name: Column(every.events[name].array[chosen]) for name in sorted(pdf.observables)}
+            by_state[state] = _Rows(events, None if every.weights is None else Column(every.weights.array[chosen]))
+        if lost := np.count_nonzero(~np.isin(states, list(whole.codes.values()))):
+            self.notes.append(
+                f"{lost} events have a state of {whole.category.name!r} without a pdf, and are not fitted"
+            )
+        return by_state
+
+    def add(self, name: str, pdf: PdfNode, names: Collection[str], data: _Rows | Uhi) -> None:
+        used = {key: item for key, item in self.observables.items() if key in names}
+        if isinstance(data, _Rows) and self._options.bins is None and not self._options.chi2:
+            self.unbinned.append(self._unbinned(name, pdf, used, data))
+            return
+        with located(f"channel {name!r}"):
+            if any(item.states or key in self._conditional for key, item in used.items()):
+                raise InputError("a binned fit takes no conditional observables or categories")
+            counts = self._counted(name, used, data) if isinstance(data, _Rows) else histograms.counts_of(data, [*used])
+            self.binned.append(histograms.binned_channel(name, pdf, used, self._ranges, counts))
+            self.observations.append(histograms.observation(name, counts, self._options.chi2))
+
+    def _unbinned(self, name: str, pdf: PdfNode, used: Mapping[str, Observable], rows: _Rows) -> UnbinnedChannel:
+        ranges: dict[str, FitRanges] = {}
+        for key, spans in self._ranges.items():
+            if key in used:
+                ranges[key] = tuple(used[key].states_in(spans)) or tuple(spans)
+        return UnbinnedChannel(
+            name=name,
+            observables=tuple(msgspec.convert(item.declaration, ObservableRange) for item in used.values()),
+            pdf=pdf,
+            conditional=tuple(key for key in self._conditional if key in used) or UNLISTED,
+            ranges=ranges or None,
+            frequencies=self._options.frequencies or None,
+            events=rows.events,
+            weights=rows.weights,
+        )
+
+    def _counted(self, name: str, used: Mapping[str, Observable], rows: _Rows) -> histograms.Counts:
+        if fault := next(column_faults(rows.events, rows.weights), None):
+            raise InputError(fault)
+        columns = {key: column.array for key, column in rows.events.items()}
+        weights = None if rows.weights is None else rows.weights.array
+        counts = histograms.counted(Events(columns, weights, not self._options.frequencies), used, self._options.bins)
+        covered = {key: [(edges[0], edges[-1])] for key, edges in zip(used, counts.edges, strict=True)}
+        if lost := np.count_nonzero(~within(columns, covered)):
+            self.notes.append(f"channel {name!r}: {lost} events lie outside the bins and are not fitted")
+        return counts

@@ -1,50 +1,80 @@
 """sWeights (Pivk and Le Diberder, physics/0402083): weights that project one component out of the data."""
 
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Annotated, Protocol
 
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import FitError, InputError, choose
-from templfit.base.kinds import shown
+from templfit.base.kinds import Satisfying
 from templfit.base.lists import distinct
 from templfit.likelihood.model import Model
+from templfit.likelihood.unbinned.channel import EventChannel
+from templfit.likelihood.unbinned.events import Events
 from templfit.model.pdfs.composite import Sum
 
+_WORST_CONDITION = 1e10  # of the yields' correlation matrix; beyond it the weights have under six digits
 
-def sweights(model: Model, fit: Any, channel: str | None = None) -> dict[str, Array]:
+
+class _Fit(Protocol):
+    @property
+    def values(self) -> Mapping[str, float]: ...
+    @property
+    def blinded(self) -> Collection[str]: ...
+
+
+_IS_FIT = Satisfying(lambda value: getattr(value, "kind", None) == "fit", "the result of templfit.fit")
+
+
+def sweights(model: Model, fit: Annotated[_Fit, _IS_FIT], channel: str | None = None) -> dict[str, Array]:
     """For each pdf of a sum with free yields, a weight for each row of the data; 0 for rows that were not fitted.
 
     ``fit`` is the fit of this model. The weights include the events' own.
+
+    >>> import templfit
+    >>> from templfit import unbinned as u
+    >>> x = u.Observable("x", 0, 10)
+    >>> yields = [u.Parameter("peak", 200, 0), u.Parameter("rest", 500, 0)]
+    >>> pdf = u.Sum([u.Gaussian(x, 5, 0.5, name="signal"), u.Uniform(x)], yields)
+    >>> model = pdf.model(pdf.sample(seed=1))
+    >>> fit = templfit.fit(model)
+    >>> round(float(sweights(model, fit)["signal"].sum()) / fit.values["peak"], 3)
+    1.0
     """
-    if getattr(fit, "kind", None) != "fit":
-        raise InputError(f"fit must be the result of templfit.fit, not {shown(fit)}")
-    term = model.for_data(model.observed).terms.events
-    fitted = {own.name: (own, events) for own, events in term.fitted(model.observed)} if term else {}
-    if channel is None and len(fitted) != 1:
-        raise InputError(f"sWeights need one unbinned channel that is fitted; this model has {sorted(fitted)}")
-    own, events = fitted[choose("channel", channel or min(fitted), fitted)]
-    if not isinstance(own.pdf, Sum) or not own.pdf.extended:
-        raise InputError(f"channel {own.name!r}: sWeights need a sum with yields")
+    chosen, events = _fitted_channel(model, channel)
+    if not isinstance(chosen.pdf, Sum) or not chosen.pdf.extended:
+        raise InputError(f"channel {chosen.name!r}: sWeights need a sum with yields")
     if blinded := [*fit.blinded, *(model.parameters.labels[k] for k in np.flatnonzero(model.blinded.parameters))]:
         raise InputError(f"{blinded[0]} is blinded, and sWeights would reveal it")
-    scope, weights = own.compiled.scope(model.parameters.vector(fit.values)), events.every_weight()
+
+    scope = chosen.compiled.scope(model.parameters.vector(fit.values))
+    weights = events.every_weight()
+    pdfs = chosen.pdf.pdfs
     with np.errstate(all="ignore"):
-        at, parts = scope.at(events.columns), own.pdf.parts(scope)
-        densities = np.array([pdf.evaluate(at, own.over, {}) + 0 * weights for pdf, _ in parts])
-        relative = densities / (np.array([share for _, share in parts]) * own.pdf.total(scope) @ densities)
+        at_events = scope.at(events.columns)
+        densities = np.array([pdf.evaluate(at_events, chosen.over, {}) + 0 * weights for pdf in pdfs])
+        yields = np.array([share * chosen.pdf.total(scope) for _, share in chosen.pdf.parts(scope)])
+        relative = densities / (yields @ densities)
     information = (relative * weights) @ relative.T
-    if not np.linalg.cond(information / np.sqrt(np.outer(*[information.diagonal()] * 2))) < 1e10:
-        raise FitError(f"channel {own.name!r}: the pdfs are too much alike for sWeights")
-    # Within fit ranges, each pdf is normalised to these.
-    inside = [
-        pdf.evaluate_ranges(scope, own.over, own.ranges, scope.whole(own.over - own.ranges.keys()))
-        if own.ranges
-        else 1.0
-        for pdf, _ in parts
-    ]
-    result = np.zeros((len(parts), len(events if events.kept is None else events.kept)))
-    result[:, slice(None) if events.kept is None else events.kept] = (
-        np.linalg.solve(information, relative) * weights * np.array(inside)[:, None]
-    )
-    return dict(zip(distinct([pdf.name or pdf.kind for pdf, _ in parts]), result, strict=True))
+    scales = np.sqrt(information.diagonal())
+    if not np.linalg.cond(information / np.outer(scales, scales)) < _WORST_CONDITION:
+        raise FitError(f"channel {chosen.name!r}: the pdfs are too much alike for sWeights")
+    found = np.linalg.solve(information, relative) * weights
+    if chosen.ranges:  # Each pdf is then normalised to these.
+        rest = scope.whole(chosen.over - chosen.ranges.keys())
+        found *= np.array([[pdf.evaluate_ranges(scope, chosen.over, chosen.ranges, rest)] for pdf in pdfs])
+
+    by_row = found
+    if events.kept is not None:
+        by_row = np.zeros((len(pdfs), len(events.kept)))
+        by_row[:, events.kept] = found
+    return dict(zip(distinct([pdf.label for pdf in pdfs]), by_row, strict=True))
+
+
+def _fitted_channel(model: Model, name: str | None) -> tuple[EventChannel, Events]:
+    term = model.for_data(model.observed).terms.events
+    fitted = {channel.name: (channel, events) for channel, events in term.fitted(model.observed)} if term else {}
+    if name is None and len(fitted) != 1:
+        raise InputError(f"sWeights need one unbinned channel that is fitted; this model has {sorted(fitted)}")
+    return fitted[choose("channel", name or min(fitted), fitted)]

@@ -8,8 +8,7 @@ from scipy import integrate, special, stats
 
 import templfit
 from templfit import unbinned as u
-from templfit.base.schema import schema
-from templfit.model.pdfs.pdf import TYPES
+from templfit.model.pdfs.table import BUILT_IN
 
 X, Y = u.Observable("x", 0.5, 9.5), u.Observable("y", -2, 3)
 TAG, MIXED = (u.Category(name, {"minus": -1, "plus": 1}) for name in ("tag", "mixed"))
@@ -73,11 +72,8 @@ def shape(kind, numbers):
     return SHAPES[kind](*(u.Parameter(name, value) for name, value in zip("abcd", numbers, strict=True)))
 
 
-def test_every_type_is_tested_and_has_its_keys_in_the_schema():
-    rules = {rule["if"]["properties"]["type"]["const"]: rule["then"] for rule in schema("pdf")["$defs"]["pdf"]["allOf"]}
-    assert rules.keys() == TYPES.keys() <= SHAPES.keys()
-    for kind, made in TYPES.items():
-        assert rules[kind]["properties"].keys() == {"type", *made.__dataclass_fields__} - {"kind"}
+def test_every_type_is_tested():
+    assert {cls.kind for cls in BUILT_IN} <= SHAPES.keys()
 
 
 @each_shape

@@ -12,18 +12,14 @@ from templfit.formats.hs3.decays import smeared_decay
 from templfit.formats.hs3.entries import argument, check_keys, inside, term, type_of
 from templfit.formats.hs3.functions import Functions, all_weights
 from templfit.formats.hs3.graph import MAX_SIZE, Table, bin_volumes
-from templfit.formats.hs3.shapes import CHANGED, SHAPES
-from templfit.model.pdf_trees import holds_formulas, map_leaves
+from templfit.model.pdf_trees import map_leaves
+from templfit.model.pdfs import builtin, table
+from templfit.model.pdfs.pdf import Pdf
+from templfit.model.pdfs.slots import Role
 
 MAX_DEPTH = 50  # of distributions inside each other
 _SPELLINGS = {"normal_dist": "gaussian_dist", "argus_dist": "ARGUS_dist", "binsampling": "binsampling_dist"}
 RATE_DENSITIES = ("weighted_sum_dist", "rate_density_dist", "bincounts_density_dist")
-_AS_FORMULAS = {
-    "formula": "{expression}",
-    "gaussian": "exp(-(({x} - {mean}) / {sigma})^2 / 2)",
-    "exponential": "exp({c} * {x})",
-    "uniform": "1",
-}
 _BALL_KEYS = ("m", "m0", *(key + side for key in ("sigma", "alpha", "n") for side in ("", "_L", "_R")))
 
 
@@ -52,33 +48,37 @@ class Distributions:
             kind = _SPELLINGS.get(kind, kind)
             if kind == "histfactory_dist":
                 raise InputError("a histfactory_dist can be combined only with constraints, in a product")
-            if choose("type", kind, dict.fromkeys([*_SHAPE_OF, *_TYPES])) in _TYPES:
+            classes = table.by_hs3_type()
+            if choose("type", kind, dict.fromkeys([*classes, *_TYPES])) in _TYPES:
                 read, keys = _TYPES[kind]
                 check_keys(entry, ("name", "type", *keys))
                 spec = read(self, entry)
             else:
-                check_keys(entry, ("name", "type", *SHAPES[_SHAPE_OF[kind]][1].values()))
-                spec = self._shape(_SHAPE_OF[kind], entry)
+                check_keys(entry, ("name", "type", *classes[kind].hs3_keys().values()))
+                spec = self._shape(classes[kind], entry)
         self._path.pop()
         return spec | {"name": name}
 
-    def _shape(self, kind: str, entry: Document) -> Document:
-        """One whose arguments are ours under other names."""
-        spec: Document = {"type": kind}
-        for ours, its in SHAPES[kind][1].items():
-            if ours in ("pdf", "pdfs"):
-                spec[ours] = map_leaves(self.pdf, entry[its])
-            elif (kind, ours) in CHANGED:
-                spec[ours] = CHANGED[kind, ours][0].format(argument(entry[its]))
+    def _shape(self, cls: type[Pdf], entry: Document) -> Document:
+        """One whose arguments are ours under the names that its class states."""
+        spec: Document = {"type": cls.kind}
+        reads = cls.hs3.reads if cls.hs3 else {}
+        for slot, key in cls.hs3_keys().items():
+            if key not in entry and not slot.is_required:
+                continue
+            if slot.role is Role.PART:
+                spec[slot.name] = map_leaves(self.pdf, entry[key])
+            elif slot.name in reads:
+                spec[slot.name] = reads[slot.name].format(argument(entry[key]))
             else:
-                spec[ours] = map_leaves(argument, entry[its]) if holds_formulas(ours) else entry[its]
+                spec[slot.name] = map_leaves(argument, entry[key]) if slot.holds_terms else entry[key]
         return spec
 
     def poisson(self, entry: Document) -> Document:
-        return self._shape("poisson", {"integer": False} | entry)
+        return self._shape(builtin.Poisson, {"integer": False} | entry)
 
     def polynomial(self, entry: Document) -> Document:
-        return self._shape("polynomial", entry) | {"lowest_order": 0}
+        return self._shape(builtin.Polynomial, entry) | {"lowest_order": 0}
 
     def uniform(self, entry: Document) -> Document:
         factors = [{"type": "uniform", "x": quote(name)} for name in as_list(entry["x"])]
@@ -90,18 +90,13 @@ class Distributions:
             if key in entry and (f"{key}_L" in entry or f"{key}_R" in entry):
                 raise InputError(f"{key!r} cannot be given both with and without a side")
         if not any(key.endswith(("_L", "_R")) for key in entry):
-            return self._shape("crystal_ball", entry)
+            return self._shape(builtin.CrystalBall, entry)
         sides = {key + side: entry[key] for key in ("sigma", "alpha", "n") if key in entry for side in ("_L", "_R")}
         sides |= entry
         if "alpha_R" not in sides and "n_R" not in sides and sides["sigma_L"] == sides["sigma_R"]:
             one_tail = {key: sides[f"{key}_L"] for key in ("sigma", "alpha", "n")}
-            return self._shape("crystal_ball", entry | one_tail)
-        return self._shape("double_crystal_ball", sides)
-
-    def multivariate_normal(self, entry: Document) -> Document:
-        keys = {"x": "x", "mean": "mean", "covariance": "covariances"}
-        arguments = {ours: map_leaves(argument, entry[its]) for ours, its in keys.items()}
-        return {"type": "multivariate_gaussian", **arguments}
+            return self._shape(builtin.CrystalBall, entry | one_tail)
+        return self._shape(builtin.DoubleCrystalBall, sides)
 
     def barlow_beeston(self, entry: Document) -> Document:
         factors = [
@@ -111,13 +106,13 @@ class Distributions:
         return {"type": "product", "pdfs": factors}
 
     def histogram(self, entry: Document) -> Document:
-        table = self.functions.histogram(entry)
+        steps = self.functions.histogram(entry)
         contents = entry["data"]["contents"]
-        if len(table.edges) == 1:
-            ((name, edges),) = table.edges.items()
+        if len(steps.edges) == 1:
+            ((name, edges),) = steps.edges.items()
             return {"type": "histogram", "x": quote(name), "edges": edges.tolist(), "contents": contents}
-        densities = np.array(contents) / bin_volumes(table.edges)
-        return _formula(Table(table.edges, list(map(term, densities))).text())
+        densities = np.array(contents) / bin_volumes(steps.edges)
+        return _formula(Table(steps.edges, list(map(term, densities))).text())
 
     def generic(self, entry: Document) -> Document:
         return _formula(self.functions.expression(entry))
@@ -159,7 +154,7 @@ class Distributions:
         return _mixed(entry, [self.pdf(name) for name in entry["summands"]])
 
     def product(self, entry: Document) -> Document:
-        return self._shape("product", entry)
+        return self._shape(builtin.Product, entry)
 
     def efficiency_product(self, entry: Document) -> Document:
         return {"type": "product", "pdfs": [self.pdf(entry["pdf"]), _formula(term(entry["eff"]))]}
@@ -214,16 +209,17 @@ class Distributions:
         return {"type": "convolution", "x": quote(entry["conv_var"]), "pdfs": pdfs}
 
     def gaussian_resolution(self, entry: Document) -> Document:
-        return self._shape("gaussian", entry)
+        return self._shape(builtin.Gaussian, entry)
 
     def decay(self, entry: Document) -> Document:
         return smeared_decay(self.functions, entry, self.axes.get(entry["t"], {"name": entry["t"]}))
 
 
 def _unnormalised(spec: Document) -> str:
-    if spec["type"] not in _AS_FORMULAS:
+    formula = table.by_kind()[spec["type"]].formula
+    if not formula:
         raise InputError(f"a {spec['type']} pdf cannot be integrated over some of its variables")
-    return _AS_FORMULAS[spec["type"]].format(**{key: f"({value})" for key, value in spec.items()})
+    return formula.format(**{key: f"({value})" for key, value in spec.items()})
 
 
 def _mixed(entry: Document, pdfs: list[Document]) -> Document:
@@ -242,7 +238,6 @@ def _mixed(entry: Document, pdfs: list[Document]) -> Document:
     return spec | {"fractions": fractions} if fractions else pdfs[0]
 
 
-_SHAPE_OF = {its: ours for ours, (its, _) in SHAPES.items()}
 _MIXTURE_KEYS = ("summands", "coefficients", "extended", "x")
 # type: (its reader, its keys), for those that need more than a change of names
 _TYPES: dict[str, tuple[Callable[[Distributions, Document], Document], tuple[str, ...]]] = {
@@ -251,7 +246,6 @@ _TYPES: dict[str, tuple[Callable[[Distributions, Document], Document], tuple[str
     "uniform_dist": (Distributions.uniform, ("x",)),
     "crystalball_dist": (Distributions.crystal_ball, _BALL_KEYS),
     "crystalball_doublesided_dist": (Distributions.crystal_ball, _BALL_KEYS),
-    "multivariate_normal_dist": (Distributions.multivariate_normal, ("x", "mean", "covariances")),
     "barlow_beeston_lite_poisson_constraint_dist": (Distributions.barlow_beeston, ("x", "expected")),
     "histogram_dist": (Distributions.histogram, ("data",)),
     "generic_dist": (Distributions.generic, ("expression",)),

@@ -21,9 +21,10 @@ from templfit.formats.rootmodel import RootModel
 from templfit.model import coding
 from templfit.model.channels import Axis, Channel
 from templfit.model.events import Column
-from templfit.model.measurements import Bounds, Setting
+from templfit.model.measurements import Bounds, Correlation
 from templfit.model.modifiers import Formula
-from templfit.model.pdf_trees import PdfTree, names_in, parts_of, walk, with_texts
+from templfit.model.pdf_trees import names_in, parts_of, walk, with_texts
+from templfit.model.pdfs.reading import PdfReader
 from templfit.model.samples import Sample
 
 _SAME_EDGE = 1e-9  # of the range of an axis
@@ -60,7 +61,7 @@ class _Reader:
         chosen = self.model.measurement(self.analysis.name, self.analysis.pois, set(self.model.settings))
         document: Document = coding.encode(self.model.declaration([chosen]))
         if correlations:
-            document["measurements"][0]["config"]["correlations"] = correlations
+            document["measurements"][0]["config"]["correlations"] = msgspec.to_builtins(correlations)
         if self.unbinned:
             document["unbinned"] = self.unbinned
         return document
@@ -158,7 +159,7 @@ class _Reader:
             sample = Sample(name=pdf, data=(1.0,) * len(counts), modifiers=(modifier,))
         else:
             total = 1.0 if _is_extended(spec) else float(counts.sum())
-            sample = Sample(name=pdf, data=(total,), pdf=PdfTree(self._translated(spec, axes)), modifiers=())
+            sample = Sample(name=pdf, data=(total,), pdf=PdfReader().read(self._translated(spec, axes)), modifiers=())
         listed = tuple(Axis(name=key, edges=tuple(along.tolist())) for key, along in edges.items())
         self.model.add_finished_channel(Channel(name=name, axes=listed, samples=(sample,)), counts.tolist())
 
@@ -233,7 +234,7 @@ class _Reader:
         channel = Channel(name=name, samples=(Sample(name=name, data=(1.0,), modifiers=(modifier,)),))
         self.model.add_finished_channel(channel, [math.floor(count) if poisson["rounded"] else count])
 
-    def _apply_constraints(self) -> list[Document]:
+    def _apply_constraints(self) -> list[Correlation]:
         """Completes the settings of the parameters, and returns their correlations."""
         for variable, pdf in self.templates.measured.items():
             if variable in self.model.components and not self.analysis.is_const(variable):
@@ -252,9 +253,7 @@ class _Reader:
         if factors:  # so that a second constraint is refused, and does not replace the modifier's
             for name in self.templates.constrained:
                 self.model.change(name, constraint=self.model.settings[name].constraint or "gaussian")
-        settings = msgspec.to_builtins(self.model.settings)
-        correlations = constrain(settings, factors)
-        self.model.settings = {name: Setting(**setting) for name, setting in settings.items()}
+        correlations = constrain(self.model.settings, list(map(PdfReader().read, factors)))
         self._drop_unused()
         return correlations
 

@@ -83,7 +83,7 @@ class _Writer:
             for channel, pdf in zip(channels, pdfs, strict=True)
         ]
         names = [pdf["name"] for pdf in pdfs]
-        for name, events in map(analytic.channel, self.workspace.unbinned):
+        for name, events in map(analytic.channel, self.workspace.unbinned_channels):
             names.append(name)
             data.append(events)
         analytic.constrain(self.of_events, self.centres)

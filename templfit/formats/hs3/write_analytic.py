@@ -3,26 +3,25 @@
 import itertools
 import re
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
 
 import numpy as np
 
 from templfit.base.jsontext import Document
 from templfit.expression import Expression, parse, quote, to_tformula
-from templfit.formats.hs3.shapes import CHANGED, SHAPES
 from templfit.formats.losses import Losses
 from templfit.model.declared_model import DeclaredModel
+from templfit.model.events import UnbinnedChannel
 from templfit.model.parameters import ParameterSet
-from templfit.model.pdf_trees import holds_formulas, map_leaves, names_in
+from templfit.model.pdfs.builtin import Convolution, Formula, Histogram, Polynomial, Product, Sum, Uniform
+from templfit.model.pdfs.node import PdfNode
+from templfit.model.pdfs.slots import Role, Slot, map_leaves
+from templfit.model.pdfs.terms import Term
 
-_DEFAULTS: dict[str, Document] = {"argus": {"p": 0.5}, "gamma": {"mu": 0.0}, "poisson": {"rounded": True}}
 _C_NAMES = {"Erf": "erf", "Erfc": "erfc", "Gamma": "tgamma", "LnGamma": "lgamma"}
-_AS_FORMULAS = {
-    "breit_wigner": "1 / (({x} - {mean})^2 + {width}^2 / 4)",
-    "johnson": "exp(-({gamma} + {delta} * log(Z + sqrt(1 + Z^2)))^2 / 2) / sqrt(1 + Z^2)".replace(
-        "Z", "(({x} - {mean}) / {width})"
-    ),
-}
+
+
+def _as_lists(value: object) -> object:
+    return [_as_lists(item) for item in value] if isinstance(value, tuple) else value
 
 
 class AnalyticWriter:
@@ -33,9 +32,10 @@ class AnalyticWriter:
         self.distributions: list[Document] = []
         self.functions: list[Document] = []
         self.ranges: dict[str, Document] = {}
-        self._taken = {*workspace.declared.components, *(f"model_{spec['name']}" for spec in workspace.channel_specs)}
+        self._taken = {*workspace.declared.components, *(f"model_{channel.name}" for channel in workspace.all_channels)}
         self._observables: dict[str, str] = {}
         self._function_names: dict[str, str] = {}
+        self._listed_names: dict[tuple[PdfNode, tuple[str, ...]], str] = {}
         self._place = ""
 
     def _fresh(self, wanted: str) -> str:
@@ -69,7 +69,7 @@ class AnalyticWriter:
         self.functions.append({"name": name, "type": "generic_function", "expression": text})
         return name
 
-    def _slot(self, argument: Any, form: str = "{}") -> Any:
+    def _slot(self, argument: str, form: str = "{}") -> str | float:
         expression = parse(form.format(argument))
         if not expression.names:
             return float(expression.evaluate({}))
@@ -77,99 +77,129 @@ class AnalyticWriter:
             return text
         return self._add_function("function", text)
 
-    def pdf(self, spec: Document, name: str | None = None) -> str:
-        name = name or self._fresh(spec.get("name") or spec["type"])
-        self.distributions.append({"name": name, **self._translated(_DEFAULTS.get(spec["type"], {}) | spec)})
+    def pdf(self, pdf: PdfNode) -> str:
+        """The name of its distribution. A shared pdf is written once for the same observables."""
+        key = (pdf, tuple(self._observables[name] for name in self._observables_of(pdf)))
+        if pdf.is_listed and key in self._listed_names:
+            return self._listed_names[key]
+        self._listed_names[key] = self._add_distribution(self._fresh(pdf.label), pdf)
+        return self._listed_names[key]
+
+    def _add_distribution(self, name: str, pdf: PdfNode) -> str:
+        self.distributions.append({"name": name, **self._translated(pdf)})
         return name
 
-    def _completed(self, spec: Document, observables: Collection[str]) -> Document:
+    def _observables_of(self, pdf: PdfNode) -> list[str]:
+        observed = self.workspace.declared.observed
+        names = (observable for name in pdf.names for observable in sorted(observed.get(name, [name])))
+        return [name for name in dict.fromkeys(names) if name in self._observables]
+
+    def _completed(self, pdf: PdfNode, observables: Collection[str]) -> PdfNode:
         """With the flat factors that ROOT would leave out."""
-        flat = [{"type": "uniform", "x": quote(name)} for name in observables if name not in names_in(spec)]
-        return {"type": "product", "pdfs": [spec, *flat]} if flat else spec
+        used = self._observables_of(pdf)
+        flat = [Uniform.declared(x=quote(name)) for name in observables if name not in used]
+        return Product.declared(pdfs=[pdf, *flat]) if flat else pdf
 
-    def _translated(self, spec: Document) -> Document:
-        kind = spec["type"]
-        if kind in _AS_FORMULAS or kind == "formula":
-            text = _AS_FORMULAS.get(kind, "{expression}").format(**{key: f"({own})" for key, own in spec.items()})
-            return {"type": "generic_dist", "expression": self._written(parse(text))}
-        if kind == "sum":
-            own = [name for name in names_in(spec) if name in self._observables]
-            shares = spec.get("yields") or spec.get("fractions", [])
-            rests = [
-                "".join(f"*(1 - ({own}))" for own in shares[:k]) * spec.get("recursive", False)
-                for k in range(len(shares))
-            ]
-            coefficients = [self._slot(f"({own}){rest}") for own, rest in zip(shares, rests, strict=True)]
-            return {
-                "type": "mixture_dist",
-                "summands": [self.pdf(self._completed(part, own)) for part in spec["pdfs"]],
-                "coefficients": coefficients,
-                "extended": "fractions" not in spec,
-            }
-        if kind == "convolution":
-            self.losses.minor("a convolution has no grid, which ROOT needs to be given with setBins", self._place)
-            first, second = map(self.pdf, spec["pdfs"])
-            return {
-                "type": "fft_conv_pdf",
-                "conv_var": self._slot(spec["x"]),
-                "pdf1": first,
-                "pdf2": second,
-                "ipOrder": 2,
-            }
-        if kind == "histogram" and not spec.get("interpolate") and self._slot(spec["x"]) in self.ranges:
-            axes = [{"name": self._slot(spec["x"]), "edges": spec["edges"]}]
-            return {"type": "histogram_dist", "data": {"axes": axes, "contents": spec["contents"]}}
-        if kind not in SHAPES or any(spec.get("given", ())):
-            self.losses.impossible("a conditional pdf" if kind in SHAPES else f"this {kind} pdf", self._place)
+    def _translated(self, pdf: PdfNode) -> Document:
+        """By what its class states. Only what needs more than other names has a case here."""
+        is_generic = pdf.hs3 is None or isinstance(pdf, Formula)
+        if is_generic and pdf.formula:
+            text = pdf.formula.format(**{key: f"({pdf.term(key).text})" for key in pdf.arguments})
+            return {"type": Formula.hs3.type, "expression": self._written(parse(text))}
+        keys: Document | None
+        match pdf:
+            case Sum():
+                keys = self._mixture(pdf)
+            case Convolution():
+                self.losses.minor("a convolution has no grid, which ROOT needs to be given with setBins", self._place)
+                first, second = map(self.pdf, pdf.pdfs)
+                keys = {"conv_var": self._slot(pdf.term("x").text), "pdf1": first, "pdf2": second, "ipOrder": 2}
+            case Histogram():
+                keys = self._histogram(pdf)
+            case Uniform():
+                keys = {"x": [self._slot(pdf.term("x").text)]}
+            case Polynomial() if pdf.lowest_order:
+                leading = [1.0] + [0.0] * (int(pdf.lowest_order) - 1)
+                keys = self._arguments(pdf.replaced(coefficients=[*leading, *pdf.coefficients]))
+            case Product() if any(pdf.conditions):
+                self.losses.impossible("a conditional pdf", self._place)
+                return {}
+            case _:
+                keys = self._arguments(pdf)
+        if pdf.hs3 is None or keys is None:
+            self.losses.impossible(f"this {pdf.kind} pdf", self._place)
             return {}
-        if kind == "polynomial" and (order := spec.get("lowest_order", 1)):
-            spec = spec | {"coefficients": [1.0, *[0.0] * (int(order) - 1), *spec["coefficients"]]}
+        return {"type": pdf.hs3.type, **keys}
 
-        def slot(key: str, own: Any) -> Any:
-            if key in ("pdf", "pdfs"):
-                return self.pdf(own)
-            return self._slot(own, CHANGED.get((kind, key), ("", "{}"))[1]) if holds_formulas(key) else own
+    def _arguments(self, pdf: PdfNode) -> Document:
+        stated = {key: slot for slot, key in pdf.hs3_keys().items() if getattr(pdf, slot.name) is not None}
+        return {key: _as_lists(self._argument(pdf, slot)) for key, slot in stated.items()}
 
-        its, keys = SHAPES[kind]
-        slots = {name: map_leaves(lambda own, key=key: slot(key, own), spec[key]) for key, name in keys.items()}  # type: ignore[misc]
-        return {"type": its, **slots, **({"x": [slots["x"]]} if kind == "uniform" else {})}
+    def _argument(self, pdf: PdfNode, slot: Slot) -> object:
+        if slot.role is Role.PART:
+            return map_leaves(self.pdf, getattr(pdf, slot.name))
+        if not slot.holds_terms:
+            return getattr(pdf, slot.name)
+        form = pdf.hs3.writes.get(slot.name, "{}") if pdf.hs3 else "{}"
 
-    def channel(self, spec: Document) -> tuple[str, Document]:
+        def written(term: Term) -> str | float:
+            return self._slot(term.text, form)
+
+        return map_leaves(written, pdf.arguments[slot.name])
+
+    def _mixture(self, pdf: Sum) -> Document:
+        coefficients = []
+        rest = ""  # what the earlier fractions leave
+        for term in pdf.terms:
+            coefficients.append(self._slot(f"({term.text}){rest}"))
+            if pdf.recursive and not pdf.extended:
+                rest += f"*(1 - ({term.text}))"
+        observables = self._observables_of(pdf)
+        summands = [self.pdf(self._completed(part, observables)) for part in pdf.pdfs]
+        return {"summands": summands, "coefficients": coefficients, "extended": pdf.extended}
+
+    def _histogram(self, pdf: Histogram) -> Document | None:
+        """HS3 has only steps, along an observable."""
+        x = self._slot(pdf.term("x").text)
+        if pdf.interpolate or x not in self.ranges:
+            return None
+        return {"data": {"axes": [{"name": x, "edges": list(pdf.edges)}], "contents": list(pdf.contents)}}
+
+    def channel(self, channel: UnbinnedChannel) -> tuple[str, Document]:
         """The name of its distribution, and its data."""
-        self._place, self._observables = f"channel {spec['name']!r}", {}
+        self._place = f"channel {channel.name!r}"
+        self._observables = {}
         features = {
-            "conditional observables": spec.get("conditional"),
-            "fit ranges": spec.get("ranges"),
-            "a masked channel": spec.get("masked"),
-        }
-        features |= {
-            "a scaled channel": spec.get("scale", 1) != 1,
-            "categories": any("states" in item for item in spec["observables"]),
+            "conditional observables": channel.conditional,
+            "fit ranges": channel.ranges,
+            "a masked channel": channel.masked,
+            "a scaled channel": channel.scale not in (None, 1),
+            "categories": any(item.states for item in channel.observables),
         }
         for what in filter(features.get, features):
             self.losses.impossible(what, self._place)
-        if spec.get("frequencies") and "weights" in spec:
+        if channel.frequencies and channel.weights is not None:
             self.losses.changes("weights that count events are plain weights, which get other errors", self._place)
-        for item in spec["observables"]:
-            ends = dict(zip(("min", "max"), item.get("range", (0, 0)), strict=True))
-            known = self.ranges.get(item["name"]) == {"name": item["name"], **ends}
-            name = self._observables[item["name"]] = item["name"] if known else self._fresh(item["name"])
+        for item in channel.observables:
+            ends = dict(zip(("min", "max"), item.range or (0, 0), strict=True))
+            known = self.ranges.get(item.name) == {"name": item.name, **ends}
+            name = self._observables[item.name] = item.name if known else self._fresh(item.name)
             self.ranges[name] = {"name": name, **ends}
-        axes, entries = (
-            [self.ranges[name] for name in self._observables.values()],
-            np.column_stack([spec["events"][name] for name in self._observables]),
-        )
+        axes = [self.ranges[name] for name in self._observables.values()]
+        events = channel.events or {}
+        entries = np.column_stack([events[name].array for name in self._observables])
         inside = ((entries >= [axis["min"] for axis in axes]) & (entries <= [axis["max"] for axis in axes])).all(axis=1)
         if not inside.all():
             self.losses.minor("events outside the range, which no fit uses, are left out", self._place)
         data = {
-            "name": f"obsData_{spec['name']}",
+            "name": f"obsData_{channel.name}",
             "type": "unbinned",
             "axes": axes,
             "entries": entries[inside].tolist(),
         }
-        data |= {"weights": np.asarray(spec["weights"])[inside].tolist()} if "weights" in spec else {}
-        return self.pdf(self._completed(spec["pdf"], self._observables), f"model_{spec['name']}"), data
+        if channel.weights is not None:
+            data["weights"] = channel.weights.array[inside].tolist()
+        return self._add_distribution(f"model_{channel.name}", self._completed(channel.pdf, self._observables)), data
 
     def constrain(self, sets: Mapping[str, ParameterSet], centres: dict[str, float]) -> None:
         """Multiply the last channel by the constraints of these parameters, as ROOT does. Fills in ``centres``."""

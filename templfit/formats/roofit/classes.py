@@ -1,140 +1,253 @@
-"""RooFit's classes and factory operators, each as a function of its arguments in RooFit's order."""
+"""RooFit's classes and factory operators, each as a function of its arguments in RooFit's order.
+
+A pdf class states its name in RooFit. Only what needs more than another order of arguments is here.
+"""
 
 import functools
-import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
 
-from templfit.formats.roofit.syntax import Pair
-from templfit.model.pdfs import decays, peaks, spectra
-from templfit.model.pdfs.composite import Envelope, Extended, Product, Simultaneous, Sum
-from templfit.model.pdfs.convolution import Convolution
-from templfit.model.pdfs.custom import Efficiency, Formula
-from templfit.model.pdfs.morphing import IntegralMorph
-from templfit.model.pdfs.pdf import Pdf, require
-from templfit.model.pdfs.variables import as_term, formula
-
-WORDS: dict[str, Any] = {"SingleSided": "positive", "DoubleSided": "both", "Flipped": "negative"}
-WORDS |= {word: word.lower().endswith("true") for word in ("true", "false", "kTRUE", "kFALSE")}
+from templfit.base.errors import InputError
+from templfit.model.pdfs import builtin, table
+from templfit.model.pdfs.composite import Envelope, Product, Simultaneous, Sum
+from templfit.model.pdfs.node import require
+from templfit.model.pdfs.pdf import Pdf
+from templfit.model.pdfs.terms import Argument, Term, as_term, formula
+from templfit.model.pdfs.variables import Category, Observable
 
 
-def _listed(*items: Any) -> list[Any]:
-    return [own for item in items for own in (item if isinstance(item, list) else [item])]
+@dataclass(frozen=True)
+class Joined:
+    """a*b, a|b or a=b, once both sides are built."""
+
+    sign: str
+    left: "Built"
+    right: "Built"
 
 
-def _sum(pdfs: list[Pdf], coefficients: list[Any] | None = None, recursive: bool = False) -> Sum:
+Built: TypeAlias = float | str | Term | Pdf | Simultaneous | Joined | list["Built"]
+Maker = Callable[..., Built]
+Wanted = TypeVar("Wanted")
+
+WORDS: dict[str, Built] = {
+    "SingleSided": "positive",
+    "DoubleSided": "both",
+    "Flipped": "negative",
+    "true": True,
+    "kTRUE": True,
+    "false": False,
+    "kFALSE": False,
+}
+
+
+def makers() -> dict[str, Maker]:
+    """By RooFit's name, without its "Roo"."""
+    of_classes = {name: _SPECIAL.get(cls) or _maker(cls) for name, cls in table.by_roofit_name().items()}
+    return of_classes | _OPERATORS
+
+
+def _maker(cls: type[Pdf]) -> Maker:
+    make = functools.partial(_in_order, cls)
+    return functools.partial(_with_resolution, make) if issubclass(cls, builtin.Decay) else make
+
+
+def _in_order(cls: type[Pdf], *arguments: Built, **keywords: Built) -> Pdf:
+    slots = {slot.name: slot for slot in cls.slots()}
+    positional = [name for name, slot in slots.items() if slot.parameter.kind is not slot.parameter.KEYWORD_ONLY]
+    order = (cls.roofit and cls.roofit.order) or positional
+    for name, argument in zip(order[: len(arguments)], arguments, strict=True):
+        keywords[name] = _listed(argument) if slots[name].depth == 1 else argument
+    make: Callable[..., Pdf] = cls
+    return make(**keywords)
+
+
+def _with_resolution(make: Maker, *arguments: Built) -> Built:
+    """The last arguments of a decay are a resolution model and, perhaps, the sides."""
+    *leading, model, sides = arguments if isinstance(arguments[-1], str) else (*arguments, "both")
+    if not isinstance(model, builtin.Gaussian):
+        raise InputError("the resolution must be a GaussModel or a TruthModel")
+    return make(*leading, bias=model.mean, resolution=model.sigma, sides=sides)
+
+
+def _listed(*items: Built) -> list[Built]:
+    """RooFit takes a list wherever it takes its items one by one."""
+    return [part for item in items for part in (item if isinstance(item, list) else [item])]
+
+
+def _each(kind: type[Wanted], *items: Built) -> list[Wanted]:
+    wanted: list[Wanted] = [item for item in _listed(*items) if isinstance(item, kind)]
+    if len(wanted) < len(_listed(*items)):
+        raise TypeError(f"expected a {kind.__name__}")
+    return wanted
+
+
+def _terms(*items: Built) -> list[Term]:
+    return [as_term(item) for item in _listed(*items)]
+
+
+# Shapes
+
+
+def _exponential(x: Argument, c: Argument, is_negated: bool = False) -> Pdf:
+    return builtin.Exponential(x, -c if is_negated else c)
+
+
+def _uniform(x: Built) -> Pdf:
+    factors = [builtin.Uniform(term) for term in _terms(x)]
+    return Product(factors) if len(factors) > 1 else factors[0]
+
+
+def _polynomial(x: Argument, coefficients: Built | None = None, lowest_order: float = 1) -> Pdf:
+    return builtin.Polynomial(x, _terms(coefficients or []), int(lowest_order))
+
+
+def _poisson(x: Argument, mean: Argument, is_unrounded: bool = False) -> Pdf:
+    return builtin.Poisson(x, mean, not is_unrounded)
+
+
+def _crystal_ball(x: Argument, mean: Argument, *rest: Argument) -> Pdf:
+    match rest:
+        case (sigma, alpha, n) | (sigma, alpha, n, 0):  # A fourth says whether there are two tails.
+            return builtin.CrystalBall(x, mean, sigma, alpha, n)
+        case (sigma, alpha, n, _):
+            return builtin.DoubleCrystalBall(x, mean, sigma, sigma, alpha, n, alpha, n)
+        case (sigma, alpha_low, n_low, alpha_high, n_high):
+            return builtin.DoubleCrystalBall(x, mean, sigma, sigma, alpha_low, n_low, alpha_high, n_high)
+    return _in_order(builtin.DoubleCrystalBall, x, mean, *rest)
+
+
+def _gauss_model(
+    x: Argument, mean: Argument, sigma: Argument, mean_scale: Argument = 1.0, sigma_scale: Argument | None = None
+) -> Pdf:
+    if sigma_scale is None:
+        sigma_scale = mean_scale
+    return builtin.Gaussian(x, as_term(mean) * mean_scale, as_term(sigma) * sigma_scale)
+
+
+def _truth_model(x: Argument) -> Pdf:
+    return builtin.Gaussian(x, 0.0, 0.0)
+
+
+def _generic_pdf(text: str, *variables: Built) -> Pdf:
+    return builtin.Formula(_formula(text, *variables))
+
+
+# Pdfs of pdfs
+
+
+def _sum(pdfs: Sequence[Pdf], coefficients: Sequence[Term], recursive: bool = False) -> Sum:
+    if not coefficients and all(pdf.extended for pdf in pdfs):
+        return Sum(pdfs)
     if not coefficients:
-        return Sum(pdfs, fractions=None if all(pdf.extended for pdf in pdfs) else [])
-    return (
-        Sum(pdfs, coefficients)
-        if len(coefficients) == len(pdfs)
-        else Sum(pdfs, fractions=coefficients, recursive=recursive)
-    )
+        return Sum(pdfs, fractions=[])
+    if len(coefficients) == len(pdfs):
+        return Sum(pdfs, coefficients)
+    return Sum(pdfs, fractions=coefficients, recursive=recursive)
 
 
-def _sum_operator(*terms: Any, recursive: bool = False) -> Sum:
-    scaled = [term for term in terms if isinstance(term, Pair) and term.sign == "*"]
+def _add_pdf(first: Built, second: Built | None = None, third: Built = False) -> Sum:
+    """Two pdfs and a fraction; or a list of pdfs, perhaps their coefficients, and whether these are recursive."""
+    if isinstance(first, list):
+        return _sum(_each(Pdf, first), _terms(second or []), bool(third))
+    return _sum(_each(Pdf, first, second or []), _terms(third))
+
+
+def _sum_operator(*terms: Built, recursive: bool = False) -> Sum:
+    scaled = [term for term in terms if isinstance(term, Joined) and term.sign == "*"]
     require(scaled in ([], list(terms), list(terms[:-1])), "every pdf but the last needs a coefficient")
-    return _sum(
-        [term.right if isinstance(term, Pair) else term for term in terms], [term.left for term in scaled], recursive
-    )
+    pdfs = _each(Pdf, *(term.right for term in scaled), *terms[len(scaled) :])
+    return _sum(pdfs, _terms(*(term.left for term in scaled)), recursive)
 
 
-def _product(*factors: Any) -> Product:
-    pairs = [(item.left, _listed(item.right)) if isinstance(item, Pair) else (item, []) for item in _listed(*factors)]
-    return Product(
-        [pdf for pdf, _ in pairs], [given for _, given in pairs] if any(given for _, given in pairs) else None
-    )
+def _product(*factors: Built) -> Product:
+    listed = _listed(*factors)
+    pdfs = _each(Pdf, *(item.left if isinstance(item, Joined) else item for item in listed))
+    given = [_each(Observable, item.right) if isinstance(item, Joined) else [] for item in listed]
+    return Product(pdfs, given if any(given) else None)
 
 
-def _multiplied(item: Any) -> Any:
-    return (
-        _multiplied(item.left) * _multiplied(item.right)
-        if isinstance(item, Pair) and item.sign == "*"
-        else as_term(item)
-    )
+def _efficiency_product(pdf: Pdf, efficiency: Argument) -> Pdf:
+    return Product([pdf, builtin.Formula(efficiency)])
 
 
-def _formula(text: str, *variables: Any) -> Any:
-    return formula(text, *_listed(*variables))
+def _simultaneous(category: Category, *pairs: Joined) -> Simultaneous:
+    pdfs = _each(Pdf, *(pair.right for pair in pairs))
+    return Simultaneous(category, {str(pair.left): pdf for pair, pdf in zip(pairs, pdfs, strict=True)})
 
 
-def _crystal_ball(x: Any, mean: Any, *rest: Any) -> Pdf:
-    if len(rest) == 3 or (len(rest) == 4 and not rest[3]):
-        return peaks.CrystalBall(x, mean, *rest[:3])
-    rest = (*rest[:3], *rest[1:3]) if len(rest) == 4 else rest
-    return peaks.DoubleCrystalBall(x, mean, *(rest[:1] if len(rest) == 5 else ()), *rest)
+def _convolution(x: Observable, first: Pdf, second: Pdf) -> Pdf:
+    return builtin.Convolution(x, [first, second])
 
 
-def _gauss_model(x: Any, mean: Any, sigma: Any, mean_scale: Any = 1.0, sigma_scale: Any = None) -> Pdf:
-    return peaks.Gaussian(
-        x, as_term(mean) * mean_scale, as_term(sigma) * (mean_scale if sigma_scale is None else sigma_scale)
-    )
+def _integral_morph(first: Pdf, second: Pdf, x: Observable, alpha: Argument, is_cached: bool = False) -> Pdf:
+    return builtin.IntegralMorph(x, [first, second], alpha)
 
 
-def _resolved(make: Callable[..., Pdf]) -> Callable[..., Pdf]:
-    """For the decays, whose last arguments are a resolution model and the sides."""
-
-    def made(*arguments: Any) -> Pdf:
-        listed: Any = arguments if isinstance(arguments[-1], str) else (*arguments, "both")
-        *own, model, sides = listed
-        require(isinstance(model, peaks.Gaussian), "the resolution must be a GaussModel or a TruthModel")
-        return make(*own, bias=model.mean, resolution=model.sigma, sides=sides)
-
-    return made
+def _multi_pdf(category: Category, pdfs: Sequence[Pdf]) -> Pdf:
+    return Envelope(pdfs, category.name)
 
 
-CLASSES: dict[str, Callable[..., Any]] = {
-    "Gaussian": peaks.Gaussian,
-    "BifurGauss": peaks.BifurcatedGaussian,
-    "BreitWigner": peaks.BreitWigner,
-    "Voigtian": peaks.Voigtian,
-    "Landau": peaks.Landau,
-    "CBShape": peaks.CrystalBall,
-    "CrystalBall": _crystal_ball,
-    "Johnson": peaks.Johnson,
-    "Novosibirsk": peaks.Novosibirsk,
-    "Exponential": lambda x, c, negated=False: spectra.Exponential(x, -c if negated else c),
-    "Uniform": lambda x: Product(parts) if len(parts := list(map(spectra.Uniform, _listed(x)))) > 1 else parts[0],
-    "Polynomial": lambda x, coefficients=(), order=1: spectra.Polynomial(x, _listed(coefficients or []), int(order)),
-    "Chebychev": lambda x, coefficients: spectra.Chebychev(x, _listed(coefficients)),
-    "Bernstein": lambda x, coefficients: spectra.Bernstein(x, _listed(coefficients)),
-    "ArgusBG": spectra.Argus,
-    "Lognormal": spectra.LogNormal,
-    "Gamma": spectra.Gamma,
-    "Poisson": lambda x, mean, unrounded=False: spectra.Poisson(x, mean, not unrounded),
+# Functions
+
+
+def _formula(text: str, *variables: Built) -> Term:
+    return formula(text, *_terms(*variables))
+
+
+def _joined_by(sign: str, terms: Sequence[Term]) -> Term:
+    return formula(f" {sign} ".join(f"@{k}" for k in range(len(terms))), *terms)
+
+
+def _multiplication(*factors: Built) -> Term:
+    return _joined_by("*", _terms(*factors))
+
+
+def _addition(*summands: Built) -> Term:
+    return _joined_by("+", [_multiplied(item) for item in _listed(*summands)])
+
+
+def _multiplied(item: Built) -> Term:
+    if isinstance(item, Joined) and item.sign == "*":
+        return _multiplied(item.left) * _multiplied(item.right)
+    return as_term(item)
+
+
+def _polynomial_function(x: Argument, coefficients: Built, lowest_order: float = 0) -> Term:
+    powers = enumerate(_terms(coefficients), int(lowest_order))
+    return _joined_by("+", [factor * as_term(x) ** power if power else factor for power, factor in powers])
+
+
+_SPECIAL: dict[type[Pdf], Maker] = {
+    builtin.Exponential: _exponential,
+    builtin.Uniform: _uniform,
+    builtin.Polynomial: _polynomial,
+    builtin.Poisson: _poisson,
+    builtin.DoubleCrystalBall: _crystal_ball,
+    builtin.Formula: _generic_pdf,
+    builtin.Convolution: _convolution,
+    builtin.IntegralMorph: _integral_morph,
+    Sum: _add_pdf,
+    Product: _product,
+    Envelope: _multi_pdf,
+}
+# What is no pdf class of ours.
+_OPERATORS: dict[str, Maker] = {
     "GaussModel": _gauss_model,
-    "TruthModel": lambda x: peaks.Gaussian(x, 0.0, 0.0),
-    "Decay": _resolved(decays.Decay),
-    "BMixDecay": _resolved(
-        lambda t, mixed, tag, tau, *rest, **keys: decays.MixingDecay(t, tau, mixed, tag, *rest, **keys)
-    ),
-    "BCPGenDecay": _resolved(
-        lambda t, tag, tau, dm, w, c, s, dw, mu, **keys: decays.CPDecay(t, tau, tag, dm, c, s, w, dw, mu, **keys)
-    ),
-    "BDecay": _resolved(decays.GeneralDecay),
-    "Efficiency": Efficiency,
-    "IntegralMorph": lambda first, second, x, alpha, cached=False: IntegralMorph(x, [first, second], alpha),
-    "MultiPdf": lambda category, pdfs: Envelope(pdfs, category.name),
-    "ExtendPdf": Extended,
-    "AddPdf": lambda a, b=None, c=False: (
-        _sum(a, b and _listed(b), bool(c)) if isinstance(a, list) else _sum([a, b], [c])
-    ),
+    "TruthModel": _truth_model,
+    "EffProd": _efficiency_product,
     "SUM": _sum_operator,
     "RSUM": functools.partial(_sum_operator, recursive=True),
-    **dict.fromkeys(("PROD", "ProdPdf"), _product),
-    "EffProd": lambda pdf, efficiency: Product([pdf, Formula(efficiency)]),
-    "SIMUL": lambda category, *pairs: Simultaneous(category, {pair.left: pair.right for pair in pairs}),
-    **dict.fromkeys(("FCONV", "FFTConvPdf"), lambda x, first, second: Convolution(x, [first, second])),
-    **dict.fromkeys(("EXPR", "GenericPdf"), lambda *arguments: Formula(_formula(*arguments))),
-    **dict.fromkeys(("expr", "FormulaVar"), _formula),
-    **dict.fromkeys(("prod", "Product"), lambda *terms: functools.reduce(operator.mul, map(as_term, _listed(*terms)))),
-    **dict.fromkeys(
-        ("sum", "Addition"), lambda *terms: functools.reduce(operator.add, map(_multiplied, _listed(*terms)))
-    ),
-    "PolyVar": lambda x, coefficients, order=0: functools.reduce(
-        operator.add,
-        (as_term(c) * as_term(x) ** power if power else as_term(c) for power, c in enumerate(coefficients, int(order))),
-    ),
+    "PROD": _product,
+    "SIMUL": _simultaneous,
+    "FCONV": _convolution,
+    "EXPR": _generic_pdf,
+    "expr": _formula,
+    "FormulaVar": _formula,
+    "prod": _multiplication,
+    "Product": _multiplication,
+    "sum": _addition,
+    "Addition": _addition,
+    "PolyVar": _polynomial_function,
     "ConstVar": as_term,
 }

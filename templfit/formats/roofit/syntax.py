@@ -1,14 +1,16 @@
-"""RooFit's factory syntax, parsed into nodes."""
+"""RooFit's factory syntax, parsed into items."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 from templfit.base.errors import InputError
 
 MAX_NESTING = 50
 _TOKEN = re.compile(
-    r"""\s*(?:([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[-+]?inf\b)|'([^']*)'|"([^"]*)"|([^\W\d][\w.]*)|(::|\S))"""
+    r"\s*(?:(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[-+]?inf\b)"
+    r"""|'(?P<text>[^']*)'|"(?P<quoted>[^"]*)"|(?P<word>[^\W\d][\w.]*)|(?P<sign>::|\S))"""
 )
 
 
@@ -22,14 +24,14 @@ class Declaration:
     """x[...]: numbers for a variable, or names for a category."""
 
     name: str
-    items: list[Any]
+    items: list["Item"]
 
 
 @dataclass(frozen=True)
 class Call:
     kind: str
     name: str | None
-    arguments: list[Any]
+    arguments: list["Item"]
 
 
 @dataclass(frozen=True)
@@ -37,57 +39,94 @@ class Pair:
     """a*b, a|b or a=b"""
 
     sign: str
-    left: Any
-    right: Any
+    left: "Item"
+    right: "Item"
 
 
-def parse_statement(text: str) -> Any:
-    """A node; a float, a str or a list stands for itself."""
+Item: TypeAlias = float | str | Name | Declaration | Call | Pair | list["Item"]
+
+
+def parts_of(item: Item) -> list[Item]:
+    """What must be known before an item can be built. The left side of a=b is only a label."""
+    if isinstance(item, Call):
+        return item.arguments
+    if isinstance(item, Pair):
+        return [item.right] if item.sign == "=" else [item.left, item.right]
+    return item if isinstance(item, list) else []
+
+
+def names_in(item: Item) -> Iterator[str]:
+    """The names that its parts refer to, without looking into what they stand for."""
+    for part in parts_of(item):
+        if isinstance(part, Name | Call) and part.name:
+            yield part.name
+        else:
+            yield from names_in(part)
+
+
+def parse_statement(text: str) -> Item:
     parser = _Parser(text)
-    node = parser.item(0)
+    item = parser.item(0)
     parser.accept(";")
     if parser.tokens:
         raise parser.unexpected()
-    return node
+    return item
+
+
+class _Token(NamedTuple):
+    kind: str  # the name of its group in the pattern
+    text: str
 
 
 class _Parser:
     def __init__(self, text: str) -> None:
-        self.tokens = [(match.lastindex, match[match.lastindex or 0]) for match in _TOKEN.finditer(text.strip())][::-1]
+        tokens = [_Token(str(match.lastgroup), match[str(match.lastgroup)]) for match in _TOKEN.finditer(text.strip())]
+        self.tokens = tokens[::-1]  # The next one is last.
 
     def unexpected(self) -> InputError:
-        return InputError(f"unexpected {self.tokens[-1][1]!r}" if self.tokens else "it ends too early")
+        return InputError(f"unexpected {self.tokens[-1].text!r}" if self.tokens else "it ends too early")
+
+    def next_is(self, kind: str) -> bool:
+        return bool(self.tokens) and self.tokens[-1].kind == kind
 
     def accept(self, *signs: str) -> str | None:
-        return self.tokens.pop()[1] if self.tokens and self.tokens[-1][0] == 5 and self.tokens[-1][1] in signs else None
+        if self.next_is("sign") and self.tokens[-1].text in signs:
+            return self.tokens.pop().text
+        return None
 
-    def items(self, closing: str, depth: int) -> list[Any]:
-        listed: list[Any] = []
+    def items(self, closing: str, depth: int) -> list[Item]:
+        listed: list[Item] = []
         while not self.accept(closing):
             if listed and not self.accept(","):
                 raise self.unexpected()
             listed.append(self.item(depth + 1))
         return listed
 
-    def item(self, depth: int) -> Any:
+    def item(self, depth: int) -> Item:
         if depth > MAX_NESTING:
             raise InputError(f"nested deeper than the limit of {MAX_NESTING} levels")
-        node = self.atom(depth)
-        return Pair(sign, node, self.item(depth + 1)) if (sign := self.accept("*", "|", "=")) else node
+        left = self.atom(depth)
+        if sign := self.accept("*", "|", "="):
+            return Pair(sign, left, self.item(depth + 1))
+        return left
 
-    def atom(self, depth: int) -> Any:
+    def atom(self, depth: int) -> Item:
         if self.accept("{"):
             return self.items("}", depth)
-        if not self.tokens or self.tokens[-1][0] == 5:
+        if not self.tokens or self.next_is("sign"):
             raise self.unexpected()
         kind, text = self.tokens.pop()
-        if kind != 4:
-            return float(text) if kind == 1 else text
+        if kind == "number":
+            return float(text)
+        if kind != "word":
+            return text
         name = None
         if self.accept("::"):
-            if not self.tokens or self.tokens[-1][0] != 4:
+            if not self.next_is("word"):
                 raise self.unexpected()
-            name = self.tokens.pop()[1]
+            name = self.tokens.pop().text
         if self.accept("("):
             return Call(text, name, self.items(")", depth))
-        return Declaration(text, self.items("]", depth)) if self.accept("[") else Name(name or text)
+        if self.accept("["):
+            return Declaration(text, self.items("]", depth))
+        return Name(name or text)

@@ -13,7 +13,7 @@ from templfit.likelihood.unbinned.screen import movable_peaks
 from templfit.likelihood.unbinned.turns import Turns
 from templfit.model.channels import Channel
 from templfit.model.declared import Declared
-from templfit.model.pdfs.pdf import Names
+from templfit.model.pdfs.terms import Names
 from templfit.model.pdfs.variables import Observable
 from templfit.model.samples import Sample
 
@@ -30,7 +30,7 @@ class BinIntegrals:
         axes = zip(channel.observable_names, channel.axes, strict=True)
         self.edges = {name: np.array(axis.edges, float) for name, axis in axes}
         observables = {name: Observable(name, edges[0], edges[-1]) for name, edges in self.edges.items()}
-        self.compiled = CompiledPdf(sample.pdf.tree, observables, declared, parameters)
+        self.compiled = CompiledPdf(sample.pdf, observables, declared, parameters)
         self.slots: list[int] = []
         lows = np.ix_(*(edges[:-1] for edges in self.edges.values()))
         highs = np.ix_(*(edges[1:] for edges in self.edges.values()))

@@ -18,11 +18,12 @@ from templfit.likelihood.unbinned.space import EventSpace, Ranges
 from templfit.model.declared import Declared
 from templfit.model.events import UnbinnedChannel
 from templfit.model.pdfs.composite import Sum
-from templfit.model.pdfs.pdf import Names, Pdf
+from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.quadrature import LARGEST
 from templfit.model.pdfs.rescaling import Rescalable, Restricted
 from templfit.model.pdfs.scaled import underflows
 from templfit.model.pdfs.scope import Box, Scope
+from templfit.model.pdfs.terms import Names
 from templfit.model.pdfs.variables import Observable
 
 Part = tuple[Pdf, Numeric]  # a term of a sum, and its fraction
@@ -56,7 +57,7 @@ class EventChannel:
         self.ranges = {name: spans for name, spans in self.selected.items() if name in self.over}
         self.space = EventSpace(self.observables, self.selected, self.conditional)
 
-        self.compiled = CompiledPdf(stated.pdf.tree, self.observables, declared, parameters)
+        self.compiled = CompiledPdf(stated.pdf, self.observables, declared, parameters)
         self.pdf = self.compiled.pdf
         self._is_conditioned = bool(self.pdf.observables - self.over)
         if self.ranges and self._is_conditioned and self.pdf.extended:

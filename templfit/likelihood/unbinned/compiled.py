@@ -1,21 +1,19 @@
-"""A pdf from its JSON form, tied to the parameter vector of a model."""
+"""A pdf of a workspace, tied to the observables of one channel and to the parameter vector of a model."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.jsontext import Document
-from templfit.expression import Expression, parse
-from templfit.expression.jets import Jet, Value
+from templfit.expression.jets import Jet, Numeric
 from templfit.likelihood.parameters import Parameters
 from templfit.model.declared import Declared
 from templfit.model.events import ObservableRange
-from templfit.model.pdf_trees import holds_formulas, map_leaves, names_in
-from templfit.model.pdfs.pdf import TYPES, Names, Pdf
+from templfit.model.pdfs.node import PdfNode, shared_parts
+from templfit.model.pdfs.pdf import bound
 from templfit.model.pdfs.scope import Scope
-from templfit.model.pdfs.variables import Category, Observable, Parameter, Term, Variable
+from templfit.model.pdfs.terms import Linker, Names
+from templfit.model.pdfs.variables import Category, Observable, Parameter
 
 
 def observable_from(stated: ObservableRange) -> Observable:
@@ -25,42 +23,30 @@ def observable_from(stated: ObservableRange) -> Observable:
     return Observable(stated.name, low, high, label=stated.label, unit=stated.unit)
 
 
-def pdf_from(spec: Document, variables: Mapping[str, Variable], named: Mapping[str, Expression]) -> Pdf:
-    """``named`` has the named formulas of observables. Those of parameters alone count as variables."""
-
-    def term(leaf: Any) -> Any:
-        if not isinstance(leaf, str):
-            return leaf
-        made = Term(leaf, {name: variables[name] for name in parse(leaf).linked(named).names}, named)
-        return variables[made.name_alone] if made.name_alone else made
-
-    def argument(key: str, value: Any) -> Any:
-        if key in ("pdf", "pdfs"):
-            return map_leaves(lambda part: pdf_from(part, variables, named), value)
-        return map_leaves(term, value) if holds_formulas(key) else value
-
-    return TYPES[spec["type"]](**{key: argument(key, value) for key, value in spec.items() if key != "type"})
-
-
 class CompiledPdf:
-    """Derivatives are indexed by place in ``positions``, the parameters that the pdf depends on."""
+    """Derivatives are indexed by place in ``positions``, the parameters that the pdf depends on.
+
+    A named formula of parameters alone counts as a variable of the pdf, and has its value in each scope.
+    """
 
     def __init__(
-        self, spec: Document, observables: Mapping[str, Observable], declared: Declared, parameters: Parameters
+        self, stated: PdfNode, observables: Mapping[str, Observable], declared: Declared, parameters: Parameters
     ) -> None:
-        names = names_in(spec)
-        of_events = {name: declared.formulas[name] for name in declared.behind(names)[1] if name in declared.observed}
-        names += [name for formula in of_events.values() for name in formula.names]
-        names = [name for name in dict.fromkeys(names) if name not in observables and name not in of_events]
+        self.labels, behind = declared.behind(name for name in stated.names if name not in observables)
+        of_events = {name: declared.formulas[name] for name in behind if name in declared.observed}
+        mentioned = [*stated.names, *(name for formula in of_events.values() for name in formula.names)]
+        scalars = {name: Parameter(name) for name in mentioned if name not in observables and name not in of_events}
+        self._linker = Linker({**scalars, **observables}, of_events)  # First, so that pickle meets inputs first.
+        self.pdf = bound(stated, self._linker)
         self.observables = observables
-        self.pdf = pdf_from(spec, {**{name: Parameter(name) for name in names}, **observables}, of_events)
-        self.labels, formulas = declared.behind(names)
         self.positions = np.array([parameters.position(label) for label in self.labels], int)
-        self.varies = (~parameters.fixed[self.positions] & ~np.isin(self.positions, list(parameters.discrete))).tolist()
-        self._formulas = {name: declared.formulas[name] for name in formulas}
-        self._named = [name for name in names if name in self._formulas]
-        terms = (term for pdf in self.pdf.walk() for term in pdf.terms)
-        self._scalars = {term.text: term for term in terms if len(term.variables) > 1 and not term.observables}
+        is_discrete = np.isin(self.positions, list(parameters.discrete))
+        self.varies: list[bool] = (~parameters.fixed[self.positions] & ~is_discrete).tolist()
+        self._shared = shared_parts([self.pdf])
+        self._formulas = {name: declared.formulas[name] for name in behind if name not in of_events}
+        self._named = [name for name in scalars if name in self._formulas]
+        terms = dict.fromkeys(term for pdf in self.pdf.walk() for term in pdf.terms)
+        self._scalar_terms = [term for term in terms if len(term.variables) > 1 and not term.observables]
         movers, untraced = self._mark_movers(parameters.inits)
         self.movers = self._free_behind(movers, declared)
         self.edge_movers = self._free_behind(movers - untraced, declared)
@@ -76,39 +62,39 @@ class CompiledPdf:
         middle = {name: np.full(2, (item.low + item.high) / 2) for name, item in self.observables.items()}
         scope = self.scope(x).at(middle)
         for part in parts:
-            part.varying = varying
+            part.motion.varying = varying
         with np.errstate(all="ignore"):
-            switches = {part: [item for item in part.switches(scope) if item.names & varying] for part in parts}
-            can_follow = not any(switches.values()) or all(part.takes_moving_points(scope) for part in parts)
+            switches = [(part, item) for part in parts for item in part.switches(scope) if item.names & varying]
+            can_follow = not switches or all(part.takes_moving_points(scope) for part in parts)
         untraced = Names()
-        for part in parts:
-            for switch in switches[part]:
-                axes = [self.observables[name] for name in switch.names & part.observables]
-                if len(axes) == 1 and not axes[0].states and can_follow:
-                    part.movers |= switch.names & varying
-                elif switch.may_jump or any(not axis.states for axis in axes):
-                    untraced |= switch.names & varying
-                    part.is_slanted |= sum(not axis.states for axis in axes) > 1
-        if any(part.is_slanted for part in parts):  # Such an integral follows no edge.
-            untraced = untraced.union(*(part.movers for part in parts))
-        return varying & Names().union(*(item.names for listed in switches.values() for item in listed)), untraced
+        for part, switch in switches:
+            axes = [self.observables[name] for name in switch.names & part.observables]
+            continuous = [axis for axis in axes if not axis.states]
+            if len(axes) == len(continuous) == 1 and can_follow:
+                part.motion.movers |= switch.names & varying
+            elif switch.may_jump or continuous:
+                untraced |= switch.names & varying
+                part.motion.is_slanted |= len(continuous) > 1
+        if any(part.motion.is_slanted for part in parts):  # Such an integral follows no edge.
+            untraced = untraced.union(*(part.motion.movers for part in parts))
+        return varying & Names().union(*(switch.names for _, switch in switches)), untraced
 
-    def _free_behind(self, names: Names, declared: Declared) -> Array:
+    def _free_behind(self, names: Iterable[str], declared: Declared) -> Array:
         """The positions of the free parameters that these variables depend on."""
-        labels = declared.behind(sorted(names))[0] if names else []
+        labels = set(declared.behind(names)[0]) if names else set()
         chosen = [varies and label in labels for label, varies in zip(self.labels, self.varies, strict=True)]
         return self.positions.compress(chosen)
 
     def scope(self, x: Array, order: int = 0) -> Scope:
-        values = {
-            label: Jet.variable(value, k, order * varies)
-            for k, (label, value, varies) in enumerate(zip(self.labels, x[self.positions], self.varies, strict=True))
-        }
+        """At a point, with the derivatives up to this order."""
+        values: dict[str, Numeric] = {}
+        for k, (label, value, varies) in enumerate(zip(self.labels, x[self.positions], self.varies, strict=True)):
+            values[label] = Jet.variable(value, k, order) if varies else value
         if self._formulas:
             with np.errstate(all="ignore"):
                 for name, formula in self._formulas.items():
                     values[name] = formula.run(values)
-        return Scope(values, self.observables)
+        return Scope(values, self.observables, self._shared)
 
     def condense(self, scope: Scope, order: int) -> list[Jet]:
         """Make each formula of several parameters a variable of its own, so that each event has fewer derivatives.
@@ -117,27 +103,31 @@ class CompiledPdf:
         """
         listed: list[Jet] = []
 
-        def fresh(value: Value) -> Value:
+        def fresh(value: Numeric) -> Numeric:
             if not isinstance(value, Jet) or len(value.first) < 2:
                 return value
             listed.append(value)
-            return Jet.variable(value.value, len(self.labels) + len(listed) - 1, order)
+            variable: Numeric = Jet.variable(value.value, len(self.labels) + len(listed) - 1, order)
+            return variable
 
-        scope.known.update({text: fresh(scope.term(term)) for text, term in self._scalars.items()})
+        scope.known.update({term.text: fresh(scope.term(term)) for term in self._scalar_terms})
         scope.values.update({name: fresh(scope.values[name]) for name in self._named})
         return listed
 
 
-def gradient_of(value: Value, size: int) -> Array:
+def gradient_of(value: Numeric, size: int) -> Array:
     """[size, ...]"""
-    gradient = np.zeros((size, *np.shape(value)))
-    for k, slope in value.first.items() if isinstance(value, Jet) else ():
+    if not isinstance(value, Jet):
+        return np.zeros((size, *np.shape(value)))
+    gradient = np.zeros((size, *np.shape(value.value)))
+    for k, slope in value.first.items():
         gradient[k] = slope
     return gradient
 
 
-def hessian_of(value: Value, size: int) -> Array:
+def hessian_of(value: Numeric, size: int) -> Array:
     hessian = np.zeros((size, size))
-    for (i, j), bend in (value.second or {}).items() if isinstance(value, Jet) else ():
-        hessian[i, j] = hessian[j, i] = bend
+    if isinstance(value, Jet) and value.second:
+        for (i, j), bend in value.second.items():
+            hessian[i, j] = hessian[j, i] = bend
     return hessian

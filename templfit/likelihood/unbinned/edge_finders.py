@@ -11,7 +11,7 @@ from templfit.likelihood.data import Data
 from templfit.likelihood.protocol import Edge
 from templfit.likelihood.unbinned.compiled import CompiledPdf, gradient_of
 from templfit.model.pdfs.edges import edge_motion, edge_places
-from templfit.model.pdfs.pdf import Names
+from templfit.model.pdfs.terms import Names
 
 _PROBES = 5  # events whose other observables stand for those of all
 # Of the range: where the density is taken on each side of an edge, for its value there and for its slope.
@@ -51,7 +51,7 @@ class _Finder:
         distances = (item.high - item.low) * np.array([_TOUCHING, _STEP, 2 * _STEP, 3 * _STEP, gap])
         points = (np.multiply.outer(np.outer(distances, [-1, 1]), np.ones(len(places))) + places)[..., None]
         scope = self.compiled.scope(x).at({**others, name: points}).filled()
-        densities = self.compiled.pdf.evaluate(scope, self.over, {}) + np.zeros(points.shape)
+        densities = plain(self.compiled.pdf.evaluate(scope, self.over, {})) + np.zeros(points.shape)
         touching, first, second, third, far = densities  # each [sides, edges, probes]
         level = np.abs(first).sum(axis=0)
         jump = np.abs(touching[1] - touching[0])
@@ -93,7 +93,7 @@ class EventEdges(_Finder):
             return []
         found = []
         for switch in self.compiled.pdf.switches(self.compiled.scope(x, 1).at(columns)):
-            if not np.ndim(switch.value) or switch.levels is None or len(switch.levels) > 1:
+            if not np.ndim(plain(switch.value)) or switch.levels is None or len(switch.levels) > 1:
                 continue
             slopes = gradient_of(switch.value, len(self.compiled.labels))
             for position, slope in zip(self.compiled.positions, slopes, strict=True):

@@ -1,23 +1,21 @@
 """The events of one channel."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.formats.columns import numbers
-from templfit.model.pdfs.variables import Observable
 
-_COMPRESSED_ABOVE, _THINNED_ABOVE = 3000, 40_000
+_COMPRESSED_ABOVE = 3000  # events; fewer are fitted as quickly as they are compressed
+_THINNED_ABOVE = 40_000  # events that cannot be compressed
+_THINNING = 50  # One in so many is then kept,
+_FEWEST_THINNED = 4000  # but no fewer than these.
+_MOST_GROUPS = 1000
 _REPRESENTATIVES = 128
 
 Cuts = Mapping[str, Sequence[float]]  # values of each observable
-
-
-def as_numbers(observable: Observable, values: Any) -> Array:
-    return numbers(values, repr(observable.name), observable.states)
 
 
 def within(columns: Mapping[str, Array], ranges: Mapping[str, Sequence[tuple[float, float]]]) -> Array:
@@ -38,12 +36,14 @@ class Events:
     with_cuts: Callable[[Cuts], "Events"] | None = None
 
     def __init__(self, columns: Mapping[str, Array], weights: Array | None = None, is_weighted: bool = False) -> None:
-        self.columns, self.weights, self.is_weighted = columns, weights, is_weighted
+        self.columns = columns
+        self.weights = weights
+        self.is_weighted = is_weighted
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
-    def __getitem__(self, rows: Any) -> "Events":
+    def __getitem__(self, rows: slice | Array) -> "Events":
         weights = None if self.weights is None else self.weights[rows]
         return Events({name: column[rows] for name, column in self.columns.items()}, weights, self.is_weighted)
 
@@ -53,15 +53,18 @@ class Events:
     @cached_property
     def sums(self) -> tuple[float, float]:
         """Of the weights, and of their sizes."""
-        return (len(self),) * 2 if self.weights is None else (self.weights.sum(), np.abs(self.weights).sum())
+        if self.weights is None:
+            return len(self), len(self)
+        return self.weights.sum(), np.abs(self.weights).sum()
 
     def chunks(self, size: int) -> Iterator["Events"]:
-        count = -(-len(self) // size)
-        return (
-            iter([self])
-            if count == 1
-            else (self[k * len(self) // count : (k + 1) * len(self) // count] for k in range(count))
-        )
+        """Of nearly equal lengths, up to ``size``."""
+        count = math.ceil(len(self) / size)
+        if count == 1:
+            yield self
+            return
+        for k in range(count):
+            yield self[k * len(self) // count : (k + 1) * len(self) // count]
 
     @cached_property
     def coarse(self) -> "Events":
@@ -71,7 +74,7 @@ class Events:
         if len(self.columns) == 1 and (self.weights is None or self.weights.min() > 0):
             few = self._compressed()
         elif len(self) > _THINNED_ABOVE:
-            few = self[np.random.default_rng(0).integers(0, len(self), max(len(self) // 50, 4000))]
+            few = self[np.random.default_rng(0).integers(0, len(self), max(len(self) // _THINNING, _FEWEST_THINNED))]
             few.weights = few.every_weight() * (len(self) / len(few))
         else:
             return self
@@ -81,14 +84,22 @@ class Events:
     def _compressed(self) -> "Events":
         """Neighbours are replaced by two points with their mean and variance. No group is wide, or holds many."""
         ((name, column),) = self.columns.items()
-        order = None if self.weights is None else column.argsort()
-        x, groups = np.sort(column) if order is None else column[order], int(min(2 * np.sqrt(len(self)), 1000))
-        even = np.searchsorted(x, np.linspace(x[0], x[-1], groups, endpoint=False))
-        starts = np.unique(np.append(even, np.arange(groups) * len(x) // groups))
-        sizes, first = np.diff(starts, append=len(x)), x[starts]
-        last, offsets = x[starts + sizes - 1], np.subtract(x, first.repeat(sizes), out=x)
-        weighted = offsets if self.weights is None else offsets * self.weights[order]
-        totals = sizes if self.weights is None else np.add.reduceat(self.weights[order], starts)
+        if self.weights is None:
+            x = np.sort(column)
+            weights = None
+        else:
+            order = column.argsort()
+            x = column[order]
+            weights = self.weights[order]
+        groups = int(min(2 * np.sqrt(len(self)), _MOST_GROUPS))
+        evenly_wide = np.searchsorted(x, np.linspace(x[0], x[-1], groups, endpoint=False))
+        starts = np.unique(np.append(evenly_wide, np.arange(groups) * len(x) // groups))
+        sizes = np.diff(starts, append=len(x))
+        first = x[starts]
+        last = x[starts + sizes - 1]
+        offsets = np.subtract(x, first.repeat(sizes), out=x)
+        weighted = offsets if weights is None else offsets * weights
+        totals = sizes if weights is None else np.add.reduceat(weights, starts)
         mean, square = (np.add.reduceat(terms, starts) / totals for terms in (weighted, weighted * offsets))
         spread = np.sqrt(np.maximum(square - mean**2, 0))
         points = np.clip(first + mean + [[-1], [1]] * spread, first, last)
@@ -102,5 +113,6 @@ class Events:
             below = np.abs(weights).cumsum()
             bounds = np.searchsorted(below, np.linspace(0, below[-1], 2 * _REPRESENTATIVES, endpoint=False))
             starts, chosen = np.unique(bounds[::2], return_index=True)
-            rows, weights = rows[bounds[1::2][chosen]], np.add.reduceat(weights, starts)
+            rows = rows[bounds[1::2][chosen]]
+            weights = np.add.reduceat(weights, starts)
         return Events(dict(zip(names, rows.T, strict=True)), weights)

@@ -9,10 +9,11 @@ from templfit.base.arrays import Array
 from templfit.expression.jets import Jet, Value, plain
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.unbinned.compiled import CompiledPdf, gradient_of
-from templfit.model.pdfs.pdf import Names, Pdf
+from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.shape import Shape
 from templfit.model.pdfs.spectra import Argus, Bernstein, Chebychev, Exponential, Polynomial, Uniform
+from templfit.model.pdfs.terms import Names
 
 Slopes = dict[int, float]  # by the position of the parameter in the model
 
@@ -47,7 +48,7 @@ class Stated:
         found = self.shape.peak(self.shape.values(scope_of_many(self.compiled, points)))
         assert found is not None
         zeros = np.zeros(len(points))
-        return found[0] + zeros, np.abs(found[1]) + zeros
+        return plain(found[0]) + zeros, np.abs(plain(found[1])) + zeros
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,9 @@ def scope_of_many(compiled: CompiledPdf, points: Array) -> Scope:
     """For the arguments of a pdf at several points at once. They must make the same choices between pdfs."""
     scope = compiled.scope(points.T)
     for label, varies in zip(compiled.labels, compiled.varies, strict=True):
-        if not varies and (scope.values[label] == scope.values[label][0]).all():
-            scope.values[label] = scope.values[label][0]
+        values = np.asarray(scope.values[label])
+        if not varies and (values == values[0]).all():
+            scope.values[label] = values[0]
     return scope.filled()
 
 

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.expression import functions as fn
 from templfit.expression.jets import Jet, Numeric, linear, plain, unary
 from templfit.likelihood import poisson
-from templfit.model.pdfs.pdf import Names, Pdf
+from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.scope import Scope
+from templfit.model.pdfs.terms import Names
 from templfit.model.pdfs.variables import Category, Observable
 
 _PROBES = 400  # in all
@@ -43,7 +45,7 @@ class Positivity:
     def _densities(self, scope: Scope) -> Numeric:
         """Relative to their mean."""
         values = self._pdf.evaluate(scope.at(self._points), self._over, {}, 1 / scope.flat(self._over, {}))
-        return np.where(np.isfinite(values), values, 1.0)
+        return fn.where(np.isfinite(plain(values)), values, 1.0)
 
     def is_beyond_wall(self, scope: Scope) -> bool:
         return self._is_watched(scope) and bool(np.min(plain(self._densities(scope))) < _NEGATIVE)

@@ -46,8 +46,8 @@ def channel_projections(
         panel: Panel = {
             "channel": channel.name,
             "observable": name,
-            "label": observable.declaration.get("label", ""),
-            "unit": observable.declaration.get("unit", ""),
+            "label": observable.label or "",
+            "unit": observable.unit or "",
             "selection": {other: _described(channel.observables[other], selection[other]) for other in selection},
             "weighted": events.weights is not None,
             "edges": edges,
@@ -208,7 +208,7 @@ class _View:
         parts = self._parts()
         if len(parts) < 2:
             return {}
-        names = distinct([pdf.name or pdf.kind for pdf, _ in parts])
+        names = distinct([pdf.label for pdf, _ in parts])
         curves = (np.asarray(plain(self._density(self.points, slices, part))) for part in parts)
         return dict(zip(names, map(np.nan_to_num, curves), strict=True))
 

@@ -57,11 +57,11 @@ def asimov_events(channel: EventChannel, x: Array, observed: Events, cuts: Cuts 
             raise InputError(f"channel {channel.name!r}: Asimov data need more than the limit of {MAX_NODES:,} points")
         shares = shares * leading(scope, widths)
         scope = scope.at({name: leading(scope, nodes)})
-    densities = pdf.evaluate(scope, channel.over, {}, total)
+    densities = plain(pdf.evaluate(scope, channel.over, {}, total))
     weights = densities * shares
     sizes = np.abs(weights)
     kept = (densities > 0) & (sizes > _LIGHTEST * sizes.sum())
-    columns = {name: np.broadcast_to(points, kept.shape)[kept] for name, points in scope.points.items()}
+    columns = {name: np.broadcast_to(plain(points), kept.shape)[kept] for name, points in scope.points.items()}
     events = _made_at(x, Events(columns, weights[kept]))
     events.offset = -channel.value(x, events, 0.0)
     events.with_cuts = partial(asimov_events, channel, x, observed)
@@ -85,7 +85,7 @@ def _nodes(channel: EventChannel, scope: Scope, name: str, cuts: Sequence[float]
         return codes, np.ones(len(codes))
     rule = _rule(channel)
     later = scope.whole(channel.over - scope.points.keys() - {name})
-    later_ranges = {other: channel.ranges.get(other, [ends]) for other, ends in later.items()}
+    later_ranges = {other: channel.ranges.get(other, [scope.span(other)]) for other in later}
     density = partial(channel.pdf.evaluate_ranges, over=channel.over, ranges=later_ranges, box={})
     hints = np.unique(channel.pdf.hints(scope, name))[rule.hint_step - 1 :: rule.hint_step]
     hints = np.union1d(hints, cuts)

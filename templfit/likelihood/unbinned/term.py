@@ -26,7 +26,7 @@ from templfit.likelihood.unbinned.simulation import ToyEvents, asimov_events
 from templfit.likelihood.unbinned.sweeps import EventSweeps
 from templfit.likelihood.unbinned.turns import Turns
 from templfit.model.declared_model import DeclaredModel
-from templfit.model.events import UnbinnedChannel, event_faults
+from templfit.model.events import UnbinnedChannel, column_faults
 
 _SEEDS = 2**63  # as many as a 64-bit integer holds
 
@@ -181,7 +181,7 @@ def _read(table: ChannelData, channel: EventChannel, stated: UnbinnedChannel) ->
     """A user's table has a column for each observable, and may have the column "weights"."""
     weights = "weights" if open_table(table, "").has("weights") else None
     found = read_events(table, {name: item.states for name, item in channel.observables.items()}, weights)
-    if fault := next(iter(event_faults({"observables": stated.spec["observables"], **found})), None):
+    if fault := next(column_faults(found["events"], found.get("weights")), None):
         raise InputError(fault)
     return channel.select(found["events"], found.get("weights"))
 

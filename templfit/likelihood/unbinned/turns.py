@@ -1,6 +1,6 @@
 """The parameters of a pdf in which its prediction can turn back, and so give the likelihood another minimum."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.expression.courses import Courses
-from templfit.expression.jets import Jet
+from templfit.expression.jets import Jet, Numeric, plain
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.sweeps import NOISE, relative_changes, resolved_lines, turns_back
@@ -21,9 +21,9 @@ from templfit.model.pdfs.composite import Extended, Sum
 from templfit.model.pdfs.custom import Formula, Function
 from templfit.model.pdfs.decays import Decay
 from templfit.model.pdfs.scope import Scope
-from templfit.model.pdfs.variables import Term
+from templfit.model.pdfs.terms import Term
 
-Numbers = Callable[[Scope], list[Array]]  # from parameters [points, 1] and observables [probes]
+Numbers = Callable[[Scope], Sequence[Numeric]]  # from parameters [points, 1] and observables [probes]
 
 _LIFETIMES = 1.6  # Four in five decays are over by then, so later ones hardly shape the likelihood of a frequency.
 _OPPOSED = -0.2  # the correlation below which a step of a parameter undoes some of an earlier one
@@ -74,7 +74,7 @@ class Turns:
             decays = [part.values(scope) for part in self._oscillating]
             return [np.cos(_LIFETIMES * decay.dm * decay.tau) for decay in decays]
 
-        return self._turning({name for part in self._oscillating for name in part.arguments["dm"].variables}, phases)
+        return self._turning({name for part in self._oscillating for name in part.term("dm").variables}, phases)
 
     def _turning(self, names: set[str], numbers: Numbers) -> Iterable[tuple[int, Array]]:
         for position, values, found in self._lines(self._free_behind(names), numbers):
@@ -119,7 +119,7 @@ class Turns:
                 if position in stepping or _undoes_itself(np.log(found)):
                     yield position, values
 
-    def _courses(self, terms: list[Term]) -> Courses:
+    def _courses(self, terms: Sequence[Term]) -> Courses:
         names = sorted({name for term in terms for name in term.variables} - self._compiled.observables.keys())
         named = {name: self._declared.formulas[name] for name in self._declared.behind(names)[1]}
         courses = Courses(named)
@@ -149,7 +149,7 @@ class Turns:
 
         def table(points: Array) -> Array:
             columns = numbers(compiled.scope(points.T[..., None]).at(probes))
-            return np.hstack([column + np.zeros((len(points), 1)) for column in columns])
+            return np.hstack([plain(column) + np.zeros((len(points), 1)) for column in columns])
 
         return resolved_lines(candidates, self._parameters, self._constraints, table)
 
@@ -159,7 +159,7 @@ def _distinct(terms: Iterable[Term]) -> list[Term]:
 
 
 def _relative_density(part: Formula | Function, scope: Scope) -> list[Array]:
-    density = part._raw(scope)
+    density = np.asarray(part.raw(scope))
     return [density / np.where(np.isfinite(density), density, 0.0).mean(axis=-1, keepdims=True)]
 
 

@@ -2,256 +2,313 @@
 
 import graphlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from operator import add
-from typing import Any
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
+from templfit.base.arguments import checked
 from templfit.base.errors import InputError
-from templfit.expression.jets import Value, plain
+from templfit.expression import functions as fn
+from templfit.expression.jets import Numeric, plain
+from templfit.model.pdfs.declarable import Declarable
 from templfit.model.pdfs.edges import integrate_following_edges
-from templfit.model.pdfs.pdf import Names, Pdf, require
+from templfit.model.pdfs.node import require
+from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.scaled import Scaled, underflows
-from templfit.model.pdfs.scope import Box, Scope
-from templfit.model.pdfs.variables import Argument, Category, Observable, Parameter
+from templfit.model.pdfs.scope import Box, Scope, part_of, without
+from templfit.model.pdfs.slots import HS3, Role, RooFit
+from templfit.model.pdfs.terms import Argument, Names
+from templfit.model.pdfs.variables import Category, Observable, Parameter
+
+Condition = Annotated[Observable | str, Role.PLAIN]  # A product keeps its name.
+
+
+def _added(terms: Sequence[Numeric]) -> Numeric:
+    total: Numeric = reduce(add, terms)
+    return total
 
 
 class _Mixture(Pdf):
     """A pdf that is given by its ``parts``."""
 
-    def evaluate(self, scope: Scope, over: Names, box: Box, factor: Value = 1.0) -> Value:
-        return reduce(add, (pdf.evaluate(scope, over, box, share * factor) for pdf, share in self.parts(scope)))
+    def _evaluate(self, scope: Scope, over: Names, box: Box, factor: Numeric) -> Numeric:
+        return _added([pdf.evaluate(scope, over, box, share * factor) for pdf, share in self.parts(scope)])
 
 
-@dataclass(eq=False, repr=False)
-class Sum(_Mixture, kind="sum"):
+class Sum(_Mixture):
     """A sum with ``yields`` for all pdfs, or ``fractions`` for all but the last, or of pdfs that have yields.
 
     Each ``recursive`` fraction is a part of what the earlier ones leave.
     """
+
+    kind = "sum"
+    roofit = RooFit("AddPdf")
+    hs3 = HS3("mixture_dist")
 
     pdfs: Sequence[Pdf]
     yields: Sequence[Argument] | None = None
     fractions: Sequence[Argument] | None = None
     recursive: bool = False
 
-    def _check(self) -> None:
+    def check(self) -> None:
         require(self.children, "it needs pdfs")
-        require(len(self.arguments) < 2, "give yields or fractions, not both")
-        require(self.yields is None or len(self.terms) == len(self.pdfs), "give one yield for each pdf")
-        require(self.fractions is None or len(self.terms) == len(self.pdfs) - 1, "give one fraction fewer than pdfs")
-        require(self.arguments or all(pdf.extended for pdf in self.pdfs), "give yields or fractions")
-        require(
-            self.fractions is not None or not any(t.observables for t in self.terms), "a yield cannot use an observable"
-        )
+        require(self.yields is None or self.fractions is None, "give yields or fractions, not both")
+        if self.fractions is not None:
+            require(len(self.fractions) == len(self.pdfs) - 1, "give one fraction fewer than pdfs")
+        elif self.yields is not None:
+            require(len(self.yields) == len(self.pdfs), "give one yield for each pdf")
+            require(not any(term.observables for term in self.terms), "a yield cannot use an observable")
+        else:
+            require(all(pdf.extended for pdf in self.pdfs), "give yields or fractions")
 
-    @property
+    @cached_property
     def extended(self) -> bool:
         return self.fractions is None
 
-    def _yields(self, scope: Scope) -> list[Value]:
-        return [pdf.total(scope) for pdf in self.pdfs] if self.yields is None else list(map(scope.term, self.terms))
+    def _yields(self, scope: Scope) -> list[Numeric]:
+        if self.yields is None:
+            return [pdf.total(scope) for pdf in self.pdfs]
+        return [scope.term(term) for term in self.terms]
 
-    def total(self, scope: Scope) -> Value:
-        return sum(self._yields(scope))
+    def _total(self, scope: Scope) -> Numeric:
+        return _added(self._yields(scope))
 
-    def parts(self, scope: Scope) -> list[tuple[Pdf, Value]]:
+    def parts(self, scope: Scope) -> list[tuple[Pdf, Numeric]]:
         if self.extended:
             inverse = 1 / self.total(scope)
-            return [(pdf, own * inverse) for pdf, own in zip(self.pdfs, self._yields(scope), strict=True)]
-        shares, rest = [], 1.0
+            return [(pdf, events * inverse) for pdf, events in zip(self.pdfs, self._yields(scope), strict=True)]
+        shares = []
+        rest: Numeric = 1.0
         for fraction in map(scope.term, self.terms):
             shares.append(fraction * rest if self.recursive else fraction)
             rest = rest - shares[-1]
         return list(zip(self.pdfs, [*shares, rest], strict=True))
 
-    def evaluate(self, scope: Scope, over: Names, box: Box, factor: Value = 1.0) -> Value:
+    def _evaluate(self, scope: Scope, over: Names, box: Box, factor: Numeric) -> Numeric:
         if used := sorted(name for term in self.terms for name in term.observables & over):
             raise InputError(f"{self!r}: a fraction uses {used[0]!r}, which must then be conditional")
         if self.extended:
-            return self.intensity(scope, over, box, factor / self.total(scope))
-        return super().evaluate(scope, over, box, factor)
+            return self._intensity(scope, over, box, factor / self.total(scope))
+        return super()._evaluate(scope, over, box, factor)
 
-    def intensity(self, scope: Scope, over: Names, box: Box, factor: Value = 1.0) -> Value:
+    def _intensity(self, scope: Scope, over: Names, box: Box, factor: Numeric) -> Numeric:
         if self.yields is None:
-            return reduce(add, (pdf.intensity(scope, over, box, factor) for pdf in self.pdfs))
+            return _added([pdf.intensity(scope, over, box, factor) for pdf in self.pdfs])
         pairs = zip(self.pdfs, self._yields(scope), strict=True)
-        return reduce(add, (pdf.evaluate(scope, over, box, own * factor) for pdf, own in pairs))
+        return _added([pdf.evaluate(scope, over, box, events * factor) for pdf, events in pairs])
 
-    def log_density(self, scope: Scope, over: Names, factor: Value = 1.0) -> Value:
+    def _log_density(self, scope: Scope, over: Names, factor: Numeric) -> Numeric:
         densities = self.evaluate(scope, over, {}, factor)
         if not underflows(densities):
-            return np.log(densities)
-        terms = (Scaled(share * factor) * Scaled.exp(pdf.log_density(scope, over)) for pdf, share in self.parts(scope))
+            return fn.log(densities)
+        terms = [Scaled(share * factor) * Scaled.exp(pdf.log_density(scope, over)) for pdf, share in self.parts(scope)]
         total: Scaled = reduce(add, terms)
         # A part that is negative somewhere has no logarithm there.
-        return np.where(np.isnan(plain(total.digits)), np.log(densities), total.logarithm())
+        return fn.where(np.isnan(plain(total.digits)), fn.log(densities), total.logarithm())
 
     def may_be_negative(self, scope: Scope) -> bool:
         if any(term.observables for term in self.terms):
             return True
-        return any(
-            plain(own) < 0
-            for own in (self._yields(scope) if self.extended else (share for _, share in self.parts(scope)))
-        )
+        amounts = self._yields(scope) if self.extended else [share for _, share in self.parts(scope)]
+        return any(plain(amount) < 0 for amount in amounts)
 
 
 class _Delegate(_Mixture):
     """A pdf that has the shape of one other."""
 
-    def log_density(self, scope: Scope, over: Names, factor: Value = 1.0) -> Value:
-        return self.parts(scope)[0][0].log_density(scope, over, factor)
+    def _log_density(self, scope: Scope, over: Names, factor: Numeric) -> Numeric:
+        ((pdf, _),) = self.parts(scope)
+        return pdf.log_density(scope, over, factor)
 
 
-@dataclass(eq=False, repr=False)
-class Extended(_Delegate, kind="extended"):
+class Extended(_Delegate):
     """A pdf with an expected number of ``events``."""
+
+    kind = "extended"
+    roofit = RooFit("ExtendPdf")
+    hs3 = HS3("extend_pdf", keys={"events": "norm"})
 
     pdf: Pdf
     events: Argument
 
-    def _check(self) -> None:
-        require(not self.terms[0].observables, "a yield cannot use an observable")
+    def check(self) -> None:
+        require(not self.term("events").observables, "a yield cannot use an observable")
 
-    @property
+    @cached_property
     def extended(self) -> bool:
         return True
 
-    def total(self, scope: Scope) -> Value:
-        return scope.term(self.terms[0])
+    def _total(self, scope: Scope) -> Numeric:
+        return scope.term(self.term("events"))
 
-    def parts(self, scope: Scope) -> list[tuple[Pdf, Value]]:
+    def parts(self, scope: Scope) -> list[tuple[Pdf, Numeric]]:
         return [(self.pdf, 1.0)]
 
 
-@dataclass(eq=False, repr=False)
-class Envelope(_Delegate, kind="envelope"):
+class Envelope(_Delegate):
     """A choice between pdfs that every fit makes afresh. The parameter ``index`` holds it, counted from 0.
 
     Each free parameter of the chosen pdf adds ``penalty`` to -ln L.
     """
 
+    kind = "envelope"
+    roofit = RooFit("MultiPdf", order=("index", "pdfs"))
+
     pdfs: Sequence[Pdf]
     index: Parameter | str = "choice"
-    penalty: float = 0.5
+    penalty: Annotated[float, Meta(ge=0)] = 0.5
 
     def __post_init__(self) -> None:
         if isinstance(self.index, str):
-            self.index = Parameter(self.index, 0, 0, max(len(self.pdfs) - 1, 0))
+            vars(self)["index"] = Parameter(self.index, 0, 0, max(len(self.pdfs) - 1, 0))
         super().__post_init__()
 
-    def _check(self) -> None:
+    def check(self) -> None:
         require(self.children, "it needs pdfs")
+        require(0 <= self.penalty < np.inf, "penalty must be a finite number from 0 up")
         require(isinstance(self.index, Parameter), "index must be a parameter")
         require(len({pdf.extended for pdf in self.pdfs}) == 1, "either all of its pdfs have yields, or none")
 
-    @property
+    @cached_property
     def extended(self) -> bool:
         return self.pdfs[0].extended
 
-    def parts(self, scope: Scope) -> list[tuple[Pdf, Value]]:
-        index = plain(scope.term(self.terms[0]))
-        require(index in range(len(self.pdfs)), f"{self!r}: {self.index} is {index:g}, not 0 to {len(self.pdfs) - 1}")
-        return [(self.pdfs[int(index)], 1.0)]
+    def _chosen(self, scope: Scope) -> Pdf:
+        index = plain(scope.term(self.term("index")))
+        if index not in range(len(self.pdfs)):
+            raise InputError(f"{self!r}: {self.index} is {index:g}, not 0 to {len(self.pdfs) - 1}")
+        return self.pdfs[int(index)]
 
-    def total(self, scope: Scope) -> Value:
-        return self.parts(scope)[0][0].total(scope)
+    def parts(self, scope: Scope) -> list[tuple[Pdf, Numeric]]:
+        return [(self._chosen(scope), 1.0)]
+
+    def _total(self, scope: Scope) -> Numeric:
+        return self._chosen(scope).total(scope)
 
 
-@dataclass(eq=False, repr=False)
-class Product(Pdf, kind="product"):
+class Product(Pdf):
     """A product. ``given`` lists for each pdf the observables that are its conditions, as y is in g(x | y) h(y).
 
     Pdfs that describe the same observable, such as a shape and an acceptance, are normalised together.
     """
 
-    pdfs: Sequence[Pdf]
-    given: Sequence[Sequence[Observable | str]] | None = None
+    kind = "product"
+    roofit = RooFit("ProdPdf")
+    hs3 = HS3("product_dist", keys={"pdfs": "factors", "given": None})
 
-    def _check(self) -> None:
-        given = [[]] * len(self.pdfs) if self.given is None else self.given
-        require(self.children and len(given) == len(self.pdfs), "it needs pdfs, and given needs a list for each")
+    pdfs: Sequence[Pdf]
+    given: Sequence[Sequence[Condition]] | None = None
+
+    def __post_init__(self) -> None:
+        if self.given is not None:
+            vars(self)["given"] = [[getattr(item, "name", item) for item in listed] for listed in self.given]
+        super().__post_init__()
+
+    @cached_property
+    def conditions(self) -> list[Names]:
+        """Those of each pdf."""
+        if self.given is None:
+            return [Names() for _ in self.pdfs]
+        return [Names(map(str, listed)) for listed in self.given]
+
+    def check(self) -> None:
+        require(self.pdfs and len(self.conditions) == len(self.pdfs), "it needs pdfs, and given needs a list for each")
         require(sum(pdf.extended for pdf in self.pdfs) < 2, "only one of its pdfs may have yields")
-        conditions = [Names(item.name if isinstance(item, Observable) else item for item in own) for own in given]
-        for name in Names().union(*conditions) - self.observables:
-            raise InputError(f"{name!r} is given, but is not one of its observables")
-        own = {pdf: pdf.observables - names for pdf, names in zip(self.pdfs, conditions, strict=True)}
-        needs = {pdf: [other for other in own if own[other] & pdf.observables - own[pdf]] for pdf in own}
+        if foreign := Names().union(*self.conditions) - self.observables:
+            raise InputError(f"{min(foreign)!r} is given, but is not one of its observables")
+        require(len(self._factors) == len(self.pdfs), "it has the same pdf twice")
+
+    @cached_property
+    def _factors(self) -> list[tuple[Pdf, Names]]:
+        """Each pdf with the observables that it describes, after the pdfs that describe its conditions."""
+        described = {pdf: pdf.observables - names for pdf, names in zip(self.pdfs, self.conditions, strict=True)}
+        needs = {
+            pdf: [other for other in described if described[other] & (pdf.observables - described[pdf])]
+            for pdf in described
+        }
         try:
-            self._factors = [(pdf, own[pdf]) for pdf in graphlib.TopologicalSorter(needs).static_order()]
+            return [(pdf, described[pdf]) for pdf in graphlib.TopologicalSorter(needs).static_order()]
         except graphlib.CycleError:
             raise InputError("its pdfs are conditional on each other") from None
-        require(len(own) == len(self.pdfs), "it has the same pdf twice")
 
-    @property
+    @cached_property
     def extended(self) -> bool:
         return any(pdf.extended for pdf in self.pdfs)
 
-    def total(self, scope: Scope) -> Value:
-        return next(pdf.total(scope) for pdf in self.pdfs if pdf.extended)
+    def _total(self, scope: Scope) -> Numeric:
+        return next(pdf for pdf in self.pdfs if pdf.extended).total(scope)
 
     def _separates(self, over: Names) -> bool:
-        owned = [name for _, own in self._factors for name in own & over]
-        return len(owned) == len(set(owned))
+        described = [name for _, names in self._factors for name in names & over]
+        return len(described) == len(set(described))
 
     def stages(self, over: Names) -> list[tuple[Pdf, Names]]:
         if not self._separates(over):
             return super().stages(over)
-        return [(pdf, own & over) for pdf, own in self._factors if own & over]
+        return [(pdf, names & over) for pdf, names in self._factors if names & over]
 
-    def _raw(self, scope: Scope) -> Value:
-        product = 1.0
-        for pdf, own in self._factors:
-            product = pdf.evaluate(scope, own, {}, product)
+    def raw(self, scope: Scope) -> Numeric:
+        product: Numeric = 1.0
+        for pdf, names in self._factors:
+            product = pdf.evaluate(scope, names, {}, product)
         return product
 
-    def evaluate(self, scope: Scope, over: Names, box: Box, factor: Value = 1.0) -> Value:
+    def _evaluate(self, scope: Scope, over: Names, box: Box, factor: Numeric) -> Numeric:
         if not self._separates(over):
-            return super().evaluate(scope, over, box, factor)
-        live, conditions, stages = [], set[str](), self.stages(over)
-        for pdf, own in reversed(stages):
-            if conditions & own or not all(scope.covers(box, name) for name in own):  # Otherwise it integrates to 1.
-                live.append((pdf, own))
-                conditions |= pdf.observables - own
-        if coupled := sorted(conditions & box.keys()):
-            name, scope = coupled[0], scope.at({}, max(np.ndim(end) for ends in box.values() for end in ends))
-            rest = {key: ends for key, ends in box.items() if key != name}
-            inner_part = partial(self.evaluate, over=over, box=rest)
-            return integrate_following_edges(self, inner_part, scope, name, box[name]) * factor
-        product = factor * scope.flat(over.difference(*(own for _, own in stages)), box)
-        for pdf, own in live:
-            product = pdf.evaluate(scope, own, {name: box[name] for name in box if name in own}, product)
+            return super()._evaluate(scope, over, box, factor)
+        stages = self.stages(over)
+        needed = []
+        conditions: set[str] = set()
+        for pdf, names in reversed(stages):
+            integrates_to_one = not conditions & names and all(scope.covers(box, name) for name in names)
+            if not integrates_to_one:
+                needed.append((pdf, names))
+                conditions |= pdf.observables - names
+        if coupled := conditions & box.keys():
+            name = min(coupled)
+            inner_part = partial(self.evaluate, over=over, box=without(box, name))
+            return integrate_following_edges(self, inner_part, scope.beyond(box), name, box[name]) * factor
+        product = factor * _flat(scope, over, stages, box)
+        for pdf, names in needed:
+            product = pdf.evaluate(scope, names, part_of(box, names), product)
         return product
 
-    def intensity(self, scope: Scope, over: Names, box: Box, factor: Value = 1.0) -> Value:
+    def _intensity(self, scope: Scope, over: Names, box: Box, factor: Numeric) -> Numeric:
         """A sum whose yields are all 0 has no shape, but it has an intensity."""
         stages = self.stages(over)
         is_plain = all(pdf is not self and names == pdf.observables for pdf, names in stages)
         if plain(self.total(scope)) != 0 or not is_plain or not any(pdf.extended for pdf, _ in stages):
-            return super().intensity(scope, over, box, factor)
-        product = factor * scope.flat(over.difference(*(names for _, names in stages)), box)
+            return super()._intensity(scope, over, box, factor)
+        product = factor * _flat(scope, over, stages, box)
         for pdf, names in stages:
             times = pdf.intensity if pdf.extended else pdf.evaluate
-            product = times(scope, names, {name: box[name] for name in box if name in names}, product)
+            product = times(scope, names, part_of(box, names), product)
         return product
 
-    def log_density(self, scope: Scope, over: Names, factor: Value = 1.0) -> Value:
+    def _log_density(self, scope: Scope, over: Names, factor: Numeric) -> Numeric:
         if not self._separates(over):
-            return super().log_density(scope, over, factor)
+            return super()._log_density(scope, over, factor)
         stages = self.stages(over)
-        flat = scope.flat(over.difference(*(own for _, own in stages)), {})
-        return sum((pdf.log_density(scope, own) for pdf, own in stages), np.log(factor * flat))
+        log = fn.log(factor * _flat(scope, over, stages, {}))
+        for pdf, names in stages:
+            log = log + pdf.log_density(scope, names)
+        return log
 
 
-class Simultaneous:
+def _flat(scope: Scope, over: Names, stages: Sequence[tuple[Pdf, Names]], box: Box) -> Numeric:
+    """The factor for the observables that no stage describes."""
+    return scope.flat(over.difference(*(names for _, names in stages)), box)
+
+
+class Simultaneous(Declarable):
     """One pdf for each state of a category. Each state becomes a channel of that name."""
 
+    @checked
     def __init__(self, category: Category, pdfs: Mapping[str, Pdf]) -> None:
-        require(isinstance(category, Category) and pdfs, "a simultaneous pdf needs a category, and pdfs by state")
-        self.category, self.pdfs = category, dict(pdfs)
+        require(pdfs, "a simultaneous pdf needs a category, and pdfs by state")
+        self.category = category
+        self.pdfs = dict(pdfs)
         self.codes = {state: category.code(state) for state in pdfs}
-
-    workspace: Any = Pdf.workspace
-    model: Any = Pdf.model

@@ -1,63 +1,72 @@
 """Decay times with mixing and CP violation, under a Gaussian resolution that may differ from event to event."""
 
-from dataclasses import dataclass, field
-from functools import reduce
+from collections.abc import Iterable
+from dataclasses import field
+from functools import cached_property, reduce
 from operator import add
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
-from templfit.expression.jets import Value, plain
-from templfit.model.pdfs.pdf import require
+from templfit.base.arrays import Plain
+from templfit.expression import functions as fn
+from templfit.expression.jets import Numeric, plain
 from templfit.model.pdfs.scaled import Scaled
 from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.shape import Arguments, Shape
-from templfit.model.pdfs.special import ROOT_TWO_PI, bell_area, scaled_smeared_decay, smeared_decay
+from templfit.model.pdfs.slots import RooFit
+from templfit.model.pdfs.special import IMAGINARY, ROOT_TWO_PI, bell_area, scaled_smeared_decay, smeared_decay
 from templfit.model.pdfs.switches import Switch
-from templfit.model.pdfs.variables import Argument
+from templfit.model.pdfs.terms import Argument
 
+Sides = Literal["positive", "negative", "both"]
 SIDES = {"positive": (1,), "negative": (-1,), "both": (1, -1)}
 
 
-@dataclass(eq=False, repr=False)
-class Decay(Shape, kind="decay"):
-    """``exp(-abs(t) / tau)`` on the "positive", "negative" or "both" ``sides``, with a Gaussian ``resolution``."""
+class Decay(Shape):
+    """exp(-abs(x) / tau) on the "positive", "negative" or "both" ``sides``, convolved with a Gaussian.
+
+    That has the mean ``bias`` and the width ``resolution``, which may use a per-event error.
+    """
+
+    kind = "decay"
+    roofit = RooFit("Decay")
 
     tau: Argument
     bias: Argument = field(default=0.0, kw_only=True)
     resolution: Argument = field(default=0.0, kw_only=True)
-    sides: str = field(default="positive", kw_only=True)
+    sides: Sides = field(default="positive", kw_only=True)
 
-    def _check(self) -> None:
-        require(self.sides in SIDES, f"sides is one of {', '.join(SIDES)}")
-        self._sharp = self.arguments["resolution"].spec() == 0
+    @cached_property
+    def _is_sharp(self) -> bool:
+        return self.term("resolution").constant == 0
 
-    def modes(self, a: Arguments, side: int) -> list[tuple[Value, Value]]:
+    def modes(self, a: Arguments, side: int) -> list[tuple[Numeric, Numeric]]:
         """Pairs of a coefficient and a rate. The shape is the real part of the sum of c exp(-rate |t|)."""
         return [(1.0, 1 / a.tau)]
 
-    def _decayed(self, t: Value, rate: Value, a: Arguments) -> Value:
-        if self._sharp:
-            return np.exp(-rate * np.maximum(t, 0.0)) * (t >= 0)
-        width = abs(a.resolution) * np.sqrt(2)
+    def _decayed(self, t: Numeric, rate: Numeric, a: Arguments) -> Numeric:
+        if self._is_sharp:
+            return fn.exp(-rate * fn.maximum(t, 0.0)) * np.greater_equal(plain(t), 0)
+        width = fn.absolute(a.resolution) * fn.sqrt(2)
         return smeared_decay(t / width, rate * (width / 2))
 
-    def shape(self, x: Value, a: Arguments) -> Value:
-        return sum(
-            (coefficient * self._decayed((x - a.bias) * side, rate, a)).real
-            for side in SIDES[self.sides]
-            for coefficient, rate in self.modes(a, side)
-        )
+    def shape(self, x: Numeric, a: Arguments) -> Numeric:
+        total: Numeric = 0.0
+        for side in SIDES[self.sides]:
+            for coefficient, rate in self.modes(a, side):
+                total = total + (coefficient * self._decayed((x - a.bias) * side, rate, a)).real
+        return total
 
-    def _scaled_decayed(self, t: Value, rate: Value, a: Arguments) -> Scaled:
-        if self._sharp:
-            return Scaled.exp(np.where(t >= 0, -rate * t, -np.inf))
-        width = abs(a.resolution) * np.sqrt(2)
+    def _scaled_decayed(self, t: Numeric, rate: Numeric, a: Arguments) -> Scaled:
+        if self._is_sharp:
+            return Scaled.exp(fn.where(t >= 0, -rate * t, -np.inf))
+        width = fn.absolute(a.resolution) * fn.sqrt(2)
         return scaled_smeared_decay(t / width, rate * (width / 2))
 
     def scaled(self, scope: Scope) -> Scaled:
         a = self.values(scope)
-        time = scope.term(self.terms[0]) - a.bias
+        time = self.position(scope) - a.bias
         terms = (
             Scaled(coefficient) * self._scaled_decayed(time * side, rate, a)
             for side in SIDES[self.sides]
@@ -66,15 +75,16 @@ class Decay(Shape, kind="decay"):
         total: Scaled = reduce(add, terms)
         return Scaled(total.digits.real, total.log)
 
-    def _born(self, start: Value, end: Value, a: Arguments) -> Value:
+    def _born(self, start: Numeric, end: Numeric, a: Arguments) -> Numeric:
         """The integral of the resolution function."""
-        if self._sharp:
-            return np.heaviside(plain(end), 1.0) - np.heaviside(plain(start), 1.0)
-        inverse = 1 / abs(a.resolution)
+        if self._is_sharp:
+            passed: Plain = np.heaviside(plain(end), 1.0) - np.heaviside(plain(start), 1.0)
+            return passed
+        inverse = 1 / fn.absolute(a.resolution)
         return bell_area(start * inverse, end * inverse) / ROOT_TWO_PI
 
-    def area(self, low: Any, high: Any, a: Arguments) -> Value:
-        total = 0.0
+    def area(self, low: Plain, high: Plain, a: Arguments) -> Numeric:
+        total: Numeric = 0.0
         for side in SIDES[self.sides]:
             start, end = ((x - a.bias) * side for x in (low, high))
             born = self._born(start, end, a)
@@ -83,22 +93,27 @@ class Decay(Shape, kind="decay"):
                 total = total + (gone * (side / rate) * coefficient).real
         return total
 
-    def kinks(self, a: Arguments) -> Any:
-        bias, width = np.mean(plain(a.bias)), np.min(plain(a.resolution))
+    def kinks(self, a: Arguments) -> Iterable[Numeric]:
+        bias = np.mean(plain(a.bias))
+        width = np.min(plain(a.resolution))
         return [bias + k * width for k in (-5, -2, 0, 2, 5)] + [bias + k * plain(a.tau) for k in (-15, -4, 4, 15)]
 
     def _shape_switches(self, scope: Scope) -> list[Switch]:
-        x, bias = self.terms[0], self.arguments["bias"]
-        return [self._switch(scope.term(x) - scope.term(bias), [x, bias])] if self._sharp else []
+        return [self.edge_at("bias", scope)] if self._is_sharp else []
 
 
-def _oscillating(a: Arguments, side: int, cos: Value, sin: Value) -> tuple[Value, Value]:
-    return cos - 1j * side * sin, 1 / a.tau - 1j * a.dm
+def _oscillating(a: Arguments, side: int, cos: Numeric, sin: Numeric) -> tuple[Numeric, Numeric]:
+    return cos - IMAGINARY * side * sin, 1 / a.tau - IMAGINARY * a.dm
 
 
-@dataclass(eq=False, repr=False)
-class MixingDecay(Decay, kind="mixing_decay"):
-    """RooBMixDecay: ``mixed`` is 1 for unmixed and -1 for mixed events, and ``tag`` is 1 or -1."""
+class MixingDecay(Decay):
+    """A decay times E + mixed D cos(dm x). ``mixed`` is -1 for mixed events, else 1.
+
+    D is 1 - 2 mistag, and E is 1 - tag delta_mistag. ``tag`` is 1 or -1.
+    """
+
+    kind = "mixing_decay"
+    roofit = RooFit("BMixDecay", order=("x", "mixed", "tag", "tau", "dm", "mistag", "delta_mistag"))
 
     mixed: Argument
     tag: Argument
@@ -106,13 +121,18 @@ class MixingDecay(Decay, kind="mixing_decay"):
     mistag: Argument = 0.0
     delta_mistag: Argument = 0.0
 
-    def modes(self, a: Arguments, side: int) -> list[tuple[Value, Value]]:
+    def modes(self, a: Arguments, side: int) -> list[tuple[Numeric, Numeric]]:
         return [(1 - a.tag * a.delta_mistag, 1 / a.tau), _oscillating(a, side, a.mixed * (1 - 2 * a.mistag), 0.0)]
 
 
-@dataclass(eq=False, repr=False)
-class CPDecay(Decay, kind="cp_decay"):
-    """RooBCPGenDecay: the asymmetry is s sin(dm t) - c cos(dm t); ``mu`` is that of the tagging efficiency."""
+class CPDecay(Decay):
+    """A decay times E + mu tag D + (tag D + mu E)(s sin(dm x) - c cos(dm x)).
+
+    D is 1 - 2 mistag, and E is 1 - tag delta_mistag. ``mu`` is the asymmetry of the tagging efficiency.
+    """
+
+    kind = "cp_decay"
+    roofit = RooFit("BCPGenDecay", order=("x", "tag", "tau", "dm", "mistag", "c", "s", "delta_mistag", "mu"))
 
     tag: Argument
     dm: Argument
@@ -122,15 +142,18 @@ class CPDecay(Decay, kind="cp_decay"):
     delta_mistag: Argument = 0.0
     mu: Argument = 0.0
 
-    def modes(self, a: Arguments, side: int) -> list[tuple[Value, Value]]:
-        even, odd = 1 - a.tag * a.delta_mistag, a.tag * (1 - 2 * a.mistag)
+    def modes(self, a: Arguments, side: int) -> list[tuple[Numeric, Numeric]]:
+        even = 1 - a.tag * a.delta_mistag
+        odd = a.tag * (1 - 2 * a.mistag)
         amplitude = odd + a.mu * even
         return [(even + a.mu * odd, 1 / a.tau), _oscillating(a, side, -a.c * amplitude, a.s * amplitude)]
 
 
-@dataclass(eq=False, repr=False)
-class GeneralDecay(Decay, kind="general_decay"):
-    """RooBDecay: the coefficients of cosh and sinh of dgamma t / 2, and of cos and sin of dm t."""
+class GeneralDecay(Decay):
+    """A decay times cosh and sinh of dgamma x / 2, and cos and sin of dm x, with these coefficients."""
+
+    kind = "general_decay"
+    roofit = RooFit("BDecay")
 
     dgamma: Argument
     cosh: Argument
@@ -139,6 +162,6 @@ class GeneralDecay(Decay, kind="general_decay"):
     sin: Argument
     dm: Argument
 
-    def modes(self, a: Arguments, side: int) -> list[tuple[Value, Value]]:
+    def modes(self, a: Arguments, side: int) -> list[tuple[Numeric, Numeric]]:
         states = [((a.cosh + k * side * a.sinh) / 2, 1 / a.tau - k * a.dgamma / 2) for k in (1, -1)]
         return [*states, _oscillating(a, side, a.cos, a.sin)]

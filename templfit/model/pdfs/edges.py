@@ -5,22 +5,20 @@ So the nodes of the integral move with each edge: none ever crosses it, and the 
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.expression.jets import Jet, Value, linear, plain
-from templfit.model.pdfs.quadrature import Integrand, integrate, values_alone
-from templfit.model.pdfs.scope import Scope
+from templfit.expression import functions as fn
+from templfit.expression.jets import Jet, Numeric, linear, plain
+from templfit.model.pdfs.quadrature import Integrand, integrate
+from templfit.model.pdfs.scope import Ends, Memo, Scope
 from templfit.model.pdfs.slanted import integrate_between_cuts, slanted_roots
-from templfit.model.pdfs.switches import Switch
+from templfit.model.pdfs.switches import Edged, Switch
+from templfit.model.pdfs.variables import Span
 
-if TYPE_CHECKING:
-    from templfit.model.pdfs.pdf import Pdf
-
-Span = tuple[float, float]
-_CELLS, _ROUNDS = 512, 12  # of the search for roots
+_CELLS = 512  # of the search for roots
+_ROUNDS = 12
 _SETTLED = 1e-14  # the last change of a root, relative to the largest place
 _SAME = 1e-9  # of the span: edges that are closer count as one
 _MOST_KEPT = 64  # spans
@@ -36,15 +34,15 @@ class _Roots:
     slopes: Array  # of the switch along the observable
 
 
-def _switches_at(pdf: "Pdf", scope: Scope, name: str, places: Value) -> list[Switch]:
+def _switches_at(pdf: Edged, scope: Scope, name: str, places: Numeric) -> list[Switch]:
     """Those that depend on a free parameter, and on no observable but this one."""
     switches = pdf.switches(scope.alone().filled().at({name: places}))
-    return [item for item in switches if item.names & pdf.movers and item.names & pdf.observables == {name}]
+    return [item for item in switches if item.names & pdf.motion.movers and item.names & pdf.observables == {name}]
 
 
 def _passages(switch: Switch, nodes: Array) -> tuple[Array, Array]:
     """Where straight lines between the nodes pass the levels; and these levels."""
-    values = np.broadcast_to(switch.value, nodes.shape)
+    values = np.broadcast_to(plain(switch.value), nodes.shape)
     finite = np.isfinite(values)
     levels = switch.levels
     if levels is None:
@@ -59,18 +57,18 @@ def _passages(switch: Switch, nodes: Array) -> tuple[Array, Array]:
     return nodes[cells] + parts * (nodes[cells + 1] - nodes[cells]), passed
 
 
-def _chosen(switches: list[Switch], which: Array) -> Value:
+def _chosen(switches: list[Switch], which: Array) -> Numeric:
     """At each root, the value of its own switch."""
-    values: Value = np.zeros(len(which))
+    values: Numeric = np.zeros(len(which))
     for number in np.unique(which):
-        values = np.where(which == number, switches[number].value, values)
+        values = fn.where(which == number, switches[number].value, values)
     return values
 
 
-def _find_roots(pdf: "Pdf", scope: Scope, name: str, span: Span) -> _Roots:
+def _find_roots(pdf: Edged, scope: Scope, name: str, span: Span) -> _Roots:
     low, high = span
     # A window that is narrower than a cell mostly lies around a parameter, a number, or the root of an inner switch.
-    seeds = np.array([*(scope.values[mover] for mover in pdf.movers), *pdf.numbers])
+    seeds = np.array([*(scope.values[mover] for mover in pdf.motion.movers), *pdf.numbers])
     nodes = np.union1d(np.linspace(low, high, _CELLS + 1), seeds[(seeds > low) & (seeds < high)])
     places = np.zeros(0)
     reach = (high - low) / _CELLS
@@ -95,30 +93,27 @@ def _find_roots(pdf: "Pdf", scope: Scope, name: str, span: Span) -> _Roots:
     return _Roots(places[kept], which[kept], slopes[kept])
 
 
-def _roots(pdf: "Pdf", scope: Scope, name: str, span: Span) -> _Roots:
+def _roots(pdf: Edged, scope: Scope, name: str, span: Span) -> _Roots:
     """The latest are kept, since most steps of a fit leave the edges where they are."""
-    deciding = [key for key in pdf.variables if key in scope.values and key not in pdf.varying - pdf.movers]
-    values = [plain(scope.values[key]) for key in deciding]
-    known_values, known = pdf.latest_roots
-    if values != known_values or len(known) > _MOST_KEPT:
-        known = {}
-        pdf.latest_roots = values, known
-    if (name, span) not in known:
-        known[name, span] = _find_roots(pdf, values_alone(scope.alone()), name, span)
-    roots: _Roots = known[name, span]
-    return roots
+    motion = pdf.motion
+    idle = motion.varying - motion.movers
+    values = [plain(scope.values[key]) for key in pdf.variables if key in scope.values and key not in idle]
+    if values != motion.roots_at or len(motion.roots) > _MOST_KEPT:
+        motion.roots = Memo()
+        motion.roots_at = values
+    return motion.roots.once((name, span), lambda: _find_roots(pdf, scope.alone().without_derivatives(), name, span))
 
 
-def edge_places(pdf: "Pdf", scope: Scope, name: str, span: Span) -> Array:
+def edge_places(pdf: Edged, scope: Scope, name: str, span: Span) -> Array:
     """The edges within the span that free parameters move, in rising order."""
-    return _roots(pdf, scope, name, span).places if pdf.movers else np.zeros(0)
+    return _roots(pdf, scope, name, span).places if pdf.motion.movers else np.zeros(0)
 
 
-def edge_motion(pdf: "Pdf", scope: Scope, name: str, span: Span) -> Value:
+def edge_motion(pdf: Edged, scope: Scope, name: str, span: Span) -> Numeric:
     """Zeros with the derivatives of these edges. Each step of Newton's method gets one more order right."""
     roots = _roots(pdf, scope, name, span)
-    motion: Value = np.zeros(len(roots.places))
-    orders = 2 if any(getattr(scope.values[mover], "second", None) is not None for mover in pdf.movers) else 1
+    motion: Numeric = np.zeros(len(roots.places))
+    orders = 2 if any(getattr(scope.values[mover], "second", None) is not None for mover in pdf.motion.movers) else 1
     for _ in range(orders if roots.places.size else 0):
         values = _chosen(_switches_at(pdf, scope, name, roots.places + motion), roots.which)
         motion = motion - (values - plain(values)) / roots.slopes
@@ -131,7 +126,7 @@ class Warp:
     It is straight between the edges and the ``fixed`` places, which include the ends of the span.
     """
 
-    def __init__(self, pdf: "Pdf", scope: Scope, name: str, fixed: Array) -> None:
+    def __init__(self, pdf: Edged, scope: Scope, name: str, fixed: Array) -> None:
         span = float(fixed.min()), float(fixed.max())
         self._same = _SAME * (span[1] - span[0])
         self._places = edge_places(pdf, scope, name, span)
@@ -155,7 +150,7 @@ class Warp:
         spread: Array = np.append(moving, np.zeros(len(self._anchors) - len(moving)))[self._order]
         return spread
 
-    def at(self, points: Array) -> tuple[Value, Value]:
+    def at(self, points: Array) -> tuple[Numeric, Numeric]:
         """How the points move, and by what factor the lengths around them grow."""
         if not isinstance(self._motion, Jet):
             return 0.0, 1.0
@@ -166,11 +161,11 @@ class Warp:
         return shift, 1 + growth
 
 
-def integrate_following_edges(pdf: "Pdf", function: Integrand, scope: Scope, name: str, ends: tuple[Any, Any]) -> Value:
+def integrate_following_edges(pdf: Edged, function: Integrand, scope: Scope, name: str, ends: Ends) -> Numeric:
     """The integral of a function that has the edges of the pdf."""
 
     def wants_derivatives(at: Scope) -> bool:
-        return any(isinstance(at.values[mover], Jet) for mover in pdf.movers)
+        return any(isinstance(at.values[mover], Jet) for mover in pdf.motion.movers)
 
     hints = pdf.hints(scope, name)
     if scope.observables[name].states:
@@ -181,10 +176,10 @@ def integrate_following_edges(pdf: "Pdf", function: Integrand, scope: Scope, nam
         return integrate(function, scope, name, ends, hints)
     warp = Warp(pdf, scope, name, np.append(*ends))
 
-    def warped(inner: Scope) -> Value:
+    def warped(inner: Scope) -> Numeric:
         if not wants_derivatives(inner):
             return function(inner)
-        shift, stretch = warp.at(inner.points[name])
+        shift, stretch = warp.at(np.asarray(inner.points[name]))
         return function(inner.at({name: inner.points[name] + shift})) * stretch
 
     return integrate(warped, scope, name, ends, warp.hints(hints))

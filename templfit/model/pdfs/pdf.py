@@ -1,176 +1,87 @@
 """What every pdf can do. One method, ``evaluate``, gives densities, integrals, projections and slices."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Unpack
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import field
+from functools import cached_property, partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from templfit.base.arrays import Array
+from templfit.base.arguments import checked
+from templfit.base.arrays import Array, Plain
 from templfit.base.errors import InputError, suggest
-from templfit.base.jsontext import Document
+from templfit.base.jsontext import JsonObject
 from templfit.base.kinds import Count
-from templfit.expression.jets import Value, plain
-from templfit.model.pdf_trees import holds_formulas, map_leaves
+from templfit.expression import functions as fn
+from templfit.expression.jets import Numeric, plain
+from templfit.model.pdfs.declarable import Declarable
 from templfit.model.pdfs.edges import integrate_following_edges
-from templfit.model.pdfs.scope import Box, Scope
-from templfit.model.pdfs.switches import Switch, switches_in
-from templfit.model.pdfs.variables import Category, Observable, Parameter, Term, Variable, as_term, gather
+from templfit.model.pdfs.node import PdfNode, require, shared_parts
+from templfit.model.pdfs.sampling import draw
+from templfit.model.pdfs.scope import Box, Ends, Ranges, Scope, part_of, without
+from templfit.model.pdfs.switches import Motion, Switch, switches_in
+from templfit.model.pdfs.terms import Argument, Linker, Names, Term, functions_behind, merged_variables
+from templfit.model.pdfs.variables import Category, Listing, Observable, Parameter
+from templfit.model.pdfs.writing import PdfWriter, unbound
 
-if TYPE_CHECKING:
-    from templfit.likelihood.model import Model
-    from templfit.unbinned.declaring import DataOptions
-    from templfit.workspace.workspace import Workspace
-
-Names = frozenset[str]
 Values = Mapping[str, float] | None
+ByObservable = Listing | Mapping[str, Listing]  # With one observable, its name may be left out.
+
 _STREAM = 8128  # so that events are independent of conditions that the user drew with the same seed
-TYPES: dict[str, type["Pdf"]] = {}
 
 
-@dataclass(eq=False, repr=False)
-class Pdf:
-    """A density, normalised over the ranges of its observables. Its fields are the keys of its JSON form."""
+class Pdf(PdfNode, Declarable):
+    """A density, normalised over the ranges of its observables.
 
-    kind: ClassVar[str]
+    A subclass has ``raw``; and ``closed_form``, if there is a formula for its integral.
+    """
+
     name: str | None = field(default=None, kw_only=True)
 
-    def __init_subclass__(cls, kind: str = "") -> None:
-        if kind:
-            cls.kind, TYPES[kind] = kind, cls
+    # The graph
 
-    def __post_init__(self) -> None:
-        given = {item.name: getattr(self, item.name) for item in fields(self)}
-        self.children: list[Pdf] = [given["pdf"]] if "pdf" in given else list(given.get("pdfs", ()))
-        self.arguments: dict[str, Any] = {}
-        self.terms: list[Term] = []
-        # Set when a model is compiled: the variables that a fit changes, and those of them that move an edge.
-        self.varying = Names()
-        self.movers = Names()
-        self.is_slanted = False  # whether such an edge depends on several observables
-        self.latest_roots: tuple[list[Any], dict[Any, Any]] = [], {}
-        try:
-            if not all(isinstance(child, Pdf) for child in self.children):
-                raise InputError("its parts must be pdfs")
-            for key, value in given.items():
-                if holds_formulas(key) and value is not None:
-                    self.arguments[key] = map_leaves(as_term, value)
-                    map_leaves(self.terms.append, self.arguments[key])
-            self.variables: dict[str, Variable] = gather([*self.terms, *self.children])
-            self.observables = Names(name for name, item in self.variables.items() if isinstance(item, Observable))
-            self.size: int = 1 + sum(child.size for child in self.children)
-            self._check()
-        except InputError as error:
-            raise InputError(f"{self!r}: {error}") from None
-
-    def _check(self) -> None:
-        """Refuse arguments that do not fit together."""
-
-    def __repr__(self) -> str:
-        return f"{self.kind} pdf" + (f" {self.name!r}" if self.name else "")
+    @cached_property
+    def children(self) -> tuple["Pdf", ...]:
+        return tuple(child for child in super().children if isinstance(child, Pdf))
 
     def walk(self) -> Iterator["Pdf"]:
-        yield self
-        for child in self.children:
-            yield from child.walk()
+        return (part for part in super().walk() if isinstance(part, Pdf))
 
-    def spec(self) -> Document:
-        """The JSON form."""
-        document: Document = {"name": self.name, "type": self.kind}
-        for item in fields(self):
-            value = getattr(self, item.name)
-            if item.name in ("pdf", "pdfs"):
-                document[item.name] = map_leaves(lambda child: child.spec(), value)
-            elif item.name in self.arguments:
-                document[item.name] = map_leaves(Term.spec, self.arguments[item.name])
-            else:
-                document[item.name] = map_leaves(lambda leaf: getattr(leaf, "name", leaf), value)
-        return {key: value for key, value in document.items() if value is not None}
+    def spec(self) -> JsonObject:
+        """The JSON form. A part or formula that is used twice appears by name; ``workspace`` has the whole graph."""
+        declared = unbound([self])[0][0] if self.is_bound else self
+        return PdfWriter().as_object(declared)
 
-    def _raw(self, scope: Scope) -> Value:
+    @cached_property
+    def numbers(self) -> set[float]:
+        """Those in the formulas of this pdf and its parts."""
+        functions = functions_behind(term for part in self.walk() for term in part.terms).values()
+        return {float(number) for term in functions for number in term.formula.numbers}
+
+    @cached_property
+    def motion(self) -> Motion:
+        """How a fit moves its edges. A model fills this in, on the copy that it has bound."""
+        return Motion()
+
+    # What a subclass states
+
+    def raw(self, scope: Scope) -> Numeric:
         """The density before it is normalised."""
         raise NotImplementedError
 
-    def _closed_form(self, scope: Scope, box: Box) -> Value | None:
-        """The integral of ``_raw``, if there is a formula for it."""
+    def closed_form(self, scope: Scope, box: Box) -> Numeric | None:
+        """The integral of ``raw``, if there is a formula for it."""
         return None
 
-    def hints(self, scope: Scope, name: str) -> Array:
-        """Values of an observable at peaks and kinks, which a numerical integral must not overlook."""
-        return np.concatenate([[], *(child.hints(scope, name) for child in self.children)])
-
-    def switches(self, scope: Scope) -> list[Switch]:
-        """What decides where the density jumps or bends, at the points of the scope."""
-        in_terms = [switch for term in self.terms for switch in switches_in(term, scope)]
-        return [*in_terms, *self._shape_switches(scope)]
-
-    def _shape_switches(self, scope: Scope) -> list[Switch]:
-        """Those that are not in the formulas of the arguments."""
-        return [switch for child in self.children for switch in child.switches(scope)]
-
-    def _switch(self, value: Value, terms: Sequence[Term], **details: Any) -> Switch:
-        return Switch(value, Names(gather(terms)), **details)
+    def may_be_negative(self, scope: Scope) -> bool:
+        return False
 
     def takes_moving_points(self, scope: Scope) -> bool:
         """Whether the density can be differentiated along the observables."""
         return True
 
-    @cached_property
-    def numbers(self) -> set[float]:
-        """Those in the formulas of this pdf and its parts."""
-        return {float(number) for part in self.walk() for term in part.terms for number in term.expression.numbers}
-
-    def _raw_integral(self, scope: Scope, box: Box) -> Value:
-        if not box:
-            return self._raw(scope)
-        if (closed := self._closed_form(scope, box)) is not None:
-            return closed
-        name = self._outermost(scope, box)
-        rest = {key: ends for key, ends in box.items() if key != name}
-        scope = scope.at({}, max(np.ndim(end) for ends in box.values() for end in ends))
-        return integrate_following_edges(self, lambda inner: self._raw_integral(inner, rest), scope, name, box[name])
-
-    def _outermost(self, scope: Scope, box: Box) -> str:
-        """The observable to integrate numerically, so that a formula may do the rest."""
-        return max(box, key=lambda name: isinstance(scope.observables[name], Category))
-
-    def _norm(self, scope: Scope, over: Names) -> Value:
-        own = self.observables & over
-        if own != self.observables:
-            return self._raw_integral(scope, scope.whole(own))
-        if self not in scope.known:
-            scope.known[self] = self._raw_integral(scope.alone(), scope.whole(own))
-        return scope.known[self]
-
-    def evaluate(self, scope: Scope, over: Names, box: Box, factor: Value = 1.0) -> Value:
-        """``factor`` times the density, normalised over the observables ``over`` and integrated over ``box``.
-
-        The other observables are conditions. Along one of ``over`` that the pdf lacks, it is flat.
-        """
-        scale = factor * scope.flat(over - self.observables, box) / self._norm(scope, over)
-        return self._raw_integral(scope, {name: box[name] for name in box if name in self.observables}) * scale
-
-    def log_density(self, scope: Scope, over: Names, factor: Value = 1.0) -> Value:
-        return np.log(self.evaluate(scope, over, {}, factor))
-
-    @property
-    def extended(self) -> bool:
-        """Whether the pdf predicts its number of events."""
-        return False
-
-    def total(self, scope: Scope) -> Value:
-        raise NotImplementedError
-
-    def intensity(self, scope: Scope, over: Names, box: Box, factor: Value = 1.0) -> Value:
-        """As ``evaluate``, times the total, which may be 0."""
-        return self.evaluate(scope, over, box, self.total(scope) * factor)
-
-    def may_be_negative(self, scope: Scope) -> bool:
-        return False
-
-    def parts(self, scope: Scope) -> list[tuple["Pdf", Value]]:
+    def parts(self, scope: Scope) -> list[tuple["Pdf", Numeric]]:
         """The pdfs that this one is a sum of, each with its fraction."""
         return [(self, 1.0)]
 
@@ -178,113 +89,269 @@ class Pdf:
         """Factors with the observables that each describes, in an order in which they can be drawn."""
         return [(self, over)]
 
-    def evaluate_ranges(self, scope: Scope, over: Names, ranges: Mapping[str, Any], box: Box) -> Value:
-        """As ``evaluate``, and summed over every combination of the spans in ``ranges``."""
-        boxes = (dict(zip(ranges, spans, strict=True)) for spans in itertools.product(*ranges.values()))
-        return sum(self.evaluate(scope, over, {**own, **box}) for own in boxes)
+    def _evaluate(self, scope: Scope, over: Names, box: Box, factor: Numeric) -> Numeric:
+        return self._normalised(scope, over, box, factor, self._norm(scope, over))
 
-    @cached_property
-    def _own_observables(self) -> dict[str, Observable]:
-        return {name: item for name, item in self.variables.items() if isinstance(item, Observable)}
+    def _log_density(self, scope: Scope, over: Names, factor: Numeric) -> Numeric:
+        return fn.log(self.evaluate(scope, over, {}, factor))
+
+    def _total(self, scope: Scope) -> Numeric:
+        raise NotImplementedError
+
+    def _intensity(self, scope: Scope, over: Names, box: Box, factor: Numeric) -> Numeric:
+        return self.evaluate(scope, over, box, self.total(scope) * factor)
+
+    def _hints(self, scope: Scope, name: str) -> Array:
+        return np.concatenate([[], *[child.hints(scope, name) for child in self.children]])
+
+    def _shape_switches(self, scope: Scope) -> list[Switch]:
+        """Those that are not in the formulas of the arguments."""
+        return [switch for child in self.children for switch in child.switches(scope)]
+
+    # What the likelihood and other pdfs ask for. A pdf that is used twice computes each answer once.
+
+    def evaluate(self, scope: Scope, over: Names, box: Box, factor: Numeric = 1.0) -> Numeric:
+        """``factor`` times the density, normalised over the observables ``over`` and integrated over ``box``.
+
+        The other observables are conditions. Along one of ``over`` that the pdf lacks, it is flat.
+        """
+        if self not in scope.shared:
+            return self._evaluate(scope, over, box, factor)
+        compute = partial(self._evaluate, scope, over, box, 1.0)
+        return scope.here.once((self, "density", over, _key(scope, box)), compute) * factor
+
+    def intensity(self, scope: Scope, over: Names, box: Box, factor: Numeric = 1.0) -> Numeric:
+        """As ``evaluate``, times the total, which may be 0."""
+        if self not in scope.shared:
+            return self._intensity(scope, over, box, factor)
+        compute = partial(self._intensity, scope, over, box, 1.0)
+        return scope.here.once((self, "intensity", over, _key(scope, box)), compute) * factor
+
+    def log_density(self, scope: Scope, over: Names, factor: Numeric | None = None) -> Numeric:
+        """The logarithm of ``evaluate``, also where that underflows."""
+        if self not in scope.shared or factor is not None:
+            return self._log_density(scope, over, 1.0 if factor is None else factor)
+        return scope.here.once((self, "logarithm", over), partial(self._log_density, scope, over, 1.0))
+
+    def total(self, scope: Scope) -> Numeric:
+        """The number of events that an extended pdf predicts."""
+        if self not in scope.shared:
+            return self._total(scope)
+        return scope.known.once((self, "total"), partial(self._total, scope))
+
+    def hints(self, scope: Scope, name: str) -> Array:
+        """Values of an observable at peaks and kinks, which a numerical integral must not overlook."""
+        if self not in scope.shared or not self.children:
+            return self._hints(scope, name)
+        return scope.here.once((self, "hints", name), lambda: np.unique(self._hints(scope, name)))
+
+    def switches(self, scope: Scope) -> list[Switch]:
+        """What decides where the density jumps or bends, at the points of the scope."""
+        if self not in scope.shared:
+            return self._switches(scope)
+        return scope.here.once((self, "switches"), partial(self._switches, scope))
+
+    def _switches(self, scope: Scope) -> list[Switch]:
+        in_terms = [switch for term in self.terms for switch in switches_in(term, scope)]
+        return list(dict.fromkeys([*in_terms, *self._shape_switches(scope)]))
+
+    def evaluate_ranges(self, scope: Scope, over: Names, ranges: Ranges, box: Box) -> Numeric:
+        """As ``evaluate``, and summed over every combination of the spans in ``ranges``."""
+        total: Numeric = 0.0
+        for spans in itertools.product(*ranges.values()):
+            total = total + self.evaluate(scope, over, {**dict(zip(ranges, spans, strict=True)), **box})
+        return total
+
+    # Integrals
+
+    def _normalised(self, scope: Scope, over: Names, box: Box, factor: Numeric, norm: Numeric) -> Numeric:
+        scale = factor * scope.flat(over - self.observables, box) / norm
+        return self._raw_integral(scope, part_of(box, self.observables)) * scale
+
+    def _norm(self, scope: Scope, over: Names) -> Numeric:
+        if not self.observables <= over:
+            return self._raw_integral(scope, scope.whole(self.observables & over))
+        return scope.known.once(self, lambda: self._raw_integral(scope.alone(), scope.whole(self.observables)))
+
+    def _raw_integral(self, scope: Scope, box: Box) -> Numeric:
+        if not box:
+            return self.raw(scope)
+        if (closed := self.closed_form(scope, box)) is not None:
+            return closed
+        name = self._outermost(scope, box)
+        inner_integral = partial(self._raw_integral, box=without(box, name))
+        return integrate_following_edges(self, inner_integral, scope.beyond(box), name, box[name])
+
+    def _outermost(self, scope: Scope, box: Box) -> str:
+        """The observable to integrate numerically, so that a formula may do the rest."""
+        return max(box, key=lambda name: isinstance(scope.observables[name], Category))
+
+    # What users ask for
 
     def scope(self, values: Values = None) -> Scope:
         """At the initial values, with the named ones replaced. A fit's values will do."""
         known = {name: item.value for name, item in self.variables.items() if isinstance(item, Parameter)}
-        for name in values if isinstance(values, dict) else ():
+        if isinstance(values, dict):
+            self._require_known("parameter", values, known)
+        given = values or {}
+        chosen: dict[str, Numeric] = {name: np.float64(given.get(name, value)) for name, value in known.items()}
+        return Scope(chosen, self._axes_by_name, self._shared_parts)
+
+    @cached_property
+    def _shared_parts(self) -> frozenset[PdfNode]:
+        require(self.is_bound, f"{self!r} is part of a workspace; ask the workspace's model")
+        functions_behind(term for part in self.walk() for term in part.terms)  # One name must be one function.
+        return shared_parts([self])
+
+    @cached_property
+    def _axes_by_name(self) -> dict[str, Observable]:
+        return {name: item for name, item in self.variables.items() if isinstance(item, Observable)}
+
+    def _by_observable(self, given: ByObservable | None) -> dict[str, ArrayLike]:
+        known = self._axes_by_name
+        if given is None:
+            return {}
+        if hasattr(given, "columns") and hasattr(given, "items"):  # a data frame
+            given = dict(given.items())
+        if not isinstance(given, Mapping):
+            require(len(known) == 1, f"{self!r} has the observables {sorted(known)}; give them by name")
+            return dict.fromkeys(known, given)
+        self._require_known("observable", given, known)
+        return dict(given)
+
+    def _require_known(self, what: str, names: Iterable[str], known: Collection[str]) -> None:
+        for name in names:
             if name not in known:
-                raise InputError(f"{self!r} has no parameter {name!r}{suggest(name, known)}")
-        chosen = {name: np.float64((values or {}).get(name, value)) for name, value in known.items()}
-        return Scope(chosen, self._own_observables)
+                raise InputError(f"{self!r} has no {what} {name!r}{suggest(name, known)}")
 
-    def _by_observable(self, given: Any) -> dict[str, Any]:
-        known = self._own_observables
-        if not hasattr(given, "keys"):
-            if given is not None and len(known) != 1:
-                raise InputError(f"{self!r} has the observables {sorted(known)}; give them by name")
-            return {} if given is None else dict.fromkeys(known, given)
-        for name in given:
-            if name not in known:
-                raise InputError(f"{self!r} has no observable {name!r}{suggest(name, known)}")
-        return {name: given[name] for name in given}
+    def _points(self, given: ByObservable | None) -> dict[str, Array]:
+        return {name: self._axes_by_name[name].numbers(values) for name, values in self._by_observable(given).items()}
 
-    def _points(self, given: Any) -> dict[str, Array]:
-        from templfit.likelihood.unbinned.events import as_numbers
-
-        return {
-            name: as_numbers(self._own_observables[name], item) for name, item in self._by_observable(given).items()
-        }
-
-    def _asked(self, points: Any, ranges: Any, values: Values, given: Any, box: Box) -> Value:
-        known, conditions, at = self._own_observables, self._points(given), self._points(points)
-        spans = {name: known[name].spans(choice) for name, choice in self._by_observable(ranges).items()}
-        scope, over = self.scope(values).at({**at, **conditions}), self.observables - conditions.keys()
-        rest = {name: spans.get(name, [scope.whole([name])[name]]) for name in over - at.keys() - box.keys()}
+    def _probability(
+        self, values: Values, conditions: Mapping[str, Array], at: Mapping[str, Array], ranges: Ranges, box: Box
+    ) -> Plain:
+        """At some points, within a box and some ranges, and anywhere in the other observables."""
+        scope = self.scope(values).at({**at, **conditions})
+        over = self.observables - conditions.keys()
+        rest = {name: ranges.get(name, [scope.span(name)]) for name in over - at.keys() - box.keys()}
         with np.errstate(all="ignore"):
-            result = self.evaluate_ranges(scope, over, rest, box)
-            for name, own in at.items():
-                result = np.where((own < known[name].low) | (own > known[name].high), 0.0, result)
-        return plain(result)[()] if np.ndim(result) else float(result)
+            result = plain(self.evaluate_ranges(scope, over, rest, box))
+            for name, points in at.items():
+                low, high = scope.span(name)
+                result = np.where((points < low) | (points > high), 0.0, result)
+        return result if np.ndim(result) else float(result)
 
-    def density(self, points: Any, values: Values = None, *, given: Any = None, ranges: Any = None) -> Any:
+    def _spans(self, ranges: ByObservable | None) -> Ranges:
+        return {name: self._axes_by_name[name].spans(choice) for name, choice in self._by_observable(ranges).items()}
+
+    @checked
+    def density(
+        self,
+        points: ByObservable,
+        values: Values = None,
+        *,
+        given: ByObservable | None = None,
+        ranges: ByObservable | None = None,
+    ) -> Plain:
         """The density at ``points``: an array, or arrays by observable.
 
         Observables that are left out are integrated over, or over their ``ranges``. ``given`` has conditions.
+
+        >>> from templfit import unbinned as u
+        >>> u.Uniform(u.Observable("x", 0, 4)).density([1, 5])
+        array([0.25, 0.  ])
         """
-        return self._asked(points, ranges, values, given, {})
+        return self._probability(values, self._points(given), self._points(points), self._spans(ranges), {})
 
-    def integral(self, ranges: Any, values: Values = None, *, given: Any = None) -> Any:
-        """The probability of a range or a union of ranges, or of such by observable. A category takes states."""
-        return self._asked(None, ranges, values, given, {})
+    @checked
+    def integral(self, ranges: ByObservable, values: Values = None, *, given: ByObservable | None = None) -> Plain:
+        """The probability of a range or a union of ranges, or of such by observable. A category takes states.
 
-    def cdf(self, points: Any, values: Values = None, *, given: Any = None) -> Any:
-        """The probability of lying below ``points``."""
-        ends = {name: (self._own_observables[name], at) for name, at in self._points(points).items()}
-        box = {
-            name: (item.low, np.clip(at + 0.5 * bool(item.states), item.low, item.high))
-            for name, (item, at) in ends.items()
-        }
-        return self._asked(None, None, values, given, box)
+        >>> from templfit import unbinned as u
+        >>> u.Uniform(u.Observable("x", 0, 4)).integral([(0, 1), (3, 4)])
+        0.5
+        """
+        return self._probability(values, self._points(given), {}, self._spans(ranges), {})
 
+    @checked
+    def cdf(self, points: ByObservable, values: Values = None, *, given: ByObservable | None = None) -> Plain:
+        """The probability of lying below ``points``.
+
+        >>> from templfit import unbinned as u
+        >>> u.Uniform(u.Observable("x", 0, 4)).cdf(3)
+        0.75
+        """
+        box: dict[str, Ends] = {}
+        for name, ends in self._points(points).items():
+            observable = self._axes_by_name[name]
+            included = ends + 0.5 if observable.states else ends
+            box[name] = (observable.low, np.clip(included, observable.low, observable.high))
+        return self._probability(values, self._points(given), {}, {}, box)
+
+    @checked
     def sample(
-        self, events: Count | None = None, values: Values = None, *, seed: Count = 0, given: Any = None
+        self, events: Count | None = None, values: Values = None, *, seed: Count = 0, given: ByObservable | None = None
     ) -> dict[str, Array]:
-        """Random events by observable: one for each row of ``given``, or by default as many as the yields predict."""
-        from templfit.model.pdfs.sampling import draw
+        """Random events by observable: one for each row of ``given``, or by default as many as the yields predict.
 
-        scope, conditions, rng = self.scope(values), self._points(given), np.random.default_rng([seed, _STREAM])
-        if events is None and not conditions and not self.extended:
-            raise InputError(f"{self!r} has no yields, so give the number of events")
-        if events is None:
-            events = max(map(np.size, conditions.values())) if conditions else rng.poisson(self.total(scope))
+        >>> from templfit import unbinned as u
+        >>> u.Uniform(u.Observable("x", 0, 4)).sample(100, seed=1)["x"].shape
+        (100,)
+        """
+        scope = self.scope(values)
+        conditions = self._points(given)
+        rng = np.random.default_rng([seed, _STREAM])
+        if events is None and conditions:
+            events = max(column.size for column in conditions.values())
+        elif events is None:
+            require(self.extended, f"{self!r} has no yields, so give the number of events")
+            events = int(rng.poisson(plain(self.total(scope))))
         for name, condition in conditions.items():
             require(condition.shape in ((), (1,), (events,)), f"given must have one {name!r}, or one for each event")
-        conditions = {name: np.broadcast_to(own, events) for name, own in conditions.items()}
+        conditions = {name: np.broadcast_to(condition, events) for name, condition in conditions.items()}
         with np.errstate(all="ignore"):
-            return conditions | draw(self, scope, self.observables - conditions.keys(), conditions, int(events), rng)
-
-    def workspace(self, data: Any, **options: Unpack["DataOptions"]) -> "Workspace":
-        """This pdf with its data, to save, convert or combine."""
-        from templfit.unbinned.declaring import workspace_of
-
-        return workspace_of(self, data, **options)
-
-    def model(self, data: Any, **options: Unpack["DataOptions"]) -> "Model":
-        """The likelihood of ``data``, for any inference function."""
-        return self.workspace(data, **options).model()
+            return conditions | draw(self, scope, self.observables - conditions.keys(), conditions, events, rng)
 
 
-def require(condition: object, cause: str) -> None:
-    if not condition:
-        raise InputError(cause)
+def _key(scope: Scope, box: Box) -> Hashable:
+    """Arrays have no hash, so ends count by their identity. The scope keeps them, lest others take their place."""
+    for ends in box.values():
+        scope.here[id(ends)] = ends
+    return tuple((name, id(ends)) for name, ends in box.items())
 
 
-def require_observable(argument: Any) -> Observable:
-    require(isinstance(argument, Observable) and not argument.states, "x must be an observable with a range")
-    assert isinstance(argument, Observable)
+def bound(declared: PdfNode, linker: Linker) -> Pdf:
+    """A pdf of a workspace, with the variables and functions that its names stand for."""
+
+    def linked(argument: Argument) -> Argument:
+        return linker.linked(argument) if isinstance(argument, Term) else argument
+
+    copies: dict[int, PdfNode] = {}  # by identity, since equal pdfs that a file states twice are two
+
+    def copy(node: PdfNode) -> PdfNode:
+        if id(node) not in copies:
+            for child in node.children:
+                copy(child)
+            copies[id(node)] = node.with_arguments(linked, copy, is_bound=True)
+        return copies[id(node)]
+
+    pdf = copy(declared)
+    assert isinstance(pdf, Pdf)
+    return pdf
+
+
+def names_behind(terms: Sequence[Term]) -> Names:
+    return Names(merged_variables(term.variables for term in terms))
+
+
+def require_observable(argument: Argument) -> Observable:
+    if not isinstance(argument, Observable) or argument.states:
+        raise InputError("x must be an observable with a range")
     return argument
 
 
 def increasing(values: Sequence[float], what: str) -> Array:
     listed = np.asarray(values, float)
+    require(np.isfinite(listed).all(), f"{what} must be finite")
     require(listed.ndim == 1 and len(listed) > 1 and (np.diff(listed) > 0).all(), f"{what} must increase")
     return listed

@@ -1,13 +1,14 @@
 """Integrable singularities. Panels shrink towards each, and the last stretch is taken as a power of the distance."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from templfit.base.arrays import Array
-from templfit.expression.jets import Value, plain
+from templfit.base.arrays import Array, Plain
+from templfit.expression import functions as fn
+from templfit.expression.jets import Numeric, plain
 
 _RATIO = 4.0  # of the distances of a panel's ends from the pole; ten Gauss nodes then integrate any power to 1e-9
 _DEEPEST = 1e-50  # of the first panel; the derivatives of a power still fit in a float there
@@ -16,8 +17,10 @@ _FEWEST_FLOATS = 16  # across a panel
 _FLOATS_TO_A_NODE = 4096  # Nearer to the pole, a formula such as 1 - x^2 has few digits.
 _DIVERGENT = 1 - 1e-5  # If each panel holds this much of the one before, their sum has no limit.
 _STEADY = 3  # steps over which an extrapolation must hold, since a single one may agree by chance
-_EXACT, _USABLE = 1e-13, 1e-4  # relative changes of an extrapolation
-_ZOOM_POINTS, _ZOOMS = 129, 24
+_EXACT = 1e-13  # An extrapolation that changes by less is as good as any.
+_USABLE = 1e-4  # One that changes by more has no limit.
+_ZOOM_POINTS = 129
+_ZOOMS = 24
 _LAGUERRE_NODE = 2 + np.sqrt(2)  # the outer of the two nodes that give the first moments of exp(-t)
 
 
@@ -36,7 +39,7 @@ class Core:
     def ends(self) -> list[float]:
         return sorted([self.pole, self.pole + self.reach])
 
-    def holds(self, starts: Any, ends: Any) -> Any:
+    def holds(self, starts: Array, ends: Array) -> Array:
         low, high = self.ends
         return (starts >= low) & (ends <= high)
 
@@ -44,16 +47,16 @@ class Core:
         """The starts and ends of the two panels that lie next outward."""
         return between(self.pole + self.reach * _RATIO ** np.arange(3))
 
-    def integral(self, inner: Value, outer: Value, low: Any, high: Any) -> Value:
+    def integral(self, inner: Numeric, outer: Numeric, low: Plain, high: Plain) -> Numeric:
         """Over the part of the core between low and high, from the integrals over its ``next_panels``."""
         ratio = _ratio(inner, outer)
-        power = np.log(ratio) * (-1 / np.log(_RATIO))
+        power = fn.log(ratio) * (-1 / np.log(_RATIO))
 
-        def share_within(x: Any) -> Value:
+        def share_within(x: Plain) -> Numeric:
             distance = np.minimum((x - self.pole) / self.reach, 1.0)
-            return np.where(distance > 0, np.exp(power * np.log(distance)), 0.0)
+            return fn.where(distance > 0, fn.exp(power * np.log(distance)), 0.0)
 
-        return _rest(inner, ratio) * (share_within(high) - share_within(low)) * np.sign(self.reach)
+        return _rest(inner, ratio) * (share_within(high) - share_within(low)) * math.copysign(1, self.reach)
 
     def quantile(self, levels: Array) -> Array:
         """The places within which these shares of the core lie. None is the pole itself."""
@@ -81,14 +84,14 @@ def between(places: Array) -> tuple[Array, Array]:
     return np.minimum(places[:-1], places[1:]), np.maximum(places[:-1], places[1:])
 
 
-def _ratio(inner: Value, outer: Value) -> Value:
+def _ratio(inner: Numeric, outer: Numeric) -> Numeric:
     ratio = inner / outer
-    return np.where(plain(ratio) > 0, ratio, 1 / _RATIO)  # Where the integrand is 0, any ratio does.
+    return fn.where(plain(ratio) > 0, ratio, 1 / _RATIO)  # Where the integrand is 0, any ratio does.
 
 
-def _rest(inner: Value, ratio: Value) -> Value:
+def _rest(inner: Numeric, ratio: Numeric) -> Numeric:
     """The sum of the geometric series that goes on from a panel."""
-    return np.where(plain(ratio) < _DIVERGENT, inner * ratio / (1 - ratio), np.nan)
+    return fn.where(plain(ratio) < _DIVERGENT, inner * ratio / (1 - ratio), np.nan)
 
 
 def locate(size: Callable[[Array], Array], low: float, high: float) -> float:
@@ -122,8 +125,8 @@ def approach(integrals: Callable[[Array, Array], Array], pole: float, reach: flo
     first = np.sign(reach) * 2.0 ** np.floor(np.log2(abs(reach)))  # Powers of 2 are added to the pole without rounding.
     distances = first / _RATIO ** np.arange(count + 1)
     parts = integrals(*between(pole + distances))
-    ratios = _ratio(parts[1:], parts[:-1])
-    rests = _rest(parts[1:], ratios)
+    ratios = np.asarray(_ratio(parts[1:], parts[:-1]))
+    rests = np.asarray(_rest(parts[1:], ratios))
     sums = parts.cumsum(axis=0)[1:] + rests
     sizes = np.abs(sums[1:])
     changes = (np.abs(np.diff(sums, axis=0)) / (sizes + 1e-9 * sizes.max(axis=1, keepdims=True) + 1e-300)).max(axis=1)

@@ -4,24 +4,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre
 
-from templfit.base.arrays import Array
+from templfit.base.arrays import Array, Plain
 from templfit.base.errors import InputError
-from templfit.expression.jets import Jet, Value, linear, plain
-from templfit.likelihood.poisson import NOTHING
+from templfit.expression import functions as fn
+from templfit.expression.jets import Numeric, linear, plain
 from templfit.model.pdfs.poles import Core, approach, locate
-from templfit.model.pdfs.scope import Scope
-from templfit.model.pdfs.variables import Category
+from templfit.model.pdfs.scope import Ends, Scope
+from templfit.model.pdfs.variables import Category, Span
 
-Integrand = Callable[[Scope], Value]
+Integrand = Callable[[Scope], Numeric]
 TOLERANCE = 1e-9  # on the cruder rule; the other is several digits better
 LARGEST = "largest"  # the key under which a scope notes its largest array of nodes
 MAX_NUMBERS = 50_000_000
-_ORDER, _SPLIT = 10, 4
+_ORDER = 10  # of the Gauss rule
+_SPLIT = 4  # A rough panel becomes this many.
 _ROUNDS = 24
 _ROUNDS_TO_A_POLE = 15  # A step is resolved by then, so what is still rough may be a pole.
 _NARROWEST = 1e-13  # of a panel, relative to its place; rounding spoils narrower ones
@@ -33,6 +33,7 @@ _ACCEPTED = 1e-3  # the error that may remain where splitting ends
 _CANCELLED = 1e-6  # A difference this small, relative to its terms, is summed afresh.
 _STEEP = 15.0  # The Gauss rule is good to 1e-6 for an exponential that falls by so many factors of e.
 _STEEP_SPLIT = 16
+_NEGLIGIBLE = 1e-45  # of the whole integral; a fit counts a bin that expects less as empty
 
 
 def gauss_rule(order: int) -> tuple[Array, Array]:
@@ -48,16 +49,8 @@ def _lobatto_rule(order: int) -> tuple[Array, Array]:
     return (nodes * (1 - 1e-10) + 1) / 2, 1 / (order * (order - 1) * legendre.legval(nodes, last) ** 2)
 
 
-_GAUSS, _LOBATTO = gauss_rule(_ORDER), _lobatto_rule(9)
-
-
-def values_alone(scope: Scope) -> Scope:
-    if not any(isinstance(item, Jet) for item in (*scope.values.values(), *scope.points.values())):
-        return scope
-    values, points = ({name: plain(item) for name, item in own.items()} for own in (scope.values, scope.points))
-    return Scope(
-        values, scope.observables, points, scope.ndim, scope.known.setdefault("values alone", {}), scope.narrowest
-    )
+_GAUSS = gauss_rule(_ORDER)
+_LOBATTO = _lobatto_rule(9)
 
 
 def leading(scope: Scope, values: Array) -> Array:
@@ -67,17 +60,18 @@ def leading(scope: Scope, values: Array) -> Array:
 
 def _by_panel(
     function: Integrand, scope: Scope, name: str, starts: Array, ends: Array, rule: tuple[Array, Array]
-) -> Value:
+) -> Numeric:
     """The integral over each panel. ``starts`` and ``ends`` have the panels on their leading axis."""
-    (nodes, weights), widths = rule, ends - starts
+    nodes, weights = rule
+    widths = ends - starts
     points = (starts + widths * nodes.reshape(-1, *[1] * starts.ndim)).reshape(-1, *widths.shape[1:])
-    size = np.prod(np.broadcast_shapes(points.shape, *map(np.shape, scope.points.values())))
+    size = np.prod(np.broadcast_shapes(points.shape, *(np.shape(plain(other)) for other in scope.points.values())))
     if size > MAX_NUMBERS:
         raise InputError(f"a numerical integral over {name!r} needs more than the limit of {MAX_NUMBERS:,} points")
     result = function(scope.at({name: points}))
     scope.known[LARGEST] = max(scope.known.get(LARGEST, 0), np.size(plain(result)))
 
-    def summed(values: Any) -> Array:
+    def summed(values: Plain) -> Array:
         values = np.broadcast_to(values, np.broadcast_shapes(np.shape(values), points.shape))
         total: Array = (weights @ values.reshape(len(nodes), -1)).reshape(len(widths), *values.shape[1:]) * widths
         return total
@@ -102,7 +96,7 @@ class Mesh:
         widths = np.diff(edges)
         slopes = np.abs(np.diff(np.log(sizes / widths))) / np.minimum(widths[1:], widths[:-1])
         falls = np.fmin(np.append(slopes, np.nan), np.append(np.nan, slopes)) * widths
-        steep = (falls > _STEEP) & (sizes > NOTHING * sizes.sum())
+        steep = (falls > _STEEP) & (sizes > _NEGLIGIBLE * sizes.sum())
         starts = edges[:-1][steep, None]
         added: Array = starts + widths[steep, None] * np.arange(1, _STEEP_SPLIT) / _STEEP_SPLIT
         return added.ravel()
@@ -110,8 +104,8 @@ class Mesh:
     def split_at(self, places: Array) -> "Mesh":
         return replace(self, edges=np.union1d(self.edges, places))
 
-    def is_core(self, starts: Any, ends: Any) -> Any:
-        return np.any([core.holds(starts, ends) for core in self.cores], axis=0)
+    def is_core(self, starts: Array, ends: Array) -> Array:
+        return np.asarray(np.any([core.holds(starts, ends) for core in self.cores], axis=0))
 
     def nodes_and_weights(self, order: int = _ORDER) -> tuple[Array, Array]:
         unit_nodes, unit_weights = gauss_rule(order)
@@ -148,12 +142,12 @@ class _Splitter:
     def integrals(self, starts: Array, ends: Array, rule: tuple[Array, Array] = _GAUSS) -> Array:
         """[panels, points of the scope]"""
         panel_ends = leading(self.scope, starts), leading(self.scope, ends)
-        parts: Array = _by_panel(self.function, self.scope, self.name, *panel_ends, rule)
+        parts = np.asarray(_by_panel(self.function, self.scope, self.name, *panel_ends, rule))
         return parts.reshape(len(starts), -1)
 
     def size(self, places: Array) -> Array:
         points = leading(self.scope, places)
-        values = np.abs(self.function(self.scope.at({self.name: points}))) + np.zeros(points.shape)
+        values = np.abs(plain(self.function(self.scope.at({self.name: points})))) + np.zeros(points.shape)
         sizes: Array = values.reshape(len(places), -1).max(axis=1)
         return sizes
 
@@ -191,7 +185,7 @@ class _Splitter:
         starts, ends, errors = np.hstack(unresolved) if unresolved else np.zeros((3, 0))
         return _Refined(edges, np.sort(starts), np.sort(ends), errors.sum(), sizes[0][:, 0])
 
-    def poles(self, rough: _Refined, span: tuple[float, float]) -> Array:
+    def poles(self, rough: _Refined, span: Span) -> Array:
         """The place of the largest value in each group of rough panels that lie close together."""
         widths = rough.ends - rough.starts
         apart = rough.starts[1:] - rough.ends[:-1] > _SPLIT**3 * np.maximum(widths[1:], widths[:-1])
@@ -223,7 +217,7 @@ def mesh(
     function: Integrand,
     scope: Scope,
     name: str,
-    span: tuple[float, float],
+    span: Span,
     hints: Array,
     tolerance: float = TOLERANCE,
     least: int = 12,
@@ -233,14 +227,14 @@ def mesh(
     edges = np.unique(np.concatenate([np.linspace(low, high, least + 1), hints[(hints > low) & (hints < high)]]))
     if len(edges) < 2:
         return Mesh(edges, True)
-    splitter = _Splitter(function, values_alone(scope), name, tolerance)
+    splitter = _Splitter(function, scope.without_derivatives(), name, tolerance)
     refined = splitter.refine(edges, edges[:-1], edges[1:], _ROUNDS_TO_A_POLE, _NARROWEST_TO_A_POLE)
     if not refined.starts.size:
         return Mesh(refined.edges, True, outline=(edges, refined.first_sizes))
     return splitter.around_poles(edges, splitter.poles(refined, span))
 
 
-def integrate(function: Integrand, scope: Scope, name: str, ends: tuple[Any, Any], hints: Array) -> Value:
+def integrate(function: Integrand, scope: Scope, name: str, ends: Ends, hints: Array) -> Numeric:
     """The integral over one observable, or the sum over a category; NaN if the check fails."""
     low, high = ends
     observable = scope.observables[name]
@@ -265,25 +259,25 @@ def integrate(function: Integrand, scope: Scope, name: str, ends: tuple[Any, Any
     return total if found.accurate else total * np.nan
 
 
-def _outside_cores(function: Integrand, scope: Scope, name: str, found: Mesh, cuts: Array) -> Value:
+def _outside_cores(function: Integrand, scope: Scope, name: str, found: Mesh, cuts: Array) -> Numeric:
     parts = _by_panel(function, scope, name, cuts[:-1], cuts[1:], _GAUSS)
-    return np.where(found.is_core(cuts[:-1], cuts[1:]), 0.0, parts) if found.cores else parts
+    return fn.where(found.is_core(cuts[:-1], cuts[1:]), 0.0, parts) if found.cores else parts
 
 
-def _over_many_ranges(function: Integrand, scope: Scope, name: str, found: Mesh, low: Any, high: Any) -> Value:
+def _over_many_ranges(function: Integrand, scope: Scope, name: str, found: Mesh, low: Plain, high: Plain) -> Numeric:
     """Many ranges of one function share their panels."""
     edges = np.unique(np.concatenate([found.edges, found.tail_edges(), np.ravel(low), np.ravel(high)]))
     parts = _outside_cores(function, scope, name, found, leading(scope, edges))
     return linear(partial(_sums, np.searchsorted(edges, low), np.searchsorted(edges, high)), parts)
 
 
-def _sums(first: Any, last: Any, parts: Array) -> Any:
+def _sums(first: Array, last: Array, parts: Array) -> Array:
     """The sums of parts[first:last], taken so that they keep the digits of a tail or a gap."""
     parts = np.append(parts, 0.0)
     below = np.append(0, parts.cumsum())
     above = parts[::-1].cumsum()[::-1]
     from_below = abs(below[last]) < abs(above[first])
-    sums = np.where(from_below, below[last] - below[first], above[first] - above[last])
+    sums: Array = np.where(from_below, below[last] - below[first], above[first] - above[last])
     lost = (np.abs(sums) < _CANCELLED * np.minimum(abs(below[last]), abs(above[first]))) & (first < last)
     if lost.any():
         bounds = np.column_stack([np.broadcast_to(index, lost.shape)[lost] for index in (first, last)])
@@ -293,14 +287,18 @@ def _sums(first: Any, last: Any, parts: Array) -> Any:
 
 def solve_rising(function: Callable[[Array], tuple[Array, Array]], low: Array, high: Array) -> Array:
     """The roots of rising functions within brackets. ``function`` gives values and slopes."""
-    x, precision, stride = (low + high) / 2, 1e-13 * (high - low), high - low
+    x = (low + high) / 2
+    stride = high - low
+    precision = 1e-13 * stride
     for _ in range(100):
         value, slope = function(x)
-        low, high = np.where(value < 0, x, low), np.where(value < 0, high, x)
+        low = np.where(value < 0, x, low)
+        high = np.where(value < 0, high, x)
         newton = x - value / slope
         trusted = (newton >= low) & (newton <= high) & (np.abs(newton - x) <= np.maximum(stride / 2, precision))
         following = np.where(trusted, newton, (low + high) / 2)
-        x, stride = following, np.abs(following - x)
+        stride = np.abs(following - x)
+        x = following
         if (stride <= 100 * precision).all():
             break
     return np.asarray(x)

@@ -1,70 +1,96 @@
 """Drawing events by inverting the CDF, one observable after another, so that no peak is too narrow."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
-from templfit.model.pdfs.pdf import Names, Pdf
+from templfit.expression.jets import Numeric, plain
 from templfit.model.pdfs.poles import Core
 from templfit.model.pdfs.quadrature import mesh, solve_rising
-from templfit.model.pdfs.scope import Box, Scope
+from templfit.model.pdfs.scope import Box, Ranges, Scope, without
+from templfit.model.pdfs.terms import Names
 from templfit.model.pdfs.variables import Category
 
 _CELLS_PER_PANEL = 64
-_CHUNK, _BLOCK = 2048, 100_000  # events with conditions, and without
+_CHUNK = 2048  # events with conditions that are drawn at once
+_BLOCK = 100_000  # and without
 _MISSED = 1e-7  # of the probability; Newton's method ends farther from its target only beside a pole
 NEGLIGIBLE = 1e-4  # A fit that ends at a wall may dip this far below 0 between the points that are watched.
 
 
+Columns = Mapping[str, Array]
+
+
+class Drawable(Hashable, Protocol):
+    """A pdf, as far as drawing from it goes."""
+
+    @property
+    def observables(self) -> Names: ...
+    def evaluate(self, scope: Scope, over: Names, box: Box) -> Numeric: ...
+    def hints(self, scope: Scope, name: str) -> Array: ...
+    def parts(self, scope: Scope) -> Sequence[tuple["Drawable", Numeric]]: ...
+    def stages(self, over: Names) -> Sequence[tuple["Drawable", Names]]: ...
+
+
 def draw(
-    pdf: Pdf, scope: Scope, over: Names, given: Mapping[str, Array], count: int, rng: np.random.Generator
+    pdf: Drawable, scope: Scope, over: Names, given: Columns, count: int, rng: np.random.Generator
 ) -> dict[str, Array]:
     """``count`` values of each observable in ``over``, one for each row of ``given``."""
-    columns: dict[str, Array] = {}
-    if count > _BLOCK:
-        spans = (slice(first, min(first + _BLOCK, count)) for first in range(0, count, _BLOCK))
-        blocks = [
-            draw(pdf, scope, over, {k: v[own] for k, v in given.items()}, own.stop - own.start, rng) for own in spans
-        ]
-        return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
     if not count:
         return {name: np.zeros(0) for name in sorted(over)}
-    if (stages := pdf.stages(over)) != [(pdf, over)]:
-        for factor, own in [*stages, (pdf, over.difference(*(own for _, own in stages)))]:
-            columns |= (
-                _draw_flat(scope, own, count, rng)
-                if factor is pdf
-                else draw(factor, scope, own, {**given, **columns}, count, rng)
-            )
-        return columns
+    if count > _BLOCK:
+        blocks = []
+        for first in range(0, count, _BLOCK):
+            rows = slice(first, min(first + _BLOCK, count))
+            blocks.append(draw(pdf, scope, over, _rows(given, rows), rows.stop - first, rng))
+        return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+    stages = pdf.stages(over)
+    if stages != [(pdf, over)]:
+        columns: dict[str, Array] = {}
+        for factor, names in stages:
+            columns |= draw(factor, scope, names, {**given, **columns}, count, rng)
+        return columns | _draw_flat(scope, over.difference(columns), count, rng)
     parts = pdf.parts(scope.at(given))
     if parts[0][0] is not pdf and all(np.all(share >= 0) for _, share in parts):
-        shares = np.cumsum([np.broadcast_to(share, count) for _, share in parts], axis=0)
-        choices, columns = (
-            (rng.random(count) * shares[-1] > shares).sum(axis=0),
-            {name: np.empty(count) for name in sorted(over)},
-        )
-        for k, (part, _) in enumerate(parts):
-            rows = np.flatnonzero(choices == k)
-            for name, drawn in draw(
-                part, scope, over, {key: own[rows] for key, own in given.items()}, len(rows), rng
-            ).items():
-                columns[name][rows] = drawn
-        return columns
+        return _draw_mixture(parts, scope, over, given, count, rng)
     described = over & pdf.observables
     columns = _draw_in_box(pdf, scope, scope.whole(described), given, count, rng)
     return columns | _draw_flat(scope, over - described, count, rng)
 
 
-def draw_in_ranges(
-    pdf: Pdf,
+def _rows(columns: Columns, rows: slice | Array) -> Columns:
+    return {name: column[rows] for name, column in columns.items()}
+
+
+def _draw_mixture(
+    parts: Sequence[tuple[Drawable, Numeric]],
     scope: Scope,
     over: Names,
-    ranges: Mapping[str, Sequence[tuple[float, float]]],
-    given: Mapping[str, Array],
+    given: Columns,
+    count: int,
+    rng: np.random.Generator,
+) -> dict[str, Array]:
+    """Each event from one of the parts."""
+    below = np.cumsum([np.broadcast_to(plain(share), count) for _, share in parts], axis=0)
+    choices = (rng.random(count) * below[-1] > below).sum(axis=0)
+    columns = {name: np.empty(count) for name in sorted(over)}
+    for choice, (part, _) in enumerate(parts):
+        rows = np.flatnonzero(choices == choice)
+        for name, drawn in draw(part, scope, over, _rows(given, rows), len(rows), rng).items():
+            columns[name][rows] = drawn
+    return columns
+
+
+def draw_in_ranges(
+    pdf: Drawable,
+    scope: Scope,
+    over: Names,
+    ranges: Ranges,
+    given: Columns,
     count: int,
     rng: np.random.Generator,
 ) -> dict[str, Array]:
@@ -75,13 +101,12 @@ def draw_in_ranges(
     columns = {name: np.empty(count) for name in sorted(over)}
     for choice in np.unique(choices):
         rows = np.flatnonzero(choices == choice)
-        conditions = {name: column[rows] for name, column in given.items()}
-        for name, drawn in _draw_in_box(pdf, scope, boxes[choice], conditions, len(rows), rng).items():
+        for name, drawn in _draw_in_box(pdf, scope, boxes[choice], _rows(given, rows), len(rows), rng).items():
             columns[name][rows] = drawn
     return columns
 
 
-def _choose(pdf: Pdf, shares: Array, levels: Array) -> Array:
+def _choose(pdf: Drawable, shares: Numeric, levels: Array) -> Array:
     """For each level, an index along the first axis of ``shares``."""
     below = _checked(pdf, shares).cumsum(axis=0)
     if not (below[-1] > 0).all():
@@ -91,7 +116,7 @@ def _choose(pdf: Pdf, shares: Array, levels: Array) -> Array:
 
 
 def _draw_in_box(
-    pdf: Pdf, scope: Scope, box: Box, given: Mapping[str, Array], count: int, rng: np.random.Generator
+    pdf: Drawable, scope: Scope, box: Box, given: Columns, count: int, rng: np.random.Generator
 ) -> dict[str, Array]:
     columns: dict[str, Array] = {}
     for name in sorted(box, key=lambda name: (not scope.observables[name].states, name)):
@@ -101,26 +126,28 @@ def _draw_in_box(
 
 
 def _draw_flat(scope: Scope, names: Names, count: int, rng: np.random.Generator) -> dict[str, Array]:
-    return {
-        name: rng.choice(item.codes, count) if isinstance(item, Category) else rng.uniform(item.low, item.high, count)
-        for name in sorted(names)
-        for item in [scope.observables[name]]
-    }
+    columns = {}
+    for name in sorted(names):
+        observable = scope.observables[name]
+        if isinstance(observable, Category):
+            columns[name] = rng.choice(observable.codes, count)
+        else:
+            columns[name] = rng.uniform(observable.low, observable.high, count)
+    return columns
 
 
-def _draw_one(pdf: Pdf, scope: Scope, box: Box, name: str, known: Mapping[str, Array], levels: Array) -> Array:
+def _draw_one(pdf: Drawable, scope: Scope, box: Box, name: str, known: Columns, levels: Array) -> Array:
     """One observable where the ``known`` ones have their values, wherever in the box the remaining ones are."""
     item = scope.observables[name]
     if not known and not item.states:
-        if (key := (pdf, name, tuple(box.items()))) not in scope.known:
-            scope.known[key] = _Table.of(pdf, scope, box, name)
-        table: _Table = scope.known[key]
+        spans = tuple((key, float(low), float(high)) for key, (low, high) in box.items())
+        table = scope.known.once((pdf, name, spans), lambda: _Table.of(pdf, scope, box, name))
         return table.quantiles(levels)
     later = {key: ends for key, ends in box.items() if key not in known and key != name}
     drawn = np.empty(len(levels))
     for first in range(0, len(levels), _CHUNK):
         rows = slice(first, first + _CHUNK)
-        at = scope.at({key: column[rows] for key, column in known.items()}, 1)
+        at = scope.at(_rows(known, rows), 1)
         if isinstance(item, Category):
             codes = item.codes[(item.codes > box[name][0]) & (item.codes < box[name][1])]
             shares = pdf.evaluate(at.at({name: codes[:, None]}), Names(box), later) + np.zeros((len(codes), 1))
@@ -130,7 +157,7 @@ def _draw_one(pdf: Pdf, scope: Scope, box: Box, name: str, known: Mapping[str, A
     return drawn
 
 
-def _invert(pdf: Pdf, scope: Scope, box: Box, name: str, later: Box, levels: Array) -> Array:
+def _invert(pdf: Drawable, scope: Scope, box: Box, name: str, later: Box, levels: Array) -> Array:
     """The quantile at each level, with conditions of its own."""
     over = Names(box)
     low, high = box[name]
@@ -140,7 +167,7 @@ def _invert(pdf: Pdf, scope: Scope, box: Box, name: str, later: Box, levels: Arr
         return np.asarray(pdf.evaluate(scope, over, {**later, name: (low, x)}) - levels * total)
 
     def excess_and_slope(x: Array) -> tuple[Array, Array]:
-        density = pdf.evaluate(scope.at({name: x}), over, later)
+        density = plain(pdf.evaluate(scope.at({name: x}), over, later))
         return excess(x), _checked(pdf, np.where(np.isfinite(density), density, 0.0))
 
     lows, highs = (np.full(len(levels), end) for end in (low, high))
@@ -148,7 +175,7 @@ def _invert(pdf: Pdf, scope: Scope, box: Box, name: str, later: Box, levels: Arr
     if (np.abs(excess(found)) <= _MISSED * total).all():
         return found
     below, above = _bisect_floats(excess, lows, highs)
-    density = pdf.evaluate(scope.at({name: above}), over, later)
+    density = plain(pdf.evaluate(scope.at({name: above}), over, later))
     return np.where((density > 0) & (density < np.inf), above, below)
 
 
@@ -163,7 +190,8 @@ def _bisect_floats(rising: Callable[[Array], Array], low: Array, high: Array) ->
         floats: Array = np.copysign(np.maximum(np.abs(ranks).view(float), np.finfo(float).tiny), ranks)
         return floats
 
-    below, above = rank(low), rank(high)
+    below = rank(low)
+    above = rank(high)
     while (below + 1 < above).any():
         middle = below // 2 + above // 2 + (below & above & 1)
         is_below = rising(ranked(middle)) < 0
@@ -182,14 +210,21 @@ class _Table:
     cores: Sequence[Core]
 
     @staticmethod
-    def of(pdf: Pdf, scope: Scope, box: Box, name: str) -> "_Table":
+    def of(pdf: Drawable, scope: Scope, box: Box, name: str) -> "_Table":
         over = Names(box)
-        later = {key: ends for key, ends in box.items() if key != name}
-        found = mesh(lambda inner: pdf.evaluate(inner, over, later), scope, name, box[name], pdf.hints(scope, name))
+        later = without(box, name)
+        low, high = box[name]
+        found = mesh(
+            lambda inner: pdf.evaluate(inner, over, later),
+            scope,
+            name,
+            (float(low), float(high)),
+            pdf.hints(scope, name),
+        )
         panels = len(found.edges) - 1
         cells = _CELLS_PER_PANEL // (8 if later else 1) * panels
         edges = np.interp(np.linspace(0, panels, 2 * cells + 1), np.arange(panels + 1), found.edges)
-        halves = _checked(pdf, pdf.evaluate(scope, over, later | {name: (edges[:-1], edges[1:])})).reshape(-1, 2)
+        halves = _checked(pdf, pdf.evaluate(scope, over, {**later, name: (edges[:-1], edges[1:])})).reshape(-1, 2)
         shares = halves.sum(axis=1)
         tilts = np.nan_to_num(2 * (halves[:, 1] - halves[:, 0]) / shares).clip(-1, 1)
         return _Table(edges[::2], np.append(0, shares.cumsum() / shares.sum()), tilts, found.cores)
@@ -208,7 +243,8 @@ class _Table:
         return drawn
 
 
-def _checked(pdf: Pdf, probabilities: Array) -> Array:
+def _checked(pdf: Drawable, values: Numeric) -> Array:
+    probabilities = plain(values)
     if not np.minimum(probabilities, 0).sum() >= -NEGLIGIBLE * max(np.abs(probabilities).sum(), 1):
         raise InputError(f"{pdf!r} is negative or not a number in part of its range, so no events can be drawn from it")
     checked: Array = np.maximum(probabilities, 0)

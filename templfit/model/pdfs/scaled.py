@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from templfit.base.arrays import Plain
 from templfit.expression import OPERATIONS, Expression
-from templfit.expression.jets import Value, plain
+from templfit.expression import functions as fn
+from templfit.expression.jets import Numeric, plain
 
 _LARGEST_LOG = 700.0  # exp() of it is finite
 _LARGEST_LOG_OF_ZERO = 150.0  # Digits of 0 may have derivatives, whose products must stay finite.
@@ -18,26 +19,26 @@ _FAINT = 1e-290  # Below it a float runs out of digits.
 class Scaled:
     """``digits * exp(log)``. The digits carry all derivatives."""
 
-    digits: Value
-    log: Any = 0.0
+    digits: Numeric
+    log: Plain = 0.0
 
     @staticmethod
-    def exp(exponent: Value) -> "Scaled":
-        log = finite_or_zero(np.real(plain(exponent)))
-        return Scaled(np.exp(exponent - log), log)
+    def exp(exponent: Numeric) -> "Scaled":
+        log = finite_or_zero(plain(exponent).real)
+        return Scaled(fn.exp(exponent - log), log)
 
     @property
-    def log_size(self) -> Any:
+    def log_size(self) -> Plain:
         """The logarithm of the absolute value, without derivatives."""
-        return self.log + np.log(np.abs(plain(self.digits)))
+        return self.log + plain(fn.log(abs(plain(self.digits))))
 
-    def logarithm(self) -> Value:
-        return np.log(self.digits) + self.log
+    def logarithm(self) -> Numeric:
+        return fn.log(self.digits) + self.log
 
-    def over(self, level: Any = 0.0) -> Value:
+    def over(self, level: Plain = 0.0) -> Numeric:
         """The number divided by exp(level), as an ordinary value."""
         largest = np.where(plain(self.digits) == 0, _LARGEST_LOG_OF_ZERO, _LARGEST_LOG)
-        return self.digits * np.exp(np.minimum(self.log - level, largest))
+        return self.digits * fn.exp(np.minimum(self.log - level, largest))
 
     def __add__(self, other: "Scaled") -> "Scaled":
         level = finite_or_zero(np.maximum(self.log_size, other.log_size))
@@ -46,42 +47,45 @@ class Scaled:
     def __neg__(self) -> "Scaled":
         return Scaled(-self.digits, self.log)
 
+    def __abs__(self) -> "Scaled":
+        return Scaled(fn.absolute(self.digits), self.log)
+
     def __mul__(self, other: "Scaled") -> "Scaled":
         return Scaled(self.digits * other.digits, self.log + other.log)
 
     def __truediv__(self, other: "Scaled") -> "Scaled":
         return Scaled(self.digits / other.digits, self.log - other.log)
 
-    def __pow__(self, exponent: Value) -> "Scaled":
+    def __pow__(self, exponent: Numeric) -> "Scaled":
         through_logarithm = Scaled.exp(self.logarithm() * exponent)
         is_positive = plain(self.digits) > 0
-        digits = np.where(is_positive, through_logarithm.digits, np.power(self.over(), exponent))
+        digits = fn.where(is_positive, through_logarithm.digits, fn.power(self.over(), exponent))
         return Scaled(digits, np.where(is_positive, through_logarithm.log, 0.0))
 
 
-def underflows(densities: Value) -> bool:
+def underflows(densities: Numeric) -> bool:
     """Whether the smallest is so near 0 that its logarithm is not to be trusted."""
     return bool(0 <= np.asarray(plain(densities)).min(initial=np.inf) < _FAINT)
 
 
-def finite_or_zero(values: Any) -> Any:
+def finite_or_zero(values: Plain) -> Plain:
     return np.where(np.isfinite(values), values, 0.0)
 
 
-def scaled_formula(expression: Expression, values: Mapping[str, Value]) -> Scaled:
+def scaled_formula(expression: Expression, values: Mapping[str, Numeric]) -> Scaled:
     """The value of a formula whose exponentials and powers may underflow or overflow."""
     return _as_scaled(expression.evaluate(values, _apply))
 
 
-def _as_scaled(item: Value) -> Scaled:
+def _as_scaled(item: Numeric | Scaled) -> Scaled:
     return item if isinstance(item, Scaled) else Scaled(item)
 
 
-def _as_value(item: Value) -> Value:
+def _as_value(item: Numeric | Scaled) -> Numeric:
     return item.over() if isinstance(item, Scaled) else item
 
 
-def _apply(operation: str, *arguments: Value) -> Value:
+def _apply(operation: str, *arguments: Numeric | Scaled) -> Numeric | Scaled:
     first = arguments[0]
     if operation == "exp":
         return Scaled.exp(_as_value(first))
@@ -89,14 +93,17 @@ def _apply(operation: str, *arguments: Value) -> Value:
         return _as_scaled(first) ** _as_value(arguments[1])
     if any(isinstance(item, Scaled) for item in arguments):
         if operation in ("+", "*", "/", "negative"):
-            return OPERATIONS[operation].function(*map(_as_scaled, arguments))
+            result: Scaled = OPERATIONS[operation].function(*map(_as_scaled, arguments))
+            return result
         if operation == "-":
             return _as_scaled(first) + -_as_scaled(arguments[1])
         if operation == "?:":
             if_true, if_false = map(_as_scaled, arguments[1:])
-            return Scaled(np.where(first, if_true.digits, if_false.digits), np.where(first, if_true.log, if_false.log))
+            holds = plain(_as_value(first))
+            return Scaled(fn.where(holds, if_true.digits, if_false.digits), np.where(holds, if_true.log, if_false.log))
         if operation == "sqrt":
-            return first**0.5
+            return _as_scaled(first) ** 0.5
         if operation == "abs":
-            return Scaled(abs(first.digits), first.log)
-    return OPERATIONS[operation].function(*map(_as_value, arguments))
+            return abs(_as_scaled(first))
+    value: Numeric = OPERATIONS[operation].function(*map(_as_value, arguments))
+    return value

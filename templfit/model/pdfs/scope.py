@@ -1,55 +1,106 @@
 """Where a pdf is evaluated: the values of the parameters, and points or ranges of the observables."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from templfit.expression.jets import Value
-from templfit.model.pdfs.variables import Observable, Term
+from templfit.base.arrays import Plain
+from templfit.expression.jets import Jet, Numeric, plain
+from templfit.model.pdfs.graph import inputs_first
+from templfit.model.pdfs.node import PdfNode
+from templfit.model.pdfs.terms import Term, Variable
+from templfit.model.pdfs.variables import Observable, Span
 
-Box = Mapping[str, tuple[Any, Any]]  # the ends, numbers or arrays, between which observables are integrated
+Ends = tuple[Plain, Plain]
+Box = Mapping[str, Ends]  # between which observables are integrated
+Ranges = Mapping[str, Sequence[Span]]  # by observable
+
+Result = TypeVar("Result")
+
+
+class Memo(dict[Hashable, Any]):
+    """What has been computed, for reuse."""
+
+    __slots__ = ()
+
+    def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        if key not in self:
+            self[key] = compute()
+        result: Result = self[key]
+        return result
 
 
 @dataclass(slots=True)
 class Scope:
     """Arrays of points broadcast against each other. Each quadrature puts its nodes on a new leading axis."""
 
-    values: dict[str, Value]  # of parameters and named formulas, by name
+    values: dict[str, Numeric]  # of parameters and named formulas, by name
     observables: Mapping[str, Observable]
-    points: Mapping[str, Value] = field(default_factory=dict)
-    ndim: int = 0
-    known: dict[Any, Any] = field(default_factory=dict)  # what does not depend on the points, for reuse
+    shared: frozenset[PdfNode] = frozenset()  # the pdfs that are used more than once, whose results are kept
     narrowest: float = 0.0  # what stands in for a width of 0
+    points: Mapping[str, Numeric] = field(default_factory=dict)
+    ndim: int = 0
+    known: Memo = field(default_factory=Memo)  # what does not depend on the points
+    here: Memo = field(default_factory=Memo)  # what does
 
-    def term(self, term: Term) -> Value:
-        if name := term.name_alone:
-            return self.points[name] if term.observables else self.values[name]
-        if term.observables:
-            return term.expression.evaluate({**self.values, **self.points})
-        if term.text not in self.known:
-            self.known[term.text] = term.expression.evaluate(self.values)
-        return self.known[term.text]
+    def term(self, term: Term) -> Numeric:
+        """The value of a term. Each formula behind it is computed once, however many others use it."""
+        if isinstance(term, Variable):
+            return self.points[term.name] if term.observables else self.values[term.name]
+        memo = self._memo(term)
+        if term.text not in memo:
+            with np.errstate(all="ignore"):
+                for step in inputs_first([term], self._unknown_inputs) if self._unknown_inputs(term) else [term]:
+                    inputs = {item.reference: self.term(item) for item in step.inputs}
+                    self._memo(step)[step.text] = step.formula.run(inputs)
+        value: Numeric = memo[term.text]
+        return value
 
-    def at(self, points: Mapping[str, Value], ndim: int = 0) -> "Scope":
-        ndim = max(self.ndim, ndim, *map(np.ndim, points.values()))
-        return Scope(self.values, self.observables, {**self.points, **points}, ndim, self.known, self.narrowest)
+    def _memo(self, term: Term) -> Memo:
+        return self.here if term.observables else self.known
+
+    def _unknown_inputs(self, term: Term) -> list[Term]:
+        return [item for item in term.inputs if not isinstance(item, Variable) and item.text not in self._memo(item)]
+
+    def at(self, points: Mapping[str, Numeric], ndim: int = 0) -> "Scope":
+        for values in points.values():
+            ndim = max(ndim, np.ndim(plain(values)))
+        return self._with({**self.points, **points}, max(self.ndim, ndim))
+
+    def beyond(self, box: Box) -> "Scope":
+        """With room for the axes that the ends of a box have."""
+        return self.at({}, max(np.ndim(end) for ends in box.values() for end in ends))
 
     def alone(self) -> "Scope":
         """Without points."""
-        return Scope(self.values, self.observables, {}, 0, self.known, self.narrowest)
+        return self._with({}, 0)
+
+    def _with(self, points: Mapping[str, Numeric], ndim: int) -> "Scope":
+        return Scope(self.values, self.observables, self.shared, self.narrowest, points, ndim, self.known, Memo())
 
     def filled(self) -> "Scope":
         """With each observable that has no points in the middle of its range."""
         missing = {name: item for name, item in self.observables.items() if name not in self.points}
         return self.at({name: np.float64(item.low + item.high) / 2 for name, item in missing.items()})
 
-    def whole(self, names: Iterable[str]) -> dict[str, tuple[Any, Any]]:
-        return {name: (self.observables[name].low, self.observables[name].high) for name in sorted(names)}
+    def without_derivatives(self) -> "Scope":
+        if not any(isinstance(item, Jet) for item in (*self.values.values(), *self.points.values())):
+            return self
+        values: dict[str, Numeric] = {name: plain(item) for name, item in self.values.items()}
+        points = {name: plain(item) for name, item in self.points.items()}
+        known = self.known.once("without derivatives", Memo)
+        return Scope(values, self.observables, self.shared, self.narrowest, points, self.ndim, known)
 
-    def boxes(self, names: Iterable[str], ranges: Mapping[str, Sequence[tuple[float, float]]]) -> list[Box]:
+    def span(self, name: str) -> Span:
+        return self.observables[name].low, self.observables[name].high
+
+    def whole(self, names: Iterable[str]) -> dict[str, Ends]:
+        return {name: self.span(name) for name in sorted(names)}
+
+    def boxes(self, names: Iterable[str], ranges: Ranges) -> list[Box]:
         """One for each combination of the spans in ``ranges``, and whole in the other observables."""
         whole = self.whole(names)
         return [whole | dict(zip(ranges, spans, strict=True)) for spans in itertools.product(*ranges.values())]
@@ -60,10 +111,18 @@ class Scope:
             return False
         return bool(box[name][0] <= self.observables[name].low and box[name][1] >= self.observables[name].high)
 
-    def flat(self, names: Iterable[str], box: Box) -> Any:
+    def flat(self, names: Iterable[str], box: Box) -> Plain:
         """A uniform density in these observables, integrated over the box."""
-        share = 1.0
+        share: Plain = 1.0
         for name in names:
             item = self.observables[name]
             share = share * (item.measure(*box[name]) if name in box else 1.0) / item.measure(item.low, item.high)
         return share
+
+
+def part_of(box: Box, names: frozenset[str]) -> Box:
+    return {name: ends for name, ends in box.items() if name in names}
+
+
+def without(box: Box, name: str) -> Box:
+    return {key: ends for key, ends in box.items() if key != name}

@@ -4,26 +4,25 @@ Panels that all points share would have to be split at the edge of each. So each
 integral runs over a variable that is a whole number at every cut.
 """
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from templfit.base.arrays import Array
-from templfit.expression.jets import Value
-from templfit.model.pdfs.quadrature import Integrand, integrate, leading, values_alone
-from templfit.model.pdfs.scope import Scope
+from templfit.base.arrays import Array, Plain
+from templfit.expression.jets import Numeric, plain
+from templfit.model.pdfs.quadrature import Integrand, integrate, leading
+from templfit.model.pdfs.scope import Ends, Scope
+from templfit.model.pdfs.switches import Edged
 
-if TYPE_CHECKING:
-    from templfit.model.pdfs.pdf import Pdf
-
-_CELLS, _ZOOMS = 32, 3  # A straight line through the last cell then gives nine digits.
+_CELLS = 32
+_ZOOMS = 3  # A straight line through the last cell then gives nine digits.
 
 
-def slanted_roots(pdf: "Pdf", scope: Scope, name: str, hints: Array) -> list[Array]:
+def slanted_roots(pdf: Edged, scope: Scope, name: str, hints: Array) -> list[Array]:
     """For each such switch, its first and last root at every point; the end of the range where it has none."""
-    if not pdf.is_slanted:
+    if not pdf.motion.is_slanted:
         return []
-    bare = values_alone(scope)
+    bare = scope.without_derivatives()
     item = scope.observables[name]
     parts = leading(bare, np.linspace(0, 1, _CELLS + 1))
 
@@ -33,7 +32,7 @@ def slanted_roots(pdf: "Pdf", scope: Scope, name: str, hints: Array) -> list[Arr
             others = (switch.names & pdf.observables) - {name}
             is_slanted = name in switch.names and others and others <= scope.points.keys()
             if is_slanted and switch.levels is not None and len(switch.levels) == 1:
-                found.append(switch.value - switch.levels[0] + np.zeros(nodes.shape))
+                found.append(plain(switch.value) - switch.levels[0] + np.zeros(nodes.shape))
         return found
 
     def root_of(number: int, nodes: Array, values: Array) -> Array:
@@ -58,19 +57,18 @@ def slanted_roots(pdf: "Pdf", scope: Scope, name: str, hints: Array) -> list[Arr
     ]
 
 
-def integrate_between_cuts(
-    function: Integrand, scope: Scope, name: str, ends: tuple[Any, Any], cuts: list[Any]
-) -> Value:
+def integrate_between_cuts(function: Integrand, scope: Scope, name: str, ends: Ends, cuts: Sequence[Plain]) -> Numeric:
     """Each of the ``cuts`` is a number, or has one for every point of the scope."""
     low, high = ends
     every = np.sort(np.clip(np.broadcast_arrays(low, high, *cuts, np.zeros([1] * scope.ndim))[:-1], low, high), axis=0)
     widths = np.diff(every, axis=0)
 
-    def substituted(inner: Scope) -> Value:
-        counted = inner.points[name]
+    def substituted(inner: Scope) -> Numeric:
+        counted = np.asarray(inner.points[name])
         pieces = counted.astype(int).clip(0, len(widths) - 1)
         rows = pieces.ravel()
         values = function(inner.at({name: every[rows] + (counted - pieces) * widths[rows]}))
-        return values * widths[rows]
+        weighted: Numeric = values * widths[rows]
+        return weighted
 
     return integrate(substituted, scope, name, (0.0, float(len(widths))), np.arange(len(widths), dtype=float))

@@ -1,15 +1,18 @@
 """The special functions of the shapes, with their derivatives."""
 
-from typing import Any
+import math
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
-from scipy.special import erfcx, log_expit, ndtr, wofz
+from scipy.special import erfcx, log_expit
 
-from templfit.expression.jets import Jet, Value, chain, linear, plain, unary
+from templfit.base.arrays import Array, Plain
+from templfit.expression import functions as fn
+from templfit.expression.jets import Jet, Numeric, chain, linear, plain, unary
 from templfit.model.pdfs.scaled import Scaled
 
-ROOT_TWO_PI = np.sqrt(2 * np.pi)
+ROOT_TWO_PI = math.sqrt(2 * math.pi)
+IMAGINARY: Plain = np.array(1j).item()  # Plain values may be complex, though their annotation does not say so.
 _SMALLEST_POWER = 0.06  # Below it, more than 1e-16 of the integral of u^(power - 1) lies before the first node.
 _FAR_FADDEEVA = 100.0  # Beyond it the recurrence for the derivatives cancels, and six terms of a series are exact.
 _FADDEEVA_SERIES = np.array([1, 1 / 2, 3 / 4, 15 / 8, 105 / 16, 945 / 32]) * 1j / np.sqrt(np.pi)  # of 1/z, 1/z^3...
@@ -18,43 +21,45 @@ _LOG_NODES = log_expit(np.pi * np.sinh(_STEPS))
 _LOG_WEIGHTS = np.log(np.pi / 32 * np.cosh(_STEPS)) + log_expit(-np.pi * np.sinh(_STEPS))
 
 
-def sign(value: Value) -> Any:
+def sign(value: Numeric) -> Plain:
     """1 or -1, and 1 at zero."""
     return 1.0 - 2.0 * (plain(value) < 0)
 
 
-def bell_area(low: Value, high: Value) -> Value:
+def bell_area(low: Numeric, high: Numeric) -> Numeric:
     """The integral of exp(-z^2 / 2), taken in the nearer tail so that it keeps its digits."""
     side = -sign(plain(low) + plain(high))
-    return (ndtr(high * side) - ndtr(low * side)) * (side * ROOT_TWO_PI)
+    return (fn.ndtr(high * side) - fn.ndtr(low * side)) * (side * ROOT_TWO_PI)
 
 
-def power_exponential_area(power: Value, rate: Value, end: Value, log_scale: Value = 0.0) -> Value:
+def power_exponential_area(power: Numeric, rate: Numeric, end: Numeric, log_scale: Numeric = 0.0) -> Numeric:
     """The integral of u^(power - 1) exp(rate u + log_scale) from 0 to ``end``, by the tanh-sinh rule."""
     if np.count_nonzero(plain(power) < _SMALLEST_POWER):
-        return _area_by_parts(np.where(plain(power) > 0, power, np.nan), rate, end, log_scale)
+        return _area_by_parts(fn.where(plain(power) > 0, power, np.nan), rate, end, log_scale)
     size = np.abs(plain(power))
     exhausted = np.where(plain(rate) < 0, (size + 12 * np.sqrt(size) + 40) / np.abs(plain(rate)), np.inf)
-    inside, end = plain(end) > 0, np.where(plain(end) > 0, np.minimum(end, exhausted), 1.0)
-    shape = (-1, *[1] * max(map(np.ndim, (power, rate, end))))
-    logs, weights = _LOG_NODES.reshape(shape), _LOG_WEIGHTS.reshape(shape)
-    terms = np.exp(power * (np.log(end) + logs) + (rate * end) * np.exp(logs) + weights + log_scale)
+    inside = plain(end) > 0
+    end = fn.where(inside, fn.minimum(end, exhausted), 1.0)
+    shape = (-1, *[1] * max(np.ndim(plain(item)) for item in (power, rate, end)))
+    logs = _LOG_NODES.reshape(shape)
+    weights = _LOG_WEIGHTS.reshape(shape)
+    terms = fn.exp(power * (fn.log(end) + logs) + (rate * end) * np.exp(logs) + weights + log_scale)
     return linear(lambda values: values.sum(axis=0), terms) * inside
 
 
-def _area_by_parts(power: Value, rate: Value, end: Value, log_scale: Value) -> Value:
+def _area_by_parts(power: Numeric, rate: Numeric, end: Numeric, log_scale: Numeric) -> Numeric:
     inside = plain(end) > 0
-    positive_end = np.where(inside, end, 1.0)
-    at_end = np.exp(power * np.log(positive_end) + rate * positive_end + log_scale) * inside
+    positive_end = fn.where(inside, end, 1.0)
+    at_end = fn.exp(power * fn.log(positive_end) + rate * positive_end + log_scale) * inside
     return (at_end - rate * power_exponential_area(power + 1, rate, end, log_scale)) / power
 
 
-def faddeeva(z: Value) -> Value:
+def faddeeva(z: Numeric) -> Numeric:
     """exp(-z^2) erfc(-iz) in the upper half plane, with derivatives that keep their digits far from 0."""
     if not isinstance(z, Jet):
-        return wofz(z)
+        return fn.wofz(z)
     at = np.asarray(z.value)
-    value = wofz(at)
+    value = plain(fn.wofz(at))
     slope = np.asarray(2j / np.sqrt(np.pi) - 2 * at * value)
     bend = np.asarray(-2 * (value + at * slope))
     if (far := np.abs(at.real) + at.imag > _FAR_FADDEEVA).any():
@@ -66,16 +71,17 @@ def faddeeva(z: Value) -> Value:
     return unary(z, value, slope, bend)
 
 
-def smeared_decay(u: Value, s: Value, level: Any = 0.0) -> Value:
+def smeared_decay(u: Numeric, s: Numeric, level: Plain = 0.0) -> Numeric:
     """exp(s^2 - 2 s u - level) erfc(s - u) / 2: an exponential from 0 on, convolved with a Gaussian.
 
     s may be complex.
     """
-    a, b = plain(u), plain(s)
+    a = plain(u)
+    b = plain(s)
     bell = np.exp(-level - a * a)
-    late = np.real(b - a) < 0
+    late = (b - a).real < 0
     tail = bell * erfcx(np.where(late, a - b, b - a)) / 2
-    value = np.where(late, np.exp(np.where(late, b * (b - 2 * a) - level, 0)) - tail, tail)
+    value: Array = np.where(late, np.exp(np.where(late, b * (b - 2 * a) - level, 0)) - tail, tail)
     if not isinstance(u, Jet) and not isinstance(s, Jet):
         return value
     bell = bell / np.sqrt(np.pi)
@@ -85,7 +91,8 @@ def smeared_decay(u: Value, s: Value, level: Any = 0.0) -> Value:
     return chain(value, [(u, by_u), (s, by_s)], bends)
 
 
-def scaled_smeared_decay(u: Value, s: Value) -> Scaled:
-    a, b = plain(u), plain(s)
-    level = np.where(np.real(b - a) < 0, np.maximum(np.real(b * (b - 2 * a)), -a * a), -a * a)
+def scaled_smeared_decay(u: Numeric, s: Numeric) -> Scaled:
+    a = plain(u)
+    b = plain(s)
+    level = np.where((b - a).real < 0, np.maximum((b * (b - 2 * a)).real, -a * a), -a * a)
     return Scaled(smeared_decay(u, s, level), level)

@@ -1,74 +1,86 @@
-"""Broad shapes, mostly for backgrounds. The arguments and their order are RooFit's."""
+"""Broad shapes, mostly for backgrounds."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Annotated
 
 import numpy as np
-from scipy.special import exprel, gammaln
+from msgspec import Meta
 
-from templfit.base.arrays import Array
-from templfit.base.kinds import Count
-from templfit.expression.jets import Value, plain
-from templfit.model.pdfs.pdf import require, require_observable
+from templfit.base.arrays import Array, Plain
+from templfit.expression import functions as fn
+from templfit.expression.jets import Numeric, plain
+from templfit.model.pdfs.node import require
+from templfit.model.pdfs.pdf import require_observable
 from templfit.model.pdfs.quadrature import gauss_rule
 from templfit.model.pdfs.scaled import Scaled
 from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.shape import Arguments, Shape
+from templfit.model.pdfs.slots import HS3, RooFit
 from templfit.model.pdfs.special import bell_area, power_exponential_area, sign
 from templfit.model.pdfs.switches import Switch
-from templfit.model.pdfs.variables import Argument, Observable
+from templfit.model.pdfs.terms import Argument, Names
+from templfit.model.pdfs.variables import Observable
 
 MAX_DEGREE = 100
-_MOST_COUNTS = 100_000
+_MOST_COUNTS = 100_000  # steps of a Poisson pdf that each get a hint
+_SURELY_POSITIVE = 0.999  # No Chebychev polynomial exceeds 1, so coefficients that add up to less cannot reach 0.
 
 
-@dataclass(eq=False, repr=False)
-class Uniform(Shape, kind="uniform"):
-    def shape(self, x: Value, a: Arguments) -> Value:
-        return np.ones_like(x)
+class Uniform(Shape):
+    """1"""
 
-    def primitive(self, x: Any, a: Arguments) -> Value:
+    kind = "uniform"
+    roofit = RooFit("Uniform")
+    hs3 = HS3("uniform_dist")
+    formula = "1"
+
+    def shape(self, x: Numeric, a: Arguments) -> Numeric:
+        return fn.ones_like(x)
+
+    def primitive(self, x: Plain, a: Arguments) -> Numeric:
         return x
 
 
-@dataclass(eq=False, repr=False)
-class Exponential(Shape, kind="exponential"):
+class Exponential(Shape):
     """exp(c x), so a falling spectrum has a negative ``c``."""
+
+    kind = "exponential"
+    roofit = RooFit("Exponential")
+    hs3 = HS3("exponential_dist", reads={"c": "-({})"}, writes={"c": "-({})"})
+    formula = "exp({c} * {x})"
 
     c: Argument
 
-    def _top(self, a: Arguments) -> Any:
+    def _top(self, a: Arguments) -> Plain:
         """Measured from its highest point, the shape cannot overflow."""
-        if not isinstance(self.x, Observable) or not self._separable:
+        if not isinstance(self.x, Observable) or not self._is_separable:
             return 0.0
         return _where_falling(a, self.x.low, self.x.high)
 
-    def log_shape(self, x: Value, a: Arguments) -> Value:
+    def log_shape(self, x: Numeric, a: Arguments) -> Numeric:
         return a.c * (x - self._top(a))
 
-    def area(self, low: Any, high: Any, a: Arguments) -> Value:
+    def area(self, low: Plain, high: Plain, a: Arguments) -> Numeric:
         top = _where_falling(a, low, high)
-        return np.exp(self.log_shape(top, a)) * exprel(a.c * (sign(a.c) * (low - high))) * (high - low)
+        return fn.exp(self.log_shape(top, a)) * fn.exprel(a.c * (sign(a.c) * (low - high))) * (high - low)
 
-    def kinks(self, a: Arguments) -> Any:
+    def kinks(self, a: Arguments) -> Iterable[Numeric]:
         return [self._top(a) - reach / plain(a.c) for reach in (4, 12, 30)]
 
 
-def _where_falling(a: Arguments, low: Any, high: Any) -> Any:
-    return high + (low - high) * (a.c < 0)
+def _where_falling(a: Arguments, low: Plain, high: Plain) -> Plain:
+    return high + (low - high) * (plain(a.c) < 0)
 
 
-@dataclass(eq=False, repr=False)
 class _Series(Shape):
     """The coefficients times polynomials. A Gauss rule of enough nodes integrates it exactly."""
 
     coefficients: Sequence[Argument]
 
-    def _check(self) -> None:
-        require(isinstance(self.arguments["coefficients"], list), "coefficients must be a list")
+    def check(self) -> None:
+        require(isinstance(self.coefficients, tuple), "coefficients must be a list")
         require(self.degree <= MAX_DEGREE, f"the degree is above the limit of {MAX_DEGREE}")
 
     @property
@@ -78,168 +90,208 @@ class _Series(Shape):
     def may_be_negative(self, scope: Scope) -> bool:
         return True
 
-    def basis(self, x: Value) -> list[Value]:
+    def basis(self, x: Numeric) -> list[Numeric]:
         """The part without a coefficient, then one polynomial for each."""
         raise NotImplementedError
 
-    def shape(self, x: Value, a: Arguments) -> Value:
+    def shape(self, x: Numeric, a: Arguments) -> Numeric:
         return _combined(self.basis(x), a.coefficients)
 
     @cached_property
     def _rule(self) -> tuple[Array, Array]:
         return gauss_rule(self.degree // 2 + 1)
 
-    def area(self, low: Any, high: Any, a: Arguments) -> Value:
+    def area(self, low: Plain, high: Plain, a: Arguments) -> Numeric:
         nodes, weights = self._rule
         x = np.asarray(low)[..., None] + np.asarray(high - low)[..., None] * nodes
-        return _combined([(part + 0 * x) @ weights * (high - low) for part in self.basis(x)], a.coefficients)
+        integrals = [(plain(part) + 0 * x) @ weights * (high - low) for part in self.basis(x)]
+        return _combined(integrals, a.coefficients)
 
 
-def _combined(basis: list[Value], coefficients: list[Value]) -> Value:
-    return sum((coefficient * part for coefficient, part in zip(coefficients, basis[1:], strict=True)), basis[0])
+def _combined(basis: list[Numeric], coefficients: Sequence[Numeric]) -> Numeric:
+    total = basis[0]
+    for coefficient, part in zip(coefficients, basis[1:], strict=True):
+        total = total + coefficient * part
+    return total
 
 
-@dataclass(eq=False, repr=False)
-class Polynomial(_Series, kind="polynomial"):
-    """The coefficients start at the power ``lowest_order``. If that is above 0, the constant term is 1."""
+class Polynomial(_Series):
+    """The coefficients times the powers from ``lowest_order`` on, plus 1 if that is above 0."""
 
-    lowest_order: Count = 1
+    kind = "polynomial"
+    roofit = RooFit("Polynomial")
+    hs3 = HS3("polynomial_dist", keys={"lowest_order": None})
+
+    lowest_order: Annotated[int, Meta(ge=0, le=MAX_DEGREE)] = 1
+
+    def check(self) -> None:
+        require(self.lowest_order >= 0, "lowest_order must be a whole number from 0 up")
+        super().check()
 
     @property
     def degree(self) -> int:
         return len(self.coefficients) + int(self.lowest_order)
 
-    def basis(self, x: Value) -> list[Value]:
-        powers = [np.ones_like(x)]
+    def basis(self, x: Numeric) -> list[Numeric]:
+        powers = [fn.ones_like(x)]
         while len(powers) < self.degree:
             powers.append(powers[-1] * x)
-        return [powers[0] * (self.lowest_order > 0), *powers[int(self.lowest_order) : self.degree]]
+        constant = powers[0] if self.lowest_order > 0 else fn.zeros_like(x)
+        return [constant, *powers[int(self.lowest_order) : self.degree]]
 
 
-@dataclass(eq=False, repr=False)
-class Chebychev(_Series, kind="chebychev"):
-    """1 plus the coefficients times T1, T2... of the observable's range mapped onto [-1, 1]."""
+class Chebychev(_Series):
+    """1 + Σ cₖ Tₖ from k = 1, over the range mapped onto [-1, 1]."""
 
-    def _check(self) -> None:
-        super()._check()
-        self._own = require_observable(self.x)
+    kind = "chebychev"
+    roofit = RooFit("Chebychev")
+    hs3 = HS3("chebychev_dist")
+
+    def check(self) -> None:
+        super().check()
+        require_observable(self.x)
 
     def may_be_negative(self, scope: Scope) -> bool:
-        terms = self.terms[1:]
+        terms = self.terms_of("coefficients")
         if any(term.observables for term in terms):
             return True
-        return bool(sum(abs(plain(scope.term(term))) for term in terms) > 0.999)
+        return bool(sum(np.abs(plain(scope.term(term))) for term in terms) > _SURELY_POSITIVE)
 
-    def basis(self, x: Value) -> list[Value]:
-        twice = (x - self._own.low) * (4 / (self._own.high - self._own.low)) - 2
-        listed = [np.ones_like(x), twice / 2]
+    def basis(self, x: Numeric) -> list[Numeric]:
+        axis = require_observable(self.x)
+        twice = (x - axis.low) * (4 / (axis.high - axis.low)) - 2
+        listed = [fn.ones_like(x), twice / 2]
         while len(listed) <= self.degree:
             listed.append(twice * listed[-1] - listed[-2])
         return listed[: self.degree + 1]
 
 
-@dataclass(eq=False, repr=False)
-class Bernstein(_Series, kind="bernstein"):
-    """One coefficient should be a number, since a common factor drops out."""
+class Bernstein(_Series):
+    """Σ cₖ C(n, k) uᵏ (1 - u)ⁿ⁻ᵏ, over the range mapped onto [0, 1].
 
-    def _check(self) -> None:
-        super()._check()
+    One coefficient should be a number, since a common factor drops out.
+    """
+
+    kind = "bernstein"
+    roofit = RooFit("Bernstein")
+    hs3 = HS3("bernstein_poly_dist")
+
+    def check(self) -> None:
+        super().check()
         require(self.degree, "it needs a coefficient")
-        self._own = require_observable(self.x)
+        require_observable(self.x)
 
-    def basis(self, x: Value) -> list[Value]:
-        u, n = (x - self._own.low) / (self._own.high - self._own.low), self.degree - 1
+    def basis(self, x: Numeric) -> list[Numeric]:
+        axis = require_observable(self.x)
+        u = (x - axis.low) / (axis.high - axis.low)
+        n = self.degree - 1
         return [0.0, *(float(math.comb(n, k)) * u**k * (1 - u) ** (n - k) for k in range(n + 1))]
 
 
-@dataclass(eq=False, repr=False)
-class Argus(Shape, kind="argus"):
-    """x u^p exp(c u) with u = 1 - (x / end)^2, and 0 above ``end``."""
+class Argus(Shape):
+    """x uᵖ exp(c u) with u = 1 - (x / end)², and 0 above ``end``."""
+
+    kind = "argus"
+    roofit = RooFit("ArgusBG")
+    hs3 = HS3("ARGUS_dist", keys={"x": "mass", "end": "resonance", "c": "slope", "p": "power"})
 
     end: Argument
     c: Argument
     p: Argument = 0.5
 
-    def shape(self, x: Value, a: Arguments) -> Value:
-        u = 1 - np.square(x / a.end)
-        return np.where(u > 0, x * np.exp(a.p * np.log(u) + a.c * u), 0.0)
+    def shape(self, x: Numeric, a: Arguments) -> Numeric:
+        u = 1 - fn.square(x / a.end)
+        return fn.where(u > 0, x * fn.exp(a.p * fn.log(u) + a.c * u), 0.0)
 
     def scaled(self, scope: Scope) -> Scaled:
-        x = scope.term(self.terms[0])
+        x = self.position(scope)
         a = self.values(scope)
-        u = 1 - np.square(x / a.end)
-        return Scaled(x) * Scaled.exp(np.where(u > 0, a.p * np.log(u) + a.c * u, -np.inf))
+        u = 1 - fn.square(x / a.end)
+        return Scaled(x) * Scaled.exp(fn.where(u > 0, a.p * fn.log(u) + a.c * u, -np.inf))
 
-    def primitive(self, x: Any, a: Arguments) -> Value:
-        return -np.square(a.end) / 2 * power_exponential_area(a.p + 1, a.c, 1 - np.square(x / a.end))
+    def primitive(self, x: Plain, a: Arguments) -> Numeric:
+        return -fn.square(a.end) / 2 * power_exponential_area(a.p + 1, a.c, 1 - fn.square(x / a.end))
 
-    def kinks(self, a: Arguments) -> Any:
+    def kinks(self, a: Arguments) -> Iterable[Numeric]:
         return [a.end]
 
     def _shape_switches(self, scope: Scope) -> list[Switch]:
-        x, end = self.terms[:2]
-        return [self._switch(scope.term(x) - scope.term(end), [x, end])]
+        return [self.edge_at("end", scope)]
 
 
-@dataclass(eq=False, repr=False)
-class LogNormal(Shape, kind="lognormal"):
-    """``k`` is the exponential of the standard deviation of ln x."""
+class LogNormal(Shape):
+    """ln x is normal, with the width ln k."""
+
+    kind = "lognormal"
+    roofit = RooFit("Lognormal")
+    hs3 = HS3(
+        "lognormal_dist",
+        keys={"median": "mu", "k": "sigma"},
+        reads={"median": "exp({})", "k": "exp({})"},
+        writes={"median": "log({})", "k": "log({})"},
+    )
 
     median: Argument
     k: Argument
 
-    def log_shape(self, x: Value, a: Arguments) -> Value:
-        return np.where(x > 0, np.square(np.log(x / a.median) / np.log(a.k)) * -0.5 - np.log(x), -np.inf)
+    def log_shape(self, x: Numeric, a: Arguments) -> Numeric:
+        return fn.where(x > 0, fn.square(fn.log(x / a.median) / fn.log(a.k)) * -0.5 - fn.log(x), -np.inf)
 
-    def area(self, low: Any, high: Any, a: Arguments) -> Value:
-        spread = np.log(a.k)
-        return spread * bell_area(*((np.log(np.maximum(x, 1e-300)) - np.log(a.median)) / spread for x in (low, high)))
+    def area(self, low: Plain, high: Plain, a: Arguments) -> Numeric:
+        spread = fn.log(a.k)
+        return spread * bell_area(*((fn.log(fn.maximum(x, 1e-300)) - fn.log(a.median)) / spread for x in (low, high)))
 
-    def kinks(self, a: Arguments) -> Any:
+    def kinks(self, a: Arguments) -> Iterable[Numeric]:
         return [plain(a.median) * plain(a.k) ** power for power in range(-8, 9, 2)]
 
 
-@dataclass(eq=False, repr=False)
-class Gamma(Shape, kind="gamma"):
+class Gamma(Shape):
     """(x - mu)^(gamma - 1) exp(-(x - mu) / beta), and 0 below ``mu``."""
+
+    kind = "gamma"
+    roofit = RooFit("Gamma")
+    hs3 = HS3("gamma_dist")
 
     gamma: Argument
     beta: Argument
     mu: Argument = 0.0
 
-    def log_shape(self, x: Value, a: Arguments) -> Value:
+    def log_shape(self, x: Numeric, a: Arguments) -> Numeric:
         u = (x - a.mu) / a.beta
-        return np.where(u > 0, (a.gamma - 1) * np.log(u) - u - gammaln(plain(a.gamma)), -np.inf)
+        return fn.where(u > 0, (a.gamma - 1) * fn.log(u) - u - fn.gammaln(plain(a.gamma)), -np.inf)
 
-    def primitive(self, x: Any, a: Arguments) -> Value:
-        return a.beta * power_exponential_area(a.gamma, -1.0, (x - a.mu) / a.beta, -gammaln(plain(a.gamma)))
+    def primitive(self, x: Plain, a: Arguments) -> Numeric:
+        return a.beta * power_exponential_area(a.gamma, -1.0, (x - a.mu) / a.beta, -fn.gammaln(plain(a.gamma)))
 
-    def kinks(self, a: Arguments) -> Any:
-        return [a.mu, *(a.mu + a.beta * (a.gamma + k * np.sqrt(a.gamma)) for k in (-7, -3, 0, 3, 7, 30))]
+    def kinks(self, a: Arguments) -> Iterable[Numeric]:
+        return [a.mu, *(a.mu + a.beta * (a.gamma + k * fn.sqrt(a.gamma)) for k in (-7, -3, 0, 3, 7, 30))]
 
     def _shape_switches(self, scope: Scope) -> list[Switch]:
-        x, mu = self.terms[0], self.arguments["mu"]
-        return [self._switch(scope.term(x) - scope.term(mu), [x, mu])]
+        return [self.edge_at("mu", scope)]
 
 
-@dataclass(eq=False, repr=False)
-class Poisson(Shape, kind="poisson"):
+class Poisson(Shape):
     """The probability of floor(x) counts; of x itself, through the gamma function, if not ``rounded``."""
+
+    kind = "poisson"
+    roofit = RooFit("Poisson")
+    hs3 = HS3("poisson_dist", keys={"rounded": "integer"})
 
     mean: Argument
     rounded: bool = True
 
-    def log_shape(self, x: Value, a: Arguments) -> Value:
-        count = np.floor(x) if self.rounded else x
-        return np.where(x >= 0, count * np.log(a.mean) - a.mean - gammaln(count + 1), -np.inf)
+    def log_shape(self, x: Numeric, a: Arguments) -> Numeric:
+        count = np.floor(plain(x)) if self.rounded else x
+        return fn.where(x >= 0, count * fn.log(a.mean) - a.mean - fn.gammaln(count + 1), -np.inf)
 
-    def kinks(self, a: Arguments) -> Any:
+    def kinks(self, a: Arguments) -> Iterable[Numeric]:
         mean = plain(a.mean)
-        first, last = np.min(mean - 10 * np.sqrt(mean)), np.max(mean + 10 * np.sqrt(mean) + 30)
+        first = np.min(mean - 10 * np.sqrt(mean))
+        last = np.max(mean + 10 * np.sqrt(mean) + 30)
         if not 0 < last - first < _MOST_COUNTS or not self.rounded:
             return np.linspace(first, last, 21)
         return np.arange(np.floor(max(first, 0)), last)
 
     def _shape_switches(self, scope: Scope) -> list[Switch]:
         levels = None if self.rounded else np.zeros(1)
-        return [self._switch(scope.term(self.terms[0]), self.terms[:1], levels=levels)]
+        return [Switch(self.position(scope), Names(self.term("x").variables), levels)]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.expression.jets import plain
 from templfit.likelihood.unbinned.bins import BinIntegrals
 from templfit.likelihood.unbinned.events import Events, within
 from templfit.likelihood.unbinned.outlines import scope_of_many
@@ -142,14 +143,14 @@ class EventView(View):
         """The events of the whole pdf, also those outside the fit ranges."""
         channel = self._source
         if self.has_yield:
-            return float(channel.pdf.total(self._scope) * channel.scale)
+            return float(plain(channel.pdf.total(self._scope)) * channel.scale)
         return float(self._events.sums[0] / np.mean(np.asarray(channel.accepted(self._scope.filled()))))
 
     def yields(self, points: Array) -> Array:
         channel = self._source
         scope = scope_of_many(channel.compiled, points)
         total = channel.pdf.total(scope) * channel.scale if self.has_yield else self.total
-        return np.column_stack([peak.share(scope) * total + np.zeros(len(points)) for peak in self.peaks])
+        return np.column_stack([plain(peak.share(scope) * total) + np.zeros(len(points)) for peak in self.peaks])
 
     def probabilities(self, peak: Peak, x: Array, edges: Array) -> Array:
         return self._probabilities(peak, x, self._axis, edges)
@@ -237,8 +238,7 @@ class BinView(View):
     def probabilities(self, peak: Peak, x: Array, edges: Array) -> Array:
         scope = peak.compiled.scope(x)
         box = scope.whole(scope.observables) | {peak.axis: (edges[:-1], edges[1:])}
-        probabilities: Array = peak.term.evaluate(scope, frozenset(box), box)
-        return probabilities
+        return np.asarray(peak.term.evaluate(scope, frozenset(box), box))
 
     def refined(self, x: Array, cell: float) -> list[View]:
         return [self]

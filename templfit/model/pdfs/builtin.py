@@ -1,0 +1,37 @@
+"""The built-in pdfs, a line for each. ``templfit.unbinned`` offers what is imported here."""
+
+from templfit.model.pdfs.composite import Envelope as Envelope
+from templfit.model.pdfs.composite import Extended as Extended
+from templfit.model.pdfs.composite import Product as Product
+from templfit.model.pdfs.composite import Sum as Sum
+from templfit.model.pdfs.convolution import Convolution as Convolution
+from templfit.model.pdfs.custom import Efficiency as Efficiency
+from templfit.model.pdfs.custom import Formula as Formula
+from templfit.model.pdfs.custom import Function as Function
+from templfit.model.pdfs.decays import CPDecay as CPDecay
+from templfit.model.pdfs.decays import Decay as Decay
+from templfit.model.pdfs.decays import GeneralDecay as GeneralDecay
+from templfit.model.pdfs.decays import MixingDecay as MixingDecay
+from templfit.model.pdfs.empirical import Histogram as Histogram
+from templfit.model.pdfs.empirical import KernelEstimate as KernelEstimate
+from templfit.model.pdfs.morphing import IntegralMorph as IntegralMorph
+from templfit.model.pdfs.morphing import MomentMorph as MomentMorph
+from templfit.model.pdfs.multivariate import MultivariateGaussian as MultivariateGaussian
+from templfit.model.pdfs.peaks import BifurcatedGaussian as BifurcatedGaussian
+from templfit.model.pdfs.peaks import BreitWigner as BreitWigner
+from templfit.model.pdfs.peaks import CrystalBall as CrystalBall
+from templfit.model.pdfs.peaks import DoubleCrystalBall as DoubleCrystalBall
+from templfit.model.pdfs.peaks import Gaussian as Gaussian
+from templfit.model.pdfs.peaks import Johnson as Johnson
+from templfit.model.pdfs.peaks import Landau as Landau
+from templfit.model.pdfs.peaks import Novosibirsk as Novosibirsk
+from templfit.model.pdfs.peaks import Voigtian as Voigtian
+from templfit.model.pdfs.spectra import Argus as Argus
+from templfit.model.pdfs.spectra import Bernstein as Bernstein
+from templfit.model.pdfs.spectra import Chebychev as Chebychev
+from templfit.model.pdfs.spectra import Exponential as Exponential
+from templfit.model.pdfs.spectra import Gamma as Gamma
+from templfit.model.pdfs.spectra import LogNormal as LogNormal
+from templfit.model.pdfs.spectra import Poisson as Poisson
+from templfit.model.pdfs.spectra import Polynomial as Polynomial
+from templfit.model.pdfs.spectra import Uniform as Uniform
