@@ -59,9 +59,9 @@ def test_a_hunt_finds_a_minimum_that_another_hides(seed, held):
 
 
 @pytest.mark.filterwarnings("ignore::templfit.TemplfitWarning")
-def test_an_amplitude_that_the_frequency_can_cancel_has_no_limit():
-    """Two bins, whose sines vanish together at some frequencies."""
-    limit = templfit.upper_limit(templfit.load(draw(10761).likelihood.workspace()).model())
+@pytest.mark.parametrize("seed", [10761, 11211], ids=["two sines that vanish together", "one bin with a free factor"])
+def test_an_amplitude_that_other_parameters_cancel_has_no_limit(seed):
+    limit = templfit.upper_limit(templfit.load(draw(seed).likelihood.workspace()).model())
     assert {limit.observed, *limit.expected} == {np.inf}
 
 

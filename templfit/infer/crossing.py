@@ -24,7 +24,7 @@ _PLATEAU = 1e-3  # a curve has levelled off when it grows like a lower power of 
 # So has one that is still below this part of its target at so many times the first guess. Further out, the parameters
 # that cancel the rise run out of digits, and their fits fail or make up a crossing.
 _UNMOVED = 1e-3
-_FAR = 1e5
+_FAR = 1e4
 _CUSP = 1e6  # a curve that grows like a higher power is at the cusp of a root, where a step goes nowhere
 
 

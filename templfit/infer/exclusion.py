@@ -24,6 +24,9 @@ _PAST_RANGE = np.geomspace(0.03, 1000, 40)  # in spans of a range: the places ab
 _FAR_PAST_RANGE = np.geomspace(1e5, 1e7, 15)  # places beyond all the turns of a polynomial
 _WOBBLE = 1e-6  # a smaller relative fall is rounding
 _MOST_DIPS = 6  # If the POI cannot turn back, more minima than this are the floor of a level valley.
+_RIDGE = 1e-10  # of its diagonal, keeps the Fisher matrix definite
+_DEGENERATE = 1e-2  # of the variance that this ridge alone gives
+_PART_OF_RANGE = 1e-4  # the least scale of a POI that has no other
 _WARM = 0.2  # of the POI: a start this close needs no cheap steps
 
 
@@ -56,8 +59,8 @@ class _Fits:
         warm = bool((np.abs(start[:, profile.poi] - values) < _WARM * values).all())
         batch = profile.conditional_batch(values, self.data[on_asimov.astype(int)])
         found = profile.problem.attempt(batch, start, warm=warm)
-        self.asimov.add(found[on_asimov])
-        self.observed.add(found[~on_asimov])
+        self.asimov.add(found, on_asimov)
+        self.observed.add(found, ~on_asimov)
         return found
 
     def heights(self, curves: Array, values: Array) -> tuple[Array, Array]:
@@ -94,12 +97,17 @@ def poi_scale(profile: Profile) -> float:
     with np.errstate(all="ignore"):
         gradient, fisher = problem.model.evaluate(profile.null.x, profile.asimov_data).derivatives(False)
         held = problem.fixed & (np.arange(len(problem.fixed)) != poi)
-        factorisation = fisher.factorise(np.where(held, PIN, 1e-10 * fisher.diagonal + 1e-100))
+        factorisation = fisher.factorise(np.where(held, PIN, _RIDGE * fisher.diagonal + 1e-100))
         variance = factorisation.solve(np.eye(1, len(held), poi)[..., None])[0, poi, 0]
+        if variance * fisher.diagonal[0, poi] * _RIDGE > _DEGENERATE:
+            variance = 1 / fisher.diagonal[0, poi]  # The others cancel the POI, so only the ridge limits its error.
         # Where the background is zero the statistic rises linearly.
         scale = 1 / (variance**-0.5 + abs(gradient[0, poi]))
+    if 1e-15 < scale < 1e15:
+        return float(scale)
     # A square or a root of the POI has no slope, or no finite one.
-    return float(scale) if 1e-15 < scale < 1e15 else 1.0
+    top = problem.high[poi]
+    return max(1.0, _PART_OF_RANGE * top) if top < np.inf else 1.0
 
 
 def allowed_regions(profile: Profile, alpha: float, quantiles: Sequence[float]) -> list[list[Piece]]:

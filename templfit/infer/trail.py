@@ -9,6 +9,7 @@ from templfit.optimize.batch import Minima
 # allow, and by this much more in -ln L.
 _STEEPER = 2.0
 _NOISE = 1e-3
+_SMOOTH_ROUNDS = 5  # The search along a smooth profile is over by then, and need not pay for that check.
 
 
 class Trail:
@@ -21,29 +22,36 @@ class Trail:
         self._x = minima[:0]
         self._values = np.zeros(0)
         self._slopes = np.zeros(0)
+        self._rounds = 0
 
     def nearest(self, places: Array) -> Array:
         """A start for each value of the parameter."""
-        known = np.vstack([self._minima, self._x])
+        self._rounds += 1
+        if self._rounds > _SMOOTH_ROUNDS:
+            self._forget_strays()
+        known = np.concatenate([self._minima, self._x])
         starts: Array = known[np.abs(places[:, None] - known[:, self._position]).argmin(axis=1)]
         return starts
 
-    def add(self, found: Minima) -> None:
-        usable = found.converged & (found.value < np.inf)
-        self._x = np.vstack([self._x, found.x[usable]])
-        self._values = np.append(self._values, found.value[usable])
-        self._slopes = np.append(self._slopes, np.abs(found.gradient[usable, self._position]))
-        while (astray := self._astray()).size:
-            self._x = np.delete(self._x, astray, axis=0)
-            self._values = np.delete(self._values, astray)
-            self._slopes = np.delete(self._slopes, astray)
+    def add(self, found: Minima, chosen: Array) -> None:
+        usable = chosen & found.converged & (found.value < np.inf)
+        self._x = np.concatenate([self._x, found.x[usable]])
+        self._values = np.concatenate([self._values, found.value[usable]])
+        self._slopes = np.concatenate([self._slopes, found.gradient[usable, self._position]])
 
-    def _astray(self) -> Array:
+    def _forget_strays(self) -> None:
         places = self._x[:, self._position]
-        order = places.argsort()
-        left = order[:-1]
-        right = order[1:]
-        rises = self._values[right] - self._values[left]
-        allowed = np.maximum(self._slopes[left], self._slopes[right]) * (places[right] - places[left])
-        higher: Array = np.where(rises > 0, right, left)[np.abs(rises) > _STEEPER * allowed + _NOISE]
-        return higher
+        kept = places.argsort()
+        while (strays := _strays(places[kept], self._values[kept], self._slopes[kept])).size:
+            kept = np.delete(kept, strays)
+        self._x = self._x[kept]
+        self._values = self._values[kept]
+        self._slopes = self._slopes[kept]
+
+
+def _strays(places: Array, values: Array, slopes: Array) -> Array:
+    """Of the fits at these rising places, those that lie too far above a neighbour."""
+    rises = np.diff(values)
+    allowed = np.maximum(np.abs(slopes[:-1]), np.abs(slopes[1:])) * np.diff(places)
+    cells = np.flatnonzero(np.abs(rises) > _STEEPER * allowed + _NOISE)
+    return np.where(rises[cells] > 0, cells + 1, cells)
