@@ -50,7 +50,9 @@ def _read_inputs(entries: Sequence[Document], source: str, folder: Path) -> list
         try:
             part = _renamed(read_workspace(_in_folder(entry["file"], folder), **options), entry)
         except IncompleteCardError as error:
-            part = _renamed(patched(error.document, error.source, options["patches"], entry.get("measurement")), entry)
+            part = _renamed(
+                patched(error.declaration, error.source, options["patches"], entry.get("measurement")), entry
+            )
             missing = {setting["name"] for setting in part.config["parameters"] if setting.keys() == {"name"}}
             borrowed.update(dict.fromkeys(missing, error.source))
         declared |= part.declared.sets.keys() - missing

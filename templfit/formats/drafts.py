@@ -5,7 +5,8 @@ a named formula that equals the parameter.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from templfit.expression import parse, quote
 from templfit.model.declaration import NamedFormula
@@ -47,24 +48,40 @@ class ModifierNames:
         return tuple(NamedFormula(name=name, expression=text) for name, text in self.formulas.items())
 
 
-class SampleDraft:
-    """A sample whose modifiers are being collected."""
+def without_alias(name: str, formulas: Mapping[str, str]) -> str:
+    """The parameter behind an alias; any other name as it is."""
+    original = name.rpartition("#")[0]
+    return original if original and formulas.get(name) == quote(original) else name
 
-    def __init__(self, name: str, data: Sequence[float], names: ModifierNames) -> None:
-        self.name = name
-        self.data = data
-        self.modifiers: list[Modifier] = []
+
+class ModifierList(list[Modifier]):
+    """Those of one sample."""
+
+    def __init__(self, names: ModifierNames) -> None:
+        super().__init__()
         self._names = names
         self._attached: set[tuple[str, str]] = set()
 
     def attach(self, modifier: Modifier) -> None:
         """Under an alias, if its name cannot be used again."""
         key = (modifier.name, modifier.kind)
-        if not self._names.claim(modifier) or key in self._attached:
-            modifier = modifier.renamed(self._names.new_alias)
-        else:
+        if self._names.claim(modifier) and key not in self._attached:
             self._attached.add(key)
-        self.modifiers.append(modifier)
+            self.append(modifier)
+        else:
+            self.append(modifier.renamed(self._names.new_alias))
+
+
+@dataclass(frozen=True, eq=False)
+class SampleDraft:
+    """A sample whose modifiers are being collected."""
+
+    name: str
+    data: Sequence[float]
+    modifiers: ModifierList
+
+    def attach(self, modifier: Modifier) -> None:
+        self.modifiers.attach(modifier)
 
 
 def new_measurement(name: str, pois: Sequence[str], settings: Iterable[Setting]) -> Measurement:

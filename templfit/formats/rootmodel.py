@@ -9,7 +9,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
-from templfit.formats.drafts import ModifierNames, SampleDraft, new_measurement
+from templfit.formats.drafts import ModifierList, ModifierNames, SampleDraft, new_measurement
 from templfit.model.channels import Axis, Channel, Observation
 from templfit.model.declaration import TEMPLFIT_VERSION, Declaration
 from templfit.model.measurements import Bounds, Constraint, Measurement, Setting
@@ -150,7 +150,7 @@ class RootModel:
         self.change(name, bounds=tuple(zip(lows, highs, strict=True)), open_below=open_below, open_above=open_above)
 
     def new_sample(self, name: str, data: Sequence[float]) -> SampleDraft:
-        return SampleDraft(name, data, self.modifier_names)
+        return SampleDraft(name, data, ModifierList(self.modifier_names))
 
     def add_staterror(
         self,

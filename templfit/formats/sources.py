@@ -51,11 +51,10 @@ def read_source(
         text, name, folder = read_text(source), display_name(source), Path(source).parent
         if name.endswith(".xml") or re.match(r"\s*<(\?xml|!|Combination|Channel)", text):
             from templfit.formats.xml.read import read_xml
-            from templfit.model.coding import encode
 
             refuse_parts(name)
             local_folders = {named: os.fspath(local) for named, local in (mounts or {}).items()}
-            return encode(read_xml(text, name, folder, measurement, local_folders)), name
+            return read_xml(text, name, folder, measurement, local_folders), name
         # A card may start with any title, so it is what remains when the text is not JSON.
         if not (name.removesuffix(".gz").endswith(".json") or re.match(r'\s*(\{\s*["}]|\[\s*[\[{\]]|$)', text)):
             from templfit.formats.datacard.read import read_datacard

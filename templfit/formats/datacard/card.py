@@ -1,49 +1,74 @@
 """What a datacard says, line by line."""
 
-import math
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
+from typing import NamedTuple
 
-from templfit.base.errors import Findings, InputError, shorten
-from templfit.base.jsontext import Document
-
-Key = tuple[str, str]  # channel, process
-Effect = float | tuple[float, float]  # one value, or (down, up)
+from templfit.base.errors import Findings, InputError
+from templfit.model.declaration import Declaration
 
 SHAPE_TYPES = ("shape", "shapeN", "shapeU", "shape?", "shape2", "shapeN2", "shapeN?", "shape2?", "shapeN2?")
-ARGUMENTS = {"lnN": 0, "lnU": 0, "gmN": 1, "gmM": 0, "trG": 0, "unif": 2, **dict.fromkeys(SHAPE_TYPES, 0)}
+# The types of nuisance line, and how many numbers each has before the values of the columns.
+ARGUMENT_COUNTS = {"lnN": 0, "lnU": 0, "gmN": 1, "gmM": 0, "trG": 0, "unif": 2, **dict.fromkeys(SHAPE_TYPES, 0)}
 MAP_COMMENT = "# multiSignalModel map="
-FLOOR = 1e-9
+DATA = "data_obs"  # the process that stands for the observed histogram
+FLOOR = 1e-9  # Combine's least content of a bin
+RATIO_SUFFIX = "#ratio"  # of the formula for a gmN parameter over its count
+
+Effect = float | tuple[float, float]  # one value, or (down, up)
 
 
 class IncompleteCardError(InputError):
     """A card's formulas use names that it does not declare. In a combination, another input may declare them."""
 
     source: str
-    document: Document  # with a setting that has nothing but the name for each of them
+    declaration: Declaration  # with a setting that has nothing but the name for each of them
 
 
-@dataclass
-class Column:
+class Key(NamedTuple):
+    """Of a column."""
+
     channel: str
     process: str
-    signal: bool
+
+    def __str__(self) -> str:
+        return f"{self.channel}/{self.process}"
+
+
+@dataclass(frozen=True)
+class Column:
+    key: Key
+    is_signal: bool
     rate: float
 
 
 @dataclass
 class Nuisance:
+    """A line with a value for each column."""
+
     line: int
     name: str
     kind: str
     arguments: list[float] = field(default_factory=list)
-    effects: dict[Key, Effect] = field(default_factory=dict)
+    effects: dict[Key, Effect] = field(default_factory=dict)  # only of the columns that it acts on
     histograms: dict[Key, str] = field(default_factory=dict)  # the old name, in columns that were renamed
     added: bool = False  # by "nuisance edit add", "merge" or "split"
+
+    @property
+    def falls_back_to_lnn(self) -> bool:
+        """Whether it is a shape that acts as a lnN in columns without its histograms."""
+        return self.kind.endswith("?")
+
+    @property
+    def is_logarithmic(self) -> bool:
+        return self.kind.startswith("shapeN")
+
+    def histogram_stem(self, key: Key) -> str:
+        """What comes before "Up" and "Down"."""
+        return self.histograms.get(key, self.name)
 
 
 class HistMode(Enum):
@@ -61,82 +86,76 @@ class McStats:
     mode: HistMode
 
 
+@dataclass(frozen=True)
+class ShapesLine:
+    line: int
+    file: str  # or FAKE
+    patterns: list[str]  # of the nominal histogram, and perhaps of those of systematics
+
+
 @dataclass
-class Named:
-    """A param, rateParam or extArg line: its words after the type."""
+class ParameterLine:
+    """A param, rateParam or extArg line."""
 
     line: int
     name: str
-    words: list[str]
+    words: list[str]  # after the type
+
+
+@dataclass
+class Group:
+    line: int
+    members: list[str]
 
 
 @dataclass
 class Card:
     source: str
-    columns: dict[Key, Column] = field(default_factory=dict)
+    rate_line: int = 0
+    observation_line: int | None = None
     channels: list[str] = field(default_factory=list)
+    columns: dict[Key, Column] = field(default_factory=dict)
     observations: dict[str, float] = field(default_factory=dict)
-    lines: dict[str, int] = field(default_factory=dict)  # where the rates and the observations are
-    shapes: dict[Key, Named] = field(default_factory=dict)
+    shapes: dict[Key, ShapesLine] = field(default_factory=dict)  # Either part of a key may be "*".
     nuisances: list[Nuisance] = field(default_factory=list)
-    named: dict[str, list[Named]] = field(default_factory=lambda: {"param": [], "rateParam": [], "extArg": []})
+    params: list[ParameterLine] = field(default_factory=list)
+    rate_params: list[ParameterLine] = field(default_factory=list)
+    ext_args: list[ParameterLine] = field(default_factory=list)
     mc_stats: dict[str, McStats] = field(default_factory=dict)
-    groups: dict[str, Named] = field(default_factory=dict)
+    groups: dict[str, Group] = field(default_factory=dict)
     frozen: set[str] = field(default_factory=set)
-    flat: set[str] = field(default_factory=set)
+    flat_params: set[str] = field(default_factory=set)
     maps: list[str] = field(default_factory=list)
 
-    def warn(self, line: int, cause: str) -> None:
-        self.findings.oddity(cause, f"line {line}")
+    @cached_property
+    def processes(self) -> list[str]:
+        return list(dict.fromkeys(key.process for key in self.columns))
 
     @cached_property
     def findings(self) -> Findings:
         return Findings(self.source)
 
+    def warn(self, line: int, cause: str) -> None:
+        self.findings.oddity(cause, f"line {line}")
+
     @contextmanager
     def at(self, line: int, place: str = "") -> Iterator[None]:
-        """Gives errors raised inside their file and line."""
+        """Gives errors raised inside their file and line, unless they have them."""
         try:
             yield
         except InputError as error:
             if str(error).startswith(f"{self.source}: line "):
                 raise
-            raise InputError(f"{self.source}: line {line}: {place + ': ' if place else ''}{error}") from None
+            cause = f"{place}: {error}" if place else error
+            raise InputError(f"{self.source}: line {line}: {cause}") from None
 
 
-def number(word: str) -> float:
-    try:
-        if math.isfinite(value := float(word)) and abs(value) < 1e30 and "_" not in word:
-            return value
-    except ValueError:
-        pass
-    raise InputError(f"expected a number, found {shorten(word)!r}")
+def down_and_up(effect: Effect) -> tuple[float, float]:
+    """The factors of a lnN at -1 and +1 sigma."""
+    return effect if isinstance(effect, tuple) else (1 / effect, effect)
 
 
-def number_range(word: str) -> list[float]:
-    if not (match := re.fullmatch(r"\[([^,]+),([^,]+)\]", word)):
-        raise InputError(f"expected a range such as [0,5], without spaces, found {shorten(word)!r}")
-    return [number(match[1]), number(match[2])]
-
-
-def effect(word: str, kind: str) -> Effect | None:
-    """One column's entry; None for no effect."""
-    if not word.strip("-"):
-        return None
-    if "/" in word:
-        if kind not in ("lnN", "lnU") and "?" not in kind:
-            raise InputError(f"{kind} does not take a down/up pair such as {word!r}")
-        down, up = map(number, word.split("/", 1))
-        if min(down, up) <= 0:
-            raise InputError(f"both factors of {word!r} must be above 0")
-        return down, up
-    if (value := number(word)) < 0 and kind != "trG":
-        raise InputError(f"the {kind} value {word} is negative")
-    return None if value == 0 or (value == 1 and kind == "lnN") else value
-
-
-def regex(pattern: str) -> re.Pattern[str]:
-    try:
-        return re.compile(".*" if pattern == "*" else pattern)
-    except (re.error, RecursionError, OverflowError) as error:
-        raise InputError(f"{shorten(pattern)!r} is not a regular expression: {error}") from None
+def single_value(effect: Effect) -> float:
+    """Of a type that takes no pairs."""
+    assert not isinstance(effect, tuple)
+    return effect

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from templfit.base.errors import InputError
-from templfit.formats.datacard.card import Card, Named
+from templfit.formats.datacard.card import Card, Key, ShapesLine
 from templfit.formats.rootfile import RootFiles, RootHistogram
 
 _TABLES = (".csv", ".json", ".html", ".pkl", ".xlsx", ".h5", ".parquet")
@@ -13,47 +13,60 @@ _TABLES = (".csv", ".json", ".html", ".pkl", ".xlsx", ".h5", ".parquet")
 
 class Shapes:
     def __init__(self, card: Card, folder: Path, keywords: Mapping[str, str], files: RootFiles) -> None:
-        self.card, self.folder, self.keywords, self.files = card, folder, keywords, files
+        self._card = card
+        self._folder = folder
+        self._keywords = keywords
+        self._files = files
+        # The longest first, since a keyword may be followed by more letters.
+        known = sorted(map(re.escape, [*keywords, "PROCESS", "CHANNEL", "SYSTEMATIC"]), key=len, reverse=True)
+        self._keyword = re.compile(rf"\$({'|'.join(known)}|\w+)")
 
-    def rule(self, channel: str, process: str) -> Named | None:
-        """The shapes line of a column; None in a counting channel."""
-        for key in ((channel, process), (channel, "*"), ("*", process), ("*", "*")):
-            if rule := self.card.shapes.get(key):
-                return None if rule.name == "FAKE" else rule
-        if self.card.shapes:
-            with self.card.at(self.card.lines["rate"]):
-                way_out = f"for a counting channel add 'shapes * {channel} FAKE'"
-                raise InputError(f"no shapes line matches process {process!r} in channel {channel!r}; {way_out}")
+    def line_for(self, key: Key) -> ShapesLine | None:
+        """None in a counting channel."""
+        card = self._card
+        for candidate in (key, Key(key.channel, "*"), Key("*", key.process), Key("*", "*")):
+            if line := card.shapes.get(candidate):
+                return None if line.file == "FAKE" else line
+        if card.shapes:
+            with card.at(card.rate_line):
+                way_out = f"for a counting channel add 'shapes * {key.channel} FAKE'"
+                cause = f"no shapes line matches process {key.process!r} in channel {key.channel!r}"
+                raise InputError(f"{cause}; {way_out}")
         return None
 
-    def _locate(self, rule: Named, channel: str, process: str, systematic: str) -> tuple[Path, str]:
-        if systematic and len(rule.words) < 2:
-            raise InputError(f"the shapes line (line {rule.line}) has no pattern for systematics")
-        pattern = rule.words[bool(systematic)]
-        if ":" in pattern or rule.name.endswith(_TABLES):
-            raise InputError(
-                f"{pattern!r} in {rule.name!r} is inside a RooWorkspace, tree or table, which is not supported; "
-                "save the shapes as TH1 histograms in a ROOT file and point this line at those"
-            )
-        words = {**self.keywords, "PROCESS": process, "CHANNEL": channel, "SYSTEMATIC": systematic}
-        known = re.compile(r"\$(" + "|".join(sorted(map(re.escape, words), key=len, reverse=True)) + r"|\w+)")
+    def has(self, line: ShapesLine, key: Key, systematic: str) -> bool:
+        return len(line.patterns) > 1 and self._files.has(*self._locate(line, key, systematic))
 
-        def value(match: re.Match[str]) -> str:
-            if match[1] not in words:
-                option = "--mass (mass= in Python)" if match[1].startswith("MASS") else f"--keyword {match[1]}=VALUE"
-                raise InputError(f"{match[0]} has no value; give {option}")
-            return words[match[1]]
-
-        # Combine tries the working directory first.
-        file = Path(known.sub(value, rule.name))
-        return file if file.is_file() else self.folder / file, known.sub(value, pattern)
-
-    def has(self, rule: Named, channel: str, process: str, systematic: str) -> bool:
-        return len(rule.words) > 1 and self.files.has(*self._locate(rule, channel, process, systematic))
-
-    def read(self, rule: Named, channel: str, process: str, systematic: str = "") -> RootHistogram:
-        path, name = self._locate(rule, channel, process, systematic)
-        histogram = self.files.histogram(path, name)
+    def read(self, line: ShapesLine, key: Key, systematic: str = "") -> RootHistogram:
+        """``systematic`` ends in Up or Down."""
+        path, name = self._locate(line, key, systematic)
+        histogram = self._files.histogram(path, name)
         if histogram.values.ndim != 1:
             raise InputError(f"the histogram {name!r} has more than one axis; unroll it into a TH1")
         return histogram
+
+    def _locate(self, line: ShapesLine, key: Key, systematic: str) -> tuple[Path, str]:
+        """The file, and the histogram's name in it."""
+        if systematic and len(line.patterns) < 2:
+            raise InputError(f"the shapes line (line {line.line}) has no pattern for systematics")
+        pattern = line.patterns[1] if systematic else line.patterns[0]
+        if ":" in pattern or line.file.endswith(_TABLES):
+            raise InputError(
+                f"{pattern!r} in {line.file!r} is inside a RooWorkspace, tree or table, which is not supported; "
+                "save the shapes as TH1 histograms in a ROOT file and point this line at those"
+            )
+        values = {**self._keywords, "PROCESS": key.process, "CHANNEL": key.channel, "SYSTEMATIC": systematic}
+        path = Path(self._filled(line.file, values))
+        if not path.is_file():  # Combine tries the working directory first.
+            path = self._folder / path
+        return path, self._filled(pattern, values)
+
+    def _filled(self, pattern: str, values: Mapping[str, str]) -> str:
+        def value(match: re.Match[str]) -> str:
+            keyword = match[1]
+            if keyword not in values:
+                option = "--mass (mass= in Python)" if keyword.startswith("MASS") else f"--keyword {keyword}=VALUE"
+                raise InputError(f"${keyword} has no value; give {option}")
+            return values[keyword]
+
+        return self._keyword.sub(value, pattern)
