@@ -115,39 +115,39 @@ class Pdf(PdfNode, Declarable):
 
         The other observables are conditions. Along one of ``over`` that the pdf lacks, it is flat.
         """
-        if self not in scope.shared:
+        if not scope.shared or self not in scope.shared:
             return self._evaluate(scope, over, box, factor)
         compute = partial(self._evaluate, scope, over, box, 1.0)
         return scope.here.once((self, "density", over, _key(scope, box)), compute) * factor
 
     def intensity(self, scope: Scope, over: Names, box: Box, factor: Numeric = 1.0) -> Numeric:
         """As ``evaluate``, times the total, which may be 0."""
-        if self not in scope.shared:
+        if not scope.shared or self not in scope.shared:
             return self._intensity(scope, over, box, factor)
         compute = partial(self._intensity, scope, over, box, 1.0)
         return scope.here.once((self, "intensity", over, _key(scope, box)), compute) * factor
 
     def log_density(self, scope: Scope, over: Names, factor: Numeric | None = None) -> Numeric:
         """The logarithm of ``evaluate``, also where that underflows."""
-        if self not in scope.shared or factor is not None:
+        if not scope.shared or self not in scope.shared or factor is not None:
             return self._log_density(scope, over, 1.0 if factor is None else factor)
         return scope.here.once((self, "logarithm", over), partial(self._log_density, scope, over, 1.0))
 
     def total(self, scope: Scope) -> Numeric:
         """The number of events that an extended pdf predicts."""
-        if self not in scope.shared:
+        if not scope.shared or self not in scope.shared:
             return self._total(scope)
         return scope.known.once((self, "total"), partial(self._total, scope))
 
     def hints(self, scope: Scope, name: str) -> Array:
         """Values of an observable at peaks and kinks, which a numerical integral must not overlook."""
-        if self not in scope.shared or not self.children:
+        if not scope.shared or self not in scope.shared or not self.children:
             return self._hints(scope, name)
         return scope.here.once((self, "hints", name), lambda: np.unique(self._hints(scope, name)))
 
     def switches(self, scope: Scope) -> list[Switch]:
         """What decides where the density jumps or bends, at the points of the scope."""
-        if self not in scope.shared:
+        if not scope.shared or self not in scope.shared:
             return self._switches(scope)
         return scope.here.once((self, "switches"), partial(self._switches, scope))
 

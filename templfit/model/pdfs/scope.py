@@ -27,9 +27,9 @@ class Memo(dict[Hashable, Any]):
     __slots__ = ()
 
     def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
-        if key not in self:
-            self[key] = compute()
-        result: Result = self[key]
+        result: Result | None = self.get(key)
+        if result is None:
+            result = self[key] = compute()
         return result
 
 
@@ -48,27 +48,27 @@ class Scope:
 
     def term(self, term: Term) -> Numeric:
         """The value of a term. Each formula behind it is computed once, however many others use it."""
-        if isinstance(term, Variable):
-            return self.points[term.name] if term.observables else self.values[term.name]
-        memo = self._memo(term)
-        if term.text not in memo:
-            with np.errstate(all="ignore"):
-                for step in inputs_first([term], self._unknown_inputs) if self._unknown_inputs(term) else [term]:
-                    inputs = {item.reference: self.term(item) for item in step.inputs}
-                    self._memo(step)[step.text] = step.formula.run(inputs)
-        value: Numeric = memo[term.text]
+        if name := term.name_alone:
+            return self.points[name] if term.observables else self.values[name]
+        if term.constant is not None:
+            return term.constant
+        memo = self.here if term.observables else self.known
+        value: Numeric | None = memo.get(term.text)
+        if value is None:
+            if not term.is_flat:
+                for step in inputs_first(self._unknown_inputs(term), self._unknown_inputs):
+                    self.term(step)
+            value = memo[term.text] = term.formula.evaluate({item.reference: self.term(item) for item in term.inputs})
         return value
 
-    def _memo(self, term: Term) -> Memo:
-        return self.here if term.observables else self.known
-
     def _unknown_inputs(self, term: Term) -> list[Term]:
-        return [item for item in term.inputs if not isinstance(item, Variable) and item.text not in self._memo(item)]
+        formulas = (item for item in term.inputs if item.inputs)
+        return [item for item in formulas if item.text not in (self.here if item.observables else self.known)]
 
     def at(self, points: Mapping[str, Numeric], ndim: int = 0) -> "Scope":
-        for values in points.values():
-            ndim = max(ndim, np.ndim(plain(values)))
-        return self._with({**self.points, **points}, max(self.ndim, ndim))
+        ndim = max(self.ndim, ndim, *[getattr(plain(values), "ndim", 0) for values in points.values()])
+        points = {**self.points, **points}
+        return Scope(self.values, self.observables, self.shared, self.narrowest, points, ndim, self.known, Memo())
 
     def beyond(self, box: Box) -> "Scope":
         """With room for the axes that the ends of a box have."""
@@ -76,10 +76,7 @@ class Scope:
 
     def alone(self) -> "Scope":
         """Without points."""
-        return self._with({}, 0)
-
-    def _with(self, points: Mapping[str, Numeric], ndim: int) -> "Scope":
-        return Scope(self.values, self.observables, self.shared, self.narrowest, points, ndim, self.known, Memo())
+        return Scope(self.values, self.observables, self.shared, self.narrowest, {}, 0, self.known, Memo())
 
     def filled(self) -> "Scope":
         """With each observable that has no points in the middle of its range."""

@@ -16,7 +16,7 @@ from templfit.model.pdfs.scaled import Scaled
 from templfit.model.pdfs.scope import Box, Scope
 from templfit.model.pdfs.slots import Nested, map_leaves
 from templfit.model.pdfs.switches import Switch
-from templfit.model.pdfs.terms import Argument
+from templfit.model.pdfs.terms import Argument, Term
 from templfit.model.pdfs.variables import Category
 
 # The hints around a peak, in units of its width.
@@ -90,7 +90,10 @@ class Shape(Rescalable):
         return scope.term(self.terms[0])
 
     def values(self, scope: Scope) -> Arguments:
-        values = {key: map_leaves(scope.term, terms) for key, terms in self.arguments.items() if key != "x"}
+        values: dict[str, Nested[Numeric]] = {}
+        for key, terms in self.arguments.items():
+            if key != "x":
+                values[key] = scope.term(terms) if isinstance(terms, Term) else map_leaves(scope.term, terms)
         if scope.narrowest:
             for key in values.keys() & {"sigma", "width"}:
                 width = scope.term(self.term(key))

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
 
+import numpy as np
+
 from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import JsonLike
 from templfit.expression import CONSTANTS, Expression, parse, quote, replace_names
@@ -72,15 +74,25 @@ class Term:
     @cached_property
     def constant(self) -> float | None:
         """Its value, if it depends on nothing."""
-        return None if self.formula.names else float(self.formula.evaluate({}))
+        return None if self.formula.names else np.float64(self.formula.evaluate({}))
 
-    @property
+    @cached_property
+    def is_flat(self) -> bool:
+        """Whether no input has inputs of its own."""
+        return not any(item.inputs for item in self.inputs)
+
+    @cached_property
     def name_alone(self) -> str | None:
         """The variable's name, if the term is one."""
         return None
 
     def named(self, name: str) -> "Term":
-        """The same formula with a name, by which ``interval`` and ``propagate`` know it."""
+        """The same formula with a name, by which ``interval`` and ``propagate`` know it.
+
+        >>> from templfit import unbinned as u
+        >>> (0.02 * u.Parameter("mass", 125)).named("width")
+        width
+        """
         _check_name(name)
         if self.name:
             return Term(quote(self.name), (self,), name)
@@ -122,7 +134,7 @@ class Variable(Term):
     def variables(self) -> Mapping[str, "Variable"]:
         return {self.name: self}
 
-    @property
+    @cached_property
     def name_alone(self) -> str:
         return self.name
 
@@ -186,9 +198,9 @@ def _add_input(known: dict[str, Term], term: Term) -> None:
 def formula(text: str, /, *variables: Argument, **named: Argument) -> Term:
     """A formula of variables and other formulas. It names them by their own names, by keywords, or as @0 or x[0].
 
-    >>> width = formula("sqrt(2 + @0^2)", 4.0)
-    >>> round(width.constant, 3)
-    4.243
+    >>> from templfit import unbinned as u
+    >>> u.formula("sqrt(@0^2 + b^2)", u.Parameter("noise", 1), b=0.1 * u.Parameter("mass", 90))
+    sqrt(noise^2 + (0.1 * mass)^2)
     """
     given = [as_term(item) for item in variables]
     by_keyword = {name: as_term(item) for name, item in named.items()}

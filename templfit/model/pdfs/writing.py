@@ -18,7 +18,7 @@ def unbound(pdfs: Sequence[PdfNode]) -> tuple[list[PdfNode], dict[str, str]]:
     def as_text(argument: Argument) -> Argument:
         term = as_term(argument)
         if term.constant is not None and not term.name:
-            return term.constant
+            return float(term.constant)
         return Term(writer.text(term))
 
     copies: dict[PdfNode, PdfNode] = {}
