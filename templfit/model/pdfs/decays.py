@@ -16,7 +16,6 @@ from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.shape import Arguments, Shape
 from templfit.model.pdfs.slots import RooFit
 from templfit.model.pdfs.special import IMAGINARY, ROOT_TWO_PI, bell_area, scaled_smeared_decay, smeared_decay
-from templfit.model.pdfs.switches import Switch
 from templfit.model.pdfs.terms import Argument
 
 Sides = Literal["positive", "negative", "both"]
@@ -98,8 +97,8 @@ class Decay(Shape):
         width = np.min(plain(a.resolution))
         return [bias + k * width for k in (-5, -2, 0, 2, 5)] + [bias + k * plain(a.tau) for k in (-15, -4, 4, 15)]
 
-    def _shape_switches(self, scope: Scope) -> list[Switch]:
-        return [self.edge_at("bias", scope)] if self._is_sharp else []
+    def edge_arguments(self) -> Iterable[str]:
+        return ["bias"] if self._is_sharp else []
 
 
 def _oscillating(a: Arguments, side: int, cos: Numeric, sin: Numeric) -> tuple[Numeric, Numeric]:
@@ -150,7 +149,7 @@ class CPDecay(Decay):
 
 
 class GeneralDecay(Decay):
-    """A decay times cosh and sinh of dgamma x / 2, and cos and sin of dm x, with these coefficients."""
+    """A decay times the sum of cosh and sinh of dgamma x / 2 and cos and sin of dm x, with these coefficients."""
 
     kind = "general_decay"
     roofit = RooFit("BDecay")

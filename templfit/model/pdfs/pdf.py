@@ -118,20 +118,20 @@ class Pdf(PdfNode, Declarable):
         if not scope.shared or self not in scope.shared:
             return self._evaluate(scope, over, box, factor)
         compute = partial(self._evaluate, scope, over, box, 1.0)
-        return scope.here.once((self, "density", over, _key(scope, box)), compute) * factor
+        return scope.here.once((self, "density", Names(over), _key(scope, box)), compute) * factor
 
     def intensity(self, scope: Scope, over: Names, box: Box, factor: Numeric = 1.0) -> Numeric:
         """As ``evaluate``, times the total, which may be 0."""
         if not scope.shared or self not in scope.shared:
             return self._intensity(scope, over, box, factor)
         compute = partial(self._intensity, scope, over, box, 1.0)
-        return scope.here.once((self, "intensity", over, _key(scope, box)), compute) * factor
+        return scope.here.once((self, "intensity", Names(over), _key(scope, box)), compute) * factor
 
     def log_density(self, scope: Scope, over: Names, factor: Numeric | None = None) -> Numeric:
         """The logarithm of ``evaluate``, also where that underflows."""
         if not scope.shared or self not in scope.shared or factor is not None:
             return self._log_density(scope, over, 1.0 if factor is None else factor)
-        return scope.here.once((self, "logarithm", over), partial(self._log_density, scope, over, 1.0))
+        return scope.here.once((self, "logarithm", Names(over)), partial(self._log_density, scope, over, 1.0))
 
     def total(self, scope: Scope) -> Numeric:
         """The number of events that an extended pdf predicts."""
@@ -232,7 +232,7 @@ class Pdf(PdfNode, Declarable):
     ) -> Plain:
         """At some points, within a box and some ranges, and anywhere in the other observables."""
         scope = self.scope(values).at({**at, **conditions})
-        over = self.observables - conditions.keys()
+        over = self.observables.difference(conditions)
         rest = {name: ranges.get(name, [scope.span(name)]) for name in over - at.keys() - box.keys()}
         with np.errstate(all="ignore"):
             result = plain(self.evaluate_ranges(scope, over, rest, box))
@@ -310,7 +310,7 @@ class Pdf(PdfNode, Declarable):
             require(condition.shape in ((), (1,), (events,)), f"given must have one {name!r}, or one for each event")
         conditions = {name: np.broadcast_to(condition, events) for name, condition in conditions.items()}
         with np.errstate(all="ignore"):
-            return conditions | draw(self, scope, self.observables - conditions.keys(), conditions, events, rng)
+            return conditions | draw(self, scope, self.observables.difference(conditions), conditions, events, rng)
 
 
 def _key(scope: Scope, box: Box) -> Hashable:

@@ -11,7 +11,7 @@ from templfit.base.arrays import Plain
 from templfit.expression.jets import Jet, Numeric, plain
 from templfit.model.pdfs.graph import inputs_first
 from templfit.model.pdfs.node import PdfNode
-from templfit.model.pdfs.terms import Term, Variable
+from templfit.model.pdfs.terms import Term
 from templfit.model.pdfs.variables import Observable, Span
 
 Ends = tuple[Plain, Plain]

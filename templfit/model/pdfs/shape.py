@@ -74,6 +74,10 @@ class Shape(Rescalable):
         """Other values of x that a numerical integral must not overlook."""
         return []
 
+    def edge_arguments(self) -> Iterable[str]:
+        """The names of the arguments at whose values the shape jumps or bends, so that a fit can move these."""
+        return []
+
     @cached_property
     def axis(self) -> str | None:
         """The name of x, if that is an observable."""
@@ -100,10 +104,9 @@ class Shape(Rescalable):
                 values[key] = width + scope.narrowest * (plain(width) == 0)
         return Arguments(values)
 
-    def edge_at(self, key: str, scope: Scope) -> Switch:
-        """For a shape that jumps or bends where x passes this argument."""
-        terms = [self.term("x"), self.term(key)]
-        return Switch(self.position(scope) - scope.term(self.term(key)), names_behind(terms))
+    def _shape_switches(self, scope: Scope) -> list[Switch]:
+        edges = [self.term(key) for key in self.edge_arguments()]
+        return [Switch(self.position(scope) - scope.term(edge), names_behind([self.terms[0], edge])) for edge in edges]
 
     def raw(self, scope: Scope) -> Numeric:
         return self.shape(self.position(scope), self.values(scope))

@@ -215,8 +215,8 @@ class Argus(Shape):
     def kinks(self, a: Arguments) -> Iterable[Numeric]:
         return [a.end]
 
-    def _shape_switches(self, scope: Scope) -> list[Switch]:
-        return [self.edge_at("end", scope)]
+    def edge_arguments(self) -> Iterable[str]:
+        return ["end"]
 
 
 class LogNormal(Shape):
@@ -266,8 +266,8 @@ class Gamma(Shape):
     def kinks(self, a: Arguments) -> Iterable[Numeric]:
         return [a.mu, *(a.mu + a.beta * (a.gamma + k * fn.sqrt(a.gamma)) for k in (-7, -3, 0, 3, 7, 30))]
 
-    def _shape_switches(self, scope: Scope) -> list[Switch]:
-        return [self.edge_at("mu", scope)]
+    def edge_arguments(self) -> Iterable[str]:
+        return ["mu"]
 
 
 class Poisson(Shape):

@@ -23,6 +23,8 @@ def unbound(pdfs: Sequence[PdfNode]) -> tuple[list[PdfNode], dict[str, str]]:
 
     copies: dict[PdfNode, PdfNode] = {}
     for node in nodes:
+        if not node.kind:
+            raise InputError(f"the class {type(node).__name__} needs a kind of its own, which is its type in JSON")
         name = node.label if node in shared else node.name
         copies[node] = node.with_arguments(
             as_text, copies.__getitem__, name=name, is_bound=False, is_listed=node in shared
@@ -65,8 +67,6 @@ class PdfWriter:
         return name
 
     def as_object(self, pdf: PdfNode) -> JsonObject:
-        if not pdf.kind:
-            raise InputError(f"the class {type(pdf).__name__} needs a kind of its own, which is its type in JSON")
         written: JsonObject = {} if pdf.name is None else {"name": pdf.name}
         written["type"] = pdf.kind
         for slot in pdf.slots():
