@@ -9,7 +9,6 @@ import numpy as np
 
 from templfit.base.arrays import Plain
 from templfit.expression.jets import Jet, Numeric, plain
-from templfit.model.pdfs.graph import inputs_first
 from templfit.model.pdfs.node import PdfNode
 from templfit.model.pdfs.terms import Term
 from templfit.model.pdfs.variables import Observable, Span
@@ -55,15 +54,22 @@ class Scope:
         memo = self.here if term.observables else self.known
         value: Numeric | None = memo.get(term.text)
         if value is None:
-            if not term.is_flat:
-                for step in inputs_first(self._unknown_inputs(term), self._unknown_inputs):
-                    self.term(step)
-            value = memo[term.text] = term.formula.evaluate({item.reference: self.term(item) for item in term.inputs})
+            with np.errstate(all="ignore"):
+                if not all(map(self._has, term.formula_inputs)):
+                    for step in itertools.filterfalse(self._has, term.formulas_behind):
+                        self._compute(step)
+                value = self._compute(term)
         return value
 
-    def _unknown_inputs(self, term: Term) -> list[Term]:
-        formulas = (item for item in term.inputs if item.inputs)
-        return [item for item in formulas if item.text not in (self.here if item.observables else self.known)]
+    def _has(self, term: Term) -> bool:
+        return term.text in (self.here if term.observables else self.known)
+
+    def _compute(self, term: Term) -> Numeric:
+        """Once its inputs are known."""
+        value = term.formula.run({name: self.term(item) for name, item in term.by_reference.items()})
+        memo = self.here if term.observables else self.known
+        memo[term.text] = value
+        return value
 
     def at(self, points: Mapping[str, Numeric], ndim: int = 0) -> "Scope":
         ndim = max(self.ndim, ndim, *[getattr(plain(values), "ndim", 0) for values in points.values()])

@@ -69,7 +69,7 @@ class Term:
     @cached_property
     def expression(self) -> Expression:
         """In terms of its variables. Each term on the way is computed once."""
-        return self.formula.linked({name: term.formula for name, term in functions_behind(self.inputs).items()})
+        return self.formula.linked({term.reference: term.formula for term in self.formulas_behind})
 
     @cached_property
     def constant(self) -> float | None:
@@ -77,9 +77,18 @@ class Term:
         return None if self.formula.names else np.float64(self.formula.evaluate({}))
 
     @cached_property
-    def is_flat(self) -> bool:
-        """Whether no input has inputs of its own."""
-        return not any(item.inputs for item in self.inputs)
+    def by_reference(self) -> Mapping[str, "Term"]:
+        return {item.reference: item for item in self.inputs}
+
+    @cached_property
+    def formula_inputs(self) -> tuple["Term", ...]:
+        """The inputs that are not variables."""
+        return tuple(item for item in self.by_reference.values() if not isinstance(item, Variable))
+
+    @cached_property
+    def formulas_behind(self) -> tuple["Term", ...]:
+        """These and theirs, each after its own."""
+        return tuple(functions_behind(self.inputs).values())
 
     @cached_property
     def name_alone(self) -> str | None:
