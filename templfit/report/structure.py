@@ -8,7 +8,6 @@ from templfit.base.errors import shorten
 from templfit.model.channels import Channel
 from templfit.model.declared_model import DeclaredModel
 from templfit.model.events import UnbinnedChannel
-from templfit.model.pdf_trees import names_in, parts_of
 
 _MOST_BOXES = 40  # in a column; one more stands for the rest
 # In pixels.
@@ -73,16 +72,17 @@ def _binned_uses(workspace: DeclaredModel, channel: Channel) -> Iterator[_Use]:
 
 
 def _unbinned_uses(workspace: DeclaredModel, channel: UnbinnedChannel) -> Iterator[_Use]:
-    pdf = channel.pdf.tree
-    is_sum = pdf["type"] == "sum"
-    amounts = (pdf.get("yields") or pdf.get("fractions") or []) if is_sum else []
-    for position, part in enumerate(parts_of(pdf) if is_sum else [pdf]):
+    pdf = channel.pdf
+    is_sum = pdf.kind == "sum"
+    amounts = pdf.terms if is_sum else ()
+    for position, part in enumerate(pdf.children if is_sum else [pdf]):
         kinds = defaultdict(list)
-        for name in _parameters_among(names_in(part), workspace, channel):
+        for name in _parameters_among(part.names, workspace, channel):
             kinds[name].append("shape")
-        for name in _parameters_among(names_in({"yields": amounts[position : position + 1]}), workspace, channel):
+        in_amount = amounts[position].formula.names if position < len(amounts) else []
+        for name in _parameters_among(in_amount, workspace, channel):
             kinds[name].append("yield")
-        yield _Use(channel.name, part.get("name") or f"{part['type']} {position + 1}", kinds)
+        yield _Use(channel.name, part.name or f"{part.kind} {position + 1}", kinds)
 
 
 def matrices(workspace: DeclaredModel) -> list[Matrix]:

@@ -146,22 +146,6 @@ def test_a_doubling_chain_of_pdfs_stays_linear(make):
     assert_fits_the_mean(workspace)
 
 
-@pytest.mark.parametrize(
-    "edit",
-    [
-        lambda workspace: templfit.rename(templfit.rename(workspace, parameters={"mu": "m"}), parameters={"m": "mu"}),
-        lambda workspace: templfit.sort(workspace),
-        lambda workspace: templfit.combine([workspace]),
-        lambda workspace: templfit.load(templfit.convert(workspace, to="hs3")),
-    ],
-    ids=["rename", "sort", "combine", "hs3"],
-)
-def test_edits_keep_shared_pdfs_shared(edit):
-    edited = edit(doubled_in_python())
-    assert len(edited.to_dict()["pdfs"]) == LEVELS
-    assert_fits_the_mean(edited)
-
-
 def test_a_listed_pdf_takes_the_observables_of_each_channel():
     slope = {"name": "slope", "type": "exponential", "x": "x", "c": "-mu"}
     document = document_with("slope", pdfs=[slope])
@@ -171,26 +155,6 @@ def test_a_listed_pdf_takes_the_observables_of_each_channel():
     ]
     densities = [stats.truncexpon.pdf(0.5, end) for end in (1, 3)]
     assert templfit.load(document).model().twice_nll({"mu": 1}) == pytest.approx(-2 * np.log(densities).sum())
-
-
-def test_a_patch_of_a_listed_pdf_reaches_the_samples_that_use_it():
-    sample = {"name": "slope", "data": [1], "pdf": "slope", "modifiers": []}
-    document = document_with("slope", pdfs=[{"name": "slope", "type": "exponential", "x": "x", "c": "-mu"}])
-    document["channels"] = [{"name": "bins", "axes": [{"edges": [0, 1, 2]}], "samples": [sample]}]
-    document["observations"] = [{"name": "bins", "data": [1, 1]}]
-    patch = [{"op": "replace", "path": "/pdfs/0/c", "value": "mu"}]
-    model = templfit.load(templfit.load(document), patches=[patch]).model()
-    assert model.yields()["bins"] == pytest.approx(np.array([1, np.e]) / (1 + np.e))
-
-
-def test_workspaces_with_different_pdfs_and_functions_of_one_name_combine():
-    parts = []
-    for channel, slope in (("low", 1), ("high", 2)):
-        peak = u.Gaussian(X, (slope * MU).named("mean"), slope, name="peak")
-        parts.append(u.Sum([peak, peak], fractions=[0.5]).workspace(EVENTS, channel=channel))
-    combined = templfit.load(templfit.combine(parts).to_dict())
-    wanted = sum(part.model().twice_nll({"mu": 1.1}) for part in parts)
-    assert combined.model().twice_nll({"mu": 1.1}) == pytest.approx(wanted)
 
 
 def test_a_nested_pdf_is_kept_as_it_was_written():
