@@ -80,7 +80,7 @@ class RootModel:
         numbered = (f"{setting.name}_{count}" for count in itertools.count(2))
         candidates = itertools.chain([setting.name, root_names[0]], numbered)
         name = next(name for name in candidates if name not in self.settings and name not in self.formulas)
-        self.settings[name] = setting.replace(name=name, fixed=_fixed_flags(setting))
+        self.settings[name] = setting.replace(name=name, fixed=fixed_flags(setting))
         for position, root_name in enumerate(root_names):
             self.components[root_name] = Component(name, position)
         return name
@@ -130,7 +130,7 @@ class RootModel:
 
     def set_fixed(self, root_names: Iterable[str], fixed: bool = True) -> None:
         for name, members in self._by_parameter(root_names).items():
-            flags = list(_fixed_flags(self.settings[name]))
+            flags = list(fixed_flags(self.settings[name]))
             for root_name in members:
                 flags[self.components[root_name].position] = fixed
             self.change(name, fixed=tuple(flags))
@@ -254,7 +254,7 @@ def _stated_side(
     return [default if end is None else end for default, end in zip(defaults, stated, strict=True)], None
 
 
-def _fixed_flags(setting: Setting) -> tuple[bool, ...]:
+def fixed_flags(setting: Setting) -> tuple[bool, ...]:
     if isinstance(setting.fixed, tuple):
         return setting.fixed
     return (bool(setting.fixed),) * len(setting.inits or ())
@@ -262,7 +262,7 @@ def _fixed_flags(setting: Setting) -> tuple[bool, ...]:
 
 def _with_fixed_shortened(setting: Setting) -> Setting:
     """With a flag for each component only if they differ."""
-    flags = _fixed_flags(setting)
+    flags = fixed_flags(setting)
     if not any(flags):
         return setting.replace(fixed=None)
     return setting.replace(fixed=True if all(flags) else flags)

@@ -73,7 +73,7 @@ def read_source(
     ):
         from templfit.formats.hs3.read import read_hs3
 
-        return read_hs3(document, name, measurement, pdf, dataset), name
+        return coding.encode(read_hs3(document, name, measurement, pdf, dataset)), name
     refuse_parts(name)
     if isinstance(document, dict) and isinstance(document.get("unbinned"), list):
         from templfit.formats.columns import with_events_read

@@ -1,61 +1,105 @@
-"""The data sets of an HS3 file as counts or events."""
+"""The data sets of an HS3 file, as counts or events."""
 
 import math
 
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, choose
-from templfit.base.jsontext import Document
-from templfit.formats.hs3.entries import VARIABLE_KEYS, axis_edges, check_keys
+from templfit.base.errors import InputError
+from templfit.formats.hs3.contents import Contents
+from templfit.formats.hs3.decoding import Entry, Object, by_tag, decode_one_of, inside
+from templfit.formats.hs3.entries import Edges, NameOrNumber, Variable, edges_of, is_number, shape_of
 
-_KEYS = {
-    "binned": ("contents", "uncertainty"),
-    "unbinned": ("entries", "weights", "entries_uncertainties"),
-    "point": ("value", "uncertainty"),
-}
 _ROUNDING = 1e-3  # of errors that are written with few digits
 
 
-def check_data(data: Document) -> None:
-    check_keys(data, ("name", "type", "axes", *_KEYS[choose("type of data", data["type"], _KEYS)]))
-    for axis in data.get("axes") or []:
-        check_keys(axis, VARIABLE_KEYS)
-    if np.any(data.get("entries_uncertainties", 0)):
-        raise InputError("the data have 'entries_uncertainties', which a likelihood of events cannot use")
-    if data["type"] == "binned" and (stated := data.get("uncertainty")):
-        check_keys(stated, ("type", "sigma", "correlation"))
-        variances = np.square(stated["sigma"])
-        correlation = stated.get("correlation", 0)
-        is_independent = not np.any(correlation) or np.array_equal(correlation, np.eye(len(variances)))
-        if not is_independent or not np.allclose(variances, data["contents"], rtol=_ROUNDING):
+class Data(Entry, kw_only=True):
+    axes: list[Variable] = []
+
+    def counts_in(self, edges: Edges) -> Array:
+        """The counts in these bins, with the last axis fastest."""
+        raise NotImplementedError
+
+    def _require_same_bins(self, are_same: bool) -> None:
+        if not are_same:
+            raise InputError(f"the data {self.name!r} have other bins")
+
+
+class Uncertainty(Object):
+    sigma: list[float]
+    correlation: float | list[list[float]] = 0.0
+    type: str | None = None
+
+    def is_poisson(self, counts: list[float]) -> bool:
+        variances = np.square(self.sigma)
+        is_independent = not np.any(self.correlation) or np.array_equal(self.correlation, np.eye(len(variances)))
+        return is_independent and np.allclose(variances, counts, rtol=_ROUNDING)
+
+
+class BinnedData(Data, tag="binned"):
+    contents: list[float]
+    uncertainty: Uncertainty | None = None
+
+    def __post_init__(self) -> None:
+        if self.uncertainty and not self.uncertainty.is_poisson(self.contents):
             raise InputError(
                 "the 'uncertainty' of the data is not that of independent Poisson counts, which the likelihood "
                 "assumes; remove it to fit them as counts"
             )
 
+    def counts_in(self, edges: Edges) -> Array:
+        counts = np.array(self.contents, float)
+        self._require_same_bins(counts.size == math.prod(shape_of(edges)))
+        if not self.axes:
+            return counts
+        theirs = edges_of(self.axes)
+        names = list(theirs)
+        # Axes are matched by name if they can be, and otherwise by position.
+        matched = list(edges) if edges.keys() == theirs.keys() else names
+        self._require_same_bins([len(theirs[name]) - 1 for name in matched] == shape_of(edges))
+        self._require_same_bins(all(map(np.allclose, map(theirs.__getitem__, matched), edges.values())))
+        return counts.reshape(shape_of(theirs)).transpose([names.index(name) for name in matched]).ravel()
 
-def columns(data: Document) -> dict[str, Array]:
-    entries = np.array(data["entries"], float).reshape(len(data["entries"]), len(data["axes"]))
-    return {axis["name"]: column for axis, column in zip(data["axes"], entries.T, strict=True)}
 
+class UnbinnedData(Data, tag="unbinned"):
+    entries: list[list[float] | float]
+    weights: list[float] | None = None
+    entries_uncertainties: list[list[float] | float] = []
 
-def counts_in(data: Document, edges: dict[str, Array]) -> Array:
-    """The counts in these bins, with the last axis fastest."""
-    shape = [len(along) - 1 for along in edges.values()]
-    if data["type"] == "unbinned":  # ROOT writes counts of several dimensions as weighted bin centres.
-        events = columns(data)
-        sample = [events[name] for name in edges]
-        return np.histogramdd(sample, list(edges.values()), weights=data.get("weights") or None)[0].ravel()
-    counts = np.array([data["value"]] if data["type"] == "point" else data["contents"], float)
-    if counts.size != math.prod(shape):
-        raise InputError(f"the data {data['name']!r} have other bins")
-    if data["type"] == "point" or not data.get("axes"):
+    def __post_init__(self) -> None:
+        if np.any(self.entries_uncertainties):
+            raise InputError("the data have 'entries_uncertainties', which a likelihood of events cannot use")
+
+    def columns(self) -> dict[str, Array]:
+        entries = np.array(self.entries, float).reshape(len(self.entries), len(self.axes))
+        return {axis.name: column for axis, column in zip(self.axes, entries.T, strict=True)}
+
+    def counts_in(self, edges: Edges) -> Array:
+        """ROOT writes counts of several dimensions as weighted bin centres."""
+        columns = self.columns()
+        if missing := edges.keys() - columns.keys():
+            raise InputError(f"the data {self.name!r} have no axis {min(missing)!r}")
+        sample = [columns[name] for name in edges]
+        counts, _ = np.histogramdd(sample, list(edges.values()), weights=self.weights or None)
         return counts.ravel()
-    names = [axis["name"] for axis in data["axes"]]
-    order = [names.index(name) for name in edges] if set(names) == set(edges) else list(range(len(names)))
-    theirs = [axis_edges(axis) for axis in data["axes"]]
-    ordered = [theirs[position] for position in order]
-    if [len(along) - 1 for along in ordered] != shape or not all(map(np.allclose, ordered, edges.values())):
-        raise InputError(f"the data {data['name']!r} have other bins")
-    return counts.reshape([len(along) - 1 for along in theirs]).transpose(order).ravel()
+
+
+class PointData(Data, tag="point"):
+    value: float
+    uncertainty: float | None = None
+
+    def counts_in(self, edges: Edges) -> Array:
+        self._require_same_bins(math.prod(shape_of(edges)) == 1)
+        return np.array([self.value], float)
+
+
+_TYPES: dict[str, type[Data]] = by_tag(BinnedData, UnbinnedData, PointData)
+
+
+def data_of(contents: Contents, given: NameOrNumber) -> Data:
+    """A likelihood names its data, or gives one measured number."""
+    if given not in contents.data and is_number(given):
+        return PointData(str(given), float(given))
+    entry = contents.data[str(given)]
+    with inside(f"data {given!r}"):
+        return decode_one_of(entry, _TYPES, "type of data")

@@ -1,69 +1,124 @@
-"""Checks and small parts that the entries of every section of an HS3 file share."""
+"""What the entries of every section of an HS3 file are made of: arguments, variables and axes."""
 
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Sized
+from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, suggest
-from templfit.base.jsontext import Document
+from templfit.base.errors import InputError
 from templfit.expression import quote
+from templfit.formats.hs3.decoding import Object
 
-Slot = str | float  # an argument: a name or a number
+Number = int | float  # A number written as 3 stays an int, since 3.0 would have another digest.
+Flag = bool | int  # Some writers give 0 and 1.
+NameOrNumber = str | float
+Edges = dict[str, Array]  # of the bins along each axis, by its name
+
 MAX_BINS = 10**7
-# ROOT writes the state of a variable wherever it names one.
-VARIABLE_KEYS = ("name", "value", "const", "min", "max", "nbins", "edges", "err", "relErr")
+_ROOT_INFINITY = 1e30
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
-@contextmanager
-def inside(place: str) -> Iterator[None]:
-    """Locates errors. HS3 has no schema, so a malformed object shows as a failed look-up."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
-    except KeyError as error:
-        raise InputError(f"{place}: {error} is missing") from None
-    except (TypeError, ValueError, AttributeError, IndexError, ArithmeticError) as error:
-        raise InputError(f"{place}: not valid HS3: {error}") from None
-    except RecursionError:
-        raise InputError(f"{place}: it depends on itself, or is nested too deeply") from None
+class Range(NamedTuple):
+    """An end that is not stated is None."""
+
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def middle(self) -> float:
+        """It is 0 if an end is missing."""
+        return 0.0 if self.low is None or self.high is None else (self.low + self.high) / 2
+
+    def updated(self, other: "Range") -> "Range":
+        """With the ends that the other states."""
+        low = self.low if other.low is None else other.low
+        high = self.high if other.high is None else other.high
+        return Range(low, high)
+
+    def nearest_to(self, value: float) -> float:
+        if self.low is not None:
+            value = max(value, self.low)
+        if self.high is not None:
+            value = min(value, self.high)
+        return value
 
 
-def check_keys(entry: Document, known: Collection[str]) -> None:
-    if unknown := entry.keys() - set(known):
-        key = min(unknown)
-        raise InputError(f"unknown key {key!r}, which could change the numbers{suggest(key, known)}")
+class Variable(Object):
+    """A parameter's value or range, or an axis. ROOT writes the whole state of a variable wherever it names one."""
+
+    name: str
+    value: Number | None = None
+    const: Flag | None = None
+    min: Number | None = None
+    max: Number | None = None
+    nbins: int | None = None
+    edges: list[Number] | None = None
+    err: Number | None = None
+    relative_error: Number | None = msgspec.field(default=None, name="relErr")
+
+    def __post_init__(self) -> None:
+        if self.edges is not None and len(self.edges) < 2:
+            raise InputError(f"the axis {self.name!r} needs at least two edges")
+
+    @property
+    def range(self) -> Range:
+        return Range(_finite(self.min), _finite(self.max))
+
+    @property
+    def has_bins(self) -> bool:
+        return self.edges is not None or self.nbins is not None
+
+    def bin_edges(self) -> Array:
+        if self.edges is not None:
+            return np.array(self.edges, float)
+        if self.nbins is None or self.min is None or self.max is None:
+            raise InputError(f"the axis {self.name!r} needs either 'edges', or 'nbins', 'min' and 'max'")
+        if not 0 < self.nbins < MAX_BINS:
+            raise InputError(f"the axis {self.name!r} has {self.nbins} bins")
+        return np.linspace(self.min, self.max, self.nbins + 1)
 
 
-def type_of(entry: Document) -> str:
-    if "type" not in entry:
-        raise InputError("it has no type; ROOT writes only the name of a class that it cannot export")
-    return str(entry["type"])
+def _finite(end: float | None) -> float | None:
+    return end if end is not None and abs(end) < _ROOT_INFINITY else None
 
 
-def is_number(slot: Slot) -> bool:
+def edges_of(axes: Iterable[Variable]) -> Edges:
+    edges = {axis.name: axis.bin_edges() for axis in axes}
+    if not edges:
+        raise InputError("'axes' is missing")
+    return edges
+
+
+def shape_of(edges: Edges) -> list[int]:
+    return [len(along) - 1 for along in edges.values()]
+
+
+def last_axis_fastest(names: list[str], edges: Edges) -> list[str]:
+    """ROOT lists per-bin parameters with the first axis fastest."""
+    return list(np.reshape(names, shape_of(edges)[::-1]).T.ravel().tolist())
+
+
+def is_number(given: NameOrNumber) -> bool:
     """ROOT writes some numbers as strings."""
-    return not isinstance(slot, str) or bool(_NUMBER.fullmatch(slot))
+    return not isinstance(given, str) or bool(_NUMBER.fullmatch(given))
 
 
-def term(slot: Slot) -> str:
+def term(given: NameOrNumber) -> str:
     """An argument as a part of a formula."""
-    return f"({float(slot)!r})" if is_number(slot) else quote(str(slot))
+    return f"({float(given)!r})" if is_number(given) else quote(str(given))
 
 
-def argument(slot: Slot) -> Slot:
+def argument(given: NameOrNumber) -> str | float:
     """An argument as one of a pdf."""
-    return float(slot) if is_number(slot) else quote(str(slot))
+    return float(given) if is_number(given) else quote(str(given))
 
 
-def axis_edges(axis: Document) -> Array:
-    check_keys(axis, VARIABLE_KEYS)
-    if "edges" in axis:
-        return np.array(axis["edges"], float)
-    if not 0 < axis["nbins"] < MAX_BINS:
-        raise InputError(f"the axis {axis['name']!r} has {axis['nbins']} bins")
-    return np.linspace(axis["min"], axis["max"], axis["nbins"] + 1)
+def require_equal_lengths(**lists: Sized) -> None:
+    """The keywords are keys of the file."""
+    if len({len(items) for items in lists.values()}) > 1:
+        lengths = ", ".join(f"{key!r} has {len(items)}" for key, items in lists.items())
+        raise InputError(f"its lists differ in length: {lengths}")

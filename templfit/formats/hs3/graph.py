@@ -1,65 +1,21 @@
 """Named functions that use each other, in the names of an HS3 file."""
 
-import functools
 import itertools
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
-from templfit.base.jsontext import Document
 from templfit.expression import parse, quote, replace_names
+from templfit.formats.hs3.analysis import Span
 from templfit.formats.hs3.entries import term
-from templfit.model.pdf_trees import names_in
+from templfit.formats.hs3.tables import Table, bin_centres
+from templfit.model.pdfs.node import PdfNode
 
-MAX_SIZE = 1_000_000  # characters of a formula that has to be written out
-
-
-@dataclass(frozen=True)
-class Table:
-    """A function that is constant in each bin."""
-
-    edges: dict[str, Array]
-    cells: list[str]  # a term for each bin, with the last axis fastest
-
-    def __post_init__(self) -> None:
-        bins = math.prod(len(edges) - 1 for edges in self.edges.values())
-        if len(self.cells) != bins:
-            raise InputError(f"the axes have {bins} bins, but there are {len(self.cells)} values")
-
-    def text(self) -> str:
-        windows = [_windows(quote(name), edges) for name, edges in self.edges.items()]
-        cells = zip(self.cells, itertools.product(*windows), strict=True)
-        return " + ".join(" * ".join([cell, *window]) for cell, window in cells)
-
-    def cell_at(self, point: Mapping[str, float]) -> str:
-        position = 0
-        for name, edges in self.edges.items():
-            if not edges[0] <= point[name] <= edges[-1]:
-                return "0"
-            position = position * (len(edges) - 1) + int(np.searchsorted(edges[1:-1], point[name], "right"))
-        return self.cells[position]
-
-
-def _windows(variable: str, edges: Array) -> list[str]:
-    """For each bin, a formula that is 1 inside it. The last holds its upper edge too."""
-    bins = list(itertools.pairwise(edges.tolist()))
-    signs = ["<"] * (len(bins) - 1) + ["<="]
-    return [
-        f"({variable} >= {low!r}) * ({variable} {sign} {high!r})" for (low, high), sign in zip(bins, signs, strict=True)
-    ]
-
-
-def bin_centres(edges: dict[str, Array]) -> list[dict[str, float]]:
-    centres = [((along[:-1] + along[1:]) / 2).tolist() for along in edges.values()]
-    return [dict(zip(edges, centre, strict=True)) for centre in itertools.product(*centres)]
-
-
-def bin_volumes(edges: dict[str, Array]) -> Array:
-    return np.ravel(functools.reduce(np.multiply.outer, map(np.diff, edges.values())))
+MAX_COPIES = 1_000_000  # Each integral or derivative inside another multiplies them.
 
 
 def names_of(text: str) -> list[str]:
@@ -67,21 +23,25 @@ def names_of(text: str) -> list[str]:
 
 
 def substituted(text: str, replacements: Mapping[str, str]) -> str:
-    result = replace_names(text, lambda name: replacements.get(name) or quote(name))
-    if len(result) > MAX_SIZE:
-        raise InputError(f"a formula has more than {MAX_SIZE} characters once its functions are written out")
-    return result
+    return replace_names(text, lambda name: replacements.get(name) or quote(name))
+
+
+class _Dependence(NamedTuple):
+    variables: frozenset[str]
+    smooth: frozenset[str]  # those of them that are more than the axes of histograms
 
 
 class Graph:
     """``read`` gives the definition of one of the functions ``names``, and is asked only for those in use."""
 
-    def __init__(self, names: Collection[str], read: Callable[[str], str | Table]) -> None:
-        self.tables: dict[str, Table] = {}
+    def __init__(self, names: Iterable[str], read: Callable[[str], str | Table]) -> None:
         self._names = set(names)
         self._read = read
         self._texts: dict[str, str] = {}
+        self._tables: dict[str, Table] = {}
         self._uses: dict[str, list[str]] = {}
+        self._dependences: dict[str, _Dependence] = {}
+        self._needed: dict[str, list[str]] = {}  # for formulas that are taken at many points
         self._count = itertools.count(1)
 
     def __contains__(self, name: str) -> bool:
@@ -91,7 +51,7 @@ class Graph:
         if name not in self._texts:
             definition = self._read(name)
             if isinstance(definition, Table):
-                self.tables[name] = definition
+                self._tables[name] = definition
                 definition = definition.text()
             self._texts[name] = definition
         return self._texts[name]
@@ -111,15 +71,18 @@ class Graph:
             return term(value)
         if text == quote(expression.names[0]):
             return text
-        name = f"{stem}:{next(self._count)}"
+        number = next(self._count)
+        if number > MAX_COPIES:
+            raise InputError(f"integrals, derivatives and bins need more than {MAX_COPIES:,} copies of functions")
+        name = f"{stem}:{number}"
         self._names.add(name)
         self._texts[name] = text
         return quote(name)
 
-    def behind(self, text: str, known: Collection[str] = ()) -> list[str]:
+    def behind(self, text: str, known: Container[str] = ()) -> list[str]:
         """The functions that a formula needs beyond the ``known`` ones, each after those that it uses."""
         ordered: dict[str, None] = {}
-        path: dict[str, Iterable[str]] = {}
+        path: dict[str, Iterator[str]] = {}  # each function on the way down, with the names that it has yet to visit
         outermost = iter(names_of(text))
         while True:  # not by recursion, since chains of functions can be long
             waiting = next(reversed(path.values()), outermost)
@@ -129,64 +92,73 @@ class Graph:
             if name is not None:
                 path[name] = iter(self.uses(name))
             elif path:
-                ordered[path.popitem()[0]] = None
+                finished, _ = path.popitem()
+                ordered[finished] = None
             else:
                 return list(ordered)
 
-    def variables(self, text: str) -> list[str]:
+    def variables(self, text: str) -> frozenset[str]:
         """The parameters and observables that a formula depends on."""
-        names = itertools.chain(names_of(text), *map(self.uses, self.behind(text)))
-        return [name for name in dict.fromkeys(names) if name not in self]
+        return self._dependence(text).variables
 
-    def variables_in(self, pdf: Document) -> set[str]:
-        return set(self.variables(" + ".join(["0", *map(quote, names_in(pdf))])))
-
-    def steps(self, text: str, variable: str, span: tuple[float, float]) -> Array:
-        """The ends of a range, and between them the edges of the histograms in a formula."""
-        tables = [self.tables[name] for name in self.behind(text) if name in self.tables]
-        edges = np.concatenate([span, *(table.edges.get(variable, []) for table in tables)])
-        return np.unique(np.clip(edges, *span))
+    def variables_in(self, pdf: PdfNode) -> frozenset[str]:
+        return frozenset[str]().union(*(self.variables(quote(name)) for name in pdf.names))
 
     def is_stepwise(self, text: str, variable: str) -> bool:
         """Whether a formula depends on the variable through histograms alone."""
-        for name in self.behind(text):
-            is_axis = name in self.tables and variable in self.tables[name].edges
-            if variable in self.uses(name) and not is_axis:
-                return False
-        return variable not in names_of(text)
+        return variable not in self._dependence(text).smooth
+
+    def _dependence(self, text: str) -> _Dependence:
+        for name in self.behind(text, self._dependences):
+            axes = self._tables[name].edges if name in self._tables else {}
+            self._dependences[name] = self._joined(self.uses(name), axes)
+        return self._joined(names_of(text), ())
+
+    def _joined(self, names: list[str], axes: Container[str]) -> _Dependence:
+        inner = [self._dependences[name] for name in names if name in self]
+        direct = frozenset(name for name in names if name not in self)
+        smooth = frozenset(name for name in direct if name not in axes)
+        return _Dependence(
+            variables=direct.union(*(item.variables for item in inner)),
+            smooth=smooth.union(*(item.smooth for item in inner)),
+        )
+
+    def steps(self, text: str, variable: str, span: Span) -> Array:
+        """The ends of a range, and between them the edges of the histograms in a formula."""
+        tables = [self._tables[name] for name in self.behind(text) if name in self._tables]
+        edges = np.concatenate([span, *(table.edges.get(variable, []) for table in tables)])
+        return np.unique(np.clip(edges, *span))
 
     def at(self, text: str, point: Mapping[str, float | str]) -> str:
         """The formula with some variables replaced by numbers or formulas. The functions of these are copied."""
+        if text not in self._needed:
+            self._needed[text] = self.behind(text)
         replacements = {name: f"({value})" for name, value in point.items()}
         numbers = {name: value for name, value in point.items() if not isinstance(value, str)}
-        for name in self.behind(text):
+        for name in self._needed[text]:
             if name in point:
                 continue
-            if name in self.tables and self.tables[name].edges.keys() <= numbers.keys():
-                replacements[name] = substituted(self.tables[name].cell_at(numbers), replacements)
+            table = self._tables.get(name)
+            if table and table.edges.keys() <= numbers.keys():
+                replacements[name] = substituted(table.cell_at(numbers), replacements)
             elif not replacements.keys().isdisjoint(self.uses(name)):
                 replacements[name] = self.define(name, substituted(self.text(name), replacements))
         return substituted(text, replacements)
 
-    def tabulated(self, text: str, spans: Mapping[str, tuple[float, float]]) -> str:
-        """The formula with each function of histograms as one histogram, whose cells are functions of parameters."""
-        functions = self.behind(text)
-        if self.tables.keys().isdisjoint(functions):
-            return text
-        histograms = {}
-        absorbed = set(self.tables)
-        for name in reversed(functions):
-            if name in absorbed:
-                continue
+    def merged_tables(self, text: str, spans: Mapping[str, Span], known: Container[str]) -> dict[str, Table]:
+        """Each outermost function of histograms of these observables as one table, which is quicker at each event."""
+        merged = {}
+        absorbed = set[str]()
+        for name in reversed(self.behind(text, known)):
             function = quote(name)
-            axes = [variable for variable in self.variables(function) if variable in spans]
+            axes = [axis for axis in spans if axis in self.variables(function)]
+            if name in absorbed or name in self._tables or not axes:
+                continue
             if all(self.is_stepwise(function, axis) for axis in axes):
                 absorbed.update(self.behind(function))
-                if axes:
-                    edges = {axis: self.steps(function, axis, spans[axis]) for axis in axes}
-                    cells = [self.at(function, centre) for centre in bin_centres(edges)]
-                    histograms[name] = Table(edges, cells).text()
-        return self.at(text, histograms)
+                edges = {axis: self.steps(function, axis, spans[axis]) for axis in axes}
+                merged[name] = Table(edges, [self.at(function, centre) for centre in bin_centres(edges)])
+        return merged
 
     def evaluate(self, text: str, variables: Mapping[str, Array]) -> Array:
         values = dict(variables)

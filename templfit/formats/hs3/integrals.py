@@ -4,7 +4,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
-from templfit.formats.hs3.contents import Analysis
+from templfit.formats.hs3.analysis import Analysis, Span
 from templfit.formats.hs3.graph import Graph
 
 # The rule is fixed when the file is read, so it is tried at the start and all over the ranges of the parameters.
@@ -15,7 +15,7 @@ _RULES = ((1, 4), (1, 12), (4, 12), (16, 12), (48, 12))
 _FINEST_RULE = (401, 12)
 
 
-def integral(graph: Graph, analysis: Analysis, text: str, variable: str, span: tuple[float, float]) -> str:
+def integral(graph: Graph, analysis: Analysis, text: str, variable: str, span: Span) -> str:
     breaks = graph.steps(text, variable, span)
     if graph.is_stepwise(text, variable):
         nodes, weights = _rule(breaks, panels=1, order=1)
@@ -26,7 +26,7 @@ def integral(graph: Graph, analysis: Analysis, text: str, variable: str, span: t
 
 
 def _settled_rule(graph: Graph, analysis: Analysis, text: str, variable: str, breaks: Array) -> tuple[Array, Array]:
-    trials = _trial_points(analysis, [name for name in graph.variables(text) if name != variable])
+    trials = _trial_points(analysis, sorted(graph.variables(text) - {variable}))
 
     def by_rule(nodes: Array, weights: Array) -> Array:
         values = graph.evaluate(text, {**trials, variable: nodes[:, None]})
@@ -58,10 +58,10 @@ def _trial_points(analysis: Analysis, names: list[str]) -> dict[str, Array]:
     for name in names:
         start = analysis.start(name)
         trials[name] = np.full(_TRIAL_POINTS, start)
-        if not analysis.is_const(name):
+        if name not in analysis.constants:
             reach = max(abs(start), 1.0)
-            ends = analysis.ranges.get(name, {})
-            low = ends.get("min", start - reach)
-            high = ends.get("max", start + reach)
+            low, high = analysis.range(name)
+            low = start - reach if low is None else low
+            high = start + reach if high is None else high
             trials[name][1:] = generator.uniform(low, high, _TRIAL_POINTS - 1)
     return trials

@@ -4,11 +4,20 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from templfit.base.errors import InputError
+from templfit.model.effects import Scheme
 
-STANDARD_SCHEMES = {"lin": "linear", "log": "exponential", "parabolic": "quadratic", "poly6": "polylinear"}
+Code = int | str  # ROOT's number for a scheme, or the standard's name
+Schemes = Mapping[int, Scheme]
+
+STANDARD_SCHEMES: dict[str, Scheme] = {
+    "lin": "linear",
+    "log": "exponential",
+    "parabolic": "quadratic",
+    "poly6": "polylinear",
+}
 # ROOT's code 4 means one thing for a number (FlexibleInterpVar) and another for a shape (PiecewiseInterpolation).
-NUMBER_SCHEMES = {0: "linear", 1: "exponential", 2: "quadratic", 3: "quadratic", 4: "polyexp", 5: "polyexp"}
-SHAPE_SCHEMES = NUMBER_SCHEMES | {4: "polylinear", 6: "polyratio"}
+NUMBER_SCHEMES: Schemes = {0: "linear", 1: "exponential", 2: "quadratic", 3: "quadratic", 4: "polyexp", 5: "polyexp"}
+SHAPE_SCHEMES: Schemes = {**NUMBER_SCHEMES, 4: "polylinear", 6: "polyratio"}
 ADDITIVE_SCHEMES = ("linear", "quadratic", "polylinear")
 
 
@@ -16,13 +25,13 @@ ADDITIVE_SCHEMES = ("linear", "quadratic", "polylinear")
 class Variation:
     """Each but the scheme is a term of a formula."""
 
-    scheme: str
+    scheme: Scheme
     parameter: str
     low: str
     high: str
 
 
-def scheme_of(code: object, by_code: Mapping[int, str]) -> str:
+def scheme_of(code: Code, by_code: Schemes) -> Scheme:
     if isinstance(code, str) and code in STANDARD_SCHEMES:
         return STANDARD_SCHEMES[code]
     if isinstance(code, int) and code in by_code:
@@ -44,7 +53,8 @@ def interpolated(nominal: str, variations: Sequence[Variation], define: Callable
     return total
 
 
-def _shift(scheme: str, variation: Variation, nominal: str, define: Callable[[str], str]) -> str:
+def _shift(scheme: Scheme, variation: Variation, nominal: str, define: Callable[[str], str]) -> str:
+    """What a variation adds, as a part that is odd in its parameter t and a part that is even."""
     t = variation.parameter
     odd = f"({variation.high} - {variation.low}) / 2"
     even = f"(({variation.high} + {variation.low}) / 2 - {nominal})"
@@ -57,6 +67,7 @@ def _shift(scheme: str, variation: Variation, nominal: str, define: Callable[[st
 
 
 def _factor(variation: Variation, nominal: str, define: Callable[[str], str]) -> str:
+    """What a variation multiplies by, as a function of its parameter t."""
     t = variation.parameter
     high = define(f"{variation.high} / {nominal}")
     low = define(f"{variation.low} / {nominal}")

@@ -1,42 +1,44 @@
-"""An HS3 file as a workspace document, with the meaning that the standard and ROOT give it."""
+"""An HS3 file as a declaration, with the meaning that the standard and ROOT give it."""
 
-import math
+from dataclasses import dataclass
 
-import msgspec
-import numpy as np
-
-from templfit.base.arrays import Array
-from templfit.base.errors import InputError, listing
-from templfit.base.jsontext import Document
-from templfit.formats.hs3.constraints import constrain
-from templfit.formats.hs3.contents import Analysis, Contents
-from templfit.formats.hs3.data import check_data, columns, counts_in
-from templfit.formats.hs3.distributions import RATE_DENSITIES, Distributions
-from templfit.formats.hs3.entries import Slot, axis_edges, inside, is_number, term
+from templfit.base.errors import InputError
+from templfit.formats.hs3.analysis import Analysis, choose_analysis
+from templfit.formats.hs3.channels import AnalyticReader
+from templfit.formats.hs3.compositions import ProductDist
+from templfit.formats.hs3.constraints import Constraints
+from templfit.formats.hs3.contents import Contents
+from templfit.formats.hs3.data import Data, data_of
+from templfit.formats.hs3.decoding import decode, inside
+from templfit.formats.hs3.distributions import distribution, unnormalised
 from templfit.formats.hs3.functions import Functions
-from templfit.formats.hs3.graph import bin_centres, bin_volumes
 from templfit.formats.hs3.histfactory import HistFactoryReader
 from templfit.formats.hs3.symbols import Symbols
+from templfit.formats.hs3.templates import HISTFACTORY, HistFactoryEntry
 from templfit.formats.rootmodel import RootModel
-from templfit.model import coding
-from templfit.model.channels import Axis, Channel
-from templfit.model.events import Column
-from templfit.model.measurements import Bounds, Correlation
-from templfit.model.modifiers import Formula
-from templfit.model.pdf_trees import names_in, parts_of, walk, with_texts
-from templfit.model.pdfs.reading import PdfReader
-from templfit.model.samples import Sample
-
-_SAME_EDGE = 1e-9  # of the range of an axis
-_UNCUT_SIGMAS = 6  # A range that ends this far from a measured value does not change its Gaussian.
+from templfit.model.declaration import Declaration
+from templfit.model.measurements import Bounds
+from templfit.model.parts import UNLISTED
+from templfit.model.pdfs.graph import inputs_first
+from templfit.model.pdfs.node import PdfNode, parts_first, shared_parts
 
 
 def read_hs3(
-    document: Document, source: str, measurement: str | None, pdf: str | None = None, dataset: str | None = None
-) -> Document:
+    document: object, source: str, measurement: str | None, pdf: str | None = None, dataset: str | None = None
+) -> Declaration:
     with inside(source):
         contents = Contents(document, source)
-        return _Reader(contents, contents.analysis(measurement, pdf, dataset)).read()
+        return _with_shared_pdfs_listed(_Reader(contents, choose_analysis(contents, measurement, pdf, dataset)).read())
+
+
+@dataclass(frozen=True)
+class _Pair:
+    """A distribution of the likelihood, and its data."""
+
+    pdf: str
+    factors: list[str]  # through all products; or the distribution alone
+    templates: str | None  # the factor that is a histfactory_dist
+    data: Data
 
 
 class _Reader:
@@ -44,248 +46,94 @@ class _Reader:
         self.contents = contents
         self.analysis = analysis
         self.model = RootModel()
-        self.functions = Functions(contents, analysis)
-        self.graph = self.functions.graph
-        self.symbols = Symbols(contents, analysis, self.graph, self.model)
-        self.templates = HistFactoryReader(self.symbols)
-        self.unbinned: list[Document] = []
-        self.constraints: list[Document] = []  # pdfs without observables, in the names of the file
+        self.symbols = Symbols(Functions(contents, analysis, unnormalised), self.model)
+        self.constraints = Constraints(self.symbols)
+        self.histfactory = HistFactoryReader(self.constraints)
+        self.analytic = AnalyticReader(self.constraints)
 
-    def read(self) -> Document:
-        pairs = [(pdf, self._data(data)) for pdf, data in self.analysis.pairs]
+    def read(self) -> Declaration:
+        pairs = [self._pair(pdf, data_of(self.contents, data)) for pdf, data in self.analysis.pairs]
         # Templates come first, since they decide the names of the parameters that they share.
-        for pdf, data in sorted(pairs, key=lambda pair: not self._holds_templates(pair[0])):
-            with inside(f"channel {pdf!r}"):
-                self._channel(pdf, data)
-        correlations = self._apply_constraints()
-        chosen = self.model.measurement(self.analysis.name, self.analysis.pois, set(self.model.settings))
-        document: Document = coding.encode(self.model.declaration([chosen]))
-        if correlations:
-            document["measurements"][0]["config"]["correlations"] = msgspec.to_builtins(correlations)
-        if self.unbinned:
-            document["unbinned"] = self.unbinned
-        return document
+        for pair in sorted(pairs, key=lambda pair: pair.templates is None):
+            with inside(f"channel {pair.pdf!r}"):
+                if pair.templates is None:
+                    self.analytic.add_channel(pair.pdf, pair.factors, pair.data)
+                else:
+                    self._add_templates(pair.templates, pair)
 
-    def _data(self, slot: Slot) -> Document:
-        if slot not in self.contents.sections["data"] and is_number(slot):
-            return {"name": str(slot), "type": "point", "value": float(slot)}
-        data = self.contents.entry("data", str(slot))
-        with inside(f"data {slot!r}"):
-            check_data(data)
-        return data
+        factors = self.constraints.factors()
+        self._state_bounds()
+        self._state_values()
+        correlations = self.constraints.apply(factors)
 
-    def _factors(self, name: str) -> list[Document]:
-        entry = self.contents.entry("distributions", name)
-        if entry.get("type") != "product_dist" or not entry.keys() <= {"name", "type", "factors", "x"}:
-            return [entry]
-        return [factor for part in entry["factors"] for factor in self._factors(part)]
+        # The measured values of constraints are no parameters, so they are left out.
+        constrained = {name for name, setting in self.model.settings.items() if setting.constraint}
+        chosen = self.model.measurement(self.analysis.name, self.analysis.pois, self.symbols.in_formulas | constrained)
+        chosen = chosen.replace(config=chosen.config.replace(correlations=tuple(correlations) or UNLISTED))
+        return self.model.declaration([chosen]).replace(unbinned=tuple(self.analytic.unbinned) or UNLISTED)
 
-    def _holds_templates(self, name: str) -> bool:
-        return any(factor.get("type") == "histfactory_dist" for factor in self._factors(name))
+    def _pair(self, pdf: str, data: Data) -> _Pair:
+        with inside(f"channel {pdf!r}"):
+            names = inputs_first([pdf], self._factors_in)
+            factors = [name for name in names if not self._factors_in(name)]
+        return _Pair(pdf, factors, next(filter(self._is_templates, factors), None), data)
 
-    def _channel(self, pdf: str, data: Document) -> None:
-        name = self.contents.labels.get(pdf, pdf.removeprefix("model_"))
-        if self._holds_templates(pdf):
-            self._templates(pdf, data)
-        elif data["type"] == "point":
-            self._point(name, pdf, data)
-        elif binning := self._binning(pdf, data):
-            self._binned(name, pdf, data, binning)
-        else:
-            self._unbinned(name, pdf, data)
+    def _factors_in(self, name: str) -> list[str]:
+        """None, unless the distribution is a product."""
+        entry = None if self._is_templates(name) else distribution(self.contents, name)
+        return entry.factors if isinstance(entry, ProductDist) else []
 
-    def _templates(self, pdf: str, data: Document) -> None:
-        templates, *others = sorted(self._factors(pdf), key=lambda factor: factor.get("type") != "histfactory_dist")
-        self.templates.channel(templates, data)
-        observables = {axis["name"] for axis in templates.get("axes") or data["axes"]}
-        for factor in others:
-            spec = Distributions(self.functions, {}).pdf(factor["name"])
-            if observables & self.graph.variables_in(spec):
-                raise InputError(f"{factor['name']!r} depends on an observable, so it is no constraint")
-            self.constraints.append(spec)
+    def _is_templates(self, name: str) -> bool:
+        return self.contents.distributions[name].get("type") == HISTFACTORY
 
-    def _binning(self, pdf: str, data: Document) -> list[Document]:
-        """The axes in whose bins the data are counted, if they are."""
-        for factor in self._factors(pdf):
-            if factor.get("type") in ("bincounts_extended_dist", "bincounts_density_dist"):
-                return list(factor.get("axes") or data["axes"])
-            if factor.get("type") in ("binsampling", "binsampling_dist") and data["type"] == "unbinned":
-                stated = {axis["name"]: axis for axis in data["axes"]}
-                if list(stated) != [factor["observable"]] or not stated[factor["observable"]].keys() & {
-                    "nbins",
-                    "edges",
-                }:
-                    raise InputError("bin sampling needs binned data, or one observable with a binning")
-                low, high = self.analysis.span(data["axes"][0])
-                return [{"min": low, "max": high} | data["axes"][0]]
-        return list(data["axes"]) if data["type"] == "binned" else []
+    def _add_templates(self, name: str, pair: _Pair) -> None:
+        """The other factors are constraints."""
+        templates = decode(self.contents.distributions[name], HistFactoryEntry)
+        self.histfactory.add_channel(templates, pair.data)
+        observables = {axis.name for axis in templates.axes or pair.data.axes}
+        for factor in pair.factors:
+            if factor == name:
+                continue
+            pdf = self.constraints.read(factor)
+            if observables & self.symbols.graph.variables_in(pdf):
+                raise InputError(f"{factor!r} depends on an observable, so it is no constraint")
+            self.constraints.pdfs.append(pdf)
 
-    def _pdf(self, name: str, axes: list[Document]) -> Document:
-        """Without its constraints."""
-        observables = {axis["name"]: axis for axis in axes}
-        spec = Distributions(self.functions, observables).pdf(name)
-        variables = self.graph.variables_in(spec)
-        if variables.isdisjoint(observables):
-            used = listing(sorted(variables))
-            raise InputError(f"it depends on no observable of its data ({', '.join(observables)}), but on {used}")
-        return self._without_constraints(spec, set(observables))
-
-    def _translated(self, spec: Document, axes: list[Document]) -> Document:
-        spans = {axis["name"]: self.analysis.span(axis) for axis in axes}
-        return with_texts(spec, lambda text: self.symbols.translated(self.graph.tabulated(text, spans), spans))
-
-    def _without_constraints(self, spec: Document, observables: set[str]) -> Document:
-        """Moves the factors that have no observable to ``constraints``."""
-        kept = []
-        for part in parts_of(spec):
-            if spec["type"] == "product" and not observables & self.graph.variables_in(part):
-                self.constraints.append(part)
-            else:
-                kept.append(self._without_constraints(part, observables))
-        if not kept:
-            return spec
-        if spec["type"] == "product" and len(kept) == 1:
-            return kept[0]
-        return spec | ({"pdf": kept[0]} if "pdf" in spec else {"pdfs": kept})
-
-    def _binned(self, name: str, pdf: str, data: Document, axes: list[Document]) -> None:
-        edges = {axis["name"]: axis_edges(axis) for axis in axes}
-        counts = counts_in(data, edges)
-        spec = self._pdf(pdf, axes)
-        if rate := self._rate_of_histograms(spec, edges):
-            bins = zip(bin_centres(edges), bin_volumes(edges).tolist(), strict=True)
-            yields = [self.symbols.translated(f"{volume!r} * ({self.graph.at(rate, at)})") for at, volume in bins]
-            modifier = Formula(name=f"{name}_yields", data=tuple(yields))
-            sample = Sample(name=pdf, data=(1.0,) * len(counts), modifiers=(modifier,))
-        else:
-            total = 1.0 if _is_extended(spec) else float(counts.sum())
-            sample = Sample(name=pdf, data=(total,), pdf=PdfReader().read(self._translated(spec, axes)), modifiers=())
-        listed = tuple(Axis(name=key, edges=tuple(along.tolist())) for key, along in edges.items())
-        self.model.add_finished_channel(Channel(name=name, axes=listed, samples=(sample,)), counts.tolist())
-
-    def _rate_of_histograms(self, spec: Document, edges: dict[str, Array]) -> str | None:
-        """The density of events, if the pdf is one that is constant in each of these bins."""
-        if self.contents.distributions[spec["name"]]["type"] not in RATE_DENSITIES or spec["type"] != "extended":
-            return None
-        rate: str = spec["pdf"]["expression"]
-        for name, along in edges.items():
-            steps = self.graph.steps(rate, name, (along[0], along[-1]))
-            is_aligned = np.isclose(steps[:, None], along, rtol=0, atol=_SAME_EDGE * np.ptp(along)).any(axis=1).all()
-            if not (is_aligned and self.graph.is_stepwise(rate, name)):
-                return None
-        return rate
-
-    def _unbinned(self, name: str, pdf: str, data: Document) -> None:
-        spec = self._pdf(pdf, data["axes"])
-        used = self.graph.variables_in(spec)
-        axes = [axis for axis in data["axes"] if axis["name"] in used]
-        events = columns(data)
-        channel: Document = {
-            "name": name,
-            "observables": [{"name": axis["name"], "range": list(self.analysis.span(axis))} for axis in axes],
-            "pdf": self._translated(spec, axes),
-            "events": {axis["name"]: Column(events[axis["name"]]) for axis in axes},
-        }
-        if data.get("weights"):
-            channel["weights"] = Column(data["weights"])
-        self.unbinned.append(channel)
-
-    def _point(self, name: str, pdf: str, data: Document) -> None:
-        """One measured number: a count, the constraint of a parameter, or else one event."""
-        entry = self.contents.distributions[pdf]
-        (axis,) = data.get("axes") or [{"name": entry.get("x", entry.get("m"))}]
-        if not isinstance(axis["name"], str):
-            raise InputError("its data are one number, but no axis tells of which variable")
-        variable = axis["name"]
-        value = float(data["value"])
-        spec = Distributions(self.functions, {variable: axis}).pdf(pdf)
-        if variable not in self.graph.variables_in(spec):
-            raise InputError(f"it does not depend on {variable!r}, the variable of its data")
-        width = self._constant(entry["sigma"]) if spec["type"] == "gaussian" else None
-        if data.get("uncertainty") and not math.isclose(data["uncertainty"], width or 0):
-            raise InputError("the 'uncertainty' of the data is not the sigma of a Gaussian, so it cannot be used")
-        if spec["type"] == "poisson" and entry["x"] == variable:
-            self._count(name, spec, value)
-        elif self._is_constraint(spec, axis, value, width):
-            self.constraints.append(with_texts(spec, lambda text: self.graph.at(text, {variable: value})))
-        else:
-            self._unbinned(name, pdf, {"axes": [axis], "entries": [[value]]})
-
-    def _constant(self, slot: Slot) -> float | None:
-        if is_number(slot):
-            return float(slot)
-        return self.analysis.start(str(slot)) if self.analysis.is_const(str(slot)) else None
-
-    def _is_constraint(self, spec: Document, axis: Document, value: float, width: float | None) -> bool:
-        """Without a range a pdf can be nothing else. Within one, it is a Gaussian of a parameter that has none yet."""
-        ends = self.analysis.ranges.get(axis["name"], {}) | axis
-        if "min" not in ends or "max" not in ends:
-            return True
-        others = [name for name in names_in(spec) if name != axis["name"] and not self.analysis.is_const(name)]
-        if width is None or len(others) != 1 or others[0] not in self.model.components:
-            return False
-        setting = self.model.settings[self.model.components[others[0]][0]]
-        is_first = setting.auxdata is None and not any(others[0] in names_in(other) for other in self.constraints)
-        return is_first and min(value - ends["min"], ends["max"] - value) > _UNCUT_SIGMAS * width
-
-    def _count(self, name: str, poisson: Document, count: float) -> None:
-        mean = poisson["mean"] if isinstance(poisson["mean"], str) else term(poisson["mean"])
-        modifier = Formula(name=f"{name}_mean", data=self.symbols.translated(mean))
-        channel = Channel(name=name, samples=(Sample(name=name, data=(1.0,), modifiers=(modifier,)),))
-        self.model.add_finished_channel(channel, [math.floor(count) if poisson["rounded"] else count])
-
-    def _apply_constraints(self) -> list[Correlation]:
-        """Completes the settings of the parameters, and returns their correlations."""
-        for variable, pdf in self.templates.measured.items():
-            if variable in self.model.components and not self.analysis.is_const(variable):
-                raise InputError(f"the constraint {pdf!r} needs a fixed {variable!r}, which is a free parameter")
-        for name in (*self.templates.pending, *self.analysis.auxiliary):
-            if name not in self.templates.applied:
-                self.constraints.append(Distributions(self.functions, {}).pdf(name))
-        factors = [part for spec in self.constraints for part in walk(spec) if part["type"] != "product"]
-        factors = [
-            with_texts(part, self.symbols.in_parameters)
-            for part in factors
-            if part.get("name") not in self.templates.applied
-        ]
-        self._apply_domains()
-        self._apply_values()
-        if factors:  # so that a second constraint is refused, and does not replace the modifier's
-            for name in self.templates.constrained:
-                self.model.change(name, constraint=self.model.settings[name].constraint or "gaussian")
-        correlations = constrain(self.model.settings, list(map(PdfReader().read, factors)))
-        self._drop_unused()
-        return correlations
-
-    def _apply_domains(self) -> None:
+    def _state_bounds(self) -> None:
         """An end that a domain gives is stated. One that it leaves out keeps ROOT's default."""
         ranges: dict[str, list[Bounds]] = {}
-        for root_name, (name, _) in self.model.components.items():
-            ends = self.analysis.ranges.get(root_name, {})
-            ranges.setdefault(name, []).append((ends.get("min"), ends.get("max")))
+        for root_name, component in self.model.components.items():
+            ranges.setdefault(component.name, []).append(tuple(self.analysis.range(root_name)))
         for name, listed in ranges.items():
             self.model.state_bounds(name, listed)
 
-    def _apply_values(self) -> None:
+    def _state_values(self) -> None:
         starts = {}
         for root_name in self.model.components:
-            start: float = self.analysis.values.get(root_name, {}).get("value", self.model.start(root_name))
-            if not self.analysis.is_const(root_name):  # The domain of an analysis may leave out the default value.
-                ends = self.analysis.ranges.get(root_name, {})
-                start = min(max(start, ends.get("min", start)), ends.get("max", start))
+            start = self.analysis.values.get(root_name)
+            if start is None:
+                start = self.model.start(root_name)
+            if root_name not in self.analysis.constants:  # The domain of an analysis may leave out the default value.
+                start = self.analysis.range(root_name).nearest_to(start)
             starts[root_name] = start
         self.model.set_starts(starts)
-        self.model.set_fixed(filter(self.analysis.is_const, self.model.components))
-
-    def _drop_unused(self) -> None:
-        """The measured values of constraints are no parameters."""
-        for name, setting in list(self.model.settings.items()):
-            is_used = name in self.symbols.in_formulas or name in self.model.modifier_names
-            if not is_used and setting.constraint is None:
-                del self.model.settings[name]
+        self.model.set_fixed(self.analysis.constants & self.model.components.keys())
 
 
-def _is_extended(pdf: Document) -> bool:
-    if pdf["type"] == "product":
-        return any(map(_is_extended, pdf["pdfs"]))
-    return bool(pdf["type"] == "extended" or (pdf["type"] == "sum" and "fractions" not in pdf))
+def _with_shared_pdfs_listed(declaration: Declaration) -> Declaration:
+    """A pdf that is used twice is listed once, and referred to by its name."""
+    roots = [use.pdf for channel in declaration.all_channels for use in channel.pdf_uses()]
+    shared = {pdf for pdf in shared_parts(roots) if pdf.name}
+    if not shared:
+        return declaration
+    copies: dict[PdfNode, PdfNode] = {}
+    for pdf in parts_first(roots):
+        copies[pdf] = pdf.with_arguments(lambda given: given, copies.__getitem__, is_listed=pdf in shared)
+
+    channels = []
+    for channel in declaration.channels:
+        samples = (item.replace(pdf=copies[item.pdf]) if item.pdf else item for item in channel.samples)
+        channels.append(channel.replace(samples=tuple(samples)))
+    unbinned = tuple(channel.replace(pdf=copies[channel.pdf]) for channel in declaration.unbinned)
+    listed = tuple(copy for copy in copies.values() if copy.is_listed)
+    return declaration.replace(channels=tuple(channels), unbinned=unbinned or UNLISTED, pdfs=listed)

@@ -1,207 +1,110 @@
-"""A workspace as HS3 that ROOT 6.38 reads."""
+"""A model as HS3 that ROOT 6.38 reads."""
 
-import math
-import re
+from collections.abc import Sequence
 
-import numpy as np
+import msgspec
 
-from templfit.base.jsontext import Document
-from templfit.edit.editing import used_names
+from templfit.base.jsontext import JsonLike, JsonObject
+from templfit.formats.hs3.analysis import DEFAULT_DOMAIN, DEFAULT_VALUES, GLOBAL_OBSERVABLES, NUISANCES, POIS
+from templfit.formats.hs3.contents import AnalysisEntry, Domain, Likelihood, ParameterPoint
+from templfit.formats.hs3.data import Data
+from templfit.formats.hs3.decoding import Entry
+from templfit.formats.hs3.entries import Variable
+from templfit.formats.hs3.root_parameters import RootParameters
 from templfit.formats.hs3.write_analytic import AnalyticWriter
+from templfit.formats.hs3.write_templates import TemplateWriter
 from templfit.formats.losses import Losses
 from templfit.formats.plain import note_floors, plain_workspace
-from templfit.formats.rootmodel import gamma_names
-from templfit.formats.rootwriting import (
-    centred,
-    channel_edges,
-    channel_staterror,
-    check_root_names,
-    gamma_stem,
-    relative_widths,
-    staterror_shares,
-)
-from templfit.model.channels import Channel
 from templfit.model.declared_model import DeclaredModel
-from templfit.model.parameters import ParameterSet
-from templfit.model.samples import Sample
+from templfit.model.parts import UNLISTED
 from templfit.version import __version__
 
-_LIKELIHOOD = "simPdf_obsData"
-_TYPES = {"gaussian": "Gauss", "poisson": "Poisson"}
+_LIKELIHOOD = "simPdf_obsData"  # also the name of the analysis
 
 
-def hs3_document(workspace: DeclaredModel, losses: Losses) -> Document:
-    note_floors(workspace, losses, True)
-    return _Writer(workspace, _templates_alone(workspace, losses), losses).document()
+def hs3_document(model: DeclaredModel, losses: Losses) -> JsonObject:
+    note_floors(model, losses, True)
+    parameters = RootParameters()
+    distributions: list[Entry] = []
+    pairs: list[tuple[str, Data]] = []
+
+    if model.channels:
+        plain = plain_workspace(_binned_part(model), losses)
+        templates = TemplateWriter(plain, losses, parameters)
+        for channel in plain.channels:
+            pdf, counts = templates.channel(channel)
+            distributions.append(pdf)
+            pairs.append((pdf.name, counts))
+        distributions += templates.constraints.values()
+    else:
+        losses.correlations(model.declared.blocks)
+        losses.flat_priors(model.declared.sets.values())
+
+    analytic = AnalyticWriter(model, losses, parameters)
+    pairs += map(analytic.channel, model.unbinned_channels)
+    analytic.add_constraints()
+
+    pdf_names = [name for name, _ in pairs]
+    axes = list(analytic.axes.values())
+    pois = [parameters.names[label] for label in model.pois if label in parameters.names]
+    domains = _analysis_domains(parameters, pois)
+    domain_names = [domain.name for domain in domains]
+    ranges = [parameter.range(name) for name, parameter in parameters.by_name.items()]
+    sections = {
+        "metadata": {"hs3_version": "0.2", "packages": [{"name": "templfit", "version": __version__}]},
+        "distributions": [*distributions, *analytic.distributions],
+        "functions": analytic.functions,
+        "data": [data for _, data in pairs],
+        "likelihoods": [Likelihood(_LIKELIHOOD, pdf_names, [data.name for _, data in pairs])],
+        "domains": [*domains, _domain(DEFAULT_DOMAIN, [*ranges, *axes])],
+        "parameter_points": [ParameterPoint(DEFAULT_VALUES, _values(parameters, axes))],
+        "analyses": [AnalysisEntry(_LIKELIHOOD, _LIKELIHOOD, parameters_of_interest=pois, domains=domain_names)],
+        "misc": {"ROOT_internal": _root_notes([channel.name for channel in model.all_channels], pdf_names)},
+    }
+    stated = {key: section for key, section in sections.items() if section}
+    document: JsonObject = msgspec.json.decode(msgspec.json.encode(stated, enc_hook=float))
+    return document
 
 
-def _templates_alone(workspace: DeclaredModel, losses: Losses) -> DeclaredModel | None:
-    if not workspace.channels:
-        losses.correlations(workspace.declared.blocks)
-        losses.flat_priors(workspace.declared.sets.values())
-        return None
-    if workspace.unbinned:
-        document = {key: value for key, value in workspace.document.items() if key not in ("unbinned", "groups")}
-        needed = workspace.declared.behind(used_names(document["channels"], []))[1]
-        formulas = [item for item in document.get("formulas", []) if item["name"] in needed]
-        workspace = workspace.derive(document | {"formulas": formulas})
-    return plain_workspace(workspace, losses)
+def _binned_part(model: DeclaredModel) -> DeclaredModel:
+    if not model.unbinned_channels:
+        return model
+    samples = (sample for channel in model.channels for sample in channel.samples)
+    used = (name for sample in samples for modifier in sample.modifiers for name in modifier.parameter_names())
+    _, needed = model.declared.behind(used)
+    formulas = tuple(formula for formula in model.declaration.formulas if formula.name in needed)
+    return model.derive(model.declaration.replace(unbinned=UNLISTED, groups=None, formulas=formulas))
 
 
-class _Writer:
-    def __init__(self, workspace: DeclaredModel, templates: DeclaredModel | None, losses: Losses) -> None:
-        self.workspace, self.losses, self.sets = workspace, losses, (templates or workspace).declared.sets
-        self.channels = templates.channels if templates else ()
-        self.of_events: dict[str, ParameterSet] = {}
-        self.root_names: dict[str, tuple[ParameterSet, int]] = {}
-        self.constraints: dict[str, Document] = {}
-        self.centres: dict[str, float] = {}
-        if templates:
-            check_root_names(templates, losses)
+def _domain(name: str, axes: list[Variable]) -> Domain:
+    return Domain(name, "product_domain", axes)
 
-    def _parameter(self, label: str) -> str:
-        """ROOT's name for a parameter of an unbinned channel."""
-        for name, (item, k) in self.root_names.items():
-            if item.labels[k] == label:
-                return name
-        if not re.fullmatch(r"[A-Za-z_]\w*", label, re.ASCII):
-            self.losses.impossible("a name with other signs than letters, digits and _", f"parameter {label!r}")
-        self.root_names[label] = self.workspace.declared.components[label]
-        self.of_events[label] = self.root_names[label][0]
-        return label
 
-    def document(self) -> Document:
-        channels, analytic = self.channels, AnalyticWriter(self.workspace, self.losses, self._parameter)
-        pdfs = [self._channel(channel) for channel in channels]
-        data = [
-            {
-                "name": f"obsData_{channel.name}",
-                "type": "binned",
-                "axes": pdf["axes"],
-                "contents": self.workspace.observations[channel.name].counts.tolist(),
-            }
-            for channel, pdf in zip(channels, pdfs, strict=True)
-        ]
-        names = [pdf["name"] for pdf in pdfs]
-        for name, events in map(analytic.channel, self.workspace.unbinned_channels):
-            names.append(name)
-            data.append(events)
-        analytic.constrain(self.of_events, self.centres)
-        ours = {item.labels[k]: name for name, (item, k) in self.root_names.items()}
-        pois = [ours[name] for name in self.workspace.pois if name in ours]
-        ranges = {name: self._range(name, item, k) for name, (item, k) in self.root_names.items()}
-        free = [name for name, (item, k) in self.root_names.items() if not item.fixed[k] and name not in pois]
-        domains = {
-            f"{_LIKELIHOOD}_nuisance_parameters": [ranges[name] for name in free],
-            f"{_LIKELIHOOD}_global_observables": [{"name": name} for name in self.centres],
-            f"{_LIKELIHOOD}_parameters_of_interest": [ranges[name] for name in pois],
-        }
-        values = [
-            {"name": name, "value": item.inits[k], "const": bool(item.fixed[k])}
-            for name, (item, k) in self.root_names.items()
-        ]
-        values += [{"name": name, "value": value, "const": True} for name, value in self.centres.items()]
-        index = {
-            "index_cat": "channelCat",
-            "indices": list(range(len(names))),
-            "labels": [spec["name"] for spec in self.workspace.channel_specs],
-        }
-        values += [{"name": name, "value": (own["min"] + own["max"]) / 2} for name, own in analytic.ranges.items()]
-        return {
-            "metadata": {"hs3_version": "0.2", "packages": [{"name": "templfit", "version": __version__}]},
-            "distributions": [*pdfs, *self.constraints.values(), *analytic.distributions],
-            **({"functions": analytic.functions} if analytic.functions else {}),
-            "data": data,
-            "likelihoods": [{"name": _LIKELIHOOD, "distributions": names, "data": [item["name"] for item in data]}],
-            "domains": [
-                {"name": name, "type": "product_domain", "axes": axes}
-                for name, axes in {**domains, "default_domain": [*ranges.values(), *analytic.ranges.values()]}.items()
-            ],
-            "parameter_points": [{"name": "default_values", "parameters": values}],
-            "analyses": [
-                {
-                    "name": _LIKELIHOOD,
-                    "likelihood": _LIKELIHOOD,
-                    "domains": list(domains),
-                    "parameters_of_interest": pois,
-                }
-            ],
-            "misc": {
-                "ROOT_internal": {
-                    "ModelConfigs": {_LIKELIHOOD: {"mcName": "ModelConfig", "pdfName": "simPdf"}},
-                    "combined_datasets": {"obsData": index},
-                    "combined_distributions": {"simPdf": {**index, "distributions": names}},
-                }
-            },
-        }
+def _analysis_domains(parameters: RootParameters, pois: Sequence[str]) -> list[Domain]:
+    """By these ROOT tells the roles of the parameters."""
+    nuisances = [
+        item.range(name) for name, item in parameters.by_name.items() if not item.is_fixed and name not in pois
+    ]
+    return [
+        _domain(_LIKELIHOOD + NUISANCES, nuisances),
+        _domain(_LIKELIHOOD + GLOBAL_OBSERVABLES, list(map(Variable, parameters.measured))),
+        _domain(_LIKELIHOOD + POIS, [parameters.by_name[name].range(name) for name in pois]),
+    ]
 
-    def _range(self, name: str, item: ParameterSet, k: int) -> Document:
-        """An end that does not hold is left out."""
-        low, high = item.limits(k)
-        ends = {"min": min(low, item.inits[k]), "max": max(high, item.inits[k])}
-        return {"name": name, **{key: float(end) for key, end in ends.items() if math.isfinite(end)}}
 
-    def _channel(self, channel: Channel) -> Document:
-        edges, staterror = channel_edges(channel), channel_staterror(channel)
-        # ROOT 6.38 cannot use its own models of several dimensions, so these are unrolled.
-        axis = edges[0] if len(edges) == 1 else np.arange(channel.bins + 1.0)
-        pdf: Document = {"name": f"model_{channel.name}", "type": "histfactory_dist"}
-        pdf["axes"] = [{"name": f"obs_x_{channel.name}", "edges": axis.tolist()}]
-        if staterror and not relative_widths(self.sets[staterror], channel)[0].all():
-            staterror = None  # ROOT's staterror gives NaN for a bin without an error; a shared shapesys does not.
-        if staterror:
-            pdf["staterror"] = {
-                "constraint_type": _TYPES.get(self.sets[staterror].constraint, "Gauss"),
-                "relThreshold": 0.0,
-            }
-        pdf["samples"] = [self._sample(channel, sample, staterror) for sample in channel.samples]
-        return pdf
+def _values(parameters: RootParameters, axes: Sequence[Variable]) -> list[Variable]:
+    """ROOT needs one for each observable too."""
+    values = [parameter.value(name) for name, parameter in parameters.by_name.items()]
+    values += [Variable(name, value=value, const=True) for name, value in parameters.measured.items()]
+    values += [Variable(axis.name, value=axis.range.middle) for axis in axes]
+    return values
 
-    def _sample(self, channel: Channel, sample: Sample, staterror: str | None) -> Document:
-        data, modifiers = {"contents": sample.template(channel.bins).nominal.tolist()}, []
-        for spec in sample.spec["modifiers"]:
-            name, kind, item = spec["name"], spec["type"], self.sets[spec["name"]]
-            if not item.per_bin:
-                modifiers.append(self._scalar(item, kind, spec["data"], channel.place(sample, name)))
-                continue
-            (widths, part), stem = relative_widths(item, channel), gamma_stem(item, channel, name == staterror)
-            names = gamma_names(stem, [channel.bins])
-            self.root_names.update({root: (item, part.start + k) for k, root in enumerate(names)})
-            if not centred(item):
-                self.losses.changes("a per-bin constraint is Gaussian or Poisson around 1", channel.place(sample, name))
-            common = {"parameters": names, "constraint_type": _TYPES.get(item.constraint, "Gauss")}
-            if name == staterror:
-                data["errors"] = (staterror_shares(item, channel) * np.abs(sample.nominal)).tolist()
-                modifiers.append({"name": "staterror", "type": "staterror", **common})
-            else:
-                modifiers.append({"name": stem, "type": "shapesys", "data": {"vals": widths.tolist()}, **common})
-        return {"name": sample.name, "data": data, "modifiers": modifiers}
 
-    def _scalar(self, item: ParameterSet, kind: str, data: Document, place: str) -> Document:
-        interpolated = kind in ("normsys", "histosys")
-        root_name = "Lumi" if kind == "lumi" else f"alpha_{item.name}" if interpolated else item.name
-        self.root_names[root_name] = item, 0
-        modifier: Document = {
-            "name": item.name if interpolated else root_name,
-            "type": kind if interpolated else "normfactor",
-            "parameter": root_name,
-        }
-        if interpolated:
-            modifier["data"] = (
-                data if kind == "normsys" else {side: {"contents": data[f"{side}_data"]} for side in ("hi", "lo")}
-            )
-        if item.constraint == "gaussian":
-            self.centres[f"nom_{root_name}"] = item.auxdata[0]
-            modifier["constraint_name"] = name = f"{root_name}Constraint"
-            self.constraints[name] = {
-                "name": name,
-                "type": "gaussian_dist",
-                "x": root_name,
-                "mean": f"nom_{root_name}",
-                "sigma": item.sigmas[0],
-            }
-        if not item.fixed[0] and (
-            item.sigmas_low or item.constraint not in ("gaussian", "gaussian" if interpolated else "none")
-        ):
-            self.losses.impossible("a scalar constraint that is not a plain Gaussian", place)
-        return modifier
+def _root_notes(channels: Sequence[str], pdfs: Sequence[str]) -> JsonLike:
+    """From these ROOT puts the channels together as one simultaneous pdf and one data set."""
+    index: dict[str, JsonLike] = {"index_cat": "channelCat", "indices": list(range(len(pdfs))), "labels": channels}
+    return {
+        "ModelConfigs": {_LIKELIHOOD: {"mcName": "ModelConfig", "pdfName": "simPdf"}},
+        "combined_datasets": {"obsData": index},
+        "combined_distributions": {"simPdf": {**index, "distributions": pdfs}},
+    }

@@ -2,56 +2,138 @@
 
 import itertools
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection
 
+import msgspec
 import numpy as np
 
-from templfit.base.jsontext import Document
 from templfit.expression import Expression, parse, quote, to_tformula
+from templfit.formats.hs3.compositions import ConvolutionDist, MixtureDist, ProductDist
+from templfit.formats.hs3.data import UnbinnedData
+from templfit.formats.hs3.entries import NameOrNumber, Variable
+from templfit.formats.hs3.functions import GenericFunction, HistogramData
+from templfit.formats.hs3.leaves import GenericDist, HistogramDist, PoissonDist, UniformDist
+from templfit.formats.hs3.root_parameters import RootParameter, RootParameters, constraint_name
+from templfit.formats.hs3.shapes import Distribution, filled_formula, stated_entry
 from templfit.formats.losses import Losses
 from templfit.model.declared_model import DeclaredModel
 from templfit.model.events import UnbinnedChannel
 from templfit.model.parameters import ParameterSet
-from templfit.model.pdfs.builtin import Convolution, Formula, Histogram, Polynomial, Product, Sum, Uniform
+from templfit.model.pdfs.builtin import (
+    Convolution,
+    Formula,
+    Gaussian,
+    Histogram,
+    LogNormal,
+    Polynomial,
+    Product,
+    Sum,
+    Uniform,
+)
+from templfit.model.pdfs.graph import inputs_first
 from templfit.model.pdfs.node import PdfNode
 from templfit.model.pdfs.slots import Role, Slot, map_leaves
 from templfit.model.pdfs.terms import Term
 
 _C_NAMES = {"Erf": "erf", "Erfc": "erfc", "Gamma": "tgamma", "LnGamma": "lgamma"}
+_INTERPOLATION_ORDER = 2  # ROOT's default for a convolution
 
-
-def _as_lists(value: object) -> object:
-    return [_as_lists(item) for item in value] if isinstance(value, tuple) else value
+Observables = tuple[str, ...]  # by ROOT's names
 
 
 class AnalyticWriter:
-    """``parameter`` gives ROOT's name for one of ours."""
+    """A named formula or a shared pdf is written once for each set of observables that it is used with."""
 
-    def __init__(self, workspace: DeclaredModel, losses: Losses, parameter: Callable[[str], str]) -> None:
-        self.workspace, self.losses, self.parameter = workspace, losses, parameter
-        self.distributions: list[Document] = []
-        self.functions: list[Document] = []
-        self.ranges: dict[str, Document] = {}
-        self._taken = {*workspace.declared.components, *(f"model_{channel.name}" for channel in workspace.all_channels)}
-        self._observables: dict[str, str] = {}
-        self._function_names: dict[str, str] = {}
-        self._listed_names: dict[tuple[PdfNode, tuple[str, ...]], str] = {}
+    def __init__(self, model: DeclaredModel, losses: Losses, parameters: RootParameters) -> None:
+        self.declared = model.declared
+        self.losses = losses
+        self.parameters = parameters
+        self.distributions: list[Distribution] = []
+        self.functions: list[GenericFunction] = []
+        self.axes: dict[str, Variable] = {}  # of all channels, by ROOT's name
+        self._taken = {*model.declared.components, *(f"model_{channel.name}" for channel in model.all_channels)}
+        self._new_parameters: dict[str, ParameterSet] = {}  # those that no template has
+        self._function_names: dict[tuple[str, Observables], str] = {}
+        self._pdf_names: dict[tuple[PdfNode, Observables], str] = {}
+        self._observables: dict[str, str] = {}  # ROOT's name for each of the present channel
         self._place = ""
 
+    def channel(self, channel: UnbinnedChannel) -> tuple[str, UnbinnedData]:
+        """The name of its distribution, and its data."""
+        self._place = f"channel {channel.name!r}"
+        self._note_losses(channel)
+        self._observables = {item.name: self._axis(item.name, item.range) for item in channel.observables}
+        data = self._data(channel)
+        name = f"model_{channel.name}"
+        self._add_distribution(name, self._completed(channel.pdf, self._observables))
+        return name, data
+
+    def _note_losses(self, channel: UnbinnedChannel) -> None:
+        features = {
+            "conditional observables": channel.conditional,
+            "fit ranges": channel.ranges,
+            "a masked channel": channel.masked,
+            "a scaled channel": channel.scale not in (None, 1),
+            "categories": any(item.states for item in channel.observables),
+        }
+        for what, is_used in features.items():
+            if is_used:
+                self.losses.impossible(what, self._place)
+        if channel.frequencies and channel.weights is not None:
+            self.losses.changes("weights that count events are plain weights, which get other errors", self._place)
+
+    def _axis(self, observable: str, ends: tuple[float, ...] | None) -> str:
+        """ROOT's name for it. A variable has one range, so another range needs another name."""
+        low, high = ends or (0, 0)  # A category is refused anyway.
+        is_known = self.axes.get(observable) == Variable(observable, min=low, max=high)
+        name = observable if is_known else self._fresh(observable)
+        self.axes[name] = Variable(name, min=low, max=high)
+        return name
+
+    def _data(self, channel: UnbinnedChannel) -> UnbinnedData:
+        axes = [self.axes[name] for name in self._observables.values()]
+        events = channel.events or {}
+        entries = np.column_stack([events[name].array for name in self._observables])
+        lows, highs = np.transpose([axis.range for axis in axes])
+        is_inside = ((entries >= lows) & (entries <= highs)).all(axis=1)
+        if not is_inside.all():
+            self.losses.minor("events outside the range, which no fit uses, are left out", self._place)
+        weights = None if channel.weights is None else channel.weights.array[is_inside].tolist()
+        return UnbinnedData(f"obsData_{channel.name}", entries[is_inside].tolist(), weights, axes=axes)
+
     def _fresh(self, wanted: str) -> str:
+        """A name that ROOT can use, and that nothing else has."""
         stem = re.sub(r"\W|^(?=\d)", "_", wanted, flags=re.ASCII)
-        name = next(own for k in itertools.count() if (own := stem + f"_{k + 1}" * (k > 0)) not in self._taken)
+        candidates = itertools.chain([stem], (f"{stem}_{count}" for count in itertools.count(2)))
+        name = next(name for name in candidates if name not in self._taken)
         self._taken.add(name)
         return name
 
+    # Functions
+
+    def _argument(self, text: str) -> NameOrNumber:
+        """HS3 takes no formula as an argument, so one becomes a function."""
+        expression = parse(text)
+        if not expression.names:
+            return float(expression.evaluate({}))
+        written = self._written(expression)
+        return written if re.fullmatch(r"\w+", written) else self._add_function("function", written)
+
     def _written(self, expression: Expression) -> str:
-        """In ROOT's TFormula. Each named formula behind it becomes a function, once."""
-        declared = self.workspace.declared
-        for name in declared.behind(expression.names)[1]:
-            if name not in self._function_names:
-                text = self._printed(declared.formulas[name])
-                self._function_names[name] = self._add_function(name, text)
+        """In ROOT's TFormula. Each named formula behind it becomes a function."""
+        for name in inputs_first(
+            self._unwritten(expression), lambda name: self._unwritten(self.declared.formulas[name])
+        ):
+            text = self._printed(self.declared.formulas[name])
+            self._function_names[self._function_key(name)] = self._add_function(name, text)
         return self._printed(expression)
+
+    def _unwritten(self, expression: Expression) -> list[str]:
+        formulas = (name for name in expression.names if name in self.declared.formulas)
+        return [name for name in formulas if self._function_key(name) not in self._function_names]
+
+    def _function_key(self, formula: str) -> tuple[str, Observables]:
+        return formula, tuple(self._observables[name] for name in sorted(self.declared.observed.get(formula, ())))
 
     def _printed(self, expression: Expression) -> str:
         """ROOT's reader of HS3 takes a namespace for a variable, so functions get C's names where they have one."""
@@ -62,37 +144,39 @@ class AnalyticWriter:
         return text
 
     def _root_name(self, name: str) -> str:
-        return self._observables.get(name) or self._function_names.get(name) or self.parameter(name)
+        if name in self._observables:
+            return self._observables[name]
+        if name in self.declared.formulas:
+            return self._function_names[self._function_key(name)]
+        if name not in self.parameters.names:
+            self._add_parameter(name)
+        return self.parameters.names[name]
+
+    def _add_parameter(self, label: str) -> None:
+        if not re.fullmatch(r"[A-Za-z_]\w*", label, re.ASCII):
+            self.losses.impossible("a name with other signs than letters, digits and _", f"parameter {label!r}")
+        parameter = RootParameter(*self.declared.components[label])
+        self.parameters.add(label, parameter)
+        self._new_parameters[label] = parameter.of
 
     def _add_function(self, wanted: str, text: str) -> str:
         name = self._fresh(wanted)
-        self.functions.append({"name": name, "type": "generic_function", "expression": text})
+        self.functions.append(GenericFunction(name, text))
         return name
 
-    def _slot(self, argument: str, form: str = "{}") -> str | float:
-        expression = parse(form.format(argument))
-        if not expression.names:
-            return float(expression.evaluate({}))
-        if re.fullmatch(r"\w+", text := self._written(expression)):
-            return text
-        return self._add_function("function", text)
+    # Distributions
 
-    def pdf(self, pdf: PdfNode) -> str:
-        """The name of its distribution. A shared pdf is written once for the same observables."""
+    def _part(self, pdf: PdfNode) -> str:
+        """The name of its distribution."""
         key = (pdf, tuple(self._observables[name] for name in self._observables_of(pdf)))
-        if pdf.is_listed and key in self._listed_names:
-            return self._listed_names[key]
-        self._listed_names[key] = self._add_distribution(self._fresh(pdf.label), pdf)
-        return self._listed_names[key]
-
-    def _add_distribution(self, name: str, pdf: PdfNode) -> str:
-        self.distributions.append({"name": name, **self._translated(pdf)})
-        return name
+        if not pdf.is_listed or key not in self._pdf_names:
+            self._pdf_names[key] = self._fresh(pdf.label)
+            self._add_distribution(self._pdf_names[key], pdf)
+        return self._pdf_names[key]
 
     def _observables_of(self, pdf: PdfNode) -> list[str]:
-        observed = self.workspace.declared.observed
-        names = (observable for name in pdf.names for observable in sorted(observed.get(name, [name])))
-        return [name for name in dict.fromkeys(names) if name in self._observables]
+        behind = (observable for name in pdf.names for observable in sorted(self.declared.observed.get(name, [name])))
+        return [name for name in dict.fromkeys(behind) if name in self._observables]
 
     def _completed(self, pdf: PdfNode, observables: Collection[str]) -> PdfNode:
         """With the flat factors that ROOT would leave out."""
@@ -100,137 +184,92 @@ class AnalyticWriter:
         flat = [Uniform.declared(x=quote(name)) for name in observables if name not in used]
         return Product.declared(pdfs=[pdf, *flat]) if flat else pdf
 
-    def _translated(self, pdf: PdfNode) -> Document:
+    def _add_distribution(self, name: str, pdf: PdfNode) -> None:
+        if isinstance(pdf, Product) and any(pdf.conditions):
+            self.losses.impossible("a conditional pdf", self._place)
+        elif entry := self._entry(name, pdf):
+            self.distributions.append(entry)
+        else:
+            self.losses.impossible(f"this {pdf.kind} pdf", self._place)
+
+    def _entry(self, name: str, pdf: PdfNode) -> Distribution | None:
         """By what its class states. Only what needs more than other names has a case here."""
-        is_generic = pdf.hs3 is None or isinstance(pdf, Formula)
-        if is_generic and pdf.formula:
-            text = pdf.formula.format(**{key: f"({pdf.term(key).text})" for key in pdf.arguments})
-            return {"type": Formula.hs3.type, "expression": self._written(parse(text))}
-        keys: Document | None
+        if pdf.hs3 is None or isinstance(pdf, Formula):
+            return GenericDist(name, self._written(parse(filled_formula(pdf)))) if pdf.formula else None
         match pdf:
             case Sum():
-                keys = self._mixture(pdf)
+                return self._mixture(name, pdf)
             case Convolution():
                 self.losses.minor("a convolution has no grid, which ROOT needs to be given with setBins", self._place)
-                first, second = map(self.pdf, pdf.pdfs)
-                keys = {"conv_var": self._slot(pdf.term("x").text), "pdf1": first, "pdf2": second, "ipOrder": 2}
+                first, second = map(self._part, pdf.pdfs)
+                return ConvolutionDist(name, self._argument(pdf.term("x").text), first, second, _INTERPOLATION_ORDER)
             case Histogram():
-                keys = self._histogram(pdf)
+                return self._histogram(name, pdf)
             case Uniform():
-                keys = {"x": [self._slot(pdf.term("x").text)]}
+                return UniformDist(name, [str(self._argument(pdf.term("x").text))])
             case Polynomial() if pdf.lowest_order:
-                leading = [1.0] + [0.0] * (int(pdf.lowest_order) - 1)
-                keys = self._arguments(pdf.replaced(coefficients=[*leading, *pdf.coefficients]))
-            case Product() if any(pdf.conditions):
-                self.losses.impossible("a conditional pdf", self._place)
-                return {}
-            case _:
-                keys = self._arguments(pdf)
-        if pdf.hs3 is None or keys is None:
-            self.losses.impossible(f"this {pdf.kind} pdf", self._place)
-            return {}
-        return {"type": pdf.hs3.type, **keys}
+                leading = [1.0] + [0.0] * (pdf.lowest_order - 1)
+                return self._stated(name, pdf.replaced(coefficients=[*leading, *pdf.coefficients]))
+        return self._stated(name, pdf)
 
-    def _arguments(self, pdf: PdfNode) -> Document:
-        stated = {key: slot for slot, key in pdf.hs3_keys().items() if getattr(pdf, slot.name) is not None}
-        return {key: _as_lists(self._argument(pdf, slot)) for key, slot in stated.items()}
+    def _stated(self, name: str, pdf: PdfNode) -> Distribution:
+        slots = [slot for slot in pdf.hs3_keys() if getattr(pdf, slot.name) is not None]
+        return stated_entry(type(pdf), name, **{slot.name: self._their_argument(pdf, slot) for slot in slots})
 
-    def _argument(self, pdf: PdfNode, slot: Slot) -> object:
+    def _their_argument(self, pdf: PdfNode, slot: Slot) -> object:
         if slot.role is Role.PART:
-            return map_leaves(self.pdf, getattr(pdf, slot.name))
+            return map_leaves(self._part, getattr(pdf, slot.name))
         if not slot.holds_terms:
             return getattr(pdf, slot.name)
         form = pdf.hs3.writes.get(slot.name, "{}") if pdf.hs3 else "{}"
 
-        def written(term: Term) -> str | float:
-            return self._slot(term.text, form)
+        def written(given: Term) -> NameOrNumber:
+            return self._argument(form.format(given.text))
 
         return map_leaves(written, pdf.arguments[slot.name])
 
-    def _mixture(self, pdf: Sum) -> Document:
+    def _mixture(self, name: str, pdf: Sum) -> MixtureDist:
         coefficients = []
         rest = ""  # what the earlier fractions leave
-        for term in pdf.terms:
-            coefficients.append(self._slot(f"({term.text}){rest}"))
+        for share in pdf.terms:
+            coefficients.append(self._argument(f"({share.text}){rest}"))
             if pdf.recursive and not pdf.extended:
-                rest += f"*(1 - ({term.text}))"
+                rest += f"*(1 - ({share.text}))"
         observables = self._observables_of(pdf)
-        summands = [self.pdf(self._completed(part, observables)) for part in pdf.pdfs]
-        return {"summands": summands, "coefficients": coefficients, "extended": pdf.extended}
+        summands = [self._part(self._completed(part, observables)) for part in pdf.pdfs]
+        return MixtureDist(name, summands, coefficients, extended=pdf.extended)
 
-    def _histogram(self, pdf: Histogram) -> Document | None:
+    def _histogram(self, name: str, pdf: Histogram) -> HistogramDist | None:
         """HS3 has only steps, along an observable."""
-        x = self._slot(pdf.term("x").text)
-        if pdf.interpolate or x not in self.ranges:
+        x = str(self._argument(pdf.term("x").text))
+        if pdf.interpolate or x not in self.axes:
             return None
-        return {"data": {"axes": [{"name": x, "edges": list(pdf.edges)}], "contents": list(pdf.contents)}}
+        return HistogramDist(name, HistogramData([Variable(x, edges=list(pdf.edges))], list(pdf.contents)))
 
-    def channel(self, channel: UnbinnedChannel) -> tuple[str, Document]:
-        """The name of its distribution, and its data."""
-        self._place = f"channel {channel.name!r}"
-        self._observables = {}
-        features = {
-            "conditional observables": channel.conditional,
-            "fit ranges": channel.ranges,
-            "a masked channel": channel.masked,
-            "a scaled channel": channel.scale not in (None, 1),
-            "categories": any(item.states for item in channel.observables),
-        }
-        for what in filter(features.get, features):
-            self.losses.impossible(what, self._place)
-        if channel.frequencies and channel.weights is not None:
-            self.losses.changes("weights that count events are plain weights, which get other errors", self._place)
-        for item in channel.observables:
-            ends = dict(zip(("min", "max"), item.range or (0, 0), strict=True))
-            known = self.ranges.get(item.name) == {"name": item.name, **ends}
-            name = self._observables[item.name] = item.name if known else self._fresh(item.name)
-            self.ranges[name] = {"name": name, **ends}
-        axes = [self.ranges[name] for name in self._observables.values()]
-        events = channel.events or {}
-        entries = np.column_stack([events[name].array for name in self._observables])
-        inside = ((entries >= [axis["min"] for axis in axes]) & (entries <= [axis["max"] for axis in axes])).all(axis=1)
-        if not inside.all():
-            self.losses.minor("events outside the range, which no fit uses, are left out", self._place)
-        data = {
-            "name": f"obsData_{channel.name}",
-            "type": "unbinned",
-            "axes": axes,
-            "entries": entries[inside].tolist(),
-        }
-        if channel.weights is not None:
-            data["weights"] = channel.weights.array[inside].tolist()
-        return self._add_distribution(f"model_{channel.name}", self._completed(channel.pdf, self._observables)), data
+    # Constraints
 
-    def constrain(self, sets: Mapping[str, ParameterSet], centres: dict[str, float]) -> None:
-        """Multiply the last channel by the constraints of these parameters, as ROOT does. Fills in ``centres``."""
+    def add_constraints(self) -> None:
+        """Multiplies the last channel by the constraints of the parameters that no template has, as ROOT does."""
         factors = []
-        for root_name, item in ((key, own) for key, own in sets.items() if own.constraint != "none"):
-            measured, name = f"nom_{root_name}", f"{root_name}Constraint"
-            centres[measured] = item.auxdata[0]
+        for root_name, item in self._new_parameters.items():
+            if item.constraint == "none":
+                continue
             if item.per_bin or item.sigmas_low or item.constraint == "gamma":
                 self.losses.impossible("this constraint in an unbinned channel", f"parameter {item.name!r}")
-                continue
-            if item.constraint == "gaussian":
-                own = {"type": "gaussian_dist", "x": measured, "mean": root_name, "sigma": item.sigmas[0]}
-            elif item.constraint == "lognormal":
-                own = {
-                    "type": "lognormal_dist",
-                    "x": measured,
-                    "mu": self._slot(f"log(`{item.name}`)"),
-                    "sigma": item.sigmas[0],
-                }
             else:
-                own = {
-                    "type": "poisson_dist",
-                    "x": measured,
-                    "mean": self._slot(f"`{item.name}` * {item.factors[0]!r}"),
-                    "integer": False,
-                }
-            factors.append({"name": name, **own})
-        if factors:
-            last = self.distributions[-1]
-            whole, last["name"] = last["name"], self._fresh(last["name"])
-            self.distributions += [
-                *factors,
-                {"name": whole, "type": "product_dist", "factors": [own["name"] for own in (last, *factors)]},
-            ]
+                factors.append(self._constraint(root_name, item))
+        if factors and self.distributions:
+            whole = self.distributions.pop()
+            factors.insert(0, msgspec.structs.replace(whole, name=self._fresh(whole.name)))
+            self.distributions += [*factors, ProductDist(whole.name, [factor.name for factor in factors])]
+
+    def _constraint(self, root_name: str, item: ParameterSet) -> Distribution:
+        name = constraint_name(root_name)
+        measured = self.parameters.add_measured(root_name)
+        if item.constraint == "gaussian":
+            return stated_entry(Gaussian, name, x=measured, mean=root_name, sigma=item.sigmas[0])
+        if item.constraint == "lognormal":  # HS3's arguments are the logarithms of the median and of k.
+            log_median = self._argument(f"log({quote(item.name)})")
+            return stated_entry(LogNormal, name, x=measured, median=log_median, k=item.sigmas[0])
+        mean = self._argument(f"{quote(item.name)} * {item.factors[0]!r}")
+        return PoissonDist(name, measured, mean, integer=False)

@@ -1,0 +1,161 @@
+"""Binned channels as distributions of the type histfactory_dist."""
+
+from collections.abc import Iterator
+from typing import TypedDict
+
+import numpy as np
+
+from templfit.formats.hs3.data import BinnedData
+from templfit.formats.hs3.entries import Variable
+from templfit.formats.hs3.histfactory import ROOT_LUMI
+from templfit.formats.hs3.root_parameters import RootParameter, RootParameters, constraint_name
+from templfit.formats.hs3.shapes import Distribution, stated_entry
+from templfit.formats.hs3.templates import (
+    Factors,
+    HistFactoryEntry,
+    HistoSysEntry,
+    ModifierEntry,
+    NormFactorEntry,
+    NormSysEntry,
+    SampleEntry,
+    ShapeSysEntry,
+    StatErrorConfig,
+    StatErrorEntry,
+    Variations,
+    Widths,
+    Yields,
+)
+from templfit.formats.losses import Losses
+from templfit.formats.rootmodel import gamma_names
+from templfit.formats.rootwriting import (
+    centred,
+    channel_edges,
+    channel_staterror,
+    check_root_names,
+    gamma_stem,
+    relative_widths,
+    staterror_shares,
+)
+from templfit.model.channels import Channel
+from templfit.model.declared_model import DeclaredModel
+from templfit.model.modifiers import HistoSys, Lumi, NormFactor, NormSys, ShapeFactor, ShapeSys, StatError
+from templfit.model.modifiers.variations import Variation
+from templfit.model.parameters import ParameterSet
+from templfit.model.pdfs.builtin import Gaussian
+from templfit.model.samples import Sample
+
+_HISTFACTORY_KINDS = (Lumi, NormFactor, NormSys, HistoSys, ShapeFactor, ShapeSys, StatError)
+
+
+class TemplateWriter:
+    """``model`` has only what ``plain_workspace`` leaves."""
+
+    def __init__(self, model: DeclaredModel, losses: Losses, parameters: RootParameters) -> None:
+        check_root_names(model, losses)
+        self.model = model
+        self.sets = model.declared.sets
+        self.losses = losses
+        self.parameters = parameters
+        self.constraints: dict[str, Distribution] = {}
+
+    def channel(self, channel: Channel) -> tuple[HistFactoryEntry, BinnedData]:
+        edges = channel_edges(channel)
+        # ROOT 6.38 cannot use its own models of several dimensions, so these are unrolled.
+        along = edges[0] if len(edges) == 1 else np.arange(channel.bins + 1.0)
+        axes = [Variable(f"obs_x_{channel.name}", edges=along.tolist())]
+        staterror = self._staterror(channel)
+        samples = [self._sample(channel, sample, staterror) for sample in channel.samples]
+        config = StatErrorConfig(threshold=0.0, constraint_type=_constraint_type(staterror)) if staterror else None
+        counts = self.model.observations[channel.name].counts.tolist()
+        return (
+            HistFactoryEntry(f"model_{channel.name}", samples, axes, staterror=config),
+            BinnedData(f"obsData_{channel.name}", counts, axes=axes),
+        )
+
+    def _staterror(self, channel: Channel) -> ParameterSet | None:
+        """ROOT's staterror gives NaN for a bin without an error. A shared shapesys does not, and then stands in."""
+        name = channel_staterror(channel)
+        if name is None:
+            return None
+        widths, _ = relative_widths(self.sets[name], channel)
+        return self.sets[name] if widths.all() else None
+
+    def _sample(self, channel: Channel, sample: Sample, staterror: ParameterSet | None) -> SampleEntry:
+        nominal = sample.template(channel.bins).nominal
+        data = Yields(nominal.tolist())
+        if staterror and any(modifier.name == staterror.name for modifier in sample.of_kind(StatError)):
+            data.errors = (staterror_shares(staterror, channel) * np.abs(nominal)).tolist()
+        return SampleEntry(sample.name, data, list(self._modifiers(channel, sample, staterror)))
+
+    def _modifiers(self, channel: Channel, sample: Sample, staterror: ParameterSet | None) -> Iterator[ModifierEntry]:
+        for modifier in sample.modifiers:
+            place = channel.place(sample, modifier.name)
+            # A subclass of a kind is another kind, with an effect of its own.
+            match modifier if type(modifier) in _HISTFACTORY_KINDS else None:
+                case Lumi():
+                    yield self._factor(ROOT_LUMI, self.sets[modifier.name], place)
+                case NormFactor():
+                    yield self._factor(modifier.name, self.sets[modifier.name], place)
+                case NormSys() as normsys:
+                    factors = Factors(hi=normsys.data.hi, lo=normsys.data.lo)
+                    yield NormSysEntry(factors, **self._systematic(normsys, place))
+                case HistoSys() as histosys:
+                    templates = Variations(
+                        hi=Yields(list(histosys.data.hi_data)), lo=Yields(list(histosys.data.lo_data))
+                    )
+                    yield HistoSysEntry(templates, **self._systematic(histosys, place))
+                case ShapeFactor() | ShapeSys() | StatError():
+                    item = self.sets[modifier.name]
+                    yield self._gammas(item, channel, item is staterror, place)
+                case _:
+                    self.losses.impossible(f"a {modifier.kind} modifier", place)
+
+    def _factor(self, root_name: str, item: ParameterSet, place: str) -> NormFactorEntry:
+        constraint = self._add_scalar(root_name, item, place, may_be_free=True)
+        return NormFactorEntry(name=root_name, parameter=root_name, constraint_name=constraint)
+
+    def _systematic(self, modifier: Variation, place: str) -> "_Naming":
+        root_name = f"alpha_{modifier.name}"
+        constraint = self._add_scalar(root_name, self.sets[modifier.name], place, may_be_free=False)
+        return _Naming(name=modifier.name, parameter=root_name, constraint_name=constraint)
+
+    def _add_scalar(self, root_name: str, item: ParameterSet, place: str, may_be_free: bool) -> str | None:
+        """Returns the name of its constraint, if it has one."""
+        self.parameters.add(root_name, RootParameter(item))
+        is_gaussian = item.constraint == "gaussian"
+        is_possible = (is_gaussian and not item.sigmas_low) or (may_be_free and item.constraint == "none")
+        if not is_possible and not item.fixed[0]:
+            self.losses.impossible("a scalar constraint that is not a plain Gaussian", place)
+        if not is_gaussian:
+            return None
+        name = constraint_name(root_name)
+        if name not in self.constraints:
+            centre = self.parameters.add_measured(root_name)
+            self.constraints[name] = stated_entry(Gaussian, name, x=root_name, mean=centre, sigma=item.sigmas[0])
+        return name
+
+    def _gammas(
+        self, item: ParameterSet, channel: Channel, is_staterror: bool, place: str
+    ) -> StatErrorEntry | ShapeSysEntry:
+        """A shapefactor is a shapesys whose widths are 0."""
+        widths, components = relative_widths(item, channel)
+        stem = gamma_stem(item, channel, is_staterror)
+        names = gamma_names(stem, [channel.bins])
+        for position, root_name in enumerate(names, components.start):
+            self.parameters.add(root_name, RootParameter(item, position))
+        if not centred(item):
+            self.losses.changes("a per-bin constraint is Gaussian or Poisson around 1", place)
+        constraint = _constraint_type(item)
+        if is_staterror:
+            return StatErrorEntry(name="staterror", parameters=names, constraint_type=constraint)
+        return ShapeSysEntry(name=stem, data=Widths(widths.tolist()), parameters=names, constraint_type=constraint)
+
+
+class _Naming(TypedDict):
+    name: str
+    parameter: str
+    constraint_name: str | None
+
+
+def _constraint_type(item: ParameterSet) -> str:
+    return "Poisson" if item.constraint == "poisson" else "Gauss"
