@@ -316,9 +316,10 @@ class Spline(Function, tag="spline"):
         spline = splines[choose("interpolation", self.interpolation, splines)]
         require_equal_lengths(x0=self.x0, y0=self.y0)
         x = f"log({term(self.x)})" if self.logx else term(self.x)
+        has_logarithms = functions.contents.from_root  # ROOT writes the points as its spline holds them.
         with np.errstate(all="ignore"):  # The spline refuses what is not finite.
-            knots = np.log(self.x0) if self.logx else np.array(self.x0)
-            values = np.log(self.y0) if self.logy else np.array(self.y0)
+            knots = np.log(self.x0) if self.logx and not has_logarithms else np.array(self.x0)
+            values = np.log(self.y0) if self.logy and not has_logarithms else np.array(self.y0)
         text = spline(x, knots, values)
         return f"exp({text})" if self.logy else text
 
