@@ -49,6 +49,22 @@ def schema(name: str) -> JsonObject:
     return document
 
 
+def by_type(definitions: dict[str, str]) -> JsonObject:
+    """An object whose key "type" chooses its definition, so that a fault is reported for that one alone."""
+    return {
+        "type": "object",
+        "properties": {"type": {"enum": list(definitions)}},
+        "required": ["type"],
+        "allOf": [
+            {
+                "if": {"type": "object", "properties": {"type": {"const": kind}}, "required": ["type"]},
+                "then": {"$ref": f"#/$defs/{name}"},
+            }
+            for kind, name in definitions.items()
+        ],
+    }
+
+
 def definitions_of(name: str) -> JsonObject:
     found = schema(name).get("$defs")
     return found if isinstance(found, dict) else {}

@@ -4,6 +4,7 @@ import msgspec
 
 from templfit.base import jsontext
 from templfit.base.jsontext import Json, JsonObject
+from templfit.base.schema import by_type
 from templfit.model.declaration import Declaration
 from templfit.model.events import Column
 from templfit.model.modifiers.modifier import KINDS, Modifier
@@ -31,22 +32,6 @@ def workspace_schema() -> JsonObject:
         "if": {"required": ["unbinned"]},
         "else": {"required": ["channels", "observations"]},
         "$defs": definitions,
-    }
-
-
-def by_type(definitions: dict[str, str]) -> JsonObject:
-    """An object whose key "type" chooses its definition, so that a fault is reported for that one alone."""
-    return {
-        "type": "object",
-        "properties": {"type": {"enum": list(definitions)}},
-        "required": ["type"],
-        "allOf": [
-            {
-                "if": {"type": "object", "properties": {"type": {"const": kind}}, "required": ["type"]},
-                "then": {"$ref": f"#/$defs/{name}"},
-            }
-            for kind, name in definitions.items()
-        ],
     }
 
 

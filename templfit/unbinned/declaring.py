@@ -20,6 +20,7 @@ from templfit.model.pdf_constraints import ConstraintReader, without_constraints
 from templfit.model.pdfs.composite import Simultaneous
 from templfit.model.pdfs.declarable import DataOptions, Declarable
 from templfit.model.pdfs.node import PdfNode
+from templfit.model.pdfs.slots import frozen
 from templfit.model.pdfs.terms import Variable, merged_variables
 from templfit.model.pdfs.variables import Observable, Parameter
 from templfit.model.pdfs.writing import unbound
@@ -104,10 +105,8 @@ def _setting(parameter: Parameter) -> Setting:
     for key in parameter.declaration:
         if key not in known:
             raise InputError(f"parameter {parameter.name!r}: unknown key {key!r}{suggest(key, known)}")
-    try:
-        return msgspec.convert(parameter.declaration, Setting)
-    except msgspec.ValidationError as error:
-        raise InputError(f"parameter {parameter.name!r}: {error}") from None
+    # The workspace checks the values.
+    return Setting(name=parameter.name).replace(**{key: frozen(value) for key, value in parameter.declaration.items()})
 
 
 class _Channels:

@@ -157,6 +157,33 @@ def test_a_listed_pdf_takes_the_observables_of_each_channel():
     assert templfit.load(document).model().twice_nll({"mu": 1}) == pytest.approx(-2 * np.log(densities).sum())
 
 
+def test_a_weak_peak_is_found_behind_two_uses():
+    """The fit starts far from the peak, so only a search over all masses finds it."""
+    rng = np.random.default_rng(2)
+    events = np.append(rng.uniform(-8, 10, 2000), rng.normal(7, 0.1, 60))
+    peak = u.Gaussian(X, u.Parameter("mass", -5, -7, 9), 0.1)
+    both = u.Sum([u.Extended(peak, 10 * MU), u.Extended(peak, 20 * MU)])
+    pdf = u.Sum([both, u.Extended(u.Uniform(X), u.Parameter("rest", 2000, 0))])
+    fit = templfit.fit(pdf.model(events))
+    assert fit.values["mass"] == pytest.approx(7, abs=0.06)
+    assert 30 * fit.values["mu"] == pytest.approx(60, abs=25)
+
+
+def test_events_from_a_file_meet_a_listed_pdf(tmp_path):
+    document = document_with("peak", pdfs=[{"name": "peak", "type": "gaussian", "x": "x", "mean": "mu", "sigma": 1}])
+    del document["unbinned"][0]["events"]
+    document["unbinned"][0]["source"] = {"file": "events.csv"}
+    np.savetxt(tmp_path / "events.csv", EVENTS, header="x", comments="")
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    assert_fits_the_mean(templfit.load(tmp_path / "model.json"))
+
+
+def test_a_python_function_survives_a_patch():
+    workspace = u.Function(Counted(), [X, MU]).workspace(EVENTS)
+    patched = templfit.load(workspace, patches=[[{"op": "add", "path": "/unbinned/0/scale", "value": 4}]])
+    assert templfit.fit(patched.model()).errors["mu"] == pytest.approx(0.05, rel=1e-4)
+
+
 def test_a_nested_pdf_is_kept_as_it_was_written():
     peak = {"type": "gamma", "x": "x + 9", "gamma": 3, "beta": "mu"}
     document = document_with({"type": "sum", "pdfs": [peak, copy.deepcopy(peak)], "fractions": ["0.5"]})

@@ -70,6 +70,24 @@ def test_a_new_shape_fits_by_every_way(make):
     assert fit.twice_nll == pytest.approx(-2 * stats.rayleigh.logpdf(EVENTS, scale=SIGMA).sum())
 
 
+class Power(u.Pdf):
+    kind = "power"
+
+    pdf: u.Pdf
+    exponent: u.Argument
+
+    def raw(self, scope):
+        return self.pdf.evaluate(scope, self.pdf.observables, {}) ** scope.term(self.term("exponent"))
+
+
+def test_a_new_composition():
+    """A unit Gaussian to the power k has the variance 1 / k."""
+    events = np.random.default_rng(2).normal(0, 0.5, 200)
+    pdf = Power(u.Gaussian(u.Observable("x", -9, 9), 0, 1), u.Parameter("k", 2, 1, 9))
+    fit = templfit.fit(templfit.load(pdf.workspace(events).to_dict()).model())
+    assert fit.values["k"] == pytest.approx(1 / np.mean(events**2), rel=1e-4)
+
+
 def test_hs3_gets_the_keys_and_values_that_the_class_states():
     written = templfit.convert(Rayleigh(X, 3).workspace(EVENTS), to="hs3")
     assert written["distributions"] == [{"name": "model_data", "type": "rayleigh_dist", "x": "x", "variance": 9}]

@@ -196,6 +196,7 @@ def _formula(text: str, *variables: Built) -> Term:
 
 
 def _joined_by(sign: str, terms: Sequence[Term]) -> Term:
+    require(terms, "it needs a term")
     return formula(f" {sign} ".join(f"@{k}" for k in range(len(terms))), *terms)
 
 

@@ -25,7 +25,7 @@ from templfit.model.pdfs.terms import Argument, Linker, Names, Term, functions_b
 from templfit.model.pdfs.variables import Category, Listing, Observable, Parameter
 from templfit.model.pdfs.writing import PdfWriter, unbound
 
-Values = Mapping[str, float] | None
+ParameterValues = Mapping[str, float] | None
 ByObservable = Listing | Mapping[str, Listing]  # With one observable, its name may be left out.
 
 _STREAM = 8128  # so that events are independent of conditions that the user drew with the same seed
@@ -188,7 +188,7 @@ class Pdf(PdfNode, Declarable):
 
     # What users ask for
 
-    def scope(self, values: Values = None) -> Scope:
+    def scope(self, values: ParameterValues = None) -> Scope:
         """At the initial values, with the named ones replaced. A fit's values will do."""
         known = {name: item.value for name, item in self.variables.items() if isinstance(item, Parameter)}
         if isinstance(values, dict):
@@ -228,7 +228,12 @@ class Pdf(PdfNode, Declarable):
         return {name: self._axes_by_name[name].numbers(values) for name, values in self._by_observable(given).items()}
 
     def _probability(
-        self, values: Values, conditions: Mapping[str, Array], at: Mapping[str, Array], ranges: Ranges, box: Box
+        self,
+        values: ParameterValues,
+        conditions: Mapping[str, Array],
+        at: Mapping[str, Array],
+        ranges: Ranges,
+        box: Box,
     ) -> Plain:
         """At some points, within a box and some ranges, and anywhere in the other observables."""
         scope = self.scope(values).at({**at, **conditions})
@@ -248,7 +253,7 @@ class Pdf(PdfNode, Declarable):
     def density(
         self,
         points: ByObservable,
-        values: Values = None,
+        values: ParameterValues = None,
         *,
         given: ByObservable | None = None,
         ranges: ByObservable | None = None,
@@ -264,7 +269,9 @@ class Pdf(PdfNode, Declarable):
         return self._probability(values, self._points(given), self._points(points), self._spans(ranges), {})
 
     @checked
-    def integral(self, ranges: ByObservable, values: Values = None, *, given: ByObservable | None = None) -> Plain:
+    def integral(
+        self, ranges: ByObservable, values: ParameterValues = None, *, given: ByObservable | None = None
+    ) -> Plain:
         """The probability of a range or a union of ranges, or of such by observable. A category takes states.
 
         >>> from templfit import unbinned as u
@@ -274,7 +281,7 @@ class Pdf(PdfNode, Declarable):
         return self._probability(values, self._points(given), {}, self._spans(ranges), {})
 
     @checked
-    def cdf(self, points: ByObservable, values: Values = None, *, given: ByObservable | None = None) -> Plain:
+    def cdf(self, points: ByObservable, values: ParameterValues = None, *, given: ByObservable | None = None) -> Plain:
         """The probability of lying below ``points``.
 
         >>> from templfit import unbinned as u
@@ -290,7 +297,12 @@ class Pdf(PdfNode, Declarable):
 
     @checked
     def sample(
-        self, events: Count | None = None, values: Values = None, *, seed: Count = 0, given: ByObservable | None = None
+        self,
+        events: Count | None = None,
+        values: ParameterValues = None,
+        *,
+        seed: Count = 0,
+        given: ByObservable | None = None,
     ) -> dict[str, Array]:
         """Random events by observable: one for each row of ``given``, or by default as many as the yields predict.
 

@@ -12,7 +12,7 @@ from templfit.model.pdfs import table
 from templfit.model.pdfs.node import MAX_DEPTH, SUBCLASSES, PdfNode
 from templfit.model.pdfs.schema import PDF, pdf_definitions
 from templfit.model.pdfs.slots import Role
-from templfit.model.pdfs.writing import FunctionName
+from templfit.model.pdfs.writing import FunctionName, with_plain_texts
 
 
 def _rules() -> JsonObject:
@@ -48,7 +48,7 @@ class PdfReader:
         try:
             _validator(len(SUBCLASSES)).validate(value)
         except ValueError:  # This slower check says where, and why.
-            check_against(value, _rules(), "the pdf")
+            check_against(with_plain_texts(value), _rules(), "the pdf")
         return self._node(value)
 
     def _by_name(self, name: str) -> PdfNode:

@@ -2,7 +2,8 @@
 
 import msgspec
 
-from templfit.base.jsontext import Json, JsonObject
+from templfit.base.jsontext import JsonObject
+from templfit.base.schema import by_type
 from templfit.model.pdfs import table
 from templfit.model.pdfs.composite import Condition
 from templfit.model.pdfs.pdf import Pdf
@@ -13,15 +14,8 @@ _NAME: JsonObject = {"type": "string", "minLength": 1}
 
 
 def pdf_definitions() -> JsonObject:
-    """The key "type" chooses one definition, so that a fault is reported for that one alone."""
+    """For every class that is defined by now."""
     by_kind = dict(sorted(table.by_kind().items()))
-    choices: list[Json] = [
-        {
-            "if": {"type": "object", "properties": {"type": {"const": kind}}, "required": ["type"]},
-            "then": {"$ref": f"#/$defs/{kind}_pdf"},
-        }
-        for kind in by_kind
-    ]
     return {
         "argument": {
             "description": "A number, or a formula of parameters and observables.",
@@ -29,10 +23,8 @@ def pdf_definitions() -> JsonObject:
         },
         "pdf": {
             "description": 'A pdf, or the name of one that the workspace lists under "pdfs".',
+            **by_type({kind: f"{kind}_pdf" for kind in by_kind}),
             "type": ["object", "string"],
-            "properties": {"type": {"enum": list(by_kind)}},
-            "required": ["type"],
-            "allOf": choices,
         },
         **{f"{kind}_pdf": _of_class(cls) for kind, cls in by_kind.items()},
     }

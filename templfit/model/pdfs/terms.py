@@ -21,7 +21,6 @@ Names = frozenset[str]
 
 _DIGITS = 12  # of the hash that names a formula without a name
 _DEEPEST_IN_PLACE = 24  # brackets; the formula around it keeps the rest of what the grammar allows
-_GENERATED_NAME = re.compile(rf"formula_[0-9a-f]{{{_DIGITS}}}\w*")
 
 
 def _operator(text: str) -> Callable[["Term", "Argument"], "Term"]:
@@ -151,11 +150,6 @@ class Variable(Term):
 def _check_name(name: str) -> None:
     if not isinstance(name, str) or not name or "`" in name:
         raise InputError(f"a variable's name must be text without backticks, not {name!r}")
-
-
-def is_generated(name: str) -> bool:
-    """Whether a formula has this name only because it is used twice, so that any other name would do."""
-    return _GENERATED_NAME.fullmatch(name) is not None
 
 
 def finite(value: object, what: str) -> float:

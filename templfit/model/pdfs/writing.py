@@ -38,6 +38,15 @@ class FunctionName(str):
     function: object
 
 
+def with_plain_texts(value: Json) -> Json:
+    """Without the functions that some texts carry, which a validator cannot take."""
+    if isinstance(value, dict):
+        return {key: with_plain_texts(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [with_plain_texts(item) for item in value]
+    return str(value) if isinstance(value, FunctionName) else value
+
+
 class PdfWriter:
     """Writes the pdfs of one workspace. Those that are listed are written once, and ``entries`` has them."""
 
