@@ -9,7 +9,6 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
@@ -24,9 +23,7 @@ _CHUNK = 2**22
 _KEPT_CHUNKS = 32  # Beyond these, a stream is measured before it is held.
 _GZIP_MAGIC = b"\x1f\x8b"
 _ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip")
-_URL = re.compile(
-    r"(?P<scheme>https?://)(?P<login>[^/?#]*@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)(?P<query>.*)", re.I | re.S
-)
+_URL = r"(?is)(?P<scheme>https?://)(?P<login>[^/?#]*@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)(?P<query>.*)"
 
 _inputs: ContextVar[set[str]] = ContextVar("inputs")
 
@@ -52,7 +49,7 @@ def check_not_input(path: PathLike) -> None:
 
 def _as_url(path: PathLike) -> re.Match[str] | None:
     """Only text can be a URL. What a document names is joined to its folder as a Path, and so is never fetched."""
-    return _URL.fullmatch(path) if isinstance(path, str) else None
+    return re.fullmatch(_URL, path) if isinstance(path, str) and "://" in path else None
 
 
 def display_name(path: PathLike) -> str:
@@ -91,12 +88,12 @@ def unzipped(raw: bytes, source: str) -> bytes:
         raise InputError(f"{source}: the gzip data is damaged: {error}") from None
 
 
-@dataclass(frozen=True)
 class _Unpacked:
     """The path of a member, with its content, so that its archive is opened only once."""
 
-    path: str
-    content: bytes
+    def __init__(self, path: str, content: bytes) -> None:
+        self.path = path
+        self.content = content
 
     def __fspath__(self) -> str:
         return self.path
