@@ -6,7 +6,7 @@ Code for ``Numeric`` values uses operators, and the functions in ``functions.py`
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, TypeVar, overload
+from typing import TypeVar, overload
 
 import numpy as np
 from scipy import special
@@ -15,7 +15,6 @@ from templfit.base.arrays import Array, Plain
 from templfit.base.errors import InputError
 from templfit.expression.derivatives import OFF_ZERO, UNARY, differences, incomplete_gamma
 
-Value = Any
 Truth = bool | np.bool_ | Array
 Slopes = dict[int, Plain]
 Bends = dict[tuple[int, int], Plain]

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.expression.jets import Jet, Value, plain
+from templfit.expression.jets import Jet, Numeric, plain
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.unbinned.compiled import CompiledPdf, gradient_of
 from templfit.model.pdfs.pdf import Pdf
@@ -80,7 +80,7 @@ def scope_of_many(compiled: CompiledPdf, points: Array) -> Scope:
     return scope.filled()
 
 
-def slopes_of(compiled: CompiledPdf, value: Value) -> Slopes:
+def slopes_of(compiled: CompiledPdf, value: Numeric) -> Slopes:
     first = value.first if isinstance(value, Jet) else {}
     return {int(compiled.positions[k]): float(slope) for k, slope in first.items()}
 
@@ -134,16 +134,16 @@ def _measured(compiled: CompiledPdf, parameters: Parameters, term: Pdf, axis: st
     middles = {name: np.float64(other.low + other.high) / 2 for name, other in compiled.observables.items()}
     del middles[axis]
 
-    def probabilities(edges: Array, order: int) -> Value:
+    def probabilities(edges: Array, order: int) -> Numeric:
         return term.evaluate(compiled.scope(inits, order).at(middles), Names([axis]), {axis: (edges[:-1], edges[1:])})
 
     edges = np.linspace(item.low, item.high, _CELLS + 1)
-    even = probabilities(edges, 0)
+    even = np.asarray(probabilities(edges, 0))
     if not even.max() > _PROMINENCE * max(even[0], even[-1]):
         return None
     edges = around(edges[even.argmax()], (edges[1] - edges[0]) / even.max() / 4, item.low, item.high)
     fine = probabilities(edges, 1)
-    below = plain(fine).cumsum()
+    below = np.cumsum(plain(fine))
     changes = gradient_of(fine, len(compiled.labels)).cumsum(axis=1)
     if not (np.isfinite(changes).all() and np.isfinite(below).all()):
         return None
