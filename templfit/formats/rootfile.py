@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -26,15 +26,30 @@ class RootHistogram:
     edges: list[Array]
 
 
+class _Directory(Protocol):
+    """What is used of uproot's files and their folders."""
+
+    def __getitem__(self, key: str) -> Any: ...
+
+    def keys(self, *, recursive: bool, cycle: bool) -> list[str]: ...
+
+    def classname_of(self, key: str) -> str: ...
+
+
+class _Folder(NamedTuple):
+    directory: _Directory
+    keys: dict[str, str]  # by name, with the number of the cycle
+
+
 class RootFiles(ExitStack):
     """Keeps the files that it has opened until the ``with`` block ends."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._files: dict[Path, Any] = {}
-        self._folders: dict[tuple[Path, str], tuple[Any, dict[str, str]]] = {}
+        self._files: dict[Path, _Directory] = {}
+        self._folders: dict[tuple[Path, str], _Folder] = {}
 
-    def _open(self, path: Path) -> Any:
+    def _open(self, path: Path) -> _Directory:
         import uproot
 
         if path not in self._files:
@@ -48,24 +63,26 @@ class RootFiles(ExitStack):
             self._files[path] = self.enter_context(file)
         return self._files[path]
 
-    def _folder(self, path: Path, folder: str) -> tuple[Any, dict[str, str]]:
-        """A directory and the key of each name. Of several cycles, ROOT reads the one that is listed first."""
-        if (path, folder) not in self._folders:
+    def _folder(self, path: Path, name: str) -> _Folder:
+        """One that does not exist is empty."""
+        if (path, name) not in self._folders:
             directory = self._open(path)
             try:
-                directory = directory[folder] if folder else directory
-                keys = directory.keys(recursive=False, cycle=True)
+                directory = directory[name] if name else directory
+                listed = directory.keys(recursive=False, cycle=True)
             except Exception:
-                keys = []
-            self._folders[path, folder] = directory, {key.rpartition(";")[0]: key for key in reversed(keys)}
-        return self._folders[path, folder]
+                listed = []
+            # Of several cycles, ROOT reads the one that is listed first.
+            keys = {key.rpartition(";")[0]: key for key in reversed(listed)}
+            self._folders[path, name] = _Folder(directory, keys)
+        return self._folders[path, name]
 
     def has(self, path: Path, name: str) -> bool:
         folder, _, last = name.strip("/").rpartition("/")
-        return last in self._folder(path, folder)[1]
+        return last in self._folder(path, folder).keys
 
-    def get(self, path: Path, name: str, what: str = "histogram") -> Any:
-        """A "histogram" or a "tree". The class is checked first, since uproot cannot read many others at all."""
+    def get(self, path: Path, name: str, what: Literal["histogram", "tree"] = "histogram") -> Any:
+        """uproot's object. The class is checked first, since uproot cannot read many others at all."""
         folder, _, last = name.strip("/").rpartition("/")
         directory, keys = self._folder(path, folder)
         if last not in keys:
@@ -84,7 +101,8 @@ class RootFiles(ExitStack):
         values = item.values().astype(float)
         if not np.isfinite(values).all():
             raise InputError(f"the histogram {name!r} in {str(path)!r} has a bin that is not finite")
-        variances = item.variances().astype(float) if len(item.member("fSumw2")) else np.abs(values)
+        has_weights = len(item.member("fSumw2")) > 0
+        variances = item.variances().astype(float) if has_weights else np.abs(values)
         return RootHistogram(values, variances, [axis.edges() for axis in item.axes])
 
 

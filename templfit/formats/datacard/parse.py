@@ -118,9 +118,11 @@ def _read_nuisance(card: Card, line_number: int, name: str, kind: str, words: li
         raise InputError(f"{name!r} has {len(values)} values for {len(card.columns)} columns")
     if starts_with_number(values[len(card.columns) :]):  # Any other text there is a remark.
         card.warn(line_number, "values after the last column are ignored, as Combine does")
+    values = values[: len(card.columns)]
+    meanings = {word: effect(word, kind) for word in dict.fromkeys(values)}  # A long line has few different words.
     effects = {}
-    for key, word in zip(card.columns, values, strict=False):
-        if (value := effect(word, kind)) is not None:
+    for key, word in zip(card.columns, values, strict=True):
+        if (value := meanings[word]) is not None:
             effects[key] = value
     if name[:1].isdigit():
         name = f"theta{name}"

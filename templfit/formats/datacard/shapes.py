@@ -17,6 +17,7 @@ class Shapes:
         self._folder = folder
         self._keywords = keywords
         self._files = files
+        self._paths: dict[str, Path] = {}
         # The longest first, since a keyword may be followed by more letters.
         known = sorted(map(re.escape, [*keywords, "PROCESS", "CHANNEL", "SYSTEMATIC"]), key=len, reverse=True)
         self._keyword = re.compile(rf"\$({'|'.join(known)}|\w+)")
@@ -56,10 +57,13 @@ class Shapes:
                 "save the shapes as TH1 histograms in a ROOT file and point this line at those"
             )
         values = {**self._keywords, "PROCESS": key.process, "CHANNEL": key.channel, "SYSTEMATIC": systematic}
-        path = Path(self._filled(line.file, values))
-        if not path.is_file():  # Combine tries the working directory first.
-            path = self._folder / path
-        return path, self._filled(pattern, values)
+        return self._path(self._filled(line.file, values)), self._filled(pattern, values)
+
+    def _path(self, file: str) -> Path:
+        """Combine tries the working directory first."""
+        if file not in self._paths:
+            self._paths[file] = Path(file) if Path(file).is_file() else self._folder / file
+        return self._paths[file]
 
     def _filled(self, pattern: str, values: Mapping[str, str]) -> str:
         def value(match: re.Match[str]) -> str:

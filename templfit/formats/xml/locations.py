@@ -58,11 +58,14 @@ class Histograms:
     def __init__(self, files: RootFiles, search_path: SearchPath) -> None:
         self._files = files
         self._search_path = search_path
+        self._paths: dict[str, Path] = {}
 
     def read(self, location: Location, binned_like: RootHistogram | None = None) -> RootHistogram:
         if not (location.file and location.name):
             raise InputError("both InputFile and HistoName are needed")
-        path = self._search_path.find(location.file)
+        if location.file not in self._paths:
+            self._paths[location.file] = self._search_path.find(location.file)
+        path = self._paths[location.file]
         found = self._files.histogram(path, f"{location.folder.strip('/')}/{location.name}")
         shape = found.values.shape
         if binned_like and shape != binned_like.values.shape:

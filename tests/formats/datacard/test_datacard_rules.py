@@ -5,24 +5,14 @@ import math
 
 import numpy as np
 import pytest
+from cards import HEAD, with_shapes, write_shapes, yields
 from click.testing import CliRunner
 
 import templfit
 from templfit.base.errors import TemplfitWarning
 from templfit.cli.documents import combine
-from templfit.formats.rootfile import RootHistogram, write_histograms
 
-HEAD = """imax 1
-jmax 2
-kmax *
-bin sr
-observation 30
-bin     sr  sr  sr
-process sig top qcd
-process 0   1   2
-rate    4   20  6
-"""
-SHAPES = HEAD.replace("bin sr\n", "shapes * * shapes.root $PROCESS $PROCESS_$SYSTEMATIC\nbin sr\n")
+SHAPES = with_shapes("* * shapes.root $PROCESS $PROCESS_$SYSTEMATIC")
 CONTROL = "bin cr\nobservation 120\nbin cr\nprocess top\nprocess 1\nrate 100\n"
 TEMPLATES = {
     "data_obs": [18, 12],
@@ -37,16 +27,8 @@ OTHERS = np.array([5, 5])  # sig and qcd
 
 @pytest.fixture
 def card(write, tmp_path):
-    histograms = {
-        name: RootHistogram(np.array(values, float), np.zeros(2), [np.arange(3.0)])
-        for name, values in TEMPLATES.items()
-    }
-    write_histograms(tmp_path / "shapes.root", histograms)
+    write_shapes(tmp_path / "shapes.root", TEMPLATES)
     return lambda text, **options: templfit.load(write("card.txt", text), **options)
-
-
-def yields(workspace, **values):
-    return workspace.model().yields(values)["sr"]
 
 
 def written(workspace, folder, **options):

@@ -7,6 +7,7 @@ import hist
 import numpy as np
 import pytest
 import uproot
+from cards import HEAD, with_shapes
 from models import model_of
 from reference import additive, factor
 from scipy import stats
@@ -14,17 +15,7 @@ from scipy import stats
 import templfit
 from validation.random_models import histfactory
 
-HEAD = """imax 1
-jmax 2
-kmax *
-bin sr
-observation 30
-bin     sr  sr  sr
-process sig top qcd
-process 0   1   2
-rate    4   20  6
-"""
-SHAPES = HEAD.replace("bin sr\n", "shapes * * shapes.root $CHANNEL/$PROCESS $CHANNEL/$PROCESS_$SYSTEMATIC\nbin sr\n")
+SHAPES = with_shapes("* * shapes.root $CHANNEL/$PROCESS $CHANNEL/$PROCESS_$SYSTEMATIC")
 TEMPLATES = {
     "data_obs": [18, 12],
     "sig": [1, 3],
