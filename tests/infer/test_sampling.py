@@ -1,0 +1,125 @@
+"""The parts of a posterior that have exact answers: its density, its summaries and its shortest regions."""
+
+import numpy as np
+import pytest
+from models import model_of
+from scipy import special, stats
+
+import templfit
+from templfit.infer.options import FitOptions
+from templfit.infer.problem import Problem
+from templfit.infer.sampling.density import Density, Peak, Unbounded
+from templfit.infer.sampling.marginal import highest_density, humps
+from validation.random_models import modifier, sample, workspace
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+# Between two near bounds, above one, below one, and far from any.
+RANGES = {"a": [0.5, 2], "b": [0.7, 900], "c": [-900, 1.6], "d": [-900, 900]}
+COUNTS = np.array([12, 9, 14, 11])
+
+
+@pytest.fixture(scope="module")
+def model():
+    channels = {
+        name: ([count], sample("all", [10], modifier(name, "normfactor")))
+        for name, count in zip(RANGES, COUNTS, strict=True)
+    }
+    return model_of(workspace(channels, [{"name": name, "bounds": [ends]} for name, ends in RANGES.items()], poi="a"))
+
+
+def test_the_density_in_unbounded_coordinates_has_its_priors_jacobian_and_gradient(model):
+    density = Density(Problem(model, FitOptions()), {"a": "1 / a", "c": "exp(-c * d)"})
+    peak = Peak(COUNTS / 10, np.full(4, 0.25), np.eye(4))
+    target = Unbounded(density, [peak])
+    points = np.random.default_rng(0).uniform(0.2, 1.4, (20, 4)) - [1, 1, 1, 0]
+    x = target.parameters(points)
+    steps = 1e-6 * np.eye(4)
+
+    def slopes(function):
+        return np.array([function(points + step) - function(points - step) for step in steps]) / 2e-6
+
+    jacobian = np.abs(np.linalg.det(slopes(target.parameters).swapaxes(0, 1)))
+    wanted = stats.poisson.logpmf(COUNTS, 10 * x).sum(axis=1) - np.log(x[:, 0]) - x[:, 2] * x[:, 3] + np.log(jacobian)
+    heights, gradients = target.log(points)
+    assert heights - heights[0] == pytest.approx(wanted - wanted[0], abs=1e-6)
+    assert gradients == pytest.approx(slopes(lambda moved: target.log(moved)[0]).T, abs=1e-5)
+
+    ends = target.parameters(np.array([[-50.0, -50, -50, 1], [50, 0, 0, 1]]))
+    assert [*ends[0], ends[1, 0]] == pytest.approx([0.5, 0.7, 1.6, 1, 2])
+    assert density.log(np.array([[2.1, 1, 1, 1], [1, 0.6, 1, 1], [1, 1, 1, -1]]))[0].tolist() == [-np.inf] * 3
+
+    centre, root = target.gaussian(peak, np.arange(4))
+    assert target.parameters(centre[None])[0] == pytest.approx(peak.x)
+    assert target.parameters(centre + 1e-6 * root.T) - peak.x == pytest.approx(1e-6 * np.diag(peak.widths), abs=1e-11)
+
+
+def test_every_number_of_a_summary(model):
+    import arviz
+
+    priors = {"a": "log-flat", "b": "jeffreys"}
+    result = templfit.posterior(model, ["a", "b"], cl=0.8, priors=priors, fixed=["c", "d"], draws=1000, chains=2)
+    for name, shape in (("a", 12), ("b", 9.5)):
+        values = result.samples[name]
+        low, median, upper_limit, high = np.quantile(values, [0.1, 0.5, 0.8, 0.9])
+        wanted = {
+            "mean": values.mean(),
+            "sd": values.std(),
+            "median": median,
+            "low": low,
+            "high": high,
+            "upper_limit": upper_limit,
+            "limit_error": np.squeeze(arviz.mcse(values, method="quantile", prob=0.8)),
+            "r_hat": arviz.rhat(values),
+            "ess": arviz.ess(values),
+        }
+        assert dict(result.parameters[name]) == pytest.approx(wanted)
+        (mode,) = result.modes[name]
+        assert mode == pytest.approx((1, 0, median, values.std(), values.min(), values.max()))
+        ((first, last),) = result.pieces[name]
+        assert np.mean((values >= first) & (values <= last)) == pytest.approx(0.8, abs=0.004)
+
+        mass = np.diff(special.gammainc(shape, 10 * np.array(RANGES[name])))
+        mean = shape / 10 * np.diff(special.gammainc(shape + 1, 10 * np.array(RANGES[name]))) / mass
+        assert values.mean() == pytest.approx(mean[0], abs=3.5 * arviz.mcse(values))
+
+
+def evenly(shape, count):
+    return shape.ppf((np.arange(count) + 0.5) / count)
+
+
+@pytest.mark.parametrize("unit", [1e-5, 1e5])
+@pytest.mark.parametrize(
+    ("shape", "wanted"),
+    [
+        (stats.norm(3), stats.norm(3).interval(0.9)),
+        (stats.expon(2), (2, 2 + np.log(10))),
+        (stats.weibull_max(1, 2), (2 - np.log(10), 2)),
+        (stats.triang(0.25, 1), (1 + 0.25 * 0.1**0.5, 2 - 0.75 * 0.1**0.5)),
+    ],
+)
+def test_the_shortest_region_of_one_hump(shape, wanted, unit):
+    bounds = unit * np.array(shape.support())
+    (piece,) = highest_density([unit * evenly(shape, 4000)], 0.9, 1.0, bounds)
+    assert np.divide(piece, unit) == pytest.approx(wanted, abs=2e-3)
+    assert np.isin(piece, bounds).tolist() == np.isin(wanted, shape.support()).tolist()
+
+
+def test_humps_are_split_at_their_gaps_and_cut_at_one_density():
+    parts = [evenly(stats.norm(0, 1), 3000), evenly(stats.norm(9, 0.5), 1500), evenly(stats.norm(30, 3), 200)]
+    found = humps(np.concatenate(parts), 1.0)
+    assert [len(part) for part in found] == [3000, 1500, 200]
+    reach = stats.norm.isf((1 - 0.8 * 4700 / 4500) / 2)
+    pieces = highest_density(found, 0.8, 1.0, np.array([-np.inf, np.inf]))
+    assert np.ravel(pieces) == pytest.approx([-reach, reach, 9 - reach / 2, 9 + reach / 2], abs=5e-3)
+
+
+@pytest.mark.parametrize(("worth", "count"), [(1.0, 2), (0.01, 1)])
+def test_a_shallow_dip_counts_only_with_enough_independent_samples(worth, count):
+    values = np.sort(np.concatenate([evenly(stats.norm(centre), 4000) for centre in (0, 3.3)]))
+    assert len(humps(values, worth)) == count
+
+
+def test_the_shortest_region_of_a_flat_density_holds_no_more_than_it_must():
+    values = np.concatenate([np.linspace(0, 1, 1000), np.linspace(5, 5.1, 1000)])
+    wide, narrow = highest_density(np.split(values, 2), 0.8, 1.0, np.array([-9, 9]))
+    assert [np.ptp(wide), *narrow] == pytest.approx([0.6, 5, 5.1], abs=2e-3)
