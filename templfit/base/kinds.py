@@ -35,10 +35,10 @@ def shown(value: object) -> str:
     """A value for a message: itself if it is plain, or else its type."""
     if isinstance(value, _SHOWN_TYPES):
         return shorten(reprlib.repr(value))
-    return _with_article(type(value).__name__)
+    return with_article(type(value).__name__)
 
 
-def _with_article(noun: str) -> str:
+def with_article(noun: str) -> str:
     return f"an {noun}" if noun[0] in "AEIOUaeiou" else f"a {noun}"
 
 
@@ -280,9 +280,9 @@ def _instance_of(cls: type) -> Kind:
     """A class whose name would tell a user little can state how it is ``described_as``."""
     protocols = [base for base in cls.__mro__ if Protocol in base.__bases__]
     if not protocols or protocols[0] is not cls:
-        description = vars(cls).get("described_as") or _with_article(cls.__name__)
+        description = vars(cls).get("described_as") or with_article(cls.__name__)
         return Satisfying(lambda value: isinstance(value, cls), description)
     # Only the most basic protocol is asked for: the function can say better why it needs more.
     basic = protocols[-1]
     methods = [name for name, member in vars(basic).items() if isinstance(member, FunctionType) and name[0] != "_"]
-    return Satisfying(lambda value: all(hasattr(value, name) for name in methods), _with_article(basic.__name__))
+    return Satisfying(lambda value: all(hasattr(value, name) for name in methods), with_article(basic.__name__))

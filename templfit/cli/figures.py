@@ -19,15 +19,16 @@ verbs = click.Group()
 
 
 def _result_or_workspace(source: str, patches: Sequence[str], card: CardFlags) -> templfit.Result | templfit.Workspace:
-    from templfit.formats.sources import read_source
+    from templfit.formats.sources import ReadOptions, read_source
+    from templfit.workspace.loading import workspace_from
     from templfit.workspace.results import result_from
 
-    document, name = read_source(source, **card)
-    if isinstance(document, dict) and "result" in document:
-        result: templfit.Result = result_from(document, name)
+    read = read_source(source, ReadOptions(**card))
+    if isinstance(read.content, dict) and "result" in read.content:
+        result: templfit.Result = result_from(read.content, read.name)
         return result
     if source == "-":  # It cannot be read again.
-        return templfit.load(document, patches=patches, **card)
+        return workspace_from(read, patches)
     return load(source, patches=patches, **card)
 
 

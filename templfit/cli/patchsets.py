@@ -60,7 +60,7 @@ def create(
     for name, values, path in points:
         if name in signals:
             raise click.BadParameter(f"{name!r} is given twice", param_hint="--point")
-        content, _ = read_source(path)
+        content = read_source(path).content
         signal = content if isinstance(content, list) else load(path)
         signals[name] = [_value(word) for word in values.split(",")], signal
     return templfit.PatchSet.create(

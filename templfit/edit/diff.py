@@ -1,20 +1,20 @@
 """What differs between two workspaces, by name and not by position."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from templfit.base.errors import shorten
-from templfit.base.jsontext import Document, compact
+from templfit.base.jsontext import Json, JsonLike, JsonObject, compact
 from templfit.base.schema import ITEM_NAMES
 from templfit.base.tables import Printable, Table
+from templfit.model import coding
 from templfit.model.declared_model import DeclaredModel
 from templfit.model.events import Column
 
 _MOST_ROWS = 60
+_WIDEST_VALUE = 40  # in characters
 
 
 class Change(NamedTuple):
@@ -28,13 +28,18 @@ class Difference(Printable):
     changes: tuple[Change, ...]
     warnings: tuple[str, ...] = ()
 
-    def to_dict(self) -> Document:
+    def to_dict(self) -> dict[str, JsonLike]:
         return {"changes": [change._asdict() for change in self.changes]}
 
     def tables(self) -> Iterator[Table]:
-        counts = ", ".join(f"{count} {kind}" for kind, count in Counter(item.change for item in self.changes).items())
-        cut = f" (the first {_MOST_ROWS} are shown)" * (len(self.changes) > _MOST_ROWS)
-        yield Table((counts or "No differences") + cut, ["", "where", ""] if counts else [], self.changes[:_MOST_ROWS])
+        if not self.changes:
+            yield Table("No differences", [], [])
+            return
+        counts = Counter(item.change for item in self.changes)
+        title = ", ".join(f"{count} {kind}" for kind, count in counts.items())
+        if len(self.changes) > _MOST_ROWS:
+            title += f" (the first {_MOST_ROWS} are shown)"
+        yield Table(title, ["", "where", ""], self.changes[:_MOST_ROWS])
 
 
 def diff(old: DeclaredModel, new: DeclaredModel) -> Difference:
@@ -43,47 +48,67 @@ def diff(old: DeclaredModel, new: DeclaredModel) -> Difference:
     >>> workspace = templfit.load("examples/search.json")
     >>> changes = templfit.diff(workspace, templfit.prune(workspace, samples="diboson"))
     """
-    documents = ({**workspace.document, "version": None} for workspace in (old, new))
-    return Difference(tuple(_compare(next(documents), next(documents), [])))
+    # The version says only whether extensions are used, and those are compared themselves.
+    same_version = new.declaration.replace(version=old.declaration.version)
+    return Difference(tuple(_compare(coding.encode(old.declaration), coding.encode(same_version), [])))
 
 
-def _members(node: Document) -> dict[str, Any]:
-    """The keys of an object, with its lists of named things spread out."""
-    members = {}
-    for key, value in node.items():
-        if (
-            key in ITEM_NAMES
-            and key != "pdfs"
-            and isinstance(value, list)
-            and all(isinstance(item, dict) for item in value)
-        ):
-            members.update({f"{item.get('type', ITEM_NAMES[key])} {item['name']!r}": item for item in value})
+def _compare(old: Json | Column, new: Json | Column, path: Sequence[str]) -> Iterator[Change]:
+    if old == new:
+        return
+    before = old.tolist() if isinstance(old, Column) else old
+    after = new.tolist() if isinstance(new, Column) else new
+    if isinstance(before, dict) and isinstance(after, dict):
+        yield from _compare_members(_members(before), _members(after), path)
+    elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+        yield Change("changed", ", ".join(path), _changed_items(before, after))
+    else:
+        yield Change("changed", ", ".join(path), f"{_shown(before)} to {_shown(after)}")
+
+
+def _compare_members(old: JsonObject, new: JsonObject, path: Sequence[str]) -> Iterator[Change]:
+    for key in old | new:
+        inner = [*path, key]
+        if key not in new:
+            yield Change("removed", ", ".join(inner))
+        elif key not in old:
+            yield Change("added", ", ".join(inner))
         else:
-            members.update(_members(value) if key == "config" else {key: value})
+            yield from _compare(old[key], new[key], inner)
+
+
+def _members(node: JsonObject) -> JsonObject:
+    """The keys of an object, with its lists of named things spread out, and those of a measurement's config."""
+    members: JsonObject = {}
+    for key, value in node.items():
+        if key == "config" and isinstance(value, dict):
+            members |= _members(value)
+        elif (named := _by_name(key, value)) is not None:
+            members |= named
+        else:
+            members[key] = value
     return members
 
 
-def _compare(old: Any, new: Any, path: list[str]) -> Iterator[Change]:
-    if old == new:
-        return
-    if isinstance(old, dict) and isinstance(new, dict):
-        before, after = _members(old), _members(new)
-        for key in {**before, **after}:
-            if key in before and key in after:
-                yield from _compare(before[key], after[key], [*path, key])
-            else:
-                yield Change("added" if key in after else "removed", ", ".join([*path, key]))
-    elif isinstance(old, Column) or isinstance(new, Column):
-        yield from _compare(np.asarray(old).tolist(), np.asarray(new).tolist(), path)
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        places = [k for k, pair in enumerate(zip(old, new, strict=True)) if pair[0] != pair[1]]
-        more = f", and {len(places) - 1} more" * (len(places) > 1)
-        yield Change(
-            "changed", ", ".join(path), f"item {places[0]}: {_show(old[places[0]])} to {_show(new[places[0]])}{more}"
-        )
-    else:
-        yield Change("changed", ", ".join(path), f"{_show(old)} to {_show(new)}")
+def _by_name(key: str, value: Json) -> JsonObject | None:
+    """The items of a list of named things, under keys such as "sample 'signal'". None for any other value."""
+    if key not in ITEM_NAMES or not isinstance(value, list):
+        return None
+    if key == "pdfs":  # The order of a pdf's parts counts, and they need no names.
+        return None
+    named: JsonObject = {}
+    for item in value:
+        if not isinstance(item, dict):
+            return None
+        named[f"{item.get('type', ITEM_NAMES[key])} {item['name']!r}"] = item
+    return named
 
 
-def _show(value: Any) -> str:
-    return shorten(compact(value).decode(), 40)
+def _changed_items(old: Sequence[Json], new: Sequence[Json]) -> str:
+    first, *others = [position for position in range(len(old)) if old[position] != new[position]]
+    detail = f"item {first}: {_shown(old[first])} to {_shown(new[first])}"
+    return f"{detail}, and {len(others)} more" if others else detail
+
+
+def _shown(value: object) -> str:
+    return shorten(compact(value).decode(), _WIDEST_VALUE)

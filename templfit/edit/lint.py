@@ -1,7 +1,7 @@
 """A physics lint: things that are allowed in a workspace but are often mistakes."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,17 +9,19 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import listing
-from templfit.base.jsontext import Document
+from templfit.base.jsontext import JsonLike
 from templfit.base.tables import Printable, Table
 from templfit.model.channels import Channel
 from templfit.model.declared_model import DeclaredModel
+from templfit.model.effects import NormVariations, ShapeVariations
+from templfit.model.modifiers import HistoSys, NormSys
 from templfit.model.samples import Sample
 from templfit.model.signals import dependents, is_signal
 
 _HUGE = 2.0  # a factor on the yield, either way
 _NEGLIGIBLE = 1e-3  # of the yield
 _THIN = 3.0  # background events
-_SHOWN = 5
+_SHOWN = 5  # findings of one kind
 
 
 class Finding(NamedTuple):
@@ -33,7 +35,7 @@ class CheckResult(Printable):
     findings: tuple[Finding, ...]
     warnings: tuple[str, ...]
 
-    def to_dict(self) -> Document:
+    def to_dict(self) -> dict[str, JsonLike]:
         counts = dict(Counter(item.kind for item in self.findings))
         return {
             "counts": counts,
@@ -45,12 +47,17 @@ class CheckResult(Printable):
         if not self.findings:
             yield Table("Nothing found", [], [])
         for kind, count in Counter(item.kind for item in self.findings).items():
-            rows = [item[1:] for item in self.findings if item.kind == kind][:_SHOWN]
-            yield Table(
-                f"{kind}: {count}" + f" (the first {_SHOWN}; --json has all)" * (count > _SHOWN),
-                ["where", "what"],
-                rows,
-            )
+            title = f"{kind}: {count}"
+            if count > _SHOWN:
+                title += f" (the first {_SHOWN}; --json has all)"
+            rows = [(item.place, item.detail) for item in self.findings if item.kind == kind]
+            yield Table(title, ["where", "what"], rows[:_SHOWN])
+
+
+class _Symptom(NamedTuple):
+    kind: str
+    found: Array  # for each bin, or for each variation
+    detail: str
 
 
 def check(workspace: DeclaredModel) -> CheckResult:
@@ -65,61 +72,85 @@ def check(workspace: DeclaredModel) -> CheckResult:
     ]
     signals = dependents(workspace, workspace.pois)
     for channel in workspace.channels:
-        findings += _bins(channel, signals)
+        findings += _in_bins(channel, signals)
         for sample in channel.samples:
-            findings += _variations(channel, sample)
+            findings += _in_variations(channel, sample)
     return CheckResult(tuple(findings), workspace.warnings)
 
 
-def _bin_list(chosen: Array) -> str:
-    return "bin " + listing([str(k) for k in np.flatnonzero(chosen)])
-
-
-def _bins(channel: Channel, signals: set[str]) -> Iterator[Finding]:
-    place, zero = f"channel {channel.name!r}", np.zeros(channel.bins)
-    signal = sum((s.template(channel.bins).nominal for s in channel.samples if is_signal(s, signals)), zero)
-    background = sum((s.template(channel.bins).nominal for s in channel.samples if not is_signal(s, signals)), zero)
-    for kind, chosen, detail in (
-        ("empty bin", (signal == 0) & (background == 0), "no sample has a yield"),
-        ("negative bin", signal + background < 0, "the total yield is negative"),
-        ("signal without background", (signal > 0) & (background <= 0), "one event would be a certain discovery"),
-        ("thin bin", (signal > 0) & (background > 0) & (background < _THIN), f"under {_THIN:g} background events"),
-    ):
-        if chosen.any():
-            yield Finding(kind, f"{place}, {_bin_list(chosen)}", detail)
+def _in_bins(channel: Channel, signals: Set[str]) -> Iterator[Finding]:
+    signal = np.zeros(channel.bins)
+    background = np.zeros(channel.bins)
     for sample in channel.samples:
-        if (negative := sample.nominal < 0).any():
+        total = signal if is_signal(sample, signals) else background
+        total += sample.template(channel.bins).nominal
+    for symptom in _bin_symptoms(signal, background):
+        if symptom.found.any():
+            yield Finding(symptom.kind, f"channel {channel.name!r}, {_bin_list(symptom.found)}", symptom.detail)
+    for sample in channel.samples:
+        negative = sample.nominal < 0
+        if negative.any():
             yield Finding("negative bin", f"{channel.place(sample)}, {_bin_list(negative)}", "the yield is negative")
 
 
-def _variations(channel: Channel, sample: Sample) -> Iterator[Finding]:
-    size = np.abs(sample.nominal).sum()
-    for kind, variations, nominal in (
-        ("normsys", sample.norms, np.ones(1)),
-        ("histosys", sample.shapes, sample.nominal),
-    ):
-        total = size if kind == "histosys" else 1.0
-        if not variations.names or not total:
-            continue
-        hi, lo = (side.reshape(len(side), -1) for side in (variations.hi, variations.lo))
-        up, down = (hi - nominal) / total, (lo - nominal) / total
-        reach = np.stack([np.abs(up).sum(axis=1), np.abs(down).sum(axis=1)])
-        real, sums = reach.max(axis=0) > _NEGLIGIBLE, np.abs(np.stack([hi, lo])).sum(axis=2) / total
-        identical = real & (hi == lo).all(axis=1)
-        for label, chosen, detail in (
-            ("identical variations", identical, "up and down are the same"),
-            (
-                "one-sided variation",
-                real & ~identical & ((up * down).sum(axis=1) >= 0),
-                "up and down do not lie on opposite sides",
-            ),
-            (
-                "huge variation",
-                (sums.max(axis=0) > _HUGE) | (sums.min(axis=0) < 1 / _HUGE),
-                "the yield more than doubles or halves",
-            ),
-            ("negative variation", ((np.minimum(hi, lo) < 0) & (nominal >= 0)).any(axis=1), "a yield becomes negative"),
-        ):
-            for k in np.flatnonzero(chosen):
-                sizes = f"{kind}: {detail} (totals {up[k].sum():+.1%}, {down[k].sum():+.1%})"
-                yield Finding(label, channel.place(sample, variations.names[k]), sizes)
+def _bin_symptoms(signal: Array, background: Array) -> Iterator[_Symptom]:
+    has_signal = signal > 0
+    is_thin = (background > 0) & (background < _THIN)
+    yield _Symptom("empty bin", (signal == 0) & (background == 0), "no sample has a yield")
+    yield _Symptom("negative bin", signal + background < 0, "the total yield is negative")
+    yield _Symptom(
+        "signal without background", has_signal & (background <= 0), "one event would be a certain discovery"
+    )
+    yield _Symptom("thin bin", has_signal & is_thin, f"under {_THIN:g} background events")
+
+
+def _bin_list(chosen: Array) -> str:
+    return "bin " + listing([str(position) for position in np.flatnonzero(chosen)])
+
+
+class _Varied:
+    """Up and down templates ``[variations, bins]``, with their shifts as fractions of the whole nominal."""
+
+    def __init__(self, hi: Array, lo: Array, nominal: Array) -> None:
+        self.hi = hi
+        self.lo = lo
+        self.nominal = nominal
+        self.size = np.abs(nominal).sum()
+        self.up = (hi - nominal) / self.size
+        self.down = (lo - nominal) / self.size
+
+    def symptoms(self) -> Iterator[_Symptom]:
+        matters = np.maximum(np.abs(self.up).sum(axis=1), np.abs(self.down).sum(axis=1)) > _NEGLIGIBLE
+        identical = (self.hi == self.lo).all(axis=1)
+        yield _Symptom("identical variations", matters & identical, "up and down are the same")
+
+        one_sided = matters & ~identical & ((self.up * self.down).sum(axis=1) >= 0)
+        yield _Symptom("one-sided variation", one_sided, "up and down do not lie on opposite sides")
+
+        ratios = np.abs([self.hi, self.lo]).sum(axis=2) / self.size
+        huge = (ratios.max(axis=0) > _HUGE) | (ratios.min(axis=0) < 1 / _HUGE)
+        yield _Symptom("huge variation", huge, "the yield more than doubles or halves")
+
+        turns_negative: Array = (np.minimum(self.hi, self.lo) < 0) & (self.nominal >= 0)
+        yield _Symptom("negative variation", np.count_nonzero(turns_negative, axis=1) > 0, "a yield becomes negative")
+
+    def totals(self, row: int) -> str:
+        return f"totals {self.up[row].sum():+.1%}, {self.down[row].sum():+.1%}"
+
+
+def _in_variations(channel: Channel, sample: Sample) -> Iterator[Finding]:
+    """Of every modifier whose effect is a variation, whatever its kind."""
+    template = sample.template(channel.bins)
+    kinds = [NormSys.kind, HistoSys.kind, *(modifier.kind for modifier in sample.others)]
+    for kind, effect in zip(kinds, sample.effects(channel.bins), strict=True):
+        match effect:
+            case NormVariations(names, hi, lo) if names:
+                varied = _Varied(hi[:, None], lo[:, None], np.ones(1))
+            case ShapeVariations(names, hi, lo) if names and template.nominal.any():
+                varied = _Varied(hi, lo, template.nominal)
+            case _:
+                continue
+        for symptom in varied.symptoms():
+            for row in np.flatnonzero(symptom.found).tolist():
+                detail = f"{kind}: {symptom.detail} ({varied.totals(row)})"
+                yield Finding(symptom.kind, channel.place(sample, names[row]), detail)

@@ -3,129 +3,139 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+
+import msgspec
 
 from templfit.base import jsontext
 from templfit.base.arguments import check_methods
 from templfit.base.errors import Findings, InputError, suggest
 from templfit.base.files import PathLike
-from templfit.base.jsontext import Document
+from templfit.base.jsontext import Json, JsonLike, JsonObject
 from templfit.base.schema import check_schema
 from templfit.base.tables import Printable, Table
 from templfit.edit.patch import apply_patch, patch_between
 from templfit.model.declared_model import DeclaredModel, SomeModel
+from templfit.model.extensions import version_of
 
-Point = str | Sequence[float | str]
+Values = Sequence[float | str]
+Point = str | Values
+Operations = Sequence[object]  # of a JSON patch, before they are checked
+
+
+class _SetMetadata(msgspec.Struct):
+    labels: list[str]
+    digests: dict[str, str]  # of the background, by algorithm
+
+
+class _PointMetadata(msgspec.Struct):
+    name: str
+    values: tuple[int | float | str, ...]
+
+
+class _Entry(msgspec.Struct):
+    """Metadata may have any further keys, which are kept. A patch is checked only when it is applied."""
+
+    metadata: dict[str, object]
+    patch: list[object]
+
+
+class _File(msgspec.Struct):
+    metadata: dict[str, object]
+    patches: list[_Entry]
 
 
 @dataclass(frozen=True, repr=False)
 class PatchSetSummary(Printable):
     labels: list[str]
-    values: Mapping[str, Sequence[float | str]]
+    values: Mapping[str, Values]
     warnings: tuple[str, ...] = ()
 
-    def to_dict(self) -> Document:
-        return {
-            "labels": self.labels,
-            "patches": [{"name": name, "values": values} for name, values in self.values.items()],
-        }
+    def to_dict(self) -> dict[str, JsonLike]:
+        patches: list[JsonLike] = [{"name": name, "values": values} for name, values in self.values.items()]
+        return {"labels": self.labels, "patches": patches}
 
     def tables(self) -> Iterator[Table]:
-        yield Table(
-            f"{len(self.values)} patches",
-            ["name", *self.labels],
-            [[name, *values] for name, values in self.values.items()],
-        )
+        rows = [[name, *values] for name, values in self.values.items()]
+        yield Table(f"{len(rows)} patches", ["name", *self.labels], rows)
 
 
 @check_methods
 class PatchSet:
     """Get one from ``templfit.load_patchset`` or ``PatchSet.create``. A point is a name or a tuple of values."""
 
-    def __init__(self, document: Any, source: str) -> None:
+    def __init__(self, document: object, source: str) -> None:
         check_schema(document, "patchset", source)
-        self.document, self.source = document, source
-        self.labels: list[str] = document["metadata"]["labels"]
-        listed = [(item["metadata"]["name"], tuple(item["metadata"]["values"])) for item in document["patches"]]
-        findings = Findings(source)
-        for key, count in Counter(key for pair in listed for key in pair).items():
-            if count > 1:
-                findings.fault("", f"{count} patches have {key!r}")
-        for name, values in listed:
-            if len(values) != len(self.labels):
-                findings.fault(f"patch {name!r}", f"{len(values)} values for the labels {self.labels}")
-        findings.raise_faults()
-        self.values: dict[str, tuple[float | str, ...]] = dict(listed)
-        self._patches = {key: item for pair, item in zip(listed, document["patches"], strict=True) for key in pair}
+        self.document = document
+        self.source = source
+        self._file = msgspec.convert(document, _File)
+        metadata = msgspec.convert(self._file.metadata, _SetMetadata)
+        points = [msgspec.convert(entry.metadata, _PointMetadata) for entry in self._file.patches]
+        _check_points(points, metadata.labels, source)
+        self.labels = metadata.labels
+        self.values: dict[str, tuple[float | str, ...]] = {point.name: point.values for point in points}
+        self._digests = metadata.digests
+        self._entries = dict(zip(self.values, self._file.patches, strict=True))
 
     @classmethod
     def create(
         cls,
         background: DeclaredModel,
-        points: Mapping[str, tuple[Sequence[float | str], DeclaredModel | Sequence[Document]]],
+        points: Mapping[str, tuple[Values, DeclaredModel | Operations]],
         *,
         labels: Sequence[str],
         description: str = "",
         hepdata: str | None = None,
     ) -> "PatchSet":
         """``points`` maps a name to its values and to either its whole workspace or its patch."""
-        plain, patches = background.to_dict(), []
+        background_json = background.to_dict()
+        patches = []
         for name, (values, signal) in points.items():
-            patch = patch_between(plain, signal.to_dict()) if isinstance(signal, DeclaredModel) else signal
+            patch = patch_between(background_json, signal.to_dict()) if isinstance(signal, DeclaredModel) else signal
             patches.append({"metadata": {"name": name, "values": values}, "patch": patch})
-        digests, references = {"sha256": background.derive(plain).digest()}, {"hepdata": hepdata} if hepdata else {}
-        metadata = {"description": description, "labels": labels, "digests": digests, "references": references}
-        made = cls(
-            jsontext.private_copy({"metadata": metadata, "patches": patches, "version": "1.0.0"}), "the patchset"
-        )
-        for name in made.values:
-            made.apply(background, name, verify=False)
-        return made
+        metadata = {
+            "description": description,
+            "labels": labels,
+            "digests": {"sha256": _as_saved(background).digest()},
+            "references": {"hepdata": hepdata} if hepdata else {},
+        }
+        document = jsontext.private_copy({"metadata": metadata, "patches": patches, "version": "1.0.0"})
+        patchset = cls(document, "the patchset")
+        for name in patchset.values:
+            patchset.apply(background, name, verify=False)  # to find a bad patch before it is published
+        return patchset
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def _find(self, point: Point) -> Document:
-        key = point if isinstance(point, str) else tuple(point)
-        if key not in self._patches:
-            raise InputError(f"{self.source}: there is no patch {key!r}{suggest(str(key), self.values)}")
-        found: Document = self._patches[key]
-        return found
-
-    def extract(self, point: Point, *, with_metadata: bool = False) -> Any:
+    def extract(self, point: Point, *, with_metadata: bool = False) -> Json:
         """The operations of one patch."""
-        item = jsontext.private_copy(self._find(point))
-        return (
-            {"metadata": {**item["metadata"], **self.document["metadata"]}, "patch": item["patch"]}
-            if with_metadata
-            else item["patch"]
-        )
+        entry = self._entries[self._name_of(point)]
+        described = {"metadata": entry.metadata | self._file.metadata, "patch": entry.patch}
+        copy: Json = jsontext.private_copy(described if with_metadata else entry.patch)
+        return copy
 
     def verify(self, background: DeclaredModel) -> None:
         """Raise unless this is the workspace that the patches were made for."""
-        for algorithm, digest in self.document["metadata"]["digests"].items():
-            if (
-                background.digest(algorithm) != digest
-                and background.derive(background.to_dict()).digest(algorithm) != digest
-            ):
-                found = background.digest(algorithm)
-                raise InputError(
-                    f"{self.source}: not made for {background.source}, whose {algorithm} is {found}, not {digest}"
-                )
+        for algorithm, wanted in self._digests.items():
+            found = background.digest(algorithm)
+            if found != wanted and _as_saved(background).digest(algorithm) != wanted:
+                cause = f"not made for {background.source}, whose {algorithm} is {found}, not {wanted}"
+                raise InputError(f"{self.source}: {cause}")
 
     def apply(self, background: SomeModel, point: Point, *, verify: bool = True) -> SomeModel:
+        """The background with the signal of one point."""
         if verify:
             self.verify(background)
-        item = self._find(point)
-        name = item["metadata"]["name"]
-        chosen = background.declaration.measurements.index(background.chosen)
-        place = f"{self.source}, patch {name!r}"
-        return background.patched(
-            lambda document: apply_patch(document, item["patch"], place, chosen), f"{background.source} with {name}"
-        )
+        name = self._name_of(point)
+        measurement = background.declaration.measurements.index(background.chosen)
 
-    def to_dict(self) -> Document:
-        copy: Document = jsontext.private_copy(self.document)
+        def with_signal(document: JsonObject) -> Json:
+            return apply_patch(document, self._entries[name].patch, f"{self.source}, patch {name!r}", measurement)
+
+        return background.patched(with_signal, f"{background.source} with {name}")
+
+    def to_dict(self) -> JsonObject:
+        copy: JsonObject = jsontext.private_copy(self.document)
         return copy
 
     def save(self, path: PathLike) -> None:
@@ -133,3 +143,26 @@ class PatchSet:
 
     def summary(self) -> PatchSetSummary:
         return PatchSetSummary(self.labels, self.values)
+
+    def _name_of(self, point: Point) -> str:
+        key = point if isinstance(point, str) else tuple(point)
+        for name, values in self.values.items():
+            if key in (name, values):
+                return name
+        raise InputError(f"{self.source}: there is no patch {key!r}{suggest(str(key), self.values)}")
+
+
+def _check_points(points: Sequence[_PointMetadata], labels: list[str], source: str) -> None:
+    findings = Findings(source)
+    for key, count in Counter(key for point in points for key in (point.name, point.values)).items():
+        if count > 1:
+            findings.fault("", f"{count} patches have {key!r}")
+    for point in points:
+        if len(point.values) != len(labels):
+            findings.fault(f"patch {point.name!r}", f"{len(point.values)} values for the labels {labels}")
+    findings.raise_faults()
+
+
+def _as_saved(workspace: DeclaredModel) -> DeclaredModel:
+    """Saving marks a workspace without extensions as pyhf's, which changes its digest."""
+    return workspace.derive(workspace.declaration.replace(version=version_of(workspace.declaration)))

@@ -2,50 +2,34 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Generic
 
 from templfit.base.errors import InputError, suggest
-from templfit.base.jsontext import Document
-from templfit.edit.editing import modifiers_of, with_components, with_config
+from templfit.edit.editing import (
+    AnyChannel,
+    conflicting_keys,
+    listed_like,
+    modifiers_of,
+    names_of,
+    overlaid,
+    samples_of,
+    with_channels,
+    with_components,
+)
 from templfit.expression import quote, replace_names
+from templfit.model.channels import Channel
+from templfit.model.declaration import NamedFormula
 from templfit.model.declared_model import DeclaredModel, SomeModel
-from templfit.model.pdf_trees import axis_names, with_texts
+from templfit.model.events import UnbinnedChannel
+from templfit.model.mcstats import prefix_of
+from templfit.model.measurements import Measurement, Setting
+from templfit.model.modifiers import Lumi
+from templfit.model.modifiers.lumi import LUMI
+from templfit.model.parameters import ParameterSet
+from templfit.model.pdfs.node import PdfNode
+from templfit.model.samples import Sample
 
 Rules = Mapping[str, str] | None
-
-
-def resolve(rules: Rules, names: Iterable[str], what: str, source: str) -> dict[str, str]:
-    """Old to new names. A * in the new name takes what the * in the old one matched. The first rule to match holds."""
-    known, mapping = list(dict.fromkeys(names)), dict[str, str]()
-    for old, new in (rules or {}).items():
-        if "*" in new and new.count("*") != old.count("*"):
-            raise InputError(f"{source}: {old!r} and {new!r} must have the same number of *")
-        pattern, pieces = re.compile("(.*?)".join(map(re.escape, old.split("*"))), re.DOTALL), new.split("*")
-        if not (matches := [match for name in known if (match := pattern.fullmatch(name))]):
-            raise InputError(f"{source}: there is no {what} {old!r}{suggest(old, known)}")
-        for match in matches:
-            filled = (
-                "".join(piece + part for piece, part in zip(pieces[:-1], match.groups(), strict=False)) + pieces[-1]
-            )
-            mapping.setdefault(match[0], filled)
-    return mapping
-
-
-def parameter_names(workspace: DeclaredModel) -> list[str]:
-    """Every name that links things: of modifiers, formulas, settings and POIs."""
-    document = workspace.document
-    settings = [setting for item in document["measurements"] for setting in item["config"]["parameters"]]
-    named = [*modifiers_of(document["channels"]), *document.get("formulas", []), *settings]
-    return list(
-        dict.fromkeys(
-            [
-                *(item["name"] for item in named),
-                *workspace.pois,
-                *(name for name, item in workspace.declared.sets.items() if item.penalties),
-            ]
-        )
-    )
 
 
 def rename(
@@ -63,138 +47,186 @@ def rename(
     >>> workspace = templfit.load("examples/search.json")
     >>> renamed = templfit.rename(workspace, modifiers={"jet_*": "atlas_jet_*"})
     """
-    document, source = workspace.document, workspace.source
+    source = workspace.source
     renamer = Renamer(
         workspace,
-        resolve(channels, (spec["name"] for spec in workspace.channel_specs), "channel", source),
-        resolve(
-            samples, (sample.name for channel in workspace.channels for sample in channel.samples), "sample", source
-        ),
-        resolve(modifiers, parameter_names(workspace), "modifier", source),
-        resolve(measurements, (item["name"] for item in document["measurements"]), "measurement", source),
+        channels=resolve(channels, names_of(workspace.all_channels), "channel", source),
+        samples=resolve(samples, names_of(samples_of(workspace.channels)), "sample", source),
+        parameters=resolve(modifiers, parameter_names(workspace), "modifier", source),
+        measurements=resolve(measurements, names_of(workspace.declaration.measurements), "measurement", source),
     )
     return renamer.apply()
 
 
-@dataclass
+def resolve(rules: Rules, names: Iterable[str], what: str, source: str) -> dict[str, str]:
+    """Old to new names. A * in the new name takes what the * in the old one matched. The first rule to match holds."""
+    known = list(dict.fromkeys(names))
+    new_names: dict[str, str] = {}
+    for old, new in (rules or {}).items():
+        if "*" in new and new.count("*") != old.count("*"):
+            raise InputError(f"{source}: {old!r} and {new!r} must have the same number of *")
+        pattern = re.compile("(.*?)".join(map(re.escape, old.split("*"))), re.DOTALL)
+        matches = [match for name in known if (match := pattern.fullmatch(name))]
+        if not matches:
+            raise InputError(f"{source}: there is no {what} {old!r}{suggest(old, known)}")
+        for match in matches:
+            new_names.setdefault(match[0], _stars_filled(new, match.groups()))
+    return new_names
+
+
+def _stars_filled(pattern: str, fillings: Iterable[str]) -> str:
+    start, *after_stars = pattern.split("*")
+    return start + "".join(filling + piece for filling, piece in zip(fillings, after_stars, strict=False))
+
+
+def parameter_names(workspace: DeclaredModel) -> list[str]:
+    """Every name that links things: of modifiers, formulas, settings, POIs and choices between pdfs."""
+    declaration = workspace.declaration
+    names = names_of(modifiers_of(workspace.channels)) + names_of(declaration.formulas)
+    for measurement in declaration.measurements:
+        names += names_of(measurement.config.parameters)
+    names += workspace.pois
+    names += [name for name, parameter in workspace.declared.sets.items() if parameter.penalties]
+    return list(dict.fromkeys(names))
+
+
 class Renamer(Generic[SomeModel]):
-    workspace: SomeModel
-    channels: dict[str, str]
-    samples: dict[str, str]
-    parameters: dict[str, str]
-    measurements: dict[str, str]
+    """Gives the parts of one workspace their new names. Each mapping is from an exact old name to the new one."""
+
+    def __init__(
+        self,
+        workspace: SomeModel,
+        *,
+        parameters: Mapping[str, str],
+        channels: Rules = None,
+        samples: Rules = None,
+        measurements: Rules = None,
+    ) -> None:
+        self._workspace = workspace
+        self._channels = channels or {}
+        self._samples = samples or {}
+        self._measurements = measurements or {}
+        self._parameters = dict(parameters)
 
     def apply(self) -> SomeModel:
-        workspace, document = self.workspace, self.workspace.document
-        self._follow_bin_errors()
-        parts: Document = {
-            "channels": [self.channel(channel) for channel in document["channels"]],
-            "observations": [
-                {**item, "name": self.channels.get(item["name"], item["name"])} for item in document["observations"]
-            ],
-            "measurements": [self._measurement(item) for item in document["measurements"]],
-        }
-        if "unbinned" in document:
-            parts["unbinned"] = list(map(self.channel, workspace.unbinned))
-        if "formulas" in document:
-            parts["formulas"] = list(map(self.formula, document["formulas"]))
-        if "groups" in document:
-            parts["groups"] = {
-                name: list(dict.fromkeys(map(self._name, members))) for name, members in document["groups"].items()
-            }
-        chosen = self.measurements.get(workspace.measurement, workspace.measurement)
-        return workspace.from_json({**document, **parts}, workspace.source, chosen)
+        workspace = self._workspace
+        old = workspace.declaration
+        for channel in workspace.channels:
+            self._parameters |= self._bin_error_names(channel)
+        new = with_channels(old, [self.channel(channel) for channel in old.all_channels]).replace(
+            observations=tuple(item.replace(name=self._channel_name(item.name)) for item in old.observations),
+            measurements=tuple(map(self._measurement, old.measurements)),
+            formulas=listed_like(old.formulas, map(self.formula, old.formulas)),
+        )
+        if old.groups:
+            new = new.replace(groups={group: self._distinct(members) for group, members in old.groups.items()})
+        chosen = self._measurements.get(workspace.measurement, workspace.measurement)
+        return workspace.from_parts(new, workspace.source, chosen, [workspace])
 
-    def _follow_bin_errors(self) -> None:
-        """autoMCStats parameters are named after their channel and sample."""
-        for channel in self.workspace.channels:
-            if plan := self.workspace.declared.bin_errors.get(channel.name):
-                prefix = channel.spec["auto_mc_stats"].get(
-                    "prefix", f"prop_bin{self.channels.get(channel.name, channel.name)}"
-                )
-                self.parameters.update({name: f"{prefix}_bin{k}" for k, name in plan.pooled.items()})
-                for (row, k), name in [
-                    *plan.gaussian.items(),
-                    *((cell, name) for cell, (name, _) in plan.poisson.items()),
-                ]:
-                    sample = channel.samples[row].name
-                    self.parameters[name] = f"{prefix}_bin{k}_{self.samples.get(sample, sample)}"
-
-    def _name(self, name: str) -> str:
+    def parameter(self, name: str) -> str:
+        """A label such as stat[0] follows its set."""
+        if name in self._parameters:
+            return self._parameters[name]
         base, bracket, rest = name.rpartition("[")
-        labelled = name not in self.parameters and base in self.parameters
-        return self.parameters[base] + bracket + rest if labelled else self.parameters.get(name, name)
+        return self._parameters[base] + bracket + rest if base in self._parameters else name
 
-    def _text(self, formula: str) -> str:
-        return replace_names(formula, lambda name: quote(self._name(name)))
+    def formula(self, formula: NamedFormula) -> NamedFormula:
+        expression = replace_names(formula.expression, lambda name: quote(self.parameter(name)))
+        return NamedFormula(name=self.parameter(formula.name), expression=expression)
 
-    def formula(self, spec: Document) -> Document:
-        return {"name": self._name(spec["name"]), "expression": self._text(spec["expression"])}
+    def channel(self, channel: AnyChannel) -> AnyChannel:
+        name = self._channel_name(channel.name)
+        if isinstance(channel, UnbinnedChannel):
+            return channel.replace(name=name, pdf=self._pdf(channel.pdf, channel.observable_names))
+        return channel.replace(name=name, samples=tuple(self._sample(sample, channel) for sample in channel.samples))
 
-    def _modifier(self, spec: Document) -> Document:
-        renamed = {**spec, "name": self._name(spec["name"])}
-        if spec["type"] == "formula":
-            renamed["data"] = (
-                self._text(spec["data"]) if isinstance(spec["data"], str) else list(map(self._text, spec["data"]))
-            )
-        if spec["type"] == "lumi" and renamed["name"] != "lumi":
-            renamed["type"] = "normfactor"  # Its constraint moves into its setting.
-        return spec if renamed == spec else renamed
+    def _channel_name(self, name: str) -> str:
+        return self._channels.get(name, name)
 
-    def _pdf(self, spec: Document, observables: list[str]) -> Document:
-        def name(old: str) -> str:
-            if old not in observables and self._name(old) in observables:
-                raise InputError(f"{self.workspace.source}: {self._name(old)!r} is the name of an observable")
-            return quote(old if old in observables else self._name(old))
+    def _sample_name(self, name: str) -> str:
+        return self._samples.get(name, name)
 
-        return with_texts(spec, lambda text: replace_names(text, name))
+    def _distinct(self, parameters: Iterable[str]) -> tuple[str, ...]:
+        """The new names, of which some may have become one."""
+        return tuple(dict.fromkeys(map(self.parameter, parameters)))
 
-    def channel(self, spec: Document) -> Document:
-        name = self.channels.get(spec["name"], spec["name"])
-        if "pdf" in spec:
-            return {**spec, "name": name, "pdf": self._pdf(spec["pdf"], [item["name"] for item in spec["observables"]])}
-        samples = []
-        for sample in spec["samples"]:
-            renamed = {
-                **sample,
-                "name": self.samples.get(sample["name"], sample["name"]),
-                "modifiers": list(map(self._modifier, sample["modifiers"])),
-                **({"pdf": self._pdf(sample["pdf"], axis_names(spec))} if "pdf" in sample else {}),
-            }
-            samples.append(sample if renamed == sample else renamed)
-        return {**spec, "name": name, "samples": samples}
+    def _bin_error_names(self, channel: Channel) -> dict[str, str]:
+        """autoMCStats parameters are named after their channel and sample."""
+        plan = self._workspace.declared.bin_errors.get(channel.name)
+        if plan is None:
+            return {}
+        prefix = prefix_of(channel.replace(name=self._channel_name(channel.name)))
+        new_names = {name: f"{prefix}_bin{position}" for position, name in plan.pooled.items()}
+        by_cell = {**plan.gaussian, **{cell: name for cell, (name, _) in plan.poisson.items()}}
+        for (row, position), name in by_cell.items():
+            new_names[name] = f"{prefix}_bin{position}_{self._sample_name(channel.samples[row].name)}"
+        return new_names
 
-    def _measurement(self, spec: Document) -> Document:
-        config, settings = spec["config"], dict[str, Document]()
-        for setting in map(self._setting, config["parameters"]):
-            earlier = settings.setdefault(setting["name"], setting)
-            if clash := [key for key in setting if earlier.setdefault(key, setting[key]) != setting[key]]:
-                raise InputError(
-                    f"{self.workspace.source}: the parameters that become {setting['name']!r} differ in {clash[0]!r}"
-                )
-        changes: Document = {"parameters": list(settings.values())}
-        changes["poi"] = (
-            self._name(config["poi"])
-            if isinstance(config["poi"], str)
-            else list(dict.fromkeys(map(self._name, config["poi"])))
+    def _sample(self, sample: Sample, channel: Channel) -> Sample:
+        renamed = sample.replace(
+            name=self._sample_name(sample.name),
+            modifiers=tuple([modifier.renamed(self.parameter) for modifier in sample.modifiers]),
+            pdf=None if sample.pdf is None else self._pdf(sample.pdf, channel.observable_names),
         )
-        if "correlations" in config:
-            changes["correlations"] = [
-                {**block, "parameters": list(map(self._name, block["parameters"]))} for block in config["correlations"]
-            ]
-        return with_config({**spec, "name": self.measurements.get(spec["name"], spec["name"])}, changes)
+        # A sample that stays the same object is not checked again.
+        return sample if renamed == sample else renamed
 
-    def _setting(self, setting: Document) -> Document:
-        renamed, item = (
-            {**setting, "name": self._name(setting["name"])},
-            self.workspace.declared.sets.get(setting["name"]),
+    def _pdf(self, pdf: PdfNode, observables: list[str]) -> PdfNode:
+        def new_name(name: str) -> str:
+            if name in observables:
+                return quote(name)
+            if self.parameter(name) in observables:
+                raise InputError(f"{self._workspace.source}: {self.parameter(name)!r} is the name of an observable")
+            return quote(self.parameter(name))
+
+        return pdf.with_formulas(lambda text: replace_names(text, new_name))
+
+    def _measurement(self, measurement: Measurement) -> Measurement:
+        old = measurement.config
+        blocks = (block.replace(parameters=tuple(map(self.parameter, block.parameters))) for block in old.correlations)
+        config = old.replace(
+            poi=self.parameter(old.poi) if isinstance(old.poi, str) else self._distinct(old.poi),
+            parameters=self._joined(map(self._setting, old.parameters)),
+            correlations=listed_like(old.correlations, blocks),
         )
-        if item and item.types == ("lumi",) and renamed["name"] != "lumi":
-            kept = {"constraint": "gaussian", "sigmas": item.sigmas} if item.constraint == "gaussian" else {}
-            return {"inits": item.inits, "bounds": [[0.0, None]], "constraint": "gaussian", **renamed, **kept}
-        if item and len(item.offsets) > 1:
-            # The components of a staterror run through its channels in order of name.
-            ends = dict(zip(item.offsets, [*list(item.offsets.values())[1:], item.size], strict=True))
-            order = sorted(item.offsets, key=lambda name: self.channels.get(name, name))
-            return with_components(renamed, [k for name in order for k in range(item.offsets[name], ends[name])])
+        return Measurement(name=self._measurements.get(measurement.name, measurement.name), config=config)
+
+    def _joined(self, settings: Iterable[Setting]) -> tuple[Setting, ...]:
+        """Settings that now have one name become one."""
+        by_name: dict[str, Setting] = {}
+        for setting in settings:
+            earlier = by_name.get(setting.name)
+            if earlier is None:
+                by_name[setting.name] = setting
+            elif conflicts := conflicting_keys(earlier, setting):
+                cause = f"the parameters that become {setting.name!r} differ in {conflicts[0]!r}"
+                raise InputError(f"{self._workspace.source}: {cause}")
+            else:
+                by_name[setting.name] = overlaid(setting, earlier)
+        return tuple(by_name.values())
+
+    def _setting(self, setting: Setting) -> Setting:
+        renamed = setting.replace(name=self.parameter(setting.name))
+        parameter = self._workspace.declared.sets.get(setting.name)
+        if parameter is None:
+            return renamed
+        if parameter.types == (Lumi.kind,) and renamed.name != LUMI:
+            return _with_lumi_defaults(renamed)
+        if len(parameter.offsets) > 1:
+            return with_components(renamed, self._new_order(parameter))
         return renamed
+
+    def _new_order(self, parameter: ParameterSet) -> list[int]:
+        """The components of a staterror run through its channels in order of name."""
+        starts = list(parameter.offsets.values())
+        ends = [*starts[1:], parameter.size]
+        spans = dict(zip(parameter.offsets, map(range, starts, ends), strict=True))
+        return [component for channel in sorted(spans, key=self._channel_name) for component in spans[channel]]
+
+
+def _with_lumi_defaults(setting: Setting) -> Setting:
+    """Under another name a lumi is a normfactor, so its setting must state what a lumi has by default."""
+    defaults = Setting(name=setting.name, inits=(1.0,), bounds=((0.0, None),), constraint="gaussian")
+    if setting.constraint in (None, "gaussian"):
+        defaults = defaults.replace(inits=setting.auxdata, sigmas=(1.0,))
+    return overlaid(defaults, setting)

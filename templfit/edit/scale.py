@@ -1,11 +1,13 @@
 """A workspace at another luminosity."""
 
 import math
-from typing import Any
 
 from templfit.base.checks import check_number
-from templfit.base.jsontext import Document
+from templfit.edit.editing import listed_like
+from templfit.model.channels import Observation
 from templfit.model.declared_model import SomeModel
+from templfit.model.parts import times
+from templfit.model.samples import Sample
 
 
 def scale(workspace: SomeModel, factor: float, *, more_mc: bool = False) -> SomeModel:
@@ -18,34 +20,30 @@ def scale(workspace: SomeModel, factor: float, *, more_mc: bool = False) -> Some
     """
     factor = check_number("the factor", factor, 0)
     on_errors = math.sqrt(factor) if more_mc else factor
-
-    def times(data: Any, by: float = factor) -> Any:
-        return [times(item, by) for item in data] if isinstance(data, list) else data * by
-
-    def modifier(spec: Document) -> Document:
-        if spec["type"] in ("staterror", "shapesys"):
-            return {**spec, "data": times(spec["data"], on_errors)}
-        if spec["type"] in ("histosys", "morph"):
-            return {
-                **spec,
-                "data": {key: value if key == "points" else times(value) for key, value in spec["data"].items()},
-            }
-        return spec
-
-    def sample(spec: Document) -> Document:
-        factors = {"data": factor, "total": factor, "floor": factor, "errors": on_errors}
-        scaled = {key: times(spec[key], by) for key, by in factors.items() if key in spec}
-        return {**spec, **scaled, "modifiers": list(map(modifier, spec["modifiers"]))}
-
-    document = workspace.document
-    channels = [{**channel, "samples": list(map(sample, channel["samples"]))} for channel in document["channels"]]
-    observations = [
-        {**item, "data": times(item["data"])}
-        | ({"errors": times(item["errors"], math.sqrt(factor))} if "errors" in item else {})
-        for item in document["observations"]
+    declaration = workspace.declaration
+    binned = [
+        channel.replace(samples=tuple(_scaled_sample(sample, factor, on_errors) for sample in channel.samples))
+        for channel in declaration.channels
     ]
-    unbinned = {"unbinned": [{**spec, "scale": spec.get("scale", 1) * factor} for spec in workspace.unbinned]}
-    return workspace.derive(
-        {**document, "channels": channels, "observations": observations, **(unbinned if workspace.unbinned else {})},
-        f"{workspace.source} times {factor:g}",
+    unbinned = [channel.replace(scale=(channel.scale or 1) * factor) for channel in declaration.unbinned]
+    scaled = declaration.replace(
+        channels=tuple(binned),
+        unbinned=listed_like(declaration.unbinned, unbinned),
+        observations=tuple(_scaled_observation(observation, factor) for observation in declaration.observations),
     )
+    return workspace.derive(scaled, f"{workspace.source} times {factor:g}")
+
+
+def _scaled_sample(sample: Sample, on_yields: float, on_errors: float) -> Sample:
+    return sample.replace(
+        data=times(sample.data, on_yields),
+        errors=None if sample.errors is None else times(sample.errors, on_errors),
+        total=None if sample.total is None else sample.total * on_yields,
+        floor=None if sample.floor is None else sample.floor * on_yields,
+        modifiers=tuple([modifier.scaled(on_yields, on_errors) for modifier in sample.modifiers]),
+    )
+
+
+def _scaled_observation(observation: Observation, factor: float) -> Observation:
+    errors = None if observation.errors is None else times(observation.errors, math.sqrt(factor))
+    return observation.replace(data=times(observation.data, factor), errors=errors)

@@ -1,10 +1,13 @@
 """Putting a workspace in order."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 
-from templfit.base.jsontext import Document
-from templfit.edit.editing import with_config
+from templfit.edit.editing import NamedPart, listed_like
+from templfit.model.channels import Channel
 from templfit.model.declared_model import SomeModel
+from templfit.model.measurements import Measurement
+from templfit.model.samples import Sample
 
 
 def sort(workspace: SomeModel) -> SomeModel:
@@ -13,21 +16,28 @@ def sort(workspace: SomeModel) -> SomeModel:
     >>> workspace = templfit.load("examples/search.json")
     >>> digest = templfit.sort(workspace).digest()
     """
-
-    def ordered(items: Iterable[Document]) -> list[Document]:
-        return sorted(items, key=lambda item: (item["name"], item.get("type", "")))
-
-    document = workspace.document
-    channels = (
-        {
-            **channel,
-            "samples": ordered({**sample, "modifiers": ordered(sample["modifiers"])} for sample in channel["samples"]),
-        }
-        for channel in document["channels"]
+    declaration = workspace.declaration
+    ordered = declaration.replace(
+        channels=_by_name(map(_sorted_channel, declaration.channels)),
+        unbinned=listed_like(declaration.unbinned, _by_name(declaration.unbinned)),
+        observations=_by_name(declaration.observations),
+        measurements=_by_name(map(_sorted_measurement, declaration.measurements)),
     )
-    measurements = (
-        with_config(item, {"parameters": ordered(item["config"]["parameters"])}) for item in document["measurements"]
-    )
-    parts = {"channels": channels, "measurements": measurements, "observations": document["observations"]}
-    parts |= {"unbinned": workspace.unbinned} if workspace.unbinned else {}
-    return workspace.derive({**document, **{key: ordered(items) for key, items in parts.items()}})
+    return workspace.derive(ordered)
+
+
+def _by_name(parts: Iterable[NamedPart]) -> tuple[NamedPart, ...]:
+    return tuple(sorted(parts, key=attrgetter("name")))
+
+
+def _sorted_channel(channel: Channel) -> Channel:
+    return channel.replace(samples=_by_name(map(_sorted_sample, channel.samples)))
+
+
+def _sorted_sample(sample: Sample) -> Sample:
+    return sample.replace(modifiers=tuple(sorted(sample.modifiers, key=attrgetter("name", "kind"))))
+
+
+def _sorted_measurement(measurement: Measurement) -> Measurement:
+    config = measurement.config
+    return measurement.replace(config=config.replace(parameters=_by_name(config.parameters)))

@@ -3,131 +3,151 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
+import msgspec
 
 from templfit.base import jsontext
 from templfit.base.errors import InputError, suggest
-from templfit.base.jsontext import Document
+from templfit.base.kinds import shown
+from templfit.base.lists import as_list
 from templfit.base.schema import check_schema
-from templfit.edit.combine import Joined, join_workspaces
-from templfit.edit.editing import matching
+from templfit.edit.combine import Additions, Joined, join_workspaces
+from templfit.edit.editing import matching, names_of
 from templfit.edit.rename import Renamer, parameter_names, resolve
+from templfit.formats.checking import checked_model
 from templfit.formats.datacard.card import IncompleteCardError
-from templfit.formats.sources import patched, read_json, read_workspace
+from templfit.formats.fit_constraints import with_fit_as_constraint
+from templfit.formats.sources import Input, ReadOptions, is_combination, read_source
 from templfit.model.declared_model import DeclaredModel
+from templfit.model.measurements import Correlation, Setting
+from templfit.model.single_parts import decode_part
 
-_LOAD_KEYS = ("patches", "measurement", "mass", "maps", "keywords")
+
+class _Entry(msgspec.Struct):
+    """One input. Where a combination file has a path, Python may have an object."""
+
+    file: object
+    patches: Sequence[object] = ()
+    measurement: str | None = None
+    mass: int | float | None = None
+    maps: Sequence[str] = ()
+    keywords: Mapping[str, str] | None = None
+    rename: Mapping[str, str] | None = None
+    suffix: str = ""
+    suffix_except: Sequence[str] = ()
+    channel_prefix: str = ""
 
 
-def read_combination(spec: Document, source: str, folder: Path) -> Joined:
+class _FitConstraint(msgspec.Struct):
+    fit: object  # a path, or a result
+    parameters: Sequence[str] = ()
+
+
+class _Recipe(msgspec.Struct):
+    """A combination that has passed its schema."""
+
+    inputs: Sequence[_Entry]
+    join: str = "none"
+    merge_channels: bool = False
+    poi: str | Sequence[str] = ()
+    formulas: Mapping[str, str] | None = None
+    parameters: Sequence[Mapping[str, object]] = ()
+    correlations: Sequence[Mapping[str, object]] = ()
+    constraints: Sequence[_FitConstraint] = ()
+
+
+def read_combination(stated: object, source: str, folder: Path) -> Joined:
     """Paths are taken from ``folder``."""
-    check_schema(jsontext.private_copy(_without_objects(spec), source), "combination", source)
-    parts = _read_inputs(spec["inputs"], source, folder)
-    extra = jsontext.private_copy(
-        {key: spec[key] for key in ("formulas", "parameters", "correlations", "poi") if spec.get(key)}, source
+    recipe = _checked_recipe(stated, source)
+    parts = _read_inputs(recipe.inputs, source, folder)
+    added = Additions(
+        formulas=recipe.formulas or {},
+        settings=[decode_part(item, Setting, f"{source}: parameter {item['name']!r}") for item in recipe.parameters],
+        correlations=[decode_part(item, Correlation, f"{source}: correlations") for item in recipe.correlations],
+        pois=as_list(recipe.poi or ()),
     )
-    for entry in spec.get("constraints", []):
-        fit = entry["fit"].to_dict() if hasattr(entry["fit"], "to_dict") else _in_folder(entry["fit"], folder)
-        _add_constraint(extra, *read_json(fit, "the fit result"), entry.get("parameters"), parts)
-    return join_workspaces(parts, spec.get("join", "none"), spec.get("merge_channels", False), extra)
+    for constraint in recipe.constraints:
+        added = with_fit_as_constraint(added, _in_folder(constraint.fit, folder), constraint.parameters, parts)
+    return join_workspaces(parts, recipe.join, recipe.merge_channels, added)
 
 
-def _in_folder(item: Any, folder: Path) -> Any:
+def _checked_recipe(stated: object, source: str) -> _Recipe:
+    """The schema is shown the recipe as a file would have it. Any objects are put back afterwards."""
+    document = jsontext.private_copy(_without_objects(stated), source)
+    check_schema(document, "combination", source)
+    recipe = msgspec.convert(document, _Recipe)
+    assert isinstance(stated, Mapping)
+    for entry, original in zip(recipe.inputs, stated["inputs"], strict=True):
+        entry.file = original["file"]
+        entry.patches = original.get("patches", ())
+    for constraint, original in zip(recipe.constraints, stated.get("constraints", ()), strict=True):
+        constraint.fit = original["fit"]
+    return recipe
+
+
+def _without_objects(node: object, key: str = "") -> object:
+    """``key`` is the one under which the node stands."""
+    if key in ("file", "fit"):
+        return node if isinstance(node, str | int | float) else ""
+    if isinstance(node, list | tuple):
+        return [_without_objects(item, "file" if key == "patches" else "") for item in node]
+    if isinstance(node, Mapping):
+        return {inner: _without_objects(value, inner) for inner, value in node.items()}
+    return os.fspath(node) if isinstance(node, Path) else node
+
+
+def _in_folder(item: object, folder: Path) -> object:
     return folder / item if isinstance(item, str) and item != "-" else item
 
 
-def _read_inputs(entries: Sequence[Document], source: str, folder: Path) -> list[DeclaredModel]:
+def _read_inputs(entries: Sequence[_Entry], source: str, folder: Path) -> list[DeclaredModel]:
     """The formulas of a card may use parameters of other inputs, such as those of control regions."""
     parts = []
-    borrowed: dict[str, str] = {}  # names that cards use without declaring them, and one such card
     declared: set[str] = set()
+    borrowed: dict[str, str] = {}  # names that cards use without declaring them, and one such card
     for entry in entries:
-        options: Document = {key: entry[key] for key in _LOAD_KEYS if key in entry}
-        options["patches"] = [_in_folder(patch, folder) for patch in entry.get("patches", ())]
-        missing: set[str] = set()
         try:
-            part = _renamed(read_workspace(_in_folder(entry["file"], folder), **options), entry)
+            read = _read_entry(entry, source, folder)
+            is_complete = True
         except IncompleteCardError as error:
-            part = _renamed(
-                patched(error.declaration, error.source, options["patches"], entry.get("measurement")), entry
-            )
-            missing = {setting["name"] for setting in part.config["parameters"] if setting.keys() == {"name"}}
-            borrowed.update(dict.fromkeys(missing, error.source))
+            read = Input(error.declaration, error.source)
+            is_complete = False
+        patches = [_in_folder(patch, folder) for patch in entry.patches]
+        part = _renamed(checked_model(read, patches, entry.measurement), entry)
+        missing = [] if is_complete else _only_named(part)
+        borrowed |= dict.fromkeys(missing, read.name)
         declared |= part.declared.sets.keys() - missing
         parts.append(part)
-    if unknown := sorted(borrowed.keys() - declared):
-        cause = f"a formula uses {unknown[0]!r}, which no input declares as a parameter{suggest(unknown[0], declared)}"
-        raise InputError(f"{source}: {borrowed[unknown[0]]}: {cause}")
+    if unknown := borrowed.keys() - declared:
+        name = min(unknown)
+        cause = f"a formula uses {name!r}, which no input declares as a parameter{suggest(name, declared)}"
+        raise InputError(f"{source}: {borrowed[name]}: {cause}")
     return parts
 
 
-def _without_objects(node: Any) -> Any:
-    """For the schema: in Python, an object may stand where a file has a path."""
-    if isinstance(node, Mapping):
-        stand_ins = {"file": "", "fit": "", "patches": []}
-        return {
-            key: stand_ins[key]
-            if key in stand_ins and not isinstance(value, str | int | float)
-            else _without_objects(value)
-            for key, value in node.items()
-        }
-    return (
-        [_without_objects(item) for item in node]
-        if isinstance(node, list | tuple)
-        else os.fspath(node)
-        if isinstance(node, Path)
-        else node
-    )
+def _read_entry(entry: _Entry, source: str, folder: Path) -> Input:
+    file = _in_folder(entry.file, folder)
+    if not isinstance(file, str | os.PathLike | Mapping | DeclaredModel):
+        raise InputError(f"{source}: an input must be a path, a dict or a Workspace, not {shown(file)}")
+    read = read_source(file, ReadOptions(entry.measurement, entry.mass, entry.maps, entry.keywords or {}))
+    if is_combination(read.content):
+        raise InputError(f"{source}: {read.name}: a combination file cannot be an input; it is opened with load")
+    return read
 
 
-def _renamed(part: DeclaredModel, entry: Document) -> DeclaredModel:
-    if not entry.keys() & {"rename", "suffix", "channel_prefix"}:
+def _only_named(card: DeclaredModel) -> list[str]:
+    """For each name that an incomplete card does not declare, it has a setting that says nothing else."""
+    return [setting.name for setting in card.parameter_settings if setting == Setting(name=setting.name)]
+
+
+def _renamed(part: DeclaredModel, entry: _Entry) -> DeclaredModel:
+    if not (entry.rename or entry.suffix or entry.channel_prefix):
         return part
     names = parameter_names(part)
-    mapping = resolve(entry.get("rename"), names, "parameter", part.source)
-    spared = matching(entry.get("suffix_except", ()), [*names, *mapping.values()], "parameter", part.source)
-    suffixed = {name: name + entry.get("suffix", "") for name in names if name not in spared and name not in mapping}
-    if joined := sorted(set(suffixed.values()) & (spared - mapping.keys())):
-        raise InputError(f"{part.source}: the suffix would make another parameter the same as {joined[0]!r}")
-    mapping |= suffixed
-    channels = {spec["name"]: entry.get("channel_prefix", "") + spec["name"] for spec in part.channel_specs}
-    return Renamer(part, channels, {}, mapping, {}).apply()
-
-
-def _add_constraint(
-    extra: Document, fit: Any, source: str, chosen: Sequence[str] | None, parts: Sequence[DeclaredModel]
-) -> None:
-    """A fit result as a joint Gaussian. It replaces the parameters' own constraints, which the fit already holds."""
-    check_schema(fit, "result", source)
-    if fit["result"] != "fit" or not isinstance(fit.get("covariance"), dict):
-        raise InputError(f"{source}: a constraint needs the result of a fit")
-    saved = {
-        name: k
-        for k, name in enumerate(fit["covariance"]["parameters"])
-        if fit["mle_parameters"].get(name, [None])[0] is not None
-    }
-    present = {name for part in parts for name in part.declared.sets} | {
-        item["name"] for item in extra.get("parameters", [])
-    }
-    names = list(chosen or [name for name in saved if name in present])
-    for name in names:
-        if name not in saved:
-            raise InputError(
-                f"{source}: the fit has no value and error for the scalar parameter {name!r}{suggest(name, saved)}"
-            )
-    if not names:
-        raise InputError(f"{source}: the fit shares no scalar parameter with the inputs")
-    lower = fit["covariance"]["lower_triangle"]
-    covariance = [[lower[max(saved[a], saved[b])][min(saved[a], saved[b])] for b in names] for a in names]
-    settings = {item["name"]: item for item in extra.get("parameters", [])}
-    for k, name in enumerate(names):
-        gaussian = {
-            "constraint": "gaussian",
-            "auxdata": fit["mle_parameters"][name],
-            "sigmas": [float(np.sqrt(covariance[k][k]))],
-        }
-        settings[name] = {"name": name, **settings.get(name, {}), **gaussian}
-    extra["parameters"] = list(settings.values())
-    extra.setdefault("correlations", []).append({"parameters": names, "covariance": covariance})
+    renamed = resolve(entry.rename, names, "parameter", part.source)
+    spared = matching(entry.suffix_except, [*names, *renamed.values()], "parameter", part.source)
+    suffixed = {name: name + entry.suffix for name in names if name not in spared and name not in renamed}
+    if collisions := spared.difference(renamed).intersection(suffixed.values()):
+        raise InputError(f"{part.source}: the suffix would make another parameter the same as {min(collisions)!r}")
+    channels = {name: entry.channel_prefix + name for name in names_of(part.all_channels)}
+    return Renamer(part, parameters=renamed | suffixed, channels=channels).apply()

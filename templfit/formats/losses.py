@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
 from templfit.base.errors import ConversionWarning, Findings, InputError, announce
+from templfit.model.declared import CorrelatedBlock
 from templfit.model.parameters import ParameterSet
 
 SIGNATURE = "Written by templfit"
 OPEN_BOUND = 1e6  # stands for no bound where a format needs one; MINUIT loses its precision in a much wider range
 _AS_GOOD_AS_INFINITE = 1e20
 _NEAR_SIGMAS = 2.9  # a bound at 3 sigma or more is taken not to stop a fit
+_MOST_LABELLED_BINS = 100  # A larger parameter is named as a whole, since listing its labels is slow.
 
 
 def finite_range(item: ParameterSet, component: int = 0) -> tuple[float, float]:
@@ -18,19 +19,22 @@ def finite_range(item: ParameterSet, component: int = 0) -> tuple[float, float]:
     low, high = item.limits(component)
     start = item.inits[component]
     far = OPEN_BOUND * max(1.0, abs(start))
-    return (
-        -far if low <= -_AS_GOOD_AS_INFINITE else min(low, start),
-        far if high >= _AS_GOOD_AS_INFINITE else max(high, start),
-    )
+    finite_low = -far if low <= -_AS_GOOD_AS_INFINITE else min(low, start)
+    finite_high = far if high >= _AS_GOOD_AS_INFINITE else max(high, start)
+    return finite_low, finite_high
 
 
 class Losses:
+    """Collects them during one conversion. ``settle`` then refuses it, or warns."""
+
     def __init__(self, source: str, target: str, lossy: bool = False) -> None:
         """``lossy`` says whether the results may change."""
         self.source = source
         self.target = target
         self.lossy = lossy
-        self._impossible, self._changes, self._minor = (Findings(source) for _ in range(3))
+        self._impossible = Findings(source)
+        self._changes = Findings(source)
+        self._minor = Findings(source)
 
     def impossible(self, what: str, place: str) -> None:
         self._impossible.oddity(f"{self.target} cannot express {what}", place)
@@ -43,7 +47,7 @@ class Losses:
         """It matters only far from the fit, or not to the numbers at all."""
         self._minor.oddity(f"in {self.target}, {what}", place)
 
-    def correlations(self, blocks: Iterable[Any]) -> None:
+    def correlations(self, blocks: Iterable[CorrelatedBlock]) -> None:
         for block in blocks:
             self.changes("correlations between constraints are dropped", ", ".join(block.labels[:3]))
 
@@ -65,34 +69,47 @@ class Losses:
         """The target gives a parameter this range. That matters if either range is near enough to stop a fit."""
         if item.fixed[component]:
             return
-        start = item.inits[component]
-        constrained = item.constraint != "none"
+        our_low, our_high = item.limits(component)
         lowest = 0.0 if item.constraint in ("poisson", "gamma") else -math.inf
-        ours = item.limits(component)
-        distances = []
-        for bound, target, is_default, widest in zip(
-            ours, (low, high), (open_below, open_above), (lowest, math.inf), strict=True
-        ):
-            if math.isclose(bound, target, rel_tol=1e-4, abs_tol=1e-6):
-                continue
-            if bound == widest and (is_default or abs(target) >= OPEN_BOUND):
-                continue
-            # Where the source has no bound, a constraint is what limits the parameter.
-            harmless = math.isinf(bound) and constrained
-            distances.append(math.inf if harmless else min(abs(bound - start), abs(target - start)))
-        if distances:
-            reach = _NEAR_SIGMAS * item.sigmas[component] if constrained and item.sigmas else math.inf
-            report = self.changes if min(distances) < reach else self.minor
-            name = item.labels[component] if item.size < 100 else item.name
-            report("the range is the format's own", f"parameter {name!r}")
+        differing = []
+        if not _is_same_bound(our_low, low, open_below, widest=lowest):
+            differing.append((our_low, low))
+        if not _is_same_bound(our_high, high, open_above, widest=math.inf):
+            differing.append((our_high, high))
+        if not differing:
+            return
+        matters = any(_can_stop_fit(item, component, ours, theirs) for ours, theirs in differing)
+        report = self.changes if matters else self.minor
+        name = item.labels[component] if item.size < _MOST_LABELLED_BINS else item.name
+        report("the range is the format's own", f"parameter {name!r}")
 
     def settle(self) -> None:
         """Refuse the conversion, or warn of what it loses."""
-        impossible, changes = self._impossible.warnings(), self._changes.warnings()
-        if impossible or (changes and not self.lossy):
-            reasons = [reason.removeprefix(f"{self.source}: ") for reason in impossible or changes]
-            verdict = (
-                "is not possible" if impossible else "would change the results (allow it with --lossy, or lossy=True)"
-            )
-            raise InputError("\n  ".join([f"{self.source}: converting to {self.target} {verdict}:", *reasons]))
+        impossible = self._impossible.warnings()
+        changes = self._changes.warnings()
+        if impossible:
+            raise self._refusal("is not possible", impossible)
+        if changes and not self.lossy:
+            raise self._refusal("would change the results (allow it with --lossy, or lossy=True)", changes)
         announce(changes + self._minor.warnings(), ConversionWarning)
+
+    def _refusal(self, verdict: str, reasons: Iterable[str]) -> InputError:
+        lines = [reason.removeprefix(f"{self.source}: ") for reason in reasons]
+        return InputError("\n  ".join([f"{self.source}: converting to {self.target} {verdict}:", *lines]))
+
+
+def _is_same_bound(ours: float, theirs: float, theirs_is_open: bool, widest: float) -> bool:
+    """``widest`` is as far as the parameter has a meaning on this side."""
+    if math.isclose(ours, theirs, rel_tol=1e-4, abs_tol=1e-6):
+        return True
+    return ours == widest and (theirs_is_open or abs(theirs) >= OPEN_BOUND)
+
+
+def _can_stop_fit(item: ParameterSet, component: int, ours: float, theirs: float) -> bool:
+    """Whether either of two bounds is within the parameter's reach."""
+    is_constrained = item.constraint != "none"
+    if is_constrained and math.isinf(ours):
+        return False  # Where the source has no bound, the constraint is what limits the parameter.
+    reach = _NEAR_SIGMAS * item.sigmas[component] if is_constrained and item.sigmas else math.inf
+    start = item.inits[component]
+    return min(abs(ours - start), abs(theirs - start)) < reach

@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
 
 from templfit.base.files import PathLike, inside_archive
 from templfit.edit.patchset import PatchSet
 from templfit.formats.sources import read_json
 
 
-def load_patchset(source: PathLike | Mapping[str, Any]) -> PatchSet:
+def load_patchset(source: PathLike | Mapping[str, object]) -> PatchSet:
     """Read a patchset from a file, a HEPData archive or a dict.
 
     >>> workspace = templfit.load("examples/search.json")
@@ -18,8 +17,7 @@ def load_patchset(source: PathLike | Mapping[str, Any]) -> PatchSet:
     >>> patchset.save("signals.json")
     >>> with_signal = templfit.load_patchset("signals.json").apply(background, "m450")
     """
-    return PatchSet(
-        *read_json(
-            inside_archive(source, patchset=True) if isinstance(source, str | os.PathLike) else source, "the patchset"
-        )
-    )
+    if isinstance(source, str | os.PathLike):
+        source = inside_archive(source, patchset=True)
+    document, name = read_json(source, "the patchset")
+    return PatchSet(document, name)

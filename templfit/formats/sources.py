@@ -1,110 +1,121 @@
-"""Telling the format of an input, and reading it as a workspace document."""
+"""Telling the format of an input, and handing it to its reader. Each reader is imported only when it is needed."""
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from templfit.base import jsontext
 from templfit.base.errors import InputError
 from templfit.base.files import PathLike, display_name, inside_archive, read_text
-from templfit.base.lists import as_list
-from templfit.edit.patch import apply_patch
+from templfit.base.jsontext import Json, JsonObject
 from templfit.model import coding
 from templfit.model.declaration import Declaration
-from templfit.model.declared_model import DeclaredModel, measurement_index
+from templfit.model.declared_model import DeclaredModel
 
-Source = PathLike | Mapping[str, Any] | DeclaredModel
-Patch = PathLike | Sequence[Mapping[str, Any]]
+Source = PathLike | Mapping[str, object] | DeclaredModel
+
+_XML_START = re.compile(r"\s*<(\?xml|!|Combination|Channel)")
+_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{\]]|$)')  # A card's title, too, may start with a bracket.
 
 
-def read_json(source: Any, what: str) -> tuple[Any, str]:
-    """A document of our own, from a file or from the caller's objects, and its name for messages."""
+@dataclass(frozen=True)
+class ReadOptions:
+    """As ``templfit.load`` describes them."""
+
+    measurement: str | None = None
+    mass: float | None = None
+    maps: Sequence[str] = ()
+    keywords: Mapping[str, str] = field(default_factory=dict)
+    mounts: Mapping[str, PathLike] = field(default_factory=dict)
+    pdf: str | None = None
+    dataset: str | None = None
+
+
+class Input(NamedTuple):
+    """What was read. JSON may be anything yet, and a declaration has not been checked as a model."""
+
+    content: Json | Declaration | DeclaredModel
+    name: str  # for messages
+    folder: Path = Path()  # where the paths inside it start
+
+
+def read_source(source: Source, options: ReadOptions | None = None) -> Input:
+    options = options or ReadOptions()
+    if isinstance(source, DeclaredModel):
+        _refuse_hs3_options(options, source.source)
+        return Input(source, source.source)
+    if isinstance(source, str | os.PathLike):
+        return _read_file(inside_archive(source, patchset=False), options)
+    document, name = read_json(source, "the workspace")
+    return Input(_from_json(document, name, Path(), options), name)
+
+
+def read_json(source: object, what: str) -> tuple[Json, str]:
+    """JSON that nobody else holds, from a file or from the caller's objects; and its name for messages."""
     if isinstance(source, str | os.PathLike):
         return jsontext.read(source), display_name(source)
     return jsontext.private_copy(source, what), what
 
 
-def read_source(
-    source: Source,
-    measurement: str | None = None,
-    *,
-    mass: float | None = None,
-    maps: Sequence[str] = (),
-    keywords: Mapping[str, str] | None = None,
-    mounts: Mapping[str, PathLike] | None = None,
-    pdf: str | None = None,
-    dataset: str | None = None,
-) -> tuple[Any, str]:
-    """An unchecked document or declaration, or the workspace that was given; and its name."""
+def _read_file(path: PathLike, options: ReadOptions) -> Input:
+    text = read_text(path)
+    name = display_name(path)
+    folder = Path(path).parent
+    if name.endswith(".xml") or _XML_START.match(text):
+        return Input(_from_xml(text, name, folder, options), name, folder)
+    if name.removesuffix(".gz").endswith(".json") or _JSON_START.match(text):
+        return Input(_from_json(jsontext.parse(text, name), name, folder, options), name, folder)
+    # A card may start with any title, so it is what remains.
+    return Input(_from_datacard(text, name, folder, options), name, folder)
 
-    def refuse_parts(name: str) -> None:
-        if pdf is not None or dataset is not None:
-            raise InputError(f"{name}: a pdf or a dataset can be chosen only from an HS3 file")
 
-    if isinstance(source, DeclaredModel):
-        refuse_parts(source.source)
-        return source, source.source
-    if isinstance(source, str | os.PathLike):
-        source = inside_archive(source, patchset=False)
-        text, name, folder = read_text(source), display_name(source), Path(source).parent
-        if name.endswith(".xml") or re.match(r"\s*<(\?xml|!|Combination|Channel)", text):
-            from templfit.formats.xml.read import read_xml
+def _from_xml(text: str, name: str, folder: Path, options: ReadOptions) -> Declaration:
+    from templfit.formats.xml.read import read_xml
 
-            refuse_parts(name)
-            local_folders = {named: os.fspath(local) for named, local in (mounts or {}).items()}
-            return read_xml(text, name, folder, measurement, local_folders), name
-        # A card may start with any title, so it is what remains when the text is not JSON.
-        if not (name.removesuffix(".gz").endswith(".json") or re.match(r'\s*(\{\s*["}]|\[\s*[\[{\]]|$)', text)):
-            from templfit.formats.datacard.read import read_datacard
+    _refuse_hs3_options(options, name)
+    local_folders = {named: os.fspath(local) for named, local in options.mounts.items()}
+    return read_xml(text, name, folder, options.measurement, local_folders)
 
-            refuse_parts(name)
-            return read_datacard(text, name, folder, mass, as_list(maps), keywords or {}), name
-        document = jsontext.parse(text, name)
-    else:
-        document, name = read_json(source, "the workspace")
-    if maps:
+
+def _from_datacard(text: str, name: str, folder: Path, options: ReadOptions) -> Declaration:
+    from templfit.formats.datacard.read import read_datacard
+
+    _refuse_hs3_options(options, name)
+    return read_datacard(text, name, folder, options.mass, options.maps, options.keywords)
+
+
+def _from_json(document: Json, name: str, folder: Path, options: ReadOptions) -> Json | Declaration:
+    if options.maps:
         raise InputError(f"{name}: maps apply only to datacards")
-    if (
-        isinstance(document, dict)
-        and isinstance(document.get("metadata"), dict)
-        and "hs3_version" in document["metadata"]
-    ):
+    if isinstance(document, dict) and _is_hs3(document):
         from templfit.formats.hs3.read import read_hs3
 
-        return coding.encode(read_hs3(document, name, measurement, pdf, dataset)), name
-    refuse_parts(name)
-    if isinstance(document, dict) and isinstance(document.get("unbinned"), list):
+        return read_hs3(document, name, options.measurement, options.pdf, options.dataset)
+    _refuse_hs3_options(options, name)
+    if isinstance(document, dict) and _names_event_files(document):
         from templfit.formats.columns import with_events_read
 
-        document = with_events_read(
-            document, Path(source).parent if isinstance(source, str | os.PathLike) else Path(), name
-        )
-    return document, name
+        return with_events_read(coding.decode(document, name), folder, name)
+    return document
 
 
-def patched(content: Any, name: str, patches: Iterable[Patch], measurement: str | None) -> DeclaredModel:
-    """The checked workspace, after the patches."""
-    listed = [patches] if isinstance(patches, str | os.PathLike) else list(patches)
-    if isinstance(content, Declaration):
-        if not listed:
-            return DeclaredModel.from_parts(content, name, measurement)
-        content = coding.encode(content)
-    parents = [content] if isinstance(content, DeclaredModel) else []
-    if parents and not listed and measurement in (None, content.measurement):
-        return parents[0]
-    document, measurement = (
-        (content.document, measurement or content.measurement) if parents else (content, measurement)
-    )
-    for patch in listed:
-        operations, patch_name = read_json(patch, "a patch")
-        document = apply_patch(document, operations, patch_name, measurement_index(document, measurement, name))
-        name = f"{name} with {Path(patch_name).name}"
-    return DeclaredModel.from_json(document, name, measurement)
+def _is_hs3(document: JsonObject) -> bool:
+    metadata = document.get("metadata")
+    return isinstance(metadata, dict) and "hs3_version" in metadata
 
 
-def read_workspace(
-    source: Source, patches: Iterable[Patch] = (), measurement: str | None = None, **options: Any
-) -> DeclaredModel:
-    return patched(*read_source(source, measurement, **options), patches, measurement)
+def _names_event_files(document: JsonObject) -> bool:
+    channels = document.get("unbinned")
+    return isinstance(channels, list) and any(isinstance(item, dict) and "source" in item for item in channels)
+
+
+def _refuse_hs3_options(options: ReadOptions, name: str) -> None:
+    if options.pdf is not None or options.dataset is not None:
+        raise InputError(f"{name}: a pdf or a dataset can be chosen only from an HS3 file")
+
+
+def is_combination(content: Json | Declaration | DeclaredModel) -> bool:
+    return isinstance(content, dict) and "inputs" in content and "channels" not in content

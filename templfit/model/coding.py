@@ -13,7 +13,7 @@ from templfit.base.errors import InputError
 from templfit.base.jsontext import Json, JsonObject
 from templfit.base.schema import check_against
 from templfit.model.declaration import Declaration
-from templfit.model.events import Column, UnbinnedChannel
+from templfit.model.events import Column
 from templfit.model.modifiers.modifier import KINDS, Modifier
 from templfit.model.parts import UNLISTED
 from templfit.model.pdfs.node import PdfNode, parts_first
@@ -35,13 +35,6 @@ def decode(document: object, source: str, known: Mapping[int, Sample] | None = N
         unchanged = {key: sample for key, sample in (known or {}).items() if sample.pdf is None}
         typed = _with_typed_samples(others.with_listed_pdfs, unchanged, others.decode)
         return msgspec.convert(typed, Declaration, dec_hook=others.decode)
-
-
-def decode_unbinned(channel: object, source: str, listed_pdfs: object = ()) -> UnbinnedChannel:
-    """One channel, before its events are read."""
-    measurement = {"name": "", "config": {"poi": "", "parameters": []}}
-    document = {"unbinned": [channel], "pdfs": listed_pdfs, "measurements": [measurement], "version": "templfit-1"}
-    return decode(document, source).unbinned[0]
 
 
 def validated(declaration: Declaration, source: str, sound: Mapping[int, Sample]) -> Declaration:

@@ -6,11 +6,13 @@ from typing import NamedTuple
 from templfit.model.channels import Channel
 from templfit.model.declaration import PYHF_VERSION, TEMPLFIT_VERSION, Declaration, Version
 from templfit.model.measurements import Measurement
-from templfit.model.modifiers import HistoSys, Lumi, Modifier, NormSys, StatError
+from templfit.model.modifiers import HistoSys, Lumi, Modifier, NormFactor, NormSys, ShapeFactor, ShapeSys, StatError
 from templfit.model.modifiers.variations import all_plain
 from templfit.model.parts import Part
 from templfit.model.samples import Sample
 
+# Exactly these classes: a subclass of one is another kind.
+HISTFACTORY_KINDS = (HistoSys, Lumi, NormFactor, NormSys, ShapeFactor, ShapeSys, StatError)
 _PYHF_SETTINGS = ("name", "inits", "bounds", "auxdata", "sigmas", "factors", "fixed")
 
 
@@ -42,7 +44,8 @@ def _of_channel(channel: Channel) -> Iterator[Extension]:
     for sample in channel.samples:
         yield from _keys_beyond(sample, ("name", "data", "modifiers"), channel.place(sample))
         for modifier in _perhaps_extended(sample):
-            for feature in modifier.extensions():
+            features = modifier.extensions() if type(modifier) in HISTFACTORY_KINDS else [modifier.kind]
+            for feature in features:
                 yield Extension(feature, channel.place(sample, modifier.name))
 
 

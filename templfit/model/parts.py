@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Never, Protocol, Self
+from typing import Annotated, Never, Protocol, Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -45,6 +45,9 @@ class Part(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid
             value = getattr(self, attribute)
             if value is not None and value is not UNLISTED:
                 yield key
+
+
+SomePart = TypeVar("SomePart", bound=Part)
 
 
 class Named(Protocol):

@@ -148,7 +148,7 @@ class _Channels:
         if not wanted:
             return _Rows({})
         found = read_events(data, wanted, options.weight, options.selection)
-        return _Rows(found["events"], found.get("weights"))
+        return _Rows(found.events, found.weights)
 
     def _split(self, whole: Simultaneous, every: _Rows) -> dict[str, _Rows]:
         states = every.events[whole.category.name].array

@@ -6,7 +6,7 @@ from typing import Any
 from templfit.base.arguments import checked
 from templfit.base.errors import InputError
 from templfit.base.lists import as_list
-from templfit.formats.columns import Table, open_table
+from templfit.formats.event_tables import Table, open_table
 from templfit.formats.roofit.statements import Builder, Statements
 from templfit.likelihood.model import Model
 from templfit.model.pdfs.declarable import Bins, DataOptions, Pois

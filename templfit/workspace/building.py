@@ -22,6 +22,6 @@ def build(config: PathLike | Mapping[str, object]) -> Workspace:
 
     >>> workspace = templfit.build("config.toml")
     """
-    from templfit.formats.config import read_config  # A Builder needs no reader of ROOT files.
+    from templfit.formats.config_build import build_from  # A Builder needs no reader of ROOT files.
 
-    return Workspace.of(read_config(config))
+    return Workspace.of(build_from(config))

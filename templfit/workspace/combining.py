@@ -1,43 +1,73 @@
 """One workspace from several: ``combine``."""
 
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from templfit.base.errors import InputError, announce
+from templfit.base.errors import announce
 from templfit.base.memory import collection_paused
-from templfit.edit.combine import SOURCE, Joined
+from templfit.edit.combine import SOURCE, Owners
 from templfit.formats.combination import read_combination
+from templfit.formats.sources import Source
 from templfit.workspace.workspace import Workspace
+
+Entries = Sequence[Mapping[str, object]]  # as in a combination file, whose schema checks them
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Combination(Workspace):
-    """A workspace that also knows which parameters its inputs share: ``correlated`` maps each to their positions."""
+    """A workspace that also knows which parameters its inputs share, until it is edited."""
 
-    correlated: Mapping[str, list[int]] = field(default_factory=dict)
+    _correlated: Owners | None = None
 
-
-def as_combination(joined: Joined) -> Combination:
-    return replace(Combination.of(joined), correlated=joined.correlated)
+    @property
+    def correlated(self) -> Owners:
+        """For each shared parameter, the positions of the inputs that have it."""
+        if self._correlated is None:
+            raise AttributeError("a combination that was edited or patched no longer knows what its inputs share")
+        return self._correlated
 
 
 @collection_paused()
-def combine(inputs: Sequence[Any], **options: Any) -> Combination:
+def combine(
+    inputs: Sequence[Source],
+    *,
+    join: str = "none",
+    merge_channels: bool = False,
+    poi: str | Sequence[str] = (),
+    formulas: Mapping[str, str] | None = None,
+    parameters: Entries = (),
+    correlations: Entries = (),
+    constraints: Entries = (),
+) -> Combination:
     """One workspace from several, in which equal names are one parameter.
 
     An input is a model in any format, or a dict with it as "file" and any of "rename", "suffix", "suffix_except",
-    "channel_prefix", "patches", "measurement", "mass", "maps" and "keywords". The ``options`` are the other keys of a
-    combination file: join, merge_channels, correlations, formulas, parameters, poi and constraints.
+    "channel_prefix", "patches", "measurement", "mass", "maps" and "keywords".
+
+    ``join`` says what happens to channels of equal name: "none", "outer", "left outer" or "right outer". With
+    ``merge_channels`` their samples are united. ``formulas`` makes parameters formulas of new ones, and ``poi`` names
+    the parameters of interest. ``parameters`` and ``correlations`` are entries of the measurement, and override the
+    inputs. ``constraints`` are fit results that serve as joint Gaussians, as in ``[{"fit": result}]``.
 
     >>> card = templfit.rename(templfit.load("examples/combination/dimuon.txt"), modifiers={"r": "mu"})
     >>> model = templfit.combine(["examples/search.json", card]).model()
     """
-    if isinstance(inputs, str | os.PathLike | Mapping):
-        raise InputError("combine takes a list of inputs; a combination file is opened with load")
-    entries = [dict(item) if isinstance(item, Mapping) and "file" in item else {"file": item} for item in inputs]
-    combined = read_combination({"inputs": entries, **options}, SOURCE, Path())
+    recipe = {
+        "inputs": [item if isinstance(item, Mapping) and "file" in item else {"file": item} for item in inputs],
+        "join": join,
+        "merge_channels": merge_channels,
+        "poi": poi,
+        "formulas": formulas or {},
+        "parameters": parameters,
+        "correlations": correlations,
+        "constraints": constraints,
+    }
+    combined = combination_from(recipe, SOURCE, Path())
     announce(combined.warnings)
-    return as_combination(combined)
+    return combined
+
+
+def combination_from(recipe: object, source: str, folder: Path) -> Combination:
+    joined = read_combination(recipe, source, folder)
+    return replace(Combination.of(joined.model), _correlated=joined.correlated)

@@ -1,14 +1,15 @@
 """The one way in: ``load``."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 
 from templfit.base.errors import announce
 from templfit.base.files import PathLike
 from templfit.base.memory import collection_paused
-from templfit.formats.sources import Patch, Source, patched, read_source
+from templfit.formats.checking import checked_model
+from templfit.formats.sources import Input, ReadOptions, Source, is_combination, read_source
 from templfit.workspace.workspace import Workspace
+
+Patch = PathLike | Sequence[Mapping[str, object]]  # a file, or the operations
 
 
 @collection_paused()
@@ -35,16 +36,16 @@ def load(
     >>> workspace = templfit.load("examples/search.json")
     >>> card = templfit.load("examples/combination/dimuon.txt")
     """
-    content, name = read_source(
-        source, measurement, mass=mass, maps=maps, keywords=keywords, mounts=mounts, pdf=pdf, dataset=dataset
-    )
-    if isinstance(content, dict) and "inputs" in content and "channels" not in content:
-        from templfit.formats.combination import read_combination
-        from templfit.workspace.combining import as_combination
+    options = ReadOptions(measurement, mass, maps, keywords or {}, mounts or {}, pdf, dataset)
+    return workspace_from(read_source(source, options), patches, measurement)
 
-        content = as_combination(
-            read_combination(content, name, Path(source).parent if isinstance(source, str | os.PathLike) else Path())
-        )
-    workspace = Workspace.of(patched(content, name, patches, measurement))
+
+def workspace_from(read: Input, patches: Iterable[Patch] = (), measurement: str | None = None) -> Workspace:
+    """The rest of ``load``, once the source has been read."""
+    if is_combination(read.content):
+        from templfit.workspace.combining import combination_from  # It imports the reader of datacards.
+
+        read = Input(combination_from(read.content, read.name, read.folder), read.name)
+    workspace = Workspace.of(checked_model(read, patches, measurement))
     announce(workspace.warnings)
     return workspace

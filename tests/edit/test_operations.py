@@ -14,6 +14,7 @@ from models import MU, counting, model_of, random_points, two_bins
 from scipy import stats
 
 import templfit
+from templfit.edit.split import split_parameter
 from templfit.infer.named import NamedValues
 from validation.random_models import extended, histfactory, histosys, modifier, normsys, sample, workspace
 
@@ -302,3 +303,62 @@ def test_a_lossy_staterror_can_be_read_back_from_xml(tmp_path):
 def test_a_conversion_refuses_options_that_it_would_ignore(options, words):
     with pytest.raises(templfit.InputError, match=words):
         templfit.convert(templfit.load(two_bins()), to="pyhf", **options)
+
+
+def test_a_renamed_lumi_keeps_the_constraint_of_each_measurement():
+    document = counting(
+        30, 5, 20, modifier("lumi", "lumi"), settings=[{"name": "lumi", "auxdata": [1], "sigmas": [0.1]}]
+    )
+    settings = [{"name": "lumi", "auxdata": [2], "sigmas": [0.5]}]
+    document["measurements"].append({"name": "second", "config": {"poi": "mu", "parameters": settings}})
+    renamed = templfit.rename(templfit.load(document), modifiers={"lumi": "lumi_2018"})
+    parameter = templfit.load(renamed, measurement="second").declared.sets["lumi_2018"]
+    assert (parameter.inits, parameter.auxdata, parameter.sigmas) == ((2,), (2,), (0.5,))
+
+
+def peaks(*channels):
+    """Unbinned channels that share a pdf by its name."""
+    peak = {"name": "peak", "type": "gaussian", "x": "x", "mean": "m", "sigma": 1}
+    unbinned = [
+        {"name": name, "observables": [{"name": "x", "range": [-9, 9]}], "pdf": "peak", "events": {"x": events}}
+        for name, events in channels
+    ]
+    measurement = {"name": "main", "config": {"poi": "m", "parameters": [{"name": "m", "bounds": [[-5, 5]]}]}}
+    return templfit.load({"unbinned": unbinned, "pdfs": [peak], "measurements": [measurement], "version": "templfit-1"})
+
+
+def test_unbinned_channels_are_pruned_renamed_split_and_combined():
+    def fitted(edited):
+        return dict(templfit.fit(templfit.load(edited.to_dict()).model()).values)
+
+    both = peaks(("a", [0.5, 1.5]), ("b", [1.5, 2.5]))
+    assert fitted(templfit.prune(both, channels="a")) == pytest.approx({"m": 2}, abs=1e-4)
+    assert fitted(templfit.rename(both, modifiers={"m": "mass"})) == pytest.approx({"mass": 1.5}, abs=1e-4)
+    assert fitted(split_parameter(both, "m", None, [])[0]) == pytest.approx({"m_a": 1, "m_b": 2}, abs=1e-4)
+    combined = templfit.combine([both, {"file": peaks(("c", [-1.0])), "suffix": "_c"}])
+    assert fitted(combined) == pytest.approx({"m": 1.5, "m_c": -1}, abs=1e-4)
+
+
+def test_an_edited_combination_does_not_claim_that_nothing_is_shared():
+    combined = templfit.combine(two_parts())
+    assert combined.correlated == {"k": [0, 1], "mu": [0, 1]}
+    assert not hasattr(templfit.rename(combined, modifiers={"k": "q"}), "correlated")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"parameters": [{"name": "k", "init": [1]}]}, "parameter 'k': unknown key 'init'; did you mean 'inits'"),
+        ({"correlations": [{"parameters": ["k"], "correlation": "high"}]}, "correlations: correlation"),
+        ({"constraints": [{"fit": {"result": "fit"}}]}, "the fit result"),
+        ({"joins": "outer"}, "did you mean 'join'"),
+    ],
+)
+def test_faults_in_the_options_of_a_combination_are_located(options, words):
+    with pytest.raises(templfit.InputError, match=words):
+        templfit.combine(two_parts(), **options)
+
+
+def test_a_combination_file_is_no_input_of_another():
+    with pytest.raises(templfit.InputError, match="a combination file cannot be an input"):
+        templfit.combine([{"inputs": [{"file": "search.json"}]}])

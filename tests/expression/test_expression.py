@@ -95,7 +95,7 @@ def test_divisions_of_whole_numbers_are_found_and_never_written():
 def test_selections_take_bits_and_constants():
     columns = {"x": np.arange(8.0), "e": np.full(8, 10.0)}
     for selection, kept in {"x & 2": [2, 3, 6, 7], "x % 3 == 1": [1, 4, 7], "x > 2 * pi && e > 5": [7]}.items():
-        assert read_events(columns, {"x": None}, selection=selection)["events"]["x"].array.tolist() == kept
+        assert read_events(columns, {"x": None}, selection=selection).events["x"].array.tolist() == kept
 
 
 def differences(function, x, step=1e-3):

@@ -10,7 +10,8 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, located
 from templfit.edit.editing import matching
-from templfit.formats.columns import open_table, read_events
+from templfit.formats.columns import read_events
+from templfit.formats.event_tables import open_table
 from templfit.likelihood.curvature import Footprint
 from templfit.likelihood.data import ChannelData, Data
 from templfit.likelihood.panels import Panel, PanelChoices, with_data_only
@@ -181,9 +182,9 @@ def _read(table: ChannelData, channel: EventChannel, stated: UnbinnedChannel) ->
     """A user's table has a column for each observable, and may have the column "weights"."""
     weights = "weights" if open_table(table, "").has("weights") else None
     found = read_events(table, {name: item.states for name, item in channel.observables.items()}, weights)
-    if fault := next(column_faults(found["events"], found.get("weights")), None):
+    if fault := next(column_faults(found.events, found.weights), None):
         raise InputError(fault)
-    return channel.select(found["events"], found.get("weights"))
+    return channel.select(found.events, found.weights)
 
 
 def _table(rows: Sequence[Sequence[Events]]) -> Array:

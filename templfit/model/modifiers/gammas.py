@@ -23,7 +23,6 @@ class Gammas(Modifier, frozen=True, kw_only=True):
 
     constraint: ClassVar[Constraint]
     is_abstract = True
-    in_pyhf = True
     needs_template = True
 
     @classmethod

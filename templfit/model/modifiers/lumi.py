@@ -18,8 +18,6 @@ class Lumi(Modifier, frozen=True, kw_only=True):
 
     data: None
 
-    in_pyhf = True
-
     @classmethod
     def parameter(cls, name: str, uses: Sequence[Use[Self]]) -> ParameterSet:
         factor = alike(name, cls.kind, init=1.0, low=0.0, high=math.inf)

@@ -67,7 +67,6 @@ class Modifier(Part, frozen=True, kw_only=True, tag_field="type", tag=_type_name
     family: ClassVar[str] = ""  # Different kinds may share a parameter if they name the same family.
     is_abstract: ClassVar[bool] = False  # True in a class that is only the base of kinds.
     names_parameter: ClassVar[bool] = True  # Otherwise its name is only a label, and it needs no ``parameter``.
-    in_pyhf: ClassVar[bool] = False
     needs_template: ClassVar[bool] = False  # If so, it cannot act on a sample with a pdf.
     takes_formula: ClassVar[bool] = False  # Its name may be that of a named formula.
     marks_signal: ClassVar[bool] = False  # A sample that it ties to a POI is signal.
@@ -113,9 +112,8 @@ class Modifier(Part, frozen=True, kw_only=True, tag_field="type", tag=_type_name
         return self
 
     def extensions(self) -> Iterator[str]:
-        """What it uses that pyhf does not have."""
-        if not self.in_pyhf:
-            yield self.kind
+        """For a kind that pyhf has: the keys that it states and pyhf does not have."""
+        return iter(())
 
 
 def _register(kind: type[Modifier]) -> None:

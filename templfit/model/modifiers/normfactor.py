@@ -13,7 +13,6 @@ class NormFactor(Modifier, frozen=True, kw_only=True):
 
     data: None
 
-    in_pyhf = True
     takes_formula = True
     marks_signal = True
 

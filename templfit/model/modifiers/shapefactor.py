@@ -14,7 +14,6 @@ class ShapeFactor(Modifier, frozen=True, kw_only=True):
 
     data: None
 
-    in_pyhf = True
     marks_signal = True
 
     @classmethod

@@ -20,7 +20,6 @@ class Variation(Modifier, frozen=True, kw_only=True):
     options: ClassVar[tuple[str, ...]] = ("interpolation", "smoothing")  # the keys that pyhf does not have
     family = "variation"
     is_abstract = True
-    in_pyhf = True
     takes_formula = True
 
     @property

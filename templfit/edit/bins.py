@@ -1,0 +1,68 @@
+"""Removing bins from a channel and from its observation."""
+
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from templfit.base.errors import InputError
+from templfit.edit.editing import Item
+from templfit.model.channels import Axis, Channel, Observation
+from templfit.model.modifiers import HistoSys
+from templfit.model.samples import Sample
+
+
+def kept_bins(channel: Channel, removed_by_pattern: Mapping[str, Sequence[int]], source: str) -> list[int]:
+    removed: set[int] = set()
+    for pattern, positions in removed_by_pattern.items():
+        if pattern == channel.name or fnmatchcase(channel.name, pattern):
+            removed.update(positions)
+    if outside := removed.difference(range(channel.bins)):
+        raise InputError(f"{source}: channel {channel.name!r} has the bins 0 to {channel.bins - 1}, not {min(outside)}")
+    if len(removed) == channel.bins:
+        raise InputError(f"{source}: channel {channel.name!r} would have no bins left; remove the channel instead")
+    return [position for position in range(channel.bins) if position not in removed]
+
+
+def channel_with_bins(channel: Channel, kept: Sequence[int], source: str) -> Channel:
+    for sample in channel.samples:
+        if _is_normalised(sample):
+            cause = "its template is normalised over all bins, so none can be removed; mask them instead"
+            raise InputError(f"{source}: {channel.place(sample)}: {cause}")
+    masked = channel.masked
+    if isinstance(masked, tuple):
+        masked = tuple(new for new, old in enumerate(kept) if old in masked)
+    samples = tuple(_sample_with_bins(sample, kept) for sample in channel.samples)
+    return channel.replace(samples=samples, axes=_axes_with_bins(channel.axes, kept), masked=masked)
+
+
+def observation_with_bins(observation: Observation, kept: Sequence[int]) -> Observation:
+    errors = _picked(observation.errors, kept) if observation.errors else None
+    return observation.replace(data=_picked(observation.data, kept), errors=errors)
+
+
+def _picked(values: Sequence[Item], kept: Sequence[int]) -> tuple[Item, ...]:
+    return tuple(values[position] for position in kept)
+
+
+def _is_normalised(sample: Sample) -> bool:
+    if sample.total is not None or sample.pdf is not None:
+        return True
+    return any(isinstance(modifier, HistoSys) and modifier.shape_only for modifier in sample.modifiers)
+
+
+def _sample_with_bins(sample: Sample, kept: Sequence[int]) -> Sample:
+    return sample.replace(
+        data=_picked(sample.data, kept),
+        errors=_picked(sample.errors, kept) if sample.errors else None,
+        modifiers=tuple(modifier.with_bins(kept) for modifier in sample.modifiers),
+    )
+
+
+def _axes_with_bins(axes: Sequence[Axis] | None, kept: Sequence[int]) -> tuple[Axis] | None:
+    """Edges can describe the rest only if it is one stretch of a single axis."""
+    if not axes or len(axes) > 1:
+        return None
+    first = kept[0]
+    last = kept[-1]
+    if last - first + 1 > len(kept):
+        return None
+    return (axes[0].replace(edges=axes[0].edges[first : last + 2]),)
