@@ -8,6 +8,7 @@ from typing import NamedTuple
 from templfit.base.errors import Findings, choose, suggest
 from templfit.edit.combined_settings import merged_settings
 from templfit.edit.editing import AnyChannel, NamedPart, overlaid, with_channels
+from templfit.edit.pdf_functions import separate_pdf_functions
 from templfit.edit.rename import Renamer
 from templfit.edit.similar_names import near_misses
 from templfit.expression import parse
@@ -42,6 +43,8 @@ class Joined(NamedTuple):
 def join_workspaces(parts: Sequence[DeclaredModel], join: str, merge_channels: bool, added: Additions) -> Joined:
     findings = Findings(SOURCE)
     merger = _Merger(choose("join", join, JOINS), merge_channels, findings)
+    in_added = (name for text in added.formulas.values() for name in parse(text).names)
+    parts = separate_pdf_functions(parts, {*added.formulas, *added.pois, *in_added}, findings)
     parts = _separate_mc_statistics(parts)
     owners = _owners(parts)
     ranked = parts[::-1] if join == "right outer" else parts

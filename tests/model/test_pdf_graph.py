@@ -20,7 +20,7 @@ X = u.Observable("x", -8, 10)
 MU = u.Parameter("mu", 1, 0, 3)
 EVENTS = np.random.default_rng(5).normal(1.3, 1, 100)
 LINKS = 1000
-LEVELS = 60  # Written out, so many doublings would never end.
+LEVELS = 45  # Written out, so many doublings would never end.
 
 
 def document_with(pdf, **more):
@@ -144,6 +144,53 @@ def test_a_doubling_chain_of_pdfs_stays_linear(make):
     workspace = make()
     assert size_of(workspace) < 400 * LEVELS
     assert_fits_the_mean(workspace)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda workspace: templfit.rename(templfit.rename(workspace, modifiers={"mu": "m"}), modifiers={"m": "mu"}),
+        lambda workspace: templfit.sort(workspace),
+        lambda workspace: templfit.combine([workspace]),
+        lambda workspace: templfit.load(templfit.convert(workspace, to="hs3")),
+    ],
+    ids=["rename", "sort", "combine", "hs3"],
+)
+def test_edits_keep_shared_pdfs_shared(edit):
+    edited = edit(doubled_in_python())
+    assert len(edited.to_dict()["pdfs"]) == LEVELS
+    assert_fits_the_mean(edited)
+
+
+def test_a_patch_of_a_listed_pdf_reaches_the_samples_that_use_it():
+    sample = {"name": "slope", "data": [1], "pdf": "slope", "modifiers": []}
+    document = document_with("slope", pdfs=[{"name": "slope", "type": "exponential", "x": "x", "c": "-mu"}])
+    document["channels"] = [{"name": "bins", "axes": [{"edges": [0, 1, 2]}], "samples": [sample]}]
+    document["observations"] = [{"name": "bins", "data": [1, 1]}]
+    patch = [{"op": "replace", "path": "/pdfs/0/c", "value": "mu"}]
+    model = templfit.load(templfit.load(document), patches=[patch]).model()
+    assert model.yields()["bins"] == pytest.approx(np.array([1, np.e]) / (1 + np.e))
+
+
+def test_workspaces_with_different_pdfs_and_functions_of_one_name_combine():
+    parts = []
+    for channel, slope in (("low", 1), ("high", 2)):
+        peak = u.Gaussian(X, (slope * MU).named("mean"), slope, name="peak")
+        parts.append(u.Sum([peak, peak], fractions=[0.5]).workspace(EVENTS, channel=channel))
+    parts.append(u.Gaussian(X, u.Parameter("mean", 2, 0, 3), 1).workspace(EVENTS, channel="free"))
+    combined = templfit.combine(parts)
+    assert any("mean_1" in warning for warning in combined.warnings)
+    combined = templfit.load(combined.to_dict())
+    wanted = -2 * stats.norm.logpdf(EVENTS[:, None], [1.1, 2.2, 2], [1, 2, 1]).sum()
+    assert combined.model().twice_nll({"mu": 1.1}) == pytest.approx(wanted, abs=0.02)  # The range cuts 5e-5 off one.
+
+
+def test_a_shared_formula_without_a_name_follows_the_renaming_of_one_input():
+    width = MU / 2
+    parts = [u.BifurcatedGaussian(X, 1, width, width).workspace(EVENTS, channel=name) for name in "ab"]
+    combined = templfit.combine([parts[0], templfit.rename(parts[1], modifiers={"mu": "nu"})])
+    wanted = -2 * stats.norm.logpdf(EVENTS[:, None], 1, [0.8, 1.2]).sum()
+    assert combined.model().twice_nll({"mu": 1.6, "nu": 2.4}) == pytest.approx(wanted)
 
 
 def test_a_listed_pdf_takes_the_observables_of_each_channel():

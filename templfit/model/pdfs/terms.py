@@ -19,7 +19,8 @@ from templfit.model.pdfs.graph import inputs_first, used_twice
 
 Names = frozenset[str]
 
-_DIGITS = 12  # of the hash that names a formula without a name
+GENERATED = "formula_"  # A formula without a name is known by this and a hash.
+_DIGITS = 12  # of the hash
 _DEEPEST_IN_PLACE = 24  # brackets; the formula around it keeps the rest of what the grammar allows
 
 
@@ -58,7 +59,7 @@ class Term:
     @cached_property
     def reference(self) -> str:
         """Its name, or else one that only the same formula has."""
-        return self.name or f"formula_{hashlib.sha256(self.text.encode()).hexdigest()[:_DIGITS]}"
+        return self.name or f"{GENERATED}{hashlib.sha256(self.text.encode()).hexdigest()[:_DIGITS]}"
 
     @cached_property
     def formula(self) -> Expression:
