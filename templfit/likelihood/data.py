@@ -11,7 +11,7 @@ from templfit.base.errors import InputError, counted, listing, located, suggest
 from templfit.likelihood.layout import Layout
 
 if TYPE_CHECKING:
-    from templfit.likelihood.unbinned.events import Events
+    from templfit.likelihood.events import Events
 
 Rows = slice | Array | list[int]
 

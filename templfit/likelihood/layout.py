@@ -13,7 +13,7 @@ from templfit.likelihood.selection import Selection
 from templfit.model.channels import Channel
 
 if TYPE_CHECKING:
-    from templfit.likelihood.unbinned.space import EventSpace
+    from templfit.likelihood.space import EventSpace
 
 _ROUNDING = 1e-6  # of the largest edge; edges that passed through a ROOT file have single precision
 

@@ -114,7 +114,7 @@ class Terms:
 
     def peak_starts(self, x: Array, data: Data, low: Array, high: Array, reach: float) -> Starts:
         """One peak can show in bins and in events, so its hunt belongs to no single term."""
-        from templfit.likelihood.unbinned.hunt.search import peak_starts
+        from templfit.likelihood.hunt.search import peak_starts
 
         event_sets = self.events.fitted if self.events else None
         return Starts(*peak_starts(self, self.binned, event_sets, x, data, (low, high), reach))

@@ -9,7 +9,7 @@ import numpy as np
 from templfit.base.errors import InputError, announce, located, suggest
 from templfit.expression import parse
 from templfit.formats.columns import read_events
-from templfit.likelihood.unbinned.events import Events, within
+from templfit.likelihood.events import Events, within
 from templfit.model.channels import Channel, Observation
 from templfit.model.declaration import TEMPLFIT_VERSION, Declaration, NamedFormula
 from templfit.model.events import Column, FitRanges, ObservableRange, UnbinnedChannel, column_faults

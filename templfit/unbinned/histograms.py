@@ -10,7 +10,7 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.base.lists import distinct
 from templfit.edit.histograms import from_any
-from templfit.likelihood.unbinned.events import Events, within
+from templfit.likelihood.events import Events, within
 from templfit.model.channels import Axis, Channel, Observation
 from templfit.model.pdfs.composite import Extended, Sum
 from templfit.model.pdfs.declarable import Bins

@@ -9,9 +9,9 @@ from templfit.base.arrays import Array
 from templfit.base.errors import FitError, InputError, choose
 from templfit.base.kinds import Satisfying
 from templfit.base.lists import distinct
+from templfit.likelihood.events import Events
 from templfit.likelihood.model import Model
 from templfit.likelihood.unbinned.channel import EventChannel
-from templfit.likelihood.unbinned.events import Events
 from templfit.model.pdfs.composite import Sum
 
 _WORST_CONDITION = 1e10  # of the yields' correlation matrix; beyond it the weights have under six digits

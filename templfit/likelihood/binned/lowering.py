@@ -30,7 +30,7 @@ from templfit.model.effects import (
 from templfit.model.samples import Sample
 
 if TYPE_CHECKING:
-    from templfit.likelihood.unbinned.bins import BinIntegrals
+    from templfit.likelihood.analytic.bins import BinIntegrals
 
 
 class Lowering:
@@ -110,8 +110,8 @@ class Lowering:
 
     def _add_pdf(self, row: Row, channel: Channel, sample: Sample) -> None:
         # The code of pdfs takes long to import, and a model of templates does not need it.
-        from templfit.likelihood.unbinned.bins import BinIntegrals
-        from templfit.likelihood.unbinned.edge_finders import BinEdges
+        from templfit.likelihood.analytic.bins import BinIntegrals
+        from templfit.likelihood.analytic.edge_finders import BinEdges
 
         with located(channel.place(sample)):
             integrals = BinIntegrals(channel, sample, self.declared, self.parameters)

@@ -1,1 +1,1 @@
-"""The terms of events, and the integrals of pdfs over bins."""
+"""The term of the events."""

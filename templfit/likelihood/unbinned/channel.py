@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from templfit.base.arrays import Array, Plain
 from templfit.base.errors import InputError
 from templfit.expression.jets import Jet, Numeric, linear, plain
+from templfit.likelihood.analytic.compiled import CompiledPdf, gradient_of, hessian_of, observable_from
+from templfit.likelihood.analytic.positivity import Positivity
+from templfit.likelihood.analytic.screen import movable_peaks
+from templfit.likelihood.events import Events
 from templfit.likelihood.parameters import Parameters
-from templfit.likelihood.unbinned.compiled import CompiledPdf, gradient_of, hessian_of, observable_from
-from templfit.likelihood.unbinned.events import Events
-from templfit.likelihood.unbinned.positivity import Positivity
-from templfit.likelihood.unbinned.screen import movable_peaks
-from templfit.likelihood.unbinned.space import EventSpace, Ranges
+from templfit.likelihood.space import EventSpace, Ranges
 from templfit.model.declared import Declared
 from templfit.model.events import UnbinnedChannel
 from templfit.model.pdfs.composite import Sum

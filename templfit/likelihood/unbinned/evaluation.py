@@ -8,9 +8,9 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.likelihood.curvature import Blocks
 from templfit.likelihood.data import Data
+from templfit.likelihood.events import Events
 from templfit.likelihood.term import Derivatives, TermPoint
 from templfit.likelihood.unbinned.channel import EventChannel
-from templfit.likelihood.unbinned.events import Events
 
 Fitted = Callable[[Data, int], Iterable[tuple[EventChannel, Events]]]  # the channels and events of one data set
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.likelihood.events import Events
 from templfit.likelihood.sweeps import along
 from templfit.likelihood.unbinned.channel import EventChannel
-from templfit.likelihood.unbinned.events import Events
 
 _FIRST_EVENTS = 800
 _GROWTH = 4

@@ -8,11 +8,11 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError, suggest
 from templfit.base.lists import distinct
 from templfit.expression.jets import Numeric, plain
+from templfit.likelihood.analytic.compiled import gradient_of
+from templfit.likelihood.events import Events, within
 from templfit.likelihood.panels import Contents, Panel, PanelChoices, Range, with_data_only
+from templfit.likelihood.space import Ranges, Spans
 from templfit.likelihood.unbinned.channel import EventChannel, Part
-from templfit.likelihood.unbinned.compiled import gradient_of
-from templfit.likelihood.unbinned.events import Events, within
-from templfit.likelihood.unbinned.space import Ranges, Spans
 from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.variables import Category, Observable
 

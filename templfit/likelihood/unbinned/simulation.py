@@ -9,8 +9,8 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, listing
 from templfit.expression.jets import plain
+from templfit.likelihood.events import Cuts, Events, within
 from templfit.likelihood.unbinned.channel import EventChannel
-from templfit.likelihood.unbinned.events import Cuts, Events, within
 from templfit.model.events import MAX_EVENTS
 from templfit.model.pdfs.quadrature import leading, mesh
 from templfit.model.pdfs.sampling import NEGLIGIBLE, draw, draw_in_ranges

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping
 
 from templfit.base.arrays import Array
+from templfit.likelihood.analytic.turns import Cause, Sweep
 from templfit.likelihood.data import Data
 from templfit.likelihood.sweeps import Sweeps
 from templfit.likelihood.unbinned.evaluation import Fitted
 from templfit.likelihood.unbinned.oscillations import is_beyond_doubt
-from templfit.likelihood.unbinned.turns import Cause, Sweep
 
 
 class EventSweeps(Sweeps):

@@ -12,20 +12,20 @@ from templfit.base.errors import InputError, announce, located
 from templfit.edit.editing import matching
 from templfit.formats.columns import read_events
 from templfit.formats.event_tables import open_table
+from templfit.likelihood.analytic.edge_finders import EventEdges
+from templfit.likelihood.analytic.turns import Turns
 from templfit.likelihood.curvature import Footprint
 from templfit.likelihood.data import ChannelData, Data
+from templfit.likelihood.events import Events
 from templfit.likelihood.panels import Panel, PanelChoices, with_data_only
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.selection import Selection
 from templfit.likelihood.term import Term
 from templfit.likelihood.unbinned.channel import EventChannel
-from templfit.likelihood.unbinned.edge_finders import EventEdges
 from templfit.likelihood.unbinned.evaluation import Block, EventPoint
-from templfit.likelihood.unbinned.events import Events
 from templfit.likelihood.unbinned.projection import channel_projections
 from templfit.likelihood.unbinned.simulation import ToyEvents, asimov_events
 from templfit.likelihood.unbinned.sweeps import EventSweeps
-from templfit.likelihood.unbinned.turns import Turns
 from templfit.model.declared_model import DeclaredModel
 from templfit.model.events import UnbinnedChannel, column_faults
 

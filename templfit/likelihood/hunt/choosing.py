@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.unbinned.hunt.grid import Grid
-from templfit.likelihood.unbinned.hunt.plans import Fit
+from templfit.likelihood.hunt.grid import Grid
+from templfit.likelihood.hunt.plans import Fit
 
 # What an estimated gain may lack: a fixed amount, a part of itself, and an amount for each shape parameter not varied.
 # Below a gain of 1 the amounts shrink with the significance.

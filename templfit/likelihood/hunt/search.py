@@ -8,15 +8,15 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.likelihood.data import Data
+from templfit.likelihood.events import Events
+from templfit.likelihood.hunt.background import Background, Responses, fall
+from templfit.likelihood.hunt.choosing import Estimates, chosen_starts
+from templfit.likelihood.hunt.gains import best_gains
+from templfit.likelihood.hunt.grid import Grid, width_levels
+from templfit.likelihood.hunt.plans import Fit, Hunt, hunts_of, rough_views
+from templfit.likelihood.hunt.strengths import Members, scaling_parameters, strength_of
+from templfit.likelihood.hunt.views import View
 from templfit.likelihood.protocol import Likelihood
-from templfit.likelihood.unbinned.events import Events
-from templfit.likelihood.unbinned.hunt.background import Background, Responses, fall
-from templfit.likelihood.unbinned.hunt.choosing import Estimates, chosen_starts
-from templfit.likelihood.unbinned.hunt.gains import best_gains
-from templfit.likelihood.unbinned.hunt.grid import Grid, width_levels
-from templfit.likelihood.unbinned.hunt.plans import Fit, Hunt, hunts_of, rough_views
-from templfit.likelihood.unbinned.hunt.strengths import Members, scaling_parameters, strength_of
-from templfit.likelihood.unbinned.hunt.views import View
 
 if TYPE_CHECKING:
     from templfit.likelihood.binned.term import BinnedTerm

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import ndtr
 
 from templfit.base.arrays import Array
-from templfit.likelihood.unbinned.hunt.plans import Hunt
-from templfit.likelihood.unbinned.hunt.views import View
-from templfit.likelihood.unbinned.outlines import around
-from templfit.likelihood.unbinned.screen import Peak
+from templfit.likelihood.analytic.outlines import around
+from templfit.likelihood.analytic.screen import Peak
+from templfit.likelihood.hunt.plans import Hunt
+from templfit.likelihood.hunt.views import View
 from templfit.model.pdfs.convolution import Convolution
 
 MASS_STEP = 0.5  # widths. Between two nodes a gain is at most 3% higher.

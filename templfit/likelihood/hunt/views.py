@@ -11,10 +11,10 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.expression.jets import plain
-from templfit.likelihood.unbinned.bins import BinIntegrals
-from templfit.likelihood.unbinned.events import Events, within
-from templfit.likelihood.unbinned.outlines import scope_of_many
-from templfit.likelihood.unbinned.screen import Peak
+from templfit.likelihood.analytic.bins import BinIntegrals
+from templfit.likelihood.analytic.outlines import scope_of_many
+from templfit.likelihood.analytic.screen import Peak
+from templfit.likelihood.events import Events, within
 from templfit.model.pdfs.variables import Category
 
 if TYPE_CHECKING:

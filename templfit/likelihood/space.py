@@ -9,7 +9,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, suggest
-from templfit.likelihood.unbinned.events import Cuts, Events, within
+from templfit.likelihood.events import Cuts, Events, within
 from templfit.model.pdfs.variables import Category, Observable
 
 Spans = Sequence[tuple[float, float]]

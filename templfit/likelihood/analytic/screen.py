@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from templfit.expression.jets import Numeric
+from templfit.likelihood.analytic.compiled import CompiledPdf
+from templfit.likelihood.analytic.outlines import Outline, outline_of, slopes_of
 from templfit.likelihood.parameters import Parameters
-from templfit.likelihood.unbinned.compiled import CompiledPdf
-from templfit.likelihood.unbinned.outlines import Outline, outline_of, slopes_of
 from templfit.model.pdfs.composite import Envelope, Extended, Product, Sum
 from templfit.model.pdfs.convolution import Convolution
 from templfit.model.pdfs.node import parts_first

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.likelihood.analytic.bins import BinIntegrals
+from templfit.likelihood.analytic.screen import Peak
+from templfit.likelihood.events import Events
+from templfit.likelihood.hunt.views import BinView, EventView, SampleYields, View
 from templfit.likelihood.protocol import Likelihood
-from templfit.likelihood.unbinned.bins import BinIntegrals
-from templfit.likelihood.unbinned.events import Events
-from templfit.likelihood.unbinned.hunt.views import BinView, EventView, SampleYields, View
-from templfit.likelihood.unbinned.screen import Peak
 
 if TYPE_CHECKING:
     from templfit.likelihood.binned.term import BinnedTerm

@@ -7,8 +7,8 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.expression.jets import Jet, Numeric, plain
+from templfit.likelihood.analytic.compiled import CompiledPdf, gradient_of
 from templfit.likelihood.parameters import Parameters
-from templfit.likelihood.unbinned.compiled import CompiledPdf, gradient_of
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.shape import Shape

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from templfit.base.arrays import Array
+from templfit.likelihood.hunt.views import View
 from templfit.likelihood.protocol import Likelihood
-from templfit.likelihood.unbinned.hunt.views import View
 
 _STEP = 1e-5  # relative, for differences
 _SMALLEST_SCALE = 1e-3

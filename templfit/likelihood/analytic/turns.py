@@ -10,12 +10,12 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.expression.courses import Courses
 from templfit.expression.jets import Jet, Numeric, plain
+from templfit.likelihood.analytic.compiled import CompiledPdf
+from templfit.likelihood.analytic.outlines import outline_of
+from templfit.likelihood.analytic.positivity import probe_points
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.sweeps import NOISE, relative_changes, resolved_lines, turns_back
-from templfit.likelihood.unbinned.compiled import CompiledPdf
-from templfit.likelihood.unbinned.outlines import outline_of
-from templfit.likelihood.unbinned.positivity import probe_points
 from templfit.model.declared import Declared
 from templfit.model.pdfs.composite import Extended, Sum
 from templfit.model.pdfs.custom import Formula, Function

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.likelihood.hunt.background import Responses
+from templfit.likelihood.hunt.grid import Grid
+from templfit.likelihood.hunt.plans import Fit, Hunt
+from templfit.likelihood.hunt.views import View
 from templfit.likelihood.protocol import Likelihood
-from templfit.likelihood.unbinned.hunt.background import Responses
-from templfit.likelihood.unbinned.hunt.grid import Grid
-from templfit.likelihood.unbinned.hunt.plans import Fit, Hunt
-from templfit.likelihood.unbinned.hunt.views import View
 
 Members = dict[View, list[int]]  # places among the peaks of each view
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.unbinned.hunt.background import Background
-from templfit.likelihood.unbinned.hunt.grid import Grid
-from templfit.likelihood.unbinned.hunt.strengths import Strength
-from templfit.likelihood.unbinned.hunt.views import View
+from templfit.likelihood.hunt.background import Background
+from templfit.likelihood.hunt.grid import Grid
+from templfit.likelihood.hunt.strengths import Strength
+from templfit.likelihood.hunt.views import View
 
 _NEWTON_STEPS = 4
 _LARGEST_SHIFT = 0.3  # widths

@@ -7,10 +7,10 @@ import numpy as np
 
 from templfit.base.arrays import Array, Plain
 from templfit.expression.jets import Jet, Numeric, plain
+from templfit.likelihood.analytic.compiled import CompiledPdf
+from templfit.likelihood.analytic.screen import movable_peaks
+from templfit.likelihood.analytic.turns import Turns
 from templfit.likelihood.parameters import Parameters
-from templfit.likelihood.unbinned.compiled import CompiledPdf
-from templfit.likelihood.unbinned.screen import movable_peaks
-from templfit.likelihood.unbinned.turns import Turns
 from templfit.model.channels import Channel
 from templfit.model.declared import Declared
 from templfit.model.pdfs.terms import Names

@@ -7,9 +7,9 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.expression.jets import plain
+from templfit.likelihood.analytic.compiled import CompiledPdf, gradient_of
 from templfit.likelihood.data import Data
 from templfit.likelihood.protocol import Edge
-from templfit.likelihood.unbinned.compiled import CompiledPdf, gradient_of
 from templfit.model.pdfs.edges import edge_motion, edge_places
 from templfit.model.pdfs.terms import Names
 
