@@ -8,13 +8,14 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, listing
 from templfit.expression import quote
-from templfit.formats.hs3.compositions import BinCountsExtendedDist, BinSamplingDist
-from templfit.formats.hs3.constraints import Constraints
+from templfit.formats.hs3.compositions import BinCountsExtendedDist, BinSamplingDist, ProductDist
+from templfit.formats.hs3.constraint_pdfs import ConstraintPdfs
+from templfit.formats.hs3.constraints import NamedConstraints
 from templfit.formats.hs3.data import BinnedData, Data, PointData, UnbinnedData
 from templfit.formats.hs3.distributions import Distributions, distribution
 from templfit.formats.hs3.entries import Edges, Variable, edges_of, term
 from templfit.formats.hs3.leaves import BinCountsDensityDist, OfDensity
-from templfit.formats.hs3.shapes import plain_argument
+from templfit.formats.hs3.shapes import plain_argument, shape_term
 from templfit.formats.hs3.tables import bin_centres, bin_volumes, splits_no_bin
 from templfit.model import modifiers
 from templfit.model.channels import Axis, Channel
@@ -31,15 +32,24 @@ _POISSON_BINS = "BinnedLikelihood"  # With this attribute ROOT takes the yield o
 class AnalyticReader:
     """Adds binned channels to the model, and keeps the others in ``unbinned``."""
 
-    def __init__(self, constraints: Constraints) -> None:
-        self.constraints = constraints
-        self.symbols = constraints.symbols
+    def __init__(self, named: NamedConstraints) -> None:
+        self.constraints = ConstraintPdfs(named)
+        self.symbols = named.symbols
         self.functions = self.symbols.functions
         self.contents = self.symbols.contents
         self.analysis = self.symbols.analysis
         self.graph = self.symbols.graph
         self.model = self.symbols.model
         self.unbinned: list[UnbinnedChannel] = []
+
+    def factors_in(self, name: str) -> list[str]:
+        """None, unless the distribution is a product."""
+        entry = distribution(self.contents, name)
+        return entry.factors if isinstance(entry, ProductDist) else []
+
+    def unnormalised(self, name: str) -> str:
+        """The term for a distribution in the place of a function."""
+        return shape_term(Distributions(self.functions).pdf(name), self.functions)
 
     def add_channel(self, pdf: str, factors: Sequence[str], data: Data) -> None:
         """``factors`` are those of the distribution ``pdf``, or that alone."""

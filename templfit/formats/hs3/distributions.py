@@ -8,7 +8,7 @@ from templfit.formats.hs3.contents import Contents
 from templfit.formats.hs3.decoding import by_tag, decode, inside, type_of
 from templfit.formats.hs3.entries import Variable
 from templfit.formats.hs3.functions import Functions
-from templfit.formats.hs3.shapes import Distribution, entry_class, shape_term
+from templfit.formats.hs3.shapes import Distribution, entry_class
 from templfit.formats.hs3.templates import HISTFACTORY
 from templfit.model.pdfs import table
 from templfit.model.pdfs.node import PdfNode
@@ -55,7 +55,3 @@ class Distributions:
         self._depth -= 1
         self._nodes[name] = node
         return node
-
-
-def unnormalised(functions: Functions, name: str) -> str:
-    return shape_term(Distributions(functions).pdf(name), functions)

@@ -49,7 +49,7 @@ _STENCILS = {
 class Functions:
     """The functions of one file. ``shape_of`` gives the term for a distribution that is not normalised."""
 
-    def __init__(self, contents: Contents, analysis: Analysis, shape_of: Callable[["Functions", str], str]) -> None:
+    def __init__(self, contents: Contents, analysis: Analysis, shape_of: Callable[[str], str]) -> None:
         self.contents = contents
         self.analysis = analysis
         self.graph = Graph(contents.functions, self._read)
@@ -83,7 +83,7 @@ class Functions:
     def function_or_shape(self, given: NameOrNumber) -> str:
         """The term for an argument in whose place ROOT takes a distribution without normalising it."""
         if isinstance(given, str) and given in self.contents.distributions and given not in self.graph:
-            return self._shape_of(self, given)
+            return self._shape_of(given)
         return term(given)
 
     def weighted_sum(self, samples: Sequence[NameOrNumber], coefficients: Sequence[NameOrNumber]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from templfit.base.errors import InputError, choose
 from templfit.expression import quote
 from templfit.formats.drafts import SampleDraft
-from templfit.formats.hs3.constraints import Constraints
+from templfit.formats.hs3.constraints import NamedConstraints
 from templfit.formats.hs3.data import Data
 from templfit.formats.hs3.decoding import inside
 from templfit.formats.hs3.entries import Edges, edges_of, last_axis_fastest, shape_of, term
@@ -57,7 +57,7 @@ _TEMPLATE_SCHEMES: Schemes = {DEFAULT_CODE: "polylinear"}  # ROOT takes no other
 
 
 class HistFactoryReader:
-    def __init__(self, constraints: Constraints) -> None:
+    def __init__(self, constraints: NamedConstraints) -> None:
         self.constraints = constraints
         self.symbols = constraints.symbols
         self.contents = self.symbols.contents
@@ -129,7 +129,7 @@ class HistFactoryReader:
         may_be_lumi = root_name == ROOT_LUMI and constraint in self.contents.distributions
         name = self._declare_factor(root_name, LUMI if may_be_lumi else root_name)
         if self._names_distribution(modifier):
-            self.constraints.add_named(root_name, constraint)
+            self.constraints.add(root_name, constraint)
         elif constraint == _CONSTANT:
             self.model.set_fixed([root_name])
         elif constraint:
@@ -168,13 +168,13 @@ class HistFactoryReader:
         stated = modifier.stated_constraint
         usual = f"{root_name}Constraint"  # ROOT takes that distribution, if it is there.
         if self._names_distribution(modifier):
-            self.constraints.add_named(root_name, stated)
+            self.constraints.add(root_name, stated)
         elif choose("constraint", stated or "Gauss", ("Gauss", "Gaussian", _CONSTANT)) == _CONSTANT:
             self.model.set_fixed([root_name])
         elif usual in self.contents.distributions:
-            self.constraints.add_named(root_name, usual)
+            self.constraints.add(root_name, usual)
         elif stated:
-            self.constraints.of_modifiers.add(name)
+            self.constraints.by_type.add(name)
         return name
 
     def _normsys(self, modifier: NormSysEntry) -> NormSys:

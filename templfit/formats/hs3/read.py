@@ -1,26 +1,27 @@
 """An HS3 file as a declaration, with the meaning that the standard and ROOT give it."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from templfit.base.errors import InputError
 from templfit.formats.hs3.analysis import Analysis, choose_analysis
-from templfit.formats.hs3.channels import AnalyticReader
-from templfit.formats.hs3.compositions import ProductDist
-from templfit.formats.hs3.constraints import Constraints
+from templfit.formats.hs3.constraints import NamedConstraints
 from templfit.formats.hs3.contents import Contents
 from templfit.formats.hs3.data import Data, data_of
 from templfit.formats.hs3.decoding import decode, inside
-from templfit.formats.hs3.distributions import distribution, unnormalised
 from templfit.formats.hs3.functions import Functions
 from templfit.formats.hs3.histfactory import HistFactoryReader
 from templfit.formats.hs3.symbols import Symbols
 from templfit.formats.hs3.templates import HISTFACTORY, HistFactoryEntry
 from templfit.formats.rootmodel import RootModel
 from templfit.model.declaration import Declaration
-from templfit.model.measurements import Bounds
+from templfit.model.measurements import Bounds, Correlation, Measurement
 from templfit.model.parts import UNLISTED
 from templfit.model.pdfs.graph import inputs_first
 from templfit.model.pdfs.node import PdfNode, parts_first, shared_parts
+
+if TYPE_CHECKING:
+    from templfit.formats.hs3.channels import AnalyticReader
 
 
 def read_hs3(
@@ -46,58 +47,62 @@ class _Reader:
         self.contents = contents
         self.analysis = analysis
         self.model = RootModel()
-        self.symbols = Symbols(Functions(contents, analysis, unnormalised), self.model)
-        self.constraints = Constraints(self.symbols)
+        functions = Functions(contents, analysis, shape_of=lambda name: self.analytic.unnormalised(name))
+        self.symbols = Symbols(functions, self.model)
+        self.constraints = NamedConstraints(self.symbols)
         self.histfactory = HistFactoryReader(self.constraints)
-        self.analytic = AnalyticReader(self.constraints)
+
+    @cached_property
+    def analytic(self) -> "AnalyticReader":
+        from templfit.formats.hs3.channels import AnalyticReader  # Templates alone do not wait for the pdf classes.
+
+        return AnalyticReader(self.constraints)
 
     def read(self) -> Declaration:
         pairs = [self._pair(pdf, data_of(self.contents, data)) for pdf, data in self.analysis.pairs]
         # Templates come first, since they decide the names of the parameters that they share.
         for pair in sorted(pairs, key=lambda pair: pair.templates is None):
             with inside(f"channel {pair.pdf!r}"):
-                if pair.templates is None:
-                    self.analytic.add_channel(pair.pdf, pair.factors, pair.data)
-                else:
-                    self._add_templates(pair.templates, pair)
+                self._add_channel(pair)
+        self.constraints.check_measured()
 
-        factors = self.constraints.factors()
+        has_pdfs = any(pair.pdf != pair.templates for pair in pairs) or self.constraints.waiting()
+        factors = self.analytic.constraints.factors() if has_pdfs else []
         self._state_bounds()
         self._state_values()
-        correlations = self.constraints.apply(factors)
+        correlations = self.analytic.constraints.apply(factors) if factors else []
 
-        # The measured values of constraints are no parameters, so they are left out.
-        constrained = {name for name, setting in self.model.settings.items() if setting.constraint}
-        chosen = self.model.measurement(self.analysis.name, self.analysis.pois, self.symbols.in_formulas | constrained)
-        chosen = chosen.replace(config=chosen.config.replace(correlations=tuple(correlations) or UNLISTED))
-        return self.model.declaration([chosen]).replace(unbinned=tuple(self.analytic.unbinned) or UNLISTED)
+        unbinned = self.analytic.unbinned if has_pdfs else []
+        declaration = self.model.declaration([self._measurement(correlations)])
+        return declaration.replace(unbinned=tuple(unbinned) or UNLISTED)
 
     def _pair(self, pdf: str, data: Data) -> _Pair:
         with inside(f"channel {pdf!r}"):
-            names = inputs_first([pdf], self._factors_in)
-            factors = [name for name in names if not self._factors_in(name)]
+            factors = [name for name in inputs_first([pdf], self._factors_in) if not self._factors_in(name)]
         return _Pair(pdf, factors, next(filter(self._is_templates, factors), None), data)
 
     def _factors_in(self, name: str) -> list[str]:
-        """None, unless the distribution is a product."""
-        entry = None if self._is_templates(name) else distribution(self.contents, name)
-        return entry.factors if isinstance(entry, ProductDist) else []
+        return [] if self._is_templates(name) else self.analytic.factors_in(name)
 
     def _is_templates(self, name: str) -> bool:
         return self.contents.distributions[name].get("type") == HISTFACTORY
 
-    def _add_templates(self, name: str, pair: _Pair) -> None:
-        """The other factors are constraints."""
-        templates = decode(self.contents.distributions[name], HistFactoryEntry)
+    def _add_channel(self, pair: _Pair) -> None:
+        if pair.templates is None:
+            self.analytic.add_channel(pair.pdf, pair.factors, pair.data)
+            return
+        templates = decode(self.contents.distributions[pair.templates], HistFactoryEntry)
         self.histfactory.add_channel(templates, pair.data)
         observables = {axis.name for axis in templates.axes or pair.data.axes}
         for factor in pair.factors:
-            if factor == name:
-                continue
-            pdf = self.constraints.read(factor)
-            if observables & self.symbols.graph.variables_in(pdf):
-                raise InputError(f"{factor!r} depends on an observable, so it is no constraint")
-            self.constraints.pdfs.append(pdf)
+            if factor != pair.templates:
+                self.analytic.constraints.add_factor(factor, observables)
+
+    def _measurement(self, correlations: list[Correlation]) -> Measurement:
+        """It leaves out the variables that only hold the measured values of constraints."""
+        constrained = {name for name, setting in self.model.settings.items() if setting.constraint}
+        chosen = self.model.measurement(self.analysis.name, self.analysis.pois, self.symbols.in_formulas | constrained)
+        return chosen.replace(config=chosen.config.replace(correlations=tuple(correlations) or UNLISTED))
 
     def _state_bounds(self) -> None:
         """An end that a domain gives is stated. One that it leaves out keeps ROOT's default."""

@@ -11,7 +11,6 @@ from templfit.formats.hs3.data import Data
 from templfit.formats.hs3.decoding import Entry
 from templfit.formats.hs3.entries import Variable
 from templfit.formats.hs3.root_parameters import RootParameters
-from templfit.formats.hs3.write_analytic import AnalyticWriter
 from templfit.formats.hs3.write_templates import TemplateWriter
 from templfit.formats.losses import Losses
 from templfit.formats.plain import note_floors, plain_workspace
@@ -24,46 +23,67 @@ _LIKELIHOOD = "simPdf_obsData"  # also the name of the analysis
 
 def hs3_document(model: DeclaredModel, losses: Losses) -> JsonObject:
     note_floors(model, losses, True)
-    parameters = RootParameters()
-    distributions: list[Entry] = []
-    pairs: list[tuple[str, Data]] = []
-
+    writer = _Writer(model, losses)
     if model.channels:
-        plain = plain_workspace(_binned_part(model), losses)
-        templates = TemplateWriter(plain, losses, parameters)
-        for channel in plain.channels:
-            pdf, counts = templates.channel(channel)
-            distributions.append(pdf)
-            pairs.append((pdf.name, counts))
-        distributions += templates.constraints.values()
-    else:
+        writer.add_templates()
+    else:  # With templates, the reduction to HistFactory notes these.
         losses.correlations(model.declared.blocks)
         losses.flat_priors(model.declared.sets.values())
+    if model.unbinned_channels:
+        writer.add_unbinned()
+    return writer.document()
 
-    analytic = AnalyticWriter(model, losses, parameters)
-    pairs += map(analytic.channel, model.unbinned_channels)
-    analytic.add_constraints()
 
-    pdf_names = [name for name, _ in pairs]
-    axes = list(analytic.axes.values())
-    pois = [parameters.names[label] for label in model.pois if label in parameters.names]
-    domains = _analysis_domains(parameters, pois)
-    domain_names = [domain.name for domain in domains]
-    ranges = [parameter.range(name) for name, parameter in parameters.by_name.items()]
-    sections = {
-        "metadata": {"hs3_version": "0.2", "packages": [{"name": "templfit", "version": __version__}]},
-        "distributions": [*distributions, *analytic.distributions],
-        "functions": analytic.functions,
-        "data": [data for _, data in pairs],
-        "likelihoods": [Likelihood(_LIKELIHOOD, pdf_names, [data.name for _, data in pairs])],
-        "domains": [*domains, _domain(DEFAULT_DOMAIN, [*ranges, *axes])],
-        "parameter_points": [ParameterPoint(DEFAULT_VALUES, _values(parameters, axes))],
-        "analyses": [AnalysisEntry(_LIKELIHOOD, _LIKELIHOOD, parameters_of_interest=pois, domains=domain_names)],
-        "misc": {"ROOT_internal": _root_notes([channel.name for channel in model.all_channels], pdf_names)},
-    }
-    stated = {key: section for key, section in sections.items() if section}
-    document: JsonObject = msgspec.json.decode(msgspec.json.encode(stated, enc_hook=float))
-    return document
+class _Writer:
+    def __init__(self, model: DeclaredModel, losses: Losses) -> None:
+        self.model = model
+        self.losses = losses
+        self.parameters = RootParameters()
+        self.distributions: list[Entry] = []
+        self.functions: list[Entry] = []
+        self.data: dict[str, Data] = {}  # by the name of its distribution
+        self.observables: list[Variable] = []  # of unbinned channels
+
+    def add_templates(self) -> None:
+        plain = plain_workspace(_binned_part(self.model), self.losses)
+        templates = TemplateWriter(plain, self.losses, self.parameters)
+        for channel in plain.channels:
+            pdf, counts = templates.channel(channel)
+            self.distributions.append(pdf)
+            self.data[pdf.name] = counts
+        self.distributions += templates.constraints.values()
+
+    def add_unbinned(self) -> None:
+        from templfit.formats.hs3.write_analytic import AnalyticWriter  # Templates do not wait for the pdf classes.
+
+        analytic = AnalyticWriter(self.model, self.losses, self.parameters)
+        self.data.update(map(analytic.channel, self.model.unbinned_channels))
+        analytic.add_constraints()
+        self.distributions += analytic.distributions
+        self.functions += analytic.functions
+        self.observables += analytic.axes.values()
+
+    def document(self) -> JsonObject:
+        parameters = self.parameters
+        pdfs = list(self.data)
+        pois = [parameters.names[label] for label in self.model.pois if label in parameters.names]
+        domains = _analysis_domains(parameters, pois)
+        analysis = AnalysisEntry(_LIKELIHOOD, _LIKELIHOOD, pois, domains=[domain.name for domain in domains])
+        ranges = [parameter.range(name) for name, parameter in parameters.by_name.items()]
+        sections = {
+            "metadata": {"hs3_version": "0.2", "packages": [{"name": "templfit", "version": __version__}]},
+            "distributions": self.distributions,
+            "functions": self.functions,
+            "data": list(self.data.values()),
+            "likelihoods": [Likelihood(_LIKELIHOOD, pdfs, [data.name for data in self.data.values()])],
+            "domains": [*domains, _domain(DEFAULT_DOMAIN, [*ranges, *self.observables])],
+            "parameter_points": [ParameterPoint(DEFAULT_VALUES, _values(parameters, self.observables))],
+            "analyses": [analysis],
+            "misc": {"ROOT_internal": _root_notes([channel.name for channel in self.model.all_channels], pdfs)},
+        }
+        stated = {key: section for key, section in sections.items() if section}
+        document: JsonObject = msgspec.json.decode(msgspec.json.encode(stated, enc_hook=float))
+        return document
 
 
 def _binned_part(model: DeclaredModel) -> DeclaredModel:

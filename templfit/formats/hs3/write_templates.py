@@ -5,11 +5,11 @@ from typing import TypedDict
 
 import numpy as np
 
+from templfit.formats.hs3.constraints import GaussianConstraint
 from templfit.formats.hs3.data import BinnedData
 from templfit.formats.hs3.entries import Variable
 from templfit.formats.hs3.histfactory import ROOT_LUMI
 from templfit.formats.hs3.root_parameters import RootParameter, RootParameters, constraint_name
-from templfit.formats.hs3.shapes import Distribution, stated_entry
 from templfit.formats.hs3.templates import (
     Factors,
     HistFactoryEntry,
@@ -41,7 +41,6 @@ from templfit.model.declared_model import DeclaredModel
 from templfit.model.modifiers import HistoSys, Lumi, NormFactor, NormSys, ShapeFactor, ShapeSys, StatError
 from templfit.model.modifiers.variations import Variation
 from templfit.model.parameters import ParameterSet
-from templfit.model.pdfs.builtin import Gaussian
 from templfit.model.samples import Sample
 
 _HISTFACTORY_KINDS = (Lumi, NormFactor, NormSys, HistoSys, ShapeFactor, ShapeSys, StatError)
@@ -56,7 +55,7 @@ class TemplateWriter:
         self.sets = model.declared.sets
         self.losses = losses
         self.parameters = parameters
-        self.constraints: dict[str, Distribution] = {}
+        self.constraints: dict[str, GaussianConstraint] = {}
 
     def channel(self, channel: Channel) -> tuple[HistFactoryEntry, BinnedData]:
         edges = channel_edges(channel)
@@ -131,7 +130,7 @@ class TemplateWriter:
         name = constraint_name(root_name)
         if name not in self.constraints:
             centre = self.parameters.add_measured(root_name)
-            self.constraints[name] = stated_entry(Gaussian, name, x=root_name, mean=centre, sigma=item.sigmas[0])
+            self.constraints[name] = GaussianConstraint(name, x=root_name, mean=centre, sigma=item.sigmas[0])
         return name
 
     def _gammas(
