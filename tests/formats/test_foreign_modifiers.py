@@ -32,7 +32,7 @@ def new_kinds():
         del KINDS[kind.kind]
 
 
-@pytest.mark.parametrize(("to", "name"), [("datacard", "card.txt"), ("xml", "top.xml")])
+@pytest.mark.parametrize(("to", "name"), [("datacard", "card.txt"), ("xml", "top.xml"), ("hs3", "model.json")])
 @pytest.mark.parametrize("nominal", [[5, 6], [0, 0]])
 @pytest.mark.parametrize(
     ("kind", "data"),
