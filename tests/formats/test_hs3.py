@@ -528,7 +528,7 @@ FUNCTIONS = {
     ),
     "bin width": ([entry("f", "binwidth", histogram="h", divideByBinWidth=False), WIDE], [1, 2, 3]),
     "inverse bin width": ([entry("f", "binwidth", histogram="h", divideByBinWidth=True), WIDE], [1, 1 / 2, 1 / 3]),
-    "step": ([entry("f", "step", variables=["x"], axes=[BINS], parameters=["a", "t", "a"])], [1, 0.7, 1]),
+    "step": ([entry("f", "step", variables=["x"], axes=[BINS], parameters=["a", "t", "a"])], [0.6, 0.7, 0.6]),
     "first derivative": ([entry("f", "derivative", function="w", x="t", order=1, eps=0.02), WAVE], np.cos(0.7)),
     "second derivative": ([entry("f", "derivative", function="w", x="t", order=2, eps=0.02), WAVE], -np.sin(0.7)),
     "third derivative": ([entry("f", "derivative", function="w", x="t", order=3, eps=0.02), WAVE], -np.cos(0.7)),
