@@ -48,9 +48,19 @@ def diff(old: DeclaredModel, new: DeclaredModel) -> Difference:
     >>> workspace = templfit.load("examples/search.json")
     >>> changes = templfit.diff(workspace, templfit.prune(workspace, samples="diboson"))
     """
-    # The version says only whether extensions are used, and those are compared themselves.
-    same_version = new.declaration.replace(version=old.declaration.version)
-    return Difference(tuple(_compare(coding.encode(old.declaration), coding.encode(same_version), [])))
+    return Difference(tuple(_compare(_to_compare(old, new), _to_compare(new, old), [])))
+
+
+def _to_compare(model: DeclaredModel, other: DeclaredModel) -> JsonObject:
+    """Its JSON without the samples that the other has too, which are often nearly all of it."""
+    in_other = {(channel.name, sample.name): sample for channel in other.channels for sample in channel.samples}
+    channels = []
+    for channel in model.channels:
+        differing = [sample for sample in channel.samples if sample != in_other.get((channel.name, sample.name))]
+        channels.append(channel.replace(samples=tuple(differing)))
+    document = coding.encode(model.declaration.replace(channels=tuple(channels)))
+    del document["version"]  # It says only whether extensions are used, and those are compared themselves.
+    return document
 
 
 def _compare(old: Json | Column, new: Json | Column, path: Sequence[str]) -> Iterator[Change]:

@@ -17,8 +17,8 @@ from templfit.edit.patch import apply_patch, patch_between
 from templfit.model.declared_model import DeclaredModel, SomeModel
 from templfit.model.extensions import version_of
 
-Values = Sequence[float | str]
-Point = str | Values
+Coordinates = Sequence[float | str]
+Point = str | Coordinates
 Operations = Sequence[object]  # of a JSON patch, before they are checked
 
 
@@ -47,7 +47,7 @@ class _File(msgspec.Struct):
 @dataclass(frozen=True, repr=False)
 class PatchSetSummary(Printable):
     labels: list[str]
-    values: Mapping[str, Values]
+    values: Mapping[str, Coordinates]
     warnings: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, JsonLike]:
@@ -80,7 +80,7 @@ class PatchSet:
     def create(
         cls,
         background: DeclaredModel,
-        points: Mapping[str, tuple[Values, DeclaredModel | Operations]],
+        points: Mapping[str, tuple[Coordinates, DeclaredModel | Operations]],
         *,
         labels: Sequence[str],
         description: str = "",

@@ -23,7 +23,7 @@ from templfit.model.declared_model import DeclaredModel, SomeModel
 from templfit.model.events import UnbinnedChannel
 from templfit.model.mcstats import prefix_of
 from templfit.model.measurements import Measurement, Setting
-from templfit.model.modifiers import Lumi
+from templfit.model.modifiers import HistoSys, Lumi, Modifier, NormSys
 from templfit.model.modifiers.lumi import LUMI
 from templfit.model.parameters import ParameterSet
 from templfit.model.pdfs.node import PdfNode
@@ -107,12 +107,13 @@ class Renamer(Generic[SomeModel]):
         self._samples = samples or {}
         self._measurements = measurements or {}
         self._parameters = dict(parameters)
+        for channel in workspace.channels:
+            self._parameters |= self._bin_error_names(channel)
+        self._unchanged = {name for name in workspace.declared.sets if self.parameter(name) == name}
 
     def apply(self) -> SomeModel:
         workspace = self._workspace
         old = workspace.declaration
-        for channel in workspace.channels:
-            self._parameters |= self._bin_error_names(channel)
         new = with_channels(old, [self.channel(channel) for channel in old.all_channels]).replace(
             observations=tuple(item.replace(name=self._channel_name(item.name)) for item in old.observations),
             measurements=tuple(map(self._measurement, old.measurements)),
@@ -165,11 +166,20 @@ class Renamer(Generic[SomeModel]):
     def _sample(self, sample: Sample, channel: Channel) -> Sample:
         renamed = sample.replace(
             name=self._sample_name(sample.name),
-            modifiers=tuple([modifier.renamed(self.parameter) for modifier in sample.modifiers]),
+            modifiers=self._modifiers(sample),
             pdf=None if sample.pdf is None else self._pdf(sample.pdf, channel.observable_names),
         )
         # A sample that stays the same object is not checked again.
         return sample if renamed == sample else renamed
+
+    def _modifiers(self, sample: Sample) -> tuple[Modifier, ...]:
+        """Nearly all are a normsys or a histosys, and most of those keep their names, so they are not asked."""
+        return tuple(
+            modifier
+            if type(modifier) in (NormSys, HistoSys) and modifier.name in self._unchanged
+            else modifier.renamed(self.parameter)
+            for modifier in sample.modifiers
+        )
 
     def _pdf(self, pdf: PdfNode, observables: list[str]) -> PdfNode:
         def new_name(name: str) -> str:

@@ -10,7 +10,6 @@ from templfit.formats.plain import has_unit_gaussian, note_floors, other_measure
 from templfit.model import coding
 from templfit.model.declaration import PYHF_VERSION
 from templfit.model.declared_model import DeclaredModel
-from templfit.model.extensions import version_of
 from templfit.model.measurements import Config, Constraint, Measurement, Setting
 from templfit.model.modifiers import HistoSys, Lumi, NormFactor, NormSys, ShapeFactor, ShapeSys, StatError
 from templfit.model.parameters import ParameterSet
@@ -41,8 +40,9 @@ _RULES = {
 
 
 def pyhf_document(workspace: DeclaredModel, losses: Losses) -> JsonObject:
-    if version_of(workspace.declaration) == PYHF_VERSION:
-        return workspace.to_dict()
+    as_it_is = workspace.to_dict()
+    if as_it_is["version"] == PYHF_VERSION:
+        return as_it_is
     note_floors(workspace, losses, target_has_them=False)
     is_described = any(channel.axes is not None or channel.label is not None for channel in workspace.channels)
     if is_described or workspace.declaration.groups is not None:

@@ -43,12 +43,22 @@ def validated(declaration: Declaration, source: str, sound: Mapping[int, Sample]
     ``sound`` has samples that need no check, by their identity.
     """
     declaration = declaration.replace(pdfs=_listed_pdfs(declaration) or UNLISTED)
-    document = msgspec.to_builtins(declaration, enc_hook=_plain)
+    document = msgspec.to_builtins(_without_sound_modifiers(declaration, sound), enc_hook=_plain)
     _fill_in(document, declaration, lambda pdf: pdf, lambda column: column)
     if declaration.pdfs:
         document["pdfs"] = declaration.pdfs
     known = {id(raw): sample for raw, sample in sample_pairs(document, declaration) if id(sample) in sound}
     return decode(document, source, known)
+
+
+def _without_sound_modifiers(declaration: Declaration, sound: Mapping[int, Sample]) -> Declaration:
+    """``decode`` puts these samples back whole, so opening their modifiers would be wasted work."""
+
+    def lightened(sample: Sample) -> Sample:
+        return sample.replace(modifiers=()) if id(sample) in sound and sample.pdf is None else sample
+
+    channels = [channel.replace(samples=tuple(map(lightened, channel.samples))) for channel in declaration.channels]
+    return declaration.replace(channels=tuple(channels))
 
 
 def _listed_pdfs(declaration: Declaration) -> tuple[PdfNode, ...]:

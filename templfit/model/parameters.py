@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 
 from immutabledict import immutabledict
 
@@ -71,6 +72,7 @@ def free_factor(name: str, kind: str, size: int = 1) -> ParameterSet:
     return factor.replace(open_above=True, is_factor=True)
 
 
+@lru_cache(maxsize=4096)  # Each point of a patchset asks for the same ones.
 def unit_gaussian(name: str, kind: str, reach: float = 5.0) -> ParameterSet:
     """Its default range of ``reach`` sigmas gives way on both sides."""
     free = alike(name, kind, init=0.0, low=-reach, high=reach)
