@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import templfit
+from templfit.model.modifiers import NormSys
 from validation.common import atlas_workspace, card_workspace, close, default_bounds, expected, folders, holds
 
 # Without a signal, Combine's fit of these cards is stopped by ranges that they do not state.
@@ -68,10 +69,10 @@ def _lowest(model, name, combines):
         return 0.0
     samples = (sample for channel in model.workspace.channels for sample in channel.samples)
     slopes = [
-        spec["data"]["hi"] - 1
+        normsys.data.hi - 1
         for sample in samples
-        for spec in sample.specs("normsys")
-        if spec["name"] == name and spec["interpolation"] == "linear"
+        for normsys in sample.of_kind(NormSys)
+        if normsys.name == name and normsys.interpolation == "linear"
     ]
     if declared.constraint == "gaussian" and combines == -7 and max(slopes, default=0) > 0:
         return -1 / max(slopes)

@@ -18,10 +18,8 @@ def our_label(root_name, model):
     if not (match := re.fullmatch(r"gamma_(.+)_bin_([\d_]+)", root_name)):
         return "lumi" if root_name == "Lumi" else root_name.removeprefix("alpha_")
     name, index = re.sub("^stat_", "staterror_", match[1]), [int(digits) for digits in match[2].split("_")]
-    carrier = next(
-        c for c in model.workspace.channels for s in c.samples if any(m["name"] == name for m in s.other_specs)
-    )
-    return f"{name}[{np.ravel_multi_index(index, [len(axis['edges']) - 1 for axis in carrier.spec['axes']])}]"
+    carrier = next(c for c in model.workspace.channels for s in c.samples if any(m.name == name for m in s.others))
+    return f"{name}[{np.ravel_multi_index(index, [len(axis.edges) - 1 for axis in carrier.axes])}]"
 
 
 def _compare(case, model, parameters, fit=None):

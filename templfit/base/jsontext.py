@@ -17,7 +17,6 @@ Json: TypeAlias = bool | int | float | str | list["Json"] | dict[str, "Json"] | 
 JsonObject: TypeAlias = dict[str, Json]
 # What a writer takes. Unlike Json it is covariant, so that a list[float] or a dict[str, str] is one.
 JsonLike: TypeAlias = bool | int | float | str | Sequence["JsonLike"] | Mapping[str, "JsonLike"] | None
-Document = dict[str, Any]
 
 MAX_NESTING = 250  # the depth that orjson writes
 _MOST_WHOLE_DIGITS = 18  # Longer whole numbers may not fit 64 bits, and become floats.

@@ -11,11 +11,6 @@ def as_list(names: str | Iterable[Item]) -> list[str | Item]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def one_or_list(names: list[str]) -> str | list[str]:
-    """As a measurement holds its POIs."""
-    return names if len(names) > 1 else "".join(names)
-
-
 def distinct(names: Sequence[str]) -> list[str]:
     """A name that repeats gets its position."""
     return [name if names.count(name) == 1 else f"{name} {k + 1}" for k, name in enumerate(names)]

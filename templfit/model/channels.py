@@ -11,9 +11,8 @@ from msgspec import Meta
 
 from templfit.base.arrays import Array
 from templfit.base.errors import Findings
-from templfit.base.jsontext import Document
 from templfit.model.parts import MAX_MAGNITUDE, NOT_EMPTY, Name, NotNegative, Number, Numbers, Part, check_unique
-from templfit.model.pdf_trees import PdfUse, old_view
+from templfit.model.pdf_trees import PdfUse
 from templfit.model.samples import Sample, check_sample, needing_template
 
 _UNNAMED_AXES = "xyz"
@@ -44,10 +43,6 @@ class Channel(Part, frozen=True, kw_only=True, dict=True):
     masked: bool | tuple[Annotated[int, Meta(ge=0)], ...] | None = None  # all bins or some: predicted, but not fitted
     auto_mc_stats: AutoMCStats | None = None
     samples: Annotated[tuple[Sample, ...], NOT_EMPTY]
-
-    @cached_property
-    def spec(self) -> Document:
-        return old_view(self)
 
     @cached_property
     def bins(self) -> int:

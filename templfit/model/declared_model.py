@@ -13,7 +13,7 @@ from immutabledict import immutabledict
 from templfit.base import jsontext
 from templfit.base.arguments import check_methods
 from templfit.base.errors import Findings, InputError, choose, counted, listing, suggest
-from templfit.base.jsontext import Document, JsonObject
+from templfit.base.jsontext import JsonObject
 from templfit.base.tables import Displayed, Table, first_rows
 from templfit.model import coding
 from templfit.model.channels import Channel, Observation, check_channel
@@ -24,8 +24,7 @@ from templfit.model.events import UnbinnedChannel, event_faults
 from templfit.model.extensions import version_of
 from templfit.model.measurements import Measurement, Setting
 from templfit.model.modifiers.lumi import LUMI
-from templfit.model.parts import UNLISTED, check_unique
-from templfit.model.pdf_trees import old_view
+from templfit.model.parts import check_unique
 from templfit.model.pdfs.node import parts_first
 from templfit.model.samples import Sample
 
@@ -105,10 +104,8 @@ class DeclaredModel(Displayed):
             findings.oddity("there are several measurements, and the first is used", repr(chosen.name))
         return cls(declaration, source, chosen, declared, findings.warnings())
 
-    def derive(self, declaration: Declaration | Document, source: str | None = None) -> Self:
+    def derive(self, declaration: Declaration, source: str | None = None) -> Self:
         """A model for an edited declaration. It keeps the choice of measurement, if that is still there."""
-        if isinstance(declaration, dict):
-            declaration = coding.decode(declaration, source or self.source)
         return self.from_parts(declaration, source or self.source, self._kept_measurement(declaration), [self])
 
     def patched(self, patch: Callable[[JsonObject], object], source: str, measurement: str | None = None) -> Self:
@@ -133,22 +130,6 @@ class DeclaredModel(Displayed):
     def _json(self) -> JsonObject:
         """Kept, since a patchset has many patches for one model."""
         return coding.encode(self.declaration)
-
-    @property
-    def document(self) -> Document:
-        return old_view(self.declaration.replace(pdfs=UNLISTED)) if self.declaration.pdfs else self._json
-
-    @cached_property
-    def config(self) -> Document:
-        return old_view(self.chosen.config)
-
-    @property
-    def unbinned(self) -> list[Document]:
-        return [channel.spec for channel in self.unbinned_channels]
-
-    @property
-    def channel_specs(self) -> list[Document]:
-        return [channel.spec for channel in self.all_channels]
 
     @property
     def channels(self) -> tuple[Channel, ...]:
@@ -188,7 +169,7 @@ class DeclaredModel(Displayed):
     def unused_settings(self) -> list[str]:
         return _unused_settings(self.chosen, self.declared)
 
-    def to_dict(self) -> Document:
+    def to_dict(self) -> JsonObject:
         """As JSON, marked as plain pyhf if it uses no extension."""
         for channel in self.all_channels:
             for use in channel.pdf_uses():
@@ -196,7 +177,7 @@ class DeclaredModel(Displayed):
                     cause = "a Python function cannot go into a file; use a formula"
                     raise InputError(f"{self.source}: {use.place}: {cause}")
         marked = self.declaration.replace(version=version_of(self.declaration))
-        document: Document = jsontext.private_copy(coding.encode(marked))
+        document: JsonObject = jsontext.private_copy(coding.encode(marked))
         return document
 
     def digest(self, algorithm: str = "sha256") -> str:

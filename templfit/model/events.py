@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -13,9 +12,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from templfit.base.arrays import Array
 from templfit.base.errors import suggest
-from templfit.base.jsontext import Document
 from templfit.model.parts import NOT_EMPTY, UNLISTED, Name, Number, Part, Positive
-from templfit.model.pdf_trees import PdfUse, old_view
+from templfit.model.pdf_trees import PdfUse
 from templfit.model.pdfs.node import PdfNode
 
 MAX_EVENTS = 200_000_000
@@ -99,10 +97,6 @@ class UnbinnedChannel(Part, frozen=True, kw_only=True, dict=True):
             force_setattr(self, "events", immutabledict(self.events))
         if self.ranges is not None:
             force_setattr(self, "ranges", immutabledict(self.ranges))
-
-    @cached_property
-    def spec(self) -> Document:
-        return old_view(self)
 
     @property
     def observable_names(self) -> list[str]:

@@ -9,9 +9,6 @@ from immutabledict import immutabledict
 from templfit.model.measurements import Constraint
 from templfit.model.parts import Part
 
-# In a setting, these say that both of its bounds are only defaults.
-OPEN_RANGE = {"open_below": True, "open_above": True}
-
 FREE = "free"  # the type of a parameter that no modifier declares
 _USUAL_TOP = 10.0  # pyhf's default bound of a factor
 

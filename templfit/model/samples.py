@@ -9,14 +9,12 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import Findings, InputError
-from templfit.base.jsontext import Document
 from templfit.model.effects import Effect, NormVariations, ShapeVariations
 from templfit.model.modifiers import HistoSys, Morph, NormSys
 from templfit.model.modifiers.histosys import shape_variations
 from templfit.model.modifiers.modifier import Kind, Modifier, Template
 from templfit.model.modifiers.normsys import norm_variations
 from templfit.model.parts import MAX_MAGNITUDE, NOT_EMPTY, Name, NotNegative, Number, Numbers, Part, rounded
-from templfit.model.pdf_trees import old_view
 from templfit.model.pdfs.node import PdfNode
 
 _TEMPLATE_KEYS = ("errors", "floor", "morphing", "total")
@@ -37,17 +35,6 @@ class Sample(Part, frozen=True, kw_only=True, dict=True):
     total: Number | None = None  # The morphed and floored template is scaled to this sum.
     single_precision: bool | None = None  # Round the nominal and histosys templates to 32 bits, as Combine does.
     modifiers: tuple[Modifier, ...]
-
-    @cached_property
-    def spec(self) -> Document:
-        return old_view(self)
-
-    @property
-    def other_specs(self) -> list[Document]:
-        return [old_view(modifier) for modifier in self.others]
-
-    def specs(self, kind: str) -> list[Document]:
-        return [item for item in self.spec["modifiers"] if item["type"] == kind]
 
     @cached_property
     def nominal(self) -> Array:
@@ -94,10 +81,6 @@ class Sample(Part, frozen=True, kw_only=True, dict=True):
         for name, hi, lo in zip(self.norms.names, self.norms.hi, self.norms.lo, strict=True):
             found[name] = found.get(name, self.nominal) * np.array([[hi], [lo]])
         return found
-
-
-def formulas_of(modifier: Document) -> list[str]:
-    return [modifier["data"]] if isinstance(modifier["data"], str) else list(modifier["data"])
 
 
 def check_sample(sample: Sample, bins: int, place: str, findings: Findings) -> None:
