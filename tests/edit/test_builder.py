@@ -128,3 +128,6 @@ def test_a_config_over_histograms(write, tmp_path):
         "systematics": [systematic],
     }
     assert templfit.build(write("config.json", config)).model().yields({"a": 1})["sr"] == pytest.approx([3])
+    systematic["up"] = {"reweight": "2"}
+    with pytest.raises(templfit.InputError, match="systematic 'a': 'reweight' cannot be applied to a histogram"):
+        templfit.build(write("config.json", config))
