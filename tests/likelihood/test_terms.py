@@ -118,7 +118,7 @@ def test_a_model_of_templates_imports_no_code_for_events():
     script = (
         "import sys, templfit;"
         f"templfit.fit(templfit.load({counting()!r}).model());"
-        "print(*[name for name in sys.modules if 'unbinned' in name or name.endswith('pdfs.quadrature')])"
+        "print(*[name for name in sys.modules if name.endswith(('unbinned', 'analytic', 'hunt', 'pdfs.quadrature'))])"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "\n"
 
