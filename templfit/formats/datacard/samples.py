@@ -36,6 +36,9 @@ FROM_HISTOGRAM = -1  # as a rate or an observation
 DECIMALS = 6  # to which Combine rounds the slope of a trG and the yield effect of a shape
 _LEAST_YIELD_EFFECT = 1e-3  # Combine drops a smaller one of a shape.
 _SYMMETRIC = 1e-5  # Combine takes a lnN pair whose product is this near to 1 as one value.
+# A value of a shape line outside these is a slip, and as a power it could overflow.
+_LEAST_SCALE = 1e-3
+_LARGEST_SCALE = 100
 
 _SHAPE_ONLY: dict[HistMode | None, bool | Literal["single_precision"]] = {
     None: True,
@@ -160,8 +163,10 @@ class SampleReader:
             elif item.falls_back_to_lnn:
                 self._add_factor(item)
         if transfer:
-            return transfer, shape_lines
-        return rate if self._modifiers else six_digits(rate), shape_lines
+            rate = transfer
+        elif not self._modifiers:
+            rate = six_digits(rate)
+        return rate, shape_lines
 
     def _has_histograms(self, item: Nuisance) -> bool:
         if self._shapes_line is None:
@@ -208,7 +213,7 @@ class SampleReader:
         listed = Counter(item.name for item in items)
         for item, scale in zip(items, values, strict=True):
             with self._at(item.line):
-                if isinstance(scale, tuple) or not 1e-3 <= scale <= 100:
+                if isinstance(scale, tuple) or not _LEAST_SCALE <= scale <= _LARGEST_SCALE:
                     raise InputError(f"{item.name!r} has histograms here, so it takes one scale, usually 1")
                 if listed[item.name] > 1:
                     raise InputError(f"the shape {item.name!r} is listed twice for this column")

@@ -21,7 +21,7 @@ from templfit.model.declared_model import DeclaredModel
 from templfit.model.measurements import Measurement, Setting
 from templfit.model.modifiers.lumi import LUMI
 
-DEFAULT_LUMI_ERROR = 0.1  # relative
+_DEFAULT_LUMI_ERROR = 0.1  # relative
 _DEPENDENT = re.compile(r"([^,\s\[\]]+)\s*(?:\[([^\]]*)\])?")  # a name, and perhaps numbers in brackets
 
 
@@ -103,7 +103,7 @@ class _MeasurementReader:
 
     def _declare_lumi(self) -> None:
         lumi = number(self._element, "Lumi", 1.0)
-        relative_error = number(self._element, "LumiRelErr", DEFAULT_LUMI_ERROR)
+        relative_error = number(self._element, "LumiRelErr", _DEFAULT_LUMI_ERROR)
         setting = Setting(
             name=LUMI,
             inits=(lumi,),

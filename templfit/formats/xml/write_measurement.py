@@ -12,7 +12,7 @@ from templfit.model.declared_model import DeclaredModel
 from templfit.model.modifiers import Lumi, NormFactor
 
 _PULL_REACH = 100.0  # sigmas; a function's dependents need a range, and no fit comes near this one
-_ANY_ERROR = 0.1  # ROOT needs one above 0 even for a Lumi that is fixed.
+_ANY_ERROR = 0.1  # for a Lumi that has no constraint, and is fixed by a ParamSetting
 
 
 class MeasurementWriter:

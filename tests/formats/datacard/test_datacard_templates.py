@@ -25,8 +25,14 @@ TEMPLATES = {
     "top_faintDown": [15, 5 - 2**-6],
     "top_weakUp": [15, 5],
     "top_weakDown": [15, 5 - 2**-5],
+    "top_tallUp": [15, 5 + 2**-5],
+    "top_tallDown": [15, 5],
     "top_emptyUp": [0.5, 0],
     "top_emptyDown": [0, 0],
+    "top_goneUp": [0, 0],
+    "top_goneDown": [15, 5],
+    "top_tinyUp": [0.5, 0],
+    "top_tinyDown": [0.25, 0],
     "flat": [10, 10],
     "tilted": [2, 18],
     "top125.5x": [8, 12],
@@ -72,7 +78,7 @@ def top_from(histogram, rate="20"):
     ],
 )
 def test_the_most_specific_shapes_line_is_used(card, lines, wanted):
-    workspace = card(with_shapes(*lines), mass=125.5, keywords={"FILE": "shapes"})
+    workspace = card(with_shapes(*lines), mass=125.5, keywords={"F": "other", "FILE": "shapes"})
     assert yields(workspace) == pytest.approx(OTHERS + wanted)
 
 
@@ -122,9 +128,11 @@ def test_the_range_of_a_shape(card, kind, reach):
     assert (item.low, item.high, item.flat_prior) == ((-reach,), (reach,), kind == "shapeU")
 
 
-@pytest.mark.parametrize(("name", "total"), [("faint", 20), ("weak", 20 * 0.998437)])
-def test_a_yield_effect_below_a_part_in_1000_is_dropped(card, name, total):
-    assert yields(card(SHAPES + f"{name} shape - 1 -"), **{name: -1}).sum() == pytest.approx(10 + total, rel=1e-6)
+@pytest.mark.parametrize(
+    ("name", "pull", "total"), [("faint", -1, 20), ("weak", -1, 20 * 0.998437), ("tall", 1, 20 * 1.001562)]
+)
+def test_a_yield_effect_below_a_part_in_1000_is_dropped(card, name, pull, total):
+    assert yields(card(SHAPES + f"{name} shape - 1 -"), **{name: pull}).sum() == pytest.approx(10 + total, rel=1e-6)
 
 
 @pytest.mark.parametrize("pull", [-1.5, -0.3, 0.3, 1.5])
@@ -191,12 +199,13 @@ def test_a_histogram_without_weights_has_poisson_errors(card, tmp_path):
         (top_from("flat"), top_from("three"), "has 3 bins but the data have 2"),
         (SHAPES.replace("30", "30.14"), SHAPES.replace("30", "30.16"), "histogram has 30"),
         (SHAPES + "jes shape - 100 -", SHAPES + "jes shape - 101 -", "one scale"),
+        (SHAPES + "tiny shape - 1 -", SHAPES + "gone shape - 1 -", "positive sums"),
         (SHAPES + "empty shape - - -", SHAPES + "empty shape - 1 -", "positive sums"),
         (SHAPES + "jes shape - 1 -", SHAPES + "jes shape - 1 -\njes shape - 1 -", "listed twice"),
         (SHAPES + "jes shapeN - 1 -\njer shapeN? - 1 -", SHAPES + "jes shapeN - 1 -\njer shape - 1 -", "mixed"),
         (SHAPES, with_shapes(EVERYTHING, "top sr FAKE"), "needs a histogram"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_where_histograms_become_a_fault(card, accepted, refused, words):
     card(accepted)

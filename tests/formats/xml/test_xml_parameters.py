@@ -140,6 +140,7 @@ def gaussian_gamma(width):
     ("text", "inside", "label", "log_constraint"),
     [
         (channel(OVERALL), "", "x", stats.norm.logpdf),
+        (channel(OVERALL), term("Gaussian"), "x", stats.norm.logpdf),
         (channel(OVERALL), term("LogNormal"), "x", stats.norm.logpdf),
         (channel(OVERALL), term("Uniform"), "x", stats.norm(0, 100).logpdf),
         (channel(OVERALL), term("Gamma"), "beta_x", stats.gamma(5, scale=0.25).logpdf),
@@ -152,7 +153,7 @@ def gaussian_gamma(width):
         (channel(STAT, signal=MU + STAT), "", "staterror_sr[1]", poisson_gamma(14**-0.5)),
         (channel(STAT.replace("/>", ' HistoName="widths"/>')), "", "staterror_sr[1]", poisson_gamma(0.25)),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_the_constraint(load, text, inside, label, log_constraint):
     model = load(text, inside=inside).model()
