@@ -12,7 +12,7 @@ from msgspec import Meta
 from templfit.base.arrays import Array
 from templfit.base.errors import Findings
 from templfit.model.parts import MAX_MAGNITUDE, NOT_EMPTY, Name, NotNegative, Number, Numbers, Part, check_unique
-from templfit.model.pdf_trees import PdfUse
+from templfit.model.pdf_uses import PdfUse
 from templfit.model.samples import Sample, check_sample, needing_template
 
 _UNNAMED_AXES = "xyz"

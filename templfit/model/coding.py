@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
+from templfit.base import jsontext
 from templfit.base.errors import InputError
 from templfit.base.jsontext import Json, JsonObject
 from templfit.base.schema import check_against
@@ -72,6 +73,14 @@ def encode(declaration: Declaration) -> JsonObject:
     """As dicts and lists. Columns of events stay what they are."""
     document = msgspec.json.decode(msgspec.json.encode(declaration, enc_hook=_plain))
     return _written(document, declaration, lambda column: column)
+
+
+def to_json(declaration: Declaration) -> JsonObject:
+    """As nothing but JSON, which shares no part with the declaration."""
+    document = encode(declaration)
+    if any(next(channel.pdf_uses(), None) for channel in declaration.all_channels):
+        document = jsontext.private_copy(document)
+    return document
 
 
 def digestible(declaration: Declaration) -> object:

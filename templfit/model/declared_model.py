@@ -10,10 +10,10 @@ from typing import Self, TypeVar
 
 from immutabledict import immutabledict
 
-from templfit.base import jsontext
 from templfit.base.arguments import check_methods
 from templfit.base.errors import Findings, InputError, choose, counted, listing, suggest
 from templfit.base.jsontext import JsonObject
+from templfit.base.memory import collection_paused
 from templfit.base.tables import Displayed, Table, first_rows
 from templfit.model import coding
 from templfit.model.channels import Channel, Observation, check_channel
@@ -70,6 +70,7 @@ class DeclaredModel(Displayed):
         return cls._checked(coding.decode(document, source), source, measurement, {})
 
     @classmethod
+    @collection_paused()
     def from_parts(
         cls,
         declaration: Declaration,
@@ -108,6 +109,7 @@ class DeclaredModel(Displayed):
         """A model for an edited declaration. It keeps the choice of measurement, if that is still there."""
         return self.from_parts(declaration, source or self.source, self._kept_measurement(declaration), [self])
 
+    @collection_paused()
     def patched(self, patch: Callable[[JsonObject], object], source: str, measurement: str | None = None) -> Self:
         """A model for edited JSON. ``patch`` must not change its argument, but may share parts with it."""
         known = {id(encoded): sample for encoded, sample in coding.sample_pairs(self._json, self.declaration)}
@@ -169,6 +171,7 @@ class DeclaredModel(Displayed):
     def unused_settings(self) -> list[str]:
         return _unused_settings(self.chosen, self.declared)
 
+    @collection_paused()
     def to_dict(self) -> JsonObject:
         """As JSON, marked as plain pyhf if it uses no extension."""
         for channel in self.all_channels:
@@ -177,9 +180,9 @@ class DeclaredModel(Displayed):
                     cause = "a Python function cannot go into a file; use a formula"
                     raise InputError(f"{self.source}: {use.place}: {cause}")
         marked = self.declaration.replace(version=version_of(self.declaration))
-        document: JsonObject = jsontext.private_copy(coding.encode(marked))
-        return document
+        return coding.to_json(marked)
 
+    @collection_paused()
     def digest(self, algorithm: str = "sha256") -> str:
         """A hash of the JSON, equal to pyhf's."""
         choose("algorithm", algorithm, sorted(name for name in hashlib.algorithms_guaranteed if "shake" not in name))

@@ -20,7 +20,7 @@ from templfit.model.modifiers import HistoSys, Modifier, NormSys
 from templfit.model.modifiers.modifier import Use
 from templfit.model.parameters import FREE, ParameterSet, alike
 from templfit.model.parts import check_unique
-from templfit.model.pdf_trees import PdfUse
+from templfit.model.pdf_uses import PdfUse
 from templfit.model.samples import Sample
 from templfit.model.settings import configured
 

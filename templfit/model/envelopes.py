@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from templfit.base.errors import Findings, InputError
 from templfit.model.declared import Declared
 from templfit.model.parameters import FREE, ParameterSet
-from templfit.model.pdf_trees import PdfUse
+from templfit.model.pdf_uses import PdfUse
 
 if TYPE_CHECKING:
     from templfit.model.pdfs.composite import Envelope

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from templfit.base.arrays import Array
 from templfit.base.errors import suggest
 from templfit.model.parts import NOT_EMPTY, UNLISTED, Name, Number, Part, Positive
-from templfit.model.pdf_trees import PdfUse
+from templfit.model.pdf_uses import PdfUse
 from templfit.model.pdfs.node import PdfNode
 
 MAX_EVENTS = 200_000_000
