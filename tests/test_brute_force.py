@@ -27,6 +27,7 @@ HARD_SEEDS = {
     10054: "the reference has to tell the ripples apart",
     10194: "a broad peak takes much of the background at either end",
     10781: "another frequency allows amplitudes far above the range",
+    11631: "a narrow valley in which a free factor is twenty times larger",
     8066: "two minima above the range",
 }
 

@@ -16,6 +16,8 @@ _TOLERANCE = 3e-4  # on the last Newton step, which leaves an error of about its
 _CLOSE = 0.02  # of the target: how near the height must be for that step to be trusted
 _COLLAPSED = 1e-6  # the relative width at which a bracket is the answer
 _JUMP = 1e-4  # of the target: a curve that is this far above it at the end of such a bracket is not continuous
+_NARROW = 0.1  # the relative width of a bracket in which a rise by _CLIFF of the target suggests a jump
+_CLIFF = 0.2
 _BEYOND = 1e-4  # how far past a jump, or a point without a fit, the second attempt is made
 _NEWTON_ROUNDS = 8  # after these, every other step halves the bracket
 _FURTHEST = 1e9  # times the first guess
@@ -37,6 +39,12 @@ class _Brackets:
     above: Array  # the nearest at which it was not; infinite if there is none
     height_above: Array
     retried: Array  # the distance of the latest second attempt, or 0
+    retried_early: Array  # likewise, for one before the bracket had collapsed
+
+    @classmethod
+    def unknown(cls, count: int) -> "_Brackets":
+        below, height_above, retried, retried_early = np.zeros((4, count))
+        return cls(np.arange(count), below, np.full(count, np.inf), height_above, retried, retried_early)
 
     def __getitem__(self, rows: Array) -> "_Brackets":
         return _Brackets(*(column[rows] for column in vars(self).values()))
@@ -46,9 +54,20 @@ class _Brackets:
         self.above = np.where(is_short, self.above, at)
         self.height_above = np.where(is_short, self.height_above, height)
 
-    def reopen(self, chosen: Array, at: Array) -> None:
-        self.above = np.where(chosen, np.inf, self.above)
-        self.retried = np.where(chosen, at, self.retried)
+    def reopen(self, collapsed: Array, is_cliff: Array, target: Array, beyond: Array) -> Array:
+        """Forgets the upper end of each bracket that seems to hold a jump, and returns which these are.
+
+        A fit that failed, or missed the lowest valley, had no good start at first. It has one now, and so gets a second
+        attempt just ``beyond``: once when the bracket is narrow, and once when it has collapsed.
+        """
+        is_early = is_cliff & ~(self.height_above < (1 + _CLIFF) * target) & (self.below >= self.retried_early)
+        is_late = collapsed & ~(self.height_above < (1 + _JUMP) * target) & (self.below >= self.retried)
+        retry: Array = is_early | is_late
+        if retry.any():
+            self.retried_early = np.where(is_early, beyond, self.retried_early)
+            self.retried = np.where(is_late, beyond, self.retried)
+            self.above = np.where(retry, np.inf, self.above)
+        return retry
 
 
 def crossings(heights: Heights, guesses: Array, targets: Array, reaches: Array, growth: float) -> Array:
@@ -61,7 +80,7 @@ def crossings(heights: Heights, guesses: Array, targets: Array, reaches: Array, 
     answer = np.full(count, np.nan)
     is_endless = np.isinf(reaches)
     reaches = np.where(is_endless, _FURTHEST * guesses, reaches)
-    known = _Brackets(np.arange(count), np.zeros(count), np.full(count, np.inf), np.zeros(count), np.zeros(count))
+    known = _Brackets.unknown(count)
     at = np.minimum(guesses, reaches)
     for attempt in range(_ROUNDS):
         if not at.size:
@@ -82,11 +101,10 @@ def crossings(heights: Heights, guesses: Array, targets: Array, reaches: Array, 
 
         arrived = trusted & (np.abs(newton - at) < _TOLERANCE * at) & (np.abs(height / target - 1) < _CLOSE)
         collapsed = (known.above - known.below < _COLLAPSED * at) | (known.above < guess / _FURTHEST**2)
-        # A fit that failed, or missed the lowest valley, had no good start at first. It has one now.
-        is_smooth = known.height_above < target * (1 + _JUMP)
-        retry = collapsed & ~arrived & ~is_smooth & (known.below >= known.retried)
-        following = np.where(retry, np.minimum(known.above * (1 + _BEYOND), reach), following)
-        known.reopen(retry, following)
+        is_cliff = is_short & ~trusted & (known.above < (1 + _NARROW) * at)
+        beyond = np.minimum(known.above * (1 + _BEYOND), reach)
+        retry = known.reopen(collapsed & ~arrived, is_cliff & ~collapsed, target, beyond)
+        following = np.where(retry, beyond, following)
         is_level = (at > growth**2 * guess) & (np.abs(slope) * at < _PLATEAU * height)
         is_level |= (at > _FAR * guess) & (height < _UNMOVED * target)
         is_level &= is_endless[known.curves]

@@ -27,6 +27,7 @@ _MOST_DIPS = 6  # If the POI cannot turn back, more minima than this are the flo
 _RIDGE = 1e-10  # of its diagonal, keeps the Fisher matrix definite
 _DEGENERATE = 1e-2  # of the variance that this ridge alone gives
 _PART_OF_RANGE = 1e-4  # the least scale of a POI that has no other
+_LOWER = 1e-3  # in -ln L: a smaller fall moves no limit
 _WARM = 0.2  # of the POI: a start this close needs no cheap steps
 
 
@@ -53,15 +54,25 @@ class _Fits:
         slopes = np.where(q > 0, 2 * found.gradient[:, profile.poi] / profile.inflation, 0.0)
         return _Statistic(np.where(found.settled, q, np.nan), slopes)
 
-    def _fit(self, values: Array, on_asimov: Array) -> Minima:
+    def _fit(self, values: Array, on_asimov: Array, start: Array | None = None) -> Minima:
         profile = self.profile
-        start = np.where(on_asimov[:, None], self.asimov.nearest(values), self.observed.nearest(values))
+        if start is None:
+            start = np.where(on_asimov[:, None], self.asimov.nearest(values), self.observed.nearest(values))
         warm = bool((np.abs(start[:, profile.poi] - values) < _WARM * values).all())
         batch = profile.conditional_batch(values, self.data[on_asimov.astype(int)])
         found = profile.problem.attempt(batch, start, warm=warm)
         self.asimov.add(found, on_asimov)
         self.observed.add(found, ~on_asimov)
         return found
+
+    def finds_lower_valley(self, limit: float, on_asimov: bool) -> bool:
+        """Whether a fit at this limit ends lower if it starts in another valley that was met on the way."""
+        trail = self.asimov if on_asimov else self.observed
+        starts = trail.valleys(limit, self.profile.problem.model.sweeps)
+        if len(starts) < 2:
+            return False
+        found = self._fit(np.full(len(starts), limit), np.full(len(starts), on_asimov), starts)
+        return bool((found.converged & (found.value < found.value[0] - _LOWER)).any())
 
     def heights(self, curves: Array, values: Array) -> tuple[Array, Array]:
         """The observed curve is CLs in sigmas. The expected ones are the root of the Asimov statistic."""
@@ -124,9 +135,7 @@ def allowed_regions(profile: Profile, alpha: float, quantiles: Sequence[float]) 
         if profile.poi not in sweeps:
             dips = dips[dips > profile.poi_hat]  # Nothing below the best fit is excluded. A bump hunt has many there.
         dips = np.append(dips, asimov.x[1:, profile.poi])
-        regions = _regions(fits, targets, dips)
-        if profile.poi not in sweeps and (sweeps or len(observed) > 1 or len(asimov) > 1):
-            regions = _with_dips_above(fits, targets, dips, regions)
+        regions = _checked_regions(fits, targets, dips, has_other_minima=len(observed) > 1 or len(asimov) > 1)
         if not fits.found_lower:
             break
     else:
@@ -136,6 +145,27 @@ def allowed_regions(profile: Profile, alpha: float, quantiles: Sequence[float]) 
     if all(pieces == [(0, np.inf)] for pieces in regions) and not sweeps:
         raise FitError(f"{source}: CLs does not fall to {alpha:.3g} for any {profile.name}, so there is no limit")
     return regions
+
+
+def _checked_regions(fits: _Fits, targets: Array, dips: Array, has_other_minima: bool) -> list[list[Piece]]:
+    """A swept parameter can have a valley that is too narrow for the usual search, so the limits are checked."""
+    poi = fits.profile.poi
+    sweeps = fits.profile.problem.model.sweeps
+    for _ in range(_RESTARTS):
+        regions = _regions(fits, targets, dips)
+        if poi not in sweeps and (sweeps or has_other_minima):
+            regions = _with_dips_above(fits, targets, dips, regions)
+        if set(sweeps) <= {poi} or _limits_hold(fits, [pieces[-1][1] for pieces in regions]):
+            break
+    return regions
+
+
+def _limits_hold(fits: _Fits, limits: list[float]) -> bool:
+    """The observed limit is checked on the observed data, and the furthest finite one on the Asimov data."""
+    if 0 < limits[OBSERVED] < np.inf and fits.finds_lower_valley(limits[OBSERVED], on_asimov=False):
+        return False
+    furthest = max((limit for limit in limits if limit < np.inf), default=0.0)
+    return furthest == 0 or not fits.finds_lower_valley(furthest, on_asimov=True)
 
 
 def _regions(fits: _Fits, targets: Array, dips: Array) -> list[list[Piece]]:

@@ -3,12 +3,14 @@
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.likelihood.sweeps import Sweeps
 from templfit.optimize.batch import Minima
 
 # A profile is continuous. A fit is off its floor if it lies above a neighbour by this many times what their slopes
 # allow, and by this much more in -ln L.
 _STEEPER = 2.0
 _NOISE = 1e-3
+_MOST_VALLEYS = 6
 _SMOOTH_ROUNDS = 5  # The search along a smooth profile is over by then, and need not pay for that check.
 
 
@@ -31,6 +33,15 @@ class Trail:
             self._forget_strays()
         known = np.concatenate([self._minima, self._x])
         starts: Array = known[np.abs(places[:, None] - known[:, self._position]).argmin(axis=1)]
+        return starts
+
+    def valleys(self, place: float, sweeps: Sweeps) -> Array:
+        """Starts for one value of the parameter: the nearest fit, and the nearest in other cells of the sweeps."""
+        known = np.concatenate([self._minima, self._x])
+        known = known[np.abs(known[:, self._position] - place).argsort(kind="stable")]
+        cells = [np.searchsorted(values, known[:, k]) for k, values in sweeps.items() if k != self._position]
+        firsts = np.unique(cells, axis=1, return_index=True)[1]
+        starts: Array = known[np.sort(firsts)[:_MOST_VALLEYS]]
         return starts
 
     def add(self, found: Minima, chosen: Array) -> None:
