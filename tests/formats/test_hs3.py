@@ -317,7 +317,9 @@ def constrained_files():
 def test_each_way_to_state_a_constraint(document):
     right = counts_nll(1.25) - counts_nll(1) + (2**2 - 0.5**2) / 2
     assert rise(document, {"k": 1.25}, {}) == pytest.approx(right)
-    assert set(templfit.fit(templfit.load(document).model()).values) == {"a", "k"}
+    workspace = templfit.load(document)
+    assert workspace.declared.sets["k"].constraint == "gaussian"
+    assert set(templfit.fit(workspace.model()).values) == {"a", "k"}
 
 
 def test_constraints_of_single_bins():
@@ -608,14 +610,15 @@ def test_a_spline_has_the_values_of_root(keys, sections, right):
         assert model.yields({"t": t, "a": 1})["sr"] == pytest.approx(SIGNAL + factor * BACKGROUND)
 
 
-def test_an_integral_holds_all_over_the_range_of_its_parameter():
+@pytest.mark.parametrize(("ends", "t"), [({"min": 0, "max": 9}, 8), ({"min": -9, "max": 0}, -8), ({}, 0.95)])
+def test_an_integral_holds_all_over_the_range_of_its_parameter(ends, t):
     """At the start the integrand is a constant, for which the coarsest rule would do."""
     wave = entry("e", "generic_function", expression="2 + cos(t * y)")
     functions = [entry("f", "integral", integrand="e", variables=["y"]), wave]
     document = of_counts(entry("f", "custom"), functions=functions, values={"t": 0})
-    document["domains"][0]["axes"] += [{"name": "y", "min": 0, "max": 5}, {"name": "t", "min": 0, "max": 9}]
-    yields = templfit.load(document).model().yields({"t": 8, "a": 1})["sr"]
-    assert yields == pytest.approx(SIGNAL + (10 + np.sin(40) / 8) * BACKGROUND)
+    document["domains"][0]["axes"] += [{"name": "y", "min": 0, "max": 5}, {"name": "t", **ends}]
+    yields = templfit.load(document).model().yields({"t": t, "a": 1})["sr"]
+    assert yields == pytest.approx(SIGNAL + (10 + np.sin(5 * t) / t) * BACKGROUND, rel=1e-8)
 
 
 def test_functions_of_observables_and_shared_pdfs_keep_their_names():
@@ -635,10 +638,11 @@ def test_functions_of_observables_and_shared_pdfs_keep_their_names():
 def test_a_function_serves_channels_with_different_ranges():
     likelihood = {"name": "L", "distributions": ["p", "q"], "data": ["events", "wide"]}
     pdfs = [entry(name, "density_function_dist", function="f") for name in "pq"]
-    functions = [entry("f", "sum", summands=["h", "a"]), histogram("h", [3, 7, 5])]
+    sloped = entry("f", "generic_function", expression="raised + a * x")
+    functions = [sloped, entry("raised", "sum", summands=["h", "a"]), histogram("h", [3, 7, 5])]
     document = of_events(*pdfs, functions=functions, likelihoods=[likelihood])
     document["data"].append(entry("wide", "unbinned", axes=[X | {"max": 20}], entries=[[1], [15]]))
-    right = events_nll(lambda x: 0.6 + steps(x, [3, 7, 5])) - np.log(3.6 * 0.6 / (6 + 21 + 25 + 12) ** 2)
+    right = events_nll(lambda x: 0.6 + 0.6 * x + steps(x, [3, 7, 5])) - np.log(4.2 * 9.6 / (52 + 12 + 120) ** 2)
     workspace = templfit.load(document)
     for held in (workspace, templfit.load(templfit.convert(workspace, to="hs3"))):
         assert held.model().twice_nll() / 2 == pytest.approx(right)
@@ -1007,6 +1011,8 @@ def test_a_null_is_a_key_that_is_not_stated():
 
 # Refusals
 
+NESTED = [entry(f"d{k + 1}", "mixture_dist", summands=[f"d{k}"]) for k in range(51)]
+
 
 @pytest.mark.parametrize(
     ("document", "cause"),
@@ -1024,6 +1030,8 @@ def test_a_null_is_a_key_that_is_not_stated():
         (of_counts(entry("u", "shapesys", data={"vals": [1, 1, 1]}, constraint="LogNormal")), "LogNormal"),
         (of_counts(entry("u", "staterror", constraint_name="c")), "constraint_name"),
         (of_counts(entry("n", "normsys", data={"hi": 2, "lo": 1, "interpolation": "code1"})), "'interpolation'"),
+        (of_events(GAUSSIAN | {"name": "d0"}, *NESTED), "deeper than the limit of 50"),
+        (of_events(entry("p", "crystalball_dist", **BALL, sigma=1, alpha_L=1, n=2)), "'alpha_R' is missing"),
         (of_counts(extras=[]), "unknown key 'extras'"),
         (of_counts(entry("k", "normfactr")), "sample 'background': modifier 'k': unknown modifier type 'normfactr'"),
         (of_counts(entry("n", "normsys", data={"hi": 2})), "modifier 'n': 'lo' is missing"),

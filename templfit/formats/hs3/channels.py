@@ -13,7 +13,7 @@ from templfit.formats.hs3.constraint_pdfs import ConstraintPdfs
 from templfit.formats.hs3.constraints import NamedConstraints
 from templfit.formats.hs3.data import BinnedData, Data, PointData, UnbinnedData
 from templfit.formats.hs3.distributions import Distributions, distribution
-from templfit.formats.hs3.entries import Edges, Variable, edges_of, term
+from templfit.formats.hs3.entries import Edges, Variable, edges_of
 from templfit.formats.hs3.leaves import BinCountsDensityDist, OfDensity
 from templfit.formats.hs3.shapes import plain_argument, shape_term
 from templfit.formats.hs3.tables import bin_centres, bin_volumes, splits_no_bin
@@ -211,7 +211,7 @@ class AnalyticReader:
 
     def _add_count(self, pdf_name: str, pdf: Poisson, count: float) -> None:
         name = self.contents.channel_name(pdf_name)
-        mean = self.symbols.translated(term(plain_argument(pdf.term("mean")) or 0.0))
+        mean = self.symbols.translated(pdf.term("mean").text)
         sample = Sample(name=name, data=(1.0,), modifiers=(modifiers.Formula(name=f"{name}_mean", data=mean),))
         observed = math.floor(count) if pdf.rounded else count
         self.model.add_finished_channel(Channel(name=name, samples=(sample,)), [observed])

@@ -117,9 +117,10 @@ def all_weights(coefficients: Sequence[NameOrNumber], count: int) -> list[str]:
     return weights
 
 
-def polynomial(x: NameOrNumber, coefficients: Sequence[NameOrNumber]) -> str:
-    constant, *others = map(term, coefficients)
-    powers = [f"{coefficient} * {term(x)}^{power}" for power, coefficient in enumerate(others, 1)]
+def polynomial(x: str, coefficients: Iterable[str]) -> str:
+    """Of terms, from the power 0 on."""
+    constant, *others = coefficients
+    powers = [f"{coefficient} * {x}^{power}" for power, coefficient in enumerate(others, 1)]
     return " + ".join([constant, *powers])
 
 
@@ -156,7 +157,7 @@ class Polynomial(Function, tag="polynomial"):
     coefficients: Annotated[list[NameOrNumber], NOT_EMPTY]
 
     def definition(self, functions: Functions) -> str:
-        return polynomial(self.x, self.coefficients)
+        return polynomial(term(self.x), map(term, self.coefficients))
 
 
 class WeightedSum(Function, tag="weighted_sum"):

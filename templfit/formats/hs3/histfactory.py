@@ -68,9 +68,6 @@ class HistFactoryReader:
     def add_channel(self, pdf: HistFactoryEntry, data: Data) -> None:
         name = pdf.name.removeprefix("model_")
         edges = edges_of(pdf.axes or data.axes)
-        bins = math.prod(shape_of(edges))
-        if bins != len(pdf.samples[0].data.contents):
-            raise InputError(f"the axes have {bins} bins, but the samples do not")
         samples = []
         for entry in pdf.samples:
             with inside(f"sample {entry.name!r}"):
@@ -79,6 +76,9 @@ class HistFactoryReader:
         self.model.add_channel(name, samples, data.counts_in(edges), list(edges.values()))
 
     def _sample(self, entry: SampleEntry, edges: Edges) -> SampleDraft:
+        bins = math.prod(shape_of(edges))
+        if len(entry.data.contents) != bins:
+            raise InputError(f"the axes have {bins} bins, but the sample has {len(entry.data.contents)}")
         sample = self.model.new_sample(entry.name, entry.data.contents)
         is_joint = _has_joint_normsys(entry)
         variations = []

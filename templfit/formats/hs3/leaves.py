@@ -188,7 +188,7 @@ class ExponentialPolynomialDist(Distribution, tag="legacy_exp_poly_dist"):
     coefficients: Coefficients
 
     def node(self, parts: Parts) -> PdfNode:
-        return formula_pdf(f"exp({polynomial(self.x, self.coefficients)})")
+        return formula_pdf(f"exp({polynomial(term(self.x), map(term, self.coefficients))})")
 
 
 class _DecayChannel(Object):

@@ -125,7 +125,7 @@ def _shape(pdf: PdfNode, factors: list[str]) -> str:
     if isinstance(pdf, Product):
         return " * ".join(factors)
     if isinstance(pdf, Polynomial):
-        x, *coefficients = (plain_argument(item) or 0.0 for item in pdf.terms)
+        x, *coefficients = (f"({item.text})" for item in pdf.terms)
         return polynomial(x, coefficients)
     if not pdf.formula:
         raise InputError(f"a {pdf.kind} pdf has no formula, so it can be no part of a function or an integral")

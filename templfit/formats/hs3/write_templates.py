@@ -1,8 +1,5 @@
 """Binned channels as distributions of the type histfactory_dist."""
 
-from collections.abc import Iterator
-from typing import TypedDict
-
 import numpy as np
 
 from templfit.formats.hs3.constraints import GaussianConstraint
@@ -38,8 +35,7 @@ from templfit.formats.rootwriting import (
 )
 from templfit.model.channels import Channel
 from templfit.model.declared_model import DeclaredModel
-from templfit.model.modifiers import HistoSys, Lumi, NormFactor, NormSys, ShapeFactor, ShapeSys, StatError
-from templfit.model.modifiers.variations import Variation
+from templfit.model.modifiers import HistoSys, Lumi, Modifier, NormFactor, NormSys, ShapeFactor, ShapeSys, StatError
 from templfit.model.parameters import ParameterSet
 from templfit.model.samples import Sample
 
@@ -84,39 +80,40 @@ class TemplateWriter:
         data = Yields(nominal.tolist())
         if staterror and any(modifier.name == staterror.name for modifier in sample.of_kind(StatError)):
             data.errors = (staterror_shares(staterror, channel) * np.abs(nominal)).tolist()
-        return SampleEntry(sample.name, data, list(self._modifiers(channel, sample, staterror)))
-
-    def _modifiers(self, channel: Channel, sample: Sample, staterror: ParameterSet | None) -> Iterator[ModifierEntry]:
+        entries = []
         for modifier in sample.modifiers:
             place = channel.place(sample, modifier.name)
-            # A subclass of a kind is another kind, with an effect of its own.
-            match modifier if type(modifier) in _HISTFACTORY_KINDS else None:
-                case Lumi():
-                    yield self._factor(ROOT_LUMI, self.sets[modifier.name], place)
-                case NormFactor():
-                    yield self._factor(modifier.name, self.sets[modifier.name], place)
-                case NormSys() as normsys:
-                    factors = Factors(hi=normsys.data.hi, lo=normsys.data.lo)
-                    yield NormSysEntry(factors, **self._systematic(normsys, place))
-                case HistoSys() as histosys:
-                    templates = Variations(
-                        hi=Yields(list(histosys.data.hi_data)), lo=Yields(list(histosys.data.lo_data))
-                    )
-                    yield HistoSysEntry(templates, **self._systematic(histosys, place))
-                case ShapeFactor() | ShapeSys() | StatError():
-                    item = self.sets[modifier.name]
-                    yield self._gammas(item, channel, item is staterror, place)
-                case _:
-                    self.losses.impossible(f"a {modifier.kind} modifier", place)
+            if entry := self._modifier(modifier, channel, staterror, place):
+                entries.append(entry)
+            else:
+                self.losses.impossible(f"a {modifier.kind} modifier", place)
+        return SampleEntry(sample.name, data, entries)
 
-    def _factor(self, root_name: str, item: ParameterSet, place: str) -> NormFactorEntry:
-        constraint = self._add_scalar(root_name, item, place, may_be_free=True)
-        return NormFactorEntry(name=root_name, parameter=root_name, constraint_name=constraint)
-
-    def _systematic(self, modifier: Variation, place: str) -> "_Naming":
-        root_name = f"alpha_{modifier.name}"
-        constraint = self._add_scalar(root_name, self.sets[modifier.name], place, may_be_free=False)
-        return _Naming(name=modifier.name, parameter=root_name, constraint_name=constraint)
+    def _modifier(
+        self, modifier: Modifier, channel: Channel, staterror: ParameterSet | None, place: str
+    ) -> ModifierEntry | None:
+        """None for a kind that HistFactory lacks. A subclass is such a kind, since it may have another effect."""
+        if type(modifier) not in _HISTFACTORY_KINDS:
+            return None
+        name = modifier.name
+        item = self.sets[name]
+        alpha = f"alpha_{name}"
+        match modifier:
+            case Lumi() | NormFactor():
+                root_name = ROOT_LUMI if isinstance(modifier, Lumi) else name
+                constraint = self._add_scalar(root_name, item, place, may_be_free=True)
+                return NormFactorEntry(name=root_name, parameter=root_name, constraint_name=constraint)
+            case NormSys(data=factors):
+                constraint = self._add_scalar(alpha, item, place, may_be_free=False)
+                sides = Factors(hi=factors.hi, lo=factors.lo)
+                return NormSysEntry(sides, name=name, parameter=alpha, constraint_name=constraint)
+            case HistoSys(data=templates):
+                constraint = self._add_scalar(alpha, item, place, may_be_free=False)
+                shapes = Variations(hi=Yields(list(templates.hi_data)), lo=Yields(list(templates.lo_data)))
+                return HistoSysEntry(shapes, name=name, parameter=alpha, constraint_name=constraint)
+            case ShapeFactor() | ShapeSys() | StatError():
+                return self._gammas(item, channel, item is staterror, place)
+        return None
 
     def _add_scalar(self, root_name: str, item: ParameterSet, place: str, may_be_free: bool) -> str | None:
         """Returns the name of its constraint, if it has one."""
@@ -148,12 +145,6 @@ class TemplateWriter:
         if is_staterror:
             return StatErrorEntry(name="staterror", parameters=names, constraint_type=constraint)
         return ShapeSysEntry(name=stem, data=Widths(widths.tolist()), parameters=names, constraint_type=constraint)
-
-
-class _Naming(TypedDict):
-    name: str
-    parameter: str
-    constraint_name: str | None
 
 
 def _constraint_type(item: ParameterSet) -> str:
