@@ -990,6 +990,15 @@ def test_the_analysis_with_observed_data_is_chosen_and_lends_its_settings():
         assert workspace.pois == (("a",) if is_fixed else ())
 
 
+def test_an_analysis_of_another_pdf_lends_its_settings_only_by_name():
+    document = of_events(GAUSSIAN, entry("e", "exponential_dist", x="x", c="a"))
+    document["likelihoods"] = [{"name": "L", "distributions": ["g"], "data": ["events"]}]
+    document["parameter_points"].append({"name": "later", "parameters": [{"name": "a", "value": 2}]})
+    document["analyses"] = [{"name": "A", "likelihood": "L", "init": "later"}]
+    assert templfit.load(document, pdf="e").declared.sets["a"].inits == (0.6,)
+    assert templfit.load(document, pdf="e", measurement="A").declared.sets["a"].inits == (2,)
+
+
 def test_a_simultaneous_pdf_meets_its_data_by_label():
     pdfs = [GAUSSIAN, entry("e", "exponential_dist", x="x", c="a")]
     data = [entry(f"d_{label}", "unbinned", axes=[X], entries=[[x]]) for label, x in (("tail", 1), ("peak", 4))]
