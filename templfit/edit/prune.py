@@ -35,6 +35,7 @@ def prune(
 
     ``bins`` maps a channel to bin numbers, from 0. ``below`` removes each normsys and histosys that changes no bin
     of its sample by this fraction. ``in_channels`` and ``in_samples`` confine what is done to samples and modifiers.
+    Named formulas go with their last user. A parameter stays as it is for as long as a formula or a pdf uses it.
 
     >>> workspace = templfit.load("examples/search.json")
     >>> smaller = templfit.prune(workspace, samples="diboson", below=0.01)
@@ -84,6 +85,7 @@ def prune(
             for measurement in declaration.measurements
             if measurement.name not in removed_measurements
         ),
+        formulas=remains.formulas,
         groups=remains.of_groups(declaration.groups),
     )
     return workspace.derive(pruned, f"{source}, pruned")

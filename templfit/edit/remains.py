@@ -1,13 +1,15 @@
-"""What is left of the settings, correlations and groups of a workspace once parts of its channels are gone."""
+"""What is left of the formulas, settings, correlations and groups once parts of the channels are gone."""
 
 from collections.abc import Mapping, Sequence
 
 from templfit.base.errors import InputError
-from templfit.edit.editing import AnyChannel, listed_like, modifiers_of, used_names, with_components
+from templfit.edit.editing import AnyChannel, listed_like, modifiers_of, names_of, overlaid, used_names, with_components
+from templfit.model.declaration import NamedFormula
 from templfit.model.declared_model import DeclaredModel
 from templfit.model.measurements import Correlation, Measurement, Setting
 from templfit.model.parameters import ParameterSet
 from templfit.model.parts import Numbers
+from templfit.model.settings import setting_of
 
 Groups = Mapping[str, tuple[str, ...]]
 
@@ -20,9 +22,13 @@ class Remains:
     ) -> None:
         self._original = original
         self._kept_bins = kept_bins
-        formulas = original.declaration.formulas
-        self._used = used_names(channels, formulas)
-        self._vanished = used_names(original.all_channels, formulas) - self._used
+        self.formulas = _needed_formulas(original, channels)
+        self._used = used_names(channels, self.formulas)
+        self._vanished = used_names(original.all_channels, original.declaration.formulas) - self._used
+        self._vanished -= set(names_of(self.formulas))
+        # These have lost the modifiers that declared them, but a formula or a pdf still uses them.
+        lost = set(names_of(modifiers_of(original.all_channels))).difference(names_of(modifiers_of(channels)))
+        self._orphans = sorted(lost.intersection(self._used, original.declared.sets))
         for channel, plan in original.declared.bin_errors.items():
             if channel not in kept_bins:
                 self._vanished.update(parameter.name for parameter in plan.parameters)
@@ -34,6 +40,8 @@ class Remains:
         for name in sorted(self._used.union(self._original.pois, correlated)):
             self._refuse_if_renumbered(name)
         settings = [self._of_setting(setting) for setting in config.parameters if setting.name not in self._vanished]
+        if self._orphans:
+            settings = self._with_orphans(settings, measurement)
         blocks = filter(None, map(self._of_correlation, config.correlations))
         config = config.replace(parameters=tuple(settings), correlations=listed_like(config.correlations, blocks))
         return measurement.replace(config=config)
@@ -42,6 +50,15 @@ class Remains:
         if groups is None:
             return None
         return {group: self._surviving(members) for group, members in groups.items()}
+
+    def _with_orphans(self, settings: Sequence[Setting], measurement: Measurement) -> list[Setting]:
+        """Their settings must now state what their modifiers gave them."""
+        sets = self._original.with_measurement(measurement.name).declared.sets
+        by_name = {setting.name: setting for setting in settings}
+        for name in self._orphans:
+            if not sets[name].per_bin:
+                by_name[name] = overlaid(by_name.get(name, Setting(name=name)), setting_of(sets[name]))
+        return list(by_name.values())
 
     def _surviving(self, names: Sequence[str]) -> tuple[str, ...]:
         return tuple(name for name in names if name not in self._vanished)
@@ -98,6 +115,19 @@ class Remains:
         if block.covariance:
             block = block.replace(covariance=_submatrix(block.covariance, rows))
         return block.replace(parameters=self._surviving(block.parameters))
+
+
+def _needed_formulas(original: DeclaredModel, channels: Sequence[AnyChannel]) -> tuple[NamedFormula, ...]:
+    """Those that the channels still use, and those that no channel ever used, since they name derived quantities."""
+    declared = original.declared
+    formulas = original.declaration.formulas
+    if not formulas:
+        return formulas
+    _, used_before = declared.behind(used_names(original.all_channels))
+    derived = declared.formulas.keys() - used_before
+    _, used_after = declared.behind(used_names(channels) | derived)
+    needed = set(used_after)
+    return tuple(formula for formula in formulas if formula.name in needed)
 
 
 def _submatrix(matrix: Sequence[Numbers], rows: Sequence[int]) -> tuple[Numbers, ...]:

@@ -40,6 +40,7 @@ _SAVED_AS_THEY_ARE = (
     "iterations",
     "pois",
     "prefit",
+    "formulas",
 )
 
 
@@ -63,6 +64,7 @@ class FitResult(Result):
     other_minimum: float | None  # how much higher in -2 ln L the next minimum seen is
     pois: tuple[str, ...]
     prefit: Mapping[str, tuple[float, ...]]  # the centre and width of each constrained scalar
+    formulas: Mapping[str, str]  # the model's named ones, each after those that it uses
 
     @property
     def correlation(self) -> NamedMatrix:
@@ -149,7 +151,9 @@ class FitResult(Result):
             errors=NamedValues(names, error_array),
             covariance=NamedMatrix(names, covariance),
             origin=saved_origin(document),
-            **decode_fields(cls, {"prefit": {}, **document}, leaving=["values", "errors", "covariance", "origin"]),
+            **decode_fields(
+                cls, {"prefit": {}, "formulas": {}, **document}, leaving=["values", "errors", "covariance", "origin"]
+            ),
         )
 
 
@@ -198,6 +202,7 @@ def fit(
         at_wall=tuple(best.walls),
         other_minimum=float(2 * found.other_gap) if found.other_gap < np.inf else None,
         pois=tuple(names.present(problem.pois)),
+        formulas=model.workspace.declared.texts_of_parameters(),
         prefit=_prefit(posed),
         **problem.record(),
     )

@@ -104,6 +104,8 @@ class Problem:
             found = f"the POIs {listing(self.pois)}" if self.pois else "no POI"
             raise InputError(f"{source}: the measurement has {found}; choose one with poi= or --poi")
         name = self.pois[0]
+        if name in self.model.named_formulas:
+            raise InputError(f"{source}: the POI {name!r} is a named formula; choose a parameter with poi= or --poi")
         if self.parameters.find(name) is None:
             hint = suggest(name, self.parameters.sizes)
             raise InputError(f"{source}: no modifier uses the POI {name!r}; add the signal with a patch{hint}")

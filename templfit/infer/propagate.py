@@ -7,6 +7,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.tables import Table
+from templfit.expression import parse
 from templfit.infer.fit import FitResult
 from templfit.infer.formulas import compile_formulas, slopes_at
 from templfit.infer.result import Result
@@ -31,12 +32,13 @@ def propagate(fit: FitResult, derived: Mapping[str, str]) -> DerivedResult:
 
     Args:
         fit: From ``templfit.fit``.
-        derived: Formulas by name, such as {"ratio": "mu_a / mu_b"}.
+        derived: Formulas by name, such as {"ratio": "mu_a / mu_b"}. They may use the model's named formulas.
 
     >>> model = templfit.load("examples/search.json").model()
     >>> error = templfit.propagate(templfit.fit(model), {"ratio": "norm_top / norm_w"}).errors["ratio"]
     """
-    formulas = compile_formulas(fit.values.names, derived, {})
+    named = {name: parse(text) for name, text in fit.formulas.items()}
+    formulas = compile_formulas(fit.values.names, derived, named)
     values, jacobian = slopes_at(formulas, fit.values.array)
     block = fit.covariance.block(formulas.arguments, formulas.arguments)
     finite_jacobian = np.nan_to_num(jacobian)

@@ -36,8 +36,9 @@ KINDS = {
 
 
 def result_from(document: Json, source: str, kinds: Mapping[str, str] = KINDS) -> Result:
+    if not isinstance(document, dict) or "result" not in document:
+        raise InputError(f"{source}: this is not a saved result, such as `templfit fit -o` writes")
     check_schema(document, "result", source)
-    assert isinstance(document, dict)
     kind = choose("kind of result", str(document["result"]), kinds)
     module, name = kinds[kind].rsplit(".", 1)
     reader: type[Result] = getattr(import_module(f"templfit.{module}"), name)

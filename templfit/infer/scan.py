@@ -140,7 +140,7 @@ def scan(
     held, axes, rises = from_best_fit(problem, work)
     if failed := np.isnan(rises).sum():
         problem.note(f"{failed} fits of the scan did not converge; their points are empty")
-    zeros = [problem.zero_point(name, held.positions, best) for name, best in zip(names, held.centre, strict=True)]
+    zeros = [problem.zero_point(name, held.behind(k), held.centre[k]) for k, name in enumerate(names)]
     inflation = held.best.covariance.inflation[held.positions[0]]  # 1 unless the events are weighted
     return ScanResult(
         names=tuple(names),

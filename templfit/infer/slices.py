@@ -126,6 +126,10 @@ class Slice:
         else:
             self._take_parameters(names)
 
+    def behind(self, quantity: int) -> Array:
+        """The positions of the parameters that one of the quantities may depend on."""
+        return self.positions[[quantity]] if self.tether is None else self.positions
+
     def _take_parameters(self, names: Sequence[str]) -> None:
         problem = self.problem
         self.positions = np.array([problem.parameters.position(name) for name in names])

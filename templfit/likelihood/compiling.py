@@ -34,6 +34,10 @@ def compile_model(
     with located(source):
         pois = declared.pois if poi is None else _chosen_pois(as_list(poi), parameters)
         notes = _notes_on_absent(pois, declared, parameters)
+    channels = {*bins.channels, *unbinned}
+    for name in parameters.present(choices["blind"]):
+        if name in channels:
+            notes.append(f"{source}: {name!r} is both a channel and a parameter, and both are blinded; rename one")
     model = Model(
         declared,
         parameters,
@@ -82,6 +86,9 @@ def _notes_on_absent(pois: Sequence[str], declared: DeclaredModel, parameters: P
     for name in pois:
         if parameters.find(name) is not None:
             parameters.position(name)  # refuses a set of several
+            continue
+        if name in declared.declared.formulas:
+            notes.append(f"{declared.source}: the POI {name!r} is a named formula, so tests need another POI")
             continue
         has_setting = name in declared.unused_settings()
         if not has_setting and (meant := nearest(name, parameters.sizes, _MISSPELT)):

@@ -42,6 +42,10 @@ class Declared:
         """By label, a set and a position in it."""
         return {label: (item, index) for item in self.sets.values() for index, label in enumerate(item.labels)}
 
+    def texts_of_parameters(self) -> dict[str, str]:
+        """The named formulas that use no observable, as they were written."""
+        return {name: formula.text for name, formula in self.formulas.items() if name not in self.observed}
+
     def initial_values(self) -> dict[str, float]:
         """Every parameter and named formula at the start."""
         values: dict[str, float] = {}

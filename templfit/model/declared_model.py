@@ -20,6 +20,7 @@ from templfit.model.channels import Channel, Observation, check_channel
 from templfit.model.declaration import Declaration
 from templfit.model.declared import Declared
 from templfit.model.declaring import declare
+from templfit.model.effect_checks import check_effects
 from templfit.model.events import UnbinnedChannel, event_faults
 from templfit.model.extensions import version_of
 from templfit.model.measurements import Measurement, Setting
@@ -99,6 +100,7 @@ class DeclaredModel(Displayed):
         chosen = declaration.measurements[_position(names, measurement, source)]
         _check_channels(declaration, sound, findings)
         declared = declare(declaration, chosen.config, findings)
+        check_effects(declaration.channels, declared, findings)
         _check_names(declaration, chosen, declared, findings)
         findings.raise_faults()
         if measurement is None and len(names) > 1:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from immutabledict import immutabledict
 
-from templfit.base.errors import Findings, InputError, suggest
+from templfit.base.errors import Findings, InputError, listing, suggest
 from templfit.expression import Expression, constant_formulas
 from templfit.model.channels import Channel
 from templfit.model.correlations import correlated_blocks
@@ -57,7 +57,7 @@ def declare(declaration: Declaration, config: Config, findings: Findings) -> Dec
     defaults = _of_modifiers(names, formulas, findings) | _of_settings(settings, names, formulas)
     sets = {name: _configured(item, settings, findings) for name, item in defaults.items()}
     declared = Declared(immutabledict(sets), immutabledict(formulas), immutabledict(observed))
-    _check_mentions(declared, names, findings)
+    _check_mentions(declared, names, pdfs, findings)
     findings.raise_faults()
 
     declared = _with_bin_errors(declared, declaration.channels, settings, findings)
@@ -207,7 +207,7 @@ def _check_observed(
                 findings.fault(use.place, cause)
 
 
-def _check_mentions(declared: Declared, names: _Names, findings: Findings) -> None:
+def _check_mentions(declared: Declared, names: _Names, pdfs: Sequence[PdfUse], findings: Findings) -> None:
     for name in declared.sets:
         base, bracket, _ = name.rpartition("[")
         if bracket and base in declared.sets and name in declared.sets[base].labels:
@@ -215,4 +215,8 @@ def _check_mentions(declared: Declared, names: _Names, findings: Findings) -> No
     for name, place in names.mentions.items():
         if name not in declared.formulas and name not in declared.components:
             hint = suggest(name, [*declared.formulas, *declared.components]) or "; list it in the measurement"
-            findings.fault(place, f"the formula uses {name!r}, which is not a parameter{hint}")
+            if use := next((use for use in pdfs if use.place == place), None):
+                known = f"neither a parameter nor an observable here ({listing(use.observables)})"
+                findings.fault(use.place_of(name), f"it uses {name!r}, which is {known}{hint}")
+            else:
+                findings.fault(place, f"the formula uses {name!r}, which is not a parameter{hint}")

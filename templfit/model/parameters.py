@@ -69,6 +69,11 @@ def free_factor(name: str, kind: str, size: int = 1) -> ParameterSet:
     return factor.replace(open_above=True, is_factor=True)
 
 
+def bin_factors(name: str, kind: str, bins: int) -> ParameterSet:
+    """A ``free_factor`` for each bin."""
+    return free_factor(name, kind, bins).replace(per_bin=True)
+
+
 @lru_cache(maxsize=4096)  # Each point of a patchset asks for the same ones.
 def unit_gaussian(name: str, kind: str, reach: float = 5.0) -> ParameterSet:
     """Its default range of ``reach`` sigmas gives way on both sides."""

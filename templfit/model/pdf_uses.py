@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from templfit.model.pdfs.node import PdfNode
+from templfit.model.pdfs.node import PdfNode, parts_first
 
 
 @dataclass(frozen=True)
@@ -17,3 +17,8 @@ class PdfUse:
     def parameters(self) -> list[str]:
         """The parameters and named formulas in it."""
         return [name for name in self.pdf.names if name not in self.observables]
+
+    def place_of(self, name: str) -> str:
+        """That of the innermost pdf which uses a name."""
+        user = next(part for part in parts_first([self.pdf]) if name in part.names)
+        return f"{self.place}, pdf {user.label!r}"

@@ -40,7 +40,7 @@ def _of_other_class(cls: type) -> JsonObject:
         return {"type": "array", "items": {"type": "number"}}
     if cls is PdfNode:
         return {"$ref": "#/$defs/pdf"}
-    raise NotImplementedError
+    return {"description": f"No JSON value is a {cls.__name__}; the class of this modifier needs another annotation."}
 
 
 def _of_part(rule: JsonObject) -> JsonObject:

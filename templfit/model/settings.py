@@ -37,6 +37,23 @@ def configured(defaults: ParameterSet, setting: Setting | None) -> ParameterSet:
     return parameter
 
 
+def setting_of(parameter: ParameterSet) -> Setting:
+    """One that declares this parameter without any modifier."""
+    lows = [None if math.isinf(low) else low for low in parameter.low]
+    highs = [None if math.isinf(high) else high for high in parameter.high]
+    constraint: Constraint = "uniform" if parameter.flat_prior else parameter.constraint
+    setting = Setting(
+        name=parameter.name,
+        inits=parameter.inits,
+        bounds=tuple(zip(lows, highs, strict=True)),
+        open_below=parameter.open_below or None,
+        open_above=parameter.open_above or None,
+        fixed=all(parameter.fixed) or None,
+        constraint=None if constraint == "none" else constraint,
+    )
+    return setting.replace(**{key: getattr(parameter, key) or None for key in _CONSTRAINT_KEYS[constraint]})
+
+
 def _fixed(parameter: ParameterSet, setting: Setting) -> tuple[bool, ...]:
     if isinstance(setting.fixed, tuple):
         return setting.fixed

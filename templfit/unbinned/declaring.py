@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from templfit.base.errors import InputError, announce, located, suggest
+from templfit.edit.editing import used_names
 from templfit.expression import parse
 from templfit.formats.columns import read_events
 from templfit.likelihood.events import Events, within
@@ -67,16 +68,19 @@ def workspace_of(whole: Declarable, data: object, options: DataOptions) -> Works
         channels.add(name, shape, pdf.observables, given[name])
 
     pois = _names([options.poi] if isinstance(options.poi, str | Parameter) else options.poi)
+    named = tuple(NamedFormula(name=name, expression=text) for name, text in texts.items())
+    # The measured value of a constraint has become a number in that constraint.
+    used = used_names([*channels.binned, *channels.unbinned], named).union(pois)
     config = Config(
         poi=pois if len(pois) > 1 else "".join(pois),
-        parameters=tuple(settings.values()),
+        parameters=tuple(setting for name, setting in settings.items() if name in used or not setting.fixed),
         correlations=tuple(constraints.correlations) or UNLISTED,
     )
     declaration = Declaration(
         channels=tuple(channels.binned),
         unbinned=tuple(channels.unbinned) or UNLISTED,
         observations=tuple(channels.observations),
-        formulas=tuple(NamedFormula(name=name, expression=text) for name, text in texts.items()) or UNLISTED,
+        formulas=named or UNLISTED,
         measurements=(Measurement(name="fit", config=config),),
         version=TEMPLFIT_VERSION,
     )

@@ -293,3 +293,13 @@ def test_the_pull_of_a_signal_shape_is_withheld():
     result = templfit.fit(templfit.load(document).model(blind="mu"))
     assert np.isnan(result.values["shape"])
     assert np.isfinite(result.values["stat"]).all()
+
+
+def test_a_scan_of_two_parameters_shifts_only_the_blinded_one():
+    background = modifier("k", "normfactor")
+    channels = {
+        "sr": ([130], sample("s", [10], MU), sample("b", [50], background)),
+        "cr": ([400], sample("b", [200], background)),
+    }
+    scanned = templfit.scan(templfit.load(workspace(channels)).model(blind="mu"), ["mu", "k"], points=3)
+    assert scanned.best == pytest.approx((0, 400 / 200), abs=1e-4)

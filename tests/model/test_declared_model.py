@@ -16,9 +16,9 @@ from scipy import stats
 
 import templfit
 from templfit.expression import parse
-from templfit.model.effects import FormulaFactors, TemplateSum
+from templfit.model.effects import BinFactors, FormulaFactors, TemplateSum
 from templfit.model.modifiers import Modifier, NormFactor
-from templfit.model.parameters import unit_gaussian
+from templfit.model.parameters import free_factor, unit_gaussian
 from validation.random_models import extended, histfactory, modifier, sample, workspace
 
 ROOT = Path(__file__).parents[2]
@@ -173,3 +173,37 @@ def test_a_kind_from_a_script_reaches_a_process_that_cannot_import_it():
     code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).model().yields({'s': 2, 'mu': 0})['search'][0])"
     done = subprocess.run([sys.executable, "-c", code], input=pickle.dumps(held), capture_output=True, check=True)
     assert float(done.stdout) == pytest.approx(20 * (1 + 0.1 * 2**2))
+
+
+class Unchecked(Modifier):
+    data: tuple[str, ...]
+
+    @classmethod
+    def parameter(cls, name, uses):
+        return free_factor(name, cls.kind)
+
+    def effect(self, template):
+        return FormulaFactors(tuple(map(parse, self.data))) if self.data else BinFactors(self.name)
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (["u", "u", "u"], "its effect has 3 bins but the sample has 2"),
+        (["u", "v"], "its effect uses 'v', which is not a parameter"),
+        ([], "its effect needs a parameter with a component for each of 2 bins"),
+    ],
+)
+def test_an_effect_that_does_not_fit_is_refused(data, words):
+    with pytest.raises(templfit.InputError, match=f"sample 'background', modifier 'u': {words}"):
+        templfit.load(two_bins(modifier("u", "unchecked", data)))
+
+
+def test_a_field_that_json_cannot_fill_spoils_only_its_own_kind():
+    class Gridded(Growth):
+        data: np.ndarray
+
+    with pytest.raises(templfit.InputError, match="ndarray"):
+        templfit.load(two_bins(modifier("g", "gridded", [1, 2])))
+    with pytest.raises(templfit.InputError, match="modifier 'x', data: expected object"):
+        templfit.load(two_bins(modifier("x", "normsys", 1)))

@@ -10,7 +10,7 @@ from templfit.base.errors import InputError
 from templfit.model.effects import BinFactors
 from templfit.model.measurements import Constraint
 from templfit.model.modifiers.modifier import Modifier, Template, Use
-from templfit.model.parameters import ParameterSet, free_factor
+from templfit.model.parameters import ParameterSet, bin_factors
 from templfit.model.parts import MAX_MAGNITUDE, Numbers, times
 
 _LOWEST_FACTOR = 1e-10  # pyhf's default bound
@@ -36,9 +36,8 @@ class Gammas(Modifier, frozen=True, kw_only=True):
         for channel, carriers in by_channel.items():
             offsets[channel] = len(widths)
             widths += cls._relative_errors(carriers)
-        factors = free_factor(name, cls.kind, size=len(widths))
+        factors = bin_factors(name, cls.kind, len(widths))
         return factors.replace(
-            per_bin=True,
             offsets=immutabledict(offsets),
             low=(_LOWEST_FACTOR,) * len(widths),
             constraint=cls.constraint,

@@ -6,7 +6,7 @@ from typing import Self
 from templfit.base.errors import InputError
 from templfit.model.effects import BinFactors
 from templfit.model.modifiers.modifier import Modifier, Template, Use
-from templfit.model.parameters import ParameterSet, free_factor
+from templfit.model.parameters import ParameterSet, bin_factors
 
 
 class ShapeFactor(Modifier, frozen=True, kw_only=True):
@@ -22,7 +22,7 @@ class ShapeFactor(Modifier, frozen=True, kw_only=True):
         if len(channel_by_size) > 1:
             places = (f"{channel!r} with {bins}" for bins, channel in channel_by_size.items())
             raise InputError(f"shared by channels with unequal bins: {' and '.join(places)}")
-        return free_factor(name, cls.kind, size=uses[0].template.bins).replace(per_bin=True)
+        return bin_factors(name, cls.kind, uses[0].template.bins)
 
     def effect(self, template: Template) -> BinFactors:
         return BinFactors(self.name)
