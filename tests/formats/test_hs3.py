@@ -697,6 +697,17 @@ def test_a_projection_of_a_sum_of_products():
     assert templfit.load(document).model().twice_nll() / 2 == pytest.approx(right)
 
 
+def test_a_mixture_without_coefficients_adds_the_yields_of_its_summands():
+    pdfs = [
+        entry("p", "mixture_dist", summands=["peak", "flat"]),
+        entry("peak", "extend_pdf", pdf="g", norm=2),
+        entry("flat", "rate_extended_dist", dist="u", rate=5),
+        entry("u", "uniform_dist", x="x"),
+    ]
+    right = events_nll(lambda x: 2 * cut_gaussian(x, 0.6) + 0.5, True)
+    assert templfit.load(of_events(*pdfs, GAUSSIAN)).model().twice_nll() / 2 == pytest.approx(right)
+
+
 def test_a_yield_within_a_named_range():
     document = of_events(entry("p", "extend_pdf", pdf="g", norm=5, range="r"), GAUSSIAN)
     document["domains"].append(entry("r", "product_domain", axes=[{"name": "x", "min": 2, "max": 5}]))
@@ -955,6 +966,7 @@ def test_correlated_constraints():
         ("custom", {"value": 7}, {"min": -1e30, "max": 4}, 4, (-np.inf, 4)),
         ("custom", {"value": -7, "min": 0, "max": 9}, {"min": 1}, 1, (1, 9)),
         ("normfactor", {}, {"min": 0.5}, 1, (0.5, np.inf)),
+        ("normfactor", {}, {}, 1, (-np.inf, np.inf)),
         ("normfactor", {"value": 7}, {}, 7, (-np.inf, np.inf)),
     ],
 )
@@ -990,6 +1002,12 @@ def test_the_analysis_with_observed_data_is_chosen_and_lends_its_settings():
         assert workspace.pois == (("a",) if is_fixed else ())
 
 
+def test_the_first_of_two_analyses_is_used_with_a_warning():
+    likelihoods = [{"name": name, "distributions": ["model_sr"], "data": ["counts"]} for name in "AB"]
+    with pytest.warns(TemplfitWarning, match="A, B, the first is used"):
+        assert templfit.load(of_counts(likelihoods=likelihoods)).measurement == "A"
+
+
 def test_an_analysis_of_another_pdf_lends_its_settings_only_by_name():
     document = of_events(GAUSSIAN, entry("e", "exponential_dist", x="x", c="a"))
     document["likelihoods"] = [{"name": "L", "distributions": ["g"], "data": ["events"]}]
@@ -1020,6 +1038,7 @@ def test_a_null_is_a_key_that_is_not_stated():
 
 # Refusals
 
+UNEVEN = entry("f", "interpolation0d", nom=1, vars=["a"], low=[1, 1], high=[2])
 NESTED = [entry(f"d{k + 1}", "mixture_dist", summands=[f"d{k}"]) for k in range(51)]
 
 
@@ -1041,6 +1060,7 @@ NESTED = [entry(f"d{k + 1}", "mixture_dist", summands=[f"d{k}"]) for k in range(
         (of_counts(entry("n", "normsys", data={"hi": 2, "lo": 1, "interpolation": "code1"})), "'interpolation'"),
         (of_events(GAUSSIAN | {"name": "d0"}, *NESTED), "deeper than the limit of 50"),
         (of_events(entry("p", "crystalball_dist", **BALL, sigma=1, alpha_L=1, n=2)), "'alpha_R' is missing"),
+        (of_counts(entry("f", "custom"), functions=[UNEVEN]), "'low' has 2, 'high' has 1"),
         (of_counts(extras=[]), "unknown key 'extras'"),
         (of_counts(entry("k", "normfactr")), "sample 'background': modifier 'k': unknown modifier type 'normfactr'"),
         (of_counts(entry("n", "normsys", data={"hi": 2})), "modifier 'n': 'lo' is missing"),
