@@ -113,20 +113,40 @@ def test_a_smooth_crossing_has_no_bias_and_the_error_that_it_states(sigmas, unit
     assert values.std() < (0.05 * 0.95 / 4000) ** 0.5 / stats.norm.pdf(stats.norm.isf(0.05))
 
 
+@pytest.mark.parametrize("unit", [0.01, 30])
+def test_the_crossing_of_a_signal_that_saturates_has_no_bias_and_the_error_that_it_states(unit):
+    values = np.array([*np.geomspace(0.8, 2, 8), 3.2, 4.2, 6, 13.6])
+    toys = np.repeat([500, 2000], [8, 4])
+    estimates = []
+    for p in np.random.default_rng(0).binomial(toys, np.exp(-3.5 * values / (1 + values)), (150, 12)) / toys:
+        curve = acceptance(unit * values, p, np.sqrt(p * (1 - p) / toys))
+        estimates.append(curve.smooth_crossing(curve.pieces()[0][1]))
+    found, errors = np.transpose(estimates) / unit
+    pulls = (found - 1 / (3.5 / np.log(20) - 1)) / errors
+    assert [np.nanmean(pulls), np.nanstd(pulls)] == pytest.approx([0, 1], abs=0.25)
+
+
 @pytest.mark.parametrize("side", [-1, 1])
 def test_a_smooth_crossing_of_an_exponential_is_exact_and_ignores_other_flanks(side):
-    values = np.arange(9.0)
+    values = np.arange(9.0) - 4
     p = 0.05 * np.exp([0.2, 0.5, 1.2, 0.7, 0.2, -0.3, -0.8, -0.4, -0.2])
     curve = acceptance((side * values)[::side], p[::side], 1e-5)
-    assert curve.smooth_crossing(curve.pieces()[0][side > 0]).value == pytest.approx(side * 4.4)
+    assert curve.smooth_crossing(curve.pieces()[0][side > 0]).value == pytest.approx(side * 0.4)
 
 
 def test_two_points_give_the_crossing_and_error_of_their_line():
-    curve = acceptance([2, 5], 0.05 * np.exp([0.01, -2]), [0.005, 0.001])
+    curve = acceptance([-2, 1], 0.05 * np.exp([0.01, -2]), [0.005, 0.001])
     value, error = curve.smooth_crossing(Edge(0, 1))
-    assert value == pytest.approx(2 + 3 * 0.01 / 2.01, abs=0.005)
+    assert value == pytest.approx(-2 + 3 * 0.01 / 2.01, abs=0.005)
     assert error == pytest.approx(0.1 * 3 / 2, rel=0.05)
     assert acceptance([2, 5], [0.3, 0]).smooth_crossing(Edge(0, 1)) == (3.5, 1.5)
+
+
+def test_two_points_cannot_tell_a_line_from_a_power_law():
+    curve = acceptance([1, 9], 0.05 * np.exp([1, -1]), 1e-9)
+    value, error = curve.smooth_crossing(Edge(0, 1))
+    assert value == pytest.approx((5 + 3) / 2)
+    assert (5 - 3) / 2 < error < 2
 
 
 def test_noise_makes_no_gap_but_widens_the_error_of_a_step():

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from templfit.base.arrays import Array
 from templfit.infer.toys.counting import Tail
@@ -32,6 +33,36 @@ class Estimate(NamedTuple):
 
 
 UNKNOWN = Estimate(np.nan, np.nan)
+
+
+class _Fitted(NamedTuple):
+    zero: Estimate
+    chi_square: float
+
+
+def _fit_zero(places: Array, heights: Array, noise: Array, guess: float, side: int) -> _Fitted:
+    """Where a curve that falls towards this side passes 0, near the guess."""
+    # In units in which the curve falls by about 1, it is a line with a little curvature and less of anything else.
+    unit = side * np.ptp(places) / max(np.ptp(heights), 1e-9)
+    steps = (places - guess) / unit
+    weights = 1 / np.hypot(noise, _CUBIC * np.abs(steps) ** 3)
+    design = np.vander(steps, 3, increasing=True) * weights[:, None]
+    covariance = np.linalg.inv(design.T @ design + np.diag([0, 0, _CURVATURE**-2]))
+    coefficients = covariance @ design.T @ (heights * weights)
+    height, slope, curvature = coefficients
+    chi_square = float(np.square(design @ coefficients - heights * weights).sum() + (curvature / _CURVATURE) ** 2)
+    if not slope < 0 or abs(height / slope) > np.ptp(steps):
+        return _Fitted(Estimate(float(guess), float(np.ptp(places) / 2)), chi_square)
+    lever = (-height / slope) ** np.arange(3)
+    error = abs(unit) * np.sqrt(lever @ covariance @ lever) / -slope
+    return _Fitted(Estimate(float(guess + unit * lever[1]), float(error)), chi_square)
+
+
+def _mixed(first: Estimate, second: Estimate, share: float) -> Estimate:
+    """The mean and spread if the second is right with the probability ``share``."""
+    difference = second.value - first.value
+    variance = (1 - share) * first.error**2 + share * second.error**2 + share * (1 - share) * difference**2
+    return Estimate(first.value + share * difference, float(np.sqrt(variance)))
 
 
 class Acceptance:
@@ -91,25 +122,22 @@ class Acceptance:
         pair = np.array([edge.beyond, edge.last])
         if self.p[edge.beyond] == 0:
             return Estimate(float(self.values[pair].mean()), float(np.ptp(self.values[pair]) / 2))
-        guess = np.interp(0, np.log(self.p[pair] / self.level), self.values[pair])
         near = self.fitted_points(edge)
         if len(near) < 3:
             near = np.union1d(near, pair)
         values = self.values[near]
         heights = np.log(self.p[near] / self.level)
         noise = np.maximum(self.errors[near] / self.p[near], 1e-4)
-        # In units in which the curve falls by about 1, it is a line with a little curvature and less of anything else.
-        unit = edge.side * np.ptp(values) / max(np.ptp(heights), 1e-9)
-        steps = (values - guess) / unit
-        weights = 1 / np.hypot(noise, _CUBIC * np.abs(steps) ** 3)
-        design = np.vander(steps, 3, increasing=True) * weights[:, None]
-        covariance = np.linalg.inv(design.T @ design + np.diag([0, 0, _CURVATURE**-2]))
-        height, slope, _ = covariance @ design.T @ (heights * weights)
-        if not slope < 0 or abs(height / slope) > np.ptp(steps):
-            return Estimate(float(guess), float(np.ptp(values) / 2))
-        lever = (-height / slope) ** np.arange(3)
-        error = abs(unit) * np.sqrt(lever @ covariance @ lever) / -slope
-        return Estimate(float(guess + unit * lever[1]), float(error))
+        pair_heights = np.log(self.p[pair] / self.level)
+        plain = _fit_zero(values, heights, noise, np.interp(0, pair_heights, self.values[pair]), edge.side)
+        if min(values[0], *self.values[pair]) <= 0:
+            return plain.zero
+        # If the signal saturates, the curve bends too much for that fit, but far less in the logarithm of the POI.
+        guess = np.interp(0, pair_heights, np.log(self.values[pair]))
+        logarithmic = _fit_zero(np.log(values), heights, noise, guess, edge.side)
+        value = float(np.exp(logarithmic.zero.value))
+        bent = Estimate(value, value * logarithmic.zero.error)
+        return _mixed(plain.zero, bent, share=float(expit((plain.chi_square - logarithmic.chi_square) / 2)))
 
     def bracket(self, edge: Edge) -> list[int]:
         """The last point that is surely inside, and the first that is surely outside, in rising order."""
