@@ -200,3 +200,39 @@ def test_the_shards_of_a_patchset_take_its_limits_in_turn(signals):
         assert point["curves"][0][0] == pytest.approx(counting_cls(1, 95, size, 100), rel=1e-5)
     assert result.failures == 1
     assert "no limit" in result.points[3]["error"]
+
+
+@pytest.mark.parametrize("top", [9, 2])
+@pytest.mark.parametrize("curve", [0, 5])
+@pytest.mark.parametrize("share", [0.97, 1.03])
+def test_a_far_dip_sets_a_limit_only_if_it_is_just_allowed(share, curve, top):
+    """The data are the Asimov data. The second bin lifts the dip at 4 to this share of what the curve allows."""
+    quantiles = stats.norm.cdf([0, *SIGMAS])
+    levels = (stats.norm.ppf(quantiles) + stats.norm.isf(0.05 * quantiles)) ** 2
+    slope = optimize.brentq(lambda slope: deviance(100 + 4 * slope, 100) - share * levels[curve], 0, 50)
+    formulas = ["1 + 3 * mu * (mu - 4)^2", f"1 + {slope / 100} * mu"]
+    channel = [100, 100], sample("all", [100, 100], modifier("f", "formula", formulas))
+    model = model_of(workspace({"sr": channel}, [{"name": "mu", "inits": [0], "bounds": [[0, top]]}]))
+    limit = templfit.upper_limit(model)
+    grid = np.linspace(0, 5, 100_001)
+    q = deviance(100 + 300 * grid * (grid - 4) ** 2, 100) + deviance(100 + slope * grid, 100)
+    wanted = [grid[q < level][-1] for level in levels]
+    # A range that is excluded at its top ends the search.
+    if top == 2:
+        wanted = [grid[(q < level) & (grid < 2)][-1] for level in levels]
+    assert [limit.observed, *limit.expected] == pytest.approx(wanted, abs=1e-4)
+
+
+@pytest.mark.parametrize(("top", "reach"), [(3, 3), (20, 10)])
+def test_without_a_limit_the_curves_go_to_ten_sigma_or_the_end_of_the_range(top, reach):
+    """The signal has an error of 1 in the POI at first, and never exceeds one sigma."""
+    wave = sample("all", [100], modifier("f", "formula", "1 + sin(mu) / 10"))
+    model = model_of(workspace({"sr": ([100], wave)}, [{"name": "mu", "inits": [0], "bounds": [[0, top]]}]))
+    limit = templfit.upper_limit(model, points=3, quantiles=[0.5])
+    assert (limit.observed, limit.excluded) == (np.inf, ())
+    assert limit.values == pytest.approx(np.linspace(0, 1.15 * reach, 3))
+
+
+def test_an_option_that_no_point_of_a_patchset_takes_is_refused(signals):
+    with pytest.raises(templfit.InputError, match="no parameter 'nu'"):
+        templfit.scan_patchset(*signals, fixed=["nu"], workers=1)

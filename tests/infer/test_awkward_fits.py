@@ -7,6 +7,7 @@ from scipy import optimize, stats
 
 import templfit
 from templfit import unbinned as u
+from templfit.infer.slices import Slice
 from validation.random_models import modifier, normsys, sample, workspace
 
 NORM = modifier("k", "normfactor")
@@ -154,14 +155,16 @@ def test_a_projection_has_the_band_of_the_fit_and_none_before_it():
         assert panel["curve_errors"] == pytest.approx(error * curve * np.abs(panel["x"] - mean), abs=1e-3)
 
 
-def test_blinded_yields_fill_up_to_the_number_of_events():
-    """The two shapes do not overlap, so each variance is the yield that the stand-in has."""
+@pytest.mark.parametrize(("signal", "factor"), [(40, 2.6), (270, 0.3), (400, 1)])
+def test_blinded_yields_fill_up_to_the_number_of_events_if_they_can(signal, factor):
+    """The shapes do not overlap, so each variance is the yield that the stand-in has."""
     x = u.Observable("x", 0, 30)
-    yields = [u.Parameter("s", 40, 0, 1e4), u.Parameter("b", 70, 0, 1e4)]
-    pdf = u.Sum([u.Gaussian(x, 5, 0.5), u.Gaussian(x, 25, 0.5)], yields=yields)
-    events = np.concatenate([np.linspace(4, 6, 90), np.linspace(24, 26, 210)])
+    initial = {"s": signal, "b": 70, "c": 30}
+    yields = [u.Parameter(name, value, 0, 1e4) for name, value in initial.items()]
+    pdf = u.Sum([u.Gaussian(x, mean, 0.5) for mean in (5, 15, 25)], yields=yields)
+    events = np.concatenate([np.linspace(mean - 1, mean + 1, 100) for mean in (5, 15, 25)])
     fit = templfit.fit(pdf.workspace({"x": events}).model(blind="s"))
-    assert np.square([fit.errors["s"], fit.errors["b"]]) == pytest.approx([40, 260], rel=1e-4)
+    assert [fit.errors[name] ** 2 for name in initial] == pytest.approx([signal, 70 * factor, 30 * factor], rel=1e-4)
 
 
 def test_a_blinded_scan_is_relative_to_the_initial_value():
@@ -170,3 +173,72 @@ def test_a_blinded_scan_is_relative_to_the_initial_value():
     assert result.best["mu"] == 0
     assert result.twice_delta_nll == pytest.approx(deviance(120 + 10 * np.array(result.axes[0]), 120), abs=1e-4)
     assert templfit.interval(model).best["mu"] == 0
+
+
+def test_a_scan_gives_each_piece_the_same_share_of_its_points():
+    model = of_formulas(["1 + max(mu, -mu / 5)^2"], [500], [-30, 30], 1.0)
+    near, far = (optimize.brentq(lambda mu: deviance(100 + 100 * mu**2, 500) - 9, 2, end) for end in (0, 5))
+    piece = np.linspace(near, far, 5)
+    assert templfit.scan(model, points=10).axes[0] == pytest.approx([*-5 * piece[::-1], *piece], abs=1e-3)
+
+
+def test_points_of_a_scan_whose_fits_fail_are_mended_from_their_neighbours(monkeypatch):
+    """Here a fit fails unless it is at 2, or starts from the fit at the next point. That at 5 always fails."""
+    real_fit = Slice.fit
+
+    def fragile_fit(self, values, start, **options):
+        x, rises, reached = real_fit(self, values, start, **options)
+        is_next = np.isclose(np.abs(start[:, self.positions] - values), 1)
+        succeeds = ((values == 2) | is_next) & (values != 5)
+        return x, np.where(succeeds[:, 0], rises, np.nan), reached.copy()
+
+    monkeypatch.setattr(Slice, "fit", fragile_fit)
+    result = templfit.scan(model_of(counting(120, 10, 100)), ranges={"mu": (0, 5)}, points=6, workers=1)
+    wanted = [*deviance(100 + 10 * np.arange(5), 120), np.nan]
+    np.testing.assert_allclose(result.twice_delta_nll, wanted, atol=1e-6)
+    assert result.failures == 1
+
+
+def test_a_scan_follows_a_lower_minimum_back_through_its_earlier_steps(monkeypatch):
+    """Without the search for other minima, c stays near 1 until that dip vanishes, long after -1 became lower."""
+    monkeypatch.setattr("templfit.optimize.search._try_suspects", lambda *_: None)
+    formulas = ["1 + c^2", "exp(0.2 * (a + c))", "1 + a / 100", "1 + b"]
+    settings = [{"name": name, "inits": [x], "bounds": [[-20, 20]]} for name, x in {"a": -1, "b": 0, "c": 1}.items()]
+    channel = [200, 100, 99, 100], sample("all", [100] * 4, modifier("f", "formula", formulas))
+    model = model_of(workspace({"sr": channel}, settings, poi="a"))
+    result = templfit.scan(model, ["a", "b"], ranges={"a": (-2, 7), "b": (-0.1, 0.1)}, points=8, workers=1)
+    a, b, c = np.meshgrid(*result.axes, np.linspace(-3, 3, 6001), indexing="ij")
+    yields = 100 * (1 + c**2), 100 * np.exp(0.2 * (a + c)), 100 + a, 100 * (1 + b)
+    assert result.twice_delta_nll == pytest.approx(sum(map(deviance, yields, channel[0])).min(axis=2), abs=2e-3)
+
+
+def test_a_signal_that_is_not_in_proportion_to_the_poi_cannot_be_simplified():
+    with pytest.raises(templfit.InputError, match="in proportion"):
+        templfit.simplify(of_formulas(["1 + mu / 10 + mu^2 / 1000"], [100], [0, 9], 1.0))
+
+
+def test_a_quantity_that_ends_or_has_no_slope_has_the_image_of_the_interval():
+    low, high = (optimize.brentq(lambda mu: deviance(100 + 10 * mu, 130) - 1, 3, end) for end in (0, 9))
+    derived = {"square": "7 + 1e-4 * (mu - 3)^2", "capped": "1e3 * min(mu, 3.5)", "wave": "cos(mu) - 5"}
+    result = templfit.interval(model_of(counting(130, 10, 100)), derived=derived)
+    assert np.subtract(result.intervals["square"], 7) == pytest.approx([0, 1e-4 * (high - 3) ** 2], abs=1e-7)
+    assert result.intervals["capped"] == pytest.approx([1e3 * low, 3500], rel=1e-4)
+    assert result.intervals["wave"] == pytest.approx([-6, np.cos(low) - 5], abs=1e-3)
+
+
+def test_the_table_of_an_interval_has_the_best_value_and_its_errors_in_its_own_piece():
+    result = templfit.interval(of_formulas(["1 + mu^2"], [500], [-5, 2.02], 1.0))
+    near, far = (optimize.brentq(lambda mu: deviance(100 + 100 * mu**2, 500) - 1, 2, end) for end in (0, 5))
+    (table,) = result.tables()
+    other, best = table.rows
+    assert other[1:] == pytest.approx([None, -far, -near, "", ""], abs=1e-5)
+    assert best[1:] == pytest.approx([2, near, 2.02, f"{near - 2:+.4g} +0.02", "high"], abs=1e-5)
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_a_formula_of_a_parameter_without_an_end_has_none_either(sign):
+    model = of_formulas([f"1.05 - 0.05 * exp({-sign} * mu)"], [100], [None, None], 0.0)
+    end = optimize.brentq(lambda mu: deviance(105 - 5 * np.exp(-mu), 100) - 1, -2, 0)
+    result = templfit.interval(model, "mu", derived={"line": f"3 + {2 * sign} * mu"})
+    assert result.intervals["mu"] == pytest.approx(sign * np.array([end, np.inf])[::sign], abs=1e-4)
+    assert result.intervals["line"] == pytest.approx([3 + 2 * end, np.inf], abs=1e-3)

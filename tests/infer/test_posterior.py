@@ -64,8 +64,9 @@ def test_modes_have_the_weights_of_a_grid(kind):
 
 
 def test_a_prior_can_favour_a_high_minimum():
-    model = model_with(["1000 + 600 * c + 100 * c^2", "100 + 10 * c"], [1000, 110], {"c": (-9, 9)})
-    result = templfit.posterior(model, priors={"c": "exp(-7.5 * c)"})
+    formulas = ["1000 + 600 * c + 100 * c^2", "100 + 10 * c", "100 * other"]
+    model = model_with(formulas, [1000, 110, 100], {"c": (-9, 9), "other": (0, 9)})
+    result = templfit.posterior(model, priors={"c": "exp(-7.5 * c)", "other": "flat"})
     c = middles(-9, 9)
     density = likelihood([1000, 110], [1000 + 600 * c + 100 * c**2, 100 + 10 * c]) * np.exp(-7.5 * c)
     assert_follows(result, "c", c, density)

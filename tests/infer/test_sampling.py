@@ -6,10 +6,12 @@ from models import model_of
 from scipy import special, stats
 
 import templfit
+from templfit.infer.best_fit import best_fit
 from templfit.infer.options import FitOptions
 from templfit.infer.problem import Problem
 from templfit.infer.sampling.density import Density, Peak, Unbounded
 from templfit.infer.sampling.marginal import highest_density, humps
+from templfit.infer.sampling.peaks import survey
 from validation.random_models import modifier, sample, workspace
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -30,7 +32,7 @@ def model():
 def test_the_density_in_unbounded_coordinates_has_its_priors_jacobian_and_gradient(model):
     density = Density(Problem(model, FitOptions()), {"a": "1 / a", "c": "exp(-c * d)"})
     peak = Peak(COUNTS / 10, np.full(4, 0.25), np.eye(4))
-    target = Unbounded(density, [peak])
+    target = Unbounded(density, [peak, Peak(np.array([1.0, 50, -50, 1]), np.full(4, 0.01), np.eye(4))])
     points = np.random.default_rng(0).uniform(0.2, 1.4, (20, 4)) - [1, 1, 1, 0]
     x = target.parameters(points)
     steps = 1e-6 * np.eye(4)
@@ -123,3 +125,53 @@ def test_the_shortest_region_of_a_flat_density_holds_no_more_than_it_must():
     values = np.concatenate([np.linspace(0, 1, 1000), np.linspace(5, 5.1, 1000)])
     wide, narrow = highest_density(np.split(values, 2), 0.8, 1.0, np.array([-9, 9]))
     assert [np.ptp(wide), *narrow] == pytest.approx([0.6, 5, 5.1], abs=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("room", "seen", "worth", "count"),
+    [(8, 0, 1.0, 1), (10, 0, 1.0, 2), (38, 20, 1.0, 1), (40, 20, 1.0, 2), (60, 20, 0.25, 1), (42, 40, 1.0, 2)],
+)
+def test_a_gap_must_lack_three_sigma_of_samples_or_hold_too_many(room, seen, worth, count):
+    """Two stretches with a sample at every unit, and ``seen`` samples in the ``room`` between them."""
+    stretch = np.arange(5000.0)
+    between = np.linspace(0, room, seen + 2)[1:-1]
+    parts = [np.append(-stretch[::-1], between), room + stretch]
+    pieces = highest_density(parts, 9999.5 / (10_000 + seen), worth, np.array([-5003, 9000]))
+    assert len(pieces) == count
+    assert (pieces[0][0], pieces[-1][1]) == (-5003, 4999 + room)
+
+
+def peaks_of(formulas, counts, ranges, priors):
+    settings = [{"name": name, "inits": [np.mean(ends)], "bounds": [ends]} for name, ends in ranges.items()]
+    channel = counts, sample("all", [1] * len(counts), modifier("f", "formula", formulas))
+    problem = Problem(model_of(workspace({"sr": channel}, settings)), FitOptions())
+    with np.errstate(all="ignore"):
+        landscape = survey(Density(problem, priors), best_fit(problem), 25.0)
+    order = problem.parameters.positions(list(ranges))
+    return np.array([[peak.x[order], peak.widths[order]] for peak in landscape.peaks]).swapaxes(0, 1)
+
+
+@pytest.mark.parametrize("ends", [[0, 90], [-90, 0]])
+def test_the_plateau_at_zero_yield_is_a_peak_as_wide_as_its_range(ends):
+    sign = np.sign(sum(ends))
+    formulas = [f"100 + {sign} * mu * (1 + shape)", f"100 + {sign} * mu * (1 - shape)", "100 * other"]
+    places, widths = peaks_of(formulas, [145, 125, 100], {"mu": ends, "shape": [-0.6, 1], "other": [0.5, 9]}, {})
+    assert places == pytest.approx(np.array([[35 * sign, 2 / 7, 1], [0, 0.2, 1]]), abs=1e-4)
+    assert 1.6 / 10 < widths[1, 1] < 1.6 / 3
+
+
+def test_the_peaks_of_a_prior_are_found_with_their_widths_unless_they_have_no_weight():
+    prior = "exp(-2 * (mu + 9)^2) + exp(-8 * (mu - 8)^2) + 1e-9 * exp(-8 * (mu - 20)^2) + 1e-30"
+    places, widths = peaks_of(["100 + mu"], [101], {"mu": [-30, 30]}, {"mu": prior})
+    assert places[-2:, 0] == pytest.approx([-9, 8], abs=0.01)
+    # A width is found on a ladder with steps of a factor 2.
+    assert np.log2(widths[-2:, 0] / [0.5, 0.25]) == pytest.approx([-0.5, -0.5], abs=0.6)
+
+
+def test_no_other_window_with_as_many_samples_is_shorter():
+    for seed in range(5):
+        values = np.sort(np.random.default_rng(seed).uniform(3, 4, 2000))
+        ((low, high),) = highest_density([values], 0.5, 1.0, np.array([-9, 9]))
+        assert np.count_nonzero((values >= low) & (values <= high)) == 1000
+        shortest = (values[999:] - values[:-999]).min()
+        assert high - low == pytest.approx(shortest, rel=0.005)

@@ -187,3 +187,20 @@ def test_a_belt_that_was_saved_without_pieces_has_one():
     belt = templfit.feldman_cousins(model_of(counting(5, 1, 3)), toys=100, values=[0, 2, 4, 8], workers=1)
     document = {key: value for key, value in belt.to_dict().items() if not key.startswith("piece")}
     assert type(belt).from_dict(document).pieces == {"mu": (belt.intervals["mu"],)}
+
+
+def test_the_fixed_values_of_a_shard_cover_the_pieces_of_a_limit():
+    counts = Counts([3], [3], PERIODIC, [0, 3])
+    limit = templfit.upper_limit(counts.model, cl=0.8, toys=50, quantiles=[0.5], shard=(1, 1), workers=1)
+    wanted = counts.ranges(counts.cls() < 0.2)
+    assert limit.observed == np.inf
+    assert np.array(limit.excluded) == pytest.approx(wanted, abs=0.1)
+    for end in wanted[0]:
+        assert np.isclose(limit.values, end, rtol=0.15).sum() >= 3
+
+
+def test_a_wave_that_is_too_weak_is_excluded_nowhere():
+    weak = Counts([30], [30], [("sin(mu)^2", lambda mu: np.sin(mu) ** 2)], [0, 3])
+    limit = templfit.upper_limit(weak.model, toys=50, quantiles=[0.5], workers=1)
+    assert (limit.observed, limit.expected, limit.excluded) == (np.inf, (np.inf,), ())
+    assert max(limit.values) == 3

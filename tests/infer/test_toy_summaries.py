@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from models import MU, counting, model_of
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import templfit
 from templfit import unbinned as u
@@ -158,7 +158,8 @@ def test_a_belt_at_given_values_has_the_p_values_of_its_toys():
 
 
 def test_a_belt_ends_exactly_at_a_bound_and_nowhere_beyond_its_values():
-    result = templfit.feldman_cousins(model_of(counting(20, 2, 20)), values=[0, 0.5], toys=100)
+    model = model_of(counting(20, 2, 20))
+    result = templfit.feldman_cousins(model, values=[0, 0.5], bounds={"mu": (0, 0.51)}, toys=100)
     np.testing.assert_array_equal([result.intervals["mu"], result.errors], [[0, np.nan], [0, np.nan]])
     assert result.failures == 1
 
@@ -212,6 +213,7 @@ def test_every_number_of_a_study_follows_from_the_generated_counts():
         }
         assert dict(result.parameters[name]) == pytest.approx(wanted, abs=3e-4)
     assert result.failed_toys == 0
+    assert templfit.study(model, {"mu": 0}, toys=50).failed_toys == 0
 
 
 def test_a_study_of_weighted_events_has_the_errors_and_rises_of_their_weights():
@@ -271,3 +273,42 @@ def test_hybrid_toys_keep_the_correlation_of_a_prior_that_a_bound_cuts():
     a, b = (drawn_factors(settings, correlations=[block]) - 1) / 0.1
     assert stats.kstest(a, stats.truncnorm(0, 1).cdf).pvalue > 1e-4
     assert stats.kstest(b - 0.8 * a, stats.norm(0, 0.6).cdf).pvalue > 1e-4
+
+
+@pytest.mark.parametrize(("most", "unit"), [(3.5, 1e-3), (3.5, 1e3), (2.5, 1.0)])
+def test_a_limit_is_followed_far_beyond_the_asymptotic_one(most, unit):
+    """With no events, toys exclude a signal of ln 20 events, and the formulas one of 2. It can reach ``most``."""
+    signal = sample("s", [most], modifier("f", "formula", f"mu / ({unit} + mu)"))
+    settings = [{"name": "mu", "inits": [unit], "bounds": [[0, 2 * unit]]}]
+    model = model_of(workspace({"sr": ([0], signal, sample("b", [0.05]))}, settings))
+    limit = templfit.upper_limit(model, quantiles=[0.5], **TOYS)
+    if most < np.log(20):
+        assert (limit.observed, limit.observed_error, limit.excluded) == (np.inf, 0, ())
+    else:
+        assert limit.observed == pytest.approx(unit / (most / np.log(20) - 1), abs=3 * limit.observed_error)
+        assert limit.observed_error < 0.4 * limit.observed
+
+
+def test_the_shards_of_a_limit_and_of_a_belt_choose_values_that_cover_their_ends():
+    model = model_of(counting(28, 2, 20))
+    limit = templfit.upper_limit(model, cl=0.7, toys=100, shard=(1, 1), quantiles=[0.5], workers=1)
+    exact = optimize.brentq(lambda mu: stats.poisson.cdf(28, 20 + 2 * mu) / stats.poisson.cdf(28, 20) - 0.3, 0, 20)
+    assert limit.observed == pytest.approx(exact, abs=3 * limit.observed_error)
+    assert limit.observed_error < 0.8
+    belt = templfit.feldman_cousins(model, toys=100, shard=(1, 1), workers=1)
+    ends = [optimize.brentq(lambda mu: t_tilde(mu, 28) - 1, 4, end) for end in (0, 20)]
+    assert belt.intervals["mu"] == pytest.approx(ends, abs=1)
+    assert {len(toys) for result in (limit, belt) for toys in result.toys.values()} == {100}
+
+
+@pytest.mark.parametrize(
+    ("toys", "repeat", "in_tail"), [(100, False, 5), (700, False, 14), (2000, False, 25), (100, True, 100)]
+)
+def test_a_limit_draws_until_its_tail_has_the_toys_that_the_manual_states(toys, repeat, in_tail, monkeypatch):
+    """Three quarters of them will do, and the number that is needed is itself estimated."""
+    monkeypatch.setattr("templfit.infer.toys.run.ToyRun.repeats", lambda *_: repeat)
+    limit = templfit.upper_limit(model_of(counting(0, 1, 2)), toys=toys, quantiles=[0.5], workers=1)
+    assert limit.observed == pytest.approx(np.log(20), abs=3 * limit.observed_error)
+    near = np.abs(np.array(limit.values) - np.log(20)) < 0.9
+    in_tails = 0.05 / limit.curves[near, 0] * np.square(limit.curves[near, 0] / limit.curve_errors[near, 0])
+    assert 0.5 * in_tail < in_tails.max() < 2 * in_tail
