@@ -302,4 +302,4 @@ def test_a_scan_of_two_parameters_shifts_only_the_blinded_one():
         "cr": ([400], sample("b", [200], background)),
     }
     scanned = templfit.scan(templfit.load(workspace(channels)).model(blind="mu"), ["mu", "k"], points=3)
-    assert scanned.best == pytest.approx((0, 400 / 200), abs=1e-4)
+    assert dict(scanned.best) == pytest.approx({"mu": 0, "k": 400 / 200}, abs=1e-4)
