@@ -359,7 +359,7 @@ def test_the_command_fits_and_locates_a_fault(write, capsys):
     assert json.loads(capsys.readouterr().out)["observed"] > 100
     document["unbinned"][0]["pdf"]["pdfs"][0]["mean"] = "mena"
     assert run(["fit", str(write("w.json", document))]) == 2
-    assert "channel 'model': the formula uses 'mena'" in capsys.readouterr().err
+    assert "channel 'model', pdf 'sig': it uses 'mena'" in capsys.readouterr().err
     document["unbinned"][0]["pdf"]["pdfs"][0]["width"] = 1
     assert run(["fit", str(write("w.json", document))]) == 2
     assert "channel 'model', pdf, pdf 'sig': unknown key 'width'" in capsys.readouterr().err
