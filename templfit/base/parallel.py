@@ -45,6 +45,8 @@ def _start_worker(shared: object, parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Otherwise loky turns on a handler that fails if the parent had redirected standard error.
+    os.environ.setdefault("PYTHONFAULTHANDLER", "")
     threading.Thread(target=leave_with_parent, daemon=True).start()
     _shared_in_worker[:] = [shared]
     gc.freeze()  # loky collects garbage often, which would touch, and so copy, all that a fork shares.

@@ -84,6 +84,16 @@ def test_a_local_worker_that_dies_ends_the_run():
 
 
 @pytest.mark.filterwarnings("ignore")
+def test_workers_start_while_standard_error_is_redirected():
+    code = """
+import contextlib, io, operator
+from templfit.base.parallel import Workers
+with contextlib.redirect_stderr(io.StringIO()), Workers(10, workers=2) as workers:
+    print(workers.map(operator.add, [1, 2]))
+"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[11, 12]\n"
+
+
 def test_a_cluster_that_loses_all_workers_ends_the_run(monkeypatch):
     from distributed import LocalCluster
 
