@@ -83,7 +83,6 @@ def test_a_local_worker_that_dies_ends_the_run():
         workers.map(operator.call, [1, 1])
 
 
-@pytest.mark.filterwarnings("ignore")
 def test_workers_start_while_standard_error_is_redirected():
     code = """
 import contextlib, io, operator
@@ -94,6 +93,7 @@ with contextlib.redirect_stderr(io.StringIO()), Workers(10, workers=2) as worker
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[11, 12]\n"
 
 
+@pytest.mark.filterwarnings("ignore")
 def test_a_cluster_that_loses_all_workers_ends_the_run(monkeypatch):
     from distributed import LocalCluster
 
