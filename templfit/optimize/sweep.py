@@ -17,6 +17,8 @@ _MOST_RUNGS = 60
 _OPEN_REACH = 100.0  # A ladder without a bound ends at this many times the parameter's size, or its square in errors.
 _TOWARDS_ZERO = 0.4 ** np.arange(1, 7)  # near 0, a root or a logarithm has turns that even steps miss
 _ROUGH = 0.02  # a tolerance that is enough to see the dips of a profile
+_FEW_SWEPT = 5  # With more, whole fits along each would cost far more than the fit.
+_VALLEY_HEIGHT = 5.0  # in -ln L, after one step
 _RIPPLE = 1e-6  # in -ln L: a shallower dip is rounding on a plateau
 # Starts that move all swept parameters. Small models get more, since a batch costs little more than one fit.
 _FEWEST_JOINT = 12
@@ -103,12 +105,20 @@ def _dips(batch: Batch, best: Minima, places: Places, misfits: Array, reach: flo
     x, estimates = estimate_profile(batch, places, best.x[rows])
     part = batch[rows]
     x = part.clip(x)
+    rough = Batch(batch.likelihood, batch.data, batch.low, batch.high, _ROUGH)
     if reach > ESTIMATE_MARGIN:  # A region needs the shallow dips too, which only whole fits show.
-        profile = adapted(Batch(batch.likelihood, batch.data, batch.low, batch.high, _ROUGH), places, x)
+        profile = adapted(rough, places, x)
         x = profile.x
         reached = profile.value
     else:
         reached = np.concatenate([part[chunk].evaluate(x[chunk]).value for chunk in part.chunks()])
+        if reach == ESTIMATE_MARGIN and 1 < len(batch.likelihood.sweeps) <= _FEW_SWEPT:
+            # Together they can form a bent valley, which one step leaves. A reported fit follows its low part.
+            low = np.flatnonzero(reached - best.value[rows] < _VALLEY_HEIGHT)
+            if low.size:
+                profile = adapted(rough, Places(rows[low], parameters[low], values[low]), x[low])
+                x[low] = profile.x
+                reached[low] = profile.value
     # The estimate knows no bounds, and the value after one step may be far from the profile: a dip of either counts.
     keep = _are_low_dips(estimates - misfits[rows], rows, reach) | _are_low_dips(
         reached - best.value[rows], rows, reach
