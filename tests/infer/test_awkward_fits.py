@@ -57,9 +57,10 @@ def test_a_fit_says_how_much_higher_the_next_minimum_is():
 @pytest.mark.parametrize("verb", [templfit.interval, templfit.scan])
 def test_a_refit_below_the_best_fit_starts_the_work_again(verb, monkeypatch):
     """Without the search for other minima, the first fit stays in the dip beside its start."""
-    model = of_formulas(["1 + (mu - 1)^2 * (mu - 6)^2 / 400", "1 + mu / 50"], [100, 112], [0, 8], 0.5)
+    model = of_formulas(["1 + (mu - 1)^2 * (mu - 6)^2 / 100", "1 + mu / 50"], [100, 112], [0, 8], 0.5)
     monkeypatch.setattr("templfit.optimize.search._try_suspects", lambda *_: None)
-    options = {"ranges": {"mu": (0, 8)}, "workers": 1} if verb is templfit.scan else {}
+    options = {"ranges": {"mu": (0, 8)}, "workers": 1} if verb is templfit.scan else {"cl": 0.9999}
+    assert templfit.fit(model).values["mu"] < 2
     assert verb(model, **options).best["mu"] == pytest.approx(6, abs=1e-3)
 
 
@@ -242,3 +243,31 @@ def test_a_formula_of_a_parameter_without_an_end_has_none_either(sign):
     result = templfit.interval(model, "mu", derived={"line": f"3 + {2 * sign} * mu"})
     assert result.intervals["mu"] == pytest.approx(sign * np.array([end, np.inf])[::sign], abs=1e-4)
     assert result.intervals["line"] == pytest.approx([3 + 2 * end, np.inf], abs=1e-3)
+
+
+def test_a_fit_without_signal_below_the_free_one_restarts_that(monkeypatch):
+    model = of_formulas(["1 + (mu - 0.2)^2 * (mu - 6)^2 / 30", "1 + mu / 10"], [100, 102], [0, 8], 6.0)
+    monkeypatch.setattr("templfit.optimize.search._try_suspects", lambda *_: None)
+    assert templfit.fit(model).values["mu"] > 4
+    result = templfit.significance(model)
+    assert [result.poi_hat, result.z**2] == pytest.approx([0.2, deviance(104.8, 100) + deviance(100, 102)], abs=1e-3)
+
+
+def test_one_blinded_bin_of_a_set_withholds_the_data_of_its_channel():
+    channels = {"sr": ([7, 9], sample("s", [5, 5], modifier("free", "shapefactor"))), "cr": ([4], sample("b", [3], MU))}
+    result = templfit.yields(templfit.load(workspace(channels)).model(blind="free[1]"), postfit=False)
+    assert np.isnan(result.channel("sr")["data"][1])
+    assert result.channel("cr")["data"] == [4]
+
+
+def test_weighted_events_have_the_impacts_of_their_effective_number():
+    mean = u.Parameter("m", 0.5, -3, 3)
+    width = u.Parameter("width", 1.2, 0.5, 3)
+    events = np.tile([-1.0, -1, 0, 0, 2], 8)
+    pdf = u.Gaussian(u.Observable("x", -15, 15), mean, width)
+    model = pdf.model({"x": events, "w": np.full(40, 4.0)}, weight="w", poi="m")
+    result = templfit.impacts(model, method="covariance")
+    error = events.std() / 40**0.5
+    assert [result.poi_error, result.statistical] == pytest.approx([error, error], rel=1e-4)
+    correlation = np.corrcoef(events, events**2)[0, 1]
+    assert result["width"].up == pytest.approx(correlation * error, rel=1e-4)

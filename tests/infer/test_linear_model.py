@@ -76,6 +76,9 @@ def test_a_fit_and_its_file_hold_the_whole_covariance(model, tmp_path):
         assert fit.twice_nll == pytest.approx(CHI_SQUARE + constant)
         assert (set(fit.prefit), fit.other_minimum, fit.covariance.shape) == (set("abc"), None, (5, 5))
         assert 0 <= fit.distance < 1e-6
+        order = [NAMES.index(label) for label in fit.covariance.labels]
+        assert np.array(fit.values) == pytest.approx(BEST[order])
+        assert fit.covariance[1:3, 4] == pytest.approx(COVARIANCE[order[1:3], order[4]])
 
 
 def test_fixed_parameters_have_no_covariance_and_those_at_a_bound_an_unknown_one(model):

@@ -46,6 +46,10 @@ def test_the_density_in_unbounded_coordinates_has_its_priors_jacobian_and_gradie
     assert heights - heights[0] == pytest.approx(wanted - wanted[0], abs=1e-6)
     assert gradients == pytest.approx(slopes(lambda moved: target.log(moved)[0]).T, abs=1e-5)
 
+    many = np.repeat(points, model.batch_size // 8, axis=0)
+    for in_batches, at_once in zip(target.log(many), (heights, gradients), strict=True):
+        np.testing.assert_allclose(in_batches[:: len(many) // 20], at_once, atol=1e-9)
+
     ends = target.parameters(np.array([[-50.0, -50, -50, 1], [50, 0, 0, 1]]))
     assert [*ends[0], ends[1, 0]] == pytest.approx([0.5, 0.7, 1.6, 1, 2])
     assert density.log(np.array([[2.1, 1, 1, 1], [1, 0.6, 1, 1], [1, 1, 1, -1]]))[0].tolist() == [-np.inf] * 3

@@ -312,3 +312,40 @@ def test_a_limit_draws_until_its_tail_has_the_toys_that_the_manual_states(toys, 
     near = np.abs(np.array(limit.values) - np.log(20)) < 0.9
     in_tails = 0.05 / limit.curves[near, 0] * np.square(limit.curves[near, 0] / limit.curve_errors[near, 0])
     assert 0.5 * in_tail < in_tails.max() < 2 * in_tail
+
+
+def test_failed_toys_are_counted_up_to_a_tenth(monkeypatch):
+    """Here the fit of every toy with at most ``most`` events fails."""
+    model = model_of(counting(24, 2, 20))
+
+    def run(most):
+        def statistic(self, problem, data, start):
+            return np.where(data.counts[:, 0] <= most, np.nan, t_tilde(0, data.counts[:, 0]))
+
+        monkeypatch.setattr("templfit.infer.toys.statistics.Profiled.__call__", statistic)
+        return templfit.significance(model, **TOYS)
+
+    result = run(13)
+    toys = result.toys["background"]
+    assert 40 < result.failed_toys == np.isnan(toys).sum()
+    p0, error = fraction(toys[~np.isnan(toys)], result.q)
+    assert [result.p0, result.p0_error] == pytest.approx([p0, np.hypot(error, result.failed_toys / 2000)])
+    with pytest.raises(templfit.FitError, match="too many"):
+        run(15)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda model: templfit.global_significance(model, "rate", [0, np.inf]), "finite"),
+        (lambda model: templfit.global_significance(model, "mu", [1]), "other than the POI"),
+        (lambda model: templfit.study(model, {"mu": -1}), "outside its bounds"),
+        (lambda model: templfit.feldman_cousins(model, cl=0.9, toys=99, values=[1]), "at least 100"),
+        (lambda model: templfit.hypotest(model, toys=100, shard=(3, 3)), "only 2 tasks"),
+        (lambda model: templfit.hypotest(model, toys=100, shard=(0, 2)), "from 1 to N"),
+        (lambda model: templfit.hypotest(model, test_stat="lep"), "need toys"),
+    ],
+)
+def test_toys_that_could_give_no_right_answer_are_refused(call, words):
+    with pytest.raises(templfit.InputError, match=words):
+        call(model_of(counting(24, 2, 20, normsys("rate", 1.1, 0.9))))
