@@ -228,11 +228,11 @@ def test_a_quantity_that_ends_or_has_no_slope_has_the_image_of_the_interval():
 
 
 def test_the_table_of_an_interval_has_the_best_value_and_its_errors_in_its_own_piece():
-    result = templfit.interval(of_formulas(["1 + mu^2"], [500], [-5, 2.02], 1.0))
-    near, far = (optimize.brentq(lambda mu: deviance(100 + 100 * mu**2, 500) - 1, 2, end) for end in (0, 5))
+    result = templfit.interval(of_formulas(["1 + mu^2"], [500], [-2.03, 2.02], 1.0))
+    near = optimize.brentq(lambda mu: deviance(100 + 100 * mu**2, 500) - 1, 0, 2)
     (table,) = result.tables()
     other, best = table.rows
-    assert other[1:] == pytest.approx([None, -far, -near, "", ""], abs=1e-5)
+    assert other[1:] == pytest.approx([None, -2.03, -near, "", "low"], abs=1e-5)
     assert best[1:] == pytest.approx([2, near, 2.02, f"{near - 2:+.4g} +0.02", "high"], abs=1e-5)
 
 
@@ -246,11 +246,11 @@ def test_a_formula_of_a_parameter_without_an_end_has_none_either(sign):
 
 
 def test_a_fit_without_signal_below_the_free_one_restarts_that(monkeypatch):
-    model = of_formulas(["1 + (mu - 0.2)^2 * (mu - 6)^2 / 30", "1 + mu / 10"], [100, 102], [0, 8], 6.0)
+    model = of_formulas(["1 + (mu - 0.2)^2 * (mu - 6)^2 / 20", "1 + mu / 50"], [100, 100.4], [0, 8], 7.5)
     monkeypatch.setattr("templfit.optimize.search._try_suspects", lambda *_: None)
     assert templfit.fit(model).values["mu"] > 4
     result = templfit.significance(model)
-    assert [result.poi_hat, result.z**2] == pytest.approx([0.2, deviance(104.8, 100) + deviance(100, 102)], abs=1e-3)
+    assert [result.poi_hat, result.z**2] == pytest.approx([0.2, deviance(107.2, 100) + deviance(100, 100.4)], abs=1e-3)
 
 
 def test_one_blinded_bin_of_a_set_withholds_the_data_of_its_channel():

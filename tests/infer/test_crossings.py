@@ -158,3 +158,8 @@ def test_noise_makes_no_gap_but_widens_the_error_of_a_step():
     assert curve.stepped_crossing(first[0]) == pytest.approx((1, 0.5))
     assert curve.stepped_crossing(second[0]) == pytest.approx((8.4, 0.8))
     assert curve.stepped_crossing(second[1]) == pytest.approx((13, 1.5))
+
+
+def test_points_that_show_no_fall_give_half_their_range_as_the_error():
+    curve = acceptance([-3, -2, -1, 0, 1], [0.051, 0.052, 0.053, 0.054, 0.049], [0.003] * 4 + [0.03])
+    assert curve.smooth_crossing(Edge(3, 1)) == pytest.approx((np.log(54 / 50) / np.log(54 / 49), 2))

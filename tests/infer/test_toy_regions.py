@@ -29,7 +29,7 @@ class Counts:
             f"bin{k}": ([observed[k]], sample("s", [1], modifier("f" + str(k), "formula", text)), sample("b", [mean]))
             for k, (mean, (text, _)) in enumerate(zip(background, formulas, strict=True))
         }
-        self.model = model_of(workspace(channels, [{"name": "mu", "bounds": [bounds], "inits": [0.5]}]))
+        self.model = model_of(workspace(channels, [{"name": "mu", "bounds": [bounds], "inits": [min(0.5, bounds[1])]}]))
         self.outcomes = np.indices([most] * len(observed)).reshape(len(observed), -1).T
         self.row = np.ravel_multi_index(observed, [most] * len(observed))
         self.grid = np.linspace(*bounds, 1201)
@@ -204,3 +204,21 @@ def test_a_wave_that_is_too_weak_is_excluded_nowhere():
     limit = templfit.upper_limit(weak.model, toys=50, quantiles=[0.5], workers=1)
     assert (limit.observed, limit.expected, limit.excluded) == (np.inf, (np.inf,), ())
     assert max(limit.values) == 3
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_a_belt_tests_far_out_on_the_side_where_the_likelihood_levels_off(sign):
+    rising = sample("all", [8], modifier("f", "formula", f"1 - 0.1 * exp({-sign} * mu)"))
+    model = model_of(workspace({"sr": ([7], rising)}, [{"name": "mu", "inits": [0], "bounds": [[None, None]]}]))
+    belt = templfit.feldman_cousins(model, toys=50, shard=(1, 1), workers=1)
+    assert belt.intervals["mu"][sign > 0] == sign * np.inf
+    assert max(sign * np.array(belt.values)) > 30 > max(-sign * np.array(belt.values))
+
+
+@pytest.mark.parametrize("unit", [0.01, 100])
+def test_the_fixed_values_of_a_shard_follow_the_unit_of_a_poi_that_turns_back(unit):
+    wave = [(f"14*sin(mu/{unit})^2", lambda mu: 14 * np.sin(mu / unit) ** 2)]
+    counts = Counts([3], [3], wave, [0, 1.5 * unit])
+    limit = templfit.upper_limit(counts.model, cl=0.8, toys=50, quantiles=[0.5], shard=(1, 1), workers=1)
+    assert limit.observed == pytest.approx(counts.grid[counts.cls() > 0.2][-1], abs=3 * limit.observed_error)
+    assert min(limit.values) == pytest.approx(0.6 * limit.observed, rel=0.3)

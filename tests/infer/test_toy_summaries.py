@@ -302,12 +302,13 @@ def test_the_shards_of_a_limit_and_of_a_belt_choose_values_that_cover_their_ends
 
 
 @pytest.mark.parametrize(
-    ("toys", "repeat", "in_tail"), [(100, False, 5), (700, False, 14), (2000, False, 25), (100, True, 100)]
+    ("toys", "repeat", "background", "in_tail"),
+    [(100, False, 2, 5), (700, False, 2, 14), (2000, False, 2, 25), (100, True, 2, 100), (1000, True, 6, 25)],
 )
-def test_a_limit_draws_until_its_tail_has_the_toys_that_the_manual_states(toys, repeat, in_tail, monkeypatch):
+def test_a_limit_draws_the_toys_that_the_manual_states(toys, repeat, background, in_tail, monkeypatch):
     """Three quarters of them will do, and the number that is needed is itself estimated."""
     monkeypatch.setattr("templfit.infer.toys.run.ToyRun.repeats", lambda *_: repeat)
-    limit = templfit.upper_limit(model_of(counting(0, 1, 2)), toys=toys, quantiles=[0.5], workers=1)
+    limit = templfit.upper_limit(model_of(counting(0, 1, background)), toys=toys, quantiles=[0.5], workers=1)
     assert limit.observed == pytest.approx(np.log(20), abs=3 * limit.observed_error)
     near = np.abs(np.array(limit.values) - np.log(20)) < 0.9
     in_tails = 0.05 / limit.curves[near, 0] * np.square(limit.curves[near, 0] / limit.curve_errors[near, 0])
