@@ -11,7 +11,7 @@ from templfit.infer.options import FitOptions
 from templfit.infer.problem import Problem
 from templfit.infer.sampling.density import Density, Peak, Unbounded
 from templfit.infer.sampling.marginal import highest_density, humps
-from templfit.infer.sampling.peaks import survey
+from templfit.infer.sampling.peaks import fitted_peak, survey
 from validation.random_models import modifier, sample, workspace
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -179,3 +179,12 @@ def test_no_other_window_with_as_many_samples_is_shorter():
         assert np.count_nonzero((values >= low) & (values <= high)) == 1000
         shortest = (values[999:] - values[:-999]).min()
         assert high - low == pytest.approx(shortest, rel=0.005)
+
+
+def test_the_peak_of_a_fit_has_its_errors_and_correlation():
+    channel = [400, 100], sample("all", [1, 1], modifier("f", "formula", ["mu + other", "other"]))
+    settings = [{"name": name, "inits": [50], "bounds": [[0, 900]]} for name in ("mu", "other")]
+    problem = Problem(model_of(workspace({"sr": channel}, settings)), FitOptions())
+    peak = fitted_peak(Density(problem, {}), best_fit(problem))
+    covariance = peak.correlation * np.outer(peak.widths, peak.widths)
+    assert covariance == pytest.approx(np.array([[500, -100], [-100, 100]]))
