@@ -13,7 +13,7 @@ from templfit.base.files import PathLike, write_together, writing
 from templfit.base.jsontext import JsonObject
 from templfit.base.suffixes import check_suffix
 from templfit.formats.datacard.write import datacard_files
-from templfit.formats.hs3.write import hs3_document
+from templfit.formats.hs3.write import hs3_document, is_pdf_at_centres
 from templfit.formats.losses import SIGNATURE, Losses
 from templfit.formats.pyhf_json import pyhf_document
 from templfit.formats.xml.write import xml_files
@@ -28,6 +28,7 @@ class _Format(NamedTuple):
     to_json: Callable[[DeclaredModel, Losses], JsonObject] | None = None  # Otherwise it is several files.
     has_unbinned: bool = False
     has_analytic_bins: bool = False  # samples with a pdf, and Gaussian counts
+    has_centres: bool = False  # a channel that is one pdf, at bin centres
 
 
 def _templfit_document(workspace: DeclaredModel, losses: Losses) -> JsonObject:
@@ -37,7 +38,7 @@ def _templfit_document(workspace: DeclaredModel, losses: Losses) -> JsonObject:
 _FORMATS = {
     "templfit": _Format("templfit JSON", "JSON", _templfit_document, has_unbinned=True, has_analytic_bins=True),
     "pyhf": _Format("pyhf JSON", "JSON", pyhf_document),
-    "hs3": _Format("HS3", "JSON", hs3_document, has_unbinned=True),
+    "hs3": _Format("HS3", "JSON", hs3_document, has_unbinned=True, has_centres=True),
     "xml": _Format("HistFactory XML", "XML"),
     "datacard": _Format("a datacard", "a datacard"),
 }
@@ -102,7 +103,8 @@ def _refuse_analytic(workspace: DeclaredModel, target: _Format, losses: Losses) 
     if not target.has_analytic_bins:
         for channel in workspace.channels:
             has_pdf = any(sample.pdf is not None for sample in channel.samples)
-            if has_pdf or workspace.observations[channel.name].errors:
+            is_supported = target.has_centres and is_pdf_at_centres(channel)
+            if (has_pdf and not is_supported) or workspace.observations[channel.name].errors:
                 losses.impossible("a pdf as a sample, or Gaussian counts", f"channel {channel.name!r}")
     losses.settle()
 

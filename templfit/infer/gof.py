@@ -148,6 +148,8 @@ def _measure(problem: Problem, best: BestFit) -> _Goodness:
         deviances = np.where(problem.masked, 0.0, 2 * model.bins.deviance(expected, counts))
         squares = np.where(model.bins.gaussian, deviances, (counts - expected) ** 2 / expected)
     statistic = float(2 * best.found.value[0])
+    if model.terms.centres:  # Only the yields are judged, as they are for toys.
+        statistic -= float(2 * model.terms.centres.evaluate(best.found.x, problem.data, 0.0).value[0])
     constraints = max(statistic - float(deviances.sum()), 0.0)
     pearson = float(squares[used].sum()) + constraints
     channels = {name: bins for name, bins in model.channels.items() if used[bins].any()}

@@ -29,6 +29,12 @@ class Data:
     simulated: bool = False  # Such data need no blinding.
     events: Array | None = None  # [sets, unbinned channels] of Events
     layout: Layout | None = None  # Without one, the columns are those of the model that is given the data.
+    simulated_sets: Array | None = None  # which of the sets of a joined batch are simulated
+
+    @property
+    def are_simulated(self) -> Array:
+        """[sets]"""
+        return np.full(len(self), self.simulated) if self.simulated_sets is None else self.simulated_sets
 
     def events_in(self, row: int) -> list["Events"]:
         """Those of each unbinned channel in one data set."""
@@ -85,7 +91,10 @@ class Data:
 
     def take(self, rows: Rows) -> "Data":
         events = None if self.events is None else self.events[rows]
-        return Data(self.counts[rows], self.auxiliary[rows], self.label, self.simulated, events, self.layout)
+        simulated_sets = None if self.simulated_sets is None else self.simulated_sets[rows]
+        return Data(
+            self.counts[rows], self.auxiliary[rows], self.label, self.simulated, events, self.layout, simulated_sets
+        )
 
     @staticmethod
     def join(parts: Sequence["Data"]) -> "Data":
@@ -97,6 +106,7 @@ class Data:
             label="mixed",
             events=np.concatenate(events) if events else None,
             layout=parts[0].layout,
+            simulated_sets=np.concatenate([part.are_simulated for part in parts]),
         )
 
     def matched_to(self, layout: Layout) -> "Data":
@@ -114,7 +124,7 @@ class Data:
             if not self.simulated:
                 layout.check_blanks(source, partners)
                 counts[:, layout.blank.bins] = 0.0
-        return Data(counts, auxiliary, self.label, self.simulated, events, layout)
+        return Data(counts, auxiliary, self.label, self.simulated, events, layout, self.simulated_sets)
 
     def __repr__(self) -> str:
         if self.layout is None or len(self) != 1:

@@ -1,4 +1,5 @@
-"""What a term of a likelihood must offer. The terms are the constraints, the bins, and the events.
+"""What a term of a likelihood must offer. The terms are the constraints, the bins, and the events; and what
+RooFit adds for a pdf at bin centres.
 
 A term never sees another. It states where its second derivatives lie, and adds its own to a running total.
 """

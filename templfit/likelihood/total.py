@@ -23,6 +23,7 @@ from templfit.likelihood.term import Derivatives, Matrix, Search, Term
 from templfit.model.declared_model import DeclaredModel
 
 if TYPE_CHECKING:  # Each takes long to import, and most models need only one.
+    from templfit.likelihood.analytic.centres import CentreTerm
     from templfit.likelihood.binned.term import BinnedTerm
     from templfit.likelihood.unbinned.term import EventTerm
 
@@ -36,6 +37,7 @@ class Terms:
     parameters: Parameters
     constraints: Constraints
     binned: "BinnedTerm | None"
+    centres: "CentreTerm | None"
     events: "EventTerm | None"
     pattern: Pattern  # of the Hessian
 
@@ -48,12 +50,18 @@ class Terms:
             from templfit.likelihood.binned.term import BinnedTerm
 
             binned = BinnedTerm(declared, parameters, constraints, bins, pois)
+        centres = None
+        if binned and (at_centres := [sample for sample in binned.pdf_samples if sample.at_centres]):
+            from templfit.likelihood.analytic.centres import CentreTerm
+
+            centres = CentreTerm(at_centres, bins)
         events = None
         if declared.unbinned_channels:
             from templfit.likelihood.unbinned.term import EventTerm
 
             events = EventTerm(declared, parameters)
-        footprints = [footprint for term in _in_order(constraints, binned, events) for footprint in term.footprints]
+        terms = _in_order(constraints, binned, centres, events)
+        footprints = [footprint for term in terms for footprint in term.footprints]
         if binned:
             formulas = binned.kernel.formulas
             pattern = Pattern(footprints, parameters.size, len(formulas), formulas.arguments, binned.kernel.each)
@@ -61,17 +69,18 @@ class Terms:
             pattern = Pattern(footprints, parameters.size, 0, NO_ROWS)
         if len(pattern.root) > MAX_SHARED:
             raise InputError(f"{len(pattern.root):,} shared parameters are above the limit of {MAX_SHARED:,}")
-        return cls(parameters, constraints, binned, events, pattern)
+        return cls(parameters, constraints, binned, centres, events, pattern)
 
     @cached_property
     def all(self) -> list[Term]:
-        return _in_order(self.constraints, self.binned, self.events)
+        return _in_order(self.constraints, self.binned, self.centres, self.events)
 
     def without(self, mask: Selection) -> Self:
         """The terms that fit all but ``mask``."""
         return replace(
             self,
             binned=self.binned.without(mask) if self.binned else None,
+            centres=self.centres.without(mask) if self.centres else None,
             events=self.events.without(mask) if self.events else None,
         )
 

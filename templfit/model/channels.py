@@ -99,6 +99,8 @@ def check_channel(channel: Channel, observation: Observation | None, sound: Cont
         if sample.pdf is not None:
             _check_analytic_sample(channel, sample, bins, findings)
             continue
+        if sample.at_centres:
+            findings.fault(where, "at_centres needs a pdf")
         if len(sample.data) != bins:
             findings.fault(where, f"data has {len(sample.data)} bins but the channel has {bins}")
             continue
@@ -125,6 +127,8 @@ def _check_analytic_sample(channel: Channel, sample: Sample, bins: int, findings
         findings.fault(place, f"a sample with a pdf takes no {min(meaningless)}")
     elif len(sample.data) != 1 or not channel.axes:
         findings.fault(place, "a sample with a pdf needs one number as its data, and a channel with axes")
+    elif sample.at_centres and sample.modifiers:
+        findings.fault(place, "a sample with at_centres takes no modifiers; put them into the yield of its pdf")
     else:
         check_sample(sample, bins, place, findings)
 

@@ -28,6 +28,7 @@ class Sample(Part, frozen=True, kw_only=True, dict=True):
     group: str | None = None
     signal: bool | None = None
     pdf: PdfNode | None = None
+    at_centres: bool | None = None  # The pdf is taken at the centre of each bin, and not integrated over it.
     data: Numbers
     errors: Annotated[tuple[NotNegative, ...], NOT_EMPTY] | None = None  # statistical, of the nominal template
     morphing: Literal["linear", "log"] | None = None

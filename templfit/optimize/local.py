@@ -117,7 +117,7 @@ def _persist(batch: Batch, start: Array, warm: bool, to_beat: Array | None) -> M
     for softening in _SOFTENINGS if to_beat is None else _SOFTENINGS[:1]:
         wanted = ~found.converged
         if to_beat is not None:
-            wanted &= found.value < _HOPELESS_FACTOR * to_beat + _HOPELESS_RISE
+            wanted &= found.value < _HOPELESS_FACTOR * np.maximum(to_beat, 0) + _HOPELESS_RISE
         (rows,) = wanted.nonzero()
         if not rows.size:
             break

@@ -755,6 +755,33 @@ def test_binned_data_from_root_have_its_likelihood(distributions, keys, start, i
     assert rise(document, {name: 1.1 * value for name, value in start.items()}, {}) == pytest.approx(in_root)
 
 
+@pytest.mark.parametrize("extended", [False, True])
+def test_a_pdf_at_bin_centres_is_written_and_read_back(extended):
+    pdfs = [entry("p", "extend_pdf", pdf="g", norm="n"), PEAK] if extended else [PEAK]
+    values = {"m": 4, "s": 1.5, "n": 20}
+    workspace = templfit.load(binned_in_root(*pdfs, axis=BINS, contents=[3, 5, 7], values=values))
+    written = templfit.convert(workspace, to="hs3")
+    assert [(data["type"], data["contents"]) for data in written["data"]] == [("binned", [3, 5, 7])]
+
+    def nll(mean):
+        return -stats.truncnorm.logpdf([0.5, 2, 4.5], -mean / 1.5, (6 - mean) / 1.5, mean, 1.5) @ [3, 5, 7]
+
+    assert rise(written, {"m": 3}, {}) == pytest.approx(nll(3) - nll(4))
+
+
+@pytest.mark.parametrize("keys", [{}, {"integer": True}])
+@pytest.mark.parametrize(("low", "high", "counts"), [(0, 4, range(5)), (0.5, 4.5, range(1, 5)), (0, 1e6, range(99))])
+def test_whole_numbers_under_a_poisson_are_normalised_by_their_sum(keys, low, high, counts):
+    seen = [1, 4, 2, 1]
+    events = entry("events", "unbinned", axes=[{"name": "x", "min": low, "max": high}], entries=seen)
+    pdfs = [entry("p", "extend_pdf", pdf="q", norm=4), entry("q", "poisson_dist", x="x", mean="a", **keys)]
+
+    def nll(mean):
+        return len(seen) * np.log(stats.poisson.pmf(counts, mean).sum()) - stats.poisson.logpmf(seen, mean).sum()
+
+    assert rise(hs3(pdfs, [events]), {"a": 2.5}, {}) == pytest.approx(nll(2.5) - nll(0.6))
+
+
 def test_counts_at_bin_centres_get_the_errors_of_counts():
     document = binned_in_root(PEAK | {"sigma": 0.5}, contents=[0, 20, 60, 20, 0], values={"m": 4})
     assert templfit.fit(templfit.load(document).model()).errors["m"] == pytest.approx(0.05, rel=1e-4)
@@ -764,12 +791,13 @@ def test_counts_at_bin_centres_get_the_errors_of_counts():
 @pytest.mark.parametrize(
     "shape", [histogram("h", [3, 7, 5]) | {"type": "histogram_dist"}, entry("h", "generic_dist", expression="f")]
 )
-def test_histograms_from_root_stay_binned_if_no_step_lies_in_a_bin(shape, edges, is_flat):
+def test_histograms_from_root_are_integrated_if_no_step_lies_in_a_bin(shape, edges, is_flat):
     pdfs = [entry("p", "mixture_dist", summands=["h", "u"], coefficients=["a", 9]), entry("u", "uniform_dist", x="x")]
     axis = {"name": "x", "edges": edges}
     contents = [4] * (len(edges) - 1)
     document = binned_in_root(*pdfs, shape, functions=[histogram("f", [3, 7, 5])], axis=axis, contents=contents)
-    assert bool(templfit.load(document).channels) == is_flat
+    (channel,) = templfit.load(document).channels
+    assert bool(channel.samples[0].at_centres) != is_flat
 
 
 @pytest.mark.parametrize(

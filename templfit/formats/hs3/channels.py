@@ -11,6 +11,7 @@ from templfit.expression import quote
 from templfit.formats.hs3.compositions import BinCountsExtendedDist, BinSamplingDist, ProductDist
 from templfit.formats.hs3.constraint_pdfs import ConstraintPdfs
 from templfit.formats.hs3.constraints import NamedConstraints
+from templfit.formats.hs3.counts import in_steps, is_count, span_of_steps
 from templfit.formats.hs3.data import BinnedData, Data, PointData, UnbinnedData
 from templfit.formats.hs3.distributions import Distributions, distribution
 from templfit.formats.hs3.entries import Edges, Variable, edges_of
@@ -95,19 +96,22 @@ class AnalyticReader:
     def _add_events(self, name: str, data: UnbinnedData) -> None:
         pdf = Distributions(self.functions, data.axes).pdf(name)
         pdf = self._without_constraints(pdf, [axis.name for axis in data.axes])
-        self.unbinned.append(self._unbinned_channel(name, pdf, data))
-
-    def _unbinned_channel(self, name: str, pdf: PdfNode, data: UnbinnedData) -> UnbinnedChannel:
         used = self.graph.variables_in(pdf)
         axes = [axis for axis in data.axes if axis.name in used]
         columns = data.columns()
-        return UnbinnedChannel(
+        spans = {axis.name: self.analysis.span(axis) for axis in axes}
+        for axis in axes:
+            if is_count(axis.name, columns[axis.name], pdf, self.graph):
+                pdf = in_steps(pdf, axis.name)
+                spans[axis.name] = span_of_steps(spans[axis.name])
+        channel = UnbinnedChannel(
             name=self.contents.channel_name(name),
-            observables=tuple(ObservableRange(name=axis.name, range=self.analysis.span(axis)) for axis in axes),
+            observables=tuple(ObservableRange(name=observable, range=span) for observable, span in spans.items()),
             pdf=self._in_our_names(pdf, axes),
             events={axis.name: Column(columns[axis.name]) for axis in axes},
             weights=Column(data.weights) if data.weights else None,
         )
+        self.unbinned.append(channel)
 
     def _add_binned(self, name: str, data: Data, axes: Sequence[Variable]) -> None:
         edges = edges_of(axes)
@@ -120,12 +124,12 @@ class AnalyticReader:
 
         if is_of_density and (is_flat or self.contents.has_tag(pdf.label, _POISSON_BINS)):
             self._add_bins(name, self._sample_of_density(name, pdf, edges), edges, counts)
-        elif is_flat or asks_for_integrals or not self.contents.from_root:
-            total = 1.0 if pdf.extended else float(counts.sum())
-            sample = Sample(name=name, data=(total,), pdf=self._in_our_names(pdf, axes), modifiers=())
-            self._add_bins(name, sample, edges, counts)
-        else:
-            self._add_at_centres(name, pdf, axes, counts)
+            return
+        total = 1.0 if pdf.extended else float(counts.sum())
+        sample = Sample(name=name, data=(total,), pdf=self._in_our_names(pdf, axes), modifiers=())
+        if self.contents.is_for_root and not is_flat and not asks_for_integrals:
+            sample = sample.replace(at_centres=True)
+        self._add_bins(name, sample, edges, counts)
 
     def _is_flat_in_each_bin(self, pdf: PdfNode, edges: Edges) -> bool:
         """If so, the centres of the bins give the same likelihood as the integrals over them."""
@@ -161,13 +165,6 @@ class AnalyticReader:
         axes = tuple(Axis(name=axis, edges=tuple(along.tolist())) for axis, along in edges.items())
         channel = Channel(name=self.contents.channel_name(name), axes=axes, samples=(sample,))
         self.model.add_finished_channel(channel, counts.tolist())
-
-    def _add_at_centres(self, name: str, pdf: PdfNode, axes: Sequence[Variable], counts: Array) -> None:
-        """In ROOT's likelihood the events of a bin lie at its centre, while the pdf keeps its exact integral."""
-        centres = np.array([list(centre.values()) for centre in bin_centres(edges_of(axes))])
-        is_filled = counts != 0
-        events = UnbinnedData(name, centres[is_filled].tolist(), counts[is_filled].tolist(), axes=list(axes))
-        self.unbinned.append(self._unbinned_channel(name, pdf, events).replace(frequencies=True))
 
     def _add_point(self, name: str, data: PointData) -> None:
         """One measured number: a count, the constraint of a parameter, or else one event."""

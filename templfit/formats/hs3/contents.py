@@ -124,6 +124,7 @@ class Contents:
         self.domains = Section("domains", file.domains)
         self.parameter_points = Section("parameter_points", file.parameter_points)
         self.from_root = _Package("ROOT") in file.metadata.packages
+        self.is_for_root = self.from_root or _Package("templfit") in file.metadata.packages
 
         notes = file.misc.root
         self._attributes = notes.attributes

@@ -14,6 +14,7 @@ from templfit.formats.hs3.root_parameters import RootParameters
 from templfit.formats.hs3.write_templates import TemplateWriter
 from templfit.formats.losses import Losses
 from templfit.formats.plain import note_floors, plain_workspace
+from templfit.model.channels import Channel
 from templfit.model.declared_model import DeclaredModel
 from templfit.model.parts import UNLISTED
 from templfit.version import __version__
@@ -24,13 +25,13 @@ _LIKELIHOOD = "simPdf_obsData"  # also the name of the analysis
 def hs3_document(model: DeclaredModel, losses: Losses) -> JsonObject:
     note_floors(model, losses, True)
     writer = _Writer(model, losses)
-    if model.channels:
+    if _templates(model):
         writer.add_templates()
     else:  # With templates, the reduction to HistFactory notes these.
         losses.correlations(model.declared.blocks)
         losses.flat_priors(model.declared.sets.values())
-    if model.unbinned_channels:
-        writer.add_unbinned()
+    if model.unbinned_channels or _at_centres(model):
+        writer.add_analytic()
     return writer.document()
 
 
@@ -42,10 +43,10 @@ class _Writer:
         self.distributions: list[Entry] = []
         self.functions: list[Entry] = []
         self.data: dict[str, Data] = {}  # by the name of its distribution
-        self.observables: list[Variable] = []  # of unbinned channels
+        self.observables: list[Variable] = []  # of the channels with a pdf
 
     def add_templates(self) -> None:
-        plain = plain_workspace(_binned_part(self.model), self.losses)
+        plain = plain_workspace(_template_part(self.model), self.losses)
         templates = TemplateWriter(plain, self.losses, self.parameters)
         for channel in plain.channels:
             pdf, counts = templates.channel(channel)
@@ -53,10 +54,11 @@ class _Writer:
             self.data[pdf.name] = counts
         self.distributions += templates.constraints.values()
 
-    def add_unbinned(self) -> None:
+    def add_analytic(self) -> None:
         from templfit.formats.hs3.write_analytic import AnalyticWriter  # Templates do not wait for the pdf classes.
 
         analytic = AnalyticWriter(self.model, self.losses, self.parameters)
+        self.data.update(map(analytic.binned_channel, _at_centres(self.model)))
         self.data.update(map(analytic.channel, self.model.unbinned_channels))
         analytic.add_constraints()
         self.distributions += analytic.distributions
@@ -79,21 +81,37 @@ class _Writer:
             "domains": [*domains, _domain(DEFAULT_DOMAIN, [*ranges, *self.observables])],
             "parameter_points": [ParameterPoint(DEFAULT_VALUES, _values(parameters, self.observables))],
             "analyses": [analysis],
-            "misc": {"ROOT_internal": _root_notes([channel.name for channel in self.model.all_channels], pdfs)},
+            "misc": {"ROOT_internal": _root_notes([pdf.removeprefix("model_") for pdf in pdfs], pdfs)},
         }
         stated = {key: section for key, section in sections.items() if section}
         document: JsonObject = msgspec.json.decode(msgspec.json.encode(stated, enc_hook=float))
         return document
 
 
-def _binned_part(model: DeclaredModel) -> DeclaredModel:
-    if not model.unbinned_channels:
+def is_pdf_at_centres(channel: Channel) -> bool:
+    """Of the binned channels with a pdf, only these can be written."""
+    return len(channel.samples) == 1 and bool(channel.samples[0].at_centres)
+
+
+def _at_centres(model: DeclaredModel) -> list[Channel]:
+    return list(filter(is_pdf_at_centres, model.channels))
+
+
+def _templates(model: DeclaredModel) -> tuple[Channel, ...]:
+    return tuple(channel for channel in model.channels if not is_pdf_at_centres(channel))
+
+
+def _template_part(model: DeclaredModel) -> DeclaredModel:
+    channels = _templates(model)
+    if len(channels) == len(model.all_channels):
         return model
-    samples = (sample for channel in model.channels for sample in channel.samples)
+    observations = tuple(model.observations[channel.name] for channel in channels)
+    samples = (sample for channel in channels for sample in channel.samples)
     used = (name for sample in samples for modifier in sample.modifiers for name in modifier.parameter_names())
     _, needed = model.declared.behind(used)
     formulas = tuple(formula for formula in model.declaration.formulas if formula.name in needed)
-    return model.derive(model.declaration.replace(unbinned=UNLISTED, groups=None, formulas=formulas))
+    declaration = model.declaration.replace(channels=channels, observations=observations, unbinned=UNLISTED)
+    return model.derive(declaration.replace(groups=None, formulas=formulas))
 
 
 def _domain(name: str, axes: list[Variable]) -> Domain:

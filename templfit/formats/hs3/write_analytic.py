@@ -1,4 +1,4 @@
-"""Unbinned channels as the distributions, functions and data of HS3."""
+"""Unbinned channels, and those of a pdf at bin centres, as the distributions, functions and data of HS3."""
 
 import itertools
 import re
@@ -9,13 +9,14 @@ import numpy as np
 
 from templfit.expression import Expression, parse, quote, to_tformula
 from templfit.formats.hs3.compositions import ConvolutionDist, MixtureDist, ProductDist
-from templfit.formats.hs3.data import UnbinnedData
+from templfit.formats.hs3.data import BinnedData, UnbinnedData
 from templfit.formats.hs3.entries import NameOrNumber, Variable
 from templfit.formats.hs3.functions import GenericFunction, HistogramData
 from templfit.formats.hs3.leaves import GenericDist, HistogramDist, PoissonDist, UniformDist
 from templfit.formats.hs3.root_parameters import RootParameter, RootParameters, constraint_name
 from templfit.formats.hs3.shapes import Distribution, filled_formula, stated_entry
 from templfit.formats.losses import Losses
+from templfit.model.channels import Channel
 from templfit.model.declared_model import DeclaredModel
 from templfit.model.events import UnbinnedChannel
 from templfit.model.parameters import ParameterSet
@@ -25,6 +26,7 @@ from templfit.model.pdfs.builtin import (
     Gaussian,
     Histogram,
     LogNormal,
+    Poisson,
     Polynomial,
     Product,
     Sum,
@@ -46,6 +48,7 @@ class AnalyticWriter:
 
     def __init__(self, model: DeclaredModel, losses: Losses, parameters: RootParameters) -> None:
         self.declared = model.declared
+        self.observations = model.observations
         self.losses = losses
         self.parameters = parameters
         self.distributions: list[Distribution] = []
@@ -67,6 +70,28 @@ class AnalyticWriter:
         name = f"model_{channel.name}"
         self._add_distribution(name, self._completed(channel.pdf, self._observables))
         return name, data
+
+    def binned_channel(self, channel: Channel) -> tuple[str, BinnedData]:
+        """Its only sample has a pdf at bin centres, which is how ROOT takes binned data."""
+        self._place = f"channel {channel.name!r}"
+        (sample,) = channel.samples
+        assert sample.pdf is not None and channel.axes is not None
+        if channel.masked_bins.any() or channel.floor:
+            self.losses.impossible("masked bins or a raised floor", self._place)
+        if sample.pdf.extended and sample.data != (1,):
+            self.losses.impossible("a scaled channel", self._place)
+        edges = {name: axis.edges for name, axis in zip(channel.observable_names, channel.axes, strict=True)}
+        self._observables = {name: self._binned_axis(name, along) for name, along in edges.items()}
+        axes = [Variable(self._observables[name], edges=list(along)) for name, along in edges.items()]
+        name = f"model_{channel.name}"
+        self._add_distribution(name, self._completed(sample.pdf, self._observables))
+        return name, BinnedData(f"obsData_{channel.name}", self.observations[channel.name].counts.tolist(), axes=axes)
+
+    def _binned_axis(self, observable: str, edges: tuple[float, ...]) -> str:
+        """ROOT's name for it. A variable has one binning, so each channel gets its own."""
+        name = self._fresh(observable)
+        self.axes[name] = Variable(name, min=edges[0], max=edges[-1])
+        return name
 
     def _note_losses(self, channel: UnbinnedChannel) -> None:
         features = {
@@ -205,6 +230,8 @@ class AnalyticWriter:
                 return ConvolutionDist(name, self._argument(pdf.term("x").text), first, second, _INTERPOLATION_ORDER)
             case Histogram():
                 return self._histogram(name, pdf)
+            case Poisson():
+                self.losses.minor("a Poisson pdf is normalised by the sum over the counts in its range", self._place)
             case Uniform():
                 return UniformDist(name, [str(self._argument(pdf.term("x").text))])
             case Polynomial() if pdf.lowest_order:

@@ -1,18 +1,20 @@
-"""The integrals of a pdf over the bins of a channel, as variables of the binned engine."""
+"""The shares of a pdf in the bins of a channel, as variables of the binned engine."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from templfit.base.arrays import Array, Plain
-from templfit.expression.jets import Jet, Numeric, plain
+from templfit.expression.jets import Jet, Numeric, linear, plain
 from templfit.likelihood.analytic.compiled import CompiledPdf
 from templfit.likelihood.analytic.screen import movable_peaks
 from templfit.likelihood.analytic.turns import Turns
 from templfit.likelihood.parameters import Parameters
 from templfit.model.channels import Channel
 from templfit.model.declared import Declared
+from templfit.model.pdfs.scope import Box, Scope
 from templfit.model.pdfs.terms import Names
 from templfit.model.pdfs.variables import Observable
 from templfit.model.samples import Sample
@@ -20,12 +22,17 @@ from templfit.model.samples import Sample
 _Key = TypeVar("_Key", int, tuple[int, int])
 
 
-class BinIntegrals:
-    """The pdf is normalised over the channel's axes. If it has yields, they multiply."""
+class PdfBins:
+    """Each is the integral over the bin or, ``at_centres``, its volume times the density at its centre.
+
+    The pdf is normalised over the channel's axes. If it has yields, they multiply.
+    """
 
     def __init__(self, channel: Channel, sample: Sample, declared: Declared, parameters: Parameters) -> None:
         assert sample.pdf is not None and channel.axes is not None
         self.channel = channel.name
+        self.at_centres = bool(sample.at_centres)
+        self._events = float(sample.data[0])
         self.place = [other.name for other in channel.samples].index(sample.name)
         axes = zip(channel.observable_names, channel.axes, strict=True)
         self.edges = {name: np.array(axis.edges, float) for name, axis in axes}
@@ -35,6 +42,8 @@ class BinIntegrals:
         lows = np.ix_(*(edges[:-1] for edges in self.edges.values()))
         highs = np.ix_(*(edges[1:] for edges in self.edges.values()))
         self._box = dict(zip(self.edges, zip(lows, highs, strict=True), strict=True))
+        self.centres = {name: (low + high) / 2 for name, (low, high) in self._box.items()}
+        self._volumes = math.prod(high - low for low, high in self._box.values())
         self._shape = [ends.size for ends in lows]
         self.index = self.compiled.positions[:, None].repeat(np.prod(self._shape), axis=1)
         self.at_start = plain(self.evaluate(parameters.inits[None], 0.0, False))  # also shows up an unusable pdf
@@ -42,11 +51,33 @@ class BinIntegrals:
         self._swept = {sweep.position for sweep in Turns(self.compiled, declared, parameters).sweeps()}
 
     def _at(self, x: Array, order: int) -> Numeric:
-        pdf = self.compiled.pdf
-        integral = pdf.intensity if pdf.extended else pdf.evaluate
+        scope = self.compiled.scope(x, order)
         with np.errstate(all="ignore"):
-            integrals: Numeric = integral(self.compiled.scope(x, order), Names(self._box), self._box)
-        return integrals
+            return self._from_centres(scope) if self.at_centres else self._within(scope, self._box)
+
+    def _within(self, scope: Scope, box: Box) -> Numeric:
+        """The density at the points of the scope, integrated over the box."""
+        pdf = self.compiled.pdf
+        evaluate = pdf.intensity if pdf.extended else pdf.evaluate
+        return evaluate(scope, Names(self._box), box)
+
+    def _from_centres(self, scope: Scope) -> Numeric:
+        return self._within(scope.at(self.centres), {}) * self._volumes
+
+    def shortfall(self, x: Array, order: int, chosen: Array) -> Numeric:
+        """How many more events the integrals put into the chosen bins than the centres do."""
+        pdf = self.compiled.pdf
+        scope = self.compiled.scope(x, order)
+
+        def summed(values: Plain) -> Plain:
+            return np.asarray(np.broadcast_to(values, self._shape).ravel()[chosen].sum())
+
+        with np.errstate(all="ignore"):
+            if chosen.all():
+                exact = pdf.total(scope) if pdf.extended else 1.0
+            else:
+                exact = linear(summed, self._within(scope, self._box))
+            return self._events * (exact - linear(summed, self._from_centres(scope)))
 
     def evaluate(self, x: Array, softness: float, derivatives: bool) -> Numeric:
         """[points, bins]"""

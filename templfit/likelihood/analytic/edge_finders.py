@@ -9,6 +9,7 @@ from templfit.base.arrays import Array
 from templfit.expression.jets import plain
 from templfit.likelihood.analytic.compiled import CompiledPdf, gradient_of
 from templfit.likelihood.data import Data
+from templfit.likelihood.events import Events
 from templfit.likelihood.protocol import Edge
 from templfit.model.pdfs.edges import edge_motion, edge_places
 from templfit.model.pdfs.terms import Names
@@ -63,15 +64,10 @@ class _Finder:
         return jumps.any(axis=1), bends.any(axis=1), changes.max(axis=1)
 
 
-class EventEdges(_Finder):
+class _AmongEvents(_Finder):
     """-ln L jumps or bends as the density does, each time that an edge passes an event."""
 
-    def __init__(self, compiled: CompiledPdf, over: Names, channel: int) -> None:
-        super().__init__(compiled, over)
-        self.channel = channel
-
-    def edges(self, x: Array, data: Data) -> list[Edge]:
-        events = data.event_sets[self.channel]
+    def _among(self, events: Events, x: Array) -> list[Edge]:
         if not len(events):
             return []
         stride = math.ceil(len(events) / _PROBES)
@@ -107,6 +103,27 @@ class EventEdges(_Finder):
                         Edge(None, reach, x[position], unit, points, weights[usable], roughness, switch.may_jump)
                     )
         return found
+
+
+class EventEdges(_AmongEvents):
+    def __init__(self, compiled: CompiledPdf, over: Names, channel: int) -> None:
+        super().__init__(compiled, over)
+        self.channel = channel
+
+    def edges(self, x: Array, data: Data) -> list[Edge]:
+        return self._among(data.event_sets[self.channel], x)
+
+
+class CentreEdges(_AmongEvents):
+    """For a pdf that is taken at bin centres, the counts are events that lie there."""
+
+    def __init__(self, compiled: CompiledPdf, centres: Mapping[str, Array], bins: slice) -> None:
+        super().__init__(compiled, Names(compiled.observables))
+        self.columns = dict(zip(centres, map(np.ravel, np.broadcast_arrays(*centres.values())), strict=True))
+        self.bins = bins
+
+    def edges(self, x: Array, data: Data) -> list[Edge]:
+        return self._among(Events(self.columns, data.counts[0, self.bins]), x)
 
 
 class BinEdges(_Finder):

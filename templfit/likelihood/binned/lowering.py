@@ -30,7 +30,7 @@ from templfit.model.effects import (
 from templfit.model.samples import Sample
 
 if TYPE_CHECKING:
-    from templfit.likelihood.analytic.bins import BinIntegrals
+    from templfit.likelihood.analytic.bins import PdfBins
 
 
 class Lowering:
@@ -39,7 +39,7 @@ class Lowering:
         self.parameters = parameters
         self.formulas = Formulas(parameters, declared.formulas)
         self.edge_finders: list[EdgeFinder] = []
-        self.pdf_samples: list[BinIntegrals] = []
+        self.pdf_samples: list[PdfBins] = []
         self._index = dict(parameters.starts)  # by name; named formulas join it when they are first used
 
     def regions(self, channels: Sequence[Channel]) -> list[Region]:
@@ -110,13 +110,13 @@ class Lowering:
 
     def _add_pdf(self, row: Row, channel: Channel, sample: Sample) -> None:
         # The code of pdfs takes long to import, and a model of templates does not need it.
-        from templfit.likelihood.analytic.bins import BinIntegrals
+        from templfit.likelihood.analytic.bins import PdfBins
         from templfit.likelihood.analytic.edge_finders import BinEdges
 
         with located(channel.place(sample)):
-            integrals = BinIntegrals(channel, sample, self.declared, self.parameters)
+            integrals = PdfBins(channel, sample, self.declared, self.parameters)
         row.nominal = np.full(channel.bins, float(sample.data[0]))
-        if integrals.compiled.movers.size:
+        if integrals.compiled.movers.size and not integrals.at_centres:
             self.edge_finders.append(BinEdges(integrals.compiled, integrals.edges))
         if integrals.index.size:
             self.pdf_samples.append(integrals)

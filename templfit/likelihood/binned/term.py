@@ -53,9 +53,8 @@ class BinnedTerm(Term):
         self.has_low_rank = has_few_bins and not formulas
 
         poi_positions = parameters.positions(parameters.present(pois))
-        self._screening = Screening(
-            self.kernel, parameters, constraints, poi_positions, bool(declared.unbinned_channels)
-        )
+        beside_events = bool(declared.unbinned_channels) or any(sample.at_centres for sample in self.pdf_samples)
+        self._screening = Screening(self.kernel, parameters, constraints, poi_positions, beside_events)
         hunted = [position for sample in self.pdf_samples for peak in sample.peaks for position in peak.positions]
         candidates = may_turn(self.kernel, parameters, constraints, poi_positions, hunted)
         self.sweeps = plan_sweeps(candidates, self.kernel, parameters, constraints)

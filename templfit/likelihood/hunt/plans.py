@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.analytic.bins import BinIntegrals
+from templfit.likelihood.analytic.bins import PdfBins
 from templfit.likelihood.analytic.screen import Peak
 from templfit.likelihood.events import Events
 from templfit.likelihood.hunt.views import BinView, EventView, SampleYields, View
@@ -34,7 +34,7 @@ class Fit:
     high: Array
     counts: Array
     auxiliary: Array
-    samples: Sequence[BinIntegrals]
+    samples: Sequence[PdfBins]
     events: Sequence[tuple["EventChannel", Events]]
 
 
@@ -114,7 +114,7 @@ def rough_views(fit: Fit, hunt: Hunt) -> list[View]:
             view = EventView(channel, events, [peak for peak in peaks if peak.axis == peaks[0].axis], fit.x)
             if view.total:  # Without events the pdf has no shape.
                 views.append(view)
-    by_channel: dict[str, dict[Peak, BinIntegrals]] = defaultdict(dict)
+    by_channel: dict[str, dict[Peak, PdfBins]] = defaultdict(dict)
     for sample in fit.samples:
         for peak in sample.peaks:
             members = by_channel[sample.channel]

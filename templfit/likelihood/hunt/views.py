@@ -11,7 +11,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.expression.jets import plain
-from templfit.likelihood.analytic.bins import BinIntegrals
+from templfit.likelihood.analytic.bins import PdfBins
 from templfit.likelihood.analytic.outlines import scope_of_many
 from templfit.likelihood.analytic.screen import Peak
 from templfit.likelihood.events import Events, within
@@ -197,7 +197,7 @@ class SampleYields:
 class BinView(View):
     """The bins of a channel, summed over its other axes."""
 
-    def __init__(self, yields: SampleYields, counts: Array, samples: Mapping[Peak, BinIntegrals]) -> None:
+    def __init__(self, yields: SampleYields, counts: Array, samples: Mapping[Peak, PdfBins]) -> None:
         self.peaks = list(samples)
         first = samples[self.peaks[0]]
         axis = self.peaks[0].axis

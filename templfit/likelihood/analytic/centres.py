@@ -1,0 +1,94 @@
+"""The term that turns the Poisson likelihood of a pdf at bin centres into RooFit's.
+
+RooFit has N - sum(n ln yield), with the exact number of events N, where the bins have sum(yield - n ln yield).
+Yields from the centres do not add up to N, so this term is what they lack. Simulated counts are drawn from these very
+yields, so for them the Poisson likelihood is the true one, and the term is 0.
+"""
+
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.expression.jets import Numeric, plain
+from templfit.likelihood.analytic.bins import PdfBins
+from templfit.likelihood.analytic.compiled import gradient_of, hessian_of
+from templfit.likelihood.analytic.edge_finders import CentreEdges
+from templfit.likelihood.counts import Bins
+from templfit.likelihood.curvature import Blocks, Footprint
+from templfit.likelihood.data import Data
+from templfit.likelihood.selection import Selection
+from templfit.likelihood.term import Derivatives, Term, TermPoint
+
+
+class CentreTerm(Term):
+    def __init__(self, samples: Sequence[PdfBins], bins: Bins) -> None:
+        self.samples = samples
+        self._bins = bins
+        self._counted = ~bins.gaussian  # the Poisson bins that are fitted
+        self.footprints = [Footprint(sample.compiled.positions[None]) for sample in samples]
+        self.edge_finders = [
+            CentreEdges(sample.compiled, sample.centres, bins.channels[sample.channel])
+            for sample in samples
+            if sample.compiled.movers.size
+        ]
+
+    def shortfalls(self, sample: PdfBins, x: Array, data: Data, order: int) -> Iterator[tuple[int, Numeric]]:
+        """For each row of a batch that has real data. A single point or data set stands for any number."""
+        counted = self._counted[self._bins.channels[sample.channel]]
+        if counted.any():
+            are_real = np.broadcast_to(~data.are_simulated, max(len(x), len(data)))
+            for row in np.flatnonzero(are_real).tolist():
+                yield row, sample.shortfall(x[row % len(x)], order, counted)
+
+    def without(self, mask: Selection) -> Self:
+        other = copy.copy(self)
+        other._counted = ~self._bins.gaussian & ~mask.bins
+        return other
+
+    def evaluate(self, x: Array, data: Data, softness: float) -> "CentrePoint":
+        return CentrePoint(self, x, data)
+
+    def constant(self, data: Data) -> Array:
+        return np.zeros(len(data))
+
+    # The counts belong to the term of the bins.
+
+    def expect(self, x: Array, data: Data) -> Data:
+        return data
+
+    def draw(self, x: Array, generators: Sequence[np.random.Generator], count: int, data: Data) -> Data:
+        return data
+
+    def rates(self, expected: Data) -> Array:
+        return np.zeros((len(expected), 0))
+
+    def check(self, data: Data) -> None:
+        return None
+
+
+class CentrePoint(TermPoint):
+    def __init__(self, term: CentreTerm, x: Array, data: Data) -> None:
+        self._term = term
+        self._x = x
+        self._data = data
+        self.value = np.zeros(max(len(x), len(data)))
+        for sample in term.samples:
+            for row, shortfall in term.shortfalls(sample, x, data, 0):
+                self.value[row] += plain(shortfall)
+
+    def add_derivatives(self, total: Derivatives) -> None:
+        """The term does not depend on the counts, so it adds nothing to the Fisher matrix."""
+        order = 2 if total.exact else 1
+        for sample in self._term.samples:
+            positions = sample.compiled.positions
+            matrix = np.zeros((len(self.value), len(positions), len(positions)))
+            for row, shortfall in self._term.shortfalls(sample, self._x, self._data, order):
+                total.gradient[row, positions] += gradient_of(shortfall, len(positions))
+                matrix[row] = hessian_of(shortfall, len(positions))
+            total.blocks.append(Blocks(matrix[:, None]))
+
+    def misfit(self) -> Array:
+        return np.zeros(len(self.value))
