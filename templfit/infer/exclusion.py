@@ -1,6 +1,7 @@
 """Which values of the POI the asymptotic CLs allows, observed and expected."""
 
 from collections.abc import Sequence
+from enum import Enum, auto
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from templfit.infer.profile import Profile
 from templfit.infer.regions import Curve, Piece, Samples, bottoms_beside, regions_below, step_in_sweep
 from templfit.infer.trail import Trail
 from templfit.likelihood.data import Data
-from templfit.optimize.batch import Minima
+from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.step import PIN
 
 OBSERVED = 0  # the number of the observed curve; the expected ones follow
@@ -28,6 +29,7 @@ _RIDGE = 1e-10  # of its diagonal, keeps the Fisher matrix definite
 _DEGENERATE = 1e-2  # of the variance that this ridge alone gives
 _PART_OF_RANGE = 1e-4  # the least scale of a POI that has no other
 _LOWER = 1e-3  # in -ln L: a smaller fall moves no limit
+_FOLLOWING = 0.1  # of the POI: a fit this close to another stays in its valley, if the limits are checked afterwards
 _WARM = 0.2  # of the POI: a start this close needs no cheap steps
 
 
@@ -36,11 +38,21 @@ class _Statistic(NamedTuple):
     slopes: Array
 
 
+class _Search(Enum):
+    """How each conditional fit looks for lower minima. Trying the hideouts of a signal costs a dozen fits."""
+
+    FULL = auto()
+    NO_HIDEOUTS = auto()
+    FOLLOWING = auto()  # without hideouts, and not at all near an earlier fit; the limits are checked afterwards
+    BOTH_SIDES = auto()  # That check has found another valley. Each fit follows those of its two neighbours.
+
+
 class _Fits:
     """Conditional fits to the observed data and to the Asimov data. A new one starts from the nearest so far."""
 
-    def __init__(self, profile: Profile, observed: Array, asimov: Array) -> None:
+    def __init__(self, profile: Profile, observed: Array, asimov: Array, search: _Search) -> None:
         self.profile = profile
+        self.search = search
         self.observed = Trail(profile.poi, np.vstack([observed, profile.null.x]))
         self.asimov = Trail(profile.poi, asimov)
         self.data = Data.join([profile.problem.data, profile.asimov_data])
@@ -55,14 +67,69 @@ class _Fits:
         return _Statistic(np.where(found.settled, q, np.nan), slopes)
 
     def _fit(self, values: Array, on_asimov: Array, start: Array | None = None) -> Minima:
-        profile = self.profile
         if start is None:
-            start = np.where(on_asimov[:, None], self.asimov.nearest(values), self.observed.nearest(values))
-        warm = bool((np.abs(start[:, profile.poi] - values) < _WARM * values).all())
-        batch = profile.conditional_batch(values, self.data[on_asimov.astype(int)])
-        found = profile.problem.attempt(batch, start, warm=warm)
+            start = self._nearest(values, on_asimov)
+        batch = self._batch(values, on_asimov)
+        is_near = np.abs(start[:, self.profile.poi] - values) < _FOLLOWING * values
+        if self.search is _Search.FOLLOWING:
+            found = Minima.unfinished(start)
+            for rows, screen in ((is_near, False), (~is_near, True)):
+                if rows.any():
+                    found[rows] = self._attempt(batch[rows], start[rows], screen)
+        elif self.search is _Search.BOTH_SIDES:
+            beyond = np.where(on_asimov[:, None], self.asimov.beyond(values), self.observed.beyond(values))
+            found = _lower_of(self._attempt(batch, start, screen=False), self._attempt(batch, beyond, screen=False))
+        else:
+            found = self._attempt(batch, start, screen=True)
         self.asimov.add(found, on_asimov)
         self.observed.add(found, ~on_asimov)
+        return found
+
+    def _nearest(self, values: Array, on_asimov: Array) -> Array:
+        return np.where(on_asimov[:, None], self.asimov.nearest(values), self.observed.nearest(values))
+
+    def _batch(self, values: Array, on_asimov: Array) -> Batch:
+        return self.profile.conditional_batch(values, self.data[on_asimov.astype(int)])
+
+    def _attempt(self, batch: Batch, start: Array, screen: bool) -> Minima:
+        values = batch.low[:, self.profile.poi]
+        warm = bool((np.abs(start[:, self.profile.poi] - values) < _WARM * values).all())
+        return self.profile.problem.attempt(
+            batch, start, warm=warm, screen=screen, hideouts=self.search is _Search.FULL
+        )
+
+    def finds_hidden_signal(self, limits: list[float]) -> bool:
+        """Whether the full search ends lower at any limit. If so, all fits but those at the limits are forgotten."""
+        values = np.array([limits[OBSERVED], *limits])  # The observed limit depends on both kinds of data.
+        usable = np.flatnonzero((values > 0) & (values < np.inf))
+        if not usable.size:
+            return False
+        values = values[usable]
+        on_asimov = usable > 0
+        batch = self._batch(values, on_asimov)
+        followed = self._attempt(batch, self._nearest(values, on_asimov), screen=False)
+        found = self._searched(batch, followed.x, on_asimov)
+        self.found_lower |= self.profile.update_best(found[~on_asimov])
+        is_lower = found.converged & (found.value < followed.value - _LOWER)
+        for trail, rows in ((self.asimov, on_asimov), (self.observed, ~on_asimov)):
+            if (is_lower & rows).any():
+                trail.begin_again(found.x[rows & found.converged])
+                self.search = _Search.BOTH_SIDES
+        return bool(is_lower.any())
+
+    def _searched(self, batch: Batch, start: Array, on_asimov: Array) -> Minima:
+        """A hideout is the best one over a wide range of the POI, so inner values try those of the outermost."""
+        problem = self.profile.problem
+        values = batch.low[:, self.profile.poi]
+        is_inner = on_asimov & (values > values.min()) & (values < values.max())
+        found = Minima.unfinished(start)
+        found[~is_inner] = problem.attempt(batch[~is_inner], start[~is_inner], warm=True)
+        if is_inner.any():
+            inner = batch[is_inner]
+            lowest = problem.attempt(inner, start[is_inner], warm=True, hideouts=False)
+            for outer in found.x[on_asimov & ~is_inner]:
+                lowest = _lower_of(lowest, problem.attempt(inner, outer, screen=False))
+            found[is_inner] = lowest
         return found
 
     def finds_lower_valley(self, limit: float, on_asimov: bool) -> bool:
@@ -89,6 +156,12 @@ class _Fits:
                 asimov = _Statistic(asimov.values[is_observed], asimov.slopes[is_observed])
                 heights[is_observed], rises[is_observed] = _cls_sigmas(tested, observed, asimov, self.profile.tilde)
         return heights, rises
+
+
+def _lower_of(found: Minima, others: Minima) -> Minima:
+    is_lower = others.converged & ((others.value < found.value) | ~found.converged)
+    found[is_lower] = others[is_lower]
+    return found
 
 
 def _cls_sigmas(tested: Array, observed: _Statistic, asimov: _Statistic, tilde: bool) -> tuple[Array, Array]:
@@ -127,10 +200,11 @@ def allowed_regions(profile: Profile, alpha: float, quantiles: Sequence[float]) 
     asimov = profile.asimov_minima(targets.max() ** 2)
     source = profile.problem.model.source
     sweeps = profile.problem.model.sweeps
+    search = _search_for_limits(profile)
     for _ in range(_RESTARTS):
         # With a tilde CLs is at most exp(-q / 2). Without, it is that high only near a minimum of the Asimov data.
         observed = profile.minima(-2 * np.log(alpha))
-        fits = _Fits(profile, observed.x, asimov.x)
+        fits = _Fits(profile, observed.x, asimov.x, search)
         dips = observed.x[1:, profile.poi]
         if profile.poi not in sweeps:
             dips = dips[dips > profile.poi_hat]  # Nothing below the best fit is excluded. A bump hunt has many there.
@@ -147,15 +221,30 @@ def allowed_regions(profile: Profile, alpha: float, quantiles: Sequence[float]) 
     return regions
 
 
+def _search_for_limits(profile: Profile) -> _Search:
+    if not profile.problem.model.has_peaks:
+        return _Search.NO_HIDEOUTS
+    batch = profile.conditional_batch(np.array([poi_scale(profile)]), profile.asimov_data)
+    with np.errstate(all="ignore"):
+        hideouts = batch.evaluate(batch.clip(profile.null.x)).hideouts(batch.low, batch.high)
+    if not hideouts.rows.size:
+        return _Search.NO_HIDEOUTS
+    # Where the POI can turn back, a missed valley can lose a whole piece, which no check of the limits would show.
+    return _Search.FULL if profile.poi in profile.problem.model.sweeps else _Search.FOLLOWING
+
+
 def _checked_regions(fits: _Fits, targets: Array, dips: Array, has_other_minima: bool) -> list[list[Piece]]:
-    """A swept parameter can have a valley that is too narrow for the usual search, so the limits are checked."""
+    """The usual search can miss a narrow valley of a swept parameter, or a hidden signal. So the limits are checked."""
     poi = fits.profile.poi
     sweeps = fits.profile.problem.model.sweeps
     for _ in range(_RESTARTS):
         regions = _regions(fits, targets, dips)
         if poi not in sweeps and (sweeps or has_other_minima):
             regions = _with_dips_above(fits, targets, dips, regions)
-        if set(sweeps) <= {poi} or _limits_hold(fits, [pieces[-1][1] for pieces in regions]):
+        limits = [pieces[-1][1] for pieces in regions]
+        if fits.search in (_Search.FOLLOWING, _Search.BOTH_SIDES) and fits.finds_hidden_signal(limits):
+            continue
+        if set(sweeps) <= {poi} or _limits_hold(fits, limits):
             break
     return regions
 
@@ -269,7 +358,7 @@ def excluded_between(allowed: Sequence[Piece], top: float) -> tuple[Piece, ...]:
 
 
 def cls_curves(profile: Profile, values: Array, quantiles: Sequence[float]) -> list[list[float]]:
-    fits = _Fits(profile, profile.best.x, profile.null.x)
+    fits = _Fits(profile, profile.best.x, profile.null.x, _Search.FULL)
     on_asimov = np.repeat([False, True], len(values))
     observed, asimov = fits.statistics(np.tile(values, 2), on_asimov).values.reshape(2, -1)
     asimov = np.where(values > 0, asimov, 0.0)

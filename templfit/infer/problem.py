@@ -178,13 +178,24 @@ class Problem:
         high = np.repeat(self.high[None], count, axis=0)
         return Batch(self.model, self.data if data is None else data, low, high, self.tolerance)
 
-    def attempt(self, batch: Batch, start: Array | None = None, *, warm: bool = False, screen: bool = True) -> Minima:
+    def attempt(
+        self,
+        batch: Batch,
+        start: Array | None = None,
+        *,
+        warm: bool = False,
+        screen: bool = True,
+        hideouts: bool = True,
+    ) -> Minima:
         """Minimise; rows may have failed.
 
-        A ``warm`` start is near the minimum. Without ``screen``, no other minima are looked for.
+        A ``warm`` start is near the minimum. Without ``screen``, no other minima are looked for. Without
+        ``hideouts``, those in which a held signal has quite another shape are not.
         """
         starts = np.broadcast_to(self.start if start is None else start, batch.low.shape)
-        return minimise(batch, starts, optimizer=self.optimizer, restarts=self.restarts, warm=warm, screen=screen)
+        return minimise(
+            batch, starts, optimizer=self.optimizer, restarts=self.restarts, warm=warm, screen=screen, hideouts=hideouts
+        )
 
     def minimise(
         self,

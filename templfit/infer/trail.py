@@ -35,6 +35,14 @@ class Trail:
         starts: Array = known[np.abs(places[:, None] - known[:, self._position]).argmin(axis=1)]
         return starts
 
+    def beyond(self, places: Array) -> Array:
+        """Another start for each value: the nearest fit on the other side than the nearest of all, if there is one."""
+        known = np.concatenate([self._minima, self._x])
+        offsets = known[:, self._position] - places[:, None]
+        nearest = np.take_along_axis(offsets, np.abs(offsets).argmin(axis=1, keepdims=True), axis=1)
+        starts: Array = known[np.lexsort([np.abs(offsets), offsets * nearest >= 0])[:, 0]]
+        return starts
+
     def valleys(self, place: float, sweeps: Sweeps) -> Array:
         """Starts for one value of the parameter: the nearest fit, and the nearest in other cells of the sweeps."""
         known = np.concatenate([self._minima, self._x])
@@ -43,6 +51,13 @@ class Trail:
         firsts = np.unique(cells, axis=1, return_index=True)[1]
         starts: Array = known[np.sort(firsts)[:_MOST_VALLEYS]]
         return starts
+
+    def begin_again(self, minima: Array) -> None:
+        """Forget the fits so far, for these points that are known to be on the profile."""
+        self._minima = np.concatenate([self._minima, minima])
+        self._x = self._x[:0]
+        self._values = self._values[:0]
+        self._slopes = self._slopes[:0]
 
     def add(self, found: Minima, chosen: Array) -> None:
         usable = chosen & found.converged & (found.value < np.inf)

@@ -27,6 +27,22 @@ class Starts(NamedTuple):
         return Starts(np.concatenate([part.rows for part in parts]), np.concatenate([part.x for part in parts]))
 
 
+class Hideouts(NamedTuple):
+    """Starts at which a held signal has another shape. The rest of the model has yet to adapt to that."""
+
+    rows: Array
+    x: Array
+    of_signal: Array  # [starts, parameters]: which parameters make that shape
+
+    @staticmethod
+    def none(size: int) -> "Hideouts":
+        return Hideouts(NO_ROWS, np.zeros((0, size)), np.zeros((0, size), bool))
+
+    @staticmethod
+    def join(parts: Sequence["Hideouts"]) -> "Hideouts":
+        return Hideouts(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 NO_ROWS = np.zeros(0, int)
 NO_PLACES = Places(NO_ROWS, NO_ROWS, np.zeros(0))
 

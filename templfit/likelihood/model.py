@@ -199,6 +199,10 @@ class Model(Displayed):
         return self.terms.sweeps
 
     @property
+    def has_peaks(self) -> bool:
+        return self.terms.has_peaks
+
+    @property
     def edge_finders(self) -> Sequence[EdgeFinder]:
         return self.terms.edge_finders
 

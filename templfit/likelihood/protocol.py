@@ -11,7 +11,7 @@ from typing import Protocol
 from templfit.base.arrays import Array
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.data import Data
-from templfit.likelihood.leads import Leads
+from templfit.likelihood.leads import Hideouts, Leads
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.sweeps import Sweeps
 
@@ -67,6 +67,9 @@ class Evaluation(Protocol):
         ``low`` and ``high`` are the bounds of each point. Equal ones hold a parameter.
         """
 
+    def hideouts(self, low: Array, high: Array) -> Hideouts:
+        """If these points are minima that hold a signal: where else it could hide from the data."""
+
     def walls(self) -> list[str]:
         """For the first point: the places where a fit has pushed the prediction to zero."""
 
@@ -120,6 +123,10 @@ class Likelihood(Protocol):
     @property
     def sweeps(self) -> Sweeps:
         """The parameters in which the prediction can turn back."""
+
+    @property
+    def has_peaks(self) -> bool:
+        """Whether a pdf has a peak that parameters move or widen."""
 
     @property
     def edge_finders(self) -> Sequence[EdgeFinder]:

@@ -11,7 +11,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.likelihood.data import Data
 from templfit.likelihood.formulas import Formulas
-from templfit.likelihood.leads import Leads
+from templfit.likelihood.leads import Hideouts, Leads
 from templfit.likelihood.protocol import Curvature, Factorisation, Likelihood
 
 _SLACK = 0.003  # of the distance from its centre: what a far anchor adds to a spring's width
@@ -31,6 +31,7 @@ class Tethered:
         self.batch_size = base.batch_size
         self.cheap_steering = base.cheap_steering
         self.sweeps = base.sweeps
+        self.has_peaks = base.has_peaks
         self.edge_finders = base.edge_finders
 
     def stiffness(self, anchors: Array) -> Array:
@@ -88,6 +89,9 @@ class _TetheredPoint:
 
     def leads(self, reach: float, low: Array, high: Array) -> Leads:
         return self._base.leads(reach, low, high)
+
+    def hideouts(self, low: Array, high: Array) -> Hideouts:
+        return self._base.hideouts(low, high)
 
     def walls(self) -> list[str]:
         return self._base.walls()

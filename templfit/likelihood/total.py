@@ -13,7 +13,7 @@ from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.counts import Bins
 from templfit.likelihood.curvature import CACHED_NUMBERS, Pattern
 from templfit.likelihood.data import Data
-from templfit.likelihood.leads import NO_ROWS, Leads, Starts
+from templfit.likelihood.leads import NO_ROWS, Hideouts, Leads, Starts
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.prior import ConstraintTerm
 from templfit.likelihood.protocol import Curvature, EdgeFinder
@@ -128,6 +128,11 @@ class Terms:
         event_sets = self.events.fitted if self.events else None
         return Starts(*peak_starts(self, self.binned, event_sets, x, data, (low, high), reach))
 
+    def hideouts(self, x: Array, data: Data, low: Array, high: Array) -> Hideouts:
+        from templfit.likelihood.hunt.search import hideouts
+
+        return hideouts(self, self.binned, self.events.fitted if self.events else None, x, data, (low, high))
+
 
 def _in_order(constraints: Constraints, *others: Term | None) -> list[Term]:
     """The constraints come first, since the low-rank matrix of the bins builds on their diagonal."""
@@ -174,6 +179,9 @@ class TotalPoint:
         if self._terms.has_peaks:
             found.append(Leads(self._terms.peak_starts(self._x, self._data, low, high, reach)))
         return Leads.join(found) if found else Leads(Starts(NO_ROWS, self._x[:0]))
+
+    def hideouts(self, low: Array, high: Array) -> Hideouts:
+        return self._terms.hideouts(self._x, self._data, low, high)
 
     def walls(self) -> list[str]:
         return [place for point in self._points for place in point.walls()]

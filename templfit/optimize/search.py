@@ -10,7 +10,7 @@ from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.discrete import lowest_choice, other_choices, with_choices_held
 from templfit.optimize.local import local_minima
 from templfit.optimize.minuit import migrad
-from templfit.optimize.suspects import refit_suspects
+from templfit.optimize.suspects import refit_hideouts, refit_suspects
 
 OPTIMIZERS = ("newton", "minuit")
 _ROUNDS = 8  # of looking again from a lower minimum
@@ -26,11 +26,19 @@ _MOST_EXPLORED = 6  # higher minima from which the search goes on
 
 
 def minimise(
-    batch: Batch, start: Array, *, optimizer: str = "newton", restarts: int = 0, warm: bool = False, screen: bool = True
+    batch: Batch,
+    start: Array,
+    *,
+    optimizer: str = "newton",
+    restarts: int = 0,
+    warm: bool = False,
+    screen: bool = True,
+    hideouts: bool = True,
 ) -> Minima:
     """Whatever the optimiser, Newton's method has the last word, so that convergence is checked in one way."""
     if (batch.low < batch.high)[:, list(batch.likelihood.parameters.discrete)].any():
-        return lowest_choice(batch, start, partial(minimise, optimizer=optimizer, restarts=restarts, screen=screen))
+        each = partial(minimise, optimizer=optimizer, restarts=restarts, screen=screen, hideouts=hideouts)
+        return lowest_choice(batch, start, each)
     with np.errstate(all="ignore"):
         if optimizer == "minuit":
             start = migrad(batch, start)
@@ -42,6 +50,8 @@ def minimise(
             _restart(batch, best, np.arange(len(batch)), restarts)
         if screen:
             _try_suspects(batch, best, np.flatnonzero(best.converged & (best.value < np.inf)))
+        if screen and hideouts and batch.likelihood.has_peaks:
+            _try_hideouts(batch, best, np.flatnonzero(best.converged & (best.value < np.inf)))
     return best
 
 
@@ -91,6 +101,12 @@ def _try_suspects(batch: Batch, best: Minima, rows: Array) -> None:
             return
         rows = _keep_lowest(batch, best, rows[refits.rows], refits.minima)
         reach = 0.0
+
+
+def _try_hideouts(batch: Batch, best: Minima, rows: Array) -> None:
+    if rows.size:
+        refits = refit_hideouts(batch[rows], best[rows])
+        _try_suspects(batch, best, _keep_lowest(batch, best, rows[refits.rows], refits.minima))
 
 
 def _reported_reach(tolerance: float) -> float:

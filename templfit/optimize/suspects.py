@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.leads import Places, Starts
+from templfit.likelihood.leads import Hideouts, Places, Starts
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.local import local_minima
+from templfit.optimize.newton import descend_all
 from templfit.optimize.places import adapted, estimate_profile
 from templfit.optimize.sweep import joint_starts, swept_starts
 
@@ -15,6 +16,7 @@ _LEAST_MOVE = 0.15  # of a sigma
 _LEAST_PART = 1 / 60  # of a range, if that is less
 _NO_SLOPE = 1e-50
 _NO_CHANGE = 1e-9  # in -ln L
+_ROUGH = 1.0  # a tolerance that is enough for a start
 
 
 class Refits(NamedTuple):
@@ -40,6 +42,24 @@ def refit_suspects(batch: Batch, best: Minima, reach: float, to_beat: Array) -> 
             rows.append(starts.rows)
             minima.append(local_minima(batch[starts.rows], starts.x, warm=warm, to_beat=to_beat[starts.rows]))
     return Refits(np.concatenate(rows), Minima.join(minima) if minima else best[:0])
+
+
+def refit_hideouts(batch: Batch, best: Minima) -> Refits:
+    """Other minima than ``best``, in which a held signal has another shape."""
+    found = []
+    for chunk in batch.chunks():
+        part = batch[chunk]
+        hideouts = part.evaluate(best.x[chunk], best.softness[chunk].max()).hideouts(part.low, part.high)
+        found.append(hideouts._replace(rows=hideouts.rows + chunk.start))
+    rows, x, of_signal = Hideouts.join(found)
+    if not rows.size:
+        return Refits(rows, best[:0])
+    free = batch[rows]
+    # The background adapts first, or it would push the signal straight back.
+    low = np.where(of_signal, x, free.low)
+    high = np.where(of_signal, x, free.high)
+    adapted_x = descend_all(Batch(free.likelihood, free.data, low, high, _ROUGH), x).x
+    return Refits(rows, local_minima(free, adapted_x, to_beat=best.value[rows]))
 
 
 def _in_batch(starts: Starts, chunk: slice) -> Starts:

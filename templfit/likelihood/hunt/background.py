@@ -56,6 +56,13 @@ def fall(counts: Array, before: Array, after: Array) -> float:
     return float(counts @ np.log(after / before) - (after - before).sum())
 
 
+def smooth_fit(counts: Array, places: Array, widths: Array) -> Array:
+    """The best prediction for cells at these places, from a density whose logarithm is a parabola."""
+    level = np.maximum(counts.sum() * widths / widths.sum(), _FLOOR)
+    powers = np.vander(places - places.mean(), 3)
+    return _refit(counts, level, powers * level[:, None], np.zeros(3), np.zeros(3))[0]
+
+
 class Background:
     """Refitted without the peaks. The cells of all views are laid end to end, and summed from the first on."""
 

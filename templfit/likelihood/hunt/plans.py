@@ -58,9 +58,7 @@ def hunts_of(fit: Fit) -> Iterator[Hunt]:
     by_width = defaultdict(list)
     for peak in peaks:
         masses = [k for k in peak.outline.movers if sigmas[k] == np.inf]
-        if not masses and (loose := [k for k in peak.outline.movers if sigmas[k] > 0]):
-            width = peak.outline.at(fit.x[None])[1][0]
-            masses = [k for k in loose if sigmas[k] * abs(peak.outline.movers[k]) > _MATTERS * width]
+        masses = masses or loose_movers(fit, peak)
         for mass in masses:
             by_mass[mass].append(peak)
         if not masses and (widths := _loose_widths([peak], sigmas)):
@@ -71,6 +69,15 @@ def hunts_of(fit: Fit) -> Iterator[Hunt]:
             yield hunt
     for members in by_width.values():
         yield _hunt(fit, members, None, _loose_widths(members, sigmas))
+
+
+def loose_movers(fit: Fit, peak: Peak) -> list[int]:
+    """The free parameters that move a peak, unless a constraint keeps that move small."""
+    slopes = {k: slope for k, slope in peak.outline.movers.items() if fit.low[k] < fit.high[k]}
+    if not slopes:
+        return []
+    width = peak.outline.at(fit.x[None])[1][0]
+    return [k for k, slope in slopes.items() if fit.model.constraints.widths[k] * abs(slope) > _MATTERS * width]
 
 
 def _loose_widths(peaks: list[Peak], sigmas: Array) -> list[int]:

@@ -1,21 +1,24 @@
 """From the fit of a model with peaks to the starts that are worth a refit."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import combinations
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.likelihood.data import Data
 from templfit.likelihood.events import Events
-from templfit.likelihood.hunt.background import Background, Responses, fall
+from templfit.likelihood.hunt.background import Background, Responses
 from templfit.likelihood.hunt.choosing import Estimates, chosen_starts
 from templfit.likelihood.hunt.gains import best_gains
 from templfit.likelihood.hunt.grid import Grid, width_levels
+from templfit.likelihood.hunt.hiding import hideouts_of
 from templfit.likelihood.hunt.plans import Fit, Hunt, hunts_of, rough_views
+from templfit.likelihood.hunt.standing import standing_of
 from templfit.likelihood.hunt.strengths import Members, scaling_parameters, strength_of
 from templfit.likelihood.hunt.views import View
+from templfit.likelihood.leads import Hideouts
 from templfit.likelihood.protocol import Likelihood
 
 if TYPE_CHECKING:
@@ -25,21 +28,8 @@ if TYPE_CHECKING:
 EventSets = Callable[[Data, int], Iterable[tuple["EventChannel", Events]]]
 
 _CELLS_PER_WIDTH = 3
-# A peak is strong if it gains this many times what the best window of the residuals would, and this much more.
-_STRONG_FACTOR = 10.0
-_STRONG_GAIN = 20.0
 _MISFIT = 10.0  # Noise hardly gives a window that gains more.
 _NO_GAIN = 1e-3  # in -ln L: a node that changes less has no events
-
-
-class Standing(NamedTuple):
-    """In -ln L: what the peaks gain where they are, and what the best window of the residuals would."""
-
-    gained: float
-    unexplained: float
-
-    def is_strong(self, reach: float) -> bool:
-        return self.gained > _STRONG_FACTOR * self.unexplained + _STRONG_GAIN + 3 * reach
 
 
 def peak_starts(
@@ -52,18 +42,42 @@ def peak_starts(
     reach: float,
 ) -> tuple[Array, Array]:
     """Rows of ``x``, and a start for each with a peak elsewhere."""
-    samples = [sample for sample in binned.pdf_samples if sample.peaks] if binned else []
     rows = []
     starts = []
-    for row, (low, high) in enumerate(zip(*bounds, strict=True)):
-        events = [pair for pair in event_sets(data, row % len(data)) if pair[0].peaks] if event_sets else []
-        counts = data.counts[row % len(data)]
-        fit = Fit(model, binned, x[row % len(x)], low, high, counts, data.auxiliary[row % len(data)], samples, events)
+    for row, fit in enumerate(_fits(model, binned, event_sets, x, data, bounds)):
         with np.errstate(all="ignore"):
             found = _starts_of(fit, reach)
         rows += [row] * len(found)
         starts += found
     return np.array(rows, int), np.array(starts).reshape(-1, x.shape[1])
+
+
+def hideouts(
+    model: Likelihood,
+    binned: "BinnedTerm | None",
+    event_sets: EventSets | None,
+    x: Array,
+    data: Data,
+    bounds: tuple[Array, Array],
+) -> Hideouts:
+    with np.errstate(all="ignore"):
+        found = [hideouts_of(fit, row) for row, fit in enumerate(_fits(model, binned, event_sets, x, data, bounds))]
+    return Hideouts.join(found)
+
+
+def _fits(
+    model: Likelihood,
+    binned: "BinnedTerm | None",
+    event_sets: EventSets | None,
+    x: Array,
+    data: Data,
+    bounds: tuple[Array, Array],
+) -> Iterator[Fit]:
+    samples = [sample for sample in binned.pdf_samples if sample.peaks] if binned else []
+    for row, (low, high) in enumerate(zip(*bounds, strict=True)):
+        events = [pair for pair in event_sets(data, row % len(data)) if pair[0].peaks] if event_sets else []
+        counts = data.counts[row % len(data)]
+        yield Fit(model, binned, x[row % len(x)], low, high, counts, data.auxiliary[row % len(data)], samples, events)
 
 
 def _starts_of(fit: Fit, reach: float) -> list[Array]:
@@ -74,7 +88,7 @@ def _starts_of(fit: Fit, reach: float) -> list[Array]:
         views = rough_views(fit, hunt)
         if not views:
             continue
-        standing = _standing(views, fit.x)
+        standing = standing_of(views, fit.x)
         is_weak = not standing.is_strong(reach)
         if is_weak:
             starts.extend(_elsewhere(fit, hunt, views, reach))
@@ -101,30 +115,6 @@ def _swapped(fit: Fit, masses: list[tuple[Hunt, int]]) -> list[Array]:
         if first.low[one] <= start[one] <= first.high[one] and second.low[other] <= start[other] <= second.high[other]:
             starts.append(start)
     return starts
-
-
-def _standing(views: list[View], x: Array) -> Standing:
-    gained = 0.0
-    unexplained = 0.0
-    for view in views:
-        predicted = view.predicted(x[None])[0]
-        shapes = np.array([view.probabilities(peak, x, view.edges) for peak in view.peaks])
-        total = view.seen(predicted)
-        background = view.seen(predicted - view.yields(x[None])[0] @ shapes)
-        if background.sum() > 0:
-            background *= total.sum() / background.sum()
-        gained += fall(view.cells.counts, background, total)
-        unexplained += _best_window(view.cells.counts, total)
-    return Standing(gained, unexplained)
-
-
-def _best_window(counts: Array, expected: Array) -> float:
-    """The most that -ln L falls if the prediction is made exact in a range of cells."""
-    running = np.pad(np.cumsum([counts, expected], axis=1), ((0, 0), (1, 0)))
-    starts = np.arange(len(counts))
-    ends = np.minimum(starts + 2 ** np.arange(len(counts).bit_length())[:, None], len(counts))
-    seen, predicted = np.maximum(running[:, ends] - running[:, None, starts], 1e-9)
-    return float((seen * np.log(seen / predicted) - seen + predicted).max())
 
 
 def _elsewhere(fit: Fit, hunt: Hunt, rough: list[View], reach: float) -> Array:
