@@ -107,6 +107,7 @@ def two_modes():
 
 
 def test_modes_and_pieces_with_a_nuisance_parameter(two_modes):
+    assert two_modes.divergences == 0  # Walkers have no trajectories.
     c = middles(-10, 10, 4000)
     pull = middles(-6, 6, 120)[:, None]
     yields = [1.05**pull * (1000 + 600 * c + 100 * c**2), 1.05**pull * (100 + 60 * c + 10.4 * c**2)]

@@ -222,3 +222,12 @@ def test_the_fixed_values_of_a_shard_follow_the_unit_of_a_poi_that_turns_back(un
     limit = templfit.upper_limit(counts.model, cl=0.8, toys=50, quantiles=[0.5], shard=(1, 1), workers=1)
     assert limit.observed == pytest.approx(counts.grid[counts.cls() > 0.2][-1], abs=3 * limit.observed_error)
     assert min(limit.values) == pytest.approx(0.6 * limit.observed, rel=0.3)
+
+
+def test_a_limit_above_all_the_first_values_is_followed_outward(monkeypatch):
+    monkeypatch.setattr("templfit.infer.toys.limits._BELOW_LIMITS", 0.1)
+    monkeypatch.setattr("templfit.infer.toys.limits._ABOVE_LIMITS", 0.2)
+    model = model_of(workspace({"sr": ([6], sample("s", [1], modifier("mu", "normfactor")), sample("b", [3]))}))
+    limit = templfit.upper_limit(model, toys=2000, quantiles=[0.5])
+    assert limit.observed == pytest.approx(exact_limit(6, 3), abs=3 * limit.observed_error)
+    assert limit.observed_error < 0.5

@@ -399,3 +399,10 @@ def test_a_lognormal_constraint_has_its_shape_also_through_hs3(order):
 def test_a_histogram_takes_no_selection():
     with pytest.raises(templfit.InputError, match="'selection' cannot be applied to a histogram"):
         PDF.workspace(hist.Hist(hist.axis.Regular(5, 0, 10)).fill(EVENTS), selection="x > 1")
+
+
+@pytest.mark.parametrize(("text", "states"), [("a,b", {"a": 0, "b": 1}), ("a=5,b", {"a": 5, "b": 6})])
+def test_the_factory_numbers_states_as_roofit_does(text, states):
+    shapes = u.factory([f"c[{text}]", "Efficiency::e(f[0.5,0,1],c,'a')"])
+    (category,) = shapes.workspace("e", {"c": ["a", "b"]}).to_dict()["unbinned"][0]["observables"]
+    assert category["states"] == states
