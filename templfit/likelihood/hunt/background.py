@@ -48,6 +48,13 @@ class Responses:
             found.yields[view] = yields
         return found
 
+    def of_yields(self) -> list[int]:
+        """The positions of the parameters that change the yield of a peak."""
+        yields = np.hstack(list(self.yields.values()))
+        changes = np.abs(yields[1:] - yields[0]).sum(axis=1)
+        found: list[int] = self.positions[changes > _ROUNDING * np.abs(yields[0]).sum()].tolist()
+        return found
+
 
 def fall(counts: Array, before: Array, after: Array) -> float:
     """How much -ln L falls when one prediction replaces another."""

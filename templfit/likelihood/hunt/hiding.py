@@ -18,7 +18,6 @@ from templfit.likelihood.leads import Hideouts
 _BROAD = 0.08  # of its axis: a peak of this width can pass for background
 _DOMINANT = 0.4  # of the events: a larger signal leaves the background none of its true shape
 _SIGMAS = 1.5  # how far a constrained parameter is moved
-_ROUNDING = 1e-12  # of a yield: a smaller change is none
 _INSIDE = 0.05  # of a range. At a ratio of exactly 0, nothing would steer the parameters of its peak.
 # For each start, the place of the first mass in its range.
 _MASS_PLACES = np.array([0.0, 1.0, 1.0, 0.0, 0.0, 1.0, 1.0, 0.0, 0.5, 0.5, 0.2, 0.8])
@@ -88,11 +87,7 @@ def _scaling_peaks(fit: Fit, views: list[View], candidates: Array) -> list[int]:
     """Those of the marked parameters that change the yield of a peak."""
     if not candidates.any():
         return []
-    responses = Responses.of(fit.model, views, fit.x, np.flatnonzero(candidates), fit.high)
-    yields = np.hstack(list(responses.yields.values()))
-    changes = np.abs(yields[1:] - yields[0]).sum(axis=1)
-    found: list[int] = responses.positions[changes > _ROUNDING * np.abs(yields[0]).sum()].tolist()
-    return found
+    return Responses.of(fit.model, views, fit.x, np.flatnonzero(candidates), fit.high).of_yields()
 
 
 def _further_parameters(fit: Fit, whole: Hunt, views: list[View], masses: list[int]) -> list[int]:

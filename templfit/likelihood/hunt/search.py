@@ -138,7 +138,9 @@ def _elsewhere(fit: Fit, hunt: Hunt, rough: list[View], reach: float) -> Array:
     grid = Grid(hunt, views, x, levels)
     estimates = _estimates(fit, grid, background, groups)
     to_beat = float(np.fmin(background.loss, estimates.gains[-1]))
-    shape_count = int(np.count_nonzero(is_free & is_shaping & (model.constraints.widths == np.inf)))
+    # The ratio of two peaks is not varied on the grid, and so counts as one more parameter of their shape.
+    is_ratio = np.isin(np.arange(len(x)), np.setdiff1d(responses.of_yields(), scaling))
+    shape_count = int(np.count_nonzero(is_free & (is_shaping | is_ratio) & (model.constraints.widths == np.inf)))
     return chosen_starts(fit, grid, estimates, to_beat, shape_count, reach)
 
 
