@@ -38,6 +38,7 @@ def hideouts_of(fit: Fit, row: int) -> Hideouts:
     nowhere = Hideouts.none(len(fit.x))
     is_unconstrained = fit.model.constraints.widths == np.inf
     is_held = (fit.low == fit.high) & ~fit.model.parameters.fixed & is_unconstrained & (fit.x != 0)
+    is_held[list(fit.model.parameters.discrete)] = False  # A choice between pdfs is no signal.
     hunts = list(hunts_of(fit)) if is_held.any() else []
     if not hunts:
         return nowhere
