@@ -1,4 +1,4 @@
-"""A signal that is held too high hides where it does least harm, as SciPy finds from many starts."""
+"""A signal of several peaks takes the shape that SciPy finds from many starts, also when it is held too high."""
 
 from itertools import product
 
@@ -59,6 +59,14 @@ def _falling(edges, slope):
     return _fractions(edges * special.exprel(slope * edges))
 
 
+def _deviance(point, edges, counts):
+    mu, mass, width, shift, ratio, norm, slope = point
+    sigma = width * (1 + 0.1 * shift)
+    first, second = (_fractions(special.ndtr((edges - mean) / sigma)) for mean in (mass, mass + shift + 2))
+    expected = SIGNAL * mu * (first + ratio * second) + BACKGROUND * norm * _falling(edges, slope)
+    return 2 * special.kl_div(counts, expected + 1e-12).sum() + shift**2
+
+
 def _asimov_statistic(mu, binned):
     edges = BINS if binned else FINE_BINS
     counts = np.histogram(_events(), edges)[0]
@@ -71,11 +79,7 @@ def _asimov_statistic(mu, binned):
     asimov = counts.sum() * _falling(edges, optimize.minimize_scalar(null_misfit, bounds=BOUNDS["slope"]).x)
 
     def deviance(point):
-        mass, width, shift, ratio, norm, slope = point
-        sigma = width * (1 + 0.1 * shift)
-        first, second = (_fractions(special.ndtr((edges - mean) / sigma)) for mean in (mass, mass + shift + 2))
-        expected = SIGNAL * mu * (first + ratio * second) + BACKGROUND * norm * _falling(edges, slope)
-        return 2 * special.kl_div(asimov, expected + 1e-12).sum() + shift**2
+        return _deviance([mu, *point], edges, asimov)
 
     starts = product((3, 5), [2], (-1, 2), (0, 1), [1], [-0.15])
     return min(optimize.minimize(deviance, start, bounds=list(BOUNDS.values())).fun for start in starts)
@@ -93,3 +97,14 @@ def test_two_peaks_hide_at_each_expected_limit(binned):
     for sigmas, limit in zip(range(-2, 3), limits, strict=True):
         root = np.sqrt(_asimov_statistic(limit, binned))
         assert stats.norm.sf(root - sigmas) / stats.norm.cdf(sigmas) == pytest.approx(0.05, rel=3e-3)
+
+
+@pytest.mark.parametrize("seed", [38, 45])
+def test_two_free_peaks_match_the_best_fluctuation(seed):
+    counts = np.random.default_rng(seed).poisson(BACKGROUND * _falling(BINS, -0.17))
+    starts = product([0.1], (3, 4, 5), (0.25, 1.5), (-1, 1), (0.1, 1.9), [1], [-0.17])
+    bounds = [(0, 10), *BOUNDS.values()]
+    lowest = min(optimize.minimize(_deviance, start, args=(BINS, counts), bounds=bounds).fun for start in starts)
+    fit = templfit.fit(_model(binned=True), data={"x": counts})
+    found = _deviance([fit.values[name] for name in ("mu", *BOUNDS)], BINS, counts)
+    assert found == pytest.approx(lowest, abs=1e-2)

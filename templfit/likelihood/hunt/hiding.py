@@ -1,7 +1,8 @@
-"""Starts for a signal that is held at a size that the data do not want.
+"""Starts at the extreme shapes of a signal, which a grid of masses and widths does not reach.
 
-It then hides as well as it can: at its largest width, at an end of a range, or in a ratio of its peaks. It may even
-stand in for a part of the background, which changes too much for the estimates on a grid.
+A signal that is held at a size that the data do not want hides as well as it can: at its largest width, at an end of a
+range, or in a ratio of its peaks. It may even stand in for a part of the background, which changes too much for the
+estimates on a grid. A weak free signal with a ratio or a tail has as many ways to match a fluctuation.
 """
 
 from dataclasses import replace
@@ -17,6 +18,8 @@ from templfit.likelihood.leads import Hideouts
 
 _BROAD = 0.08  # of its axis: a peak of this width can pass for background
 _DOMINANT = 0.4  # of the events: a larger signal leaves the background none of its true shape
+_YIELD_AND_ONE_MORE = 2  # A free signal with so many parameters beside its mass and width is beyond the grid.
+_ON_THE_GRID = 2  # a mass and a width
 _SIGMAS = 1.5  # how far a constrained parameter is moved
 _INSIDE = 0.05  # of a range. At a ratio of exactly 0, nothing would steer the parameters of its peak.
 # For each start, the place of the first mass in its range.
@@ -34,22 +37,26 @@ _OTHER_PLACES = np.array(
 
 
 def hideouts_of(fit: Fit, row: int) -> Hideouts:
-    """There are none if the signal is free or plain to see, or has no more than a mass and a small width."""
+    """There are none if the signal is plain to see or has only a mass and a width, unless it is held and can be broad."""
     nowhere = Hideouts.none(len(fit.x))
     is_unconstrained = fit.model.constraints.widths == np.inf
     is_held = (fit.low == fit.high) & ~fit.model.parameters.fixed & is_unconstrained & (fit.x != 0)
     is_held[list(fit.model.parameters.discrete)] = False  # A choice between pdfs is no signal.
-    hunts = list(hunts_of(fit)) if is_held.any() else []
+    hunts = list(hunts_of(fit))
     if not hunts:
         return nowhere
     whole = _joined(hunts)
+    if not is_held.any() and _is_simple(fit, whole):
+        return nowhere
     views = rough_views(fit, whole)
-    if not views or _stands_out(views, fit.x) or not _scaling_peaks(fit, views, is_held):
+    if not views or _stands_out(views, fit.x):
         return nowhere
 
     widest = _widest(fit, whole)
     masses = [hunt.mass for hunt in hunts if hunt.mass is not None and hunt.mass not in whole.widths]
     others = masses[1:] + _further_parameters(fit, whole, views, masses)
+    if len(others) < _YIELD_AND_ONE_MORE and not _scaling_peaks(fit, views, is_held):
+        return nowhere
     if not others and len(whole.widths) < 2 and not _is_broad(views, widest):
         return nowhere
     starts = np.tile(widest, (len(_MASS_PLACES), 1))
@@ -65,6 +72,14 @@ def hideouts_of(fit: Fit, row: int) -> Hideouts:
         # What is left of the background fills the gaps of this one shape, and cannot adapt to another from there.
         starts = np.where(of_signal | (fit.low == fit.high), starts, fit.model.parameters.inits)
     return Hideouts(np.full(len(starts), row), starts, of_signal)
+
+
+def _is_simple(fit: Fit, whole: Hunt) -> bool:
+    """Whether it is one peak, and the grid covers all the free parameters of its shape."""
+    if len(whole.peaks) > 1:
+        return False
+    is_free = (fit.low < fit.high) & (fit.model.constraints.widths == np.inf)
+    return int(is_free[list(whole.peaks[0].positions)].sum()) <= _ON_THE_GRID
 
 
 def _stands_out(views: list[View], x: Array) -> bool:
