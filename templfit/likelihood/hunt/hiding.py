@@ -37,7 +37,7 @@ _OTHER_PLACES = np.array(
 
 
 def hideouts_of(fit: Fit, row: int) -> Hideouts:
-    """There are none if the signal is plain to see or has only a mass and a width, unless it is held and can be broad."""
+    """There are none for a strong signal, or for one with only a mass and a width that is free or stays narrow."""
     nowhere = Hideouts.none(len(fit.x))
     is_unconstrained = fit.model.constraints.widths == np.inf
     is_held = (fit.low == fit.high) & ~fit.model.parameters.fixed & is_unconstrained & (fit.x != 0)
