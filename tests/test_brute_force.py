@@ -29,6 +29,7 @@ HARD_SEEDS = {
     10781: "another frequency allows amplitudes far above the range",
     11631: "a narrow valley in which a free factor is twenty times larger",
     8066: "two minima above the range",
+    20442: "a shallow dip far from the cusp of a root",
     9750: "two coefficients form a bent valley",
 }
 

@@ -154,6 +154,8 @@ def _ladders(now: Array, low: Array, high: Array, curvatures: Array, span: float
     nearest = np.where(errors > 0, np.minimum(errors, span / 100), span / 100)
     size = np.maximum(np.maximum(np.abs(now), span), _OPEN_REACH * errors)
     furthest = np.minimum(np.maximum(now - low, high - now), _OPEN_REACH * size)
+    # At the cusp of a root the error is all but 0, and the rungs would lie too far apart.
+    nearest = np.maximum(nearest, furthest / _LADDER_RATIO**_MOST_RUNGS)
     ratios = np.maximum(furthest / nearest, _LADDER_RATIO)
     rungs = np.clip(np.ceil(np.log(ratios) / np.log(_LADDER_RATIO)), 1, _MOST_RUNGS)
     # Each row has its own number of rungs, so that it does not depend on the others; the last one repeats.
