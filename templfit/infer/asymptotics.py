@@ -1,14 +1,17 @@
 """The asymptotic formulas of Cowan, Cranmer, Gross and Vitells (arXiv:1007.1727), in logarithms for the far tails."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
+from templfit.base import normal
 from templfit.base.arrays import Array
 from templfit.base.checks import check_number
 
-SIGMA_QUANTILES = tuple(ndtr([-2.0, -1.0, 0.0, 1.0, 2.0]).tolist())
+# Of -2 to +2 sigma. Saved results are matched by these numbers, so their last digits must not depend on a library.
+SIGMA_QUANTILES = (0.022750131948179195, 0.15865525393145707, 0.5, 0.8413447460685429, 0.9772498680518208)
+_SIGMAS = (-2.0, -1.0, 0.0, 1.0, 2.0)
 _LEAST_ROOT = 1e-4
 
 
@@ -18,40 +21,51 @@ def checked_quantiles(quantiles: Sequence[float] | None) -> tuple[float, ...]:
     return tuple(sorted(check_number("a quantile", quantile, 0, 1) for quantile in quantiles))
 
 
-def log_tails(q: Array | float, q_asimov: Array | float, tilde: bool) -> tuple[Array, Array]:
+def _in_sigmas(quantiles: Sequence[float]) -> Sequence[float]:
+    if quantiles == SIGMA_QUANTILES:
+        return _SIGMAS
+    return [normal.quantile(quantile) for quantile in quantiles]
+
+
+def log_tails(q: float, q_asimov: float, tilde: bool) -> tuple[float, float]:
     """ln CLs+b and ln CLb."""
-    root = np.sqrt(q)
-    # As the Asimov statistic vanishes, CLs tends to exp(-q / 2); nearer to 0 the difference would lose its digits.
-    asimov = np.maximum(np.sqrt(q_asimov), np.minimum(root, _LEAST_ROOT) if tilde else 0.0)
-    beyond = tilde & (root > asimov)
-    root = np.where(beyond, (q + asimov**2) / (2 * np.where(beyond, asimov, 1.0)), root)
-    return log_ndtr(-root), log_ndtr(asimov - root)
+    root = math.sqrt(q)
+    asimov = math.sqrt(q_asimov)
+    if tilde:
+        # As the Asimov statistic vanishes, CLs tends to exp(-q / 2); nearer to 0 the difference would lose its digits.
+        asimov = max(asimov, min(root, _LEAST_ROOT))
+        if root > asimov:
+            root = (q + asimov * asimov) / (2 * asimov)
+    return normal.log_cdf(-root), normal.log_cdf(asimov - root)
 
 
-def expected_cls(q_asimov: float, quantiles: Sequence[float]) -> Array:
-    sigmas = ndtri(quantiles)
-    band: Array = np.exp(log_ndtr(sigmas - np.sqrt(q_asimov)) - log_ndtr(sigmas))
-    return band
+def log_cls(q: float, q_asimov: float, tilde: bool) -> float:
+    log_clsb, log_clb = log_tails(q, q_asimov, tilde)
+    return min(log_clsb - log_clb, 0.0)
 
 
-def asimov_roots(alpha: float, quantiles: Sequence[float]) -> Array:
+def expected_cls(q_asimov: float, quantiles: Sequence[float]) -> tuple[float, ...]:
+    root = math.sqrt(q_asimov)
+    return tuple([math.exp(normal.log_cdf(sigmas - root) - normal.log_cdf(sigmas)) for sigmas in _in_sigmas(quantiles)])
+
+
+def asimov_roots(alpha: float, quantiles: Sequence[float]) -> list[float]:
     """The root of the Asimov statistic at which the expected CLs of each quantile is ``alpha``."""
-    roots: Array = ndtri(quantiles) - ndtri(alpha * np.array(quantiles))
-    return roots
+    return [normal.quantile(quantile) - normal.quantile(alpha * quantile) for quantile in quantiles]
 
 
 def cls_sigmas(q: Array, q_asimov: Array, tilde: bool) -> Array:
     """CLs as a two-sided number of sigmas, which grows almost linearly with the POI."""
-    both, background = log_tails(q, q_asimov, tilde)
-    sigmas: Array = -ndtri_exp(np.minimum(both - background, 0) - np.log(2))
-    return sigmas
+    pairs = zip(q.ravel().tolist(), q_asimov.ravel().tolist(), strict=True)
+    sigmas = [-normal.quantile_of_log(log_cls(observed, asimov, tilde) - math.log(2)) for observed, asimov in pairs]
+    return np.array(sigmas).reshape(q.shape)
 
 
 def two_sided_p(t: float, boundary: float) -> float:
     """The p-value of t-tilde, where ``boundary`` is the POI in sigmas; infinite for t."""
-    root = np.sqrt(t)
+    root = math.sqrt(t)
     if root <= boundary:
-        return float(2 * ndtr(-root))
+        return 2 * normal.cdf(-root)
     if boundary > 0:
-        return float(ndtr(-root) + ndtr(-(t + boundary**2) / (2 * boundary)))
-    return float(ndtr(-root))
+        return normal.cdf(-root) + normal.cdf(-(t + boundary**2) / (2 * boundary))
+    return normal.cdf(-root)

@@ -1,13 +1,14 @@
 """Which values of the POI the asymptotic CLs allows, observed and expected."""
 
+import math
 from collections.abc import Sequence
 from enum import Enum, auto
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
+from templfit.base import normal
 from templfit.base.arrays import Array
 from templfit.base.errors import FitError
 from templfit.infer import asymptotics
@@ -196,7 +197,7 @@ def poi_scale(profile: Profile) -> float:
 
 def allowed_regions(profile: Profile, alpha: float, quantiles: Sequence[float]) -> list[list[Piece]]:
     """The values of the POI that are not excluded: by the observed data, and then at each expected quantile."""
-    targets = np.append(-ndtri(alpha / 2), asymptotics.asimov_roots(alpha, quantiles))
+    targets = np.append(-normal.quantile(alpha / 2), asymptotics.asimov_roots(alpha, quantiles))
     asimov = profile.asimov_minima(targets.max() ** 2)
     source = profile.problem.model.source
     sweeps = profile.problem.model.sweeps
@@ -362,7 +363,8 @@ def cls_curves(profile: Profile, values: Array, quantiles: Sequence[float]) -> l
     on_asimov = np.repeat([False, True], len(values))
     observed, asimov = fits.statistics(np.tile(values, 2), on_asimov).values.reshape(2, -1)
     asimov = np.where(values > 0, asimov, 0.0)
-    with np.errstate(all="ignore"):
-        both, alone = asymptotics.log_tails(observed, asimov, profile.tilde)
-        cls = np.where(np.isinf(observed) | np.isinf(asimov), 0.0, np.exp(np.minimum(both - alone, 0)))
-    return [[p, *asymptotics.expected_cls(q, quantiles).tolist()] for p, q in zip(cls.tolist(), asimov, strict=True)]
+    curves = []
+    for q, q_asimov in zip(observed.tolist(), asimov.tolist(), strict=True):
+        cls = 0.0 if np.inf in (q, q_asimov) else math.exp(asymptotics.log_cls(q, q_asimov, profile.tilde))
+        curves.append([cls, *asymptotics.expected_cls(q_asimov, quantiles)])
+    return curves

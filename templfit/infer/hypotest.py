@@ -1,5 +1,6 @@
 """CLs at one value of the POI, from the asymptotic formulas or from toys."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -112,12 +113,11 @@ def _from_formulas(problem: Problem, poi_value: float, test_stat: str, quantiles
     profile.check_counts(poi_value)
 
     log_clsb, log_clb = asymptotics.log_tails(q, q_asimov, profile.tilde)
-    log_cls = np.minimum(log_clsb - log_clb, 0)
     return HypotestResult(
-        cls=float(np.exp(log_cls)),
-        cls_expected=tuple(asymptotics.expected_cls(q_asimov, quantiles).tolist()),
-        clsb=float(np.exp(log_clsb)),
-        clb=float(np.exp(log_clb)),
+        cls=math.exp(min(log_clsb - log_clb, 0.0)),
+        cls_expected=asymptotics.expected_cls(q_asimov, quantiles),
+        clsb=math.exp(log_clsb),
+        clb=math.exp(log_clb),
         quantiles=quantiles,
         poi=profile.name,
         poi_value=float(poi_value),

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import erf, erfinv
 
+from templfit.base import normal
 from templfit.base.arrays import Array
 from templfit.base.checks import check_number
 from templfit.base.errors import RegionWarning
@@ -28,7 +28,7 @@ from templfit.infer.verb import verb
 from templfit.likelihood.data import DataLike
 from templfit.likelihood.model import Model
 
-ONE_SIGMA = float(erf(np.sqrt(0.5)))
+ONE_SIGMA = 0.6826894921370859  # erf(1 / sqrt(2)); written out, so that results record the same on every machine
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -101,7 +101,7 @@ def interval(
     """
     problem = pose(model, FitOptions(data, poi, fixed, start, bounds, optimizer, restarts)).for_errors()
     derived = dict(derived or {})
-    sigmas = float(np.sqrt(2) * erfinv(check_number("cl", cl, 0, 1)))
+    sigmas = normal.central_sigmas(check_number("cl", cl, 0, 1))
     positions, formulas = _chosen(problem, parameters, list(derived))
 
     measured = from_best_fit(problem, lambda best: _measure(problem, best, positions, formulas, derived, sigmas))

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
 
+from templfit.base import normal
 from templfit.base.errors import FitError, choose, listing
 from templfit.base.files import PathLike
 from templfit.base.tables import Table
@@ -103,7 +103,7 @@ def _from_formula(problem: Problem) -> SignificanceResult:
     q0 = profile.observed(profile.null)[0] if profile.poi_hat > 0 else 0.0
     z = float(np.sqrt(q0))
     profile.check_counts(profile.poi_hat)
-    return SignificanceResult(z=z, p0=float(ndtr(-z)), poi=profile.name, poi_hat=profile.poi_hat, **problem.record())
+    return SignificanceResult(z=z, p0=normal.cdf(-z), poi=profile.name, poi_hat=profile.poi_hat, **problem.record())
 
 
 def _from_toys(run: ToyRun, test_stat: str) -> "ToySignificanceResult":

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import TypedDict
 
 import numpy as np
-from scipy.special import chdtri
 
+from templfit.base import normal
 from templfit.base.arrays import Array
 from templfit.base.checks import check_number
 from templfit.base.errors import FitWarning, InputError
@@ -104,7 +104,7 @@ class _Context(Context):
         tally = Tally(toys, record, required=slice(1))  # An error may be NaN in a toy that did not fail.
         fitted = toys[TRUTH][~np.isnan(toys[TRUTH][:, 0, 0])]
         count = len(fitted)
-        level = chdtri(1, 1 - self.cl)
+        level = normal.central_sigmas(self.cl) ** 2
         parameters = {}
         for k, (name, truth) in enumerate(self.truth.items()):
             values, errors, rises = fitted[:, :, k].T

@@ -1,7 +1,8 @@
 """The Poisson term, measured from its saturated value so that large counts keep their digits."""
 
+import math
+
 import numpy as np
-from scipy.special import gammaln, xlogy
 
 from templfit.base.arrays import Array
 
@@ -61,8 +62,9 @@ def saturated(counts: Array) -> Array:
     """-ln Poisson(n | n). For large n the terms cancel, so Stirling's series takes over."""
     large = np.maximum(counts, _STIRLING_ABOVE)
     stirling = np.log(2 * np.pi * large) / 2 + 1 / (12 * large) - 1 / (360 * large**3)
-    direct: Array = counts - xlogy(counts, counts) + gammaln(counts + 1)
-    return np.where(counts > _STIRLING_ABOVE, stirling, direct)
+    small, places = np.unique(np.clip(counts, 0, _STIRLING_ABOVE), return_inverse=True)
+    direct = np.array([n - n * math.log(n) + math.lgamma(n + 1) if n else 0.0 for n in small.tolist()])
+    return np.where(counts > _STIRLING_ABOVE, stirling, direct[places])
 
 
 def draw(rng: np.random.Generator, means: Array, count: int) -> Array:

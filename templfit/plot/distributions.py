@@ -121,7 +121,8 @@ def _from_formulas(result: Test, name: str, observed: float) -> _Distributions:
     if name.startswith("t"):
         tails = [np.array([asymptotics.two_sided_p(edge, np.sqrt(asimov)) for edge in edges])]
     else:
-        tails = list(np.exp(asymptotics.log_tails(edges, asimov if asimov < np.inf else 0.0, name.endswith("tilde"))))
+        q_asimov = asimov if asimov < np.inf else 0.0
+        tails = list(np.exp([asymptotics.log_tails(edge, q_asimov, name.endswith("tilde")) for edge in edges]).T)
     shares = {hypothesis: -np.diff([1, *tail[1:]]) for hypothesis, tail in zip(hypotheses, tails, strict=False)}
     return _Distributions(edges, shares)
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from templfit.base.arrays import Array
 from templfit.infer.toys.counting import Tail
@@ -137,7 +136,8 @@ class Acceptance:
         logarithmic = _fit_zero(np.log(values), heights, noise, guess, edge.side)
         value = float(np.exp(logarithmic.zero.value))
         bent = Estimate(value, value * logarithmic.zero.error)
-        return _mixed(plain.zero, bent, share=float(expit((plain.chi_square - logarithmic.chi_square) / 2)))
+        log_odds = (plain.chi_square - logarithmic.chi_square) / 2
+        return _mixed(plain.zero, bent, share=float(1 + np.tanh(log_odds / 2)) / 2)
 
     def bracket(self, edge: Edge) -> list[int]:
         """The last point that is surely inside, and the first that is surely outside, in rising order."""

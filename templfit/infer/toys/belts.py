@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.special import chdtri
 
+from templfit.base import normal
 from templfit.base.errors import InputError
 from templfit.infer.best_fit import best_fit
 from templfit.infer.pieces import minima_in_region, parameter_regions
@@ -101,7 +101,7 @@ def _first_values(problem: Problem, level: float, count: int) -> tuple[list[floa
     """A grid over each piece of a wider asymptotic interval, and whether that has no end below and above."""
     best = best_fit(problem)
     poi = np.array([problem.poi])
-    sigmas = np.sqrt(chdtri(1, level)) + _MARGIN
+    sigmas = -normal.quantile(level / 2) + _MARGIN
     minima = minima_in_region(best, poi, sigmas)
     region = parameter_regions(problem, best, minima, poi, sigmas)[0]
     dips = np.unique(minima.x[:, problem.poi])

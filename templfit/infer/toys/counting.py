@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtri
 
+from templfit.base import normal
 from templfit.base.arrays import Array
 from templfit.base.errors import FitError, FitWarning, SamplingWarning, TemplfitWarning, announce
 from templfit.base.jsontext import JsonObject
@@ -31,7 +31,7 @@ class Tail(NamedTuple):
     @property
     def sigmas(self) -> float:
         """The one-sided significance; 0 for a deficit."""
-        return max(float(-ndtri(self.p)), 0.0)
+        return max(-normal.quantile(self.p), 0.0)
 
 
 def tail(toys: Array, observed: float) -> Tail:
