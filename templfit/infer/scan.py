@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from templfit.base import normal
 from templfit.base.arrays import Array
 from templfit.base.checks import check_count, check_number
 from templfit.base.errors import InputError
@@ -50,9 +49,10 @@ class ScanResult(Result):
 
     def contours(self, cl: float = ONE_SIGMA) -> list[Array]:
         """The edge of the region at ``cl``: lines of points [n, 2] for two quantities, or the crossings for one."""
-        cl = check_number("cl", cl, 0, 1)
-        # The root of a chi-square quantile. The root of a parabola is straight, and so is interpolated well.
-        level = normal.central_sigmas(cl) if len(self.names) == 1 else np.sqrt(-2 * np.log1p(-cl))
+        from scipy.special import chdtri
+
+        # The root of a parabola is straight, and so is interpolated well.
+        level = np.sqrt(chdtri(len(self.names), 1 - check_number("cl", cl, 0, 1)))
         roots = np.sqrt(np.clip(self.twice_delta_nll, 0, _HIGHEST))
         axes = [np.array(axis) for axis in self.axes]
         if len(axes) == 2:

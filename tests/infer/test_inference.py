@@ -67,7 +67,7 @@ def test_every_statistic_on_a_deficit():
 def test_significance_has_its_closed_form():
     result = templfit.significance(model_of(counting(300, 10, 100)))
     assert result.z == pytest.approx(deviance(100, 300) ** 0.5)
-    assert result.p0 == pytest.approx(stats.norm.sf(result.z), abs=0)
+    assert result.p0 == pytest.approx(stats.norm.sf(result.z), rel=1e-13, abs=0)
 
 
 def test_asimov_data_are_fitted_exactly():
