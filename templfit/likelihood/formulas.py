@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from templfit.base.arrays import Array, scatter_add
+from templfit.engine.compiled import FormulaPoint, Guard
+from templfit.engine.tables import Dependencies
 from templfit.expression import Expression
 from templfit.expression.courses import Courses
 from templfit.expression.jets import Jet, plain
@@ -51,6 +53,14 @@ class Formulas:
     def arguments(self) -> Array:
         """The parameters that any formula uses."""
         return np.array(sorted(self._arguments | self._shared.parameters), int)
+
+    @cached_property
+    def dependencies(self) -> Dependencies:
+        return Dependencies(np.arange(len(self) + 1) * len(self.arguments), np.tile(self.arguments, len(self)))
+
+    def point(self, guard: Guard) -> FormulaPoint:
+        """Room for one evaluation at a time."""
+        return FormulaPoint(self, self._names.size, guard)
 
     @cached_property
     def _courses(self) -> Courses:

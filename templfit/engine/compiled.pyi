@@ -1,0 +1,2 @@
+from templfit.engine.loops.callbacks import Guard as Guard
+from templfit.engine.loops.formulas import FormulaPoint as FormulaPoint

@@ -1,0 +1,1 @@
+"""Everything here is compiled. Import it through ``templfit.engine.compiled``."""
