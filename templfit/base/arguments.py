@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import ParamSpec, TypeVar, Unpack, get_args, get_origin, is_typeddict
 
 from templfit.base.errors import InputError, listing, suggest
-from templfit.base.kinds import ANYTHING, Flag, Kind, ListOf, Mismatch, Number, kind_of, resolved, shown
+from templfit.base.kinds import ANYTHING, Flag, Kind, Mismatch, Number, kind_of, resolved, shown
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -40,16 +40,25 @@ class _Signature:
         self.kinds: dict[str, Kind] = {}
         self.required: set[str] = set()
         self.further_keywords: Kind | None = None  # None if there are none
+        self.positional = self._names(Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+        self.further_positional = self._names(Parameter.VAR_POSITIONAL)  # one name, or none
+        self.by_keyword = set(self._names(Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY))
         namespace = inspect.unwrap(function).__globals__
         for name, parameter in self.signature.parameters.items():
             annotation = object if parameter.annotation is Parameter.empty else parameter.annotation
             if parameter.kind is Parameter.VAR_KEYWORD:
                 self._add_keywords(annotation, namespace)
                 continue
-            kind = kind_of(annotation, namespace)
-            self.kinds[name] = ListOf(kind) if parameter.kind is Parameter.VAR_POSITIONAL else kind
+            self.kinds[name] = kind_of(annotation, namespace)
             if parameter.default is Parameter.empty:
                 self.required.add(name)
+        self.options = set(self._names(Parameter.KEYWORD_ONLY)) - self.required
+        # With these numbers of positional arguments, nothing that is required is missing.
+        counts = range(len(self.positional) + 1)
+        self.sufficient_counts = {count for count in counts if self.required.issubset(self.positional[:count])}
+
+    def _names(self, *kinds: int) -> list[str]:
+        return [name for name, parameter in self.signature.parameters.items() if parameter.kind in kinds]
 
     def _add_keywords(self, annotation: object, namespace: Mapping[str, object]) -> None:
         if get_origin(annotation) is not Unpack:
@@ -59,36 +68,44 @@ class _Signature:
         else:
             self.further_keywords = ANYTHING
 
-    def bind(self, arguments: tuple[object, ...], keywords: dict[str, object]) -> inspect.BoundArguments:
+    def taken(
+        self, arguments: tuple[object, ...], keywords: dict[str, object]
+    ) -> tuple[list[object], dict[str, object]]:
+        """The same arguments in their plain form."""
+        if len(arguments) not in self.sufficient_counts or not self.options.issuperset(keywords):
+            self._check_binding(arguments, keywords)  # It is slow, so the usual call does without.
+        plain_arguments = list(map(self._taken_positional, self.positional, arguments))
+        for name in self.further_positional:
+            item = self.kinds[name]
+            plain_arguments += [
+                take(f"{name}[{index}]", item, value) for index, value in enumerate(arguments[len(self.positional) :])
+            ]
+        plain_keywords = {}
+        for name, value in keywords.items():
+            if self.further_keywords is not None and name not in self.by_keyword:
+                plain_keywords[name] = take(name, self.further_keywords, value)
+            elif not self._asks_for_default(name, value):
+                plain_keywords[name] = take(name, self.kinds[name], value)
+        return plain_arguments, plain_keywords
+
+    def _check_binding(self, arguments: tuple[object, ...], keywords: dict[str, object]) -> None:
         for name in keywords:
             if name not in self.kinds and self.further_keywords is None:
                 raise self._unknown(name)
         try:
-            bound = self.signature.bind(*arguments, **keywords)
+            self.signature.bind(*arguments, **keywords)
         except TypeError as error:
             raise InputError(f"{self.name}: {error}") from None
-        for name, value in list(bound.arguments.items()):
-            if name not in self.kinds:  # the ** parameter
-                bound.arguments[name] = self._taken_keywords(value)
-            elif self._asks_for_default(name, value):
-                del bound.arguments[name]
-            else:
-                bound.arguments[name] = take(name, self.kinds[name], value)
-        return bound
+
+    def _taken_positional(self, name: str, value: object) -> object:
+        if self._asks_for_default(name, value):
+            return self.signature.parameters[name].default
+        return take(name, self.kinds[name], value)
 
     def _unknown(self, name: str) -> InputError:
         known = [key for key in self.kinds if key not in self.required]
         hint = suggest(name, self.kinds) or f"; it has {listing(known, _MOST_OPTIONS_LISTED) or 'none'}"
         return InputError(f"{self.name} has no option {name!r}{hint}")
-
-    def _taken_keywords(self, given: Mapping[str, object]) -> dict[str, object]:
-        if self.further_keywords is not None:
-            return {name: take(name, self.further_keywords, value) for name, value in given.items()}
-        return {
-            name: take(name, self.kinds[name], value)
-            for name, value in given.items()
-            if not self._asks_for_default(name, value)
-        }
 
     def _asks_for_default(self, name: str, value: object) -> bool:
         """None does, except for a number or a flag: ``seed=None`` and ``postfit=None`` could mean something else."""
@@ -104,11 +121,12 @@ class _Signature:
 def checked(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """A wrong or unknown argument becomes an InputError that names it."""
     signature = cache(lambda: _Signature(function))  # made at the first call, to keep imports quick
+    unchecked: Callable[..., Returned] = function
 
     @wraps(function)
     def checking(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
-        bound = signature().bind(arguments, keywords)
-        return function(*bound.args, **bound.kwargs)
+        plain_arguments, plain_keywords = signature().taken(arguments, keywords)
+        return unchecked(*plain_arguments, **plain_keywords)
 
     return checking
 

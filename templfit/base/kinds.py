@@ -79,6 +79,8 @@ class Number(Kind):
     description = "a number"
 
     def take(self, value: object) -> float:
+        if type(value) is float and value == value:  # The abstract classes below are slow to ask.
+            return value
         number = _scalar(value)
         is_nan = isinstance(number, numbers.Real) and number != number
         if isinstance(number, bool) or not isinstance(number, float | int | numbers.Real) or is_nan:

@@ -5,6 +5,7 @@ has its parts worked on side by side.
 """
 
 import os
+import sys
 from collections.abc import Callable, Iterable
 from contextvars import copy_context
 from functools import cache, wraps
@@ -13,17 +14,20 @@ from typing import TYPE_CHECKING, ParamSpec, TypeVar
 from templfit.base.memory import keep_heap
 
 if TYPE_CHECKING:
-    from threadpoolctl import ThreadpoolController
+    from threadpoolctl import LibController
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
 
 @cache
-def _pools() -> "ThreadpoolController":
+def _blas_libraries(with_scipy: bool) -> list["LibController"]:
+    """Those to limit: none if the user has chosen. SciPy brings one more, so they are looked for again after it."""
+    if os.environ.get("OPENBLAS_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS"):
+        return []
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 @cache
@@ -60,9 +64,16 @@ def one_thread(function: Callable[Arguments, Returned]) -> Callable[Arguments, R
     @wraps(function)
     def limited(*arguments: Arguments.args, **options: Arguments.kwargs) -> Returned:
         keep_heap()
-        if os.environ.get("OPENBLAS_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS"):
-            return function(*arguments, **options)  # The user has chosen.
-        with _pools().limit(limits=1, user_api="blas"):
+        limited_counts = []
+        try:
+            for library in _blas_libraries("scipy.linalg" in sys.modules):
+                count = library.get_num_threads()
+                if count not in (None, 1):
+                    limited_counts.append((library, count))
+                    library.set_num_threads(1)
             return function(*arguments, **options)
+        finally:
+            for library, count in limited_counts:
+                library.set_num_threads(count)
 
     return limited

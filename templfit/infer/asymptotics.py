@@ -13,6 +13,7 @@ from templfit.base.checks import check_number
 SIGMA_QUANTILES = (0.022750131948179195, 0.15865525393145707, 0.5, 0.8413447460685429, 0.9772498680518208)
 _SIGMAS = (-2.0, -1.0, 0.0, 1.0, 2.0)
 _LEAST_ROOT = 1e-4
+_LEAST_RATE = 1e-20  # keeps the logarithm of an empty cell finite
 
 
 def checked_quantiles(quantiles: Sequence[float] | None) -> tuple[float, ...]:
@@ -69,3 +70,19 @@ def two_sided_p(t: float, boundary: float) -> float:
     if boundary > 0:
         return normal.cdf(-root) + normal.cdf(-(t + boundary**2) / (2 * boundary))
     return normal.cdf(-root)
+
+
+def effective_events(background: Sequence[float], with_signal: Sequence[float]) -> float:
+    """How many background events carry the information that tells two hypotheses apart, given their rates by cell.
+
+    That is the size of the single bin in which the likelihood ratio would be as skewed.
+    """
+    variance = 0.0
+    third_moment = 0.0
+    for rate, other_rate in zip(background, with_signal, strict=True):
+        if rate != other_rate and rate < math.inf:
+            events = max(rate, _LEAST_RATE)
+            weight = abs(math.log(max(other_rate, _LEAST_RATE) / events))
+            variance += events * weight**2
+            third_moment += events * weight**3
+    return variance * (variance / third_moment) ** 2 if third_moment else math.inf

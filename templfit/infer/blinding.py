@@ -44,7 +44,7 @@ def pose(model: Model, options: FitOptions) -> Problem:
     """The problem that a verb works on. Simulated data need no blinding."""
     if isinstance(options.data, Data) and options.data.simulated:
         return Problem(model, options)
-    if model.blinded.parameters.any():
+    if np.count_nonzero(model.blinded.parameters):
         problem = _BlindedParameters(model, options)
         problem.blind(model.blinded.parameters)
         problem.check_may_show("a fit that holds it", problem.held_by_caller)

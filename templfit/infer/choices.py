@@ -29,7 +29,7 @@ def with_choices(parameters: Parameters, start: Start, bounds: Bounds | None) ->
     else:
         chosen.inits = parameters.vector(values)
         _check_inside(chosen, values)
-    chosen.inits = np.where(chosen.fixed, chosen.inits, np.clip(chosen.inits, chosen.low, chosen.high))
+    chosen.start_at(np.where(chosen.fixed, chosen.inits, np.clip(chosen.inits, chosen.low, chosen.high)))
     return chosen
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, Field, fields, is_dataclass
 from functools import cache
-from types import MappingProxyType
+from types import MappingProxyType, NoneType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints, is_typeddict
 
 import numpy as np
@@ -15,6 +15,7 @@ from templfit.base.jsontext import Json
 Decoded = TypeVar("Decoded")
 
 _INFINITIES = {math.inf: "Infinity", -math.inf: "-Infinity"}
+_SCALARS = frozenset({float, int, bool, str, NoneType})
 _hints = cache(get_type_hints)
 
 
@@ -105,14 +106,16 @@ def read_only(array: Array) -> Array:
 def freeze_fields(instance: object) -> None:
     """In a frozen dataclass, turn lists into tuples and make arrays and dicts read-only."""
     for name, value in vars(instance).items():
-        object.__setattr__(instance, name, _frozen(value))
+        if type(value) not in _SCALARS:
+            object.__setattr__(instance, name, _frozen(value))
 
 
 def _frozen(value: object) -> object:
     if isinstance(value, np.ndarray):
         return read_only(value)
     if isinstance(value, dict):
-        return MappingProxyType({key: _frozen(item) for key, item in value.items()})
+        frozen = {key: item if type(item) in _SCALARS else _frozen(item) for key, item in value.items()}
+        return MappingProxyType(frozen)
     if isinstance(value, list) or type(value) is tuple:  # A named tuple stays one.
-        return tuple(map(_frozen, value))
+        return tuple(value if _SCALARS.issuperset(map(type, value)) else map(_frozen, value))
     return value

@@ -101,14 +101,13 @@ class HypotestResult(Result):
 def _from_formulas(problem: Problem, poi_value: float, test_stat: str, quantiles: tuple[float, ...]) -> HypotestResult:
     # Three fits to the data: with the POI free, at the tested value, and at 0. The last gives the Asimov data.
     profile = Profile(problem, choose("test statistic", test_stat, ("qtilde", "q")), [poi_value])
-    q = float(profile.observed(profile.tested)[0])
 
     # A fourth, to the Asimov data at the tested value, sets the width of the statistic's distributions.
-    q_asimov = profile.asimov(poi_value, profile.tested.x)
+    q, q_asimov = profile.at_tested()
     if poi_value == 0:  # The two hypotheses are the same.
         q = 0.0
         q_asimov = 0.0
-    if np.inf in (q, q_asimov):
+    if math.inf in (q, q_asimov):
         raise FitError(f"{problem.model.source}: no parameters give positive yields at {profile.name} = {poi_value:g}")
     profile.check_counts(poi_value)
 

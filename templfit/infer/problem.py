@@ -1,7 +1,9 @@
 """A likelihood with its data, start and bounds: what every verb fits."""
 
 import copy
+import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -27,6 +29,7 @@ BEST_FIT_TOLERANCE = 1e-8  # in -ln L; tighter than for other fits, since values
 _MOST_RESTARTS = 10**6
 _TOUCHING = 1e-20  # The infinite slope of a root keeps a fit about this far off a bound.
 _BARRIER_REACH = 100  # times its softness: how far a barrier keeps a fit off a bound
+_NO_POSITIONS = np.zeros(0, int)
 _NOTABLE_GAP = 2.0  # in -ln L; a second minimum further up changes no interval
 
 
@@ -48,16 +51,16 @@ class Problem:
         self.tolerance = Batch.tolerance
         self.pois = model.pois if options.poi is None else (options.poi,)
         self.notes: dict[tuple[type[TemplfitWarning], str], list[str]] = {}
-        self.settings = self._settings(options)
+        held = _by_name(options.fixed)
+        self.settings = self._settings(options, held)
 
-        held = self._with_constrained(_by_name(options.fixed))
-        self.start = self.parameters.vector({name: value for name, value in held.items() if value is not None})
-        self.held_by_caller = self.parameters.positions(held)
-        self.fixed = self.parameters.fixed | (self.parameters.low == self.parameters.high)
-        self.fixed[self.held_by_caller] = True
-        self.low = np.where(self.fixed, self.start, self.parameters.low)
-        self.high = np.where(self.fixed, self.start, self.parameters.high)
-        self.shown = np.ones(self.parameters.size, bool)  # whose values messages and results may give
+        self.start = self.parameters.inits.copy()
+        self.fixed = self.parameters.held.copy()
+        self.low = self.parameters.fit_low.copy()
+        self.high = self.parameters.fit_high.copy()
+        self.held_by_caller = _NO_POSITIONS
+        if held:
+            self._hold(self._with_constrained(held))
 
         if options.poi is not None:
             self.parameters.position(options.poi)  # refuses an unknown name
@@ -65,11 +68,18 @@ class Problem:
             if self.start[position] not in range(len(penalties)):
                 raise InputError(f"{self.parameters.labels[position]!r} takes the values 0 to {len(penalties) - 1}")
 
-    def _settings(self, options: FitOptions) -> Settings:
+    def _hold(self, held: _Held) -> None:
+        self.start = self.parameters.vector({name: value for name, value in held.items() if value is not None})
+        self.held_by_caller = self.parameters.positions(held)
+        self.fixed[self.held_by_caller] = True
+        self.low = np.where(self.fixed, self.start, self.low)
+        self.high = np.where(self.fixed, self.start, self.high)
+
+    def _settings(self, options: FitOptions, held: _Held) -> Settings:
         settings = Settings(
             data=self.data.label,
             poi=options.poi,
-            fixed=_by_name(options.fixed),
+            fixed=dict(held),
             optimizer=self.optimizer,
             restarts=self.restarts,
         )
@@ -95,6 +105,11 @@ class Problem:
         return dict.fromkeys(self.labels(constrained)) | held
 
     # Parameters and data.
+
+    @cached_property
+    def shown(self) -> Array:
+        """For each parameter, whether messages and results may give its value."""
+        return np.ones(self.parameters.size, bool)
 
     @property
     def poi(self) -> int:
@@ -164,7 +179,7 @@ class Problem:
 
     @property
     def weighted(self) -> bool:
-        return any(events.is_weighted for events in self.data.event_sets)
+        return self.data.events is not None and any(events.is_weighted for events in self.data.event_sets)
 
     def refuse_if_weighted(self, what: str) -> None:
         if self.weighted:
@@ -174,8 +189,8 @@ class Problem:
 
     def batch(self, count: int, data: Data | None = None) -> Batch:
         """``count`` fits to be done side by side. Each has bounds of its own, which may be changed."""
-        low = np.repeat(self.low[None], count, axis=0)
-        high = np.repeat(self.high[None], count, axis=0)
+        low = self.low[None].repeat(count, 0)
+        high = self.high[None].repeat(count, 0)
         return Batch(self.model, self.data if data is None else data, low, high, self.tolerance)
 
     def attempt(
@@ -192,7 +207,8 @@ class Problem:
         A ``warm`` start is near the minimum. Without ``screen``, no other minima are looked for. Without
         ``hideouts``, those in which a held signal has quite another shape are not.
         """
-        starts = np.broadcast_to(self.start if start is None else start, batch.low.shape)
+        starts = np.empty(batch.low.shape)
+        starts[:] = self.start if start is None else start
         return minimise(
             batch, starts, optimizer=self.optimizer, restarts=self.restarts, warm=warm, screen=screen, hideouts=hideouts
         )
@@ -204,11 +220,13 @@ class Problem:
         *,
         warm: bool = False,
         screen: bool = True,
-        may_be_impossible: Array | bool = False,
+        may_be_impossible: Sequence[bool] | bool = False,
     ) -> Minima:
         """Minimise, or raise. ``may_be_impossible`` marks rows in which an infinite value is an answer."""
         found = self.attempt(batch, start, warm=warm, screen=screen)
-        answered = found.converged & ((found.value < np.inf) | may_be_impossible)
+        if all(found.converged.tolist()) and all(map(math.isfinite, found.value.tolist())):
+            return found
+        answered = found.converged & ((found.value < np.inf) | np.array(may_be_impossible))
         if answered.all():
             return found
         row = int(answered.argmin())
@@ -232,26 +250,45 @@ class Problem:
 
     def review(self, batch: Batch, found: Minima, *, ignore_bound: int | None = None) -> list[str]:
         """Note what a user should know about these minima. Returns the bins whose yield is held at zero."""
-        walls = self.walls(batch, found)
+        is_softened = any(found.softness.tolist())
+        walls = self.walls(batch, found) if is_softened else []
         if walls:
             self.note("the predicted yield is held at zero in {}", walls)
+        if is_softened or self._comes_near_bounds(batch, found, ignore_bound):
+            self._note_bounds(batch, found, ignore_bound)
+        if min(found.other_gap.tolist(), default=math.inf) < _NOTABLE_GAP:
+            self._note_rivals(found)
+        return walls
 
+    def _comes_near_bounds(self, batch: Batch, found: Minima, ignore_bound: int | None) -> bool:
+        """Whether ``_note_bounds`` could find anything in fits without softness. It takes a fraction of the time."""
+        near = np.minimum(found.x - batch.low, batch.high - found.x) <= 2 * _TOUCHING  # with room for rounding
+        near |= found.capped
+        if ignore_bound is not None:
+            near[:, ignore_bound] = False
+        near |= self._outside_defaults(found)
+        near &= batch.low < batch.high
+        return bool(np.count_nonzero(near))
+
+    def _outside_defaults(self, found: Minima) -> Array:
+        outside: Array = (found.x > self.parameters.default_high) | (found.x < self.parameters.default_low)
+        return outside
+
+    def _note_bounds(self, batch: Batch, found: Minima, ignore_bound: int | None) -> None:
         at_bound = np.asarray(self.at_bound(batch, found).any(axis=0))
         if ignore_bound is not None:
             at_bound[ignore_bound] = False
         if at_bound.any():
             self.note("at a bound: {}", self.labels(at_bound))
-
-        outside = (found.x > self.parameters.default_high) | (found.x < self.parameters.default_low)
-        widened = (outside & (batch.low < batch.high)).any(axis=0) & self.shown
+        widened = (self._outside_defaults(found) & (batch.low < batch.high)).any(axis=0) & self.shown
         if widened.any():
             self.note("the default range was widened for {}", self.labels(widened))
 
+    def _note_rivals(self, found: Minima) -> None:
         rivals = [k for k in found.other_parameter[found.other_gap < _NOTABLE_GAP] if self.shown[k]]
         if rivals:
             message = "the likelihood has another minimum along {}; the lowest one found is used"
             self.note(message, [self.parameters.labels[k] for k in rivals])
-        return walls
 
     def record(self, settings: Settings | None = None) -> Record:
         """The fields that every result has, with the verb's own ``settings``. The notes are issued as warnings."""
@@ -325,6 +362,8 @@ class Problem:
 
 
 def _by_name(fixed: Fixed) -> _Held:
+    if fixed is None:
+        return {}
     if isinstance(fixed, Mapping):
         return dict(fixed)
     return dict.fromkeys(as_list(fixed or ()))

@@ -1,5 +1,7 @@
 """The fits behind a test of one POI: free, conditional and Asimov. Each is done once."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -8,6 +10,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.checks import check_number
 from templfit.base.errors import AsymptoticsWarning, FitError, InputError, choose
+from templfit.infer.asymptotics import effective_events
 from templfit.infer.covariance import Covariance
 from templfit.infer.problem import Problem
 from templfit.likelihood.data import Data
@@ -17,6 +20,9 @@ from templfit.optimize.search import minima_within
 STATISTICS = ("q", "qtilde", "q0", "t", "ttilde")
 _ONE_SIDED = ("q", "qtilde")
 _LARGEST = 1e30  # of a tested value, so that its powers stay finite
+# The rows of the fits to the observed data, after the free one.
+_NULL = 1
+_FIRST_TESTED = 2
 _FEW_EVENTS = 5  # With fewer, the asymptotic formulas are not trusted.
 _LOWER = 2e-5  # in -ln L: more than the search allows between equal minima
 
@@ -30,30 +36,33 @@ class Profile:
         self.statistic = choose("test statistic", statistic, STATISTICS)
         self.tilde = statistic.endswith("tilde")
         self.is_one_sided = statistic in _ONE_SIDED
+        self._tested_values = tested
         problem.check_may_show("a test")
         for value in tested:
             if check_number("the tested POI", value, -_LARGEST, _LARGEST) < 0 and self.tilde:
                 raise InputError(f"{statistic} needs a tested POI of at least 0, not {value:g}")
         self.range = self._free_range(tested)
 
-        batch = self.free_batch(2 + len(tested))
-        batch.low[1:, self.poi] = batch.high[1:, self.poi] = [0.0, *tested]
-        found = problem.minimise(batch, may_be_impossible=np.arange(len(batch)) > 0)
-        self.best = self._past_range(found[:1])
-        self.null = found[1:2]
-        self.tested = found[2:]
-        self.update_best(found[1:])
-        found[:1] = self.best
+        held_values = [0.0, *tested]
+        batch = problem.batch(1 + len(held_values))
+        batch.low[:, self.poi] = [self.range[0], *held_values]
+        batch.high[:, self.poi] = [self.range[1], *held_values]
+        self._found = problem.minimise(batch, may_be_impossible=[False] + [True] * len(held_values))
+        free = self._found[:1]
+        self.best = self._past_range(free)
+        self.update_best(self._found)
+        if self.best is not free:
+            self._found[:1] = self.best
 
-        self._review(batch, found)
+        self._review(batch, self._found)
         self.inflation = self._inflation(batch[:1]) if problem.weighted else 1.0
-        self.impossible = self._impossible_bins(batch, found)
+        self.impossible = self._impossible_bins(batch, self._found)
         self._expectations: dict[float, Data] = {}
 
     def _free_range(self, tested: list[float]) -> tuple[float, float]:
         """The bounds of the POI in the free fit."""
-        low = self.problem.low[self.poi]
-        high = self.problem.high[self.poi]
+        low = self.problem.low.item(self.poi)
+        high = self.problem.high.item(self.poi)
         if self.statistic == "t":
             if not all(low <= value <= high for value in tested):
                 raise InputError(f"t needs a tested POI within its bounds [{low:g}, {high:g}]")
@@ -85,7 +94,9 @@ class Profile:
 
     def _impossible_bins(self, batch: Batch, found: Minima) -> list[str]:
         bins = []
-        for row in np.flatnonzero(found.value == np.inf).tolist():
+        for row, value in enumerate(found.value.tolist()):
+            if value != math.inf:
+                continue
             with np.errstate(all="ignore"):
                 names = batch[[row]].evaluate(found.x[[row]]).impossible()
             self.problem.note(f"the data in {{}} cannot occur at {self.name} = {found.x[row, self.poi]:g}", names)
@@ -98,19 +109,32 @@ class Profile:
 
     @property
     def poi_hat(self) -> float:
-        return float(self.best.x[0, self.poi])
+        return float(self.best.x.item(0, self.poi))
+
+    @cached_property
+    def null(self) -> Minima:
+        """The fit without signal."""
+        return self._found[_NULL : _NULL + 1]
+
+    @cached_property
+    def tested(self) -> Minima:
+        """The fits at the tested values."""
+        return self._found[_FIRST_TESTED:]
 
     def free_batch(self, count: int, data: Data | None = None) -> Batch:
         batch = self.problem.batch(count, data)
         batch.low[:, self.poi], batch.high[:, self.poi] = self.range
         return batch
 
-    def conditional_batch(self, values: Array, data: Data | None = None) -> Batch:
-        return self.problem.batch(len(values), data).holding(self.poi, values)
+    def conditional_batch(self, values: Array | Sequence[float], data: Data | None = None) -> Batch:
+        batch = self.problem.batch(len(values), data)
+        batch.low[:, self.poi] = values
+        batch.high[:, self.poi] = values
+        return batch
 
     def _past_range(self, best: Minima) -> Minima:
         """An upper limit may lie above the POI's range, so for that a fit which presses on its end goes on."""
-        if not self.is_one_sided or best.x[0, self.poi] < self.range[1]:
+        if not self.is_one_sided or best.x.item(0, self.poi) < self.range[1]:
             return best
         batch = self.free_batch(1)
         batch.high[:, self.poi] = np.inf
@@ -119,8 +143,11 @@ class Profile:
 
     def update_best(self, others: Minima) -> bool:
         """A fit below the free one shows that the latter is a local minimum: start it again there."""
+        to_beat = self.best.value.item(0) - _LOWER
+        if min(others.value.tolist(), default=math.inf) >= to_beat:
+            return False
         values = np.where(others.x[:, self.poi] <= self.range[1], others.value, np.inf)
-        if not values.size or values.min() >= self.best.value[0] - _LOWER:
+        if values.min() >= to_beat:
             return False
         self.best = self._past_range(self.problem.minimise(self.free_batch(1), others.x[[values.argmin()]]))
         return True
@@ -150,13 +177,25 @@ class Profile:
 
     def observed(self, conditional: Minima) -> Array:
         """The statistic on the observed data."""
-        rise = (conditional.value - self.best.value) / self.inflation
-        return one_sided(self.statistic, rise, conditional.x[:, self.poi], self.poi_hat)
+        return np.array(list(map(self._statistic, conditional.x[:, self.poi].tolist(), conditional.value.tolist())))
+
+    def _statistic(self, tested: float, value: float) -> float:
+        """From the ``value`` of the fit with the POI at ``tested``."""
+        if self.is_one_sided and self.poi_hat > tested:
+            return 0.0
+        rise: float = value - self.best.value.item(0)
+        return max(2 * rise / self.inflation, 0.0)
+
+    def at_tested(self) -> tuple[float, float]:
+        """The statistic at the first tested value, on the observed and on the Asimov data."""
+        tested = self._tested_values[0]
+        observed = self._statistic(tested, self._found.value.item(_FIRST_TESTED))
+        return observed, self.asimov(tested, self._found.x[_FIRST_TESTED])
 
     def _expected(self, value: float) -> Data:
         """Asimov data at the background fit, without signal and with ``value``."""
         if value not in self._expectations:
-            x = self.null.x.repeat(2, axis=0)
+            x = self._found.x[_NULL, None].repeat(2, 0)
             x[1, self.poi] = value
             self._expectations[value] = self.problem.model.expected(x)
         return self._expectations[value]
@@ -164,30 +203,33 @@ class Profile:
     @cached_property
     def asimov_data(self) -> Data:
         """Its best fit is the point that generates it, with a value of 0."""
-        data = self._expected(self.tested.x[0, self.poi] if len(self.tested) else 0.0)
-        auxiliary = data.auxiliary[:1].copy()
+        expected = self._expected(self._tested_values[0] if self._tested_values else 0.0)
+        auxiliary = expected.auxiliary[:1]
         penalised = self.problem.model.constraints.penalised
-        auxiliary[:, penalised] = self.null.x[:, penalised]
-        return replace(data[:1], counts=np.maximum(data.counts[:1], 0), auxiliary=auxiliary)
+        if penalised.size:
+            auxiliary = auxiliary.copy()
+            auxiliary[0, penalised] = self._found.x[_NULL, penalised]
+        return Data(
+            counts=np.maximum(expected.counts[:1], 0.0),
+            auxiliary=auxiliary,
+            label=expected.label,
+            simulated=True,
+            events=None if expected.events is None else expected.events[:1],
+            layout=expected.layout,
+        )
 
     def asimov(self, value: float, start: Array) -> float:
         """The statistic on the Asimov data."""
-        batch = self.conditional_batch(np.array([value]), self.asimov_data)
-        rise = float(self.problem.minimise(batch, start, may_be_impossible=True).value[0])
+        batch = self.conditional_batch([value], self.asimov_data)
+        rise: float = self.problem.minimise(batch, start, may_be_impossible=True).value.item(0)
         return max(2 * rise / self.inflation, 0.0)
 
     def check_counts(self, value: float) -> None:
         """Warn if too few background events decide the test of ``value``."""
-        events = self.problem.model.effective_events(self._expected(value))
+        events = effective_events(*self.problem.model.rates(self._expected(value)))
         if events < _FEW_EVENTS:
             self.problem.note(
                 f"about {events:.2g} background events decide this test, too few to trust the asymptotic formulas; "
                 "use toys (toys=N, or --toys N)",
                 category=AsymptoticsWarning,
             )
-
-
-def one_sided(statistic: str, rise: Array, tested: Array | float, best: Array | float) -> Array:
-    """A statistic from the rise of -ln L between the free and the conditional fit."""
-    ignored = np.greater(best, tested) if statistic in _ONE_SIDED else False
-    return np.where(ignored, 0.0, np.maximum(2 * rise, 0.0))

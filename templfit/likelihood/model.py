@@ -29,8 +29,6 @@ from templfit.model.declared_model import DeclaredModel
 if TYPE_CHECKING:
     from templfit.likelihood.binned.sums import SampleSums
 
-_LEAST_RATE = 1e-20  # keeps the logarithm of an empty cell finite
-
 
 class Model(Displayed):
     """A likelihood with its observed data. Get one from ``Workspace.model()``.
@@ -247,17 +245,15 @@ class Model(Displayed):
         auxiliary = np.empty((sets, self.parameters.size))
         return Data(counts, auxiliary, label, simulated=True, layout=self._layout)
 
-    def effective_events(self, expected: Data) -> float:
-        """How many events of the first of two Asimov sets carry the information that tells it from the second.
-
-        That is the size of the single bin in which the likelihood ratio would be as skewed.
-        """
-        first, second = np.maximum(np.hstack([term.rates(expected) for term in self.terms.all]), _LEAST_RATE)
-        weights = np.abs(np.log(second / first))
-        if not weights.any():
-            return np.inf
-        weights /= weights.max()
-        return float((first @ weights**2) ** 3 / (first @ weights**3) ** 2)
+    def rates(self, expected: Data) -> tuple[list[float], list[float]]:
+        """The Poisson means of two Asimov sets, in the same cells."""
+        first: list[float] = []
+        second: list[float] = []
+        for term in self.terms.all:
+            of_first, of_second = term.rates(expected).tolist()
+            first += of_first
+            second += of_second
+        return first, second
 
     # Variants, which share all that was compiled if they can
 

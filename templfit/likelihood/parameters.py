@@ -102,7 +102,6 @@ class Parameters(Names, Displayed):
     def __init__(self, sets: Sequence[ParameterSet], groups: Mapping[str, Sequence[str]] | None = None) -> None:
         super().__init__({item.name: item.size if item.per_bin else None for item in sets}, groups)
         self.sets = {item.name: item for item in sets}
-        self.inits = _column((item.inits for item in sets), float)
         self.fixed = _column((item.fixed for item in sets), bool)
         sizes = [item.size for item in sets]
         low = _column((item.low for item in sets), float)
@@ -116,6 +115,14 @@ class Parameters(Names, Displayed):
         # The index of each choice between pdfs with its penalties; and all that a choice can leave without an effect.
         self.discrete = {self.starts[item.name]: np.array(item.penalties) for item in sets if item.penalties}
         self.optional = self.positions(name for item in sets for name in item.governed)
+        self.start_at(_column((item.inits for item in sets), float))
+
+    def start_at(self, inits: Array) -> None:
+        """Set the initial values, and what follows from them and the bounds: the limits of a fit without options."""
+        self.inits = inits
+        self.held = self.fixed | (self.low == self.high)
+        self.fit_low = np.where(self.held, inits, self.low)
+        self.fit_high = np.where(self.held, inits, self.high)
 
     def vector(self, values: Values | None = None) -> Array:
         """The initial values, with the named ones replaced."""

@@ -21,7 +21,7 @@ class Selection:
     events: frozenset[str] = frozenset()  # the names of unbinned channels
 
     def __bool__(self) -> bool:
-        return bool(self.events or self.bins.any())
+        return bool(self.events or np.count_nonzero(self.bins))
 
     def __or__(self, other: "Selection") -> "Selection":
         return Selection(self.bins | other.bins, self.events | other.events)

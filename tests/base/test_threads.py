@@ -1,0 +1,38 @@
+import os
+import subprocess
+import sys
+
+SCRIPT = """
+import numpy
+from threadpoolctl import threadpool_info, threadpool_limits
+from templfit.base.threads import one_thread
+
+def counts():
+    return sorted({library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"})
+
+@one_thread
+def failing():
+    print(counts())
+    raise ValueError
+
+one_thread(counts)()
+import scipy.linalg
+threadpool_limits(2)
+try:
+    failing()
+except ValueError:
+    print(counts())
+"""
+
+
+def counts_during_and_after(**variables):
+    environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    return subprocess.check_output([sys.executable, "-c", SCRIPT], env=environment | variables, text=True).split()
+
+
+def test_blas_has_one_thread_during_a_verb_even_if_it_was_loaded_late():
+    assert counts_during_and_after() == ["[1]", "[2]"]
+
+
+def test_a_chosen_number_of_threads_is_left_alone():
+    assert counts_during_and_after(OMP_NUM_THREADS="2") == ["[2]", "[2]"]
