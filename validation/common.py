@@ -3,11 +3,7 @@
 import contextlib
 import io
 import json
-import subprocess
-import sys
-import time
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -25,7 +21,8 @@ class Row:
 
 
 def close(case, what, found, wanted, rel=0.0, absolute=0.0):
-    found, wanted = np.asarray(found, float), np.asarray(wanted, float)
+    found = np.asarray(found, float)
+    wanted = np.asarray(wanted, float)
     used = np.max(np.abs(found - wanted) / (absolute + rel * np.abs(wanted) + 1e-300))
     return Row(case, what, float(np.nan_to_num(used, nan=np.inf)))
 
@@ -40,7 +37,8 @@ def expected(folder, name="expected.json"):
 
 def command(*arguments):
     """Exit status, JSON output and standard error of a command line, run in this process."""
-    out, err = io.StringIO(), io.StringIO()
+    out = io.StringIO()
+    err = io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         status = run([str(argument) for argument in arguments])
     return status, json.loads(out.getvalue()) if out.getvalue() else None, err.getvalue()
@@ -64,31 +62,10 @@ def folders(parent):
     return sorted(path for path in parent.iterdir() if path.is_dir())
 
 
-def timed(function, build=lambda: None, repeats=5, clock=time.process_time):
-    """The shortest time of ``function(build())``, and its result."""
-    times = []
-    for _ in range(repeats):
-        built, start = build(), clock()
-        result = function(built)
-        times.append(clock() - start)
-    return min(times), result
-
-
-def process(program, *arguments, repeats=3):
-    """Wall seconds and peak megabytes of a whole command."""
-    # GNU time is a small parent; a child of this process would inherit its peak memory.
-    words = ["/usr/bin/time", "-f", "%M", Path(sys.executable).parent / program, *map(str, arguments)]
-    seconds, done = timed(
-        lambda _: subprocess.run(words, capture_output=True, text=True, check=True),
-        repeats=repeats,
-        clock=time.perf_counter,
-    )
-    return seconds, int(done.stderr.split()[-1]) / 1024
-
-
 def minuit_error(value, error, low, high):
     """MINUIT finds errors in an arcsine of a bounded parameter, which distorts wide ones."""
-    half, angle = (high - low) / 2, np.arcsin((2 * value - low - high) / (high - low))
+    half = (high - low) / 2
+    angle = np.arcsin((2 * value - low - high) / (high - low))
     step = error / (half * np.cos(angle))
     up, down = (half * np.abs(np.sin(angle + sign * step) - np.sin(angle)) for sign in (1, -1))
     return (np.where(step > 1, 2 * half, up) + down) / 2

@@ -1,101 +1,67 @@
 """The timings that several tables of the benchmark share. Each is taken once in a run."""
 
 import json
-import runpy
-import tempfile
-import time
-from dataclasses import dataclass
+import math
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import nextstat
-import numpy as np
 
 import templfit
-from validation.common import atlas_workspace, expected, process, timed
+from validation.common import atlas_workspace, expected
+from validation.stopwatch import timed
 
-SYNTHETIC_SEED = 27
+LARGE_SHAPES = ("measurement", "combination", "bins10k", "bins100k")
+NEXTSTAT_ATLAS_TOYS = 5  # For each hypothesis; one takes seconds.
+_CLS_TOLERANCE = 1e-3
 
 
-def for_nextstat(loaded):
-    return nextstat.HistFactoryModel.from_workspace(json.dumps(loaded.to_dict()))
+class PeerTest(NamedTuple):
+    seconds: float  # NaN if it fails.
+    is_off: bool
 
 
-def geometric_mean(values):
-    return float(np.exp(np.mean(np.log(values))))
+def for_nextstat(workspace: templfit.Workspace) -> nextstat.HistFactoryModel:
+    return nextstat.HistFactoryModel.from_workspace(json.dumps(workspace.to_dict()))
 
 
 @cache
-def hypotest_seconds(folder):
+def hypotest_seconds(folder: Path) -> float:
     seconds, result = timed(templfit.hypotest, atlas_workspace(folder).model, 15)
     assert not _is_off(result.cls, folder)
     return seconds
 
 
 @cache
-def nextstat_hypotest(folder):
-    """Seconds, and whether the CLs is off."""
-    loaded = atlas_workspace(folder)
-    seconds, found = timed(lambda model: nextstat.hypotest(1.0, model), lambda: for_nextstat(loaded), 3)
-    return seconds, _is_off(found, folder)
+def nextstat_hypotest(folder: Path) -> PeerTest:
+    workspace = atlas_workspace(folder)
+    seconds, cls = timed(lambda model: nextstat.hypotest(1.0, model), lambda: for_nextstat(workspace), 3)
+    return PeerTest(seconds, _is_off(cls, folder))
 
 
-@cache
-def pyhf_hypotest(folder, backend):
-    """Seconds, or NaN if it fails, and whether the CLs is off. JAX is timed after compilation."""
+def pyhf_hypotest(folder: Path, backend: str) -> PeerTest:
+    """JAX is timed after compilation."""
     import pyhf
 
     pyhf.set_backend(backend)
     workspace = pyhf.Workspace(atlas_workspace(folder).to_dict(), validate=False)
     model = workspace.model(validate=False)
+    repeats = 2 if backend == "jax" else 1
     try:
-        seconds, found = timed(
-            lambda _: pyhf.infer.hypotest(1.0, workspace.data(model), model), repeats=1 + (backend == "jax")
-        )
+        seconds, cls = timed(lambda _: pyhf.infer.hypotest(1.0, workspace.data(model), model), repeats=repeats)
     except pyhf.exceptions.FailedMinimization:
-        return np.nan, False
-    return seconds, _is_off(found, folder)
+        return PeerTest(math.nan, is_off=False)
+    return PeerTest(seconds, _is_off(cls, folder))
 
 
-def _is_off(cls, folder):
-    return bool(abs(cls / expected(folder)["CLs_obs"] - 1) > 1e-3)
+def _is_off(cls: float, folder: Path) -> bool:
+    return bool(abs(cls / expected(folder)["CLs_obs"] - 1) > _CLS_TOLERANCE)
 
 
-def toy_seconds(loaded, count, their_count):
-    """For one toy: with one worker, with two, and in NextStat."""
-    one, two = (
-        timed(lambda m, w=workers: templfit.hypotest(m, toys=count, workers=w), loaded.model, 2, time.perf_counter)[0]
-        for workers in (1, 2)
+def nextstat_toy_seconds(workspace: templfit.Workspace, count: int) -> float:
+    """For one toy, from ``count`` of each of the two hypotheses."""
+    seconds, _ = timed(
+        lambda model: nextstat.hypotest_toys(1.0, model, n_toys=count), lambda: for_nextstat(workspace), repeats=1
     )
-    theirs, _ = timed(lambda m: nextstat.hypotest_toys(1.0, m, n_toys=their_count), lambda: for_nextstat(loaded), 1)
-    return one / (2 * count), two / (2 * count), theirs / (2 * their_count)
-
-
-@cache
-def atlas_toy_seconds(folder):
-    return toy_seconds(atlas_workspace(folder), 500, 5)
-
-
-@dataclass
-class Large:
-    """A synthetic model, and the seconds that each step takes."""
-
-    workspace: templfit.Workspace
-    parameters: int
-    load: float
-    compile: float
-    fit: float
-    command: float
-    megabytes: float
-
-
-@cache
-def large(corpus, name):
-    synthetic = runpy.run_path(str(corpus / "synthetic.py"))
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "model.json")
-        path.write_text(json.dumps(synthetic["workspace"](synthetic["SHAPES"][name], SYNTHETIC_SEED)))
-        load, loaded = timed(lambda _: templfit.load(path), repeats=3)
-        build, model = timed(lambda _: loaded.model(), repeats=3)
-        fit, _ = timed(templfit.fit, loaded.model, 3)
-        return Large(loaded, model.parameters.size, load, build, fit, *process("templfit", "fit", path))
+    return seconds / (2 * count)
