@@ -6,6 +6,7 @@ except among the targets.
 
 import argparse
 import inspect
+import math
 import os
 import shutil
 import tempfile
@@ -19,6 +20,7 @@ os.environ.update(ONE_THREAD)  # Before NumPy and the peers start their threads.
 from tabulate import tabulate
 
 from validation import benchmark_binned
+from validation.benchmark_growth import growth
 from validation.benchmark_run import Run
 from validation.benchmark_targets import draw_ratios, targets
 from validation.benchmark_unbinned import unbinned_fits
@@ -33,7 +35,9 @@ SECTIONS = {
     "toys": benchmark_binned.toys,
     "large": benchmark_binned.large_models,
     "unbinned": unbinned_fits,
+    "growth": growth,
 }
+_USUAL_SECTIONS = [name for name in SECTIONS if name != "growth"]  # That one takes longer than all the rest.
 
 
 def _existing(text: str) -> Path:
@@ -58,9 +62,10 @@ def _program(text: str) -> Path:
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("sections", nargs="*", default=list(SECTIONS), help=", ".join(SECTIONS))
+    add("sections", nargs="*", default=_USUAL_SECTIONS, help=f"{', '.join(SECTIONS)}; by default all but growth")
     add("--corpus", type=_existing, required=True, metavar="FOLDER")
-    add("--only", action="append", default=[], metavar="TEXT", help="only the targets with this in their name")
+    add("--only", action="append", default=[], metavar="TEXT", help="only the rows of targets and growth that have it")
+    add("--limit", type=float, default=10.0, metavar="SECONDS", help="of wall time, for each call that growth times")
     add("--seed", type=int, default=1, help="of the generated models")
     add("--baseline", type=_checkout, metavar="FOLDER", help="a checkout of release 0.2.0")
     add("--card", type=_existing, metavar="FILE", help="a datacard with thousands of TH1")
@@ -70,6 +75,8 @@ def _arguments() -> argparse.Namespace:
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"there is no section {min(unknown)!r}; choose from {', '.join(SECTIONS)}")
+    if not 0 < arguments.limit < math.inf:
+        parser.error("--limit takes a positive number")
     return arguments
 
 
@@ -89,6 +96,7 @@ def main() -> None:
             scratch=Path(scratch),
             seed=arguments.seed,
             only=tuple(arguments.only),
+            limit_seconds=arguments.limit,
             baseline=arguments.baseline,
             card=arguments.card,
             text2workspace=arguments.text2workspace,

@@ -18,6 +18,7 @@ class Run:
     scratch: Path
     seed: int
     only: Sequence[str]
+    limit_seconds: float
     baseline: Path | None
     card: Path | None
     text2workspace: Path | None

@@ -198,7 +198,8 @@ def draw_ratios(run: Run, path: Path) -> None:
     axes = Chart(figsize=(9, 1 + 0.32 * len(ratios)), layout="constrained").subplots()
     bars = axes.barh(list(ratios), list(ratios.values()), color="#5790fc", log=True)
     axes.bar_label(bars, [_rounded(ratio) for ratio in ratios.values()], padding=3)
-    axes.set(xlabel="Times faster than the program in brackets", xlim=(1, 3 * max([1, *ratios.values()])))
+    shown = [1, *ratios.values()]
+    axes.set(xlabel="Times faster than the program in brackets", xlim=(0.8 * min(shown), 3 * max(shown)))
     axes.invert_yaxis()
     axes.figure.savefig(path, dpi=110)
 

@@ -3,6 +3,7 @@
 That process runs this module. It imports templfit only once the checkout is first on its path.
 """
 
+import contextlib
 import importlib
 import os
 import signal
@@ -21,7 +22,8 @@ from validation.stopwatch import ONE_THREAD, Finished, Word, run_process, timed
 
 PROJECT = Path(__file__).resolve().parents[1]
 _ENOUGH_SECONDS = 3.0  # Work that has taken this long is not repeated: its time hardly varies.
-_STATUS_OUT_OF_TIME = 128 + signal.SIGPROF
+_IMPORT_SECONDS = 20.0  # The sampler and the plots are slow to import until they have bytecode.
+_STATUS_OUT_OF_TIME = 128 + signal.SIGALRM
 # An installed package has compiled bytecode. Keeping it here leaves the checkouts as they are.
 _BYTECODE = PROJECT / "validation" / "__pycache__" / "benchmark"
 
@@ -36,7 +38,7 @@ class Job:
     patches: tuple[str, ...] = ()
     rehearsal: str | None = None  # A small model for an untimed first run, which does the imports; or else the source.
     repeats: int = 15
-    limit_seconds: float | None = None  # Of CPU time, for each run with its preparation.
+    limit_seconds: float | None = None  # For each run with its preparation. Wall time: a CPU timer blunts the clock.
 
 
 @dataclass(frozen=True)
@@ -87,14 +89,22 @@ def _carry_out(job: Job, checkout: Path, scratch: Path) -> tuple[float, Answer]:
     work = importlib.import_module(job.catalogue).WORKS[job.work]
     subject = Subject(job.source, job.patches, scratch)
 
-    def prepare(chosen: Subject):
-        if job.limit_seconds:
-            signal.setitimer(signal.ITIMER_PROF, job.limit_seconds)  # Its signal ends even a compiled loop.
-        return work.prepare(chosen)
+    def start_limit(extra_seconds: float = 0.0) -> None:
+        if job.limit_seconds is not None:
+            signal.setitimer(signal.ITIMER_REAL, job.limit_seconds + extra_seconds)  # It ends even a compiled loop.
 
-    work.run(work.prepare(Subject(job.rehearsal, (), scratch) if job.rehearsal else subject))
-    seconds, outcome = timed(work.run, lambda: prepare(subject), job.repeats, enough_seconds=_ENOUGH_SECONDS)
-    signal.setitimer(signal.ITIMER_PROF, 0)
+    def prepare():
+        start_limit()
+        return work.prepare(subject)
+
+    start_limit(_IMPORT_SECONDS)
+    with contextlib.suppress(templfit.TemplfitError):  # Only the subject's failure counts.
+        work.run(work.prepare(Subject(job.rehearsal, (), scratch) if job.rehearsal else subject))
+    try:
+        seconds, outcome = timed(work.run, prepare, job.repeats, enough_seconds=_ENOUGH_SECONDS)
+    except templfit.TemplfitError as error:
+        sys.exit(" ".join([f"{type(error).__name__}:", *str(error).split()]))
+    signal.setitimer(signal.ITIMER_REAL, 0)
     return seconds, work.answer(outcome)
 
 
