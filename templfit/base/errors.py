@@ -4,7 +4,6 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from difflib import get_close_matches
 from itertools import islice
 
 MAX_FAULTS = 20
@@ -91,6 +90,8 @@ def listing(names: Sequence[str], most: int = 8) -> str:
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known spelling closest to ``word``, ignoring case."""
+    from difflib import get_close_matches
+
     # Matching is slow, so very long lists and words are cut.
     spellings = {name.lower()[:100]: name for name in islice(known, 5000)}
     matches = get_close_matches(str(word).lower()[:100], spellings, 1, cutoff)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cache
-from importlib import resources
 from pathlib import Path
 
 import jsonschema_rs
@@ -42,7 +41,7 @@ class _Rule(msgspec.Struct):
 
 @cache
 def schema(name: str) -> JsonObject:
-    folder = resources.files("templfit") / "schemas"
+    folder = Path(__file__).parents[1] / "schemas"
     if not folder.is_dir():  # A checkout, and so an editable install, has them beside the package.
         folder = Path(__file__).parents[2] / "schemas"
     document: JsonObject = orjson.loads((folder / f"{name}.schema.json").read_bytes())

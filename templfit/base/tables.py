@@ -1,6 +1,5 @@
 """Tables of text, for terminals and notebooks."""
 
-import html
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -57,6 +56,8 @@ class Displayed:
         return "\n".join([self.text(), *(f"warning: {message}" for message in self.warnings)])
 
     def _repr_html_(self) -> str:
+        import html
+
         tables = [f"<b>{html.escape(table.title)}</b>{table.render('html')}" for table in self.tables()]
         return "".join(tables + [f"<p>warning: {html.escape(message)}</p>" for message in self.warnings])
 

@@ -8,7 +8,6 @@ import warnings
 import click
 
 from templfit.base.errors import InputError, TemplfitError, TemplfitWarning
-from templfit.base.files import protecting_inputs
 from templfit.cli import documents, figures, inference, measurement, patchsets
 from templfit.version import __version__
 
@@ -26,6 +25,9 @@ def command() -> None:
     INPUT is a model in any format; "-" is standard input. A terminal gets a table; a pipe, --json or --output-file
     gets JSON. The exit status is 0 when done, 1 if a fit fails and 2 for bad input.
     """
+    from templfit.base.files import protecting_inputs
+
+    click.get_current_context().with_resource(protecting_inputs())
 
 
 for module in (inference, measurement, figures, documents, patchsets):
@@ -42,7 +44,7 @@ def run(arguments: list[str]) -> int:
             click.echo(f"warning: {message}", err=True)
             shown.append(str(message))
 
-    with warnings.catch_warnings(), protecting_inputs():
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", TemplfitWarning)
         warnings.showwarning = show

@@ -13,12 +13,22 @@ class Flags:
     """Several of Click's decorators as one, in the order of the help."""
 
     def __init__(self, *decorators: "Flags | Callable[[Verb[object]], object]") -> None:
-        self._decorators = decorators
+        def holder() -> None:
+            """Each flag is made once and shared by the verbs, since making hundreds would slow down every command."""
+
+        for decorator in reversed(decorators):
+            decorator(holder)  # Each only adds to the function's list of flags.
+        self._flags = _flags_of(holder)
 
     def __call__(self, verb: Verb[Returned]) -> Verb[Returned]:
-        for decorator in reversed(self._decorators):
-            decorator(verb)  # Each only adds to the function's list of flags.
+        _flags_of(verb).extend(self._flags)
         return verb
+
+
+def _flags_of(verb: Verb[object]) -> list[click.Parameter]:
+    """The list in which Click's decorators collect them."""
+    flags: list[click.Parameter] = vars(verb).setdefault("__click_params__", [])
+    return flags
 
 
 def given(values: Mapping[str, object]) -> dict[str, object]:

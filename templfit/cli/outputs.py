@@ -12,8 +12,6 @@ import click
 
 import templfit
 from templfit.base.errors import InputError, announce
-from templfit.base.files import write_text, writing
-from templfit.base.suffixes import check_suffix
 from templfit.cli.flags import Flags, Verb, texts_by_name
 
 if TYPE_CHECKING:
@@ -76,6 +74,8 @@ def look_of(style: str | None, caption: str | None, labels: Mapping[str, str] | 
 
 def check_output(path: str | None, content: str | None = "JSON") -> None:
     """Refuse, before any work, an output that cannot be written, or whose name promises other content."""
+    from templfit.base.suffixes import check_suffix
+
     if path is None or path == "-":
         return
     if content is not None:
@@ -97,6 +97,8 @@ def check_figure_output(path: str) -> None:
 
 def write_out(text: str, path: str | None = None) -> None:
     """To a file, or to standard output."""
+    from templfit.base.files import write_text, writing
+
     if path is not None and path != "-":
         write_text(path, text + "\n")
         return

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from templfit.base.jsontext import Json
-from templfit.edit.patch import apply_patch
 from templfit.formats.sources import Input, read_json
 from templfit.model import coding
 from templfit.model.declaration import Declaration
@@ -27,6 +26,8 @@ def checked_model(read: Input, patches: Iterable[object], measurement: str | Non
 
 def _patched(read: Input, patches: Sequence[tuple[Json, str]], measurement: str | None) -> DeclaredModel:
     """Each patch comes with its name."""
+    from templfit.edit.patch import apply_patch  # Its libraries take a while to import.
+
     content = read.content
     name = " with ".join([read.name, *(Path(patch_name).name for _, patch_name in patches)])
     if isinstance(content, DeclaredModel):

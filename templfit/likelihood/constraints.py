@@ -1,5 +1,7 @@
 """The constraints on the parameters. Auxiliary data have one value for each parameter, unused where it is free."""
 
+from __future__ import annotations  # so that numpy.random is imported only when it is used
+
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain

@@ -1,5 +1,7 @@
 """The bins of a model, laid end to end, and the distribution of the count in each."""
 
+from __future__ import annotations  # so that numpy.random is imported only when it is used
+
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self

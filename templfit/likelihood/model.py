@@ -233,7 +233,7 @@ class Model(Displayed):
             data = term.expect(x, data)
         return data
 
-    def draw(self, x: Array, generators: Sequence[np.random.Generator], count: int) -> Data:
+    def draw(self, x: Array, generators: Sequence["np.random.Generator"], count: int) -> Data:
         """``count`` toys from each generator, at one point or at one each, with the observed auxiliary data."""
         data = self._unfilled(count * len(generators), "toys")
         for term in self.terms.all:

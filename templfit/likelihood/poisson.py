@@ -1,5 +1,7 @@
 """The Poisson term, measured from its saturated value so that large counts keep their digits."""
 
+from __future__ import annotations  # so that numpy.random is imported only when it is used
+
 import math
 
 import numpy as np

@@ -1,5 +1,7 @@
 """The constraints as a term of the likelihood."""
 
+from __future__ import annotations  # so that numpy.random is imported only when it is used
+
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self

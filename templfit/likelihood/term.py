@@ -4,6 +4,8 @@ RooFit adds for a pdf at bin centres.
 A term never sees another. It states where its second derivatives lie, and adds its own to a running total.
 """
 
+from __future__ import annotations  # so that numpy.random is imported only when it is used
+
 from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple, Protocol, Self

@@ -12,7 +12,6 @@ import numpy as np
 from templfit.base import jsontext
 from templfit.base.errors import InputError
 from templfit.base.jsontext import Json, JsonObject
-from templfit.base.schema import check_against
 from templfit.model.declaration import Declaration
 from templfit.model.events import Column
 from templfit.model.modifiers.modifier import KINDS, Modifier
@@ -20,7 +19,6 @@ from templfit.model.parts import UNLISTED
 from templfit.model.pdfs.node import PdfNode, parts_first
 from templfit.model.pdfs.writing import FunctionName, PdfWriter
 from templfit.model.samples import Sample
-from templfit.model.schema import workspace_schema
 
 if TYPE_CHECKING:
     from templfit.model.pdfs.reading import PdfReader
@@ -149,6 +147,9 @@ def _faults_located(document: object, source: str) -> Iterator[None]:
     try:
         yield
     except (msgspec.ValidationError, InputError) as error:
+        from templfit.base.schema import check_against  # A sound document does not wait for the validator.
+        from templfit.model.schema import workspace_schema
+
         check_against(_as_json(document), workspace_schema(), source)
         raise InputError(f"{source}: {error}") from None
 

@@ -132,6 +132,15 @@ def test_help_is_light_and_has_examples():
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
+@pytest.mark.parametrize("verb", ["fit", "cls", "limit", "interval"])
+def test_a_binned_fit_imports_no_library_for_patches_or_faults(write, verb):
+    script = "import sys, templfit.cli; assert templfit.cli.run(sys.argv[1:]) == 0; print(*sys.modules)"
+    path = write("model.json", two_bins())
+    modules = subprocess.check_output([sys.executable, "-c", script, verb, path], text=True).split()
+    assert "templfit.infer.problem" in modules
+    assert not {"jsonpatch", "jsonschema_rs"}.intersection(modules)
+
+
 def test_no_file_that_was_read_is_replaced(write, tmp_path):
     part, top = write("part.json", two_bins()), tmp_path / "top.xml"
     assert command("fit", write("both.json", {"inputs": [{"file": "part.json"}]}), "-o", part)[0] == 2

@@ -1,5 +1,7 @@
 """Parameters drawn from their priors, for hybrid toys. Each prior is cut off at its parameter's bounds."""
 
+from __future__ import annotations  # so that numpy.random is imported only when it is used
+
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -1,5 +1,7 @@
 """All bins of a model, as one term of its likelihood."""
 
+from __future__ import annotations  # so that numpy.random is imported only when it is used
+
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
