@@ -13,7 +13,7 @@ from templfit.base.files import PathLike
 from templfit.base.lists import as_list
 from templfit.edit.builder import Builder
 from templfit.edit.editing import matching, names_of
-from templfit.edit.histograms import Histogram, added, from_any
+from templfit.edit.histograms import Histogram, added
 from templfit.formats.config import (
     BuildConfig,
     ChannelConfig,
@@ -145,12 +145,12 @@ class _Build:
         with located(place):
             if origin.file and origin.tree is not None and origin.histogram is None:
                 paths = self._paths(list(map(filled_in, as_list(origin.file))))
-                trees = [self._files.get(path, filled_in(origin.tree), "tree") for path in paths]
+                trees = [self._files.tree(path, filled_in(origin.tree)) for path in paths]
                 return _from_trees(trees, channel, origin)
             if origin.file and origin.histogram is not None and origin.tree is None:
                 _refuse_event_keys(channel, origin)
                 paths = self._paths(list(map(filled_in, as_list(origin.file))))
-                return added([from_any(self._files.get(path, filled_in(origin.histogram))) for path in paths])
+                return added([self._files.histogram_with_flow(path, filled_in(origin.histogram)) for path in paths])
             raise InputError("give a 'file', and either a 'histogram' or a 'tree'")
 
     def _paths(self, patterns: Sequence[str]) -> list[Path]:

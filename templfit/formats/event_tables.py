@@ -73,7 +73,7 @@ class _RootFileTable(Table):
     @contextmanager
     def _opened(self) -> Iterator[_TreeTable]:
         with RootFiles() as files:
-            yield _TreeTable(files.get(self._path, self._tree_name, "tree"))
+            yield _TreeTable(files.tree(self._path, self._tree_name))
 
     def read(self, wanted: States) -> dict[str, Array]:
         with self._opened() as table:
