@@ -1,20 +1,27 @@
 """Removing bins from a channel and from its observation."""
 
 from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
 
 from templfit.base.errors import InputError
-from templfit.edit.editing import Item
+from templfit.edit.editing import Item, matching
 from templfit.model.channels import Axis, Channel, Observation
 from templfit.model.modifiers import HistoSys
 from templfit.model.samples import Sample
 
 
-def kept_bins(channel: Channel, removed_by_pattern: Mapping[str, Sequence[int]], source: str) -> list[int]:
-    removed: set[int] = set()
-    for pattern, positions in removed_by_pattern.items():
-        if pattern == channel.name or fnmatchcase(channel.name, pattern):
-            removed.update(positions)
+def removed_bins(
+    by_pattern: Mapping[str, Sequence[int]], channels: Sequence[Channel], source: str
+) -> dict[str, set[int]]:
+    """For each channel, by its name."""
+    removed: dict[str, set[int]] = {channel.name: set() for channel in channels}
+    for pattern, positions in by_pattern.items():
+        names = [pattern] if pattern in removed else matching(pattern, removed, "channel", source)
+        for name in names:
+            removed[name].update(positions)
+    return removed
+
+
+def kept_bins(channel: Channel, removed: set[int], source: str) -> list[int]:
     if outside := removed.difference(range(channel.bins)):
         raise InputError(f"{source}: channel {channel.name!r} has the bins 0 to {channel.bins - 1}, not {min(outside)}")
     if len(removed) == channel.bins:

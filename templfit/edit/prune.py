@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from templfit.base.errors import InputError
-from templfit.edit.bins import channel_with_bins, kept_bins, observation_with_bins
+from templfit.edit.bins import channel_with_bins, kept_bins, observation_with_bins, removed_bins
 from templfit.edit.editing import AnyChannel, matching, modifiers_of, names_of, samples_of, with_channels
 from templfit.edit.remains import Remains
 from templfit.model.channels import Channel
@@ -58,14 +58,14 @@ def prune(
         in_channels=matching(in_channels, channel_names, "channel", source) or channel_names,
         in_samples=matching(in_samples, sample_names, "sample", source) or sample_names,
     )
-    matching(bins or (), names_of(workspace.channels), "channel", source)  # to refuse a misspelt one
+    bins_to_remove = removed_bins(bins or {}, workspace.channels, source)
 
     remaining: list[AnyChannel] = []
     kept: dict[str, list[int]] = {}  # the bins of each channel
     for channel in workspace.channels:
         if channel.name in removed_channels:
             continue
-        kept[channel.name] = kept_bins(channel, bins or {}, source)
+        kept[channel.name] = kept_bins(channel, bins_to_remove[channel.name], source)
         trimmed = removal.from_channel(channel)
         if len(kept[channel.name]) < channel.bins:
             trimmed = channel_with_bins(trimmed, kept[channel.name], source)

@@ -60,11 +60,14 @@ def rename(
 
 def resolve(rules: Rules, names: Iterable[str], what: str, source: str) -> dict[str, str]:
     """Old to new names. A * in the new name takes what the * in the old one matched. The first rule to match holds."""
-    known = list(dict.fromkeys(names))
+    known = dict.fromkeys(names)
     new_names: dict[str, str] = {}
     for old, new in (rules or {}).items():
         if "*" in new and new.count("*") != old.count("*"):
             raise InputError(f"{source}: {old!r} and {new!r} must have the same number of *")
+        if old in known and "*" not in old:  # Thousands of such rules must not each go through all names.
+            new_names.setdefault(old, new)
+            continue
         pattern = re.compile("(.*?)".join(map(re.escape, old.split("*"))), re.DOTALL)
         matches = [match for name in known if (match := pattern.fullmatch(name))]
         if not matches:

@@ -11,6 +11,7 @@ from templfit.base import jsontext
 from templfit.base.errors import InputError, choose
 from templfit.base.files import PathLike, write_together, writing
 from templfit.base.jsontext import JsonObject
+from templfit.base.memory import collection_paused
 from templfit.base.suffixes import check_suffix
 from templfit.formats.datacard.write import datacard_files
 from templfit.formats.hs3.write import hs3_document, is_pdf_at_centres
@@ -44,6 +45,7 @@ _FORMATS = {
 }
 
 
+@collection_paused()
 def convert(
     workspace: DeclaredModel,
     path: PathLike | None = None,

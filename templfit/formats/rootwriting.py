@@ -24,8 +24,9 @@ def check_root_names(model: DeclaredModel, losses: Losses) -> None:
     for name in dict.fromkeys(_all_names(model)):
         if not _USABLE_NAME.fullmatch(name):
             losses.impossible("this name, which ROOT cannot use; rename it", repr(name))
+    staterror_stems = {f"stat_{channel.name}" for channel in model.channels}
     for item in model.declared.sets.values():
-        if _is_taken(item, model):
+        if _is_taken(item, model, staterror_stems):
             losses.impossible("this name, which ROOT gives to something else; rename it", repr(item.name))
 
 
@@ -36,7 +37,7 @@ def _all_names(model: DeclaredModel) -> Iterator[str]:
     yield from model.declared.sets
 
 
-def _is_taken(item: ParameterSet, model: DeclaredModel) -> bool:
+def _is_taken(item: ParameterSet, model: DeclaredModel, staterror_stems: set[str]) -> bool:
     name = item.name
     if name == LUMI_PULL:
         return True
@@ -44,7 +45,7 @@ def _is_taken(item: ParameterSet, model: DeclaredModel) -> bool:
         is_an_alpha = name.startswith("alpha_") and name.removeprefix("alpha_") in model.declared.sets
         return is_an_alpha or bool(_RESERVED_NAME.fullmatch(name))
     if item.per_bin and item.types != (StatError.kind,):
-        return any(name == f"stat_{channel.name}" for channel in model.channels)
+        return name in staterror_stems
     return False
 
 

@@ -1,6 +1,6 @@
 """What a datacard says, line by line."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
@@ -113,7 +113,7 @@ class Card:
     source: str
     rate_line: int = 0
     observation_line: int | None = None
-    channels: list[str] = field(default_factory=list)
+    channels: Collection[str] = ()  # in order, and quick to search
     columns: dict[Key, Column] = field(default_factory=dict)
     observations: dict[str, float] = field(default_factory=dict)
     shapes: dict[Key, ShapesLine] = field(default_factory=dict)  # Either part of a key may be "*".
@@ -128,8 +128,8 @@ class Card:
     maps: list[str] = field(default_factory=list)
 
     @cached_property
-    def processes(self) -> list[str]:
-        return list(dict.fromkeys(key.process for key in self.columns))
+    def processes(self) -> Collection[str]:
+        return dict.fromkeys(key.process for key in self.columns)
 
     @cached_property
     def findings(self) -> Findings:

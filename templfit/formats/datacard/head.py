@@ -1,6 +1,6 @@
 """The head of a datacard: its lines up to and including the rates."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from templfit.base.errors import InputError, listing
@@ -94,15 +94,15 @@ def _read_columns(card: Card, bins: Line, names: Line, ids: Line, rates: Line) -
             if roles.setdefault(process, is_signal) != is_signal:
                 raise InputError(f"the process {process!r} is signal in one channel and background in another")
             card.columns[key] = Column(key, is_signal, rate)
-    card.channels = list(dict.fromkeys(bins.words))
+    card.channels = dict.fromkeys(bins.words)
 
 
-def _read_observations(card: Card, channels: list[str], line: Line) -> None:
+def _read_observations(card: Card, channels: Collection[str], line: Line) -> None:
     card.observation_line = line.number
     with card.at(line.number):
         if unmatched := sorted(set(channels) ^ set(card.channels)):
             raise InputError(f"the two bin lines do not have the same channels: {listing(unmatched)}")
         if not len(line.words) == len(channels) == len(card.channels):
             raise InputError(f"{len(line.words)} observations for {len(card.channels)} channels")
-        card.channels = channels
+        card.channels = dict.fromkeys(channels)
         card.observations = dict(zip(channels, map(number, line.words), strict=True))

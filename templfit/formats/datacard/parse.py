@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
 
 from templfit.base.errors import InputError, suggest
 from templfit.formats.datacard.card import (
@@ -17,7 +16,7 @@ from templfit.formats.datacard.card import (
 )
 from templfit.formats.datacard.edits import apply_edit
 from templfit.formats.datacard.head import TAIL_TYPES, Line, read_head, starts_with_number
-from templfit.formats.datacard.words import effect, number
+from templfit.formats.datacard.words import effect, names_matching, number
 
 _FEWEST_WORDS = {"param": 2, "rateParam": 3, "extArg": 1}  # after the type
 _UNSUPPORTED = {
@@ -28,6 +27,8 @@ _UNSUPPORTED = {
     "shapeL": "Combine refuses it for histograms too; use shape",
 }
 
+_NuisancesByName = dict[str, list[Nuisance]]
+
 
 def parse_card(text: str, source: str) -> Card:
     rows = re.split(r"\r\n?|\n", text)
@@ -37,9 +38,10 @@ def parse_card(text: str, source: str) -> Card:
     counts = read_head(card, lines[:head_length])
     tail = [Line(line.number, rows[line.number - 1].partition("#")[0].split()) for line in lines[head_length:]]
     tail = [line for line in tail if len(line.words) >= 2 and not line.words[0].startswith("--")]
+    by_name: _NuisancesByName = {}
     for line in tail:
         with card.at(line.number):
-            _read_tail_line(card, line)
+            _read_tail_line(card, line, by_name)
     _check_counts(card, counts, [line.words[1] for line in tail])
     return card
 
@@ -64,12 +66,13 @@ def _check_counts(card: Card, counts: Mapping[str, Line], tail_types: Sequence[s
                 raise InputError(f"{keyword} is {stated} but the card has {count} {what}; write * to skip this check")
 
 
-def _read_tail_line(card: Card, line: Line) -> None:
+def _read_tail_line(card: Card, line: Line, by_name: _NuisancesByName) -> None:
     name, kind, *rest = line.words
     if (name, kind) == ("nuisance", "edit"):
         apply_edit(card, line.number, rest)
+        by_name.clear()  # An edit may have renamed any of them.
     elif kind in ARGUMENT_COUNTS:
-        _read_nuisance(card, line.number, name.removesuffix("[nofloat]"), kind, rest)
+        _add_nuisance(card, _read_nuisance(card, line.number, name.removesuffix("[nofloat]"), kind, rest), by_name)
     elif kind in _FEWEST_WORDS:
         if len(rest) < _FEWEST_WORDS[kind]:
             raise InputError(f"too few entries for the {kind} {name!r}")
@@ -95,7 +98,7 @@ def _read_group(card: Card, line_number: int, name: str, words: list[str]) -> No
 
 
 def _read_mc_stats(card: Card, pattern: str, words: list[str]) -> None:
-    channels = [channel for channel in card.channels if channel == pattern or fnmatchcase(channel, pattern)]
+    channels = names_matching(pattern, card.channels)
     if not channels:
         raise InputError(f"there is no channel {pattern!r}{suggest(pattern, card.channels)}")
     match words:
@@ -111,7 +114,7 @@ def _read_mc_stats(card: Card, pattern: str, words: list[str]) -> None:
         card.mc_stats[channel] = options
 
 
-def _read_nuisance(card: Card, line_number: int, name: str, kind: str, words: list[str]) -> None:
+def _read_nuisance(card: Card, line_number: int, name: str, kind: str, words: list[str]) -> Nuisance:
     arguments = words[: ARGUMENT_COUNTS[kind]]
     values = words[ARGUMENT_COUNTS[kind] :]
     if len(values) < len(card.columns):
@@ -126,8 +129,16 @@ def _read_nuisance(card: Card, line_number: int, name: str, kind: str, words: li
             effects[key] = value
     if name[:1].isdigit():
         name = f"theta{name}"
-    if effects and kind in ("lnN", "shape"):
-        other_kind = "shape" if kind == "lnN" else "lnN"
-        if any(item.name == name and item.kind == other_kind and item.effects for item in card.nuisances):
-            raise InputError(f"{name!r} is both lnN and shape; make it one 'shape?' line")
-    card.nuisances.append(Nuisance(line_number, name, kind, [number(word) for word in arguments], effects))
+    return Nuisance(line_number, name, kind, [number(word) for word in arguments], effects)
+
+
+def _add_nuisance(card: Card, added: Nuisance, by_name: _NuisancesByName) -> None:
+    """``by_name`` has all the card's nuisances, or none, and then it is filled here."""
+    if not by_name:
+        for item in card.nuisances:
+            by_name.setdefault(item.name, []).append(item)
+    namesakes = by_name.setdefault(added.name, [])
+    if added.effects and any(item.effects and {item.kind, added.kind} == {"lnN", "shape"} for item in namesakes):
+        raise InputError(f"{added.name!r} is both lnN and shape; make it one 'shape?' line")
+    namesakes.append(added)
+    card.nuisances.append(added)

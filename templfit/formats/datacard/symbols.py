@@ -1,13 +1,13 @@
 """The parameters and formulas that a card declares."""
 
 import re
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Collection, Sequence
 
 from templfit.base.errors import InputError, shorten, suggest
 from templfit.expression import divides_integers, parse
 from templfit.formats.datacard.card import Card, Key, Nuisance, ParameterLine
 from templfit.formats.datacard.settings import free_setting, nuisance_setting, param_setting, range_of, start_of
+from templfit.formats.datacard.words import names_matching
 from templfit.formats.rootformulas import INTEGER_DIVISION, with_named_arguments
 from templfit.model.measurements import Setting
 
@@ -104,8 +104,8 @@ class Symbols:
 
         are_globs = "*" in channel_pattern or "*" in process_pattern
 
-        def matching(pattern: str, names: Sequence[str], what: str) -> list[str]:
-            found = [name for name in names if name == pattern or (are_globs and fnmatchcase(name, pattern))]
+        def matching(pattern: str, names: Collection[str], what: str) -> list[str]:
+            found = names_matching(pattern, names, are_globs)
             if not found:
                 raise InputError(f"the rateParam {line.name!r} matches no {what} {pattern!r}{suggest(pattern, names)}")
             return found

@@ -1,6 +1,8 @@
 """Single words of a datacard: numbers, ranges, effects and patterns."""
 
 import re
+from collections.abc import Collection
+from fnmatch import fnmatchcase
 
 from templfit.base.errors import InputError, shorten
 from templfit.formats.datacard.card import Effect
@@ -57,3 +59,10 @@ def regex(pattern: str) -> re.Pattern[str]:
         return re.compile(".*" if pattern == "*" else pattern)
     except (re.error, RecursionError, OverflowError) as error:
         raise InputError(f"{shorten(pattern)!r} is not a regular expression: {error}") from None
+
+
+def names_matching(pattern: str, names: Collection[str], allow_wildcards: bool = True) -> list[str]:
+    """A plain name is only looked up, since a card may have such a line for each of thousands of channels."""
+    if allow_wildcards and any(sign in pattern for sign in "*?["):
+        return [name for name in names if name == pattern or fnmatchcase(name, pattern)]
+    return [pattern] if pattern in names else []

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from templfit.base.arrays import Array
 from templfit.formats.hs3.constraints import GaussianConstraint
 from templfit.formats.hs3.data import BinnedData
 from templfit.formats.hs3.entries import Variable
@@ -59,7 +60,8 @@ class TemplateWriter:
         along = edges[0] if len(edges) == 1 else np.arange(channel.bins + 1.0)
         axes = [Variable(f"obs_x_{channel.name}", edges=along.tolist())]
         staterror = self._staterror(channel)
-        samples = [self._sample(channel, sample, staterror) for sample in channel.samples]
+        shares = staterror_shares(staterror, channel) if staterror else np.zeros(channel.bins)
+        samples = [self._sample(channel, sample, staterror, shares) for sample in channel.samples]
         config = StatErrorConfig(threshold=0.0, constraint_type=_constraint_type(staterror)) if staterror else None
         counts = self.model.observations[channel.name].counts.tolist()
         return (
@@ -75,11 +77,12 @@ class TemplateWriter:
         widths, _ = relative_widths(self.sets[name], channel)
         return self.sets[name] if widths.all() else None
 
-    def _sample(self, channel: Channel, sample: Sample, staterror: ParameterSet | None) -> SampleEntry:
+    def _sample(self, channel: Channel, sample: Sample, staterror: ParameterSet | None, shares: Array) -> SampleEntry:
+        """``shares`` are the relative errors of a sample that has the staterror."""
         nominal = sample.template(channel.bins).nominal
         data = Yields(nominal.tolist())
         if staterror and any(modifier.name == staterror.name for modifier in sample.of_kind(StatError)):
-            data.errors = (staterror_shares(staterror, channel) * np.abs(nominal)).tolist()
+            data.errors = (shares * np.abs(nominal)).tolist()
         entries = []
         for modifier in sample.modifiers:
             place = channel.place(sample, modifier.name)

@@ -1,11 +1,13 @@
 """A channel that has only HistFactory's features as a <Channel>."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from templfit.base.arrays import Array
 from templfit.formats.losses import Losses, finite_range
 from templfit.formats.plain import has_unit_gaussian
 from templfit.formats.rootfile import RootHistogram
@@ -51,6 +53,11 @@ class ChannelWriter:
         self._edges = channel_edges(channel)
         self._shape = [len(along) - 1 for along in self._edges]
         self._staterror = channel_staterror(channel)
+
+    @cached_property
+    def _staterror_shares(self) -> Array:
+        assert self._staterror is not None
+        return staterror_shares(self._sets[self._staterror], self._channel)
 
     def element(self, root_file: str) -> Element:
         element = Element("Channel", Name=self._channel.name, InputFile=root_file)
@@ -126,7 +133,7 @@ class ChannelWriter:
         if item.constraint == "none":
             SubElement(parent, "ShapeFactor", Name=stem)
         elif is_staterror:
-            shares = self._store(f"{sample.name}_stat", staterror_shares(item, self._channel))
+            shares = self._store(f"{sample.name}_stat", self._staterror_shares)
             SubElement(parent, "StatError", Activate="True", HistoName=shares)
         else:
             constraint = _constraint_type(item)

@@ -1,6 +1,7 @@
 """A factor that is a formula of parameters."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Self
 
 from templfit.expression import Expression, parse, quote, replace_names
@@ -8,7 +9,7 @@ from templfit.model.effects import FormulaFactors
 from templfit.model.modifiers.modifier import Modifier, Template
 
 
-class Formula(Modifier, frozen=True, kw_only=True):
+class Formula(Modifier, frozen=True, kw_only=True, dict=True, gc=True):
     """One expression that multiplies the sample, or one for each bin."""
 
     data: str | tuple[str, ...]
@@ -29,6 +30,11 @@ class Formula(Modifier, frozen=True, kw_only=True):
         return (self.data,) if isinstance(self.data, str) else self.data
 
     def formulas(self) -> tuple[Expression, ...]:
+        return self._trees
+
+    @cached_property
+    def _trees(self) -> tuple[Expression, ...]:
+        """Kept here, since there may be more bins than the parser remembers formulas."""
         return tuple(map(parse, self.texts))
 
     def renamed(self, new_name: Callable[[str], str]) -> Self:

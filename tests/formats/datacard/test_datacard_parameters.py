@@ -240,6 +240,11 @@ def test_the_parameters_of_interest(card, maps, ranges, total):
         ("x param 1 -1/+1", "x param 1 1/1", "-LOW/.HIGH"),
         ("x rateParam sr top 5 [0,5]", "x rateParam sr top 6 [0,5]", "outside its range"),
         ("x lnN 1 1 1\nx shape - 1 -", "x lnN 2 - -\nx shape - 1 -", "both lnN and shape"),
+        (
+            "x lnN 2 - -\nnuisance edit rename x y\nx shape - 1 -",
+            "x lnN 2 - -\nnuisance edit rename x y\ny shape - 1 -",
+            "both lnN and shape",
+        ),
         ("x lnN - 1.1 -\nnuisance edit add qcd * x lnN 2", "x lnN - 1.1 -\nnuisance edit add * * x lnN 2", "addq"),
         ("x lnN - 2 -\nnuisance edit add * * x lnN 2 addq", "x lnN - 2 -\nnuisance edit add * * x lnN .5 addq", "sign"),
         ("nuisance edit drop * * x ifexists", "nuisance edit drop * * x", "matches nothing"),
