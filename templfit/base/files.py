@@ -22,6 +22,7 @@ MAX_BYTES = 2**30
 _CHUNK = 2**22
 _KEPT_CHUNKS = 32  # Beyond these, a stream is measured before it is held.
 _GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_WINDOW = 16 + zlib.MAX_WBITS  # zlib's code for data with a gzip header
 _ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip")
 _URL = r"(?is)(?P<scheme>https?://)(?P<login>[^/?#]*@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)(?P<query>.*)"
 
@@ -79,10 +80,22 @@ def read_stream(stream: IO[bytes] | gzip.GzipFile, source: str) -> bytes:
     return stream.read(size)
 
 
+def _unzipped_at_once(raw: bytes) -> bytes | None:
+    """Twice as quick as a stream, but only for a sound file of one part and of moderate size."""
+    decompressor = zlib.decompressobj(_GZIP_WINDOW)
+    try:
+        content = decompressor.decompress(raw, min(_KEPT_CHUNKS * _CHUNK, MAX_BYTES))
+    except zlib.error:
+        return None
+    return content if decompressor.eof and not decompressor.unused_data else None
+
+
 def unzipped(raw: bytes, source: str) -> bytes:
     if not raw.startswith(_GZIP_MAGIC):
         return raw
     try:
+        if content := _unzipped_at_once(raw):
+            return content
         return read_stream(gzip.GzipFile(fileobj=io.BytesIO(raw)), source)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{source}: the gzip data is damaged: {error}") from None

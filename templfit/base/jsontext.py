@@ -29,11 +29,15 @@ def parse(text: str, source: str) -> Any:
     try:
         document = orjson.loads(text)
         # A dropped key takes its colon with it. Escaped colons would upset the count.
-        if orjson.dumps(document).count(b":") == text.count(":") and "\\u003" not in text:
+        if orjson.dumps(document).count(b":") == text.count(":") and not _may_escape_colons(text):
             return document
     except (orjson.JSONDecodeError, orjson.JSONEncodeError):
         pass
     return _parse_and_explain(text, source)
+
+
+def _may_escape_colons(text: str) -> bool:
+    return "\\" in text and "\\u003" in text  # The search for one character is many times quicker.
 
 
 def _parse_and_explain(text: str, source: str) -> Json:

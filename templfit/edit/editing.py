@@ -22,9 +22,10 @@ NamedPart = TypeVar("NamedPart", bound=Named)
 
 def matching(patterns: Iterable[str] | str, names: Iterable[str], what: str, source: str) -> set[str]:
     """The names that the exact names or wildcard patterns choose. Each must choose one."""
-    known = set(names)
+    listed = as_list(patterns)
+    known = set(names if listed else ())
     chosen: set[str] = set()
-    for pattern in as_list(patterns):
+    for pattern in listed:
         found = {pattern} if pattern in known else {name for name in known if fnmatchcase(name, pattern)}
         if not found:
             raise InputError(f"{source}: there is no {what} {pattern!r}{suggest(pattern, known)}")

@@ -114,14 +114,11 @@ class _Removal:
         return channel.replace(samples=tuple(kept))
 
     def _from_sample(self, sample: Sample) -> Sample:
-        negligible = {(modifier.kind, modifier.name) for modifier in _negligible(sample, self.below)}
-        kept = [
-            modifier
-            for modifier in sample.modifiers
-            if modifier.name not in self.modifiers
-            and modifier.kind not in self.kinds
-            and (modifier.kind, modifier.name) not in negligible
-        ]
+        kept = [modifier for modifier in sample.modifiers if modifier.name not in self.modifiers]
+        if self.kinds:
+            kept = [modifier for modifier in kept if modifier.kind not in self.kinds]
+        if negligible := {(modifier.kind, modifier.name) for modifier in _negligible(sample, self.below)}:
+            kept = [modifier for modifier in kept if (modifier.kind, modifier.name) not in negligible]
         # A sample that stays the same object is not checked again.
         return sample if len(kept) == len(sample.modifiers) else sample.replace(modifiers=tuple(kept))
 

@@ -35,7 +35,8 @@ def _sorted_channel(channel: Channel) -> Channel:
 
 
 def _sorted_sample(sample: Sample) -> Sample:
-    return sample.replace(modifiers=tuple(sorted(sample.modifiers, key=attrgetter("name", "kind"))))
+    by_kind = sorted(sample.modifiers, key=attrgetter("kind"))  # Two sorts by texts are quicker than one by pairs.
+    return sample.replace(modifiers=_by_name(by_kind))
 
 
 def _sorted_measurement(measurement: Measurement) -> Measurement:

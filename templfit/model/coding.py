@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property, reduce
+from itertools import chain
 from operator import or_
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from templfit.base import jsontext
 from templfit.base.errors import InputError
 from templfit.base.jsontext import Json, JsonObject
+from templfit.model.channels import Channel
 from templfit.model.declaration import Declaration
 from templfit.model.events import Column
 from templfit.model.modifiers.modifier import KINDS, Modifier
@@ -42,7 +44,7 @@ def validated(declaration: Declaration, source: str, sound: Mapping[int, Sample]
     ``sound`` has samples that need no check, by their identity.
     """
     declaration = declaration.replace(pdfs=_listed_pdfs(declaration) or UNLISTED)
-    document = msgspec.to_builtins(_without_sound_modifiers(declaration, sound), enc_hook=_plain)
+    document = _opened(declaration, sound) if sound else msgspec.to_builtins(declaration, enc_hook=_plain)
     _fill_in(document, declaration, lambda pdf: pdf, lambda column: column)
     if declaration.pdfs:
         document["pdfs"] = declaration.pdfs
@@ -50,14 +52,33 @@ def validated(declaration: Declaration, source: str, sound: Mapping[int, Sample]
     return decode(document, source, known)
 
 
-def _without_sound_modifiers(declaration: Declaration, sound: Mapping[int, Sample]) -> Declaration:
-    """``decode`` puts these samples back whole, so opening their modifiers would be wasted work."""
+def _opened(declaration: Declaration, sound: Mapping[int, Sample]) -> Any:
+    """As builtin objects. The modifiers of sound samples stay as they are, since they need no check."""
 
-    def lightened(sample: Sample) -> Sample:
-        return sample.replace(modifiers=()) if id(sample) in sound and sample.pdf is None else sample
+    def bare(channel: Channel) -> Channel:
+        return channel.replace(samples=tuple(sample.replace(modifiers=()) for sample in channel.samples))
 
-    channels = [channel.replace(samples=tuple(map(lightened, channel.samples))) for channel in declaration.channels]
-    return declaration.replace(channels=tuple(channels))
+    outline = declaration.replace(channels=tuple(map(bare, declaration.channels)))
+    document = msgspec.to_builtins(outline, enc_hook=_plain)
+    edited = [
+        (encoded, sample)
+        for channel, encoded_channel in zip(declaration.channels, document["channels"], strict=True)
+        for sample, encoded in zip(channel.samples, encoded_channel["samples"], strict=True)
+        if id(sample) not in sound or sample.pdf is not None
+    ]
+    # An edit keeps most modifiers of a sample, and mostly its name.
+    names = {sample.name for _, sample in edited}
+    namesakes = [sample for sample in sound.values() if sample.name in names]
+    unchanged = set(map(id, chain.from_iterable(sample.modifiers for sample in namesakes)))
+    kinds = set(KINDS.values())  # A notebook may have defined one anew.
+    for encoded, sample in edited:
+        encoded["modifiers"] = [
+            modifier
+            if id(modifier) in unchanged and type(modifier) in kinds
+            else msgspec.to_builtins(modifier, enc_hook=_plain)
+            for modifier in sample.modifiers
+        ]
+    return document
 
 
 def _listed_pdfs(declaration: Declaration) -> tuple[PdfNode, ...]:
@@ -132,11 +153,13 @@ def _as_json(value: object) -> object:
             return []
         case PdfNode():
             return value.label
+        case Modifier():
+            return _as_json(msgspec.to_builtins(value, enc_hook=_plain))
         case FunctionName():
             return str(value)
         case {**members}:
             return {key: _as_json(member) for key, member in members.items()}
-        case [dict() | PdfNode(), *_]:
+        case [dict() | PdfNode() | Modifier(), *_]:
             return [_as_json(item) for item in value]
     return value
 

@@ -89,7 +89,7 @@ def _unseen(sample: Sample, kind: type[Modifier], names: Sequence[str], seen: se
     """The sample's modifiers of one kind whose names are new. These then count as seen."""
     if seen.issuperset(names):
         return []
-    unseen = [modifier for modifier in sample.of_kind(kind) if modifier.name not in seen]
+    unseen = [modifier for modifier in sample.modifiers if type(modifier) is kind and modifier.name not in seen]
     seen.update(names)
     return unseen
 

@@ -1,8 +1,9 @@
 """What a modifier can do to its sample. The likelihood knows these effects, and no kind of modifier."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from templfit.base.arrays import Array
 from templfit.expression import Expression
@@ -18,29 +19,25 @@ class Interpolation(NamedTuple):
     scale: float = 1.0  # The variations are reached where this times the parameter is 1 or -1.
 
 
-@dataclass(frozen=True)
-class Factor:
+class Factor(Struct, frozen=True):
     """The whole sample is multiplied by a parameter or a named formula."""
 
     name: str
 
 
-@dataclass(frozen=True)
-class FormulaFactors:
+class FormulaFactors(Struct, frozen=True):
     """One formula multiplies the whole sample, or each bin has one."""
 
     formulas: tuple[Expression, ...]
 
 
-@dataclass(frozen=True)
-class BinFactors:
+class BinFactors(Struct, frozen=True):
     """Each bin is multiplied by its component of a per-bin parameter."""
 
     name: str
 
 
-@dataclass(frozen=True, eq=False)
-class TemplateSum:
+class TemplateSum(Struct, frozen=True, eq=False):
     """The template becomes ``base`` plus each of ``templates[n, bins]`` times its weight."""
 
     base: Array
@@ -48,8 +45,7 @@ class TemplateSum:
     templates: Array
 
 
-@dataclass(frozen=True, eq=False)
-class NormVariations:
+class NormVariations(Struct, frozen=True, eq=False):
     """For each named parameter a factor on the sample, which is ``hi[n]`` at +1 and ``lo[n]`` at -1."""
 
     names: tuple[str, ...]
@@ -58,8 +54,7 @@ class NormVariations:
     interpolations: Mapping[Interpolation, Array]  # the positions of those that use each
 
 
-@dataclass(frozen=True, eq=False)
-class ShapeVariations:
+class ShapeVariations(Struct, frozen=True, eq=False):
     """For each named parameter the template becomes ``hi[n, bins]`` at +1 and ``lo[n, bins]`` at -1."""
 
     names: tuple[str, ...]

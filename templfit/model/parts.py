@@ -1,8 +1,10 @@
 """What the parts of a declared model share: their base class, and the types of their fields."""
 
+import struct
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import starmap
 from typing import Annotated, Never, Protocol, Self, TypeVar
 
 import msgspec
@@ -72,6 +74,12 @@ def rounded(values: Iterable[float] | Iterable[Iterable[float]], single_precisio
         return read_only(np.array(values, float))
     with np.errstate(over="ignore"):
         return read_only(np.array(values, np.float32).astype(float))
+
+
+def table_of(rows: Sequence[Sequence[float]], width: int) -> Array:
+    """A read-only array. NumPy's own conversion takes several times as long."""
+    packed = b"".join(starmap(struct.Struct(f"{width}d").pack, rows))
+    return np.ndarray((len(rows), width), float, packed)
 
 
 def times(values: Iterable[float], factor: float) -> tuple[float, ...]:

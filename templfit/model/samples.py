@@ -2,7 +2,6 @@
 
 from collections import Counter
 from functools import cached_property
-from operator import attrgetter
 from typing import Annotated, Literal
 
 import numpy as np
@@ -17,6 +16,7 @@ from templfit.model.modifiers.normsys import norm_variations
 from templfit.model.parts import MAX_MAGNITUDE, NOT_EMPTY, Name, NotNegative, Number, Numbers, Part, rounded
 from templfit.model.pdfs.node import PdfNode
 
+_VARIATIONS = frozenset({NormSys, HistoSys})
 _TEMPLATE_KEYS = ("errors", "floor", "morphing", "total")
 
 
@@ -68,7 +68,7 @@ class Sample(Part, frozen=True, kw_only=True, dict=True):
     @cached_property
     def others(self) -> tuple[Modifier, ...]:
         """The modifiers that are in neither ``norms`` nor ``shapes``."""
-        return tuple([modifier for modifier in self.modifiers if type(modifier) not in (NormSys, HistoSys)])
+        return tuple([modifier for modifier in self.modifiers if type(modifier) not in _VARIATIONS])
 
     def effects(self, bins: int) -> list[Effect]:
         template = self.template(bins)
@@ -85,7 +85,10 @@ class Sample(Part, frozen=True, kw_only=True, dict=True):
 
 
 def check_sample(sample: Sample, bins: int, place: str, findings: Findings) -> None:
-    if not _check_modifiers(sample, sample.template(bins), place, findings):
+    are_usable = _check_modifiers(sample, sample.template(bins), place, findings)
+    if not are_usable or _repeats_a_name(sample):
+        _check_repeats(sample, place, findings)
+    if not are_usable:
         return
     norms = sample.norms
     shapes = sample.shapes
@@ -101,13 +104,20 @@ def check_sample(sample: Sample, bins: int, place: str, findings: Findings) -> N
         findings.fault(place, "a sample takes one morph modifier, and only with linear morphing")
 
 
+def _repeats_a_name(sample: Sample) -> bool:
+    """Most samples do not, and this is far quicker than counting by kind."""
+    other_names = {modifier.name for modifier in sample.others}
+    return len(set(sample.norms.names)) + len(set(sample.shapes.names)) + len(other_names) < len(sample.modifiers)
+
+
+def _check_repeats(sample: Sample, place: str, findings: Findings) -> None:
+    for (kind, name), count in Counter((modifier.kind, modifier.name) for modifier in sample.modifiers).items():
+        if count > 1:
+            findings.fault(place, f"the {kind} modifier {name!r} is listed {count} times")
+
+
 def _check_modifiers(sample: Sample, template: Template, place: str, findings: Findings) -> bool:
     """Whether all can act on the sample."""
-    keys = list(map(attrgetter("kind", "name"), sample.modifiers))
-    if len(set(keys)) < len(keys):
-        for (kind, name), count in Counter(keys).items():
-            if count > 1:
-                findings.fault(place, f"the {kind} modifier {name!r} is listed {count} times")
     all_usable = True
     for modifier in sample.modifiers:
         try:

@@ -207,3 +207,13 @@ def test_a_field_that_json_cannot_fill_spoils_only_its_own_kind():
         templfit.load(two_bins(modifier("g", "gridded", [1, 2])))
     with pytest.raises(templfit.InputError, match="modifier 'x', data: expected object"):
         templfit.load(two_bins(modifier("x", "normsys", 1)))
+
+
+def test_a_new_modifier_is_checked_beside_those_that_an_edit_keeps():
+    held = templfit.load(ROOT / "examples" / "search.json")
+    channel, *other_channels = held.channels
+    first, *other_samples = channel.samples
+    edited = first.replace(modifiers=(*first.modifiers, NormFactor(name="", data=None)))
+    channels = (channel.replace(samples=(edited, *other_samples)), *other_channels)
+    with pytest.raises(templfit.InputError, match=f"sample {first.name!r}, modifier '', name"):
+        held.derive(held.declaration.replace(channels=channels))

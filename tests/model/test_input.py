@@ -25,6 +25,12 @@ def refusal(source, **options):
     return str(caught.value)
 
 
+def test_gzip_files_that_were_joined_are_read_whole(write):
+    raw = json.dumps(two_bins()).encode()
+    joined = write("joined.json.gz", gzip.compress(raw[:50]) + gzip.compress(raw[50:]))
+    assert templfit.load(joined).digest() == templfit.load(two_bins()).digest()
+
+
 def test_files_as_people_save_them(write):
     text, wanted = json.dumps(two_bins(), indent="\t"), templfit.load(two_bins()).digest()
     for content in (text.replace("\n", "\r\n"), "\ufeff" + text, f"\n\n{text}\n\n", gzip.compress(text.encode())):

@@ -11,7 +11,7 @@ from templfit.base.errors import InputError
 from templfit.model.effects import LOGARITHMIC, Interpolation, ShapeVariations
 from templfit.model.modifiers.modifier import Template
 from templfit.model.modifiers.variations import Variation, positions_by_curve
-from templfit.model.parts import Numbers, Part, Positive, read_only, rounded, times
+from templfit.model.parts import Numbers, Part, Positive, read_only, rounded, table_of, times
 
 
 class HistoSysData(Part, frozen=True, kw_only=True, gc=False):
@@ -65,7 +65,9 @@ def shape_variations(modifiers: Sequence[HistoSys], template: Template) -> Shape
     """The effect of many at once."""
     ups = [modifier.data.hi_data for modifier in modifiers]
     downs = [modifier.data.lo_data for modifier in modifiers]
-    sides = rounded(ups + downs, template.single_precision).reshape(2, len(modifiers), template.bins)
+    sides = table_of(ups + downs, template.bins).reshape(2, len(modifiers), template.bins)
+    if template.single_precision:
+        sides = rounded(sides, single_precision=True)
     if any(map(attrgetter("shape_only"), modifiers)):
         sides = _with_sums_kept(sides, modifiers, template.nominal.sum())
     names = tuple([modifier.name for modifier in modifiers])

@@ -3,7 +3,6 @@
 import copyreg
 import pickle
 from collections.abc import Callable, Iterator, Sequence, Sized
-from dataclasses import dataclass
 from typing import ClassVar, Generic, Self, TypeVar
 
 import msgspec
@@ -21,8 +20,7 @@ Kind = TypeVar("Kind", bound="Modifier")
 KINDS: dict[str, type["Modifier"]] = {}  # by the name of the type in JSON
 
 
-@dataclass(frozen=True, eq=False)
-class Template:
+class Template(msgspec.Struct, frozen=True, eq=False):
     """What a modifier sees of its sample."""
 
     nominal: Array
@@ -37,8 +35,7 @@ class Template:
             raise InputError(f"{what} has {len(values)} bins but the sample has {self.bins}")
 
 
-@dataclass(frozen=True, eq=False)
-class Use(Generic[Kind]):
+class Use(msgspec.Struct, Generic[Kind], frozen=True, eq=False):
     """A modifier, and where it stands."""
 
     modifier: Kind

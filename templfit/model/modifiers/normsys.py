@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from templfit.base.errors import InputError
 from templfit.model.effects import LOGARITHMIC, Interpolation, NormVariations
 from templfit.model.modifiers.modifier import Template
 from templfit.model.modifiers.variations import Variation, positions_by_curve
-from templfit.model.parts import Number, Part, read_only
+from templfit.model.parts import Number, Part, table_of
 
 
 class NormSysData(Part, frozen=True, kw_only=True, gc=False):
@@ -41,9 +39,8 @@ class NormSys(Variation, frozen=True, kw_only=True):
 
 def norm_variations(modifiers: Sequence[NormSys]) -> NormVariations:
     """The effect of many at once."""
-    return NormVariations(
-        names=tuple([modifier.name for modifier in modifiers]),
-        hi=read_only(np.array([modifier.data.hi for modifier in modifiers], float)),
-        lo=read_only(np.array([modifier.data.lo for modifier in modifiers], float)),
-        interpolations=positions_by_curve(modifiers),
-    )
+    ups = [modifier.data.hi for modifier in modifiers]
+    downs = [modifier.data.lo for modifier in modifiers]
+    sides = table_of([ups, downs], len(modifiers))
+    names = tuple([modifier.name for modifier in modifiers])
+    return NormVariations(names, sides[0], sides[1], positions_by_curve(modifiers))

@@ -39,7 +39,8 @@ def all_plain(modifiers: Sequence[Variation]) -> bool:
     if not modifiers:
         return True
     options = modifiers[0].options
-    return set(map(attrgetter(*options), modifiers)) == {(None,) * len(options)}
+    stated = list(map(attrgetter(*options), modifiers))
+    return stated.count((None,) * len(options)) == len(stated)
 
 
 def positions_by_curve(modifiers: Sequence[Variation]) -> dict[Interpolation, Array]:
