@@ -69,6 +69,10 @@ def _is_number(node: ast.expr) -> bool:
     return isinstance(literal, ast.Constant) and isinstance(literal.value, int | float)
 
 
+def _is_enumeration(node: ast.stmt) -> bool:
+    return isinstance(node, ast.ClassDef) and [ast.unparse(base) for base in node.bases] == ["IntEnum"]
+
+
 class _Translator(ast.NodeTransformer):
     def __init__(self, body: list[ast.stmt], checks_bounds: bool) -> None:
         self._checks_bounds = checks_bounds
@@ -78,13 +82,16 @@ class _Translator(ast.NodeTransformer):
         # Native code cannot look a name up, so constants are written out.
         assignments = [item for item in body if isinstance(item, ast.Assign)]
         self._constants = {item.targets[0].id: item.value for item in assignments if _is_number(item.value)}
+        for enumeration in filter(_is_enumeration, body):
+            members = [item for item in enumeration.body if isinstance(item, ast.Assign)]
+            self._constants |= {f"{enumeration.name}.{item.targets[0].id}": item.value for item in members}
         self._slices_are_addresses = False
 
     def _type(self, annotation: ast.expr | None) -> ast.expr:
         return _expression(self._types.get(annotation and ast.unparse(annotation), "object"))
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.stmt | None:
-        if node.module.startswith(_PACKAGE) or node.module in ("templfit.engine.native", "typing"):
+        if node.module.startswith(_PACKAGE) or node.module in ("templfit.engine.native", "typing", "enum"):
             return None
         if node.module == "math":
             names = [ast.alias(_IN_C.get(item.name, item.name), item.name) for item in node.names]
@@ -99,7 +106,12 @@ class _Translator(ast.NodeTransformer):
             return _expression(_NAMES[node.id])
         return self._constants.get(node.id, node) if isinstance(node.ctx, ast.Load) else node
 
-    def visit_ClassDef(self, node: ast.ClassDef) -> ast.stmt:
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        return self._constants.get(ast.unparse(node)) or self.generic_visit(node)
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> ast.stmt | None:
+        if _is_enumeration(node):
+            return None
         node.decorator_list = [*self._decorators(node.decorator_list), _expression("cython.cclass")]
         node.body = [
             self._attribute(item) if isinstance(item, ast.AnnAssign) else self.visit(item) for item in node.body

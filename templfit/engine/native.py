@@ -5,6 +5,7 @@ These definitions state the meaning, for readers and type checkers. ``compiler/`
 - ``int``, ``float`` and ``bool`` are machine numbers, and division by zero gives what it gives in NumPy.
 - A ``Vector`` or an ``Index`` has one axis. A slice of it is a view. It has no ``len``, and no negative positions.
 - A class lists its attributes with their types. Python can read those that are public, unless they are vectors.
+- The members of an ``IntEnum`` are the numbers that they are given. Python imports the class from its own module.
 - A ``native`` function cannot keep an object in a local variable, but can pass it on and use its attributes.
 """
 

@@ -1,5 +1,6 @@
 """What the compiled loops are given. A list of lists is stored flat, with the place where each list starts."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from templfit.base.arrays import Array
@@ -12,15 +13,39 @@ class Dependencies(NamedTuple):
     parameters: Array
 
 
-class FormulaSource(Protocol):
-    @property
-    def arguments(self) -> Array: ...
+class SpecialNodes(Protocol):
+    """Nodes of a tape that Python computes together. The arrays are those of the whole tape."""
 
-    @property
-    def dependencies(self) -> Dependencies: ...
+    def evaluate(self, values: Array) -> None: ...
 
-    def __len__(self) -> int: ...
+    def differentiate(self, values: Array, partials: Array, bends: Array) -> None: ...
 
-    def values(self, x: Array, softness: float) -> Array: ...
 
-    def derivatives(self, x: Array, weights: Array, softness: float) -> tuple[Array, Array]: ...
+class Tape(NamedTuple):
+    """All formulas of a model as nodes, each after its operands. The first nodes are the arguments.
+
+    A run is a row of nodes with one code, none of which uses another. An edge joins a node to one of its operands.
+    """
+
+    arguments: Array  # their positions among the parameters, rising
+    constants: Array  # by node; 0 for those that are none
+    run_starts: Array
+    run_codes: Array
+    specials: Mapping[int, SpecialNodes]  # by run
+    edge_starts: Array  # by node
+    operands: Array  # by edge
+    coefficients: Array  # by edge; 0 outside of sums
+    slope_starts: Array  # by node, which has a slope in each argument behind it
+    slope_arguments: Array  # by slope
+    results: Array  # the node of each formula
+    result_slopes: Array  # the slope for each of the formulas' dependencies
+
+
+class FamilyRoom(Protocol):
+    """Sets the values, or adds the derivatives, of those among the formulas that are no part of the tape."""
+
+    def evaluate(self, arguments: Array, softness: float, values: Array) -> None: ...
+
+    def differentiate(self, slopes: Array) -> None: ...
+
+    def bend(self, weights: Array, bending: Array) -> None: ...

@@ -1,9 +1,11 @@
 """The variables in which formulas can turn back or jump, so that a fit must look further than their slopes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 from templfit.expression.operations import OPERATIONS, Course
 from templfit.expression.tree import Expression
+
+_STEPPING = frozenset(name for name, operation in OPERATIONS.items() if operation.course is Course.STEPS)
 
 
 class Courses:
@@ -26,6 +28,12 @@ class Courses:
                 variables |= used
         return variables
 
+    def has_news(self, formula: Expression) -> bool:
+        """Whether to follow it could add to what is known."""
+        if not _STEPPING.isdisjoint(formula.operations):
+            return True
+        return not all(self.folding.issuperset(self._behind.get(name, (name,))) for name in formula.names)
+
     def _track(self, operation: str, *operands: set[str] | float) -> set[str]:
         used: set[str] = set()
         for operand in operands:
@@ -38,3 +46,40 @@ class Courses:
         if course is Course.STEPS:
             self.stepping |= used
         return used
+
+
+def courses_of(formulas: Iterable[Expression], named: Mapping[str, Expression]) -> Courses:
+    """For formulas that act together. Those of different forms can cancel, as a square and a root do."""
+    courses = Courses(named)
+    forms = _Forms(named)
+    first_forms: dict[str, int] = {}  # by variable
+    followed: set[tuple[int | str, ...]] = set()
+    for formula in filter(courses.has_news, formulas):
+        form = forms.number(formula)
+        if (form, *formula.names) in followed:
+            continue
+        followed.add((form, *formula.names))
+        for variable in courses.follow([formula]):
+            if first_forms.setdefault(variable, form) != form:
+                courses.folding.add(variable)
+    return courses
+
+
+class _Forms:
+    """Formulas have the same form if they differ only in their numbers and variables."""
+
+    def __init__(self, named: Mapping[str, Expression]) -> None:
+        self._numbers: dict[Hashable, int] = {}
+        self._of_named: dict[str, int] = {}
+        for name, formula in named.items():
+            self._of_named[name] = self.number(formula)
+
+    def number(self, formula: Expression) -> int:
+        places: dict[str, int] = {}
+        form: list[Hashable] = []
+        for step in formula.steps:
+            if step[0] == "name":
+                form.append((places.setdefault(step[1], len(places)), self._of_named.get(step[1])))
+            else:
+                form.append(None if step[0] == "number" else step)
+        return self._numbers.setdefault(tuple(form), len(self._numbers))

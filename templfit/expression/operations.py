@@ -129,15 +129,3 @@ OPERATIONS: dict[str, Operation] = {
     "log_landau": Operation(1, _lazily("templfit.expression.landau", "log_landau"), "", Course.TURNS),
     "voigt_profile": Operation(3, _voigt, "TMath::Voigt", Course.TURNS),
 }
-
-
-def branch_of(operation: str, *arguments: Plain) -> Plain:
-    """For an operation that steps: a number that is constant from one of its jumps to the next."""
-    branch: Plain
-    if operation == "fmod":
-        branch = np.trunc(arguments[0] / arguments[1])
-    elif operation == "atan2":
-        branch = np.less(arguments[0], 0) * 1.0
-    else:
-        branch = OPERATIONS[operation].function(*arguments)
-    return branch

@@ -1,27 +1,22 @@
-"""Values that are computed side by side from the same kinds of arguments."""
+"""Values that count as formulas but that Python computes, such as the shares of a pdf in the bins of a channel."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.expression import Expression
-from templfit.expression.jets import Jet, Numeric
-from templfit.expression.softening import softened
-from templfit.expression.tree import Step
+from templfit.engine.tables import Dependencies
+from templfit.expression.jets import Jet, Numeric, plain
 
 
 class Family(Protocol):
-    """Variables that are computed together."""
+    """Variables that are computed together, from the same parameters."""
 
     slots: list[int]
 
     @property
     def index(self) -> Array:
-        """[arguments, slots]: their places among the parameters and, after those, the shared formulas."""
+        """[arguments, slots]: their places among the parameters."""
 
     def evaluate(self, x: Array, softness: float, derivatives: bool) -> Numeric:
         """[N, slots], with derivatives in the arguments."""
@@ -30,65 +25,49 @@ class Family(Protocol):
         """The arguments in which it need not be monotonic."""
 
 
-@dataclass(eq=False)
-class FormulaFamily:
-    """Formulas that differ only in their numbers and arguments."""
+class FamilyPoint:
+    """A family at the point evaluated last. It is not computed again while only other parameters move."""
 
-    program: Expression  # names are "p0", "p1"... for arguments and "c0", "c1"... for numbers
-    slots: list[int] = field(default_factory=list)
-    formulas: list[Expression] = field(default_factory=list)
-    arguments: list[list[int]] = field(default_factory=list)
+    def __init__(self, family: Family, size: int, arguments: Array, dependencies: Dependencies) -> None:
+        """``size`` counts all parameters, and ``arguments`` are those of all formulas."""
+        self._family = family
+        self._slots = np.array(family.slots)
+        self._positions = family.index[:, 0]
+        self._columns = np.searchsorted(arguments, self._positions)
+        self._width = len(arguments)
+        ranks = np.unique(self._positions, return_inverse=True)[1]
+        self._slope_places = dependencies.starts[self._slots] + ranks[:, None]
+        self._x = np.zeros((1, size))
+        self._softness = 0.0
+        self._key: tuple[bytes, float] | None = None
+        self._values = np.empty(len(self._slots))
+        self._jet: Jet | None = None
 
-    @staticmethod
-    def form_of(formula: Expression) -> Expression:
-        """The program that a formula has in common with its family."""
-        places = {name: k for k, name in enumerate(formula.names)}
-        steps: list[Step] = []
-        numbers = 0
-        for step in formula.steps:
-            if step[0] == "number":
-                steps.append(("name", f"c{numbers}"))
-                numbers += 1
-            elif step[0] == "name":
-                steps.append(("name", f"p{places[step[1]]}"))
-            else:
-                steps.append(step)
-        return Expression(tuple(steps))
+    def evaluate(self, arguments: Array, softness: float, values: Array) -> None:
+        used = arguments[self._columns]
+        key = (used.tobytes(), softness)
+        if key != self._key:
+            self._key = None  # in case it fails
+            self._jet = None
+            self._x[0, self._positions] = used
+            self._softness = softness
+            self._values[:] = np.ravel(plain(self._family.evaluate(self._x, softness, False)))
+            self._key = key
+        values[self._slots] = self._values
 
-    def append(self, formula: Expression, slot: int, arguments: list[int]) -> None:
-        self.formulas.append(formula)
-        self.slots.append(slot)
-        self.arguments.append(arguments)
+    def _derivatives(self) -> Jet:
+        if self._jet is None:
+            found = self._family.evaluate(self._x, self._softness, True)
+            self._jet = found if isinstance(found, Jet) else Jet(found, {}, {})
+        return self._jet
 
-    @cached_property
-    def index(self) -> Array:
-        return np.array(self.arguments, int).T
+    def differentiate(self, slopes: Array) -> None:
+        for k, slope in self._derivatives().first.items():
+            slopes[self._slope_places[k]] += np.ravel(slope)
 
-    @cached_property
-    def columns(self) -> Array | slice:
-        """The slots, as an index."""
-        return _as_index(self.slots)
-
-    @cached_property
-    def _constants(self) -> dict[str, Numeric]:
-        rows = [formula.numbers for formula in self.formulas]
-        columns = enumerate(zip(*rows, strict=True))
-        return {
-            f"c{k}": np.array(column, float) if len(set(column)) > 1 else np.float64(column[0]) for k, column in columns
-        }
-
-    @cached_property
-    def _inputs(self) -> dict[str, Array | slice]:
-        return {f"p{k}": _as_index(places) for k, places in enumerate(zip(*self.arguments, strict=True))}
-
-    def evaluate(self, x: Array, softness: float, derivatives: bool) -> Numeric:
-        """The caller silences NumPy's warnings."""
-        values = self._constants.copy()
-        for k, (name, columns) in enumerate(self._inputs.items()):
-            values[name] = Jet(x[:, columns], {k: 1}, {}) if derivatives else x[:, columns]
-        return self.program.run(values, partial(softened, softness=softness) if softness else None)
-
-
-def _as_index(places: Sequence[int]) -> Array | slice:
-    """A long chain has one formula in each family, and there the cost of copying a column would count."""
-    return slice(places[0], places[0] + 1) if len(places) == 1 else np.array(places)
+    def bend(self, weights: Array, bending: Array) -> None:
+        """The Hessian is ``bending`` plus its transpose."""
+        weight = weights[self._slots]
+        for (i, j), bend in (self._derivatives().second or {}).items():
+            total = np.sum(weight * bend)
+            bending[self._columns[i] * self._width + self._columns[j]] += total / 2 if i == j else total

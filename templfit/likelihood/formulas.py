@@ -1,85 +1,124 @@
 """Formulas of parameters. A model treats each as one more variable, and the chain rule is applied last."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from templfit.base.arrays import Array, scatter_add
+from templfit.base.arrays import Array
 from templfit.engine.compiled import FormulaPoint, Guard
-from templfit.engine.tables import Dependencies
+from templfit.engine.tables import Dependencies, FamilyRoom, Tape
 from templfit.expression import Expression
-from templfit.expression.courses import Courses
-from templfit.expression.jets import Jet, plain
-from templfit.expression.operations import OPERATIONS, Course, branch_of
-from templfit.likelihood.families import Family, FormulaFamily
+from templfit.expression.courses import Courses, courses_of
 from templfit.likelihood.parameters import Names
-from templfit.likelihood.shared import SharedFormulas
+
+if TYPE_CHECKING:
+    from templfit.likelihood.families import Family
+    from templfit.likelihood.tape.graph import Graph
+
+_NOTHING = np.zeros(0, np.intp)
+_START = np.zeros(1, np.intp)
+_EMPTY_TAPE = Tape(
+    arguments=_NOTHING,
+    constants=np.zeros(0),
+    run_starts=_START,
+    run_codes=_NOTHING,
+    specials={},
+    edge_starts=_START,
+    operands=_NOTHING,
+    coefficients=np.zeros(0),
+    slope_starts=_START,
+    slope_arguments=_NOTHING,
+    results=_NOTHING,
+    result_slopes=_NOTHING,
+)
 
 
 class Formulas:
     """Filled by ``add`` while a model is compiled, then only read."""
 
     def __init__(self, names: Names, named: Mapping[str, Expression]) -> None:
+        """In ``named``, each formula comes after those that it uses."""
         self._names = names
-        self._shared = SharedFormulas(names, named)
+        self._named = named
         self.listed: list[Expression] = []
-        self._arguments: set[int] = set()
+        self._results: list[int] = []  # their nodes in the graph
         self._slots: dict[Hashable, int] = {}
-        self._families: dict[Hashable, FormulaFamily] = {}
-        self._other_families: list[Family] = []
+        self._families: list[Family] = []
 
     def __len__(self) -> int:
-        return len(self._slots)
+        return len(self._results)
+
+    @cached_property
+    def _graph(self) -> "Graph":
+        from templfit.likelihood.tape.graph import Graph
+
+        return Graph(self._names, self._named)
 
     def add(self, formula: Expression, copy: int = 0) -> int:
         """The variable that holds the formula's value. Each ``copy`` of a formula has its own."""
         key = (formula.steps, copy)
-        if key not in self._slots:
-            self._shared.place(formula, len(self), self._families)
-            self._slots[key] = len(self)
+        slot = self._slots.get(key)
+        if slot is None:
+            slot = len(self)
+            self._results.append(self._graph.add(formula))
+            self._slots[key] = slot
             self.listed.append(formula)
-        return self._names.size + self._slots[key]
+        return self._names.size + slot
 
-    def add_family(self, family: Family, size: int) -> list[int]:
+    def add_family(self, family: "Family", size: int) -> list[int]:
         """The variables of ``size`` values that are no formulas of the grammar."""
-        family.slots = [self._slots.setdefault((id(family), k), len(self._slots)) for k in range(size)]
-        self._other_families.append(family)
-        self._arguments.update(family.index[:, 0].tolist())
+        family.slots = list(range(len(self), len(self) + size))
+        self._families.append(family)
+        self._results += [self._graph.placeholder(family.index[:, 0].tolist())] * size
         self.listed += [Expression(())] * size
         return [self._names.size + slot for slot in family.slots]
 
     @property
     def arguments(self) -> Array:
         """The parameters that any formula uses."""
-        return np.array(sorted(self._arguments | self._shared.parameters), int)
+        return np.array(sorted(self._graph.parameters), np.intp) if self else _NOTHING
+
+    def _tape_for(self, results: Sequence[int]) -> Tape:
+        if not self:
+            return _EMPTY_TAPE
+        from templfit.likelihood.tape.ordering import tape_of
+
+        return tape_of(self._graph, results)
+
+    @cached_property
+    def _tape(self) -> Tape:
+        return self._tape_for(self._results)
 
     @cached_property
     def dependencies(self) -> Dependencies:
-        return Dependencies(np.arange(len(self) + 1) * len(self.arguments), np.tile(self.arguments, len(self)))
+        """Those of each formula rise."""
+        tape = self._tape
+        counts = np.diff(tape.slope_starts)[tape.results]
+        return Dependencies(
+            np.append(_START, counts.cumsum()), tape.arguments[tape.slope_arguments[tape.result_slopes]]
+        )
 
     def point(self, guard: Guard) -> FormulaPoint:
         """Room for one evaluation at a time."""
-        return FormulaPoint(self, self._names.size, guard)
+        rooms: list[FamilyRoom] = []
+        if self._families:
+            from templfit.likelihood.families import FamilyPoint  # It imports SciPy.
+
+            for family in self._families:
+                rooms.append(FamilyPoint(family, self._names.size, self._tape.arguments, self.dependencies))
+        return FormulaPoint(self._tape, rooms, guard)
 
     @cached_property
     def _courses(self) -> Courses:
-        found = Courses(self._shared.named)
-        earlier: set[str] = set()
-        for family in self._families.values():
-            # Members with the same arguments take the same course.
-            distinct = dict(zip(map(tuple, family.arguments), family.formulas, strict=True))
-            used = found.follow(distinct.values())
-            # Formulas of different forms can cancel, as a square and a root do. Pdfs that share a mass cannot.
-            found.folding |= used & earlier
-            earlier |= used
-        return found
+        return courses_of(self.listed, self._graph.named if self else {})
 
     @cached_property
     def folding(self) -> Array:
         """The parameters that can give a formula the same value twice, and so the likelihood a second minimum."""
         found = set(map(self._names.position, self._courses.folding))
-        for family in self._other_families:
+        for family in self._families:
             for k in family.folding():
                 found.update(family.index[k].tolist())
         return np.array(sorted(found), int)
@@ -89,65 +128,31 @@ class Formulas:
         """Those of them at which a formula can jump."""
         return np.array(sorted(map(self._names.position, self._courses.stepping)), int)
 
+    @cached_property
+    def _switch_tape(self) -> Tape:
+        return self._tape_for(self._graph.switches)
+
     def branches(self, x: Array) -> Array:
-        """[N, steps]: for each comparison and rounding, a number that changes only where that jumps."""
-        found = [np.zeros(len(x))]
-
-        def watch(operation: str, *operands: Array) -> Array:
-            if OPERATIONS[operation].course is Course.STEPS:
-                found.append(np.broadcast_to(branch_of(operation, *operands), len(x)))
-            return np.asarray(OPERATIONS[operation].function(*operands))
-
-        values = {self._names.labels[position]: x[:, position] for position in self.arguments}
-        for name, formula in self._shared.named.items():
-            values[name] = np.asarray(formula.evaluate(values, watch))
-        for family in self._families.values():
-            for formula in family.formulas:
-                formula.evaluate(values, watch)
-        return np.stack(found, axis=1)
-
-    @property
-    def _all_families(self) -> list[Family | FormulaFamily]:
-        return [*self._families.values(), *self._other_families]
+        """[N, switches]: for each comparison and rounding, a number that changes only where that jumps."""
+        return FormulaPoint(self._switch_tape, [], Guard()).values_at(x, 0.0)
 
     def variables(self, x: Array, softness: float = 0.0) -> Array:
         """The parameters, the formulas, and a final 1 for padding."""
         z = np.ones((len(x), x.shape[1] + len(self) + 1))
         z[:, : x.shape[1]] = x
-        if self._slots:
-            with np.errstate(all="ignore"):
-                inputs = self._shared.values(x, softness)
-                for family in self._all_families:
-                    z[:, x.shape[1] :][:, family.slots] = plain(family.evaluate(inputs, softness, False))
+        if self:
+            z[:, x.shape[1] : -1] = self.values(x, softness)
         return z
 
     def values(self, x: Array, softness: float = 0.0) -> Array:
-        return self.variables(x, softness)[:, x.shape[1] : -1]
+        """[N, formulas]"""
+        return self.point(Guard()).values_at(x, softness)
 
     def derivatives(self, x: Array, weights: Array, softness: float = 0.0) -> tuple[Array, Array]:
         """The Jacobian [N, formulas, arguments], and the formulas' Hessians summed with ``weights``."""
-        arguments = self.arguments
-        size = len(arguments)
-        jacobian = np.zeros((len(x), len(self), size))
-        bending = np.zeros((len(x), size, size))  # It and its transpose add up to the Hessian.
-        with np.errstate(all="ignore"):
-            chain = self._shared.chain_rule(x, arguments, softness) if self._shared.named else None
-            for family in self._all_families:
-                jet = family.evaluate(chain.values if chain else x, softness, True)
-                if not isinstance(jet, Jet):
-                    continue
-                weight = weights[:, family.slots]
-                if chain and family.index.max() >= x.shape[1]:
-                    jacobian[:, family.slots] = chain.slopes_of(jet, family.index)
-                    chain.weigh(jet, family.index, weight)
-                    continue
-                columns = np.searchsorted(arguments, family.index)
-                for k, slope in jet.first.items():
-                    jacobian[:, family.slots, columns[k]] += slope
-                if jet.second:
-                    terms = [weight * (bend / 2 if i == j else bend) for (i, j), bend in jet.second.items()]
-                    places = np.array([columns[i] * size + columns[j] for i, j in jet.second])
-                    bending += scatter_add(np.stack(terms, axis=1), places, size**2).reshape(bending.shape)
-            if chain:
-                bending += chain.bending()
-        return jacobian, bending + bending.mT
+        tape = self._tape
+        slopes, bending = self.point(Guard()).derivatives_at(x, weights, softness)
+        rows = np.arange(len(self)).repeat(np.diff(self.dependencies.starts))
+        jacobian = np.zeros((len(x), len(self), len(tape.arguments)))
+        jacobian[:, rows, tape.slope_arguments[tape.result_slopes]] = slopes
+        return jacobian, bending

@@ -73,6 +73,7 @@ class FormulaSteps:
 
     def _changing(self, x: Array, position: int, grids: Array) -> Array:
         """The cells of the rows of ``grids`` in which a branch changes."""
-        branches = self._formulas.branches(along(x, position, grids.ravel())).reshape(*grids.shape, -1)
+        branches = self._formulas.branches(along(x, position, grids.ravel()))
+        branches = branches.reshape(*grids.shape, branches.shape[1])
         changes = (np.abs(np.diff(branches, axis=1)) > 0).any(axis=2)
         return np.stack([grids[:, :-1][changes], grids[:, 1:][changes]], axis=1)

@@ -1,0 +1,70 @@
+"""What a node of a tape of formulas can compute."""
+
+from enum import IntEnum
+
+
+class Code(IntEnum):
+    """A function has the name that it has in formulas. The order of the groups is relied on."""
+
+    INPUT = 0  # a parameter or a constant
+    SUM = 1  # of any number of operands, each with a coefficient
+    PRODUCT = 2
+    SPECIAL = 3  # a function that Python computes
+
+    # Smooth functions of two operands
+    DIVIDE = 4
+    POW = 5
+    HYPOT = 6
+    ATAN2 = 7
+
+    # Smooth functions of one
+    SQRT = 8
+    CBRT = 9
+    EXP = 10
+    EXPM1 = 11
+    LOG = 12
+    LOG2 = 13
+    LOG10 = 14
+    LOG1P = 15
+    SIN = 16
+    COS = 17
+    TAN = 18
+    ASIN = 19
+    ACOS = 20
+    ATAN = 21
+    SINH = 22
+    COSH = 23
+    TANH = 24
+    ASINH = 25
+    ATANH = 26
+    ERF = 27
+    ERFC = 28
+    FREQ = 29
+    TGAMMA = 30
+    LGAMMA = 31
+
+    # Functions with corners or jumps
+    ABS = 32
+    MIN = 33
+    MAX = 34
+    CHOOSE = 35  # a ? b : c
+    FMOD = 36  # Its third operand is trunc(a / b).
+
+    # Those of them that are constant between their jumps
+    LESS = 37
+    LESS_EQUAL = 38
+    EQUAL = 39
+    UNEQUAL = 40
+    FLOOR = 41
+    CEIL = 42
+    TRUNC = 43
+    RINT = 44
+
+
+# The places of a node's second derivatives in its operands a, b and c. That in c twice comes last.
+BEND_AA = 0
+BEND_AB = 1
+BEND_BB = 2
+BEND_AC = 3
+BEND_BC = 4
+BENDS_PER_OPERAND = 2  # which is room enough for three operands
