@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,11 +21,12 @@ from templfit.infer.result import Record, Result
 from templfit.infer.rows import band_rows, observed_rows
 from templfit.infer.settings import Bounds, Settings
 from templfit.infer.toys.counting import Context, Tally, ToyResult, Toys, cls_from, expected_cls, tail
-from templfit.infer.toys.run import ToyRun
-from templfit.infer.toys.statistics import exclusion_profile, exclusion_statistic
 from templfit.infer.verb import verb
 from templfit.likelihood.data import DataLike
 from templfit.likelihood.model import Model
+
+if TYPE_CHECKING:
+    from templfit.infer.toys.run import ToyRun
 
 
 @verb
@@ -71,6 +73,8 @@ def hypotest(
     if toys is None:
         toy_options.refuse_without_toys(test_stat)
         return _from_formulas(problem, poi_value, test_stat, band)
+    from templfit.infer.toys.run import ToyRun  # The formulas do not wait for the import of workers.
+
     with ToyRun(problem, toys, toy_options, Settings(test_stat=test_stat, poi_value=poi_value)) as run:
         return _from_toys(run, poi_value, test_stat, band)
 
@@ -126,7 +130,9 @@ def _from_formulas(problem: Problem, poi_value: float, test_stat: str, quantiles
     )
 
 
-def _from_toys(run: ToyRun, poi_value: float, test_stat: str, quantiles: tuple[float, ...]) -> "ToyHypotestResult":
+def _from_toys(run: "ToyRun", poi_value: float, test_stat: str, quantiles: tuple[float, ...]) -> "ToyHypotestResult":
+    from templfit.infer.toys.statistics import exclusion_profile, exclusion_statistic
+
     profile = exclusion_profile(run.problem, test_stat, [poi_value])
     statistic = exclusion_statistic(test_stat, poi_value, profile)
     # The toys of each hypothesis are drawn at its own fit to the data.
