@@ -15,7 +15,10 @@ _EXACT_DIGITS = 15  # A float holds any whole number of this length.
 # From the loosest binding to the tightest.
 _LEVELS = (("||",), ("&&",), ("|",), ("&",), ("==", "!="), ORDERINGS, ("<<", ">>"), ("+", "-"), ("*", "/", "%"))
 BINDING = {sign: level for level, signs in enumerate(_LEVELS) for sign in signs}
-_COMPARISONS = (*ORDERINGS, "==", "!=")
+_COMPARISONS = frozenset((*ORDERINGS, "==", "!="))
+_LOGIC = frozenset(("&&", "||"))
+_PREFIXES = frozenset("+-!~")
+_APPLY: dict[str, Step] = {sign: ("apply", sign) for sign in BINDING}  # shared, since long formulas have many
 
 _PLAIN_NAME = r"[^\W\d]\w*(?:\[\d+\])?"
 _TOKEN = re.compile(
@@ -25,6 +28,8 @@ _TOKEN = re.compile(
     rf"|(?P<name>{_PLAIN_NAME})|`(?P<quoted>[^`]+)`"
     r"|(?P<sign>\*\*|&&|\|\||<<|>>|[=!<>]=|\S))"
 )
+_SIGN = 5  # A token is the tuple of these groups, all but one of which are empty.
+_END = ("",) * _TOKEN.groups
 
 
 def quote(name: str) -> str:
@@ -74,15 +79,14 @@ class _Parser:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        tokens = [(str(token.lastgroup), token[str(token.lastgroup)]) for token in _TOKEN.finditer(text.strip())]
-        self.tokens = [("end", ""), *reversed(tokens)]
+        self.tokens: list[tuple[str, ...]] = [_END, *reversed(_TOKEN.findall(text.strip()))]
         self.steps: list[Step] = []
         self.depth = 0
 
     def parse(self) -> Expression:
         try:
             self.conditional()
-        except RecursionError:  # Each level of brackets can hold every level of precedence.
+        except RecursionError:  # Conditionals can nest without brackets.
             raise self.error("it is nested too deeply") from None
         if len(self.tokens) > 1:
             raise self.unexpected()
@@ -92,15 +96,14 @@ class _Parser:
         return InputError(f"bad formula {shorten(self.text)!r}: {cause}")
 
     def unexpected(self) -> InputError:
-        kind, value = self.tokens[-1]
-        return self.error("it ends too early" if kind == "end" else f"unexpected {value!r}")
+        written = "".join(self.tokens[-1])
+        return self.error(f"unexpected {written!r}" if written else "it ends too early")
 
-    def next_sign(self) -> str:
-        kind, value = self.tokens[-1]
-        return value if kind == "sign" else ""
-
-    def accept(self, *signs: str) -> str | None:
-        return self.tokens.pop()[1] if self.next_sign() in signs else None
+    def accept(self, sign: str) -> bool:
+        if self.tokens[-1][_SIGN] != sign:
+            return False
+        self.tokens.pop()
+        return True
 
     def expect(self, sign: str) -> None:
         if not self.accept(sign):
@@ -125,25 +128,32 @@ class _Parser:
         # a ? b : c ? d : e groups from the right.
         self.steps.extend(("apply", "?:") for _ in range(choices))
 
-    def binary(self, loosest: int = 0) -> None:
-        self.signed()
-        while BINDING.get(self.next_sign(), -1) >= loosest:
-            sign = self.tokens.pop()[1]
-            is_logic = sign in ("&&", "||")
-            if is_logic:
+    def binary(self) -> None:
+        waiting: list[str] = []  # signs whose right side is still being read, each binding tighter than the last
+        while True:
+            self.signed()
+            sign = self.tokens[-1][_SIGN]
+            binding = BINDING.get(sign, -1)
+            while waiting and BINDING[waiting[-1]] >= binding:
+                earlier = waiting.pop()
+                if earlier in _LOGIC:
+                    self.make_truth()
+                elif earlier in _COMPARISONS and BINDING[earlier] == binding:
+                    raise self.error("comparisons cannot be chained; write a < x && x < b")
+                self.steps.append(("call", _definitions("%")[0]) if earlier == "%" else _APPLY[earlier])
+            if binding < 0:
+                return
+            self.tokens.pop()
+            if sign in _LOGIC:
                 self.make_truth()
-            self.binary(BINDING[sign] + 1)
-            if is_logic:
-                self.make_truth()
-            self.steps.append(("call", _definitions("%")[0]) if sign == "%" else ("apply", sign))
-            if sign in _COMPARISONS and BINDING.get(self.next_sign()) == BINDING[sign]:
-                raise self.error("comparisons cannot be chained; write a < x && x < b")
+            waiting.append(sign)
 
     def signed(self) -> None:
         self.depth += 1
         if self.depth > MAX_NESTING:
             raise self.error(f"nested deeper than the limit of {MAX_NESTING} levels")
-        if sign := self.accept("+", "-", "!", "~"):
+        if self.tokens[-1][_SIGN] in _PREFIXES:
+            sign = self.tokens.pop()[_SIGN]
             self.signed()
             if sign == "!":
                 self.make_truth()
@@ -151,28 +161,30 @@ class _Parser:
                 self.steps.append(("apply", "negative" if sign == "-" else sign))
         else:
             self.atom()
-            if self.accept("^", "**"):
+            if self.tokens[-1][_SIGN] in ("^", "**"):
+                self.tokens.pop()
                 self.signed()
                 self.steps.append(("apply", "pow"))
         self.depth -= 1
 
     def atom(self) -> None:
-        if self.accept("("):
+        token = self.tokens.pop()
+        hexadecimal, number, call, name, quoted, sign = token
+        if name or quoted:
+            self.steps.append(("name", name or quoted))
+        elif number:
+            is_whole = number.isdigit() and len(number) <= _EXACT_DIGITS
+            self.steps.append(("number", int(number) if is_whole else float(number)))
+        elif hexadecimal:
+            self.steps.append(("number", int(hexadecimal, 16)))
+        elif call:
+            self.call(call)
+        elif sign == "(":
             self.conditional()
             self.expect(")")
-            return
-        if self.tokens[-1][0] in ("sign", "end"):
-            raise self.unexpected()
-        kind, value = self.tokens.pop()
-        if kind == "call":
-            self.call(value)
-        elif kind == "hexadecimal":
-            self.steps.append(("number", int(value, 16)))
-        elif kind == "number":
-            is_whole = value.isdigit() and len(value) <= _EXACT_DIGITS
-            self.steps.append(("number", int(value) if is_whole else float(value)))
         else:
-            self.steps.append(("name", value))
+            self.tokens.append(token)
+            raise self.unexpected()
 
     def call(self, written: str) -> None:
         name = self.function_name(written)

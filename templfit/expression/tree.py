@@ -42,7 +42,7 @@ class Expression:
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys(step[1] for step in self.steps if step[0] == "name"))
+        return list({step[1]: None for step in self.steps if step[0] == "name"})
 
     @property
     def numbers(self) -> list[float]:

@@ -53,9 +53,7 @@ def resolved_lines(
     highs = np.minimum(parameters.high, parameters.inits + _SIGMAS * constraints.widths)
     for position in candidates[~held[candidates] & (lows < highs)[candidates]].tolist():
         line = partial(_on_line, function, point, position)
-        values = resolving_values(line, lows[position], highs[position], parameters.inits[position])
-        with np.errstate(all="ignore"):
-            numbers = line(values)
+        values, numbers = _resolved(line, lows[position], highs[position], parameters.inits[position])
         yield position, values, numbers
 
 
@@ -75,8 +73,8 @@ def turns_back(changes: Array) -> bool:
     return bool(((changes > NOISE).any(axis=0) & (changes < -NOISE).any(axis=0)).any())
 
 
-def resolving_values(function: Callable[[Array], Array], low: float, high: float, centre: float) -> Array:
-    """Rising values from ``low`` to ``high``, between which ``function(values)`` [values, n] changes little."""
+def _resolved(function: Callable[[Array], Array], low: float, high: float, centre: float) -> tuple[Array, Array]:
+    """Rising values from ``low`` to ``high`` between which ``function`` changes little, and its numbers [values, n]."""
     reach = OPEN_REACH * max(abs(centre), 1.0)
     low = low if low > -np.inf else centre - reach
     high = high if high < np.inf else centre + reach
@@ -91,7 +89,7 @@ def resolving_values(function: Callable[[Array], Array], low: float, high: float
             # Next to a coarse cell, one that looks fine may span a whole period.
             suspect = np.convolve(coarse, np.ones(3), "same") > 0
             # So may one that is much wider than its neighbour had to be.
-            widths = np.pad(np.diff(values), 1, constant_values=np.inf)
+            widths = np.concatenate([[np.inf], np.diff(values), [np.inf]])
             suspect |= widths[1:-1] > _LARGEST_GROWTH * np.minimum(widths[:-2], widths[2:])
             cells = np.flatnonzero(suspect)
             if not cells.size:
@@ -99,7 +97,7 @@ def resolving_values(function: Callable[[Array], Array], low: float, high: float
             middles = (values[cells] + values[cells + 1]) / 2
             values = np.insert(values, cells + 1, middles)
             numbers = np.insert(numbers, cells + 1, function(middles), axis=0)
-    return values
+    return values, numbers
 
 
 def relative_changes(numbers: Array) -> Array:
@@ -108,5 +106,6 @@ def relative_changes(numbers: Array) -> Array:
     lowest = np.fmin.reduce(finite)
     highest = np.fmax.reduce(finite)
     varies = highest - lowest > _ROUNDING * np.abs(highest)
-    changes: Array = np.nan_to_num(np.diff(finite, axis=0) / np.where(varies, highest - lowest, np.inf))
+    changes: Array = np.diff(finite, axis=0) / np.where(varies, highest - lowest, np.inf)
+    changes[np.isnan(changes)] = 0.0
     return changes

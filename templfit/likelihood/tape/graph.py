@@ -28,7 +28,7 @@ _MIRRORED = {">": "<", ">=": "<="}
 
 Operand = int | float  # the number of a node, or a constant
 Term = list[Operand]  # factors, in the order of the text
-Polynomial = list[Term]  # terms, likewise; it becomes a node only when it is complete
+Polynomial = list[Term]  # terms, likewise; it becomes a node only when nothing more can join it
 
 
 class Node(NamedTuple):
@@ -80,58 +80,63 @@ class Graph:
             self._by_name[name] = self._record(self.named[name], self._by_name)
 
     def _record(self, formula: Expression, by_name: Mapping[str, Operand]) -> Operand:
-        stack: list[Polynomial] = []
+        stack: list[Operand | Polynomial] = []
         kept: dict[str, Operand] = {}
         for step in formula.steps:
             if step[0] == "name":
-                stack.append([[by_name[step[1]]]])
+                stack.append(by_name[step[1]])
             elif step[0] == "number":
-                stack.append([[float(step[1])]])
+                stack.append(float(step[1]))
             elif step[0] == "apply":
                 self._apply(step[1], stack)
             elif step[0] == "keep":
                 kept[step[1]] = self._completed(stack.pop())
             elif step[0] == "kept":
-                stack.append([[kept[step[1]]]])
+                stack.append(kept[step[1]])
             else:
                 definition = step[1]
                 given = dict(zip(definition.parameters, self._take(stack, len(definition.parameters)), strict=True))
-                stack.append([[self._record(definition.body, given)]])
+                stack.append(self._record(definition.body, given))
         return self._completed(stack.pop())
 
-    def _apply(self, operation: str, stack: list[Polynomial]) -> None:
+    def _apply(self, operation: str, stack: list[Operand | Polynomial]) -> None:
         if operation == "*":
-            factor = self._completed(stack.pop())
-            self._single_term(stack[-1]).append(factor)
-        elif operation == "+":
-            term = self._single_term(stack.pop())
-            stack[-1].append(term)
-        elif operation == "-":
-            term = self._single_term(stack.pop())
-            term.append(-1.0)
-            stack[-1].append(term)
+            factor = stack.pop()
+            polynomial = self._single_term(stack[-1])
+            stack[-1] = polynomial
+            polynomial[0].append(self._completed(factor))
+        elif operation in ("+", "-"):
+            term = self._single_term(stack.pop())[0]
+            if operation == "-":
+                term.append(-1.0)
+            left = stack[-1]
+            if isinstance(left, list):
+                left.append(term)
+            else:
+                stack[-1] = [[left], term]
         elif operation == "negative":
-            self._single_term(stack[-1]).append(-1.0)
+            polynomial = self._single_term(stack[-1])
+            stack[-1] = polynomial
+            polynomial[0].append(-1.0)
         else:
-            operands = self._take(stack, OPERATIONS[operation].arity)
-            stack.append([[self._function(operation, *operands)]])
+            stack.append(self._function(operation, *self._take(stack, OPERATIONS[operation].arity)))
 
-    def _take(self, stack: list[Polynomial], count: int) -> list[Operand]:
+    def _take(self, stack: list[Operand | Polynomial], count: int) -> list[Operand]:
         operands = [self._completed(stack.pop()) for _ in range(count)]
         return operands[::-1]
 
-    def _single_term(self, polynomial: Polynomial) -> Term:
-        """Makes it one term, which the caller may then extend."""
-        if len(polynomial) > 1:
-            polynomial[:] = [[self._completed(polynomial)]]
-        return polynomial[0]
+    def _single_term(self, item: Operand | Polynomial) -> Polynomial:
+        """The same as one term, which the caller may then extend."""
+        if not isinstance(item, list):
+            return [[item]]
+        return item if len(item) == 1 else [[self._completed(item)]]
 
-    def _completed(self, polynomial: Polynomial) -> Operand:
-        if len(polynomial) == 1:
-            return reduce(self._product, polynomial[0])
-        if len(polynomial) < _LONG_SUM:
-            return reduce(self._sum, [reduce(self._product, term) for term in polynomial])
-        return self._long_sum(polynomial)
+    def _completed(self, item: Operand | Polynomial) -> Operand:
+        if not isinstance(item, list):
+            return item
+        if len(item) < _LONG_SUM:
+            return reduce(self._sum, [reduce(self._product, term) for term in item])
+        return self._long_sum(item)
 
     def _long_sum(self, polynomial: Polynomial) -> Operand:
         operands = []
