@@ -4,7 +4,6 @@ All numbers are big-endian. An object starts with its length and its class versi
 """
 
 import math
-from dataclasses import dataclass
 from functools import lru_cache
 from struct import Struct
 from typing import NamedTuple
@@ -13,9 +12,8 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.edit.histograms import Histogram
+from templfit.formats.rootkeys import INTEGER, Reader
 
-_BYTE = Struct(">B")
-_INTEGER = Struct(">i")
 _VERSION = Struct(">4xH")  # after the length of the object
 _BITS = Struct(">6xI")  # of a TObject, after its version and identifier
 _RANGE = Struct(">idd")  # bins, low, high
@@ -30,7 +28,6 @@ _CELLS: dict[str, np.dtype[np.generic]] = {
 }
 
 _LENGTH_MARK = 0x40000000  # is added to the length of every object
-_LONG_TEXT = 255  # as the length of a text, says that the true one follows
 _IS_REFERENCED = 1 << 4  # a bit of TObject; then two more bytes follow
 _BASES_OF_TH1 = 4  # TNamed, TAttLine, TAttFill, TAttMarker
 _STATISTICS_BYTES = 2 * 2 + 8 * 8  # from fBarOffset to fNormFactor
@@ -51,32 +48,8 @@ class UnknownLayoutError(Exception):
     """A class, or a version of one, that is not decoded here. The histogram may be sound."""
 
 
-@dataclass(slots=True)
-class _Reader:
-    """The rest of one object. Nothing is read outside it."""
-
-    data: bytes
-    position: int
-    end: int
-
-    def skip(self, size: int) -> int:
-        """Returns where these bytes start."""
-        start = self.position
-        if not 0 <= size <= self.end - start:
-            raise ValueError("a part of it has an impossible length")
-        self.position = start + size
-        return start
-
-    def integer(self, layout: Struct = _INTEGER) -> int:
-        value: int = layout.unpack_from(self.data, self.skip(layout.size))[0]
-        return value
-
-    def text(self) -> str:
-        size = self.integer(_BYTE)
-        if size == _LONG_TEXT:
-            size = self.integer()
-        start = self.skip(size)
-        return self.data[start : self.position].decode(errors="surrogateescape")
+class _Members(Reader):
+    """The rest of one object."""
 
     def array(self, item: np.dtype[np.generic]) -> Array:
         count = self.integer()
@@ -84,14 +57,14 @@ class _Reader:
 
     def skip_object(self) -> int:
         """Returns where it starts."""
-        start = self.position
-        self.skip(self.integer() - _LENGTH_MARK)
+        start = self.skip(INTEGER.size)
+        self.skip(INTEGER.unpack_from(self.data, start)[0] - _LENGTH_MARK)
         return start
 
-    def enter(self, root_class: str | None = None) -> "_Reader":
+    def enter(self, root_class: str | None = None) -> "_Members":
         """The members of the next object. Its version is checked if its class is given."""
         start = self.skip_object()
-        members = _Reader(self.data, start, self.position)
+        members = _Members(self.data, start, self.position)
         version = members.integer(_VERSION)
         if root_class and version not in _VERSIONS[root_class]:
             raise UnknownLayoutError
@@ -107,10 +80,10 @@ def decode_histogram(root_class: str, data: bytes) -> Histogram:
     """``root_class`` is one like TH1F or TH2D, and ``data`` is decompressed. Damage raises a ValueError."""
     family = root_class[:3]
     cell = _CELLS.get(root_class[3])
-    has_lengths = int.from_bytes(data[: _INTEGER.size]) & _LENGTH_MARK  # Geant4 leaves them out.
+    has_lengths = int.from_bytes(data[: INTEGER.size]) & _LENGTH_MARK  # Geant4 leaves them out.
     if cell is None or not has_lengths:
         raise UnknownLayoutError
-    whole = _Reader(data, 0, len(data)).enter(f"{family}x")
+    whole = _Members(data, 0, len(data)).enter(f"{family}x")
     th1 = whole.enter("TH1") if family == "TH1" else whole.enter(family).enter("TH1")
 
     for _ in range(_BASES_OF_TH1):
@@ -141,10 +114,10 @@ def decode_histogram(root_class: str, data: bytes) -> Histogram:
 
 @lru_cache(maxsize=16)  # The histograms of a channel nearly always have the same axes, to the byte.
 def _decode_axis(data: bytes, cell_count: int) -> _Axis:
-    axis = _Reader(data, 0, len(data)).enter("TAxis")
+    axis = _Members(data, 0, len(data)).enter("TAxis")
     title = _title(axis.enter())
     axis.skip_object()  # TAttAxis
-    bins, low, high = _RANGE.unpack_from(data, axis.skip(_RANGE.size))
+    bins, low, high = axis.fields(_RANGE)
     edges = axis.array(_DOUBLE)
     if not 0 < bins < cell_count or len(edges) not in (0, bins + 1):
         raise ValueError("its axes do not match its bins")
@@ -154,7 +127,7 @@ def _decode_axis(data: bytes, cell_count: int) -> _Axis:
     return _Axis(edges, title)
 
 
-def _title(named: _Reader) -> str:
+def _title(named: _Members) -> str:
     """Of a TNamed."""
     if named.integer(_BITS) & _IS_REFERENCED:
         named.skip(2)

@@ -1,10 +1,12 @@
-"""Histograms and trees from ROOT files, and histograms to them. uproot finds and decompresses what is stored."""
+"""Histograms and trees from ROOT files, and histograms to them. All but the usual histograms go through uproot."""
 
 import re
+import struct
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -16,6 +18,7 @@ from templfit.base.errors import InputError, shorten, suggest
 from templfit.base.files import note_input
 from templfit.edit.histograms import ROOT_HISTOGRAM, Histogram, from_any
 from templfit.formats.rootbytes import UnknownLayoutError, decode_histogram
+from templfit.formats.rootkeys import Key, content, folder_at, top_folder
 
 _CLASSES = {"histogram": ROOT_HISTOGRAM, "tree": re.compile(r"TTree|TNtupleD?|ROOT::(Experimental::)?RNTuple")}
 _FOLDER_CLASSES = ("TDirectory", "TDirectoryFile")
@@ -31,28 +34,19 @@ class RootHistogram:
     edges: list[Array]
 
 
-class _Chunk(Protocol):
+class _UprootChunk(Protocol):
     @property
     def raw_data(self) -> NDArray[np.uint8]: ...
 
 
-class _Key(Protocol):
-    """What is used of uproot's entries of a folder."""
-
-    @property
-    def fClassName(self) -> str: ...
-
+class _UprootKey(Protocol):
     def get(self) -> Any: ...
 
-    def get_uncompressed_chunk_cursor(self) -> tuple[_Chunk, object]: ...
+    def get_uncompressed_chunk_cursor(self) -> tuple[_UprootChunk, object]: ...
 
 
-class _Directory(Protocol):
-    """What is used of uproot's files and their folders."""
-
-    def keys(self, *, recursive: bool, cycle: bool) -> list[str]: ...
-
-    def key(self, where: str) -> _Key: ...
+class _UprootFolder(Protocol):
+    def key(self, where: str) -> _UprootKey: ...
 
 
 class RootFiles(ExitStack):
@@ -60,53 +54,75 @@ class RootFiles(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._files: dict[Path, _Directory] = {}
-        self._folders: dict[tuple[Path, str], Mapping[str, _Key]] = {}
+        self._files: dict[Path, mmap] = {}
+        self._folders: dict[tuple[Path, str], Mapping[str, Key]] = {}
+        self._uproot_folders: dict[tuple[Path, str], _UprootFolder] = {}
 
-    def _open(self, path: Path) -> _Directory:
+    def _open(self, path: Path) -> dict[str, Key]:
+        """Returns the entries of its top folder."""
+        note_input(path)
+        if not path.is_file():
+            raise InputError(f"there is no file {str(path)!r}")
+        try:
+            with path.open("rb") as stream:
+                self._files[path] = self.enter_context(mmap(stream.fileno(), 0, access=ACCESS_READ))
+            return top_folder(self._files[path])
+        except (OSError, ValueError, struct.error):
+            raise InputError(f"{str(path)!r} cannot be read as a ROOT file") from None
+
+    def _uproot_folder(self, path: Path, name: str) -> _UprootFolder:
         import uproot
 
-        if path not in self._files:
-            note_input(path)
-            if not path.is_file():
-                raise InputError(f"there is no file {str(path)!r}")
-            try:
-                file = uproot.open(path, handler=uproot.MemmapSource, object_cache=None)
-            except Exception:
-                raise InputError(f"{str(path)!r} cannot be read as a ROOT file") from None
-            self._files[path] = self.enter_context(file)
-        return self._files[path]
+        if (path, name) not in self._uproot_folders:
+            if name:
+                folder = self._uproot_key(path, name).get()
+            else:
+                folder = self.enter_context(uproot.open(path, handler=uproot.MemmapSource, object_cache=None))
+            self._uproot_folders[path, name] = folder
+        return self._uproot_folders[path, name]
 
-    def _folder(self, path: Path, name: str) -> Mapping[str, _Key]:
+    def _uproot_key(self, path: Path, name: str) -> _UprootKey:
+        folder, _, last = name.strip("/").rpartition("/")
+        cycle = self._folder(path, folder)[last].cycle
+        return self._uproot_folder(path, folder).key(f"{last};{cycle}")
+
+    def _decompressed(self, path: Path, name: str, key: Key) -> bytes:
+        data = content(self._files[path], key)
+        if data is not None:
+            return data
+        chunk, _ = self._uproot_key(path, name).get_uncompressed_chunk_cursor()
+        return chunk.raw_data.tobytes()
+
+    def _folder(self, path: Path, name: str) -> Mapping[str, Key]:
         """Its entries by name. One that does not exist is empty."""
         folder = self._folders.get((path, name))
         if folder is None:
             folder = self._folders[path, name] = self._list(path, name)
         return folder
 
-    def _list(self, path: Path, name: str) -> dict[str, _Key]:
+    def _list(self, path: Path, name: str) -> dict[str, Key]:
         if not name:
-            return _entries(self._open(path))
+            return self._open(path)
         key = self._find(path, name)
-        if key is None or key.fClassName not in _FOLDER_CLASSES:
+        if key is None or key.root_class not in _FOLDER_CLASSES:
             return {}
         try:
-            return _entries(key.get())
-        except Exception as error:
+            return folder_at(self._files[path], key.start)
+        except ValueError as error:
             raise _unreadable(path, name, error) from None
 
-    def _find(self, path: Path, name: str) -> _Key | None:
+    def _find(self, path: Path, name: str) -> Key | None:
         folder, _, last = name.strip("/").rpartition("/")
         return self._folder(path, folder).get(last)
 
-    def _key(self, path: Path, name: str, what: Literal["histogram", "tree"]) -> _Key:
+    def _key(self, path: Path, name: str, what: Literal["histogram", "tree"]) -> Key:
         """The class is checked first, since uproot cannot read many others at all."""
         key = self._find(path, name)
         if key is None:
             folder, _, last = name.strip("/").rpartition("/")
             raise InputError(f"there is no {what} {name!r} in {str(path)!r}{suggest(last, self._folder(path, folder))}")
-        if not _CLASSES[what].fullmatch(key.fClassName):
-            raise InputError(f"{name!r} in {str(path)!r} is a {key.fClassName}, not a {what}")
+        if not _CLASSES[what].fullmatch(key.root_class):
+            raise InputError(f"{name!r} in {str(path)!r} is a {key.root_class}, not a {what}")
         return key
 
     def has(self, path: Path, name: str) -> bool:
@@ -114,9 +130,9 @@ class RootFiles(ExitStack):
 
     def tree(self, path: Path, name: str) -> Any:
         """uproot's object."""
-        key = self._key(path, name, "tree")
+        self._key(path, name, "tree")
         try:
-            return key.get()
+            return self._uproot_key(path, name).get()
         except Exception as error:
             raise _unreadable(path, name, error) from None
 
@@ -124,7 +140,9 @@ class RootFiles(ExitStack):
         """With under- and overflow, and the titles of its axes."""
         key = self._key(path, name, "histogram")
         try:
-            return _read_histogram(key)
+            with suppress(UnknownLayoutError):
+                return decode_histogram(key.root_class, self._decompressed(path, name, key))
+            return from_any(self._uproot_key(path, name).get())
         except Exception as error:
             raise _unreadable(path, name, error) from None
 
@@ -136,20 +154,6 @@ class RootFiles(ExitStack):
         if not np.isfinite(values).all():
             raise InputError(f"the histogram {name!r} in {str(path)!r} has a bin that is not finite")
         return RootHistogram(values, whole.variances[inner], whole.edges)
-
-
-def _entries(directory: _Directory) -> dict[str, _Key]:
-    """Of several cycles, ROOT reads the one that is listed first."""
-    listed = directory.keys(recursive=False, cycle=True)
-    return {name.rpartition(";")[0]: directory.key(name) for name in reversed(listed)}
-
-
-def _read_histogram(key: _Key) -> Histogram:
-    chunk, _ = key.get_uncompressed_chunk_cursor()
-    try:
-        return decode_histogram(key.fClassName, chunk.raw_data.tobytes())
-    except UnknownLayoutError:
-        return from_any(key.get())
 
 
 def _unreadable(path: Path, name: str, error: Exception) -> InputError:

@@ -2,6 +2,8 @@
 
 import math
 import struct
+import subprocess
+import sys
 
 import hist
 import numpy as np
@@ -249,3 +251,54 @@ def test_written_histograms_are_uproots(tmp_path):
             assert_array_equal(file[name].values(), histogram.values)
             assert_array_equal(file[name].variances(), histogram.variances)
             assert_array_equal(file[name].axis().edges(), EDGES)
+
+
+def test_a_file_that_is_cut_short_is_refused(tmp_path):
+    path = saved(tmp_path, {"sr/h": th1()}, uproot.ZLIB(1))
+    whole = path.read_bytes()
+    with uproot.open(path) as file:
+        key = file.key("sr/h")
+    for size in (0, 3, *range(10, key.fSeekKey + key.fNbytes, 37)):
+        path.write_bytes(whole[:size])
+        with pytest.raises(InputError, match="cannot be read"):
+            read(path, "sr/h")
+
+
+def test_the_cycle_that_is_listed_first_is_read(tmp_path):
+    path = saved(tmp_path, [("h", th1([0, 1, 0])), ("h", th1([0, 2, 0]))])
+    with uproot.open(path) as file:
+        assert_array_equal(read(path).values, file[file.keys()[0]].values())
+
+
+def test_usual_histograms_are_read_without_importing_uproot(tmp_path):
+    script = (
+        "import pathlib, sys; from templfit.formats.rootfile import RootFiles; "
+        "RootFiles().histogram(pathlib.Path(sys.argv[1]), 'h'); assert 'uproot' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, saved(tmp_path, {"h": th1()}, uproot.ZLIB(1))], check=True)
+
+
+@pytest.mark.parametrize("wide", [False, True])
+def test_positions_of_32_and_64_bits(tmp_path, wide):
+    """Files above 2 GB have the second form of each record."""
+    position = "q" if wide else "i"
+    more = 1000 if wide else 0
+    data = th1d_bytes()
+
+    def key(name, start):
+        layout = f">ihiIhh2{position}"
+        texts = text("TH1D") + text(name) + text("")
+        size = struct.calcsize(layout) + len(texts)
+        return struct.pack(layout, size + len(data), 4 + more, len(data), 0, size, 1, start, 100) + texts
+
+    records = {
+        0: struct.pack(f">4sii2{position}iii", b"root", 63800 + 1000 * more, 100, 0, 0, 0, 0, 50),
+        150: struct.pack(f">hIIii3{position}", 5 + more, 0, 0, 0, 50, 100, 0, 200),
+        200: key("list", 200) + struct.pack(">i", 1) + key("h", 400),
+        400: key("h", 400) + data,
+    }
+    content = b""
+    for start, record in records.items():
+        content = content.ljust(start, b"\0") + record
+    (tmp_path / "made.root").write_bytes(content)
+    assert_array_equal(read(tmp_path / "made.root").values, CELLS[1:-1])

@@ -1,0 +1,125 @@
+"""The folders of a ROOT file, and the bytes stored in them. Damage raises an exception.
+
+Importing uproot and making its keys would take longer than all else in loading a card.
+"""
+
+import zlib
+from dataclasses import dataclass
+from mmap import mmap
+from struct import Struct
+from typing import NamedTuple
+
+INTEGER = Struct(">i")
+_BYTE = Struct(">B")
+_SHORT = Struct(">h")
+_LONG_TEXT = 255  # as the length of a text, says that the true one follows
+
+# Each record has two forms, with positions of 32 and of 64 bits. A version above these says that it is the second.
+_WIDE_FILE = 1_000_000
+_WIDE_RECORD = 1000
+_FILE_START = Struct(">4sii")  # "root", the version, the position of the top folder's key
+_TOP_KEY_BYTES = {False: Struct(">16xi"), True: Struct(">24xi")}
+_LIST_POSITION = {False: Struct(">24xi"), True: Struct(">32xq")}  # in a folder, after its version
+_KEY_START = Struct(">ihi4xhh")  # stored bytes with the key, version, bytes decompressed, bytes of the key, cycle
+_KEY_POSITION = {False: Struct(">i4x"), True: Struct(">q8x")}
+
+_BLOCK_HEADER = Struct("2s4x3s")  # of compressed data: the algorithm, and the bytes decompressed
+
+
+@dataclass(slots=True)
+class Reader:
+    """Goes through big-endian data, and reads nothing beyond ``end``."""
+
+    data: bytes | mmap
+    position: int
+    end: int
+
+    def skip(self, size: int) -> int:
+        """Returns where these bytes start."""
+        start = self.position
+        if not 0 <= size <= self.end - start:
+            raise ValueError("a part of it has an impossible length")
+        self.position = start + size
+        return start
+
+    def fields(self, layout: Struct) -> tuple[int, ...]:
+        return layout.unpack_from(self.data, self.skip(layout.size))
+
+    def integer(self, layout: Struct = INTEGER) -> int:
+        value: int = layout.unpack_from(self.data, self.skip(layout.size))[0]
+        return value
+
+    def text(self) -> str:
+        size = self.integer(_BYTE)
+        if size == _LONG_TEXT:
+            size = self.integer()
+        start = self.skip(size)
+        return self.data[start : self.position].decode(errors="surrogateescape")
+
+
+class Key(NamedTuple):
+    """An entry of a folder."""
+
+    root_class: str
+    name: str
+    cycle: int
+    start: int
+    stored_bytes: int
+    decompressed_bytes: int
+
+
+def top_folder(file: mmap) -> dict[str, Key]:
+    magic, version, begin = _FILE_START.unpack_from(file)
+    if magic != b"root":
+        raise ValueError("it is not a ROOT file")
+    key_bytes = _reader_at(file, _FILE_START.size).integer(_TOP_KEY_BYTES[version >= _WIDE_FILE])
+    return folder_at(file, begin + key_bytes)
+
+
+def folder_at(file: mmap, start: int) -> dict[str, Key]:
+    """Its entries by name. Of several cycles, ROOT reads the one that is listed first."""
+    header = _reader_at(file, start)
+    is_wide = header.integer(_SHORT) > _WIDE_RECORD
+    position = header.integer(_LIST_POSITION[is_wide])
+    if position == 0:  # No list was ever written.
+        return {}
+    listing = _reader_at(file, position)
+    _next_key(listing)  # that of the list itself
+    count = listing.integer()
+    if count < 0:
+        raise ValueError("it has an impossible number of entries")
+    entries: dict[str, Key] = {}
+    for _ in range(count):
+        key = _next_key(listing)
+        entries.setdefault(key.name, key)
+    return entries
+
+
+def content(file: mmap, key: Key) -> bytes | None:
+    """None if it is compressed otherwise than as one block of zlib, which is ROOT's default."""
+    start = _reader_at(file, key.start).skip(key.stored_bytes)
+    stored = file[start : start + key.stored_bytes]
+    if key.stored_bytes == key.decompressed_bytes:
+        return stored
+    algorithm, block_bytes = _BLOCK_HEADER.unpack_from(stored)
+    if algorithm != b"ZL" or int.from_bytes(block_bytes, "little") != key.decompressed_bytes:
+        return None
+    data = zlib.decompress(stored[_BLOCK_HEADER.size :])
+    if len(data) != key.decompressed_bytes:
+        raise ValueError("it decompresses to another length than is stated")
+    return data
+
+
+def _reader_at(file: mmap, position: int) -> Reader:
+    reader = Reader(file, 0, len(file))
+    reader.skip(position)
+    return reader
+
+
+def _next_key(listing: Reader) -> Key:
+    total_bytes, version, decompressed_bytes, key_bytes, cycle = listing.fields(_KEY_START)
+    position = listing.integer(_KEY_POSITION[version > _WIDE_RECORD])
+    root_class = listing.text()
+    name = listing.text()
+    listing.text()  # the title
+    return Key(root_class, name, cycle, position + key_bytes, total_bytes - key_bytes, decompressed_bytes)
