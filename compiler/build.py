@@ -25,10 +25,10 @@ BUILDS = _X86_BUILDS if _MACHINE == "x86_64" else {"plain": "baseline"}
 _NEWEST_GLIBC = (2, 31)  # It has the quick exp and log, and Zig knows it.
 
 _DIRECTIVES = "language_level=3,infer_types=True,cdivision=True,cpow=True,wraparound=False,auto_pickle=False"
+_DIRECTIVES += ",show_performance_hints=False"
 _OPTIONS = [
     *("-shared", "-O2", "-s", "-w", "-fvisibility=hidden", "-fno-math-errno", "-fno-trapping-math"),
-    # Sums may be reordered, so that they vectorise. Infinities and NaN keep their meaning.
-    *("-fassociative-math", "-fno-signed-zeros", "-ffp-contract=fast"),
+    "-ffp-contract=fast",
     # Most loops are short, and would spend their time in the remainder of an unrolled one.
     *("-mllvm", "-force-vector-interleave=1"),
 ]
@@ -55,7 +55,7 @@ def _compile_all(source: str, names: list[str], folder: Path, checks_bounds: boo
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         code = Path(scratch, "engine.c")
         directives = f"{_DIRECTIVES},boundscheck={checks_bounds}"
-        _run("cython", "-X", directives, "--module-name", "templfit.engine.built", folder / "engine.py", "-o", code)
+        _run("cython", "-X", directives, "--module-name", "templfit.engine.compiled", folder / "engine.py", "-o", code)
         with ThreadPoolExecutor() as pool:
             for library in pool.map(_compile, [code] * len(names), names):
                 library.replace(folder / library.name)
@@ -63,7 +63,7 @@ def _compile_all(source: str, names: list[str], folder: Path, checks_bounds: boo
 
 def _compile(code: Path, name: str) -> Path:
     library = code.with_name(f"_{name}{_SUFFIX}")
-    options = [*_OPTIONS, *_for_this_system(), f"-mcpu={BUILDS[name]}", f"-DPyInit_built=PyInit__{name}"]
+    options = [*_OPTIONS, *_for_this_system(), f"-mcpu={BUILDS[name]}", f"-DPyInit_compiled=PyInit__{name}"]
     _run("ziglang", "cc", code, *options, "-o", library)
     return library
 

@@ -16,9 +16,28 @@ _DECORATORS = {
     "native": ["cython.cfunc", "cython.nogil", _RAISES_NOTHING],
     "calls_python": ["cython.cfunc", "cython.with_gil", _RAISES_NOTHING],
     "final": ["cython.final"],
+    "dataclass": ["cython.final"],
 }
-_NAMES = {"without_gil": "cython.nogil", "check_signals": "PyErr_CheckSignals"}
+_NOT_IMPORTED = ("templfit.engine.native", "dataclasses", "enum", "numpy.typing", "typing")
+_NAMES = {"without_gil": "cython.nogil"}
 _IN_C = {"inf": "INFINITY", "nan": "NAN", "gamma": "tgamma"}  # where C and ``math`` differ
+_KEEPERS = {"Vector": "self.keep", "Index": "self.keep_index"}
+_DATACLASS_MEMBERS = """
+_given: dict
+
+def __init__(self, {names}) -> None:
+    Owner.__init__(self)
+    self._given = dict({keywords})
+    {assignments}
+
+def __getattr__(self, name) -> object:
+    if name not in self._given:
+        raise AttributeError(name)
+    return self._given[name]
+
+def __reduce__(self) -> object:
+    return type(self), tuple(self._given.values())
+"""
 
 
 def translate(folder: Path, checks_bounds: bool) -> str:
@@ -28,8 +47,7 @@ def translate(folder: Path, checks_bounds: bool) -> str:
     _refuse_clashes(body)
     translated = _Translator(body, checks_bounds).visit(ast.Module(body, []))
     prelude = Path(__file__).with_name("views.py" if checks_bounds else "pointers.py").read_text()
-    signals = "from cython.cimports.cpython.exc import PyErr_CheckSignals"
-    return "\n".join([prelude, signals, ast.unparse(ast.fix_missing_locations(translated))])
+    return f"{prelude}\n{ast.unparse(ast.fix_missing_locations(translated))}"
 
 
 def _siblings(module: ast.Module) -> list[str]:
@@ -60,6 +78,16 @@ def _refuse_clashes(body: list[ast.stmt]) -> None:
         raise NameError(f"more than one module of the engine defines {', '.join(twice)}")
 
 
+def _dataclass_members(node: ast.ClassDef) -> list[ast.stmt]:
+    fields = {item.target.id: ast.unparse(item.annotation) for item in node.body if isinstance(item, ast.AnnAssign)}
+    members = _DATACLASS_MEMBERS.format(
+        names=", ".join(fields),
+        keywords=", ".join(f"{name}={name}" for name in fields),
+        assignments="; ".join(f"self.{name} = {_KEEPERS.get(kind, '')}({name})" for name, kind in fields.items()),
+    )
+    return ast.parse(members).body
+
+
 def _expression(text: str) -> ast.expr:
     return ast.parse(text, mode="eval").body
 
@@ -71,6 +99,13 @@ def _is_number(node: ast.expr) -> bool:
 
 def _is_enumeration(node: ast.stmt) -> bool:
     return isinstance(node, ast.ClassDef) and [ast.unparse(base) for base in node.bases] == ["IntEnum"]
+
+
+def _truths(function: ast.FunctionDef) -> list[str]:
+    """The local variables that hold a comparison, whose type Cython does not infer."""
+    assignments = [node for node in ast.walk(function) if isinstance(node, ast.Assign)]
+    targets = [node.targets[0] for node in assignments if isinstance(node.value, ast.Compare | ast.BoolOp)]
+    return sorted({target.id for target in targets if isinstance(target, ast.Name)})
 
 
 class _Translator(ast.NodeTransformer):
@@ -88,10 +123,10 @@ class _Translator(ast.NodeTransformer):
         self._slices_are_addresses = False
 
     def _type(self, annotation: ast.expr | None) -> ast.expr:
-        return _expression(self._types.get(annotation and ast.unparse(annotation), "object"))
+        return _expression(self._types.get(ast.unparse(annotation).strip("'"), "object"))
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.stmt | None:
-        if node.module.startswith(_PACKAGE) or node.module in ("templfit.engine.native", "typing", "enum"):
+        if node.module.startswith(_PACKAGE) or node.module in _NOT_IMPORTED:
             return None
         if node.module == "math":
             names = [ast.alias(_IN_C.get(item.name, item.name), item.name) for item in node.names]
@@ -112,6 +147,8 @@ class _Translator(ast.NodeTransformer):
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.stmt | None:
         if _is_enumeration(node):
             return None
+        if "dataclass" in map(ast.unparse, node.decorator_list):
+            node.body += _dataclass_members(node)
         node.decorator_list = [*self._decorators(node.decorator_list), _expression("cython.cclass")]
         node.body = [
             self._attribute(item) if isinstance(item, ast.AnnAssign) else self.visit(item) for item in node.body
@@ -145,6 +182,7 @@ class _Translator(ast.NodeTransformer):
         self._slices_are_addresses = "native" in written and not self._checks_bounds
         node.body = [self.visit(statement) for statement in node.body]
         self._slices_are_addresses = False
+        node.body[:0] = [ast.parse(f"{name}: cython.bint").body[0] for name in _truths(node) if "native" in written]
         return node
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:

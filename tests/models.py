@@ -48,10 +48,10 @@ def counting_limit(count, signal, background, cl=0.95):
 
 
 def compiled(document, apart):
-    """With ``apart``, each channel is a group of its own, as in a large model."""
+    """With ``apart``, each channel is a block of its own, as in a large model."""
     with pytest.MonkeyPatch.context() as patch:
         if apart:
-            patch.setattr(layout, "_cost", lambda regions, groups, _: 1.0 if groups == len(regions) else 1e12)
+            patch.setattr(layout, "_cost", lambda regions, _: 1.0 if len(regions) == 1 else 1e12)
         return model_of(document)
 
 
@@ -65,3 +65,10 @@ def random_points(model, seed, count=1):
     ] *= 0.2
     x = parameters.inits + spread * np.random.default_rng(seed).normal(size=(count, parameters.size))
     return np.clip(x, parameters.low + 1e-3, parameters.high - 1e-3)
+
+
+def matrix_of(curvature, shift):
+    """It is only available through solves, so it is shifted until it is positive."""
+    size = curvature.diagonal.shape[1]
+    inverse = curvature.factorise(np.full((1, size), shift)).solve(np.eye(size)[None])[0]
+    return np.linalg.inv(inverse) - shift * np.eye(size)

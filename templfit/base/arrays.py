@@ -1,5 +1,6 @@
 """Array types, and the few array operations that NumPy lacks."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -41,6 +42,18 @@ def product(left: Array, right: Array) -> Array:
     """``left @ right``, avoiding NumPy's slow loop when the summed axis has length one."""
     result: Array = left * right if left.shape[-1] == 1 else left @ right
     return result
+
+
+def joined(parts: Sequence[Array], kind: type) -> Array:
+    """As ``concatenate``, but there may be no parts."""
+    return np.concatenate([np.zeros(0, kind), *parts])
+
+
+def starts_of(lengths: Sequence[int] | Array) -> Array:
+    """Where each of these starts if they are laid end to end, and where the last one ends."""
+    starts = np.zeros(len(lengths) + 1, np.intp)
+    np.cumsum(lengths, out=starts[1:], dtype=np.intp)
+    return starts
 
 
 def ranks(keys: Array) -> Array:

@@ -6,23 +6,39 @@ These definitions state the meaning, for readers and type checkers. ``compiler/`
 - A ``Vector`` or an ``Index`` has one axis. A slice of it is a view. It has no ``len``, and no negative positions.
 - A class lists its attributes with their types. Python can read those that are public, unless they are vectors.
 - The members of an ``IntEnum`` are the numbers that they are given. Python imports the class from its own module.
+- A ``dataclass`` is a table: Python can read all its fields, and it can be sent to another process.
 - A ``native`` function cannot keep an object in a local variable, but can pass it on and use its attributes.
 """
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import TypeVar
+from typing import Protocol, Self, TypeVar, overload
 
 import numpy as np
-from numpy.typing import NDArray
 
 from templfit.base.arrays import Array
 
-Vector = NDArray[np.float64]
-Index = NDArray[np.intp]
+Number = TypeVar("Number", int, float)
 Function = TypeVar("Function", bound=Callable[..., object])
 
 without_gil = nullcontext()  # Other threads run during such a block, which may call only native functions.
+
+
+class _Numbers(Protocol[Number]):
+    @overload
+    def __getitem__(self, position: int, /) -> Number: ...
+
+    @overload
+    def __getitem__(self, part: slice, /) -> Self: ...
+
+    def __setitem__(self, position: int, value: Number, /) -> None: ...
+
+    def __array__(self) -> Array:
+        """Outside compiled code, the field of a table is the array that it was given."""
+
+
+Vector = _Numbers[float]
+Index = _Numbers[int]
 
 
 def native(function: Function) -> Function:
@@ -47,8 +63,4 @@ def as_index(array: Array) -> Index:
 
 def as_array(vector: Vector, size: int) -> Array:
     """A view of the first numbers, for Python code."""
-    return vector[:size]
-
-
-def check_signals() -> None:
-    """Raises KeyboardInterrupt if one is pending."""
+    return np.asarray(vector[:size])

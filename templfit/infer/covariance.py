@@ -3,11 +3,11 @@
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.engine.compiled import PIN
 from templfit.likelihood.protocol import Curvature, Factorisation
 from templfit.optimize.batch import Batch
 from templfit.optimize.edge_errors import curvatures
 from templfit.optimize.edge_frame import LowRankSum
-from templfit.optimize.step import PIN
 
 _SUSPICIOUS = 1e5  # variance times curvature
 _NO_CURVATURE = 1e-50

@@ -11,13 +11,13 @@ import numpy as np
 from templfit.base import normal
 from templfit.base.arrays import Array
 from templfit.base.errors import FitError
+from templfit.engine.compiled import PIN
 from templfit.infer import asymptotics
 from templfit.infer.profile import Profile
 from templfit.infer.regions import Curve, Piece, Samples, bottoms_beside, regions_below, step_in_sweep
 from templfit.infer.trail import Trail
 from templfit.likelihood.data import Data
 from templfit.optimize.batch import Batch, Minima
-from templfit.optimize.step import PIN
 
 OBSERVED = 0  # the number of the observed curve; the expected ones follow
 _RESTARTS = 4  # each after a lower minimum has turned up

@@ -7,9 +7,9 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.base.jsontext import Json, JsonObject
+from templfit.engine.compiled import PIN
 from templfit.infer.problem import Problem
 from templfit.likelihood.selection import Selection
-from templfit.optimize.step import PIN
 
 _FREE_WIDTH = 10.0  # a free factor that nothing else constrains varies by this many times its value
 _STEP = 1e-4  # of a parameter's width or value, for the slopes of the yields

@@ -23,7 +23,7 @@ Outcome = TypeVar("Outcome")
 _SPRING = 0.03  # the width of a formula's tether, in its errors
 _LOWER = 1e-3  # in -ln L: by how much a refit must beat the best fit to count as another minimum
 _MOST_FRESH_STARTS = 10
-_NO_SLOPE = 1e-20  # a formula's error that is only rounding
+_NO_SLOPE = 1e-5  # of a formula's change over one sigma: a smaller error shows only how nearly the fit met its turn
 
 
 class LowerMinimum(Exception):
@@ -159,7 +159,8 @@ class Slice:
             raise InputError(f"{subject} depends on no free parameter")
         problem.check_may_show("a formula of it", self.positions)
 
-        self.errors = np.where(errors > _NO_SLOPE, errors, _change_nearby(self.tether, best.x, spread))
+        nearby = _change_nearby(self.tether, best.x, spread)
+        self.errors = np.where(errors > _NO_SLOPE * nearby, errors, nearby)
         self.low = np.full(len(texts), -np.inf)
         self.high = np.full(len(texts), np.inf)
 

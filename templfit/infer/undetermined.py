@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.engine.compiled import PIN
 from templfit.infer.best_fit import BestFit
 from templfit.infer.covariance import Covariance
-from templfit.optimize.step import PIN
 
 # Added to each curvature, relative to it. A direction with less curvature than this is flat.
 _RIDGE = 1e-12

@@ -8,9 +8,9 @@ from itertools import chain
 
 import numpy as np
 
-from templfit.base.arrays import Array
+from templfit.base.arrays import Array, joined, starts_of
+from templfit.engine.compiled import Priors
 from templfit.likelihood import poisson
-from templfit.likelihood.curvature import Blocks
 from templfit.likelihood.parameters import Parameters
 from templfit.model.declared import CorrelatedBlock
 
@@ -77,6 +77,7 @@ class Constraints:
         self.flat = np.repeat([item.flat_prior for item in sets], sizes).astype(bool) & (self.widths == np.inf)
         self.has_prior = self.flat | (self.widths < np.inf)
         self._drawn_normally = np.setdiff1d(np.flatnonzero(self.widths < np.inf), self.counted)
+        self.priors = self._priors()  # their term of -ln L
 
     def _widths(self) -> Array:
         """The uncertainty of each parameter before a fit; infinite for a free one."""
@@ -87,52 +88,32 @@ class Constraints:
             widths[block.index] = np.sqrt(block.covariance.diagonal())
         return widths
 
-    # -ln L
-
-    def value(self, x: Array, auxiliary: Array, softness: float = 0.0) -> Array:
-        offsets = x - auxiliary
-        total: Array = np.vecdot(offsets * self._gaussian_weights(offsets), offsets) / 2
-        if self.counted.size:
-            counts = auxiliary[:, self.counted]
-            total += poisson.deviance(x[:, self.counted] * self.rates, counts, softness).sum(axis=1)
-        if self.lognormal.size:
-            total += np.square(self._log_pulls(x, auxiliary)).sum(axis=1) / 2
-        for block in self.blocks:
-            total += np.vecdot(offsets[:, block.index] @ block.precision, offsets[:, block.index]) / 2
-        for position, penalties in self._choices.items():
-            total += np.maximum(penalties.take(x[:, position].astype(int), mode="clip") - auxiliary[:, position], 0)
-        return total
+    def _priors(self) -> Priors:
+        penalties = list(self._choices.values())
+        return Priors(
+            size=len(self.widths),
+            weights_above=self._weights,
+            weights_below=self._weights_low,
+            counted_count=len(self.counted),
+            counted=self.counted,
+            rates=self.rates,
+            lognormal_count=len(self.lognormal),
+            lognormal=self.lognormal,
+            log_sigmas=self.sigmas[self.lognormal],
+            blocks=len(self.blocks),
+            member_starts=starts_of([len(block.index) for block in self.blocks]),
+            members=joined([block.index for block in self.blocks], int),
+            precision_starts=starts_of([block.precision.size for block in self.blocks]),
+            precisions=joined([block.precision.ravel() for block in self.blocks], float),
+            choice_count=len(penalties),
+            choices=np.array(list(self._choices), int),
+            penalty_starts=starts_of([len(of_choice) for of_choice in penalties]),
+            penalties=joined(penalties, float),
+        )
 
     def _gaussian_weights(self, offsets: Array) -> Array:
         """1 / sigma^2 on the side of each offset from the centre; 0 without an independent Gaussian."""
         return np.where(offsets < 0, self._weights_low, self._weights) if self._is_split else self._weights
-
-    def _log_pulls(self, x: Array, auxiliary: Array) -> Array:
-        pulls: Array = np.log(x[:, self.lognormal] / auxiliary[:, self.lognormal]) / self.sigmas[self.lognormal]
-        return pulls
-
-    def derivatives(self, x: Array, auxiliary: Array, exact: bool, softness: float = 0.0) -> tuple[Array, Array]:
-        """The gradient, and the diagonal curvature of all but the blocks."""
-        offsets = x - auxiliary
-        diagonal = np.empty(offsets.shape)
-        diagonal[:] = self._gaussian_weights(offsets)
-        gradient = offsets * diagonal
-        if self.counted.size:
-            first, second = poisson.slopes(x[:, self.counted] * self.rates, auxiliary[:, self.counted], exact, softness)
-            gradient[:, self.counted] = first * self.rates
-            diagonal[:, self.counted] = second * self.rates**2
-        if self.lognormal.size:
-            pulls = self._log_pulls(x, auxiliary)
-            sigmas = self.sigmas[self.lognormal]
-            spread = sigmas * x[:, self.lognormal]
-            gradient[:, self.lognormal] = pulls / spread
-            diagonal[:, self.lognormal] = (1 - pulls * sigmas if exact else 1) / spread**2
-        for block in self.blocks:
-            gradient[:, block.index] = offsets[:, block.index] @ block.precision
-        return gradient, diagonal
-
-    def curvature_blocks(self, count: int) -> list[Blocks]:
-        return [Blocks(np.broadcast_to(block.precision, (count, 1, *block.precision.shape))) for block in self.blocks]
 
     def constant(self, auxiliary: Array) -> Array:
         """-ln of the normalised constraints at their best."""

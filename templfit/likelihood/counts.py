@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.engine.compiled import deviances
 from templfit.likelihood import poisson
 from templfit.model.declared_model import DeclaredModel
 
@@ -20,6 +21,7 @@ class Bins:
     channels: Mapping[str, slice]
     size: int
     errors: Array | None  # 0 for a Poisson bin; None if all are
+    floors: Array  # the least yield of each
 
     @classmethod
     def of(cls, declared: DeclaredModel) -> Self:
@@ -29,7 +31,8 @@ class Bins:
             slices[channel.name] = slice(size, size + channel.bins)
             size += channel.bins
         errors = np.concatenate([[], *(declared.observations[name].sigmas for name in slices)])
-        return cls(slices, size, errors if errors.any() else None)
+        floors = np.array([-np.inf if channel.floor is None else channel.floor for channel in declared.channels])
+        return cls(slices, size, errors if errors.any() else None, floors.repeat([c.bins for c in declared.channels]))
 
     def __len__(self) -> int:
         return self.size
@@ -48,18 +51,7 @@ class Bins:
 
     def deviance(self, expected: Array, counts: Array, softness: float = 0.0) -> Array:
         """-ln L of each bin, less its value where the expectation equals the count."""
-        deviances = poisson.deviance(expected, counts, softness)
-        if self.errors is None:
-            return deviances
-        return np.where(self.gaussian, np.square((expected - counts) / self.errors) / 2, deviances)
-
-    def slopes(self, expected: Array, counts: Array, exact: bool, softness: float) -> tuple[Array, Array]:
-        """The first derivative in the expectation, and the second, or its mean if not ``exact``."""
-        first, second = poisson.slopes(expected, counts, exact, softness)
-        if self.errors is not None:
-            first = np.where(self.gaussian, (expected - counts) / self.errors**2, first)
-            second = np.where(self.gaussian, self.errors**-2, second)
-        return first, second
+        return deviances(expected, counts, 0.0 if self.errors is None else self.errors, softness)
 
     def saturated(self, counts: Array) -> Array:
         """-ln L of each bin where the expectation equals the count."""

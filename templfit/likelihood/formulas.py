@@ -136,14 +136,6 @@ class Formulas:
         """[N, switches]: for each comparison and rounding, a number that changes only where that jumps."""
         return FormulaPoint(self._switch_tape, [], Guard()).values_at(x, 0.0)
 
-    def variables(self, x: Array, softness: float = 0.0) -> Array:
-        """The parameters, the formulas, and a final 1 for padding."""
-        z = np.ones((len(x), x.shape[1] + len(self) + 1))
-        z[:, : x.shape[1]] = x
-        if self:
-            z[:, x.shape[1] : -1] = self.values(x, softness)
-        return z
-
     def values(self, x: Array, softness: float = 0.0) -> Array:
         """[N, formulas]"""
         return self.point(Guard()).values_at(x, softness)

@@ -18,6 +18,7 @@ from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.counts import Bins
 from templfit.likelihood.data import ChannelData, Data, DataLike
 from templfit.likelihood.given import given_counts
+from templfit.likelihood.kernel import Room
 from templfit.likelihood.layout import Binning, Layout
 from templfit.likelihood.parameters import Parameters, Values
 from templfit.likelihood.protocol import EdgeFinder, Evaluation
@@ -189,10 +190,6 @@ class Model(Displayed):
         return self.terms.batch_size
 
     @property
-    def cheap_steering(self) -> bool:
-        return self.terms.cheap_steering
-
-    @property
     def sweeps(self) -> Sweeps:
         return self.terms.sweeps
 
@@ -207,6 +204,9 @@ class Model(Displayed):
     def evaluate(self, x: Array, data: Data, softness: float = 0.0) -> Evaluation:
         return self.terms.evaluate(x, data, softness)
 
+    def compiled(self, data: Data) -> Room | None:
+        return self.terms.compiled(data)
+
     def coarse(self, data: Data) -> Data | None:
         return self.terms.coarse(data)
 
@@ -218,7 +218,7 @@ class Model(Displayed):
 
     def expected_counts(self, x: Array) -> Array:
         """[points, bins]"""
-        return self.terms.binned.kernel.counts(x) if self.terms.binned else np.zeros((len(x), 0))
+        return self.terms.kernel.counts(x)
 
     @property
     def sample_sums(self) -> "SampleSums":

@@ -10,35 +10,14 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.likelihood.constraints import Constraints
-from templfit.likelihood.curvature import Footprint
 from templfit.likelihood.data import Data
 from templfit.likelihood.selection import Selection
-from templfit.likelihood.term import Derivatives, Term, TermPoint
-
-
-class ConstraintPoint(TermPoint):
-    def __init__(self, constraints: Constraints, x: Array, auxiliary: Array, softness: float) -> None:
-        self._constraints = constraints
-        self._x = x
-        self._auxiliary = auxiliary
-        self._softness = softness
-        self.value = constraints.value(x, auxiliary, softness)
-
-    def add_derivatives(self, total: Derivatives) -> None:
-        gradient, diagonal = self._constraints.derivatives(self._x, self._auxiliary, total.exact, self._softness)
-        total.gradient += gradient
-        total.diagonal[:, : gradient.shape[1]] += diagonal
-        if self._constraints.blocks:
-            total.blocks += self._constraints.curvature_blocks(len(gradient))
+from templfit.likelihood.term import Term
 
 
 class ConstraintTerm(Term):
     def __init__(self, constraints: Constraints) -> None:
         self._constraints = constraints
-        self.footprints = [Footprint(block.index[None]) for block in constraints.blocks]
-
-    def evaluate(self, x: Array, data: Data, softness: float) -> ConstraintPoint:
-        return ConstraintPoint(self._constraints, x, data.auxiliary, softness)
 
     def constant(self, data: Data) -> Array:
         return self._constraints.constant(data.auxiliary)

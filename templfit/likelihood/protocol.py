@@ -11,6 +11,7 @@ from typing import Protocol
 from templfit.base.arrays import Array
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.data import Data
+from templfit.likelihood.kernel import Room
 from templfit.likelihood.leads import Hideouts, Leads
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.sweeps import Sweeps
@@ -37,8 +38,6 @@ class Curvature(Protocol):
     @property
     def diagonal(self) -> Array: ...
 
-    def __getitem__(self, rows: Array) -> "Curvature": ...
-
     def factorise(self, shift: Array) -> Factorisation:
         """Factorise the matrix with ``shift`` added to its diagonal."""
 
@@ -55,11 +54,8 @@ class Evaluation(Protocol):
     def derivatives(self, exact: bool) -> tuple[Array, Curvature]:
         """The gradient, and the Hessian if ``exact`` or else the Fisher matrix."""
 
-    def steering(self) -> tuple[Array, Curvature]:
-        """The gradient, and whatever positive stand-in for the Hessian makes a step cheapest."""
-
     def misfit(self) -> Array:
-        """The value with each Poisson term replaced by the parabola that ``steering`` assumes."""
+        """The value with each Poisson term replaced by the parabola that the Fisher matrix assumes."""
 
     def leads(self, reach: float, low: Array, high: Array) -> Leads:
         """If these points are minima: where others may lie that are at most ``reach`` higher.
@@ -114,11 +110,7 @@ class Likelihood(Protocol):
 
     @property
     def batch_size(self) -> int:
-        """How many points to evaluate at once."""
-
-    @property
-    def cheap_steering(self) -> bool:
-        """Whether ``Evaluation.steering`` costs far less than the Hessian."""
+        """How many points to evaluate at once. The costlier a point, the fewer."""
 
     @property
     def sweeps(self) -> Sweeps:
@@ -134,6 +126,9 @@ class Likelihood(Protocol):
 
     def evaluate(self, x: Array, data: Data, softness: float = 0.0) -> Evaluation:
         """A ``softness`` above 0 rounds kinks and turns walls into barriers, by about that much in -ln L."""
+
+    def compiled(self, data: Data) -> Room | None:
+        """The engine's own form of it for these data, unless it has terms in Python."""
 
     def coarse(self, data: Data) -> Data | None:
         """Far fewer events that give nearly the same fit, if there are many."""

@@ -1,62 +1,28 @@
 """What a term of a likelihood must offer. The terms are the constraints, the bins, and the events; and what
 RooFit adds for a pdf at bin centres.
 
-A term never sees another. It states where its second derivatives lie, and adds its own to a running total.
+A term never sees another. The constraints and the bins are evaluated by the engine, and the others in Python.
 """
 
 from __future__ import annotations  # so that numpy.random is imported only when it is used
 
 from collections.abc import Sequence
-from enum import Enum, auto
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.curvature import BlockCurvature, Blocks, Footprint, Pattern
 from templfit.likelihood.data import Data
-from templfit.likelihood.leads import Leads
-from templfit.likelihood.lowrank import LowRankCurvature
-from templfit.likelihood.protocol import Curvature, EdgeFinder, Evaluation, Likelihood
+from templfit.likelihood.protocol import EdgeFinder
 from templfit.likelihood.selection import Selection
 
 
-class Matrix(Enum):
-    """Which second derivatives are wanted with the gradient."""
+class Derivatives(NamedTuple):
+    """The running total of the terms' derivatives."""
 
-    NONE = auto()
-    LOW_RANK = auto()  # a diagonal plus J' J; asked for only if no term but the bins has blocks
-    FISHER = auto()
-    HESSIAN = auto()
-
-
-class Derivatives:
-    """The running total of the terms' derivatives. *Variables* are explained in ``curvature.py``."""
-
-    root: Array | None = None  # [N, rows, parameters]: the J of a low-rank matrix
-    formula_jacobian: Array | None = None  # [N, formulas, arguments]
-    formula_bending: Array | None = None  # [N, arguments, arguments]
-
-    def __init__(self, pattern: Pattern, count: int, wanted: Matrix) -> None:
-        self.pattern = pattern
-        self.wanted = wanted
-        self.exact = wanted is Matrix.HESSIAN
-        self.gradient = np.zeros((count, pattern.parameters))
-        self.diagonal = np.zeros((count, pattern.size))  # by variable
-        self.blocks: list[Blocks] = []  # one for each footprint
-
-    def curvature(self) -> Curvature:
-        if self.root is not None:
-            return LowRankCurvature(self.root, self.diagonal[:, :-1])
-        return BlockCurvature(self.pattern, self.blocks, self.diagonal, self.formula_jacobian, self.formula_bending)
-
-
-class Search(NamedTuple):
-    """A request for the minima that lie at most ``reach`` above those of ``whole``."""
-
-    likelihood: Likelihood  # the sum of all terms
-    whole: Evaluation  # of that sum
-    reach: float
+    exact: bool  # whether the Hessian is wanted, or the Fisher matrix
+    gradient: Array  # [points, parameters]
+    blocks: list[Array]  # [points, K, K] for each footprint
 
 
 class TermPoint(Protocol):
@@ -69,9 +35,6 @@ class TermPoint(Protocol):
     def misfit(self) -> Array:
         return self.value
 
-    def leads(self, search: Search) -> Leads | None:
-        return None
-
     def walls(self) -> list[str]:
         return []
 
@@ -83,10 +46,7 @@ class TermPoint(Protocol):
 
 
 class Term(Protocol):
-    footprints: Sequence[Footprint]  # of the blocks that ``add_derivatives`` appends
     edge_finders: Sequence[EdgeFinder] = ()
-
-    def evaluate(self, x: Array, data: Data, softness: float) -> TermPoint: ...
 
     def constant(self, data: Data) -> Array:
         """What turns its value into its part of -ln L."""
@@ -105,3 +65,9 @@ class Term(Protocol):
 
     def without(self, mask: Selection) -> Self:
         """The term that predicts all that this one does, and fits all but ``mask``."""
+
+
+class PythonTerm(Term, Protocol):
+    footprints: Sequence[Array]  # the parameters of each block that ``add_derivatives`` appends
+
+    def evaluate(self, x: Array, data: Data, softness: float) -> TermPoint: ...

@@ -29,7 +29,6 @@ class Tethered:
         self.parameters = base.parameters
         self.constraints = base.constraints
         self.batch_size = base.batch_size
-        self.cheap_steering = base.cheap_steering
         self.sweeps = base.sweeps
         self.has_peaks = base.has_peaks
         self.edge_finders = base.edge_finders
@@ -45,6 +44,9 @@ class Tethered:
 
     def evaluate(self, x: Array, data: Data, softness: float = 0.0) -> "_TetheredPoint":
         return _TetheredPoint(self, x, data, softness)
+
+    def compiled(self, data: Data) -> None:
+        return None
 
     def coarse(self, data: Data) -> Data | None:
         return self.base.coarse(data)
@@ -77,11 +79,8 @@ class _TetheredPoint:
     def derivatives(self, exact: bool) -> tuple[Array, Curvature]:
         return self._with_springs(*self._base.derivatives(exact), exact)
 
-    def steering(self) -> tuple[Array, Curvature]:
-        return self._with_springs(*self._base.steering(), False)
-
     def gradient(self) -> Array:
-        return self.steering()[0]
+        return self.derivatives(False)[0]
 
     def misfit(self) -> Array:
         misfit: Array = self._base.misfit() + self._energy
@@ -114,9 +113,6 @@ class _Updated:
     @property
     def diagonal(self) -> Array:
         return self.base.diagonal
-
-    def __getitem__(self, rows: Array) -> "_Updated":
-        return _Updated(self.base[rows], self.index, self.matrix[rows])
 
     def factorise(self, shift: Array) -> "_UpdatedFactorisation":
         return _UpdatedFactorisation(self.base.factorise(shift), self.index, self.matrix, shift.shape[1])

@@ -9,25 +9,31 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
+from templfit.engine.compiled import hessians_at, slopes_at, values_at
+from templfit.likelihood.binned.lowering import Lowering
+from templfit.likelihood.binned.screening import grid_of
+from templfit.likelihood.binned.table import Tabulation
+from templfit.likelihood.binned.term import BinnedTerm
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.counts import Bins
-from templfit.likelihood.curvature import CACHED_NUMBERS, Pattern
+from templfit.likelihood.curvature import BlockCurvature
 from templfit.likelihood.data import Data
+from templfit.likelihood.kernel import Kernel, Room, Tables
 from templfit.likelihood.leads import NO_ROWS, Hideouts, Leads, Starts
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.prior import ConstraintTerm
 from templfit.likelihood.protocol import Curvature, EdgeFinder
 from templfit.likelihood.selection import Selection
 from templfit.likelihood.sweeps import Sweeps
-from templfit.likelihood.term import Derivatives, Matrix, Search, Term
+from templfit.likelihood.term import Derivatives, PythonTerm, Term, TermPoint
 from templfit.model.declared_model import DeclaredModel
 
-if TYPE_CHECKING:  # Each takes long to import, and most models need only one.
+if TYPE_CHECKING:  # Each takes long to import, and a model of templates needs neither.
     from templfit.likelihood.analytic.centres import CentreTerm
-    from templfit.likelihood.binned.term import BinnedTerm
     from templfit.likelihood.unbinned.term import EventTerm
 
 MAX_SHARED = 15_811  # parameters in the dense part of the Hessian, which then takes 2 GB
+_BATCH_NUMBERS = 800_000  # that the points of a batch take together
 _EVENTS_BATCH_SIZE = 64  # Events are evaluated point by point, so this only spreads the minimiser's overhead.
 _VECTORS = 8  # of parameters, that a minimiser keeps for each point
 
@@ -36,22 +42,20 @@ _VECTORS = 8  # of parameters, that a minimiser keeps for each point
 class Terms:
     parameters: Parameters
     constraints: Constraints
-    binned: "BinnedTerm | None"
+    kernel: Kernel
+    binned: BinnedTerm | None
     centres: "CentreTerm | None"
     events: "EventTerm | None"
-    pattern: Pattern  # of the Hessian
+    batch_size: int
 
     @classmethod
     def compile(
         cls, declared: DeclaredModel, parameters: Parameters, constraints: Constraints, bins: Bins, pois: Sequence[str]
     ) -> Self:
-        binned = None
-        if declared.channels:
-            from templfit.likelihood.binned.term import BinnedTerm
-
-            binned = BinnedTerm(declared, parameters, constraints, bins, pois)
+        lowering = Lowering(declared.declared, parameters)
+        regions = lowering.regions(declared.channels)
         centres = None
-        if binned and (at_centres := [sample for sample in binned.pdf_samples if sample.at_centres]):
+        if at_centres := [sample for sample in lowering.pdf_samples if sample.at_centres]:
             from templfit.likelihood.analytic.centres import CentreTerm
 
             centres = CentreTerm(at_centres, bins)
@@ -60,20 +64,38 @@ class Terms:
             from templfit.likelihood.unbinned.term import EventTerm
 
             events = EventTerm(declared, parameters)
-        terms = _in_order(constraints, binned, centres, events)
-        footprints = [footprint for term in terms for footprint in term.footprints]
-        if binned:
-            formulas = binned.kernel.formulas
-            pattern = Pattern(footprints, parameters.size, len(formulas), formulas.arguments, binned.kernel.each)
-        else:
-            pattern = Pattern(footprints, parameters.size, 0, NO_ROWS)
-        if len(pattern.root) > MAX_SHARED:
-            raise InputError(f"{len(pattern.root):,} shared parameters are above the limit of {MAX_SHARED:,}")
-        return cls(parameters, constraints, binned, centres, events, pattern)
+
+        footprints = [footprint for term in (centres, events) if term for footprint in term.footprints]
+        other_blocks = [*(block.index for block in constraints.blocks), *footprints]
+        tabulation = Tabulation(regions, bins, parameters.size, lowering.formulas, other_blocks)
+        table = tabulation.table
+        shared = table.pattern.shared_count
+        if shared > MAX_SHARED:
+            raise InputError(f"{shared:,} shared parameters are above the limit of {MAX_SHARED:,}")
+        grid = grid_of(table, tabulation.curved, constraints)
+        can_stiffen = not (tabulation.has_low_rank or footprints or np.any(table.is_renormalised))
+        kernel = Kernel(Tables(table, grid, constraints, lowering.formulas, tabulation.has_low_rank, can_stiffen))
+        if not declared.channels:
+            return cls(parameters, constraints, kernel, None, centres, events, _EVENTS_BATCH_SIZE)
+        binned = BinnedTerm(declared, lowering, tabulation, kernel, bins, pois)
+        factors = shared**2 + int(np.dot(table.pattern.private, np.diff(table.pattern.column_starts)))
+        numbers = tabulation.numbers + factors + _VECTORS * parameters.size
+        return cls(parameters, constraints, kernel, binned, centres, events, max(1, _BATCH_NUMBERS // numbers))
 
     @cached_property
     def all(self) -> list[Term]:
-        return _in_order(self.constraints, self.binned, self.centres, self.events)
+        return [term for term in (ConstraintTerm(self.constraints), self.binned, self.centres, self.events) if term]
+
+    @cached_property
+    def in_python(self) -> list[PythonTerm]:
+        return [term for term in (self.centres, self.events) if term]
+
+    @cached_property
+    def _is_fitted(self) -> Array:
+        return self.binned.fitted[None].astype(float) if self.binned else np.zeros((1, 0))
+
+    def room_for(self, data: Data) -> Room:
+        return self.kernel.room_for(data, self._is_fitted)
 
     def without(self, mask: Selection) -> Self:
         """The terms that fit all but ``mask``."""
@@ -83,17 +105,6 @@ class Terms:
             centres=self.centres.without(mask) if self.centres else None,
             events=self.events.without(mask) if self.events else None,
         )
-
-    @cached_property
-    def batch_size(self) -> int:
-        if not self.binned:
-            return _EVENTS_BATCH_SIZE
-        numbers = self.binned.kernel.numbers + len(self.pattern.root) ** 2 + _VECTORS * self.parameters.size
-        return max(1, CACHED_NUMBERS // numbers)
-
-    @cached_property
-    def cheap_steering(self) -> bool:
-        return self.pattern.single and self.binned is not None and self.binned.has_low_rank
 
     @cached_property
     def sweeps(self) -> Sweeps:
@@ -107,10 +118,13 @@ class Terms:
     @property
     def depend_on_bounds(self) -> bool:
         """Whether other bounds call for compiling again. Sweeps, steps and hunts are planned within them."""
-        return bool(self.events or self.sweeps or (self.binned and self.binned.kernel.formulas))
+        return bool(self.events or self.sweeps or self.kernel.formulas)
 
     def evaluate(self, x: Array, data: Data, softness: float = 0.0) -> "TotalPoint":
         return TotalPoint(self, x, data, softness)
+
+    def compiled(self, data: Data) -> Room | None:
+        return None if self.in_python else self.room_for(data)
 
     def coarse(self, data: Data) -> Data | None:
         return self.events.coarse(data) if self.events else None
@@ -134,61 +148,81 @@ class Terms:
         return hideouts(self, self.binned, self.events.fitted if self.events else None, x, data, (low, high))
 
 
-def _in_order(constraints: Constraints, *others: Term | None) -> list[Term]:
-    """The constraints come first, since the low-rank matrix of the bins builds on their diagonal."""
-    return [ConstraintTerm(constraints), *(term for term in others if term)]
-
-
 class TotalPoint:
-    """The sum at a batch of points. ``Evaluation`` explains the members."""
+    """The sum at a batch of points. ``Evaluation`` explains the members. Each is found when it is asked for."""
 
     def __init__(self, terms: Terms, x: Array, data: Data, softness: float) -> None:
         self._terms = terms
-        self._x = x
+        self._x = x.copy()
         self._data = data
-        self._points = [term.evaluate(x, data, softness) for term in terms.all]
-        value = self._points[0].value
-        for point in self._points[1:]:
-            value = value + point.value
-        self.value: Array = np.fmin(value, np.inf)  # NaN becomes infinite
+        self._softness = softness
+        self._count = len(x) if len(data) == 1 else len(data)  # A single point or data set stands for any number.
 
-    def _summed(self, wanted: Matrix) -> Derivatives:
-        total = Derivatives(self._terms.pattern, len(self.value), wanted)
-        for point in self._points:
+    @cached_property
+    def _in_python(self) -> list[TermPoint]:
+        with np.errstate(all="ignore"):
+            return [term.evaluate(self._x, self._data, self._softness) for term in self._terms.in_python]
+
+    @cached_property
+    def value(self) -> Array:
+        with self._terms.room_for(self._data) as room:
+            value = values_at(room.total, self._x, self._count, self._softness)
+        for point in self._in_python:
+            value = np.fmin(value + point.value, np.inf)  # NaN becomes infinite
+        return value
+
+    def _with_python_terms(self, gradient: Array, exact: bool) -> Derivatives:
+        total = Derivatives(exact, gradient, [])
+        for point in self._in_python:
             point.add_derivatives(total)
         return total
 
     def gradient(self) -> Array:
-        return self._summed(Matrix.NONE).gradient
+        with self._terms.room_for(self._data) as room:
+            _, gradient, _ = slopes_at(room.total, self._x, self._count, self._softness)
+        return self._with_python_terms(gradient, exact=False).gradient
 
     def derivatives(self, exact: bool) -> tuple[Array, Curvature]:
-        total = self._summed(Matrix.HESSIAN if exact else Matrix.FISHER)
-        return total.gradient, total.curvature()
-
-    def steering(self) -> tuple[Array, Curvature]:
-        total = self._summed(Matrix.LOW_RANK if self._terms.cheap_steering else Matrix.FISHER)
-        return total.gradient, total.curvature()
+        with self._terms.room_for(self._data) as room:
+            gradient, hessians = hessians_at(room.total, self._x, self._count, self._softness, exact)
+        blocks = self._with_python_terms(gradient, exact).blocks
+        for block, matrices in enumerate(blocks, self._terms.kernel.table.pattern.blocks - len(blocks)):
+            for hessian, matrix in zip(hessians, matrices, strict=True):
+                hessian.set_block(block, matrix)
+        return gradient, BlockCurvature(hessians)
 
     def misfit(self) -> Array:
-        misfits = sum((point.misfit() for point in self._points), np.zeros(1))
-        return np.where(self.value < np.inf, misfits, np.inf)
+        with self._terms.room_for(self._data) as room:
+            values, _, misfits = slopes_at(room.total, self._x, self._count, self._softness)
+        for point in self._in_python:
+            values += point.value
+            misfits += point.misfit()
+        return np.where(values < np.inf, misfits, np.inf)
 
     def leads(self, reach: float, low: Array, high: Array) -> Leads:
-        search = Search(self._terms, self, reach)
-        found = [leads for point in self._points if (leads := point.leads(search))]
-        if self._terms.has_peaks:
-            found.append(Leads(self._terms.peak_starts(self._x, self._data, low, high, reach)))
+        terms = self._terms
+        found = []
+        if terms.binned:
+            with terms.room_for(self._data) as room:
+                auxiliary = self._data.auxiliary
+                found.append(
+                    terms.binned.screening.leads(room.screen, terms, self._x, auxiliary, self._softness, reach)
+                )
+        if terms.has_peaks:
+            found.append(Leads(terms.peak_starts(self._x, self._data, low, high, reach)))
         return Leads.join(found) if found else Leads(Starts(NO_ROWS, self._x[:0]))
 
     def hideouts(self, low: Array, high: Array) -> Hideouts:
         return self._terms.hideouts(self._x, self._data, low, high)
 
     def walls(self) -> list[str]:
-        return [place for point in self._points for place in point.walls()]
+        of_bins = self._terms.binned.walls(self._x, self._softness) if self._terms.binned else []
+        return of_bins + [place for point in self._in_python for place in point.walls()]
 
     def impossible(self) -> list[str]:
-        return [place for point in self._points for place in point.impossible()]
+        of_bins = self._terms.binned.impossible(self._x, self._data, self._softness) if self._terms.binned else []
+        return of_bins + [place for point in self._in_python for place in point.impossible()]
 
     def excess_variance(self) -> tuple[Array, Array] | None:
         """Only events have weights, so at most one term has any."""
-        return next(filter(None, (point.excess_variance() for point in self._points)), None)
+        return next(filter(None, (point.excess_variance() for point in self._in_python)), None)

@@ -79,19 +79,37 @@ class Minima:
     other_parameter: Array  # the one that differs most there
 
     @classmethod
-    def unfinished(cls, x: Array) -> "Minima":
+    def local(
+        cls,
+        x: Array,
+        value: Array,
+        gradient: Array,
+        converged: Array,
+        distance: Array,
+        iterations: Array,
+        softness: float,
+    ) -> "Minima":
+        """Before any other minimum has been seen."""
         count = len(x)
         return cls(
-            x=x.copy(),
-            value=np.full(count, np.inf),
-            gradient=np.zeros(x.shape),
+            x=x,
+            value=value,
+            gradient=gradient,
             capped=np.zeros(x.shape, bool),
-            converged=np.zeros(count, bool),
-            distance=np.full(count, np.inf),
-            iterations=np.zeros(count, int),
-            softness=np.zeros(count),
+            converged=converged,
+            distance=distance,
+            iterations=iterations,
+            softness=np.full(count, softness),
             other_gap=np.full(count, np.inf),
             other_parameter=np.zeros(count, int),
+        )
+
+    @classmethod
+    def unfinished(cls, x: Array) -> "Minima":
+        count = len(x)
+        infinite = np.full(count, np.inf)
+        return cls.local(
+            x.copy(), infinite, np.zeros(x.shape), np.zeros(count, bool), infinite.copy(), np.zeros(count, int), 0.0
         )
 
     @property

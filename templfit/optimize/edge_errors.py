@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.engine.compiled import PIN
 from templfit.likelihood.protocol import Curvature, Evaluation, Factorisation
 from templfit.optimize.batch import Batch
 from templfit.optimize.edge_frame import Frame, LowRankSum, free_movers, holding
 from templfit.optimize.edge_line import Line
-from templfit.optimize.step import PIN
 
 _AGREEMENT = 2.0  # the factor within which an error from a matrix must match the width of the likelihood
 
@@ -83,9 +83,6 @@ class _WithWidths:
     @property
     def diagonal(self) -> Array:
         return self.in_place.diagonal * ~self.driven.any(axis=0)
-
-    def __getitem__(self, rows: Array) -> "_WithWidths":
-        return _WithWidths(self.in_place[rows], self.spreads, self.driven)
 
     def factorise(self, shift: Array) -> Factorisation:
         pinned = shift[0] >= PIN

@@ -9,10 +9,10 @@ from typing import Any, cast
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.engine.compiled import PIN
 from templfit.likelihood.data import Data
 from templfit.likelihood.protocol import Curvature, Edge, Evaluation, Factorisation, Likelihood
 from templfit.optimize.batch import Batch
-from templfit.optimize.step import PIN
 
 _INDEPENDENT = 1e-6  # the least part of an edge's slopes that those of the others must lack
 _NEARBY = 0.05  # of the range: the points that tell how much an edge matters
@@ -172,6 +172,9 @@ class _Anchored:
     def __getattr__(self, name: str) -> Any:
         return getattr(self.frame.row.likelihood, name)
 
+    def compiled(self, data: Data) -> None:
+        return None
+
     def evaluate(self, x: Array, data: Data, softness: float = 0.0) -> "_AnchoredEvaluation":
         return _AnchoredEvaluation(self.frame, x, data, softness)
 
@@ -188,9 +191,6 @@ class _AnchoredEvaluation:
         along_edges = gradient @ self.frame.moves(self.slopes).T @ self.slopes
         return gradient - along_edges, self.frame.curvature(self.base, exact, self.slopes)
 
-    def steering(self) -> tuple[Array, Curvature]:
-        return self.derivatives(False)
-
 
 @dataclass(frozen=True)
 class _InPlace:
@@ -203,9 +203,6 @@ class _InPlace:
     @property
     def diagonal(self) -> Array:
         return self.base.diagonal
-
-    def __getitem__(self, rows: Array) -> "_InPlace":
-        return _InPlace(self.base[rows], self.extra, self.slopes)
 
     def factorise(self, shift: Array) -> Factorisation:
         inverse = self.base.factorise(shift + self.extra)

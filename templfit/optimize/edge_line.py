@@ -8,7 +8,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.optimize.edge_frame import Frame, edges_at, holding
-from templfit.optimize.step import newton_step
+from templfit.optimize.newton import cheap_steps
 
 _TIED = 1e-10  # of the line's length: crossings that are closer count as one
 _AT_REST = 1e-9  # of an edge's speed if the parameters did not cancel
@@ -131,12 +131,12 @@ class Line:
         row = self.frame.row
         x = found.x[None]
         held = holding(row, found.x, self._driven)
-        step = newton_step(held, x, *row.evaluate(x, self.softness).steering(), np.zeros(1))
-        found = replace(found, gain=float(np.nan_to_num(step.distance[0])))
+        step = cheap_steps(held, x, self.softness)
+        found = replace(found, gain=float(np.nan_to_num(step.fall[0])))
         if not self._is_worth_a_step(found):
             return found
         for length in _STEP_LENGTHS:
-            trial = held.clip(x + length * step.move)
+            trial = held.clip(x + length * (step.x - x))
             reached = float(row.evaluate(trial, self.softness).value[0])
             if reached < found.value:
                 return replace(found, x=trial[0], value=reached)

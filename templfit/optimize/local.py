@@ -9,7 +9,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.edges import minimum_across_edges
-from templfit.optimize.newton import descend, descend_all
+from templfit.optimize.newton import descend
 
 # A default upper bound that a fit presses on grows by this factor, at most so many times.
 _WIDENING = 30.0
@@ -113,7 +113,7 @@ def _beyond_an_edge(batch: Batch, start: Array) -> Array:
 
 def _persist(batch: Batch, start: Array, warm: bool, to_beat: Array | None) -> Minima:
     """Newton's method, and for the rows that get stuck, the same on softened likelihoods."""
-    found = descend_all(batch, start, warm=warm)
+    found = descend(batch, start, warm=warm)
     for softening in _SOFTENINGS if to_beat is None else _SOFTENINGS[:1]:
         wanted = ~found.converged
         if to_beat is not None:

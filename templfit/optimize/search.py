@@ -79,7 +79,7 @@ def _with_new(row: Batch, known: Minima, others: Minima, highest: float) -> Mini
         return known
     with np.errstate(all="ignore"):
         # Two narrow minima can be many errors apart, and yet close together on the scale of their range.
-        errors = row.evaluate(known.x[:1]).steering()[1].diagonal[0] ** -0.5
+        errors = row.evaluate(known.x[:1]).derivatives(False)[1].diagonal[0] ** -0.5
     resolution = np.fmin(_APART * _scales(row, known.x[0]), np.where(errors > 0, errors, np.nan) / 2)
     for k in usable[np.argsort(others.value[usable])]:
         if (np.abs(known.x - others.x[k]) > resolution).any(axis=1).all():

@@ -8,7 +8,7 @@ from templfit.base.arrays import Array
 from templfit.likelihood.leads import Hideouts, Places, Starts
 from templfit.optimize.batch import Batch, Minima
 from templfit.optimize.local import local_minima
-from templfit.optimize.newton import descend_all
+from templfit.optimize.newton import descend
 from templfit.optimize.places import adapted, estimate_profile
 from templfit.optimize.sweep import joint_starts, swept_starts
 
@@ -58,7 +58,7 @@ def refit_hideouts(batch: Batch, best: Minima) -> Refits:
     # The background adapts first, or it would push the signal straight back.
     low = np.where(of_signal, x, free.low)
     high = np.where(of_signal, x, free.high)
-    adapted_x = descend_all(Batch(free.likelihood, free.data, low, high, _ROUGH), x).x
+    adapted_x = descend(Batch(free.likelihood, free.data, low, high, _ROUGH), x).x
     return Refits(rows, local_minima(free, adapted_x, to_beat=best.value[rows]))
 
 

@@ -9,7 +9,7 @@ from templfit.base.arrays import Array
 from templfit.likelihood.leads import Places, Starts
 from templfit.likelihood.protocol import ESTIMATE_MARGIN
 from templfit.optimize.batch import Batch, Minima
-from templfit.optimize.newton import descend_all
+from templfit.optimize.newton import descend
 from templfit.optimize.places import adapted, estimate_profile
 
 _LADDER_RATIO = 1.6  # With this, a rung lies lower than the one before it in the second dip of any double well.
@@ -45,7 +45,7 @@ def swept_starts(batch: Batch, best: Minima, reach: float) -> Starts:
     dips = _Dips(*map(np.concatenate, zip(*found, strict=True)))
     # A free step from the side of a dip can land in another, so each fit is confined to its own.
     confined = batch[dips.rows].confining(dips.parameters, dips.low, dips.high)
-    return Starts(dips.rows, descend_all(confined, dips.x).x)
+    return Starts(dips.rows, descend(confined, dips.x).x)
 
 
 def joint_starts(batch: Batch, best: Minima, reach: float) -> Starts:
@@ -82,7 +82,7 @@ def _sweep_all(batch: Batch, best: Minima, reach: float) -> list[_Dips]:
         point = part.evaluate(best.x, best.softness.max())
         origin = best if part is batch else replace(best, value=point.value)
         if curvatures is None:
-            curvatures = point.steering()[1].diagonal
+            curvatures = point.derivatives(False)[1].diagonal
         places = _places(part, best.x[:, [position]], position, curvatures[:, [position]])
         found.append(_dips(part, origin, places, point.misfit(), reach))
     return found

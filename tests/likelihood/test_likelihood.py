@@ -22,7 +22,7 @@ def check_derivatives(model, x, softness=0.0):
         point = model.evaluate(x, data, softness)
         gradient, curvature = point.derivatives(True)
         np.testing.assert_allclose(point.gradient(), gradient, rtol=1e-9, atol=1e-9)
-        np.testing.assert_allclose(point.steering()[0], gradient, rtol=1e-9, atol=1e-9)
+        np.testing.assert_allclose(point.derivatives(False)[0], gradient, rtol=1e-9, atol=1e-9)
         up, down = (model.evaluate(x[-1] + sign * steps, data, softness) for sign in (1, -1))
         np.testing.assert_allclose(gradient[-1], (up.value - down.value) / 2e-6, rtol=1e-5, atol=1e-4)
         hessian = (up.gradient() - down.gradient()) / 2e-6

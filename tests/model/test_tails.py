@@ -22,7 +22,7 @@ def slope_and_bend(model, data=None):
     """Of -ln L in the model's one parameter, at its start."""
     with np.errstate(all="ignore"):
         gradient, curvature = model.evaluate(model.parameters.inits[None], data or model.data()).derivatives(True)
-    return gradient.item(), curvature.blocks[-1].matrix.item()
+    return gradient.item(), curvature.diagonal.item()
 
 
 def differences(function, at, step):

@@ -7,7 +7,8 @@ from reference import additive, factor
 from scipy import optimize
 
 import templfit
-from templfit.optimize import newton
+from templfit.optimize import local
+from templfit.optimize.batch import Minima
 from validation.optimizers import compare
 from validation.random_models import histosys, modifier, normsys, sample, workspace
 
@@ -24,7 +25,7 @@ def lowest(curve, low=-5, high=5):
 
 
 def test_a_fit_that_does_not_converge_fails_by_name(monkeypatch):
-    monkeypatch.setattr(newton, "_MAX_ITERATIONS", 0)
+    monkeypatch.setattr(local, "descend", lambda batch, start, **_: Minima.unfinished(batch.clip(start)))
     with pytest.raises(templfit.FitError, match=r"did not converge.*mu"):
         templfit.fit(model_of(counting(180, 10, 100)))
 

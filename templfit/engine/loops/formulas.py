@@ -147,7 +147,7 @@ class FormulaPoint(Owner):
         count: int = len(points)
         width: int = points.shape[1]
         size = self._argument_count
-        weights = np.ascontiguousarray(np.broadcast_to(weights, (count, self._formula_count)), np.float64)
+        weights = np.array(np.broadcast_to(weights, (count, self._formula_count)), np.float64, order="C")
         jacobians = np.empty((count, self._dependency_count))
         hessians = np.empty((count, size, size))
         unused = np.empty(self._formula_count)
@@ -167,7 +167,7 @@ class FormulaPoint(Owner):
     def _checked(self, points: Array) -> Array:
         if points.ndim != 2 or points.shape[1] <= self._tape.arguments.max(initial=-1):
             raise ValueError(f"points of shape {points.shape} do not hold the formulas' arguments")
-        return np.ascontiguousarray(points, np.float64)
+        return np.array(points, np.float64, order="C")
 
     @native
     def _set_values(self, x: Vector, softness: float) -> None:

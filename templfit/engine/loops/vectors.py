@@ -1,6 +1,9 @@
 """Vectors: who keeps them alive, and the few operations on whole ones."""
 
+from typing import final
+
 import numpy as np
+from numpy.typing import ArrayLike
 
 from templfit.base.arrays import Array
 from templfit.engine.native import Index, Vector, as_index, as_vector, native
@@ -14,19 +17,47 @@ class Owner:
     def __init__(self) -> None:
         self._arrays = []
 
-    def keep(self, values: Array) -> Vector:
-        self._arrays.append(np.ascontiguousarray(values, np.float64))
-        return as_vector(self._arrays[len(self._arrays) - 1])
+    def _kept(self, values: ArrayLike, kind: type) -> Array:
+        array = np.ascontiguousarray(values, kind)
+        if not array.flags.aligned:  # as one that came over a network may not be
+            array = array.copy()
+        self._arrays.append(array)
+        return array
 
-    def keep_index(self, values: Array) -> Index:
-        self._arrays.append(np.ascontiguousarray(values, np.intp))
-        return as_index(self._arrays[len(self._arrays) - 1])
+    def keep(self, values: ArrayLike) -> Vector:
+        return as_vector(self._kept(values, np.float64))
+
+    def keep_index(self, values: ArrayLike) -> Index:
+        return as_index(self._kept(values, np.intp))
 
     def zeros(self, size: int) -> Vector:
-        return self.keep(np.zeros(size))
+        array = np.zeros(size)
+        self._arrays.append(array)
+        return as_vector(array)
 
     def zero_index(self, size: int) -> Index:
         return self.keep_index(np.zeros(size, np.intp))
+
+
+@final
+class Rows(Owner):
+    """A table from Python with a row for each of ``count`` points. A single row stands for all."""
+
+    _values: Vector
+    _width: int
+    _step: int
+
+    def __init__(self, table: Array, count: int, width: int) -> None:
+        super().__init__()
+        if table.shape != (count, width) and table.shape != (1, width):
+            raise ValueError(f"{count} rows of {width} numbers are needed, not an array of shape {table.shape}")
+        self._values = self.keep(table)
+        self._width = width
+        self._step = width if len(table) > 1 else 0
+
+    @native
+    def at(self, row: int) -> Vector:
+        return self._values[row * self._step : row * self._step + self._width]
 
 
 @native
@@ -61,7 +92,26 @@ def add_scaled(target: Vector, factor: float, source: Vector, size: int) -> None
 
 @native
 def dot(left: Vector, right: Vector, size: int) -> float:
-    total = 0.0
-    for k in range(size):
+    """Four running sums fill one vector register."""
+    first = 0.0
+    second = 0.0
+    third = 0.0
+    fourth = 0.0
+    whole = size - (size & 3)
+    for k in range(0, whole, 4):
+        first += left[k] * right[k]
+        second += left[k + 1] * right[k + 1]
+        third += left[k + 2] * right[k + 2]
+        fourth += left[k + 3] * right[k + 3]
+    total = (first + third) + (second + fourth)
+    for k in range(whole, size):
         total += left[k] * right[k]
     return total
+
+
+@native
+def clip(value: float, low: float, high: float) -> float:
+    """NaN stays NaN."""
+    if value < low:
+        return low
+    return high if value > high else value

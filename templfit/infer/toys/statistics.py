@@ -7,12 +7,12 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import choose
+from templfit.engine.compiled import PIN
 from templfit.infer.covariance import Sandwich, idle
 from templfit.infer.problem import Problem
 from templfit.infer.profile import Profile
 from templfit.likelihood.data import Data
 from templfit.optimize.batch import Batch, Minima
-from templfit.optimize.step import PIN
 
 EXCLUSION_STATISTICS = ("qtilde", "q", "tevatron", "lep")
 _FLAT = 1e-3  # of the mean slope: the sign of a smaller one may be the noise of a fit

@@ -17,18 +17,17 @@ from templfit.likelihood.analytic.bins import PdfBins
 from templfit.likelihood.analytic.compiled import gradient_of, hessian_of
 from templfit.likelihood.analytic.edge_finders import CentreEdges
 from templfit.likelihood.counts import Bins
-from templfit.likelihood.curvature import Blocks, Footprint
 from templfit.likelihood.data import Data
 from templfit.likelihood.selection import Selection
-from templfit.likelihood.term import Derivatives, Term, TermPoint
+from templfit.likelihood.term import Derivatives, PythonTerm, TermPoint
 
 
-class CentreTerm(Term):
+class CentreTerm(PythonTerm):
     def __init__(self, samples: Sequence[PdfBins], bins: Bins) -> None:
         self.samples = samples
         self._bins = bins
         self._counted = ~bins.gaussian  # the Poisson bins that are fitted
-        self.footprints = [Footprint(sample.compiled.positions[None]) for sample in samples]
+        self.footprints = [sample.compiled.positions for sample in samples]
         self.edge_finders = [
             CentreEdges(sample.compiled, sample.centres, bins.channels[sample.channel])
             for sample in samples
@@ -88,7 +87,7 @@ class CentrePoint(TermPoint):
             for row, shortfall in self._term.shortfalls(sample, self._x, self._data, order):
                 total.gradient[row, positions] += gradient_of(shortfall, len(positions))
                 matrix[row] = hessian_of(shortfall, len(positions))
-            total.blocks.append(Blocks(matrix[:, None]))
+            total.blocks.append(matrix)
 
     def misfit(self) -> Array:
         return np.zeros(len(self.value))

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.engine.compiled import deviances, empty_bin_derivatives
 from templfit.expression import functions as fn
 from templfit.expression.jets import Jet, Numeric, linear, plain, unary
-from templfit.likelihood import poisson
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.terms import Names
@@ -56,12 +56,11 @@ class Positivity:
             return np.inf if self.is_beyond_wall(scope) else 0.0
         densities = self._densities(scope)
         values = np.atleast_1d(plain(densities))
-        empty = np.zeros(1)
         # The term of an empty bin, without the expectation that it has even far from the wall.
-        rises = poisson.deviance(values, empty, softness) - values
+        rises = deviances(values, 0.0, 0.0, softness) - values
         if not isinstance(densities, Jet):
             return float(rises.mean())
-        slope, bend = poisson.slopes(values, empty, True, softness)
+        slope, bend = empty_bin_derivatives(values, softness)
         return linear(np.mean, unary(densities, rises, slope - 1, bend))
 
     def walls(self, scope: Scope) -> list[str]:

@@ -1,124 +1,118 @@
-"""Packing regions into dense arrays.
+"""Which regions share a block of the Hessian.
 
-A *stack* holds G groups of C regions, padded to B bins and S samples. The regions of a group share K columns: the
-variables that scale or shift their rows. A small model is one group, so that its Hessian is a few matrix products.
-In a large one each region is a group, so that work and memory follow the entries that exist.
+A small model is one block. In a large one each region is a block, so that work and memory follow what exists.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from templfit.base.arrays import Array
+from templfit.base.arrays import Array, joined, starts_of
+from templfit.base.errors import InputError
+from templfit.engine.compiled import LARGE_MATRIX
 from templfit.likelihood.binned.rows import Region, Row
 
-# Costs in units of one number in an elementwise pass.
-_STACK_COST = 200_000
-_PASSES = 12
-_PRODUCT_COST = 0.1
-_PADDING = 1.6
-_LARGEST_COST = 8e6
+MAX_NUMBERS = 1_000_000_000  # in the dense arrays of all blocks
+# Costs of an exact step, in multiplications.
+_BLOCK_COST = 3_000  # whatever its size
+_CELL_PASSES = 10  # over the columns, for each cell
+_MATRIX_PASSES = 12  # over a block's matrix, to clear it, copy it and add it to the root
+# A matrix of low rank pays if there are fewer bins than this for each parameter, and its Jacobian is this small.
+_FEW_BINS = 0.6
+_SMALL_JACOBIAN = 1e5
+_LOW_RANK_GAIN = 4  # About so many of the steps of a fit are then almost free.
 
 
 @dataclass(frozen=True)
 class Layout:
-    groups: list[list[Region]]
-    columns: Array  # [G, K]
-    private: int
-    padding: int  # the variable that fills unused places
+    blocks: list[list[Region]]
+    columns: list[Array]  # of each block
+    private: list[int]  # how many of them are
+    variables: int
 
     @cached_property
     def regions(self) -> list[Region]:
-        return [region for group in self.groups for region in group]
+        return [region for block in self.blocks for region in block]
 
     @cached_property
-    def shape(self) -> tuple[int, int, int, int]:
-        """(G, C, B, S)"""
-        return len(self.groups), len(self.groups[0]), *_extent(self.regions)
+    def rows(self) -> list[Row]:
+        return [row for region in self.regions for row in region.rows]
 
-    def rows(self) -> Iterator[tuple[int, int, Row]]:
-        """Each row with its region's position, among G * C, and its own within the region."""
-        return ((place, k, row) for place, region in enumerate(self.regions) for k, row in enumerate(region.rows))
+    @cached_property
+    def row_counts(self) -> Array:
+        """By block."""
+        return np.array([sum(len(region.rows) for region in block) for block in self.blocks], int)
 
-    def column_of(self, places: Array, variables: Array) -> Array:
-        """The columns that hold ``variables`` for the regions at ``places``."""
-        size, (groups, width) = self.padding + 1, self.columns.shape
-        keys = (np.arange(groups)[:, None] * size + self.columns).ravel()
+    @cached_property
+    def row_blocks(self) -> Array:
+        return np.arange(len(self.blocks)).repeat(self.row_counts)
+
+    @cached_property
+    def bin_counts(self) -> Array:
+        """By block."""
+        return np.array([sum(len(region.bins) for region in block) for block in self.blocks], int)
+
+    @cached_property
+    def widths(self) -> Array:
+        return np.array([len(columns) for columns in self.columns], int)
+
+    def columns_of(self, blocks: Array, variables: Array) -> Array:
+        """Where each of the variables is among the columns of its block."""
+        keys = np.arange(len(self.blocks)).repeat(self.widths) * self.variables + joined(self.columns, int)
         order = keys.argsort()
-        found: Array = order[np.searchsorted(keys[order], places // self.shape[1] * size + variables)] % max(width, 1)
-        return found
-
-    def by_cell(self, values: Sequence[Array | float | None], fill: float) -> Array:
-        """[G, C, B, S], from a value or per-bin values for each row."""
-        groups, channels, bins, samples = self.shape
-        table = np.full((groups * channels, bins, samples), fill)
-        for (place, k, row), value in zip(self.rows(), values, strict=True):
-            if value is not None:
-                table[place, : len(row.nominal), k] = value
-        return table.reshape(self.shape)
+        found = order[np.searchsorted(keys[order], blocks * self.variables + variables)]
+        columns: Array = found - starts_of(self.widths)[blocks]
+        return columns
 
 
-def _extent(regions: Sequence[Region]) -> tuple[int, int]:
-    return max(len(region.bins) for region in regions), max(len(region.rows) for region in regions)
+def has_few_bins(bins: int, parameters: int) -> bool:
+    return bins < _FEW_BINS * parameters and bins * parameters < _SMALL_JACOBIAN
 
 
-def _cost(regions: Sequence[Region], groups: int, columns: int) -> float:
-    bins, samples = _extent(regions)
-    cells = len(regions) * bins * samples * (columns + _PASSES)
-    products = len(regions) * 2 * (bins + samples) * columns**2 * _PRODUCT_COST
-    return _STACK_COST + _PASSES / 3 * cells + products + _PASSES * groups * columns**2
-
-
-def plan_layouts(regions: list[Region], always_shared: Array, padding: int) -> list[Layout]:
-    users = np.bincount(np.concatenate([region.variables for region in regions]), minlength=padding + 1)
+def plan_layout(regions: list[Region], always_shared: Array, variables: int, wants_low_rank: bool) -> Layout:
+    users = np.bincount(joined([region.variables for region in regions], int), minlength=variables)
     used = np.flatnonzero(users)
-    stacks = _similar(regions)
-    apart = (
-        sum(_cost(stack, len(stack), _width(stack)) for stack in stacks) + (users > 1).sum() ** 3 * _PRODUCT_COST / 3
-    )
-    if len(regions) == 1 or _cost(regions, 1, len(used)) + len(used) ** 3 * _PRODUCT_COST / 3 <= apart:
-        return [Layout([regions], used[None], 0, padding)]
     users[always_shared] = 2
-    largest = max(_LARGEST_COST, _PASSES * 20.0 * (users > 1).sum() ** 2)  # Each stack adds to the whole shared matrix.
-    parts = (stack[first::count] for stack in stacks for count in [_pieces(stack, largest)] for first in range(count))
-    return [_separate_groups(part, users == 1, padding) for part in parts]
+    together = _cost(regions, len(used)) + _root_cost(len(used))
+    apart = sum(_cost([region], len(region.variables)) for region in regions) + _root_cost(int((users > 1).sum()))
+    if regions and together <= (_LOW_RANK_GAIN * apart if wants_low_rank else apart):
+        blocks = [regions]
+        members = [used]
+        users[:] = 1
+        users[always_shared] = 2
+    else:
+        blocks = [[region] for region in regions]
+        members = [region.variables for region in regions]
+    if len(blocks) == 1 and len(used) >= LARGE_MATRIX:
+        users[:] = 2  # The root is what LAPACK solves with.
+    is_private = users == 1
+    columns = [np.concatenate([own[is_private[own]], own[~is_private[own]]]) for own in members]
+    layout = Layout(blocks, columns, [int(is_private[own].sum()) for own in members], variables)
+    _check_size(layout)
+    return layout
 
 
-def _pieces(regions: Sequence[Region], largest: float) -> int:
-    """A huge stack is cut into an even number of pieces that stay in the cache, and that threads can share."""
-    share = _cost(regions, len(regions), _width(regions)) / largest
-    return min(2 * math.ceil(share / 2), len(regions)) if share > 1 else 1
+def _cost(regions: Sequence[Region], width: int) -> float:
+    bins = sum(len(region.bins) for region in regions)
+    cells = sum(len(region.bins) * len(region.rows) for region in regions)
+    return _BLOCK_COST + _CELL_PASSES * cells * width + (bins + _MATRIX_PASSES) * width**2
 
 
-def _width(regions: Sequence[Region]) -> int:
-    return max(len(region.variables) for region in regions)
+def _root_cost(size: int) -> float:
+    return size**3 / 6
 
 
-def _similar(regions: list[Region]) -> list[list[Region]]:
-    """Regions by size class, with classes joined where padding costs less than another stack."""
-    classes: dict[tuple[int, ...], list[Region]] = {}
-    for region in regions:
-        sizes = len(region.bins), len(region.variables), len(region.rows)
-        classes.setdefault(tuple(int(math.log(size + 1, _PADDING)) for size in sizes), []).append(region)
-    stacks: list[list[Region]] = []
-    for _, members in sorted(classes.items()):
-        options = [stacks[-1] + members, stacks[-1], members] if stacks else []
-        costs = [_cost(option, len(option), _width(option)) for option in options]
-        if stacks and costs[0] < costs[1] + costs[2]:
-            stacks[-1] = options[0]
-        else:
-            stacks.append(members)
-    return stacks
+def _numbers(layout: Layout) -> Iterator[int]:
+    """About how many the arrays of each block hold."""
+    for block, width in zip(layout.blocks, layout.widths.tolist(), strict=True):
+        shifted = sum(len(row.nominal) for region in block for row in region.rows if row.shifts)
+        lines = sum(len(region.bins) + len(region.rows) for region in block)
+        yield width * (2 * shifted + lines + 4 * width)
 
 
-def _separate_groups(regions: list[Region], is_private: Array, padding: int) -> Layout:
-    own = [region.variables[is_private[region.variables]] for region in regions]
-    shared = [region.variables[~is_private[region.variables]] for region in regions]
-    private = max(map(len, own))
-    columns = np.full((len(regions), private + max(map(len, shared))), padding)
-    for row, first, second in zip(columns, own, shared, strict=True):
-        row[: len(first)], row[private : private + len(second)] = first, second
-    return Layout([[region] for region in regions], columns, private, padding)
+def _check_size(layout: Layout) -> None:
+    numbers = sum(_numbers(layout))
+    if numbers > MAX_NUMBERS:
+        raise InputError(f"bins times samples times systematics need {numbers:,} numbers; the limit is {MAX_NUMBERS:,}")

@@ -45,15 +45,12 @@ class Lowering:
     def regions(self, channels: Sequence[Channel]) -> list[Region]:
         whole = []
         first_bin = 0
-        first_yield = 0
         for channel in channels:
             rows = [self._row(channel, sample) for sample in channel.samples]
-            bins = np.arange(channel.bins)
-            region = Region(first_bin + bins, rows, first_yield + bins, stride=channel.bins)
+            region = Region(first_bin + np.arange(channel.bins), rows)
             self._add_bin_errors(channel, region)
             whole.append(region)
             first_bin += channel.bins
-            first_yield += channel.bins * len(rows)
         spread = self._spread_parameters(whole)
         regions = []
         for channel, region in zip(channels, whole, strict=True):

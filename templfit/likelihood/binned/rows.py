@@ -82,8 +82,6 @@ class Region:
 
     bins: Array  # positions among all bins of the model
     rows: list[Row]
-    first_yield: Array  # for each bin, the position of its first sample among all samples' yields
-    stride: int  # the step from there to the next sample
     pooled: Array | None = None  # for each bin a parameter that adds itself times the total error; or NO_PARAMETER
 
     @cached_property
@@ -92,10 +90,13 @@ class Region:
         parts = [item.variables for row in self.rows for item in row.effects]
         return np.unique(np.concatenate([np.zeros(0, int), *parts]))
 
+    def pooled_or_none(self) -> Array:
+        return np.full(len(self.bins), NO_PARAMETER) if self.pooled is None else self.pooled
+
     def single_bin(self, position: int) -> "Region":
         part = slice(position, position + 1)
         rows = [row.single_bin(position) for row in self.rows]
-        return Region(self.bins[part], rows, self.first_yield[part], self.stride, _sliced(self.pooled, part))
+        return Region(self.bins[part], rows, _sliced(self.pooled, part))
 
 
 def _sliced(values: Array | None, part: slice) -> Array | None:

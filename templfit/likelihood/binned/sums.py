@@ -1,48 +1,60 @@
-"""Sums of samples' yields, by bin and by channel, with the variances that a covariance gives them.
-
-In shapes, G, C, B and K are the groups, channels, bins and columns of a stack.
-"""
+"""Sums of samples' yields, by bin and by channel, with the variances that a covariance gives them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from templfit.base.arrays import Array, scatter_add
-from templfit.likelihood.binned.kernel import Kernel, Prediction
-from templfit.likelihood.binned.stack import StackPoint
+from templfit.base.arrays import Array, starts_of
+from templfit.engine.compiled import NOTHING, cell_yields_at, profiled_slopes, slopes_at
+from templfit.likelihood.binned.cells import Cells
 from templfit.likelihood.counts import Bins
 from templfit.likelihood.curvature import BlockFactorisation
+from templfit.likelihood.data import Data
+from templfit.likelihood.kernel import Kernel
 from templfit.likelihood.protocol import Factorisation
-
-
-class _RegionTotals(NamedTuple):
-    """The sums over the bins of each region of one stack."""
-
-    columns: Array  # [G, K]
-    channels: Array  # [G, C]: the channel that each region belongs to
-    slopes: Array  # [G, C, sums, K]
-    variances: Array  # [G, C, sums]
 
 
 class SampleSums:
     """``weights`` has for each channel [sums, samples]. Results have for each [..., sums, bins + 1], the total last."""
 
-    def __init__(self, kernel: Kernel, bins: Bins, samples: Sequence[int]) -> None:
+    def __init__(self, kernel: Kernel, cells: Cells, bins: Bins, samples: Sequence[int]) -> None:
         self._kernel = kernel
+        self._cells = cells
+        self._positions = np.asarray(kernel.table.positions)
         self._channels = bins.channels
         self._samples = samples  # how many each channel has
+        self._bin_starts = np.array([*(own.start for own in bins.channels.values()), bins.size])
+
+    @cached_property
+    def _bin_channels(self) -> Array:
+        """In the table's order of bins."""
+        channels: Array = np.searchsorted(self._bin_starts, self._positions, "right") - 1
+        return channels
+
+    @cached_property
+    def _yield_starts(self) -> Array:
+        """Of each channel's matrix [samples, bins], if all are laid end to end."""
+        return starts_of(np.diff(self._bin_starts) * self._samples)
+
+    @cached_property
+    def _cell_places(self) -> Array:
+        channels = self._bin_channels[self._cells.bins]
+        bins = self._positions[self._cells.bins] - self._bin_starts[channels]
+        places: Array = self._yield_starts[channels] + self._cells.samples * np.diff(self._bin_starts)[channels] + bins
+        return places
 
     def values(self, x: Array, weights: Sequence[Array]) -> list[Array]:
+        with self._kernel.room() as room:
+            found = cell_yields_at(room.total, x)
+        cells = np.zeros((len(x), self._yield_starts[-1]))
+        cells[:, self._cell_places] = np.where(np.abs(found) > NOTHING, found, 0.0)
         sums = []
-        start = 0
         with np.errstate(all="ignore"):
-            cells = Prediction(self._kernel, x).sample_yields()
-            for matrix, samples, bins in zip(weights, self._samples, self._channels.values(), strict=True):
-                end = start + samples * (bins.stop - bins.start)
+            for matrix, samples, (start, end) in zip(weights, self._samples, pairwise(self._yield_starts), strict=True):
                 by_bin = matrix @ cells[:, start:end].reshape(len(x), samples, -1)
                 sums.append(np.concatenate([by_bin, by_bin.sum(axis=2, keepdims=True)], axis=2))
-                start = end
         return sums
 
     def of_each_sample(self, x: Array) -> dict[str, Array]:
@@ -52,65 +64,65 @@ class SampleSums:
     def variances(self, x: Array, inverse: Factorisation, weights: Sequence[Array], softness: float) -> list[Array]:
         """At one point and to first order, from a factorisation of the model's Hessian. The cost is linear in bins."""
         assert isinstance(inverse, BlockFactorisation)
-        with np.errstate(all="ignore"):
-            by_bin, totals = self._variances(Prediction(self._kernel, x[None], softness), inverse, _padded(weights))
+        table = self._kernel.table
+        sums = _Variances(self._bin_channels, np.asarray(table.pattern.bin_starts), max(map(len, weights)))
+        row_weights = self._row_weights(weights)
+        no_data = Data(np.zeros((1, table.bins)), x[None])
+        with self._kernel.room_for(no_data, no_data.counts) as room, np.errstate(all="ignore"):
+            slopes_at(room.total, x[None], 1, softness)
+            for block in range(table.blocks):
+                of_rows = row_weights[:, table.row_starts[block] : table.row_starts[block + 1]]
+                slopes, of_leaves = profiled_slopes(room.total, inverse.eliminations[0], block, of_rows)
+                sums.add_block(block, slopes, of_leaves, inverse)
+            sums.add_split_channels(inverse)
+        by_bin = sums.by_bin[self._positions.argsort()]
         return [
             np.column_stack([by_bin[bins, : len(matrix)].T, total[: len(matrix)]])
-            for matrix, bins, total in zip(weights, self._channels.values(), totals[:-1], strict=True)
+            for matrix, bins, total in zip(weights, self._channels.values(), sums.totals, strict=True)
         ]
 
-    def _variances(self, prediction: Prediction, inverse: BlockFactorisation, weights: Array) -> tuple[Array, Array]:
-        """[bins + 1, sums] and [channels + 1, sums]. The last rows take what falls on padding."""
-        starts = np.array([*(bins.start for bins in self._channels.values()), self._kernel.bins])
-        by_bin = np.zeros((self._kernel.bins + 1, weights.shape[1]))
-        totals = np.zeros(weights.shape[:2])
-        regions = []
-        for point in prediction.points:
-            stack = point.stack
-            covariance, leaves = inverse.block_covariance(stack.footprint)
-            channels = np.searchsorted(starts, stack.bins[:, :, 0], "right") - 1
-            slopes, leaf_slopes = _slopes(point, weights[channels][..., : stack.shape[3]])
-            local = np.zeros(slopes.shape[:-1])
-            if leaves:
-                # With a bin's own parameters profiled out, what is left of them is independent of everything else.
-                by_leaf = (*stack.shape[:3], leaf_slopes.shape[-1])
-                slopes = slopes - leaf_slopes @ leaves.response[0].reshape(*by_leaf, slopes.shape[-1])
-                local = np.vecdot(leaf_slopes @ leaves.own.inverse()[0].reshape(*by_leaf, -1), leaf_slopes)
-            by_bin[stack.bins] = local + np.vecdot(slopes @ covariance[0][:, None, None], slopes)
-            np.add.at(totals, channels, local.sum(axis=2))
-            summed = slopes.sum(axis=2)
-            variances = np.vecdot(summed @ covariance[0][:, None], summed)
-            regions.append(_RegionTotals(stack.columns, channels, summed, variances))
-        _add_shared_variances(totals, regions, inverse)
-        return by_bin, totals
+    def _row_weights(self, weights: Sequence[Array]) -> Array:
+        """[sums, rows]"""
+        sample_starts = starts_of(self._samples)
+        by_sample = np.zeros((max(map(len, weights)), sample_starts[-1]))
+        for matrix, (start, end) in zip(weights, pairwise(sample_starts), strict=True):
+            by_sample[: len(matrix), start:end] = matrix
+        row_samples = np.zeros(self._kernel.table.row_starts[-1], int)  # A row without cells may take any.
+        row_samples[self._cells.rows] = sample_starts[self._bin_channels[self._cells.bins]] + self._cells.samples
+        return by_sample[:, row_samples]
 
 
-def _padded(weights: Sequence[Array]) -> Array:
-    """[channels + 1, sums, samples]"""
-    most_sums, most_samples = np.max([matrix.shape for matrix in weights], axis=0)
-    table = np.zeros((len(weights) + 1, most_sums, most_samples))
-    for channel, matrix in enumerate(weights):
-        table[channel, : matrix.shape[0], : matrix.shape[1]] = matrix
-    return table
+class _Variances:
+    """Of the sums in each bin of the table, and in each channel."""
 
+    def __init__(self, bin_channels: Array, bin_starts: Array, sums: int) -> None:
+        self._bin_channels = bin_channels
+        self._bin_starts = bin_starts
+        self._channel_sizes = np.bincount(bin_channels)
+        self.by_bin = np.empty((len(bin_channels), sums))
+        self.totals = np.zeros((len(self._channel_sizes), sums))
+        self._split: dict[int, Array] = {}  # the slopes [sums, variables] of channels that lie in several blocks
 
-def _slopes(point: StackPoint, weights: Array) -> tuple[Array, Array]:
-    """[G, C, B, sums, K] and [G, C, B, sums, m]: derivatives in the columns and in each bin's own parameters."""
-    weights = weights[:, :, None]
-    slopes = point.slopes(weights * point.cells.yields[..., None, :], weights * point.cells.multipliers[..., None, :])
-    return slopes[0], weights @ point.slot_weights[0][0].mT
+    def add_block(self, block: int, slopes: Array, of_leaves: Array, inverse: BlockFactorisation) -> None:
+        pattern = inverse.eliminations[0].pattern
+        covariance = inverse.inverses[0].of_block(block)
+        bins = slice(self._bin_starts[block], self._bin_starts[block + 1])
+        self.by_bin[bins] = of_leaves + np.vecdot(slopes @ covariance, slopes)
+        channels = self._bin_channels[bins]
+        firsts = np.flatnonzero(np.diff(channels, prepend=-1)).tolist()
+        for first, end in pairwise([*firsts, len(channels)]):
+            channel = channels[first]
+            summed = slopes[first:end].sum(axis=0)
+            self.totals[channel] += of_leaves[first:end].sum(axis=0)
+            if end - first == self._channel_sizes[channel]:
+                self.totals[channel] += np.vecdot(summed @ covariance, summed)
+                continue
+            if channel not in self._split:
+                self._split[channel] = np.zeros((len(summed), pattern.variables))
+            columns = pattern.columns[pattern.column_starts[block] : pattern.column_starts[block + 1]]
+            self._split[channel][:, columns] += summed
 
-
-def _add_shared_variances(totals: Array, stacks: Sequence[_RegionTotals], inverse: BlockFactorisation) -> None:
-    """A channel that lies in several regions needs the covariance between them, which takes a solve."""
-    regions = np.bincount(np.concatenate([stack.channels.ravel() for stack in stacks]), minlength=len(totals))
-    for stack in stacks:
-        is_whole = regions[stack.channels] == 1
-        np.add.at(totals, stack.channels, np.where(is_whole[..., None], stack.variances, 0.0))
-    size = inverse.pattern.size
-    for channel in np.flatnonzero(regions > 1):
-        slopes = np.zeros((totals.shape[1], size))
-        for stack in stacks:
-            in_channel = np.where((stack.channels == channel)[..., None, None], stack.slopes, 0.0)
-            slopes += scatter_add(in_channel.sum(axis=1).swapaxes(0, 1), stack.columns, size)
-        totals[channel] += np.vecdot(slopes, inverse.solve_variables(slopes.T[None].copy())[0].T)
+    def add_split_channels(self, inverse: BlockFactorisation) -> None:
+        """The covariance between blocks takes a solve."""
+        for channel, slopes in self._split.items():
+            self.totals[channel] += np.vecdot(slopes, inverse.eliminations[0].solutions(slopes))

@@ -11,67 +11,77 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, listing
-from templfit.likelihood.binned.evaluation import BinnedPoint
-from templfit.likelihood.binned.kernel import Kernel
+from templfit.engine.compiled import NOTHING, latest_multipliers, yields_at
+from templfit.likelihood.binned.far import FarStarts
 from templfit.likelihood.binned.lowering import Lowering
 from templfit.likelihood.binned.screening import Screening
 from templfit.likelihood.binned.sums import SampleSums
+from templfit.likelihood.binned.table import Tabulation
 from templfit.likelihood.binned.turns import may_turn, plan_sweeps
-from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.counts import Bins
 from templfit.likelihood.data import Data
-from templfit.likelihood.parameters import Parameters
+from templfit.likelihood.kernel import Kernel
 from templfit.likelihood.selection import Selection
 from templfit.likelihood.steps import FormulaSteps
 from templfit.likelihood.term import Term
-from templfit.model.channels import Channel
 from templfit.model.declared_model import DeclaredModel
 
-# A matrix of low rank pays if there are fewer bins than this for each parameter, and its Jacobian is this small.
-_FEW_BINS = 0.6
-_SMALL_JACOBIAN = 1e5
+# A bin is at a wall if it expects fewer events than this, and less than this part of what its samples could give.
+_WALL = 1e-5
+_WALL_PART = 1e-3
 
 
 class BinnedTerm(Term):
     def __init__(
-        self, declared: DeclaredModel, parameters: Parameters, constraints: Constraints, bins: Bins, pois: Sequence[str]
+        self,
+        declared: DeclaredModel,
+        lowering: Lowering,
+        tabulation: Tabulation,
+        kernel: Kernel,
+        bins: Bins,
+        pois: Sequence[str],
     ) -> None:
+        parameters = lowering.parameters
+        constraints = kernel.tables.constraints
+        self.kernel = kernel
         self.bins = bins
-        self.masked: Array | None = None  # None, for speed, if no bin is
-        lowering = Lowering(declared.declared, parameters)
-        regions = lowering.regions(declared.channels)
-        formulas = lowering.formulas
+        self.fitted = np.ones(bins.size, bool)
         self.pdf_samples = lowering.pdf_samples
         self.edge_finders = lowering.edge_finders
-        if formulas.stepping.size and (steps := FormulaSteps(formulas, parameters)).movers.size:
+        if kernel.formulas.stepping.size and (steps := FormulaSteps(kernel.formulas, parameters)).movers.size:
             self.edge_finders = [*lowering.edge_finders, steps]
-
-        elsewhere = [parameters.positions(declared.declared.of_events), *(block.index for block in constraints.blocks)]
-        self.kernel = Kernel(regions, formulas, parameters.size, elsewhere, _floor(declared.channels))
-        self.footprints = [stack.footprint for stack in self.kernel.stacks]
-        self.sums = SampleSums(self.kernel, bins, [len(channel.samples) for channel in declared.channels])
-        self._never_filled = self.kernel.never_filled()
-        has_few_bins = bins.size < _FEW_BINS * parameters.size and bins.size * parameters.size < _SMALL_JACOBIAN
-        self.has_low_rank = has_few_bins and not formulas
+        self.sums = SampleSums(kernel, tabulation.cells, bins, [len(channel.samples) for channel in declared.channels])
+        self._cells = tabulation.cells
+        self._never_filled = tabulation.never_filled()
 
         poi_positions = parameters.positions(parameters.present(pois))
-        beside_events = bool(declared.unbinned_channels) or any(sample.at_centres for sample in self.pdf_samples)
-        self._screening = Screening(self.kernel, parameters, constraints, poi_positions, beside_events)
+        self.screening = Screening(
+            tabulation.curved, FarStarts(parameters, constraints, tabulation.curved, poi_positions)
+        )
         hunted = [position for sample in self.pdf_samples for peak in sample.peaks for position in peak.positions]
-        candidates = may_turn(self.kernel, parameters, constraints, poi_positions, hunted)
-        self.sweeps = plan_sweeps(candidates, self.kernel, parameters, constraints)
-
-    @property
-    def fitted(self) -> Array:
-        return np.ones(self.bins.size, bool) if self.masked is None else ~self.masked
+        candidates = may_turn(kernel, parameters, constraints, poi_positions, hunted)
+        self.sweeps = plan_sweeps(candidates, kernel, parameters, constraints)
 
     def without(self, mask: Selection) -> Self:
         other = copy.copy(self)
-        other.masked = mask.bins if mask.bins.any() else None
+        other.fitted = ~mask.bins
         return other
 
-    def evaluate(self, x: Array, data: Data, softness: float) -> BinnedPoint:
-        return BinnedPoint(self.kernel, self.bins, self.masked, self._screening, x, data, softness)
+    def walls(self, x: Array, softness: float) -> list[str]:
+        """At the first point."""
+        with self.kernel.room() as room:
+            (yields,) = yields_at(room.total, x[:1], softness)
+            multipliers = latest_multipliers(room.total)
+        cells = self._cells
+        sizes = np.abs(multipliers) * (np.abs(cells.nominals) + cells.reaches)
+        uncancelled = np.bincount(np.take(self.kernel.table.positions, cells.bins), sizes, self.bins.size)
+        is_pushed = (yields < np.minimum(_WALL, _WALL_PART * uncancelled)) & ((uncancelled > NOTHING) | (yields < 0))
+        return self.bins.names(is_pushed & self.fitted & ~self.bins.gaussian & (self.bins.floors <= 0))
+
+    def impossible(self, x: Array, data: Data, softness: float) -> list[str]:
+        """At the first point."""
+        (yields,) = self.kernel.yields(x[:1], softness)
+        return self.bins.names(~np.isfinite(self.bins.deviance(yields, data.counts[0], softness)) & self.fitted)
 
     def constant(self, data: Data) -> Array:
         constant: Array = self.bins.saturated(data.counts)[:, self.fitted].sum(axis=1)
@@ -81,7 +91,7 @@ class BinnedTerm(Term):
         return replace(data, counts=self.kernel.counts(x))
 
     def draw(self, x: Array, generators: Sequence[np.random.Generator], count: int, data: Data) -> Data:
-        means = self.kernel.many_counts(x)
+        means = self.kernel.counts(x)
         by_generator = [means] * len(generators) if len(x) == 1 else np.split(means, len(generators))
         drawn = [self.bins.draw(rng, part, count) for rng, part in zip(generators, by_generator, strict=True)]
         return replace(data, counts=np.concatenate(drawn))
@@ -93,11 +103,3 @@ class BinnedTerm(Term):
         stray = self._never_filled & (data.counts > 0).any(axis=0) & self.fitted & ~self.bins.gaussian
         if names := self.bins.names(stray):
             raise InputError(f"events are observed where the model always predicts none: {listing(names)}")
-
-
-def _floor(channels: Sequence[Channel]) -> Array | None:
-    """The least yield of each bin, if any has one."""
-    if all(channel.floor is None for channel in channels):
-        return None
-    floors = [-np.inf if channel.floor is None else channel.floor for channel in channels]
-    return np.repeat(np.array(floors, float), [channel.bins for channel in channels])

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.binned.kernel import Kernel
 from templfit.likelihood.constraints import Constraints
+from templfit.likelihood.kernel import Kernel
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.sweeps import NOISE, relative_changes, resolved_lines, turns_back
 from templfit.model.parameters import FREE
@@ -17,7 +17,8 @@ def may_turn(
 ) -> Array:
     """The parameters in a formula that can turn back, or whose several effects can cancel."""
     arguments = kernel.formulas.arguments
-    unconstrained: Array = kernel.curved[constraints.widths[kernel.curved] == np.inf]
+    curved = kernel.tables.grid.curved
+    unconstrained: Array = curved[constraints.widths[curved] == np.inf]
     if not arguments.size:
         return unconstrained
     modifiers = [name for name, item in parameters.sets.items() if item.types != (FREE,)]
@@ -31,7 +32,7 @@ def plan_sweeps(
 ) -> dict[int, Array]:
     """The values to sweep for each candidate that needs it."""
     sweeps = {}
-    for position, values, numbers in resolved_lines(candidates, parameters, constraints, kernel.many_counts):
+    for position, values, numbers in resolved_lines(candidates, parameters, constraints, kernel.counts):
         changes = relative_changes(numbers)
         if position in kernel.formulas.stepping:  # No slope leads over a step, even if the yields only rise.
             needed = True

@@ -160,7 +160,7 @@ def _estimates(fit: Fit, grid: Grid, background: Background, groups: dict[int | 
             if position is not None:
                 starts[:, position] = np.interp(sizes, strength.sizes, strength.values)
     if (constraints.widths[(starts != fit.x).any(axis=0)] < np.inf).any():
-        penalties = constraints.value(np.vstack([starts, fit.x]), fit.auxiliary[None])
+        penalties = constraints.priors.values(np.vstack([starts, fit.x]), fit.auxiliary[None])
         gains -= penalties[:-1] - penalties[-1]
     doubts = events * np.minimum(events / max(background.counts[-1], 1.0), 1.0) ** 2
     return Estimates(starts, np.where(np.isfinite(gains), gains, -np.inf), has_events, doubts)

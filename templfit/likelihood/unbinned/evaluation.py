@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.curvature import Blocks
 from templfit.likelihood.data import Data
 from templfit.likelihood.events import Events
 from templfit.likelihood.term import Derivatives, TermPoint
@@ -50,7 +49,7 @@ class EventPoint(TermPoint):
             self._known[total.exact] = self._derivatives(self._summands, total.exact)
         gradient, matrix = self._known[total.exact]
         total.gradient[:, self._block.positions] += gradient
-        total.blocks.append(Blocks(matrix[:, None]))
+        total.blocks.append(matrix)
 
     def _derivatives(self, summands: Iterable[_Summand], exact: bool) -> tuple[Array, Array]:
         matrix = self._zero_matrix()

@@ -14,13 +14,12 @@ from templfit.formats.columns import read_events
 from templfit.formats.event_tables import open_table
 from templfit.likelihood.analytic.edge_finders import EventEdges
 from templfit.likelihood.analytic.turns import Turns
-from templfit.likelihood.curvature import Footprint
 from templfit.likelihood.data import ChannelData, Data
 from templfit.likelihood.events import Events
 from templfit.likelihood.panels import Panel, PanelChoices, with_data_only
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.selection import Selection
-from templfit.likelihood.term import Term
+from templfit.likelihood.term import PythonTerm
 from templfit.likelihood.unbinned.channel import EventChannel
 from templfit.likelihood.unbinned.evaluation import Block, EventPoint
 from templfit.likelihood.unbinned.projection import channel_projections
@@ -32,7 +31,7 @@ from templfit.model.events import UnbinnedChannel, column_faults
 _SEEDS = 2**63  # as many as a 64-bit integer holds
 
 
-class EventTerm(Term):
+class EventTerm(PythonTerm):
     def __init__(self, declared: DeclaredModel, parameters: Parameters) -> None:
         self._source = declared.source
         self._declared = declared.unbinned_channels
@@ -49,7 +48,7 @@ class EventTerm(Term):
             self._real.append(events)
         self.positions = parameters.positions(declared.declared.of_events)  # of all parameters that act on events
         self._block = Block(self.positions, {channel.name: self._places(channel) for channel in self.channels})
-        self.footprints = [Footprint(self.positions[None])]
+        self.footprints = [self.positions]
         self.edge_finders = [
             EventEdges(channel.compiled, channel.over, number)
             for number, channel in enumerate(self.channels)
