@@ -12,6 +12,9 @@ from templfit.engine.loops.fits import descend_rows as descend_rows
 from templfit.engine.loops.fits import step_rows as step_rows
 from templfit.engine.loops.formulas import FormulaPoint as FormulaPoint
 from templfit.engine.loops.formulas import constant_node as constant_node
+from templfit.engine.loops.frames import Matrices as Matrices
+from templfit.engine.loops.frames import Mixture as Mixture
+from templfit.engine.loops.frames import glide_rows as glide_rows
 from templfit.engine.loops.inverse import Inverse as Inverse
 from templfit.engine.loops.inverse import inverse_of as inverse_of
 from templfit.engine.loops.objective import Callback as Callback
@@ -34,7 +37,16 @@ from templfit.engine.loops.screen import WAS_SCREENED as WAS_SCREENED
 from templfit.engine.loops.screen import Screen as Screen
 from templfit.engine.loops.step import PIN as PIN
 from templfit.engine.loops.sums import profiled_slopes as profiled_slopes
+from templfit.engine.loops.target import AllAtOnce as AllAtOnce
+from templfit.engine.loops.target import Coordinates as Coordinates
+from templfit.engine.loops.target import Evaluator as Evaluator
+from templfit.engine.loops.target import OneByOne as OneByOne
+from templfit.engine.loops.target import PriorFormulas as PriorFormulas
+from templfit.engine.loops.target import Target as Target
 from templfit.engine.loops.tilts import NOT_CURVED as NOT_CURVED
 from templfit.engine.loops.tilts import Grid as Grid
 from templfit.engine.loops.tilts import curves_at as curves_at
 from templfit.engine.loops.total import Total as Total
+from templfit.engine.loops.trajectory import CHOICES_PER_DOUBLING as CHOICES_PER_DOUBLING
+from templfit.engine.loops.trajectory import MOST_DOUBLINGS as MOST_DOUBLINGS
+from templfit.engine.loops.trajectory import Trajectory as Trajectory

@@ -20,9 +20,10 @@ from templfit.infer.regions import Piece
 from templfit.infer.result import Result
 from templfit.infer.rows import summary_table
 from templfit.infer.sampling.density import Density
+from templfit.infer.sampling.diagnostics import bulk_size, mean_error, quantile_error, r_hat
 from templfit.infer.sampling.marginal import Mode, highest_density, humps
 from templfit.infer.sampling.peaks import REACH, REACH_WITH_FORMULAS, survey
-from templfit.infer.sampling.samplers import GOOD_R_HAT, Drawn, Request, arviz_module, sample_modes, sample_one_mode
+from templfit.infer.sampling.samplers import GOOD_R_HAT, Drawn, Request, sample_modes, sample_one_mode
 from templfit.infer.settings import Bounds, Settings
 from templfit.infer.slices import chosen_parameters, from_best_fit
 from templfit.infer.verb import verb
@@ -68,7 +69,14 @@ class PosteriorResult(Result):
         return super().from_dict({"modes": {}, "pieces": {}, **document})  # Version 0.2 saved neither.
 
     def to_arviz(self) -> Any:
-        return arviz_module().from_dict(posterior={name: np.array(values) for name, values in self.samples.items()})
+        """This needs the extra ``bayes``."""
+        try:
+            import arviz
+        except ImportError:
+            raise InputError(
+                "ArviZ comes with the extra 'bayes'; from templfit's folder run: pip install '.[bayes]'"
+            ) from None
+        return arviz.from_dict(posterior={name: np.array(values) for name, values in self.samples.items()})
 
     def tables(self) -> Iterator[Table]:
         level = f"{100 * self.cl:.4g}%"
@@ -112,7 +120,6 @@ def posterior(
     >>> limit = templfit.posterior(model, draws=200, chains=2).parameters["r"]["upper_limit"]
     """
     problem = pose(model, FitOptions(data, poi, fixed, start, bounds, optimizer, restarts))
-    arviz_module()  # A missing extra should show before any work.
     cl = check_number("cl", cl, 0, 1)
     priors = dict(priors or {})
     _check_can_sample(problem)
@@ -187,11 +194,10 @@ def _sample(density: Density, best: BestFit, reach: float, request: Request) -> 
 
 
 def _summary(values: Array, cl: float, r_hat_of_walkers: float | None) -> ParameterPosterior:
-    arviz = arviz_module()
     median, low, high, upper_limit = np.quantile(values, [0.5, (1 - cl) / 2, (1 + cl) / 2, cl]).tolist()
-    r_hat = arviz.rhat(values)
+    disagreement = r_hat(values)
     if r_hat_of_walkers is not None:
-        r_hat = np.maximum(r_hat, r_hat_of_walkers)
+        disagreement = float(np.maximum(disagreement, r_hat_of_walkers))
     return ParameterPosterior(
         mean=float(values.mean()),
         sd=float(values.std()),
@@ -199,9 +205,9 @@ def _summary(values: Array, cl: float, r_hat_of_walkers: float | None) -> Parame
         low=low,
         high=high,
         upper_limit=upper_limit,
-        limit_error=float(np.squeeze(arviz.mcse(values, method="quantile", prob=cl))),
-        r_hat=float(np.squeeze(r_hat)),
-        ess=float(np.squeeze(arviz.ess(values))),
+        limit_error=quantile_error(values, cl),
+        r_hat=disagreement,
+        ess=bulk_size(values),
     )
 
 
@@ -217,7 +223,7 @@ def _mode(values: Array, hump: Array) -> Mode:
     inside = (values >= hump[0]) & (values <= hump[-1])
     return Mode(
         weight=float(inside.mean()),
-        weight_error=0.0 if inside.all() else float(np.squeeze(arviz_module().mcse(inside.astype(float)))),
+        weight_error=0.0 if inside.all() else mean_error(inside.astype(float)),
         median=float(np.median(hump)),
         sd=float(hump.std()),
         low=float(hump[0]),

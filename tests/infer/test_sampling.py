@@ -60,8 +60,7 @@ def test_the_density_in_unbounded_coordinates_has_its_priors_jacobian_and_gradie
 
 
 def test_every_number_of_a_summary(model):
-    import arviz
-
+    arviz = pytest.importorskip("arviz")
     priors = {"a": "log-flat", "b": "jeffreys"}
     result = templfit.posterior(model, ["a", "b"], cl=0.8, priors=priors, fixed=["c", "d"], draws=1000, chains=2)
     for name, shape in (("a", 12), ("b", 9.5)):

@@ -67,8 +67,6 @@ def test_every_option_is_in_the_signature_and_explained(name):
 
 @pytest.mark.parametrize("name", sorted(set(VERBS) - {"scan_patchset", "project", "generate", "asimov", "survey"}))
 def test_every_verb_passes_the_shared_options_on(name):
-    if name == "posterior":
-        pytest.importorskip("nutpie")
     particular = {
         "global_significance": {"over": "theory", "values": [0], **TOYS},
         "feldman_cousins": {"values": [0, 2], **TOYS},

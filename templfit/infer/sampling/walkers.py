@@ -8,9 +8,9 @@ follows the posterior however the frames overlap and however poorly they fit. On
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
 from templfit.base.arrays import Array
+from templfit.engine.compiled import Matrices, Mixture, glide_rows
 from templfit.infer.sampling.density import Density, Unbounded
 from templfit.infer.sampling.peaks import Landscape
 
@@ -59,18 +59,18 @@ class Walkers:
 
     def __init__(self, density: Density, landscape: Landscape, seed: int) -> None:
         self._random = np.random.default_rng(seed)
-        self._target = Unbounded(density, landscape.peaks)
+        self._unbounded = Unbounded(density, landscape.peaks)
         self._leading = landscape.leading
         order = np.concatenate([self._leading, np.setdiff1d(np.arange(len(density.free)), self._leading)])
-        self._frames = [_Frame(*self._target.gaussian(peak, order)) for peak in landscape.peaks]
+        self._frames = [_Frame(*self._unbounded.gaussian(peak, order)) for peak in landscape.peaks]
         self._weights = np.full(len(self._frames), 1 / len(self._frames))
         self._steps = np.full(len(self._frames), _FIRST_STEP)
         self._index_frames()
         self.count = max(_FEWEST_WALKERS, _WALKERS_PER_FRAME * len(self._frames))
         self._labels = np.arange(self.count) % len(self._frames)
         scatter = 0.5 * self._random.normal(size=(self.count, len(order)))
-        self._u = self._centres[self._labels] + _times(self._roots, _groups(self._labels), scatter)
-        self._heights, self._gradients = self._target.log(self._u)
+        self._u = self._centres[self._labels] + self._roots.times(self._labels, scatter)
+        self._heights, self._gradients = self._unbounded.log(self._u)
 
     @property
     def all_allowed(self) -> bool:
@@ -93,18 +93,20 @@ class Walkers:
             for _ in range(thinning):
                 self._change_frames()
                 self._glide()
-            drawn[:, draw] = self._target.parameters(self._u)[:, kept]
+            drawn[:, draw] = self._unbounded.parameters(self._u)[:, kept]
         return drawn
 
     def _index_frames(self) -> None:
         count = len(self._leading)
         self._centres = np.array([frame.centre for frame in self._frames])
-        self._roots = [frame.root for frame in self._frames]
-        self._transposes = [root.T for root in self._roots]
-        self._inverses = [np.linalg.inv(root) for root in self._roots]
-        self._log_volumes = np.array([np.linalg.slogdet(root)[1] for root in self._roots])
-        self._leading_inverses = np.linalg.inv([root[self._leading, :count] for root in self._roots])
-        self._log_leading_volumes = -np.linalg.slogdet(self._leading_inverses)[1]
+        roots = np.array([frame.root for frame in self._frames])
+        self._roots = Matrices(roots)
+        self._inverses = Matrices(np.linalg.inv(roots))
+        self._log_volumes = np.linalg.slogdet(roots)[1]
+        leading_roots = roots[:, self._leading, :count]
+        log_tops = np.log(self._weights) - np.linalg.slogdet(leading_roots)[1]
+        leading_inverses = Matrices(np.linalg.inv(leading_roots))
+        self._mixture = Mixture(self._centres[:, self._leading], leading_inverses, log_tops, _TAIL)
 
     def _tune(self, sweeps: int, *, with_jumps: bool, with_splits: bool = False) -> None:
         """Adapt the steps after each sweep, and the frames at the end."""
@@ -147,10 +149,7 @@ class Walkers:
 
     def _shares(self, u: Array) -> Array:
         """[walkers, frames]: how much each point belongs to each frame."""
-        offsets = u[:, self._leading] - self._centres[:, None, self._leading]
-        heights = _log_student(offsets @ self._leading_inverses.mT).T
-        shares: Array = softmax(heights + np.log(self._weights) - self._log_leading_volumes, axis=1)
-        return shares
+        return self._mixture.shares_at(u[:, self._leading])
 
     def _log_share(self, u: Array, labels: Array) -> Array:
         logarithm: Array = np.log(self._shares(u)[np.arange(self.count), labels])
@@ -178,46 +177,27 @@ class Walkers:
         labels = self._random.choice(len(chances), self.count, p=chances)
         odds = self._log_volumes - np.log(chances)
         correction = odds[labels] - odds[self._labels]
-        z = _times(self._inverses, _groups(self._labels), self._u - self._centres[self._labels])
+        z = self._inverses.times(self._labels, self._u - self._centres[self._labels])
         if afresh:
             count = len(self._leading)
             fresh = self._random.normal(size=(self.count, count))
             fresh /= np.sqrt(self._random.chisquare(_TAIL, (self.count, 1)) / _TAIL)
             correction += _log_student(z[:, :count]) - _log_student(fresh)
             z[:, :count] = fresh
-        u = self._centres[labels] + _times(self._roots, _groups(labels), z)
-        self._accept(u, labels, *self._target.log(u), correction)
+        u = self._centres[labels] + self._roots.times(labels, z)
+        self._accept(u, labels, *self._unbounded.log(u), correction)
 
     def _glide(self) -> Array:
         """One Hamiltonian trajectory in each walker's frame. Returns the chances that its error in energy leaves."""
-        groups = _groups(self._labels)
-        steps = self._steps[self._labels, None] * self._random.uniform(*_STEP_SCATTER, (self.count, 1))
+        steps = self._steps[self._labels] * self._random.uniform(*_STEP_SCATTER, self.count)
         typical_step = np.exp(self._weights @ np.log(self._steps)) * np.mean(_STEP_SCATTER)
         most = int(min(np.ceil(_TRAJECTORY / typical_step), _MOST_LEAPS))
         first = self._random.normal(size=self._u.shape)
-        u = self._u
-        momenta = first
-        forces = _times(self._transposes, groups, self._gradients)
-        for _ in range(self._random.integers(1, most + 1)):
-            momenta = momenta + steps / 2 * forces
-            u = u + steps * _times(self._roots, groups, momenta)
-            heights, gradients = self._target.log(u)
-            forces = _times(self._transposes, groups, gradients)
-            momenta = momenta + steps / 2 * forces
+        leaps = int(self._random.integers(1, most + 1))
+        u, heights, gradients, momenta = glide_rows(
+            self._unbounded.target, self._roots, self._labels, self._u, self._gradients, first, steps, leaps
+        )
         correction = (np.square(first) - np.square(momenta)).sum(axis=1) / 2
         chances: Array = np.nan_to_num(np.exp(np.minimum(heights - self._heights + correction, 0)))
         self._accept(u, self._labels, heights, gradients, correction)
         return chances
-
-
-def _groups(labels: Array) -> dict[int, Array]:
-    """The walkers in each frame."""
-    return {k: np.flatnonzero(labels == k) for k in np.unique(labels).tolist()}
-
-
-def _times(matrices: list[Array], groups: dict[int, Array], vectors: Array) -> Array:
-    """Each walker's vector, multiplied by the matrix of its frame."""
-    products = np.empty_like(vectors)
-    for k, rows in groups.items():
-        products[rows] = vectors[rows] @ matrices[k].T
-    return products
