@@ -10,6 +10,7 @@ from typing import Generic, Protocol, TypeVar
 
 from templfit.base.errors import FitError, InputError, TemplfitWarning, announce
 from templfit.base.kinds import shown
+from templfit.base.threads import blas_limit
 
 PATIENCE = 30.0  # seconds without any worker; Dask restarts one in a few
 _CONNECTION_TIMEOUT = 15  # seconds
@@ -54,13 +55,19 @@ def _connect(scheduler: object, stack: ExitStack) -> _Client:
     return client
 
 
+def _unpacked(packed: bytes) -> object:
+    """Some things are computed again on arrival, and must round as they did at home."""
+    with blas_limit:
+        return pickle.loads(packed)
+
+
 class Cluster(Generic[Shared]):
     """A connection that lasts as long as ``stack``. ``shared`` goes to each worker once."""
 
     def __init__(self, scheduler: object, shared: Shared, stack: ExitStack) -> None:
         self._client = _connect(scheduler, stack)
         # As a task, unlike scattered data, it is made again if the workers that hold it die.
-        self._shared = self._client.submit(pickle.loads, pickle.dumps(shared), pure=False)
+        self._shared = self._client.submit(_unpacked, pickle.dumps(shared), pure=False)
         self._had_workers = bool(self._client.nthreads())
 
     def unordered(

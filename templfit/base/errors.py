@@ -4,11 +4,13 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 
 MAX_FAULTS = 20
 _NOT_THE_USERS = ("templfit.", "contextlib")  # modules; a function may be wrapped in a context manager
 _MOST_PLACES = 3  # that are named for one kind of oddity
+_is_silenced = ContextVar("is_silenced", default=False)
 
 
 class TemplfitError(Exception):
@@ -57,6 +59,8 @@ class BlindingWarning(TemplfitWarning):
 
 def announce(messages: Iterable[str], category: type[TemplfitWarning] = InputWarning) -> None:
     """Issue warnings, attributed to the line of the user's code that called templfit."""
+    if _is_silenced.get():
+        return
     frame = sys._getframe()
     level = 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(_NOT_THE_USERS):
@@ -64,6 +68,16 @@ def announce(messages: Iterable[str], category: type[TemplfitWarning] = InputWar
         level += 1
     for message in messages:
         warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Nothing is announced. Unlike a filter of warnings, this leaves other threads alone."""
+    token = _is_silenced.set(True)
+    try:
+        yield
+    finally:
+        _is_silenced.reset(token)
 
 
 @contextmanager

@@ -114,9 +114,7 @@ _model_flags = Flags(
     click.option("--optconf", multiple=True, hidden=True),
 )
 worker_flags = Flags(
-    click.option(
-        "--workers", type=click.IntRange(1), help="The number of processes; by default all cores for long runs."
-    ),
+    click.option("--workers", type=click.IntRange(1), help="The number of cores to use; by default all."),
     click.option("--scheduler", metavar="ADDRESS", callback=_quiet_dask, help="Run on this Dask scheduler."),
 )
 toy_flags = Flags(

@@ -1,5 +1,7 @@
 """The covariance at a minimum: the inverse of the exact Hessian on the parameters that are free to move."""
 
+from typing import Self
+
 import numpy as np
 
 from templfit.base.arrays import Array
@@ -38,6 +40,7 @@ class Covariance:
     variances: Array
 
     def __init__(self, row: Batch, x: Array, held: Array, softness: float = 0.0) -> None:
+        self._origin = (row, x.copy(), held, softness)
         self.softness = softness
         with np.errstate(all="ignore"):
             self.point = row.evaluate(x[None], softness)
@@ -62,6 +65,10 @@ class Covariance:
                 self.variances = self.factorisation.variances()[0]
                 self.inflation = np.where(held, 1.0, self.variances / unweighted) * chosen.inflation
         self.variances[held] = 0.0
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Batch, Array, Array, float]]:
+        """The engine's factors cannot be sent, so another process finds them again."""
+        return type(self), self._origin
 
     def _invert(self, curvature: Curvature, ridge: Array | float) -> None:
         self._curvature = curvature

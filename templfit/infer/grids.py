@@ -28,7 +28,8 @@ class _Strip(NamedTuple):
 def profiled_rises(held: Slice, grid: Array, workers: int | None, scheduler: Scheduler, progress: bool) -> Array:
     """NaN where a fit failed, and infinite where nothing is allowed."""
     parts = [grid[:, first : first + _STRIP] for first in range(0, grid.shape[1], _STRIP)]
-    with Workers(held, workers, scheduler, progress) as pool:
+    in_engine = held.problem.fits_in_engine and held.tether is None
+    with Workers(held, workers, scheduler, progress, in_engine) as pool:
         strips = pool.map(_fit_strip, parts, "scan")
     rises = np.concatenate([strip.rises for strip in strips], axis=1)
     within_bounds = ((grid >= held.low) & (grid <= held.high)).all(axis=-1)

@@ -119,7 +119,7 @@ def impacts(
         if method != "refit":
             return best, linear, np.outer(linear.impacts(positions), _DOWN_AND_UP)
         tasks = [positions[first : first + _TASK] for first in range(0, max(len(positions), 1), _TASK)]
-        with Workers(_Refitter(problem, best, shift), workers, scheduler, progress) as pool:
+        with Workers(_Refitter(problem, best, shift), workers, scheduler, progress, problem.fits_in_engine) as pool:
             refits = pool.map(_Refitter.refit, tasks, "impacts")
         return best, linear, _checked_changes(measured, best, positions, refits)
 

@@ -187,6 +187,13 @@ class Problem:
 
     # Fitting.
 
+    @property
+    def fits_in_engine(self) -> bool:
+        """Whether fits spend their time in compiled code, and so gain from threads."""
+        terms = self.model.terms
+        has_pdfs = terms.binned is not None and bool(terms.binned.pdf_samples)
+        return self.optimizer == "newton" and not (terms.in_python or terms.edge_finders or has_pdfs)
+
     def batch(self, count: int, data: Data | None = None) -> Batch:
         """``count`` fits to be done side by side. Each has bounds of its own, which may be changed."""
         low = self.low[None].repeat(count, 0)

@@ -3,9 +3,10 @@
 import textwrap
 from collections.abc import Callable
 from functools import wraps
+from numbers import Integral
 from typing import ParamSpec, TypeVar
 
-from templfit.base.threads import one_thread
+from templfit.base.threads import fit_threads, one_thread
 from templfit.infer.blinding import without_observed
 from templfit.infer.result import Result
 
@@ -22,7 +23,7 @@ _SHARED_OPTIONS = {
     "restarts": "Also start each fit from this many scattered points.",
     "seed": "Of the random numbers. The result does not depend on the number of workers.",
     "ensemble": '"frequentist" toys also draw the auxiliary data; "hybrid" ones draw the parameters from their priors.',
-    "workers": "The number of processes; by default all cores, once the work proves long.",
+    "workers": "The number of cores to use; by default all.",
     "scheduler": "A Dask address, client or cluster to run on.",
     "progress": "Whether to show a progress bar.",
     "shard": "(i, n) does only part i of n, counted from 1. ``merge`` joins the parts.",
@@ -36,7 +37,9 @@ def verb(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returne
     @one_thread
     @wraps(function)
     def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
-        result = function(*arguments, **keywords)
+        workers = keywords.get("workers")  # The verb itself refuses a bad number.
+        with fit_threads(int(workers) if isinstance(workers, Integral) else None):
+            result = function(*arguments, **keywords)
         return without_observed(result) if isinstance(result, Result) else result
 
     run.__doc__ = _with_shared_options(function.__doc__ or "", list(function.__kwdefaults__ or ()))

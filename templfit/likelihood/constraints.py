@@ -156,13 +156,17 @@ class Constraints:
 
     # Random draws
 
-    def draw_auxiliary(self, x: Array, rng: np.random.Generator, count: int) -> Array:
-        """Repeats of the auxiliary measurements, if the parameters are ``x`` [1, parameters]."""
-        offsets = self._scatter(rng, count)
+    def draw_auxiliary(self, x: Array, generators: Sequence[np.random.Generator], count: int) -> Array:
+        """``count`` repeats of the auxiliary measurements from each generator, at ``x`` [1, parameters]."""
         means = self.expected(x)
-        auxiliary: Array = means - offsets
-        auxiliary[:, self.lognormal] = means[:, self.lognormal] * np.exp(offsets[:, self.lognormal])
-        auxiliary[:, self.counted] = poisson.draw(rng, means[:, self.counted], count)
+        auxiliary = means.repeat(count * len(generators), axis=0)
+        if self._drawn_normally.size:
+            for rng, rows in zip(generators, auxiliary.reshape(len(generators), count, -1), strict=True):
+                offsets = self._scatter(rng, count)
+                rows -= offsets
+                if self.lognormal.size:
+                    rows[:, self.lognormal] = means[:, self.lognormal] * np.exp(offsets[:, self.lognormal])
+        auxiliary[:, self.counted] = poisson.draw(generators, means[:, self.counted], count)
         auxiliary[:, list(self._choices)] = 0.0
         return auxiliary
 

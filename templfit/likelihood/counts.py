@@ -2,7 +2,7 @@
 
 from __future__ import annotations  # so that numpy.random is imported only when it is used
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -60,8 +60,11 @@ class Bins:
         with np.errstate(all="ignore"):
             return np.where(self.gaussian, np.log(np.sqrt(2 * np.pi) * self.errors), poisson.saturated(counts))
 
-    def draw(self, rng: np.random.Generator, means: Array, count: int) -> Array:
-        counts = poisson.draw(rng, means, count)
+    def draw(self, generators: Sequence[np.random.Generator], means: Array, count: int) -> Array:
+        """``count`` rows from each generator, for one row of means or for one each."""
+        counts = poisson.draw(generators, means, count)
         if self.errors is None:
             return counts
-        return np.where(self.gaussian, rng.normal(means, self.errors, counts.shape), counts)
+        parts = zip(generators, poisson.by_generator(means, generators), strict=True)
+        normal = np.concatenate([rng.normal(part, self.errors, (count, self.size)) for rng, part in parts])
+        return np.where(self.gaussian, normal, counts)

@@ -3,6 +3,7 @@
 from __future__ import annotations  # so that numpy.random is imported only when it is used
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -21,11 +22,30 @@ def saturated(counts: Array) -> Array:
     return np.where(counts > _STIRLING_ABOVE, stirling, direct[places])
 
 
-def draw(rng: np.random.Generator, means: Array, count: int) -> Array:
-    """[count, n] Poisson counts. Beyond NumPy's range they are Gaussian, which is the same there."""
-    means = np.broadcast_to(np.maximum(means, 0), (count, means.shape[1]))
-    counts = rng.poisson(np.minimum(means, _GAUSSIAN_ABOVE)).astype(float)
+def by_generator(means: Array, generators: Sequence[np.random.Generator]) -> list[Array]:
+    """One row serves them all. Otherwise each has an equal share of the rows."""
+    return [means] * len(generators) if len(means) == 1 else np.split(means, len(generators))
+
+
+def draw(generators: Sequence[np.random.Generator], means: Array, count: int) -> Array:
+    """``count`` rows of Poisson counts from each generator, for one row of means or for one each."""
+    shape = count, means.shape[1]
+    counts = np.empty((len(generators), *shape))
+    means = np.maximum(means, 0)
+    if means.size == 1 and (mean := means.item()) <= _GAUSSIAN_ABOVE:
+        for rng, drawn in zip(generators, counts, strict=True):
+            drawn[:] = rng.poisson(mean, shape)  # NumPy checks an array for longer than it draws.
+    elif means.size:
+        has_huge = (means > _GAUSSIAN_ABOVE).any()
+        for rng, part, drawn in zip(generators, by_generator(means, generators), counts, strict=True):
+            drawn[:] = _with_huge(rng, part, shape) if has_huge else rng.poisson(part, shape)
+    return counts.reshape(len(generators) * count, means.shape[1])
+
+
+def _with_huge(rng: np.random.Generator, means: Array, shape: tuple[int, int]) -> Array:
+    """Beyond NumPy's range the counts are Gaussian, which is the same there."""
+    counts: Array = rng.poisson(np.minimum(means, _GAUSSIAN_ABOVE), shape)
     is_huge = means > _GAUSSIAN_ABOVE
     if is_huge.any():
-        return np.where(is_huge, rng.normal(means, np.sqrt(means)), counts)
+        return np.where(is_huge, rng.normal(means, np.sqrt(means), shape), counts)
     return counts

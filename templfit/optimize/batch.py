@@ -55,10 +55,12 @@ class Batch:
     def evaluate(self, x: Array, softness: float = 0.0) -> Evaluation:
         """The latest evaluation is kept, since what follows a fit starts where it ended."""
         key = (x.tobytes(), softness)
-        if key not in self._latest:
+        point = self._latest.get(key)  # Looked up once, since another thread may replace it.
+        if point is None:
             self._latest.clear()
-            self._latest[key] = self.likelihood.evaluate(x.copy(), self.data, softness)
-        return self._latest[key]
+            point = self.likelihood.evaluate(x.copy(), self.data, softness)
+            self._latest[key] = point
+        return point
 
     def chunks(self) -> list[slice]:
         size = self.likelihood.batch_size

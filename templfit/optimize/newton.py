@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from templfit.base.arrays import Array
+from templfit.base.threads import stop_if_abandoned
 from templfit.engine.compiled import Callback, Objective, descend_rows, step_rows
 from templfit.likelihood.protocol import Curvature, Evaluation, Factorisation
 from templfit.optimize.batch import Batch, Minima
@@ -34,6 +35,7 @@ def cheap_steps(batch: Batch, start: Array, softness: float = 0.0) -> CheapSteps
 
 
 def in_engine(batch: Batch, work: Callable[[Objective], Outcome]) -> Outcome:
+    stop_if_abandoned()
     room = batch.likelihood.compiled(batch.data)
     if room is None:
         return work(Callback(_RowByRow(batch), batch.likelihood.constraints.stiffness))

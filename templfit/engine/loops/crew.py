@@ -1,15 +1,17 @@
 """Work that is done block by block. A block writes only what it owns, so threads change no result."""
 
+from contextlib import suppress
 from functools import partial
+from queue import Empty, SimpleQueue
 from typing import final
 
-from templfit.base.threads import side_by_side
+from templfit.base.threads import fit_thread_count, side_by_side
 from templfit.engine.loops.callbacks import Guard
 from templfit.engine.loops.vectors import Owner, add_scaled
 from templfit.engine.native import Index, Vector, calls_python, native, without_gil
 
 PICKED_AT_ONCE = 32  # rows of a tall matrix: so many stay in the first cache
-_MOST_PARTS = 32  # enough to even out the load of threads
+_PARTS_PER_THREAD = 8  # enough to even out their load
 
 
 @final
@@ -81,11 +83,13 @@ class Task(Owner):
 @final
 class Crew:
     room: Room
+    _rooms: list[Room]  # one for each thread
     _room_size: int
     _uses_threads: bool
 
     def __init__(self, room_size: int, uses_threads: bool, guard: Guard) -> None:
         self.room = Room(room_size, guard)
+        self._rooms = [self.room]
         self._room_size = room_size
         self._uses_threads = uses_threads
 
@@ -102,11 +106,23 @@ class Crew:
         self.room.guard.call(self._run_parts, (task, blocks))
 
     def _run_parts(self, task: Task, blocks: int) -> None:
-        parts = min(blocks, _MOST_PARTS)
-        list(side_by_side(partial(self._run_part, task, blocks, parts), range(parts)))
+        threads = min(fit_thread_count(), blocks)
+        while len(self._rooms) < threads:
+            self._rooms.append(Room(self._room_size, self.room.guard))
+        count = min(blocks, _PARTS_PER_THREAD * threads)
+        parts = SimpleQueue[range]()
+        for part in range(count):
+            parts.put(range(part * blocks // count, (part + 1) * blocks // count))
+        side_by_side(partial(self._take_parts, task, parts), threads)
 
-    def _run_part(self, task: Task, blocks: int, parts: int, part: int) -> None:
-        room = Room(self._room_size, self.room.guard)
-        with without_gil:
-            for block in range(part * blocks // parts, (part + 1) * blocks // parts):
-                task.work(block, room)
+    def _take_parts(self, task: Task, parts: SimpleQueue[range], seat: int) -> None:
+        with suppress(Empty):
+            while True:
+                part = parts.get_nowait()
+                _work_on(task, part.start, part.stop, self._rooms[seat])
+
+
+def _work_on(task: Task, first: int, last: int, room: Room) -> None:
+    with without_gil:
+        for block in range(first, last):
+            task.work(block, room)

@@ -135,9 +135,9 @@ class Elimination(Task):
         """In place."""
         copy(self._work, right, self.pattern.parameters)
         fill(self._work[self.pattern.parameters :], 0.0, self.pattern.variables - self.pattern.parameters)
-        self._reduce(self._work, self._root_vector)
+        self._reduce(self._work, self._root_vector, self.crew.room)
         self._solve_root(self._root_vector)
-        self._restore(self._work, self._root_vector)
+        self._restore(self._work, self._root_vector, self.crew.room)
         copy(right, self._work, self.pattern.parameters)
 
     @native
@@ -146,7 +146,7 @@ class Elimination(Task):
         substitute_backwards(self.root.matrix, self.root.size, self.root.size, root_vector)
 
     @native
-    def _reduce(self, right: Vector, root_vector: Vector) -> None:
+    def _reduce(self, right: Vector, root_vector: Vector, room: Room) -> None:
         """Moves a right-hand side, which has an entry for each variable, onto the root."""
         for i in range(self.root.size):
             root_vector[i] = right[self.pattern.shared[i]]
@@ -154,15 +154,15 @@ class Elimination(Task):
             if right[variable] != 0:
                 self.root.add_gradient(root_vector, right[variable], variable)
         for block in range(self.pattern.blocks):
-            self._reduce_block(block, right, root_vector)
+            self._reduce_block(block, right, root_vector, room)
 
     @native
-    def _reduce_block(self, block: int, right: Vector, root_vector: Vector) -> None:
+    def _reduce_block(self, block: int, right: Vector, root_vector: Vector, room: Room) -> None:
         width = self.pattern.width(block)
         private = self.pattern.private[block]
         columns = self.pattern.columns[self.pattern.column_starts[block] :]
-        by_column = self.crew.room.by_column
-        by_leaf = self.crew.room.by_leaf
+        by_column = room.by_column
+        by_leaf = room.by_leaf
         for i in range(width):
             by_column[i] = right[columns[i]] if i < private else 0.0
         for bin_ in range(self.pattern.bin_starts[block], self.pattern.bin_starts[block + 1]):
@@ -180,7 +180,7 @@ class Elimination(Task):
             self.root.add_gradient(root_vector, by_column[i], columns[i])
 
     @native
-    def _restore(self, solution: Vector, root_vector: Vector) -> None:
+    def _restore(self, solution: Vector, root_vector: Vector, room: Room) -> None:
         """Turns what ``_reduce`` left into the solution, given that of the root."""
         for i in range(self.root.size):
             solution[self.pattern.shared[i]] = root_vector[i]
@@ -189,15 +189,15 @@ class Elimination(Task):
         for k in range(self.pattern.isolated_count):
             solution[self.pattern.isolated[k]] /= self.isolated[k]
         for block in range(self.pattern.blocks):
-            self._restore_block(block, solution)
+            self._restore_block(block, solution, room)
 
     @native
-    def _restore_block(self, block: int, solution: Vector) -> None:
+    def _restore_block(self, block: int, solution: Vector, room: Room) -> None:
         width = self.pattern.width(block)
         private = self.pattern.private[block]
         columns = self.pattern.columns[self.pattern.column_starts[block] :]
-        by_column = self.crew.room.by_column
-        by_leaf = self.crew.room.by_leaf
+        by_column = room.by_column
+        by_leaf = room.by_leaf
         for i in range(width):
             by_column[i] = solution[columns[i]]
         substitute_backwards(self.factors[self.pattern.matrix_starts[block] :], width, private, by_column)
@@ -232,14 +232,15 @@ class Elimination(Task):
         for_root = np.empty((count, size))
         work = as_vector(found)
         root_vectors = as_vector(for_root)
+        room = Room(self.pattern.room_size, Guard())  # Threads share the covariance of a best fit.
         with without_gil:
             for k in range(count):
-                self._reduce(row_of(work, k, self.pattern.variables), row_of(root_vectors, k, size))
+                self._reduce(row_of(work, k, self.pattern.variables), row_of(root_vectors, k, size), room)
                 if size < LARGE_MATRIX:
                     self._solve_root(row_of(root_vectors, k, size))
         if size >= LARGE_MATRIX:
             by_lapack("solve", as_array(self.root.matrix, size * size), for_root)
         with without_gil:
             for k in range(count):
-                self._restore(row_of(work, k, self.pattern.variables), row_of(root_vectors, k, size))
+                self._restore(row_of(work, k, self.pattern.variables), row_of(root_vectors, k, size), room)
         return found

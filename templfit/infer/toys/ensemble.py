@@ -38,10 +38,7 @@ class Ensemble:
         model = problem.model
         x = self.x[None]
         if self.kind == "frequentist":
-            if not problem.unconstrained.all():
-                auxiliary = np.concatenate([model.constraints.draw_auxiliary(x, rng, BLOCK) for rng in generators])
-            else:  # Nothing is random, and a call for each block would take half the time of a counting experiment.
-                auxiliary = model.constraints.draw_auxiliary(x, generators[0], len(generators) * BLOCK)
+            auxiliary = model.constraints.draw_auxiliary(x, generators, BLOCK)
             drawn = model.draw(x, generators, BLOCK)
         else:
             auxiliary = np.broadcast_to(problem.data.auxiliary, (len(generators) * BLOCK, len(self.x)))

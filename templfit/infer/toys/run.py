@@ -28,7 +28,8 @@ _TRIAL = 2000  # toys that are drawn to see whether they repeat
 _MOSTLY_REPEATS = 0.25  # the largest part of those that may be distinct
 _TASKS = 64
 _FEWEST_TASKS = 8  # even if larger ones were more efficient
-_NUMBERS_IN_TASK = 2_000_000  # so that it fits in memory
+_NUMBERS_IN_TASK = 2_000_000  # so that a checkpoint loses little
+_NUMBERS_AT_ONCE = 200_000  # of the toys that are fitted together, which takes some dozens of copies
 _LARGEST_TASK = 20_000
 _REPEATING_TASK = 100_000  # Toys that repeat are fitted once in a task, so a large one costs hardly more.
 
@@ -46,24 +47,48 @@ class _Repeats(NamedTuple):
     order: Array  # for each toy, which of those it is
 
 
-def _repeats(problem: Problem, kind: str, data: Data) -> _Repeats | None:
-    """None if toys have too many numbers to repeat."""
-    drawn = np.flatnonzero(~problem.unconstrained) if kind == "frequentist" else np.zeros(0, int)
-    if data.counts.shape[1] + len(drawn) > _FEW_NUMBERS or len(data) == 1 or data.events is not None:
-        return None
-    rows = np.ascontiguousarray(np.hstack([data.counts, data.auxiliary[:, drawn]]))
-    as_bytes = rows.view(f"V{rows[0].nbytes}").ravel()
-    _, distinct, order = np.unique(as_bytes, return_index=True, return_inverse=True)
-    return _Repeats(distinct, order)
+def _drawn_auxiliary(problem: Problem, kind: str) -> Array:
+    """The positions of the auxiliary data that differ from toy to toy."""
+    return np.flatnonzero(~problem.unconstrained) if kind == "frequentist" else np.zeros(0, int)
+
+
+def _may_repeat(problem: Problem, kind: str) -> bool:
+    """Whether a toy is a few counts and nothing else."""
+    model = problem.model
+    drawn = _drawn_auxiliary(problem, kind)
+    if model.bins.size + len(drawn) > _FEW_NUMBERS or problem.data.events is not None:
+        return False
+    return not model.bins.gaussian.any() and bool(np.isin(drawn, model.constraints.counted).all())
+
+
+def _repeats(problem: Problem, kind: str, data: Data) -> _Repeats:
+    rows = np.hstack([data.counts, data.auxiliary[:, _drawn_auxiliary(problem, kind)]])
+    by_value = np.lexsort(rows.T)
+    is_first = np.append(True, np.diff(rows[by_value], axis=0).any(axis=1))
+    order = np.empty(len(rows), int)
+    order[by_value] = is_first.cumsum() - 1
+    return _Repeats(by_value[is_first], order)
+
+
+def _numbers_in_toy(problem: Problem) -> int:
+    data = problem.data
+    return problem.parameters.size + data.counts.size + sum(map(len, data.event_sets))
 
 
 def _run_task(problem: Problem, task: _Task) -> Array:
     ensemble = task.ensemble
-    data = ensemble.draw(problem, task.toys.start, len(task.toys))
-    repeats = _repeats(problem, ensemble.kind, data)
-    if repeats is None:
-        return _evaluate(problem, task.statistic, data, ensemble.x)
-    return _evaluate(problem, task.statistic, data[repeats.distinct], ensemble.x)[repeats.order]
+    if _may_repeat(problem, ensemble.kind):
+        data = ensemble.draw(problem, task.toys.start, len(task.toys))
+        repeats = _repeats(problem, ensemble.kind, data)
+        return _evaluate(problem, task.statistic, data.take(repeats.distinct), ensemble.x)[repeats.order]
+    at_once = max(1, _NUMBERS_AT_ONCE // _numbers_in_toy(problem))
+    statistics = []
+    for toys in _cut(task.toys, BLOCK * max(1, at_once // BLOCK)):
+        data = ensemble.draw(problem, toys.start, len(toys))
+        for first in range(0, len(toys), at_once):
+            part = data.take(slice(first, first + at_once))
+            statistics.append(_evaluate(problem, task.statistic, part, ensemble.x))
+    return np.concatenate(statistics)
 
 
 def _evaluate(problem: Problem, statistic: Statistic, data: Data, start: Array) -> Array:
@@ -95,14 +120,16 @@ class ToyRun:
             pois=problem.pois,
             data_digest=digest_of(problem.data),
         )
-        self._workers = Workers(problem, options.workers, options.scheduler, options.progress)
+        # Toys that repeat take longer to draw, in Python, than to fit.
+        in_engine = problem.fits_in_engine and not _may_repeat(problem, self.kind)
+        self._workers = Workers(problem, options.workers, options.scheduler, options.progress, in_engine)
         self._saved = Checkpoint(options.checkpoint, problem.model.digest, [self.settings, problem.settings])
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._workers.close()
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self._workers.__exit__(failure)
 
     def observed(self, statistic: Statistic, start: Array) -> Array:
         """The statistic of the data, computed just as that of a toy."""
@@ -116,11 +143,10 @@ class ToyRun:
     def repeats(self, x: Array) -> bool:
         """Whether most toys at these parameters are copies of others, which makes them cheap."""
         problem = self.problem
-        if problem.data.counts.shape[1] > _FEW_NUMBERS or problem.data.event_sets:
+        if not _may_repeat(problem, self.kind):
             return False
         trial = Ensemble("trial", x, self.kind, self.seed).draw(problem, 0, _TRIAL)
-        repeats = _repeats(problem, self.kind, trial)
-        return repeats is not None and len(repeats.distinct) < _MOSTLY_REPEATS * _TRIAL
+        return len(_repeats(problem, self.kind, trial).distinct) < _MOSTLY_REPEATS * _TRIAL
 
     def sample(self, wanted: Wanted) -> dict[str, Array]:
         """For each label, the statistic of toys drawn at its parameters; only this shard's, if there is one."""
@@ -134,20 +160,18 @@ class ToyRun:
         """The same for the toys with these indices. Each range starts at a multiple of BLOCK."""
         ranges = {}
         for label, toys in indices.items():
-            size = min(_REPEATING_TASK, self._most_in_memory()) if repeating else self._task_size(len(toys))
+            size = min(_REPEATING_TASK, self._most_in_task()) if repeating else self._task_size(len(toys))
             ranges[label] = _cut(toys, size)
         return self._complete(wanted, ranges)
 
     def record(self) -> Record:
         return self.problem.record(self.settings | shard_settings(self.shard))
 
-    def _most_in_memory(self) -> int:
-        data = self.problem.data
-        numbers_in_toy = self.problem.parameters.size + data.counts.size + sum(map(len, data.event_sets))
-        return BLOCK * max(1, _NUMBERS_IN_TASK // numbers_in_toy // BLOCK)
+    def _most_in_task(self) -> int:
+        return BLOCK * max(1, _NUMBERS_IN_TASK // _numbers_in_toy(self.problem) // BLOCK)
 
     def _task_size(self, toys: int) -> int:
-        share = min(toys / _TASKS, self._most_in_memory(), _LARGEST_TASK)
+        share = min(toys / _TASKS, self._most_in_task(), _LARGEST_TASK)
         efficient = min(max(self.problem.model.batch_size, 2 * BLOCK), toys / _FEWEST_TASKS)
         return BLOCK * max(1, int(max(share, efficient)) // BLOCK)
 

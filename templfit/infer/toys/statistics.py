@@ -1,5 +1,6 @@
 """What is computed from each toy. A statistic takes a batch of data and a start, and gives NaN where a fit fails."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -15,7 +16,7 @@ from templfit.likelihood.data import Data
 from templfit.optimize.batch import Batch, Minima
 
 EXCLUSION_STATISTICS = ("qtilde", "q", "tevatron", "lep")
-_FLAT = 1e-3  # of the mean slope: the sign of a smaller one may be the noise of a fit
+_FLAT = 1e-3  # in -ln L over a typical value of the POI: the sign of a smaller slope may be the noise of a fit
 
 
 class Statistic(Protocol):
@@ -68,7 +69,8 @@ class Profiled:
         if not problem.fixed[[*model.sweeps, *model.parameters.discrete]].all():
             return np.zeros(len(held), bool)
         slopes = held.gradient[:, problem.poi]
-        flat = _FLAT * np.abs(slopes).mean()
+        typical = abs(self.value) or abs(problem.start[problem.poi]) or 1.0
+        flat = _FLAT / typical
         zero: Array = np.zeros(len(held), bool)
         if self.one_sided or self.value >= self.high:
             zero |= slopes < -flat
@@ -150,13 +152,21 @@ class Estimates:
         return np.where(succeeded[:, None, None], estimates, np.nan)
 
 
+def _equally_soft(batch: Batch, found: Minima) -> Iterator[Array]:
+    """The rows in groups that can be evaluated together."""
+    size = batch.likelihood.batch_size
+    for softness in np.unique(found.softness):
+        rows = np.flatnonzero(found.softness == softness)
+        yield from np.split(rows, range(size, len(rows), size))
+
+
 def _variances(problem: Problem, batch: Batch, found: Minima) -> tuple[Array, Array]:
     """[fits, parameters]: the variances, NaN where there is none, and how much event weights have raised them."""
     held = problem.fixed | problem.at_bound(batch, found)
     variances = np.empty(held.shape)
     inflation = np.ones(held.shape)
-    for chunk in batch.chunks():
-        point = batch[chunk].evaluate(found.x[chunk], found.softness[chunk].max())
+    for chunk in _equally_soft(batch, found):
+        point = batch[chunk].evaluate(found.x[chunk], found.softness[chunk[0]])
         curvature = point.derivatives(True)[1]
         held[chunk] |= idle(curvature, problem.parameters.optional)
         inverse = curvature.factorise(np.where(held[chunk], PIN, 0.0))

@@ -91,10 +91,7 @@ class BinnedTerm(Term):
         return replace(data, counts=self.kernel.counts(x))
 
     def draw(self, x: Array, generators: Sequence[np.random.Generator], count: int, data: Data) -> Data:
-        means = self.kernel.counts(x)
-        by_generator = [means] * len(generators) if len(x) == 1 else np.split(means, len(generators))
-        drawn = [self.bins.draw(rng, part, count) for rng, part in zip(generators, by_generator, strict=True)]
-        return replace(data, counts=np.concatenate(drawn))
+        return replace(data, counts=self.bins.draw(generators, self.kernel.counts(x), count))
 
     def rates(self, expected: Data) -> Array:
         return expected.counts[:, self.fitted & ~self.bins.gaussian]
