@@ -15,6 +15,7 @@ from templfit.likelihood.parameters import Names
 
 if TYPE_CHECKING:
     from templfit.likelihood.families import Family
+    from templfit.likelihood.tape.foresight import Foresight
     from templfit.likelihood.tape.graph import Graph
 
 _NOTHING = np.zeros(0, np.intp)
@@ -100,7 +101,13 @@ class Formulas:
             np.append(_START, counts.cumsum()), tape.arguments[tape.slope_arguments[tape.result_slopes]]
         )
 
-    def point(self, guard: Guard) -> FormulaPoint:
+    def foresight(self) -> "Foresight | None":
+        """None if no special function calls back to Python."""
+        from templfit.likelihood.tape.foresight import Foresight
+
+        return Foresight(self._tape) if self._tape.specials else None
+
+    def point(self, guard: Guard, foresight: "Foresight | None" = None) -> FormulaPoint:
         """Room for one evaluation at a time."""
         rooms: list[FamilyRoom] = []
         if self._families:
@@ -108,7 +115,7 @@ class Formulas:
 
             for family in self._families:
                 rooms.append(FamilyPoint(family, self._names.size, self._tape.arguments, self.dependencies))
-        return FormulaPoint(self._tape, rooms, guard)
+        return FormulaPoint(foresight.tape if foresight else self._tape, rooms, guard)
 
     @cached_property
     def _courses(self) -> Courses:

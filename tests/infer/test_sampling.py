@@ -187,3 +187,24 @@ def test_the_peak_of_a_fit_has_its_errors_and_correlation():
     peak = fitted_peak(Density(problem, {}), best_fit(problem))
     covariance = peak.correlation * np.outer(peak.widths, peak.widths)
     assert covariance == pytest.approx(np.array([[500, -100], [-100, 100]]))
+
+
+@pytest.mark.parametrize("prior", ["a", "TMath::BesselI1(a * b)"])
+def test_special_functions_of_the_model_and_of_a_prior_have_their_values_and_slopes(prior):
+    formulas = ["10 * TMath::BesselI0(a + TMath::BesselI1(b))", "9 * TMath::BesselI1(a) * TMath::BesselI1(2 * b)"]
+    settings = [{"name": name, "inits": [1], "bounds": [[0.1, 3]]} for name in "ab"]
+    channel = [14, 8], sample("all", [1, 1], modifier("f", "formula", formulas))
+    problem = Problem(model_of(workspace({"sr": channel}, settings, poi="a")), FitOptions())
+    points = np.random.default_rng(0).uniform(0.5, 1.5, (300, 2))
+    points[[0, 5, 6]] = best_fit(problem).x  # The engine remembers its latest point.
+    problem.model.expected_counts(points[:1])
+
+    def wanted(x):
+        a, b = x.T
+        yields = np.array([10 * special.i0(a + special.i1(b)), 9 * special.i1(a) * special.i1(2 * b)])
+        return stats.poisson.logpmf([14, 8], yields.T).sum(axis=1) + np.log(a if prior == "a" else special.i1(a * b))
+
+    heights, gradients = Density(problem, {"a": prior}).log(points)
+    assert heights - heights[0] == pytest.approx(wanted(points) - wanted(points)[0], abs=1e-6)
+    slopes = np.array([wanted(points + step) - wanted(points - step) for step in 1e-6 * np.eye(2)]) / 2e-6
+    assert gradients == pytest.approx(slopes.T, abs=1e-5)

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.engine.compiled import AllAtOnce, Coordinates, Evaluator, OneByOne, PriorFormulas, Target
+from templfit.engine.compiled import Coordinates, PriorFormulas, Target
 from templfit.infer.formulas import compile_formulas
 from templfit.infer.problem import Problem
+from templfit.infer.sampling.evaluators import evaluator_for
 
 _NEAR = 12.0  # widths; a bound further away is not mapped to infinity
 _LINEAR = 40.0  # widths from a single bound, beyond which its map is linear to rounding
 _INSIDE = 0.7  # widths from a bound, about the middle of a mode that ends there
-_MOST_AT_ONCE = 256  # points for terms in Python; more than there are walkers, as a rule
 
 
 @dataclass(frozen=True)
@@ -34,23 +34,12 @@ class Density:
         self.free = np.flatnonzero(~problem.fixed)
         self.low = problem.low[self.free]
         self.high = problem.high[self.free]
-        self._evaluator = self._choose_evaluator()
-        formulas = self.priors.point(self._evaluator.guard)
+        foresight = self.priors.foresight()
+        self._evaluator = evaluator_for(problem, foresight)
+        formulas = self.priors.point(self._evaluator.guard, foresight)
         self._prior_formulas = PriorFormulas(formulas, self.priors.dependencies, len(problem.start))
         zeros = np.zeros(len(self.free))
         self._unmapped = self.target(self.coordinates(zeros, zeros, zeros))
-
-    def _choose_evaluator(self) -> Evaluator:
-        model = self.problem.model
-        room = model.compiled(self.problem.data)
-        if room is None:
-            return AllAtOnce(self._evaluate_in_python, len(self.problem.start), min(model.batch_size, _MOST_AT_ONCE))
-        return OneByOne(room.total)  # The room is not given back, so no fit disturbs it.
-
-    def _evaluate_in_python(self, x: Array, values: Array, gradients: Array) -> None:
-        point = self.problem.model.evaluate(x, self.problem.data)
-        gradients[:] = point.gradient()
-        values[:] = point.value
 
     def coordinates(self, origins: Array, scales: Array, has_two_ends: Array) -> Coordinates:
         return Coordinates(self.problem.start, self.free, self.low, self.high, origins, scales, has_two_ends)
