@@ -138,7 +138,7 @@ def fit_threads(most: int | None) -> Iterator[None]:
 
 
 def dismiss_fit_threads() -> None:
-    """Before a fork. They start again if they are needed."""
+    """Waits for them to end, as before a fork. They start again if they are needed."""
     if team := _team.get():
         team.dismiss()
 
@@ -154,13 +154,15 @@ def side_by_side(work: Callable[[int], None], count: int) -> None:
     The calls must draw on one supply of work, since those that have not begun when the first ends are dropped.
     """
     team = _team.get()
-    helping = [team.start(work, seat) for seat in range(1, count)] if team else []
     try:
+        helping = [team.start(work, seat) for seat in range(1, count)] if team else []
         work(0)
-    finally:
         for future in helping:
             if not future.cancel():
                 future.result()
+    except BaseException:
+        dismiss_fit_threads()  # After Ctrl-C too, none may go on with memory that the caller is about to free.
+        raise
 
 
 def one_thread(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:

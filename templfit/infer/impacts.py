@@ -238,8 +238,11 @@ class _Refitter:
     def refit(self, positions: Array) -> _Refits:
         problem = self.problem
         best = self.best
-        targets = self._targets(positions).ravel()
-        changes = np.full(len(targets), np.nan)
+        changes = np.full(2 * len(positions), np.nan)
+        try:
+            targets = self._targets(positions).ravel()
+        except LowerMinimum as lower:  # If it were raised here, the quickest task would choose the fresh start.
+            return _Refits(changes.reshape(-1, 2), -np.inf, lower.x)
         usable = np.isfinite(targets)
         if not usable.any():
             return _Refits(changes.reshape(-1, 2), best.found.value[0], best.x)

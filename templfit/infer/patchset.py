@@ -144,6 +144,7 @@ def scan_patchset(
 
     tasks = {name: name for position, name in enumerate(patchset.values) if in_shard(position, shard)}
     saved = Checkpoint(checkpoint, background.digest, [settings])
+    # Patching and compiling, in Python, take several times as long as the fits, so threads would gain little.
     with Workers(scan, workers, scheduler, progress) as pool:
         done = saved.complete(pool, _Scan.run_point, tasks, lambda point: decode(PatchsetPoint, point), "points")
     _refuse_common_complaint(done)

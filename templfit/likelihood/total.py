@@ -156,6 +156,7 @@ class TotalPoint:
         self._x = x.copy()
         self._data = data
         self._softness = softness
+        self._value: Array | None = None
         self._count = len(x) if len(data) == 1 else len(data)  # A single point or data set stands for any number.
 
     @cached_property
@@ -163,8 +164,13 @@ class TotalPoint:
         with np.errstate(all="ignore"):
             return [term.evaluate(self._x, self._data, self._softness) for term in self._terms.in_python]
 
-    @cached_property
+    @property
     def value(self) -> Array:
+        if self._value is None:  # In Python 3.11 a cached property has one lock, for which all threads would queue.
+            self._value = self._find_value()
+        return self._value
+
+    def _find_value(self) -> Array:
         with self._terms.room_for(self._data) as room:
             value = values_at(room.total, self._x, self._count, self._softness)
         for point in self._in_python:

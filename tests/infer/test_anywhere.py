@@ -10,8 +10,10 @@ from models import MU, compiled, model_of
 import templfit
 from templfit.base import threads
 from templfit.infer import impacts
+from templfit.infer.best_fit import best_fit
 from templfit.infer.options import FitOptions
 from templfit.infer.problem import Problem
+from templfit.infer.slices import LowerMinimum
 from templfit.infer.toys.ensemble import Ensemble
 from templfit.infer.toys.statistics import Estimates, Profiled, Saturated
 from templfit.likelihood.binned import table
@@ -83,6 +85,32 @@ def test_in_shards_and_from_a_checkpoint(name, model, alone, tmp_path):
     parts = [RUNS[name](model, shard=(1, 2), checkpoint=saved), RUNS[name](model, shard=(2, 2))]
     assert templfit.merge(parts).to_dict() == alone[name]
     assert RUNS[name](model, checkpoint=saved, workers=3).to_dict() == alone[name]
+
+
+def test_the_first_task_that_finds_a_lower_minimum_chooses_the_fresh_start(model, monkeypatch):
+    problem = Problem(model, FitOptions())
+    first, *_ = (position for position in range(model.parameters.size) if position != problem.poi)
+    another_has_found = threading.Event()
+    chosen = []
+
+    def find_lower(_, positions):
+        if positions[0] == first:
+            another_has_found.wait(60)
+        another_has_found.set()
+        raise LowerMinimum(positions)
+
+    def once(problem, work):
+        with pytest.raises(LowerMinimum) as lower:
+            work(best_fit(problem))
+        chosen.extend(lower.value.x)
+        raise StopIteration
+
+    monkeypatch.setattr(impacts, "_TASK", 1)
+    monkeypatch.setattr(impacts._Refitter, "_targets", find_lower)
+    monkeypatch.setattr(impacts, "from_best_fit", once)
+    with pytest.raises(StopIteration):
+        templfit.impacts(model, workers=2)
+    assert chosen == [first]
 
 
 @pytest.mark.parametrize("name", ["qtilde", "q0", "saturated", "estimates"])
