@@ -1,90 +1,62 @@
-"""From the engine's source to one extension module for each kind of processor.
-
-The C compiler is Zig's, which pip installs, so that the machine needs none of its own.
-"""
+"""From the engine's source to one extension module for each kind of processor."""
 
 import hashlib
-import platform
 import shutil
-import subprocess
-import sys
-import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
+from compiler import cache, tools
+from compiler.targets import Target
 from compiler.translate import translate
 
-ENGINE = Path(__file__).parents[1] / "templfit" / "engine"
-_CACHE = Path(__file__).parents[1] / "build"
-_SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
-_MACHINE = {"amd64": "x86_64", "arm64": "aarch64"}.get(platform.machine().lower(), platform.machine().lower())
-# The builds that ``templfit/engine/compiled.py`` chooses from, with Zig's names for their processors.
-_X86_BUILDS = {"avx2": "x86_64_v3", "plain": "baseline"}
-BUILDS = _X86_BUILDS if _MACHINE == "x86_64" else {"plain": "baseline"}
-_NEWEST_GLIBC = (2, 31)  # It has the quick exp and log, and Zig knows it.
-
-_DIRECTIVES = "language_level=3,infer_types=True,cdivision=True,cpow=True,wraparound=False,auto_pickle=False"
-_DIRECTIVES += ",show_performance_hints=False"
-_OPTIONS = [
-    *("-shared", "-O2", "-s", "-w", "-fvisibility=hidden", "-fno-math-errno", "-fno-trapping-math"),
-    "-ffp-contract=fast",
-    # Most loops are short, and would spend their time in the remainder of an unrolled one.
-    *("-mllvm", "-force-vector-interleave=1"),
-]
+ROOT = Path(__file__).resolve().parents[1]
+ENGINE = ROOT / "templfit" / "engine"
+LOOPS = ENGINE / "loops"
 
 
-def build(names: list[str], checks_bounds: bool = False) -> list[Path]:
-    """Put these builds into the package, and remove the others. What was compiled before is used again."""
-    source = translate(ENGINE / "loops", checks_bounds)
-    digest = hashlib.sha256((source + Path(__file__).read_text()).encode()).hexdigest()
-    folder = _CACHE / digest[:16]
-    missing = [name for name in names if not (folder / f"_{name}{_SUFFIX}").exists()]
-    if missing:
-        _compile_all(source, missing, folder, checks_bounds)
-    for name in BUILDS:
-        (ENGINE / f"_{name}{_SUFFIX}").unlink(missing_ok=True)  # A process that has it loaded keeps the old file.
-    return [Path(shutil.copy(folder / f"_{name}{_SUFFIX}", ENGINE)) for name in names]
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def _compile_all(source: str, names: list[str], folder: Path, checks_bounds: bool) -> None:
-    if not Path(sysconfig.get_path("include"), "Python.h").exists():
-        raise FileNotFoundError("this Python has no header files; on Debian and Ubuntu they are in python3-dev")
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "engine.py").write_text(source)  # Cython's messages refer to it.
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        code = Path(scratch, "engine.c")
-        directives = f"{_DIRECTIVES},boundscheck={checks_bounds}"
-        _run("cython", "-X", directives, "--module-name", "templfit.engine.compiled", folder / "engine.py", "-o", code)
-        with ThreadPoolExecutor() as pool:
-            for library in pool.map(_compile, [code] * len(names), names):
+def source_digest(loops: Path, checks_bounds: bool) -> str:
+    """What ``SOURCE_DIGEST`` is in a build that is up to date. Comments and layout do not count."""
+    return _digest(translate(loops, checks_bounds))
+
+
+@dataclass(frozen=True)
+class Compiler:
+    target: Target
+    work: Path  # the folder for all that is kept between builds
+    checks_bounds: bool = False
+
+    def libraries(self, loops: Path, builds: list[str]) -> list[Path]:
+        """What was compiled before is used again."""
+        source = translate(loops, self.checks_bounds)
+        source += f"SOURCE_DIGEST = {_digest(source)!r}\nCHECKS_BOUNDS = {self.checks_bounds}\n"
+        folder = cache.folder_for(self.work / "engine", _digest(source + tools.description(self.target)))
+        missing = [build for build in builds if not (folder / self.target.file_name(build)).exists()]
+        if missing:
+            self._compile(source, missing, folder)
+        return [folder / self.target.file_name(build) for build in builds]
+
+    def _compile(self, source: str, builds: list[str], folder: Path) -> None:
+        """Only finished files get their names, since another process may be doing the same."""
+        with tempfile.TemporaryDirectory(dir=folder) as scratch, ThreadPoolExecutor() as pool:
+            draft = Path(scratch, "templfit_loops.py")
+            draft.write_text(source, encoding="utf-8")
+            code = draft.with_suffix(".c")
+            tools.to_c(draft.replace(folder / draft.name), code, self.checks_bounds)
+            jobs = [pool.submit(tools.to_library, code, self.target, build, self.work / "zig") for build in builds]
+            for job in jobs:
+                library = job.result()
                 library.replace(folder / library.name)
 
 
-def _compile(code: Path, name: str) -> Path:
-    library = code.with_name(f"_{name}{_SUFFIX}")
-    options = [*_OPTIONS, *_for_this_system(), f"-mcpu={BUILDS[name]}", f"-DPyInit_compiled=PyInit__{name}"]
-    _run("ziglang", "cc", code, *options, "-o", library)
-    return library
-
-
-def _for_this_system() -> list[str]:
-    """With a named target, Zig brings the system's headers and libraries itself."""
-    headers = Path(sysconfig.get_path("include"))
-    options = [f"-I{headers}", f"-I{sysconfig.get_path('platinclude')}"]
-    if sys.platform == "darwin":
-        return [*options, "-target", f"{_MACHINE}-macos.11.0", "-undefined", "dynamic_lookup"]
-    if sys.platform == "win32":
-        library = Path(sys.base_prefix, "libs", f"python{sysconfig.get_config_var('py_version_nodot')}.lib")
-        return [*options, "-target", f"{_MACHINE}-windows-gnu", "-DMS_WIN64", str(library)]
-    libc, version = platform.libc_ver()
-    flavour = "musl"
-    if libc == "glibc":
-        major, minor = min(tuple(map(int, version.split(".")[:2])), _NEWEST_GLIBC)
-        flavour = f"gnu.{major}.{minor}"
-    # Debian keeps a part of Python's configuration in the folder above.
-    return [*options, "-idirafter", str(headers.parent), "-target", f"{_MACHINE}-linux-{flavour}", "-fPIC"]
-
-
-def _run(module: str, *arguments: object) -> None:
-    subprocess.run([sys.executable, "-m", module, *map(str, arguments)], check=True)
+def put_in_place(libraries: list[Path], target: Target) -> None:
+    """They replace all builds for this Python in the source tree."""
+    for build in target.builds:
+        (ENGINE / target.file_name(build)).unlink(missing_ok=True)  # A process that has it loaded keeps the old file.
+    for library in libraries:
+        shutil.copy(library, ENGINE)

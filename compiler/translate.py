@@ -1,16 +1,14 @@
-"""Joins the engine's modules into one, and writes their annotations as Cython wants them.
-
-As one module they call each other directly, and need no declaration files.
-"""
+"""Writes the joined loops in Cython's terms. ``templfit/engine/native.py`` says what they mean."""
 
 import ast
-from graphlib import TopologicalSorter
 from pathlib import Path
 
-_PACKAGE = "templfit.engine.loops."
+from compiler.joining import join
+from compiler.syntax import LOOPS_PACKAGE, assignments, decorators_of, expression, is_native, number_in, statement
+from compiler.vectors import Pointers, VectorForm, Views
+
+_PRELUDES = Path(__file__).with_name("preludes")
 _NUMBERS = {"int": "cython.Py_ssize_t", "float": "cython.double", "bool": "cython.bint"}
-_POINTERS = {"Vector": "cython.p_double", "Index": "cython.pointer[cython.Py_ssize_t]"}
-_VIEWS = {"Vector": "cython.double[::1]", "Index": "cython.Py_ssize_t[::1]"}
 _RAISES_NOTHING = "cython.exceptval(check=False)"
 _DECORATORS = {
     "native": ["cython.cfunc", "cython.nogil", _RAISES_NOTHING],
@@ -18,8 +16,8 @@ _DECORATORS = {
     "final": ["cython.final"],
     "dataclass": ["cython.final"],
 }
+# What comes from these is translated away, or is defined by the prelude.
 _NOT_IMPORTED = ("templfit.engine.native", "dataclasses", "enum", "numpy.typing", "typing")
-_NAMES = {"without_gil": "cython.nogil"}
 _IN_C = {"inf": "INFINITY", "nan": "NAN", "gamma": "tgamma"}  # where C and ``math`` differ
 _KEEPERS = {"Vector": "self.keep", "Index": "self.keep_index"}
 _DATACLASS_MEMBERS = """
@@ -41,45 +39,29 @@ def __reduce__(self) -> object:
 
 
 def translate(folder: Path, checks_bounds: bool) -> str:
-    modules = {path.stem: ast.parse(path.read_text()) for path in sorted(folder.glob("[!_]*.py"))}
-    order = TopologicalSorter({name: _siblings(module) for name, module in modules.items()}).static_order()
-    body = [statement for name in order for statement in _with_own_names(name, modules[name]).body]
-    _refuse_clashes(body)
-    translated = _Translator(body, checks_bounds).visit(ast.Module(body, []))
-    prelude = Path(__file__).with_name("views.py" if checks_bounds else "pointers.py").read_text()
-    return f"{prelude}\n{ast.unparse(ast.fix_missing_locations(translated))}"
+    module = join(folder)
+    vectors: VectorForm = Views() if checks_bounds else Pointers()
+    translated = _Translator(module, vectors).visit(module)
+    prelude = (_PRELUDES / vectors.prelude).read_text(encoding="utf-8")
+    return f"{prelude}\n{ast.unparse(ast.fix_missing_locations(translated))}\n"
 
 
-def _siblings(module: ast.Module) -> list[str]:
-    imported = [statement.module for statement in module.body if isinstance(statement, ast.ImportFrom)]
-    return [name.removeprefix(_PACKAGE) for name in imported if name.startswith(_PACKAGE)]
+def _is_enumeration(node: ast.ClassDef) -> bool:
+    return [ast.unparse(base) for base in node.bases] == ["IntEnum"]
 
 
-def _defined(body: list[ast.stmt]) -> list[str]:
-    names = [statement.name for statement in body if isinstance(statement, ast.FunctionDef | ast.ClassDef)]
-    return names + [statement.targets[0].id for statement in body if isinstance(statement, ast.Assign)]
-
-
-def _with_own_names(name: str, module: ast.Module) -> ast.Module:
-    """Two modules may use the same private name."""
-    private = {item: f"_{name}{item}" for item in _defined(module.body) if item.startswith("_")}
-    for node in ast.walk(module):
-        if isinstance(node, ast.Name):
-            node.id = private.get(node.id, node.id)
-    for statement in module.body:
-        if isinstance(statement, ast.FunctionDef | ast.ClassDef):
-            statement.name = private.get(statement.name, statement.name)
-    return module
-
-
-def _refuse_clashes(body: list[ast.stmt]) -> None:
-    names = _defined(body)
-    if twice := sorted({name for name in names if names.count(name) > 1}):
-        raise NameError(f"more than one module of the engine defines {', '.join(twice)}")
+def _constants(module: ast.Module) -> dict[str, ast.expr]:
+    """Native code cannot look a name up, so these are written out."""
+    constants = {name: value for name, value in assignments(module.body) if number_in(value) is not None}
+    for node in module.body:
+        if isinstance(node, ast.ClassDef) and _is_enumeration(node):
+            constants |= {f"{node.name}.{name}": value for name, value in assignments(node.body)}
+    return constants
 
 
 def _dataclass_members(node: ast.ClassDef) -> list[ast.stmt]:
-    fields = {item.target.id: ast.unparse(item.annotation) for item in node.body if isinstance(item, ast.AnnAssign)}
+    declarations = [item for item in node.body if isinstance(item, ast.AnnAssign)]
+    fields = {ast.unparse(item.target): ast.unparse(item.annotation) for item in declarations}
     members = _DATACLASS_MEMBERS.format(
         names=", ".join(fields),
         keywords=", ".join(f"{name}={name}" for name in fields),
@@ -88,48 +70,54 @@ def _dataclass_members(node: ast.ClassDef) -> list[ast.stmt]:
     return ast.parse(members).body
 
 
-def _expression(text: str) -> ast.expr:
-    return ast.parse(text, mode="eval").body
+def _decorators(written: list[str]) -> list[ast.expr]:
+    return [expression(item) for text in written for item in _DECORATORS.get(text, [text])]
 
 
-def _is_number(node: ast.expr) -> bool:
-    literal = node.operand if isinstance(node, ast.UnaryOp) else node
-    return isinstance(literal, ast.Constant) and isinstance(literal.value, int | float)
+def _truth_declarations(function: ast.FunctionDef) -> list[ast.stmt]:
+    """For the local variables that hold a comparison, whose type Cython does not infer."""
+    statements = [node for node in ast.walk(function) if isinstance(node, ast.stmt)]
+    names = {name for name, value in assignments(statements) if isinstance(value, ast.Compare | ast.BoolOp)}
+    return [statement(f"{name}: cython.bint") for name in sorted(names)]
 
 
-def _is_enumeration(node: ast.stmt) -> bool:
-    return isinstance(node, ast.ClassDef) and [ast.unparse(base) for base in node.bases] == ["IntEnum"]
+def _is_of_integer_literals(node: ast.expr) -> bool:
+    match node:
+        case ast.IfExp(body=left, orelse=right):
+            return _is_of_integer_literals(left) and _is_of_integer_literals(right)
+        case ast.BinOp(left=left, op=ast.Add() | ast.Sub() | ast.Mult(), right=right):
+            return _is_of_integer_literals(left) and _is_of_integer_literals(right)
+    return type(number_in(node)) is int
 
 
-def _truths(function: ast.FunctionDef) -> list[str]:
-    """The local variables that hold a comparison, whose type Cython does not infer."""
-    assignments = [node for node in ast.walk(function) if isinstance(node, ast.Assign)]
-    targets = [node.targets[0] for node in assignments if isinstance(node.value, ast.Compare | ast.BoolOp)]
-    return sorted({target.id for target in targets if isinstance(target, ast.Name)})
+def _widened(node: ast.expr) -> ast.expr:
+    """From a literal, Cython would infer C's ``long``, which has 32 bits on Windows."""
+    if _is_of_integer_literals(node):
+        return ast.Call(expression("cython.cast"), [expression(_NUMBERS["int"]), node], [])
+    return node
 
 
 class _Translator(ast.NodeTransformer):
-    def __init__(self, body: list[ast.stmt], checks_bounds: bool) -> None:
-        self._checks_bounds = checks_bounds
-        self._vectors = _VIEWS if checks_bounds else _POINTERS
-        classes = {item.name: item.name for item in body if isinstance(item, ast.ClassDef)}
-        self._types = _NUMBERS | self._vectors | classes | {"None": "None"}
-        # Native code cannot look a name up, so constants are written out.
-        assignments = [item for item in body if isinstance(item, ast.Assign)]
-        self._constants = {item.targets[0].id: item.value for item in assignments if _is_number(item.value)}
-        for enumeration in filter(_is_enumeration, body):
-            members = [item for item in enumeration.body if isinstance(item, ast.Assign)]
-            self._constants |= {f"{enumeration.name}.{item.targets[0].id}": item.value for item in members}
-        self._slices_are_addresses = False
+    def __init__(self, module: ast.Module, vectors: VectorForm) -> None:
+        classes = {node.name: node.name for node in module.body if isinstance(node, ast.ClassDef)}
+        self._vectors = vectors
+        self._types = {**_NUMBERS, **vectors.types, **classes}
+        self._constants = _constants(module)
+        self._is_in_function = False
+        self._is_in_native_code = False
 
-    def _type(self, annotation: ast.expr | None) -> ast.expr:
-        return _expression(self._types.get(ast.unparse(annotation).strip("'"), "object"))
+    def _type(self, annotation: ast.expr) -> str:
+        return self._types.get(ast.unparse(annotation).strip("'"), "object")
+
+    def _is_vector(self, annotation: ast.expr) -> bool:
+        return ast.unparse(annotation) in self._vectors.types
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.stmt | None:
-        if node.module.startswith(_PACKAGE) or node.module in _NOT_IMPORTED:
+        module = node.module or ""
+        if module.startswith(LOOPS_PACKAGE) or module in _NOT_IMPORTED:
             return None
-        if node.module == "math":
-            names = [ast.alias(_IN_C.get(item.name, item.name), item.name) for item in node.names]
+        if module == "math":
+            names = [ast.alias(_IN_C.get(item.name, item.name), item.asname or item.name) for item in node.names]
             return ast.ImportFrom("cython.cimports.libc.math", names, 0)
         return node
 
@@ -137,61 +125,88 @@ class _Translator(ast.NodeTransformer):
         return None if ast.unparse(node.test) == "TYPE_CHECKING" else self.generic_visit(node)
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        if node.id in _NAMES:
-            return _expression(_NAMES[node.id])
+        if node.id == "without_gil":
+            return expression("cython.nogil")
         return self._constants.get(node.id, node) if isinstance(node.ctx, ast.Load) else node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        return self._constants.get(ast.unparse(node)) or self.generic_visit(node)
+        is_member = isinstance(node.value, ast.Name) and f"{node.value.id}.{node.attr}" in self._constants
+        return self._constants[ast.unparse(node)] if is_member else self.generic_visit(node)
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.stmt | None:
         if _is_enumeration(node):
             return None
-        if "dataclass" in map(ast.unparse, node.decorator_list):
+        written = decorators_of(node)
+        if "dataclass" in written:
             node.body += _dataclass_members(node)
-        node.decorator_list = [*self._decorators(node.decorator_list), _expression("cython.cclass")]
+        node.decorator_list = _decorators([*written, "cython.cclass"])
         node.body = [
             self._attribute(item) if isinstance(item, ast.AnnAssign) else self.visit(item) for item in node.body
         ]
         return node
 
     def _attribute(self, node: ast.AnnAssign) -> ast.stmt:
-        name = node.target.id
-        is_hidden = name.startswith("_") or ast.unparse(node.annotation) in self._vectors
+        name = ast.unparse(node.target)
+        is_hidden = name.startswith("_") or self._is_vector(node.annotation)
         visibility = "private" if is_hidden else "readonly"
-        kind = ast.unparse(self._type(node.annotation))
-        return ast.parse(f"{name} = cython.declare({kind}, visibility={visibility!r})").body[0]
-
-    def _decorators(self, written: list[ast.expr]) -> list[ast.expr]:
-        texts = [ast.unparse(decorator) for decorator in written]
-        return [_expression(item) for text in texts for item in _DECORATORS.get(text, [text])]
+        return statement(f"{name} = cython.declare({self._type(node.annotation)}, visibility={visibility!r})")
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
-        written = [ast.unparse(decorator) for decorator in node.decorator_list]
-        is_for_compiled_code = "native" in written or "calls_python" in written
-        node.decorator_list = self._decorators(node.decorator_list)
+        written = decorators_of(node)
+        can_raise = "native" not in written and "calls_python" not in written
+        self._is_in_function = True
+        self._visit_body(node)
+        self._is_in_function = False
+        if "native" in written:
+            node.body = _truth_declarations(node) + node.body
+        if can_raise:
+            node.body = self._vectors.guarded(node.body)
+        node.decorator_list = _decorators(written)
+        self._translate_signature(node, can_raise)
+        return node
+
+    def _translate_signature(self, node: ast.FunctionDef, can_raise: bool) -> None:
         for argument in node.args.args:
-            argument.annotation = argument.annotation and self._type(argument.annotation)
-        returned = ast.unparse(node.returns)
-        if returned != "None":
-            node.returns = self._type(node.returns)
-        else:
-            node.returns = _expression("cython.void") if is_for_compiled_code else None
-        if returned in self._vectors and not is_for_compiled_code:
-            node.decorator_list.append(_expression("cython.cfunc"))  # Python has no use for a vector.
-        self._slices_are_addresses = "native" in written and not self._checks_bounds
-        node.body = [self.visit(statement) for statement in node.body]
-        self._slices_are_addresses = False
-        node.body[:0] = [ast.parse(f"{name}: cython.bint").body[0] for name in _truths(node) if "native" in written]
+            if argument.annotation:
+                argument.annotation = expression(self._type(argument.annotation))
+        if node.returns is None or ast.unparse(node.returns) == "None":
+            node.returns = None if can_raise else expression("cython.void")
+            return
+        if can_raise and self._is_vector(node.returns):
+            node.decorator_list.append(expression("cython.cfunc"))  # Python has no use for a vector.
+        node.returns = expression(self._type(node.returns))
+
+    def visit_With(self, node: ast.With) -> ast.stmt:
+        self._visit_body(node)
+        node.items = [self.visit(item) for item in node.items]
+        return node
+
+    def _visit_body(self, node: ast.FunctionDef | ast.With) -> None:
+        was_in_native_code = self._is_in_native_code
+        self._is_in_native_code = was_in_native_code or is_native(node)
+        node.body = [self.visit(item) for item in node.body]
+        self._is_in_native_code = was_in_native_code
+
+    def visit_Assign(self, node: ast.Assign) -> ast.stmt:
+        self.generic_visit(node)
+        if self._is_in_function and isinstance(node.targets[0], ast.Name):
+            node.value = _widened(node.value)
+        return node
+
+    def visit_For(self, node: ast.For) -> ast.stmt:
+        self.generic_visit(node)
+        match node.iter:
+            case ast.Call(func=ast.Name(id="range"), args=limits):
+                limits[:2] = map(_widened, limits[:2])  # Cython must see the sign of a step.
         return node
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
         self.generic_visit(node)
-        node.annotation = self._type(node.annotation)
+        node.annotation = expression(self._type(node.annotation))
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)
-        if self._slices_are_addresses and isinstance(node.slice, ast.Slice):
-            return ast.BinOp(node.value, ast.Add(), node.slice.lower or ast.Constant(0))
+        if self._is_in_native_code and isinstance(node.slice, ast.Slice):
+            return self._vectors.part(node.value, node.slice.lower or ast.Constant(0), node.slice.upper)
         return node

@@ -3,6 +3,8 @@ import json
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["engine_checks"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -5,18 +5,21 @@ from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 
-# Each build, and what it needs by NumPy's names. NumPy's variable NPY_DISABLE_CPU_FEATURES therefore acts here too.
-# AVX-512 was measured to gain nothing.
-_BUILDS = {"avx2": ("AVX2", "FMA3"), "plain": ()}
+
+def _has_avx2() -> bool:
+    """NumPy is asked, so that its variable NPY_DISABLE_CPU_FEATURES acts here too."""
+    features: dict[str, bool] = import_module("numpy._core._multiarray_umath").__cpu_features__
+    # From NumPy 2.4, that variable switches off only the whole group.
+    return features.get("X86_V3", features.get("AVX2", False) and features.get("FMA3", False))
 
 
 def _best_build() -> ModuleType:
-    features = import_module("numpy._core._multiarray_umath").__cpu_features__
-    for build, needs in _BUILDS.items():
+    builds = ["avx2", "plain"] if _has_avx2() else ["plain"]  # AVX-512 was measured to gain nothing.
+    for build in builds:
         name = f"templfit.engine._{build}"
-        if all(features.get(feature) for feature in needs) and find_spec(name):
+        if find_spec(name):
             return import_module(name)
-    raise ImportError("templfit's engine is not compiled; run `pip install .` in its folder")
+    raise ImportError("templfit's engine is not compiled for this Python; run `pip install .` in its folder")
 
 
 sys.modules[__name__] = _best_build()

@@ -3,7 +3,8 @@
 These definitions state the meaning, for readers and type checkers. ``compiler/`` puts machine code in their place.
 
 - ``int``, ``float`` and ``bool`` are machine numbers, and division by zero gives what it gives in NumPy.
-- A ``Vector`` or an ``Index`` has one axis. A slice of it is a view. It has no ``len``, and no negative positions.
+- A ``Vector`` or an ``Index`` has one axis. It has no ``len``, and no negative positions.
+  Native code can slice it, within its bounds and without a step, and gets a view.
 - A class lists its attributes with their types. Python can read those that are public, unless they are vectors.
 - The members of an ``IntEnum`` are the numbers that they are given. Python imports the class from its own module.
 - A ``dataclass`` is a table: Python can read all its fields, and it can be sent to another process.
