@@ -200,6 +200,12 @@ class _Translator(ast.NodeTransformer):
                 limits[:2] = map(_widened, limits[:2])  # Cython must see the sign of a step.
         return node
 
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        if ast.unparse(node.func) == "registers":
+            return _expression(f"cython.declare(cython.double[{ast.unparse(node.args[0])}])")
+        return node
+
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
         self.generic_visit(node)
         node.annotation = expression(self._type(node.annotation))

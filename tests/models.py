@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, stats
 
 import templfit
-from templfit.likelihood.binned import layout
+from templfit.likelihood.binned import layout, tiles
 from validation.random_models import modifier, sample, workspace
 
 MU = modifier("mu", "normfactor")
@@ -48,10 +48,11 @@ def counting_limit(count, signal, background, cl=0.95):
 
 
 def compiled(document, apart):
-    """With ``apart``, each channel is a block of its own, as in a large model."""
+    """With ``apart``, each channel is a block of its own and its bins form tiles, as in a large model."""
     with pytest.MonkeyPatch.context() as patch:
         if apart:
             patch.setattr(layout, "_cost", lambda regions, _: 1.0 if len(regions) == 1 else 1e12)
+            patch.setattr(tiles, "_FEWEST_BINS", 2)
         return model_of(document)
 
 

@@ -56,6 +56,19 @@ def starts_of(lengths: Sequence[int] | Array) -> Array:
     return starts
 
 
+def firsts_of(keys: Array) -> Array:
+    """For sorted keys, the place of the first of each kind."""
+    is_new = np.ones(len(keys), bool)
+    is_new[1:] = keys[1:] != keys[:-1]
+    return is_new.nonzero()[0]
+
+
+def distinct(keys: Array) -> Array:
+    """As ``unique``, which takes several times as long for few numbers."""
+    ordered = np.sort(keys)
+    return ordered[firsts_of(ordered)]
+
+
 def ranks(keys: Array) -> Array:
     """For sorted keys, how many equal keys come before each one."""
     return np.arange(len(keys)) - np.searchsorted(keys, keys)

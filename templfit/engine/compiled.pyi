@@ -1,12 +1,12 @@
+from templfit.engine.loops.arranging import gather_sizes as gather_sizes
 from templfit.engine.loops.bins import ADDS_ERROR as ADDS_ERROR
 from templfit.engine.loops.bins import ADDS_POOLED_ERROR as ADDS_POOLED_ERROR
-from templfit.engine.loops.bins import NO_SIZES as NO_SIZES
 from templfit.engine.loops.bins import SCALES_CELLS as SCALES_CELLS
-from templfit.engine.loops.bins import UNIT_CURVE_COUNT as UNIT_CURVE_COUNT
 from templfit.engine.loops.bins import BinTable as BinTable
 from templfit.engine.loops.callbacks import Guard as Guard
 from templfit.engine.loops.curves import CURVE_TERMS as CURVE_TERMS
 from templfit.engine.loops.dense import LARGE_MATRIX as LARGE_MATRIX
+from templfit.engine.loops.dips import Dips as Dips
 from templfit.engine.loops.elimination import Elimination as Elimination
 from templfit.engine.loops.fits import descend_rows as descend_rows
 from templfit.engine.loops.fits import step_rows as step_rows

@@ -52,6 +52,11 @@ def calls_python(function: Function) -> Function:
     return function
 
 
+def registers(size: int) -> Vector:
+    """Room for a few numbers, which loops of constant length keep in the processor. It cannot be passed on."""
+    return np.empty(size)
+
+
 def as_vector(array: Array) -> Vector:
     """A view of contiguous floats, valid while the caller keeps the array."""
     return array.reshape(-1)

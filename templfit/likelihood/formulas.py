@@ -2,11 +2,11 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from templfit.base.arrays import Array
+from templfit.base.arrays import Array, ranks
 from templfit.engine.compiled import FormulaPoint, Guard
 from templfit.engine.tables import Dependencies, FamilyRoom, Tape
 from templfit.expression import Expression
@@ -34,6 +34,14 @@ _EMPTY_TAPE = Tape(
     results=_NOTHING,
     result_slopes=_NOTHING,
 )
+
+
+class Behind(NamedTuple):
+    """The parameters that some variables depend on."""
+
+    counts: Array  # by variable
+    parameters: Array
+    slopes: Array  # the place of each among the formulas' dependencies
 
 
 class Formulas:
@@ -100,6 +108,19 @@ class Formulas:
         return Dependencies(
             np.append(_START, counts.cumsum()), tape.arguments[tape.slope_arguments[tape.result_slopes]]
         )
+
+    def behind(self, variables: Array) -> Behind:
+        """A parameter stands for itself, with one place past those of the formulas' slopes."""
+        starts, parameters = self.dependencies
+        is_formula = variables >= self._names.size
+        formulas = variables[is_formula] - self._names.size
+        firsts = np.full(len(variables), len(parameters))
+        firsts[is_formula] = starts[formulas]
+        counts = np.ones(len(variables), int)
+        counts[is_formula] = np.diff(starts)[formulas]
+        owners = np.arange(len(variables)).repeat(counts)
+        slopes = firsts[owners] + ranks(owners)
+        return Behind(counts, np.where(is_formula[owners], np.append(parameters, 0)[slopes], variables[owners]), slopes)
 
     def foresight(self) -> "Foresight | None":
         """None if no special function calls back to Python."""

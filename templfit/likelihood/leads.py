@@ -24,6 +24,8 @@ class Starts(NamedTuple):
 
     @staticmethod
     def join(parts: Sequence["Starts"]) -> "Starts":
+        if len(parts) == 1:
+            return parts[0]
         return Starts(np.concatenate([part.rows for part in parts]), np.concatenate([part.x for part in parts]))
 
 

@@ -15,8 +15,9 @@ class BinBlocks(NamedTuple):
 
     columns: list[Array]
     private: list[int]
-    bins: list[int]  # how many each has
-    leaf_counts: Array  # by bin
+    tile_blocks: Array
+    tile_bins: Array
+    depths: Array
     leaves: Array
 
 
@@ -25,8 +26,10 @@ def pattern_of(of_bins: BinBlocks, others: Sequence[Array], size: int, formulas:
     blocks = [*of_bins.columns, *others]
     private = [*of_bins.private, *(0 for _ in others)]
     widths = np.array([len(columns) for columns in blocks], int)
-    bin_starts = starts_of([*of_bins.bins, *(0 for _ in others)])
-    leaf_starts = starts_of(of_bins.leaf_counts)
+    tile_starts = np.searchsorted(of_bins.tile_blocks, np.arange(len(blocks) + 1))
+    singles = np.bincount(of_bins.tile_blocks[of_bins.tile_bins == 1], minlength=len(blocks))
+    leaves = of_bins.depths * of_bins.tile_bins
+    tile_widths = widths[of_bins.tile_blocks]
     columns = joined(blocks, int)
 
     variables = size + len(formulas)
@@ -43,17 +46,22 @@ def pattern_of(of_bins: BinBlocks, others: Sequence[Array], size: int, formulas:
         parameters=size,
         variables=variables,
         blocks=len(blocks),
-        room_size=int(max(len(shared), widths.max(initial=0), of_bins.leaf_counts.max(initial=0))),
+        tiles=len(leaves),
+        room_size=int(max(len(shared), widths.max(initial=0), of_bins.tile_bins.max(initial=0))),
+        panel_size=int(np.maximum(tile_widths * of_bins.tile_bins, leaves).max(initial=0)),
         is_large=is_large,
         column_starts=starts_of(widths),
         columns=columns,
         private=np.array(private, int),
         matrix_starts=starts_of(widths**2),
-        bin_starts=bin_starts,
-        coupling_starts=starts_of(np.diff(leaf_starts[bin_starts]) * widths),
-        leaf_starts=leaf_starts,
+        tile_starts=tile_starts,
+        single_ends=tile_starts[:-1] + singles,
+        bin_starts=starts_of(of_bins.tile_bins),
+        depths=of_bins.depths,
+        leaf_starts=starts_of(leaves),
         leaves=of_bins.leaves,
-        leaf_matrix_starts=starts_of(of_bins.leaf_counts**2),
+        leaf_matrix_starts=starts_of(leaves * of_bins.depths),
+        coupling_starts=starts_of(leaves * tile_widths),
         shared_count=len(shared),
         shared=shared,
         places_in_root=is_shared[:size].cumsum() - 1,

@@ -1,6 +1,6 @@
 """A batch of minimisations, and its outcome."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -93,6 +93,8 @@ class Minima:
     ) -> "Minima":
         """Before any other minimum has been seen."""
         count = len(x)
+        softnesses = np.empty(count)
+        softnesses.fill(softness)
         return cls(
             x=x,
             value=value,
@@ -101,8 +103,8 @@ class Minima:
             converged=converged,
             distance=distance,
             iterations=iterations,
-            softness=np.full(count, softness),
-            other_gap=np.full(count, np.inf),
+            softness=softnesses,
+            other_gap=softnesses + np.inf,
             other_parameter=np.zeros(count, int),
         )
 
@@ -113,6 +115,11 @@ class Minima:
         return cls.local(
             x.copy(), infinite, np.zeros(x.shape), np.zeros(count, bool), infinite.copy(), np.zeros(count, int), 0.0
         )
+
+    @property
+    def allowed_rows(self) -> Array:
+        """Those with a minimum at which the data are possible."""
+        return (self.converged & (self.value < np.inf)).nonzero()[0]
 
     @property
     def settled(self) -> Array:
@@ -135,3 +142,17 @@ class Minima:
         if len(parts) == 1:
             return parts[0]
         return Minima(*(np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0])))
+
+
+def alike(batch: Batch, minima: Minima) -> Iterator[tuple[Array, Batch, Minima]]:
+    """In chunks that can be evaluated at once, since they have the same softness. Each comes with its rows."""
+    size = batch.likelihood.batch_size
+    softnesses = set(minima.softness.tolist())
+    if len(softnesses) == 1 and len(batch) <= size:
+        yield np.arange(len(batch)), batch, minima
+        return
+    for softness in sorted(softnesses):
+        (chosen,) = (minima.softness == softness).nonzero()
+        for first in range(0, len(chosen), size):
+            rows = chosen[first : first + size]
+            yield rows, batch[rows], minima[rows]

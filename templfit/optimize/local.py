@@ -25,7 +25,7 @@ _BARRIER_COST = 100.0  # in units of the softness: how far above the true minimu
 _PRECISE = 1e-3
 _LAST_EXPONENT = 7
 _LAST_ROUGH_EXPONENT = 5
-_MOST_FRUITLESS = 2  # stages of softness in which no row converges
+_MOST_FRUITLESS = 2  # stages of softness in which a fit does not converge
 
 
 class _Softening(NamedTuple):
@@ -42,7 +42,8 @@ def local_minima(batch: Batch, start: Array, *, warm: bool = False, to_beat: Arr
 
     A row that gets stuck well above its value in ``to_beat`` is given up.
     """
-    if not any((batch.low < batch.high)[:, finder.movers].any() for finder in batch.likelihood.edge_finders):
+    finders = batch.likelihood.edge_finders
+    if not (finders and any((batch.low < batch.high)[:, finder.movers].any() for finder in finders)):
         return _smooth_minima(batch, start, warm, to_beat)
     parameters = batch.likelihood.parameters
     # A fit that holds a parameter and starts from another fit has had its edges surveyed by that one.
@@ -80,9 +81,11 @@ def _smooth_minima(batch: Batch, start: Array, warm: bool, to_beat: Array | None
 def _widening_bounds(batch: Batch, start: Array, warm: bool, to_beat: Array | None) -> Minima:
     """A default bound holds at first, and gives way in stages: a factor with no best value must not run away."""
     is_open = batch.high == np.inf
-    ceiling = np.where(is_open, np.maximum(batch.likelihood.parameters.default_high, 2 * start), batch.high)
+    ceiling = np.maximum(batch.likelihood.parameters.default_high, start + start, out=batch.high.copy(), where=is_open)
     found = _persist(batch.below(ceiling), start, warm, to_beat)
-    found.capped[:] = is_open & (found.x >= _PRESSING * ceiling)
+    np.greater_equal(found.x, _PRESSING * ceiling, out=found.capped, where=is_open)
+    if not np.count_nonzero(found.capped):
+        return found
     rows: Array = np.arange(len(batch))
     for _ in range(_WIDENINGS):
         rows = rows[found.capped[rows].any(axis=1)]
@@ -114,6 +117,8 @@ def _beyond_an_edge(batch: Batch, start: Array) -> Array:
 def _persist(batch: Batch, start: Array, warm: bool, to_beat: Array | None) -> Minima:
     """Newton's method, and for the rows that get stuck, the same on softened likelihoods."""
     found = descend(batch, start, warm=warm)
+    if np.count_nonzero(found.converged) == len(found):
+        return found
     for softening in _SOFTENINGS if to_beat is None else _SOFTENINGS[:1]:
         wanted = ~found.converged
         if to_beat is not None:
@@ -121,11 +126,8 @@ def _persist(batch: Batch, start: Array, warm: bool, to_beat: Array | None) -> M
         (rows,) = wanted.nonzero()
         if not rows.size:
             break
-        part = batch[rows]
         x = found.x[rows] if softening.resumes else start[rows]
-        softened = Minima.join(
-            [_follow_softened(part[chunk], x[chunk], softening.first_exponent) for chunk in part.chunks()]
-        )
+        softened = _follow_softened(batch[rows], x, softening.first_exponent)
         softened.iterations += found.iterations[rows]
         # A minimum above a point that is already known is not the answer.
         better = softened.converged & ~(softened.value > found.value[rows] + _BARRIER_COST * softened.softness)
@@ -136,22 +138,23 @@ def _persist(batch: Batch, start: Array, warm: bool, to_beat: Array | None) -> M
 def _follow_softened(batch: Batch, x: Array, first_exponent: int) -> Minima:
     """Minimise a smoothed likelihood, and follow its minimum while the smoothing shrinks tenfold at a time."""
     last_exponent = _LAST_EXPONENT if batch.tolerance < _PRECISE else _LAST_ROUGH_EXPONENT
-    before = x
-    iterations = np.zeros(len(x), int)
-    fruitless = 0
+    found = Minima.unfinished(x)
+    before = x.copy()
+    fruitless = np.zeros(len(x), int)
     for exponent in range(first_exponent, last_exponent + 1):
-        softness = 10.0**-exponent
-        start = _extrapolated(batch, before, x, softness) if exponent > first_exponent + 1 else x
-        found = descend(batch, start, softness=softness, warm=exponent > first_exponent)
-        before = x
-        x = found.x
-        iterations += found.iterations
-        if not found.converged.any():
-            fruitless += 1
-        if fruitless == _MOST_FRUITLESS:
+        (rows,) = (fruitless < _MOST_FRUITLESS).nonzero()
+        if not rows.size:
             break
-    found.value = batch.evaluate(x).value
-    found.iterations = iterations
+        part = batch if len(rows) == len(batch) else batch[rows]
+        softness = 10.0**-exponent
+        latest = found.x[rows]
+        start = _extrapolated(part, before[rows], latest, softness) if exponent > first_exponent + 1 else latest
+        stage = descend(part, start, softness=softness, warm=exponent > first_exponent)
+        stage.iterations += found.iterations[rows]
+        before[rows] = latest
+        found[rows] = stage
+        fruitless[rows] += ~stage.converged
+    found.value = batch.evaluate(found.x).value
     return found
 
 

@@ -36,22 +36,22 @@ def minimise(
     hideouts: bool = True,
 ) -> Minima:
     """Whatever the optimiser, Newton's method has the last word, so that convergence is checked in one way."""
-    if (batch.low < batch.high)[:, list(batch.likelihood.parameters.discrete)].any():
+    discrete = batch.likelihood.parameters.discrete
+    if discrete and (batch.low < batch.high)[:, list(discrete)].any():
         each = partial(minimise, optimizer=optimizer, restarts=restarts, screen=screen, hideouts=hideouts)
         return lowest_choice(batch, start, each)
     with np.errstate(all="ignore"):
         if optimizer == "minuit":
             start = migrad(batch, start)
         best = local_minima(batch, start, warm=warm)
-        failed = np.flatnonzero(~best.converged)
-        if failed.size:
-            _restart(batch, best, failed, _RESCUE_STARTS)
+        if np.count_nonzero(best.converged) < len(best):
+            _restart(batch, best, np.flatnonzero(~best.converged), _RESCUE_STARTS)
         if restarts:
             _restart(batch, best, np.arange(len(batch)), restarts)
         if screen:
-            _try_suspects(batch, best, np.flatnonzero(best.converged & (best.value < np.inf)))
+            _try_suspects(batch, best, best.allowed_rows)
         if screen and hideouts and batch.likelihood.has_peaks:
-            _try_hideouts(batch, best, np.flatnonzero(best.converged & (best.value < np.inf)))
+            _try_hideouts(batch, best, best.allowed_rows)
     return best
 
 
@@ -66,8 +66,9 @@ def minima_within(row: Batch, best: Minima, reach: float) -> Minima:
         origin = known[[explored]]
         held = with_choices_held(row, origin.x)
         with np.errstate(all="ignore"):
-            others = refit_suspects(held, origin, highest - origin.value[0], np.array([highest])).minima
-        known = _with_new(row, known, others, highest)
+            others = refit_suspects(held, origin, highest - origin.value[0], np.array([highest]))
+        if others:
+            known = _with_new(row, known, others.minima, highest)
         explored += 1
     return known
 
@@ -97,7 +98,7 @@ def _try_suspects(batch: Batch, best: Minima, rows: Array) -> None:
             refits = refit_suspects(batch, best, reach, best.value)
         else:
             refits = refit_suspects(batch[rows], best[rows], reach, best.value[rows])
-        if not refits.rows.size:
+        if refits is None:
             return
         rows = _keep_lowest(batch, best, rows[refits.rows], refits.minima)
         reach = 0.0
@@ -156,25 +157,31 @@ def _keep_lowest(batch: Batch, best: Minima, owners: Array, others: Minima) -> A
     """
     usable = others.converged & (others.value < np.inf)
     # Most refits end where the fit already is.
-    apart = _offsets(batch, others.x, best.x[owners]).max(axis=1, initial=0) > _APART
-    usable &= apart | (others.value < best.value[owners] - _LOWER) | ~best.converged[owners]
-    improved = np.zeros(len(best), bool)
-    for k in np.flatnonzero(usable).tolist():
-        row = owners[k]
-        gap = others.value[k] - best.value[row]
-        offsets = _offsets(batch, others.x[k], best.x[row])
-        is_distinct = best.converged[row] and offsets.max(initial=0) > _APART
+    all_offsets = _offsets(batch, others.x, best.x[owners])
+    usable &= (
+        (all_offsets > _APART).any(axis=1) | (others.value < best.value[owners] - _LOWER) | ~best.converged[owners]
+    )
+    replaced = set()
+    improved = set()
+    for k in usable.nonzero()[0].tolist():
+        row = owners.item(k)
+        gap = others.value.item(k) - best.value.item(row)
+        offsets = _offsets(batch, others.x[k], best.x[row]) if row in replaced else all_offsets[k]
+        furthest = offsets.argmax() if offsets.size else 0
+        is_distinct = best.converged[row] and offsets.size and offsets[furthest] > _APART
         is_lower = gap < (-_LOWER if best.converged[row] else _LOWER)
         wins_tie = is_distinct and abs(gap) <= _LOWER and _is_nearer_start(batch, others.x[k], best.x[row])
-        runner_gap = best.other_gap[row]
-        runner_parameter = best.other_parameter[row]
+        runner_gap = best.other_gap.item(row)
+        runner_parameter = best.other_parameter.item(row)
         if is_lower or wins_tie:
             best[row] = others[k]
             runner_gap -= gap
-            improved[row] |= is_lower
+            replaced.add(row)
+        if is_lower:
+            improved.add(row)
         if is_distinct and abs(gap) < runner_gap:
             runner_gap = abs(gap)
-            runner_parameter = offsets.argmax()
+            runner_parameter = furthest
         best.other_gap[row] = runner_gap
         best.other_parameter[row] = runner_parameter
-    return np.flatnonzero(improved)
+    return np.array(sorted(improved), int)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.engine.compiled import Dips, Objective
 from templfit.likelihood.leads import Hideouts, Places, Starts
-from templfit.optimize.batch import Batch, Minima
+from templfit.optimize.batch import Batch, Minima, alike
 from templfit.optimize.local import local_minima
-from templfit.optimize.newton import descend
-from templfit.optimize.places import adapted, estimate_profile
+from templfit.optimize.newton import descend, in_engine
+from templfit.optimize.places import adapted
 from templfit.optimize.sweep import joint_starts, swept_starts
 
 _LEAST_MOVE = 0.15  # of a sigma
@@ -24,33 +25,33 @@ class Refits(NamedTuple):
     minima: Minima
 
 
-def refit_suspects(batch: Batch, best: Minima, reach: float, to_beat: Array) -> Refits:
-    """Other minima than ``best``. Places estimated to lie more than ``reach`` higher are not tried."""
+def refit_suspects(batch: Batch, best: Minima, reach: float, to_beat: Array) -> Refits | None:
+    """Other minima than ``best``, if any is suspected. Places estimated to lie over ``reach`` higher are not tried."""
     guesses = []
     bottoms = []
-    for chunk in batch.chunks():
-        part = batch[chunk]
-        guesses += [_in_batch(starts, chunk) for starts in _guesses(part, best[chunk], reach)]
-        if batch.likelihood.sweeps:
-            bottoms.append(_in_batch(swept_starts(part, best[chunk], reach), chunk))
-    rows = [np.zeros(0, int)]
-    minima = []
+    for rows, part, minima in alike(batch, best):
+        guesses += [Starts(rows[starts.rows], starts.x) for starts in _guesses(part, minima, reach) if starts.rows.size]
+        if batch.likelihood.sweeps and (starts := swept_starts(part, minima, reach)).rows.size:
+            bottoms.append(Starts(rows[starts.rows], starts.x))
+    if not (guesses or bottoms):
+        return None
+    owners = []
+    found = []
     # Where the prediction turns back, the Fisher matrix vanishes, and a cheap step would leap out of the dip.
     for group, warm in ((bottoms, True), (guesses, False)):
-        if any(starts.rows.size for starts in group):
+        if group:
             starts = Starts.join(group)
-            rows.append(starts.rows)
-            minima.append(local_minima(batch[starts.rows], starts.x, warm=warm, to_beat=to_beat[starts.rows]))
-    return Refits(np.concatenate(rows), Minima.join(minima) if minima else best[:0])
+            owners.append(starts.rows)
+            found.append(local_minima(batch[starts.rows], starts.x, warm=warm, to_beat=to_beat[starts.rows]))
+    return Refits(np.concatenate(owners), Minima.join(found))
 
 
 def refit_hideouts(batch: Batch, best: Minima) -> Refits:
     """Other minima than ``best``, in which a held signal has another shape."""
     found = []
-    for chunk in batch.chunks():
-        part = batch[chunk]
-        hideouts = part.evaluate(best.x[chunk], best.softness[chunk].max()).hideouts(part.low, part.high)
-        found.append(hideouts._replace(rows=hideouts.rows + chunk.start))
+    for rows, part, minima in alike(batch, best):
+        hideouts = part.evaluate(minima.x, minima.softness[0]).hideouts(part.low, part.high)
+        found.append(hideouts._replace(rows=rows[hideouts.rows]))
     rows, x, of_signal = Hideouts.join(found)
     if not rows.size:
         return Refits(rows, best[:0])
@@ -62,19 +63,12 @@ def refit_hideouts(batch: Batch, best: Minima) -> Refits:
     return Refits(rows, local_minima(free, adapted_x, to_beat=best.value[rows]))
 
 
-def _in_batch(starts: Starts, chunk: slice) -> Starts:
-    return Starts(starts.rows + chunk.start, starts.x)
-
-
 def _guesses(batch: Batch, best: Minima, reach: float) -> list[Starts]:
-    point = batch.evaluate(best.x, best.softness.max())
-    leads = point.leads(reach, batch.low, batch.high)
+    leads = batch.evaluate(best.x, best.softness.item(0)).leads(reach, batch.low, batch.high)
     found = [leads.starts]
-    scanned = _real_moves(batch, best, leads.scanned)
-    if scanned.rows.size:
-        found.append(_promising_dips(batch, best, scanned, point.misfit(), reach))
-    refitted = _real_moves(batch, best, leads.refitted)
-    if refitted.rows.size:
+    if leads.scanned.rows.size:
+        found.append(_promising_dips(batch, best, leads.scanned, reach))
+    if leads.refitted.rows.size and (refitted := _real_moves(batch, best, leads.refitted)).rows.size:
         found.append(_adapted_starts(batch, best, refitted))
     if batch.likelihood.sweeps:
         found.append(joint_starts(batch, best, reach))
@@ -105,26 +99,24 @@ def _opposite_bounds(batch: Batch, best: Minima) -> Places:
     return Places(rows, parameters, np.where(is_low, batch.high, batch.low)[rows, parameters])
 
 
+def _least_moves(batch: Batch) -> Array:
+    """By parameter: a smaller move stays at the minimum."""
+    parameters = batch.likelihood.parameters
+    least: Array = np.minimum(_LEAST_MOVE, _LEAST_PART * (parameters.high - parameters.low))
+    return least
+
+
 def _real_moves(batch: Batch, best: Minima, places: Places) -> Places:
     """The places that, within the bounds, lie away from the minimum."""
     rows, parameters, values = places
-    if not rows.size:
-        return places
     values = np.clip(values, batch.low[rows, parameters], batch.high[rows, parameters])
-    span = (batch.likelihood.parameters.high - batch.likelihood.parameters.low)[parameters]
-    moves = np.abs(values - best.x[rows, parameters]) > np.minimum(_LEAST_MOVE, _LEAST_PART * span)
+    moves = np.abs(values - best.x[rows, parameters]) > _least_moves(batch)[parameters]
     return Places(rows[moves], parameters[moves], values[moves])
 
 
-def _promising_dips(batch: Batch, best: Minima, places: Places, misfits: Array, reach: float) -> Starts:
-    """Those places that are estimated to be within reach, and lower than their neighbours."""
-    rows, parameters, values = places
-    x, estimates = estimate_profile(batch, places, best.x[rows])
-    rise = estimates - misfits[rows]
-    # Neighbours are places of one parameter on one side of the minimum.
-    sides = np.stack([rows, parameters, values > best.x[rows, parameters]])
-    joined = (sides[:, 1:] == sides[:, :-1]).all(axis=0)
-    keep = rise < reach
-    keep[1:] &= ~joined | (rise[1:] <= rise[:-1])
-    keep[:-1] &= ~joined | (rise[:-1] < rise[1:])
-    return Starts(rows[keep], x[keep])
+def _promising_dips(batch: Batch, best: Minima, places: Places, reach: float) -> Starts:
+    def estimate(objective: Objective) -> tuple[Array, Array]:
+        dips = Dips(objective, best.x, batch.low, batch.high, _least_moves(batch))
+        return dips.promising(*places, best.softness.item(0), reach)
+
+    return Starts(*in_engine(batch, estimate))

@@ -79,7 +79,7 @@ def _sweep_all(batch: Batch, best: Minima, reach: float) -> list[_Dips]:
         if data is None:
             continue
         part = batch if data is batch.data else Batch(batch.likelihood, data, batch.low, batch.high, batch.tolerance)
-        point = part.evaluate(best.x, best.softness.max())
+        point = part.evaluate(best.x, best.softness[0])
         origin = best if part is batch else replace(best, value=point.value)
         if curvatures is None:
             curvatures = point.derivatives(False)[1].diagonal

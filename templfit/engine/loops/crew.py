@@ -8,37 +8,43 @@ from typing import final
 from templfit.base.threads import fit_thread_count, side_by_side
 from templfit.engine.loops.callbacks import Guard
 from templfit.engine.loops.vectors import Owner, add_scaled
-from templfit.engine.native import Index, Vector, calls_python, native, without_gil
+from templfit.engine.native import Index, Vector, calls_python, native, registers, without_gil
 
 PICKED_AT_ONCE = 32  # rows of a tall matrix: so many stay in the first cache
+_SPAN = 16  # numbers of a row that are summed at a time: four vector registers
 _PARTS_PER_THREAD = 8  # enough to even out their load
 
 
 @final
 class Room(Owner):
-    """The scratch vectors of one thread. No function keeps anything in them while it calls another."""
+    """The scratch vectors of one thread.
+
+    A function may call one that uses a later of ``first``, ``second`` and ``third`` than it does itself.
+    """
 
     guard: Guard
+    first: Vector
+    second: Vector
+    third: Vector
     by_column: Vector
-    by_slot: Vector
     by_leaf: Vector
-    by_factor: Vector
-    on_yields: Vector
-    on_templates: Vector
+    panel: Vector
+    other_panel: Vector
     _weights: Vector
     _starts: Index
 
-    def __init__(self, size: int, guard: Guard) -> None:
+    def __init__(self, size: int, panel_size: int, guard: Guard) -> None:
         super().__init__()
         self.guard = guard
+        self.first = self.zeros(size)
+        self.second = self.zeros(size)
+        self.third = self.zeros(size)
         self.by_column = self.zeros(size)
-        self.by_slot = self.zeros(size)
-        self.by_leaf = self.zeros(size)
-        self.by_factor = self.zeros(size)
-        self.on_yields = self.zeros(size)
-        self.on_templates = self.zeros(size)
-        self._weights = self.zeros(max(size, PICKED_AT_ONCE))
-        self._starts = self.zero_index(max(size, PICKED_AT_ONCE))
+        self.by_leaf = self.zeros(panel_size)
+        self.panel = self.zeros(panel_size)
+        self.other_panel = self.zeros(panel_size)
+        self._weights = self.zeros(max(size, PICKED_AT_ONCE) + 1)
+        self._starts = self.zero_index(max(size, PICKED_AT_ONCE) + 1)
 
     @native
     def pick(self, picked: int, weight: float, start: int) -> int:
@@ -50,28 +56,30 @@ class Room(Owner):
     @native
     def add_picked(self, picked: int, target: Vector, rows: Vector, size: int) -> None:
         """All matrix products come down to this, and so pass over zeros."""
-        weights = self._weights
-        starts = self._starts
-        whole = picked - (picked & 3)
-        for k in range(0, whole, 4):
-            _add_four(target, weights[k:], rows, starts[k:], size)
-        for k in range(whole, picked):
-            add_scaled(target, weights[k], rows[starts[k] :], size)
+        if size < _SPAN:
+            for k in range(picked):
+                add_scaled(target, self._weights[k], rows[self._starts[k] :], size)
+            return
+        if picked == 0:
+            return
+        self._weights[picked] = 0.0  # An odd one out gets a partner.
+        self._starts[picked] = self._starts[0]
+        for done in range(0, size, _SPAN):
+            first = min(done, size - _SPAN)  # The last span overlaps the one before.
+            self._add_span(picked, target[first:], rows[first:], done - first)
 
-
-@native
-def _add_four(target: Vector, weights: Vector, rows: Vector, starts: Index, size: int) -> None:
-    """The target is read and written once for four rows."""
-    first = rows[starts[0] :]
-    second = rows[starts[1] :]
-    third = rows[starts[2] :]
-    fourth = rows[starts[3] :]
-    a = weights[0]
-    b = weights[1]
-    c = weights[2]
-    d = weights[3]
-    for k in range(size):
-        target[k] += (a * first[k] + b * second[k]) + (c * third[k] + d * fourth[k])
+    @native
+    def _add_span(self, picked: int, target: Vector, rows: Vector, skipped: int) -> None:
+        sums = registers(_SPAN)
+        for i in range(_SPAN):
+            sums[i] = 0.0
+        for k in range(0, picked, 2):
+            left = rows[self._starts[k] :]
+            right = rows[self._starts[k + 1] :]
+            for i in range(_SPAN):
+                sums[i] += self._weights[k] * left[i] + self._weights[k + 1] * right[i]
+        for i in range(_SPAN):
+            target[i] += sums[i] if i >= skipped else 0.0
 
 
 class Task(Owner):
@@ -85,12 +93,14 @@ class Crew:
     room: Room
     _rooms: list[Room]  # one for each thread
     _room_size: int
+    _panel_size: int
     _uses_threads: bool
 
-    def __init__(self, room_size: int, uses_threads: bool, guard: Guard) -> None:
-        self.room = Room(room_size, guard)
+    def __init__(self, room_size: int, panel_size: int, uses_threads: bool, guard: Guard) -> None:
+        self.room = Room(room_size, panel_size, guard)
         self._rooms = [self.room]
         self._room_size = room_size
+        self._panel_size = panel_size
         self._uses_threads = uses_threads
 
     @native
@@ -108,7 +118,7 @@ class Crew:
     def _run_parts(self, task: Task, blocks: int) -> None:
         threads = min(fit_thread_count(), blocks)
         while len(self._rooms) < threads:
-            self._rooms.append(Room(self._room_size, self.room.guard))
+            self._rooms.append(Room(self._room_size, self._panel_size, self.room.guard))
         count = min(blocks, _PARTS_PER_THREAD * threads)
         parts = SimpleQueue[range]()
         for part in range(count):

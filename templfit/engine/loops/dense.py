@@ -23,16 +23,8 @@ def _is_sparse(entries: Vector, count: int) -> bool:
 
 
 @native
-def add_outer(matrix: Vector, width: int, weight: float, vector: Vector) -> None:
-    """Adds the weight times the vector's product with itself."""
-    for i in range(width):
-        if vector[i] != 0:
-            add_scaled(matrix[i * width + i :], weight * vector[i], vector[i:], width - i)
-
-
-@native
 def add_outer_products(matrix: Vector, width: int, rows: Vector, weights: Vector, count: int, room: Room) -> None:
-    """The same for many vectors."""
+    """Adds each of the rows times itself and its weight."""
     if width >= LARGE_MATRIX and count > _FEW_ROWS and not _is_sparse(rows, count * width):
         _add_outer_products_by_blas(matrix, width, rows, weights, count, room)
         return

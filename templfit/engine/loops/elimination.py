@@ -16,9 +16,11 @@ from templfit.engine.loops.dense import (
     substitute_backwards,
     substitute_forwards,
 )
+from templfit.engine.loops.leaves import Leaves
+from templfit.engine.loops.panels import add_panel_square
 from templfit.engine.loops.pattern import Hessian, Pattern
 from templfit.engine.loops.root import Root
-from templfit.engine.loops.vectors import Rows, add_scaled, copy, copy_scaled, dot, fill, row_of
+from templfit.engine.loops.vectors import Rows, copy, copy_scaled, fill, row_of
 from templfit.engine.native import Index, Vector, as_array, as_vector, native, without_gil
 
 
@@ -31,8 +33,7 @@ class Elimination(Task):
     crew: Crew
     root: Root
     factors: Vector  # of each block: U for its private columns, and below that what is left for the root
-    leaf_factors: Vector  # of each bin
-    responses: Vector  # [leaves, columns]: their couplings, with the inverse of their U' applied
+    leaves: Leaves
     isolated: Vector  # their curvatures
     _shift: Vector
     _minus_ones: Vector
@@ -45,13 +46,12 @@ class Elimination(Task):
         pattern = hessian.pattern
         self.pattern = pattern
         self.hessian = hessian
-        self.crew = Crew(pattern.room_size, pattern.is_large, guard)
+        self.crew = Crew(pattern.room_size, pattern.panel_size, pattern.is_large, guard)
         self.root = Root(pattern)
         self.factors = self.zeros(pattern.matrix_starts[pattern.blocks])
-        self.leaf_factors = self.zeros(pattern.leaf_matrix_starts[pattern.bin_starts[pattern.blocks]])
-        self.responses = self.zeros(pattern.coupling_starts[pattern.blocks])
+        self.leaves = Leaves(pattern)
         self.isolated = self.zeros(pattern.isolated_count)
-        self._minus_ones = self.keep(np.full(pattern.first_leaf(pattern.blocks), -1.0))
+        self._minus_ones = self.keep(np.full(pattern.leaf_starts[pattern.tiles], -1.0))
         self._is_definite = self.zero_index(pattern.blocks)
         self._work = self.zeros(pattern.variables)
         self._root_vector = self.zeros(pattern.shared_count)
@@ -80,55 +80,29 @@ class Elimination(Task):
     def work(self, block: int, room: Room) -> None:
         self._is_definite[block] = False
         width = self.pattern.width(block)
-        for bin_ in range(self.pattern.bin_starts[block], self.pattern.bin_starts[block + 1]):
-            if not self._eliminate_leaves(block, bin_, room):
+        for tile in range(self.pattern.tile_starts[block], self.pattern.tile_starts[block + 1]):
+            if not self.leaves.eliminate(self.hessian, self._shift, tile, width, room):
                 return
         matrix = self.factors[self.pattern.matrix_starts[block] :]
         copy_upper(matrix, self.hessian.matrices[self.pattern.matrix_starts[block] :], width)
-        leaves = self.pattern.first_leaf(block + 1) - self.pattern.first_leaf(block)
-        responses = self.responses[self.pattern.coupling_starts[block] :]
-        add_outer_products(matrix, width, responses, self._minus_ones, leaves, room)
+        self._subtract_responses(matrix, block, room)
+        columns = self.pattern.columns[self.pattern.column_starts[block] :]
         for i in range(self.pattern.private[block]):
-            matrix[i * width + i] += self._added_to_diagonal(
-                self.pattern.columns[self.pattern.column_starts[block] + i]
-            )
+            matrix[i * width + i] += self._added_to_diagonal(columns[i])
         self._is_definite[block] = cholesky(matrix, width, self.pattern.private[block], room)
 
     @native
-    def _eliminate_leaves(self, block: int, bin_: int, room: Room) -> bool:
+    def _subtract_responses(self, matrix: Vector, block: int, room: Room) -> None:
         width = self.pattern.width(block)
-        first = self.pattern.leaf_starts[bin_]
-        count = self.pattern.leaf_starts[bin_ + 1] - first
-        factor = self.leaf_factors[self.pattern.leaf_matrix_starts[bin_] :]
-        matrix = self.hessian.leaf_matrices[self.pattern.leaf_matrix_starts[bin_] :]
-        for i in range(count):
-            factor[i * count + i] = matrix[i * count + i] + self._added_to_diagonal(self.pattern.leaves[first + i])
-            for j in range(i + 1, count):
-                factor[i * count + j] = matrix[i * count + j]
-        if not cholesky(factor, count, count, room):
-            return False
-        couplings = self.hessian.couplings[self.pattern.coupling_start(block, first) :]
-        responses = self.responses[self.pattern.coupling_start(block, first) :]
-        for i in range(count):
-            reciprocal = 1 / factor[i * count + i]
-            response = row_of(responses, i, width)
-            copy_scaled(response, reciprocal, row_of(couplings, i, width), width)
-            picked = 0
-            for k in range(i):
-                picked = room.pick(picked, -reciprocal * factor[k * count + i], k * width)
-            room.add_picked(picked, response, responses, width)
-        return True
-
-    @native
-    def profile_leaves(self, block: int, bin_: int, by_leaf: Vector, by_column: Vector) -> None:
-        """Moves a right-hand side from the leaves of a bin onto the columns. The leaves keep their part under U'."""
-        width = self.pattern.width(block)
-        first = self.pattern.leaf_starts[bin_]
-        count = self.pattern.leaf_starts[bin_ + 1] - first
-        substitute_forwards(self.leaf_factors[self.pattern.leaf_matrix_starts[bin_] :], count, count, by_leaf)
-        responses = self.responses[self.pattern.coupling_start(block, first) :]
-        for i in range(count):
-            add_scaled(by_column, -by_leaf[i], row_of(responses, i, width), width)
+        first = self.pattern.tile_starts[block]
+        single_end = self.pattern.single_ends[block]
+        singles = self.pattern.leaf_starts[single_end] - self.pattern.leaf_starts[first]
+        responses = self.leaves.responses[self.pattern.coupling_starts[first] :]
+        add_outer_products(matrix, width, responses, self._minus_ones, singles, room)
+        for tile in range(single_end, self.pattern.tile_starts[block + 1]):
+            for depth in range(self.pattern.depths[tile]):
+                response = self.leaves.response(tile, depth, width)
+                add_panel_square(matrix, self._minus_ones, response, width, self.pattern.bins(tile), room)
 
     @native
     def solve(self, right: Vector) -> None:
@@ -165,14 +139,10 @@ class Elimination(Task):
         by_leaf = room.by_leaf
         for i in range(width):
             by_column[i] = right[columns[i]] if i < private else 0.0
-        for bin_ in range(self.pattern.bin_starts[block], self.pattern.bin_starts[block + 1]):
-            leaves = self.pattern.leaves[self.pattern.leaf_starts[bin_] :]
-            count = self.pattern.leaf_starts[bin_ + 1] - self.pattern.leaf_starts[bin_]
-            for i in range(count):
-                by_leaf[i] = right[leaves[i]]
-            self.profile_leaves(block, bin_, by_leaf, by_column)
-            for i in range(count):
-                right[leaves[i]] = by_leaf[i]
+        for tile in range(self.pattern.tile_starts[block], self.pattern.tile_starts[block + 1]):
+            self._gather_leaves(by_leaf, right, tile)
+            self.leaves.reduce(tile, by_leaf, by_column, width, room)
+            self._scatter_leaves(right, by_leaf, tile)
         substitute_forwards(self.factors[self.pattern.matrix_starts[block] :], width, private, by_column)
         for i in range(private):
             right[columns[i]] = by_column[i]
@@ -203,16 +173,23 @@ class Elimination(Task):
         substitute_backwards(self.factors[self.pattern.matrix_starts[block] :], width, private, by_column)
         for i in range(private):
             solution[columns[i]] = by_column[i]
-        for bin_ in range(self.pattern.bin_starts[block], self.pattern.bin_starts[block + 1]):
-            first = self.pattern.leaf_starts[bin_]
-            count = self.pattern.leaf_starts[bin_ + 1] - first
-            leaves = self.pattern.leaves[first:]
-            responses = self.responses[self.pattern.coupling_start(block, first) :]
-            for i in range(count):
-                by_leaf[i] = solution[leaves[i]] - dot(row_of(responses, i, width), by_column, width)
-            substitute_backwards(self.leaf_factors[self.pattern.leaf_matrix_starts[bin_] :], count, count, by_leaf)
-            for i in range(count):
-                solution[leaves[i]] = by_leaf[i]
+        copy_scaled(by_column, -1.0, by_column, width)
+        for tile in range(self.pattern.tile_starts[block], self.pattern.tile_starts[block + 1]):
+            self._gather_leaves(by_leaf, solution, tile)
+            self.leaves.restore(tile, by_leaf, by_column, width, room)
+            self._scatter_leaves(solution, by_leaf, tile)
+
+    @native
+    def _gather_leaves(self, by_leaf: Vector, by_variable: Vector, tile: int) -> None:
+        first = self.pattern.leaf_starts[tile]
+        for k in range(self.pattern.leaf_starts[tile + 1] - first):
+            by_leaf[k] = by_variable[self.pattern.leaves[first + k]]
+
+    @native
+    def _scatter_leaves(self, by_variable: Vector, by_leaf: Vector, tile: int) -> None:
+        first = self.pattern.leaf_starts[tile]
+        for k in range(self.pattern.leaf_starts[tile + 1] - first):
+            by_variable[self.pattern.leaves[first + k]] = by_leaf[k]
 
     # For Python
 
@@ -232,7 +209,7 @@ class Elimination(Task):
         for_root = np.empty((count, size))
         work = as_vector(found)
         root_vectors = as_vector(for_root)
-        room = Room(self.pattern.room_size, Guard())  # Threads share the covariance of a best fit.
+        room = Room(self.pattern.room_size, self.pattern.panel_size, Guard())  # Threads share a best fit.
         with without_gil:
             for k in range(count):
                 self._reduce(row_of(work, k, self.pattern.variables), row_of(root_vectors, k, size), room)

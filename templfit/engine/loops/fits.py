@@ -49,11 +49,9 @@ def step_cheaply(step: Step, x: Vector, softness: float) -> float:
     """Moves ``x`` into the bounds, and on by one step that is not checked. Returns the misfit that it predicts."""
     for k in range(step.size):
         x[k] = clip(x[k], step.low[k], step.high[k])
-    if step.objective.evaluate(x, softness) == inf:
-        step.distance = 0.0
-        return inf
+    is_allowed = step.objective.evaluate(x, softness) < inf
     step.objective.differentiate(STEERING)
-    misfit = step.objective.misfit()
+    misfit = step.objective.misfit() if is_allowed else inf
     step.find(x, 0.0)
     for k in range(step.size):
         if isfinite(step.move[k]):

@@ -5,10 +5,12 @@ from typing import final
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.engine.loops.dense import add_product, complete_inverse
+from templfit.engine.loops.crew import Room
+from templfit.engine.loops.dense import complete_inverse
 from templfit.engine.loops.elimination import Elimination
+from templfit.engine.loops.panels import multiply_panel
 from templfit.engine.loops.pattern import Pattern
-from templfit.engine.loops.vectors import Owner, dot, fill
+from templfit.engine.loops.vectors import Owner, add_products, fill, row_of
 from templfit.engine.native import Vector, as_array, as_vector, native, without_gil
 
 
@@ -18,7 +20,6 @@ class Inverse(Owner):
     covariance: Vector  # of the columns of the block that was chosen last, with both triangles
     _pattern: Pattern
     _of_root: Vector
-    _product: Vector
 
     def __init__(self, elimination: Elimination) -> None:
         super().__init__()
@@ -30,7 +31,6 @@ class Inverse(Owner):
             widest = max(widest, pattern.width(block))
         self.covariance = self.zeros(widest * widest)
         self._of_root = self.zeros(pattern.shared_count * pattern.shared_count)
-        self._product = self.zeros(widest)
 
     @native
     def update(self) -> None:
@@ -51,11 +51,13 @@ class Inverse(Owner):
         complete_inverse(self.covariance, factor, width, private, self.elimination.crew.room)
 
     @native
-    def times(self, by_column: Vector, width: int) -> Vector:
-        """The chosen covariance times a vector. It is valid until the next call."""
-        fill(self._product, 0.0, width)
-        add_product(self._product, self.covariance, by_column, width, self.elimination.crew.room)
-        return self._product
+    def follow(self, tile: int, width: int, room: Room) -> None:
+        """For a tile of the chosen block, and slopes of its bins in the room's panel and its vector by leaf.
+
+        Those become what ``Leaves.profile`` makes of them, and the other panel the covariance times that.
+        """
+        self.elimination.leaves.profile(tile, room.by_leaf, room.panel, width, room)
+        multiply_panel(room.other_panel, self.covariance, room.panel, width, self._pattern.bins(tile), room)
 
     @native
     def _find_variances(self, variances: Vector) -> None:
@@ -65,7 +67,9 @@ class Inverse(Owner):
         for k in range(self._pattern.isolated_count):
             variances[self._pattern.isolated[k]] = 1 / self.elimination.isolated[k]
         for block in range(self._pattern.blocks):
-            has_leaves = self._pattern.first_leaf(block + 1) > self._pattern.first_leaf(block)
+            first_tile = self._pattern.tile_starts[block]
+            end_tile = self._pattern.tile_starts[block + 1]
+            has_leaves = self._pattern.leaf_starts[end_tile] > self._pattern.leaf_starts[first_tile]
             if not has_leaves and self._pattern.private[block] == 0:
                 continue
             self.choose(block)
@@ -74,24 +78,28 @@ class Inverse(Owner):
                 variances[self._pattern.columns[self._pattern.column_starts[block] + i]] = self.covariance[
                     i * width + i
                 ]
-            for bin_ in range(self._pattern.bin_starts[block], self._pattern.bin_starts[block + 1]):
-                self._find_variances_of_leaves(variances, block, bin_)
+            for tile in range(first_tile, end_tile):
+                for depth in range(self._pattern.depths[tile]):
+                    self._find_variances_of_leaves(variances, tile, depth, width, self.elimination.crew.room)
 
     @native
-    def _find_variances_of_leaves(self, variances: Vector, block: int, bin_: int) -> None:
+    def _find_variances_of_leaves(self, variances: Vector, tile: int, depth: int, width: int, room: Room) -> None:
         """Each has a part of its own, and a part by which it follows the columns."""
-        width = self._pattern.width(block)
-        first = self._pattern.leaf_starts[bin_]
-        count = self._pattern.leaf_starts[bin_ + 1] - first
-        by_leaf = self.elimination.crew.room.by_leaf
-        by_column = self.elimination.crew.room.by_column
-        for i in range(count):
-            fill(by_leaf, 0.0, count)
-            by_leaf[i] = 1.0
-            fill(by_column, 0.0, width)
-            self.elimination.profile_leaves(block, bin_, by_leaf, by_column)
-            following = dot(by_column, self.times(by_column, width), width)
-            variances[self._pattern.leaves[first + i]] = dot(by_leaf, by_leaf, count) + following
+        bins = self._pattern.bins(tile)
+        depths = self._pattern.depths[tile]
+        fill(room.by_leaf, 0.0, depths * bins)
+        fill(row_of(room.by_leaf, depth, bins), 1.0, bins)
+        fill(room.panel, 0.0, width * bins)
+        self.follow(tile, width, room)
+        lanes = room.first
+        fill(lanes, 0.0, bins)
+        for i in range(depths):
+            add_products(lanes, row_of(room.by_leaf, i, bins), row_of(room.by_leaf, i, bins), bins)
+        for i in range(width):
+            add_products(lanes, row_of(room.panel, i, bins), row_of(room.other_panel, i, bins), bins)
+        leaves = self._pattern.leaves[self._pattern.leaf_starts[tile] + depth * bins :]
+        for b in range(bins):
+            variances[leaves[b]] = lanes[b]
 
     # For Python
 

@@ -3,7 +3,8 @@
 A *variable* is a parameter or, numbered after those, the value of a formula. A *block* is a matrix over a few
 variables, its *columns*. The first columns are *private*: no other block has them. The rest are *shared*, and meet in
 one dense *root* matrix over parameters. A *leaf* is a parameter of one bin. It is coupled only to the other leaves of
-that bin and to the columns of its block.
+that bin and to the columns of its block. The bins of a block form *tiles*, in which all have the same number of leaves,
+the tile's *depth*. The tiles of a single bin come first.
 
 Lists of lists are stored flat: the columns of block b are from ``column_starts[b]`` to ``column_starts[b + 1]``.
 """
@@ -23,18 +24,26 @@ class Pattern(Owner):
     parameters: int
     variables: int
     blocks: int
-    room_size: int  # the most columns of a block, leaves of a bin, or shared parameters
+    tiles: int
+    room_size: int  # the most columns of a block, bins of a tile, or shared parameters
+    panel_size: int  # the most bins of a tile times its columns or its depth
     is_large: bool  # enough for threads
 
-    column_starts: Index  # by block
+    # By block
+    column_starts: Index
     columns: Index
-    private: Index  # by block: how many
-    matrix_starts: Index  # by block
-    bin_starts: Index  # by block
-    coupling_starts: Index  # by block: of its matrix [leaves, columns]
-    leaf_starts: Index  # by bin
+    private: Index  # how many
+    matrix_starts: Index
+    tile_starts: Index
+    single_ends: Index  # of the tiles of one bin
+
+    # By tile
+    bin_starts: Index
+    depths: Index
+    leaf_starts: Index  # of [depths, bins]
     leaves: Index
-    leaf_matrix_starts: Index  # by bin
+    leaf_matrix_starts: Index  # of [depths, depths, bins]
+    coupling_starts: Index  # of [depths, columns, bins]
 
     shared_count: int
     shared: Index
@@ -52,12 +61,16 @@ class Pattern(Owner):
         return self.column_starts[block + 1] - self.column_starts[block]
 
     @native
-    def first_leaf(self, block: int) -> int:
-        return self.leaf_starts[self.bin_starts[block]]
+    def bins(self, tile: int) -> int:
+        return self.bin_starts[tile + 1] - self.bin_starts[tile]
 
     @native
-    def coupling_start(self, block: int, leaf: int) -> int:
-        return self.coupling_starts[block] + (leaf - self.first_leaf(block)) * self.width(block)
+    def leaf_matrix_start(self, tile: int, i: int, j: int) -> int:
+        return self.leaf_matrix_starts[tile] + (i * self.depths[tile] + j) * self.bins(tile)
+
+    @native
+    def dependency_count(self) -> int:
+        return self.dependency_starts[self.variables - self.parameters]
 
 
 @final
@@ -77,22 +90,20 @@ class Hessian(Owner):
         super().__init__()
         self.pattern = pattern
         self.matrices = self.zeros(pattern.matrix_starts[pattern.blocks])
-        self.leaf_matrices = self.zeros(pattern.leaf_matrix_starts[pattern.bin_starts[pattern.blocks]])
-        self.couplings = self.zeros(pattern.coupling_starts[pattern.blocks])
+        self.leaf_matrices = self.zeros(pattern.leaf_matrix_starts[pattern.tiles])
+        self.couplings = self.zeros(pattern.coupling_starts[pattern.tiles])
         self.extra = self.zeros(pattern.parameters)
-        self.formula_slopes = self.zeros(pattern.dependency_starts[pattern.variables - pattern.parameters])
+        self.formula_slopes = self.zeros(pattern.dependency_count())
         self.formula_bending = self.zeros(pattern.argument_count * pattern.argument_count)
         self._by_variable = self.zeros(pattern.variables)
 
     @native
     def copy_from(self, other: "Hessian") -> None:
-        blocks = self.pattern.blocks
-        copy(self.matrices, other.matrices, self.pattern.matrix_starts[blocks])
-        copy(self.leaf_matrices, other.leaf_matrices, self.pattern.leaf_matrix_starts[self.pattern.bin_starts[blocks]])
-        copy(self.couplings, other.couplings, self.pattern.coupling_starts[blocks])
+        copy(self.matrices, other.matrices, self.pattern.matrix_starts[self.pattern.blocks])
+        copy(self.leaf_matrices, other.leaf_matrices, self.pattern.leaf_matrix_starts[self.pattern.tiles])
+        copy(self.couplings, other.couplings, self.pattern.coupling_starts[self.pattern.tiles])
         copy(self.extra, other.extra, self.pattern.parameters)
-        slopes = self.pattern.dependency_starts[self.pattern.variables - self.pattern.parameters]
-        copy(self.formula_slopes, other.formula_slopes, slopes)
+        copy(self.formula_slopes, other.formula_slopes, self.pattern.dependency_count())
         copy(self.formula_bending, other.formula_bending, self.pattern.argument_count * self.pattern.argument_count)
 
     def set_block(self, block: int, matrix: Array) -> None:
@@ -118,12 +129,13 @@ class Hessian(Owner):
             matrix = self.matrices[self.pattern.matrix_starts[block] :]
             for i in range(width):
                 total[columns[i]] += matrix[i * width + i]
-        for bin_ in range(self.pattern.bin_starts[self.pattern.blocks]):
-            first = self.pattern.leaf_starts[bin_]
-            count = self.pattern.leaf_starts[bin_ + 1] - first
-            matrix = self.leaf_matrices[self.pattern.leaf_matrix_starts[bin_] :]
-            for i in range(count):
-                total[self.pattern.leaves[first + i]] = matrix[i * count + i]
+        for tile in range(self.pattern.tiles):
+            bins = self.pattern.bins(tile)
+            for depth in range(self.pattern.depths[tile]):
+                leaves = self.pattern.leaves[self.pattern.leaf_starts[tile] + depth * bins :]
+                curvatures = self.leaf_matrices[self.pattern.leaf_matrix_start(tile, depth, depth) :]
+                for b in range(bins):
+                    total[leaves[b]] = curvatures[b]
         for formula in range(self.pattern.variables - self.pattern.parameters):
             for k in range(self.pattern.dependency_starts[formula], self.pattern.dependency_starts[formula + 1]):
                 slope = self.formula_slopes[k]

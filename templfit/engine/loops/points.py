@@ -81,7 +81,7 @@ def yields_at(total: Total, x: Array, softness: float) -> Array:
 def cell_yields_at(total: Total, x: Array) -> Array:
     """[points, cells], in the table's order."""
     table = total.prediction.table
-    cells = table.cell_starts[table.bins]
+    cells = table.cell_starts[table.first_strip(table.blocks)]
     count: int = len(x)
     points = Rows(x, count, total.size)
     found = np.empty((count, cells))
@@ -97,4 +97,4 @@ def cell_yields_at(total: Total, x: Array) -> Array:
 def latest_multipliers(total: Total) -> Array:
     """Of the cells, at the point that was predicted last."""
     table = total.prediction.table
-    return as_array(total.prediction.multipliers, table.cell_starts[table.bins]).copy()
+    return as_array(total.prediction.multipliers, table.cell_starts[table.first_strip(table.blocks)]).copy()

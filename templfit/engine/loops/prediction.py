@@ -5,13 +5,14 @@ from typing import final
 
 import numpy as np
 
-from templfit.engine.loops.bins import ADDS_ERROR, ADDS_POOLED_ERROR, NO_SIZES, SCALES_CELLS, UNIT_CURVE_COUNT, BinTable
-from templfit.engine.loops.crew import Crew, Room, Task
+from templfit.engine.loops.bins import ADDS_POOLED_ERROR, SCALES_CELLS, BinTable
+from templfit.engine.loops.crew import Room, Task
 from templfit.engine.loops.curves import CURVE_TERMS, curve_values, is_inside
+from templfit.engine.loops.entries import add_shifts
 from templfit.engine.loops.floors import floor_bend, floor_slope, floored
 from templfit.engine.loops.pattern import Pattern
 from templfit.engine.loops.poisson import NUDGE
-from templfit.engine.loops.vectors import dot, row_of
+from templfit.engine.loops.vectors import add_products, add_scaled, copy_scaled, fill, multiply, row_of, total_of
 from templfit.engine.native import Vector, native
 
 _LEAST_VARIANCE = 1e-40  # keeps a pooled error differentiable when every scale is 0
@@ -22,20 +23,20 @@ class Prediction(Task):
     table: BinTable
     pattern: Pattern
     variables: Vector
-    softness: float
+    softness: float  # Each kink is rounded over this radius.
 
     factors: Vector  # or their logarithms
     scales: Vector  # by row
-    amounts: Vector  # by slot
+    amounts: Vector  # [slots, 2]
     templates: Vector
     template_slopes: Vector  # in the cell's shift, with the row's sum held
     template_bends: Vector
     multipliers: Vector  # of the templates
     cell_yields: Vector
-    link_slopes: Vector  # of the cell's yield in the leaf
-    pooled_errors: Vector  # by leaf
+    layer_values: Vector  # Those that scale are nudged off zero.
+    pooled_errors: Vector  # for the layers that add them
+    link_slopes: Vector  # of the cell's yield in the layer's variable, for the layers that add
     yields: Vector  # before the floors of the bins
-    _unit_values: Vector
     _by_row: Vector
 
     def __init__(self, table: BinTable) -> None:
@@ -43,36 +44,26 @@ class Prediction(Task):
         self.table = table
         self.pattern = table.pattern
         rows = table.row_starts[table.blocks]
-        cells = table.cell_starts[table.bins]
-        leaves = table.pattern.leaf_starts[table.bins]
-        self.variables = self.zeros(table.pattern.variables)
-        self.factors = self.zeros(table.factor_starts[table.run_starts[table.blocks]])
+        cells = table.cell_starts[table.first_strip(table.blocks)]
+        layers = table.layer_starts[self.pattern.tile_starts[table.blocks]]
+        self.variables = self.zeros(self.pattern.variables)
+        self.factors = self.zeros(table.scale_starts[rows])
         self.scales = self.zeros(rows)
-        self.amounts = self.zeros(table.slot_starts[table.blocks])
+        self.amounts = self.zeros(2 * table.slot_starts[table.blocks])
         self.templates = self.zeros(cells)
         self.template_slopes = self.keep(np.ones(cells))
         self.template_bends = self.zeros(cells)
         self.multipliers = self.zeros(cells)
         self.cell_yields = self.zeros(cells)
-        self.link_slopes = self.zeros(table.link_starts[leaves])
-        self.pooled_errors = self.zeros(leaves)
+        self.layer_values = self.zeros(table.lane_starts[layers])
+        self.pooled_errors = self.zeros(table.lane_starts[layers])
+        self.link_slopes = self.zeros(table.link_lane_starts[table.link_starts[layers]])
         self.yields = self.zeros(table.bins)
-        self._unit_values = self.zeros(UNIT_CURVE_COUNT * table.curves)
         self._by_row = self.zeros(rows)
 
     @native
-    def update(self, softness: float, crew: Crew) -> None:
-        """To be called once the variables are set. Softness rounds each kink over that radius."""
-        self.softness = softness
-        for curve in range(self.table.curves):
-            x = self.variables[self.table.curve_variables[curve]]
-            values = row_of(self._unit_values, curve, UNIT_CURVE_COUNT)
-            curve_values(values, self.table.unit_terms, UNIT_CURVE_COUNT, x, self.curve_radius(curve))
-        crew.run(self, self.table.blocks)
-
-    @native
-    def curve_radius(self, curve: int) -> float:
-        return max(self.table.curve_radii[curve], self.softness)
+    def slot_radius(self, slot: int) -> float:
+        return max(self.table.slot_radii[slot], self.softness)
 
     @native
     def run_radius(self, run: int) -> float:
@@ -85,22 +76,13 @@ class Prediction(Task):
         return self.table.is_log_outside[run] != 0
 
     @native
-    def leaf_factor(self, leaf: int) -> float:
-        return self.variables[self.pattern.leaves[leaf]] + NUDGE
-
-    @native
     def work(self, block: int, room: Room) -> None:
         self._find_scales(block)
         self._find_templates(block)
         if self.table.is_renormalised[block]:
             self._renormalise(block)
-        self._multiply(block)
-        self._apply_leaves(block)
-        for bin_ in range(self.pattern.bin_starts[block], self.pattern.bin_starts[block + 1]):
-            total = 0.0
-            for cell in range(self.table.cell_starts[bin_], self.table.cell_starts[bin_ + 1]):
-                total += self.cell_yields[cell]
-            self.yields[bin_] = total
+        for tile in range(self.pattern.tile_starts[block], self.pattern.tile_starts[block + 1]):
+            self._find_yields(tile)
 
     @native
     def _find_scales(self, block: int) -> None:
@@ -128,23 +110,31 @@ class Prediction(Task):
 
     @native
     def _find_templates(self, block: int) -> None:
-        slots = self.table.slots(block)
-        amounts = self.amounts[self.table.slot_starts[block] :]
-        curves = self.table.slot_curves[self.table.slot_starts[block] :]
-        for slot in range(slots):
-            amounts[slot] = self._unit_values[curves[slot]]
-        is_bent = self.table.is_bent[block]
-        for cell in range(self.table.first_cell(block), self.table.first_cell(block + 1)):
-            start = self.table.size_starts[cell]
-            shift = 0.0 if start == NO_SIZES else dot(self.table.sizes[start:], amounts, slots)
-            if is_bent:
-                self._bend_template(cell, shift)
-            else:
-                self.templates[cell] = self.table.nominals[cell] + shift
+        for slot in range(self.table.slot_starts[block], self.table.slot_starts[block + 1]):
+            x = self.variables[self.table.slot_variables[slot]]
+            terms = row_of(self.table.slot_terms, slot, CURVE_TERMS)
+            self.amounts[2 * slot] = x
+            curve_values(self.amounts[2 * slot + 1 :], terms, 1, x, self.slot_radius(slot))
+        amounts = self.amounts[2 * self.table.slot_starts[block] :]
+        first = self.table.cell_starts[self.table.first_strip(block)]
+        end = self.table.cell_starts[self.table.first_strip(block + 1)]
+        shifts = self.templates
+        fill(shifts[first:], 0.0, end - first)
+        for strip in range(self.table.first_strip(block), self.table.first_strip(block + 1)):
+            row = self.table.strip_rows[strip]
+            start = self.table.shift_starts[row]
+            count = self.table.shift_starts[row + 1] - start
+            sizes = self.table.sizes[self.table.size_starts[strip] :]
+            lanes = shifts[self.table.cell_starts[strip] :]
+            add_shifts(lanes, amounts, self.table.shift_slots[start:], sizes, count, self.table.bins_of(strip))
+            if self.table.is_bent[block]:
+                for cell in range(self.table.cell_starts[strip], self.table.cell_starts[strip + 1]):
+                    self._bend_template(row, cell, shifts[cell])
+        if not self.table.is_bent[block]:
+            add_scaled(self.templates[first:], 1.0, self.table.nominals[first:], end - first)
 
     @native
-    def _bend_template(self, cell: int, shift: float) -> None:
-        row = self.table.cell_rows[cell]
+    def _bend_template(self, row: int, cell: int, shift: float) -> None:
         template = self.table.nominals[cell] + shift
         slope = 1.0
         bend = 0.0
@@ -161,64 +151,84 @@ class Prediction(Task):
 
     @native
     def _renormalise(self, block: int) -> None:
-        stretches = self._by_row
+        sums = self._by_row
         for row in range(self.table.row_starts[block], self.table.row_starts[block + 1]):
-            stretches[row] = 0.0
-        for cell in range(self.table.first_cell(block), self.table.first_cell(block + 1)):
-            stretches[self.table.cell_rows[cell]] += self.templates[cell]
-        for row in range(self.table.row_starts[block], self.table.row_starts[block + 1]):
-            total = self.table.totals[row]
-            stretches[row] = 1.0 if isnan(total) else total / stretches[row]
-        for cell in range(self.table.first_cell(block), self.table.first_cell(block + 1)):
-            stretch = stretches[self.table.cell_rows[cell]]
-            self.templates[cell] *= stretch
-            self.template_slopes[cell] *= stretch
-            self.template_bends[cell] *= stretch
-
-    @native
-    def _multiply(self, block: int) -> None:
-        for cell in range(self.table.first_cell(block), self.table.first_cell(block + 1)):
-            self.multipliers[cell] = self.scales[self.table.cell_rows[cell]] * self.table.gains[cell]
-        for leaf in range(self.pattern.first_leaf(block), self.pattern.first_leaf(block + 1)):
-            if self.table.leaf_kinds[leaf] == SCALES_CELLS:
-                factor = self.leaf_factor(leaf)
-                for link in range(self.table.link_starts[leaf], self.table.link_starts[leaf + 1]):
-                    self.multipliers[self.table.link_cells[link]] *= factor
-        for cell in range(self.table.first_cell(block), self.table.first_cell(block + 1)):
-            self.cell_yields[cell] = self.multipliers[cell] * self.templates[cell]
-
-    @native
-    def _apply_leaves(self, block: int) -> None:
-        """Finds the slopes of all links, and adds what leaves add."""
-        for leaf in range(self.pattern.first_leaf(block), self.pattern.first_leaf(block + 1)):
-            kind = self.table.leaf_kinds[leaf]
-            if kind == SCALES_CELLS:
-                reciprocal = 1 / self.leaf_factor(leaf)
-                for link in range(self.table.link_starts[leaf], self.table.link_starts[leaf + 1]):
-                    cell = self.table.link_cells[link]
-                    self.link_slopes[link] = self.multipliers[cell] * self.templates[cell] * reciprocal
+            sums[row] = 0.0
+        for strip in range(self.table.first_strip(block), self.table.first_strip(block + 1)):
+            lanes = self.templates[self.table.cell_starts[strip] :]
+            sums[self.table.strip_rows[strip]] += total_of(lanes, self.table.bins_of(strip))
+        for strip in range(self.table.first_strip(block), self.table.first_strip(block + 1)):
+            row = self.table.strip_rows[strip]
+            if isnan(self.table.totals[row]):
                 continue
-            if kind == ADDS_ERROR:
-                for link in range(self.table.link_starts[leaf], self.table.link_starts[leaf + 1]):
-                    self.link_slopes[link] = self._scaled_error(link)
-            elif kind == ADDS_POOLED_ERROR:
-                self._share_pooled_error(leaf)
-            pull = self.variables[self.pattern.leaves[leaf]]
-            for link in range(self.table.link_starts[leaf], self.table.link_starts[leaf + 1]):
-                self.cell_yields[self.table.link_cells[link]] += pull * self.link_slopes[link]
+            stretch = self.table.totals[row] / sums[row]
+            for cell in range(self.table.cell_starts[strip], self.table.cell_starts[strip + 1]):
+                self.templates[cell] *= stretch
+                self.template_slopes[cell] *= stretch
+                self.template_bends[cell] *= stretch
 
     @native
-    def _scaled_error(self, link: int) -> float:
-        return self.scales[self.table.cell_rows[self.table.link_cells[link]]] * self.table.link_errors[link]
+    def _find_yields(self, tile: int) -> None:
+        bins = self.pattern.bins(tile)
+        strips = self.table.strip_starts[tile + 1] - self.table.strip_starts[tile]
+        first = self.table.cell_starts[self.table.strip_starts[tile]]
+        rows = self.table.strip_rows[self.table.strip_starts[tile] :]
+        multipliers = self.multipliers[first:]
+        for k in range(strips):
+            copy_scaled(multipliers[k * bins :], self.scales[rows[k]], self.table.gains[first + k * bins :], bins)
+        for layer in range(self.table.layer_starts[tile], self.table.layer_starts[tile + 1]):
+            self._apply_scaling(layer, bins)
+        multiply(self.cell_yields[first:], multipliers, self.templates[first:], strips * bins)
+        for layer in range(self.table.layer_starts[tile], self.table.first_shared_layer(tile)):
+            if self.table.layer_kinds[layer] != SCALES_CELLS:
+                self._add_errors(layer, bins)
+        yields = self.yields[self.pattern.bin_starts[tile] :]
+        if bins == 1:
+            yields[0] = total_of(self.cell_yields[first:], strips)
+            return
+        fill(yields, 0.0, bins)
+        for k in range(strips):
+            add_scaled(yields, 1.0, self.cell_yields[first + k * bins :], bins)
 
     @native
-    def _share_pooled_error(self, leaf: int) -> None:
-        """Each cell takes the part of it that matches its part of the variance."""
-        variance = _LEAST_VARIANCE
-        for link in range(self.table.link_starts[leaf], self.table.link_starts[leaf + 1]):
-            error = self._scaled_error(link)
-            self.link_slopes[link] = error * error
-            variance += error * error
-        self.pooled_errors[leaf] = sqrt(variance)
-        for link in range(self.table.link_starts[leaf], self.table.link_starts[leaf + 1]):
-            self.link_slopes[link] /= self.pooled_errors[leaf]
+    def _apply_scaling(self, layer: int, bins: int) -> None:
+        """Looks up the layer's values, and multiplies by them if it is one that scales."""
+        values = self.layer_values[self.table.lane_starts[layer] :]
+        variables = self.table.lane_variables[self.table.lane_starts[layer] :]
+        nudge = NUDGE if self.table.layer_kinds[layer] == SCALES_CELLS else 0.0
+        for b in range(bins):
+            values[b] = self.variables[variables[b]] + nudge
+        if self.table.layer_kinds[layer] != SCALES_CELLS:
+            return
+        for link in range(self.table.link_starts[layer], self.table.link_starts[layer + 1]):
+            multipliers = self.multipliers[self.table.cell_starts[self.table.link_strips[link]] :]
+            for b in range(bins):
+                multipliers[b] *= values[b]
+
+    @native
+    def _add_errors(self, layer: int, bins: int) -> None:
+        for link in range(self.table.link_starts[layer], self.table.link_starts[layer + 1]):
+            scale = self.scales[self.table.strip_rows[self.table.link_strips[link]]]
+            start = self.table.link_lane_starts[link]
+            copy_scaled(self.link_slopes[start:], scale, self.table.link_errors[start:], bins)
+        if self.table.layer_kinds[layer] == ADDS_POOLED_ERROR:
+            self._pool_errors(layer, bins)
+        pulls = self.layer_values[self.table.lane_starts[layer] :]
+        for link in range(self.table.link_starts[layer], self.table.link_starts[layer + 1]):
+            cells = self.cell_yields[self.table.cell_starts[self.table.link_strips[link]] :]
+            add_products(cells, pulls, self.link_slopes[self.table.link_lane_starts[link] :], bins)
+
+    @native
+    def _pool_errors(self, layer: int, bins: int) -> None:
+        """Each cell takes the part of the pooled error that matches its part of the variance."""
+        pooled = self.pooled_errors[self.table.lane_starts[layer] :]
+        fill(pooled, _LEAST_VARIANCE, bins)
+        for link in range(self.table.link_starts[layer], self.table.link_starts[layer + 1]):
+            errors = self.link_slopes[self.table.link_lane_starts[link] :]
+            add_products(pooled, errors, errors, bins)
+        for b in range(bins):
+            pooled[b] = sqrt(pooled[b])
+        for link in range(self.table.link_starts[layer], self.table.link_starts[layer + 1]):
+            errors = self.link_slopes[self.table.link_lane_starts[link] :]
+            for b in range(bins):
+                errors[b] *= errors[b] / pooled[b]

@@ -24,7 +24,7 @@ class Root(Owner):
         self.pattern = pattern
         self.size = pattern.shared_count
         self.matrix = self.zeros(self.size * self.size)
-        self._slopes = self.zeros(pattern.dependency_starts[pattern.variables - pattern.parameters])
+        self._slopes = self.zeros(pattern.dependency_count())
         self._partner = self.zeros(self.size)
         self._touched = self.zero_index(self.size)
         self._is_touched = self.zero_index(self.size)
@@ -33,7 +33,7 @@ class Root(Owner):
     def begin(self, hessian: Hessian, shift: Vector) -> None:
         """With all that is in no block."""
         places = self.pattern.places_in_root
-        copy(self._slopes, hessian.formula_slopes, self._end_of_slopes(self.pattern.variables - 1))
+        copy(self._slopes, hessian.formula_slopes, self.pattern.dependency_count())
         for i in range(self.size):
             row = self.matrix[i * self.size + i :]
             fill(row, 0.0, self.size - i)

@@ -2,14 +2,16 @@
 
 from typing import final
 
-from templfit.engine.loops.bins import NO_SIZES, SCALES_CELLS, UNIT_CURVE_COUNT, BinTable
+from templfit.engine.loops.bins import SCALES_CELLS, BinTable
 from templfit.engine.loops.counts import Counts
 from templfit.engine.loops.crew import Room, Task
 from templfit.engine.loops.curves import CURVE_TERMS, curve_derivatives
+from templfit.engine.loops.entries import add_scale_slopes, add_shift_slopes, add_summed_shift_slopes, add_summed_sizes
+from templfit.engine.loops.panels import add_outer_panel, add_sums_over_bins
 from templfit.engine.loops.pattern import Pattern
 from templfit.engine.loops.poisson import NUDGE
 from templfit.engine.loops.prediction import Prediction
-from templfit.engine.loops.vectors import add_scaled, fill, row_of
+from templfit.engine.loops.vectors import add_scaled, dot, fill, multiply, row_of
 from templfit.engine.native import Vector, native
 
 
@@ -21,18 +23,23 @@ class Slopes(Task):
     pattern: Pattern
     prediction: Prediction
     counts: Counts
+    formula_slopes: Vector  # by dependency, and then a 1
 
-    log_slopes: Vector  # [rows, columns]: of the scales
-    total_slopes: Vector  # [rows, slots]: of the logarithm of the sum that a row is renormalised by
-    jacobian: Vector  # [bins, columns]
-    leaf_slopes: Vector  # of their bin's yield
-    slot_slopes: Vector  # of the amounts
+    log_slopes: Vector  # of the factors, in the order of the rows
+    total_slopes: Vector  # [rows, columns]: of the logarithm of the sum that a row is renormalised by
+    jacobian: Vector  # a panel for each tile
+    link_slopes: Vector  # of the cell's yield in the layer's variable
+    layer_slopes: Vector  # of the bin's yield in it
     row_weights: Vector  # the weighted sum of a row's yields
-    slot_weights: Vector  # the slope of the weighted sum of all yields in an amount
+    cell_weights: (
+        Vector  # the slope of the weighted yields in a template before it is renormalised, but for the stretch
+    )
+    slot_weights: Vector  # [slots, 2]: that in the amounts
     column_gradients: Vector
     column_bends: Vector  # what the curves' own second derivatives add to the Hessian's diagonal
-    _unit_slopes: Vector
-    _unit_bends: Vector
+    _slot_slopes: Vector
+    _slot_bends: Vector
+    _row_means: Vector
 
     def __init__(self, prediction: Prediction, counts: Counts) -> None:
         super().__init__()
@@ -41,81 +48,86 @@ class Slopes(Task):
         self.pattern = table.pattern
         self.prediction = prediction
         self.counts = counts
-        self.log_slopes = self.zeros(table.by_row_starts[table.blocks])
-        self.total_slopes = self.zeros(table.by_row_slot_starts[table.blocks])
-        self.jacobian = self.zeros(table.by_bin_starts[table.blocks])
-        self.leaf_slopes = self.zeros(self.pattern.leaf_starts[table.bins])
-        self.slot_slopes = self.zeros(table.slot_starts[table.blocks])
-        self.row_weights = self.zeros(table.row_starts[table.blocks])
-        self.slot_weights = self.zeros(table.slot_starts[table.blocks])
+        rows = table.row_starts[table.blocks]
+        tiles = self.pattern.tile_starts[table.blocks]
+        slots = table.slot_starts[table.blocks]
+        dependencies = self.pattern.dependency_count()
+        self.formula_slopes = self.zeros(dependencies + 1)
+        self.formula_slopes[dependencies] = 1.0
+        self.log_slopes = self.zeros(table.scale_starts[rows])
+        self.total_slopes = self.zeros(table.by_row_starts[table.blocks])
+        self.jacobian = self.zeros(table.panel_starts[tiles])
+        self.link_slopes = prediction.link_slopes
+        self.layer_slopes = self.zeros(table.lane_starts[table.layer_starts[tiles]])
+        self.row_weights = self.zeros(rows)
+        self.cell_weights = self.zeros(table.cell_starts[table.strip_starts[tiles]])
+        self.slot_weights = self.zeros(2 * slots)
         self.column_gradients = self.zeros(self.pattern.column_starts[table.blocks])
         self.column_bends = self.zeros(self.pattern.column_starts[table.blocks])
-        self._unit_slopes = self.zeros(UNIT_CURVE_COUNT * table.curves)
-        self._unit_bends = self.zeros(UNIT_CURVE_COUNT * table.curves)
-
-    @native
-    def begin(self) -> None:
-        """What the work on all blocks shares."""
-        for curve in range(self.table.curves):
-            slopes = row_of(self._unit_slopes, curve, UNIT_CURVE_COUNT)
-            bends = row_of(self._unit_bends, curve, UNIT_CURVE_COUNT)
-            x = self.prediction.variables[self.table.curve_variables[curve]]
-            radius = self.prediction.curve_radius(curve)
-            curve_derivatives(slopes, bends, self.table.unit_terms, UNIT_CURVE_COUNT, x, radius)
+        self._slot_slopes = self.zeros(slots)
+        self._slot_bends = self.zeros(slots)
+        self._row_means = self.zeros(rows)
 
     @native
     def work(self, block: int, room: Room) -> None:
         width = self.pattern.width(block)
-        slots = self.table.slots(block)
-        first_slot = self.table.slot_starts[block]
         gradient = self.column_gradients[self.pattern.column_starts[block] :]
         bends = self.column_bends[self.pattern.column_starts[block] :]
         fill(gradient, 0.0, width)
         fill(bends, 0.0, width)
-        self._weigh_rows(block)
+        self._weigh_cells(block)
         for run in range(self.table.run_starts[block], self.table.run_starts[block + 1]):
-            bends[self.table.run_columns[run]] += self._differentiate_run(block, run, room)
-        for slot in range(first_slot, first_slot + slots):
-            self.slot_slopes[slot] = self._unit_slopes[self.table.slot_curves[slot]]
-            self.slot_weights[slot] = 0.0
+            bends[self.table.run_columns[run]] += self._differentiate_run(run, room)
+        for slot in range(self.table.slot_starts[block], self.table.slot_starts[block + 1]):
+            self._differentiate_slot(slot)
         if self.table.is_renormalised[block]:
-            self._differentiate_totals(block)
-
-        for bin_ in range(self.pattern.bin_starts[block], self.pattern.bin_starts[block + 1]):
-            jacobian = self.jacobian[self.table.by_bin_start(block, bin_) :]
-            first = self.table.cell_starts[bin_]
-            fill(jacobian, 0.0, width)
-            self.add_through_scales(jacobian, block, bin_, self.prediction.cell_yields[first:], room)
-            if self.add_through_shifts(jacobian, block, bin_, self.prediction.multipliers[first:], room):
-                add_scaled(self.slot_weights[first_slot:], self.counts.slopes[bin_], room.by_slot, slots)
-            if self.counts.slopes[bin_] != 0:
-                add_scaled(gradient, self.counts.slopes[bin_], jacobian, width)
-
-        for slot in range(first_slot, first_slot + slots):
-            bend = self._unit_bends[self.table.slot_curves[slot]]
-            bends[self.table.slot_columns[slot]] += self.slot_weights[slot] * bend
-        for leaf in range(self.pattern.first_leaf(block), self.pattern.first_leaf(block + 1)):
-            slope = 0.0
-            for link in range(self.table.link_starts[leaf], self.table.link_starts[leaf + 1]):
-                slope += self.prediction.link_slopes[link]
-            self.leaf_slopes[leaf] = slope
+            self._differentiate_totals(block, room)
+        for tile in range(self.pattern.tile_starts[block], self.pattern.tile_starts[block + 1]):
+            self._find_jacobian(block, tile, room)
+            weights = self.counts.slopes[self.pattern.bin_starts[tile] :]
+            jacobian = self.jacobian[self.table.panel_starts[tile] :]
+            add_sums_over_bins(gradient, weights, jacobian, width, self.pattern.bins(tile))
+        for slot in range(self.table.slot_starts[block], self.table.slot_starts[block + 1]):
+            bends[self.table.slot_columns[slot]] += self.slot_weights[2 * slot + 1] * self._slot_bends[slot]
 
     @native
-    def _weigh_rows(self, block: int) -> None:
+    def _weigh_cells(self, block: int) -> None:
         for row in range(self.table.row_starts[block], self.table.row_starts[block + 1]):
             self.row_weights[row] = 0.0
-        for bin_ in range(self.pattern.bin_starts[block], self.pattern.bin_starts[block + 1]):
-            weight = self.counts.slopes[bin_]
-            for cell in range(self.table.cell_starts[bin_], self.table.cell_starts[bin_ + 1]):
-                self.row_weights[self.table.cell_rows[cell]] += weight * self.prediction.cell_yields[cell]
+        for tile in range(self.pattern.tile_starts[block], self.pattern.tile_starts[block + 1]):
+            bins = self.pattern.bins(tile)
+            weights = self.counts.slopes[self.pattern.bin_starts[tile] :]
+            for strip in range(self.table.strip_starts[tile], self.table.strip_starts[tile + 1]):
+                first = self.table.cell_starts[strip]
+                self.row_weights[self.table.strip_rows[strip]] += dot(
+                    weights, self.prediction.cell_yields[first:], bins
+                )
+                multiply(self.cell_weights[first:], weights, self.prediction.multipliers[first:], bins)
+        if self.table.is_renormalised[block]:
+            self._subtract_row_means(block)
 
     @native
-    def _differentiate_run(self, block: int, run: int, room: Room) -> float:
+    def _subtract_row_means(self, block: int) -> None:
+        """What one cell of a renormalised row gains, the others lose in proportion."""
+        for row in range(self.table.row_starts[block], self.table.row_starts[block + 1]):
+            self._row_means[row] = 0.0
+        for strip in range(self.table.first_strip(block), self.table.first_strip(block + 1)):
+            row = self.table.strip_rows[strip]
+            first = self.table.cell_starts[strip]
+            weighted = dot(self.cell_weights[first:], self.prediction.templates[first:], self.table.bins_of(strip))
+            self._row_means[row] += weighted * self.table.per_totals[row]
+        for strip in range(self.table.first_strip(block), self.table.first_strip(block + 1)):
+            mean = self._row_means[self.table.strip_rows[strip]]
+            for cell in range(self.table.cell_starts[strip], self.table.cell_starts[strip + 1]):
+                self.cell_weights[cell] -= mean
+
+    @native
+    def _differentiate_run(self, run: int, room: Room) -> float:
         """Sets the log slopes of its factors. Returns the weighted sum of their second derivatives."""
         first = self.table.factor_starts[run]
         count = self.table.factor_starts[run + 1] - first
-        slopes = room.by_factor
-        bends = room.by_slot
+        slopes = room.first
+        bends = room.second
         terms = self.table.factor_terms[CURVE_TERMS * first :]
         x = self.prediction.variables[self.table.run_variables[run]]
         curve_derivatives(slopes, bends, terms, count, x, self.prediction.run_radius(run))
@@ -128,97 +140,162 @@ class Slopes(Task):
                 reciprocal = 1 / (factors[k] + NUDGE)
                 slopes[k] *= reciprocal
                 bends[k] *= reciprocal
-        width = self.pattern.width(block)
-        first_row = self.table.row_starts[block]
         rows = self.table.factor_rows[first:]
-        column = self.log_slopes[self.table.by_row_starts[block] + self.table.run_columns[run] :]
-        weighted = 0.0
+        places = self.table.factor_places[first:]
         for k in range(count):
-            column[(rows[k] - first_row) * width] = slopes[k]
-            weighted += self.row_weights[rows[k]] * bends[k]
-        return weighted
+            self.log_slopes[places[k]] = slopes[k]
+            slopes[k] = self.row_weights[rows[k]]
+        return dot(slopes, bends, count)
 
     @native
-    def _differentiate_totals(self, block: int) -> None:
-        start = self.table.by_row_slot_starts[block]
-        fill(self.total_slopes[start:], 0.0, self.table.by_row_slot_starts[block + 1] - start)
-        for cell in range(self.table.first_cell(block), self.table.first_cell(block + 1)):
-            per_total = self.table.per_totals[self.table.cell_rows[cell]]
-            if per_total != 0:
-                self.add_to_row(self.total_slopes, block, cell, per_total)
+    def _differentiate_slot(self, slot: int) -> None:
+        terms = row_of(self.table.slot_terms, slot, CURVE_TERMS)
+        x = self.prediction.amounts[2 * slot]
+        curve_derivatives(
+            self._slot_slopes[slot:], self._slot_bends[slot:], terms, 1, x, self.prediction.slot_radius(slot)
+        )
+        self.slot_weights[2 * slot] = 0.0
+        self.slot_weights[2 * slot + 1] = 0.0
 
     @native
-    def add_to_row(self, by_row_slot: Vector, block: int, cell: int, weight: float) -> None:
-        """Adds the slopes of a cell's template in the amounts, with its row's sum held."""
-        if self.table.size_starts[cell] != NO_SIZES:
-            target = by_row_slot[self.table.by_row_slot_start(block, self.table.cell_rows[cell]) :]
-            sizes = self.table.sizes[self.table.size_starts[cell] :]
-            add_scaled(target, weight * self.prediction.template_slopes[cell], sizes, self.table.slots(block))
-
-    # The slopes of a sum over the cells of one bin. Its weights are by cell, from the bin's first on.
-
-    @native
-    def add_through_scales(self, by_column: Vector, block: int, bin_: int, on_yields: Vector, room: Room) -> None:
-        """``on_yields`` is what each cell gives to the sum."""
-        width = self.pattern.width(block)
-        first = self.table.cell_starts[bin_]
-        first_row = self.table.row_starts[block]
-        rows = self.table.cell_rows[first:]
-        picked = 0
-        for k in range(self.table.cell_starts[bin_ + 1] - first):
-            picked = room.pick(picked, on_yields[k], (rows[k] - first_row) * width)
-        room.add_picked(picked, by_column, self.log_slopes[self.table.by_row_starts[block] :], width)
+    def _differentiate_totals(self, block: int, room: Room) -> None:
+        start = self.table.by_row_starts[block]
+        fill(self.total_slopes[start:], 0.0, self.table.by_row_starts[block + 1] - start)
+        for strip in range(self.table.first_strip(block), self.table.first_strip(block + 1)):
+            row = self.table.strip_rows[strip]
+            if self.table.per_totals[row] != 0:
+                fill(room.first, self.table.per_totals[row], self.table.bins_of(strip))
+                self.add_row_slopes(
+                    self.total_slopes[self.table.by_row_start(block, row) :], block, strip, room.first, room
+                )
 
     @native
-    def add_through_shifts(self, by_column: Vector, block: int, bin_: int, on_templates: Vector, room: Room) -> bool:
-        """Returns whether any template shifts. If so, ``room.by_slot`` has the slopes in the amounts."""
-        slots = self.table.slots(block)
-        first = self.table.cell_starts[bin_]
-        cells = self.table.cell_starts[bin_ + 1] - first
-        picked = 0
-        for k in range(cells):
-            if self.table.size_starts[first + k] != NO_SIZES:
-                weight = on_templates[k] * self.prediction.template_slopes[first + k]
-                picked = room.pick(picked, weight, self.table.size_starts[first + k])
-        if picked == 0 and not self.table.is_renormalised[block]:
-            return False
-        fill(room.by_slot, 0.0, slots)
-        room.add_picked(picked, room.by_slot, self.table.sizes, slots)
-        if self.table.is_renormalised[block]:
-            picked = 0
-            for k in range(cells):
-                start = self.table.by_row_slot_start(block, self.table.cell_rows[first + k])
-                picked = room.pick(picked, -on_templates[k] * self.prediction.templates[first + k], start)
-            room.add_picked(picked, room.by_slot, self.total_slopes, slots)
-        self.add_slots(by_column, block, room.by_slot)
-        return True
+    def _find_jacobian(self, block: int, tile: int, room: Room) -> None:
+        bins = self.pattern.bins(tile)
+        jacobian = self.jacobian[self.table.panel_starts[tile] :]
+        slot_weights = self.slot_weights[2 * self.table.slot_starts[block] :]
+        fill(jacobian, 0.0, self.pattern.width(block) * bins)
+        for strip in range(self.table.strip_starts[tile], self.table.strip_starts[tile + 1]):
+            first = self.table.cell_starts[strip]
+            self.add_through_scale(jacobian, strip, self.prediction.cell_yields[first:])
+            row = self.table.strip_rows[strip]
+            start = self.table.shift_starts[row]
+            count = self.table.shift_starts[row + 1] - start
+            if count:
+                self.add_through_template(jacobian, block, strip, self.prediction.multipliers[first:], room)
+                weights = self.on_shifts(block, strip, self.cell_weights[first:], room)
+                sizes = self.table.sizes[self.table.size_starts[strip] :]
+                add_summed_sizes(slot_weights, weights, self.table.shift_slots[start:], sizes, count, bins)
+        for layer in range(self.table.layer_starts[tile], self.table.layer_starts[tile + 1]):
+            self._differentiate_layer(layer, bins)
+        for layer in range(self.table.first_shared_layer(tile), self.table.layer_starts[tile + 1]):
+            self.add_through_layer(jacobian, layer, self.layer_slopes[self.table.lane_starts[layer] :], bins)
 
     @native
-    def add_slots(self, by_column: Vector, block: int, by_slot: Vector) -> None:
-        """From slopes in the amounts to slopes in the columns."""
-        columns = self.table.slot_columns[self.table.slot_starts[block] :]
-        slopes = self.slot_slopes[self.table.slot_starts[block] :]
-        for slot in range(self.table.slots(block)):
-            by_column[columns[slot]] += by_slot[slot] * slopes[slot]
+    def _differentiate_layer(self, layer: int, bins: int) -> None:
+        slopes = self.layer_slopes[self.table.lane_starts[layer] :]
+        values = self.prediction.layer_values[self.table.lane_starts[layer] :]
+        fill(slopes, 0.0, bins)
+        for link in range(self.table.link_starts[layer], self.table.link_starts[layer + 1]):
+            of_link = self.link_slopes[self.table.link_lane_starts[link] :]
+            if self.table.layer_kinds[layer] == SCALES_CELLS:
+                first = self.table.cell_starts[self.table.link_strips[link]]
+                multipliers = self.prediction.multipliers[first:]
+                templates = self.prediction.templates[first:]
+                for b in range(bins):
+                    of_link[b] = multipliers[b] * templates[b] / values[b]
+            add_scaled(slopes, 1.0, of_link, bins)
+
+    # The slopes of a strip's cells with weights, which are added to a panel. They use ``room.third``.
 
     @native
-    def weigh_cells_of_leaf(self, bin_: int, leaf: int, weight: float, room: Room) -> None:
-        """Sets the room's weights by cell, so that their sum is ``weight`` times the slope of the bin in the leaf."""
-        first = self.table.cell_starts[bin_]
-        for k in range(self.table.cell_starts[bin_ + 1] - first):
-            room.on_yields[k] = 0.0
-            room.on_templates[k] = 0.0
-        relative = weight / self.prediction.leaf_factor(leaf) if self.table.leaf_kinds[leaf] == SCALES_CELLS else 0.0
-        for link in range(self.table.link_starts[leaf], self.table.link_starts[leaf + 1]):
-            cell = self.table.link_cells[link]
-            room.on_yields[cell - first] += weight * self.prediction.link_slopes[link]
-            room.on_templates[cell - first] += relative * self.prediction.multipliers[cell]
+    def add_through_scale(self, panel: Vector, strip: int, on_scale: Vector) -> None:
+        """``on_scale`` is what is in proportion to the scale."""
+        row = self.table.strip_rows[strip]
+        start = self.table.scale_starts[row]
+        count = self.table.scale_starts[row + 1] - start
+        columns = self.table.scale_columns[start:]
+        add_scale_slopes(panel, on_scale, self.log_slopes[start:], columns, count, self.table.bins_of(strip))
 
     @native
-    def add_gradient(self, by_variable: Vector) -> None:
-        """Once all blocks are done."""
+    def add_through_template(self, panel: Vector, block: int, strip: int, on_template: Vector, room: Room) -> None:
+        self.add_through_shifts(panel, block, strip, self.on_shifts(block, strip, on_template, room))
+        row = self.table.strip_rows[strip]
+        if self.table.per_totals[row] == 0:
+            return
+        bins = self.table.bins_of(strip)
+        templates = self.prediction.templates[self.table.cell_starts[strip] :]
+        for b in range(bins):
+            room.third[b] = -on_template[b] * templates[b]
+        total_slopes = self.total_slopes[self.table.by_row_start(block, row) :]
+        add_outer_panel(panel, total_slopes, room.third, self.pattern.width(block), bins)
+
+    @native
+    def on_shifts(self, block: int, strip: int, on_template: Vector, room: Room) -> Vector:
+        """With the row's sum held."""
+        if not self.table.is_bent[block]:
+            return on_template
+        slopes = self.prediction.template_slopes[self.table.cell_starts[strip] :]
+        multiply(room.third, on_template, slopes, self.table.bins_of(strip))
+        return room.third
+
+    @native
+    def add_through_shifts(self, panel: Vector, block: int, strip: int, on_shifts: Vector) -> None:
+        row = self.table.strip_rows[strip]
+        start = self.table.shift_starts[row]
+        add_shift_slopes(
+            panel,
+            on_shifts,
+            self._slot_slopes[self.table.slot_starts[block] :],
+            self.table.shift_slots[start:],
+            self.table.shift_columns[start:],
+            self.table.sizes[self.table.size_starts[strip] :],
+            self.table.shift_starts[row + 1] - start,
+            self.table.bins_of(strip),
+        )
+
+    @native
+    def add_row_slopes(self, by_column: Vector, block: int, strip: int, on_template: Vector, room: Room) -> None:
+        """Summed over the bins, and with the row's sum held."""
+        row = self.table.strip_rows[strip]
+        start = self.table.shift_starts[row]
+        add_summed_shift_slopes(
+            by_column,
+            self.on_shifts(block, strip, on_template, room),
+            self._slot_slopes[self.table.slot_starts[block] :],
+            self.table.shift_slots[start:],
+            self.table.shift_columns[start:],
+            self.table.sizes[self.table.size_starts[strip] :],
+            self.table.shift_starts[row + 1] - start,
+            self.table.bins_of(strip),
+        )
+
+    @native
+    def add_through_layer(self, panel: Vector, layer: int, on_layer: Vector, bins: int) -> None:
+        """For a layer that is no leaf."""
+        starts = self.table.dependency_starts[self.table.lane_starts[layer] :]
+        for b in range(bins):
+            weight = on_layer[b]
+            for k in range(starts[b], starts[b + 1]):
+                slope = self.formula_slopes[self.table.dependency_slopes[k]]
+                panel[self.table.dependency_columns[k] * bins + b] += weight * slope
+
+    # Once all blocks are done
+
+    @native
+    def add_column_gradients(self, by_variable: Vector) -> None:
         for column in range(self.pattern.column_starts[self.table.blocks]):
             by_variable[self.pattern.columns[column]] += self.column_gradients[column]
-        for bin_ in range(self.table.bins):
-            for leaf in range(self.pattern.leaf_starts[bin_], self.pattern.leaf_starts[bin_ + 1]):
-                by_variable[self.pattern.leaves[leaf]] += self.counts.slopes[bin_] * self.leaf_slopes[leaf]
+
+    @native
+    def add_layer_gradients(self, by_variable: Vector, are_leaves: bool) -> None:
+        """Those of the layers that are no leaves are also in the gradients of the columns."""
+        for tile in range(self.pattern.tile_starts[self.table.blocks]):
+            weights = self.counts.slopes[self.pattern.bin_starts[tile] :]
+            first = self.table.layer_starts[tile] if are_leaves else self.table.first_shared_layer(tile)
+            end = self.table.first_shared_layer(tile) if are_leaves else self.table.layer_starts[tile + 1]
+            for layer in range(first, end):
+                slopes = self.layer_slopes[self.table.lane_starts[layer] :]
+                variables = self.table.lane_variables[self.table.lane_starts[layer] :]
+                for b in range(self.pattern.bins(tile)):
+                    by_variable[variables[b]] += weights[b] * slopes[b]

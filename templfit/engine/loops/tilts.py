@@ -7,13 +7,16 @@ from typing import final
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.engine.loops.bins import UNIT_CURVE_COUNT, BinTable
+from templfit.engine.loops.bins import BinTable
+from templfit.engine.loops.crew import Room
 from templfit.engine.loops.curves import CURVE_TERMS, curve_values, is_inside
+from templfit.engine.loops.entries import add_summed_sizes
 from templfit.engine.loops.inverse import Inverse
+from templfit.engine.loops.panels import weigh_panel
 from templfit.engine.loops.pattern import Pattern
 from templfit.engine.loops.poisson import NUDGE
 from templfit.engine.loops.total import Total
-from templfit.engine.loops.vectors import Owner, add_scaled, copy, copy_scaled, fill, row_of
+from templfit.engine.loops.vectors import Owner, copy, dot, fill, multiply, row_of
 from templfit.engine.native import Index, Vector, as_vector, native
 
 NOT_CURVED = -1
@@ -31,29 +34,30 @@ class Grid(Owner):
     ranks: Index  # by variable: its place among those, or NOT_CURVED
     prior_weights: Vector  # of those: 1 / (2 sigma^2), or 0 without a Gaussian of their own
     factors: Vector  # [factors, places]
-    unit_values: Vector  # [curves, unit curves, places]
+    curves: Vector  # [slots, places]
 
 
 def curves_at(table: BinTable, places: Array) -> tuple[Array, Array]:
     """The last two fields of a grid."""
     size: int = len(places)
     runs = table.run_starts[table.blocks]
-    found = np.empty((table.factor_starts[runs], size)), np.empty((table.curves * UNIT_CURVE_COUNT, size))
-    scratch = np.array(places, np.float64), np.empty(max(table.room_size, UNIT_CURVE_COUNT))
+    slots = table.slot_starts[table.blocks]
+    found = np.empty((table.factor_starts[runs], size)), np.empty((slots, size))
+    scratch = np.array(places, np.float64), np.empty(table.room_size)
     grid = as_vector(scratch[0])
     values = as_vector(scratch[1])
     factors = as_vector(found[0])
-    unit_values = as_vector(found[1])
+    curves = as_vector(found[1])
     for run in range(runs):
         for place in range(size):
             _factors_at(table, run, grid[place], values)
             for k in range(table.factor_starts[run], table.factor_starts[run + 1]):
                 factors[k * size + place] = values[k - table.factor_starts[run]]
-    for curve in range(table.curves):
+    for slot in range(slots):
+        terms = row_of(table.slot_terms, slot, CURVE_TERMS)
         for place in range(size):
-            curve_values(values, table.unit_terms, UNIT_CURVE_COUNT, grid[place], table.curve_radii[curve])
-            for k in range(UNIT_CURVE_COUNT):
-                unit_values[(curve * UNIT_CURVE_COUNT + k) * size + place] = values[k]
+            curve_values(values, terms, 1, grid[place], table.slot_radii[slot])
+            curves[slot * size + place] = values[0]
     return found
 
 
@@ -79,7 +83,7 @@ class Tilts(Owner):
     _grid: Grid
     _inverse: Inverse
     _shift: Vector
-    _profile: Vector
+    _factor_weights: Vector  # in the order of the rows
     _slot_weights: Vector
 
     def __init__(self, total: Total, grid: Grid) -> None:
@@ -92,21 +96,21 @@ class Tilts(Owner):
         self.changes = self.zeros(grid.curved_count * grid.size)
         self.variances = self.zeros(grid.curved_count)
         self._shift = self.zeros(total.size)
-        self._profile = self.zeros(self._table.room_size)
+        self._factor_weights = self.zeros(self._table.scale_starts[self._table.row_starts[self._table.blocks]])
         self._slot_weights = self.zeros(self._table.room_size)
 
     @native
     def weigh_by_slopes(self) -> None:
         """Each bin has the slope of its term as its weight."""
         fill(self.changes, 0.0, self._grid.curved_count * self._grid.size)
-        weights = self._total.crew.room.by_factor
+        weights = self._total.crew.room.first
         for run in range(self._table.run_starts[self._table.blocks]):
             first = self._table.factor_starts[run]
             for k in range(self._table.factor_starts[run + 1] - first):
                 weights[k] = self._total.slopes.row_weights[self._table.factor_rows[first + k]]
             self._add_run(run, weights)
         for block in range(self._table.blocks):
-            self._add_slots(block, self._total.slopes.slot_weights[self._table.slot_starts[block] :])
+            self._add_slots(block, self._total.slopes.slot_weights[2 * self._table.slot_starts[block] :])
 
     @native
     def weigh_by_profiles(self) -> bool:
@@ -134,46 +138,42 @@ class Tilts(Owner):
             rank = self._grid.ranks[self._pattern.columns[self._pattern.column_starts[block] + i]]
             if rank != NOT_CURVED:
                 self.variances[rank] = self._inverse.covariance[i * width + i]
-        by_row = self._total.bending.partners
-        start = self._table.by_row_starts[block]
-        fill(by_row[start:], 0.0, self._table.by_row_starts[block + 1] - start)
-        fill(self._slot_weights, 0.0, self._table.slots(block))
-        for bin_ in range(self._pattern.bin_starts[block], self._pattern.bin_starts[block + 1]):
-            self._find_profile(block, bin_)
-            self._weigh_bin(block, bin_, by_row)
-        weights = self._total.crew.room.by_factor
+        first = self._table.scale_starts[self._table.row_starts[block]]
+        fill(self._factor_weights[first:], 0.0, self._table.scale_starts[self._table.row_starts[block + 1]] - first)
+        fill(self._slot_weights, 0.0, 2 * (self._table.slot_starts[block + 1] - self._table.slot_starts[block]))
+        for tile in range(self._pattern.tile_starts[block], self._pattern.tile_starts[block + 1]):
+            self._weigh_tile(block, tile, self._total.crew.room)
+        weights = self._total.crew.room.first
         for run in range(self._table.run_starts[block], self._table.run_starts[block + 1]):
             first = self._table.factor_starts[run]
             for k in range(self._table.factor_starts[run + 1] - first):
-                start = self._table.by_row_start(block, self._table.factor_rows[first + k])
-                weights[k] = by_row[start + self._table.run_columns[run]]
+                weights[k] = self._factor_weights[self._table.factor_places[first + k]]
             self._add_run(run, weights)
         self._add_slots(block, self._slot_weights)
 
     @native
-    def _find_profile(self, block: int, bin_: int) -> None:
-        """The weights of one bin, by column."""
+    def _weigh_tile(self, block: int, tile: int, room: Room) -> None:
         width = self._pattern.width(block)
-        by_column = self._total.crew.room.by_column
-        by_leaf = self._total.crew.room.by_leaf
-        first = self._pattern.leaf_starts[bin_]
-        copy(by_column, self._total.slopes.jacobian[self._table.by_bin_start(block, bin_) :], width)
-        copy(by_leaf, self._total.slopes.leaf_slopes[first:], self._pattern.leaf_starts[bin_ + 1] - first)
-        self._total.elimination.profile_leaves(block, bin_, by_leaf, by_column)
-        copy_scaled(self._profile, self._total.counts.bends[bin_], self._inverse.times(by_column, width), width)
-
-    @native
-    def _weigh_bin(self, block: int, bin_: int, by_row: Vector) -> None:
-        first = self._table.cell_starts[bin_]
-        for cell in range(first, self._table.cell_starts[bin_ + 1]):
-            target = by_row[self._table.by_row_start(block, self._table.cell_rows[cell]) :]
-            add_scaled(target, self._total.prediction.cell_yields[cell], self._profile, self._pattern.width(block))
-        unused = self._total.crew.room.by_column
-        multipliers = self._total.prediction.multipliers[first:]
-        if self._total.slopes.add_through_shifts(unused, block, bin_, multipliers, self._total.crew.room):
-            columns = self._table.slot_columns[self._table.slot_starts[block] :]
-            for slot in range(self._table.slots(block)):
-                self._slot_weights[slot] += self._total.crew.room.by_slot[slot] * self._profile[columns[slot]]
+        bins = self._pattern.bins(tile)
+        leaf_slopes = self._total.slopes.layer_slopes[self._table.lane_starts[self._table.layer_starts[tile]] :]
+        copy(room.panel, self._total.slopes.jacobian[self._table.panel_starts[tile] :], width * bins)
+        copy(room.by_leaf, leaf_slopes, self._pattern.depths[tile] * bins)
+        self._inverse.follow(tile, width, room)
+        profiles = room.panel
+        weigh_panel(profiles, self._total.counts.bends[self._pattern.bin_starts[tile] :], room.other_panel, width, bins)
+        for strip in range(self._table.strip_starts[tile], self._table.strip_starts[tile + 1]):
+            row = self._table.strip_rows[strip]
+            first = self._table.cell_starts[strip]
+            for k in range(self._table.scale_starts[row], self._table.scale_starts[row + 1]):
+                profile = row_of(profiles, self._table.scale_columns[k], bins)
+                self._factor_weights[k] += dot(profile, self._total.prediction.cell_yields[first:], bins)
+            on_shifts = self._total.slopes.on_shifts(block, strip, self._total.prediction.multipliers[first:], room)
+            sizes = self._table.sizes[self._table.size_starts[strip] :]
+            start = self._table.shift_starts[row]
+            for k in range(self._table.shift_starts[row + 1] - start):
+                multiply(room.first, on_shifts, row_of(profiles, self._table.shift_columns[start + k], bins), bins)
+                slots = self._table.shift_slots[start + k :]
+                add_summed_sizes(self._slot_weights, room.first, slots, row_of(sizes, k, 2 * bins), 1, bins)
 
     @native
     def _add_run(self, run: int, weights: Vector) -> None:
@@ -199,15 +199,17 @@ class Tilts(Owner):
     @native
     def _add_slots(self, block: int, weights: Vector) -> None:
         size = self._grid.size
+        places = self._grid.places
         first = self._table.slot_starts[block]
-        columns = self._pattern.columns[self._pattern.column_starts[block] :]
-        for k in range(self._table.slots(block)):
-            rank = self._grid.ranks[columns[self._table.slot_columns[first + k]]]
+        for slot in range(first, self._table.slot_starts[block + 1]):
+            rank = self._grid.ranks[self._table.slot_variables[slot]]
             if rank == NOT_CURVED:
                 continue
             changes = row_of(self.changes, rank, size)
-            amounts = row_of(self._grid.unit_values, self._table.slot_curves[first + k], size)
-            now = self._total.prediction.amounts[first + k]
-            weight = weights[k]
+            curves = row_of(self._grid.curves, slot, size)
+            odd_weight = weights[2 * (slot - first)]
+            even_weight = weights[2 * (slot - first) + 1]
+            odd = self._total.prediction.amounts[2 * slot]
+            even = self._total.prediction.amounts[2 * slot + 1]
             for place in range(size):
-                changes[place] += weight * (amounts[place] - now)
+                changes[place] += odd_weight * (places[place] - odd) + even_weight * (curves[place] - even)

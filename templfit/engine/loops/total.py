@@ -50,7 +50,7 @@ class Total(Objective):
         super().__init__(stiffness)
         self.pattern = table.pattern
         self.priors = priors
-        self.crew = Crew(table.room_size, self.pattern.is_large, self.guard)
+        self.crew = Crew(table.room_size, self.pattern.panel_size, self.pattern.is_large, self.guard)
         self.prediction = Prediction(table)
         self.counts = Counts(self.prediction)
         self.slopes = Slopes(self.prediction, self.counts)
@@ -93,7 +93,8 @@ class Total(Objective):
         copy(variables, x, self.size)
         if self._formula_count:
             self._formulas.evaluate(variables, softness, variables[self.size :])
-        self.prediction.update(softness, self.crew)
+        self.prediction.softness = softness
+        self.crew.run(self.prediction, self.prediction.table.blocks)
         self._has_predicted = True
 
     @native
@@ -129,7 +130,9 @@ class Total(Objective):
         self._finish_gradient()
         first = self.pattern.matrix_starts[self.prediction.table.blocks]
         copy(self.hessian.matrices[first:], self.priors.precisions, self.priors.precision_starts[self.priors.blocks])
+        copy(self.hessian.formula_slopes, self.slopes.formula_slopes, self.pattern.dependency_count())
         if self._formula_count and is_exact:
+            self.slopes.add_layer_gradients(self._by_variable, False)
             self._formulas.bend(self._by_variable[self.size :], self.hessian.formula_bending)
         else:
             fill(self.hessian.formula_bending, 0.0, self.pattern.argument_count * self.pattern.argument_count)
@@ -141,16 +144,15 @@ class Total(Objective):
         self.priors.differentiate(x, self.auxiliary, softness, is_exact, self._by_variable, self.hessian.extra)
         fill(self._by_variable[self.size :], 0.0, self._formula_count)
         self.counts.differentiate(is_exact)
-        self.slopes.begin()
+        if self._formula_count:
+            self._formulas.differentiate(self.slopes.formula_slopes)
 
     @native
     def _finish_gradient(self) -> None:
-        self.slopes.add_gradient(self._by_variable)
+        self.slopes.add_column_gradients(self._by_variable)
+        self.slopes.add_layer_gradients(self._by_variable, True)
         copy(self.gradient, self._by_variable, self.size)
-        if not self._formula_count:
-            return
-        slopes = self.hessian.formula_slopes
-        self._formulas.differentiate(slopes)
+        slopes = self.slopes.formula_slopes
         for formula in range(self._formula_count):
             for k in range(self.pattern.dependency_starts[formula], self.pattern.dependency_starts[formula + 1]):
                 self.gradient[self.pattern.dependencies[k]] += self._by_variable[self.size + formula] * slopes[k]

@@ -18,7 +18,7 @@ class Owner:
         self._arrays = []
 
     def _kept(self, values: ArrayLike, kind: type) -> Array:
-        array = np.ascontiguousarray(values, kind)
+        array: Array = np.ascontiguousarray(values, kind)
         if not array.flags.aligned:  # as one that came over a network may not be
             array = array.copy()
         self._arrays.append(array)
@@ -91,18 +91,40 @@ def add_scaled(target: Vector, factor: float, source: Vector, size: int) -> None
 
 
 @native
+def multiply(target: Vector, left: Vector, right: Vector, size: int) -> None:
+    for k in range(size):
+        target[k] = left[k] * right[k]
+
+
+@native
+def add_products(target: Vector, left: Vector, right: Vector, size: int) -> None:
+    for k in range(size):
+        target[k] += left[k] * right[k]
+
+
+@native
+def total_of(values: Vector, size: int) -> float:
+    total = 0.0
+    for k in range(size):
+        total += values[k]
+    return total
+
+
+@native
 def dot(left: Vector, right: Vector, size: int) -> float:
-    """Four running sums fill one vector register."""
+    """Four running sums fill one vector register. Each takes two products at a time, so that it seldom waits."""
+    if size == 1:
+        return left[0] * right[0]
     first = 0.0
     second = 0.0
     third = 0.0
     fourth = 0.0
-    whole = size - (size & 3)
-    for k in range(0, whole, 4):
-        first += left[k] * right[k]
-        second += left[k + 1] * right[k + 1]
-        third += left[k + 2] * right[k + 2]
-        fourth += left[k + 3] * right[k + 3]
+    whole = size - (size & 7)
+    for k in range(0, whole, 8):
+        first += left[k] * right[k] + left[k + 4] * right[k + 4]
+        second += left[k + 1] * right[k + 1] + left[k + 5] * right[k + 5]
+        third += left[k + 2] * right[k + 2] + left[k + 6] * right[k + 6]
+        fourth += left[k + 3] * right[k + 3] + left[k + 7] * right[k + 7]
     total = (first + third) + (second + fourth)
     for k in range(whole, size):
         total += left[k] * right[k]

@@ -7,12 +7,13 @@ import numpy as np
 from templfit.base.arrays import Array
 
 CONSTANT = np.array([1.0, 0, 0, 0, 0, 0, 0, 1, 0, 1, 0])
-IDENTITY, SMOOTH_ABS, PARABOLA = range(3)
+IDENTITY, SMOOTH_ABS, PARABOLA, NO_CURVE = range(4)
 UNIT_CURVES = np.array(
     [
         [0, 1, 0, 0, 0, 0, 0, 0, 1, 0, 1],
         [0, 0, 15 / 8, 0, -10 / 8, 0, 3 / 8, 0, -1, 0, 1],
         [0, 0, 1, 0, 0, 0, 0, -1, -2, -1, 2],
+        [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0],
     ]
 )
 RADII = {

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from templfit.base.arrays import Array, joined, starts_of
-from templfit.engine.compiled import CURVE_TERMS, UNIT_CURVE_COUNT
-from templfit.likelihood.binned.curves import FREE, factor_curves
+from templfit.base.arrays import Array, firsts_of, joined
+from templfit.engine.compiled import CURVE_TERMS
+from templfit.likelihood.binned.curves import FREE, UNIT_CURVES, factor_curves
 from templfit.likelihood.binned.layout import Layout
 
 
@@ -20,13 +20,16 @@ class Runs:
 
         keys = (layout.row_blocks[rows] * layout.variables + variables) * len(kinds) + kind_of
         order = keys.argsort(kind="stable")
-        firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        firsts = firsts_of(keys[order])
         self.factor_starts = np.append(firsts, len(keys))
         self.factor_rows = rows[order]
+        self.factor_places = order
+        self.scale_starts = np.searchsorted(rows, np.arange(len(layout.rows) + 1))
+        self.scale_columns = layout.columns_of(layout.row_blocks[rows], variables)
         self.variables = variables[order[firsts]]
         blocks = layout.row_blocks[self.factor_rows[firsts]]
         self.starts = np.searchsorted(blocks, np.arange(len(layout.blocks) + 1))
-        self.columns = layout.columns_of(blocks, self.variables)
+        self.columns = self.scale_columns[order[firsts]]
 
         kind_of = kind_of[order]
         hi = joined([item.hi for item in items], float)[order]
@@ -52,34 +55,24 @@ class Runs:
 
 
 class Slots:
-    """``sizes`` has a matrix [bins, slots] for each row that shifts, from its entry of ``row_starts`` on."""
-
     def __init__(self, layout: Layout) -> None:
         items = [item for row in layout.rows for item in row.shifts]
         lengths = np.array([len(item.variables) for item in items], int)
-        item_counts = np.array([len(row.shifts) for row in layout.rows], int)
-        item_rows = np.arange(len(layout.rows)).repeat(item_counts)
+        rows = np.arange(len(layout.rows)).repeat([len(row.shifts) for row in layout.rows]).repeat(lengths)
         variables = joined([item.variables for item in items], int)
-        radii, radius_of = np.unique(np.array([item.radius for item in items]), return_inverse=True)
-        curves, curve_of = np.unique(radius_of.repeat(lengths) * layout.variables + variables, return_inverse=True)
-        self.curve_variables = curves % layout.variables
-        self.curve_radii = radii[curves // layout.variables]
+        kinds: dict[tuple[int, float], int] = {}
+        kind_of = np.array([kinds.setdefault((item.curve, item.radius), len(kinds)) for item in items], int)
+        kind_of = kind_of.repeat(lengths)
 
-        unit_curves = UNIT_CURVE_COUNT * len(curves)
-        unit_of = UNIT_CURVE_COUNT * curve_of + np.array([item.curve for item in items], int).repeat(lengths)
-        entry_blocks = layout.row_blocks[item_rows].repeat(lengths)
-        slots, slot_of = np.unique(entry_blocks * unit_curves + unit_of, return_inverse=True)
-        blocks, self.curves = np.divmod(slots, unit_curves)
-        self.starts = np.searchsorted(blocks, np.arange(len(layout.blocks) + 1))
-        self.columns = layout.columns_of(blocks, self.curve_variables[self.curves // UNIT_CURVE_COUNT])
+        blocks = layout.row_blocks[rows]
+        keys = (blocks * layout.variables + variables) * len(kinds) + kind_of
+        _, firsts, slots = np.unique(keys, return_index=True, return_inverse=True)
+        self.starts = np.searchsorted(blocks[firsts], np.arange(len(layout.blocks) + 1))
+        self.variables = variables[firsts]
+        self.columns = layout.columns_of(blocks[firsts], self.variables)
+        self.radii = np.array([radius for _, radius in kinds])[kind_of[firsts]]
+        self.terms = UNIT_CURVES[np.array([curve for curve, _ in kinds], int)[kind_of[firsts]]]
 
-        self.row_widths = np.where(item_counts > 0, np.diff(self.starts)[layout.row_blocks], 0)
-        self.row_starts = starts_of(self.row_widths * np.array([len(row.nominal) for row in layout.rows], int))
-        self.sizes = np.zeros(self.row_starts[-1])
-        places = slot_of - self.starts[entry_blocks]
-        ends = lengths.cumsum().tolist()
-        row_starts = self.row_starts.tolist()
-        for item, row, end in zip(items, item_rows.tolist(), ends, strict=True):
-            count, bins = item.sizes.shape
-            of_row = self.sizes[row_starts[row] : row_starts[row + 1]].reshape(bins, -1)
-            of_row[:, places[end - count : end]] += item.sizes.T
+        self.shift_starts = np.searchsorted(rows, np.arange(len(layout.rows) + 1))
+        self.shift_slots = slots - self.starts[blocks]
+        self.shift_columns = self.columns[slots]

@@ -9,15 +9,16 @@ from functools import cached_property
 
 import numpy as np
 
-from templfit.base.arrays import Array, joined, starts_of
+from templfit.base.arrays import Array, distinct, joined, starts_of
 from templfit.base.errors import InputError
 from templfit.engine.compiled import LARGE_MATRIX
-from templfit.likelihood.binned.rows import Region, Row
+from templfit.likelihood.binned.rows import NO_PARAMETER, Region, Row
+from templfit.likelihood.formulas import Formulas
 
 MAX_NUMBERS = 1_000_000_000  # in the dense arrays of all blocks
 # Costs of an exact step, in multiplications.
 _BLOCK_COST = 3_000  # whatever its size
-_CELL_PASSES = 10  # over the columns, for each cell
+_LINE_PASSES = 10  # over the columns, for each bin and each row
 _MATRIX_PASSES = 12  # over a block's matrix, to clear it, copy it and add it to the root
 # A matrix of low rank pays if there are fewer bins than this for each parameter, and its Jacobian is this small.
 _FEW_BINS = 0.6
@@ -31,6 +32,7 @@ class Layout:
     columns: list[Array]  # of each block
     private: list[int]  # how many of them are
     variables: int
+    has_low_rank: bool  # whether a matrix of low rank steers the fits
 
     @cached_property
     def regions(self) -> list[Region]:
@@ -67,16 +69,20 @@ class Layout:
         return columns
 
 
-def has_few_bins(bins: int, parameters: int) -> bool:
-    return bins < _FEW_BINS * parameters and bins * parameters < _SMALL_JACOBIAN
-
-
-def plan_layout(regions: list[Region], always_shared: Array, variables: int, wants_low_rank: bool) -> Layout:
-    users = np.bincount(joined([region.variables for region in regions], int), minlength=variables)
+def plan_layout(regions: list[Region], formulas: Formulas, size: int, elsewhere: Sequence[Array]) -> Layout:
+    """There are ``size`` parameters. Those ``elsewhere`` are in the blocks of other terms."""
+    variables = size + len(formulas)
+    always_shared = joined([formulas.arguments, np.arange(size, variables), *elsewhere], int)
+    members = [_members(region, formulas) for region in regions]
+    users = np.bincount(joined(members, int), minlength=variables)
     used = np.flatnonzero(users)
     users[always_shared] = 2
     together = _cost(regions, len(used)) + _root_cost(len(used))
-    apart = sum(_cost([region], len(region.variables)) for region in regions) + _root_cost(int((users > 1).sum()))
+    apart = sum(_cost([region], len(own)) for region, own in zip(regions, members, strict=True))
+    apart += _root_cost(int((users > 1).sum()))
+    bins = sum(len(region.bins) for region in regions)
+    has_few_bins = bins < _FEW_BINS * size and bins * size < _SMALL_JACOBIAN
+    wants_low_rank = has_few_bins and not formulas and not elsewhere
     if regions and together <= (_LOW_RANK_GAIN * apart if wants_low_rank else apart):
         blocks = [regions]
         members = [used]
@@ -84,20 +90,30 @@ def plan_layout(regions: list[Region], always_shared: Array, variables: int, wan
         users[always_shared] = 2
     else:
         blocks = [[region] for region in regions]
-        members = [region.variables for region in regions]
     if len(blocks) == 1 and len(used) >= LARGE_MATRIX:
         users[:] = 2  # The root is what LAPACK solves with.
     is_private = users == 1
     columns = [np.concatenate([own[is_private[own]], own[~is_private[own]]]) for own in members]
-    layout = Layout(blocks, columns, [int(is_private[own].sum()) for own in members], variables)
+    layout = Layout(
+        blocks, columns, [int(is_private[own].sum()) for own in members], variables, wants_low_rank and len(blocks) == 1
+    )
     _check_size(layout)
     return layout
 
 
+def _members(region: Region, formulas: Formulas) -> Array:
+    """The variables that scale or shift its rows, and the parameters behind those that differ by bin."""
+    parts = [item.variables for row in region.rows for item in row.effects]
+    if by_bin := [variables for row in region.rows for variables in row.bin_variables]:
+        variables = np.concatenate(by_bin)
+        parts.append(formulas.behind(variables[variables != NO_PARAMETER]).parameters)
+    return distinct(joined(parts, int))
+
+
 def _cost(regions: Sequence[Region], width: int) -> float:
     bins = sum(len(region.bins) for region in regions)
-    cells = sum(len(region.bins) * len(region.rows) for region in regions)
-    return _BLOCK_COST + _CELL_PASSES * cells * width + (bins + _MATRIX_PASSES) * width**2
+    rows = sum(len(region.rows) for region in regions)
+    return _BLOCK_COST + _LINE_PASSES * (bins + rows) * width + (bins + _MATRIX_PASSES) * width**2
 
 
 def _root_cost(size: int) -> float:
@@ -107,12 +123,11 @@ def _root_cost(size: int) -> float:
 def _numbers(layout: Layout) -> Iterator[int]:
     """About how many the arrays of each block hold."""
     for block, width in zip(layout.blocks, layout.widths.tolist(), strict=True):
-        shifted = sum(len(row.nominal) for region in block for row in region.rows if row.shifts)
         lines = sum(len(region.bins) + len(region.rows) for region in block)
-        yield width * (2 * shifted + lines + 4 * width)
+        yield width * (3 * lines + 4 * width)
 
 
 def _check_size(layout: Layout) -> None:
     numbers = sum(_numbers(layout))
     if numbers > MAX_NUMBERS:
-        raise InputError(f"bins times samples times systematics need {numbers:,} numbers; the limit is {MAX_NUMBERS:,}")
+        raise InputError(f"bins and samples times systematics need {numbers:,} numbers; the limit is {MAX_NUMBERS:,}")

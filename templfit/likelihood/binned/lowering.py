@@ -10,7 +10,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, located
 from templfit.expression import Expression, parse, quote
-from templfit.likelihood.binned.curves import ADJUSTABLE, IDENTITY, PARABOLA, RADII, SMOOTH_ABS
+from templfit.likelihood.binned.curves import ADJUSTABLE, NO_CURVE, PARABOLA, RADII, SMOOTH_ABS
 from templfit.likelihood.binned.rows import NO_PARAMETER, Factors, Region, Row, Shifts, free_factors
 from templfit.likelihood.formulas import Formulas
 from templfit.likelihood.parameters import Parameters
@@ -31,6 +31,8 @@ from templfit.model.samples import Sample
 
 if TYPE_CHECKING:
     from templfit.likelihood.analytic.bins import PdfBins
+
+_MOST_BIN_ARGUMENTS = 100  # Each is a column in every bin of its region.
 
 
 class Lowering:
@@ -91,13 +93,16 @@ class Lowering:
                     if len(variables) == 1:
                         free += variables
                     else:
-                        row.bin_factors.append([free_factors([variable]) for variable in variables])
+                        row.bin_variables.append(np.array(variables))
+                        row.bin_arguments += len({name for formula in formulas for name in formula.names})
                 case BinFactors(name):
                     first = self._index[name] + self.declared.sets[name].offsets.get(channel.name, 0)
                     row.gammas.append(np.arange(first, first + channel.bins))
                 case TemplateSum(base, weights, templates):
                     variables = [self.formulas.add(weight) for weight in weights]
-                    row.shifts.append(Shifts(IDENTITY, 1.0, np.array(variables), templates))
+                    row.shifts.append(
+                        Shifts(NO_CURVE, 1.0, np.array(variables), np.stack([templates, 0 * templates], 1))
+                    )
                     row.nominal = base
                 case _:
                     assert_never(effect)
@@ -117,7 +122,7 @@ class Lowering:
             self.edge_finders.append(BinEdges(integrals.compiled, integrals.edges))
         if integrals.index.size:
             self.pdf_samples.append(integrals)
-            row.bin_factors.append([free_factors([k]) for k in self.formulas.add_family(integrals, channel.bins)])
+            row.bin_variables.append(np.array(self.formulas.add_family(integrals, channel.bins)))
         else:
             row.nominal *= np.ravel(integrals.at_start)
 
@@ -136,14 +141,15 @@ class Lowering:
             if interpolation.scheme in MULTIPLYING:
                 row.bin_factors.append(_bin_factors(interpolation, variables[positions], hi, lo, nominal))
                 continue
-            up = interpolation.scale * _change(hi, nominal, row.logarithmic)
-            down = interpolation.scale * _change(lo, nominal, row.logarithmic)
-            real = (np.abs(up) + np.abs(down)).any(axis=1)
+            up = interpolation.scale / 2 * _change(hi, nominal, row.logarithmic)
+            down = interpolation.scale / 2 * _change(lo, nominal, row.logarithmic)
+            sizes = np.empty((len(up), 2, len(nominal)))
+            np.subtract(up, down, out=sizes[:, 0])
+            np.add(up, down, out=sizes[:, 1])
+            real = sizes.any(axis=(1, 2))
+            curve = PARABOLA if interpolation.scheme == "quadratic" else SMOOTH_ABS
             if real.any():
-                moving = variables[positions[real]]
-                even_curve = PARABOLA if interpolation.scheme == "quadratic" else SMOOTH_ABS
-                row.shifts.append(Shifts(IDENTITY, 1.0, moving, (up[real] - down[real]) / 2))
-                row.shifts.append(Shifts(even_curve, _radius(interpolation), moving, (up[real] + down[real]) / 2))
+                row.shifts.append(Shifts(curve, _radius(interpolation), variables[positions[real]], sizes[real]))
 
     def _add_bin_errors(self, channel: Channel, region: Region) -> None:
         plan = self.declared.bin_errors.get(channel.name)
@@ -206,26 +212,31 @@ class Lowering:
 
 
 def _take_out_spread(channel: Channel, region: Region, spread: Array) -> None:
-    """A parameter that is not confined to its bin cannot be eliminated there, so it becomes an ordinary factor."""
+    """A parameter that is not confined to its bin cannot be eliminated there, so it counts as a formula does."""
     additive = [region.pooled, *(row.error_parameters for row in region.rows)]
     if any(spread[index].any() for index in additive if index is not None):
         raise InputError(f"channel {channel.name!r}: auto_mc_stats parameters cannot enter formulas or correlations")
     for row in region.rows:
         for place, index in enumerate(row.gammas):
             if spread[index].any():
-                row.bin_factors.append([free_factors([k] if spread[k] else []) for k in index])
+                row.bin_variables.append(np.where(spread[index], index, NO_PARAMETER))
+                row.bin_arguments += int(spread[index].sum())
                 row.gammas[place] = np.where(spread[index], NO_PARAMETER, index)
 
 
 def _split(channel: Channel, region: Region) -> list[Region]:
-    """Factors that differ by bin and are not per-bin parameters make each bin a region of its own."""
-    if not any(row.bin_factors for row in region.rows):
+    """Each bin is a region of its own if the scales differ by bin, or if together they would need too many columns."""
+    # A formula scales a sample's errors too, so then it is part of the scale.
+    scales_differ = any(row.bin_factors or (row.bin_variables and row.errors is not None) for row in region.rows)
+    is_wide = sum(row.bin_arguments for row in region.rows) > _MOST_BIN_ARGUMENTS
+    is_renormalised = any(row.total is not None and row.shifts for row in region.rows)
+    if not scales_differ and (is_renormalised or not is_wide):
         return [region]
     for sample, row in zip(channel.samples, region.rows, strict=True):
         if channel.bins == 1 or row.total is None:
             continue
         if row.shifts:
-            cause = "a template with a 'total' cannot share a channel with per-bin formulas or shared bin factors"
+            cause = "a template with a 'total' cannot share a channel with scales that differ by bin"
             raise InputError(f"{channel.place(sample)}: {cause}")
         # A single bin cannot see the total, but without shifts the scale to it is a constant.
         floored = np.maximum(row.nominal, row.floor)

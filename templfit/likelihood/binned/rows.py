@@ -5,7 +5,6 @@ A *variable* is a parameter, or the value of a formula. Formulas are numbered af
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -33,7 +32,7 @@ def free_factors(variables: Sequence[int] | Array) -> Factors:
 
 @dataclass(frozen=True)
 class Shifts:
-    """Template shifts ``sizes[n, bins] * curve(variables[n])``."""
+    """Template shifts ``sizes[n, 0] * variables[n] + sizes[n, 1] * curve(variables[n])``, each for all bins."""
 
     curve: int
     radius: float
@@ -49,7 +48,9 @@ class Row:
     factors: list[Factors] = field(default_factory=list)
     shifts: list[Shifts] = field(default_factory=list)
     gammas: list[Array] = field(default_factory=list)  # a parameter for each bin, or NO_PARAMETER
-    bin_factors: list[list[Factors]] = field(default_factory=list)  # for each such modifier, a factor for each bin
+    bin_variables: list[Array] = field(default_factory=list)  # the same, but formulas or shared with other bins
+    bin_arguments: int = 0  # about how many parameters are behind those
+    bin_factors: list[list[Factors]] = field(default_factory=list)  # for each such modifier, factors for each bin
     gain: Array | None = None  # constant factors, by bin
     errors: Array | None = None
     error_parameters: Array | None = None  # each adds itself times the error; or NO_PARAMETER
@@ -63,15 +64,18 @@ class Row:
 
     def single_bin(self, position: int) -> "Row":
         part = slice(position, position + 1)
+        variables = [by_bin[position] for by_bin in self.bin_variables if by_bin[position] != NO_PARAMETER]
+        free = [free_factors(variables)] if variables else []
         return replace(
             self,
             nominal=self.nominal[part],
             gain=_sliced(self.gain, part),
             errors=_sliced(self.errors, part),
             error_parameters=_sliced(self.error_parameters, part),
-            factors=self.factors + [by_bin[position] for by_bin in self.bin_factors],
-            shifts=[replace(item, sizes=item.sizes[:, part]) for item in self.shifts],
+            factors=[*self.factors, *free, *(by_bin[position] for by_bin in self.bin_factors)],
+            shifts=[replace(item, sizes=item.sizes[..., part]) for item in self.shifts],
             gammas=[index[part] for index in self.gammas],
+            bin_variables=[],
             bin_factors=[],
         )
 
@@ -83,12 +87,6 @@ class Region:
     bins: Array  # positions among all bins of the model
     rows: list[Row]
     pooled: Array | None = None  # for each bin a parameter that adds itself times the total error; or NO_PARAMETER
-
-    @cached_property
-    def variables(self) -> Array:
-        """Those that scale or shift a row."""
-        parts = [item.variables for row in self.rows for item in row.effects]
-        return np.unique(np.concatenate([np.zeros(0, int), *parts]))
 
     def pooled_or_none(self) -> Array:
         return np.full(len(self.bins), NO_PARAMETER) if self.pooled is None else self.pooled

@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from templfit.base.arrays import Array, starts_of
+from templfit.base.arrays import Array, distinct, starts_of
 from templfit.engine.compiled import NOTHING, cell_yields_at, profiled_slopes, slopes_at
-from templfit.likelihood.binned.cells import Cells
+from templfit.likelihood.binned.table import Tabulation
 from templfit.likelihood.counts import Bins
 from templfit.likelihood.curvature import BlockFactorisation
 from templfit.likelihood.data import Data
@@ -19,18 +19,17 @@ from templfit.likelihood.protocol import Factorisation
 class SampleSums:
     """``weights`` has for each channel [sums, samples]. Results have for each [..., sums, bins + 1], the total last."""
 
-    def __init__(self, kernel: Kernel, cells: Cells, bins: Bins, samples: Sequence[int]) -> None:
+    def __init__(self, kernel: Kernel, tabulation: Tabulation, bins: Bins, samples: Sequence[int]) -> None:
         self._kernel = kernel
-        self._cells = cells
+        self._cell_bins = tabulation.cell_bins
+        self._cell_samples = tabulation.cell_samples
         self._positions = np.asarray(kernel.table.positions)
         self._channels = bins.channels
         self._samples = samples  # how many each channel has
         self._bin_starts = np.array([*(own.start for own in bins.channels.values()), bins.size])
 
-    @cached_property
-    def _bin_channels(self) -> Array:
-        """In the table's order of bins."""
-        channels: Array = np.searchsorted(self._bin_starts, self._positions, "right") - 1
+    def _channels_of(self, bins: Array) -> Array:
+        channels: Array = np.searchsorted(self._bin_starts, bins, "right") - 1
         return channels
 
     @cached_property
@@ -40,9 +39,9 @@ class SampleSums:
 
     @cached_property
     def _cell_places(self) -> Array:
-        channels = self._bin_channels[self._cells.bins]
-        bins = self._positions[self._cells.bins] - self._bin_starts[channels]
-        places: Array = self._yield_starts[channels] + self._cells.samples * np.diff(self._bin_starts)[channels] + bins
+        channels = self._channels_of(self._cell_bins)
+        bins = self._cell_bins - self._bin_starts[channels]
+        places: Array = self._yield_starts[channels] + self._cell_samples * np.diff(self._bin_starts)[channels] + bins
         return places
 
     def values(self, x: Array, weights: Sequence[Array]) -> list[Array]:
@@ -65,7 +64,8 @@ class SampleSums:
         """At one point and to first order, from a factorisation of the model's Hessian. The cost is linear in bins."""
         assert isinstance(inverse, BlockFactorisation)
         table = self._kernel.table
-        sums = _Variances(self._bin_channels, np.asarray(table.pattern.bin_starts), max(map(len, weights)))
+        bin_starts = np.take(table.pattern.bin_starts, table.pattern.tile_starts)
+        sums = _Variances(self._channels_of(self._positions), bin_starts, max(map(len, weights)))
         row_weights = self._row_weights(weights)
         no_data = Data(np.zeros((1, table.bins)), x[None])
         with self._kernel.room_for(no_data, no_data.counts) as room, np.errstate(all="ignore"):
@@ -75,9 +75,9 @@ class SampleSums:
                 slopes, of_leaves = profiled_slopes(room.total, inverse.eliminations[0], block, of_rows)
                 sums.add_block(block, slopes, of_leaves, inverse)
             sums.add_split_channels(inverse)
-        by_bin = sums.by_bin[self._positions.argsort()]
+        by_bin = sums.by_bin[:, self._positions.argsort()]
         return [
-            np.column_stack([by_bin[bins, : len(matrix)].T, total[: len(matrix)]])
+            np.column_stack([by_bin[: len(matrix), bins], total[: len(matrix)]])
             for matrix, bins, total in zip(weights, self._channels.values(), sums.totals, strict=True)
         ]
 
@@ -87,8 +87,11 @@ class SampleSums:
         by_sample = np.zeros((max(map(len, weights)), sample_starts[-1]))
         for matrix, (start, end) in zip(weights, pairwise(sample_starts), strict=True):
             by_sample[: len(matrix), start:end] = matrix
-        row_samples = np.zeros(self._kernel.table.row_starts[-1], int)  # A row without cells may take any.
-        row_samples[self._cells.rows] = sample_starts[self._bin_channels[self._cells.bins]] + self._cells.samples
+        table = self._kernel.table
+        firsts = np.asarray(table.cell_starts)[:-1]  # of each strip
+        samples = sample_starts[self._channels_of(self._cell_bins[firsts])] + self._cell_samples[firsts]
+        row_samples = np.zeros(table.row_starts[table.blocks], int)  # A row without cells may take any.
+        row_samples[np.asarray(table.strip_rows)] = samples
         return by_sample[:, row_samples]
 
 
@@ -99,7 +102,7 @@ class _Variances:
         self._bin_channels = bin_channels
         self._bin_starts = bin_starts
         self._channel_sizes = np.bincount(bin_channels)
-        self.by_bin = np.empty((len(bin_channels), sums))
+        self.by_bin = np.empty((sums, len(bin_channels)))
         self.totals = np.zeros((len(self._channel_sizes), sums))
         self._split: dict[int, Array] = {}  # the slopes [sums, variables] of channels that lie in several blocks
 
@@ -107,14 +110,13 @@ class _Variances:
         pattern = inverse.eliminations[0].pattern
         covariance = inverse.inverses[0].of_block(block)
         bins = slice(self._bin_starts[block], self._bin_starts[block + 1])
-        self.by_bin[bins] = of_leaves + np.vecdot(slopes @ covariance, slopes)
+        self.by_bin[:, bins] = of_leaves + np.vecdot(slopes @ covariance, slopes)
         channels = self._bin_channels[bins]
-        firsts = np.flatnonzero(np.diff(channels, prepend=-1)).tolist()
-        for first, end in pairwise([*firsts, len(channels)]):
-            channel = channels[first]
-            summed = slopes[first:end].sum(axis=0)
-            self.totals[channel] += of_leaves[first:end].sum(axis=0)
-            if end - first == self._channel_sizes[channel]:
+        for channel in distinct(channels).tolist():
+            is_inside = channels == channel
+            summed = is_inside.astype(float) @ slopes
+            self.totals[channel] += of_leaves @ is_inside
+            if is_inside.sum() == self._channel_sizes[channel]:
                 self.totals[channel] += np.vecdot(summed @ covariance, summed)
                 continue
             if channel not in self._split:

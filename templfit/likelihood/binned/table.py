@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from templfit.base.arrays import Array, joined, starts_of
+from templfit.base.arrays import Array, joined, ranks, starts_of
 from templfit.engine.compiled import BinTable
-from templfit.likelihood.binned.cells import Cells
-from templfit.likelihood.binned.curves import UNIT_CURVES
+from templfit.likelihood.binned.cells import Cells, Links
 from templfit.likelihood.binned.effects import Runs, Slots
-from templfit.likelihood.binned.layout import Layout, has_few_bins, plan_layout
+from templfit.likelihood.binned.layout import Layout, plan_layout
 from templfit.likelihood.binned.rows import Region
+from templfit.likelihood.binned.tiles import Layers, Strips, Tiles
 from templfit.likelihood.counts import Bins
 from templfit.likelihood.formulas import Formulas
 from templfit.likelihood.pattern import BinBlocks, pattern_of
@@ -23,64 +23,56 @@ class Tabulation:
         self, regions: list[Region], bins: Bins, size: int, formulas: Formulas, others: Sequence[Array]
     ) -> None:
         """There are ``size`` parameters. ``others`` has those of each block of the other terms."""
-        variables = size + len(formulas)
-        always_shared = joined([formulas.arguments, np.arange(size, variables), *others], int)
-        wants_low_rank = has_few_bins(bins.size, size) and not formulas and not others
-        layout = plan_layout(regions, always_shared, variables, wants_low_rank)
-        self.has_low_rank = wants_low_rank and len(layout.blocks) == 1
-
+        layout = plan_layout(regions, formulas, size, others)
+        self.has_low_rank = layout.has_low_rank
         runs = Runs(layout)
         slots = Slots(layout)
-        cells = Cells(layout, slots)
-        self.cells = cells
-        interpolated = np.concatenate([runs.variables[runs.is_interpolated], slots.curve_variables])
+        cells = Cells(layout)
+        links = Links(layout, cells)
+        tiles = Tiles(layout, cells, links)
+        strips = Strips(layout, cells, tiles)
+        layers = Layers(layout, cells, links, tiles, strips, formulas)
+
+        interpolated = np.concatenate([runs.variables[runs.is_interpolated], slots.variables])
         self.curved = np.flatnonzero(np.bincount(interpolated, minlength=1)[:size])  # the parameters that are
-
-        leaves = np.diff(starts_of(cells.leaf_counts)[starts_of(layout.bin_counts)])
-        lines = layout.bin_counts + leaves + layout.row_counts + layout.widths
-        self.numbers = int(len(cells.rows) + len(cells.link_cells) + lines @ layout.widths)  # that one point takes
-        blocks = BinBlocks(layout.columns, layout.private, layout.bin_counts.tolist(), cells.leaf_counts, cells.leaves)
-        pattern = pattern_of(blocks, others, size, formulas, self.numbers + len(slots.sizes) > _WORTH_THREADS)
-
         positions = joined([region.bins for region in layout.regions], int)
+        self.cell_bins = positions[cells.bins[strips.sources]]
+        self.cell_samples = ranks(cells.row_regions)[cells.rows[strips.sources]]
+        is_filled = np.bincount(positions[cells.bins], cells.is_filled, bins.size) > 0
+        self.never_filled = ~is_filled & (bins.floors <= 0)  # the bins whose yield is zero whatever the parameters
+
+        panels = layout.widths[tiles.blocks] * tiles.bins
+        matrices = (layout.row_counts + layout.widths) @ layout.widths + (1 + layers.depths) @ panels
+        self.numbers = int(len(strips.sources) + len(layers.link_errors) + matrices)  # that one point takes
+        blocks = BinBlocks(layout.columns, layout.private, tiles.blocks, tiles.bins, layers.depths, layers.leaves)
+        pattern = pattern_of(blocks, others, size, formulas, self.numbers + len(strips.sizes) > _WORTH_THREADS)
+
+        positions = positions[tiles.order]
         is_logarithmic = np.array([row.logarithmic for row in layout.rows], bool)
         row_floors = np.array([row.floor for row in layout.rows], float)
         totals = np.array([np.nan if row.total is None else row.total for row in layout.rows])
         has_total = ~np.isnan(totals)
-        slot_counts = np.diff(slots.starts)
-        sizes = np.concatenate([layout.row_counts, slot_counts, np.diff(cells.starts), np.diff(runs.factor_starts)])
+        lengths = np.concatenate([layout.row_counts, 2 * np.diff(slots.starts), np.diff(runs.factor_starts)])
         self.table = BinTable(
             pattern=pattern,
             blocks=len(layout.blocks),
             bins=bins.size,
-            curves=len(slots.curve_radii),
-            room_size=int(sizes.max(initial=max(pattern.room_size, bins.size if self.has_low_rank else 0))),
+            room_size=int(lengths.max(initial=max(pattern.room_size, bins.size if self.has_low_rank else 1))),
             row_starts=starts_of(layout.row_counts),
             run_starts=runs.starts,
             slot_starts=slots.starts,
             by_row_starts=starts_of(layout.row_counts * layout.widths),
-            by_bin_starts=starts_of(layout.bin_counts * layout.widths),
-            by_row_slot_starts=starts_of(layout.row_counts * slot_counts),
             is_bent=_any_by_block(layout, is_logarithmic | (row_floors > -np.inf) | has_total),
             is_renormalised=_any_by_block(layout, has_total),
             is_logarithmic=is_logarithmic,
             row_floors=row_floors,
             totals=totals,
             per_totals=np.divide(1, totals, out=np.zeros(len(totals)), where=has_total & (totals != 0)),
-            positions=positions,
-            cell_starts=cells.starts,
-            floors=bins.floors[positions],
-            errors=np.zeros(bins.size) if bins.errors is None else bins.errors[positions],
-            cell_rows=cells.rows,
-            nominals=cells.nominals,
-            gains=cells.gains,
-            reaches=cells.reaches,
-            size_starts=cells.size_starts,
-            sizes=slots.sizes,
-            leaf_kinds=cells.leaf_kinds,
-            link_starts=cells.link_starts,
-            link_cells=cells.link_cells,
-            link_errors=cells.errors[cells.link_cells],
+            scale_starts=runs.scale_starts,
+            scale_columns=runs.scale_columns,
+            shift_starts=slots.shift_starts,
+            shift_slots=slots.shift_slots,
+            shift_columns=slots.shift_columns,
             run_columns=runs.columns,
             run_variables=runs.variables,
             run_radii=runs.radii,
@@ -88,19 +80,36 @@ class Tabulation:
             is_log_outside=runs.is_log_outside,
             factor_starts=runs.factor_starts,
             factor_rows=runs.factor_rows,
+            factor_places=runs.factor_places,
             factor_terms=runs.terms,
             slot_columns=slots.columns,
-            slot_curves=slots.curves,
-            curve_variables=slots.curve_variables,
-            curve_radii=slots.curve_radii,
-            unit_terms=UNIT_CURVES.T,
+            slot_variables=slots.variables,
+            slot_radii=slots.radii,
+            slot_terms=slots.terms,
+            strip_starts=strips.starts,
+            layer_starts=layers.starts,
+            panel_starts=starts_of(panels),
+            positions=positions,
+            floors=bins.floors[positions],
+            errors=np.zeros(bins.size) if bins.errors is None else bins.errors[positions],
+            strip_rows=strips.rows,
+            cell_starts=strips.cell_starts,
+            size_starts=strips.size_starts,
+            sizes=strips.sizes,
+            nominals=cells.nominals[strips.sources],
+            gains=cells.gains[strips.sources],
+            reaches=cells.reaches[strips.sources],
+            layer_kinds=layers.kinds,
+            link_starts=layers.link_starts,
+            lane_starts=layers.lane_starts,
+            lane_variables=layers.variables,
+            dependency_starts=layers.dependency_starts,
+            dependency_columns=layers.dependency_columns,
+            dependency_slopes=layers.dependency_slopes,
+            link_strips=layers.link_strips,
+            link_lane_starts=layers.link_lane_starts,
+            link_errors=layers.link_errors,
         )
-
-    def never_filled(self) -> Array:
-        """The bins whose yield is zero whatever the parameters."""
-        empty = np.zeros(self.table.bins, bool)
-        empty[self.table.positions] = (np.diff(self.table.cell_starts) == 0) & np.less_equal(self.table.floors, 0)
-        return empty
 
 
 def _any_by_block(layout: Layout, by_row: Array) -> Array:

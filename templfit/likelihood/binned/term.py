@@ -50,9 +50,9 @@ class BinnedTerm(Term):
         self.edge_finders = lowering.edge_finders
         if kernel.formulas.stepping.size and (steps := FormulaSteps(kernel.formulas, parameters)).movers.size:
             self.edge_finders = [*lowering.edge_finders, steps]
-        self.sums = SampleSums(kernel, tabulation.cells, bins, [len(channel.samples) for channel in declared.channels])
-        self._cells = tabulation.cells
-        self._never_filled = tabulation.never_filled()
+        self.sums = SampleSums(kernel, tabulation, bins, [len(channel.samples) for channel in declared.channels])
+        self._cell_bins = tabulation.cell_bins
+        self._never_filled = tabulation.never_filled
 
         poi_positions = parameters.positions(parameters.present(pois))
         self.screening = Screening(
@@ -72,9 +72,8 @@ class BinnedTerm(Term):
         with self.kernel.room() as room:
             (yields,) = yields_at(room.total, x[:1], softness)
             multipliers = latest_multipliers(room.total)
-        cells = self._cells
-        sizes = np.abs(multipliers) * (np.abs(cells.nominals) + cells.reaches)
-        uncancelled = np.bincount(np.take(self.kernel.table.positions, cells.bins), sizes, self.bins.size)
+        sizes = np.abs(multipliers) * (np.abs(self.kernel.table.nominals) + self.kernel.table.reaches)
+        uncancelled = np.bincount(self._cell_bins, sizes, self.bins.size)
         is_pushed = (yields < np.minimum(_WALL, _WALL_PART * uncancelled)) & ((uncancelled > NOTHING) | (yields < 0))
         return self.bins.names(is_pushed & self.fitted & ~self.bins.gaussian & (self.bins.floors <= 0))
 
