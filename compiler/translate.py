@@ -203,7 +203,7 @@ class _Translator(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
         if ast.unparse(node.func) == "registers":
-            return _expression(f"cython.declare(cython.double[{ast.unparse(node.args[0])}])")
+            return expression(f"cython.declare(cython.double[{ast.unparse(node.args[0])}])")
         return node
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
