@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from models import MU, compiled, model_of, random_points
+from models import MU, check_derivatives, compiled, model_of, random_points
 from reference import Reference
 
 from templfit.expression import OPERATIONS
@@ -13,27 +13,6 @@ from validation.random_models import extended, histfactory, histosys, modifier, 
 
 seeds = st.integers(0, 10**6)
 makers = st.sampled_from([histfactory, extended])
-
-
-def check_derivatives(model, x, softness=0.0):
-    size, data = x.shape[1], model.data()
-    steps = 1e-6 * np.eye(size)
-    with np.errstate(all="ignore"):
-        point = model.evaluate(x, data, softness)
-        gradient, curvature = point.derivatives(True)
-        np.testing.assert_allclose(point.gradient(), gradient, rtol=1e-9, atol=1e-9)
-        np.testing.assert_allclose(point.derivatives(False)[0], gradient, rtol=1e-9, atol=1e-9)
-        up, down = (model.evaluate(x[-1] + sign * steps, data, softness) for sign in (1, -1))
-        np.testing.assert_allclose(gradient[-1], (up.value - down.value) / 2e-6, rtol=1e-5, atol=1e-4)
-        hessian = (up.gradient() - down.gradient()) / 2e-6
-        # The Hessian is only available through solves, so it is shifted until it is positive.
-        shift = np.abs(hessian).sum(axis=1) + 1
-        factorisation = curvature.factorise(np.tile(shift, (len(x), 1)))
-        inverse = factorisation.solve(np.tile(np.eye(size), (len(x), 1, 1)))[-1]
-        assert factorisation.definite[-1]
-        scale = np.sqrt(np.outer(shift, shift))
-        np.testing.assert_allclose((np.linalg.inv(inverse) - np.diag(shift)) / scale, hessian / scale, atol=1e-6)
-        np.testing.assert_allclose(factorisation.variances()[-1], inverse.diagonal(), rtol=1e-9)
 
 
 @given(makers, seeds, st.booleans())
