@@ -6,6 +6,7 @@ from models import model_of
 from scipy import special, stats
 
 import templfit
+from templfit import unbinned
 from templfit.infer.best_fit import best_fit
 from templfit.infer.options import FitOptions
 from templfit.infer.problem import Problem
@@ -208,3 +209,21 @@ def test_special_functions_of_the_model_and_of_a_prior_have_their_values_and_slo
     assert heights - heights[0] == pytest.approx(wanted(points) - wanted(points)[0], abs=1e-6)
     slopes = np.array([wanted(points + step) - wanted(points - step) for step in 1e-6 * np.eye(2)]) / 2e-6
     assert gradients == pytest.approx(slopes.T, abs=1e-5)
+
+
+def test_the_yield_of_events_follows_a_gamma_distribution():
+    pdf = unbinned.Sum([unbinned.Gaussian(unbinned.Observable("x", -5, 5), 0, 1)], [unbinned.Parameter("n", 5, 0, 99)])
+    model = pdf.model({"x": np.linspace(-1, 1, 6)}, poi="n")
+    summary = templfit.posterior(model, draws=500, chains=2).parameters["n"]
+    assert summary["upper_limit"] == pytest.approx(stats.gamma(7).ppf(0.95), abs=3.5 * summary["limit_error"])
+    assert summary["mean"] == pytest.approx(7, abs=3.5 * np.sqrt(7 / summary["ess"]))
+
+
+def test_the_draws_of_a_chain_depend_only_on_the_seed(model):
+    def draws(seed, chains):
+        return templfit.posterior(model, draws=200, chains=chains, seed=seed).samples["a"]
+
+    first = draws(1, 2)
+    assert np.array_equal(first, draws(1, 3)[:2])
+    assert not np.isin(first, draws(2, 2)).any()
+    assert not np.isin(first[0], first[1]).any()
