@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.base.threads import blas_limit
 from templfit.engine.compiled import PIN
 from templfit.infer.best_fit import BestFit
 from templfit.infer.covariance import Covariance
@@ -48,6 +49,7 @@ class FlatDirections:
         """With one parameter held for each direction, which leaves the error of whatever the data do determine."""
         from scipy.linalg import qr
 
+        blas_limit.cover_scipy()
         pivots = qr(self.vectors.T, mode="r", pivoting=True)[-1]
         held = self.best.covariance.held.copy()
         held[self.positions[pivots[: len(self)]]] = True

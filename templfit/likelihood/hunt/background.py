@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from templfit.base.arrays import Array
+from templfit.base.threads import blas_limit
 from templfit.likelihood.hunt.views import View
 from templfit.likelihood.protocol import Likelihood
 
@@ -18,6 +19,8 @@ _MOST_REFITS = 20  # Without a broad peak, the background may have to change by 
 _CONVERGED = 1e-4  # the fall of -ln L that another step promises
 _LARGEST_CHANGE = 2.0  # of the logarithm of a cell, in one step
 _MOST_PARAMETERS = 150
+
+blas_limit.cover_scipy()  # This module is first imported in the middle of a fit.
 
 
 @dataclass(frozen=True)
