@@ -11,6 +11,7 @@ from templfit.infer.options import Scheduler
 from templfit.infer.slices import Slice, check_not_lower, responses
 
 _STRIP = 25  # points that are fitted side by side
+_TINY_MODEL = 1000  # If a batch holds more points, the fits of a strip take less time than the Python around them.
 _JUMP = 0.3  # a fit that ends this far from its start may have changed minimum
 _BROKEN_TREND = 0.1  # by how much a linear and a quadratic extrapolation may differ
 _TOLERANCE = 9e-4  # tight enough that the screen also tries places that look a little higher
@@ -28,7 +29,8 @@ class _Strip(NamedTuple):
 def profiled_rises(held: Slice, grid: Array, workers: int | None, scheduler: Scheduler, progress: bool) -> Array:
     """NaN where a fit failed, and infinite where nothing is allowed."""
     parts = [grid[:, first : first + _STRIP] for first in range(0, grid.shape[1], _STRIP)]
-    in_engine = held.problem.fits_in_engine and held.tether is None
+    is_tiny = held.problem.model.batch_size > _TINY_MODEL
+    in_engine = held.problem.fits_in_engine and held.tether is None and not is_tiny
     with Workers(held, workers, scheduler, progress, in_engine) as pool:
         strips = pool.map(_fit_strip, parts, "scan")
     rises = np.concatenate([strip.rises for strip in strips], axis=1)

@@ -9,7 +9,7 @@ from models import MU, compiled, model_of
 
 import templfit
 from templfit.base import threads
-from templfit.infer import impacts
+from templfit.infer import grids, impacts
 from templfit.infer.best_fit import best_fit
 from templfit.infer.options import FitOptions
 from templfit.infer.problem import Problem
@@ -61,7 +61,8 @@ def restless():
 
 @pytest.mark.usefixtures("restless")
 @pytest.mark.parametrize("name", RUNS)
-def test_on_threads(name, model, alone):
+def test_on_threads(name, model, alone, monkeypatch):
+    monkeypatch.setattr(grids, "_TINY_MODEL", np.inf)
     assert RUNS[name](model, workers=5).to_dict() == alone[name]
 
 
