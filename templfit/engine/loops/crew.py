@@ -5,6 +5,8 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import final
 
+import numpy as np
+
 from templfit.base.threads import fit_thread_count, side_by_side
 from templfit.engine.loops.callbacks import Guard
 from templfit.engine.loops.vectors import Owner, add_scaled
@@ -12,6 +14,7 @@ from templfit.engine.native import Index, Vector, calls_python, native, register
 
 PICKED_AT_ONCE = 32  # rows of a tall matrix: so many stay in the first cache
 _SPAN = 16  # numbers of a row that are summed at a time: four vector registers
+_ZEROS_THEN_ONES = np.repeat([0.0, 1.0], _SPAN)
 _PARTS_PER_THREAD = 8  # enough to even out their load
 
 
@@ -32,6 +35,7 @@ class Room(Owner):
     other_panel: Vector
     _weights: Vector
     _starts: Index
+    _zeros_then_ones: Vector
 
     def __init__(self, size: int, panel_size: int, guard: Guard) -> None:
         super().__init__()
@@ -45,6 +49,7 @@ class Room(Owner):
         self.other_panel = self.zeros(panel_size)
         self._weights = self.zeros(max(size, PICKED_AT_ONCE) + 1)
         self._starts = self.zero_index(max(size, PICKED_AT_ONCE) + 1)
+        self._zeros_then_ones = self.keep(_ZEROS_THEN_ONES)
 
     @native
     def pick(self, picked: int, weight: float, start: int) -> int:
@@ -78,8 +83,11 @@ class Room(Owner):
             right = rows[self._starts[k + 1] :]
             for i in range(_SPAN):
                 sums[i] += self._weights[k] * left[i] + self._weights[k + 1] * right[i]
+        is_new = self._zeros_then_ones[_SPAN - skipped :]
         for i in range(_SPAN):
-            target[i] += sums[i] if i >= skipped else 0.0
+            sums[i] = target[i] + is_new[i] * sums[i]
+        for i in range(_SPAN):
+            target[i] = sums[i]
 
 
 class Task(Owner):
