@@ -250,7 +250,7 @@ class _Refitter:
         values = np.clip(targets[usable], problem.low[held], problem.high[held])
         start = best.x + responses(best, positions).repeat(2, axis=0)[usable] * (values - best.x[held])[:, None]
         batch = problem.batch(len(held))
-        found = problem.attempt(batch.holding(held, values), start)
+        found = problem.attempt(batch.holding(held, values), start, warm=self.shift != "prefit")
         has_fit = found.converged & (found.value < np.inf)
         changes[usable] = np.where(has_fit, found.x[:, problem.poi] - best.x[problem.poi], np.nan)
         lowest = found.value.argmin()

@@ -16,6 +16,7 @@ from templfit.optimize.batch import Minima
 from templfit.optimize.edges import with_edge_dips
 
 _SPRING_GROWTH = 2.0  # a spring that is pulled much further at once loses its formula
+_WARM_SIGMAS = 2.0  # Further out, a start from the covariance needs cheap steps.
 _NUDGE = 1e-3  # of a spring's distance, to find a slope
 _MOST_ARGUMENTS = 8  # a formula of more parameters starts only from the minima
 _ACROSS = np.array([0.02, 0.35, 0.65, 0.98])  # parts of a piece
@@ -55,9 +56,13 @@ def parameter_regions(problem: Problem, best: BestFit, minima: Minima, positions
         curves.append(Curve(target, low, high, points[:, position].tolist(), step))
         paths.append(_Paths(points, points[:, position], response))
 
+    # With one minimum and nothing that turns back, the covariance and the earlier fits lead close to each new one.
+    is_warm = len(minima) == 1 and not problem.model.sweeps and sigmas <= _WARM_SIGMAS
+
     def heights(numbers: Array, values: Array) -> tuple[Array, Array]:
         starts = np.array([paths[number].start(value) for number, value in zip(numbers, values, strict=True)])
-        found = problem.attempt(problem.batch(len(values)).holding(positions[numbers], values), starts)
+        batch = problem.batch(len(values)).holding(positions[numbers], values)
+        found = problem.attempt(batch, starts, warm=is_warm)
         check_not_lower(best, found.value, found.x)
         for row in np.flatnonzero(found.converged & (found.value < np.inf)):
             paths[numbers[row]].learn(values[row], found.x[row])

@@ -4,6 +4,7 @@ from __future__ import annotations  # so that numpy.random is imported only when
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -45,7 +46,7 @@ class Bins:
             f"channel {name!r} bin {k}" for name, bins in self.channels.items() for k in np.flatnonzero(flags[bins])
         ]
 
-    @property
+    @cached_property
     def gaussian(self) -> Array:
         return np.zeros(self.size, bool) if self.errors is None else self.errors > 0
 

@@ -81,9 +81,9 @@ def _smooth_minima(batch: Batch, start: Array, warm: bool, to_beat: Array | None
 def _widening_bounds(batch: Batch, start: Array, warm: bool, to_beat: Array | None) -> Minima:
     """A default bound holds at first, and gives way in stages: a factor with no best value must not run away."""
     is_open = batch.high == np.inf
-    ceiling = np.maximum(batch.likelihood.parameters.default_high, start + start, out=batch.high.copy(), where=is_open)
+    ceiling = np.where(is_open, np.maximum(batch.likelihood.parameters.default_high, start + start), batch.high)
     found = _persist(batch.below(ceiling), start, warm, to_beat)
-    np.greater_equal(found.x, _PRESSING * ceiling, out=found.capped, where=is_open)
+    found.capped = is_open & (found.x >= _PRESSING * ceiling)
     if not np.count_nonzero(found.capped):
         return found
     rows: Array = np.arange(len(batch))
@@ -116,7 +116,8 @@ def _beyond_an_edge(batch: Batch, start: Array) -> Array:
 
 def _persist(batch: Batch, start: Array, warm: bool, to_beat: Array | None) -> Minima:
     """Newton's method, and for the rows that get stuck, the same on softened likelihoods."""
-    found = descend(batch, start, warm=warm)
+    # Only rough fits have no use for their higher minima.
+    found = descend(batch, start, warm=warm, to_beat=to_beat if batch.tolerance > Batch.tolerance else None)
     if np.count_nonzero(found.converged) == len(found):
         return found
     for softening in _SOFTENINGS if to_beat is None else _SOFTENINGS[:1]:

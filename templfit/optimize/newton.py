@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from templfit.base.arrays import Array
 from templfit.base.threads import stop_if_abandoned
 from templfit.engine.compiled import Callback, Objective, descend_rows, step_rows
@@ -10,6 +12,8 @@ from templfit.likelihood.protocol import Curvature, Evaluation, Factorisation
 from templfit.optimize.batch import Batch, Minima
 
 Outcome = TypeVar("Outcome")
+
+_NO_RIVAL = np.full((1, 1), np.inf)
 
 
 class CheapSteps(NamedTuple):
@@ -20,13 +24,24 @@ class CheapSteps(NamedTuple):
     fall: Array  # from the start to that
 
 
-def descend(batch: Batch, start: Array, *, softness: float = 0.0, warm: bool = False) -> Minima:
-    """The local minima nearest to ``start``. A ``warm`` start is so near that it needs no cheap steps."""
+def descend(
+    batch: Batch, start: Array, *, softness: float = 0.0, warm: bool = False, to_beat: Array | None = None
+) -> Minima:
+    """The local minima nearest to ``start``. A ``warm`` start is so near that it needs no cheap steps.
+
+    A row that settles clearly above its value in ``to_beat`` counts as converged without the exact test.
+    """
     if len(batch) > batch.likelihood.batch_size:  # Between chunks, the user can interrupt.
-        return Minima.join([descend(batch[rows], start[rows], softness=softness, warm=warm) for rows in batch.chunks()])
-    x, value, gradient, converged, distance, iterations = in_engine(
-        batch, lambda objective: descend_rows(objective, start, batch.low, batch.high, batch.tolerance, softness, warm)
-    )
+        parts = [(batch[rows], start[rows], None if to_beat is None else to_beat[rows]) for rows in batch.chunks()]
+        return Minima.join(
+            [descend(part, x, softness=softness, warm=warm, to_beat=rivals) for part, x, rivals in parts]
+        )
+    rivals = _NO_RIVAL if to_beat is None else to_beat[:, None]
+
+    def work(objective: Objective) -> tuple[Array, Array, Array, Array, Array, Array]:
+        return descend_rows(objective, start, batch.low, batch.high, rivals, batch.tolerance, softness, warm)
+
+    x, value, gradient, converged, distance, iterations = in_engine(batch, work)
     return Minima.local(x, value, gradient, converged, distance, iterations, softness)
 
 

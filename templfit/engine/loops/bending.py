@@ -32,6 +32,7 @@ class Bending(Task):
     _counts: Counts
     _slopes: Slopes
     _is_exact: bool
+    _has_slopes: bool
     _partners: Vector  # [rows, columns]: what L is multiplied with
     _pooled_weights: Vector  # by row: its part of the weighted pooled errors
 
@@ -48,14 +49,16 @@ class Bending(Task):
         self._pooled_weights = self.zeros(table.row_starts[table.blocks])
 
     @native
-    def update(self, is_exact: bool, crew: Crew) -> None:
-        """It does the work of the slopes too, while a block is in the cache."""
+    def update(self, is_exact: bool, has_slopes: bool, crew: Crew) -> None:
+        """Unless it ``has_slopes``, it does their work too, while a block is in the cache."""
         self._is_exact = is_exact
+        self._has_slopes = has_slopes
         crew.run(self, self._table.blocks)
 
     @native
     def work(self, block: int, room: Room) -> None:
-        self._slopes.work(block, room)
+        if not self._has_slopes:
+            self._slopes.work(block, room)
         width = self._pattern.width(block)
         matrix = self.hessian.matrices[self._pattern.matrix_starts[block] :]
         fill(matrix, 0.0, width * width)
@@ -126,12 +129,7 @@ class Bending(Task):
     @native
     def _find_row_sums(self, block: int, room: Room) -> None:
         """The partners start as M."""
-        start = self._table.by_row_starts[block]
-        fill(self._partners[start:], 0.0, self._table.by_row_starts[block + 1] - start)
-        for strip in range(self._table.first_strip(block), self._table.first_strip(block + 1)):
-            partner = self._partners[self._table.by_row_start(block, self._table.strip_rows[strip]) :]
-            weights = self._slopes.cell_weights[self._table.cell_starts[strip] :]
-            self._slopes.add_row_slopes(partner, block, strip, weights, room)
+        self._slopes.find_row_slopes(self._partners, block)
         for row in range(self._table.row_starts[block], self._table.row_starts[block + 1]):
             self._pooled_weights[row] = 0.0
         for tile in range(self._pattern.tile_starts[block], self._pattern.tile_starts[block + 1]):

@@ -105,6 +105,10 @@ class BinTable(Owner):
         return self.strip_starts[self.pattern.tile_starts[block]]
 
     @native
+    def first_shift(self, block: int) -> int:
+        return self.shift_starts[self.row_starts[block]]
+
+    @native
     def bins_of(self, strip: int) -> int:
         return self.cell_starts[strip + 1] - self.cell_starts[strip]
 

@@ -30,11 +30,33 @@ def add_outer_products(matrix: Vector, width: int, rows: Vector, weights: Vector
         return
     for first in range(0, count, PICKED_AT_ONCE):
         last = min(first + PICKED_AT_ONCE, count)
-        for i in range(width):
+        start = width
+        end = 0
+        for k in range(first, last):
+            start = _start_of_entries(row_of(rows, k, width), start)
+            end = _end_of_entries(row_of(rows, k, width), end, width)
+        for i in range(start, end):
             picked = 0
             for k in range(first, last):
                 picked = room.pick(picked, weights[k] * rows[k * width + i], k * width + i)
-            room.add_picked(picked, matrix[i * width + i :], rows, width - i)
+            room.add_picked(picked, matrix[i * width + i :], rows, end - i)
+
+
+@native
+def _start_of_entries(row: Vector, latest: int) -> int:
+    start = 0
+    while start < latest and row[start] == 0:
+        start += 1
+    return start
+
+
+@native
+def _end_of_entries(row: Vector, earliest: int, width: int) -> int:
+    """Where the row's last zeros begin. With that, a banded matrix costs as much as its band."""
+    end = width
+    while end > earliest and row[end - 1] == 0:
+        end -= 1
+    return end
 
 
 @native
@@ -51,17 +73,19 @@ def cholesky(matrix: Vector, width: int, pivots: int, room: Room) -> bool:
     """
     if pivots == width and width >= LARGE_MATRIX and (width >= _HUGE or not _is_sparse(matrix, width * width)):
         return _cholesky_by_lapack(matrix, width, room)
+    end = 0
     for i in range(width):
         row = matrix[i * width + i :]
         picked = 0
         for k in range(min(i, pivots)):
             picked = room.pick(picked, -matrix[k * width + i], k * width + i)
-        room.add_picked(picked, row, matrix, width - i)
+        room.add_picked(picked, row, matrix, end - i)
         if i < pivots:
             if not row[0] > 0:
                 return False
+            end = _end_of_entries(row_of(matrix, i, width), end, width)
             inverse_root = 1 / sqrt(row[0])
-            for j in range(width - i):
+            for j in range(end - i):
                 row[j] *= inverse_root
     return True
 

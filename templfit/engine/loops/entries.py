@@ -4,7 +4,8 @@ A shift has an odd and an even size for each bin, so ``sizes`` is [shifts, 2, bi
 variable and the even one by a curve of it. As in ``panels``, a single bin has a loop of its own.
 """
 
-from templfit.engine.loops.vectors import add_scaled, dot, row_of
+from templfit.engine.loops.panels import add_sums_over_bins
+from templfit.engine.loops.vectors import add_scaled, row_of
 from templfit.engine.native import Index, Vector, native
 
 
@@ -46,33 +47,9 @@ def add_shift_slopes(
 
 
 @native
-def add_summed_shift_slopes(
-    by_column: Vector, lanes: Vector, slopes: Vector, slots: Index, columns: Index, sizes: Vector, count: int, bins: int
-) -> None:
-    """The same, summed over the bins."""
-    if bins == 1:
-        add_shift_slopes(by_column, lanes, slopes, slots, columns, sizes, count, 1)
-        return
-    for k in range(count):
-        pair = row_of(sizes, k, 2 * bins)
-        by_column[columns[k]] += dot(lanes, pair, bins) + slopes[slots[k]] * dot(lanes, pair[bins:], bins)
-
-
-@native
-def add_summed_sizes(by_slot: Vector, lanes: Vector, slots: Index, sizes: Vector, count: int, bins: int) -> None:
-    """``by_slot`` is [slots, 2]."""
-    if bins == 1:
-        weight = lanes[0]
-        for k in range(count):
-            odd = by_slot[2 * slots[k]] + weight * sizes[2 * k]
-            even = by_slot[2 * slots[k] + 1] + weight * sizes[2 * k + 1]
-            by_slot[2 * slots[k]] = odd
-            by_slot[2 * slots[k] + 1] = even
-        return
-    for k in range(count):
-        pair = row_of(sizes, k, 2 * bins)
-        by_slot[2 * slots[k]] += dot(lanes, pair, bins)
-        by_slot[2 * slots[k] + 1] += dot(lanes, pair[bins:], bins)
+def add_summed_sizes(by_shift: Vector, lanes: Vector, sizes: Vector, count: int, bins: int) -> None:
+    """``by_shift`` is [shifts, 2]."""
+    add_sums_over_bins(by_shift, lanes, sizes, 2 * count, bins)
 
 
 @native

@@ -13,7 +13,14 @@ from templfit.engine.native import Vector, as_index, as_vector, native, without_
 
 
 def descend_rows(
-    objective: Objective, start: Array, low: Array, high: Array, tolerance: float, softness: float, is_warm: bool
+    objective: Objective,
+    start: Array,
+    low: Array,
+    high: Array,
+    to_beat: Array,
+    tolerance: float,
+    softness: float,
+    is_warm: bool,
 ) -> tuple[Array, Array, Array, Array, Array, Array]:
     """Of each fit: the point, value, gradient, whether it converged, its last distance, and its iterations."""
     count: int = len(start)
@@ -22,6 +29,7 @@ def descend_rows(
     starts = Rows(start, count, size)
     lows = Rows(low, count, size)
     highs = Rows(high, count, size)
+    rivals = Rows(to_beat, count, 1)
     found = np.empty((count, size)), np.empty(count), np.empty((count, size)), np.empty(count), np.empty(count)
     points = as_vector(found[0])
     values = as_vector(found[1])
@@ -34,6 +42,7 @@ def descend_rows(
     with without_gil:
         for row in range(count):
             objective.choose(row)
+            newton.to_beat = rivals.at(row)[0]
             converged[row] = newton.descend(starts.at(row), lows.at(row), highs.at(row), tolerance, softness, is_warm)
             copy(row_of(points, row, size), newton.x, size)
             copy(row_of(gradients, row, size), newton.gradient, size)

@@ -33,6 +33,11 @@ _STALLED_RATE = 0.5  # Steering this slow is no gain,
 _STALLED_WITHIN = 0.1  # once the minimum is this near.
 _WITHIN_REACH = 0.5  # After a step that gains less, exact ones finish in two or three.
 
+# A refit that only has to beat another minimum needs no exact step once cheap ones settle this far above that,
+_CLEARLY_HIGHER = 0.005
+_SETTLED = 0.2  # and the latest gained less than this part of the difference,
+_MOST_SETTLED = 0.01  # and less than this: after a long step, more of them can follow.
+
 _SLOW_RATE = 0.08  # Above this, extrapolating cheap steps pays.
 _CRAWLING = 15  # A softened fit that takes longer is in a valley that bends. Others need not pay for following one.
 
@@ -61,6 +66,7 @@ class Newton(Owner):
     gradient: Vector  # before the last step
     distance: float  # the fall that was predicted for the last step
     iterations: int
+    to_beat: float
 
     _objective: Objective
     _step: Step
@@ -76,6 +82,7 @@ class Newton(Owner):
 
     def __init__(self, objective: Objective) -> None:
         super().__init__()
+        self.to_beat = inf
         self._objective = objective
         self._step = Step(objective)
         self._line = Line(self._step)
@@ -107,8 +114,11 @@ class Newton(Owner):
                     return True
             elif not self._take_step(is_small):
                 return False
-            if not self._is_exact:
-                self._is_exact = is_small or self._has_steered_enough(previous)
+            if self._is_exact:
+                continue
+            if self._has_settled_higher(previous):
+                return True
+            self._is_exact = is_small or self._has_steered_enough(previous)
         return False
 
     @native
@@ -141,9 +151,22 @@ class Newton(Owner):
         self.distance = self._step.distance
 
     @native
+    def _is_clearly_higher(self) -> bool:
+        return self.value > self.to_beat + _CLEARLY_HIGHER and self._caution == 0
+
+    @native
+    def _has_settled_higher(self, previous: float) -> bool:
+        is_converging = self.iterations > 1 and self.distance < _STALLED_RATE * previous
+        return (
+            self._is_clearly_higher()
+            and is_converging
+            and self.distance < min(_SETTLED * (self.value - self.to_beat), _MOST_SETTLED)
+        )
+
+    @native
     def _has_steered_enough(self, previous: float) -> bool:
         rate = self.distance / previous if self.iterations > 1 else _FIRST_RATE
-        will_arrive = self.distance * rate < self._tolerance
+        will_arrive = self.distance * rate < self._tolerance and not self._is_clearly_higher()
         has_stalled = rate > _STALLED_RATE and self.distance < _STALLED_WITHIN
         is_within_reach = self.distance < _WITHIN_REACH and not self._objective.has_cheap_steering
         return will_arrive or has_stalled or is_within_reach or self.iterations >= _MOST_STEERED

@@ -6,7 +6,7 @@ from templfit.engine.loops.bins import SCALES_CELLS, BinTable
 from templfit.engine.loops.counts import Counts
 from templfit.engine.loops.crew import Room, Task
 from templfit.engine.loops.curves import CURVE_TERMS, curve_derivatives
-from templfit.engine.loops.entries import add_scale_slopes, add_shift_slopes, add_summed_shift_slopes, add_summed_sizes
+from templfit.engine.loops.entries import add_scale_slopes, add_shift_slopes, add_summed_sizes
 from templfit.engine.loops.panels import add_outer_panel, add_sums_over_bins
 from templfit.engine.loops.pattern import Pattern
 from templfit.engine.loops.poisson import NUDGE
@@ -34,7 +34,7 @@ class Slopes(Task):
     cell_weights: (
         Vector  # the slope of the weighted yields in a template before it is renormalised, but for the stretch
     )
-    slot_weights: Vector  # [slots, 2]: that in the amounts
+    shift_weights: Vector  # [shifts, 2]: the sizes summed with those
     column_gradients: Vector
     column_bends: Vector  # what the curves' own second derivatives add to the Hessian's diagonal
     _slot_slopes: Vector
@@ -61,7 +61,7 @@ class Slopes(Task):
         self.layer_slopes = self.zeros(table.lane_starts[table.layer_starts[tiles]])
         self.row_weights = self.zeros(rows)
         self.cell_weights = self.zeros(table.cell_starts[table.strip_starts[tiles]])
-        self.slot_weights = self.zeros(2 * slots)
+        self.shift_weights = self.zeros(2 * table.shift_starts[rows])
         self.column_gradients = self.zeros(self.pattern.column_starts[table.blocks])
         self.column_bends = self.zeros(self.pattern.column_starts[table.blocks])
         self._slot_slopes = self.zeros(slots)
@@ -82,13 +82,29 @@ class Slopes(Task):
             self._differentiate_slot(slot)
         if self.table.is_renormalised[block]:
             self._differentiate_totals(block, room)
+        self._clear_shift_weights(block)
         for tile in range(self.pattern.tile_starts[block], self.pattern.tile_starts[block + 1]):
             self._find_jacobian(block, tile, room)
             weights = self.counts.slopes[self.pattern.bin_starts[tile] :]
             jacobian = self.jacobian[self.table.panel_starts[tile] :]
             add_sums_over_bins(gradient, weights, jacobian, width, self.pattern.bins(tile))
-        for slot in range(self.table.slot_starts[block], self.table.slot_starts[block + 1]):
-            bends[self.table.slot_columns[slot]] += self.slot_weights[2 * slot + 1] * self._slot_bends[slot]
+        slot_bends = self._slot_bends[self.table.slot_starts[block] :]
+        for k in range(self.table.first_shift(block), self.table.first_shift(block + 1)):
+            bends[self.table.shift_columns[k]] += self.shift_weights[2 * k + 1] * slot_bends[self.table.shift_slots[k]]
+
+    @native
+    def _clear_shift_weights(self, block: int) -> None:
+        first = self.table.first_shift(block)
+        fill(self.shift_weights[2 * first :], 0.0, 2 * (self.table.first_shift(block + 1) - first))
+
+    @native
+    def _weigh_shifts(self, block: int, strip: int, on_template: Vector, room: Room) -> None:
+        row = self.table.strip_rows[strip]
+        start = self.table.shift_starts[row]
+        weights = self.on_shifts(block, strip, on_template, room)
+        sizes = self.table.sizes[self.table.size_starts[strip] :]
+        count = self.table.shift_starts[row + 1] - start
+        add_summed_sizes(self.shift_weights[2 * start :], weights, sizes, count, self.table.bins_of(strip))
 
     @native
     def _weigh_cells(self, block: int) -> None:
@@ -154,38 +170,39 @@ class Slopes(Task):
         curve_derivatives(
             self._slot_slopes[slot:], self._slot_bends[slot:], terms, 1, x, self.prediction.slot_radius(slot)
         )
-        self.slot_weights[2 * slot] = 0.0
-        self.slot_weights[2 * slot + 1] = 0.0
 
     @native
     def _differentiate_totals(self, block: int, room: Room) -> None:
-        start = self.table.by_row_starts[block]
-        fill(self.total_slopes[start:], 0.0, self.table.by_row_starts[block + 1] - start)
+        self._clear_shift_weights(block)
         for strip in range(self.table.first_strip(block), self.table.first_strip(block + 1)):
-            row = self.table.strip_rows[strip]
-            if self.table.per_totals[row] != 0:
-                fill(room.first, self.table.per_totals[row], self.table.bins_of(strip))
-                self.add_row_slopes(
-                    self.total_slopes[self.table.by_row_start(block, row) :], block, strip, room.first, room
-                )
+            fill(room.first, self.table.per_totals[self.table.strip_rows[strip]], self.table.bins_of(strip))
+            self._weigh_shifts(block, strip, room.first, room)
+        self.find_row_slopes(self.total_slopes, block)
+
+    @native
+    def find_row_slopes(self, by_row: Vector, block: int) -> None:
+        """[rows, columns]: the slopes of the templates, summed as the shifts' weights are."""
+        start = self.table.by_row_starts[block]
+        fill(by_row[start:], 0.0, self.table.by_row_starts[block + 1] - start)
+        slopes = self._slot_slopes[self.table.slot_starts[block] :]
+        for row in range(self.table.row_starts[block], self.table.row_starts[block + 1]):
+            by_column = by_row[self.table.by_row_start(block, row) :]
+            for k in range(self.table.shift_starts[row], self.table.shift_starts[row + 1]):
+                even = slopes[self.table.shift_slots[k]] * self.shift_weights[2 * k + 1]
+                by_column[self.table.shift_columns[k]] += self.shift_weights[2 * k] + even
 
     @native
     def _find_jacobian(self, block: int, tile: int, room: Room) -> None:
         bins = self.pattern.bins(tile)
         jacobian = self.jacobian[self.table.panel_starts[tile] :]
-        slot_weights = self.slot_weights[2 * self.table.slot_starts[block] :]
         fill(jacobian, 0.0, self.pattern.width(block) * bins)
         for strip in range(self.table.strip_starts[tile], self.table.strip_starts[tile + 1]):
             first = self.table.cell_starts[strip]
             self.add_through_scale(jacobian, strip, self.prediction.cell_yields[first:])
             row = self.table.strip_rows[strip]
-            start = self.table.shift_starts[row]
-            count = self.table.shift_starts[row + 1] - start
-            if count:
+            if self.table.shift_starts[row + 1] > self.table.shift_starts[row]:
                 self.add_through_template(jacobian, block, strip, self.prediction.multipliers[first:], room)
-                weights = self.on_shifts(block, strip, self.cell_weights[first:], room)
-                sizes = self.table.sizes[self.table.size_starts[strip] :]
-                add_summed_sizes(slot_weights, weights, self.table.shift_slots[start:], sizes, count, bins)
+                self._weigh_shifts(block, strip, self.cell_weights[first:], room)
         for layer in range(self.table.layer_starts[tile], self.table.layer_starts[tile + 1]):
             self._differentiate_layer(layer, bins)
         for layer in range(self.table.first_shared_layer(tile), self.table.layer_starts[tile + 1]):
@@ -246,22 +263,6 @@ class Slopes(Task):
         add_shift_slopes(
             panel,
             on_shifts,
-            self._slot_slopes[self.table.slot_starts[block] :],
-            self.table.shift_slots[start:],
-            self.table.shift_columns[start:],
-            self.table.sizes[self.table.size_starts[strip] :],
-            self.table.shift_starts[row + 1] - start,
-            self.table.bins_of(strip),
-        )
-
-    @native
-    def add_row_slopes(self, by_column: Vector, block: int, strip: int, on_template: Vector, room: Room) -> None:
-        """Summed over the bins, and with the row's sum held."""
-        row = self.table.strip_rows[strip]
-        start = self.table.shift_starts[row]
-        add_summed_shift_slopes(
-            by_column,
-            self.on_shifts(block, strip, on_template, room),
             self._slot_slopes[self.table.slot_starts[block] :],
             self.table.shift_slots[start:],
             self.table.shift_columns[start:],

@@ -16,7 +16,7 @@ from templfit.engine.loops.panels import weigh_panel
 from templfit.engine.loops.pattern import Pattern
 from templfit.engine.loops.poisson import NUDGE
 from templfit.engine.loops.total import Total
-from templfit.engine.loops.vectors import Owner, copy, dot, fill, multiply, row_of
+from templfit.engine.loops.vectors import Owner, add_scaled, copy, dot, fill, multiply, row_of
 from templfit.engine.native import Index, Vector, as_vector, native
 
 NOT_CURVED = -1
@@ -84,6 +84,7 @@ class Tilts(Owner):
     _inverse: Inverse
     _shift: Vector
     _factor_weights: Vector  # in the order of the rows
+    _shift_weights: Vector
     _slot_weights: Vector
 
     def __init__(self, total: Total, grid: Grid) -> None:
@@ -97,6 +98,7 @@ class Tilts(Owner):
         self.variances = self.zeros(grid.curved_count)
         self._shift = self.zeros(total.size)
         self._factor_weights = self.zeros(self._table.scale_starts[self._table.row_starts[self._table.blocks]])
+        self._shift_weights = self.zeros(2 * self._table.first_shift(self._table.blocks))
         self._slot_weights = self.zeros(self._table.room_size)
 
     @native
@@ -110,7 +112,7 @@ class Tilts(Owner):
                 weights[k] = self._total.slopes.row_weights[self._table.factor_rows[first + k]]
             self._add_run(run, weights)
         for block in range(self._table.blocks):
-            self._add_slots(block, self._total.slopes.slot_weights[2 * self._table.slot_starts[block] :])
+            self._add_shifts(block, self._total.slopes.shift_weights)
 
     @native
     def weigh_by_profiles(self) -> bool:
@@ -118,7 +120,7 @@ class Tilts(Owner):
 
         Returns whether the Fisher matrix could be inverted.
         """
-        self._total.fill_hessian(False)
+        self._total.add_fisher_matrix()
         self._total.hessian.find_diagonal(self._shift)
         for k in range(self._total.size):
             self._shift[k] = _RIDGE * self._shift[k] + _LEAST_RIDGE
@@ -140,7 +142,8 @@ class Tilts(Owner):
                 self.variances[rank] = self._inverse.covariance[i * width + i]
         first = self._table.scale_starts[self._table.row_starts[block]]
         fill(self._factor_weights[first:], 0.0, self._table.scale_starts[self._table.row_starts[block + 1]] - first)
-        fill(self._slot_weights, 0.0, 2 * (self._table.slot_starts[block + 1] - self._table.slot_starts[block]))
+        first = self._table.first_shift(block)
+        fill(self._shift_weights[2 * first :], 0.0, 2 * (self._table.first_shift(block + 1) - first))
         for tile in range(self._pattern.tile_starts[block], self._pattern.tile_starts[block + 1]):
             self._weigh_tile(block, tile, self._total.crew.room)
         weights = self._total.crew.room.first
@@ -149,7 +152,7 @@ class Tilts(Owner):
             for k in range(self._table.factor_starts[run + 1] - first):
                 weights[k] = self._factor_weights[self._table.factor_places[first + k]]
             self._add_run(run, weights)
-        self._add_slots(block, self._slot_weights)
+        self._add_shifts(block, self._shift_weights)
 
     @native
     def _weigh_tile(self, block: int, tile: int, room: Room) -> None:
@@ -172,8 +175,8 @@ class Tilts(Owner):
             start = self._table.shift_starts[row]
             for k in range(self._table.shift_starts[row + 1] - start):
                 multiply(room.first, on_shifts, row_of(profiles, self._table.shift_columns[start + k], bins), bins)
-                slots = self._table.shift_slots[start + k :]
-                add_summed_sizes(self._slot_weights, room.first, slots, row_of(sizes, k, 2 * bins), 1, bins)
+                weights = self._shift_weights[2 * (start + k) :]
+                add_summed_sizes(weights, room.first, row_of(sizes, k, 2 * bins), 1, bins)
 
     @native
     def _add_run(self, run: int, weights: Vector) -> None:
@@ -195,6 +198,14 @@ class Tilts(Owner):
         self._total.crew.room.add_picked(picked, changes, self._grid.factors, size)
         for place in range(size):
             changes[place] -= now
+
+    @native
+    def _add_shifts(self, block: int, by_shift: Vector) -> None:
+        by_slot = self._slot_weights
+        fill(by_slot, 0.0, 2 * (self._table.slot_starts[block + 1] - self._table.slot_starts[block]))
+        for k in range(self._table.first_shift(block), self._table.first_shift(block + 1)):
+            add_scaled(row_of(by_slot, self._table.shift_slots[k], 2), 1.0, row_of(by_shift, k, 2), 2)
+        self._add_slots(block, by_slot)
 
     @native
     def _add_slots(self, block: int, weights: Vector) -> None:

@@ -80,8 +80,7 @@ class Total(Objective):
 
     @native
     def choose(self, row: int) -> None:
-        self.counts.observed = self._count_rows.at(row)
-        self.counts.is_fitted = self._fitted.at(0)
+        self.counts.choose(self._count_rows.at(row), self._fitted.at(0))
         self.auxiliary = self._auxiliary_rows.at(row)
 
     @native
@@ -126,8 +125,18 @@ class Total(Objective):
     @native
     def fill_hessian(self, is_exact: bool) -> None:
         self._begin_derivatives(is_exact)
-        self.bending.update(is_exact, self.crew)
+        self.bending.update(is_exact, False, self.crew)
         self._finish_gradient()
+        self._fill_rest_of_hessian(is_exact)
+
+    @native
+    def add_fisher_matrix(self) -> None:
+        """After the gradient alone has been found."""
+        self.bending.update(False, True, self.crew)
+        self._fill_rest_of_hessian(False)
+
+    @native
+    def _fill_rest_of_hessian(self, is_exact: bool) -> None:
         first = self.pattern.matrix_starts[self.prediction.table.blocks]
         copy(self.hessian.matrices[first:], self.priors.precisions, self.priors.precision_starts[self.priors.blocks])
         copy(self.hessian.formula_slopes, self.slopes.formula_slopes, self.pattern.dependency_count())

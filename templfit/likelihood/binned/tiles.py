@@ -25,7 +25,8 @@ class Tiles:
         sizes = np.bincount(groups)[groups]
         parts = np.where(sizes < _FEWEST_BINS, sizes, -(-sizes // _MOST_BINS))
         tile_keys = groups * len(order) + ranks(groups) * parts // sizes
-        singles_first = np.lexsort((sizes >= _FEWEST_BINS, blocks[order]))
+        # Single bins keep their order, in which neighbours tend to have the same parameters.
+        singles_first = np.lexsort((np.where(sizes < _FEWEST_BINS, order, len(order)), blocks[order]))
 
         self.order = order[singles_first]  # of the bins
         self.bin_starts = np.append(firsts_of(tile_keys[singles_first]), len(order))
