@@ -1,6 +1,5 @@
 """The compiled terms of a model, and the room to evaluate them in."""
 
-from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,23 +20,25 @@ class Tables(NamedTuple):
     can_stiffen: bool  # whether the screen may use the Fisher matrix
 
 
-class Room:
+class FitRoom:
     """All that one thread needs for a fit. At the end of a ``with`` block it goes back to its kernel."""
 
-    def __init__(self, tables: Tables, give_back: Callable[["Room"], None]) -> None:
+    def __init__(self, tables: Tables) -> None:
         constraints = tables.constraints
         self.total = Total(tables.bins, constraints.priors, constraints.stiffness, tables.has_low_rank)
         if tables.formulas:
             self.total.use_formulas(tables.formulas.point(self.total.guard))
         self.screen = Screen(self.total, tables.grid, tables.can_stiffen)
-        self._give_back = give_back
+        self.pool: list[Self] | None = None  # Only while it is lent, so that no cycle keeps a model alive.
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        if failure is None:  # Otherwise what it remembers may be half done.
-            self._give_back(self)
+        pool = self.pool
+        self.pool = None
+        if pool is not None and failure is None:  # After a failure, what it remembers may be half done.
+            pool.append(self)
 
 
 class Kernel:
@@ -45,19 +46,20 @@ class Kernel:
         self.tables = tables
         self.table = tables.bins
         self.formulas = tables.formulas
-        self._idle: list[Room] = []
-        self._idle.append(Room(tables, self._idle.append))
+        self._idle = [FitRoom(tables)]
 
     def __reduce__(self) -> tuple[type[Self], tuple[Tables]]:
         return type(self), (self.tables,)
 
-    def room(self) -> Room:
+    def room(self) -> FitRoom:
         try:
-            return self._idle.pop()
+            room = self._idle.pop()
         except IndexError:
-            return Room(self.tables, self._idle.append)
+            room = FitRoom(self.tables)
+        room.pool = self._idle
+        return room
 
-    def room_for(self, data: Data, is_fitted: Array) -> Room:
+    def room_for(self, data: Data, is_fitted: Array) -> FitRoom:
         """``is_fitted`` is [1, bins]."""
         room = self.room()
         room.total.use_data(data.counts, data.auxiliary, is_fitted)

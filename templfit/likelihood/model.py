@@ -18,7 +18,7 @@ from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.counts import Bins
 from templfit.likelihood.data import ChannelData, Data, DataLike
 from templfit.likelihood.given import given_counts
-from templfit.likelihood.kernel import Room
+from templfit.likelihood.kernel import FitRoom
 from templfit.likelihood.layout import Binning, Layout
 from templfit.likelihood.parameters import Parameters, Values
 from templfit.likelihood.protocol import EdgeFinder, Evaluation
@@ -204,7 +204,7 @@ class Model(Displayed):
     def evaluate(self, x: Array, data: Data, softness: float = 0.0) -> Evaluation:
         return self.terms.evaluate(x, data, softness)
 
-    def compiled(self, data: Data) -> Room | None:
+    def compiled(self, data: Data) -> FitRoom | None:
         return self.terms.compiled(data)
 
     def coarse(self, data: Data) -> Data | None:

@@ -34,7 +34,7 @@ def pattern_of(of_bins: BinBlocks, others: Sequence[Array], size: int, formulas:
 
     variables = size + len(formulas)
     is_shared = np.zeros(variables, bool)
-    is_shared[joined([own[count:] for own, count in zip(blocks, private, strict=True)], int)] = True
+    is_shared[joined([block[count:] for block, count in zip(blocks, private, strict=True)], int)] = True
     is_shared[formulas.arguments] = True
     shared = np.flatnonzero(is_shared[:size])
     is_isolated = ~is_shared

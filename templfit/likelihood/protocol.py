@@ -11,7 +11,7 @@ from typing import Protocol
 from templfit.base.arrays import Array
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.data import Data
-from templfit.likelihood.kernel import Room
+from templfit.likelihood.kernel import FitRoom
 from templfit.likelihood.leads import Hideouts, Leads
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.sweeps import Sweeps
@@ -127,7 +127,7 @@ class Likelihood(Protocol):
     def evaluate(self, x: Array, data: Data, softness: float = 0.0) -> Evaluation:
         """A ``softness`` above 0 rounds kinks and turns walls into barriers, by about that much in -ln L."""
 
-    def compiled(self, data: Data) -> Room | None:
+    def compiled(self, data: Data) -> FitRoom | None:
         """The engine's own form of it for these data, unless it has terms in Python."""
 
     def coarse(self, data: Data) -> Data | None:

@@ -18,7 +18,7 @@ from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.counts import Bins
 from templfit.likelihood.curvature import BlockCurvature
 from templfit.likelihood.data import Data
-from templfit.likelihood.kernel import Kernel, Room, Tables
+from templfit.likelihood.kernel import FitRoom, Kernel, Tables
 from templfit.likelihood.leads import NO_ROWS, Hideouts, Leads, Starts
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.prior import ConstraintTerm
@@ -94,7 +94,7 @@ class Terms:
     def _is_fitted(self) -> Array:
         return self.binned.fitted[None].astype(float) if self.binned else np.zeros((1, 0))
 
-    def room_for(self, data: Data) -> Room:
+    def room_for(self, data: Data) -> FitRoom:
         return self.kernel.room_for(data, self._is_fitted)
 
     def without(self, mask: Selection) -> Self:
@@ -123,7 +123,7 @@ class Terms:
     def evaluate(self, x: Array, data: Data, softness: float = 0.0) -> "TotalPoint":
         return TotalPoint(self, x, data, softness)
 
-    def compiled(self, data: Data) -> Room | None:
+    def compiled(self, data: Data) -> FitRoom | None:
         return None if self.in_python else self.room_for(data)
 
     def coarse(self, data: Data) -> Data | None:

@@ -79,7 +79,7 @@ def _variables_by_cell(layout: Layout, cells: Cells) -> list[tuple[int, Array]]:
 
     def in_layers(by_row: list[list[Array]]) -> list[Array]:
         depth = max(map(len, by_row), default=0)
-        return [cells.by_cell((own[k] if k < len(own) else None for own in by_row), NO_PARAMETER) for k in range(depth)]
+        return [cells.by_cell((row[k] if k < len(row) else None for row in by_row), NO_PARAMETER) for k in range(depth)]
 
     by_kind = [(SCALES_CELLS, layer) for layer in in_layers([row.gammas for row in rows])]
     if cells.errors.any():

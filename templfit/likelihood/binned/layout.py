@@ -78,7 +78,7 @@ def plan_layout(regions: list[Region], formulas: Formulas, size: int, elsewhere:
     used = np.flatnonzero(users)
     users[always_shared] = 2
     together = _cost(regions, len(used)) + _root_cost(len(used))
-    apart = sum(_cost([region], len(own)) for region, own in zip(regions, members, strict=True))
+    apart = sum(_cost([region], len(used)) for region, used in zip(regions, members, strict=True))
     apart += _root_cost(int((users > 1).sum()))
     bins = sum(len(region.bins) for region in regions)
     has_few_bins = bins < _FEW_BINS * size and bins * size < _SMALL_JACOBIAN
@@ -93,7 +93,7 @@ def plan_layout(regions: list[Region], formulas: Formulas, size: int, elsewhere:
     if len(blocks) == 1 and len(used) >= LARGE_MATRIX:
         users[:] = 2  # The root is what LAPACK solves with.
     is_private = users == 1
-    columns = [np.concatenate([own[is_private[own]], own[~is_private[own]]]) for own in members]
+    columns = [np.concatenate([used[is_private[used]], used[~is_private[used]]]) for used in members]
     layout = Layout(
         blocks, columns, [int(is_private[own].sum()) for own in members], variables, wants_low_rank and len(blocks) == 1
     )

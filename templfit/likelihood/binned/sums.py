@@ -26,7 +26,7 @@ class SampleSums:
         self._positions = np.asarray(kernel.table.positions)
         self._channels = bins.channels
         self._samples = samples  # how many each channel has
-        self._bin_starts = np.array([*(own.start for own in bins.channels.values()), bins.size])
+        self._bin_starts = np.array([*(channel.start for channel in bins.channels.values()), bins.size])
 
     def _channels_of(self, bins: Array) -> Array:
         channels: Array = np.searchsorted(self._bin_starts, bins, "right") - 1
