@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, shorten, suggest
 from templfit.base.files import note_input
 from templfit.edit.histograms import ROOT_HISTOGRAM, Histogram, from_any
 from templfit.formats.rootbytes import UnknownLayoutError, decode_histogram
-from templfit.formats.rootkeys import Key, content, folder_at, top_folder
+from templfit.formats.rootkeys import Key, content, descriptions_key, folder_at, top_folder
+from templfit.formats.rootobjects.descriptions import Descriptions
+from templfit.formats.rootobjects.record import ITEMS, Record, RootObject
 
 _CLASSES = {"histogram": ROOT_HISTOGRAM, "tree": re.compile(r"TTree|TNtupleD?|ROOT::(Experimental::)?RNTuple")}
 _FOLDER_CLASSES = ("TDirectory", "TDirectoryFile")
@@ -34,15 +35,8 @@ class RootHistogram:
     edges: list[Array]
 
 
-class _UprootChunk(Protocol):
-    @property
-    def raw_data(self) -> NDArray[np.uint8]: ...
-
-
 class _UprootKey(Protocol):
     def get(self) -> Any: ...
-
-    def get_uncompressed_chunk_cursor(self) -> tuple[_UprootChunk, object]: ...
 
 
 class _UprootFolder(Protocol):
@@ -56,6 +50,7 @@ class RootFiles(ExitStack):
         super().__init__()
         self._files: dict[Path, mmap] = {}
         self._folders: dict[tuple[Path, str], Mapping[str, Key]] = {}
+        self._descriptions: dict[Path, Descriptions] = {}
         self._uproot_folders: dict[tuple[Path, str], _UprootFolder] = {}
 
     def _open(self, path: Path) -> dict[str, Key]:
@@ -85,13 +80,6 @@ class RootFiles(ExitStack):
         folder, _, last = name.strip("/").rpartition("/")
         cycle = self._folder(path, folder)[last].cycle
         return self._uproot_folder(path, folder).key(f"{last};{cycle}")
-
-    def _decompressed(self, path: Path, name: str, key: Key) -> bytes:
-        data = content(self._files[path], key)
-        if data is not None:
-            return data
-        chunk, _ = self._uproot_key(path, name).get_uncompressed_chunk_cursor()
-        return chunk.raw_data.tobytes()
 
     def _folder(self, path: Path, name: str) -> Mapping[str, Key]:
         """Its entries by name. One that does not exist is empty."""
@@ -128,6 +116,27 @@ class RootFiles(ExitStack):
     def has(self, path: Path, name: str) -> bool:
         return self._find(path, name) is not None
 
+    def classes(self, path: Path, folder: str = "") -> dict[str, str]:
+        """The class of each entry of a folder."""
+        return {name: key.root_class for name, key in self._folder(path, folder).items()}
+
+    def stored_object(self, path: Path, name: str) -> RootObject:
+        """An entry of any class. It outlives the ``with`` block."""
+        key = self._find(path, name)
+        if key is None:
+            raise InputError(f"there is no {name!r} in {str(path)!r}{suggest(name, self.classes(path))}")
+        try:
+            return _record(self._files[path], key, self._described(path)).top
+        except (ValueError, InputError) as error:
+            raise _unreadable(path, name, error) from None
+
+    def _described(self, path: Path) -> Descriptions:
+        if path not in self._descriptions:
+            file = self._files[path]
+            listed = _record(file, descriptions_key(file), Descriptions()).top.parts(ITEMS)
+            self._descriptions[path] = Descriptions(item for item in listed if item.root_class == "TStreamerInfo")
+        return self._descriptions[path]
+
     def tree(self, path: Path, name: str) -> Any:
         """uproot's object."""
         self._key(path, name, "tree")
@@ -141,7 +150,7 @@ class RootFiles(ExitStack):
         key = self._key(path, name, "histogram")
         try:
             with suppress(UnknownLayoutError):
-                return decode_histogram(key.root_class, self._decompressed(path, name, key))
+                return decode_histogram(key.root_class, content(self._files[path], key))
             return from_any(self._uproot_key(path, name).get())
         except Exception as error:
             raise _unreadable(path, name, error) from None
@@ -154,6 +163,10 @@ class RootFiles(ExitStack):
         if not np.isfinite(values).all():
             raise InputError(f"the histogram {name!r} in {str(path)!r} has a bin that is not finite")
         return RootHistogram(values, whole.variances[inner], whole.edges)
+
+
+def _record(file: mmap, key: Key, descriptions: Descriptions) -> Record:
+    return Record(bytes(key.key_bytes) + content(file, key), key.key_bytes, key.root_class, descriptions)
 
 
 def _unreadable(path: Path, name: str, error: Exception) -> InputError:

@@ -23,7 +23,11 @@ _LIST_POSITION = {False: Struct(">24xi"), True: Struct(">32xq")}  # in a folder,
 _KEY_START = Struct(">ihi4xhh")  # stored bytes with the key, version, bytes decompressed, bytes of the key, cycle
 _KEY_POSITION = {False: Struct(">i4x"), True: Struct(">q8x")}
 
-_BLOCK_HEADER = Struct("2s4x3s")  # of compressed data: the algorithm, and the bytes decompressed
+_DESCRIPTIONS_POSITION = {False: Struct(">25xi"), True: Struct(">33xq")}  # in the header, after ``_FILE_START``
+
+_BLOCK_HEADER = Struct("2sx3s3s")  # of compressed data: the algorithm, the bytes stored, and the bytes decompressed
+_ZLIB = b"ZL"
+MAX_RECORD_BYTES = 2**30  # ROOT writes no larger one.
 
 
 @dataclass(slots=True)
@@ -64,6 +68,7 @@ class Key(NamedTuple):
     name: str
     cycle: int
     start: int
+    key_bytes: int
     stored_bytes: int
     decompressed_bytes: int
 
@@ -95,19 +100,59 @@ def folder_at(file: mmap, start: int) -> dict[str, Key]:
     return entries
 
 
-def content(file: mmap, key: Key) -> bytes | None:
-    """None if it is compressed otherwise than as one block of zlib, which is ROOT's default."""
+def descriptions_key(file: mmap) -> Key:
+    """That of the list which describes the file's classes."""
+    _, version, _ = _FILE_START.unpack_from(file)
+    return key_at(file, _reader_at(file, _FILE_START.size).integer(_DESCRIPTIONS_POSITION[version >= _WIDE_FILE]))
+
+
+def key_at(file: mmap, position: int) -> Key:
+    return _next_key(_reader_at(file, position))
+
+
+def content(file: mmap, key: Key) -> bytes:
     start = _reader_at(file, key.start).skip(key.stored_bytes)
     stored = file[start : start + key.stored_bytes]
     if key.stored_bytes == key.decompressed_bytes:
         return stored
-    algorithm, block_bytes = _BLOCK_HEADER.unpack_from(stored)
-    if algorithm != b"ZL" or int.from_bytes(block_bytes, "little") != key.decompressed_bytes:
-        return None
-    data = zlib.decompress(stored[_BLOCK_HEADER.size :])
-    if len(data) != key.decompressed_bytes:
+    if not 0 <= key.decompressed_bytes <= MAX_RECORD_BYTES:
+        raise ValueError("it has an impossible length")
+    blocks = []
+    bytes_left = key.decompressed_bytes
+    reader = Reader(stored, 0, len(stored))
+    while bytes_left > 0:
+        blocks.append(_next_block(reader))
+        bytes_left -= len(blocks[-1])
+    if bytes_left:
+        raise ValueError("it decompresses to another length than is stated")
+    return b"".join(blocks)
+
+
+def _next_block(reader: Reader) -> bytes:
+    start = reader.skip(_BLOCK_HEADER.size)
+    algorithm, *lengths = _BLOCK_HEADER.unpack_from(reader.data, start)
+    stored_bytes, decompressed_bytes = (int.from_bytes(length, "little") for length in lengths)
+    reader.skip(stored_bytes)
+    block = reader.data[start : reader.position]
+    try:
+        if algorithm == _ZLIB:  # ROOT's default
+            data = zlib.decompressobj().decompress(block[_BLOCK_HEADER.size :], decompressed_bytes + 1)
+        else:
+            data = _by_uproot(block, decompressed_bytes)
+    except Exception:  # Each library has its own.
+        raise ValueError("its compressed bytes are damaged") from None
+    if not data or len(data) != decompressed_bytes:
         raise ValueError("it decompresses to another length than is stated")
     return data
+
+
+def _by_uproot(block: bytes, decompressed_bytes: int) -> bytes:
+    import numpy as np
+    import uproot
+
+    chunk = uproot.source.chunk.Chunk.wrap(None, np.frombuffer(block, np.uint8))
+    decompressed = uproot.compression.decompress(chunk, uproot.Cursor(0), {}, len(block), decompressed_bytes)
+    return bytes(decompressed.raw_data)
 
 
 def _reader_at(file: mmap, position: int) -> Reader:
@@ -122,4 +167,4 @@ def _next_key(listing: Reader) -> Key:
     root_class = listing.text()
     name = listing.text()
     listing.text()  # the title
-    return Key(root_class, name, cycle, position + key_bytes, total_bytes - key_bytes, decompressed_bytes)
+    return Key(root_class, name, cycle, position + key_bytes, key_bytes, total_bytes - key_bytes, decompressed_bytes)

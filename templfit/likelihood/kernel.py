@@ -29,7 +29,7 @@ class FitRoom:
         if tables.formulas:
             self.total.use_formulas(tables.formulas.point(self.total.guard))
         self.screen = Screen(self.total, tables.grid, tables.can_stiffen)
-        self.pool: list[Self] | None = None  # Only while it is lent, so that no cycle keeps a model alive.
+        self.pool: list[FitRoom] | None = None  # Only while it is lent, so that no cycle keeps a model alive.
 
     def __enter__(self) -> Self:
         return self

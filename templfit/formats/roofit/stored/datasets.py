@@ -1,0 +1,95 @@
+"""The data of a workspace: events, and histograms."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError, shorten
+from templfit.formats.roofit.stored.nodes import Category, Node, Variable, node_of, nodes_in
+from templfit.formats.roofit.stored.stores import Rows, rows_of
+from templfit.formats.rootobjects.record import DamageError, RootObject
+
+
+class Dataset:
+    """A RooDataSet."""
+
+    def __init__(self, members: RootObject) -> None:
+        self.members = members
+        self.name = members.text("fName")
+
+    def __repr__(self) -> str:
+        return f"the {self.members.root_class} {shorten(self.name)!r}"
+
+    @cached_property
+    def variables(self) -> Mapping[str, Node]:
+        """Its own copies of the observables, by name. The column of the weights is not among them."""
+        weight = self.members.optional("_wgtVar")
+        weight_name = weight and node_of(weight).name
+        return {node.name: node for node in nodes_in(self.members.part("_vars")) if node.name != weight_name}
+
+    @cached_property
+    def global_observables(self) -> Mapping[str, float]:
+        """RooFit prefers these values to the workspace's."""
+        stored = self.members.optional("_globalObservables")
+        return {node.name: node.value for node in (nodes_in(stored) if stored else []) if isinstance(node, Variable)}
+
+    @cached_property
+    def rows(self) -> Rows:
+        return rows_of(self.members.part("_dstore"))
+
+
+class DataHistogram(Dataset):
+    """A RooDataHist. Its arrays have an axis for each of its ``variables``."""
+
+    @cached_property
+    def variables(self) -> Mapping[str, Node]:
+        return {node.name: node for node in nodes_in(self.members.part("_vars"))}
+
+    @cached_property
+    def edges(self) -> Mapping[str, Array]:
+        """Of the axes that are not categories."""
+        return {name: node.binning.edges for name, node in self.variables.items() if isinstance(node, Variable)}
+
+    @cached_property
+    def contents(self) -> Array:
+        return self._shaped(self.members.array("_wgt"))
+
+    @cached_property
+    def variances(self) -> Array:
+        stored = self.members.array("_sumw2")
+        return self._shaped(stored) if len(stored) else self.contents
+
+    @cached_property
+    def rows(self) -> Rows:
+        """One for each bin, at its centre."""
+        weights = self.contents.ravel()
+        grids = np.meshgrid(*self._centres, indexing="ij")
+        return Rows({name: grid.ravel() for name, grid in zip(self.variables, grids, strict=True)}, weights)
+
+    @cached_property
+    def _centres(self) -> list[Array]:
+        return [self._centres_of(node) for node in self.variables.values()]
+
+    def _centres_of(self, node: Node) -> Array:
+        if isinstance(node, Category):
+            return np.array(list(node.states.values()), float)
+        if node.name not in self.edges:
+            raise InputError(f"{self!r} has {node!r} as an axis")
+        edges = self.edges[node.name]
+        centres: Array = (edges[:-1] + edges[1:]) / 2
+        return centres
+
+    def _shaped(self, values: Array) -> Array:
+        shape = [len(centres) for centres in self._centres]
+        if len(values) != math.prod(shape):
+            raise DamageError(f"{self!r} has {len(values)} contents, but its axes have {math.prod(shape)} bins")
+        return values.reshape(shape)
+
+
+def dataset_of(members: RootObject) -> Dataset:
+    if not isinstance(members.view, Dataset):
+        members.view = DataHistogram(members) if members.has("_wgt") else Dataset(members)
+    return members.view
