@@ -19,6 +19,7 @@ from templfit.base.suffixes import is_gzipped
 PathLike = str | os.PathLike[str]
 
 MAX_BYTES = 2**30
+ROOT_MAGIC = b"root\0"
 _CHUNK = 2**22
 _KEPT_CHUNKS = 32  # Beyond these, a stream is measured before it is held.
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -197,8 +198,8 @@ def read_bytes(path: PathLike) -> bytes:
 
 
 def decode(raw: bytes, source: str) -> str:
-    if raw.startswith(b"root\0"):
-        raise InputError(f"{source}: a ROOT file is not a model; give the datacard, XML or JSON that describes it")
+    if raw.startswith(ROOT_MAGIC):
+        raise InputError(f"{source}: text is needed here, not a ROOT file")
     try:
         return raw.decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -19,16 +19,21 @@ class CardFlags(TypedDict, total=False):
     keywords: Mapping[str, str]
 
 
-class LoadFlags(CardFlags, total=False):
+class PartFlags(TypedDict, total=False):
+    workspace: str | None
+    pdf: str | None
+    dataset: str | None
+    snapshot: str | None
+
+
+class LoadFlags(CardFlags, PartFlags, total=False):
     patches: Sequence[str]
     measurement: str | None
     mounts: Mapping[str, str]
-    pdf: str | None
-    dataset: str | None
 
 
 card_flags = Flags(
-    click.option("--mass", type=float, help="The value of $MASS in a datacard."),
+    click.option("--mass", type=float, help="The value of $MASS in a datacard, and of MH."),
     click.option("--map", "--PO", "maps", multiple=True, help="A multiSignalModel map: '.*/ggH:r_ggH[1,0,10]'."),
     click.option(
         "--keyword",
@@ -44,8 +49,10 @@ _source_flags = Flags(
     click.option("-p", "--patch", "patches", multiple=True, metavar="FILE", help="A JSON patch to apply."),
 )
 _part_flags = Flags(
-    click.option("--pdf", metavar="NAME", help="The distribution to take from an HS3 file."),
-    click.option("--dataset", metavar="NAME", help="The data set to take from an HS3 file."),
+    click.option("--workspace", metavar="NAME", help="The RooWorkspace to take from a ROOT file."),
+    click.option("--pdf", metavar="NAME", help="The pdf to take from a RooWorkspace or an HS3 file."),
+    click.option("--dataset", metavar="NAME", help="The data set to take from it."),
+    click.option("--snapshot", metavar="NAME", help="Its stored values to start from."),
 )
 measurement_flag = click.option("--measurement", help="The measurement to use; by default the first.")
 
@@ -64,14 +71,16 @@ def _loading(verb: Verb[Returned]) -> Verb[Returned]:
         mass: float | None,
         maps: Sequence[str],
         keywords: Mapping[str, str],
+        workspace: str | None,
         pdf: str | None,
         dataset: str | None,
+        snapshot: str | None,
         measurement: str | None = None,
         **rest: object,
     ) -> Returned:
         card = CardFlags(mass=mass, maps=maps, keywords=keywords)
-        workspace = load(source, patches=patches, measurement=measurement, pdf=pdf, dataset=dataset, **card)
-        return verb(workspace=workspace, **rest)
+        part = PartFlags(workspace=workspace, pdf=pdf, dataset=dataset, snapshot=snapshot)
+        return verb(workspace=load(source, patches=patches, measurement=measurement, **card, **part), **rest)
 
     return with_workspace
 

@@ -32,6 +32,10 @@ class _Entry(msgspec.Struct):
     mass: int | float | None = None
     maps: Sequence[str] = ()
     keywords: Mapping[str, str] | None = None
+    workspace: str | None = None
+    pdf: str | None = None
+    dataset: str | None = None
+    snapshot: str | None = None
     rename: Mapping[str, str] | None = None
     suffix: str = ""
     suffix_except: Sequence[str] = ()
@@ -129,7 +133,17 @@ def _read_entry(entry: _Entry, source: str, folder: Path) -> Input:
     file = _in_folder(entry.file, folder)
     if not isinstance(file, str | os.PathLike | Mapping | DeclaredModel):
         raise InputError(f"{source}: an input must be a path, a dict or a Workspace, not {shown(file)}")
-    read = read_source(file, ReadOptions(entry.measurement, entry.mass, entry.maps, entry.keywords or {}))
+    options = ReadOptions(
+        measurement=entry.measurement,
+        mass=entry.mass,
+        maps=entry.maps,
+        keywords=entry.keywords or {},
+        workspace=entry.workspace,
+        pdf=entry.pdf,
+        dataset=entry.dataset,
+        snapshot=entry.snapshot,
+    )
+    read = read_source(file, options)
     if is_combination(read.content):
         raise InputError(f"{source}: {read.name}: a combination file cannot be an input; it is opened with load")
     return read

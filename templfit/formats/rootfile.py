@@ -8,21 +8,22 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, shorten, suggest
+from templfit.base.errors import InputError, located, shorten, suggest
 from templfit.base.files import note_input
 from templfit.edit.histograms import ROOT_HISTOGRAM, Histogram, from_any
 from templfit.formats.rootbytes import UnknownLayoutError, decode_histogram
-from templfit.formats.rootkeys import Key, content, descriptions_key, folder_at, top_folder
-from templfit.formats.rootobjects.descriptions import Descriptions
-from templfit.formats.rootobjects.record import ITEMS, Record, RootObject
+from templfit.formats.rootkeys import FOLDER_CLASSES, Key, content, folder_at, top_folder_start
+
+if TYPE_CHECKING:
+    from templfit.formats.rootobjects.file import StoredFile
+    from templfit.formats.rootobjects.record import RootObject
 
 _CLASSES = {"histogram": ROOT_HISTOGRAM, "tree": re.compile(r"TTree|TNtupleD?|ROOT::(Experimental::)?RNTuple")}
-_FOLDER_CLASSES = ("TDirectory", "TDirectoryFile")
 _ENTRY_BYTES = 64  # at most, in the list of a folder, without the name and the title
 
 
@@ -50,7 +51,7 @@ class RootFiles(ExitStack):
         super().__init__()
         self._files: dict[Path, mmap] = {}
         self._folders: dict[tuple[Path, str], Mapping[str, Key]] = {}
-        self._descriptions: dict[Path, Descriptions] = {}
+        self._stored: dict[Path, StoredFile] = {}
         self._uproot_folders: dict[tuple[Path, str], _UprootFolder] = {}
 
     def _open(self, path: Path) -> dict[str, Key]:
@@ -59,9 +60,8 @@ class RootFiles(ExitStack):
         if not path.is_file():
             raise InputError(f"there is no file {str(path)!r}")
         try:
-            with path.open("rb") as stream:
-                self._files[path] = self.enter_context(mmap(stream.fileno(), 0, access=ACCESS_READ))
-            return top_folder(self._files[path])
+            file = self._files[path] = self.enter_context(_mapped(path))
+            return folder_at(file, top_folder_start(file))
         except (OSError, ValueError, struct.error):
             raise InputError(f"{str(path)!r} cannot be read as a ROOT file") from None
 
@@ -92,7 +92,7 @@ class RootFiles(ExitStack):
         if not name:
             return self._open(path)
         key = self._find(path, name)
-        if key is None or key.root_class not in _FOLDER_CLASSES:
+        if key is None or key.root_class not in FOLDER_CLASSES:
             return {}
         try:
             return folder_at(self._files[path], key.start)
@@ -120,22 +120,16 @@ class RootFiles(ExitStack):
         """The class of each entry of a folder."""
         return {name: key.root_class for name, key in self._folder(path, folder).items()}
 
-    def stored_object(self, path: Path, name: str) -> RootObject:
-        """An entry of any class. It outlives the ``with`` block."""
-        key = self._find(path, name)
-        if key is None:
-            raise InputError(f"there is no {name!r} in {str(path)!r}{suggest(name, self.classes(path))}")
-        try:
-            return _record(self._files[path], key, self._described(path)).top
-        except (ValueError, InputError) as error:
-            raise _unreadable(path, name, error) from None
+    def stored_object(self, path: Path, name: str) -> "RootObject":
+        """An entry of any class. It outlives the ``with`` block, and keeps the file open."""
+        from templfit.formats.rootobjects.file import StoredFile  # Most cards have only histograms.
 
-    def _described(self, path: Path) -> Descriptions:
-        if path not in self._descriptions:
-            file = self._files[path]
-            listed = _record(file, descriptions_key(file), Descriptions()).top.parts(ITEMS)
-            self._descriptions[path] = Descriptions(item for item in listed if item.root_class == "TStreamerInfo")
-        return self._descriptions[path]
+        if not self.has(path, name):
+            raise InputError(f"there is no {name!r} in {str(path)!r}{suggest(name, self.classes(path))}")
+        if path not in self._stored:
+            self._stored[path] = StoredFile(_mapped(path))
+        with located(repr(str(path))):
+            return self._stored[path].object(name)
 
     def tree(self, path: Path, name: str) -> Any:
         """uproot's object."""
@@ -165,8 +159,9 @@ class RootFiles(ExitStack):
         return RootHistogram(values, whole.variances[inner], whole.edges)
 
 
-def _record(file: mmap, key: Key, descriptions: Descriptions) -> Record:
-    return Record(bytes(key.key_bytes) + content(file, key), key.key_bytes, key.root_class, descriptions)
+def _mapped(path: Path) -> mmap:
+    with path.open("rb") as stream:
+        return mmap(stream.fileno(), 0, access=ACCESS_READ)
 
 
 def _unreadable(path: Path, name: str, error: Exception) -> InputError:

@@ -9,6 +9,9 @@ from mmap import mmap
 from struct import Struct
 from typing import NamedTuple
 
+Bytes = bytes | mmap
+
+FOLDER_CLASSES = ("TDirectory", "TDirectoryFile")
 INTEGER = Struct(">i")
 _BYTE = Struct(">B")
 _SHORT = Struct(">h")
@@ -34,7 +37,7 @@ MAX_RECORD_BYTES = 2**30  # ROOT writes no larger one.
 class Reader:
     """Goes through big-endian data, and reads nothing beyond ``end``."""
 
-    data: bytes | mmap
+    data: Bytes
     position: int
     end: int
 
@@ -73,44 +76,48 @@ class Key(NamedTuple):
     decompressed_bytes: int
 
 
-def top_folder(file: mmap) -> dict[str, Key]:
+def top_folder_start(file: Bytes) -> int:
     magic, version, begin = _FILE_START.unpack_from(file)
     if magic != b"root":
         raise ValueError("it is not a ROOT file")
-    key_bytes = _reader_at(file, _FILE_START.size).integer(_TOP_KEY_BYTES[version >= _WIDE_FILE])
-    return folder_at(file, begin + key_bytes)
+    start: int = begin + _reader_at(file, _FILE_START.size).integer(_TOP_KEY_BYTES[version >= _WIDE_FILE])
+    return start
 
 
-def folder_at(file: mmap, start: int) -> dict[str, Key]:
+def folder_at(file: Bytes, start: int) -> dict[str, Key]:
     """Its entries by name. Of several cycles, ROOT reads the one that is listed first."""
+    entries: dict[str, Key] = {}
+    for key in keys_at(file, start):
+        entries.setdefault(key.name, key)
+    return entries
+
+
+def keys_at(file: Bytes, start: int) -> list[Key]:
+    """Those of a folder, with every cycle."""
     header = _reader_at(file, start)
     is_wide = header.integer(_SHORT) > _WIDE_RECORD
     position = header.integer(_LIST_POSITION[is_wide])
     if position == 0:  # No list was ever written.
-        return {}
+        return []
     listing = _reader_at(file, position)
     _next_key(listing)  # that of the list itself
     count = listing.integer()
     if count < 0:
         raise ValueError("it has an impossible number of entries")
-    entries: dict[str, Key] = {}
-    for _ in range(count):
-        key = _next_key(listing)
-        entries.setdefault(key.name, key)
-    return entries
+    return [_next_key(listing) for _ in range(count)]
 
 
-def descriptions_key(file: mmap) -> Key:
+def descriptions_key(file: Bytes) -> Key:
     """That of the list which describes the file's classes."""
     _, version, _ = _FILE_START.unpack_from(file)
     return key_at(file, _reader_at(file, _FILE_START.size).integer(_DESCRIPTIONS_POSITION[version >= _WIDE_FILE]))
 
 
-def key_at(file: mmap, position: int) -> Key:
+def key_at(file: Bytes, position: int) -> Key:
     return _next_key(_reader_at(file, position))
 
 
-def content(file: mmap, key: Key) -> bytes:
+def content(file: Bytes, key: Key) -> bytes:
     start = _reader_at(file, key.start).skip(key.stored_bytes)
     stored = file[start : start + key.stored_bytes]
     if key.stored_bytes == key.decompressed_bytes:
@@ -155,7 +162,7 @@ def _by_uproot(block: bytes, decompressed_bytes: int) -> bytes:
     return bytes(decompressed.raw_data)
 
 
-def _reader_at(file: mmap, position: int) -> Reader:
+def _reader_at(file: Bytes, position: int) -> Reader:
     reader = Reader(file, 0, len(file))
     reader.skip(position)
     return reader

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from templfit.base import jsontext
-from templfit.base.errors import InputError
-from templfit.base.files import PathLike, display_name, inside_archive, read_text
+from templfit.base.errors import InputError, located
+from templfit.base.files import ROOT_MAGIC, PathLike, decode, display_name, inside_archive, read_bytes
 from templfit.base.jsontext import Json, JsonObject
 from templfit.model import coding
 from templfit.model.declaration import Declaration
@@ -32,6 +32,8 @@ class ReadOptions:
     mounts: Mapping[str, PathLike] = field(default_factory=dict)
     pdf: str | None = None
     dataset: str | None = None
+    workspace: str | None = None
+    snapshot: str | None = None
 
 
 class Input(NamedTuple):
@@ -45,7 +47,7 @@ class Input(NamedTuple):
 def read_source(source: Source, options: ReadOptions | None = None) -> Input:
     options = options or ReadOptions()
     if isinstance(source, DeclaredModel):
-        _refuse_hs3_options(options, source.source)
+        _refuse_choices(options, source.source)
         return Input(source, source.source)
     if isinstance(source, str | os.PathLike):
         return _read_file(inside_archive(source, patchset=False), options)
@@ -61,9 +63,12 @@ def read_json(source: object, what: str) -> tuple[Json, str]:
 
 
 def _read_file(path: PathLike, options: ReadOptions) -> Input:
-    text = read_text(path)
+    raw = read_bytes(path)
     name = display_name(path)
     folder = Path(path).parent
+    if raw.startswith(ROOT_MAGIC):
+        return Input(_from_root(raw, name, options), name, folder)
+    text = decode(raw, name)
     if name.endswith(".xml") or _XML_START.match(text):
         return Input(_from_xml(text, name, folder, options), name, folder)
     if name.removesuffix(".gz").endswith(".json") or _JSON_START.match(text):
@@ -72,10 +77,26 @@ def _read_file(path: PathLike, options: ReadOptions) -> Input:
     return Input(_from_datacard(text, name, folder, options), name, folder)
 
 
+def _from_root(raw: bytes, name: str, options: ReadOptions) -> Declaration:
+    from templfit.formats.roofit.read import read_rooworkspace
+    from templfit.formats.roofit.stored.choosing import Wishes, choose_likelihood
+    from templfit.formats.rootobjects.file import StoredFile
+
+    for what, given in (("maps", options.maps), ("keywords", options.keywords)):
+        if given:
+            raise InputError(f"{name}: {what} apply only to datacards")
+    wishes = Wishes(
+        options.workspace, options.measurement, options.pdf, options.dataset, options.snapshot, options.mass
+    )
+    choice = choose_likelihood(StoredFile(raw), name, wishes)
+    with located(name):
+        return read_rooworkspace(choice)
+
+
 def _from_xml(text: str, name: str, folder: Path, options: ReadOptions) -> Declaration:
     from templfit.formats.xml.read import read_xml
 
-    _refuse_hs3_options(options, name)
+    _refuse_choices(options, name)
     local_folders = {named: os.fspath(local) for named, local in options.mounts.items()}
     return read_xml(text, name, folder, options.measurement, local_folders)
 
@@ -83,7 +104,7 @@ def _from_xml(text: str, name: str, folder: Path, options: ReadOptions) -> Decla
 def _from_datacard(text: str, name: str, folder: Path, options: ReadOptions) -> Declaration:
     from templfit.formats.datacard.read import read_datacard
 
-    _refuse_hs3_options(options, name)
+    _refuse_choices(options, name)
     return read_datacard(text, name, folder, options.mass, options.maps, options.keywords)
 
 
@@ -93,8 +114,9 @@ def _from_json(document: Json, name: str, folder: Path, options: ReadOptions) ->
     if isinstance(document, dict) and _is_hs3(document):
         from templfit.formats.hs3.read import read_hs3
 
-        return read_hs3(document, name, options.measurement, options.pdf, options.dataset)
-    _refuse_hs3_options(options, name)
+        _refuse_workspace(options, name)
+        return read_hs3(document, name, options.measurement, options.pdf, options.dataset, options.snapshot)
+    _refuse_choices(options, name)
     if isinstance(document, dict) and _names_event_files(document):
         from templfit.formats.columns import with_events_read
 
@@ -112,9 +134,16 @@ def _names_event_files(document: JsonObject) -> bool:
     return isinstance(channels, list) and any(isinstance(item, dict) and "source" in item for item in channels)
 
 
-def _refuse_hs3_options(options: ReadOptions, name: str) -> None:
-    if options.pdf is not None or options.dataset is not None:
-        raise InputError(f"{name}: a pdf or a dataset can be chosen only from an HS3 file")
+def _refuse_choices(options: ReadOptions, name: str) -> None:
+    _refuse_workspace(options, name)
+    for what, given in (("pdf", options.pdf), ("dataset", options.dataset), ("snapshot", options.snapshot)):
+        if given is not None:
+            raise InputError(f"{name}: a {what} can be chosen only from an HS3 file or a RooWorkspace")
+
+
+def _refuse_workspace(options: ReadOptions, name: str) -> None:
+    if options.workspace is not None:
+        raise InputError(f"{name}: a workspace can be chosen only from a ROOT file")
 
 
 def is_combination(content: Json | Declaration | DeclaredModel) -> bool:

@@ -22,8 +22,10 @@ def load(
     maps: Sequence[str] = (),
     keywords: Mapping[str, str] | None = None,
     mounts: Mapping[str, PathLike] | None = None,
+    workspace: str | None = None,
     pdf: str | None = None,
     dataset: str | None = None,
+    snapshot: str | None = None,
 ) -> Workspace:
     """Read and check a workspace from a file in any format ("-" is standard input; gzip is fine) or from a dict.
 
@@ -31,12 +33,14 @@ def load(
     ``measurement`` chooses one by name; the default is the first.
     For a datacard, ``mass`` fills in $MASS, ``keywords`` any other $WORD, and ``maps`` are multiSignalModel's.
     For XML, ``mounts`` maps folders that it names to local ones.
-    For HS3, ``pdf`` and ``dataset`` name a distribution and its data, in place of a likelihood of the file.
+    For a ROOT file, ``workspace`` names the RooWorkspace, ``measurement`` its ModelConfig, and ``mass`` sets MH.
+    For that and for HS3, ``pdf`` and ``dataset`` name a distribution and its data, in place of a likelihood of the
+    file, and ``snapshot`` the stored values to start from.
 
     >>> workspace = templfit.load("examples/search.json")
     >>> card = templfit.load("examples/combination/dimuon.txt")
     """
-    options = ReadOptions(measurement, mass, maps, keywords or {}, mounts or {}, pdf, dataset)
+    options = ReadOptions(measurement, mass, maps, keywords or {}, mounts or {}, pdf, dataset, workspace, snapshot)
     return workspace_from(read_source(source, options), patches, measurement)
 
 

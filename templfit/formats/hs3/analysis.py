@@ -56,15 +56,19 @@ class Analysis:
         return low, high
 
 
-def choose_analysis(contents: Contents, measurement: str | None, pdf: str | None, dataset: str | None) -> Analysis:
+def choose_analysis(
+    contents: Contents, measurement: str | None, pdf: str | None, dataset: str | None, snapshot: str | None
+) -> Analysis:
     names = list(contents.analyses or contents.likelihoods)
     if names and pdf is None and dataset is None:
         entry = _chosen(contents, names, measurement)
         likelihood = contents.likelihood(entry.likelihood)
     else:
         entry, likelihood = _with_settings(contents, names, measurement, _paired(contents, pdf, dataset))
+    if snapshot is not None:
+        choose("snapshot", snapshot, contents.parameter_points)
     with inside(f"analysis {entry.name!r}"):
-        return _analysis(contents, entry, likelihood)
+        return _analysis(contents, entry, likelihood, snapshot)
 
 
 def _chosen(contents: Contents, names: list[str], measurement: str | None) -> AnalysisEntry:
@@ -117,10 +121,10 @@ def _likelihood_of(contents: Contents, analysis: str) -> Likelihood:
     return contents.likelihood(contents.analysis(analysis).likelihood)
 
 
-def _analysis(contents: Contents, entry: AnalysisEntry, likelihood: Likelihood) -> Analysis:
+def _analysis(contents: Contents, entry: AnalysisEntry, likelihood: Likelihood, snapshot: str | None) -> Analysis:
     if entry.prior:
         contents.warn(f"the prior {entry.prior!r} is no part of the likelihood, and is not read")
-    variables = _listed_variables(contents, entry)
+    variables = _listed_variables(contents, entry, snapshot)
     domains = _domains(contents, entry)
     held = [axis.name for domain in domains if domain.name.endswith(GLOBAL_OBSERVABLES) for axis in domain.axes]
 
@@ -139,9 +143,9 @@ def _analysis(contents: Contents, entry: AnalysisEntry, likelihood: Likelihood) 
     )
 
 
-def _listed_variables(contents: Contents, entry: AnalysisEntry) -> dict[str, Variable]:
-    """Those of the analysis's own points win."""
-    chosen: list[str] = as_list(entry.init or [])
+def _listed_variables(contents: Contents, entry: AnalysisEntry, snapshot: str | None) -> dict[str, Variable]:
+    """Those of the snapshot win, and then those of the analysis's own points."""
+    chosen: list[str] = [*as_list(entry.init or []), *([] if snapshot is None else [snapshot])]
     names = [*_implied(contents, contents.parameter_points, DEFAULT_VALUES, chosen), *chosen]
     return {variable.name: variable for name in names for variable in contents.parameter_point(name).parameters}
 

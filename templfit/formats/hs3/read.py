@@ -25,11 +25,17 @@ if TYPE_CHECKING:
 
 
 def read_hs3(
-    document: object, source: str, measurement: str | None, pdf: str | None = None, dataset: str | None = None
+    document: object,
+    source: str,
+    measurement: str | None,
+    pdf: str | None = None,
+    dataset: str | None = None,
+    snapshot: str | None = None,
 ) -> Declaration:
     with inside(source):
         contents = Contents(document, source)
-        return _with_shared_pdfs_listed(_Reader(contents, choose_analysis(contents, measurement, pdf, dataset)).read())
+        analysis = choose_analysis(contents, measurement, pdf, dataset, snapshot)
+        return _with_shared_pdfs_listed(_Reader(contents, analysis).read())
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,14 @@ class Layouts(Protocol):
     def of(self, root_class: str, version: int | None, checksum: int | None) -> Layout: ...
 
 
+class File(Protocol):
+    """Where an object finds what it keeps outside its record."""
+
+    def object(self, name: str) -> "RootObject": ...
+
+    def bytes_at(self, position: int) -> bytes: ...
+
+
 class Header(NamedTuple):
     version: int
     end: int | None  # Some classes do not state their length.
@@ -92,6 +100,7 @@ class Record:
     start: int
     root_class: str
     layouts: Layouts
+    file: File
     _objects: dict[int, "RootObject"] = field(default_factory=dict)
     _class_names: dict[int, tuple[str, int]] = field(default_factory=dict)
 

@@ -1,7 +1,7 @@
 """The nodes of RooFit's graph: variables, categories, functions and pdfs."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -201,3 +201,14 @@ def node_of(members: RootObject) -> Node:
 def nodes_in(collection: RootObject) -> list[Node]:
     """Those of a RooArgSet or a RooArgList."""
     return [node_of(item) for item in collection.parts("_list")]
+
+
+def reached_from(starts: Iterable[Node]) -> dict[str, Node]:
+    """These nodes and all that they depend on, by name."""
+    reached = set(starts)
+    waiting = list(reached)
+    while waiting:
+        new = [server for server in waiting.pop().servers if server not in reached]
+        reached.update(new)
+        waiting += new
+    return {node.name: node for node in reached}

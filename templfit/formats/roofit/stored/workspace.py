@@ -7,7 +7,7 @@ from pathlib import Path
 
 from templfit.base.errors import InputError, listing, suggest
 from templfit.formats.roofit.stored.datasets import Dataset, dataset_of
-from templfit.formats.roofit.stored.nodes import Node, nodes_in
+from templfit.formats.roofit.stored.nodes import Node, nodes_in, reached_from
 from templfit.formats.rootfile import RootFiles
 from templfit.formats.rootobjects.record import RootObject
 
@@ -39,6 +39,13 @@ class StoredWorkspace:
     @cached_property
     def nodes(self) -> Mapping[str, Node]:
         return {node.name: node for node in nodes_in(self.members.part("_allOwnedNodes"))}
+
+    @cached_property
+    def top_pdfs(self) -> list[Node]:
+        """Those that no other pdf has as a part."""
+        pdfs = [node for node in self.nodes.values() if node.is_pdf]
+        parts = reached_from(server for pdf in pdfs for server in pdf.servers)
+        return [pdf for pdf in pdfs if pdf.name not in parts]
 
     @cached_property
     def datasets(self) -> Mapping[str, Dataset]:
