@@ -16,6 +16,7 @@ from validation import (
     check_peers,
     check_roofit,
     check_root_formats,
+    check_rooworkspace,
 )
 
 SECTIONS = {
@@ -31,6 +32,7 @@ SECTIONS = {
     "shapes": check_roofit.shapes,
     "unbinned": check_roofit.fits,
     "unbinned-hs3": check_roofit.hs3_fits,
+    "rooworkspace": check_rooworkspace.workspaces,
     "faults": check_faults.faults,
 }
 

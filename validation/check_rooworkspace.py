@@ -1,0 +1,139 @@
+"""RooWorkspaces, and cards that use them, against ROOT and Combine.
+
+Some cases alone, with every check: python -m validation.check_rooworkspace --corpus FOLDER 't2w-*' card-abcd
+"""
+
+import argparse
+import sys
+import tempfile
+import warnings
+from fnmatch import fnmatch
+from pathlib import Path
+
+import numpy as np
+
+import templfit
+from validation.check_root_formats import our_label
+from validation.common import close, expected, holds
+
+_HISTFACTORY = ("histfactory-", "histfitter-")
+_QUANTILES = (0.025, 0.16, 0.5, 0.84, 0.975)
+# The tolerances that the corpus suggests.
+_POINTS = 1e-5
+_POINTS_BY_CASE = {"card-dimuon-multipdf": 1e-3}
+_SHARE_OF_WIDTH = 0.002
+_ERROR = 0.01
+_LIMITS = 0.01
+_MINIMUM = 1e-4  # of -2 ln L; the points' tolerance, and what two minimisers leave
+
+
+def workspaces(corpus, patterns=("*",), points_only=False):
+    folder = corpus / "rooworkspace"
+    for case, right in expected(folder).items():
+        if any(fnmatch(case, pattern) for pattern in patterns):
+            try:
+                yield from _Case(case, right, folder).checks(points_only)
+            except templfit.TemplfitError as error:
+                yield holds(case, str(error).replace(f"{folder}/", ""), False)
+
+
+class _Case:
+    def __init__(self, name, right, folder):
+        self.name = name
+        self.right = right
+        self.poi = right["poi"]
+        self.options = {"poi": self.poi, "bounds": {self.poi: right["poi_range"]}}
+        self.workspace = templfit.load(folder / right["file"], mass=right.get("mass"))  # All else must be found.
+        self.model = self.workspace.model()
+
+    def checks(self, points_only):
+        yield from self._parameters()
+        wanted = [point["twice_nll_change"] for point in self.right["points"]]
+        rises = self._rises(self.model)
+        yield close(self.name, "points", rises, wanted, absolute=_POINTS_BY_CASE.get(self.name, _POINTS))
+        if points_only:
+            return
+        fit = templfit.fit(self.model, **self.options) if self.right["fit"] else None
+        if fit:
+            yield from self._fit(fit, self.right["fit"])
+        if limits := self.right.get("limits"):
+            limit = templfit.upper_limit(self.model, quantiles=_QUANTILES, **self.options)
+            wanted = [limits["observed"], *limits["expected"]]
+            yield close(self.name, "limits", [limit.observed, *limit.expected], wanted, _LIMITS)
+        for to in ("templfit", "hs3") if self.name.startswith(_HISTFACTORY) else ("templfit",):
+            yield from self._converted(to, rises, fit)
+
+    def _values(self, point):
+        if not self.name.startswith(_HISTFACTORY):
+            return point["values"]
+        return {our_label(name, self.model): value for name, value in point["values"].items()}
+
+    def _rises(self, model):
+        values = [model.twice_nll(self._values(point)) for point in self.right["points"]]
+        return np.subtract(values, values[0])
+
+    def _parameters(self):
+        parameters = self.model.parameters
+        starts = self._values(self.right["points"][0])
+        floating = set(np.array(parameters.labels)[~parameters.fixed])
+        differing = sorted((floating ^ starts.keys()) - set(self.right.get("discrete") or ()))
+        yield holds(self.name, " ".join(["floating parameters", *differing[:5]]), not differing)
+        ours = parameters.inits[parameters.positions(starts)]
+        yield close(self.name, "starts", ours, list(starts.values()), 1e-5, 1e-9)  # The corpus has six digits.
+        if self.right.get("model_config"):
+            yield holds(self.name, "POI", self.poi in self.workspace.pois)
+
+    def _slack(self):
+        right = self.right["fit"]
+        if not right["poi_interval"]:
+            return _SHARE_OF_WIDTH * 2 * right["poi_error"]
+        low, high = self._right_interval()
+        return _SHARE_OF_WIDTH * (high - low)
+
+    def _right_interval(self):
+        ends = zip(self.right["fit"]["poi_interval"], self.right["poi_range"], strict=True)
+        return [bound if end is None else end for end, bound in ends]
+
+    def _fit(self, fit, right):
+        yield close(self.name, "best fit", fit.values[self.poi], right["poi_value"], absolute=self._slack())
+        change = fit.twice_nll - self.model.twice_nll(self._values(self.right["points"][0]))
+        yield close(self.name, "minimum", change, right["twice_nll_change"], absolute=_MINIMUM)
+        if right["poi_error"]:
+            yield close(self.name, "error", fit.errors[self.poi], right["poi_error"], _ERROR)
+        if right["poi_interval"]:
+            interval = templfit.interval(self.model, self.poi, **self.options).intervals[self.poi]
+            yield close(self.name, "interval", interval, self._right_interval(), absolute=self._slack())
+        for choice in right.get("by_index", ()):
+            what = f"index {choice['index']}"
+            held = templfit.fit(self.model, fixed={self.right["discrete"][0]: choice["index"]}, **self.options)
+            yield close(self.name, what, held.values[self.poi], choice["poi_value"], absolute=self._slack())
+            rise = held.twice_nll - fit.twice_nll
+            yield close(self.name, f"minimum at {what}", rise, choice["twice_nll_above_best"], absolute=_MINIMUM)
+
+    def _converted(self, to, rises, fit):
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch, "model.json")
+            templfit.convert(self.workspace, path, to=to)
+            model = templfit.load(path).model()
+        yield close(self.name, f"points as {to}", self._rises(model), rises, 1e-9, 1e-7)
+        if fit:
+            value = templfit.fit(model, **self.options).values[self.poi]
+            yield close(self.name, f"fit as {to}", value, fit.values[self.poi], absolute=self._slack() / 10)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--corpus", type=Path, required=True)
+    parser.add_argument("--points", action="store_true", help="Only evaluate the likelihood, and fit nothing.")
+    parser.add_argument("cases", nargs="*", default=["*"], help="Names may have wildcards.")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    has_failed = False
+    for row in workspaces(arguments.corpus.resolve(), arguments.cases, arguments.points):
+        print(f"{row.case:30} {'FAILED' if row.used > 1 else 'ok':6} {row.used:8.2g}  {row.what}", flush=True)
+        has_failed |= row.used > 1
+    return has_failed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
