@@ -55,10 +55,10 @@ class Terms:
         lowering = Lowering(declared.declared, parameters)
         regions = lowering.regions(declared.channels)
         centres = None
-        if at_centres := [sample for sample in lowering.pdf_samples if sample.at_centres]:
+        if lowering.centre_samples:
             from templfit.likelihood.analytic.centres import CentreTerm
 
-            centres = CentreTerm(at_centres, bins)
+            centres = CentreTerm(lowering.centre_samples, bins)
         events = None
         if declared.unbinned_channels:
             from templfit.likelihood.unbinned.term import EventTerm

@@ -11,6 +11,7 @@ from msgspec import Meta
 
 from templfit.base.arrays import Array
 from templfit.base.errors import Findings
+from templfit.model.effects import Effect, Factor, FormulaFactors, NormVariations
 from templfit.model.parts import MAX_MAGNITUDE, NOT_EMPTY, Name, NotNegative, Number, Numbers, Part, check_unique
 from templfit.model.pdf_uses import PdfUse
 from templfit.model.samples import Sample, check_sample, needing_template
@@ -127,10 +128,17 @@ def _check_analytic_sample(channel: Channel, sample: Sample, bins: int, findings
         findings.fault(place, f"a sample with a pdf takes no {min(meaningless)}")
     elif len(sample.data) != 1 or not channel.axes:
         findings.fault(place, "a sample with a pdf needs one number as its data, and a channel with axes")
-    elif sample.at_centres and sample.modifiers:
-        findings.fault(place, "a sample with at_centres takes no modifiers; put them into the yield of its pdf")
-    else:
-        check_sample(sample, bins, place, findings)
+    elif check_sample(sample, bins, place, findings) and sample.at_centres:
+        for modifier in sample.others:
+            if not _scales_whole_sample(modifier.effect(sample.template(bins))):
+                cause = "a sample with at_centres takes only modifiers that scale all its bins alike"
+                findings.fault(channel.place(sample, modifier.name), cause)
+
+
+def _scales_whole_sample(effect: Effect) -> bool:
+    if isinstance(effect, FormulaFactors):
+        return len(effect.formulas) == 1
+    return isinstance(effect, Factor | NormVariations)
 
 
 def _check_observation(observation: Observation, bins: int, place: str, findings: Findings) -> None:

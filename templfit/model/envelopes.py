@@ -49,11 +49,13 @@ def _with_envelope(
     penalties = list(index.penalties) or [0.0] * count
     if len(penalties) != count:
         raise InputError(f"the envelopes with the index {index.name!r} differ in their number of pdfs")
+    if envelope.penalties is not None and len(envelope.penalties) != count:
+        raise InputError(f"an envelope of {count} pdfs needs {count} penalties")
     governed = list(index.governed)
     for position, choice in enumerate(envelope.pdfs):
         labels, _ = declared.behind(set(choice.names).difference(observables))
         free = [label for label in labels if not _is_fixed(label, declared)]
-        penalties[position] += envelope.penalty * len(free)
+        penalties[position] += envelope.penalties[position] if envelope.penalties else envelope.penalty * len(free)
         governed += [index.name, *free]
     return index.replace(low=(0.0,), high=(count - 1.0,), penalties=tuple(penalties), governed=tuple(governed))
 

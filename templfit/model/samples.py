@@ -84,12 +84,13 @@ class Sample(Part, frozen=True, kw_only=True, dict=True):
         return found
 
 
-def check_sample(sample: Sample, bins: int, place: str, findings: Findings) -> None:
+def check_sample(sample: Sample, bins: int, place: str, findings: Findings) -> bool:
+    """Whether all its modifiers can act on it."""
     are_usable = _check_modifiers(sample, sample.template(bins), place, findings)
     if not are_usable or _repeats_a_name(sample):
         _check_repeats(sample, place, findings)
     if not are_usable:
-        return
+        return False
     norms = sample.norms
     shapes = sample.shapes
     numbers = np.concatenate([sample.nominal, norms.hi, norms.lo, shapes.hi, shapes.lo], axis=None)
@@ -102,6 +103,7 @@ def check_sample(sample: Sample, bins: int, place: str, findings: Findings) -> N
     most_morphs = 0 if sample.morphing == "log" else 1
     if sum(isinstance(modifier, Morph) for modifier in sample.others) > most_morphs:
         findings.fault(place, "a sample takes one morph modifier, and only with linear morphing")
+    return True
 
 
 def _repeats_a_name(sample: Sample) -> bool:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import reference
 from scipy import optimize, special, stats
 
 import templfit
@@ -88,9 +89,68 @@ def test_without_the_key_the_pdf_is_integrated():
     assert model.yields()["c"] == pytest.approx(1000 * np.diff(shape(0.3).cdf(EDGES)))
 
 
-def test_the_key_needs_a_pdf_without_modifiers():
-    with pytest.raises(InputError, match="at_centres takes no modifiers"):
-        templfit.load(document(modifiers=[{"name": "mu", "type": "normfactor", "data": None}]))
+def several_samples(scheme):
+    normsys = {"name": "t", "type": "normsys", "data": {"hi": 1.3, "lo": 0.9}, "interpolation": scheme}
+    even = {"name": "s", "type": "normsys", "data": {"hi": 1.25, "lo": 0.8}, "interpolation": "smoothlog"}
+    factors = [
+        {"name": "mu", "type": "normfactor", "data": None},
+        {"name": "f", "type": "formula", "data": "1 + k * sin(pi / 2)"},
+    ]
+    whole = document(pdf=FALLING, data=[700], modifiers=[normsys, even])
+    peak = {"type": "gaussian", "x": "x", "mean": 4, "sigma": 1}
+    whole["channels"][0]["samples"] += [
+        {"name": "peak", "pdf": peak, "at_centres": True, "data": [50], "modifiers": [*factors, normsys]},
+        {"name": "template", "data": [10, 20, 30, 40], "modifiers": [even]},
+    ]
+    return whole
+
+
+@pytest.mark.parametrize(
+    "scheme", ["linear", "quadratic", "polylinear", "exponential", "polyexp", "polyratio", "smoothlog"]
+)
+@pytest.mark.parametrize("t", [-1.7, -0.3, 0.0, 1.0, 2.2])
+def test_several_scaled_samples_have_combines_likelihood(scheme, t):
+    model = templfit.load(several_samples(scheme)).model()
+
+    def nll(k, mu, s, t):
+        factor = reference.factor(scheme, 1.3, 0.9, t)
+        falling = 700 * factor * 1.25**s
+        peak = 50 * mu * (1 + k) * factor
+        template = np.array([10, 20, 30, 40]) * 1.25**s
+        density = falling * shape(k).pdf(CENTRES) + peak * stats.truncnorm(-4, 6, 4).pdf(CENTRES)
+        logs = np.log(density + template / np.diff(EDGES))
+        return falling + peak + template.sum() - COUNTS @ logs + (s**2 + t**2) / 2
+
+    values = {"k": 0.4, "mu": 1.5, "s": -0.8, "t": t}
+    assert model.twice_nll(values) - model.twice_nll() == pytest.approx(2 * (nll(**values) - nll(0.3, 1, 0, 0)))
+    gradient = model.evaluate(model.parameters.vector(values)[None], model.observed).gradient()[0]
+    for name, value in values.items():
+        slope = (nll(**values | {name: value + 1e-7}) - nll(**values)) / 1e-7
+        assert gradient[model.parameters.position(name)] == pytest.approx(slope, rel=1e-4, abs=1e-3)
+
+
+def test_stated_penalties_add_over_the_envelopes_of_one_index():
+    pdfs = [FALLING, {"type": "uniform", "x": "x"}]
+    envelope = {"type": "envelope", "pdfs": pdfs, "index": "which"}
+
+    def rise(first, second, fixed=False):
+        whole = document(pdf=envelope | {"penalties": first}, data=[500])
+        (sample,) = whole["channels"][0]["samples"]
+        whole["channels"][0]["samples"].append(sample | {"name": "b", "pdf": envelope | {"penalties": second}})
+        whole["measurements"][0]["config"]["parameters"].append({"name": "which", "inits": [0], "fixed": fixed})
+        model = templfit.load(whole).model()
+        return model.twice_nll({"which": 1}) - model.twice_nll()
+
+    bare = 2 * (-COUNTS.sum() * np.log(0.1) + COUNTS @ shape(0.3).logpdf(CENTRES))
+    assert rise([1, 3], [0.5, 0.75]) == pytest.approx(bare + 2 * 2.25)
+    assert rise([1, 3], [0, 2], fixed=True) == pytest.approx(bare + 2 * 4)
+    with pytest.raises(InputError, match="penalties"):
+        rise([1], [1, 2])
+
+
+def test_the_key_needs_a_pdf_whose_bins_are_scaled_alike():
+    with pytest.raises(InputError, match=r"modifier 'f'.*scale all its bins alike"):
+        templfit.load(document(modifiers=[{"name": "f", "type": "formula", "data": ["k", "1", "1", "1"]}]))
     of_template = document(data=COUNTS.tolist())
     del of_template["channels"][0]["samples"][0]["pdf"]
     with pytest.raises(InputError, match="at_centres needs a pdf"):

@@ -90,7 +90,7 @@ class _Writer:
 
 def is_pdf_at_centres(channel: Channel) -> bool:
     """Of the binned channels with a pdf, only these can be written."""
-    return len(channel.samples) == 1 and bool(channel.samples[0].at_centres)
+    return len(channel.samples) == 1 and bool(channel.samples[0].at_centres) and not channel.samples[0].modifiers
 
 
 def _at_centres(model: DeclaredModel) -> list[Channel]:

@@ -32,7 +32,6 @@ class PdfBins:
         assert sample.pdf is not None and channel.axes is not None
         self.channel = channel.name
         self.at_centres = bool(sample.at_centres)
-        self._events = float(sample.data[0])
         self.place = [other.name for other in channel.samples].index(sample.name)
         axes = zip(channel.observable_names, channel.axes, strict=True)
         self.edges = {name: np.array(axis.edges, float) for name, axis in axes}
@@ -65,7 +64,7 @@ class PdfBins:
         return self._within(scope.at(self.centres), {}) * self._volumes
 
     def shortfall(self, x: Array, order: int, chosen: Array) -> Numeric:
-        """How many more events the integrals put into the chosen bins than the centres do."""
+        """How much more the integrals put into the chosen bins than the centres do."""
         pdf = self.compiled.pdf
         scope = self.compiled.scope(x, order)
 
@@ -77,7 +76,7 @@ class PdfBins:
                 exact = pdf.total(scope) if pdf.extended else 1.0
             else:
                 exact = linear(summed, self._within(scope, self._box))
-            return self._events * (exact - linear(summed, self._from_centres(scope)))
+            return exact - linear(summed, self._from_centres(scope))
 
     def evaluate(self, x: Array, softness: float, derivatives: bool) -> Numeric:
         """[points, bins]"""

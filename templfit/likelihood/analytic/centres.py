@@ -12,31 +12,51 @@ from typing import Self
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.expression.jets import Numeric, plain
+from templfit.expression import Expression
+from templfit.expression.jets import Jet, Numeric, plain
 from templfit.likelihood.analytic.bins import PdfBins
 from templfit.likelihood.analytic.compiled import gradient_of, hessian_of
 from templfit.likelihood.analytic.edge_finders import CentreEdges
 from templfit.likelihood.counts import Bins
 from templfit.likelihood.data import Data
+from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.selection import Selection
 from templfit.likelihood.term import Derivatives, PythonTerm, TermPoint
+from templfit.model.declared import Declared
+
+
+class CentreSample:
+    """A pdf at bin centres, with the formula of the factor that multiplies it."""
+
+    def __init__(self, shares: PdfBins, scale: Expression, declared: Declared, parameters: Parameters) -> None:
+        self.shares = shares
+        self._scale = scale.linked(declared.formulas)
+        in_scale = {name: parameters.position(name) for name in self._scale.names}
+        positions = list(dict.fromkeys([*shares.compiled.positions.tolist(), *in_scale.values()]))
+        self._in_scale = {name: positions.index(position) for name, position in in_scale.items()}
+        self.footprint = np.array(positions, int)  # Those of the pdf come first.
+
+    def shortfall(self, x: Array, order: int, chosen: Array) -> Numeric:
+        """In events."""
+        values = {name: Jet.variable(x[self.footprint[k]], k, order) for name, k in self._in_scale.items()}
+        return self._scale.evaluate(values) * self.shares.shortfall(x, order, chosen)
 
 
 class CentreTerm(PythonTerm):
-    def __init__(self, samples: Sequence[PdfBins], bins: Bins) -> None:
+    def __init__(self, samples: Sequence[CentreSample], bins: Bins) -> None:
         self.samples = samples
         self._bins = bins
         self._counted = ~bins.gaussian  # the Poisson bins that are fitted
-        self.footprints = [sample.compiled.positions for sample in samples]
+        self.footprints = [sample.footprint for sample in samples]
         self.edge_finders = [
-            CentreEdges(sample.compiled, sample.centres, bins.channels[sample.channel])
-            for sample in samples
-            if sample.compiled.movers.size
+            CentreEdges(shares.compiled, shares.centres, bins.channels[shares.channel])
+            for shares in (sample.shares for sample in samples)
+            if shares.compiled.movers.size
         ]
 
-    def shortfalls(self, sample: PdfBins, x: Array, data: Data, order: int) -> Iterator[tuple[int, Numeric]]:
+    def shortfalls(self, sample: CentreSample, x: Array, data: Data, order: int) -> Iterator[tuple[int, Numeric]]:
         """For each row of a batch that has real data. A single point or data set stands for any number."""
-        counted = self._counted[self._bins.channels[sample.channel]]
+        counted = self._counted[self._bins.channels[sample.shares.channel]]
         if counted.any():
             are_real = np.broadcast_to(~data.are_simulated, max(len(x), len(data)))
             for row in np.flatnonzero(are_real).tolist():
@@ -82,7 +102,7 @@ class CentrePoint(TermPoint):
         """The term does not depend on the counts, so it adds nothing to the Fisher matrix."""
         order = 2 if total.exact else 1
         for sample in self._term.samples:
-            positions = sample.compiled.positions
+            positions = sample.footprint
             matrix = np.zeros((len(self.value), len(positions), len(positions)))
             for row, shortfall in self._term.shortfalls(sample, self._x, self._data, order):
                 total.gradient[row, positions] += gradient_of(shortfall, len(positions))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.model.effects import Interpolation
 
 CONSTANT = np.array([1.0, 0, 0, 0, 0, 0, 0, 1, 0, 1, 0])
 IDENTITY, SMOOTH_ABS, PARABOLA, NO_CURVE = range(4)
@@ -43,6 +44,13 @@ class FactorCurves(NamedTuple):
     terms: Array  # [factors, terms]
     is_log_inside: bool = False  # whether they give the logarithms of the factors
     is_log_outside: bool = False
+
+
+def radius_of(interpolation: Interpolation) -> float:
+    """The half-width of the smoothed region, in units of the parameter."""
+    if interpolation.scheme not in ADJUSTABLE:
+        return RADII[interpolation.scheme]
+    return (interpolation.smoothing or RADII[interpolation.scheme]) / interpolation.scale
 
 
 def factor_curves(scheme: str, hi: Array, lo: Array) -> FactorCurves:

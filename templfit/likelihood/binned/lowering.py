@@ -10,8 +10,9 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, located
 from templfit.expression import Expression, parse, quote
-from templfit.likelihood.binned.curves import ADJUSTABLE, NO_CURVE, PARABOLA, RADII, SMOOTH_ABS
+from templfit.likelihood.binned.curves import NO_CURVE, PARABOLA, SMOOTH_ABS, radius_of
 from templfit.likelihood.binned.rows import NO_PARAMETER, Factors, Region, Row, Shifts, free_factors
+from templfit.likelihood.binned.scales import scale_of
 from templfit.likelihood.formulas import Formulas
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.protocol import EdgeFinder
@@ -31,6 +32,7 @@ from templfit.model.samples import Sample
 
 if TYPE_CHECKING:
     from templfit.likelihood.analytic.bins import PdfBins
+    from templfit.likelihood.analytic.centres import CentreSample
 
 _MOST_BIN_ARGUMENTS = 100  # Each is a column in every bin of its region.
 
@@ -41,7 +43,8 @@ class Lowering:
         self.parameters = parameters
         self.formulas = Formulas(parameters, declared.formulas)
         self.edge_finders: list[EdgeFinder] = []
-        self.pdf_samples: list[PdfBins] = []
+        self.pdf_samples: list[PdfBins] = []  # those whose shapes have parameters
+        self.centre_samples: list[CentreSample] = []
         self._index = dict(parameters.starts)  # by name; named formulas join it when they are first used
 
     def regions(self, channels: Sequence[Channel]) -> list[Region]:
@@ -113,6 +116,7 @@ class Lowering:
     def _add_pdf(self, row: Row, channel: Channel, sample: Sample) -> None:
         # The code of pdfs takes long to import, and a model of templates does not need it.
         from templfit.likelihood.analytic.bins import PdfBins
+        from templfit.likelihood.analytic.centres import CentreSample
         from templfit.likelihood.analytic.edge_finders import BinEdges
 
         with located(channel.place(sample)):
@@ -120,6 +124,9 @@ class Lowering:
         row.nominal = np.full(channel.bins, float(sample.data[0]))
         if integrals.compiled.movers.size and not integrals.at_centres:
             self.edge_finders.append(BinEdges(integrals.compiled, integrals.edges))
+        if integrals.at_centres:
+            scale = scale_of(float(sample.data[0]), sample.effects(channel.bins))
+            self.centre_samples.append(CentreSample(integrals, scale, self.declared, self.parameters))
         if integrals.index.size:
             self.pdf_samples.append(integrals)
             row.bin_variables.append(np.array(self.formulas.add_family(integrals, channel.bins)))
@@ -130,7 +137,7 @@ class Lowering:
         variables = self._variables(norms.names)
         for interpolation, positions in norms.interpolations.items():
             real = positions[(norms.hi[positions] != 1) | (norms.lo[positions] != 1)]
-            radius = _radius(interpolation)
+            radius = radius_of(interpolation)
             row.factors.append(Factors(interpolation.scheme, radius, variables[real], norms.hi[real], norms.lo[real]))
 
     def _add_shapes(self, row: Row, shapes: ShapeVariations, nominal: Array) -> None:
@@ -149,7 +156,7 @@ class Lowering:
             real = sizes.any(axis=(1, 2))
             curve = PARABOLA if interpolation.scheme == "quadratic" else SMOOTH_ABS
             if real.any():
-                row.shifts.append(Shifts(curve, _radius(interpolation), variables[positions[real]], sizes[real]))
+                row.shifts.append(Shifts(curve, radius_of(interpolation), variables[positions[real]], sizes[real]))
 
     def _add_bin_errors(self, channel: Channel, region: Region) -> None:
         plan = self.declared.bin_errors.get(channel.name)
@@ -246,13 +253,6 @@ def _split(channel: Channel, region: Region) -> list[Region]:
     return [region.single_bin(position) for position in range(channel.bins)]
 
 
-def _radius(interpolation: Interpolation) -> float:
-    """The half-width of the smoothed region, in units of the parameter."""
-    if interpolation.scheme not in ADJUSTABLE:
-        return RADII[interpolation.scheme]
-    return (interpolation.smoothing or RADII[interpolation.scheme]) / interpolation.scale
-
-
 def _change(templates: Array, nominal: Array, logarithmic: bool) -> Array:
     if not logarithmic:
         return np.subtract(templates, nominal)
@@ -270,6 +270,6 @@ def _bin_factors(interpolation: Interpolation, variables: Array, hi: Array, lo: 
         scaled: Array = 1 + scale * (ratio - 1) if interpolation.scheme == "polyratio" else ratio**scale
         return scaled
 
-    radius = _radius(interpolation)
+    radius = radius_of(interpolation)
     by_bin = zip(ratios(hi).T, ratios(lo).T, strict=True)
     return [Factors(interpolation.scheme, radius, variables, up, down) for up, down in by_bin]

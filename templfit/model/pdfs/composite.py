@@ -151,7 +151,7 @@ class Extended(_Delegate):
 class Envelope(_Delegate):
     """A choice between pdfs that every fit makes afresh. The parameter ``index`` holds it, counted from 0.
 
-    Each free parameter of the chosen pdf adds ``penalty`` to -ln L.
+    Each free parameter of the chosen pdf adds ``penalty`` to -ln L, unless ``penalties`` has the term for each pdf.
     """
 
     kind = "envelope"
@@ -160,6 +160,7 @@ class Envelope(_Delegate):
     pdfs: Sequence[Pdf]
     index: Parameter | str = "choice"
     penalty: Annotated[float, Meta(ge=0)] = 0.5
+    penalties: Sequence[Annotated[float, Meta(ge=0)]] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.index, str):
@@ -169,6 +170,9 @@ class Envelope(_Delegate):
     def check(self) -> None:
         require(self.children, "it needs pdfs")
         require(0 <= self.penalty < np.inf, "penalty must be a finite number from 0 up")
+        if self.penalties is not None:
+            require(len(self.penalties) == len(self.pdfs), "give one of the penalties for each pdf")
+            require(all(0 <= item < np.inf for item in self.penalties), "penalties must be finite numbers from 0 up")
         require(isinstance(self.index, Parameter), "index must be a parameter")
         require(len({pdf.extended for pdf in self.pdfs}) == 1, "either all of its pdfs have yields, or none")
 
