@@ -15,8 +15,6 @@ SHAPE_TYPES = ("shape", "shapeN", "shapeU", "shape?", "shape2", "shapeN2", "shap
 ARGUMENT_COUNTS = {"lnN": 0, "lnU": 0, "gmN": 1, "gmM": 0, "trG": 0, "unif": 2, **dict.fromkeys(SHAPE_TYPES, 0)}
 MAP_COMMENT = "# multiSignalModel map="
 DATA = "data_obs"  # the process that stands for the observed histogram
-FLOOR = 1e-9  # Combine's least content of a bin
-RATIO_SUFFIX = "#ratio"  # of the formula for a gmN parameter over its count
 
 Effect = float | tuple[float, float]  # one value, or (down, up)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.formats.datacard.card import RATIO_SUFFIX
+from templfit.formats.combine_defaults import RATIO_SUFFIX
 from templfit.formats.datacard.samples import (
     DECIMALS,
     FROM_HISTOGRAM,

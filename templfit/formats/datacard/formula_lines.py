@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from templfit.base.errors import located
 from templfit.expression import constants_among, parse, to_tformula
-from templfit.formats.datacard.card import RATIO_SUFFIX
+from templfit.formats.combine_defaults import RATIO_SUFFIX
 from templfit.formats.datacard.columns import WrittenColumn
 from templfit.formats.drafts import without_alias
 from templfit.formats.losses import Losses

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from templfit.formats.combine_defaults import USUAL_REACH, default_param_range, range_of, start_of
 from templfit.formats.datacard.card import Key, Nuisance
 from templfit.formats.datacard.columns import WrittenColumn
 from templfit.formats.datacard.formula_lines import FormulaLines
-from templfit.formats.datacard.settings import USUAL_REACH, default_param_range, nuisance_setting, range_of, start_of
+from templfit.formats.datacard.settings import nuisance_setting
 from templfit.formats.datacard.words import effect
 from templfit.formats.losses import Losses, finite_range
 from templfit.formats.plain import has_unit_gaussian

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from templfit.base.errors import InputError, announce, located, suggest
-from templfit.formats.datacard.card import DATA, FLOOR, Card, Column, IncompleteCardError, Key, Nuisance, ShapesLine
+from templfit.formats.combine_defaults import FLOOR
+from templfit.formats.datacard.card import DATA, Card, Column, IncompleteCardError, Key, Nuisance, ShapesLine
 from templfit.formats.datacard.parse import parse_card
 from templfit.formats.datacard.samples import FROM_HISTOGRAM, SampleReader
 from templfit.formats.datacard.shapes import Shapes

@@ -10,9 +10,8 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.expression import quote
+from templfit.formats.combine_defaults import FLOOR, RATIO_SUFFIX, six_digits
 from templfit.formats.datacard.card import (
-    FLOOR,
-    RATIO_SUFFIX,
     SHAPE_TYPES,
     Card,
     Column,
@@ -22,7 +21,6 @@ from templfit.formats.datacard.card import (
     down_and_up,
     single_value,
 )
-from templfit.formats.datacard.settings import six_digits
 from templfit.formats.datacard.shapes import Shapes
 from templfit.formats.drafts import ModifierList, ModifierNames
 from templfit.formats.rootfile import RootHistogram

@@ -1,32 +1,27 @@
 """The start, range and constraint that Combine gives the parameter of each type of line."""
 
-import math
 import re
 from collections.abc import Sequence
 
 from templfit.base.errors import InputError
+from templfit.formats.combine_defaults import (
+    SHAPE_REACH,
+    USUAL_REACH,
+    count_setting,
+    default_gamma_range,
+    default_param_range,
+    six_digits,
+    with_default_range,
+)
 from templfit.formats.datacard.card import Nuisance, ParameterLine, single_value
 from templfit.formats.datacard.words import number, number_range
 from templfit.model.measurements import Setting
-
-# Combine's default ranges, in sigmas.
-USUAL_REACH = 7.0
-_SHAPE_REACH = 4.0
-_PARAM_REACH = 4.0
-_GMM_REACH = 5
-_LEAST_GMM = 0.01
-_UNLIKELY = 1e-12  # The range of a gmN ends where its count has this probability.
-
-
-def six_digits(value: float) -> float:
-    """Combine passes some numbers on as text."""
-    return float(f"{value:.6g}")
 
 
 def nuisance_setting(item: Nuisance) -> Setting:
     match item.kind:
         case "gmN":
-            return _count_setting(item.name, item.arguments[0])
+            return count_setting(item.name, item.arguments[0])
         case "gmM":
             return _gamma_setting(item.name, [single_value(value) for value in item.effects.values()])
         case "trG":
@@ -36,8 +31,8 @@ def nuisance_setting(item: Nuisance) -> Setting:
             return _flat_setting(item.name, low, high)
         case "lnU" | "shapeU":
             return _flat_setting(item.name, -1.0, 1.0)
-    reach = _SHAPE_REACH if item.kind == "shape" else USUAL_REACH
-    return _with_default_range(_gaussian(item.name, mean=0.0, sigma=1.0), -reach, reach)
+    reach = SHAPE_REACH if item.kind == "shape" else USUAL_REACH
+    return with_default_range(_gaussian(item.name, mean=0.0, sigma=1.0), -reach, reach)
 
 
 def param_setting(line: ParameterLine, is_frozen: bool) -> Setting:
@@ -52,11 +47,7 @@ def param_setting(line: ParameterLine, is_frozen: bool) -> Setting:
         setting = setting.replace(sigmas_low=(sigma_low,))
     if range_words:
         return setting.replace(bounds=(number_range("".join(range_words)),))
-    return _with_default_range(setting, *default_param_range(mean, sigma_low, sigma_high))
-
-
-def default_param_range(mean: float, sigma_low: float, sigma_high: float) -> tuple[float, float]:
-    return mean - _PARAM_REACH * sigma_low, mean + _PARAM_REACH * sigma_high
+    return with_default_range(setting, *default_param_range(mean, sigma_low, sigma_high))
 
 
 def free_setting(name: str, start: str, range_words: Sequence[str]) -> Setting:
@@ -85,30 +76,9 @@ def _gaussian(name: str, mean: float, sigma: float) -> Setting:
     return Setting(name=name, inits=(mean,), constraint="gaussian", auxdata=(mean,), sigmas=(sigma,))
 
 
-def _with_default_range(setting: Setting, low: float, high: float) -> Setting:
-    """A fit may pass it."""
-    return setting.replace(bounds=((low, high),), open_below=True, open_above=True)
-
-
 def _flat_setting(name: str, low: float, high: float) -> Setting:
     """The range of a flat prior holds."""
     return Setting(name=name, inits=((low + high) / 2,), bounds=((low, high),), constraint="uniform")
-
-
-def _count_setting(name: str, count: float) -> Setting:
-    if count < 0:
-        raise InputError(f"the gmN count of {name!r} is negative")
-    setting = Setting(name=name, inits=(count + 1,), constraint="poisson", auxdata=(count,), factors=(1.0,))
-    low = _unlikely_mean(count, step=0.8) if count else 0.0
-    return _with_default_range(setting, low, _unlikely_mean(count, step=1.2))
-
-
-def _unlikely_mean(count: float, step: float) -> float:
-    """The first, going from the start by this factor."""
-    mean = count + 1
-    while count * math.log(mean) - mean - math.lgamma(count + 1) > math.log(_UNLIKELY):
-        mean *= step
-    return mean
 
 
 def _gamma_setting(name: str, widths: Sequence[float]) -> Setting:
@@ -120,7 +90,7 @@ def _gamma_setting(name: str, widths: Sequence[float]) -> Setting:
     setting = Setting(
         name=name, inits=(1.0,), constraint="gamma", auxdata=(shape - 1,), factors=(1 / scale,), sigmas=(width,)
     )
-    return _with_default_range(setting, max(_LEAST_GMM, 1 - _GMM_REACH * width), 1 + _GMM_REACH * width)
+    return with_default_range(setting, *default_gamma_range(width))
 
 
 def _truncated_setting(name: str, slopes: Sequence[float]) -> Setting:
@@ -132,15 +102,3 @@ def _truncated_setting(name: str, slopes: Sequence[float]) -> Setting:
         open_below=None if ends_below else True,
         open_above=None if ends_above else True,
     )
-
-
-def start_of(setting: Setting) -> float:
-    """Of a setting that one of the lines has made."""
-    assert setting.inits
-    return setting.inits[0]
-
-
-def range_of(setting: Setting) -> tuple[float, float]:
-    assert setting.bounds
-    low, high = setting.bounds[0]
-    return -math.inf if low is None else low, math.inf if high is None else high

@@ -4,13 +4,11 @@ import re
 from collections.abc import Sequence
 
 from templfit.base.errors import InputError
+from templfit.formats.combine_defaults import DEFAULT_POI
 from templfit.formats.datacard.card import Key
 from templfit.formats.datacard.symbols import MASS, Symbols
 from templfit.formats.datacard.words import number, regex
 from templfit.formats.rootformulas import variable_setting
-from templfit.model.measurements import Setting
-
-DEFAULT_POI = Setting(name="r", inits=(1.0,), bounds=((0.0, 20.0),), open_above=True)
 
 # The targets of a map that are no symbols.
 _REMOVED = "0"

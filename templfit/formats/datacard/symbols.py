@@ -5,8 +5,9 @@ from collections.abc import Collection, Sequence
 
 from templfit.base.errors import InputError, shorten, suggest
 from templfit.expression import divides_integers, parse
+from templfit.formats.combine_defaults import range_of, start_of
 from templfit.formats.datacard.card import Card, Key, Nuisance, ParameterLine
-from templfit.formats.datacard.settings import free_setting, nuisance_setting, param_setting, range_of, start_of
+from templfit.formats.datacard.settings import free_setting, nuisance_setting, param_setting
 from templfit.formats.datacard.words import names_matching
 from templfit.formats.rootformulas import INTEGER_DIVISION, with_named_arguments
 from templfit.model.measurements import Setting

@@ -11,13 +11,12 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.files import text_writer
-from templfit.formats.datacard.card import DATA, FLOOR, MAP_COMMENT
+from templfit.formats.combine_defaults import DEFAULT_POI, FLOOR, range_of
+from templfit.formats.datacard.card import DATA, MAP_COMMENT
 from templfit.formats.datacard.columns import NOMINAL, ColumnWriter, Style, has_gammas, style_of
 from templfit.formats.datacard.formula_lines import FormulaLines
 from templfit.formats.datacard.parameter_lines import ParameterLines
 from templfit.formats.datacard.samples import FROM_HISTOGRAM
-from templfit.formats.datacard.settings import range_of
-from templfit.formats.datacard.signals import DEFAULT_POI
 from templfit.formats.losses import SIGNATURE, Losses, finite_range
 from templfit.formats.rootfile import RootHistogram, write_histograms
 from templfit.model.channels import AutoMCStats, Channel
