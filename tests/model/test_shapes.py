@@ -53,6 +53,10 @@ SHAPES = {
     "convolution": lambda a, b, c, d: u.Convolution(X, [u.BreitWigner(X, 3 * a, b), u.Gaussian(X, c - 1.5, d / 3)]),
     "integral_morph": lambda a, b, c, d: u.IntegralMorph(X, [u.Gaussian(X, 3 * a, b), u.Exponential(X, -c / 5)], d / 3),
     "moment_morph": lambda a, b, c, d: u.MomentMorph(X, [u.Gaussian(X, 2 * a, 1), u.Gamma(X, 5, b)], c, [0, 3]),
+    "morphed_histogram": lambda a, b, c, d: u.MorphedHistogram(
+        [X], [[0, 2, 3, 10]], [3, 2, 1], [a - b, c * d], [[4, 2, 1], [3, 2.2, 1.3]], [[2.5, 2, 2], [3, 1, 0.8]]
+    ),
+    "shape_sum": lambda a, b, c, d: u.ShapeSum([u.Gaussian(X, 3 * a, b), u.Exponential(X, -c / 5)], [d, 0.5]),
     "sum": lambda a, b, c, d: u.Sum(
         [u.Gaussian(X, 3 * a, b), u.Uniform(X), u.Landau(X, 2, 1)], fractions=[c / 3, d / 3], recursive=True
     ),

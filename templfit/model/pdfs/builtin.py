@@ -35,3 +35,5 @@ from templfit.model.pdfs.spectra import LogNormal as LogNormal
 from templfit.model.pdfs.spectra import Poisson as Poisson
 from templfit.model.pdfs.spectra import Polynomial as Polynomial
 from templfit.model.pdfs.spectra import Uniform as Uniform
+from templfit.model.pdfs.vertical import MorphedHistogram as MorphedHistogram
+from templfit.model.pdfs.vertical import ShapeSum as ShapeSum
