@@ -254,7 +254,7 @@ class _Refitter:
         has_fit = found.converged & (found.value < np.inf)
         changes[usable] = np.where(has_fit, found.x[:, problem.poi] - best.x[problem.poi], np.nan)
         lowest = found.value.argmin()
-        met_bound = bool(problem.at_bound(batch, found)[:, problem.poi].any())
+        met_bound = bool(problem.at_bound(batch, found, [problem.poi]).any())
         return _Refits(changes.reshape(-1, 2), found.value[lowest], found.x[lowest], met_bound)
 
     def _targets(self, positions: Array) -> Array:

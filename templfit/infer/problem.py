@@ -27,6 +27,7 @@ _Held = dict[str, float | Sequence[float] | None]  # None holds a parameter at i
 CONSTRAINED = "constrained"
 BEST_FIT_TOLERANCE = 1e-8  # in -ln L; tighter than for other fits, since values and errors are read off
 _MOST_RESTARTS = 10**6
+_ALL = slice(None)
 _TOUCHING = 1e-20  # The infinite slope of a root keeps a fit about this far off a bound.
 _BARRIER_REACH = 100  # times its softness: how far a barrier keeps a fit off a bound
 _NO_POSITIONS = np.zeros(0, int)
@@ -241,13 +242,16 @@ class Problem:
         cause = explain_failure(batch[[row]], found.x[row], self.parameters.labels, held_in_row, self.shown)
         raise FitError(f"{self.model.source}: {cause}")
 
-    def at_bound(self, batch: Batch, found: Minima) -> Array:
-        """[fits, parameters]: whether a parameter that is free to move ends at one of its bounds."""
-        scale = np.minimum(batch.high - batch.low, 1)
-        reach = np.maximum(_BARRIER_REACH * found.softness[:, None], _TOUCHING) * scale
-        touching: Array = (found.x <= batch.low + reach) | (found.x >= batch.high - reach) | found.capped
-        touching[:, list(self.parameters.discrete)] = False
-        return touching & (batch.low < batch.high)
+    def at_bound(self, batch: Batch, found: Minima, positions: list[int] | slice = _ALL) -> Array:
+        """[fits, positions]: whether a parameter that is free to move ends at one of its bounds."""
+        x = found.x[:, positions]
+        low = batch.low[:, positions]
+        high = batch.high[:, positions]
+        reach = np.maximum(_BARRIER_REACH * found.softness[:, None], _TOUCHING) * np.minimum(high - low, 1)
+        touching: Array = (x <= low + reach) | (x >= high - reach) | found.capped[:, positions]
+        is_discrete = np.zeros(len(self.low), bool)
+        is_discrete[list(self.parameters.discrete)] = True
+        return touching & (low < high) & ~is_discrete[positions]
 
     # Warnings, and the record of the result.
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from templfit.base.errors import InputError, announce, located, nearest
 from templfit.base.lists import as_list
+from templfit.base.memory import keep_heap
 from templfit.likelihood.blinded import Blinded
 from templfit.likelihood.counts import Bins
 from templfit.likelihood.model import Model
@@ -24,6 +25,7 @@ def compile_model(
     blind: str | Sequence[str] = (),
 ) -> Model:
     """The likelihood of ``declared``. ``Workspace.model`` explains the options."""
+    keep_heap()
     source = declared.source
     parameters = _parameters(declared)
     bins = Bins.of(declared)

@@ -66,7 +66,8 @@ class Constraints:
 
         self.lognormal = np.flatnonzero(kinds == "lognormal")
 
-        self.counted = np.flatnonzero((kinds == "poisson") | (kinds == "gamma"))
+        is_counted = (kinds == "poisson") | (kinds == "gamma")
+        self.counted = np.flatnonzero(is_counted)
         # The count that is expected for each unit of the parameter.
         self.rates = _column(item.factors or [1.0] * item.size for item in sets)[self.counted]
         self._gamma_norm = np.log(self.rates[kinds[self.counted] == "gamma"]).sum()
@@ -76,7 +77,7 @@ class Constraints:
         # A flat prior is no term of the likelihood. Its range is the parameter's.
         self.flat = np.repeat([item.flat_prior for item in sets], sizes).astype(bool) & (self.widths == np.inf)
         self.has_prior = self.flat | (self.widths < np.inf)
-        self._drawn_normally = np.setdiff1d(np.flatnonzero(self.widths < np.inf), self.counted)
+        self._drawn_normally = np.flatnonzero((self.widths < np.inf) & ~is_counted)
         self.priors = self._priors()  # their term of -ln L
 
     def _widths(self) -> Array:

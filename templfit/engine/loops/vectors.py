@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from templfit.base.arrays import Array
-from templfit.engine.native import Index, Vector, as_index, as_vector, native
+from templfit.engine.native import Index, Vector, as_index, as_vector, native, registers
+
+_LANES = 8  # running sums of a dot product: two vector registers
 
 
 class Owner:
@@ -112,22 +114,22 @@ def total_of(values: Vector, size: int) -> float:
 
 @native
 def dot(left: Vector, right: Vector, size: int) -> float:
-    """Four running sums fill one vector register. Each takes two products at a time, so that it seldom waits."""
+    """The compiler may not reorder one running sum, so there are several."""
     if size == 1:
         return left[0] * right[0]
-    first = 0.0
-    second = 0.0
-    third = 0.0
-    fourth = 0.0
-    whole = size - (size & 7)
-    for k in range(0, whole, 8):
-        first += left[k] * right[k] + left[k + 4] * right[k + 4]
-        second += left[k + 1] * right[k + 1] + left[k + 5] * right[k + 5]
-        third += left[k + 2] * right[k + 2] + left[k + 6] * right[k + 6]
-        fourth += left[k + 3] * right[k + 3] + left[k + 7] * right[k + 7]
-    total = (first + third) + (second + fourth)
+    sums = registers(_LANES)
+    for i in range(_LANES):
+        sums[i] = 0.0
+    whole = size - size % _LANES
+    for k in range(0, whole, _LANES):
+        for i in range(_LANES):
+            sums[i] += left[k + i] * right[k + i]
+    total = 0.0
     for k in range(whole, size):
         total += left[k] * right[k]
+    # Of a fixed length, this loop would make the compiler choose registers half as wide.
+    for i in range(min(whole, _LANES)):
+        total += sums[i]
     return total
 
 

@@ -148,11 +148,12 @@ class Lowering:
             if interpolation.scheme in MULTIPLYING:
                 row.bin_factors.append(_bin_factors(interpolation, variables[positions], hi, lo, nominal))
                 continue
-            up = interpolation.scale / 2 * _change(hi, nominal, row.logarithmic)
-            down = interpolation.scale / 2 * _change(lo, nominal, row.logarithmic)
+            up = _change(hi, nominal, row.logarithmic)
+            down = _change(lo, nominal, row.logarithmic)
             sizes = np.empty((len(up), 2, len(nominal)))
             np.subtract(up, down, out=sizes[:, 0])
             np.add(up, down, out=sizes[:, 1])
+            sizes *= interpolation.scale / 2
             real = sizes.any(axis=(1, 2))
             curve = PARABOLA if interpolation.scheme == "quadratic" else SMOOTH_ABS
             if real.any():
