@@ -21,7 +21,7 @@ class Batch:
     low: Array
     high: Array
     tolerance: float = 1e-4  # on the fall that remains before the last step, which removes nearly all of it
-    _latest: dict[tuple[bytes, float], Evaluation] = field(default_factory=dict)
+    _latest: list[tuple[tuple[bytes, float], Evaluation]] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.low)
@@ -55,11 +55,11 @@ class Batch:
     def evaluate(self, x: Array, softness: float = 0.0) -> Evaluation:
         """The latest evaluation is kept, since what follows a fit starts where it ended."""
         key = (x.tobytes(), softness)
-        point = self._latest.get(key)  # Looked up once, since another thread may replace it.
-        if point is None:
-            self._latest.clear()
-            point = self.likelihood.evaluate(x.copy(), self.data, softness)
-            self._latest[key] = point
+        for known, point in self._latest:
+            if known == key:
+                return point
+        point = self.likelihood.evaluate(x.copy(), self.data, softness)
+        self._latest[:] = [(key, point)]
         return point
 
     def chunks(self) -> list[slice]:

@@ -14,7 +14,9 @@ from templfit.engine.native import as_vector, native
 NUDGE = 1e-80
 NOTHING = 1e-45
 
-_NEAR_ONE = 0.5  # Within this of 1, the rounding of a ratio would show in its logarithm.
+# If the asymmetry of expectation and count is below this, so many terms of a series have all digits.
+_SMALL_ASYMMETRY = 0.2
+_SERIES_TERMS = 10
 _BARRIER_END = 0.1  # of the softness squared: the expectation below which the barrier is a parabola
 
 
@@ -23,12 +25,15 @@ def _deviance(expected: float, count: float) -> float:
     excess = expected - count
     if count == 0:
         return excess
-    relative = excess / count
-    if abs(relative) > _NEAR_ONE:
+    asymmetry = excess / (expected + count)
+    if not abs(asymmetry) < _SMALL_ASYMMETRY:
         return excess - count * log(expected / count)
-    ratio = 1 + relative
-    lost = relative - (ratio - 1)  # With this the logarithm is as exact as log1p, in half the time.
-    return excess - count * (log(ratio) + lost / ratio)
+    # The logarithm is twice the artanh of the asymmetry. Its series is quicker, and nothing cancels in it.
+    square = asymmetry * asymmetry
+    series = 0.0
+    for k in range(_SERIES_TERMS):
+        series = series * square + 1.0 / (2 * (_SERIES_TERMS - k) + 1)
+    return asymmetry * (excess - 2 * count * square * series)
 
 
 @native
