@@ -6,9 +6,9 @@ from templfit.base.errors import InputError, choose, listing
 from templfit.base.lists import as_list
 from templfit.formats.hs3.contents import AnalysisEntry, Contents, Domain, Likelihood, Section
 from templfit.formats.hs3.decoding import inside
-from templfit.formats.hs3.entries import NameOrNumber, Range, Variable, is_number
-
-Span = tuple[float, float]
+from templfit.formats.hs3.entries import Variable
+from templfit.formats.rootgraph.terms import NameOrNumber
+from templfit.formats.rootgraph.variables import Range, Span, Variables
 
 DEFAULT_DOMAIN = "default_domain"
 DEFAULT_VALUES = "default_values"
@@ -20,31 +20,11 @@ _MOST_LISTED = 24  # names in a message
 
 
 @dataclass(frozen=True)
-class Analysis:
+class Analysis(Variables):
     name: str
     pairs: list[tuple[str, NameOrNumber]]  # each distribution with the name of its data, or with one measured value
     auxiliary: list[str]  # distributions that are constraints
     pois: list[str]
-    values: dict[str, float | None]  # of the variables that are listed or constant
-    constants: set[str]
-    ranges: dict[str, Range]
-
-    def knows(self, name: str) -> bool:
-        return name in self.values or name in self.ranges
-
-    def range(self, name: str) -> Range:
-        return self.ranges.get(name, Range())
-
-    def start(self, name: str) -> float:
-        """The value of a variable, or else the middle of its range."""
-        value = self.values.get(name)
-        return self.range(name).middle if value is None else float(value)
-
-    def constant(self, given: NameOrNumber) -> float | None:
-        """The value of an argument, if no fit changes it."""
-        if is_number(given):
-            return float(given)
-        return self.start(str(given)) if given in self.constants else None
 
     def span(self, axis: Variable) -> Span:
         """The range of an observable: that of its axis, or else of its domain."""

@@ -6,10 +6,10 @@ import msgspec
 
 from templfit.base.errors import InputError
 from templfit.expression import quote
-from templfit.formats.hs3.entries import Flag, NameOrNumber, Variable, argument, term
-from templfit.formats.hs3.functions import all_weights
-from templfit.formats.hs3.leaves import formula_pdf
-from templfit.formats.hs3.shapes import Distribution, Parts, shape_term
+from templfit.formats.hs3.entries import Flag, Variable
+from templfit.formats.hs3.shapes import Distribution, Parts
+from templfit.formats.rootgraph.shapes import formula_pdf, in_proportion, shape_term
+from templfit.formats.rootgraph.terms import NameOrNumber, all_weights, argument, term
 from templfit.model.parts import NOT_EMPTY
 from templfit.model.pdfs.builtin import Convolution, Extended, Product, Sum
 from templfit.model.pdfs.node import PdfNode
@@ -27,7 +27,7 @@ class MixtureDist(Distribution, tag="mixture_dist"):
         pdfs = list(map(parts.pdf, self.summands))
         if not self.coefficients:  # Each summand has a yield.
             return Sum.declared(pdfs=pdfs) if len(pdfs) > 1 else pdfs[0]
-        weights = all_weights(self.coefficients, len(pdfs))
+        weights = all_weights(map(term, self.coefficients), len(pdfs))
         coefficients = list(map(argument, self.coefficients))
         if len(coefficients) < len(pdfs):
             if self.extended:
@@ -40,14 +40,6 @@ class MixtureDist(Distribution, tag="mixture_dist"):
 
 class MixtureModel(MixtureDist, tag="mixture_model"):
     """Of resolutions."""
-
-
-def in_proportion(pdfs: list[PdfNode], weights: list[str]) -> PdfNode:
-    """Their sum, for weights that need not add up to 1."""
-    if len(pdfs) == 1:
-        return pdfs[0]
-    total = " + ".join(weights)
-    return Sum.declared(pdfs=pdfs, fractions=[f"{weight} / ({total})" for weight in weights[:-1]])
 
 
 class ProductDist(Distribution, tag="product_dist"):
@@ -76,7 +68,7 @@ class ExtendPdf(Distribution, tag="extend_pdf"):
         if not self.range:
             return Extended.declared(pdf=pdf, events=argument(self.norm))
         functions = parts.functions
-        shape = shape_term(pdf, functions)
+        shape = shape_term(pdf, functions.graph)
         axes = [axis for name, axis in parts.axes.items() if name in functions.graph.variables(shape)]
         whole = functions.integrated(self.name, shape, axes)
         in_range = functions.integrated(self.name, shape, functions.axes_within(self.range, axes))
@@ -141,7 +133,7 @@ class ProjectedDist(Distribution, tag="projected_dist"):
         integrated = Product.declared(pdfs=[factor for factor in factors if factor not in kept])
         if not kept or not functions.graph.variables_in(integrated).isdisjoint(parts.axes):
             axes = map(Variable, sorted(set(self.observables)))
-            kept.append(formula_pdf(functions.integrated(self.name, shape_term(integrated, functions), axes)))
+            kept.append(formula_pdf(functions.integrated(self.name, shape_term(integrated, functions.graph), axes)))
         return kept[0] if len(kept) == 1 else Product.declared(pdfs=kept)
 
     def _is_affected(self, pdf: PdfNode, parts: Parts) -> bool:

@@ -1,13 +1,13 @@
-"""Distributions without observables as the constraints of parameters, also of single bins of a shapefactor."""
+"""Distributions without observables as the constraints of parameters."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Set
 
 from templfit.base.errors import InputError
 from templfit.formats.hs3.constraints import NamedConstraints
 from templfit.formats.hs3.distributions import Distributions
-from templfit.formats.rootmodel import fixed_flags
-from templfit.model.measurements import Correlation, Setting
-from templfit.model.pdf_constraints import ConstraintReader, factors_of
+from templfit.formats.rootgraph.constraints import apply_constraints
+from templfit.model.measurements import Correlation
+from templfit.model.pdf_constraints import factors_of
 from templfit.model.pdfs.node import PdfNode
 
 
@@ -28,7 +28,7 @@ class ConstraintPdfs:
         self.pdfs.append(pdf)
 
     def _read(self, name: str) -> PdfNode:
-        return Distributions(self.symbols.functions).pdf(name)
+        return Distributions(self.named.functions).pdf(name)
 
     def is_unconstrained(self, root_name: str) -> bool:
         """Whether it is a parameter that has no constraint so far."""
@@ -49,43 +49,4 @@ class ConstraintPdfs:
         for name in self.named.by_type:  # so that a second constraint is refused, and does not replace the modifier's
             self.model.change(name, constraint=settings[name].constraint or "gaussian")
 
-        formulas = self.symbols.constraint_formulas
-        used = {name for factor in factors for name in factor.names}
-        used.update(name for formula in formulas.values() for name in formula.names)
-        labels = used.difference(settings, formulas)
-        bins = {name: _single_bins(settings[name]) for name in {label.rpartition("[")[0] for label in labels}}
-        reader = ConstraintReader(settings | {item.name: item for listed in bins.values() for item in listed}, formulas)
-        for factor in factors:
-            reader.add(factor)
-        for name in settings:
-            settings[name] = reader.settings[name]
-        for name in sorted(bins):
-            settings[name] = _joined(settings[name], [reader.settings[item.name] for item in bins[name]])
-        return reader.correlations
-
-
-def _single_bins(setting: Setting) -> list[Setting]:
-    """Each component as a parameter by itself."""
-    components = enumerate(zip(setting.inits or (), fixed_flags(setting), strict=True))
-    return [
-        Setting(name=f"{setting.name}[{position}]", inits=(start,), fixed=fixed, constraint=setting.constraint)
-        for position, (start, fixed) in components
-    ]
-
-
-def _joined(setting: Setting, bins: list[Setting]) -> Setting:
-    """The setting with the constraints that its single bins have got."""
-    first = next((item for item in bins if item.auxdata), None)
-    if first is None:
-        return setting
-    for item in bins:
-        is_alike = item.constraint == first.constraint and item.lists().keys() == first.lists().keys()
-        if not is_alike and not item.fixed:
-            raise InputError(f"the free bins of {setting.name!r} must all have constraints of one kind")
-    numbers = {key: _of_each(bins, key) for key in first.lists() if key != "inits"}
-    return setting.replace(constraint=first.constraint, **numbers)
-
-
-def _of_each(bins: Iterable[Setting], key: str) -> tuple[float, ...]:
-    """Any number will do for a fixed bin."""
-    return tuple((getattr(item, key) or (1.0,))[0] for item in bins)
+        return apply_constraints(factors, settings, self.symbols.constraint_formulas)

@@ -2,8 +2,9 @@
 
 from templfit.base.errors import InputError
 from templfit.formats.hs3.decoding import Entry, decode, inside
-from templfit.formats.hs3.entries import NameOrNumber, is_number
-from templfit.formats.hs3.symbols import Symbols
+from templfit.formats.hs3.functions import Functions
+from templfit.formats.rootgraph.symbols import ModelSymbols
+from templfit.formats.rootgraph.terms import NameOrNumber, is_number
 
 _GAUSSIAN = "gaussian_dist"
 
@@ -17,10 +18,11 @@ class GaussianConstraint(Entry, tag=_GAUSSIAN):
 
 
 class NamedConstraints:
-    def __init__(self, symbols: Symbols) -> None:
+    def __init__(self, functions: Functions, symbols: ModelSymbols) -> None:
+        self.functions = functions
         self.symbols = symbols
-        self.contents = symbols.contents
-        self.analysis = symbols.analysis
+        self.contents = functions.contents
+        self.analysis = functions.analysis
         self.model = symbols.model
         self.applied: set[str] = set()  # the distributions that have become settings
         self.pending: list[str] = []  # those that are more than a plain Gaussian

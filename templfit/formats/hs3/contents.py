@@ -7,7 +7,8 @@ import msgspec
 
 from templfit.base.errors import InputError, announce, suggest
 from templfit.formats.hs3.decoding import Object, Undecoded, decode, inside, written_list
-from templfit.formats.hs3.entries import NameOrNumber, Variable
+from templfit.formats.hs3.entries import Variable
+from templfit.formats.rootgraph.terms import NameOrNumber
 
 RESOLUTION_MODELS = ("gauss_model_function", "truth_model_function", "mixture_model")
 

@@ -8,7 +8,9 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.formats.hs3.contents import Contents
 from templfit.formats.hs3.decoding import Entry, Object, by_tag, decode_one_of, inside
-from templfit.formats.hs3.entries import Edges, NameOrNumber, Variable, edges_of, is_number, shape_of
+from templfit.formats.hs3.entries import Variable, edges_of
+from templfit.formats.rootgraph.tables import Edges, shape_of
+from templfit.formats.rootgraph.terms import NameOrNumber, is_number
 
 _ROUNDING = 1e-3  # of errors that are written with few digits
 

@@ -5,13 +5,14 @@ from typing import Literal
 
 from templfit.base.errors import InputError
 from templfit.expression import quote
-from templfit.formats.hs3.analysis import Span
-from templfit.formats.hs3.compositions import MixtureModel, in_proportion
+from templfit.formats.hs3.compositions import MixtureModel
 from templfit.formats.hs3.contents import Contents
 from templfit.formats.hs3.decoding import by_tag, decode_one_of, inside
-from templfit.formats.hs3.entries import NameOrNumber, Variable, argument, term
-from templfit.formats.hs3.functions import all_weights
+from templfit.formats.hs3.entries import Variable
 from templfit.formats.hs3.shapes import Distribution, Parts
+from templfit.formats.rootgraph.shapes import in_proportion
+from templfit.formats.rootgraph.terms import NameOrNumber, all_weights, argument, term
+from templfit.formats.rootgraph.variables import Span
 from templfit.model.pdfs.builtin import Decay, Gaussian
 from templfit.model.pdfs.node import PdfNode
 
@@ -79,7 +80,7 @@ class DecayDist(Distribution, tag="decay_dist", rename="camel"):
         with inside(f"resolution model {name!r}"):
             model = decode_one_of(entry, _RESOLUTIONS, "type")
             if isinstance(model, MixtureModel):
-                weights = all_weights(model.coefficients or [], len(model.summands))
+                weights = all_weights(map(term, model.coefficients or []), len(model.summands))
                 for weight, summand in zip(weights, model.summands, strict=True):
                     for inner, part in self._resolutions(contents, summand):
                         yield f"{weight} * {inner}", part

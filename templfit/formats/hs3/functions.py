@@ -13,18 +13,10 @@ from templfit.expression import CONSTANTS, divides_integers, parse, quote, repla
 from templfit.formats.hs3.analysis import Analysis
 from templfit.formats.hs3.contents import Contents
 from templfit.formats.hs3.decoding import Entry, Object, by_tag, decode, decode_one_of, inside
-from templfit.formats.hs3.entries import (
-    Flag,
-    NameOrNumber,
-    Variable,
-    edges_of,
-    last_axis_fastest,
-    require_equal_lengths,
-    term,
-)
-from templfit.formats.hs3.graph import Graph, names_of
-from templfit.formats.hs3.integrals import integral
-from templfit.formats.hs3.interpolation import (
+from templfit.formats.hs3.entries import Flag, Variable, edges_of, require_equal_lengths
+from templfit.formats.rootgraph.graph import Graph, names_of
+from templfit.formats.rootgraph.integrals import integrated
+from templfit.formats.rootgraph.interpolation import (
     NUMBER_SCHEMES,
     SHAPE_SCHEMES,
     Code,
@@ -33,8 +25,9 @@ from templfit.formats.hs3.interpolation import (
     interpolated,
     scheme_of,
 )
-from templfit.formats.hs3.splines import cubic_spline, quintic_spline
-from templfit.formats.hs3.tables import Table, bin_volumes
+from templfit.formats.rootgraph.splines import cubic_spline, quintic_spline
+from templfit.formats.rootgraph.tables import Table, bin_volumes, last_axis_fastest
+from templfit.formats.rootgraph.terms import NameOrNumber, all_weights, polynomial, term
 from templfit.model.parts import NOT_EMPTY
 
 _CONSTANTS = CONSTANTS | {"PI": math.pi, "EULER": math.e, "TRUE": 1.0, "FALSE": 0.0}
@@ -87,15 +80,13 @@ class Functions:
         return term(given)
 
     def weighted_sum(self, samples: Sequence[NameOrNumber], coefficients: Sequence[NameOrNumber]) -> str:
-        parts = zip(all_weights(coefficients, len(samples)), samples, strict=True)
+        parts = zip(all_weights(map(term, coefficients), len(samples)), samples, strict=True)
         return " + ".join(f"{weight} * {self.function_or_shape(sample)}" for weight, sample in parts)
 
     def integrated(self, owner: str, text: str, axes: Iterable[Variable]) -> str:
         """The term for the integral of a formula over these axes."""
-        for axis in axes:
-            total = integral(self.graph, self.analysis, text, axis.name, self.analysis.span(axis))
-            text = self.graph.define(owner, total)
-        return text
+        spans = {axis.name: self.analysis.span(axis) for axis in axes}
+        return integrated(self.graph, self.analysis, owner, text, spans)
 
     def normalised(self, owner: str, text: str, variables: Sequence[str]) -> str:
         """The term for a formula over its integral."""
@@ -105,23 +96,6 @@ class Functions:
         """Each axis as the domain has it, if it does."""
         stated = {axis.name: axis for axis in self.contents.domain(domain).axes} if domain else {}
         return [stated.get(axis.name, axis) for axis in axes]
-
-
-def all_weights(coefficients: Sequence[NameOrNumber], count: int) -> list[str]:
-    """If one is missing, it is what the others leave of 1."""
-    weights = list(map(term, coefficients))
-    if len(weights) == count - 1:
-        weights.append(f"({' - '.join(['1', *weights])})")
-    if len(weights) != count:
-        raise InputError(f"{count} parts need {count} or {count - 1} coefficients")
-    return weights
-
-
-def polynomial(x: str, coefficients: Iterable[str]) -> str:
-    """Of terms, from the power 0 on."""
-    constant, *others = coefficients
-    powers = [f"{coefficient} * {x}^{power}" for power, coefficient in enumerate(others, 1)]
-    return " + ".join([constant, *powers])
 
 
 class Function(Entry, rename="camel"):

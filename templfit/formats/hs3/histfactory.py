@@ -12,16 +12,7 @@ from templfit.formats.drafts import SampleDraft
 from templfit.formats.hs3.constraints import NamedConstraints
 from templfit.formats.hs3.data import Data
 from templfit.formats.hs3.decoding import inside
-from templfit.formats.hs3.entries import Edges, edges_of, last_axis_fastest, shape_of, term
-from templfit.formats.hs3.interpolation import (
-    ADDITIVE_SCHEMES,
-    NUMBER_SCHEMES,
-    Schemes,
-    Variation,
-    interpolated,
-    scheme_of,
-)
-from templfit.formats.hs3.tables import bin_centres
+from templfit.formats.hs3.entries import edges_of
 from templfit.formats.hs3.templates import (
     DEFAULT_CODE,
     HistFactoryEntry,
@@ -37,6 +28,16 @@ from templfit.formats.hs3.templates import (
     StatErrorEntry,
     SystematicEntry,
 )
+from templfit.formats.rootgraph.interpolation import (
+    ADDITIVE_SCHEMES,
+    NUMBER_SCHEMES,
+    Schemes,
+    Variation,
+    interpolated,
+    scheme_of,
+)
+from templfit.formats.rootgraph.tables import Edges, bin_centres, last_axis_fastest, shape_of
+from templfit.formats.rootgraph.terms import term
 from templfit.formats.rootmodel import Carrier, gamma_names
 from templfit.model.measurements import Constraint, Setting
 from templfit.model.modifiers import Formula, HistoSys, Lumi, NormFactor, NormSys
@@ -60,8 +61,8 @@ class HistFactoryReader:
     def __init__(self, constraints: NamedConstraints) -> None:
         self.constraints = constraints
         self.symbols = constraints.symbols
-        self.contents = self.symbols.contents
-        self.analysis = self.symbols.analysis
+        self.contents = constraints.contents
+        self.analysis = constraints.analysis
         self.graph = self.symbols.graph
         self.model = self.symbols.model
 

@@ -9,16 +9,17 @@ from templfit.base.errors import InputError
 from templfit.base.lists import as_list
 from templfit.expression import quote
 from templfit.formats.hs3.decoding import Object
-from templfit.formats.hs3.entries import Flag, NameOrNumber, Variable, argument, require_equal_lengths, term
-from templfit.formats.hs3.functions import HistogramData, polynomial
+from templfit.formats.hs3.entries import Flag, Variable, require_equal_lengths
+from templfit.formats.hs3.functions import HistogramData
 from templfit.formats.hs3.shapes import Distribution, Parts
-from templfit.formats.hs3.tables import Table, bin_volumes
+from templfit.formats.rootgraph.shapes import formula_pdf
+from templfit.formats.rootgraph.tables import Table, bin_volumes
+from templfit.formats.rootgraph.terms import NameOrNumber, argument, polynomial, term
 from templfit.model.parts import NOT_EMPTY
 from templfit.model.pdfs.builtin import (
     CrystalBall,
     DoubleCrystalBall,
     Extended,
-    Formula,
     Histogram,
     Poisson,
     Polynomial,
@@ -28,10 +29,6 @@ from templfit.model.pdfs.builtin import (
 from templfit.model.pdfs.node import PdfNode
 
 Coefficients = Annotated[list[NameOrNumber], NOT_EMPTY]
-
-
-def formula_pdf(text: str) -> PdfNode:
-    return Formula.declared(expression=text)
 
 
 class PoissonDist(Distribution, tag="poisson_dist"):

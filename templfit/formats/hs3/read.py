@@ -11,14 +11,14 @@ from templfit.formats.hs3.data import Data, data_of
 from templfit.formats.hs3.decoding import decode, inside
 from templfit.formats.hs3.functions import Functions
 from templfit.formats.hs3.histfactory import HistFactoryReader
-from templfit.formats.hs3.symbols import Symbols
 from templfit.formats.hs3.templates import HISTFACTORY, HistFactoryEntry
+from templfit.formats.rootgraph.sharing import with_shared_pdfs_listed
+from templfit.formats.rootgraph.symbols import ModelSymbols
 from templfit.formats.rootmodel import RootModel
 from templfit.model.declaration import Declaration
-from templfit.model.measurements import Bounds, Correlation, Measurement
+from templfit.model.measurements import Bounds
 from templfit.model.parts import UNLISTED
 from templfit.model.pdfs.graph import inputs_first
-from templfit.model.pdfs.node import PdfNode, parts_first, shared_parts
 
 if TYPE_CHECKING:
     from templfit.formats.hs3.channels import AnalyticReader
@@ -35,7 +35,7 @@ def read_hs3(
     with inside(source):
         contents = Contents(document, source)
         analysis = choose_analysis(contents, measurement, pdf, dataset, snapshot)
-        return _with_shared_pdfs_listed(_Reader(contents, analysis).read())
+        return with_shared_pdfs_listed(_Reader(contents, analysis).read())
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ class _Reader:
         self.analysis = analysis
         self.model = RootModel()
         functions = Functions(contents, analysis, shape_of=lambda name: self.analytic.unnormalised(name))
-        self.symbols = Symbols(functions, self.model)
-        self.constraints = NamedConstraints(self.symbols)
+        self.symbols = ModelSymbols(functions.graph, analysis, self.model)
+        self.constraints = NamedConstraints(functions, self.symbols)
         self.histfactory = HistFactoryReader(self.constraints)
 
     @cached_property
@@ -78,8 +78,9 @@ class _Reader:
         self._state_values()
         correlations = self.analytic.constraints.apply(factors) if factors else []
 
-        unbinned = self.analytic.unbinned if has_pdfs else []
-        declaration = self.model.declaration([self._measurement(correlations)])
+        unbinned = self.analytic.channels.unbinned if has_pdfs else []
+        measurement = self.symbols.measurement(self.analysis.name, self.analysis.pois, correlations)
+        declaration = self.model.declaration([measurement])
         return declaration.replace(unbinned=tuple(unbinned) or UNLISTED)
 
     def _pair(self, pdf: str, data: Data) -> _Pair:
@@ -104,12 +105,6 @@ class _Reader:
             if factor != pair.templates:
                 self.analytic.constraints.add_factor(factor, observables)
 
-    def _measurement(self, correlations: list[Correlation]) -> Measurement:
-        """It leaves out the variables that only hold the measured values of constraints."""
-        constrained = {name for name, setting in self.model.settings.items() if setting.constraint}
-        chosen = self.model.measurement(self.analysis.name, self.analysis.pois, self.symbols.in_formulas | constrained)
-        return chosen.replace(config=chosen.config.replace(correlations=tuple(correlations) or UNLISTED))
-
     def _state_bounds(self) -> None:
         """An end that a domain gives is stated. One that it leaves out keeps ROOT's default."""
         ranges: dict[str, list[Bounds]] = {}
@@ -129,22 +124,3 @@ class _Reader:
             starts[root_name] = start
         self.model.set_starts(starts)
         self.model.set_fixed(self.analysis.constants & self.model.components.keys())
-
-
-def _with_shared_pdfs_listed(declaration: Declaration) -> Declaration:
-    """A pdf that is used twice is listed once, and referred to by its name."""
-    roots = [use.pdf for channel in declaration.all_channels for use in channel.pdf_uses()]
-    shared = {pdf for pdf in shared_parts(roots) if pdf.name}
-    if not shared:
-        return declaration
-    copies: dict[PdfNode, PdfNode] = {}
-    for pdf in parts_first(roots):
-        copies[pdf] = pdf.with_arguments(lambda given: given, copies.__getitem__, is_listed=pdf in shared)
-
-    channels = []
-    for channel in declaration.channels:
-        samples = (item.replace(pdf=copies[item.pdf]) if item.pdf else item for item in channel.samples)
-        channels.append(channel.replace(samples=tuple(samples)))
-    unbinned = tuple(channel.replace(pdf=copies[channel.pdf]) for channel in declaration.unbinned)
-    listed = tuple(copy for copy in copies.values() if copy.is_listed)
-    return declaration.replace(channels=tuple(channels), unbinned=unbinned or UNLISTED, pdfs=listed)

@@ -5,14 +5,12 @@ from typing import ClassVar, Protocol
 
 import msgspec
 
-from templfit.base.errors import InputError
 from templfit.formats.hs3.decoding import Entry
-from templfit.formats.hs3.entries import NameOrNumber, Variable, argument
-from templfit.formats.hs3.functions import Functions, polynomial
-from templfit.model.pdfs.builtin import Polynomial, Product
-from templfit.model.pdfs.node import PdfNode, parts_first
+from templfit.formats.hs3.entries import Variable
+from templfit.formats.hs3.functions import Functions
+from templfit.formats.rootgraph.terms import NameOrNumber, argument
+from templfit.model.pdfs.node import PdfNode
 from templfit.model.pdfs.slots import Role, Slot, frozen, map_leaves
-from templfit.model.pdfs.terms import Term
 
 
 class Parts(Protocol):
@@ -103,38 +101,6 @@ def _annotation(slot: Slot) -> object:
     for _ in range(slot.depth):
         annotation = GenericAlias(list, annotation)
     return annotation
-
-
-def plain_argument(given: Term) -> NameOrNumber | None:
-    """The name or the number that an argument is, unless it is a longer formula."""
-    if given.constant is not None:
-        return given.constant
-    return given.formula.names[0] if len(given.formula.steps) == 1 else None
-
-
-def shape_term(pdf: PdfNode, functions: Functions) -> str:
-    """The term for a pdf's value in ROOT, before it is normalised."""
-    terms: dict[PdfNode, str] = {}
-    for part in parts_first([pdf]):
-        factors = [terms[child] for child in part.children]
-        terms[part] = functions.graph.define(part.label, _shape(part, factors))
-    return terms[pdf]
-
-
-def _shape(pdf: PdfNode, factors: list[str]) -> str:
-    if isinstance(pdf, Product):
-        return " * ".join(factors)
-    if isinstance(pdf, Polynomial):
-        x, *coefficients = (f"({item.text})" for item in pdf.terms)
-        return polynomial(x, coefficients)
-    if not pdf.formula:
-        raise InputError(f"a {pdf.kind} pdf has no formula, so it can be no part of a function or an integral")
-    return filled_formula(pdf)
-
-
-def filled_formula(pdf: PdfNode) -> str:
-    """The formula that its class states, with its arguments."""
-    return pdf.formula.format(**{key: f"({pdf.term(key).text})" for key in pdf.arguments})
 
 
 def stated_entry(cls: type[PdfNode], name: str, /, **arguments: object) -> Distribution:

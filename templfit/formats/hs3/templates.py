@@ -5,7 +5,7 @@ import msgspec
 from templfit.base.errors import InputError
 from templfit.formats.hs3.decoding import Entry, Object, written_list
 from templfit.formats.hs3.entries import Number, Variable
-from templfit.formats.hs3.interpolation import Code
+from templfit.formats.rootgraph.interpolation import Code
 
 HISTFACTORY = "histfactory_dist"
 DEFAULT_CODE = 4  # of an interpolation

@@ -10,12 +10,14 @@ import numpy as np
 from templfit.expression import Expression, parse, quote, to_tformula
 from templfit.formats.hs3.compositions import ConvolutionDist, MixtureDist, ProductDist
 from templfit.formats.hs3.data import BinnedData, UnbinnedData
-from templfit.formats.hs3.entries import NameOrNumber, Variable
+from templfit.formats.hs3.entries import Variable
 from templfit.formats.hs3.functions import GenericFunction, HistogramData
 from templfit.formats.hs3.leaves import GenericDist, HistogramDist, PoissonDist, UniformDist
 from templfit.formats.hs3.root_parameters import RootParameter, RootParameters, constraint_name
-from templfit.formats.hs3.shapes import Distribution, filled_formula, stated_entry
+from templfit.formats.hs3.shapes import Distribution, stated_entry
 from templfit.formats.losses import Losses
+from templfit.formats.rootgraph.shapes import filled_formula
+from templfit.formats.rootgraph.terms import NameOrNumber
 from templfit.model.channels import Channel
 from templfit.model.declared_model import DeclaredModel
 from templfit.model.events import UnbinnedChannel

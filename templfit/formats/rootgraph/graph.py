@@ -1,4 +1,4 @@
-"""Named functions that use each other, in the names of an HS3 file."""
+"""Named functions that use each other, in the names of a file."""
 
 import itertools
 import math
@@ -10,9 +10,9 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.expression import parse, quote, replace_names
-from templfit.formats.hs3.analysis import Span
-from templfit.formats.hs3.entries import term
-from templfit.formats.hs3.tables import Table, bin_centres
+from templfit.formats.rootgraph.tables import Table, bin_centres
+from templfit.formats.rootgraph.terms import term
+from templfit.formats.rootgraph.variables import Span
 from templfit.model.pdfs.node import PdfNode
 
 MAX_COPIES = 1_000_000  # Each integral or derivative inside another multiplies them.
@@ -46,6 +46,10 @@ class Graph:
 
     def __contains__(self, name: str) -> bool:
         return name in self._names
+
+    def add(self, name: str) -> None:
+        """One more that ``read`` knows."""
+        self._names.add(name)
 
     def text(self, name: str) -> str:
         if name not in self._texts:

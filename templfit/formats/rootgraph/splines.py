@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.formats.hs3.entries import term
+from templfit.formats.rootgraph.terms import term
 
 _QUINTIC = 5
 

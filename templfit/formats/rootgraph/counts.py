@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.formats.hs3.analysis import Span
-from templfit.formats.hs3.graph import Graph
-from templfit.formats.hs3.shapes import plain_argument
+from templfit.formats.rootgraph.graph import Graph
+from templfit.formats.rootgraph.shapes import plain_argument
+from templfit.formats.rootgraph.variables import Span
 from templfit.model.pdfs.builtin import Poisson
 from templfit.model.pdfs.node import PdfNode, parts_first
 

@@ -11,7 +11,8 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.expression import quote
-from templfit.formats.hs3.entries import Edges, shape_of
+
+Edges = dict[str, Array]  # of the bins along each axis, by its name
 
 _SAME_EDGE = 1e-9  # of the range of an axis
 
@@ -48,6 +49,15 @@ def _windows(variable: str, edges: Array) -> list[str]:
     *inner, (last_low, last_high) = itertools.pairwise(edges.tolist())
     windows = [f"({variable} >= {low!r}) * ({variable} < {high!r})" for low, high in inner]
     return [*windows, f"({variable} >= {last_low!r}) * ({variable} <= {last_high!r})"]
+
+
+def shape_of(edges: Edges) -> list[int]:
+    return [len(along) - 1 for along in edges.values()]
+
+
+def last_axis_fastest(names: list[str], edges: Edges) -> list[str]:
+    """ROOT lists per-bin parameters with the first axis fastest."""
+    return list(np.reshape(names, shape_of(edges)[::-1]).T.ravel().tolist())
 
 
 def bin_centres(edges: Edges) -> list[dict[str, float]]:

@@ -1,11 +1,13 @@
 """The integral of a function over a variable, as a weighted sum of its values."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
-from templfit.formats.hs3.analysis import Analysis, Span
-from templfit.formats.hs3.graph import Graph
+from templfit.formats.rootgraph.graph import Graph
+from templfit.formats.rootgraph.variables import Span, Variables
 
 # The rule is fixed when the file is read, so it is tried at the start and all over the ranges of the parameters.
 _TRIAL_POINTS = 32
@@ -15,18 +17,25 @@ _RULES = ((1, 4), (1, 12), (4, 12), (16, 12), (48, 12))
 _FINEST_RULE = (401, 12)
 
 
-def integral(graph: Graph, analysis: Analysis, text: str, variable: str, span: Span) -> str:
+def integrated(graph: Graph, variables: Variables, owner: str, text: str, spans: Mapping[str, Span]) -> str:
+    """The term for the integral of a formula over these ranges. New functions are named after ``owner``."""
+    for variable, span in spans.items():
+        text = graph.define(owner, _integral(graph, variables, text, variable, span))
+    return text
+
+
+def _integral(graph: Graph, variables: Variables, text: str, variable: str, span: Span) -> str:
     breaks = graph.steps(text, variable, span)
     if graph.is_stepwise(text, variable):
         nodes, weights = _rule(breaks, panels=1, order=1)
     else:
-        nodes, weights = _settled_rule(graph, analysis, text, variable, breaks)
+        nodes, weights = _settled_rule(graph, variables, text, variable, breaks)
     points = zip(nodes.tolist(), weights.tolist(), strict=True)
     return " + ".join(f"{weight!r} * ({graph.at(text, {variable: node})})" for node, weight in points)
 
 
-def _settled_rule(graph: Graph, analysis: Analysis, text: str, variable: str, breaks: Array) -> tuple[Array, Array]:
-    trials = _trial_points(analysis, sorted(graph.variables(text) - {variable}))
+def _settled_rule(graph: Graph, variables: Variables, text: str, variable: str, breaks: Array) -> tuple[Array, Array]:
+    trials = _trial_points(variables, sorted(graph.variables(text) - {variable}))
 
     def by_rule(nodes: Array, weights: Array) -> Array:
         values = graph.evaluate(text, {**trials, variable: nodes[:, None]})
@@ -51,16 +60,16 @@ def _rule(breaks: Array, panels: int, order: int) -> tuple[Array, Array]:
     return (ends[:-1, None] + half_widths * (1 + nodes)).ravel(), (half_widths * weights).ravel()
 
 
-def _trial_points(analysis: Analysis, names: list[str]) -> dict[str, Array]:
+def _trial_points(variables: Variables, names: list[str]) -> dict[str, Array]:
     """The start comes first. An open range is tried as far from the start as that is from 0, or by 1."""
     generator = np.random.default_rng(0)
     trials = {}
     for name in names:
-        start = analysis.start(name)
+        start = variables.start(name)
         trials[name] = np.full(_TRIAL_POINTS, start)
-        if name not in analysis.constants:
+        if name not in variables.constants:
             reach = max(abs(start), 1.0)
-            low, high = analysis.range(name)
+            low, high = variables.range(name)
             low = start - reach if low is None else low
             high = start + reach if high is None else high
             trials[name][1:] = generator.uniform(low, high, _TRIAL_POINTS - 1)
