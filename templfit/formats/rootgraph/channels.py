@@ -33,6 +33,7 @@ class Bins:
     sample: str
     axes: tuple[Axis, ...]
     counts: Array  # with the last axis fastest
+    is_masked: bool = False
 
     @property
     def edges(self) -> Edges:
@@ -93,7 +94,7 @@ class PdfChannels:
         self._add(bins, Sample(name=bins.sample, data=(1.0,) * len(yields), modifiers=(modifier,)))
 
     def _add(self, bins: Bins, sample: Sample) -> None:
-        channel = Channel(name=bins.channel, axes=bins.axes, samples=(sample,))
+        channel = Channel(name=bins.channel, axes=bins.axes, masked=bins.is_masked or None, samples=(sample,))
         self.model.add_finished_channel(channel, bins.counts.tolist())
 
     def add_count(self, name: str, pdf: Poisson, count: float) -> None:

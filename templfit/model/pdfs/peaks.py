@@ -63,7 +63,7 @@ class BifurcatedGaussian(Shape):
     """A Gaussian with one width on each side."""
 
     kind = "bifurcated_gaussian"
-    roofit = RooFit("BifurGauss")
+    roofit = RooFit("BifurGauss", members={"sigma_low": "sigmaL", "sigma_high": "sigmaR"})
     hs3 = HS3("bifurkated_gaussian_dist", keys={"sigma_low": "sigmaL", "sigma_high": "sigmaR"})
 
     mean: Argument
@@ -178,7 +178,7 @@ class CrystalBall(Shape):
     """A Gaussian with a power-law tail below z = -alpha; above, if ``alpha`` is negative."""
 
     kind = "crystal_ball"
-    roofit = RooFit("CBShape")
+    roofit = RooFit("CBShape", members={"x": "m", "mean": "m0"})
     hs3 = HS3("crystalball_dist", keys={"x": "m", "mean": "m0"})
 
     mean: Argument
@@ -207,7 +207,19 @@ class DoubleCrystalBall(Shape):
     """A Gaussian with a power-law tail on each side. Both alphas are positive."""
 
     kind = "double_crystal_ball"
-    roofit = RooFit("CrystalBall")
+    roofit = RooFit(
+        "CrystalBall",
+        members={
+            "x": "x_",
+            "mean": "x0_",
+            "sigma_low": "sigmaL_",
+            "sigma_high": "sigmaR_",
+            "alpha_low": "alphaL_",
+            "n_low": "nL_",
+            "alpha_high": "alphaR_",
+            "n_high": "nR_",
+        },
+    )
     hs3 = HS3(
         "crystalball_doublesided_dist",
         keys={
@@ -258,7 +270,9 @@ class Johnson(Shape):
     """
 
     kind = "johnson"
-    roofit = RooFit("Johnson")
+    roofit = RooFit(
+        "Johnson", members={"x": "_mass", "mean": "_mu", "width": "_lambda", "gamma": "_gamma", "delta": "_delta"}
+    )
     formula = "exp(-({gamma} + {delta} * log(Z + sqrt(1 + Z^2)))^2 / 2) / sqrt(1 + Z^2)".replace(
         "Z", "(({x} - {mean}) / {width})"
     )
@@ -287,7 +301,7 @@ class Novosibirsk(Shape):
     """
 
     kind = "novosibirsk"
-    roofit = RooFit("Novosibirsk")
+    roofit = RooFit("Novosibirsk", members={"mean": "peak"})
 
     mean: Argument
     width: Argument

@@ -49,10 +49,19 @@ class Slot:
 
 @dataclass(frozen=True)
 class RooFit:
-    """The class in RooFit, without its "Roo". ``order`` names our arguments in RooFit's order, if that differs."""
+    """The class in RooFit, without its "Roo". ``order`` names our arguments in RooFit's order, if that differs.
+
+    ``members`` has the member that holds each of our arguments in a RooWorkspace, where its name differs.
+    """
 
     name: str
     order: tuple[str, ...] = ()
+    members: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def stored_names(self) -> tuple[str, str]:
+        """An analysis's own class may lack the "Roo"."""
+        return f"Roo{self.name}", self.name
 
 
 @dataclass(frozen=True)

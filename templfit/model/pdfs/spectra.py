@@ -119,7 +119,7 @@ class Polynomial(_Series):
     """The coefficients times the powers from ``lowest_order`` on, plus 1 if that is above 0."""
 
     kind = "polynomial"
-    roofit = RooFit("Polynomial")
+    roofit = RooFit("Polynomial", members={"x": "_x", "coefficients": "_coefList", "lowest_order": "_lowestOrder"})
     hs3 = HS3("polynomial_dist", keys={"lowest_order": None})
 
     lowest_order: Annotated[int, Meta(ge=0, le=MAX_DEGREE)] = 1
@@ -144,7 +144,7 @@ class Chebychev(_Series):
     """1 + Σ cₖ Tₖ from k = 1, over the range mapped onto [-1, 1]."""
 
     kind = "chebychev"
-    roofit = RooFit("Chebychev")
+    roofit = RooFit("Chebychev", members={"x": "_x", "coefficients": "_coefList"})
     hs3 = HS3("chebychev_dist")
 
     def check(self) -> None:
@@ -173,7 +173,7 @@ class Bernstein(_Series):
     """
 
     kind = "bernstein"
-    roofit = RooFit("Bernstein")
+    roofit = RooFit("Bernstein", members={"x": "_x", "coefficients": "_coefList"})
     hs3 = HS3("bernstein_poly_dist")
 
     def check(self) -> None:
@@ -192,7 +192,7 @@ class Argus(Shape):
     """x uᵖ exp(c u) with u = 1 - (x / end)², and 0 above ``end``."""
 
     kind = "argus"
-    roofit = RooFit("ArgusBG")
+    roofit = RooFit("ArgusBG", members={"x": "m", "end": "m0"})
     hs3 = HS3("ARGUS_dist", keys={"x": "mass", "end": "resonance", "c": "slope", "p": "power"})
 
     end: Argument
@@ -223,7 +223,7 @@ class LogNormal(Shape):
     """ln x is normal, with the width ln k."""
 
     kind = "lognormal"
-    roofit = RooFit("Lognormal")
+    roofit = RooFit("Lognormal", members={"median": "m0"})
     hs3 = HS3(
         "lognormal_dist",
         keys={"median": "mu", "k": "sigma"},

@@ -191,6 +191,13 @@ def _label(state: RootObject) -> str:
 _CLASSES: dict[str, type[Node]] = {"RooRealVar": Variable, "RooConstVar": Constant, "RooCategory": Category}
 
 
+def labels_of(node: Node) -> dict[str, str]:
+    """Its title and unit, where they say something, as the keys of a setting or an observable."""
+    label = node.title if node.title != node.name else ""
+    unit = node.unit if isinstance(node, Variable) else ""
+    return {key: text for key, text in (("label", label), ("unit", unit)) if text}
+
+
 def node_of(members: RootObject) -> Node:
     """The same view each time, so that what it has worked out is kept."""
     if not isinstance(members.view, Node):

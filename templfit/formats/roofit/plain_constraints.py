@@ -1,0 +1,91 @@
+"""The constraints of a workspace while they wait. Nearly all are plain, and need none of the code of pdfs."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from templfit.formats.roofit.stored.choice import Choice
+from templfit.formats.roofit.stored.nodes import Constant, Node, Variable
+
+_GAUSSIANS = ("RooGaussian", "SimpleGaussianConstraint")
+_POISSONS = ("RooPoisson", "SimplePoissonConstraint")
+
+
+@dataclass(frozen=True)
+class PlainConstraint:
+    """A Gaussian of a variable, or a Poisson pdf whose mean is a multiple of it."""
+
+    pdf: Node
+    parameter: Variable
+    kind: Literal["gaussian", "poisson"]
+    measured: float
+    scale: float  # the Gaussian's sigma, or the factor in the Poisson's mean
+
+
+class WaitingConstraints:
+    def __init__(self, choice: Choice, pdfs: Iterable[Node]) -> None:
+        self._choice = choice
+        self._waiting: dict[Node, None] = {}
+        self._settled: set[Node] = set()
+        self._plain: dict[str, list[PlainConstraint]] = {}
+        self.add(pdfs)
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(list(self._waiting))
+
+    def add(self, pdfs: Iterable[Node]) -> None:
+        for pdf in pdfs:
+            if pdf not in self._waiting and pdf not in self._settled:
+                self._waiting[pdf] = None
+                for plain in self.readings(pdf):
+                    self._plain.setdefault(plain.parameter.name, []).append(plain)
+
+    def of(self, root_name: str) -> PlainConstraint | None:
+        """The first plain constraint of a variable, also of a fixed one, whether or not it is settled."""
+        return next(iter(self._plain.get(root_name, ())), None)
+
+    def settle(self, pdf: Node) -> None:
+        """For one that a reader has put into the model itself."""
+        self._waiting.pop(pdf, None)
+        self._settled.add(pdf)
+
+    def readings(self, pdf: Node) -> list[PlainConstraint]:
+        """A Gaussian of two fixed variables has two."""
+        if pdf.root_class in _GAUSSIANS:
+            return self._gaussians(pdf)
+        return self._poissons(pdf) if pdf.root_class in _POISSONS else []
+
+    def _gaussians(self, pdf: Node) -> list[PlainConstraint]:
+        x, mean, sigma = map(pdf.argument, ("x", "mean", "sigma"))
+        width = self._number(sigma)
+        return [
+            PlainConstraint(pdf, parameter, "gaussian", measured, abs(width))
+            for parameter, other in ((x, mean), (mean, x))
+            if isinstance(parameter, Variable) and self._may_be_parameter(parameter)
+            if width and (measured := self._number(other)) is not None
+        ]
+
+    def _poissons(self, pdf: Node) -> list[PlainConstraint]:
+        count = self._number(pdf.argument("x"))
+        if count is None:
+            return []
+        if not pdf.members.flag("_noRounding", False):
+            count = float(math.floor(count))
+        mean = pdf.argument("mean")
+        is_product = mean.root_class == "RooProduct" and not mean.arguments("_compCSet")
+        factors = mean.arguments("_compRSet") if is_product else [mean]
+        found = []
+        for position, parameter in enumerate(factors):
+            others = [self._number(factor) for factor in (*factors[:position], *factors[position + 1 :])]
+            if isinstance(parameter, Variable) and self._may_be_parameter(parameter) and None not in others:
+                scale = math.prod((other for other in others if other is not None), start=1.0)
+                found.append(PlainConstraint(pdf, parameter, "poisson", count, scale))
+        return found
+
+    def _may_be_parameter(self, node: Variable) -> bool:
+        return node.name not in self._choice.global_observables
+
+    def _number(self, node: Node) -> float | None:
+        is_fixed = isinstance(node, Variable | Constant) and self._choice.is_constant(node)
+        return self._choice.value(node) if is_fixed else None

@@ -1,0 +1,128 @@
+"""Each function class of RooFit and HistFactory as a formula in the names of the file."""
+
+import functools
+import re
+from collections.abc import Mapping
+
+from templfit.base.errors import InputError, shorten
+from templfit.expression import divides_integers, parse
+from templfit.formats.roofit.stored.nodes import Category, Node
+from templfit.formats.roofit.translation import histograms
+from templfit.formats.roofit.translation.functions import FunctionRule, Functions, number
+from templfit.formats.roofit.translation.stated import by_formula
+from templfit.formats.rootformulas import INTEGER_DIVISION, with_named_arguments
+from templfit.formats.rootgraph.graph import names_of, substituted
+from templfit.formats.rootgraph.interpolation import (
+    NUMBER_SCHEMES,
+    SHAPE_SCHEMES,
+    Schemes,
+    Variation,
+    interpolated,
+    scheme_of,
+)
+from templfit.formats.rootgraph.terms import all_weights, polynomial
+
+_HISTFACTORY = "RooStats::HistFactory::"
+
+
+def formula(node: Node, functions: Functions) -> str:
+    """That of a RooFormulaVar or a RooGenericPdf."""
+    arguments = node.arguments("_actualVars")
+    written = node.members.text("_formExpr")
+    places = [f"argument {position}" for position in range(len(arguments))]
+    text = with_named_arguments(_by_position(written, arguments), places)
+    if unknown := set(names_of(text)).difference(places):
+        raise InputError(f"its formula {shorten(written)!r} uses {min(unknown)!r}, which is not among its arguments")
+    if divides_integers(parse(text)):
+        functions.oddities.append(f"{node!r}: {INTEGER_DIVISION}")
+    return substituted(text, dict(zip(places, map(functions.term, arguments), strict=True)))
+
+
+def _by_position(text: str, arguments: list[Node]) -> str:
+    """With ``@0`` for a name, which may be any text, and with the index for a state such as ``tag::B0``."""
+    replacements = {}
+    for position, argument in enumerate(arguments):
+        if not argument.name[:1].isdigit() and not argument.name.startswith(("-", ".")):  # Those read as numbers.
+            replacements[argument.name] = f"@{position}"
+        if isinstance(argument, Category):
+            replacements |= {f"{argument.name}::{label}": number(index) for label, index in argument.states.items()}
+    present = sorted((name for name in replacements if name and name in text), key=len, reverse=True)
+    if not present:
+        return text
+    pattern = rf"(?<![\w@.])(?<!::)(?:{'|'.join(map(re.escape, present))})(?![\w\[(]|::)"
+    return re.sub(pattern, lambda match: replacements[match[0]], text)
+
+
+def _product(node: Node, functions: Functions) -> str:
+    return " * ".join([*functions.arguments(node, "_compRSet"), *functions.arguments(node, "_compCSet")]) or "1"
+
+
+def _addition(node: Node, functions: Functions) -> str:
+    if node.arguments("_set1") or node.arguments("_set2"):
+        raise InputError("the lists '_set1' and '_set2' of its old version are not supported")
+    return " + ".join(functions.arguments(node, "_set")) or "0"
+
+
+def _recursive_fraction(node: Node, functions: Functions) -> str:
+    first, *others = functions.arguments(node, "_list") or ["1"]
+    return " * ".join([first, *(f"(1 - {other})" for other in others)])
+
+
+def _polynomial(node: Node, functions: Functions) -> str:
+    x = functions.argument(node, "_x")
+    coefficients = functions.arguments(node, "_coefList")
+    lowest = node.members.integer("_lowestOrder")
+    if not coefficients:
+        return "1" if lowest else "0"
+    return f"({polynomial(x, coefficients)}) * {x}^{number(lowest)}" if lowest else polynomial(x, coefficients)
+
+
+def weighted_sum(node: Node, functions: Functions) -> str:
+    """That of a RooRealSumFunc or a RooRealSumPdf."""
+    parts = node.arguments("_funcList")
+    weights = all_weights(functions.arguments(node, "_coefList"), len(parts))
+    pairs = zip(weights, map(functions.function_or_shape, parts), strict=True)
+    total = " + ".join(f"{weight} * {part}" for weight, part in pairs) or "0"
+    return f"max({total}, 0)" if node.members.flag("_doFloor", False) else total
+
+
+def _interpolated(node: Node, functions: Functions, schemes: Schemes, nominal: str, *lists: list[str]) -> str:
+    """``lists`` has the parameters, the low ends and the high ends."""
+    codes = node.members.array("_interpCode").tolist() if node.members.has("_interpCode") else []
+    codes = codes or [0] * len(lists[0])
+    if any(len(items) != len(codes) for items in lists):
+        raise InputError("its parameters, variations and codes differ in number")
+    variations = [Variation(scheme_of(code, schemes), *terms) for code, *terms in zip(codes, *lists, strict=True)]
+    return interpolated(nominal, variations, functools.partial(functions.define, node))
+
+
+def _number_interpolation(node: Node, functions: Functions) -> str:
+    if node.members.number("_interpBoundary", 1.0) != 1:
+        raise InputError("an '_interpBoundary' other than 1 is not supported")
+    low, high = (list(map(number, node.members.array(end))) for end in ("_low", "_high"))
+    nominal = number(node.members.number("_nominal"))
+    total = _interpolated(node, functions, NUMBER_SCHEMES, nominal, functions.arguments(node, "_paramList"), low, high)
+    return f"max({total}, 0)"
+
+
+def _shape_interpolation(node: Node, functions: Functions) -> str:
+    lists = (functions.arguments(node, member) for member in ("_paramSet", "_lowSet", "_highSet"))
+    total = _interpolated(node, functions, SHAPE_SCHEMES, functions.argument(node, "_nominal"), *lists)
+    return f"max({total}, 0)" if node.members.flag("_positiveDefinite", False) else total
+
+
+RULES: Mapping[str, FunctionRule] = {
+    "RooFormulaVar": formula,
+    "RooProduct": _product,
+    "RooAddition": _addition,
+    "RooRecursiveFraction": _recursive_fraction,
+    "RooPolyVar": _polynomial,
+    "RooRealSumFunc": weighted_sum,
+    "RooLinearVar": by_formula("{_slope} * {_var} + {_offset}"),
+    "RooRatio": by_formula("{_denominator} == 0 && {_numerator} == 0 ? 0 : {_numerator} / {_denominator}"),
+    "RooHistFunc": histograms.histogram_function,
+    "RooBinWidthFunction": histograms.bin_width,
+    "ParamHistFunc": histograms.parameters_in_bins,
+    f"{_HISTFACTORY}FlexibleInterpVar": _number_interpolation,
+    "PiecewiseInterpolation": _shape_interpolation,
+}

@@ -1,0 +1,78 @@
+"""Stored functions that have a value for each bin."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError
+from templfit.formats.roofit.stored.datasets import DataHistogram, dataset_of
+from templfit.formats.roofit.stored.nodes import Category, Node, Variable
+from templfit.formats.roofit.translation.functions import Functions, number
+from templfit.formats.rootgraph.tables import Edges, Table, bin_volumes, last_axis_fastest, shape_of
+
+
+@dataclass(frozen=True)
+class Binned:
+    """The histogram of a RooHistFunc or a RooHistPdf, with the names of the arguments along its axes."""
+
+    edges: Edges
+    contents: Array  # with an axis for each of the edges
+    volumes: Array
+    order: int  # of the interpolation
+
+
+def binned(node: Node, functions: Functions) -> Binned:
+    histogram = dataset_of(node.members.part("_dataHist"))
+    if not isinstance(histogram, DataHistogram):
+        raise InputError(f"{histogram!r} is no histogram")
+    arguments = node.arguments("_pdfObsList") or node.arguments("_depList")
+    axes = node.arguments("_histObsList") or arguments
+    along = {axis.name: argument for axis, argument in zip(axes, arguments, strict=False)}
+    if along.keys() != histogram.variables.keys():
+        raise InputError(f"its arguments are not the axes of {histogram!r}")
+    edges = {functions.name(along[name]): _edges(axis) for name, axis in histogram.variables.items()}
+    if len(edges) < len(along):
+        raise InputError("it has one argument along two axes")
+    widths = {
+        name: histogram.edges.get(name, np.arange(size + 1.0))
+        for name, size in zip(histogram.variables, shape_of(edges), strict=True)
+    }
+    volumes = bin_volumes(widths).reshape(shape_of(edges))
+    return Binned(edges, histogram.contents, volumes, node.members.integer("_intOrder", 0))
+
+
+def _edges(axis: Node) -> Array:
+    """Each state of a category lies in a bin of its own."""
+    if isinstance(axis, Variable):
+        return axis.binning.edges
+    if not isinstance(axis, Category) or not axis.states:
+        raise InputError(f"{axis!r} has no bins")
+    indices = np.array(list(axis.states.values()), float)
+    return np.append(indices - 0.5, indices[-1] + 0.5)
+
+
+def looked_up(node: Node, histogram: Binned, heights: Array, functions: Functions) -> str | Table:
+    """The formula that has these heights at the centres of the bins."""
+    if histogram.order:
+        raise InputError("interpolation ('_intOrder') is not supported")
+    return Table(histogram.edges, list(map(number, heights.ravel())))
+
+
+def histogram_function(node: Node, functions: Functions) -> str | Table:
+    histogram = binned(node, functions)
+    return looked_up(node, histogram, histogram.contents, functions)
+
+
+def bin_width(node: Node, functions: Functions) -> Table:
+    histogram = binned(node.argument("_histFunc"), functions)
+    volumes = histogram.volumes.ravel()
+    return Table(histogram.edges, list(map(number, 1 / volumes if node.members.flag("_divideByBinWidth") else volumes)))
+
+
+def parameters_in_bins(node: Node, functions: Functions) -> Table:
+    edges = {functions.name(axis): _edges(axis) for axis in node.arguments("_dataVars")}
+    parameters = functions.arguments(node, "_paramSet")
+    if len(parameters) != np.prod(shape_of(edges)):
+        raise InputError(f"it has {len(parameters)} parameters, which is not the number of its bins")
+    return Table(edges, last_axis_fastest(parameters, edges))

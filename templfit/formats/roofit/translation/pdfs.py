@@ -1,0 +1,80 @@
+"""Stored pdfs as ours, still in the names of the file."""
+
+from collections.abc import Callable, Mapping
+
+from templfit.base.errors import InputError, located
+from templfit.expression import quote
+from templfit.formats.roofit.stored.dependence import Dependence
+from templfit.formats.roofit.stored.nodes import Constant, Node
+from templfit.formats.roofit.translation.functions import Functions, span_of
+from templfit.formats.rootgraph.variables import Span
+from templfit.model.pdfs.node import PdfNode
+
+MAX_DEPTH = 50  # of pdfs inside each other
+
+PdfRule = Callable[[Node, "Pdfs"], PdfNode]  # the pdf for a node of one class
+
+
+class Pdfs:
+    """Those of one set of observables. Each becomes one node, however often it is used.
+
+    ``spans`` has the range of each observable. A constraint has none.
+    """
+
+    def __init__(self, functions: Functions, rule_of: Callable[[Node], PdfRule], spans: Mapping[str, Span]) -> None:
+        self.functions = functions
+        self.graph = functions.graph
+        self.spans = spans
+        self.constraints: dict[Node, None] = {}  # the factors without an observable, which products leave out
+        self.has_observables = Dependence(lambda node: functions.name(node) in spans)
+        self._rule_of = rule_of
+        self._pdfs: dict[Node, PdfNode] = {}
+        self._path: list[Node] = []
+
+    def pdf(self, node: Node) -> PdfNode:
+        if node in self._pdfs:
+            return self._pdfs[node]
+        if node in self._path or len(self._path) > MAX_DEPTH:
+            raise InputError(f"{node!r} depends on itself, or lies deeper than the limit of {MAX_DEPTH} levels")
+        rule = self._rule_of(node)
+        self._path.append(node)
+        try:
+            with located(repr(node)):
+                pdf = rule(node, self)
+                self._refuse_normalisation_range(node, pdf)
+        finally:
+            self._path.pop()
+        self._pdfs[node] = pdf if pdf.name else pdf.replaced(name=node.name)
+        return self._pdfs[node]
+
+    def _refuse_normalisation_range(self, node: Node, pdf: PdfNode) -> None:
+        name = node.members.text("_normRange", "")
+        if name and self.named_spans(pdf, name):
+            raise InputError(f"it is normalised over the range {name!r} ('_normRange'), which is not supported")
+
+    def named_spans(self, pdf: PdfNode, range_name: str) -> dict[str, Span]:
+        """The range of this name, for each observable of a pdf for which it is not the whole."""
+        used = self.graph.variables_in(pdf)
+        leaves = self.functions.leaves
+        spans = {name: span_of(leaves[name], range_name) for name in self.spans if name in used}
+        return {name: span for name, span in spans.items() if span not in (self.spans[name], span_of(leaves[name]))}
+
+    def parts(self, node: Node, member: str) -> list[PdfNode]:
+        return list(map(self.pdf, node.arguments(member)))
+
+    def value(self, node: Node) -> str | float:
+        """A function, a variable or a constant as an argument of a pdf."""
+        text = self.functions.term(node)
+        return node.value if isinstance(node, Constant) and text != quote(node.name) else text
+
+    def argument(self, node: Node, member: str) -> str | float:
+        """The same for what is behind a proxy."""
+        return self.value(node.argument(member))
+
+    def arguments(self, node: Node, member: str) -> list[str | float]:
+        return list(map(self.value, node.arguments(member)))
+
+    def spans_in(self, text: str) -> dict[str, Span]:
+        """Of the observables that a formula depends on."""
+        used = self.graph.variables(text)
+        return {name: span for name, span in self.spans.items() if name in used}
