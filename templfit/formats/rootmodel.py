@@ -21,7 +21,10 @@ ALPHA_REACH = 5.0  # sigmas to either side, for the parameter of a systematic
 GAMMA_REACH = 5  # sigmas above 1, for a constrained per-bin factor
 SHAPEFACTOR_TOP = 1000.0
 LUMI_TOP = 10  # times the nominal luminosity
-_TOP_WITHOUT_ERROR = 10.0  # of a gamma that is fixed for want of an error
+TOP_WITHOUT_ERROR = 10.0  # of a gamma that is fixed for want of an error
+BETA_TOP = 10.0  # of a factor with a gamma constraint
+
+ROOT_LUMI = "Lumi"
 
 
 def gamma_names(stem: str, shape: Sequence[int]) -> list[str]:
@@ -55,10 +58,12 @@ class _ChannelDraft:
     name: str
     samples: Sequence[SampleDraft]
     edges: Sequence[Array]
+    floor: float | None
 
-    def finished(self) -> Channel:
+    def finished(self, floors: Mapping[SampleDraft, float | None]) -> Channel:
         axes = tuple(Axis(edges=tuple(along.tolist())) for along in self.edges)
-        return Channel(name=self.name, axes=axes, samples=tuple(map(_finished_sample, self.samples)))
+        samples = tuple(_finished_sample(sample, floors) for sample in self.samples)
+        return Channel(name=self.name, axes=axes, floor=self.floor, samples=samples)
 
 
 class RootModel:
@@ -69,6 +74,7 @@ class RootModel:
         self.modifier_names = ModifierNames(self.formulas)
         self.settings: dict[str, Setting] = {}  # each with its inits, bounds and fixed for every component
         self.components: dict[str, Component] = {}  # by ROOT's name
+        self.floors: dict[SampleDraft, float | None] = {}  # of the samples for which the input states one, or none
         self._channels: list[Channel | _ChannelDraft] = []
         self._observations: list[Observation] = []
         self._shape_uses: dict[str, list[_ShapeUse]] = {}
@@ -185,8 +191,15 @@ class RootModel:
         setting = Setting(name=name, inits=tuple(inits), bounds=bounds, fixed=fixed, open_above=True)
         sample.attach(ShapeFactor(name=self.declare(root_names, setting), data=None))
 
-    def add_channel(self, name: str, samples: Sequence[SampleDraft], counts: Array, edges: Sequence[Array]) -> None:
-        self._channels.append(_ChannelDraft(name, samples, edges))
+    def add_channel(
+        self,
+        name: str,
+        samples: Sequence[SampleDraft],
+        counts: Array,
+        edges: Sequence[Array],
+        floor: float | None = None,
+    ) -> None:
+        self._channels.append(_ChannelDraft(name, samples, edges, floor))
         self._observations.append(Observation(name=name, data=tuple(counts.tolist())))
 
     def add_finished_channel(self, channel: Channel, counts: Iterable[float]) -> None:
@@ -213,7 +226,7 @@ class RootModel:
         self.change(name, sigmas=None)
 
     def declaration(self, measurements: Iterable[Measurement]) -> Declaration:
-        channels = (item.finished() if isinstance(item, _ChannelDraft) else item for item in self._channels)
+        channels = (item.finished(self.floors) if isinstance(item, _ChannelDraft) else item for item in self._channels)
         return Declaration(
             channels=tuple(channels),
             observations=tuple(self._observations),
@@ -223,16 +236,16 @@ class RootModel:
         )
 
 
-def _finished_sample(draft: SampleDraft) -> Sample:
-    """ROOT keeps a morphed template from going below 0."""
+def _finished_sample(draft: SampleDraft, floors: Mapping[SampleDraft, float | None]) -> Sample:
+    """By default, ROOT keeps a morphed template from going below 0."""
     is_morphed = any(isinstance(modifier, HistoSys) for modifier in draft.modifiers)
-    floor = 0.0 if is_morphed else None
+    floor = floors.get(draft, 0.0 if is_morphed else None)
     return Sample(name=draft.name, data=tuple(draft.data), floor=floor, modifiers=tuple(draft.modifiers))
 
 
 def _gamma_setting(name: str, widths: Array, constraint: Constraint, threshold: float) -> Setting:
     has_error = widths > 0
-    tops = np.where(has_error, 1 + GAMMA_REACH * widths, _TOP_WITHOUT_ERROR)
+    tops = np.where(has_error, 1 + GAMMA_REACH * widths, TOP_WITHOUT_ERROR)
     return Setting(
         name=name,
         inits=(1.0,) * len(widths),

@@ -21,7 +21,7 @@ _SHORT = Struct(">H")
 _INT = Number("i")
 _UNSIGNED = Number("I")
 _DOUBLE = Number("d")
-_IS_REFERENCED = 1 << 4  # a bit of TObject; then two more bytes follow
+IS_REFERENCED = 1 << 4  # a bit of TObject; then two more bytes follow
 _ARRAY_ITEMS = {"TArrayC": "b", "TArrayS": "h", "TArrayI": "i", "TArrayL64": "q", "TArrayF": "f", "TArrayD": "d"}
 WITHOUT_HEADER = frozenset({*_ARRAY_ITEMS, "TRef"})
 
@@ -33,7 +33,7 @@ def _layout(*bases: str, **members: Kind) -> ClassLayout:
 def _object_bits(cursor: Cursor) -> Value:
     cursor.skip(WORD.size)  # the identifier
     bits = cursor.integer(WORD)
-    if bits & _IS_REFERENCED:
+    if bits & IS_REFERENCED:
         cursor.skip(_SHORT.size)
     return bits
 

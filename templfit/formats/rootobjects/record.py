@@ -21,13 +21,13 @@ _COUNT = Struct(">i")
 _VERSION = Struct(">H")
 _HEADER = Struct(">IH")  # the length, and the version
 
-_HAS_LENGTH = 1 << 30  # This bit of a word says that the others count the bytes that follow.
+HAS_LENGTH = 1 << 30  # This bit of a word says that the others count the bytes that follow.
 _IS_CLASS_TAG = 1 << 31
 _NEW_CLASS = 0xFFFFFFFF
 _NULL = 0
 _TOP_OBJECT = 1
-_REFERENCE_SHIFT = 2  # A reference is a position plus this, which leaves room for the two values above.
-_LONG_TEXT = 255  # as the length of a text, says that the true one follows
+REFERENCE_SHIFT = 2  # A reference is a position plus this, which leaves room for the two values above.
+LONG_TEXT = 255  # as the length of a text, says that the true one follows
 _LONGEST_CLASS_NAME = 1000
 _NOISE = re.compile(r"\bstd::|\bconst\b\s*| (?=[>*])")
 
@@ -115,7 +115,7 @@ class Record:
         if found is None:
             if not self.start <= position <= len(self.data) - 2 * WORD.size:
                 raise DamageError("a reference leads out of the record")
-            end = position + WORD.size + (WORD.unpack_from(self.data, position)[0] ^ _HAS_LENGTH)
+            end = position + WORD.size + (WORD.unpack_from(self.data, position)[0] ^ HAS_LENGTH)
             root_class, start = self._class_at(position + WORD.size)
             if not start <= end <= len(self.data):
                 raise DamageError(f"a {root_class} has an impossible length")
@@ -127,7 +127,7 @@ class Record:
         tag = WORD.unpack_from(self.data, position)[0]
         if tag == _NEW_CLASS:
             return self._spelt_class(position)
-        return self._spelt_class((tag ^ _IS_CLASS_TAG) - _REFERENCE_SHIFT)[0], position + WORD.size
+        return self._spelt_class((tag ^ _IS_CLASS_TAG) - REFERENCE_SHIFT)[0], position + WORD.size
 
     def _spelt_class(self, position: int) -> tuple[str, int]:
         if position not in self._class_names:
@@ -174,7 +174,7 @@ class Cursor:
 
     def text(self) -> str:
         size = self.data[self.skip(1)]
-        if size == _LONG_TEXT:
+        if size == LONG_TEXT:
             size = self.integer()
         start = self.skip(size)
         return self.data[start : self.position].decode(errors="replace")
@@ -186,8 +186,8 @@ class Cursor:
         start = self.position
         if self.end - start >= _HEADER.size:
             word, version = _HEADER.unpack_from(self.data, start)
-            if word & _HAS_LENGTH:
-                end = start + WORD.size + (word ^ _HAS_LENGTH)
+            if word & HAS_LENGTH:
+                end = start + WORD.size + (word ^ HAS_LENGTH)
                 self.position += _HEADER.size
                 if not self.position <= end <= self.end:
                     raise DamageError("a part of an object has an impossible length")
@@ -197,12 +197,12 @@ class Cursor:
     def pointer(self) -> "RootObject | None":
         start = self.position
         word = self.integer(WORD)
-        if word & _HAS_LENGTH:
-            self.skip(word ^ _HAS_LENGTH)
+        if word & HAS_LENGTH:
+            self.skip(word ^ HAS_LENGTH)
             return self.record.object_at(start)
         if word == _NULL:
             return None
-        return self.record.top if word == _TOP_OBJECT else self.record.object_at(word - _REFERENCE_SHIFT)
+        return self.record.top if word == _TOP_OBJECT else self.record.object_at(word - REFERENCE_SHIFT)
 
     def in_place(self, root_class: str) -> "RootObject":
         start = self.position
@@ -215,10 +215,11 @@ class Cursor:
 class RootObject:
     """Its members, and those of its bases, by name. Asking for one that is not there or of another type is an error."""
 
-    __slots__ = ("_bases", "_cursor", "_layout", "_values", "_version", "root_class", "view")
+    __slots__ = ("_bases", "_cursor", "_layout", "_values", "_version", "root_class", "start", "view")
 
     def __init__(self, record: Record, root_class: str, start: int, end: int) -> None:
         self.root_class = root_class
+        self.start = start
         self.view: object = None  # what its user has made of it
         self._cursor = Cursor(record, start, end)
         self._version = 0
@@ -274,6 +275,10 @@ class RootObject:
             if holder := base._holder(member):
                 return holder
         return None
+
+    @property
+    def record(self) -> Record:
+        return self._cursor.record
 
     @property
     def version(self) -> int:

@@ -11,7 +11,7 @@ from templfit.base.files import display_name, read_text
 from templfit.expression import divides_integers, parse, quote, replace_names
 from templfit.formats.rootfile import RootFiles
 from templfit.formats.rootformulas import INTEGER_DIVISION, variable_setting, with_named_arguments
-from templfit.formats.rootmodel import LUMI_TOP, RootModel
+from templfit.formats.rootmodel import LUMI_TOP, ROOT_LUMI, RootModel
 from templfit.formats.xml.channels import ChannelReader
 from templfit.formats.xml.elements import flag, inside, number, parse_xml, required, to_number, words_in
 from templfit.formats.xml.locations import Histograms, SearchPath
@@ -113,7 +113,7 @@ class _MeasurementReader:
             auxdata=(lumi,),
             sigmas=(lumi * relative_error if relative_error else 0.0,),
         )
-        self.model.declare(["Lumi"], setting)
+        self.model.declare([ROOT_LUMI], setting)
 
     def _define_function(self, function: Element) -> None:
         """A dependent without numbers is a parameter or function that is defined elsewhere."""

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 from templfit.base.errors import InputError, choose
 from templfit.expression import quote
-from templfit.formats.rootmodel import RootModel
+from templfit.formats.rootmodel import BETA_TOP, RootModel
 from templfit.formats.xml.elements import inside, number, required, words_in
 from templfit.model.measurements import Setting
 
@@ -14,7 +14,6 @@ from templfit.model.measurements import Setting
 CHANNEL_TERMS = ("LogNormal", "Gamma", "NoConstraint")
 
 _UNIFORM_SIGMA = 100.0  # ROOT's "Uniform" is a Gaussian as wide as this.
-_BETA_TOP = 10.0
 
 
 class Term(NamedTuple):
@@ -81,7 +80,7 @@ class Systematics:
         setting = Setting(
             name=f"beta_{name}",
             inits=(1.0,),
-            bounds=((0.0, _BETA_TOP),),
+            bounds=((0.0, BETA_TOP),),
             open_above=True,
             constraint="gamma",
             auxdata=(count,),
