@@ -38,14 +38,13 @@ from templfit.formats.rootgraph.interpolation import (
 )
 from templfit.formats.rootgraph.tables import Edges, bin_centres, last_axis_fastest, shape_of
 from templfit.formats.rootgraph.terms import term
-from templfit.formats.rootmodel import Carrier, gamma_names
+from templfit.formats.rootmodel import ROOT_LUMI, Carrier, gamma_names
 from templfit.model.measurements import Constraint, Setting
 from templfit.model.modifiers import Formula, HistoSys, Lumi, NormFactor, NormSys
 from templfit.model.modifiers.histosys import HistoSysData
 from templfit.model.modifiers.lumi import LUMI
 from templfit.model.modifiers.normsys import NormSysData
 
-ROOT_LUMI = "Lumi"
 _CONSTANT = "Const"  # the type of constraint that fixes a parameter
 _GAMMA_CONSTRAINTS: dict[str, Constraint] = {
     "Gauss": "gaussian",

@@ -6,7 +6,6 @@ from templfit.base.arrays import Array
 from templfit.formats.hs3.constraints import GaussianConstraint
 from templfit.formats.hs3.data import BinnedData
 from templfit.formats.hs3.entries import Variable
-from templfit.formats.hs3.histfactory import ROOT_LUMI
 from templfit.formats.hs3.root_parameters import RootParameter, RootParameters, constraint_name
 from templfit.formats.hs3.templates import (
     Factors,
@@ -24,7 +23,7 @@ from templfit.formats.hs3.templates import (
     Yields,
 )
 from templfit.formats.losses import Losses
-from templfit.formats.rootmodel import gamma_names
+from templfit.formats.rootmodel import ROOT_LUMI, gamma_names
 from templfit.formats.rootwriting import (
     centred,
     channel_edges,

@@ -7,6 +7,7 @@ from typing import Literal
 
 from templfit.formats.roofit.stored.choice import Choice
 from templfit.formats.roofit.stored.nodes import Constant, Node, Variable
+from templfit.model.measurements import Setting
 
 _GAUSSIANS = ("RooGaussian", "SimpleGaussianConstraint")
 _POISSONS = ("RooPoisson", "SimplePoissonConstraint")
@@ -14,13 +15,17 @@ _POISSONS = ("RooPoisson", "SimplePoissonConstraint")
 
 @dataclass(frozen=True)
 class PlainConstraint:
-    """A Gaussian of a variable, or a Poisson pdf whose mean is a multiple of it."""
+    """A Gaussian or a gamma pdf of a variable, or a Poisson pdf whose mean is a multiple of it."""
 
     pdf: Node
     parameter: Variable
-    kind: Literal["gaussian", "poisson"]
+    kind: Literal["gaussian", "poisson", "gamma"]
     measured: float
-    scale: float  # the Gaussian's sigma, or the factor in the Poisson's mean
+    scale: float  # the Gaussian's sigma, the factor in the Poisson's mean, or the gamma pdf's rate
+
+    def applied_to(self, setting: Setting) -> Setting:
+        scale = {"sigmas" if self.kind == "gaussian" else "factors": (self.scale,)}
+        return setting.replace(constraint=self.kind, auxdata=(self.measured,), **scale)
 
 
 class WaitingConstraints:
@@ -54,6 +59,8 @@ class WaitingConstraints:
         """A Gaussian of two fixed variables has two."""
         if pdf.root_class in _GAUSSIANS:
             return self._gaussians(pdf)
+        if pdf.root_class == "RooGamma":
+            return self._gammas(pdf)
         return self._poissons(pdf) if pdf.root_class in _POISSONS else []
 
     def _gaussians(self, pdf: Node) -> list[PlainConstraint]:
@@ -82,6 +89,18 @@ class WaitingConstraints:
                 scale = math.prod((other for other in others if other is not None), start=1.0)
                 found.append(PlainConstraint(pdf, parameter, "poisson", count, scale))
         return found
+
+    def _gammas(self, pdf: Node) -> list[PlainConstraint]:
+        """Its shape is a count plus 1."""
+        parameter, shape, scale, offset = map(pdf.argument, ("x", "gamma", "beta", "mu"))
+        summands = shape.arguments("_set") if shape.root_class == "RooAddition" else [shape]
+        numbers = [number for number in map(self._number, summands) if number is not None]
+        size = self._number(scale)
+        if len(numbers) < len(summands) or not size or self._number(offset) != 0:
+            return []
+        if not isinstance(parameter, Variable) or not self._may_be_parameter(parameter):
+            return []
+        return [PlainConstraint(pdf, parameter, "gamma", sum(numbers) - 1, 1 / size)]
 
     def _may_be_parameter(self, node: Variable) -> bool:
         return node.name not in self._choice.global_observables

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from templfit.base.errors import announce, located
+from templfit.formats.roofit.histfactory.read import HistFactoryReader
 from templfit.formats.roofit.parameters import groups_of, state_variables
 from templfit.formats.roofit.reading import Reading, StructureReader
 from templfit.formats.roofit.split import StoredChannel
@@ -14,7 +15,7 @@ from templfit.model.measurements import Correlation
 from templfit.model.parts import UNLISTED
 
 # Each channel is offered to these in turn. They go first, since they decide the names of parameters.
-_STRUCTURE_READERS: tuple[Callable[[Reading], StructureReader], ...] = ()
+_STRUCTURE_READERS: tuple[Callable[[Reading], StructureReader], ...] = (HistFactoryReader,)
 
 
 def read_rooworkspace(choice: Choice) -> Declaration:
@@ -81,8 +82,7 @@ def _settle_plain_constraints(reading: Reading, are_cut: bool) -> None:
             name = reading.symbols.parameter(root_name)
             if name not in model.settings or model.settings[name].auxdata is not None:
                 continue
-            scale = {"sigmas" if plain.kind == "gaussian" else "factors": (plain.scale,)}
-            model.change(name, constraint=plain.kind, auxdata=(plain.measured,), **scale)
+            model.settings[name] = plain.applied_to(model.settings[name])
             reading.constraints.settle(pdf)
             break
 

@@ -1,5 +1,6 @@
 """ROOT's interpolations between a nominal value and its variations, as formulas."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -38,6 +39,16 @@ def scheme_of(code: Code, by_code: Schemes) -> Scheme:
         return by_code[code]
     known = ", ".join(map(str, [*STANDARD_SCHEMES, *by_code]))
     raise InputError(f"unknown interpolation {code!r}; choose from {known}")
+
+
+def with_radius(variation: Variation, nominal: str, radius: float) -> Variation:
+    """The exponentials are joined smoothly within ``radius``, and not within 1. Other schemes of numbers ignore it."""
+    if variation.scheme != "polyexp":
+        return variation
+    if not 0 < radius < math.inf:
+        raise InputError(f"its interpolation is smoothed within {radius:g}, which must be above 0")
+    low, high = (f"({nominal} * ({end} / {nominal})^{radius!r})" for end in (variation.low, variation.high))
+    return Variation(variation.scheme, f"({variation.parameter} / {radius!r})", low, high)
 
 
 def interpolated(nominal: str, variations: Sequence[Variation], define: Callable[[str], str]) -> str:

@@ -19,6 +19,7 @@ from templfit.formats.rootgraph.interpolation import (
     Variation,
     interpolated,
     scheme_of,
+    with_radius,
 )
 from templfit.formats.rootgraph.terms import all_weights, polynomial
 
@@ -93,12 +94,13 @@ def _interpolated(node: Node, functions: Functions, schemes: Schemes, nominal: s
     if any(len(items) != len(codes) for items in lists):
         raise InputError("its parameters, variations and codes differ in number")
     variations = [Variation(scheme_of(code, schemes), *terms) for code, *terms in zip(codes, *lists, strict=True)]
+    radius = node.members.number("_interpBoundary", 1.0)
+    if radius != 1:
+        variations = [with_radius(variation, nominal, radius) for variation in variations]
     return interpolated(nominal, variations, functools.partial(functions.define, node))
 
 
 def _number_interpolation(node: Node, functions: Functions) -> str:
-    if node.members.number("_interpBoundary", 1.0) != 1:
-        raise InputError("an '_interpBoundary' other than 1 is not supported")
     low, high = (list(map(number, node.members.array(end))) for end in ("_low", "_high"))
     nominal = number(node.members.number("_nominal"))
     total = _interpolated(node, functions, NUMBER_SCHEMES, nominal, functions.arguments(node, "_paramList"), low, high)

@@ -1,0 +1,1 @@
+"""The graphs that hist2workspace builds, as channels, samples and modifiers."""
