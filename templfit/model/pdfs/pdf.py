@@ -74,6 +74,10 @@ class Pdf(PdfNode, Declarable):
         """The integral of ``raw``, if there is a formula for it."""
         return None
 
+    def stated_scale(self, scope: Scope) -> Numeric:
+        """The factor from ``raw`` to the formula that the class states."""
+        return 1.0
+
     def may_be_negative(self, scope: Scope) -> bool:
         return False
 

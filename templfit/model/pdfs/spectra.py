@@ -53,6 +53,10 @@ class Exponential(Shape):
 
     c: Argument
 
+    def stated_scale(self, scope: Scope) -> Numeric:
+        a = self.values(scope)
+        return fn.exp(a.c * self._top(a))
+
     def _top(self, a: Arguments) -> Plain:
         """Measured from its highest point, the shape cannot overflow."""
         if not isinstance(self.x, Observable) or not self._is_separable:

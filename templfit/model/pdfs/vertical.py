@@ -173,7 +173,7 @@ class ShapeSum(Pdf):
             if pdf.children:
                 total = total + pdf.evaluate(scope, self.observables, box, weight)
             else:
-                total = total + pdf._raw_integral(scope, box) * weight
+                total = total + pdf._raw_integral(scope, box) * (weight * pdf.stated_scale(scope))
         return total
 
     def raw(self, scope: Scope) -> Numeric:

@@ -8,7 +8,7 @@ from immutabledict import immutabledict
 
 from templfit.base.errors import InputError, listing, shorten
 from templfit.formats.roofit.stored.nodes import Category, Constant, Node, Variable, reached_from
-from templfit.formats.roofit.translation import function_classes
+from templfit.formats.roofit.translation import combine_functions, function_classes
 from templfit.formats.roofit.translation.functions import FunctionRule, Functions, State, StoredState
 from templfit.formats.roofit.translation.pdfs import PdfRule, Pdfs
 from templfit.formats.roofit.translation.stated import USERS_FUNCTIONS, users_pdf
@@ -18,12 +18,12 @@ from templfit.model.pdfs.node import PdfNode
 _BLINDING = "RooUnblind"
 _MOST_CLASSES = 30  # in a message
 
-_FUNCTIONS: Mapping[str, FunctionRule] = {**function_classes.RULES}
+_FUNCTIONS: Mapping[str, FunctionRule] = {**combine_functions.RULES, **function_classes.RULES}
 
 
 def _pdf_rules() -> Mapping[str, PdfRule]:
     """Templates alone do not wait for the code of pdfs."""
-    from templfit.formats.roofit.translation import compositions, leaves
+    from templfit.formats.roofit.translation import combine_morphs, combine_shapes, compositions, leaves
     from templfit.model.pdfs import table
 
     stated = {
@@ -32,7 +32,7 @@ def _pdf_rules() -> Mapping[str, PdfRule]:
         if cls.roofit and cls not in table.BUILT_IN
         for name in cls.roofit.stored_names
     }
-    return {**leaves.RULES, **compositions.RULES, **stated}
+    return {**combine_shapes.RULES, **combine_morphs.RULES, **leaves.RULES, **compositions.RULES, **stated}
 
 
 class Translator:
