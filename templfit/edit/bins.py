@@ -38,7 +38,10 @@ def channel_with_bins(channel: Channel, kept: Sequence[int], source: str) -> Cha
     if isinstance(masked, tuple):
         masked = tuple(new for new, old in enumerate(kept) if old in masked)
     samples = tuple(_sample_with_bins(sample, kept) for sample in channel.samples)
-    return channel.replace(samples=samples, axes=_axes_with_bins(channel.axes, kept), masked=masked)
+    auto = channel.auto_mc_stats
+    if auto and auto.choices:
+        auto = auto.replace(choices=_picked(auto.choices, kept))
+    return channel.replace(samples=samples, axes=_axes_with_bins(channel.axes, kept), masked=masked, auto_mc_stats=auto)
 
 
 def observation_with_bins(observation: Observation, kept: Sequence[int]) -> Observation:

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Container, Iterator
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
@@ -17,6 +17,8 @@ from templfit.model.pdf_uses import PdfUse
 from templfit.model.samples import Sample, check_sample, needing_template
 
 _UNNAMED_AXES = "xyz"
+
+BinChoice = Literal["none", "pooled", "separate"]  # no parameter, one for all samples, or one for each
 
 
 class Axis(Part, frozen=True, kw_only=True):
@@ -32,6 +34,7 @@ class AutoMCStats(Part, frozen=True, kw_only=True):
     threshold: Number
     include_signal: bool | None = None
     prefix: Name | None = None
+    choices: tuple[BinChoice, ...] | None = None  # for each bin, in place of what the threshold gives at the start
 
 
 class Channel(Part, frozen=True, kw_only=True, dict=True):
@@ -158,6 +161,9 @@ def _check_binning(channel: Channel, bins: int, place: str, findings: Findings) 
         findings.fault(place, f"the axes have {channel.bins} bins but the channel has {bins}")
     if any((np.diff(axis.edges) <= 0).any() for axis in channel.axes or ()):
         findings.fault(place, "bin edges must increase")
+    choices = channel.auto_mc_stats and channel.auto_mc_stats.choices
+    if choices is not None and len(choices) != bins:
+        findings.fault(place, f"auto_mc_stats has {len(choices)} choices but the channel has {bins} bins")
     last_masked = max(channel.masked, default=0) if isinstance(channel.masked, tuple) else 0
     if last_masked >= bins:
         findings.fault(place, f"the masked bin {last_masked} does not exist; bins count from 0 to {bins - 1}")

@@ -7,7 +7,7 @@ import numpy as np
 from immutabledict import immutabledict
 
 from templfit.base.arrays import Array
-from templfit.model.channels import Channel
+from templfit.model.channels import AutoMCStats, BinChoice, Channel
 from templfit.model.effects import Factor, FormulaFactors
 from templfit.model.parameters import ParameterSet, alike, unit_gaussian
 from templfit.model.parts import read_only
@@ -38,26 +38,40 @@ def prefix_of(channel: Channel) -> str:
     return stated or f"prop_bin{channel.name}"
 
 
+def pooled_counts(channel: Channel, start: Mapping[str, float], include_signal: bool) -> dict[int, float]:
+    """The effective number of events of all samples together, in each bin that has an error."""
+    scales = np.zeros((len(channel.samples), 1))
+    for row, sample in enumerate(channel.samples):
+        if include_signal or not sample.signal:
+            scales[row] = _initial_scale(sample, channel.bins, start)
+    totals = (scales * _contents_of(channel)).sum(axis=0)
+    variances = np.square(scales * _errors_of(channel)).sum(axis=0)
+    positions = np.flatnonzero(variances).tolist()
+    return {position: _effective_count(totals[position], variances[position]) for position in positions}
+
+
+def _choices(channel: Channel, options: AutoMCStats, start: Mapping[str, float]) -> dict[int, BinChoice]:
+    """Of the bins that get parameters."""
+    if options.choices is not None:
+        return {position: choice for position, choice in enumerate(options.choices) if choice != "none"}
+    counts = pooled_counts(channel, start, bool(options.include_signal))
+    return {position: "pooled" if count > options.threshold else "separate" for position, count in counts.items()}
+
+
 def plan_bin_errors(channel: Channel, start: Mapping[str, float]) -> BinErrors:
     options = channel.auto_mc_stats
     assert options is not None
     samples = channel.samples
-    contents = np.array([_contents(sample, channel.bins) for sample in samples])
-    errors = np.array([sample.errors or np.zeros(channel.bins) for sample in samples], float)
-    scales = np.zeros((len(samples), 1))
-    for row, sample in enumerate(samples):
-        if options.include_signal or not sample.signal:
-            scales[row] = _initial_scale(sample, channel.bins, start)
-    totals = (scales * contents).sum(axis=0)
-    variances = np.square(scales * errors).sum(axis=0)
+    contents = _contents_of(channel)
+    errors = _errors_of(channel)
 
     parameters = []
     pooled = {}
     gaussian = {}
     poisson = {}
-    for position in np.flatnonzero(variances).tolist():
+    for position, choice in _choices(channel, options, start).items():
         bin_name = f"{prefix_of(channel)}_bin{position}"
-        if _effective_count(totals[position], variances[position]) > options.threshold:
+        if choice == "pooled":
             pooled[position] = bin_name
             parameters.append(unit_gaussian(bin_name, MCSTAT, _REACH))
             continue
@@ -74,6 +88,14 @@ def plan_bin_errors(channel: Channel, start: Mapping[str, float]) -> BinErrors:
     return BinErrors(
         read_only(errors), tuple(parameters), immutabledict(pooled), immutabledict(gaussian), immutabledict(poisson)
     )
+
+
+def _errors_of(channel: Channel) -> Array:
+    return np.array([sample.errors or np.zeros(channel.bins) for sample in channel.samples], float)
+
+
+def _contents_of(channel: Channel) -> Array:
+    return np.array([_contents(sample, channel.bins) for sample in channel.samples])
 
 
 def _contents(sample: Sample, bins: int) -> Array:

@@ -171,6 +171,8 @@ class _CardWriter:
             if style.has_mc_stats:
                 # A negative threshold gives the rules for templates, but no parameters.
                 options = channel.auto_mc_stats or AutoMCStats(threshold=0 if has_gammas(channel) else -1)
+                if options.choices:
+                    self._losses.changes("autoMCStats chooses its parameters afresh", f"channel {channel.name!r}")
                 include_signal = 1 if options.include_signal else 0
                 yield f"{channel.name} autoMCStats {options.threshold} {include_signal} {style.value}"
 
