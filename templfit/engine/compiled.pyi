@@ -35,6 +35,8 @@ from templfit.engine.loops.screen import IS_IN_DOUBT as IS_IN_DOUBT
 from templfit.engine.loops.screen import IS_POOR as IS_POOR
 from templfit.engine.loops.screen import WAS_SCREENED as WAS_SCREENED
 from templfit.engine.loops.screen import Screen as Screen
+from templfit.engine.loops.springs import Springs as Springs
+from templfit.engine.loops.springs import WithSprings as WithSprings
 from templfit.engine.loops.step import PIN as PIN
 from templfit.engine.loops.sums import profiled_slopes as profiled_slopes
 from templfit.engine.loops.target import AllAtOnce as AllAtOnce
@@ -50,3 +52,4 @@ from templfit.engine.loops.total import Total as Total
 from templfit.engine.loops.trajectory import CHOICES_PER_DOUBLING as CHOICES_PER_DOUBLING
 from templfit.engine.loops.trajectory import MOST_DOUBLINGS as MOST_DOUBLINGS
 from templfit.engine.loops.trajectory import Trajectory as Trajectory
+from templfit.engine.loops.woodbury import woodbury_weights as woodbury_weights

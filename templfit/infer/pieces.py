@@ -22,6 +22,7 @@ _MOST_ARGUMENTS = 8  # a formula of more parameters starts only from the minima
 _ACROSS = np.array([0.02, 0.35, 0.65, 0.98])  # parts of a piece
 _SPACINGS = 2.0  # of those points, to the scale of a spring
 _LEAST_SCALE = 1e-3  # of the error
+_LEAP = 1.05  # times the sigmas of a region. A crossing that is no leap is found far more closely.
 _FOLLOWS = 0.9  # A formula that came this part of the way has no end to its range.
 
 
@@ -107,7 +108,7 @@ def _formula_region(held: Slice, formula: Formulas, minima: Minima, sigmas: floa
         raise FitError(f"{held.problem.model.source}: the fits at an end of a derived interval did not converge")
     if np.isfinite(anchors).any():
         spring.pull(anchors[np.isfinite(anchors)])
-    ends = [spring.value_at(anchor) for anchor in anchors]
+    ends = [spring.value_at(anchor, sigmas) for anchor in anchors]
     return _region(list(zip(ends[::2], ends[1::2], strict=True)), np.isinf(anchors[0]), np.isinf(anchors[-1]))
 
 
@@ -121,6 +122,7 @@ class _Spring:
         self._anchors = dips
         self._points = points
         self._values = dips
+        self._roots = np.zeros(len(dips))
 
     def pull(self, anchors: Array) -> tuple[Array, Array]:
         """The root of the rise of -2 ln L at each anchor, and its slope."""
@@ -134,12 +136,17 @@ class _Spring:
         self._anchors = np.append(self._anchors, anchors[usable])
         self._points = np.vstack([self._points, x[usable]])
         self._values = np.append(self._values, values[usable, 0])
+        self._roots = np.append(self._roots, roots[usable])
         with np.errstate(all="ignore"):
             return roots, (nudged - roots) / nudges
 
-    def value_at(self, anchor: float) -> float:
-        """Where the formula came to rest. Beyond the end of its range it stops following the spring."""
-        nearest = np.abs(np.clip(anchor, self._anchors.min(), self._anchors.max()) - self._anchors).argmin()
+    def value_at(self, anchor: float, sigmas: float) -> float:
+        """Where the formula came to rest. Beyond the end of its range it stops following the spring.
+
+        Pulled hard enough, it may then leap far out of the region. Its end is the last value before that.
+        """
+        distances = np.abs(np.clip(anchor, self._anchors.min(), self._anchors.max()) - self._anchors)
+        nearest = np.where(self._roots < _LEAP * sigmas, distances, np.inf).argmin()
         centre = self._held.centre[0]
         follows = abs(self._values[nearest] - centre) > _FOLLOWS * abs(self._anchors[nearest] - centre)
         return float(anchor if np.isinf(anchor) and follows else self._values[nearest])

@@ -6,12 +6,12 @@ A *value* is -ln L minus the constant at which the model would match the data ex
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 from templfit.base.arrays import Array
+from templfit.engine.compiled import Objective
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.data import Data
-from templfit.likelihood.kernel import FitRoom
 from templfit.likelihood.leads import Hideouts, Leads
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.sweeps import Sweeps
@@ -100,6 +100,17 @@ class EdgeFinder(Protocol):
         """At one point and for one data set. Edges that are smeared, or lie outside the range, are left out."""
 
 
+class Compiled(Protocol):
+    """What one thread needs for a fit in the engine, until its ``with`` block ends."""
+
+    @property
+    def total(self) -> Objective: ...
+
+    def __enter__(self) -> Self: ...
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None: ...
+
+
 class Likelihood(Protocol):
     @property
     def parameters(self) -> Parameters: ...
@@ -127,7 +138,7 @@ class Likelihood(Protocol):
     def evaluate(self, x: Array, data: Data, softness: float = 0.0) -> Evaluation:
         """A ``softness`` above 0 rounds kinks and turns walls into barriers, by about that much in -ln L."""
 
-    def compiled(self, data: Data) -> FitRoom | None:
+    def compiled(self, data: Data) -> Compiled | None:
         """The engine's own form of it for these data, unless it has terms in Python."""
 
     def coarse(self, data: Data) -> Data | None:

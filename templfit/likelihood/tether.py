@@ -5,17 +5,18 @@ of the profile likelihood of the formulas.
 """
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.engine.compiled import Guard, Springs, WithSprings, woodbury_weights
 from templfit.likelihood.data import Data
 from templfit.likelihood.formulas import Formulas
 from templfit.likelihood.leads import Hideouts, Leads
-from templfit.likelihood.protocol import Curvature, Factorisation, Likelihood
+from templfit.likelihood.protocol import Compiled, Curvature, Factorisation, Likelihood
 
 _SLACK = 0.003  # of the distance from its centre: what a far anchor adds to a spring's width
-_SINGULAR = 1e-12  # an eigenvalue, relative to that without springs, below which the matrix is not positive
 
 
 class Tethered:
@@ -24,6 +25,9 @@ class Tethered:
     def __init__(self, base: Likelihood, formulas: Formulas, centres: Array, widths: Array) -> None:
         self.base = base
         self.formulas = formulas
+        self.arguments = formulas.arguments
+        self._starts, parameters = formulas.dependencies
+        self._columns = np.searchsorted(self.arguments, parameters)
         self._centres = centres
         self._widths = widths
         self.parameters = base.parameters
@@ -42,42 +46,65 @@ class Tethered:
         repeated = data.take(np.zeros(len(anchors), int))
         return replace(repeated, counts=np.hstack([repeated.counts, anchors]))
 
+    def without_anchors(self, data: Data) -> Data:
+        return replace(data, counts=data.counts[:, : -len(self.formulas)])
+
+    def springs(self, data: Data, guard: Guard) -> Springs:
+        anchors = data.counts[:, -len(self.formulas) :]
+        point = self.formulas.point(guard)
+        return Springs(point, self.arguments, self._starts, self._columns, anchors, self.stiffness(anchors))
+
     def evaluate(self, x: Array, data: Data, softness: float = 0.0) -> "_TetheredPoint":
         return _TetheredPoint(self, x, data, softness)
 
-    def compiled(self, data: Data) -> None:
-        return None
+    def compiled(self, data: Data) -> "_TetheredRoom | None":
+        room = self.base.compiled(self.without_anchors(data))
+        if room is None:
+            return None
+        springs = self.springs(data, room.total.guard)
+        return _TetheredRoom(room, WithSprings(room.total, springs, self.constraints.stiffness))
 
     def coarse(self, data: Data) -> Data | None:
         return self.base.coarse(data)
+
+
+@dataclass(frozen=True)
+class _TetheredRoom:
+    """A ``Compiled``."""
+
+    base: Compiled
+    total: WithSprings
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self.base.__exit__(failure)
 
 
 class _TetheredPoint:
     """An ``Evaluation``."""
 
     def __init__(self, tethered: Tethered, x: Array, data: Data, softness: float) -> None:
-        self._formulas = tethered.formulas
+        self._arguments = tethered.arguments
         self._x = x
         self._softness = softness
-        springs = len(self._formulas)
-        anchors = data.counts[:, -springs:]
-        self._base = tethered.base.evaluate(x, replace(data, counts=data.counts[:, :-springs]), softness)
-        stretch = self._formulas.values(x, softness) - anchors
-        self._stiffness = tethered.stiffness(anchors)
-        self._force = stretch * self._stiffness
-        self._energy = np.fmin(np.vecdot(self._force, stretch) / 2, np.inf)
+        self._base = tethered.base.evaluate(x, tethered.without_anchors(data), softness)
+        self._guard = Guard()
+        self._springs = tethered.springs(data, self._guard)
+        self._energy, _, _ = self._of_springs(exact=False)
         self.value: Array = self._base.value + self._energy
 
-    def _with_springs(self, gradient: Array, curvature: Curvature, exact: bool) -> tuple[Array, Curvature]:
-        arguments = self._formulas.arguments
-        weights = self._force if exact else np.zeros(self._force.shape)
-        jacobian, bending = self._formulas.derivatives(self._x, weights, self._softness)
-        gradient[:, arguments] += (self._force[:, None] @ jacobian)[:, 0]
-        matrix = jacobian.mT * self._stiffness[:, None] @ jacobian + bending
-        return gradient, _Updated(curvature, arguments, matrix)
+    def _of_springs(self, exact: bool) -> tuple[Array, Array, Array]:
+        found = self._springs.at(self._x, self._softness, exact)
+        self._guard.raise_kept()
+        return found
 
     def derivatives(self, exact: bool) -> tuple[Array, Curvature]:
-        return self._with_springs(*self._base.derivatives(exact), exact)
+        gradient, curvature = self._base.derivatives(exact)
+        _, pulls, matrix = self._of_springs(exact)
+        gradient[:, self._arguments] += pulls
+        return gradient, _Updated(curvature, self._arguments, matrix)
 
     def gradient(self) -> Array:
         return self.derivatives(False)[0]
@@ -127,11 +154,8 @@ class _UpdatedFactorisation:
         units = np.zeros((len(matrix), size, len(index)))
         units[:, index, np.arange(len(index))] = 1.0
         self._columns = base.solve(units)  # of the base's inverse
-        identity = np.eye(len(index))
-        core = identity + matrix @ self._columns[:, index]
-        core = np.where(np.isfinite(core), core, -1.0)
-        self.definite = base.definite & (np.linalg.eigvals(core).real > _SINGULAR).all(axis=1)
-        self._weights = np.linalg.solve(np.where(self.definite[:, None, None], core, identity), matrix)
+        is_definite, self._weights = woodbury_weights(self._columns[:, index], matrix)
+        self.definite = base.definite & is_definite
 
     def solve(self, right: Array) -> Array:
         untethered = self._base.solve(right)

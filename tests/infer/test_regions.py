@@ -230,3 +230,12 @@ def test_a_formula_with_a_flat_a_kink_or_a_pole_has_the_image_of_the_region(form
     low, high = np.array(yields_at(101, 1)) / 100 - 1
     pieces = templfit.interval(one_bin("1 + c", 101, [-1, 1]), derived={"f": formula}).pieces["f"]
     assert np.array(pieces) == pytest.approx(np.array(image(low, high)), rel=1e-3, abs=1e-6)
+
+
+def test_a_formula_that_ends_at_a_bound_does_not_leap_beyond_it():
+    """The formula is negative only for t < -10, far outside the region."""
+    samples = sample("signal", [5.0], modifier("mu", "normfactor")), sample("rest", [50.0], normsys("t", 1.05, 0.95))
+    model = templfit.load(workspace({"sr": ([60], *samples)})).model()
+    result = templfit.scan(model, derived={"q": "mu * (1 + 0.1 * t)"}, points=5, workers=1)
+    assert result.axes[0][0] == pytest.approx(0, abs=1e-3)
+    assert result.twice_delta_nll[-1] == pytest.approx(9, abs=0.02)

@@ -75,3 +75,7 @@ def test_interpolation_equals_root(scheme, wanted):
     for varied in (histosys("t", [12], [4], interpolation=scheme), normsys("t", 1.2, 0.4, interpolation=scheme)):
         model = model_of(workspace({"sr": ([10], sample("only", [10], varied))}, poi=""))
         assert [model.yields({"t": t})["sr"][0] for t in (-2, -0.5, 0.5, 2)] == pytest.approx(wanted, rel=1e-9)
+    for scale in (0.4, 3):
+        varied = histosys("t", [12], [4], interpolation=scheme, scale=scale)
+        model = model_of(workspace({"sr": ([10], sample("only", [10], varied))}, poi=""))
+        assert [model.yields({"t": t / scale})["sr"][0] for t in (-2, -0.5, 0.5, 2)] == pytest.approx(wanted, rel=1e-9)

@@ -31,6 +31,7 @@ ADJUSTABLE = ("polylinear", "polyratio", "smoothlog")
 
 _LEAST_FACTOR = 1e-300  # keeps a logarithm finite
 _POWERS = np.arange(1, 7)
+_INTERCEPTS = [7, 9]  # among the terms: of the lines on the left and on the right
 # The value, slope and curvature of u^1 to u^6 at +1, and then at -1.
 _AT_ENDS = [
     factors * end ** (_POWERS - order)
@@ -48,17 +49,23 @@ class FactorCurves(NamedTuple):
 
 def radius_of(interpolation: Interpolation) -> float:
     """The half-width of the smoothed region, in units of the parameter."""
-    if interpolation.scheme not in ADJUSTABLE:
-        return RADII[interpolation.scheme]
-    return (interpolation.smoothing or RADII[interpolation.scheme]) / interpolation.scale
+    smoothing = interpolation.smoothing if interpolation.scheme in ADJUSTABLE else None
+    return (smoothing or RADII[interpolation.scheme]) / interpolation.scale
 
 
-def factor_curves(scheme: str, hi: Array, lo: Array) -> FactorCurves:
-    """Of factors that reach ``hi`` at +1 and ``lo`` at -1."""
+def unit_curve(curve: int, radius: float) -> Array:
+    """The lines beside a parabola meet it at the radius."""
+    terms: Array = UNIT_CURVES[curve].copy()
+    terms[_INTERCEPTS] *= radius
+    return terms
+
+
+def factor_curves(scheme: str, radius: float, hi: Array, lo: Array) -> FactorCurves:
+    """Of factors that reach ``hi`` at +1 and ``lo`` at -1, if the radius is 1."""
     if scheme == FREE:
         return FactorCurves(np.tile(UNIT_CURVES[IDENTITY], (len(hi), 1)))
     if scheme not in ("exponential", "smoothlog", "polyexp"):
-        even = UNIT_CURVES[PARABOLA if scheme == "quadratic" else SMOOTH_ABS]
+        even = unit_curve(PARABOLA if scheme == "quadratic" else SMOOTH_ABS, radius)
         return FactorCurves(
             CONSTANT + np.outer((hi - lo) / 2, UNIT_CURVES[IDENTITY]) + np.outer((hi + lo) / 2 - 1, even)
         )
@@ -67,7 +74,11 @@ def factor_curves(scheme: str, hi: Array, lo: Array) -> FactorCurves:
     terms = np.stack([(up - down) / 2, (up + down) / 2], axis=1) @ UNIT_CURVES[:2]
     if scheme != "polyexp":
         return FactorCurves(terms, is_log_inside=True, is_log_outside=True)
+    hi = hi**radius
+    lo = lo**radius
+    up *= radius
+    down *= radius
     at_ends = np.stack([hi - 1, hi * up, hi * up**2, lo - 1, -lo * down, lo * down**2], axis=1)
     terms[:, 0] = 1.0
-    terms[:, _POWERS] = at_ends @ _FROM_ENDS
+    terms[:, _POWERS] = at_ends @ _FROM_ENDS / radius
     return FactorCurves(terms, is_log_outside=True)

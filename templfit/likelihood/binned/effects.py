@@ -4,7 +4,7 @@ import numpy as np
 
 from templfit.base.arrays import Array, firsts_of, joined
 from templfit.engine.compiled import CURVE_TERMS
-from templfit.likelihood.binned.curves import FREE, UNIT_CURVES, factor_curves
+from templfit.likelihood.binned.curves import FREE, factor_curves, unit_curve
 from templfit.likelihood.binned.layout import Layout
 
 
@@ -36,9 +36,9 @@ class Runs:
         lo = joined([item.lo for item in items], float)[order]
         terms = np.empty((len(keys), CURVE_TERMS))
         logarithms = np.empty((len(kinds), 2), bool)
-        for kind, (scheme, _) in enumerate(kinds):
+        for kind, (scheme, radius) in enumerate(kinds):
             chosen = kind_of == kind
-            terms[chosen], *logarithms[kind] = factor_curves(scheme, hi[chosen], lo[chosen])
+            terms[chosen], *logarithms[kind] = factor_curves(scheme, radius, hi[chosen], lo[chosen])
         self.terms = self._by_run(terms)
         self.is_log_inside, self.is_log_outside = logarithms[kind_of[firsts]].T
         self.radii = np.array([radius for _, radius in kinds])[kind_of[firsts]]
@@ -71,7 +71,7 @@ class Slots:
         self.variables = variables[firsts]
         self.columns = layout.columns_of(blocks[firsts], self.variables)
         self.radii = np.array([radius for _, radius in kinds])[kind_of[firsts]]
-        self.terms = UNIT_CURVES[np.array([curve for curve, _ in kinds], int)[kind_of[firsts]]]
+        self.terms = np.reshape([unit_curve(*kind) for kind in kinds], (-1, CURVE_TERMS))[kind_of[firsts]]
 
         self.shift_starts = np.searchsorted(rows, np.arange(len(layout.rows) + 1))
         self.shift_slots = slots - self.starts[blocks]

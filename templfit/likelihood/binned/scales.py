@@ -36,7 +36,7 @@ def _norm_factors(norms: NormVariations) -> list[str]:
     factors = []
     exponents = []
     for interpolation, positions in norms.interpolations.items():
-        curves = factor_curves(interpolation.scheme, norms.hi[positions], norms.lo[positions])
+        curves = factor_curves(interpolation.scheme, radius_of(interpolation), norms.hi[positions], norms.lo[positions])
         for position, terms in zip(positions.tolist(), curves.terms, strict=True):
             t = quote(norms.names[position])
             if terms[_LEFT_SLOPE] == terms[_RIGHT_SLOPE] and curves.is_log_inside:
