@@ -94,12 +94,19 @@ class _Case:
         ends = zip(self.right["fit"]["poi_interval"], self.right["poi_range"], strict=True)
         return [bound if end is None else end for end, bound in ends]
 
+    def _as_minuit_reports(self, fit):
+        """It steps by one error in an angle whose sine spans the range, which shrinks the error near a bound."""
+        low, high = self.right["poi_range"]
+        error = fit.errors[self.poi]
+        slope = np.sqrt((fit.values[self.poi] - low) * (high - fit.values[self.poi]))
+        return slope * np.sin(error / slope)
+
     def _fit(self, fit, right):
         yield close(self.name, "best fit", fit.values[self.poi], right["poi_value"], absolute=self._slack())
         change = fit.twice_nll - self.model.twice_nll(self._values(self.right["points"][0]))
         yield close(self.name, "minimum", change, right["twice_nll_change"], absolute=_MINIMUM)
         if right["poi_error"]:
-            yield close(self.name, "error", fit.errors[self.poi], right["poi_error"], _ERROR)
+            yield close(self.name, "error", self._as_minuit_reports(fit), right["poi_error"], _ERROR)
         if right["poi_interval"]:
             interval = templfit.interval(self.model, self.poi, **self.options).intervals[self.poi]
             yield close(self.name, "interval", interval, self._right_interval(), absolute=self._slack())
@@ -110,11 +117,20 @@ class _Case:
             rise = held.twice_nll - fit.twice_nll
             yield close(self.name, f"minimum at {what}", rise, choice["twice_nll_above_best"], absolute=_MINIMUM)
 
+    def _uncut(self):
+        """HS3 has no range for the measured value of a bin's constraint, and the conversion warns of that."""
+        document = self.workspace.to_dict()
+        for setting in document["measurements"][0]["config"]["parameters"]:
+            setting.pop("auxdata_bounds", None)
+        return templfit.load(document)
+
     def _converted(self, to, rises, fit):
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "model.json")
             templfit.convert(self.workspace, path, to=to)
             model = templfit.load(path).model()
+        if to == "hs3":
+            rises = self._rises(self._uncut().model())
         yield close(self.name, f"points as {to}", self._rises(model), rises, 1e-9, 1e-7)
         if fit:
             value = templfit.fit(model, **self.options).values[self.poi]

@@ -5,6 +5,7 @@ from templfit.engine.loops.bins import SCALES_CELLS as SCALES_CELLS
 from templfit.engine.loops.bins import BinTable as BinTable
 from templfit.engine.loops.callbacks import Guard as Guard
 from templfit.engine.loops.curves import CURVE_TERMS as CURVE_TERMS
+from templfit.engine.loops.cuts import Cuts as Cuts
 from templfit.engine.loops.dense import LARGE_MATRIX as LARGE_MATRIX
 from templfit.engine.loops.dips import Dips as Dips
 from templfit.engine.loops.elimination import Elimination as Elimination

@@ -51,8 +51,12 @@ class Losses:
         for block in blocks:
             self.changes("correlations between constraints are dropped", ", ".join(block.labels[:3]))
 
-    def flat_priors(self, items: Iterable[ParameterSet]) -> None:
+    def priors(self, items: Iterable[ParameterSet]) -> None:
+        """What no other format says of constraints."""
         for item in items:
+            if (nearest := _sigmas_to_cut(item)) < math.inf:
+                report = self.changes if nearest < _NEAR_SIGMAS else self.minor
+                report("a Gaussian is not cut to the range of its measured value", f"parameter {item.name!r}")
             if item.flat_prior and not all(item.fixed):
                 self.minor("a flat prior is dropped, so hybrid toys do not draw", f"parameter {item.name!r}")
 
@@ -96,6 +100,18 @@ class Losses:
     def _refusal(self, verdict: str, reasons: Iterable[str]) -> InputError:
         lines = [reason.removeprefix(f"{self.source}: ") for reason in reasons]
         return InputError("\n  ".join([f"{self.source}: converting to {self.target} {verdict}:", *lines]))
+
+
+def _sigmas_to_cut(item: ParameterSet) -> float:
+    """From the measured value of a free component to the nearest end of its range."""
+    components = zip(item.auxdata_bounds, item.auxdata, item.sigmas, item.fixed, strict=False)
+    distances = (
+        abs(end - measured) / sigma
+        for ends, measured, sigma, is_fixed in components
+        for end in ends
+        if end is not None and not is_fixed
+    )
+    return min(distances, default=math.inf)
 
 
 def _is_same_bound(ours: float, theirs: float, theirs_is_open: bool, widest: float) -> bool:

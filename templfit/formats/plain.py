@@ -36,7 +36,7 @@ def reduced(workspace: DeclaredModel, losses: Losses) -> DeclaredModel:
     for formula in workspace.declaration.formulas:
         losses.impossible("formulas", repr(formula.name))
     losses.correlations(workspace.declared.blocks)
-    losses.flat_priors(workspace.declared.sets.values())
+    losses.priors(workspace.declared.sets.values())
     observations = [
         Observation(name=channel.name, data=_as_numbers(workspace.observations[channel.name].counts))
         for channel in workspace.channels

@@ -9,13 +9,14 @@ from itertools import chain
 import numpy as np
 
 from templfit.base.arrays import Array, joined, starts_of
-from templfit.engine.compiled import Priors
+from templfit.engine.compiled import Cuts, Priors
 from templfit.likelihood import poisson
 from templfit.likelihood.parameters import Parameters
 from templfit.model.declared import CorrelatedBlock
 
 _LEAST_COUNT = 1e-3  # gives a width to a constraint whose count is 0
 _TINY = 1e-300  # keeps a quotient finite
+_NO_END = 1e100  # of the range of a measured value
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,12 @@ class Constraints:
         self._weights = np.where(self.gaussian, 1 / self.sigmas**2, 0.0)
         self._weights_low = np.where(self.gaussian, 1 / self.sigmas_low**2, 0.0)
 
+        self._cut = np.flatnonzero(np.repeat([bool(item.auxdata_bounds) for item in sets], sizes))
+        ends = [pair for item in sets for pair in item.auxdata_bounds]
+        self._lows = np.array([-_NO_END if low is None else low for low, _ in ends], float)
+        self._highs = np.array([_NO_END if high is None else high for _, high in ends], float)
+        self._cuts = Cuts(len(ends), self._cut, self.sigmas[self._cut], self._lows, self._highs)
+
         self.lognormal = np.flatnonzero(kinds == "lognormal")
 
         is_counted = (kinds == "poisson") | (kinds == "gamma")
@@ -95,6 +102,7 @@ class Constraints:
             size=len(self.widths),
             weights_above=self._weights,
             weights_below=self._weights_low,
+            cuts=self._cuts,
             counted_count=len(self.counted),
             counted=self.counted,
             rates=self.rates,
@@ -122,6 +130,8 @@ class Constraints:
         total: Array = poisson.saturated(auxiliary[:, self.counted]).sum(axis=1) - self._gamma_norm
         total += np.log(root_two_pi * self.widths[self.gaussian]).sum()
         total += np.log(root_two_pi * self.sigmas[self.lognormal] * auxiliary[:, self.lognormal]).sum(axis=1)
+        if self._cut.size:
+            total += np.log(self._cuts.shares(auxiliary.take(self._cut, axis=1))).sum(axis=1)
         for block in self.joint:
             total += np.linalg.slogdet(2 * np.pi * block.covariance)[1] / 2
         return total
@@ -139,6 +149,8 @@ class Constraints:
         auxiliary = x.copy()
         if self.counted.size:
             auxiliary[:, self.counted] *= self.rates
+        if self._cut.size:
+            auxiliary[:, self._cut] = self._cuts.means(x.take(self._cut, axis=1))
         if self.penalised.size:
             auxiliary[:, self.penalised] = self.observed[self.penalised]  # A penalty is not data.
         for position, penalties in self._choices.items():
@@ -165,11 +177,21 @@ class Constraints:
             for rng, rows in zip(generators, auxiliary.reshape(len(generators), count, -1), strict=True):
                 offsets = self._scatter(rng, count)
                 rows -= offsets
+                if self._cut.size:
+                    rows[:, self._cut] = self._within_ranges(x[:, self._cut], offsets[:, self._cut])
                 if self.lognormal.size:
                     rows[:, self.lognormal] = means[:, self.lognormal] * np.exp(offsets[:, self.lognormal])
         auxiliary[:, self.counted] = poisson.draw(generators, means[:, self.counted], count)
         auxiliary[:, list(self._choices)] = 0.0
         return auxiliary
+
+    def _within_ranges(self, centres: Array, offsets: Array) -> Array:
+        """Draws of the cut Gaussians, at the same quantiles as these draws of the whole ones."""
+        from scipy.stats import norm, truncnorm
+
+        sigmas = self.sigmas[self._cut]
+        ends = ((self._lows - centres) / sigmas, (self._highs - centres) / sigmas)
+        return np.asarray(truncnorm.ppf(norm.cdf(-offsets / sigmas), *ends, centres, sigmas))
 
     def draw_parameters(self, x: Array, auxiliary: Array, rng: np.random.Generator, count: int) -> Array:
         """Constrained parameters drawn from their constraints, read as densities. The others stay at ``x``."""

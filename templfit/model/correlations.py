@@ -66,7 +66,7 @@ def _labels(
         if label in taken or label in seen:
             raise InputError(f"{label!r} is correlated twice; put all its partners in one entry")
         parameter, _ = declared.components[label]
-        if parameter.sigmas_low or parameter.constraint not in allowed:
+        if parameter.sigmas_low or parameter.auxdata_bounds or parameter.constraint not in allowed:
             raise InputError(f"{label!r} must have a plain constraint of the kind {' or '.join(allowed)}")
         seen.add(label)
     return tuple(labels)

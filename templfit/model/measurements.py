@@ -26,6 +26,7 @@ class Setting(Part, frozen=True, kw_only=True):
     auxdata: Numbers | None = None
     sigmas: Numbers | None = None
     sigmas_low: Numbers | None = None  # the width below the centre, for a split Gaussian
+    auxdata_bounds: Annotated[tuple[Bounds, ...], NOT_EMPTY] | None = None  # A Gaussian is normalised within these.
     factors: Numbers | None = None
     threshold: NotNegative | None = None  # Fix the bins whose relative error is below this.
     label: str | None = None

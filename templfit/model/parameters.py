@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from immutabledict import immutabledict
 
-from templfit.model.measurements import Constraint
+from templfit.model.measurements import Bounds, Constraint
 from templfit.model.parts import Part
 
 FREE = "free"  # the type of a parameter that no modifier declares
@@ -26,6 +26,7 @@ class ParameterSet(Part, frozen=True, kw_only=True):
     auxdata: tuple[float, ...] = ()
     sigmas: tuple[float, ...] = ()
     sigmas_low: tuple[float, ...] = ()
+    auxdata_bounds: tuple[Bounds, ...] = ()
     factors: tuple[float, ...] = ()
     # Whether ``high`` and ``low`` are only defaults, which a fit may pass.
     open_above: bool = False

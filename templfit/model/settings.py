@@ -11,7 +11,7 @@ _LEAST_WIDTH = 1 / MAX_MAGNITUDE
 _CONSTRAINT_KEYS: dict[Constraint, tuple[str, ...]] = {
     "none": (),
     "uniform": (),
-    "gaussian": ("auxdata", "sigmas", "sigmas_low"),
+    "gaussian": ("auxdata", "sigmas", "sigmas_low", "auxdata_bounds"),
     "lognormal": ("auxdata", "sigmas"),
     "poisson": ("auxdata", "sigmas", "factors"),
     "gamma": ("auxdata", "sigmas", "factors"),
@@ -82,7 +82,7 @@ def _with_bounds(parameter: ParameterSet, setting: Setting) -> ParameterSet:
 
 def _with_constraint(parameter: ParameterSet, setting: Setting) -> ParameterSet:
     kind = setting.constraint or parameter.constraint
-    for key in ("auxdata", "sigmas", "sigmas_low", "factors"):
+    for key in ("auxdata", "sigmas", "sigmas_low", "auxdata_bounds", "factors"):
         if getattr(setting, key) and key not in _CONSTRAINT_KEYS[kind]:
             raise InputError(f"{key} does not apply to the constraint {kind!r}; choose one with the key 'constraint'")
     if kind in ("none", "uniform"):
@@ -104,7 +104,20 @@ def _with_constraint(parameter: ParameterSet, setting: Setting) -> ParameterSet:
     auxdata = setting.auxdata or parameter.auxdata or parameter.inits
     if kind == "lognormal" and min(*auxdata, *parameter.inits) <= 0:
         raise InputError("a lognormal constraint needs positive auxdata and inits")
-    return parameter.replace(auxdata=auxdata)
+    return _with_auxdata_bounds(parameter.replace(auxdata=auxdata), setting)
+
+
+def _with_auxdata_bounds(parameter: ParameterSet, setting: Setting) -> ParameterSet:
+    if not setting.auxdata_bounds:
+        return parameter
+    if parameter.sigmas_low:
+        raise InputError("auxdata_bounds cannot be used with sigmas_low")
+    for measured, pair in zip(parameter.auxdata, setting.auxdata_bounds, strict=True):
+        low = -math.inf if pair[0] is None else pair[0]
+        high = math.inf if pair[1] is None else pair[1]
+        if not low <= measured <= high or high - low < _LEAST_WIDTH:
+            raise InputError(f"auxdata_bounds [{low:g}, {high:g}] must be a range around the auxdata {measured:g}")
+    return parameter.replace(auxdata_bounds=setting.auxdata_bounds)
 
 
 def _centred(parameter: ParameterSet, setting: Setting) -> ParameterSet:

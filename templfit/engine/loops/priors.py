@@ -6,6 +6,7 @@ from math import log
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.engine.loops.cuts import Cuts
 from templfit.engine.loops.poisson import poisson_bend, poisson_deviance, poisson_slope
 from templfit.engine.loops.vectors import Owner, Rows
 from templfit.engine.native import Index, Vector, as_vector, native
@@ -17,6 +18,7 @@ class Priors(Owner):
     # 1 / sigma^2 on each side of an independent Gaussian; else 0.
     weights_above: Vector
     weights_below: Vector
+    cuts: Cuts
 
     counted_count: int
     counted: Index
@@ -51,7 +53,7 @@ class Priors(Owner):
         for block in range(self.blocks):
             for i in range(self.member_starts[block], self.member_starts[block + 1]):
                 squares += (x[self.members[i]] - auxiliary[self.members[i]]) * self._force(block, i, x, auxiliary)
-        total = squares / 2
+        total = squares / 2 + self.cuts.value(x, auxiliary)
         for i in range(self.counted_count):
             total += poisson_deviance(x[self.counted[i]] * self.rates[i], auxiliary[self.counted[i]], softness)
         for i in range(self.choice_count):
@@ -67,6 +69,7 @@ class Priors(Owner):
             offset = x[k] - auxiliary[k]
             diagonal[k] = self._weight(k, offset)
             gradient[k] = diagonal[k] * offset
+        self.cuts.differentiate(x, is_exact, gradient, diagonal)
         for i in range(self.counted_count):
             k = self.counted[i]
             rate = self.rates[i]

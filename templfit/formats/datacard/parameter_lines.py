@@ -110,7 +110,7 @@ class ParameterLines:
                     losses.changes(_MOVED_WHEN_FIXED, place)
             elif name not in factors:
                 yield f"{name} extArg {_start_and_range(item)}"
-            losses.flat_priors([item])
+            losses.priors([item])
             self.declared.add(name)
 
     def rate_param_lines(self) -> Iterator[str]:

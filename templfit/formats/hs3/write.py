@@ -29,7 +29,7 @@ def hs3_document(model: DeclaredModel, losses: Losses) -> JsonObject:
         writer.add_templates()
     else:  # With templates, the reduction to HistFactory notes these.
         losses.correlations(model.declared.blocks)
-        losses.flat_priors(model.declared.sets.values())
+        losses.priors(model.declared.sets.values())
     if model.unbinned_channels or _at_centres(model):
         writer.add_analytic()
     return writer.document()

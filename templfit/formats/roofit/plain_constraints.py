@@ -7,9 +7,10 @@ from typing import Literal
 
 from templfit.formats.roofit.stored.choice import Choice
 from templfit.formats.roofit.stored.nodes import Constant, Node, Variable
-from templfit.model.measurements import Setting
+from templfit.model.measurements import Bounds, Setting
 
 _GAUSSIANS = ("RooGaussian", "SimpleGaussianConstraint")
+_UNCUT_SIGMAS = 8  # A range that ends this far from a measured value changes -2 ln L by under 1e-6 at a pull of 3.
 _POISSONS = ("RooPoisson", "SimplePoissonConstraint")
 
 
@@ -22,8 +23,11 @@ class PlainConstraint:
     kind: Literal["gaussian", "poisson", "gamma"]
     measured: float
     scale: float  # the Gaussian's sigma, the factor in the Poisson's mean, or the gamma pdf's rate
+    cut: Bounds | None = None  # the range of a Gaussian's global observable, within which RooFit normalises it
 
-    def applied_to(self, setting: Setting) -> Setting:
+    def applied_to(self, setting: Setting, is_cut: bool = True) -> Setting:
+        if self.cut and is_cut:
+            setting = setting.replace(auxdata_bounds=(self.cut,))
         scale = {"sigmas" if self.kind == "gaussian" else "factors": (self.scale,)}
         return setting.replace(constraint=self.kind, auxdata=(self.measured,), **scale)
 
@@ -67,11 +71,23 @@ class WaitingConstraints:
         x, mean, sigma = map(pdf.argument, ("x", "mean", "sigma"))
         width = self._number(sigma)
         return [
-            PlainConstraint(pdf, parameter, "gaussian", measured, abs(width))
+            PlainConstraint(pdf, parameter, "gaussian", measured, abs(width), self._cut(pdf, other, abs(width)))
             for parameter, other in ((x, mean), (mean, x))
             if isinstance(parameter, Variable) and self._may_be_parameter(parameter)
             if width and (measured := self._number(other)) is not None
         ]
+
+    def _cut(self, pdf: Node, observable: Node, width: float) -> Bounds | None:
+        """None if it is too far to matter. Combine's classes cut none."""
+        if pdf.root_class != "RooGaussian" or self._choice.pdf.root_class == "RooSimultaneousOpt":
+            return None
+        if not isinstance(observable, Variable) or observable.name not in self._choice.global_observables:
+            return None
+        low, high = observable.range
+        measured = self._choice.value(observable)
+        if low == high or not 0 <= min(measured - low, high - measured) < _UNCUT_SIGMAS * width:
+            return None
+        return tuple(end if math.isfinite(end) else None for end in (low, high))
 
     def _poissons(self, pdf: Node) -> list[PlainConstraint]:
         count = self._number(pdf.argument("x"))

@@ -82,7 +82,7 @@ def _settle_plain_constraints(reading: Reading, are_cut: bool) -> None:
             name = reading.symbols.parameter(root_name)
             if name not in model.settings or model.settings[name].auxdata is not None:
                 continue
-            model.settings[name] = plain.applied_to(model.settings[name])
+            model.settings[name] = plain.applied_to(model.settings[name], are_cut)
             reading.constraints.settle(pdf)
             break
 

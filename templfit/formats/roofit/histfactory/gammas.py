@@ -114,6 +114,9 @@ class Gammas:
             if prior:
                 self._reading.constraints.settle(prior.pdf)
         self._model.change(name, bounds=tuple(bounds))
+        cuts = [prior.cut if prior else None for prior in gammas.priors]
+        if any(cuts):
+            self._model.change(name, auxdata_bounds=tuple(cut or (None, None) for cut in cuts))
         start_at_one = all(choice.value(variable) == 1 for variable in gammas.variables)
         if gammas.constraint != "none" and not (start_at_one and all(map(_is_centred, gammas.priors))):
             self._model.change(name, auxdata=tuple(prior.measured if prior else 1.0 for prior in gammas.priors))

@@ -57,7 +57,7 @@ class Parameters:
             plain = self.constraint_of(node)
             if is_systematic and plain is None:
                 self._model.change(name, constraint="none")
-            elif is_systematic and plain and _is_unit_gaussian(plain) and plain.measured == 0:
+            elif is_systematic and plain and _is_unit_gaussian(plain) and plain.measured == 0 and not plain.cut:
                 self._usual.append(name)
         else:
             name = self._named(node)
