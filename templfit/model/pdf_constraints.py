@@ -8,7 +8,15 @@ import numpy as np
 from templfit.base.errors import InputError, located
 from templfit.expression import Expression
 from templfit.model.measurements import Correlation, Setting
-from templfit.model.pdfs.builtin import BifurcatedGaussian, Gaussian, LogNormal, MultivariateGaussian, Poisson, Product
+from templfit.model.pdfs.builtin import (
+    BifurcatedGaussian,
+    Gamma,
+    Gaussian,
+    LogNormal,
+    MultivariateGaussian,
+    Poisson,
+    Product,
+)
 from templfit.model.pdfs.node import PdfNode, parts_first
 from templfit.model.pdfs.terms import Term
 
@@ -109,19 +117,26 @@ class ConstraintReader:
                 count = self._measured(pdf)
                 measured = count // 1 if pdf.rounded else count
                 self._constrain(mean.parameter, constraint="poisson", auxdata=(measured,), factors=(mean.slope,))
+            case Gamma() if (x := self._linear(pdf.term("x"))).parameter and x.offset == self._number(pdf.term("mu")):
+                count = self._number(pdf.term("gamma")) - 1
+                factor = x.slope / self._number(pdf.term("beta"))
+                self._constrain(x.parameter, constraint="gamma", auxdata=(count,), factors=(factor,))
             case _:
                 raise InputError(
-                    "a constraint is a Gaussian, bifurcated or multivariate Gaussian, or a log-normal or Poisson pdf "
-                    "of a measured value whose median or mean is in proportion to a parameter"
+                    "a constraint is a Gaussian, bifurcated or multivariate Gaussian, a gamma pdf of a parameter, or a "
+                    "log-normal or Poisson pdf of a measured value whose median or mean is in proportion to a parameter"
                 )
 
     def _constrain(self, parameter: str | None, **keys: str | tuple[float, ...]) -> None:
         """A pdf of fixed parameters is a constant."""
         if parameter is None:
             return
+        self._require_unconstrained(parameter)
+        self.settings[parameter] = self.settings[parameter].replace(**keys)
+
+    def _require_unconstrained(self, parameter: str) -> None:
         if self.settings[parameter].constraint not in (None, "none"):
             raise InputError(f"{parameter!r} has a constraint already")
-        self.settings[parameter] = self.settings[parameter].replace(**keys)
 
     def _gaussian(self, pdf: PdfNode, sigma_low: Term, sigma_high: Term) -> None:
         difference = self._difference(pdf.term("x"), pdf.term("mean"))
@@ -138,6 +153,10 @@ class ConstraintReader:
         names = tuple(item.parameter for item in differences if item.parameter)
         if len(names) < len(differences):
             raise InputError("each component needs a free parameter")
+        if len(set(names)) < len(names):
+            raise InputError("its components need different parameters")
+        for name in names:  # before any setting changes
+            self._require_unconstrained(name)
         slopes = np.array([item.slope for item in differences])
         entries = [self._number(term) for term in pdf.terms_of("covariance")]
         covariance = np.reshape(entries, (len(names), len(names))) / np.outer(slopes, slopes)

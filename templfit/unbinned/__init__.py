@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from templfit.base.arguments import check_methods, exported
 from templfit.expression.jets import Numeric as Numeric
+from templfit.formats.roofit.translation.stated import RooFunction as RooFunction
 from templfit.model.pdfs.builtin import *  # noqa: F403
 from templfit.model.pdfs.composite import Simultaneous as Simultaneous
 from templfit.model.pdfs.pdf import Pdf as Pdf
@@ -23,7 +24,7 @@ from templfit.unbinned.roofit import factory as factory
 from templfit.unbinned.splot import sweights as sweights
 
 _FUNCTIONS = ("factory", "formula", "sweights")
-_FOR_NEW_SHAPES = ("Argument", "Arguments", "HS3", "Numeric", "RooFit", "Shape")
+_FOR_NEW_SHAPES = ("Argument", "Arguments", "HS3", "Numeric", "RooFit", "RooFunction", "Shape")
 _CLASSES = ("Category", "Factory", "Observable", "Parameter", "Pdf", "Simultaneous", "Term")
 
 if not TYPE_CHECKING:  # A type checker cannot follow this, and takes the imports above.

@@ -61,6 +61,10 @@ SHAPES = {
         [u.Gaussian(X, 3 * a, b), u.Uniform(X), u.Landau(X, 2, 1)], fractions=[c / 3, d / 3], recursive=True
     ),
     "extended": lambda a, b, c, d: u.Extended(u.Gaussian(X, 3 * a, b), 50 * c),
+    "extended_in_range": lambda a, b, c, d: u.ExtendedInRange(u.Gaussian(X, 3 * a, b), 20 * c, [X], [2], [5]),
+    "extended_by_area": lambda a, b, c, d: u.ExtendedByArea(
+        u.Formula(u.formula("a + b * x * exp(-x / c)", X, a, b, c))
+    ),
     "envelope": lambda a, b, c, d: u.Envelope([u.Exponential(X, -a / 3), u.Uniform(X)]),
     "product": lambda a, b, c, d: u.Product([u.Gaussian(X, 3 * a + c * Y, b), u.Exponential(Y, -d / 3)], [[Y], []]),
     "acceptance": lambda a, b, c, d: u.Product([u.Gaussian(X, 3 * a, b), u.Formula(X + c)]),

@@ -22,7 +22,7 @@ from templfit.model.pdfs.node import PdfNode
 class AnalyticReader:
     def __init__(self, named: NamedConstraints) -> None:
         self.constraints = ConstraintPdfs(named)
-        self.channels = PdfChannels(named.symbols, self.constraints.pdfs)
+        self.channels = PdfChannels(named.symbols, self.constraints.pdfs, [])
         self.functions = named.functions
         self.contents = named.contents
         self.analysis = named.analysis

@@ -1,176 +1,186 @@
 """A channel of any structure, as a graph of pdfs and formulas."""
 
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
-from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, counted
+from templfit.formats.roofit.mixture.observed import Observed
+from templfit.formats.roofit.plain_constraints import holds_count
 from templfit.formats.roofit.reading import Reading
 from templfit.formats.roofit.split import StoredChannel
 from templfit.formats.roofit.stored.datasets import DataHistogram
-from templfit.formats.roofit.stored.nodes import Category, Variable, labels_of
+from templfit.formats.roofit.stored.nodes import Node, Variable, labels_of
 from templfit.formats.roofit.stored.stores import Rows
+from templfit.formats.roofit.translation.function_classes import weighted_sum
 from templfit.formats.roofit.translation.functions import span_of
+from templfit.formats.roofit.translation.leaves import is_extended_sum
 from templfit.formats.rootgraph.channels import POISSON_BINS, Bins, PdfChannels
-from templfit.formats.rootgraph.shapes import plain_argument
-from templfit.formats.rootgraph.tables import Edges
-from templfit.formats.rootgraph.variables import Span
+from templfit.formats.rootgraph.shapes import formula_pdf
 from templfit.model.channels import Axis
-from templfit.model.events import Column, ObservableRange, UnbinnedChannel
+from templfit.model.events import Column, UnbinnedChannel
 from templfit.model.parts import UNLISTED
-from templfit.model.pdfs.builtin import Extended, Poisson, Product
+from templfit.model.pdfs.builtin import Poisson, Product
 from templfit.model.pdfs.node import PdfNode
 
 _MOST_AXES = 3  # of a binned channel
 _MOST_BINS = 1_000_000  # Rows at the centres of more bins than this stay rows.
-_AT_CENTRE = 1e-6  # of the width of a bin
 
 
 class GeneralReader:
     def __init__(self, reading: Reading) -> None:
         self.reading = reading
         self.choice = reading.choice
+        self.translator = reading.translator
         self.graph = reading.translator.graph
-        self.channels = PdfChannels(reading.symbols, [])
-        self.channels.unbinned = reading.unbinned
+        self.channels = PdfChannels(reading.symbols, [], reading.unbinned)
         config = reading.choice.config
         self._conditional = {node.name for node in config.conditional_observables} if config else set()
+        self._warn_of_variances()
+
+    def _warn(self, oddity: str) -> None:
+        announce([f"{self.choice.source}: {oddity}"])
+
+    def _warn_of_variances(self) -> None:
+        """Setting the content of a bin leaves its square, or 0, as its variance."""
+        dataset = self.choice.dataset
+        if isinstance(dataset, DataHistogram):
+            contents = dataset.contents
+            if not any(np.allclose(dataset.variances, usual) for usual in (contents, contents**2, 0)):
+                self._warn(f"{dataset!r} has weighted entries; as in RooFit, its contents are fitted as counts")
 
     def add_channel(self, channel: StoredChannel) -> None:
         if self._add_counts(channel):
             return
-        spans = {self.reading.root_name(node): self._span(node) for node in channel.observables}
-        parts = [self.reading.translator.pdf(node, spans) for node in channel.pdfs]
+        observed = self._observed(channel)
+        if observed.edges and self._add_density(channel, observed):
+            return
+        is_sampled = self._is_sampled(channel)
+        pdfs = self.translator.pdfs(observed.spans)
+        if is_sampled:
+            pdfs.integrated_over_bins.add(channel.factors[0])
+        with pdfs.conditional_on(self._conditional):
+            parts = list(map(pdfs.pdf, channel.pdfs))
         pdf = parts[0] if len(parts) == 1 else Product.declared(pdfs=parts)
-        used = self.graph.variables_in(pdf)
-        observables = [node for node in channel.observables if self.reading.root_name(node) in used]
-        if not observables:
+        observed = observed.only(self.graph.variables_in(pdf))
+        if not observed.observables:
             raise InputError(f"its pdf depends on no variable of {self.choice.dataset!r}")
-        rows = self._rows_inside(channel, observables)
-        if edges := self._edges(observables, rows):
-            self._add_binned(channel, pdf, observables, edges, rows)
+        if observed.edges:
+            is_flat = self.channels.is_flat_in_each_bin(pdf, observed.edges)
+            self.channels.add_binned(_bins(channel, pdf.label, observed), pdf, not is_flat and not is_sampled)
         else:
-            self._add_events(channel, pdf, observables, rows)
+            self._add_events(channel, pdf, observed)
 
-    def _span(self, node: Variable | Category) -> Span:
-        """RooFit normalises over the range that the observable has in the model."""
-        return span_of(node)
+    def _is_sampled(self, channel: StoredChannel) -> bool:
+        """Whether its pdf asks for the integral over each bin of its observable."""
+        first, *others = channel.factors
+        if first.root_class != "RooBinSamplingPdf" or others:
+            return False
+        return channel.observables == [first.argument("_observable")]
 
-    def _rows_inside(self, channel: StoredChannel, observables: list[Variable | Category]) -> Rows:
+    def _observed(self, channel: StoredChannel) -> Observed:
+        """Ranges are the model's. Bins are those of a histogram, or else of the model or the data's own copies."""
+        nodes = channel.observables
+        rows = self._rows_inside(channel)
+        observed = Observed.of(nodes, rows)
+        copies = [self.choice.dataset.variables[node.name] for node in nodes]
+        is_histogram = isinstance(self.choice.dataset, DataHistogram)
+        edges = observed.edges
+        if self._is_sampled(channel):
+            edges = {node.name: node.binning.edges for node in nodes if isinstance(node, Variable)}
+        elif (is_histogram or not edges) and rows.weights is not None and _have_same_ranges(nodes, copies):
+            edges = Observed.of(copies, rows).edges
+        can_be_bins = (
+            len(nodes) <= _MOST_AXES
+            and math.prod(len(along) - 1 for along in (edges or {}).values()) <= _MOST_BINS
+            and self._conditional.isdisjoint(observed.names)
+            and not (rows.counts < 0).any()
+        )
+        if self._is_sampled(channel) and not can_be_bins:
+            raise InputError("bin sampling needs data that can be counted in bins")
+        labelled = (item.replace(**labels_of(node)) for item, node in zip(observed.observables, nodes, strict=True))
+        return replace(observed, observables=tuple(labelled), edges=edges if can_be_bins else None)
+
+    def _rows_inside(self, channel: StoredChannel) -> Rows:
         rows = channel.rows
+        columns = {}
         is_inside = np.ones(len(rows), bool)
-        for node in observables:
+        for node in channel.observables:
             if node.name not in rows.columns and len(rows):
                 raise InputError(f"{self.choice.dataset!r} has no values for {node.name!r}")
-            low, high = self._span(node)
-            column = rows.columns.get(node.name, np.zeros(0))
+            low, high = span_of(node)
+            column = columns[self.reading.root_name(node)] = rows.columns.get(node.name, np.zeros(0))
             is_inside &= ~((column < low) | (column > high))
         if outside := int(np.count_nonzero(rows.counts[~is_inside])):
-            what = f"{counted(outside, 'row')} of {self.choice.dataset!r}"
-            announce(
-                [f"{self.choice.source}: channel {channel.name!r}: left out {what} beyond the observables' ranges"]
-            )
-        columns = {node.name: rows.columns.get(node.name, np.zeros(0)) for node in observables}
-        return Rows(columns, rows.weights).where(is_inside & (rows.counts != 0))
+            what = f"{counted(outside, 'row')} of {self.choice.dataset!r} beyond the ranges of the observables"
+            self._warn(f"channel {channel.name!r}: left out {what}")
+        return Rows(columns, rows.weights).where(is_inside)
 
     def _add_counts(self, channel: StoredChannel) -> bool:
-        """One row under Poisson pdfs, each of its own column, is a count for each."""
-        names = [node.name for node in channel.observables]
-        if len(channel.rows) != 1 or channel.rows.counts[0] != 1 or len(names) != len(channel.factors):
+        """One row under Poisson pdfs, each of a column of its own, is a count for each."""
+        is_poisson = all(factor.root_class == "RooPoisson" for factor in channel.factors)
+        if not is_poisson or channel.rows.counts.tolist() != [1] or channel.is_masked:
             return False
-        if any(factor.root_class != "RooPoisson" for factor in channel.factors):
+        variables = [factor.argument("x") for factor in channel.factors]
+        if sorted(node.name for node in variables) != sorted(node.name for node in channel.observables):
             return False
-        counts = {}
-        for pdf in map(self.reading.translator.pdf, channel.factors):
-            name = plain_argument(pdf.term("x"))
-            if (
-                isinstance(pdf, Poisson)
-                and name in names
-                and self.graph.variables(pdf.term("mean").text).isdisjoint(names)
-            ):
-                counts[str(name)] = pdf
-        if len(counts) < len(names) or channel.is_masked:
-            return False
-        for name, pdf in counts.items():
-            label = channel.name if len(counts) == 1 else pdf.label
-            self.channels.add_count(label, pdf, float(channel.rows.columns[name][0]))
+        names = [self.reading.root_name(node) for node in variables]
+        counts = [float(channel.rows.columns[node.name][0]) for node in variables]
+        pdfs = list(map(self.translator.pdf, channel.factors))
+        for node, count, pdf in zip(variables, counts, pdfs, strict=True):
+            is_whole = isinstance(node, Variable) and holds_count(node.range, count)
+            if not is_whole or not self.graph.variables(pdf.term("mean").text).isdisjoint(names):
+                return False
+        for count, pdf in zip(counts, pdfs, strict=True):
+            assert isinstance(pdf, Poisson)
+            self.channels.add_count(channel.name if len(pdfs) == 1 else pdf.label, pdf, count)
         return True
 
-    def _edges(self, observables: list[Variable | Category], rows: Rows) -> Edges | None:
-        """Those of the bins, if the rows are counts at their centres."""
-        dataset = self.choice.dataset
-        variables = [node for node in observables if isinstance(node, Variable) and node.name not in self._conditional]
-        if self.choice.dataset.rows.weights is None or len(variables) < len(observables) or len(variables) > _MOST_AXES:
-            return None
-        if (rows.counts < 0).any():
-            return None
-        edges = {}
-        for node in variables:
-            copy = dataset.variables[node.name]
-            candidates = [copy] if isinstance(dataset, DataHistogram) else [node, copy]
-            binnings = (item.binning.edges for item in candidates if isinstance(item, Variable))
-            fitting = (_within(along, self._span(node)) for along in binnings)
-            found = next((along for along in fitting if _are_centres(rows.columns[node.name], along)), None)
-            if found is None:
-                return None
-            edges[node.name] = found
-        return edges if np.prod([len(along) - 1.0 for along in edges.values()]) <= _MOST_BINS else None
+    def _add_density(self, channel: StoredChannel, observed: Observed) -> bool:
+        """A RooRealSumPdf that gives each bin its volume times the value at its centre needs no integral."""
+        node, *others = channel.factors
+        if node.root_class != "RooRealSumPdf" or others:
+            return False
+        density = weighted_sum(node, self.reading.functions)
+        is_flat = self.channels.is_flat_in_each_bin(formula_pdf(density), observed.edges or {})
+        if POISSON_BINS not in node.flags and not (is_flat and is_extended_sum(node)):
+            return False
+        self.channels.add_density(_bins(channel, node.name, observed), density)
+        return True
 
-    def _add_binned(
-        self, channel: StoredChannel, pdf: PdfNode, observables: list[Variable | Category], edges: Edges, rows: Rows
-    ) -> None:
-        counts, _ = np.histogramdd([rows.columns[name] for name in edges], list(edges.values()), weights=rows.counts)
-        axes = tuple(
-            Axis(name=self.reading.root_name(node), edges=tuple(edges[node.name].tolist()), **labels_of(node))
-            for node in observables
-        )
-        bins = Bins(channel.name, pdf.label, axes, counts.ravel(), channel.is_masked)
-        is_flat = self.channels.is_flat_in_each_bin(pdf, bins.edges)
-        first, *others = channel.factors
-        is_density = first.root_class == "RooRealSumPdf" and not others and isinstance(pdf, Extended)
-        if is_density and (is_flat or POISSON_BINS in first.flags):
-            self.channels.add_density(bins, pdf.children[0].term("expression").text)
-        else:
-            self.channels.add_binned(bins, pdf, at_centres=not is_flat)
-
-    def _add_events(
-        self, channel: StoredChannel, pdf: PdfNode, observables: list[Variable | Category], rows: Rows
-    ) -> None:
-        name_of = self.reading.root_name
+    def _add_events(self, channel: StoredChannel, pdf: PdfNode, observed: Observed) -> None:
+        """Weights that are all whole numbers count repeated events. Others get the errors of weighted events."""
+        rows = observed.rows.where(observed.rows.counts != 0)
         counts = rows.counts
         is_weighted = bool((counts != 1).any())
-        are_frequencies = is_weighted and bool(((counts > 0) & (counts == np.floor(counts))).all())
+        is_histogram = isinstance(self.choice.dataset, DataHistogram)
+        are_frequencies = bool((counts > 0).all() and (is_histogram or (counts == np.floor(counts)).all()))
         events = UnbinnedChannel(
             name=channel.name,
-            observables=tuple(map(self._observable, observables)),
+            observables=observed.observables,
             pdf=pdf,
-            conditional=tuple(name_of(node) for node in observables if node.name in self._conditional) or UNLISTED,
+            conditional=tuple(name for name in observed.names if name in self._conditional) or UNLISTED,
             masked=channel.is_masked or None,
-            frequencies=are_frequencies or None,
-            events={name_of(node): Column(rows.columns[node.name]) for node in observables},
+            frequencies=(is_weighted and are_frequencies) or None,
+            events={name: Column(rows.columns[name]) for name in observed.names},
             weights=Column(counts) if is_weighted else None,
         )
         self.channels.add_events(events)
 
-    def _observable(self, node: Variable | Category) -> ObservableRange:
-        name = self.reading.root_name(node)
-        if isinstance(node, Category):
-            return ObservableRange(name=name, states=node.states).replace(**labels_of(node))
-        return ObservableRange(name=name, range=self._span(node)).replace(**labels_of(node))
+
+def _have_same_ranges(nodes: Sequence[Node], copies: Sequence[Node]) -> bool:
+    return all(
+        isinstance(node, Variable) and isinstance(copy, Variable) and np.allclose(node.range, copy.range, atol=0)
+        for node, copy in zip(nodes, copies, strict=True)
+    )
 
 
-def _within(edges: Array, span: Span) -> Array:
-    """The edges in a range, if its ends are among them."""
-    slack = _AT_CENTRE * np.diff(edges).min()
-    inner = edges[(edges > span[0] - slack) & (edges < span[1] + slack)]
-    if len(inner) < 2 or not np.allclose(inner[[0, -1]], span, rtol=0, atol=slack):
-        return np.zeros(0)
-    return np.concatenate([span[:1], inner[1:-1], span[1:]])
-
-
-def _are_centres(values: Array, edges: Array) -> bool:
-    if not len(edges):
-        return False
-    position = np.searchsorted(edges[1:-1], values, "right")
-    low = edges[position]
-    high = edges[position + 1]
-    return bool((np.abs(values - (low + high) / 2) <= _AT_CENTRE * (high - low)).all())
+def _bins(channel: StoredChannel, sample: str, observed: Observed) -> Bins:
+    assert observed.edges is not None
+    axes = tuple(
+        Axis(name=item.name, label=item.label, unit=item.unit, edges=tuple(observed.edges[item.name].tolist()))
+        for item in observed.observables
+    )
+    return Bins(channel.name, sample, axes, observed.counts(observed.edges), channel.is_masked)

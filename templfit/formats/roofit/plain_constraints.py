@@ -12,6 +12,9 @@ from templfit.model.measurements import Bounds, Setting
 _GAUSSIANS = ("RooGaussian", "SimpleGaussianConstraint")
 _UNCUT_SIGMAS = 8  # A range that ends this far from a measured value changes -2 ln L by under 1e-6 at a pull of 3.
 _POISSONS = ("RooPoisson", "SimplePoissonConstraint")
+# Writers give a global observable 4, 5 or 10 sigma to either side, without meaning to cut its Gaussian off.
+_UNCUT_SIGMAS = 3.999
+_UNCUT_DEVIATIONS = 12  # of a count, since the long tail of its distribution moves with the mean
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,18 @@ class WaitingConstraints:
         if pdf.root_class == "RooGamma":
             return self._gammas(pdf)
         return self._poissons(pdf) if pdf.root_class in _POISSONS else []
+
+    def is_cut(self, plain: PlainConstraint) -> bool:
+        """Whether RooFit normalises it over so narrow a range of its global observable that this changes the fit."""
+        for node in map(plain.pdf.argument, ("x", "mean")):
+            if isinstance(node, Variable) and node.name in self._choice.global_observables:
+                low, high = node.range
+                if not 0 < high - low < math.inf:
+                    return False
+                if plain.kind == "poisson":
+                    return not holds_count(node.range, plain.measured)
+                return min(plain.measured - low, high - plain.measured) < _UNCUT_SIGMAS * plain.scale
+        return False
 
     def _gaussians(self, pdf: Node) -> list[PlainConstraint]:
         x, mean, sigma = map(pdf.argument, ("x", "mean", "sigma"))
@@ -124,3 +139,10 @@ class WaitingConstraints:
     def _number(self, node: Node) -> float | None:
         is_fixed = isinstance(node, Variable | Constant) and self._choice.is_constant(node)
         return self._choice.value(node) if is_fixed else None
+
+
+def holds_count(span: tuple[float, float], count: float) -> bool:
+    """Whether a range holds all of a Poisson distribution whose mean is anywhere near this count."""
+    low, high = span
+    reach = _UNCUT_DEVIATIONS * math.sqrt(max(count, 0) + 1)
+    return low <= max(count - reach, 0) and high >= count + reach

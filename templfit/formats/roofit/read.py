@@ -24,8 +24,9 @@ def read_rooworkspace(choice: Choice) -> Declaration:
     if others:
         _read_graphs(reading, others)
     reading.constraints.add(reading.translator.constraints)
-    _settle_plain_constraints(reading, are_cut=not readers)
-    correlations = _finish_parameters(reading, readers)
+    cut = [] if readers else _cut_constraints(reading)  # A known structure has the constraints of its XML or its card.
+    _settle_plain_constraints(reading, cut)
+    correlations = _finish_parameters(reading, readers, cut)
 
     pois = [reading.root_name(node) for node in choice.pois]
     declaration = reading.model.declaration([reading.symbols.measurement(choice.name, pois, correlations)])
@@ -71,10 +72,18 @@ def _unusual_constraints(reading: Reading) -> list[Node]:
     return [pdf for pdf in reading.constraints if not reading.constraints.readings(pdf)]
 
 
-def _settle_plain_constraints(reading: Reading, are_cut: bool) -> None:
+def _cut_constraints(reading: Reading) -> list[Node]:
+    constraints = reading.constraints
+    plain = (item for pdf in constraints for item in constraints.readings(pdf))
+    return [item.pdf for item in plain if constraints.is_cut(item) and not reading.choice.is_constant(item.parameter)]
+
+
+def _settle_plain_constraints(reading: Reading, cut: list[Node]) -> None:
     """Those of single parameters that have no constraint so far."""
     model = reading.model
     for pdf in reading.constraints:
+        if pdf in cut:
+            continue
         for plain in reading.constraints.readings(pdf):
             root_name = reading.root_name(plain.parameter)
             if root_name not in model.components and reading.choice.is_constant(plain.parameter):
@@ -87,20 +96,17 @@ def _settle_plain_constraints(reading: Reading, are_cut: bool) -> None:
             break
 
 
-def _finish_parameters(reading: Reading, readers: list[StructureReader]) -> list[Correlation]:
+def _finish_parameters(reading: Reading, readers: list[StructureReader], cut: list[Node]) -> list[Correlation]:
     """The other constraints declare their variables, and can be read only once these have their stored state."""
     waiting = list(reading.constraints)
     if not waiting:
         _state_variables(reading, readers)
         return []
-    from templfit.formats.rootgraph.constraints import apply_constraints
-    from templfit.model.pdf_constraints import factors_of
+    from templfit.formats.roofit.constraints import OtherConstraints
 
-    reading.translator.require_known(waiting)
-    pdfs = [factor for node in waiting for factor in factors_of(reading.translator.pdf(node))]
-    factors = [pdf.with_formulas(reading.symbols.in_constraint) for pdf in pdfs]
+    others = OtherConstraints(reading, waiting, cut)
     _state_variables(reading, readers)
-    return apply_constraints(factors, reading.model.settings, reading.symbols.constraint_formulas)
+    return others.apply()
 
 
 def _state_variables(reading: Reading, readers: list[StructureReader]) -> None:

@@ -41,14 +41,14 @@ class Bins:
 
 
 class PdfChannels:
-    """Adds binned channels to the model, and keeps the others in ``unbinned``. It extends the list ``constraints``."""
+    """Adds binned channels to the model, others to ``unbinned``, and factors of no observable to ``constraints``."""
 
-    def __init__(self, symbols: ModelSymbols, constraints: list[PdfNode]) -> None:
+    def __init__(self, symbols: ModelSymbols, constraints: list[PdfNode], unbinned: list[UnbinnedChannel]) -> None:
         self.symbols = symbols
         self.graph = symbols.graph
         self.model = symbols.model
         self.constraints = constraints
-        self.unbinned: list[UnbinnedChannel] = []
+        self.unbinned = unbinned
 
     def without_constraints(self, pdf: PdfNode, observables: Collection[str]) -> PdfNode:
         """Its factors without an observable go to the constraints."""

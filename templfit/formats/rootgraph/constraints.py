@@ -11,16 +11,27 @@ from templfit.model.pdfs.node import PdfNode
 
 
 def apply_constraints(
-    factors: Sequence[PdfNode], settings: dict[str, Setting], formulas: Mapping[str, Expression]
+    factors: Sequence[PdfNode],
+    settings: dict[str, Setting],
+    formulas: Mapping[str, Expression],
+    refused: dict[PdfNode, InputError] | None = None,
 ) -> list[Correlation]:
-    """Adds pdfs in our names to the settings, and returns the correlations between them."""
+    """Adds pdfs in our names to the settings, and returns the correlations between them.
+
+    One that no setting can express is an error, unless ``refused`` is given to collect it.
+    """
     used = {name for factor in factors for name in factor.names}
     used.update(name for formula in formulas.values() for name in formula.names)
     labels = used.difference(settings, formulas)
     bins = {name: _single_bins(settings[name]) for name in {label.rpartition("[")[0] for label in labels}}
     reader = ConstraintReader(settings | {item.name: item for listed in bins.values() for item in listed}, formulas)
     for factor in factors:
-        reader.add(factor)
+        try:
+            reader.add(factor)
+        except InputError as error:
+            if refused is None:
+                raise
+            refused[factor] = error
     for name in settings:
         settings[name] = reader.settings[name]
     for name in sorted(bins):

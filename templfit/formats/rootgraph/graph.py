@@ -75,13 +75,22 @@ class Graph:
             return term(value)
         if text == quote(expression.names[0]):
             return text
+        return quote(self._new_function(stem, text))
+
+    def define_table(self, stem: str, table: Table) -> str:
+        """The term for a new function that is known to be constant in each bin."""
+        name = self._new_function(stem, table.text())
+        self._tables[name] = table
+        return quote(name)
+
+    def _new_function(self, stem: str, text: str) -> str:
         number = next(self._count)
         if number > MAX_COPIES:
             raise InputError(f"integrals, derivatives and bins need more than {MAX_COPIES:,} copies of functions")
         name = f"{stem}:{number}"
         self._names.add(name)
         self._texts[name] = text
-        return quote(name)
+        return name
 
     def behind(self, text: str, known: Container[str] = ()) -> list[str]:
         """The functions that a formula needs beyond the ``known`` ones, each after those that it uses."""

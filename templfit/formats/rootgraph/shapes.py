@@ -41,7 +41,8 @@ def _shape(pdf: PdfNode, factors: list[str]) -> str:
         return " * ".join(factors)
     if isinstance(pdf, Polynomial):
         x, *coefficients = (f"({item.text})" for item in pdf.terms)
-        return polynomial(x, coefficients)
+        leading = ["1", *["0"] * (pdf.lowest_order - 1)] if pdf.lowest_order else []
+        return polynomial(x, [*leading, *coefficients] or ["0"])
     if not pdf.formula:
         raise InputError(f"a {pdf.kind} pdf has no formula, so it can be no part of a function or an integral")
     return filled_formula(pdf)

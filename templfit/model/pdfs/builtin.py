@@ -37,3 +37,5 @@ from templfit.model.pdfs.spectra import Polynomial as Polynomial
 from templfit.model.pdfs.spectra import Uniform as Uniform
 from templfit.model.pdfs.vertical import MorphedHistogram as MorphedHistogram
 from templfit.model.pdfs.vertical import ShapeSum as ShapeSum
+from templfit.model.pdfs.yields import ExtendedByArea as ExtendedByArea
+from templfit.model.pdfs.yields import ExtendedInRange as ExtendedInRange

@@ -116,7 +116,7 @@ class Sum(_Mixture):
         return any(plain(amount) < 0 for amount in amounts)
 
 
-class _Delegate(_Mixture):
+class Delegate(_Mixture):
     """A pdf that has the shape of one other."""
 
     def _log_density(self, scope: Scope, over: Names, factor: Numeric) -> Numeric:
@@ -124,7 +124,7 @@ class _Delegate(_Mixture):
         return pdf.log_density(scope, over, factor)
 
 
-class Extended(_Delegate):
+class Extended(Delegate):
     """A pdf with an expected number of ``events``."""
 
     kind = "extended"
@@ -148,7 +148,7 @@ class Extended(_Delegate):
         return [(self.pdf, 1.0)]
 
 
-class Envelope(_Delegate):
+class Envelope(Delegate):
     """A choice between pdfs that every fit makes afresh. The parameter ``index`` holds it, counted from 0.
 
     Each free parameter of the chosen pdf adds ``penalty`` to -ln L, unless ``penalties`` has the term for each pdf.

@@ -100,7 +100,7 @@ class Efficiency(Pdf):
     """The probability ``efficiency`` for the state ``accept`` of a category with two states, and the rest otherwise."""
 
     kind = "efficiency"
-    roofit = RooFit("Efficiency")
+    roofit = RooFit("Efficiency", members={"efficiency": "_effFunc", "category": "_cat", "accept": "_sigCatName"})
 
     efficiency: Argument
     category: Category

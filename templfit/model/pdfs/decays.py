@@ -29,7 +29,7 @@ class Decay(Shape):
     """
 
     kind = "decay"
-    roofit = RooFit("Decay")
+    roofit = RooFit("Decay", members={"x": "_t", "tau": "_tau"})
 
     tau: Argument
     bias: Argument = field(default=0.0, kw_only=True)
@@ -112,7 +112,19 @@ class MixingDecay(Decay):
     """
 
     kind = "mixing_decay"
-    roofit = RooFit("BMixDecay", order=("x", "mixed", "tag", "tau", "dm", "mistag", "delta_mistag"))
+    roofit = RooFit(
+        "BMixDecay",
+        order=("x", "mixed", "tag", "tau", "dm", "mistag", "delta_mistag"),
+        members={
+            "x": "_t",
+            "tau": "_tau",
+            "mixed": "_mixState",
+            "tag": "_tagFlav",
+            "dm": "_dm",
+            "mistag": "_mistag",
+            "delta_mistag": "_delMistag",
+        },
+    )
 
     mixed: Argument
     tag: Argument
@@ -131,7 +143,21 @@ class CPDecay(Decay):
     """
 
     kind = "cp_decay"
-    roofit = RooFit("BCPGenDecay", order=("x", "tag", "tau", "dm", "mistag", "c", "s", "delta_mistag", "mu"))
+    roofit = RooFit(
+        "BCPGenDecay",
+        order=("x", "tag", "tau", "dm", "mistag", "c", "s", "delta_mistag", "mu"),
+        members={
+            "x": "_t",
+            "tau": "_tau",
+            "tag": "_tag",
+            "dm": "_dm",
+            "c": "_avgC",
+            "s": "_avgS",
+            "mistag": "_avgMistag",
+            "delta_mistag": "_delMistag",
+            "mu": "_mu",
+        },
+    )
 
     tag: Argument
     dm: Argument
@@ -152,7 +178,19 @@ class GeneralDecay(Decay):
     """A decay times the sum of cosh and sinh of dgamma x / 2 and cos and sin of dm x, with these coefficients."""
 
     kind = "general_decay"
-    roofit = RooFit("BDecay")
+    roofit = RooFit(
+        "BDecay",
+        members={
+            "x": "_t",
+            "tau": "_tau",
+            "dgamma": "_dgamma",
+            "cosh": "_f0",
+            "sinh": "_f1",
+            "cos": "_f2",
+            "sin": "_f3",
+            "dm": "_dm",
+        },
+    )
 
     dgamma: Argument
     cosh: Argument

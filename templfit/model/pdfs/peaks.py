@@ -273,8 +273,10 @@ class Johnson(Shape):
     roofit = RooFit(
         "Johnson", members={"x": "_mass", "mean": "_mu", "width": "_lambda", "gamma": "_gamma", "delta": "_delta"}
     )
-    formula = "exp(-({gamma} + {delta} * log(Z + sqrt(1 + Z^2)))^2 / 2) / sqrt(1 + Z^2)".replace(
-        "Z", "(({x} - {mean}) / {width})"
+    formula = (
+        "{delta} / {width} * TMath::Gaus({gamma} + {delta} * log(Z + sqrt(1 + Z^2)), 0, 1, 1) / sqrt(1 + Z^2)".replace(
+            "Z", "(({x} - {mean}) / {width})"
+        )
     )
 
     mean: Argument

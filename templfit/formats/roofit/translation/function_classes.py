@@ -1,17 +1,15 @@
 """Each function class of RooFit and HistFactory as a formula in the names of the file."""
 
 import functools
-import re
 from collections.abc import Mapping
 
-from templfit.base.errors import InputError, shorten
-from templfit.expression import divides_integers, parse
-from templfit.formats.roofit.stored.nodes import Category, Node
+from templfit.base.errors import InputError
+from templfit.formats.roofit.stored.nodes import Node, nodes_in
 from templfit.formats.roofit.translation import histograms
-from templfit.formats.roofit.translation.functions import FunctionRule, Functions, number
+from templfit.formats.roofit.translation.formulas import formula
+from templfit.formats.roofit.translation.functions import FunctionRule, Functions, number, span_of, stored_name
 from templfit.formats.roofit.translation.stated import by_formula
-from templfit.formats.rootformulas import INTEGER_DIVISION, with_named_arguments
-from templfit.formats.rootgraph.graph import names_of, substituted
+from templfit.formats.roofit.translation.tf1 import bound_function
 from templfit.formats.rootgraph.interpolation import (
     NUMBER_SCHEMES,
     SHAPE_SCHEMES,
@@ -24,34 +22,6 @@ from templfit.formats.rootgraph.interpolation import (
 from templfit.formats.rootgraph.terms import all_weights, polynomial
 
 _HISTFACTORY = "RooStats::HistFactory::"
-
-
-def formula(node: Node, functions: Functions) -> str:
-    """That of a RooFormulaVar or a RooGenericPdf."""
-    arguments = node.arguments("_actualVars")
-    written = node.members.text("_formExpr")
-    places = [f"argument {position}" for position in range(len(arguments))]
-    text = with_named_arguments(_by_position(written, arguments), places)
-    if unknown := set(names_of(text)).difference(places):
-        raise InputError(f"its formula {shorten(written)!r} uses {min(unknown)!r}, which is not among its arguments")
-    if divides_integers(parse(text)):
-        functions.oddities.append(f"{node!r}: {INTEGER_DIVISION}")
-    return substituted(text, dict(zip(places, map(functions.term, arguments), strict=True)))
-
-
-def _by_position(text: str, arguments: list[Node]) -> str:
-    """With ``@0`` for a name, which may be any text, and with the index for a state such as ``tag::B0``."""
-    replacements = {}
-    for position, argument in enumerate(arguments):
-        if not argument.name[:1].isdigit() and not argument.name.startswith(("-", ".")):  # Those read as numbers.
-            replacements[argument.name] = f"@{position}"
-        if isinstance(argument, Category):
-            replacements |= {f"{argument.name}::{label}": number(index) for label, index in argument.states.items()}
-    present = sorted((name for name in replacements if name and name in text), key=len, reverse=True)
-    if not present:
-        return text
-    pattern = rf"(?<![\w@.])(?<!::)(?:{'|'.join(map(re.escape, present))})(?![\w\[(]|::)"
-    return re.sub(pattern, lambda match: replacements[match[0]], text)
 
 
 def _product(node: Node, functions: Functions) -> str:
@@ -113,6 +83,22 @@ def _shape_interpolation(node: Node, functions: Functions) -> str:
     return f"max({total}, 0)" if node.members.flag("_positiveDefinite", False) else total
 
 
+def _integral(node: Node, functions: Functions) -> str:
+    function = node.argument("_function")
+    range_name = stored_name(node, "_rangeName")
+    text = functions.function_or_shape(function)
+    reference = node.members.optional("_funcNormSet")
+    if function.is_pdf and reference:
+        used = functions.graph.variables(text)
+        whole = {functions.name(item): span_of(item) for item in nodes_in(reference) if functions.name(item) in used}
+        text = functions.define(node, f"{text} / {functions.integrated(node, text, whole)}")
+    lists = ("_intList", "_anaList", "_sumList", "_facList")
+    spans = {functions.name(item): span_of(item, range_name) for member in lists for item in node.arguments(member)}
+    if node.arguments("_jacList"):
+        raise InputError("an integral over a function of a variable ('_jacList') is not supported")
+    return functions.integrated(node, text, spans)
+
+
 RULES: Mapping[str, FunctionRule] = {
     "RooFormulaVar": formula,
     "RooProduct": _product,
@@ -122,6 +108,8 @@ RULES: Mapping[str, FunctionRule] = {
     "RooRealSumFunc": weighted_sum,
     "RooLinearVar": by_formula("{_slope} * {_var} + {_offset}"),
     "RooRatio": by_formula("{_denominator} == 0 && {_numerator} == 0 ? 0 : {_numerator} / {_denominator}"),
+    "RooRealIntegral": _integral,
+    "RooTFnBinding": bound_function,
     "RooHistFunc": histograms.histogram_function,
     "RooBinWidthFunction": histograms.bin_width,
     "ParamHistFunc": histograms.parameters_in_bins,

@@ -63,7 +63,7 @@ class Functions:
     def name(self, node: Node) -> str:
         """That of a variable, a category or a function in ``graph``."""
         if node not in self._names:
-            name = self._name_of(node).replace("`", "'")  # A formula cannot quote that sign.
+            name = self.stem(node)
             if isinstance(node, Variable | Category):
                 self._add_leaf(name, node)
             elif name not in self._outside:
@@ -114,9 +114,13 @@ class Functions:
         """The term for an argument in whose place ROOT takes a pdf without normalising it."""
         return self._shape_of(node) if node.is_pdf else self.term(node)
 
+    def stem(self, node: Node) -> str:
+        """Its name in a form that a formula can quote."""
+        return self._name_of(node).replace("`", "'")
+
     def define(self, owner: Node, text: str) -> str:
         """The term for a part of the formula of a node, which is then computed once."""
-        return self.graph.define(owner.name.replace("`", "'"), text)
+        return self.graph.define(self.stem(owner), text)
 
     def integrated(self, owner: Node, text: str, spans: Mapping[str, Span]) -> str:
         """The term for the integral over some variables, and the sum over the states of categories."""
@@ -128,7 +132,7 @@ class Functions:
                 text = self.define(owner, " + ".join(summands))
             else:
                 continuous[name] = span
-        return integrated(self.graph, self.variables, owner.name.replace("`", "'"), text, continuous)
+        return integrated(self.graph, self.variables, self.stem(owner), text, continuous)
 
 
 def number(value: float) -> str:
@@ -141,6 +145,9 @@ def number(value: float) -> str:
 def span_of(node: Node, range_name: str = "") -> Span:
     """The range of an observable, or the one of that name. Like ROOT it takes the whole if there is no such name."""
     if isinstance(node, Category) and node.states:
+        ranges = node.members.by_name("_ranges", object) if range_name and node.members.has("_ranges") else {}
+        if range_name in ranges:
+            raise InputError(f"the range {range_name!r} of {node!r} is not supported")
         return min(node.states.values()), max(node.states.values())
     if not isinstance(node, Variable):
         raise InputError(f"{node!r} must be a variable")
@@ -151,3 +158,11 @@ def span_of(node: Node, range_name: str = "") -> Span:
     if not -math.inf < low < high < math.inf:
         raise InputError(f"{node!r} needs a finite range, but it runs from {low:g} to {high:g}")
     return low, high
+
+
+def stored_name(node: Node, member: str) -> str:
+    """That of a range, which a class keeps as a text or in a TNamed. It is empty if there is none."""
+    stored = node.members.value(member) if node.members.has(member) else None
+    if stored is None:
+        return ""
+    return stored if isinstance(stored, str) else node.members.part(member).text("fName")

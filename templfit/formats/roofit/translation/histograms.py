@@ -6,10 +6,13 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
+from templfit.expression import quote
 from templfit.formats.roofit.stored.datasets import DataHistogram, dataset_of
 from templfit.formats.roofit.stored.nodes import Category, Node, Variable
 from templfit.formats.roofit.translation.functions import Functions, number
 from templfit.formats.rootgraph.tables import Edges, Table, bin_volumes, last_axis_fastest, shape_of
+
+_HIGHEST_ORDER = 9  # ROOT's
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,55 @@ def _edges(axis: Node) -> Array:
 
 def looked_up(node: Node, histogram: Binned, heights: Array, functions: Functions) -> str | Table:
     """The formula that has these heights at the centres of the bins."""
+    cells = np.reshape(list(map(number, heights.ravel())), heights.shape)
+    if not histogram.order:
+        return Table(histogram.edges, cells.ravel().tolist())
+    if node.members.flag("_cdfBoundaries", False):
+        raise InputError("interpolation with '_cdfBoundaries' is not supported")
+    if not 0 < histogram.order <= _HIGHEST_ORDER:
+        raise InputError(f"its '_intOrder' is {histogram.order}; the limit is {_HIGHEST_ORDER}")
+    terms = cells.ravel().tolist()
+    for name, edges in reversed(histogram.edges.items()):
+        size = len(edges) - 1
+        rows = (terms[first : first + size] for first in range(0, len(terms), size))
+        if isinstance(functions.leaves.get(name), Category):
+            texts = [Table({name: edges}, row).text() for row in rows]
+        else:
+            texts = [_through_centres(name, edges, row, histogram.order) for row in rows]
+        terms = [functions.define(node, text) for text in texts]
+    return str(terms[0])
+
+
+def _through_centres(name: str, edges: Array, heights: list[str], order: int) -> str:
+    """From each centre to the next, the polynomial through the nearest ones. They are mirrored in the ends."""
+    centres = (edges[:-1] + edges[1:]) / 2
+    count = len(centres)
+    if count <= order // 2 + order % 2:
+        raise InputError(f"it has too few bins for interpolation of order {order}")
+    places = np.concatenate([2 * edges[0] - centres[::-1], centres, 2 * edges[-1] - centres[::-1]])
+    values = [*heights[::-1], *heights, *heights[::-1]]
+    pieces = []
+    for below in range(count - 1, 2 * count):
+        nearest = range(below - order // 2, below - order // 2 + order + 1)
+        summands = []
+        for point in nearest:
+            others = [places[other] for other in nearest if other != point]
+            scale = number(1 / np.prod(places[point] - np.array(others)))
+            factors = [f"({quote(name)} - {number(other)})" for other in others]
+            summands.append(" * ".join([scale, values[point], *factors]))
+        pieces.append(f"({' + '.join(summands)})")
+    return Table({name: np.concatenate([edges[:1], centres, edges[-1:]])}, pieces).text()
+
+
+def density(node: Node, functions: Functions) -> str:
+    """The value of a RooHistPdf before it is normalised."""
+    histogram = binned(node, functions)
+    heights = histogram.contents if node.members.flag("_unitNorm", False) else histogram.contents / histogram.volumes
     if histogram.order:
-        raise InputError("interpolation ('_intOrder') is not supported")
-    return Table(histogram.edges, list(map(number, heights.ravel())))
+        return f"max({looked_up(node, histogram, heights, functions)}, 0)"
+    return functions.graph.define_table(
+        functions.stem(node), Table(histogram.edges, list(map(number, heights.clip(0).ravel())))
+    )
 
 
 def histogram_function(node: Node, functions: Functions) -> str | Table:

@@ -1,17 +1,25 @@
 """RooFit's pdfs without parts. Only what needs more than the members that our class states is written out."""
 
 import functools
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 
-from templfit.base.errors import InputError
+import numpy as np
+
+from templfit.base.errors import InputError, located
 from templfit.expression import quote
-from templfit.formats.roofit.stored.nodes import Node
-from templfit.formats.roofit.translation import function_classes, histograms
+from templfit.formats.roofit.stored.nodes import Category, Node, Variable
+from templfit.formats.roofit.translation import formulas, function_classes, histograms, series
+from templfit.formats.roofit.translation.functions import Functions, number
 from templfit.formats.roofit.translation.pdfs import PdfRule, Pdfs
 from templfit.formats.roofit.translation.stated import stated_pdf
-from templfit.formats.rootgraph.shapes import formula_pdf
+from templfit.formats.rootgraph.shapes import formula_pdf, shape_term
 from templfit.model.pdfs import builtin
 from templfit.model.pdfs.node import PdfNode
+
+_NO_THRESHOLD = -1e30
+
+Formula = Callable[[Node, Functions], str]
 
 
 def _exponential(node: Node, pdfs: Pdfs) -> PdfNode:
@@ -37,29 +45,108 @@ def _uniform(node: Node, pdfs: Pdfs) -> PdfNode:
 
 
 def _generic(node: Node, pdfs: Pdfs) -> PdfNode:
-    return formula_pdf(function_classes.formula(node, pdfs.functions))
+    return formula_pdf(formulas.formula(node, pdfs.functions))
+
+
+def _wrapper(node: Node, pdfs: Pdfs) -> PdfNode:
+    if node.members.flag("_selfNormalized", False):
+        raise InputError("a function that is taken to be normalised ('_selfNormalized') is not supported")
+    return formula_pdf(pdfs.functions.argument(node, "_func"))
+
+
+def is_extended_sum(node: Node) -> bool:
+    """Whether the integral of a RooRealSumPdf is its yield."""
+    return node.members.flag("_extended", False) and len(node.arguments("_coefList")) == len(
+        node.arguments("_funcList")
+    )
 
 
 def _weighted_sum(node: Node, pdfs: Pdfs) -> PdfNode:
-    density = function_classes.weighted_sum(node, pdfs.functions)
-    if not node.members.flag("_extended", False):
-        return formula_pdf(density)
-    events = pdfs.functions.integrated(node, density, pdfs.spans_in(density))
-    return builtin.Extended.declared(pdf=formula_pdf(density), events=events)
+    pdf = formula_pdf(function_classes.weighted_sum(node, pdfs.functions))
+    if not is_extended_sum(node):
+        return pdf
+    pdfs.refuse_conditions(pdf, "an integral as the yield")
+    return builtin.ExtendedByArea.declared(pdf=pdf)
 
 
 def _histogram(node: Node, pdfs: Pdfs) -> PdfNode:
     histogram = histograms.binned(node, pdfs.functions)
-    contents = histogram.contents.clip(0)
+    contents = histogram.contents
     if node.members.flag("_unitNorm", False):
         contents = contents * histogram.volumes
-    if len(histogram.edges) == 1 and histogram.order <= 1:
-        ((name, edges),) = histogram.edges.items()
-        lines = {"interpolate": True} if histogram.order else {}
-        return builtin.Histogram.declared(x=quote(name), edges=edges, contents=contents, **lines)
-    raise InputError("not supported")
+    leaves = pdfs.functions.leaves
+    names = list(histogram.edges)
+    is_continuous = not any(isinstance(leaves.get(name), Category) for name in names)
+    is_line = histogram.order == 1 and contents.min() >= 0 and not node.members.flag("_cdfBoundaries", False)
+    if is_continuous and len(names) == 1 and (is_line or not histogram.order):
+        lines = {"interpolate": True} if is_line else {}
+        edges = histogram.edges[names[0]]
+        return builtin.Histogram.declared(x=quote(names[0]), edges=edges, contents=contents.clip(0), **lines)
+    if is_continuous and not histogram.order and pdfs.spans.keys() >= set(names):
+        heights = (contents.clip(0) / histogram.volumes).ravel()
+        return builtin.MorphedHistogram.declared(
+            x=list(map(quote, names)), edges=list(histogram.edges.values()), heights=heights
+        )
+    return formula_pdf(histograms.density(node, pdfs.functions))
 
 
+def _kernels(node: Node, pdfs: Pdfs) -> PdfNode:
+    """A RooKeysPdf is the lines through its stored table."""
+    heights = node.members.array("_lookupTable").clip(0)
+    low, high = (node.members.number(end) for end in ("_lo", "_hi"))
+    step = (high - low) / max(len(heights) - 1, 1)
+    edges = np.linspace(low - step / 2, high + step / 2, len(heights) + 1)
+    return builtin.Histogram.declared(x=pdfs.argument(node, "_x"), edges=edges, contents=heights, interpolate=True)
+
+
+def _series(cls: type[PdfNode], formula: Formula, node: Node, pdfs: Pdfs) -> PdfNode:
+    if pdfs.spans.get(pdfs.functions.name(node.argument("_x"))) == series.reference_span(node):
+        return stated_pdf(cls, node, pdfs)
+    return formula_pdf(formula(node, pdfs.functions))
+
+
+def _crystal_ball(node: Node, pdfs: Pdfs) -> PdfNode:
+    if node.optional_argument("alphaR_"):
+        return stated_pdf(builtin.DoubleCrystalBall, node, pdfs)
+    x, mean, sigma, alpha, n = (pdfs.argument(node, member) for member in ("x_", "x0_", "sigmaL_", "alphaL_", "nL_"))
+    return builtin.CrystalBall.declared(x=x, mean=mean, sigma=sigma, alpha=alpha, n=n)
+
+
+def _johnson(node: Node, pdfs: Pdfs) -> PdfNode:
+    pdf = stated_pdf(builtin.Johnson, node, pdfs)
+    x = node.argument("_mass")
+    threshold = node.members.number("_massThreshold", -math.inf)
+    if threshold <= max(x.range[0] if isinstance(x, Variable) else -math.inf, _NO_THRESHOLD):
+        return pdf
+    step = formula_pdf(f"{pdfs.functions.term(x)} >= {number(threshold)}")
+    return builtin.Product.declared(pdfs=[pdf, step])
+
+
+def _multivariate_gaussian(node: Node, pdfs: Pdfs) -> PdfNode:
+    x = pdfs.arguments(node, "_x")
+    covariance = node.members.array("_cov")
+    if len(covariance) != len(x) ** 2:
+        raise InputError("its covariance does not have the size of its list of variables")
+    matrix = covariance.reshape(len(x), len(x))
+    return builtin.MultivariateGaussian.declared(x=x, mean=pdfs.arguments(node, "_mu"), covariance=matrix)
+
+
+def shape(node: Node, pdfs: Pdfs) -> str:
+    """The term for the value of a pdf in ROOT, before it is normalised."""
+    if node.root_class in _SHAPES:
+        with located(repr(node)):
+            return pdfs.functions.define(node, _SHAPES[node.root_class](node, pdfs.functions))
+    pdf = pdfs.pdf(node)
+    with located(repr(node)):
+        return shape_term(pdf, pdfs.graph)
+
+
+_SHAPES: Mapping[str, Formula] = {
+    "RooHistPdf": histograms.density,
+    "RooChebychev": series.chebychev,
+    "RooBernstein": series.bernstein,
+    "RooRealSumPdf": function_classes.weighted_sum,
+}
 _STATED: tuple[type[PdfNode], ...] = (
     builtin.Gaussian,
     builtin.BifurcatedGaussian,
@@ -71,8 +158,7 @@ _STATED: tuple[type[PdfNode], ...] = (
     builtin.Argus,
     builtin.Gamma,
     builtin.Polynomial,
-    builtin.Chebychev,
-    builtin.Bernstein,
+    builtin.Efficiency,
 )
 
 RULES: Mapping[str, PdfRule] = {
@@ -83,5 +169,12 @@ RULES: Mapping[str, PdfRule] = {
     "RooUniform": _uniform,
     "RooGenericPdf": _generic,
     "RooRealSumPdf": _weighted_sum,
+    "RooWrapperPdf": _wrapper,
     "RooHistPdf": _histogram,
+    "RooKeysPdf": _kernels,
+    "RooChebychev": functools.partial(_series, builtin.Chebychev, series.chebychev),
+    "RooBernstein": functools.partial(_series, builtin.Bernstein, series.bernstein),
+    "RooCrystalBall": _crystal_ball,
+    "RooJohnson": _johnson,
+    "RooMultiVarGaussian": _multivariate_gaussian,
 }

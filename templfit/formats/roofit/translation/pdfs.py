@@ -1,6 +1,7 @@
 """Stored pdfs as ours, still in the names of the file."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 from templfit.base.errors import InputError, located
 from templfit.expression import quote
@@ -27,13 +28,16 @@ class Pdfs:
         self.spans = spans
         self.constraints: dict[Node, None] = {}  # the factors without an observable, which products leave out
         self.has_observables = Dependence(lambda node: functions.name(node) in spans)
+        self.conditions = frozenset[str]()  # the observables that the pdf being read is not normalised over
+        self.integrated_over_bins: set[Node] = set()  # each the whole pdf of a binned channel
         self._rule_of = rule_of
-        self._pdfs: dict[Node, PdfNode] = {}
+        self._pdfs: dict[tuple[Node, frozenset[str]], PdfNode] = {}
         self._path: list[Node] = []
 
     def pdf(self, node: Node) -> PdfNode:
-        if node in self._pdfs:
-            return self._pdfs[node]
+        key = (node, self.conditions)
+        if key in self._pdfs:
+            return self._pdfs[key]
         if node in self._path or len(self._path) > MAX_DEPTH:
             raise InputError(f"{node!r} depends on itself, or lies deeper than the limit of {MAX_DEPTH} levels")
         rule = self._rule_of(node)
@@ -44,8 +48,22 @@ class Pdfs:
                 self._refuse_normalisation_range(node, pdf)
         finally:
             self._path.pop()
-        self._pdfs[node] = pdf if pdf.name else pdf.replaced(name=node.name)
-        return self._pdfs[node]
+        self._pdfs[key] = pdf if pdf.name else pdf.replaced(name=node.name)
+        return self._pdfs[key]
+
+    @contextmanager
+    def conditional_on(self, names: Iterable[str]) -> Iterator[None]:
+        outer = self.conditions
+        self.conditions = outer.union(names)
+        try:
+            yield
+        finally:
+            self.conditions = outer
+
+    def refuse_conditions(self, pdf: PdfNode, what: str) -> None:
+        """For a yield that is an integral, and so would differ from event to event."""
+        if used := self.conditions & self.graph.variables_in(pdf):
+            raise InputError(f"{what} is not supported with the conditional observable {min(used)!r}")
 
     def _refuse_normalisation_range(self, node: Node, pdf: PdfNode) -> None:
         name = node.members.text("_normRange", "")

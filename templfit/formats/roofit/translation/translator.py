@@ -23,7 +23,7 @@ _FUNCTIONS: Mapping[str, FunctionRule] = {**combine_functions.RULES, **function_
 
 def _pdf_rules() -> Mapping[str, PdfRule]:
     """Templates alone do not wait for the code of pdfs."""
-    from templfit.formats.roofit.translation import combine_morphs, combine_shapes, compositions, leaves
+    from templfit.formats.roofit.translation import combine_morphs, combine_shapes, compositions, decays, leaves
     from templfit.model.pdfs import table
 
     stated = {
@@ -32,7 +32,14 @@ def _pdf_rules() -> Mapping[str, PdfRule]:
         if cls.roofit and cls not in table.BUILT_IN
         for name in cls.roofit.stored_names
     }
-    return {**combine_shapes.RULES, **combine_morphs.RULES, **leaves.RULES, **compositions.RULES, **stated}
+    return {
+        **combine_shapes.RULES,
+        **combine_morphs.RULES,
+        **leaves.RULES,
+        **compositions.RULES,
+        **decays.RULES,
+        **stated,
+    }
 
 
 class Translator:
@@ -105,9 +112,9 @@ class Translator:
         raise _refusal([node])
 
     def _shape(self, node: Node) -> str:
-        from templfit.formats.rootgraph.shapes import shape_term
+        from templfit.formats.roofit.translation.leaves import shape
 
-        return shape_term(self.pdf(node), self.graph)
+        return shape(node, self.pdfs())
 
 
 def _refusal(nodes: list[Node]) -> InputError:
