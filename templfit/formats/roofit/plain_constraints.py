@@ -12,8 +12,6 @@ from templfit.model.measurements import Bounds, Setting
 _GAUSSIANS = ("RooGaussian", "SimpleGaussianConstraint")
 _UNCUT_SIGMAS = 8  # A range that ends this far from a measured value changes -2 ln L by under 1e-6 at a pull of 3.
 _POISSONS = ("RooPoisson", "SimplePoissonConstraint")
-# Writers give a global observable 4, 5 or 10 sigma to either side, without meaning to cut its Gaussian off.
-_UNCUT_SIGMAS = 3.999
 _UNCUT_DEVIATIONS = 12  # of a count, since the long tail of its distribution moves with the mean
 
 
@@ -71,16 +69,11 @@ class WaitingConstraints:
         return self._poissons(pdf) if pdf.root_class in _POISSONS else []
 
     def is_cut(self, plain: PlainConstraint) -> bool:
-        """Whether RooFit normalises it over so narrow a range of its global observable that this changes the fit."""
-        for node in map(plain.pdf.argument, ("x", "mean")):
-            if isinstance(node, Variable) and node.name in self._choice.global_observables:
-                low, high = node.range
-                if not 0 < high - low < math.inf:
-                    return False
-                if plain.kind == "poisson":
-                    return not holds_count(node.range, plain.measured)
-                return min(plain.measured - low, high - plain.measured) < _UNCUT_SIGMAS * plain.scale
-        return False
+        """Whether it is a Poisson pdf that RooFit normalises over a narrow range of its global observable."""
+        count = plain.pdf.argument("x")
+        if plain.kind != "poisson" or not isinstance(count, Variable) or self._may_be_parameter(count):
+            return False
+        return 0 < count.range[1] - count.range[0] < math.inf and not holds_count(count.range, plain.measured)
 
     def _gaussians(self, pdf: Node) -> list[PlainConstraint]:
         x, mean, sigma = map(pdf.argument, ("x", "mean", "sigma"))
