@@ -25,7 +25,7 @@ def read_rooworkspace(choice: Choice) -> Declaration:
         _read_graphs(reading, others)
     reading.constraints.add(reading.translator.constraints)
     cut = [] if readers else _cut_constraints(reading)  # A known structure has the constraints of its XML or its card.
-    _settle_plain_constraints(reading, cut)
+    _settle_plain_constraints(reading, cut, are_cut=not readers)
     correlations = _finish_parameters(reading, readers, cut)
 
     pois = [reading.root_name(node) for node in choice.pois]
@@ -78,7 +78,7 @@ def _cut_constraints(reading: Reading) -> list[Node]:
     return [item.pdf for item in plain if constraints.is_cut(item) and not reading.choice.is_constant(item.parameter)]
 
 
-def _settle_plain_constraints(reading: Reading, cut: list[Node]) -> None:
+def _settle_plain_constraints(reading: Reading, cut: list[Node], are_cut: bool) -> None:
     """Those of single parameters that have no constraint so far."""
     model = reading.model
     for pdf in reading.constraints:
