@@ -37,6 +37,7 @@ class Tape(NamedTuple):
     coefficients: Array  # by edge; 0 outside of sums
     slope_starts: Array  # by node, which has a slope in each argument behind it
     slope_arguments: Array  # by slope
+    places: Array  # of the nodes of the graph that it was made from
     results: Array  # the node of each formula
     result_slopes: Array  # the slope for each of the formulas' dependencies
 
@@ -44,7 +45,7 @@ class Tape(NamedTuple):
 class FamilyRoom(Protocol):
     """Sets the values, or adds the derivatives, of those among the formulas that are no part of the tape."""
 
-    def evaluate(self, arguments: Array, softness: float, values: Array) -> None: ...
+    def evaluate(self, arguments: Array, values: Array) -> None: ...
 
     def differentiate(self, slopes: Array) -> None: ...
 

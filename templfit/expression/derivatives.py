@@ -29,8 +29,8 @@ def _gamma(x: Plain, gamma: Plain) -> Derivatives:
 
 
 def _relative_exponential(x: Plain, _: Plain) -> Derivatives:
-    at = np.asarray(x)
-    return special.hyp1f1(2, 3, at) / 2, special.hyp1f1(3, 4, at) / 3
+    confluent: Callable[..., Plain] = special.hyp1f1
+    return confluent(2, 3, x) / 2, confluent(3, 4, x) / 3
 
 
 def _normal_quantile(_: Plain, z: Plain) -> Derivatives:

@@ -149,7 +149,7 @@ def _measure(problem: Problem, best: BestFit) -> _Goodness:
         squares = np.where(model.bins.gaussian, deviances, (counts - expected) ** 2 / expected)
     statistic = float(2 * best.found.value[0])
     if model.terms.centres:  # Only the yields are judged, as they are for toys.
-        statistic -= float(2 * model.terms.centres.evaluate(best.found.x, problem.data, 0.0).value[0])
+        statistic -= 2 * model.terms.centres.in_all(best.found.x, problem.data)
     constraints = max(statistic - float(deviances.sum()), 0.0)
     pearson = float(squares[used].sum()) + constraints
     channels = {name: bins for name, bins in model.channels.items() if used[bins].any()}

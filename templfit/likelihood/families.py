@@ -1,69 +1,116 @@
-"""Values that count as formulas but that Python computes, such as the shares of a pdf in the bins of a channel."""
+"""Values that count as formulas but are no part of the tape, such as the shares of a pdf in the bins of a channel."""
 
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from templfit.base.arrays import Array
-from templfit.engine.tables import Dependencies
+from templfit.base.arrays import Array, joined, starts_of
+from templfit.engine.compiled import FamilyTable
+from templfit.engine.tables import Dependencies, Tape
+from templfit.expression import Expression
 from templfit.expression.jets import Jet, Numeric, plain
+from templfit.likelihood.tape.programs import Program, table_of
+
+
+class Variant(NamedTuple):
+    """A family in the engine, for one choice. ``engine/loops/families.py`` explains the words."""
+
+    conditions: Mapping[int, int]  # the values of discrete parameters, by position
+    inputs: Sequence[Expression]
+    varying: int
+    values: Program
+    derivatives: Program
 
 
 class Family(Protocol):
     """Variables that are computed together, from the same parameters."""
 
-    slots: list[int]
+    size: int
+    variants: Sequence[Variant]
 
     @property
-    def index(self) -> Array:
-        """[arguments, slots]: their places among the parameters."""
+    def positions(self) -> Array:
+        """Of its arguments, among the parameters."""
 
-    def evaluate(self, x: Array, softness: float, derivatives: bool) -> Numeric:
-        """[N, slots], with derivatives in the arguments."""
+    def evaluate(self, x: Array, derivatives: bool) -> Numeric:
+        """[size] at one point, in Python, with derivatives in the arguments."""
 
     def folding(self) -> set[int]:
-        """The arguments in which it need not be monotonic."""
+        """The positions of those in which it need not be monotonic."""
+
+
+class PlacedFamily(NamedTuple):
+    family: Family
+    first_slot: int  # among the formulas
+    inputs: Sequence[Sequence[int]]  # the nodes of each variant's in the graph
+
+
+def family_table(placed: Sequence[PlacedFamily], tape: Tape, dependencies: Dependencies) -> FamilyTable:
+    families = [item.family for item in placed]
+    variants = [variant for family in families for variant in family.variants]
+    first_slots = np.array([item.first_slot for item in placed], int)
+    most_varying = np.array([max((item.varying for item in family.variants), default=0) for family in families])
+    sizes = np.array([family.size for family in families], int)
+    conditions = [condition for variant in variants for condition in variant.conditions.items()]
+    return FamilyTable(
+        programs=table_of([program for variant in variants for program in (variant.values, variant.derivatives)]),
+        families=len(families),
+        formula_count=len(tape.results),
+        dependency_count=len(dependencies.parameters),
+        first_slots=first_slots,
+        sizes=sizes,
+        first_slopes=dependencies.starts[first_slots],
+        placeholders=tape.results[first_slots],
+        variant_starts=starts_of([len(family.variants) for family in families]),
+        result_starts=starts_of(sizes * (most_varying + 1) * (most_varying + 2) // 2),
+        seen_starts=starts_of([max(map(len, item.inputs), default=0) for item in placed]),
+        condition_starts=starts_of([len(variant.conditions) for variant in variants]),
+        input_starts=starts_of([len(variant.inputs) for variant in variants]),
+        varying=np.array([variant.varying for variant in variants], int),
+        condition_nodes=np.searchsorted(tape.arguments, [position for position, _ in conditions]),
+        condition_values=np.array([value for _, value in conditions], float),
+        inputs=tape.places[joined([np.array(nodes, int) for item in placed for nodes in item.inputs], int)],
+    )
 
 
 class FamilyPoint:
-    """A family at the point evaluated last. It is not computed again while only other parameters move."""
+    """A family in Python, at the point evaluated last."""
 
-    def __init__(self, family: Family, size: int, arguments: Array, dependencies: Dependencies) -> None:
+    def __init__(self, placed: PlacedFamily, size: int, arguments: Array, dependencies: Dependencies) -> None:
         """``size`` counts all parameters, and ``arguments`` are those of all formulas."""
-        self._family = family
-        self._slots = np.array(family.slots)
-        self._positions = family.index[:, 0]
+        self._family = placed.family
+        self._slots = placed.first_slot + np.arange(placed.family.size)
+        self._positions = placed.family.positions
         self._columns = np.searchsorted(arguments, self._positions)
         self._width = len(arguments)
         ranks = np.unique(self._positions, return_inverse=True)[1]
         self._slope_places = dependencies.starts[self._slots] + ranks[:, None]
-        self._x = np.zeros((1, size))
-        self._softness = 0.0
-        self._key: tuple[bytes, float] | None = None
+        self._x = np.zeros(size)
+        self._key: bytes | None = None
         self._values = np.empty(len(self._slots))
         self._jet: Jet | None = None
 
-    def evaluate(self, arguments: Array, softness: float, values: Array) -> None:
+    def evaluate(self, arguments: Array, values: Array) -> None:
         used = arguments[self._columns]
-        key = (used.tobytes(), softness)
+        key = used.tobytes()
         if key != self._key:
             self._key = None  # in case it fails
             self._jet = None
-            self._x[0, self._positions] = used
-            self._softness = softness
-            self._values[:] = np.ravel(plain(self._family.evaluate(self._x, softness, False)))
+            self._x[self._positions] = used
+            self._values[:] = plain(self._family.evaluate(self._x, False))
             self._key = key
         values[self._slots] = self._values
 
     def _derivatives(self) -> Jet:
         if self._jet is None:
-            found = self._family.evaluate(self._x, self._softness, True)
+            found = self._family.evaluate(self._x, True)
             self._jet = found if isinstance(found, Jet) else Jet(found, {}, {})
         return self._jet
 
     def differentiate(self, slopes: Array) -> None:
         for k, slope in self._derivatives().first.items():
-            slopes[self._slope_places[k]] += np.ravel(slope)
+            slopes[self._slope_places[k]] += slope
 
     def bend(self, weights: Array, bending: Array) -> None:
         """The Hessian is ``bending`` plus its transpose."""

@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from templfit.base.arrays import Array, ranks
-from templfit.engine.compiled import FormulaPoint, Guard
+from templfit.engine.compiled import FamilyTable, FormulaPoint, Guard
 from templfit.engine.tables import Dependencies, FamilyRoom, Tape
 from templfit.expression import Expression
 from templfit.expression.courses import Courses, courses_of
 from templfit.likelihood.parameters import Names
 
 if TYPE_CHECKING:
-    from templfit.likelihood.families import Family
+    from templfit.likelihood.families import Family, PlacedFamily
     from templfit.likelihood.tape.foresight import Foresight
     from templfit.likelihood.tape.graph import Graph
 
 _NOTHING = np.zeros(0, np.intp)
 _START = np.zeros(1, np.intp)
+_NO_FORMULA = Expression(())
 _EMPTY_TAPE = Tape(
     arguments=_NOTHING,
     constants=np.zeros(0),
@@ -31,6 +32,7 @@ _EMPTY_TAPE = Tape(
     coefficients=np.zeros(0),
     slope_starts=_START,
     slope_arguments=_NOTHING,
+    places=_NOTHING,
     results=_NOTHING,
     result_slopes=_NOTHING,
 )
@@ -54,7 +56,7 @@ class Formulas:
         self.listed: list[Expression] = []
         self._results: list[int] = []  # their nodes in the graph
         self._slots: dict[Hashable, int] = {}
-        self._families: list[Family] = []
+        self._families: list[PlacedFamily] = []
 
     def __len__(self) -> int:
         return len(self._results)
@@ -76,13 +78,23 @@ class Formulas:
             self.listed.append(formula)
         return self._names.size + slot
 
-    def add_family(self, family: "Family", size: int) -> list[int]:
-        """The variables of ``size`` values that are no formulas of the grammar."""
-        family.slots = list(range(len(self), len(self) + size))
-        self._families.append(family)
-        self._results += [self._graph.placeholder(family.index[:, 0].tolist())] * size
-        self.listed += [Expression(())] * size
-        return [self._names.size + slot for slot in family.slots]
+    def add_family(self, family: "Family") -> Array:
+        """The variables of values that are no formulas of the grammar."""
+        from templfit.likelihood.families import PlacedFamily
+
+        inputs = [list(map(self._graph.add, variant.inputs)) for variant in family.variants]
+        self._families.append(PlacedFamily(family, len(self), inputs))
+        return self._unlisted(self._graph.placeholder(family.positions.tolist()), family.size)
+
+    def add_apart(self, formula: Expression) -> int:
+        """The variable of a formula that is no part of the yields, and so cannot make them turn back."""
+        return int(self._unlisted(self._graph.add(formula), 1)[0])
+
+    def _unlisted(self, node: int, count: int) -> Array:
+        first = self._names.size + len(self)
+        self._results += [node] * count
+        self.listed += [_NO_FORMULA] * count
+        return first + np.arange(count)
 
     @property
     def arguments(self) -> Array:
@@ -130,25 +142,34 @@ class Formulas:
 
     def point(self, guard: Guard, foresight: "Foresight | None" = None) -> FormulaPoint:
         """Room for one evaluation at a time."""
-        rooms: list[FamilyRoom] = []
+        point = FormulaPoint(foresight.tape if foresight else self._tape, guard)
         if self._families:
-            from templfit.likelihood.families import FamilyPoint  # It imports SciPy.
+            from templfit.likelihood.families import FamilyPoint
 
-            for family in self._families:
-                rooms.append(FamilyPoint(family, self._names.size, self._tape.arguments, self.dependencies))
-        return FormulaPoint(foresight.tape if foresight else self._tape, rooms, guard)
+            size = self._names.size
+            rooms: list[FamilyRoom] = [
+                FamilyPoint(placed, size, self._tape.arguments, self.dependencies) for placed in self._families
+            ]
+            point.use_families(self._family_table, rooms)
+        return point
+
+    @cached_property
+    def _family_table(self) -> FamilyTable:
+        from templfit.likelihood.families import family_table
+
+        return family_table(self._families, self._tape, self.dependencies)
 
     @cached_property
     def _courses(self) -> Courses:
-        return courses_of(self.listed, self._graph.named if self else {})
+        written = [formula for formula in self.listed if formula.steps]
+        return courses_of(written, self._graph.named if self else {})
 
     @cached_property
     def folding(self) -> Array:
         """The parameters that can give a formula the same value twice, and so the likelihood a second minimum."""
         found = set(map(self._names.position, self._courses.folding))
-        for family in self._families:
-            for k in family.folding():
-                found.update(family.index[k].tolist())
+        for placed in self._families:
+            found |= placed.family.folding()
         return np.array(sorted(found), int)
 
     @cached_property
@@ -162,7 +183,7 @@ class Formulas:
 
     def branches(self, x: Array) -> Array:
         """[N, switches]: for each comparison and rounding, a number that changes only where that jumps."""
-        return FormulaPoint(self._switch_tape, [], Guard()).values_at(x, 0.0)
+        return FormulaPoint(self._switch_tape, Guard()).values_at(x, 0.0)
 
     def values(self, x: Array, softness: float = 0.0) -> Array:
         """[N, formulas]"""

@@ -55,10 +55,10 @@ class Terms:
         lowering = Lowering(declared.declared, parameters)
         regions = lowering.regions(declared.channels)
         centres = None
-        if lowering.centre_samples:
+        if lowering.shortfalls:
             from templfit.likelihood.analytic.centres import CentreTerm
 
-            centres = CentreTerm(lowering.centre_samples, bins)
+            centres = CentreTerm(lowering.centre_samples, lowering.shortfalls, bins)
         events = None
         if declared.unbinned_channels:
             from templfit.likelihood.unbinned.term import EventTerm
@@ -88,14 +88,18 @@ class Terms:
 
     @cached_property
     def in_python(self) -> list[PythonTerm]:
-        return [term for term in (self.centres, self.events) if term]
+        centres = self.centres if self.centres and self.centres.in_python else None
+        return [term for term in (centres, self.events) if term]
 
     @cached_property
     def _is_fitted(self) -> Array:
         return self.binned.fitted[None].astype(float) if self.binned else np.zeros((1, 0))
 
     def room_for(self, data: Data) -> FitRoom:
-        return self.kernel.room_for(data, self._is_fitted)
+        room = self.kernel.room_for(data, self._is_fitted)
+        if self.centres:
+            room.total.use_shortfalls(self.centres.table, self.centres.weights(data))
+        return room
 
     def without(self, mask: Selection) -> Self:
         """The terms that fit all but ``mask``."""

@@ -61,6 +61,18 @@ class Code(IntEnum):
     RINT = 44
 
 
+class LaneCode(IntEnum):
+    """What else a step of a program over vectors can do."""
+
+    SCALE = 50  # a vector times a number
+    SHIFT = 51  # a vector plus a number
+    FILL = 52  # a number in every lane
+    FOLD = 53  # the sum of the rows of a matrix; the number of rows stands for the second operand
+    MOMENT = 54  # the integral of t^b exp(a t) from 0 to 1
+    STORE = 55  # among the results
+    REQUIRE = 56  # that a number is not 0
+
+
 # The places of a node's second derivatives in its operands a, b and c. That in c twice comes last.
 BEND_AA = 0
 BEND_AB = 1

@@ -11,6 +11,8 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.engine.loops.callbacks import Guard
 from templfit.engine.loops.codes import BEND_AB, BENDS_PER_OPERAND, Code
+from templfit.engine.loops.families import Families, FamilyTable
+from templfit.engine.loops.gradients import Gradients, times
 from templfit.engine.loops.piecewise import piecewise_value
 from templfit.engine.loops.smooth import differentiate_binary, differentiate_unary, is_logarithm, smooth_value
 from templfit.engine.loops.vectors import Owner, fill, row_of
@@ -25,7 +27,8 @@ class FormulaPoint(Owner):
     """One thread's room to evaluate a ``Tape``, whose names it shares."""
 
     _tape: "Tape"
-    _families: "list[FamilyRoom]"
+    _gradients: Gradients
+    _families: Families
     _has_families: bool
     _guard: Guard
     _argument_count: int
@@ -40,8 +43,6 @@ class FormulaPoint(Owner):
     _run_codes: Index
     _edge_starts: Index
     _operands: Index
-    _slope_starts: Index
-    _slope_arguments: Index
     _results: Index
     _result_slopes: Index
 
@@ -49,15 +50,13 @@ class FormulaPoint(Owner):
     _weights: Vector  # by node: the derivative of the weighted sum of formulas in it
     _partials: Vector  # by edge: the derivative of the node in the operand
     _bends: Vector  # the second derivatives of each node in its operands
-    _slopes: Vector  # of the nodes in the arguments
     _gathered: Vector  # by argument: the slopes of the node at hand, and otherwise 0
     _has_slopes: bool
 
-    def __init__(self, tape: "Tape", families: "list[FamilyRoom]", guard: Guard) -> None:
+    def __init__(self, tape: "Tape", guard: Guard) -> None:
         super().__init__()
         self._tape = tape
-        self._families = families
-        self._has_families = len(families) > 0
+        self._gradients = Gradients(tape)
         self._guard = guard
         self._argument_count = len(tape.arguments)
         self._run_count = len(tape.run_codes)
@@ -71,8 +70,6 @@ class FormulaPoint(Owner):
         self._run_codes = self.keep_index(tape.run_codes)
         self._edge_starts = self.keep_index(tape.edge_starts)
         self._operands = self.keep_index(tape.operands)
-        self._slope_starts = self.keep_index(tape.slope_starts)
-        self._slope_arguments = self.keep_index(tape.slope_arguments)
         self._results = self.keep_index(tape.results)
         self._result_slopes = self.keep_index(tape.result_slopes)
 
@@ -80,9 +77,11 @@ class FormulaPoint(Owner):
         self._weights = self.zeros(self._node_count)
         self._partials = self.keep(tape.coefficients.copy())
         self._bends = self.zeros(BENDS_PER_OPERAND * self._edge_count)
-        self._slopes = self.zeros(len(tape.slope_arguments))
         self._gathered = self.zeros(self._argument_count)
-        fill(self._slopes, 1.0, self._argument_count)
+
+    def use_families(self, table: FamilyTable, rooms: "list[FamilyRoom]") -> None:
+        self._families = Families(table, rooms, self._gradients, self._guard)
+        self._has_families = True
 
     @native
     def evaluate(self, x: Vector, softness: float, values: Vector) -> None:
@@ -91,7 +90,7 @@ class FormulaPoint(Owner):
         for k in range(self._formula_count):
             values[k] = self._values[self._results[k]]
         if self._has_families:
-            self._evaluate_families(softness, values)
+            self._families.evaluate(self._values, values)
 
     @native
     def differentiate(self, slopes: Vector) -> None:
@@ -102,9 +101,9 @@ class FormulaPoint(Owner):
             self._set_slopes()
             self._has_slopes = True
         for k in range(self._dependency_count):
-            slopes[k] = self._slopes[self._result_slopes[k]]
+            slopes[k] = self._gradients.slopes[self._result_slopes[k]]
         if self._has_families:
-            self._differentiate_families(slopes)
+            self._families.differentiate(slopes)
 
     @native
     def bend(self, weights: Vector, bending: Vector) -> None:
@@ -115,12 +114,12 @@ class FormulaPoint(Owner):
             self._weights[self._results[k]] += weights[k]
         # Until the end, the Hessian is ``bending`` plus its transpose.
         fill(bending, 0.0, size * size)
+        if self._has_families:
+            self._families.bend(weights, self._weights, bending)
         for run in range(self._run_count - 1, -1, -1):
             self._pass_weights(run)
             if self._run_codes[run] != Code.SUM:
                 self._add_bends(run, bending)
-        if self._has_families:
-            self._bend_families(weights, bending)
         for i in range(size):
             for j in range(i + 1):
                 total = bending[i * size + j] + bending[j * size + i]
@@ -255,15 +254,18 @@ class FormulaPoint(Owner):
 
     @native
     def _set_slopes(self) -> None:
+        starts = self._gradients.starts
+        arguments = self._gradients.arguments
+        slopes = self._gradients.slopes
         for node in range(self._run_starts[0], self._node_count):
             for edge in range(self._edge_starts[node], self._edge_starts[node + 1]):
                 operand = self._operands[edge]
                 partial = self._partials[edge]
-                for k in range(self._slope_starts[operand], self._slope_starts[operand + 1]):
-                    self._gathered[self._slope_arguments[k]] += _times(partial, self._slopes[k])
-            for k in range(self._slope_starts[node], self._slope_starts[node + 1]):
-                argument = self._slope_arguments[k]
-                self._slopes[k] = self._gathered[argument]
+                for k in range(starts[operand], starts[operand + 1]):
+                    self._gathered[arguments[k]] += times(partial, slopes[k])
+            for k in range(starts[node], starts[node + 1]):
+                argument = arguments[k]
+                slopes[k] = self._gathered[argument]
                 self._gathered[argument] = 0.0
 
     @native
@@ -271,7 +273,7 @@ class FormulaPoint(Owner):
         for node in range(self._run_starts[run], self._run_starts[run + 1]):
             weight = self._weights[node]
             for edge in range(self._edge_starts[node], self._edge_starts[node + 1]):
-                self._weights[self._operands[edge]] += _times(weight, self._partials[edge])
+                self._weights[self._operands[edge]] += times(weight, self._partials[edge])
 
     @native
     def _add_bends(self, run: int, bending: Vector) -> None:
@@ -282,20 +284,11 @@ class FormulaPoint(Owner):
             place = BENDS_PER_OPERAND * first
             for left in range(first, self._edge_starts[node + 1]):
                 for right in range(first, left + 1):
-                    bend = _times(self._weights[node], self._bends[place])
+                    bend = times(self._weights[node], self._bends[place])
                     place += 1
                     if bend != 0:
                         share = bend / 2 if left == right else bend
-                        self._add_outer(share, self._operands[left], scale, self._operands[right], bending)
-
-    @native
-    def _add_outer(self, left_factor: float, left: int, right_factor: float, right: int, bending: Vector) -> None:
-        """Adds the outer product of the scaled slopes of two nodes."""
-        for i in range(self._slope_starts[left], self._slope_starts[left + 1]):
-            row = self._slope_arguments[i] * self._argument_count
-            factor = _times(left_factor, self._slopes[i])
-            for j in range(self._slope_starts[right], self._slope_starts[right + 1]):
-                bending[row + self._slope_arguments[j]] += _times(factor, right_factor * self._slopes[j])
+                        self._gradients.add_outer(share, self._operands[left], scale, self._operands[right], bending)
 
     @calls_python
     def _evaluate_special(self, run: int) -> None:
@@ -310,34 +303,6 @@ class FormulaPoint(Owner):
         partials = as_array(self._partials, self._edge_count)
         bends = as_array(self._bends, BENDS_PER_OPERAND * self._edge_count)
         self._guard.call(self._tape.specials[run].differentiate, (values, partials, bends))
-
-    @calls_python
-    def _evaluate_families(self, softness: float, values: Vector) -> None:
-        given = (as_array(self._values, self._argument_count), softness, as_array(values, self._formula_count))
-        for family in self._families:
-            if isnan(self._guard.call(family.evaluate, given)):
-                fill(values, nan, self._formula_count)
-
-    @calls_python
-    def _differentiate_families(self, slopes: Vector) -> None:
-        for family in self._families:
-            self._guard.call(family.differentiate, (as_array(slopes, self._dependency_count),))
-
-    @calls_python
-    def _bend_families(self, weights: Vector, bending: Vector) -> None:
-        size = self._argument_count
-        given = (as_array(weights, self._formula_count), as_array(bending, size * size))
-        for family in self._families:
-            self._guard.call(family.bend, given)
-
-
-@native
-def _times(a: float, b: float) -> float:
-    """What has no effect must not spoil the derivatives, though it may have no value, as in a branch not taken."""
-    product = a * b
-    if isnan(product) and (a == 0 or b == 0):
-        return 0.0
-    return product
 
 
 def constant_node(code: int, a: float, b: float = 0.0, c: float = 0.0) -> float:

@@ -14,6 +14,7 @@ from templfit.engine.loops.objective import HESSIAN, NO_MATRIX, STEERING, Object
 from templfit.engine.loops.pattern import Hessian, Pattern
 from templfit.engine.loops.prediction import Prediction
 from templfit.engine.loops.priors import Priors
+from templfit.engine.loops.shortfalls import Shortfalls
 from templfit.engine.loops.slopes import Slopes
 from templfit.engine.loops.vectors import Rows, copy, fill
 from templfit.engine.native import Vector, native
@@ -36,6 +37,10 @@ class Total(Objective):
 
     _formulas: FormulaPoint
     _formula_count: int
+    _shortfalls: Shortfalls
+    _has_shortfalls: bool
+    _shortfall_rows: Rows
+    _shortfall_weights: Vector
     _low_rank: LowRank
     _uses_low_rank: bool
     _has_predicted: bool
@@ -73,6 +78,13 @@ class Total(Objective):
         self._count_rows = Rows(counts, len(counts), bins)
         self._auxiliary_rows = Rows(auxiliary, len(counts), self.size)
         self._fitted = Rows(is_fitted, 1, bins)
+        self._has_shortfalls = False
+
+    def use_shortfalls(self, shortfalls: Shortfalls, weights: Array) -> None:
+        """For the data in use, with a row of weights for each set."""
+        self._shortfalls = shortfalls
+        self._shortfall_rows = Rows(weights, self._data_sets, shortfalls.count)
+        self._has_shortfalls = True
 
     def check_rows(self, count: int) -> None:
         if self._data_sets != count and self._data_sets != 1:
@@ -82,6 +94,8 @@ class Total(Objective):
     def choose(self, row: int) -> None:
         self.counts.choose(self._count_rows.at(row), self._fitted.at(0))
         self.auxiliary = self._auxiliary_rows.at(row)
+        if self._has_shortfalls:
+            self._shortfall_weights = self._shortfall_rows.at(row)
 
     @native
     def predict(self, x: Vector, softness: float) -> None:
@@ -107,7 +121,10 @@ class Total(Objective):
     def evaluate(self, x: Vector, softness: float) -> float:
         self.predict(x, softness)
         self._prior_value = self.priors.value(x, self.auxiliary, softness)
-        return allowed_or_infinite(self._prior_value + self.counts.value())
+        value = self._prior_value + self.counts.value()
+        if self._has_shortfalls:
+            value += self._shortfalls.value(self._shortfall_weights, self.prediction.variables[self.size :])
+        return allowed_or_infinite(value)
 
     @native
     def differentiate(self, matrix: int) -> None:
@@ -143,6 +160,9 @@ class Total(Objective):
         if self._formula_count and is_exact:
             self.slopes.add_layer_gradients(self._by_variable, False)
             self._formulas.bend(self._by_variable[self.size :], self.hessian.formula_bending)
+            if self._has_shortfalls:
+                slopes = self.slopes.formula_slopes
+                self._shortfalls.add_bends(self._shortfall_weights, slopes, self.hessian.formula_bending)
         else:
             fill(self.hessian.formula_bending, 0.0, self.pattern.argument_count * self.pattern.argument_count)
 
@@ -152,6 +172,8 @@ class Total(Objective):
         softness = self.prediction.softness
         self.priors.differentiate(x, self.auxiliary, softness, is_exact, self._by_variable, self.hessian.extra)
         fill(self._by_variable[self.size :], 0.0, self._formula_count)
+        if self._has_shortfalls:
+            self._shortfalls.add_slopes(self._shortfall_weights, x[self.size :], self._by_variable[self.size :])
         self.counts.differentiate(is_exact)
         if self._formula_count:
             self._formulas.differentiate(self.slopes.formula_slopes)

@@ -3,6 +3,8 @@
 RooFit has N - sum(n ln yield), with the exact number of events N, where the bins have sum(yield - n ln yield).
 Yields from the centres do not add up to N, so this term is what they lack. Simulated counts are drawn from these very
 yields, so for them the Poisson likelihood is the true one, and the term is 0.
+
+The engine evaluates it for channels that are fitted whole. Python does for those of which some bins are left out.
 """
 
 import copy
@@ -12,6 +14,7 @@ from typing import Self
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.engine.compiled import Shortfalls
 from templfit.expression import Expression
 from templfit.expression.jets import Jet, Numeric, plain
 from templfit.likelihood.analytic.bins import PdfBins
@@ -30,6 +33,7 @@ class CentreSample:
 
     def __init__(self, shares: PdfBins, scale: Expression, declared: Declared, parameters: Parameters) -> None:
         self.shares = shares
+        self.scale = scale
         self._scale = scale.linked(declared.formulas)
         in_scale = {name: parameters.position(name) for name in self._scale.names}
         positions = list(dict.fromkeys([*shares.compiled.positions.tolist(), *in_scale.values()]))
@@ -43,10 +47,11 @@ class CentreSample:
 
 
 class CentreTerm(PythonTerm):
-    def __init__(self, samples: Sequence[CentreSample], bins: Bins) -> None:
+    def __init__(self, samples: Sequence[CentreSample], table: Shortfalls, bins: Bins) -> None:
         self.samples = samples
+        self.table = table
         self._bins = bins
-        self._counted = ~bins.gaussian  # the Poisson bins that are fitted
+        self._count(~bins.gaussian)
         self.footprints = [sample.footprint for sample in samples]
         self.edge_finders = [
             CentreEdges(shares.compiled, shares.centres, bins.channels[shares.channel])
@@ -54,17 +59,32 @@ class CentreTerm(PythonTerm):
             if shares.compiled.movers.size
         ]
 
-    def shortfalls(self, sample: CentreSample, x: Array, data: Data, order: int) -> Iterator[tuple[int, Numeric]]:
-        """For each row of a batch that has real data. A single point or data set stands for any number."""
-        counted = self._counted[self._bins.channels[sample.shares.channel]]
+    def _count(self, counted: Array) -> None:
+        """These are the Poisson bins that are fitted."""
+        self._counted = [counted[self._bins.channels[sample.shares.channel]] for sample in self.samples]
+        self._in_engine = np.array([flags.all() for flags in self._counted])
+        self.in_python = [k for k, flags in enumerate(self._counted) if flags.any() and not flags.all()]
+
+    def weights(self, data: Data) -> Array:
+        """[sets, samples], for the engine."""
+        return np.outer(~data.are_simulated, self._in_engine).astype(float)
+
+    def in_all(self, x: Array, data: Data) -> float:
+        """The whole term, at one point and for one data set."""
+        parts = [self.shortfalls(number, x, data, 0) for number in range(len(self.samples))]
+        return float(sum(plain(shortfall) for part in parts for _, shortfall in part))
+
+    def shortfalls(self, number: int, x: Array, data: Data, order: int) -> Iterator[tuple[int, Numeric]]:
+        """Of one sample, in each row that has real data. A single point or data set stands for any number."""
+        counted = self._counted[number]
         if counted.any():
             are_real = np.broadcast_to(~data.are_simulated, max(len(x), len(data)))
             for row in np.flatnonzero(are_real).tolist():
-                yield row, sample.shortfall(x[row % len(x)], order, counted)
+                yield row, self.samples[number].shortfall(x[row % len(x)], order, counted)
 
     def without(self, mask: Selection) -> Self:
         other = copy.copy(self)
-        other._counted = ~self._bins.gaussian & ~mask.bins
+        other._count(~self._bins.gaussian & ~mask.bins)
         return other
 
     def evaluate(self, x: Array, data: Data, softness: float) -> "CentrePoint":
@@ -94,17 +114,18 @@ class CentrePoint(TermPoint):
         self._x = x
         self._data = data
         self.value = np.zeros(max(len(x), len(data)))
-        for sample in term.samples:
-            for row, shortfall in term.shortfalls(sample, x, data, 0):
+        for number in term.in_python:
+            for row, shortfall in term.shortfalls(number, x, data, 0):
                 self.value[row] += plain(shortfall)
 
     def add_derivatives(self, total: Derivatives) -> None:
         """The term does not depend on the counts, so it adds nothing to the Fisher matrix."""
         order = 2 if total.exact else 1
-        for sample in self._term.samples:
+        for number, sample in enumerate(self._term.samples):
             positions = sample.footprint
             matrix = np.zeros((len(self.value), len(positions), len(positions)))
-            for row, shortfall in self._term.shortfalls(sample, self._x, self._data, order):
+            rows = self._term.shortfalls(number, self._x, self._data, order) if number in self._term.in_python else ()
+            for row, shortfall in rows:
                 total.gradient[row, positions] += gradient_of(shortfall, len(positions))
                 matrix[row] = hessian_of(shortfall, len(positions))
             total.blocks.append(matrix)

@@ -9,6 +9,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, located
+from templfit.engine.compiled import Shortfalls
 from templfit.expression import Expression, parse, quote
 from templfit.likelihood.binned.curves import NO_CURVE, PARABOLA, SMOOTH_ABS, radius_of
 from templfit.likelihood.binned.rows import NO_PARAMETER, Factors, Region, Row, Shifts, free_factors
@@ -45,6 +46,9 @@ class Lowering:
         self.edge_finders: list[EdgeFinder] = []
         self.pdf_samples: list[PdfBins] = []  # those whose shapes have parameters
         self.centre_samples: list[CentreSample] = []
+        self.shortfalls: Shortfalls | None = None  # of those
+        self._lacks: list[int] = []
+        self.arguments = self.formulas.arguments  # of the formulas in the yields
         self._index = dict(parameters.starts)  # by name; named formulas join it when they are first used
 
     def regions(self, channels: Sequence[Channel]) -> list[Region]:
@@ -64,6 +68,9 @@ class Lowering:
         for region in regions:
             for row in region.rows:
                 self._separate_repeats(row)
+        self.arguments = self.formulas.arguments
+        if self.centre_samples:
+            self.shortfalls = self._shortfalls()
         return regions
 
     def _variable(self, name: str) -> int:
@@ -124,14 +131,31 @@ class Lowering:
         row.nominal = np.full(channel.bins, float(sample.data[0]))
         if integrals.compiled.movers.size and not integrals.at_centres:
             self.edge_finders.append(BinEdges(integrals.compiled, integrals.edges))
+        if integrals.positions.size:
+            self.pdf_samples.append(integrals)
+            variables = self.formulas.add_family(integrals)
+            row.bin_variables.append(variables[: channel.bins])
+        else:
+            row.nominal *= integrals.at_start[: channel.bins]
         if integrals.at_centres:
             scale = scale_of(float(sample.data[0]), sample.effects(channel.bins))
             self.centre_samples.append(CentreSample(integrals, scale, self.declared, self.parameters))
-        if integrals.index.size:
-            self.pdf_samples.append(integrals)
-            row.bin_variables.append(np.array(self.formulas.add_family(integrals, channel.bins)))
-        else:
-            row.nominal *= np.ravel(integrals.at_start)
+            if integrals.positions.size:
+                self._lacks.append(int(variables[-1]))
+            else:
+                self._lacks.append(self.formulas.add_apart(Expression((("number", integrals.at_start.item(-1)),))))
+
+    def _shortfalls(self) -> Shortfalls:
+        formulas = self.formulas
+        scales = [formulas.add_apart(sample.scale) for sample in self.centre_samples]
+        return Shortfalls(
+            count=len(scales),
+            scales=np.array(scales) - self.parameters.size,
+            lacks=np.array(self._lacks) - self.parameters.size,
+            dependency_starts=formulas.dependencies.starts,
+            dependency_arguments=np.searchsorted(formulas.arguments, formulas.dependencies.parameters),
+            argument_count=len(formulas.arguments),
+        )
 
     def _add_norms(self, row: Row, norms: NormVariations) -> None:
         variables = self._variables(norms.names)

@@ -59,7 +59,7 @@ class BinnedTerm(Term):
             tabulation.curved, FarStarts(parameters, constraints, tabulation.curved, poi_positions)
         )
         hunted = [position for sample in self.pdf_samples for peak in sample.peaks for position in peak.positions]
-        candidates = may_turn(kernel, parameters, constraints, poi_positions, hunted)
+        candidates = may_turn(kernel, lowering.arguments, parameters, constraints, poi_positions, hunted)
         self.sweeps = plan_sweeps(candidates, kernel, parameters, constraints)
 
     def without(self, mask: Selection) -> Self:

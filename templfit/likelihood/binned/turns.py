@@ -13,10 +13,17 @@ from templfit.model.parameters import FREE
 
 
 def may_turn(
-    kernel: Kernel, parameters: Parameters, constraints: Constraints, pois: Array, hunted: Sequence[int]
+    kernel: Kernel,
+    arguments: Array,
+    parameters: Parameters,
+    constraints: Constraints,
+    pois: Array,
+    hunted: Sequence[int],
 ) -> Array:
-    """The parameters in a formula that can turn back, or whose several effects can cancel."""
-    arguments = kernel.formulas.arguments
+    """The parameters in a formula that can turn back, or whose several effects can cancel.
+
+    ``arguments`` are those of the formulas in the yields.
+    """
     curved = kernel.tables.grid.curved
     unconstrained: Array = curved[constraints.widths[curved] == np.inf]
     if not arguments.size:

@@ -55,7 +55,7 @@ class Foresight:
         runs = {k: _ForeseenRun(run) for k, run in sorted(tape.specials.items()) if isinstance(run, SpecialRun)}
         self.tape = tape._replace(specials=runs)
         self._runs = list(runs.values())
-        self._scout = FormulaPoint(self.tape, [], Guard())
+        self._scout = FormulaPoint(self.tape, Guard())
 
     def look_ahead(self, x: Array) -> None:
         """The operands of a run may come from those before it, so each takes a pass over the points."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from templfit.base.arrays import Array
+from templfit.base.arrays import Array, starts_of
 from templfit.engine.loops.codes import Code
 from templfit.engine.tables import Tape
 from templfit.likelihood.tape.graph import Graph
@@ -49,6 +49,7 @@ def tape_of(graph: Graph, results: Sequence[int]) -> Tape:
     behind = _arguments_behind(graph, inputs[: len(arguments)])
     slope_starts = _starts(behind[number] for number in order)
     result_nodes = places[list(results)]
+    counts = np.diff(slope_starts)[result_nodes]
     return Tape(
         arguments=np.array(arguments, np.intp),
         constants=constants,
@@ -60,8 +61,9 @@ def tape_of(graph: Graph, results: Sequence[int]) -> Tape:
         coefficients=coefficients,
         slope_starts=slope_starts,
         slope_arguments=_flat(behind[number] for number in order),
+        places=places,
         results=result_nodes,
-        result_slopes=_flat(map(range, slope_starts[result_nodes].tolist(), slope_starts[result_nodes + 1].tolist())),
+        result_slopes=np.arange(counts.sum()) + (slope_starts[result_nodes] - starts_of(counts)[:-1]).repeat(counts),
     )
 
 

@@ -19,7 +19,7 @@ from templfit.model.pdfs.declarable import Declarable
 from templfit.model.pdfs.edges import integrate_following_edges
 from templfit.model.pdfs.node import PdfNode, require, shared_parts
 from templfit.model.pdfs.sampling import draw
-from templfit.model.pdfs.scope import Box, Ends, Ranges, Scope, part_of, without
+from templfit.model.pdfs.scope import INTEGRATOR, Box, Ends, Ranges, Scope, part_of, without
 from templfit.model.pdfs.switches import Motion, Switch, switches_in
 from templfit.model.pdfs.terms import Argument, Linker, Names, Term, functions_behind, merged_variables
 from templfit.model.pdfs.variables import Category, Listing, Observable, Parameter
@@ -182,6 +182,9 @@ class Pdf(PdfNode, Declarable):
             return self.raw(scope)
         if (closed := self.closed_form(scope, box)) is not None:
             return closed
+        if integrator := scope.known.get(INTEGRATOR):
+            integral: Numeric = integrator(self, scope, box)
+            return integral
         name = self._outermost(scope, box)
         inner_integral = partial(self._raw_integral, box=without(box, name))
         return integrate_following_edges(self, inner_integral, scope.beyond(box), name, box[name])

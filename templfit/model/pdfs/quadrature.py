@@ -49,8 +49,8 @@ def _lobatto_rule(order: int) -> tuple[Array, Array]:
     return (nodes * (1 - 1e-10) + 1) / 2, 1 / (order * (order - 1) * legendre.legval(nodes, last) ** 2)
 
 
-_GAUSS = gauss_rule(_ORDER)
-_LOBATTO = _lobatto_rule(9)
+GAUSS = gauss_rule(_ORDER)
+LOBATTO = _lobatto_rule(9)
 
 
 def leading(scope: Scope, values: Array) -> Array:
@@ -139,7 +139,7 @@ class _Splitter:
     name: str
     tolerance: float
 
-    def integrals(self, starts: Array, ends: Array, rule: tuple[Array, Array] = _GAUSS) -> Array:
+    def integrals(self, starts: Array, ends: Array, rule: tuple[Array, Array] = GAUSS) -> Array:
         """[panels, points of the scope]"""
         panel_ends = leading(self.scope, starts), leading(self.scope, ends)
         parts = np.asarray(_by_panel(self.function, self.scope, self.name, *panel_ends, rule))
@@ -160,7 +160,7 @@ class _Splitter:
         sizes = []
         for rounds_left in reversed(range(rounds)):
             fine = self.integrals(starts, ends)
-            crude = self.integrals(starts, ends, _LOBATTO)
+            crude = self.integrals(starts, ends, LOBATTO)
             sizes.append(np.abs(fine))
             total = settled + sizes[-1].sum(axis=0)
             errors = (np.abs(fine - crude) / (total + 1e-9 * total.max() + 1e-300)).max(axis=1)
@@ -254,13 +254,13 @@ def integrate(function: Integrand, scope: Scope, name: str, ends: Ends, hints: A
         total = _over_many_ranges(function, scope, name, found, low, high)
     for core in found.cores:
         starts, stops = (leading(scope, side) for side in core.next_panels())
-        nearby = _by_panel(function, scope, name, starts, stops, _GAUSS)
+        nearby = _by_panel(function, scope, name, starts, stops, GAUSS)
         total = total + core.integral(linear(itemgetter(0), nearby), linear(itemgetter(1), nearby), low, high)
     return total if found.accurate else total * np.nan
 
 
 def _outside_cores(function: Integrand, scope: Scope, name: str, found: Mesh, cuts: Array) -> Numeric:
-    parts = _by_panel(function, scope, name, cuts[:-1], cuts[1:], _GAUSS)
+    parts = _by_panel(function, scope, name, cuts[:-1], cuts[1:], GAUSS)
     return fn.where(found.is_core(cuts[:-1], cuts[1:]), 0.0, parts) if found.cores else parts
 
 

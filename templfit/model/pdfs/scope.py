@@ -17,6 +17,8 @@ Ends = tuple[Plain, Plain]
 Box = Mapping[str, Ends]  # between which observables are integrated
 Ranges = Mapping[str, Sequence[Span]]  # by observable
 
+INTEGRATOR = "integrator"  # the key of what a scope knows, if it has its own way to integrate a pdf numerically
+
 Result = TypeVar("Result")
 
 

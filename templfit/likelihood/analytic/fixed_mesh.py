@@ -1,0 +1,89 @@
+"""Numerical integrals in a trace. They keep the panels of the initial values, and require that these stay accurate."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.expression.jets import Jet, Numeric, linear
+from templfit.likelihood.tape.tracing import Trace, Traced, UntraceableError
+from templfit.model.pdfs.pdf import Pdf
+from templfit.model.pdfs.quadrature import GAUSS, LOBATTO, TOLERANCE, mesh
+from templfit.model.pdfs.scope import Box, Scope
+
+_LEAST_PANELS = 16  # more than the initial values need, since a fit may make the shape steeper
+_MOST_NODES = 200_000
+# A peak that the panels could miss mostly lies at a parameter. It shows as a bend over this part of the range,
+_PROBE_STEP = 1e-3
+_PROBE_BEND = 0.01  # of more than this part of the density.
+
+
+class FixedMesh:
+    def __init__(self, trace: Trace, start: Scope, plain: Scope, moving: Sequence[Any]) -> None:
+        """``start`` has numbers, and ``plain`` traced values without derivatives. A fit changes the ``moving`` ones."""
+        self._trace = trace
+        self._start = start
+        self._plain = plain
+        self._moving: Sequence[Traced] = moving
+
+    def integral(self, pdf: Pdf, scope: Scope, box: Box) -> Numeric:
+        """Of ``raw``, over one range or many."""
+        name = min(box)
+        if len(pdf.observables) > 1 or scope.observables[name].states or pdf.motion.movers or pdf.motion.is_slanted:
+            raise UntraceableError("an integral with conditions or moving edges")
+        low, high = np.broadcast_arrays(*map(np.atleast_1d, box[name]))
+        cuts = self._cuts(pdf, name, low, high)
+        parts = self._by_panel(pdf, scope, name, cuts, GAUSS)
+        fine: Any = parts.value if isinstance(parts, Jet) else parts
+        errors = abs(fine - self._by_panel(pdf, self._plain, name, cuts, LOBATTO))
+        if isinstance(errors, Traced):
+            sizes = self._trace.folded(abs(fine), len(low))
+            self._require(self._trace.folded(errors, len(low)) <= sizes * (TOLERANCE * len(cuts)))
+            self._require_no_hidden_peak(pdf, name)
+        return linear(lambda values: self._summed(values, len(low)), parts)
+
+    def _cuts(self, pdf: Pdf, name: str, low: Array, high: Array) -> Array:
+        """[panels + 1, ranges]. A range with fewer panels than others has empty ones."""
+        start = self._start
+        span = low.min(), high.max()
+        found = mesh(pdf.raw, start, name, span, pdf.hints(start, name), least=_LEAST_PANELS)
+        if not found.accurate or found.cores:
+            raise UntraceableError("an integral around a pole")
+        first = np.searchsorted(found.edges, low, "right") - 1
+        panels = (np.searchsorted(found.edges, high) - first).max()
+        if panels * len(low) * len(GAUSS[0]) > _MOST_NODES:
+            raise UntraceableError("an integral with very many panels")
+        cuts: Array = found.edges.take(first + np.arange(panels + 1)[:, None], mode="clip").clip(low, high)
+        return cuts
+
+    def _by_panel(self, pdf: Pdf, scope: Scope, name: str, cuts: Array, rule: tuple[Array, Array]) -> Numeric:
+        """[panels, ranges], laid end to end."""
+        nodes, weights = rule
+        widths = np.diff(cuts, axis=0).ravel()
+        points = cuts[:-1].ravel() + np.outer(nodes, widths)
+        weighted = pdf.raw(scope.alone().at({name: points.ravel()})) * np.outer(weights, widths).ravel()
+        return linear(lambda values: self._summed(values, len(widths)), weighted)
+
+    def _summed(self, values: Any, lanes: int) -> Any:
+        if isinstance(values, Traced):
+            return self._trace.folded(values, lanes)
+        return values.sum() if lanes == 1 else values.reshape(-1, lanes).sum(axis=0)
+
+    def _require_no_hidden_peak(self, pdf: Pdf, name: str) -> None:
+        low, high = self._start.span(name)
+        step = _PROBE_STEP * (high - low)
+        for place in self._moving:
+            is_inside = (place > low + step) & (place < high - step)
+            if not is_inside.value:
+                self._require(~is_inside)
+                continue
+            around = np.clip(place, low + step, high - step) + np.array([-step, 0.0, step])
+            densities = pdf.raw(self._plain.at({name: around}))
+            bend = self._trace.folded(densities * np.array([-0.5, 1.0, -0.5]))
+            self._require(abs(bend) <= abs(self._trace.folded(densities * np.array([0.0, _PROBE_BEND, 0.0]))))
+
+    @staticmethod
+    def _require(condition: Traced) -> None:
+        if not condition.all():
+            raise UntraceableError("the panels are too coarse at the initial values")
