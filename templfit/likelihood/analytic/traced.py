@@ -25,7 +25,7 @@ from templfit.model.pdfs.terms import Term
 
 _MOST_VARIANTS = 64
 # What NumPy code raises if it uses a value in a way that only true arrays allow.
-_REFUSALS = (UntraceableError, InputError, TypeError, AttributeError, ValueError)
+_REFUSALS = (UntraceableError, InputError, TypeError, AttributeError, ValueError, LookupError)
 
 
 class Piece(NamedTuple):
