@@ -9,6 +9,7 @@ from templfit.engine.loops.cuts import Cuts as Cuts
 from templfit.engine.loops.dense import LARGE_MATRIX as LARGE_MATRIX
 from templfit.engine.loops.dips import Dips as Dips
 from templfit.engine.loops.elimination import Elimination as Elimination
+from templfit.engine.loops.families import FamilyTable as FamilyTable
 from templfit.engine.loops.fits import descend_rows as descend_rows
 from templfit.engine.loops.fits import step_rows as step_rows
 from templfit.engine.loops.formulas import FormulaPoint as FormulaPoint
@@ -18,6 +19,8 @@ from templfit.engine.loops.frames import Mixture as Mixture
 from templfit.engine.loops.frames import glide_rows as glide_rows
 from templfit.engine.loops.inverse import Inverse as Inverse
 from templfit.engine.loops.inverse import inverse_of as inverse_of
+from templfit.engine.loops.lanes import STEP_FIELDS as STEP_FIELDS
+from templfit.engine.loops.lanes import Programs as Programs
 from templfit.engine.loops.objective import Callback as Callback
 from templfit.engine.loops.objective import Objective as Objective
 from templfit.engine.loops.pattern import Hessian as Hessian
@@ -36,6 +39,7 @@ from templfit.engine.loops.screen import IS_IN_DOUBT as IS_IN_DOUBT
 from templfit.engine.loops.screen import IS_POOR as IS_POOR
 from templfit.engine.loops.screen import WAS_SCREENED as WAS_SCREENED
 from templfit.engine.loops.screen import Screen as Screen
+from templfit.engine.loops.shortfalls import Shortfalls as Shortfalls
 from templfit.engine.loops.springs import Springs as Springs
 from templfit.engine.loops.springs import WithSprings as WithSprings
 from templfit.engine.loops.step import PIN as PIN

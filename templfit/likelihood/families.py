@@ -27,7 +27,9 @@ class Family(Protocol):
     """Variables that are computed together, from the same parameters."""
 
     size: int
-    variants: Sequence[Variant]
+
+    @property
+    def variants(self) -> Sequence[Variant]: ...
 
     @property
     def positions(self) -> Array:

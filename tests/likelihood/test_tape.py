@@ -282,18 +282,20 @@ def test_a_long_chain_and_a_long_sum():
 class Powers:
     """A family: c * a and c * a^2."""
 
-    index = np.array([[3, 3], [0, 0]])
+    size = 2
+    variants = ()
+    positions = np.array([3, 0])
 
-    def evaluate(self, x, softness, derivatives):
-        if x[0, 0] < 0:
+    def evaluate(self, x, derivatives):
+        if x[0] < 0:
             raise ArithmeticError("negative")
-        c, a = (Jet.variable(x[:, [position]], k, 2 if derivatives else 0) for k, position in enumerate([3, 0]))
+        c, a = (Jet.variable(x[position], k, 2 if derivatives else 0) for k, position in enumerate([3, 0]))
         return c * a ** np.array([1.0, 2.0])
 
 
 def test_a_family_beside_formulas():
     formulas = compiled(["b * b"])
-    assert formulas.add_family(Powers(), 2) == [5, 6]
+    assert formulas.add_family(Powers()).tolist() == [5, 6]
     values, jacobian, hessian = at(formulas, [2, 3, 5], np.array([1.0, 10.0, 100.0]))
     assert values.tolist() == [9, 10, 20]
     assert jacobian.tolist() == [[0, 6, 0], [5, 0, 2], [20, 0, 4]]

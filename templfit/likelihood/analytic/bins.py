@@ -84,7 +84,7 @@ class PdfBins:
             if not self.at_centres:
                 return linear(self._flat, self._within(scope, self._box))
             shares = linear(self._flat, self._from_centres(scope))
-            is_last = np.arange(self.size) == self._bins
+            is_last: Array = np.arange(self.size) == self._bins
             return linear(lambda values: np.append(values, -values.sum()), shares) + self._exact_sum(scope) * is_last
 
     def _traced(self, scope: Scope, trace: Trace) -> list[Piece]:

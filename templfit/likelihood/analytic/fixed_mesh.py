@@ -79,7 +79,7 @@ class FixedMesh:
                 self._require(~is_inside)
                 continue
             around = np.clip(place, low + step, high - step) + np.array([-step, 0.0, step])
-            densities = pdf.raw(self._plain.at({name: around}))
+            densities: Any = pdf.raw(self._plain.at({name: around}))
             bend = self._trace.folded(densities * np.array([-0.5, 1.0, -0.5]))
             self._require(abs(bend) <= abs(self._trace.folded(densities * np.array([0.0, _PROBE_BEND, 0.0]))))
 

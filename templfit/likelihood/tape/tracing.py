@@ -84,7 +84,8 @@ class Trace:
         """The sum of the rows of a matrix [rows, lanes]."""
 
         def summed(values: Plain) -> Plain:
-            return np.sum(values) if lanes == 1 else np.reshape(values, (-1, lanes)).sum(axis=0)
+            sums: Plain = np.sum(values) if lanes == 1 else np.reshape(values, (-1, lanes)).sum(axis=0)
+            return sums
 
         traced = self.taken(item)
         return traced if traced.lanes == lanes else self.once(LaneCode.FOLD, lanes, summed, traced)
