@@ -116,6 +116,10 @@ class RootFiles(ExitStack):
     def has(self, path: Path, name: str) -> bool:
         return self._find(path, name) is not None
 
+    def root_class(self, path: Path, name: str) -> str | None:
+        key = self._find(path, name)
+        return key.root_class if key else None
+
     def classes(self, path: Path, folder: str = "") -> dict[str, str]:
         """The class of each entry of a folder."""
         return {name: key.root_class for name, key in self._folder(path, folder).items()}

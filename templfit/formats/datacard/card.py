@@ -79,6 +79,7 @@ class HistMode(Enum):
 
 @dataclass(frozen=True)
 class McStats:
+    line: int
     threshold: float
     include_signal: bool
     mode: HistMode
@@ -123,6 +124,8 @@ class Card:
     groups: dict[str, Group] = field(default_factory=dict)
     frozen: set[str] = field(default_factory=set)
     flat_params: set[str] = field(default_factory=set)
+    discretes: dict[str, int] = field(default_factory=dict)  # with their lines
+    renamed: dict[str, str] = field(default_factory=dict)  # param lines, whose variables in workspaces follow them
     maps: list[str] = field(default_factory=list)
 
     @cached_property

@@ -86,6 +86,9 @@ class _Edit:
         others = [line for line in (*card.params, *card.rate_params, *card.ext_args) if line.name == old]
         if nuisances and others and not self._has_param_line(old):
             return True  # A rateParam or extArg that only shared the line's name keeps it, and is now free.
+        if self._has_param_line(old):
+            card.renamed = dict(zip(card.renamed, _replaced(card.renamed.values(), old, new), strict=True))
+            card.renamed.setdefault(old, new)
         for line in others:
             line.name = new
         for line in card.rate_params:  # The arguments of a formula follow the channel, the process and its text.

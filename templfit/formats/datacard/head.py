@@ -7,7 +7,7 @@ from templfit.base.errors import InputError, listing
 from templfit.formats.datacard.card import ARGUMENT_COUNTS, Card, Column, Key, ShapesLine
 from templfit.formats.datacard.words import looks_like_number, number
 
-TAIL_TYPES = (*ARGUMENT_COUNTS, "param", "rateParam", "extArg", "flatParam", "group", "autoMCStats")
+TAIL_TYPES = (*ARGUMENT_COUNTS, "param", "rateParam", "extArg", "flatParam", "discrete", "group", "autoMCStats")
 _COUNTS = ("imax", "jmax", "kmax")
 
 

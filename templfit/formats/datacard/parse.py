@@ -20,7 +20,6 @@ from templfit.formats.datacard.words import effect, names_matching, number
 
 _FEWEST_WORDS = {"param": 2, "rateParam": 3, "extArg": 1}  # after the type
 _UNSUPPORTED = {
-    "discrete": "it chooses between pdfs of a RooWorkspace",
     "constr": "write the term as a param line on a formula's argument",
     "dFD": "use trG or unif",
     "dFD2": "use trG or unif",
@@ -80,10 +79,12 @@ def _read_tail_line(card: Card, line: Line, by_name: _NuisancesByName) -> None:
         by_kind[kind].append(ParameterLine(line.number, name, rest))
     elif kind == "flatParam":
         card.flat_params.add(name)
+    elif kind == "discrete":
+        card.discretes[name] = line.number
     elif kind == "group":
         _read_group(card, line.number, name, rest)
     elif kind == "autoMCStats":
-        _read_mc_stats(card, name, rest)
+        _read_mc_stats(card, line.number, name, rest)
     elif kind in _UNSUPPORTED:
         raise InputError(f"the type {kind!r} is not supported: {_UNSUPPORTED[kind]}")
     else:
@@ -97,17 +98,17 @@ def _read_group(card: Card, line_number: int, name: str, words: list[str]) -> No
     card.groups.setdefault(name, Group(line_number, [])).members += words[1:]
 
 
-def _read_mc_stats(card: Card, pattern: str, words: list[str]) -> None:
+def _read_mc_stats(card: Card, line_number: int, pattern: str, words: list[str]) -> None:
     channels = names_matching(pattern, card.channels)
     if not channels:
         raise InputError(f"there is no channel {pattern!r}{suggest(pattern, card.channels)}")
     match words:
         case [threshold]:
-            options = McStats(number(threshold), include_signal=False, mode=HistMode.RESCALED)
+            options = McStats(line_number, number(threshold), include_signal=False, mode=HistMode.RESCALED)
         case [threshold, include_signal]:
-            options = McStats(number(threshold), number(include_signal) != 0, HistMode.RESCALED)
+            options = McStats(line_number, number(threshold), number(include_signal) != 0, HistMode.RESCALED)
         case [threshold, include_signal, "0" | "1" | "2" as mode]:
-            options = McStats(number(threshold), number(include_signal) != 0, HistMode(mode))
+            options = McStats(line_number, number(threshold), number(include_signal) != 0, HistMode(mode))
         case _:
             raise InputError("expected: CHANNEL autoMCStats THRESHOLD [INCLUDE_SIGNAL] [HIST_MODE, 0, 1 or 2]")
     for channel in channels:

@@ -2,22 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from templfit.base.errors import InputError, announce, located, suggest
 from templfit.formats.combine_defaults import FLOOR
-from templfit.formats.datacard.card import DATA, Card, Column, IncompleteCardError, Key, Nuisance, ShapesLine
+from templfit.formats.datacard.card import DATA, Card, Column, IncompleteCardError, Key, Nuisance
+from templfit.formats.datacard.observations import observed_histogram, stated_count
 from templfit.formats.datacard.parse import parse_card
-from templfit.formats.datacard.samples import FROM_HISTOGRAM, SampleReader
-from templfit.formats.datacard.shapes import Shapes
+from templfit.formats.datacard.samples import SampleReader
+from templfit.formats.datacard.shapes import Shapes, is_stored
 from templfit.formats.datacard.signals import SignalModel
 from templfit.formats.datacard.symbols import Symbols
 from templfit.formats.drafts import ModifierNames, new_measurement
 from templfit.formats.rootfile import RootFiles
-from templfit.model.channels import AutoMCStats, Axis, Channel, Observation
+from templfit.model.channels import AutoMCStats, Channel, Observation
 from templfit.model.declaration import TEMPLFIT_VERSION, Declaration
+from templfit.model.envelopes import index_names
+from templfit.model.events import UnbinnedChannel
 from templfit.model.measurements import Setting
-from templfit.model.parts import rounded
+from templfit.model.parts import UNLISTED
+
+if TYPE_CHECKING:
+    from templfit.formats.datacard.stored_channels import StoredChannels
 
 
 def read_datacard(
@@ -28,11 +36,10 @@ def read_datacard(
     with located(f"{source}: the maps"):
         signal_model = SignalModel(symbols, maps)
     columns = _keep_used_columns(card, signal_model.removed)
-    symbols.declare_tail(mass)
     if mass is not None:
-        keywords = {**keywords, "MASS": f"{mass:.10g}"}
+        keywords = {**keywords, "MASS": f"{mass:.15g}"}
     with RootFiles() as files:
-        reader = _CardReader(card, symbols, Shapes(card, folder, keywords, files))
+        reader = _CardReader(card, symbols, Shapes(card, folder, keywords, files), mass)
         declaration = reader.declaration(columns, signal_model.pois)
     announce(card.findings.warnings())
     if symbols.undeclared:
@@ -53,9 +60,19 @@ def _keep_used_columns(card: Card, removed: set[Key]) -> list[Column]:
     return [column for key, column in card.columns.items() if key not in unused]
 
 
+def _check_discretes(card: Card, declaration: Declaration) -> None:
+    indices = index_names([use for channel in declaration.all_channels for use in channel.pdf_uses()])
+    for name, line in card.discretes.items():
+        if name not in indices:
+            with card.at(line):
+                raise InputError(f"no RooMultiPdf of a process has the index {name!r}{suggest(name, indices)}")
+
+
 class _CardReader:
-    def __init__(self, card: Card, symbols: Symbols, shapes: Shapes) -> None:
+    def __init__(self, card: Card, symbols: Symbols, shapes: Shapes, mass: float | None) -> None:
         self._card = card
+        self._mass = mass
+        self._has_workspaces = False
         self._symbols = symbols
         self._shapes = shapes
         self._names = ModifierNames(symbols.formulas)
@@ -64,20 +81,61 @@ class _CardReader:
             for key in item.effects:
                 self._nuisances[key].append(item)
 
+    @cached_property
+    def _stored(self) -> "StoredChannels":
+        from templfit.formats.datacard.stored_channels import StoredChannels  # Most cards need no RooFit.
+
+        self._has_workspaces = True
+        return StoredChannels(self._card, self._symbols, self._shapes, self._mass)
+
     def declaration(self, columns: Sequence[Column], pois: Sequence[str]) -> Declaration:
-        by_channel: dict[str, list[Column]] = {name: [] for name in self._card.channels}
-        for column in columns:
-            by_channel[column.key.channel].append(column)
-        read = [self._channel(name, members) for name, members in by_channel.items()]
-        used = self._names.used()
+        self._declare_symbols(columns)
+        declaration = self._with_channels(columns)
+        self._symbols.declare_arguments(self._mass)
+        _check_discretes(self._card, declaration)
+        used = self._stored.imports.drop_unused(declaration) if self._has_workspaces else self._names.used()
         # A constraint is part of the likelihood even if nothing else uses its parameter.
         settings = [item for item in self._symbols.settings.values() if item.name in used or item.constraint]
-        return Declaration(
-            channels=tuple(channel for channel, _ in read),
-            observations=tuple(observation for _, observation in read),
+        return declaration.replace(
             formulas=self._names.named_formulas(),
             groups=self._groups(settings) or None,
             measurements=(new_measurement("datacard", pois, settings),),
+        )
+
+    def _declare_symbols(self, columns: Sequence[Column]) -> None:
+        """In Combine's order, since the first of equal names holds."""
+        for column in columns:
+            line = self._shapes.line_for(column.key)
+            if line and is_stored(line):
+                self._stored.imports.add_norm(column, line)
+        self._symbols.declare_tail(lambda name, place: self._stored.imports.add_node(name, place))
+
+    def _with_channels(self, columns: Sequence[Column]) -> Declaration:
+        """It has nothing else yet."""
+        card = self._card
+        by_channel: dict[str, list[Column]] = {name: [] for name in card.channels}
+        for column in columns:
+            by_channel[column.key.channel].append(column)
+        binned: list[tuple[Channel, Observation]] = []
+        unbinned = []
+        for name, members in by_channel.items():
+            if not members:
+                with card.at(card.rate_line, f"channel {name!r}"):
+                    raise InputError("every process has a rate of 0")
+            keys = [Key(name, DATA), *(column.key for column in members)]
+            if not any(is_stored(self._shapes.line_for(key)) for key in keys):
+                binned.append(self._channel(name, members))
+                continue
+            built = self._stored.channel(name, members, self._nuisances, self._names)
+            if isinstance(built, UnbinnedChannel):
+                unbinned.append(built)
+            else:
+                binned.append(built)
+        return Declaration(
+            channels=tuple(channel for channel, _ in binned),
+            observations=tuple(observation for _, observation in binned),
+            unbinned=tuple(unbinned) or UNLISTED,
+            measurements=(),
             version=TEMPLFIT_VERSION,
         )
 
@@ -85,6 +143,7 @@ class _CardReader:
         """Without those members that have not become parameters."""
         card = self._card
         known = {*self._symbols.settings, *self._symbols.formulas, *(item.name for item in card.nuisances)}
+        known.update(card.flat_params, card.discretes)
         parameters = {setting.name for setting in settings}
         groups = {}
         for name, group in card.groups.items():
@@ -97,15 +156,12 @@ class _CardReader:
     def _channel(self, name: str, columns: Sequence[Column]) -> tuple[Channel, Observation]:
         card = self._card
         data_line = self._shapes.line_for(Key(name, DATA))
-        if not columns:
-            with card.at(card.rate_line, f"channel {name!r}"):
-                raise InputError("every process has a rate of 0")
         if data_line is None:
-            counts = [self._stated_count(name)]
+            counts = [stated_count(card, name)]
             axes = None
             mc_stats = None
         else:
-            counts, axis = self._observed_histogram(name, data_line)
+            counts, axis = observed_histogram(card, self._shapes, name, data_line)
             axes = (axis,)
             mc_stats = card.mc_stats.get(name)
 
@@ -118,24 +174,3 @@ class _CardReader:
             auto = AutoMCStats(threshold=mc_stats.threshold, include_signal=mc_stats.include_signal)
             channel = channel.replace(floor=FLOOR, auto_mc_stats=auto)
         return channel, Observation(name=name, data=tuple(counts))
-
-    def _stated_count(self, channel: str) -> float:
-        card = self._card
-        count = card.observations.get(channel)
-        if count is None or count < 0:
-            with card.at(card.observation_line or card.rate_line, f"channel {channel!r}"):
-                raise InputError("a counting channel needs its count on an observation line")
-        return count
-
-    def _observed_histogram(self, channel: str, line: ShapesLine) -> tuple[list[float], Axis]:
-        card = self._card
-        with card.at(line.line, f"channel {channel!r}"):
-            histogram = self._shapes.read(line, Key(channel, DATA))
-        counts = rounded(histogram.values, single_precision=True).tolist()
-        stated = card.observations.get(channel, FROM_HISTOGRAM)
-        tolerance = 0.005 * stated if stated else 0.01  # Combine's
-        if stated != FROM_HISTOGRAM and abs(sum(counts) - stated) > tolerance:
-            with card.at(card.observation_line or card.rate_line, f"channel {channel!r}"):
-                cause = f"the observation is {stated:g} but the histogram has {sum(counts):g}"
-                raise InputError(f"{cause}; write -1 to use that")
-        return counts, Axis(edges=tuple(histogram.edges[0].tolist()))

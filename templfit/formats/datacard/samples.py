@@ -57,6 +57,11 @@ def yield_factors(nominal: Array, down: Array, up: Array, scale: float) -> NormS
     return NormSysData(hi=round(high**scale, DECIMALS), lo=round(low**scale, DECIMALS))
 
 
+def smoothing_of(scales: Sequence[float]) -> float:
+    """The smallest scale narrows the smoothed region of all shapes of a column."""
+    return min([1.0, *scales])
+
+
 def rate_matches_histogram(rate: float, total: float) -> bool:
     """Combine's check."""
     return abs(total - rate) <= 0.01 * max(1, abs(rate))
@@ -131,14 +136,16 @@ class SampleReader:
             histogram = self._shapes.read(line, self._key)
             if len(histogram.values) != bins:
                 raise InputError(f"the histogram has {len(histogram.values)} bins but the data have {bins}")
+        return histogram, self._checked_rate(float(histogram.values.sum()))
+
+    def _checked_rate(self, total: float) -> float:
         stated = self._column.rate
-        total = float(histogram.values.sum())
         rate = total if stated == FROM_HISTOGRAM else stated
         with self._at(self._card.rate_line):
             if total == 0 or not rate_matches_histogram(rate, total):
                 way_out = "write -1 to use that" if total else "write 0 to leave the process out"
                 raise InputError(f"the rate is {stated:g} but the histogram sums to {total:g}; {way_out}")
-        return histogram, rate
+        return rate
 
     def _add_normalisations(
         self, rate: float, factors: Sequence[str], nuisances: Sequence[Nuisance]
@@ -172,7 +179,10 @@ class SampleReader:
         if not item.falls_back_to_lnn:
             return True  # They must be there.
         with self._at(item.line):
-            return self._shapes.has(self._shapes_line, self._key, item.histogram_stem(self._key) + "Up")
+            return self._has_variation(self._shapes_line, item.histogram_stem(self._key) + "Up")
+
+    def _has_variation(self, line: ShapesLine, systematic: str) -> bool:
+        return self._shapes.has(line, self._key, systematic)
 
     def _add_factor(self, item: Nuisance) -> None:
         value = item.effects[self._key]
@@ -205,11 +215,19 @@ class SampleReader:
         return transfer
 
     def _add_shapes(self, line: ShapesLine, items: Sequence[Nuisance], nominal: Array) -> None:
-        values = [item.effects[self._key] for item in items]
-        # The smallest scale narrows the smoothed region of all shapes of the column.
-        smoothing = min([1.0, *(value for value in values if not isinstance(value, tuple))])
+        scales = self._scales(items)
+        smoothing = smoothing_of(scales)
+        for item, scale in zip(items, scales, strict=True):
+            with self._at(item.line):
+                down, up = self._variations(line, item.histogram_stem(self._key), nominal)
+            self._add_shape(item, nominal, down, up, scale, smoothing)
+
+    def _scales(self, items: Sequence[Nuisance]) -> list[float]:
+        """The column's values in its shape lines, which are checked here."""
         listed = Counter(item.name for item in items)
-        for item, scale in zip(items, values, strict=True):
+        scales = []
+        for item in items:
+            scale = item.effects[self._key]
             with self._at(item.line):
                 if isinstance(scale, tuple) or not _LEAST_SCALE <= scale <= _LARGEST_SCALE:
                     raise InputError(f"{item.name!r} has histograms here, so it takes one scale, usually 1")
@@ -219,8 +237,8 @@ class SampleReader:
                     raise InputError(f"{items[0].kind} and {item.kind} cannot be mixed in one column")
                 if item.is_logarithmic and self._mode is HistMode.UNSET:
                     raise InputError(f"{item.kind} has no meaning in hist-mode 0 of autoMCStats; use hist-mode 1")
-                down, up = self._variations(line, item.histogram_stem(self._key), nominal)
-            self._add_shape(item, nominal, down, up, scale, smoothing)
+            scales.append(scale)
+        return scales
 
     def _variations(self, line: ShapesLine, stem: str, nominal: Array) -> tuple[Array, Array]:
         down = self._shapes.read(line, self._key, stem + "Down").values

@@ -52,8 +52,6 @@ def param_setting(line: ParameterLine, is_frozen: bool) -> Setting:
 
 def free_setting(name: str, start: str, range_words: Sequence[str]) -> Setting:
     """Of a rateParam or extArg. Without a range it is unbounded."""
-    if ":" in start:
-        raise InputError(f"{start!r} is inside a RooWorkspace, which is not supported; give a number or a formula")
     if not range_words:
         return Setting(name=name, inits=(number(start),), bounds=((None, None),))
     if range_words[0] == "[const]":

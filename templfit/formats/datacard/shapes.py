@@ -6,9 +6,13 @@ from pathlib import Path
 
 from templfit.base.errors import InputError
 from templfit.formats.datacard.card import Card, Key, ShapesLine
+from templfit.formats.datacard.tables import ShapeTable, is_table
 from templfit.formats.rootfile import RootFiles, RootHistogram
 
-_TABLES = (".csv", ".json", ".html", ".pkl", ".xlsx", ".h5", ".parquet")
+
+def is_stored(line: ShapesLine | None) -> bool:
+    """Whether it points into a RooWorkspace or a tree, and not to plain histograms."""
+    return line is not None and ":" in line.patterns[0] and not is_table(line.file)
 
 
 class Shapes:
@@ -16,7 +20,8 @@ class Shapes:
         self._card = card
         self._folder = folder
         self._keywords = keywords
-        self._files = files
+        self.files = files
+        self._tables: dict[Path, ShapeTable] = {}
         self._paths: dict[str, Path] = {}
         # The longest first, since a keyword may be followed by more letters.
         known = sorted(map(re.escape, [*keywords, "PROCESS", "CHANNEL", "SYSTEMATIC"]), key=len, reverse=True)
@@ -36,30 +41,33 @@ class Shapes:
         return None
 
     def has(self, line: ShapesLine, key: Key, systematic: str) -> bool:
-        return len(line.patterns) > 1 and self._files.has(*self._locate(line, key, systematic))
+        if len(line.patterns) < 2:
+            return False
+        path, name = self.locate(line, key, systematic)
+        return self._table(path).has(name) if is_table(line.file) else self.files.has(path, name)
 
     def read(self, line: ShapesLine, key: Key, systematic: str = "") -> RootHistogram:
         """``systematic`` ends in Up or Down."""
-        path, name = self._locate(line, key, systematic)
-        histogram = self._files.histogram(path, name)
+        path, name = self.locate(line, key, systematic)
+        histogram = self._table(path).histogram(name) if is_table(line.file) else self.files.histogram(path, name)
         if histogram.values.ndim != 1:
-            raise InputError(f"the histogram {name!r} has more than one axis; unroll it into a TH1")
+            raise InputError(f"the histogram {name!r} has more than one axis; unroll it, or save a RooDataHist")
         return histogram
 
-    def _locate(self, line: ShapesLine, key: Key, systematic: str) -> tuple[Path, str]:
+    def _table(self, path: Path) -> ShapeTable:
+        if path not in self._tables:
+            self._tables[path] = ShapeTable(path)
+        return self._tables[path]
+
+    def locate(self, line: ShapesLine, key: Key, systematic: str) -> tuple[Path, str]:
         """The file, and the histogram's name in it."""
         if systematic and len(line.patterns) < 2:
             raise InputError(f"the shapes line (line {line.line}) has no pattern for systematics")
         pattern = line.patterns[1] if systematic else line.patterns[0]
-        if ":" in pattern or line.file.endswith(_TABLES):
-            raise InputError(
-                f"{pattern!r} in {line.file!r} is inside a RooWorkspace, tree or table, which is not supported; "
-                "save the shapes as TH1 histograms in a ROOT file and point this line at those"
-            )
         values = {**self._keywords, "PROCESS": key.process, "CHANNEL": key.channel, "SYSTEMATIC": systematic}
-        return self._path(self._filled(line.file, values)), self._filled(pattern, values)
+        return self.path(self._filled(line.file, values)), self._filled(pattern, values)
 
-    def _path(self, file: str) -> Path:
+    def path(self, file: str) -> Path:
         """Combine tries the working directory first."""
         if file not in self._paths:
             self._paths[file] = Path(file) if Path(file).is_file() else self._folder / file

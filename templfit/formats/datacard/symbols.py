@@ -1,7 +1,7 @@
 """The parameters and formulas that a card declares."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from templfit.base.errors import InputError, shorten, suggest
 from templfit.expression import divides_integers, parse
@@ -27,6 +27,12 @@ class Symbols:
         self._formula_lines: dict[str, int] = {}
         self._nuisances: dict[str, list[Nuisance]] = {}
         self._params: set[str] = set()
+        self._stored: set[str] = set()  # the variables that came from workspaces
+
+    @property
+    def stated_formulas(self) -> Collection[str]:
+        """The names of those that lines of the card define."""
+        return self._formula_lines
 
     def __contains__(self, name: str) -> bool:
         return name in self.settings or name in self.formulas
@@ -41,6 +47,11 @@ class Symbols:
             raise InputError(f"the initial value {start:g} of {name!r} is outside its range [{low:g},{high:g}]")
         self.settings[name] = setting.replace(fixed=True) if name in self.card.frozen else setting
 
+    def declare_stored(self, setting: Setting) -> None:
+        """A variable of a workspace, whose name is new."""
+        self._stored.add(setting.name)
+        self.settings[setting.name] = setting.replace(fixed=True) if setting.name in self.card.frozen else setting
+
     def define(self, name: str, text: str, arguments: Sequence[str], line: int) -> None:
         if name in self:
             return
@@ -49,24 +60,39 @@ class Symbols:
         if divides_integers(parse(self.formulas[name])):
             self.card.findings.oddity(INTEGER_DIVISION, f"line {line}, {name!r} = {shorten(text)}")
 
-    def declare_tail(self, mass: float | None) -> None:
-        """Everything but the POIs, which come before it."""
+    def declare_tail(self, import_node: Callable[[str, str], None]) -> None:
+        """Everything but the POIs, which come before it. ``import_node`` takes a name and FILE:WORKSPACE."""
         card = self.card
         for item in card.nuisances:
             if item.effects:
                 with card.at(item.line):
-                    self._nuisances.setdefault(item.name, []).append(item)
-                    self.declare(nuisance_setting(item))
+                    self._add_nuisance(item)
         for line in card.params:
             with card.at(line.line):
                 self._add_param(line)
         for line in card.ext_args:
             with card.at(line.line):
-                self.declare(free_setting(line.name, line.words[0], line.words[1:]))
+                self._add_free(line.name, line.words[0], line.words[1:], import_node)
         for line in card.rate_params:
             with card.at(line.line):
-                self._add_rate_param(line)
-        self._declare_arguments(mass)
+                self._add_rate_param(line, import_node)
+
+    def _add_nuisance(self, item: Nuisance) -> None:
+        """A variable that a workspace brought keeps its range, and stays constant if it is."""
+        setting = nuisance_setting(item)
+        if item.name in self._stored and item.name not in self._nuisances:
+            known = self.settings.pop(item.name)
+            setting = setting.replace(bounds=known.bounds, open_below=None, open_above=None, fixed=known.fixed)
+        self._nuisances.setdefault(item.name, []).append(item)
+        self.declare(setting)
+
+    def _add_free(
+        self, name: str, value: str, range_words: Sequence[str], import_node: Callable[[str, str], None]
+    ) -> None:
+        if ":" not in value:
+            self.declare(free_setting(name, value, range_words))
+        elif name not in self:
+            import_node(name, value)
 
     def _add_param(self, line: ParameterLine) -> None:
         """Unlike other lines, it replaces what is known of its name."""
@@ -94,10 +120,10 @@ class Symbols:
             return setting.replace(bounds=known.bounds, open_below=known.open_below, open_above=known.open_above)
         return setting
 
-    def _add_rate_param(self, line: ParameterLine) -> None:
+    def _add_rate_param(self, line: ParameterLine, import_node: Callable[[str, str], None]) -> None:
         channel_pattern, process_pattern, value, *rest = line.words
         if not rest or rest[0].startswith("["):
-            self.declare(free_setting(line.name, value, rest))
+            self._add_free(line.name, value, rest, import_node)
         elif re.match(r"[-+.\d]", rest[0]):
             raise InputError(f"a range is written [{rest[0]}], in brackets; without them it is a list of arguments")
         else:
@@ -117,10 +143,10 @@ class Symbols:
             if key in self.factors:
                 self.factors[key].append(line.name)
 
-    def _declare_arguments(self, mass: float | None) -> None:
+    def declare_arguments(self, mass: float | None) -> None:
         """Each name in a formula that no line declares gets a bare setting."""
-        for name, text in self.formulas.items():
-            for used in parse(text).names:
+        for name in self._formula_lines:
+            for used in parse(self.formulas[name]).names:
                 if used == MASS and mass is not None:
                     self.declare(free_setting(MASS, str(mass), ["[const]"]))
                 if used not in self:

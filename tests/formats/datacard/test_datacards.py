@@ -147,7 +147,7 @@ def test_cards_as_people_type_them(card):
         (HEAD.replace("20  6", "20"), "line 9: 2 entries"),
         (SHAPES + "jer shape - 1 -", "line 11: .*no histogram 'sr/top_jerDown'"),
         (SHAPES.replace("20  6", "25  6"), "line 10: .*sums to 20"),
-        (SHAPES.replace("$CHANNEL/$PROCESS ", "w:$PROCESS "), "line 4: .*RooWorkspace.*TH1"),
+        (SHAPES.replace("$CHANNEL/$PROCESS ", "w:$PROCESS "), "line 4: .*no RooWorkspace 'w'"),
         (SHAPES.replace("shapes.root", "m$MASS.root"), "line 4: .*--mass"),
         ("Dear reader", "no 'rate' line"),
     ],

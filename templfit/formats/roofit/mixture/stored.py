@@ -71,7 +71,7 @@ class StoredProcesses:
 
     def __init__(self, channel: str, observed: Observed, translation: Translation, formulas: YieldFormulas) -> None:
         self._channel = channel
-        self._observed = observed
+        self.observed = observed
         self._translation = translation
         self._formulas = formulas
 
@@ -80,15 +80,15 @@ class StoredProcesses:
         if pdf.root_class == PARAMETRIC_HIST:
             return self.parametric(sample, pdf, ())
         histogram = histogram_behind(pdf)
-        if histogram and histogram.edges.keys() <= set(self._observed.names):
+        if histogram and histogram.edges.keys() <= set(self.observed.names):
             return histogram.process(sample)
-        translated = self._translation.pdf(pdf, self._observed)
+        translated = self._translation.pdf(pdf, self.observed)
         if pdf.root_class == "RooMultiPdf":  # Each use has its penalty, and equal envelopes would count once.
             translated = translated.replaced(name=f"{pdf.name}_{self._channel}_{sample.name}")
         return Process(sample.replace(pdf=translated), self.observables_of(pdf))
 
     def observables_of(self, pdf: Node) -> frozenset[str]:
-        return frozenset(self._observed.names).intersection(reached_from([pdf]))
+        return frozenset(self.observed.names).intersection(reached_from([pdf]))
 
     def parametric(self, sample: Sample, pdf: Node, shifts: Sequence[BinShifts]) -> Process:
         """Of a RooParametricHist, with these shifts beside its own."""
