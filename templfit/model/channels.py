@@ -161,7 +161,7 @@ def _check_binning(channel: Channel, bins: int, place: str, findings: Findings) 
         findings.fault(place, f"the axes have {channel.bins} bins but the channel has {bins}")
     if any((np.diff(axis.edges) <= 0).any() for axis in channel.axes or ()):
         findings.fault(place, "bin edges must increase")
-    choices = channel.auto_mc_stats and channel.auto_mc_stats.choices
+    choices = channel.auto_mc_stats.choices if channel.auto_mc_stats else None
     if choices is not None and len(choices) != bins:
         findings.fault(place, f"auto_mc_stats has {len(choices)} choices but the channel has {bins} bins")
     last_masked = max(channel.masked, default=0) if isinstance(channel.masked, tuple) else 0
