@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from templfit.base.errors import announce, located
+from templfit.formats.roofit.combine.read import CombineReader
 from templfit.formats.roofit.histfactory.read import HistFactoryReader
 from templfit.formats.roofit.parameters import groups_of, state_variables
 from templfit.formats.roofit.reading import Reading, StructureReader
@@ -15,7 +16,7 @@ from templfit.model.measurements import Correlation
 from templfit.model.parts import UNLISTED
 
 # Each channel is offered to these in turn. They go first, since they decide the names of parameters.
-_STRUCTURE_READERS: tuple[Callable[[Reading], StructureReader], ...] = (HistFactoryReader,)
+_STRUCTURE_READERS: tuple[Callable[[Reading], StructureReader], ...] = (CombineReader, HistFactoryReader)
 
 
 def read_rooworkspace(choice: Choice) -> Declaration:

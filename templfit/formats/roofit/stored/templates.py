@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -36,6 +37,16 @@ class StoredTemplate:
         if not (np.isfinite(self.nominal).all() and np.isfinite(self.sides).all() and self.smoothing > 0):
             raise InputError("its templates are not finite, or are smoothed over no range")
 
+    def times(self, factors: Array) -> Self:
+        """With a factor for each bin."""
+        errors = None if self.errors is None else self.errors * factors
+        return replace(self, nominal=self.nominal * factors, sides=self.sides * factors, errors=errors)
+
+    def first_bins(self, count: int) -> Self:
+        """Of one axis, without errors."""
+        edges = [self.edges[0][: count + 1]]
+        return replace(self, edges=edges, nominal=self.nominal[:count], sides=self.sides[:, :, :count], errors=None)
+
 
 def of_pdf(node: Node) -> StoredTemplate:
     """A FastVerticalInterpHistPdf2 or FastVerticalInterpHistPdf2D2."""
@@ -66,10 +77,10 @@ def of_function(node: Node) -> StoredTemplate:
     members = node.members
     _refuse_lists(node, "hmorphs_", "external_morph_")
     if members.flag("rebin_", False):
-        raise InputError(f"{node!r} is rebinned (rebin_), which is not supported")
+        raise InputError("it is rebinned (rebin_), which is not supported")
     storage = members.parts("storage_")
     if len(storage) % 2 != 1:
-        raise DamageError(f"{node!r} does not have a nominal template and pairs")
+        raise DamageError("it does not have a nominal template and pairs")
     nominal = _active(storage[0])
     bins = len(nominal)
     return StoredTemplate(
@@ -124,7 +135,7 @@ def of_sum(node: Node) -> list[StoredTemplate]:
 def _refuse_lists(node: Node, *members: str) -> None:
     for member in members:
         if listed := node.arguments(member):
-            raise InputError(f"{node!r} is morphed by {listed[0]!r} ({member}), which is not supported")
+            raise InputError(f"it is morphed by {listed[0]!r} ({member}), which is not supported")
 
 
 def _active(template: RootObject) -> Array:
