@@ -71,9 +71,8 @@ class Parameters:
         if choice.is_constant(variable):
             changes["fixed"] = True
         low, high = variable.range
-        planned_low, planned_high = item.bounds[0]
         is_count = item.constraint == "poisson"  # Ours starts at 0.
-        if not (math.isclose(high, planned_high, rel_tol=_SAME_END) and (is_count or low == planned_low)):
+        if not (math.isclose(high, item.high[0], rel_tol=_SAME_END) and (is_count or low == item.low[0])):
             changes["bounds"] = (tuple(end if math.isfinite(end) else None for end in (low, high)),)
         return changes
 
