@@ -89,9 +89,13 @@ def rises(workspace, rng):
 
 
 def compressed(source, name):
-    """Without the toys and trees of combine's output. Returns the workspace."""
+    """Without the toys and trees of combine's output, and with a snapshot that masks. Returns the workspace."""
     file = ROOT.TFile(source)
     workspace = file["w"]
+    if mask := workspace.var("mask_short"):
+        mask.setVal(1)
+        workspace.saveSnapshot("masked", [mask])
+        mask.setVal(0)
     with ROOT.TFile(f"{name}.root", "RECREATE", "", 209):
         workspace.Write()
     return workspace
