@@ -96,6 +96,9 @@ def _with_constraint(parameter: ParameterSet, setting: Setting) -> ParameterSet:
     sigmas = _widths(parameter, "sigmas", setting.sigmas) or parameter.sigmas
     sigmas_low = _widths(parameter, "sigmas_low", setting.sigmas_low)
     factors = _widths(parameter, "factors", setting.factors)
+    if not sigmas and not factors and kind in _COUNTING_CONSTRAINTS and parameter.factors:
+        # A count of auto_mc_stats has no width.
+        return _with_counts(parameter, parameter.factors, setting.auxdata or parameter.auxdata)
     if not sigmas and not factors:
         raise InputError(f"the constraint {kind!r} needs sigmas")
     parameter = parameter.replace(sigmas=sigmas, sigmas_low=sigmas_low)

@@ -32,9 +32,7 @@ class StoredBinErrors:
         return {position for _, position in (*self.gaussian, *self.poisson)}
 
     def equals(self, plan: BinErrors) -> bool:
-        return (self.pooled, self.gaussian, self.poisson) == tuple(
-            map(dict, (plan.pooled, plan.gaussian, plan.poisson))
-        )
+        return self.pooled == plan.pooled and self.gaussian == plan.gaussian and self.poisson == plan.poisson
 
 
 def stored_bin_errors(node: Node) -> StoredBinErrors:

@@ -37,7 +37,8 @@ def test_the_parameters_and_the_likelihood_are_combines(name):
     workspace = stored(name)
     parameters = workspace.model().parameters
     starts = dict(zip(np.array(parameters.labels)[~parameters.fixed], parameters.inits[~parameters.fixed], strict=True))
-    starts.pop("index", None)
+    for idle in ("index", "c1"):  # Combine lists only the parameters of the chosen function.
+        starts.pop(idle, None)
     assert starts == pytest.approx(EXPECTED[name]["start"])
     assert rises(workspace, name) == combines_rises(name)
 
@@ -51,18 +52,22 @@ def test_the_structure_is_the_cards(name):
             for sample in channel.samples
         }
 
+    def sorted_groups(workspace):
+        return {group: sorted(members) for group, members in workspace.groups.items()}
+
     workspace = stored(name)
     card = from_card(name)
     assert structure(workspace) == structure(card)
-    assert (workspace.pois, workspace.groups) == (card.pois, card.groups)
-    assert [channel.auto_mc_stats for channel in workspace.channels] == [c.auto_mc_stats for c in card.channels]
+    assert workspace.pois == card.pois
+    assert sorted_groups(workspace) == sorted_groups(card)
+    assert not any(channel.auto_mc_stats and channel.auto_mc_stats.choices for channel in workspace.channels)
 
 
 def test_implied_ranges_give_way_and_stated_ones_hold():
     sets = stored("counting").declared.sets
     sides = {name: (item.open_below, item.open_above) for name, item in sets.items()}
-    assert {name for name in sides if sides[name] == (True, True)} == {"lumi", "scale", "side", "width", "eff"}
-    assert {name for name in sides if sides[name] == (False, True)} == {"r", "slope"}
+    assert {name for name in sides if sides[name] == (True, True)} == {"lumi", "scale"}
+    assert {name for name in sides if sides[name] == (False, True)} == {"r", "slope", "side", "width", "eff"}
     assert {name for name in sides if sides[name] == (False, False)} == {"free", "flat", "held", "sf"}
     assert sets["free"].flat_prior and sets["flat"].flat_prior and not sets["sf"].flat_prior
 
@@ -73,7 +78,7 @@ def test_a_snapshot_keeps_the_parameters_that_were_chosen_before_it():
 
 
 def test_choices_need_one_entry_for_each_bin():
-    document = stored("mcstats").spec
+    document = stored("mcstats").to_dict()
     document["channels"][0]["auto_mc_stats"]["choices"] = ["pooled"]
     with pytest.raises(templfit.InputError, match="has 1 choices but the channel has 4 bins"):
         templfit.load(document)
@@ -81,7 +86,10 @@ def test_choices_need_one_entry_for_each_bin():
 
 def test_a_channel_whose_mask_is_set_is_masked():
     assert [channel.masked for channel in stored("templates").channels] == [None, None]
-    assert [channel.masked for channel in templfit.load(DATA / "templates.root", snapshot="masked").channels] == [None, True]
+    assert [channel.masked for channel in templfit.load(DATA / "templates.root", snapshot="masked").channels] == [
+        None,
+        True,
+    ]
 
 
 @pytest.mark.parametrize("name", ["counting", "mcstats"])

@@ -31,7 +31,7 @@ TEMPLATES = {
         "data_obs": ([42, 29, 13, 4], None),
         "sig": ([0.5, 2, 4, 1.5], [0.01, 0.04, 0.1, 0.05]),
         "top": ([20, 12, 4, 0.8], [2, 1.5, 3, 0.3]),
-        "qcd": ([18, 11, 5, 0.3], [5, 2, 6, 0.4]),
+        "qcd": ([18, 11, 5, 0.3], [5, 30, 6, 0.4]),
     },
     "short": {"data_obs": ([30, 14], None), "top": ([22, 9], [1, 2]), "qcd": ([6, 4], [2, 8])},
 }
@@ -109,7 +109,7 @@ with tempfile.TemporaryDirectory() as folder:
         run(f"text2workspace.py {HERE}/{arguments} -o {name}.root", folder)
         expected[name] = rises(compressed(f"{folder}/{name}.root", name), np.random.default_rng(1))
     run("combine -M MultiDimFit mcstats.root --saveWorkspace --X-rtd MINIMIZER_no_analytic --freezeParameters sf "
-        "--setParameters sf=0.2", folder)  # fmt: skip
+        "--setParameters sf=0.01", folder)  # fmt: skip
     saved = compressed(f"{folder}/higgsCombineTest.MultiDimFit.mH120.root", "saved")
     saved.loadSnapshot("MultiDimFit")
     expected["saved"] = rises(saved, np.random.default_rng(1))
