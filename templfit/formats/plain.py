@@ -1,52 +1,77 @@
 """A workspace reduced to HistFactory's seven modifiers, which is what pyhf JSON, XML and HS3 have in common."""
 
+from collections.abc import Container
+from dataclasses import dataclass
+
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.kinds import with_article
+from templfit.expression import parse
 from templfit.formats.losses import Losses
 from templfit.model.channels import Channel, Observation
 from templfit.model.declaration import PYHF_VERSION, Declaration
 from templfit.model.declared_model import DeclaredModel
+from templfit.model.effects import Scheme
 from templfit.model.extensions import HISTFACTORY_KINDS
 from templfit.model.measurements import Config, Setting
 from templfit.model.modifiers import HistoSys, Modifier, NormSys, StatError
 from templfit.model.modifiers.histosys import HistoSysData
 from templfit.model.modifiers.normsys import NormSysData
 from templfit.model.parameters import ParameterSet
+from templfit.model.parts import UNLISTED
 from templfit.model.samples import Sample
 
 _NEGLIGIBLE_FLOOR = 1e-6  # events; floors this low only keep a yield positive
 _HISTFACTORY_TYPES = frozenset(kind.kind for kind in HISTFACTORY_KINDS)
 
 
-def plain_workspace(workspace: DeclaredModel, losses: Losses) -> DeclaredModel:
+@dataclass(frozen=True)
+class Extras:
+    """What a format has beyond those modifiers."""
+
+    named_formulas: bool = False
+    norm_schemes: Container[Scheme | None] = ()
+    shape_schemes: Container[Scheme | None] = ()
+
+
+_NO_EXTRAS = Extras()
+
+
+def plain_workspace(workspace: DeclaredModel, losses: Losses, extras: Extras = _NO_EXTRAS) -> DeclaredModel:
     """For a format with one measurement."""
     if others := other_measurements(workspace):
         losses.minor("only the chosen measurement is written, without", ", ".join(others))
-    return reduced(workspace, losses)
+    return reduced(workspace, losses, extras)
 
 
 def other_measurements(workspace: DeclaredModel) -> list[str]:
     return [item.name for item in workspace.declaration.measurements if item.name != workspace.measurement]
 
 
-def reduced(workspace: DeclaredModel, losses: Losses) -> DeclaredModel:
+def reduced(workspace: DeclaredModel, losses: Losses, extras: Extras = _NO_EXTRAS) -> DeclaredModel:
     """Keeps the bin edges and the chosen measurement's settings. Floors are dropped."""
-    for formula in workspace.declaration.formulas:
-        losses.impossible("formulas", repr(formula.name))
+    formulas = workspace.declaration.formulas
+    if not extras.named_formulas:
+        for formula in formulas:
+            losses.impossible("formulas", repr(formula.name))
+        formulas = UNLISTED
+    in_formulas = {name.partition("[")[0] for formula in formulas for name in parse(formula.expression).names}
     losses.correlations(workspace.declared.blocks)
     losses.priors(workspace.declared.sets.values())
     observations = [
         Observation(name=channel.name, data=_as_numbers(workspace.observations[channel.name].counts))
         for channel in workspace.channels
     ]
-    settings = [setting for setting in workspace.parameter_settings if _stays(setting, workspace)]
+    settings = [
+        setting for setting in workspace.parameter_settings if setting.name in in_formulas or _stays(setting, workspace)
+    ]
     config = Config(poi=workspace.chosen.config.poi, parameters=tuple(settings))
     declaration = Declaration(
-        channels=tuple(_plain_channel(channel, losses) for channel in workspace.channels),
+        channels=tuple(_plain_channel(channel, losses, extras) for channel in workspace.channels),
         observations=tuple(observations),
         measurements=(workspace.chosen.replace(config=config),),
+        formulas=formulas,
         version=PYHF_VERSION,
     )
     return workspace.derive(declaration)
@@ -62,11 +87,11 @@ def _as_numbers(values: Array) -> tuple[float, ...]:
     return tuple(values.tolist())
 
 
-def _plain_channel(channel: Channel, losses: Losses) -> Channel:
+def _plain_channel(channel: Channel, losses: Losses, extras: Extras) -> Channel:
     place = f"channel {channel.name!r}"
     if channel.masked_bins.any() or (channel.floor or 0) > _NEGLIGIBLE_FLOOR:
         losses.impossible("masked bins or a raised floor", place)
-    samples = [_plain_sample(channel, sample, losses) for sample in channel.samples]
+    samples = [_plain_sample(channel, sample, losses, extras) for sample in channel.samples]
     if channel.auto_mc_stats and channel.auto_mc_stats.threshold >= 0:
         losses.changes("autoMCStats becomes a staterror", place)
         for position, original in enumerate(channel.samples):
@@ -76,7 +101,7 @@ def _plain_channel(channel: Channel, losses: Losses) -> Channel:
     return Channel(name=channel.name, axes=channel.axes, samples=tuple(samples))
 
 
-def _plain_sample(channel: Channel, sample: Sample, losses: Losses) -> Sample:
+def _plain_sample(channel: Channel, sample: Sample, losses: Losses, extras: Extras) -> Sample:
     modifiers: list[Modifier] = []
     for modifier in sample.others:
         if type(modifier) in HISTFACTORY_KINDS:
@@ -84,16 +109,20 @@ def _plain_sample(channel: Channel, sample: Sample, losses: Losses) -> Sample:
         else:
             losses.impossible(with_article(f"{modifier.kind} modifier"), channel.place(sample, modifier.name))
     for normsys in sample.of_kind(NormSys):
+        if normsys.interpolation in extras.norm_schemes:
+            modifiers.append(normsys)
+            continue
         if normsys.interpolation not in (None, "polyexp"):
             losses.changes("normsys has HistFactory's interpolation", channel.place(sample, normsys.name))
         modifiers.append(_plain_normsys(normsys))
     template = _PlainTemplate(sample)
     for histosys, hi, lo in zip(sample.of_kind(HistoSys), sample.shapes.hi, sample.shapes.lo, strict=True):
-        if not template.morphs_like_histfactory(histosys):
+        scheme = histosys.interpolation if histosys.interpolation in extras.shape_schemes else None
+        if not template.morphs_like_histfactory(histosys, scheme):
             losses.changes("histosys has HistFactory's interpolation", channel.place(sample, histosys.name))
         scale = histosys.scale or 1
         data = HistoSysData(hi_data=template.varied(hi, scale), lo_data=template.varied(lo, scale))
-        modifiers.append(HistoSys(name=histosys.name, data=data))
+        modifiers.append(HistoSys(name=histosys.name, data=data, interpolation=scheme))
     if sample.shapes.names and (sample.floor or 0) > _NEGLIGIBLE_FLOOR * max(1, sample.floored.sum()):
         losses.changes("the floor of a morphed template is dropped", channel.place(sample))
     return Sample(name=sample.name, data=template.nominal(), modifiers=tuple(modifiers))
@@ -127,9 +156,12 @@ class _PlainTemplate:
         shift = template - self._sample.nominal
         return _as_numbers(self._stretch * (self._floored + scale * shift))
 
-    def morphs_like_histfactory(self, histosys: HistoSys) -> bool:
+    def morphs_like_histfactory(self, histosys: HistoSys, scheme: Scheme | None) -> bool:
+        """With this scheme, or else with HistFactory's."""
         is_smoothed_to_one_sigma = (histosys.smoothing or 1) == (histosys.scale or 1)
-        if histosys.interpolation not in (None, "polylinear") or not is_smoothed_to_one_sigma:
+        if histosys.interpolation not in (None, "polylinear", scheme) or not is_smoothed_to_one_sigma:
+            return False
+        if scheme and histosys.scale:
             return False
         is_renormalised = self._sample.total is not None and not histosys.shape_only
         return not (is_renormalised or self._is_raised or self._sample.morphing == "log")

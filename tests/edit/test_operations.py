@@ -235,7 +235,7 @@ def test_a_conversion_says_what_it_would_lose(tmp_path, to):
     varied = templfit.load(counting(30, 5, 20, normsys("a", 1.1, 0.9, interpolation="linear")))
     with pytest.raises(templfit.InputError, match=r"would change the results(.|\n)*modifier 'a'"):
         templfit.convert(varied, tmp_path / "out", to=to)
-    with pytest.raises(templfit.InputError, match="cannot express formulas"):
+    with pytest.raises(templfit.InputError, match="cannot express a formula modifier"):
         templfit.convert(templfit.load(extended(0)), tmp_path / "out", to=to, lossy=True)
     assert not list(tmp_path.iterdir())
 

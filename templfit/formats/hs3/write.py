@@ -11,11 +11,13 @@ from templfit.formats.hs3.data import Data
 from templfit.formats.hs3.decoding import Entry
 from templfit.formats.hs3.entries import Variable
 from templfit.formats.hs3.root_parameters import RootParameters
-from templfit.formats.hs3.write_templates import TemplateWriter
+from templfit.formats.hs3.templates import ScalarModifier
+from templfit.formats.hs3.write_templates import EXTRAS, TemplateWriter
 from templfit.formats.losses import Losses
 from templfit.formats.plain import note_floors, plain_workspace
 from templfit.model.channels import Channel
 from templfit.model.declared_model import DeclaredModel
+from templfit.model.modifiers import Modifier
 from templfit.model.parts import UNLISTED
 from templfit.version import __version__
 
@@ -30,7 +32,7 @@ def hs3_document(model: DeclaredModel, losses: Losses) -> JsonObject:
     else:  # With templates, the reduction to HistFactory notes these.
         losses.correlations(model.declared.blocks)
         losses.priors(model.declared.sets.values())
-    if model.unbinned_channels or _at_centres(model):
+    if model.unbinned_channels or _at_centres(model) or writer.driven:
         writer.add_analytic()
     return writer.document()
 
@@ -44,15 +46,18 @@ class _Writer:
         self.functions: list[Entry] = []
         self.data: dict[str, Data] = {}  # by the name of its distribution
         self.observables: list[Variable] = []  # of the channels with a pdf
+        self.driven: list[tuple[ScalarModifier, Modifier]] = []  # by named formulas
+        self.auxiliary: list[str] = []  # the constraints that no modifier or channel has
 
     def add_templates(self) -> None:
-        plain = plain_workspace(_template_part(self.model), self.losses)
+        plain = plain_workspace(_template_part(self.model), self.losses, EXTRAS)
         templates = TemplateWriter(plain, self.losses, self.parameters)
         for channel in plain.channels:
             pdf, counts = templates.channel(channel)
             self.distributions.append(pdf)
             self.data[pdf.name] = counts
         self.distributions += templates.constraints.values()
+        self.driven = templates.driven
 
     def add_analytic(self) -> None:
         from templfit.formats.hs3.write_analytic import AnalyticWriter  # Templates do not wait for the pdf classes.
@@ -60,7 +65,9 @@ class _Writer:
         analytic = AnalyticWriter(self.model, self.losses, self.parameters)
         self.data.update(map(analytic.binned_channel, _at_centres(self.model)))
         self.data.update(map(analytic.channel, self.model.unbinned_channels))
-        analytic.add_constraints()
+        for entry, modifier in self.driven:
+            entry.name = entry.parameter = analytic.function(modifier)
+        self.auxiliary = analytic.add_constraints()
         self.distributions += analytic.distributions
         self.functions += analytic.functions
         self.observables += analytic.axes.values()
@@ -77,7 +84,7 @@ class _Writer:
             "distributions": self.distributions,
             "functions": self.functions,
             "data": list(self.data.values()),
-            "likelihoods": [Likelihood(_LIKELIHOOD, pdfs, [data.name for data in self.data.values()])],
+            "likelihoods": [Likelihood(_LIKELIHOOD, pdfs, [data.name for data in self.data.values()], self.auxiliary)],
             "domains": [*domains, _domain(DEFAULT_DOMAIN, [*ranges, *self.observables])],
             "parameter_points": [ParameterPoint(DEFAULT_VALUES, _values(parameters, self.observables))],
             "analyses": [analysis],

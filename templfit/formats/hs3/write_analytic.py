@@ -16,11 +16,13 @@ from templfit.formats.hs3.leaves import GenericDist, HistogramDist, PoissonDist,
 from templfit.formats.hs3.root_parameters import RootParameter, RootParameters, constraint_name
 from templfit.formats.hs3.shapes import Distribution, stated_entry
 from templfit.formats.losses import Losses
+from templfit.formats.rootgraph.interpolation import factor_formula
 from templfit.formats.rootgraph.shapes import filled_formula
 from templfit.formats.rootgraph.terms import NameOrNumber
 from templfit.model.channels import Channel
 from templfit.model.declared_model import DeclaredModel
 from templfit.model.events import UnbinnedChannel
+from templfit.model.modifiers import Modifier, NormSys
 from templfit.model.parameters import ParameterSet
 from templfit.model.pdfs.builtin import (
     Convolution,
@@ -137,6 +139,13 @@ class AnalyticWriter:
         return name
 
     # Functions
+
+    def function(self, modifier: Modifier) -> str:
+        """The name of that for the named formula which drives a modifier. For a normsys it gives the whole factor."""
+        text = quote(modifier.name)
+        if isinstance(modifier, NormSys):
+            text = factor_formula(modifier.curve.scheme, text, modifier.data.lo, modifier.data.hi)
+        return str(self._argument(text))
 
     def _argument(self, text: str) -> NameOrNumber:
         """HS3 takes no formula as an argument, so one becomes a function."""
@@ -277,20 +286,24 @@ class AnalyticWriter:
 
     # Constraints
 
-    def add_constraints(self) -> None:
-        """Multiplies the last channel by the constraints of the parameters that no template has, as ROOT does."""
+    def add_constraints(self) -> list[str]:
+        """Those of the parameters that no modifier has. As in ROOT they multiply the last pdf, or else are returned."""
         factors = []
         for root_name, item in self._new_parameters.items():
             if item.constraint == "none":
                 continue
             if item.per_bin or item.sigmas_low or item.constraint == "gamma":
-                self.losses.impossible("this constraint in an unbinned channel", f"parameter {item.name!r}")
+                self.losses.impossible("this constraint outside a modifier", f"parameter {item.name!r}")
             else:
                 factors.append(self._constraint(root_name, item))
-        if factors and self.distributions:
+        if not self.distributions:
+            self.distributions += factors
+            return [factor.name for factor in factors]
+        if factors:
             whole = self.distributions.pop()
             factors.insert(0, msgspec.structs.replace(whole, name=self._fresh(whole.name)))
             self.distributions += [*factors, ProductDist(whole.name, [factor.name for factor in factors])]
+        return []
 
     def _constraint(self, root_name: str, item: ParameterSet) -> Distribution:
         name = constraint_name(root_name)

@@ -8,6 +8,8 @@ from templfit.formats.hs3.data import BinnedData
 from templfit.formats.hs3.entries import Variable
 from templfit.formats.hs3.root_parameters import RootParameter, RootParameters, constraint_name
 from templfit.formats.hs3.templates import (
+    DEFAULT_CODE,
+    CustomEntry,
     Factors,
     HistFactoryEntry,
     HistoSysEntry,
@@ -15,6 +17,7 @@ from templfit.formats.hs3.templates import (
     NormFactorEntry,
     NormSysEntry,
     SampleEntry,
+    ScalarModifier,
     ShapeSysEntry,
     StatErrorConfig,
     StatErrorEntry,
@@ -23,6 +26,8 @@ from templfit.formats.hs3.templates import (
     Yields,
 )
 from templfit.formats.losses import Losses
+from templfit.formats.plain import Extras
+from templfit.formats.rootgraph.interpolation import Code
 from templfit.formats.rootmodel import ROOT_LUMI, gamma_names
 from templfit.formats.rootwriting import (
     centred,
@@ -35,11 +40,15 @@ from templfit.formats.rootwriting import (
 )
 from templfit.model.channels import Channel
 from templfit.model.declared_model import DeclaredModel
+from templfit.model.effects import Scheme
 from templfit.model.modifiers import HistoSys, Lumi, Modifier, NormFactor, NormSys, ShapeFactor, ShapeSys, StatError
 from templfit.model.parameters import ParameterSet
 from templfit.model.samples import Sample
 
 _HISTFACTORY_KINDS = (Lumi, NormFactor, NormSys, HistoSys, ShapeFactor, ShapeSys, StatError)
+_NORM_CODES: dict[Scheme | None, Code] = {"exponential": 1}  # ROOT sums the additive ones, which we multiply.
+_SHAPE_CODES: dict[Scheme | None, Code] = {"linear": "lin", "quadratic": "parabolic"}
+EXTRAS = Extras(named_formulas=True, norm_schemes=_NORM_CODES, shape_schemes=_SHAPE_CODES)
 
 
 class TemplateWriter:
@@ -52,6 +61,7 @@ class TemplateWriter:
         self.losses = losses
         self.parameters = parameters
         self.constraints: dict[str, GaussianConstraint] = {}
+        self.driven: list[tuple[ScalarModifier, Modifier]] = []  # by formulas; they wait for the names of functions
 
     def channel(self, channel: Channel) -> tuple[HistFactoryEntry, BinnedData]:
         edges = channel_edges(channel)
@@ -98,6 +108,8 @@ class TemplateWriter:
         if type(modifier) not in _HISTFACTORY_KINDS:
             return None
         name = modifier.name
+        if name in self.model.declared.formulas:
+            return self._driven(modifier, place)
         item = self.sets[name]
         alpha = f"alpha_{name}"
         match modifier:
@@ -105,17 +117,34 @@ class TemplateWriter:
                 root_name = ROOT_LUMI if isinstance(modifier, Lumi) else name
                 constraint = self._add_scalar(root_name, item, place, may_be_free=True)
                 return NormFactorEntry(name=root_name, parameter=root_name, constraint_name=constraint)
-            case NormSys(data=factors):
-                constraint = self._add_scalar(alpha, item, place, may_be_free=False)
-                sides = Factors(hi=factors.hi, lo=factors.lo)
-                return NormSysEntry(sides, name=name, parameter=alpha, constraint_name=constraint)
-            case HistoSys(data=templates):
-                constraint = self._add_scalar(alpha, item, place, may_be_free=False)
-                shapes = Variations(hi=Yields(list(templates.hi_data)), lo=Yields(list(templates.lo_data)))
-                return HistoSysEntry(shapes, name=name, parameter=alpha, constraint_name=constraint)
+            case NormSys() | HistoSys():
+                systematic = self._systematic(modifier, place)
+                systematic.parameter = alpha
+                systematic.constraint_name = self._add_scalar(alpha, item, place, may_be_free=False)
+                return systematic
             case ShapeFactor() | ShapeSys() | StatError():
                 return self._gammas(item, channel, item is staterror, place)
         return None
+
+    def _driven(self, modifier: Modifier, place: str) -> ModifierEntry:
+        """ROOT takes no function as the parameter of a systematic, so a normsys becomes a function as a whole."""
+        entry: CustomEntry | NormSysEntry | HistoSysEntry = CustomEntry(name=modifier.name)
+        if isinstance(modifier, HistoSys):
+            self.losses.minor("ROOT does not read a histosys that a function drives", place)
+            entry = self._systematic(modifier, place)
+        self.driven.append((entry, modifier))
+        return entry
+
+    def _systematic(self, modifier: NormSys | HistoSys, place: str) -> NormSysEntry | HistoSysEntry:
+        if isinstance(modifier, NormSys):
+            sides = Factors(hi=modifier.data.hi, lo=modifier.data.lo)
+            code = _NORM_CODES.get(modifier.interpolation, DEFAULT_CODE)
+            return NormSysEntry(sides, name=modifier.name, interpolation=code)
+        code = _SHAPE_CODES.get(modifier.interpolation, DEFAULT_CODE)
+        if code != DEFAULT_CODE:
+            self.losses.minor("the interpolation of a histosys is stated, but ROOT 6.38 ignores it", place)
+        shapes = Variations(hi=Yields(list(modifier.data.hi_data)), lo=Yields(list(modifier.data.lo_data)))
+        return HistoSysEntry(shapes, name=modifier.name, interpolation=code)
 
     def _add_scalar(self, root_name: str, item: ParameterSet, place: str, may_be_free: bool) -> str | None:
         """Returns the name of its constraint, if it has one."""

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from templfit.base.errors import InputError
+from templfit.expression import parse
+from templfit.formats.rootgraph.terms import term
 from templfit.model.effects import Scheme
 
 Code = int | str  # ROOT's number for a scheme, or the standard's name
@@ -20,6 +22,7 @@ STANDARD_SCHEMES: dict[str, Scheme] = {
 NUMBER_SCHEMES: Schemes = {0: "linear", 1: "exponential", 2: "quadratic", 3: "quadratic", 4: "polyexp", 5: "polyexp"}
 SHAPE_SCHEMES: Schemes = {**NUMBER_SCHEMES, 4: "polylinear", 6: "polyratio"}
 ADDITIVE_SCHEMES = ("linear", "quadratic", "polylinear")
+_LEAST_FACTOR = 1e-300  # stands for 0 in a logarithm
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,17 @@ def interpolated(nominal: str, variations: Sequence[Variation], define: Callable
         else:
             total = define(f"{total} * {_factor(variation, nominal, define)}")
     return total
+
+
+def factor_formula(scheme: Scheme, parameter: str, low: float, high: float) -> str:
+    """A normsys as one formula of the term ``parameter``."""
+
+    def in_place(text: str) -> str:
+        expression = parse(text)
+        return f"({text})" if expression.names else term(float(expression.evaluate({})))
+
+    ends = (term(end or _LEAST_FACTOR) for end in (low, high))
+    return interpolated("1", [Variation(scheme, parameter, *ends)], in_place)
 
 
 def _shift(scheme: Scheme, variation: Variation, nominal: str, define: Callable[[str], str]) -> str:

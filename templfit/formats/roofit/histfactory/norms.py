@@ -7,7 +7,7 @@ import numpy as np
 from templfit.expression import parse
 from templfit.formats.roofit.histfactory.structure import MOST_POSITIVE_RATIO, NORM_INTERPOLATION
 from templfit.formats.roofit.stored.nodes import Node
-from templfit.formats.rootgraph.interpolation import NUMBER_SCHEMES, Variation, interpolated
+from templfit.formats.rootgraph.interpolation import NUMBER_SCHEMES, factor_formula
 from templfit.model.effects import LOGARITHMIC, Scheme
 
 _TRIAL_POINTS = 201  # between -1 and 1
@@ -39,13 +39,14 @@ def norms_of(node: Node) -> Norms | None:
     if not len(drivers) == len(schemes) == len(lows) == len(highs):
         return None
     if "polyexp" in schemes:
-        extremes = [sides for sides in zip(lows, highs, strict=True) if max(sides) > MOST_POSITIVE_RATIO]
+        extremes = [
+            sides for sides in zip(lows, highs, strict=True) if max(sides) > MOST_POSITIVE_RATIO and min(sides) >= 0
+        ]
         if members.number("_interpBoundary", 1.0) != 1 or any(_dips_below_zero(*sides) for sides in extremes):
             return None
     return Norms(nominal, drivers, schemes, lows, highs)
 
 
 def _dips_below_zero(low: float, high: float) -> bool:
-    factor = interpolated("1", [Variation("polyexp", "t", "low", "high")], lambda text: f"({text})")
-    trials = {"t": np.linspace(-1, 1, _TRIAL_POINTS), "low": low, "high": high}
-    return bool(np.asarray(parse(factor).evaluate(trials)).min() < 0)
+    factor = parse(factor_formula("polyexp", "t", low, high))
+    return bool(np.asarray(factor.evaluate({"t": np.linspace(-1, 1, _TRIAL_POINTS)})).min() < 0)

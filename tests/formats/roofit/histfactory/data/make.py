@@ -74,7 +74,7 @@ def write_histograms(path, edges):
     contents |= {f"top_{side}": (top * RANDOM.uniform(0.9, 1.1, shape)).round(1) for side in "abcd"}
     contents |= {"w_a": w * 0.3, "w_b": w * 1.8}  # It reaches ROOT's floor.
     contents["data"] = (top * RANDOM.uniform(1.2, 1.5, shape)).round(1)
-    contents["errors"] = RANDOM.uniform(0.05, 0.1, shape)
+    contents["errors"] = RANDOM.uniform(0.1, 0.4, shape)
     contents["errors"].flat[1] = 0
     relative_errors = np.resize([0.08, 0.01, 0.1], shape)
     with ROOT.TFile(path, "RECREATE"):
@@ -137,7 +137,7 @@ def with_codes(workspace, norms, shapes, boundary=1.0):
 def edited(path):
     replacements = {
         "alpha_theory": "ATLAS_theory[0.3,-3,3]",
-        "alpha_shower": "expr::mixed('0.5*@0+@1',first[0,-2,2],second[0.1,-2,2])",
+        "alpha_shower": "expr::mixed('0.5*@0+0.1',first[0,-2,2])",
         "k_top": "prod::both(k_a[1,0,3],k_b[1.2])",
         "gamma_free_bin_1": "expr::slope('1+@0',tilt[0,-0.5,0.5])",
         "gamma_stat_CR_bin_0": "gamma_stat_CR_bin_0_tag[1,0,1.2]",
@@ -172,7 +172,9 @@ def changes(path, dataset):
     """-2 ln L at random points, less that at the first, which has the stored values."""
     workspace = opened(path)
     config = workspace["ModelConfig"]
-    nll = config.GetPdf().createNLL(workspace[dataset])  # The constraints are not cut to their observables' ranges.
+    # ROOT would normalise a gamma constraint over counts from 0 to 10, which is not followed.
+    measured = [item for item in config.GetGlobalObservables() if item.GetName() != "nom_beta_count"]
+    nll = config.GetPdf().createNLL(workspace[dataset], GlobalObservables=ROOT.RooArgSet(measured))
     free = [item for item in config.GetPdf().getParameters(workspace[dataset]) if not item.isConstant()]
     starts = {item.GetName(): item.getVal() for item in free}
     first = nll.getVal()
@@ -201,7 +203,8 @@ def main():
         "grids": opened(grids),
         "codes": unfloored,
         "added_codes": with_codes(opened(usual), [0, 2], [4, 1, 6]),
-        "mixed_codes": with_codes(opened(usual), [4, 4], [1, 4, 0], boundary=0.6),
+        "mixed_codes": with_codes(opened(usual), [4, 4], [1, 4, 0]),
+        "boundary": with_codes(opened(usual), [4, 1], [4, 4, 2], boundary=1.7),
         "edited": edited(usual),
         "imported": through_hs3(opened(usual)),
     }
