@@ -49,7 +49,8 @@ class SampleReader:
         return self._sample(np.array([self._rate]))
 
     def renormalised(self, template: StoredTemplate) -> Sample:
-        """The template has the share of each bin, and the rate gives the yield."""
+        """The template has the share of each bin, and the rate gives the yield. Combine's floor is on the density."""
+        volume = math.prod(float(np.diff(along).mean()) for along in template.edges)
         self._attach_scalings()
         size = abs(self._rate) or 1.0
         nominal = size * template.nominal
@@ -58,7 +59,7 @@ class SampleReader:
         self._attach_shapes(template, sides, [True if keeps else None for keeps in keeps_sum])
         return self._sample(nominal).replace(
             morphing="log" if template.is_logarithmic else None,
-            floor=0.0 if template.is_logarithmic else FLOOR * size,
+            floor=0.0 if template.is_logarithmic else FLOOR * volume * size,
             total=self._rate,
         )
 

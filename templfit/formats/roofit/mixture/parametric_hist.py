@@ -50,7 +50,7 @@ def _shifted(content: str, position: int, shifts: Sequence[BinShifts], formulas:
 
 def _is_sum(modifier: Modifier, total: str, formulas: YieldFormulas) -> bool:
     text = formulas.text(modifier.name) if isinstance(modifier, NormFactor) else None
-    return text is not None and _summands(text) == _summands(total)
+    return text is not None and _summands(formulas.without_copies(text)) == _summands(formulas.without_copies(total))
 
 
 def _summands(text: str) -> list[str]:

@@ -3,7 +3,7 @@
 import math
 
 from templfit.base.errors import InputError
-from templfit.expression import quote
+from templfit.expression import quote, replace_names
 from templfit.formats.rootgraph.interpolation import Variation, interpolated
 from templfit.formats.rootgraph.terms import term
 from templfit.model.modifiers import Formula, Modifier, NormFactor, NormSys
@@ -11,6 +11,7 @@ from templfit.model.samples import Sample
 
 _LNN_SMOOTHING = 0.5
 _ROUNDING = 1e-12
+_COPY_DEPTH = 30  # of formulas in each other. Deeper copies are not recognised, which costs only time.
 
 
 class YieldFormulas:
@@ -18,10 +19,22 @@ class YieldFormulas:
 
     def __init__(self, formulas: dict[str, str]) -> None:
         self._formulas = formulas
+        self._originals: dict[str, str] = {}
+        self._by_meaning: dict[str, str] = {}
         self._bends: dict[tuple[str, float], str] = {}
 
     def text(self, name: str) -> str | None:
         return self._formulas.get(name)
+
+    def without_copies(self, text: str, depth: int = _COPY_DEPTH) -> str:
+        """With one name for formulas that say the same. text2workspace leaves renamed copies of functions."""
+        return replace_names(text, lambda name: quote(self._original(name, depth)))
+
+    def _original(self, name: str, depth: int) -> str:
+        if name in self._formulas and name not in self._originals and depth:
+            meaning = self.without_copies(self._formulas[name], depth - 1)
+            self._originals[name] = self._by_meaning.setdefault(meaning, name)
+        return self._originals.get(name, name)
 
     def named(self, stem: str, text: str) -> str:
         """A term for the text. A name that says the same already is used again."""
