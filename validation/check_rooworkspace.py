@@ -57,11 +57,19 @@ class _Case:
         if fit:
             yield from self._fit(fit, self.right["fit"])
         if limits := self.right.get("limits"):
-            limit = templfit.upper_limit(self.model, quantiles=_QUANTILES, **self.options)
+            limit = templfit.upper_limit(self.model, quantiles=_QUANTILES, fixed=self._idle(), **self.options)
             wanted = [limits["observed"], *limits["expected"]]
             yield close(self.name, "limits", [limit.observed, *limit.expected], wanted, _LIMITS)
         for to in ("templfit", "hs3") if self.name.startswith(_HISTFACTORY) else ("templfit",):
             yield from self._converted(to, rises, fit)
+
+    def _idle(self):
+        """With ROOT 6.38, Combine never floats the parameters of a function that is not chosen at the start."""
+        if not self.right.get("discrete") or not self.right["fit"]:
+            return {}
+        start = self.right["points"][0]["values"]
+        unmoved = {name: value for name, value in self.right["fit"]["values"].items() if value == start[name]}
+        return {name: value for name, value in unmoved.items() if name not in self.right["discrete"]}
 
     def _values(self, point):
         if not self.name.startswith(_HISTFACTORY):
@@ -112,7 +120,8 @@ class _Case:
             yield close(self.name, "interval", interval, self._right_interval(), absolute=self._slack())
         for choice in right.get("by_index", ()):
             what = f"index {choice['index']}"
-            held = templfit.fit(self.model, fixed={self.right["discrete"][0]: choice["index"]}, **self.options)
+            fixed = {**self._idle(), self.right["discrete"][0]: choice["index"]}
+            held = templfit.fit(self.model, fixed=fixed, **self.options)
             yield close(self.name, what, held.values[self.poi], choice["poi_value"], absolute=self._slack())
             rise = held.twice_nll - fit.twice_nll
             yield close(self.name, f"minimum at {what}", rise, choice["twice_nll_above_best"], absolute=_MINIMUM)
