@@ -21,6 +21,7 @@ from tabulate import tabulate
 
 from validation import benchmark_binned
 from validation.benchmark_growth import growth
+from validation.benchmark_rooworkspace import rooworkspace_commands
 from validation.benchmark_run import Run
 from validation.benchmark_targets import draw_ratios, targets
 from validation.benchmark_unbinned import unbinned_fits
@@ -31,6 +32,7 @@ SECTIONS = {
     "pyhf": benchmark_binned.pyhf_hypotests,
     "commands": benchmark_binned.commands,
     "cards": benchmark_binned.cards,
+    "rooworkspace": rooworkspace_commands,
     "measurement": benchmark_binned.measurements,
     "toys": benchmark_binned.toys,
     "large": benchmark_binned.large_models,
@@ -70,7 +72,8 @@ def _arguments() -> argparse.Namespace:
     add("--baseline", type=_checkout, metavar="FOLDER", help="a checkout of release 0.2.0")
     add("--card", type=_existing, metavar="FILE", help="a datacard with thousands of TH1")
     add("--text2workspace", type=_program, metavar="PROGRAM", help="Combine's text2workspace.py, to time on that card")
-    add("--root", type=_existing, metavar="FOLDER", help="ROOT's bin folder, to time RooFit")
+    add("--rooworkspace", type=_existing, action="append", default=[], metavar="FILE", help="one to time cls on")
+    add("--root", type=_existing, metavar="FOLDER", help="ROOT's bin folder, to time ROOT and RooFit")
     add("--chart", type=Path, metavar="FILE", help="where to draw the ratios of the section targets")
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
@@ -100,6 +103,7 @@ def main() -> None:
             baseline=arguments.baseline,
             card=arguments.card,
             text2workspace=arguments.text2workspace,
+            rooworkspaces=tuple(arguments.rooworkspace),
             root=arguments.root,
         )
         for name in arguments.sections:

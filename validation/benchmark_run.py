@@ -22,6 +22,7 @@ class Run:
     baseline: Path | None
     card: Path | None
     text2workspace: Path | None
+    rooworkspaces: Sequence[Path]
     root: Path | None
 
     def wants(self, row_name: str) -> bool:
