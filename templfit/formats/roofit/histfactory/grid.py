@@ -11,6 +11,7 @@ from templfit.base.arrays import Array
 from templfit.formats.roofit.stored.datasets import DataHistogram, dataset_of
 from templfit.formats.roofit.stored.nodes import Node, Variable
 from templfit.formats.roofit.stored.stores import Rows
+from templfit.formats.roofit.translation.histograms import parameter_bins
 from templfit.formats.rootgraph.tables import Edges, bin_volumes, shape_of
 from templfit.formats.rootobjects.batch import Batch, UnlikeError
 from templfit.formats.rootobjects.record import RootObject
@@ -76,12 +77,10 @@ class Grid:
 
     def cells(self, function: Node) -> tuple[Node, ...]:
         """What a ParamHistFunc is in each bin."""
-        observables = [node.name for node in function.arguments("_dataVars")]
-        binned = _histogram(function.members.part("_dataSet")).edges
+        self._require({observable.name: along for observable, along in parameter_bins(function).items()})
         listed = function.arguments("_paramSet")
-        if len(observables) != len(binned) or len(listed) != len(self.volumes):
+        if len(listed) != len(self.volumes):
             raise MisfitError
-        self._require(dict(zip(observables, binned.values(), strict=True)))
         first_axis_fastest = np.arange(len(listed)).reshape(shape_of(self.edges), order="F")
         return tuple(listed[position] for position in first_axis_fastest.ravel().tolist())
 

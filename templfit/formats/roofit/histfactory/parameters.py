@@ -55,12 +55,13 @@ class Parameters:
         if isinstance(node, Variable) and self.is_new(node):
             name = self._declare(node, is_systematic)
             plain = self.constraint_of(node)
-            if is_systematic and plain is None:
-                self._model.change(name, constraint="none")
-            elif is_systematic and plain and _is_unit_gaussian(plain) and plain.measured == 0 and not plain.cut:
+            if is_systematic and plain and _is_unit_gaussian(plain) and plain.measured == 0 and not plain.cut:
                 self._usual.append(name)
         else:
             name = self._named(node)
+        setting = self._model.settings.get(name)
+        if is_systematic and setting and setting.constraint is None and name != LUMI:
+            self._model.change(name, constraint="none")  # It would get a unit Gaussian.
         self._names[node] = name
         return name
 

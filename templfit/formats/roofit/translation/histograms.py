@@ -119,8 +119,17 @@ def bin_width(node: Node, functions: Functions) -> Table:
     return Table(histogram.edges, list(map(number, 1 / volumes if node.members.flag("_divideByBinWidth") else volumes)))
 
 
+def parameter_bins(node: Node) -> dict[Node, Array]:
+    """The edges along each argument of a ParamHistFunc. It keeps those that the arguments had when it was made."""
+    arguments = node.arguments("_dataVars")
+    kept = node.members.optional("_dataSet")
+    copies = list(dataset_of(kept).variables.values()) if kept else []
+    axes = copies if len(copies) == len(arguments) else arguments
+    return dict(zip(arguments, map(_edges, axes), strict=True))
+
+
 def parameters_in_bins(node: Node, functions: Functions) -> Table:
-    edges = {functions.name(axis): _edges(axis) for axis in node.arguments("_dataVars")}
+    edges = {functions.name(argument): along for argument, along in parameter_bins(node).items()}
     parameters = functions.arguments(node, "_paramSet")
     if len(parameters) != np.prod(shape_of(edges)):
         raise InputError(f"it has {len(parameters)} parameters, which is not the number of its bins")

@@ -106,10 +106,12 @@ def opened(path):
         return file.Get("combined")
 
 
-def rebuilt(old, replacements):
+def rebuilt(old, replacements, unconstrained):
     """With nodes replaced, as workspaceCombiner does. ``replacements`` has an expression of the factory for each."""
     new = ROOT.RooWorkspace("combined")
     names = [new.factory(expression).GetName() for expression in replacements.values()]
+    for name in unconstrained:
+        new.factory(f"Gaussian::{name}Constraint(unused[0],0,1)")
     renamed = ROOT.RooFit.RenameVariable(",".join(replacements), ",".join(names))
     new.Import(old["simPdf"], renamed, ROOT.RooFit.RecycleConflictNodes(), ROOT.RooFit.Silence())
     new.Import(old["obsData"])
@@ -142,7 +144,7 @@ def edited(path):
         "gamma_free_bin_1": "expr::slope('1+@0',tilt[0,-0.5,0.5])",
         "gamma_stat_CR_bin_0": "gamma_stat_CR_bin_0_tag[1,0,1.2]",
     }
-    workspace = rebuilt(opened(path), replacements)
+    workspace = rebuilt(opened(path), replacements, ["alpha_recoil"])
     workspace["nom_alpha_jes"].setVal(0.4)
     workspace["nom_gamma_stat_SR_bin_0"].setVal(150.5)
     workspace["nom_gamma_stat_CR_bin_2"].setVal(1.05)
