@@ -27,6 +27,11 @@ def observed_histogram(card: Card, shapes: Shapes, channel: str, line: ShapesLin
 def check_observation(card: Card, channel: str, total: float) -> None:
     stated = card.observations.get(channel, FROM_HISTOGRAM)
     tolerance = 0.005 * stated if stated else 0.01  # Combine's
-    if stated != FROM_HISTOGRAM and abs(total - stated) > tolerance:
-        with card.at(card.observation_line or card.rate_line, f"channel {channel!r}"):
-            raise InputError(f"the observation is {stated:g} but the histogram has {total:g}; write -1 to use that")
+    if stated == FROM_HISTOGRAM or abs(total - stated) <= tolerance:
+        return
+    line = card.observation_line or card.rate_line
+    if total == 0:  # Blinded cards are like this.
+        card.warn(line, f"the data of channel {channel!r} are empty; as in Combine, its observation is ignored")
+        return
+    with card.at(line, f"channel {channel!r}"):
+        raise InputError(f"the observation is {stated:g} but the histogram has {total:g}; write -1 to use that")

@@ -60,6 +60,5 @@ class StoredChannels:
             return Observed.of_histogram({TH1_OBSERVABLE: np.arange(len(counts) + 1.0)}, np.array(counts))
         with card.at(line.line, f"channel {channel!r}"):
             observed = self._stored.data(line, key)
-        if observed.total:  # Combine lets any observation pass for an empty data set.
-            check_observation(card, channel, observed.total)
+        check_observation(card, channel, observed.total)
         return observed
