@@ -7,10 +7,12 @@ import argparse
 import sys
 import tempfile
 import warnings
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
 import numpy as np
+from scipy import optimize, stats
 
 import templfit
 from validation.check_root_formats import our_label
@@ -25,6 +27,8 @@ _SHARE_OF_WIDTH = 0.002
 _ERROR = 0.01
 _LIMITS = 0.01
 _MINIMUM = 1e-4  # of -2 ln L; the points' tolerance, and what two minimisers leave
+# Combine's Asimov data are the density at the centres of this many bins, scaled to the exact number of events.
+_ASIMOV_BINS = {"card-histpdf-unbinned": 82, "card-pdf-morph-coarse": None}
 
 
 def workspaces(corpus, patterns=("*",), points_only=False):
@@ -57,9 +61,7 @@ class _Case:
         if fit:
             yield from self._fit(fit, self.right["fit"])
         if limits := self.right.get("limits"):
-            limit = templfit.upper_limit(self.model, quantiles=_QUANTILES, fixed=self._idle(), **self.options)
-            wanted = [limits["observed"], *limits["expected"]]
-            yield close(self.name, "limits", [limit.observed, *limit.expected], wanted, _LIMITS)
+            yield self._limits(limits)
         for to in ("templfit", "hs3") if self.name.startswith(_HISTFACTORY) else ("templfit",):
             yield from self._converted(to, rises, fit)
 
@@ -70,6 +72,36 @@ class _Case:
         start = self.right["points"][0]["values"]
         unmoved = {name: value for name, value in self.right["fit"]["values"].items() if value == start[name]}
         return {name: value for name, value in unmoved.items() if name not in self.right["discrete"]}
+
+    def _limits(self, right):
+        limit = templfit.upper_limit(self.model, quantiles=_QUANTILES, fixed=self._idle(), **self.options)
+        expected = self._expected_as_in_combine() if self.name in _ASIMOV_BINS else limit.expected
+        return close(self.name, "limits", [limit.observed, *expected], [right["observed"], *right["expected"]], _LIMITS)
+
+    def _expected_as_in_combine(self):
+        data = self._asimov_of_combine()
+        lowest = templfit.fit(self.model, data=data, **self.options).twice_nll
+
+        def beyond(value, rise):
+            return templfit.fit(self.model, data=data, fixed={self.poi: value}).twice_nll - lowest - rise
+
+        rises = (stats.norm.isf(0.05 * np.array(_QUANTILES)) + stats.norm.ppf(_QUANTILES)) ** 2
+        return [optimize.brentq(beyond, *self.right["poi_range"], args=(rise,), rtol=1e-4) for rise in rises]
+
+    def _asimov_of_combine(self):
+        """It is fitted as real data are, with the term for the exact number of events."""
+        (channel,) = self.workspace.channels
+        edges = np.array(channel.axes[0].edges)
+        values = templfit.fit(self.model, fixed={self.poi: 0}).values
+        ours = templfit.asimov(self.model, values)
+        counts = ours[channel.name]
+        total = counts.sum()
+        if bins := _ASIMOV_BINS[self.name]:
+            centres = np.linspace(edges[0], edges[-1], 2 * bins + 1)[1::2]
+            counts = counts * np.histogram(centres, edges)[0]
+        else:
+            total = self.model.data()[channel.name].sum()  # since the yield of its background is free
+        return replace(ours, counts=(counts * total / counts.sum())[None], simulated=False)
 
     def _values(self, point):
         if not self.name.startswith(_HISTFACTORY):
