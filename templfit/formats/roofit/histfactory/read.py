@@ -1,5 +1,8 @@
 """Adds the channels that HistFactory has built to a model."""
 
+import numpy as np
+
+from templfit.base.errors import InputError
 from templfit.formats.drafts import SampleDraft
 from templfit.formats.roofit.histfactory.gammas import Gammas, Use
 from templfit.formats.roofit.histfactory.grid import MisfitError
@@ -24,6 +27,7 @@ class HistFactoryReader:
         self._parameters = Parameters(reading)
         self._gammas = Gammas(self._parameters)
 
+    @np.errstate(all="ignore")  # Numbers that are too large get a message of their own.
     def add_channel(self, channel: StoredChannel) -> bool:
         if len(channel.factors) != 1 or channel.is_masked:
             return False
@@ -60,6 +64,9 @@ class HistFactoryReader:
         for factor in term.factors:
             if factor in norms:
                 term.scale = term.scale * norms[factor].nominal
+        sides = [term.morphing.lows, term.morphing.highs] if term.morphing else []
+        if not all(np.isfinite(contents).all() for contents in [term.nominal, term.scale, *sides]):
+            raise InputError(f"sample {name!r} has a histogram whose contents are not all finite")
         sample = self._model.new_sample(name, (term.nominal * term.scale).tolist())
         for factor in term.factors:
             if factor in norms:
