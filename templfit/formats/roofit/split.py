@@ -99,7 +99,8 @@ class Split:
         """The data have their own copy of a category, and ROOT matches its states by index."""
         dataset = self.choice.dataset
         is_in_state = np.ones(len(dataset.rows), bool)
-        for part, state in _plain_states(category, label):
+        column = dataset.variables.get(category.name, category)  # A function of categories may have been stored.
+        for part, state in _plain_states(category if isinstance(category, Category) else column, label):
             if part.name not in dataset.rows.columns:
                 raise InputError(f"{dataset!r} has no column for {part!r}, which tells the channels apart")
             if state not in part.states:
