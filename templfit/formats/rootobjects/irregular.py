@@ -23,7 +23,8 @@ _UNSIGNED = Number("I")
 _DOUBLE = Number("d")
 IS_REFERENCED = 1 << 4  # a bit of TObject; then two more bytes follow
 _ARRAY_ITEMS = {"TArrayC": "b", "TArrayS": "h", "TArrayI": "i", "TArrayL64": "q", "TArrayF": "f", "TArrayD": "d"}
-WITHOUT_HEADER = frozenset({*_ARRAY_ITEMS, "TRef"})
+_SYMMETRIC_MATRIX = "TMatrixTSym<double>"
+WITHOUT_HEADER = frozenset({*_ARRAY_ITEMS, "TRef", _SYMMETRIC_MATRIX})
 
 
 def _layout(*bases: str, **members: Kind) -> ClassLayout:
@@ -50,6 +51,12 @@ def _items_after_lower_bound(cursor: Cursor) -> Value:
     count = cursor.count()
     cursor.integer()
     return POINTER.items(cursor, count)
+
+
+def _upper_triangle(cursor: Cursor) -> Value:
+    """By rows."""
+    size = cursor.in_place("TMatrixTBase<double>").integer("fNrows")
+    return _DOUBLE.items(cursor, size * (size + 1) // 2)
 
 
 def _rows_of_texts(width: int) -> Kind:
@@ -106,6 +113,7 @@ _FOR_ALL_VERSIONS = {
     "THashList": _LIST,
     "TObjArray": _layout("TObject", fName=TEXT, **{ITEMS: Custom(_items_after_lower_bound)}),
     "TRef": _layout("TObject", fPID=Number("H")),
+    _SYMMETRIC_MATRIX: _layout(fElements=Custom(_upper_triangle)),
     "RooRefCountList": _layout("RooLinkedList"),
     "TStreamerInfo": _layout("TNamed", fCheckSum=_UNSIGNED, fClassVersion=_INT, fElements=POINTER),
     "TStreamerBase": _layout("TStreamerElement", fBaseVersion=_INT),

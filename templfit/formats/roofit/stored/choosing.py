@@ -140,7 +140,9 @@ def _top_pdf(workspace: StoredWorkspace, dataset: str | None) -> Node:
 def _describes(pdf: Node, reached: Collection[str], dataset: Dataset) -> bool:
     index = pdf.optional_argument("_indexCat")
     if index and index.name not in dataset.variables:
-        return False
+        inputs = [node for node in reached_from([index]).values() if not node.servers]  # of a product of categories
+        if any(node.name not in dataset.variables for node in inputs):
+            return False
     return any(name in reached for name in dataset.variables)
 
 

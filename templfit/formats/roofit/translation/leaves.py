@@ -124,10 +124,12 @@ def _johnson(node: Node, pdfs: Pdfs) -> PdfNode:
 
 def _multivariate_gaussian(node: Node, pdfs: Pdfs) -> PdfNode:
     x = pdfs.arguments(node, "_x")
-    covariance = node.members.array("_cov")
-    if len(covariance) != len(x) ** 2:
+    triangle = node.members.array("_cov")
+    if len(triangle) != len(x) * (len(x) + 1) // 2:
         raise InputError("its covariance does not have the size of its list of variables")
-    matrix = covariance.reshape(len(x), len(x))
+    matrix = np.zeros((len(x), len(x)))
+    rows, columns = np.triu_indices(len(x))
+    matrix[rows, columns] = matrix[columns, rows] = triangle
     return builtin.MultivariateGaussian.declared(x=x, mean=pdfs.arguments(node, "_mu"), covariance=matrix)
 
 
