@@ -31,15 +31,14 @@ class OtherConstraints:
         self.graph = reading.translator.graph
         self.variables = reading.functions.variables
         self.channels = PdfChannels(reading.symbols, [], reading.unbinned)
-        self._of_events = [reading.translator.pdf(node) for node in cut]
+        self._of_events = dict.fromkeys(map(reading.translator.pdf, cut))
         self._in_file: dict[PdfNode, PdfNode] = {}  # by its translation into our names
-        for node in nodes:
-            for pdf in factors_of(reading.translator.pdf(node)):
-                translated = pdf.with_formulas(reading.symbols.in_constraint)
-                if isinstance(pdf, Gamma) and self._global_spans(pdf):  # Its integral over them is far from constant.
-                    self._of_events.append(pdf)
-                elif pdf not in self._of_events:
-                    self._in_file[translated] = pdf
+        for pdf in (factor for node in nodes for factor in factors_of(reading.translator.pdf(node))):
+            translated = pdf.with_formulas(reading.symbols.in_constraint)
+            if isinstance(pdf, Gamma) and self._global_spans(pdf):  # Its integral over them is not constant.
+                self._of_events[pdf] = None
+            if pdf not in self._of_events:
+                self._in_file[translated] = pdf
 
     def apply(self) -> list[Correlation]:
         refused: dict[PdfNode, InputError] = {}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from templfit.formats.roofit.stored.choice import Choice
-from templfit.formats.roofit.stored.nodes import Constant, Node, Variable
+from templfit.formats.roofit.stored.nodes import Constant, Node, Variable, reached_from
 from templfit.model.measurements import Bounds, Setting
 
 _GAUSSIANS = ("RooGaussian", "SimpleGaussianConstraint")
@@ -69,11 +69,14 @@ class WaitingConstraints:
         return self._poissons(pdf) if pdf.root_class in _POISSONS else []
 
     def is_cut(self, plain: PlainConstraint) -> bool:
-        """Whether it is a Poisson pdf that RooFit normalises over a narrow range of its global observable."""
-        count = plain.pdf.argument("x")
-        if plain.kind != "poisson" or not isinstance(count, Variable) or self._may_be_parameter(count):
+        """Whether it is a Poisson or gamma pdf whose integral over the range of its global observable is not 1."""
+        if plain.kind == "gaussian":
             return False
-        return 0 < count.range[1] - count.range[0] < math.inf and not holds_count(count.range, plain.measured)
+        measured = reached_from([plain.pdf.argument("x" if plain.kind == "poisson" else "gamma")]).values()
+        spans = [node.range for node in measured if isinstance(node, Variable) and not self._may_be_parameter(node)]
+        if len(spans) != 1 or not 0 < spans[0][1] - spans[0][0] < math.inf:
+            return False
+        return plain.kind == "gamma" or not holds_count(spans[0], plain.measured)
 
     def _gaussians(self, pdf: Node) -> list[PlainConstraint]:
         x, mean, sigma = map(pdf.argument, ("x", "mean", "sigma"))

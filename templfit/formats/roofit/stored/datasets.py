@@ -86,7 +86,12 @@ class DataHistogram(Dataset):
         shape = [len(centres) for centres in self._centres]
         if len(values) != math.prod(shape):
             raise DamageError(f"{self!r} has {len(values)} contents, but its axes have {math.prod(shape)} bins")
-        return values.reshape(shape)
+        shaped = values.reshape(shape)
+        for axis, node in enumerate(self.variables.values()):
+            if isinstance(node, Category):  # Ours run in the order of the indices.
+                positions = {label: position for position, label in enumerate(node.labels_of_bins)}
+                shaped = shaped.take([positions[label] for label in node.states], axis)
+        return shaped
 
 
 def dataset_of(members: RootObject) -> Dataset:

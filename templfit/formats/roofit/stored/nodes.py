@@ -178,6 +178,14 @@ class Category(Node):
         return dict(sorted(states.items(), key=lambda state: state[1]))
 
     @property
+    def labels_of_bins(self) -> list[str]:
+        """In the order of a histogram's bins: that in which they were defined, or else that of the alphabet."""
+        if not self.members.has("_stateNames"):
+            return list(map(_label, self.members.parts("_types")))
+        defined = self.members.texts("_insertionOrder")
+        return defined if sorted(defined) == sorted(self.states) else sorted(self.states)
+
+    @property
     def value(self) -> int:
         if self.members.has("_currentIndex"):
             return self.members.integer("_currentIndex")

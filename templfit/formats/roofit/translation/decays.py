@@ -7,14 +7,15 @@ from typing import NamedTuple
 from templfit.base.errors import InputError, located
 from templfit.expression import quote
 from templfit.formats.roofit.stored.nodes import Node
-from templfit.formats.roofit.translation.pdfs import MAX_DEPTH, PdfRule, Pdfs
+from templfit.formats.roofit.translation.pdfs import PdfRule, Pdfs
 from templfit.formats.roofit.translation.stated import stated_pdf
 from templfit.formats.rootgraph.terms import all_weights
 from templfit.model.pdfs import builtin
 from templfit.model.pdfs.node import PdfNode
 
 _SIDES = {0: "positive", 1: "both", 2: "negative"}  # by _type
-_MOST_RESOLUTIONS = MAX_DEPTH
+_MOST_RESOLUTIONS = 50
+_SHARP_WEIGHT = 0.5  # ROOT gives a decay twice its area under a Gaussian, and stored fractions allow for that.
 
 
 class _Resolution(NamedTuple):
@@ -50,7 +51,7 @@ def _resolutions(decay: Node, pdfs: Pdfs) -> list[_Resolution]:
             elif model.root_class == "RooGaussModel":
                 found.append(_gaussian(model, pdfs, weight))
             elif model.root_class == "RooTruthModel":
-                found.append(_Resolution(weight, "0", "0"))
+                found.append(_Resolution(f"{weight} * {_SHARP_WEIGHT}", "0", "0"))
             else:
                 raise InputError("this class of resolution is not supported")
     return found

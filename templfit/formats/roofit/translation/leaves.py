@@ -93,9 +93,7 @@ def _histogram(node: Node, pdfs: Pdfs) -> PdfNode:
 def _kernels(node: Node, pdfs: Pdfs) -> PdfNode:
     """A RooKeysPdf is the lines through its stored table."""
     heights = node.members.array("_lookupTable").clip(0)
-    low, high = (node.members.number(end) for end in ("_lo", "_hi"))
-    step = (high - low) / max(len(heights) - 1, 1)
-    edges = np.linspace(low - step / 2, high + step / 2, len(heights) + 1)
+    edges = node.members.number("_lo") + node.members.number("_binWidth") * (np.arange(len(heights) + 1) - 0.5)
     return builtin.Histogram.declared(x=pdfs.argument(node, "_x"), edges=edges, contents=heights, interpolate=True)
 
 

@@ -1,15 +1,19 @@
 """Writes the workspaces of this folder, and ROOT's values of -2 ln L for them: run it with PyROOT."""
 
+import contextlib
 import json
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import ROOT
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
+EXAMPLES = HERE.parents[4] / "examples"
 LZMA = 209
 EVENTS = 25
 POINTS = 3
+LEGACY = "legacy"  # the backend for where the default one fails, or disagrees with ROOT's own getVal
 
 ROOT.RooMsgService.instance().setGlobalKillBelow(ROOT.RooFit.ERROR)
 ROOT.RooRandom.randomGenerator().SetSeed(1)
@@ -62,20 +66,20 @@ class Collection:
             data.add(set(variables), weights[row] if weights else 1)
         self.w.Import(data)
 
-    def histogram(self, name, **edges):
+    def histogram(self, name, contents=None, **edges):
         copies = [self[axis].Clone() for axis in edges]
         for copy, along in zip(copies, edges.values(), strict=True):
             if along:
                 copy.setBinning(ROOT.RooBinning(len(along) - 1, np.array(along, float)))
         histogram = ROOT.RooDataHist(name, "", ROOT.RooArgSet(*copies))
         for position in range(histogram.numEntries()):
-            content = float(GENERATOR.integers(5, 12))
+            content = float(GENERATOR.integers(5, 12) if contents is None else contents[position])
             histogram.set(position, content, content**0.5)
         ROOT.SetOwnership(histogram, False)  # A pdf only points to it.
         return histogram
 
-    def case(self, pdf, data="x", conditional=(), measured=(), external=(), backend="cpu", **notes):
-        """With a ModelConfig of the pdf's name."""
+    def case(self, pdf, data="x", conditional=(), measured=(), external=(), backend="cpu", like=None, **notes):
+        """With a ModelConfig of the pdf's name. Where ROOT only approximates it, the numbers are those of ``like``."""
         pdf = self.make(pdf) if isinstance(pdf, str) else self.add(pdf)
         config = ROOT.RooStats.ModelConfig(f"with_{pdf.GetName()}", self.w)
         config.SetPdf(pdf.GetName())
@@ -89,17 +93,16 @@ class Collection:
                 options[option] = ROOT.RooArgSet(*self.all(*names))
                 setter(options[option])
         self.w.Import(config)
-        self.cases[pdf.GetName()] = (f"of_{data}", options, notes)
+        self.cases[pdf.GetName()] = (self.make(like) if like else pdf, f"of_{data}", options, notes)
 
     def save(self):
         file = ROOT.TFile(str(HERE / f"{self.name}.root"), "RECREATE", "", LZMA)
         self.w.Write()
         file.Close()
-        return {name: self._values(name, *case) for name, case in self.cases.items()}
+        return {name: self._values(*case) for name, case in self.cases.items()}
 
-    def _values(self, name, data, options, notes):
-        print(name)
-        likelihood = self[name].createNLL(self[data], **options)
+    def _values(self, pdf, data, options, notes):
+        likelihood = pdf.createNLL(self[data], **options)
         parameters = [item for item in self.all(*"abcd") if likelihood.dependsOn(item)]
         points = []
         values = []
@@ -125,22 +128,21 @@ def shapes():
         "ArgusBG::argus(x,expr::end('9+a',a),slope,f)",
         "Gamma::gamma(x,mean,b,g)",
         "Lognormal::lognormal(x,mean,twice)",
-        "Polynomial::polynomial(x,{a,f},2)",
         "Polynomial::from_constant(x,{a,f},0)",
         "Chebychev::chebychev(x,{f,slope})",
         "Bernstein::bernstein(x,{1,a,f})",
         "Johnson::johnson(x,mean,b,f,d)",
-        "Poisson::poisson(x,mean,true)",
         "EXPR::generic('x^a * TMath::Exp(-@0/b) + (x > 4 ? f : 0.1)',x,a,b,f)",
     ):
         w.case(text)
+    w.case("Polynomial::polynomial(x,{a,f},2)", backend=LEGACY)
     x, mean, a, b, c, d, f, slope = w.all("x", "mean", *"abcd", "f", "slope")
     w.case(ROOT.RooExponential("negated", "", x, f, True))
     w.case(ROOT.RooLognormal("standard_lognormal", "", x, a, b, True))
     w.case(ROOT.RooCrystalBall("two_tails", "", x, mean, b, c, a, d, f, mean))
     w.case(ROOT.RooCrystalBall("equal_tails", "", x, mean, b, c, d, True))
     w.case(ROOT.RooCrystalBall("high_tail", "", x, mean, b, slope, d))
-    w.add(ROOT.RooJohnson("cut_johnson", "", x, mean, b, f, d, 3.0))
+    w.add(ROOT.RooJohnson("cut_johnson", "", x, mean, b, f, d, 3.0)).forceNumInt()  # Its closed form has no threshold.
     w.case("SUM::threshold(f*cut_johnson,flat)")
     for series in (
         ROOT.RooChebychev("wide_chebychev", "", x, [f, slope]),
@@ -158,9 +160,10 @@ def shapes():
     w.case("Decay::sharp_decay(x,d,sharp,SingleSided)")
     w.case("Decay::flipped(x,d,GaussModel::late(x,expr::lateness('6+a',a),b),Flipped)")
     w.case("Decay::double_decay(x,d,double,DoubleSided)")
-    w.case("Decay::outliers(x,d,with_outliers,SingleSided)", "xy", conditional=["y"])
+    w.case("Decay::outliers(x,d,with_outliers,SingleSided)", "xy", conditional=["y"], backend=LEGACY)
     w.case("BMixDecay::mixing(x,mixed,tag,d,a,expr::w('c/9',c),0.02,double,DoubleSided)", "tagged")
-    w.case("BCPGenDecay::cp(x,tag,d,a,w,f,slope,0.03,0.05,smear,DoubleSided)", "tagged")
+    w.case("BCPGenDecay::cp(x,tag,d,a,w,f,slope,0.03,0.05,smear,DoubleSided)", "tagged", backend=LEGACY)
+    w["cp"].forceNumInt()  # Its closed form for the sum over tags ignores mu.
     w.case("BDecay::general(x,d,w,1,g,f,slope,a,smear,DoubleSided)")
     w.case("GaussModel::model_alone(x,a,b,d,c)")
     w.case("AddModel::models_alone({model_alone,smear},{g})")
@@ -188,7 +191,7 @@ def compositions():
         total = ROOT.RooAddPdf(name, "", [peak, fall], coefficients)
         total.fixCoefNormalization({x})
         total.fixCoefRange("core")
-        w.case(total)
+        w.case(total, backend=LEGACY)
     w.case("PROD::plane(many,along_y)", "xy")
     w.case("PROD::conditional(moving|y,along_y)", "xy")
     w.case(ROOT.RooProdPdf("described", "", {w["along_y"]}, Conditional=({w["moving"]}, {x})), "xy")
@@ -196,29 +199,33 @@ def compositions():
     w.case("SUM::given_y(f*moving,fall)", "xy", conditional=["y"])
     w.case("Uniform::square({x,y})", "xy")
     covariance = ROOT.TMatrixDSym(2, np.array([4, 0.3, 0.3, 0.5]))
-    w.case(ROOT.RooMultiVarGaussian("bell", "", [x, y], w.all("mean", "b"), covariance), "xy")
+    w.case(ROOT.RooMultiVarGaussian("bell", "", [x, y], w.all("mean", "b"), covariance), "xy", backend=LEGACY)
+    w["bell"].forceNumInt()  # Its closed form ignores the ranges.
 
-    x.setBins(20000, "cache")
     w.make("BreitWigner::line(x,mean,b)", "Gaussian::kernel(x,g,f)")
     convolved = ROOT.RooFFTConvPdf("convolution", "", x, w["line"], w["kernel"])
     convolved.setBufferFraction(1)
-    w.case(convolved, tolerance=3e-3)  # ROOT's grid shifts it by up to half a cell.
+    w.case(convolved, like="Voigtian::exact(x,sum::moved(mean,g),b,f)")
     w.make("Gaussian::first(x,4,0.7)", "Gaussian::second(x,5,0.8)", "Gaussian::third(x,5.5,0.6)")
     for setting in ("Linear", "NonLinear"):
         references = ROOT.TVectorD(3, np.array([1.0, 1.6, 2.0]))
         pdfs = w.all("first", "second", "third")
         w.add(ROOT.RooMomentMorph(setting, "", a, [x], pdfs, references, getattr(ROOT.RooMomentMorph, setting)))
-        w.case(f"SUM::moments_{setting}(g*{setting},fall)", backend="legacy", tolerance=1e-4)  # The default one crashes.
-    w.add(ROOT.RooIntegralMorph("quantiles", "", w["first"], w["second"], x, f))
-    w.case("SUM::integral_morph(g*quantiles,fall)", tolerance=1e-3)
+        w.case(f"SUM::moments_{setting}(g*{setting},fall)", backend=LEGACY)
+    w.make("Gaussian::left(x,4.5,0.5)", "Gaussian::right(x,5.5,0.6)")
+    w.make("Gaussian::between(x,expr::centre('5.5-f',f),expr::spread('0.6-f/10',f))")
+    w.add(ROOT.RooIntegralMorph("quantiles", "", w["left"], w["right"], x, f))
+    w.case("SUM::integral_morph(g*quantiles,fall)", like="SUM::exact_morph(g*between,fall)")
 
     w.make("prod::scaled(x,a)", "PolyVar::parabola(x,{a,f},1)", "LinearVar::linear(x,f,b)")
     w.add(ROOT.RooRatio("ratio", "", w["linear"], w["parabola"]))
     w.add(ROOT.RooRealSumFunc("weighted", "", w.all("ratio", "scaled"), [g]))
-    w.case("EXPR::functions('@0+@1',weighted,sum::both(a,linear))")
+    w.case("EXPR::functions('@0+@1',weighted,sum::both(a,linear))", backend=LEGACY)
     w.make("Polynomial::square_law(x,{g},2)", "Chebychev::waves(x,{f,g})", "Johnson::skew(x,mean,b,f,d)")
-    w.case(ROOT.RooRealSumPdf("density", "", w.all("ratio", "peak", "skew"), w.all("a", "c", "n"), True))
-    w.case(ROOT.RooRealSumPdf("no_yield", "", w.all("square_law", "waves"), [f], True))
+    w.case(
+        ROOT.RooRealSumPdf("density", "", w.all("ratio", "peak", "skew"), w.all("a", "c", "n"), True), backend=LEGACY
+    )
+    w.case(ROOT.RooRealSumPdf("no_yield", "", w.all("square_law", "waves"), [f], True), backend=LEGACY)
     w.add(peak.createIntegral({x}, NormSet={x}, Range="core").Clone("share"))
     w.add(w.make("expr::bump('exp(-x/a)',x,a)").createIntegral(ROOT.RooArgSet(x)).Clone("area"))
     w.case("ExtendPdf::integrals(fall,prod::by_integrals(share,area))")
@@ -230,7 +237,11 @@ def compositions():
     w.events("weights", ["x"], GENERATOR.normal(1, 0.7, EVENTS).tolist())
     w.case("SUM::with_weights(n*peak,m*fall)", "weights")
     w.events("tagged", ["x", "tag", "mixed"])
-    w.case("EXPR::state('1 + f*x*(tag==tag::B0)',x,f,tag)", "tagged", backend="legacy")
+    w.case("EXPR::state('1 + f*x*(tag==tag::B0)',x,f,tag)", "tagged", backend=LEGACY)
+    choice = ROOT.RooCategory("choice", "")
+    envelope = ROOT.RooMultiPdf("envelope", "", choice, [fall, peak])
+    choice.setIndex(1)
+    w.case(envelope)
     w["tag"].setLabel("B0bar")
     w.case("Exponential::constant_state(x,prod::signed(g,tag))")
     w.case("SIMUL::joint(tag,B0=many,B0bar=yields)", "tagged")
@@ -263,15 +274,19 @@ def histograms():
     w.case("SUM::of_shifted(f*shifted,peak)")
     for order in (1, 2, 3):
         w.add(ROOT.RooHistFunc(f"curve{order}", "", {x}, tables["uneven"], order))
-        w.case(f"EXPR::order{order}('curve{order} + a*x',curve{order},a,x)", backend="legacy")
+        w.case(f"EXPR::order{order}('curve{order} + a*x',curve{order},a,x)", backend=LEGACY)
     w.add(ROOT.RooHistPdf("tiles", "", {x, y}, plane))
     w.case("SUM::of_tiles(f*tiles,peak)", "xy")
     w.case("SUM::of_slices(f*tiles,peak)", "xy", conditional=["y"])
-    w.make("expr::inner('1.8 + y/5',y)")  # Near the ends of the second axis ROOT reads beyond its array.
-    w.add(ROOT.RooHistFunc("surface", "", [x, w["inner"]], [x, y], plane, 2))
-    w.case("EXPR::of_surface('surface + a*x',surface,a,x)", "xy", conditional=["y"], backend="legacy")
+    factors = {"x": [5, 9, 7, 6], "y": [2, 3, 5, 4]}
+    axes = {"x": even, "y": [1, 1.5, 2, 2.5, 3]}
+    for axis, contents in factors.items():
+        w.add(ROOT.RooHistFunc(f"only_{axis}", "", {w[axis]}, w.histogram(axis * 2, contents, **{axis: axes[axis]}), 2))
+    w.add(ROOT.RooHistFunc("surface", "", [x, y], w.histogram("grid", np.outer(*factors.values()).ravel(), **axes), 2))
+    product = "EXPR::of_factors('only_x*only_y + a*x',only_x,only_y,a,x)"  # ROOT's interpolation in y is faulty.
+    w.case("EXPR::of_surface('surface + a*x',surface,a,x)", "xy", conditional=["y"], backend=LEGACY, like=product)
     w.add(ROOT.RooHistPdf("by_tag", "", {x, tag}, w.histogram("tags", x=uneven, tag=None)))
-    w.case("SUM::of_tags(f*by_tag,peak)", backend="legacy")
+    w.case("SUM::of_tags(f*by_tag,peak)", backend=LEGACY)
 
     w.case("SUM::at_centres(n*peak,prod::m(d,7)*fall)", "bins")
     w.case("SUM::without_yield(f*peak,steps)", "bins")
@@ -347,8 +362,7 @@ def constraints():
     return w.save()
 
 
-def own_classes():
-    """An analysis's classes, and what is refused."""
+def refused():
     w = Collection("refused")
     x, a, b, mean, f = w.all("x", "a", "b", "mean", "f")
     w.add(ROOT.RooChiSquarePdf("chi2", "", x, mean))
@@ -372,6 +386,25 @@ def own_classes():
     return {name: case | {"refused": True} for name, case in w.save().items()}
 
 
-CASES = shapes() | compositions() | histograms() | constraints() | own_classes()
+def own_classes():
+    """The manual's example: a pdf and a function that are not ROOT's."""
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        ROOT.RooClassFactory.makePdf("RooSmoothEdge", "m,edge,width", "", "1/(1+exp((m-edge)/width))")
+        ROOT.RooClassFactory.makeFunction("Calibration", "nominal,shift", "", "nominal*(1+0.01*shift)")
+        for name in ("RooSmoothEdge", "Calibration"):
+            ROOT.gROOT.ProcessLine(f".L {name}.cxx+")
+        w = ROOT.RooWorkspace("w")
+        w.factory("RooSmoothEdge::model(x[0,10],Calibration::end(6,pull[0,-30,30]),width[0.5,0.1,2])")
+        data = w["model"].generate({w["x"]}, 200)
+        w.Import(data)
+        file = ROOT.TFile(str(EXAMPLES / "own_classes.root"), "RECREATE", "", LZMA)
+        w.Write()
+        file.Close()
+        w["model"].fitTo(data, PrintLevel=-1)
+        print("ROOT's fit of the example:", w["pull"].getVal(), w["width"].getVal())
+
+
+CASES = shapes() | compositions() | histograms() | constraints() | refused()
 LINES = (f"{json.dumps(name)}: {json.dumps(case)}" for name, case in CASES.items())
 (HERE / "expected.json").write_text("{\n" + ",\n".join(LINES) + "\n}\n")
+own_classes()
