@@ -12,7 +12,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.edit.histograms import Histogram
-from templfit.formats.rootkeys import INTEGER, Reader
+from templfit.formats.rootreader import HAS_LENGTH, INTEGER, IS_REFERENCED, Reader
 
 _VERSION = Struct(">4xH")  # after the length of the object
 _BITS = Struct(">6xI")  # of a TObject, after its version and identifier
@@ -27,8 +27,6 @@ _CELLS: dict[str, np.dtype[np.generic]] = {
     "D": _DOUBLE,
 }
 
-_LENGTH_MARK = 0x40000000  # is added to the length of every object
-_IS_REFERENCED = 1 << 4  # a bit of TObject; then two more bytes follow
 _BASES_OF_TH1 = 4  # TNamed, TAttLine, TAttFill, TAttMarker
 _STATISTICS_BYTES = 2 * 2 + 8 * 8  # from fBarOffset to fNormFactor
 
@@ -51,14 +49,13 @@ class UnknownLayoutError(Exception):
 class _Members(Reader):
     """The rest of one object."""
 
-    def array(self, item: np.dtype[np.generic]) -> Array:
-        count = self.integer()
-        return np.frombuffer(self.data, item, count, self.skip(count * item.itemsize)).astype(float)
+    def counted_array(self, item: np.dtype[np.generic]) -> Array:
+        return self.array(item, self.integer()).astype(float)
 
     def skip_object(self) -> int:
         """Returns where it starts."""
         start = self.skip(INTEGER.size)
-        self.skip(INTEGER.unpack_from(self.data, start)[0] - _LENGTH_MARK)
+        self.skip(INTEGER.unpack_from(self.data, start)[0] - HAS_LENGTH)
         return start
 
     def enter(self, root_class: str | None = None) -> "_Members":
@@ -80,7 +77,7 @@ def decode_histogram(root_class: str, data: bytes) -> Histogram:
     """``root_class`` is one like TH1F or TH2D, and ``data`` is decompressed. Damage raises a ValueError."""
     family = root_class[:3]
     cell = _CELLS.get(root_class[3])
-    has_lengths = int.from_bytes(data[: INTEGER.size]) & _LENGTH_MARK  # Geant4 leaves them out.
+    has_lengths = int.from_bytes(data[: INTEGER.size]) & HAS_LENGTH  # Geant4 leaves them out.
     if cell is None or not has_lengths:
         raise UnknownLayoutError
     whole = _Members(data, 0, len(data)).enter(f"{family}x")
@@ -92,8 +89,8 @@ def decode_histogram(root_class: str, data: bytes) -> Histogram:
     stored_axes = [data[th1.skip_object() : th1.position] for _ in "xyz"]
     th1.skip(_STATISTICS_BYTES)
     th1.skip(th1.integer() * _DOUBLE.itemsize)  # fContour
-    squared_weights = th1.array(_DOUBLE)
-    values = whole.array(cell)
+    squared_weights = th1.counted_array(_DOUBLE)
+    values = whole.counted_array(cell)
     if whole.position != len(data):
         raise ValueError("it does not end after its bins")
     if len(values) != cell_count or len(squared_weights) not in (0, cell_count):
@@ -118,7 +115,7 @@ def _decode_axis(data: bytes, cell_count: int) -> _Axis:
     title = _title(axis.enter())
     axis.skip_object()  # TAttAxis
     bins, low, high = axis.fields(_RANGE)
-    edges = axis.array(_DOUBLE)
+    edges = axis.counted_array(_DOUBLE)
     if not 0 < bins < cell_count or len(edges) not in (0, bins + 1):
         raise ValueError("its axes do not match its bins")
     if not len(edges):
@@ -129,7 +126,7 @@ def _decode_axis(data: bytes, cell_count: int) -> _Axis:
 
 def _title(named: _Members) -> str:
     """Of a TNamed."""
-    if named.integer(_BITS) & _IS_REFERENCED:
+    if named.integer(_BITS) & IS_REFERENCED:
         named.skip(2)
     named.text()  # its name
     return named.text()

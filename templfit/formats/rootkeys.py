@@ -3,19 +3,14 @@
 Importing uproot and making its keys would take longer than all else in loading a card.
 """
 
-import zlib
-from dataclasses import dataclass
-from mmap import mmap
 from struct import Struct
 from typing import NamedTuple
 
-Bytes = bytes | mmap
+from templfit.formats.rootblocks import decompressed
+from templfit.formats.rootreader import Bytes, DamageError, Reader
 
 FOLDER_CLASSES = ("TDirectory", "TDirectoryFile")
-INTEGER = Struct(">i")
-_BYTE = Struct(">B")
 _SHORT = Struct(">h")
-_LONG_TEXT = 255  # as the length of a text, says that the true one follows
 
 # Each record has two forms, with positions of 32 and of 64 bits. A version above these says that it is the second.
 _WIDE_FILE = 1_000_000
@@ -26,42 +21,11 @@ _LIST_POSITION = {False: Struct(">24xi"), True: Struct(">32xq")}  # in a folder,
 _KEY_START = Struct(">ihi4xhh")  # stored bytes with the key, version, bytes decompressed, bytes of the key, cycle
 _KEY_POSITION = {False: Struct(">i4x"), True: Struct(">q8x")}
 
-_DESCRIPTIONS_POSITION = {False: Struct(">25xi"), True: Struct(">33xq")}  # in the header, after ``_FILE_START``
+# In the header, after ``_FILE_START``.
+_END_POSITION = {False: Struct(">i"), True: Struct(">q")}
+_DESCRIPTIONS_POSITION = {False: Struct(">25xi"), True: Struct(">33xq")}
 
-_BLOCK_HEADER = Struct("2sx3s3s")  # of compressed data: the algorithm, the bytes stored, and the bytes decompressed
-_ZLIB = b"ZL"
 MAX_RECORD_BYTES = 2**30  # ROOT writes no larger one.
-
-
-@dataclass(slots=True)
-class Reader:
-    """Goes through big-endian data, and reads nothing beyond ``end``."""
-
-    data: Bytes
-    position: int
-    end: int
-
-    def skip(self, size: int) -> int:
-        """Returns where these bytes start."""
-        start = self.position
-        if not 0 <= size <= self.end - start:
-            raise ValueError("a part of it has an impossible length")
-        self.position = start + size
-        return start
-
-    def fields(self, layout: Struct) -> tuple[int, ...]:
-        return layout.unpack_from(self.data, self.skip(layout.size))
-
-    def integer(self, layout: Struct = INTEGER) -> int:
-        value: int = layout.unpack_from(self.data, self.skip(layout.size))[0]
-        return value
-
-    def text(self) -> str:
-        size = self.integer(_BYTE)
-        if size == _LONG_TEXT:
-            size = self.integer()
-        start = self.skip(size)
-        return self.data[start : self.position].decode(errors="surrogateescape")
 
 
 class Key(NamedTuple):
@@ -79,7 +43,7 @@ class Key(NamedTuple):
 def top_folder_start(file: Bytes) -> int:
     magic, version, begin = _FILE_START.unpack_from(file)
     if magic != b"root":
-        raise ValueError("it is not a ROOT file")
+        raise DamageError("it is not a ROOT file")
     start: int = begin + _reader_at(file, _FILE_START.size).integer(_TOP_KEY_BYTES[version >= _WIDE_FILE])
     return start
 
@@ -103,7 +67,7 @@ def keys_at(file: Bytes, start: int) -> list[Key]:
     _next_key(listing)  # that of the list itself
     count = listing.integer()
     if count < 0:
-        raise ValueError("it has an impossible number of entries")
+        raise DamageError("it has an impossible number of entries")
     return [_next_key(listing) for _ in range(count)]
 
 
@@ -117,49 +81,21 @@ def key_at(file: Bytes, position: int) -> Key:
     return _next_key(_reader_at(file, position))
 
 
-def content(file: Bytes, key: Key) -> bytes:
+def content(file: Bytes, key: Key, padding: int = 0) -> bytes:
+    """``padding`` zeros come first."""
     start = _reader_at(file, key.start).skip(key.stored_bytes)
-    stored = file[start : start + key.stored_bytes]
+    end = start + key.stored_bytes
     if key.stored_bytes == key.decompressed_bytes:
-        return stored
+        return bytes(padding) + file[start:end]
     if not 0 <= key.decompressed_bytes <= MAX_RECORD_BYTES:
-        raise ValueError("it has an impossible length")
-    blocks = []
-    bytes_left = key.decompressed_bytes
-    reader = Reader(stored, 0, len(stored))
-    while bytes_left > 0:
-        blocks.append(_next_block(reader))
-        bytes_left -= len(blocks[-1])
-    if bytes_left:
-        raise ValueError("it decompresses to another length than is stated")
-    return b"".join(blocks)
+        raise DamageError("it has an impossible length")
+    return decompressed(Reader(file, start, end), key.decompressed_bytes, padding)
 
 
-def _next_block(reader: Reader) -> bytes:
-    start = reader.skip(_BLOCK_HEADER.size)
-    algorithm, *lengths = _BLOCK_HEADER.unpack_from(reader.data, start)
-    stored_bytes, decompressed_bytes = (int.from_bytes(length, "little") for length in lengths)
-    reader.skip(stored_bytes)
-    block = reader.data[start : reader.position]
-    try:
-        if algorithm == _ZLIB:  # ROOT's default
-            data = zlib.decompressobj().decompress(block[_BLOCK_HEADER.size :], decompressed_bytes + 1)
-        else:
-            data = _by_uproot(block, decompressed_bytes)
-    except Exception:  # Each library has its own.
-        raise ValueError("its compressed bytes are damaged") from None
-    if not data or len(data) != decompressed_bytes:
-        raise ValueError("it decompresses to another length than is stated")
-    return data
-
-
-def _by_uproot(block: bytes, decompressed_bytes: int) -> bytes:
-    import numpy as np
-    import uproot
-
-    chunk = uproot.source.chunk.Chunk.wrap(None, np.frombuffer(block, np.uint8))
-    decompressed = uproot.compression.decompress(chunk, uproot.Cursor(0), {}, len(block), decompressed_bytes)
-    return bytes(decompressed.raw_data)
+def stated_size(file: Bytes) -> int:
+    """That of the whole file, when it was closed."""
+    _, version, _ = _FILE_START.unpack_from(file)
+    return _reader_at(file, _FILE_START.size).integer(_END_POSITION[version >= _WIDE_FILE])
 
 
 def _reader_at(file: Bytes, position: int) -> Reader:
@@ -172,6 +108,6 @@ def _next_key(listing: Reader) -> Key:
     total_bytes, version, decompressed_bytes, key_bytes, cycle = listing.fields(_KEY_START)
     position = listing.integer(_KEY_POSITION[version > _WIDE_RECORD])
     root_class = listing.text()
-    name = listing.text()
+    name = listing.text("surrogateescape")  # as uproot and file names have it
     listing.text()  # the title
     return Key(root_class, name, cycle, position + key_bytes, key_bytes, total_bytes - key_bytes, decompressed_bytes)

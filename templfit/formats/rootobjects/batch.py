@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.formats.rootobjects.irregular import IS_REFERENCED
 from templfit.formats.rootobjects.members import (
     POINTER,
     TEXT,
@@ -20,7 +19,8 @@ from templfit.formats.rootobjects.members import (
     Number,
     Standard,
 )
-from templfit.formats.rootobjects.record import HAS_LENGTH, ITEMS, LONG_TEXT, REFERENCE_SHIFT, WORD, Record, RootObject
+from templfit.formats.rootobjects.record import ITEMS, REFERENCE_SHIFT, WITHOUT_HEADER, Record, RootObject
+from templfit.formats.rootreader import HAS_LENGTH, IS_REFERENCED, LONG_TEXT, WORD
 
 _BYTE = np.dtype("B")
 _SHORT = np.dtype(">u2")
@@ -123,7 +123,7 @@ class Batch:
         has_length = _only_value(self._numbers(_WORD, self._starts) & HAS_LENGTH)
         starts = self._starts + (_WORD.itemsize if has_length else 0)
         version = self._common(_SHORT, starts)
-        if version == 0 or not self._record.layouts.has_header(self._root_class):
+        if version == 0 or self._root_class in WITHOUT_HEADER:
             raise UnlikeError
         layout = self._record.layouts.of(self._root_class, version, None)
         assert isinstance(layout, ClassLayout)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from templfit.base.errors import shorten
-from templfit.formats.rootobjects.irregular import WITHOUT_HEADER, irregular_layout
+from templfit.formats.rootobjects.irregular import irregular_layout
 from templfit.formats.rootobjects.members import (
     POINTER,
     TEXT,
@@ -19,7 +19,7 @@ from templfit.formats.rootobjects.members import (
     String,
     Unknown,
 )
-from templfit.formats.rootobjects.record import DamageError, RootObject, plain_type
+from templfit.formats.rootobjects.record import LONGEST_CLASS_NAME, DamageError, RootObject, plain_type
 
 # ROOT's codes for the types of members.
 _NUMBER_CODES = {1: "b", 2: "h", 3: "i", 4: "q", 5: "f", 6: "i", 8: "d", 9: "f", 16: "q", 18: "B"}
@@ -64,9 +64,6 @@ class Descriptions:
         for info in infos:
             self._infos.setdefault(plain_type(info.text("fName")), []).append(info)
         self._layouts: dict[tuple[str, int | None, int | None], ClassLayout] = {}
-
-    def has_header(self, root_class: str) -> bool:
-        return root_class not in WITHOUT_HEADER
 
     def of(self, root_class: str, version: int | None, checksum: int | None) -> ClassLayout:
         """Without a version, the file's first for that class."""
@@ -124,6 +121,8 @@ class Descriptions:
         return Unknown(type_name)
 
     def _named_kind(self, type_name: str) -> Kind:
+        if len(type_name) > LONGEST_CLASS_NAME:
+            return Unknown(shorten(type_name))
         template, _, _ = type_name.partition("<")
         if type_name.endswith("*") or template == "unique_ptr":
             return POINTER

@@ -8,10 +8,22 @@ from functools import cached_property
 from mmap import mmap
 
 from templfit.base.errors import InputError, shorten
-from templfit.formats.rootkeys import FOLDER_CLASSES, Key, content, descriptions_key, key_at, keys_at, top_folder_start
+from templfit.formats.rootkeys import (
+    FOLDER_CLASSES,
+    MAX_RECORD_BYTES,
+    Key,
+    content,
+    descriptions_key,
+    key_at,
+    keys_at,
+    stated_size,
+    top_folder_start,
+)
 from templfit.formats.rootobjects.descriptions import Descriptions
 from templfit.formats.rootobjects.record import ITEMS, DamageError, Record, RootObject
 
+_MOST_BYTES = 2 * MAX_RECORD_BYTES  # of all the records that are read
+_LEAST_FILE_BYTES = 100  # the header
 _LEAST_KEY_BYTES = 26  # that an entry takes in the list of its folder
 _NAME_REPEATS = 16  # A path repeats the names of its folders, which the file has only once.
 
@@ -21,11 +33,16 @@ class StoredFile:
 
     def __init__(self, data: bytes | mmap) -> None:
         self._data = data
+        self._bytes_read = 0
         self._objects: dict[Key, RootObject] = {}
 
     def classes(self) -> dict[str, str]:
         """That of each entry, in every folder."""
         return {name: keys[0].root_class for name, keys in self._cycles.items()}
+
+    def cycles(self, name: str) -> list[str]:
+        """The full names of all that an entry has."""
+        return [f"{name};{key.cycle}" for key in self._cycles.get(name, [])]
 
     def object(self, name: str) -> RootObject:
         path, _, cycle = name.strip("/").partition(";")
@@ -36,20 +53,20 @@ class StoredFile:
             raise InputError(f"there is no {shorten(name)!r}{cycles}")
         if key not in self._objects:
             descriptions = self._descriptions
-            with _reading(repr(shorten(name))):
+            with self._reading(repr(shorten(name))):
                 self._objects[key] = self._record(key, descriptions).top
         return self._objects[key]
 
     def bytes_at(self, position: int) -> bytes:
         """What a record holds that is in no folder, as a tree's baskets are."""
-        with _reading("a part of a tree"):
-            return content(self._data, key_at(self._data, position))
+        with self._reading("a part of a tree"):
+            return self._content(key_at(self._data, position))
 
     @cached_property
     def _cycles(self) -> dict[str, list[Key]]:
         """The first of each is the one that ROOT reads."""
         cycles: dict[str, list[Key]] = {}
-        with _reading("its list of contents"):
+        with self._reading("its list of contents"):
             folders = deque([("", top_folder_start(self._data))])
             bytes_left = len(self._data)  # Folders that hold each other would go on for ever.
             while folders:
@@ -67,18 +84,30 @@ class StoredFile:
 
     @cached_property
     def _descriptions(self) -> Descriptions:
-        with _reading("its description of classes"):
+        with self._reading("its description of classes"):
             listed = self._record(descriptions_key(self._data), Descriptions()).top.parts(ITEMS)
             return Descriptions(item for item in listed if item.root_class == "TStreamerInfo")
 
     def _record(self, key: Key, descriptions: Descriptions) -> Record:
-        data = bytes(key.key_bytes) + content(self._data, key)
-        return Record(data, key.key_bytes, key.root_class, descriptions, self)
+        return Record(self._content(key, key.key_bytes), key.key_bytes, key.root_class, descriptions, self)
 
+    def _content(self, key: Key, padding: int = 0) -> bytes:
+        if key.decompressed_bytes <= MAX_RECORD_BYTES:  # More than that is damage.
+            self._bytes_read += max(key.decompressed_bytes, 0)
+        if self._bytes_read > _MOST_BYTES:
+            raise InputError(f"larger than the limit of {_MOST_BYTES // 2**30} GiB (after unzipping)")
+        return content(self._data, key, padding)
 
-@contextmanager
-def _reading(what: str) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, struct.error, DamageError) as error:
-        raise DamageError(f"the file is damaged or cut short: {what} cannot be read: {error}") from None
+    @contextmanager
+    def _reading(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, struct.error) as error:
+            raise DamageError(self._shortfall() or f"the file is damaged: {what} cannot be read: {error}") from None
+
+    def _shortfall(self) -> str | None:
+        size = len(self._data)
+        if size < _LEAST_FILE_BYTES:
+            return f"the file is cut short: it has only {size} bytes"
+        stated = stated_size(self._data)
+        return f"the file is cut short: it has {size:,} of its {stated:,} bytes" if size < stated else None

@@ -15,16 +15,20 @@ from templfit.formats.rootobjects.members import (
     Member,
     Number,
 )
-from templfit.formats.rootobjects.record import ITEMS, WORD, Cursor, DamageError, Value
+from templfit.formats.rootobjects.record import ITEMS, Cursor, Value
+from templfit.formats.rootreader import IS_REFERENCED, WORD, DamageError
 
 _SHORT = Struct(">H")
 _INT = Number("i")
 _UNSIGNED = Number("I")
 _DOUBLE = Number("d")
-IS_REFERENCED = 1 << 4  # a bit of TObject; then two more bytes follow
 _ARRAY_ITEMS = {"TArrayC": "b", "TArrayS": "h", "TArrayI": "i", "TArrayL64": "q", "TArrayF": "f", "TArrayD": "d"}
 _SYMMETRIC_MATRIX = "TMatrixTSym<double>"
-WITHOUT_HEADER = frozenset({*_ARRAY_ITEMS, "TRef", _SYMMETRIC_MATRIX})
+
+_BASKET_KEY = Struct(">4xh8xh2x")  # the version, and the bytes of the key with the basket's own header
+_BASKET_STATE = Struct(">iiB")  # entries, the bytes of the buffer, and a flag that says what follows
+_WIDE_KEY = 1000  # Above this version, its two positions have 64 bits.
+_OFFSETS_LEFT_OUT = 80  # is added to the flag
 
 
 def _layout(*bases: str, **members: Kind) -> ClassLayout:
@@ -57,6 +61,25 @@ def _upper_triangle(cursor: Cursor) -> Value:
     """By rows."""
     size = cursor.in_place("TMatrixTBase<double>").integer("fNrows")
     return _DOUBLE.items(cursor, size * (size + 1) // 2)
+
+
+def _basket_content(cursor: Cursor) -> Value:
+    """The bytes of the entries, of a basket that is inside its tree."""
+    version, key_bytes = cursor.fields(_BASKET_KEY)
+    cursor.skip(16 if version > _WIDE_KEY else 8)
+    for _ in ("class", "name", "title"):
+        cursor.text()
+    cursor.skip(_SHORT.size + WORD.size)  # its version, and its capacity
+    if cursor.integer() < 0:  # The size of an entry has a sign if a byte of options follows.
+        cursor.skip(1)
+    entries, buffer_bytes, flag = cursor.fields(_BASKET_STATE)
+    if entries and 0 < flag < _OFFSETS_LEFT_OUT and flag % 10 != 2:
+        cursor.skip(cursor.count() * WORD.size)
+    flag %= _OFFSETS_LEFT_OUT
+    if flag != 1 and flag <= 10:
+        return None
+    cursor.skip(key_bytes)
+    return cursor.data[cursor.skip(buffer_bytes - key_bytes) : cursor.position]
 
 
 def _rows_of_texts(width: int) -> Kind:
@@ -114,6 +137,7 @@ _FOR_ALL_VERSIONS = {
     "TObjArray": _layout("TObject", fName=TEXT, **{ITEMS: Custom(_items_after_lower_bound)}),
     "TRef": _layout("TObject", fPID=Number("H")),
     _SYMMETRIC_MATRIX: _layout(fElements=Custom(_upper_triangle)),
+    "TBasket": _layout(content=Custom(_basket_content)),
     "RooRefCountList": _layout("RooLinkedList"),
     "TStreamerInfo": _layout("TNamed", fCheckSum=_UNSIGNED, fClassVersion=_INT, fElements=POINTER),
     "TStreamerBase": _layout("TStreamerElement", fBaseVersion=_INT),

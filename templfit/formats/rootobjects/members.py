@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from templfit.formats.rootobjects.record import WORD, Cursor, DamageError, Deferred, RootObject, Value, Values
+from templfit.formats.rootobjects.record import Cursor, Deferred, Record, RootObject, Value, Values
+from templfit.formats.rootreader import WORD, DamageError
 
 _BY_COLUMN = 1 << 14  # this bit of a container's version
 _VERSION = Struct(">H")
@@ -74,9 +75,7 @@ class FixedArray(Kind):
     length: int
 
     def item(self, cursor: Cursor) -> Value:
-        if not 0 <= self.length <= cursor.end - cursor.position:
-            raise DamageError("an array has an impossible length")
-        return self.of.items(cursor, self.length)
+        return self.of.items(cursor, cursor.checked_count(self.length))
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ class CountedArray(Kind):
         count = cursor.values.get(self.counter)
         if not isinstance(count, int):
             raise DamageError(f"an array is counted by {self.counter!r}, which is not there")
-        return cursor.array(self.of.dtype, count)
+        return cursor.array(self.of.dtype, cursor.checked_count(count))
 
 
 class Member(NamedTuple):
@@ -119,8 +118,10 @@ class ClassLayout:
         """With those of its bases."""
         columns: dict[str, Sequence[Value]] = {}
         for base in self.bases:
+            cursor.record.spend(1)  # Bases without members take no bytes, and could go on for ever.
             if base == "TObject":  # It is always written whole.
-                InPlace(base).column(cursor, count)
+                for _ in range(count):
+                    cursor.skip_tobject()
             else:
                 columns |= _layout_of(cursor, base, None, None).columns(cursor, count)
         for name, kind in self.members:
@@ -152,6 +153,8 @@ class InPlace(Kind):
     def item(self, cursor: Cursor) -> Value:
         return cursor.in_place(self.root_class)
 
+    read = item
+
     def rows(self, cursor: Cursor) -> Rows:
         layout = _layout_of(cursor, self.root_class, *_version_of_items(cursor))
         return lambda cursor, count: layout.rows(self.root_class, cursor, count)
@@ -172,43 +175,45 @@ class Pair(Kind):
         return lambda cursor, count: self._layout.rows("pair", cursor, count)
 
 
-def _behind_header(cursor: Cursor) -> tuple[Cursor, bool]:
-    """Jumps over it. Gives a cursor for what follows the header, and whether that is stored by column."""
-    version, end = cursor.header()
-    if end is None:
-        raise DamageError("a container does not state its length")
-    inner = Cursor(cursor.record, cursor.position, end)
-    cursor.position = end
-    return inner, bool(version & _BY_COLUMN)
-
-
 class Standard(Kind):
     """A type of C++'s library. It has a header as a member, none as an item, and one for a whole column."""
 
-    def read(self, cursor: Cursor) -> Deferred:
-        return _Skipped(self, *_behind_header(cursor))
+    def read(self, cursor: Cursor) -> "_Skipped":
+        version, end = cursor.header()
+        if end is None:
+            raise DamageError("a container does not state its length")
+        start = cursor.position
+        cursor.position = end
+        return _Skipped(self, cursor.record, start, end, version)
 
     def column(self, cursor: Cursor, count: int) -> Sequence[Value]:
-        return self.decode(*_behind_header(cursor), count)
+        return self.read(cursor).column(count)
 
-    def decode(self, cursor: Cursor, is_by_column: bool, count: int) -> list[Value]:
-        values = self._by_column(cursor, count) if is_by_column else [self.item(cursor) for _ in range(count)]
-        if cursor.position != cursor.end:
-            raise DamageError("a container does not have its stated length")
-        return values
-
-    def _by_column(self, cursor: Cursor, count: int) -> list[Value]:
+    def by_column(self, cursor: Cursor, count: int) -> Sequence[Value]:
+        """So many, whose items are stored member by member."""
         return [self.item(cursor) for _ in range(count)]
 
 
 @dataclass(slots=True)
 class _Skipped(Deferred):
     kind: Standard
-    cursor: Cursor
-    is_by_column: bool
+    record: Record
+    start: int
+    end: int
+    version: int
 
     def decoded(self) -> Value:
-        return self.kind.decode(self.cursor, self.is_by_column, 1)[0]
+        return self.column(1)[0]
+
+    def column(self, count: int) -> Sequence[Value]:
+        cursor = Cursor(self.record, self.start, self.end)
+        if self.version & _BY_COLUMN:
+            values = self.kind.by_column(cursor, count)
+        else:
+            values = [self.kind.item(cursor) for _ in range(count)]
+        if cursor.position != self.end:
+            raise DamageError("a container does not have its stated length")
+        return values
 
 
 class String(Standard):
@@ -223,7 +228,7 @@ class Container(Standard):
     def item(self, cursor: Cursor) -> Value:
         return self.of.items(cursor, cursor.count())
 
-    def _by_column(self, cursor: Cursor, count: int) -> list[Value]:
+    def by_column(self, cursor: Cursor, count: int) -> Sequence[Value]:
         rows = self.of.rows(cursor)
         return [rows(cursor, cursor.count()) for _ in range(count)]
 

@@ -5,32 +5,33 @@ jumped over by its length, and decoded only when it is asked for.
 """
 
 import re
-import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from struct import Struct
-from typing import NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, shorten
+from templfit.base.errors import shorten
+from templfit.formats.rootreader import HAS_LENGTH, IMPOSSIBLE_LENGTH, IS_REFERENCED, WORD, Reader
+from templfit.formats.rootreader import DamageError as DamageError
 
-WORD = Struct(">I")
-_COUNT = Struct(">i")
 _VERSION = Struct(">H")
 _HEADER = Struct(">IH")  # the length, and the version
+_OBJECT_BITS = Struct(">6xI")  # of a TObject, after its version and identifier
 
-HAS_LENGTH = 1 << 30  # This bit of a word says that the others count the bytes that follow.
 _IS_CLASS_TAG = 1 << 31
 _NEW_CLASS = 0xFFFFFFFF
 _NULL = 0
 _TOP_OBJECT = 1
 REFERENCE_SHIFT = 2  # A reference is a position plus this, which leaves room for the two values above.
-LONG_TEXT = 255  # as the length of a text, says that the true one follows
-_LONGEST_CLASS_NAME = 1000
+LONGEST_CLASS_NAME = 1000
 _NOISE = re.compile(r"\bstd::|\bconst\b\s*| (?=[>*])")
 
+WITHOUT_HEADER = frozenset(
+    {"TArrayC", "TArrayS", "TArrayI", "TArrayL64", "TArrayF", "TArrayD", "TRef", "TBasket", "TMatrixTSym<double>"}
+)
 ITEMS = "items"  # the member in which a list of ROOT's or RooFit's has them
 
 Wanted = TypeVar("Wanted")
@@ -39,10 +40,6 @@ Wanted = TypeVar("Wanted")
 def plain_type(name: str) -> str:
     """One spelling for a C++ type, since a file has several."""
     return _NOISE.sub("", name).strip()
-
-
-class DamageError(InputError):
-    """The bytes are not what they should be."""
 
 
 class Deferred:
@@ -74,22 +71,17 @@ class Layout(Protocol):
 
 
 class Layouts(Protocol):
-    def has_header(self, root_class: str) -> bool: ...
-
     def of(self, root_class: str, version: int | None, checksum: int | None) -> Layout: ...
 
 
 class File(Protocol):
     """Where an object finds what it keeps outside its record."""
 
+    def cycles(self, name: str) -> list[str]: ...
+
     def object(self, name: str) -> "RootObject": ...
 
     def bytes_at(self, position: int) -> bytes: ...
-
-
-class Header(NamedTuple):
-    version: int
-    end: int | None  # Some classes do not state their length.
 
 
 @dataclass(eq=False)
@@ -106,8 +98,13 @@ class Record:
 
     def __post_init__(self) -> None:
         # In a sound record each item has bytes of its own. Damage could make many containers share theirs.
-        self.items_left = len(self.data)
+        self._items_left = len(self.data)
         self.top = RootObject(self, self.root_class, self.start, len(self.data))
+
+    def spend(self, items: int) -> None:
+        if items > self._items_left:
+            raise DamageError("the containers have more items than there are bytes")
+        self._items_left -= items
 
     def object_at(self, position: int) -> "RootObject":
         """The one that a pointer at this position holds in full."""
@@ -132,7 +129,7 @@ class Record:
     def _spelt_class(self, position: int) -> tuple[str, int]:
         if position not in self._class_names:
             start = position + WORD.size
-            end = self.data.find(b"\0", start, start + _LONGEST_CLASS_NAME)
+            end = self.data.find(b"\0", start, start + LONGEST_CLASS_NAME)
             if position < 0 or self.data[position:start] != WORD.pack(_NEW_CLASS) or end <= start:
                 raise DamageError("an object has no class")
             name = self.data[start:end].decode("ascii", "replace")
@@ -140,10 +137,10 @@ class Record:
         return self._class_names[position]
 
 
-class Cursor:
-    """Goes through one object. Reading beyond its end shows when it is finished."""
+class Cursor(Reader):
+    """Goes through one object."""
 
-    __slots__ = ("data", "end", "position", "record", "values")
+    __slots__ = ("record", "values")
 
     def __init__(self, record: Record, position: int, end: int) -> None:
         self.record = record
@@ -152,47 +149,28 @@ class Cursor:
         self.end = end
         self.values: Values = {}  # the members so far
 
-    def skip(self, size: int) -> int:
-        """Returns where these bytes start."""
-        start = self.position
-        if not 0 <= size <= self.end - start:
-            raise DamageError("a part of an object has an impossible length")
-        self.position = start + size
-        return start
-
-    def integer(self, layout: Struct = _COUNT) -> int:
-        value: int = layout.unpack_from(self.data, self.skip(layout.size))[0]
-        return value
-
     def count(self) -> int:
         """Of the items that follow."""
-        count = self.integer()
-        self.record.items_left -= count
-        if not 0 <= count <= self.end - self.position or self.record.items_left < 0:
+        return self.checked_count(self.integer())
+
+    def checked_count(self, count: int) -> int:
+        if not 0 <= count <= self.end - self.position:
             raise DamageError("a container has an impossible number of items")
+        self.record.spend(count)
         return count
 
-    def text(self) -> str:
-        size = self.data[self.skip(1)]
-        if size == LONG_TEXT:
-            size = self.integer()
-        start = self.skip(size)
-        return self.data[start : self.position].decode(errors="replace")
-
-    def array(self, item: np.dtype[np.generic], count: int) -> Array:
-        return np.frombuffer(self.data, item, count, self.skip(count * item.itemsize))
-
-    def header(self) -> Header:
+    def header(self) -> tuple[int, int | None]:
+        """The version, and the end. Some classes do not state their length."""
         start = self.position
         if self.end - start >= _HEADER.size:
             word, version = _HEADER.unpack_from(self.data, start)
             if word & HAS_LENGTH:
                 end = start + WORD.size + (word ^ HAS_LENGTH)
-                self.position += _HEADER.size
+                self.position = start + _HEADER.size
                 if not self.position <= end <= self.end:
-                    raise DamageError("a part of an object has an impossible length")
-                return Header(version, end)
-        return Header(self.integer(_VERSION), None)
+                    raise DamageError(IMPOSSIBLE_LENGTH)
+                return version, end
+        return self.integer(_VERSION), None
 
     def pointer(self) -> "RootObject | None":
         start = self.position
@@ -206,26 +184,81 @@ class Cursor:
 
     def in_place(self, root_class: str) -> "RootObject":
         start = self.position
-        stated_end = self.header().end if self.record.layouts.has_header(root_class) else None
-        found = RootObject(self.record, root_class, start, stated_end or self.end)
-        self.position = stated_end or found.measured_end()
-        return found
+        end = None if root_class in WITHOUT_HEADER else self.header()[1]
+        if end:
+            self.position = end
+            return RootObject(self.record, root_class, start, end)
+        self.position = start
+        sections: list[_Section] = []
+        self.add_sections(root_class, sections)
+        return RootObject(self.record, root_class, start, self.position, sections)
+
+    def skip_tobject(self) -> None:
+        if self.integer(_OBJECT_BITS) & IS_REFERENCED:
+            self.skip(_VERSION.size)
+
+    def add_sections(self, root_class: str, sections: list["_Section"]) -> None:
+        """Goes through an object, and notes where its own members are and those of its bases."""
+        outer_end = self.end
+        version, end = (0, None) if root_class in WITHOUT_HEADER else self.header()
+        self.end = end or outer_end
+        has_checksum = version == 0 and end and end - self.position >= WORD.size
+        layout = self.record.layouts.of(root_class, version, self.integer(WORD) if has_checksum else None)
+        section = _Section(root_class, version, layout, layout.names, self.end)
+        sections.append(section)
+        for base in layout.bases:
+            if base == "TObject":
+                self.skip_tobject()
+            else:
+                self.add_sections(base, sections)
+        section.start = self.position
+        if end:
+            self.position = end
+        else:  # Only reading it shows where it ends.
+            members = Cursor(self.record, self.position, self.end)
+            section.values = layout.read(members)
+            self.position = members.position
+        self.end = outer_end
+
+
+@dataclass(slots=True)
+class _Section:
+    """The members that one class adds to an object."""
+
+    root_class: str
+    version: int
+    layout: Layout
+    names: Collection[str]
+    end: int = 0
+    start: int = 0
+    values: "Values | None" = None
+
+    def read(self, record: Record) -> Values:
+        cursor = Cursor(record, self.start, self.end)
+        values = self.layout.read(cursor)
+        if cursor.position != self.end:
+            raise DamageError(f"a {shorten(self.root_class)} of version {self.version} does not have its stated length")
+        self.values = values
+        return values
 
 
 class RootObject:
-    """Its members, and those of its bases, by name. Asking for one that is not there or of another type is an error."""
+    """Its members, and those of its bases, by name. Asking for one that is not there or of another type is an error.
 
-    __slots__ = ("_bases", "_cursor", "_layout", "_values", "_version", "root_class", "start", "view")
+    Nothing is kept of a reading that fails, so it fails in the same way each time.
+    """
 
-    def __init__(self, record: Record, root_class: str, start: int, end: int) -> None:
+    __slots__ = ("_sections", "end", "record", "root_class", "start", "view")
+
+    def __init__(
+        self, record: Record, root_class: str, start: int, end: int, sections: list[_Section] | None = None
+    ) -> None:
+        self.record = record
         self.root_class = root_class
         self.start = start
+        self.end = end
         self.view: object = None  # what its user has made of it
-        self._cursor = Cursor(record, start, end)
-        self._version = 0
-        self._layout: Layout | None = None
-        self._bases: list[RootObject] = []
-        self._values: Values | None = None
+        self._sections = sections
 
     def __repr__(self) -> str:
         return f"a {shorten(self.root_class)}"
@@ -233,86 +266,51 @@ class RootObject:
     @classmethod
     def of_columns(cls, record: Record, root_class: str, layout: Layout, values: Values) -> "RootObject":
         """An item of a container that stores its items member by member."""
-        item = cls(record, root_class, 0, 0)
-        item._layout = layout
-        item._values = values
-        return item
+        return cls(record, root_class, 0, 0, [_Section(root_class, 0, layout, values, values=values)])
 
-    def _opened(self) -> Layout:
-        """Reads the header, and finds the bases."""
-        if self._layout is None:
-            cursor = self._cursor
-            layouts = cursor.record.layouts
-            checksum = None
-            if layouts.has_header(self.root_class):
-                self._version, end = cursor.header()
-                cursor.end = end or cursor.end
-                if self._version == 0 and end and end - cursor.position >= WORD.size:
-                    checksum = cursor.integer(WORD)
-            layout = layouts.of(self.root_class, self._version, checksum)
-            self._bases = [cursor.in_place(base) for base in layout.bases]
-            self._layout = layout
-        return self._layout
+    def _opened(self) -> list[_Section]:
+        """Its own comes first."""
+        if self._sections is None:
+            sections: list[_Section] = []
+            try:
+                Cursor(self.record, self.start, self.end).add_sections(self.root_class, sections)
+            except RecursionError:
+                raise DamageError(f"{self!r} is nested too deeply") from None
+            self._sections = sections
+        return self._sections
 
-    def measured_end(self) -> int:
-        """For an object that does not state its length."""
-        self._values = self._opened().read(self._cursor)
-        return self._cursor.position
-
-    def _own_values(self) -> Values:
-        if self._values is None:
-            values = self._opened().read(self._cursor)
-            if self._cursor.position != self._cursor.end:
-                raise DamageError(f"{self!r} of version {self._version} does not have its stated length")
-            self._values = values
-        return self._values
-
-    def _holder(self, member: str) -> "RootObject | None":
-        layout = self._layout or self._opened()
-        if member in layout.names or (self._values and member in self._values):
-            return self
-        for base in self._bases:
-            if holder := base._holder(member):
-                return holder
+    def _holder(self, member: str) -> _Section | None:
+        for section in self._sections or self._opened():
+            if member in section.names:
+                return section
         return None
 
     @property
-    def record(self) -> Record:
-        return self._cursor.record
-
-    @property
     def version(self) -> int:
-        self._opened()
-        return self._version
+        return self._opened()[0].version
 
     def classes(self) -> Iterator[str]:
         """Its own, and those that it derives from."""
-        yield self.root_class
-        self._opened()
-        for base in self._bases:
-            yield from base.classes()
+        return (section.root_class for section in self._opened())
 
     def own_members(self) -> frozenset[str]:
         """Without those of its bases."""
-        return self._opened().names
+        return self._opened()[0].layout.names
 
     def has(self, member: str) -> bool:
-        try:
-            return self._holder(member) is not None
-        except RecursionError:
-            raise DamageError(f"{self!r} is nested too deeply") from None
+        return self._holder(member) is not None
 
     def value(self, member: str) -> Value:
+        section = self._holder(member)
+        if section is None:
+            raise DamageError(f"{self!r} has no member {member!r}")
         try:
-            holder = self._holder(member)
-            if holder is None:
-                raise DamageError(f"{self!r} has no member {member!r}")
-            values = holder._own_values()
+            values = section.values or section.read(self.record)
             value = values[member]
             if isinstance(value, Deferred):
                 value = values[member] = value.decoded()
-        except (RecursionError, struct.error):
-            raise DamageError(f"{self!r} is nested too deeply, or cut short") from None
+        except RecursionError:
+            raise DamageError(f"{self!r} is nested too deeply") from None
         return value
 
     def _typed(self, member: str, value: object, kind: type[Wanted]) -> Wanted:
@@ -342,8 +340,7 @@ class RootObject:
 
     def array(self, member: str) -> Array:
         """Numbers as floats, or whole numbers as such. A null pointer gives none."""
-        value = self.value(member)
-        return np.zeros(0) if value is None else self._native(member, value)
+        return self._native(member, self.value(member))
 
     def arrays(self, member: str) -> list[Array]:
         """A container of containers of numbers."""
@@ -351,9 +348,12 @@ class RootObject:
 
     def _native(self, member: str, value: Value) -> Array:
         if isinstance(value, RootObject):  # a TArray or a TVector
-            return value.array("fArray" if value.has("fArray") else "fElements")
+            value = value.value("fArray" if value.has("fArray") else "fElements")
+        if value is None:
+            return np.zeros(0)
         stored = self._typed(member, value, np.ndarray)
-        return stored.astype(float if stored.dtype.kind == "f" else np.int64)
+        with np.errstate(invalid="ignore"):  # Widening a signalling NaN warns.
+            return stored.astype(float if stored.dtype.kind == "f" else np.int64)
 
     def optional(self, member: str) -> "RootObject | None":
         """None if the pointer is null, or this version of the class lacks it."""

@@ -1,6 +1,5 @@
 """One likelihood of a workspace: its pdf and data, and the state of its variables."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -41,10 +40,7 @@ class Choice:
             raise InputError(f"{stored!r} has no value of its own")
         if node.name == _MASS and self.mass is not None:
             return self.mass
-        value = self.dataset.global_observables.get(node.name, stored.value)
-        if not math.isfinite(value):
-            raise InputError(f"{node!r} has the value {value}")
-        return value
+        return self.dataset.global_observables.get(node.name, stored.value)
 
     def is_constant(self, node: Node) -> bool:
         if isinstance(node, Constant) or node.name in self.global_observables:

@@ -49,9 +49,13 @@ def _shown(names: Iterable[str]) -> str:
     return listing([shorten(name) for name in names], _MOST_LISTED) or "none"
 
 
-def _known(what: str, name: str, known: Collection[str], offered: Iterable[str] | None = None) -> str:
+def _unknown(what: str, name: str, known: Iterable[str], offered: Iterable[str]) -> InputError:
+    return InputError(f"there is no {what} {shorten(name)!r}; it has {_shown(offered)}{suggest(name, known)}")
+
+
+def _known(what: str, name: str, known: Collection[str]) -> str:
     if name not in known:
-        raise InputError(f"there is no {what} {name!r}; it has {_shown(offered or known)}{suggest(name, known)}")
+        raise _unknown(what, name, known, known)
     return name
 
 
@@ -118,10 +122,10 @@ def _pdf(workspace: StoredWorkspace, config: ModelConfig | None, wishes: Wishes)
     name = wishes.pdf if wishes.pdf is not None else (config and config.pdf) or None
     if name is None:
         return _top_pdf(workspace, wishes.dataset)
-    if name not in workspace.nodes:
+    pdf = workspace.node(name)
+    if pdf is None:
         pdfs = [node.name for node in workspace.nodes.values() if node.is_pdf]
-        _known("pdf", name, pdfs, [node.name for node in workspace.top_pdfs])
-    pdf = workspace.nodes[name]
+        raise _unknown("pdf", name, pdfs, [node.name for node in workspace.top_pdfs])
     if not pdf.is_pdf:
         raise InputError(f"{pdf!r} is not a pdf")
     return pdf

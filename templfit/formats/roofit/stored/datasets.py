@@ -7,10 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, shorten
+from templfit.base.errors import InputError, located, shorten
 from templfit.formats.roofit.stored.nodes import Category, Node, Variable, node_of, nodes_in
 from templfit.formats.roofit.stored.stores import Rows, rows_of
 from templfit.formats.rootobjects.record import DamageError, RootObject
+
+_MOST_AXES = 32  # as in NumPy
 
 
 class Dataset:
@@ -38,7 +40,13 @@ class Dataset:
 
     @cached_property
     def rows(self) -> Rows:
-        return rows_of(self.members.part("_dstore"))
+        with located(repr(self)):
+            rows = rows_of(self.members.part("_dstore"))
+            if not len(rows):
+                return Rows({name: np.zeros(0) for name in self.variables}, rows.weights)
+            if missing := self.variables.keys() - rows.columns.keys():
+                raise DamageError(f"it has no column for {shorten(min(missing))!r}")
+        return rows
 
 
 class DataHistogram(Dataset):
@@ -51,6 +59,7 @@ class DataHistogram(Dataset):
     @cached_property
     def edges(self) -> Mapping[str, Array]:
         """Of the axes that are not categories."""
+        _ = self.contents  # They vouch for the number of bins, before that takes any memory.
         return {name: node.binning.edges for name, node in self.variables.items() if isinstance(node, Variable)}
 
     @cached_property
@@ -76,22 +85,29 @@ class DataHistogram(Dataset):
     def _centres_of(self, node: Node) -> Array:
         if isinstance(node, Category):
             return np.array(list(node.states.values()), float)
-        if node.name not in self.edges:
-            raise InputError(f"{self!r} has {node!r} as an axis")
         edges = self.edges[node.name]
         centres: Array = (edges[:-1] + edges[1:]) / 2
         return centres
 
     def _shaped(self, values: Array) -> Array:
-        shape = [len(centres) for centres in self._centres]
-        if len(values) != math.prod(shape):
-            raise DamageError(f"{self!r} has {len(values)} contents, but its axes have {math.prod(shape)} bins")
+        shape = [
+            len(node.states) if isinstance(node, Category) else self._bins(node) for node in self.variables.values()
+        ]
+        if len(values) != math.prod(shape) or len(shape) > _MOST_AXES:
+            raise DamageError(f"{self!r} has {len(values)} contents, which do not match its axes")
+        if not np.isfinite(values).all():
+            raise InputError(f"{self!r} has a bin that is not finite")
         shaped = values.reshape(shape)
         for axis, node in enumerate(self.variables.values()):
             if isinstance(node, Category):  # Ours run in the order of the indices.
                 positions = {label: position for position, label in enumerate(node.labels_of_bins)}
                 shaped = shaped.take([positions[label] for label in node.states], axis)
         return shaped
+
+    def _bins(self, axis: Node) -> int:
+        if not isinstance(axis, Variable):
+            raise InputError(f"{self!r} has {axis!r} as an axis")
+        return axis.binning.bins
 
 
 def dataset_of(members: RootObject) -> Dataset:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, shorten
+from templfit.base.errors import InputError, located, shorten
 from templfit.formats.rootobjects.record import DamageError, RootObject
 
 _OPEN_END = 1e30  # RooFit's infinity
@@ -82,12 +82,19 @@ class Node:
         return nodes_in(collection) if collection else []
 
 
+def _finite_value(node: Node) -> float:
+    value = node.members.number("_value")
+    if not math.isfinite(value):
+        raise InputError(f"{node!r} has the value {value}")
+    return value
+
+
 class Constant(Node):
     """A RooConstVar."""
 
     @property
     def value(self) -> float:
-        return self.members.number("_value")
+        return _finite_value(self)
 
 
 class Variable(Node):
@@ -95,12 +102,12 @@ class Variable(Node):
 
     @property
     def value(self) -> float:
-        return self.members.number("_value")
+        return _finite_value(self)
 
     @property
     def error(self) -> float | None:
         error = self.members.number("_error")
-        return error if error >= 0 else None
+        return error if 0 <= error < math.inf else None
 
     @property
     def unit(self) -> str:
@@ -112,7 +119,8 @@ class Variable(Node):
 
     @property
     def range(self) -> Range:
-        return self.binning.range
+        with located(repr(self)):
+            return self.binning.range
 
     @cached_property
     def named_binnings(self) -> Mapping[str, "Binning"]:
@@ -146,6 +154,8 @@ class Binning:
             raise InputError(f"its range runs from {limits[0].name!r} to {limits[1].name!r}, which are not numbers")
         members = self.members
         ends = members.array("_range") if members.has("_range") else [members.number("_xlo"), members.number("_xhi")]
+        if len(ends) != 2:
+            raise DamageError("a range does not have two ends")
         low, high = (math.copysign(math.inf, end) if abs(end) >= _OPEN_END else float(end) for end in ends)
         if not low <= high:
             raise InputError(f"its range runs from {low:g} to {high:g}")
@@ -159,10 +169,16 @@ class Binning:
         if self.members.has("_boundaries"):
             boundaries = self.members.array("_boundaries")
             return np.unique([low, *boundaries[(boundaries > low) & (boundaries < high)], high])
+        return np.linspace(low, high, self.bins + 1)
+
+    @property
+    def bins(self) -> int:
+        if self.members.has("_boundaries"):
+            return len(self.edges) - 1
         count = self.members.integer("_nbins", 1)
         if not 0 < count <= _MOST_BINS:
             raise InputError(f"it has {count:,} bins; the limit is {_MOST_BINS:,}")
-        return np.linspace(low, high, count + 1)
+        return count
 
 
 class Category(Node):

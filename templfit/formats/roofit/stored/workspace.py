@@ -7,12 +7,13 @@ from pathlib import Path
 
 from templfit.base.errors import InputError, listing, suggest
 from templfit.formats.roofit.stored.datasets import Dataset, dataset_of
-from templfit.formats.roofit.stored.nodes import Node, nodes_in, reached_from
+from templfit.formats.roofit.stored.nodes import Node, node_of, nodes_in, reached_from
 from templfit.formats.rootfile import RootFiles
 from templfit.formats.rootobjects.record import RootObject
 
 WORKSPACE_CLASS = "RooWorkspace"
 _MODEL_CONFIG = "RooStats::ModelConfig"
+_BYTES_BEFORE_NAME = 100  # A node starts with the headers of its bases.
 _CACHED_SET = "CACHE_"
 
 
@@ -38,7 +39,22 @@ class StoredWorkspace:
 
     @cached_property
     def nodes(self) -> Mapping[str, Node]:
-        return {node.name: node for node in nodes_in(self.members.part("_allOwnedNodes"))}
+        return {node.name: node for node in map(node_of, self._owned)}
+
+    @cached_property
+    def _owned(self) -> list[RootObject]:
+        return self.members.part("_allOwnedNodes").parts("_list")
+
+    def node(self, name: str) -> Node | None:
+        """Much quicker than ``nodes`` in a large workspace, since only likely ones are decoded."""
+        if "nodes" not in vars(self):
+            data = self.members.record.data
+            spelt = name.encode(errors="replace")
+            for item in self._owned:
+                is_likely = data.find(spelt, item.start, item.start + _BYTES_BEFORE_NAME + len(spelt)) >= 0
+                if is_likely and item.text("fName") == name:
+                    return node_of(item)
+        return self.nodes.get(name)
 
     @cached_property
     def top_pdfs(self) -> list[Node]:
