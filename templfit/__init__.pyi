@@ -26,6 +26,8 @@ from .edit.summary import Summary as Summary
 from .edit.summary import inspect as inspect
 from .formats.convert import convert as convert
 from .formats.patchsets import load_patchset as load_patchset
+from .formats.roofit.contents import Contents as Contents
+from .formats.roofit.contents import contents as contents
 from .infer.asimov import asimov as asimov
 from .infer.compatibility import CompatibilityResult as CompatibilityResult
 from .infer.compatibility import compatibility as compatibility

@@ -197,6 +197,12 @@ def read_bytes(path: PathLike) -> bytes:
         return unzipped(_raw_bytes(path, source), source)
 
 
+def held(path: PathLike) -> PathLike:
+    """A stand-in for the path that can be read many times, even if it is standard input or a URL."""
+    inner = inside_archive(path, patchset=False)
+    return _Unpacked(display_name(inner), read_bytes(inner))
+
+
 def decode(raw: bytes, source: str) -> str:
     if raw.startswith(ROOT_MAGIC):
         raise InputError(f"{source}: text is needed here, not a ROOT file")

@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TypedDict, Unpack
 
 import click
 
 import templfit
-from templfit.cli.inputs import CardFlags, card_flags, edits_workspace, load, measurement_flag, takes_workspace
+from templfit.cli.inputs import (
+    CardFlags,
+    LoadFlags,
+    card_flags,
+    edits_workspace,
+    load,
+    load_flags,
+    measurement_flag,
+    part_flags,
+    require_input,
+    takes_workspace,
+)
 from templfit.cli.outputs import (
     Showable,
     check_output,
@@ -24,13 +36,23 @@ verbs = click.Group()
 
 @verbs.command()
 @prints_result
-@takes_workspace
-def inspect(workspace: templfit.Workspace) -> templfit.Summary:
-    """List the channels, samples, parameters and measurements.
+@load_flags
+def inspect(source: str, **flags: Unpack[LoadFlags]) -> templfit.Summary | templfit.Contents:
+    """List the channels, samples, parameters and measurements; of a ROOT file, also all that there is to choose from.
 
     Example: templfit inspect workspace.json
     """
-    return templfit.inspect(workspace)
+    from templfit.base.files import ROOT_MAGIC, held, read_bytes
+
+    require_input(source)
+    file = held(source)
+    if not read_bytes(file).startswith(ROOT_MAGIC):
+        return templfit.inspect(templfit.load(file, **flags))
+    contents = templfit.contents(file)
+    try:
+        return replace(contents, summary=templfit.inspect(templfit.load(file, **flags)))
+    except templfit.InputError as refusal:
+        return replace(contents, warnings=(*contents.warnings, f"no model is loaded: {refusal}"))
 
 
 @verbs.command()
@@ -157,12 +179,13 @@ def scale(workspace: templfit.Workspace, factor: float, more_mc: bool) -> templf
 @click.option("-a", "--algorithm", "algorithms", multiple=True, default=["sha256"], help="By default sha256.")
 @click.option("-j/-p", "--json/--plaintext", "as_json", default=False, help="By default one line for each algorithm.")
 @card_flags
-def digest(source: str, algorithms: Sequence[str], as_json: bool, **card: Unpack[CardFlags]) -> None:
+@part_flags
+def digest(source: str, algorithms: Sequence[str], as_json: bool, **flags: Unpack[LoadFlags]) -> None:
     """Hash a workspace, as pyhf does.
 
     Example: templfit digest workspace.json -a md5
     """
-    workspace = load(source, **card)
+    workspace = load(source, **flags)
     digests = {name: workspace.digest(name) for name in algorithms}
     if as_json:
         write_json(digests, None)
@@ -174,13 +197,14 @@ def digest(source: str, algorithms: Sequence[str], as_json: bool, **card: Unpack
 @prints_result
 @click.argument("sources", metavar="OLD NEW", nargs=2)
 @card_flags
-def diff(sources: tuple[str, str], **card: Unpack[CardFlags]) -> Showable:
+@part_flags
+def diff(sources: tuple[str, str], **flags: Unpack[LoadFlags]) -> Showable:
     """List what differs between two workspaces, by name.
 
     Example: templfit diff before.json after.json
     """
     old, new = sources
-    return templfit.diff(load(old, **card), load(new, **card))
+    return templfit.diff(load(old, **flags), load(new, **flags))
 
 
 @verbs.command()

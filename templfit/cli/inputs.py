@@ -48,18 +48,25 @@ _source_flags = Flags(
     click.argument("source", metavar="INPUT", default="-"),
     click.option("-p", "--patch", "patches", multiple=True, metavar="FILE", help="A JSON patch to apply."),
 )
-_part_flags = Flags(
+part_flags = Flags(
     click.option("--workspace", metavar="NAME", help="The RooWorkspace to take from a ROOT file."),
     click.option("--pdf", metavar="NAME", help="The pdf to take from a RooWorkspace or an HS3 file."),
     click.option("--dataset", metavar="NAME", help="The data set to take from it."),
     click.option("--snapshot", metavar="NAME", help="Its stored values to start from."),
 )
-measurement_flag = click.option("--measurement", help="The measurement to use; by default the first.")
+measurement_flag = click.option("--measurement", help="The measurement, by default the first; or the ModelConfig.")
+
+
+load_flags = Flags(_source_flags, measurement_flag, card_flags, part_flags)
+
+
+def require_input(source: str) -> None:
+    if source == "-" and (sys.stdin is None or sys.stdin.isatty()):
+        raise click.UsageError("Give an INPUT file, or pipe one in.")
 
 
 def load(source: str, **flags: Unpack[LoadFlags]) -> templfit.Workspace:
-    if source == "-" and (sys.stdin is None or sys.stdin.isatty()):
-        raise click.UsageError("Give an INPUT file, or pipe one in.")
+    require_input(source)
     return templfit.load(source, **flags)
 
 
@@ -87,9 +94,9 @@ def _loading(verb: Verb[Returned]) -> Verb[Returned]:
 
 def takes_workspace(verb: Verb[Returned]) -> Verb[Returned]:
     """Gives the verb a ``workspace``."""
-    return Flags(_source_flags, measurement_flag, card_flags, _part_flags)(_loading(verb))
+    return load_flags(_loading(verb))
 
 
 def edits_workspace(verb: Verb[Returned]) -> Verb[Returned]:
     """The same, for a verb that has a --measurement flag of its own."""
-    return Flags(_source_flags, card_flags, _part_flags)(_loading(verb))
+    return Flags(_source_flags, card_flags, part_flags)(_loading(verb))

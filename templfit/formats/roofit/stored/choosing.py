@@ -65,12 +65,17 @@ def _only(what: str, option: str, names: Collection[str]) -> str:
     return next(iter(names))
 
 
-def _workspace_name(file: StoredFile, wanted: str | None) -> str:
+def workspaces_in(file: StoredFile) -> list[str]:
     classes = file.classes()
     names = [name for name, root_class in classes.items() if root_class == WORKSPACE_CLASS]
     if not names:
         held = f"only {_shown(sorted(set(classes.values())))}" if classes else "nothing"
         raise InputError(f"this ROOT file has no RooWorkspace, but {held}; give the datacard, XML or JSON of the model")
+    return names
+
+
+def _workspace_name(file: StoredFile, wanted: str | None) -> str:
+    names = workspaces_in(file)
     if wanted is not None:
         _known(WORKSPACE_CLASS, wanted.strip("/").partition(";")[0], names)
         return wanted

@@ -82,10 +82,14 @@ class Translator:
         leaves = (item for item in reached_from([node]).values() if isinstance(item, Variable | Category))
         return frozenset(map(self.functions.name, leaves))
 
+    def knows(self, node: Node) -> bool:
+        if isinstance(node, Variable | Category | Constant):
+            return True
+        return node.root_class in (self._pdf_table if node.is_pdf else self._table)
+
     def require_known(self, nodes: Iterable[Node]) -> None:
         """Refuses at once all the classes behind these nodes that have no rule."""
-        behind = [node for node in reached_from(nodes).values() if not isinstance(node, Variable | Category | Constant)]
-        unknown = [node for node in behind if node.root_class not in (self._pdf_table if node.is_pdf else self._table)]
+        unknown = [node for node in reached_from(nodes).values() if not self.knows(node)]
         if unknown:
             raise _refusal(unknown)
 

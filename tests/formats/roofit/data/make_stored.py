@@ -1,4 +1,7 @@
-"""Run with PyROOT in this folder. Makes stores.root and choices.root, and stores.json with the rows that ROOT reads."""
+"""Run with PyROOT in this folder.
+
+Makes stores.root, choices.root, the manual's uncompressed peak.root, and stores.json with the rows that ROOT reads.
+"""
 
 import json
 import math
@@ -121,7 +124,7 @@ def choices():
             folder.WriteObject(model("bare", start), "bare")
         for workspace in (usual, rivals, odd):
             file.WriteObject(workspace, workspace.GetName())
-    with ROOT.TFile("uncompressed.root", "RECREATE", "", 0) as file:
+    with ROOT.TFile("../../../../examples/peak.root", "RECREATE", "", 0) as file:
         file.WriteObject(usual, "usual")
         file.SetCompressionSettings(109)  # for the descriptions of classes, which are most of the file
 
