@@ -25,6 +25,7 @@ from .edit.sort import sort as sort
 from .edit.summary import Summary as Summary
 from .edit.summary import inspect as inspect
 from .formats.convert import convert as convert
+from .formats.datacard.physics.builtin.base import PhysicsModel as PhysicsModel
 from .formats.patchsets import load_patchset as load_patchset
 from .formats.roofit.contents import Contents as Contents
 from .formats.roofit.contents import contents as contents

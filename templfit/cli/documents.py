@@ -227,6 +227,8 @@ def combine(
 ) -> templfit.Workspace:
     """Combine inputs of any formats, or carry out one combination file. Equal names become one parameter.
 
+    LABEL=FILE names a single channel LABEL, and several LABEL_CHANNEL.
+
     Example: templfit combine atlas.json cms_card.txt -o combined.json
     """
     from templfit.workspace.combining import Combination
@@ -245,13 +247,19 @@ def combine(
 
 def _combination_input(source: str, card: CardFlags) -> templfit.Workspace | Mapping[str, object]:
     from templfit.formats.datacard.card import IncompleteCardError
+    from templfit.formats.datacard.labels import split_label
+    from templfit.formats.sources import card_options
 
+    label, file = split_label(source)
     try:
-        return load(source, **card)
+        workspace = load(file, **card)
     except IncompleteCardError:
-        if source == "-":
-            raise  # It cannot be read again.
-        return {"file": source, **{key: value for key, value in card.items() if value}}
+        options = card_options(**card)
+        if file == "-" or options.physics:
+            raise  # A combination cannot read it again.
+        stated = {"mass": options.mass, "maps": options.maps, "keywords": options.keywords}
+        return {"file": file, "label": label, **{key: value for key, value in stated.items() if value}}
+    return {"file": workspace, "label": label} if label else workspace
 
 
 lossy_flag = click.option("--lossy", is_flag=True, help="Convert even if the results change.")

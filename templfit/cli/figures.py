@@ -12,18 +12,18 @@ import templfit
 from templfit.base.errors import listing, located
 from templfit.cli.fitting import FitFlags, takes_model
 from templfit.cli.flags import comma_separated, given
-from templfit.cli.inputs import CardFlags, card_flags, load
+from templfit.cli.inputs import CardFlags, card_flags, load, taken_card_flags
 from templfit.cli.outputs import check_figure_output, check_output, look_flags, look_of, write_out
 
 verbs = click.Group()
 
 
 def _result_or_workspace(source: str, patches: Sequence[str], card: CardFlags) -> templfit.Result | templfit.Workspace:
-    from templfit.formats.sources import ReadOptions, read_source
+    from templfit.formats.sources import card_options, read_source
     from templfit.workspace.loading import workspace_from
     from templfit.workspace.results import result_from
 
-    read = read_source(source, ReadOptions(**card))
+    read = read_source(source, card_options(**card))
     if isinstance(read.content, dict) and "result" in read.content:
         result: templfit.Result = result_from(read.content, read.name)
         return result
@@ -52,9 +52,6 @@ def plot(
     kind: str | None,
     values: Sequence[float] | None,
     patches: Sequence[str],
-    mass: float | None,
-    maps: Sequence[str],
-    keywords: Mapping[str, str],
     **options: object,
 ) -> None:
     """Draw a saved result; several limits against their masses; or the templates of a model.
@@ -68,7 +65,7 @@ def plot(
         raise click.UsageError("Name the figure with --output-file.")
     output_file = output_file or os.path.splitext(sources[0].removesuffix(".gz"))[0] + ".pdf"
     check_figure_output(output_file)
-    card = CardFlags(mass=mass, maps=maps, keywords=keywords)
+    card = taken_card_flags(options)
     read = [_result_or_workspace(source, patches, card) for source in sources]
     shown = dict(zip(masses, read, strict=True)) if values else read[0]
     with located(listing(sources)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Mapping, Sequence
 from functools import wraps
-from typing import TypedDict, Unpack
+from typing import TypedDict, Unpack, cast
 
 import click
 
@@ -17,6 +17,9 @@ class CardFlags(TypedDict, total=False):
     mass: float | None
     maps: Sequence[str]
     keywords: Mapping[str, str]
+    physics_model: str | None
+    physics_options: Sequence[str]
+    higgs_tables: str | None
 
 
 class PartFlags(TypedDict, total=False):
@@ -34,7 +37,7 @@ class LoadFlags(CardFlags, PartFlags, total=False):
 
 card_flags = Flags(
     click.option("--mass", type=float, help="The value of $MASS in a datacard, and of MH."),
-    click.option("--map", "--PO", "maps", multiple=True, help="A multiSignalModel map: '.*/ggH:r_ggH[1,0,10]'."),
+    click.option("--map", "maps", multiple=True, help="A multiSignalModel map: '.*/ggH:r_ggH[1,0,10]'."),
     click.option(
         "--keyword",
         "keywords",
@@ -43,6 +46,9 @@ card_flags = Flags(
         metavar="WORD=VALUE",
         help="Another $WORD of a datacard.",
     ),
+    click.option("-P", "--physics-model", metavar="MODULE:OBJECT", help="A physics model of Combine, which is run."),
+    click.option("--PO", "physics_options", multiple=True, metavar="TEXT", help="An option of it, or else a map."),
+    click.option("--higgs-tables", metavar="FOLDER", help="Combine's data/lhc-hxswg, for models that need it."),
 )
 _source_flags = Flags(
     click.argument("source", metavar="INPUT", default="-"),
@@ -65,6 +71,11 @@ def require_input(source: str) -> None:
         raise click.UsageError("Give an INPUT file, or pipe one in.")
 
 
+def taken_card_flags(flags: dict[str, object]) -> CardFlags:
+    """Takes them out of the others."""
+    return cast(CardFlags, {name: flags.pop(name) for name in CardFlags.__annotations__})
+
+
 def load(source: str, **flags: Unpack[LoadFlags]) -> templfit.Workspace:
     require_input(source)
     return templfit.load(source, **flags)
@@ -75,9 +86,6 @@ def _loading(verb: Verb[Returned]) -> Verb[Returned]:
     def with_workspace(
         source: str,
         patches: Sequence[str],
-        mass: float | None,
-        maps: Sequence[str],
-        keywords: Mapping[str, str],
         workspace: str | None,
         pdf: str | None,
         dataset: str | None,
@@ -85,7 +93,7 @@ def _loading(verb: Verb[Returned]) -> Verb[Returned]:
         measurement: str | None = None,
         **rest: object,
     ) -> Returned:
-        card = CardFlags(mass=mass, maps=maps, keywords=keywords)
+        card = taken_card_flags(rest)
         part = PartFlags(workspace=workspace, pdf=pdf, dataset=dataset, snapshot=snapshot)
         return verb(workspace=load(source, patches=patches, measurement=measurement, **card, **part), **rest)
 

@@ -16,6 +16,7 @@ from templfit.edit.editing import matching, names_of
 from templfit.edit.rename import Renamer, parameter_names, resolve
 from templfit.formats.checking import checked_model
 from templfit.formats.datacard.card import IncompleteCardError
+from templfit.formats.datacard.labels import labelled_channels
 from templfit.formats.fit_constraints import with_fit_as_constraint
 from templfit.formats.sources import Input, ReadOptions, is_combination, read_source
 from templfit.model.declared_model import DeclaredModel
@@ -40,6 +41,7 @@ class _Entry(msgspec.Struct):
     suffix: str = ""
     suffix_except: Sequence[str] = ()
     channel_prefix: str = ""
+    label: str = ""
 
 
 class _FitConstraint(msgspec.Struct):
@@ -155,7 +157,7 @@ def _only_named(card: DeclaredModel) -> list[str]:
 
 
 def _renamed(part: DeclaredModel, entry: _Entry) -> DeclaredModel:
-    if not (entry.rename or entry.suffix or entry.channel_prefix):
+    if not (entry.rename or entry.suffix or entry.channel_prefix or entry.label):
         return part
     names = parameter_names(part)
     renamed = resolve(entry.rename, names, "parameter", part.source)
@@ -163,5 +165,6 @@ def _renamed(part: DeclaredModel, entry: _Entry) -> DeclaredModel:
     suffixed = {name: name + entry.suffix for name in names if name not in spared and name not in renamed}
     if collisions := spared.difference(renamed).intersection(suffixed.values()):
         raise InputError(f"{part.source}: the suffix would make another parameter the same as {min(collisions)!r}")
-    channels = {name: entry.channel_prefix + name for name in names_of(part.all_channels)}
+    labelled = labelled_channels(entry.label, names_of(part.all_channels))
+    channels = {name: entry.channel_prefix + new for name, new in labelled.items()}
     return Renamer(part, parameters=renamed | suffixed, channels=channels).apply()

@@ -11,6 +11,7 @@ from templfit.base import jsontext
 from templfit.base.errors import InputError, located
 from templfit.base.files import ROOT_MAGIC, PathLike, decode, display_name, inside_archive, read_bytes
 from templfit.base.jsontext import Json, JsonObject
+from templfit.formats.datacard.options import Adjustments, CardOptions, PhysicsChoice
 from templfit.model import coding
 from templfit.model.declaration import Declaration
 from templfit.model.declared_model import DeclaredModel
@@ -34,6 +35,25 @@ class ReadOptions:
     dataset: str | None = None
     workspace: str | None = None
     snapshot: str | None = None
+    physics: PhysicsChoice | None = None
+    adjustments: Adjustments = field(default_factory=Adjustments)
+
+
+def card_options(
+    mass: float | None = None,
+    maps: Sequence[str] = (),
+    keywords: Mapping[str, str] | None = None,
+    physics_model: object = None,
+    physics_options: Sequence[str] = (),
+    higgs_tables: PathLike | None = None,
+) -> ReadOptions:
+    """Without a physics model, its options are maps."""
+    if physics_model is None:
+        return ReadOptions(mass=mass, maps=[*maps, *physics_options], keywords=keywords or {})
+    if maps:
+        raise InputError("give either maps or a physics model, whose options may be maps")
+    physics = PhysicsChoice(physics_model, physics_options, higgs_tables)
+    return ReadOptions(mass=mass, keywords=keywords or {}, physics=physics)
 
 
 class Input(NamedTuple):
@@ -48,6 +68,7 @@ def read_source(source: Source, options: ReadOptions | None = None) -> Input:
     options = options or ReadOptions()
     if isinstance(source, DeclaredModel):
         _refuse_choices(options, source.source)
+        _refuse_physics(options, source.source)
         return Input(source, source.source)
     if isinstance(source, str | os.PathLike):
         return _read_file(inside_archive(source, patchset=False), options)
@@ -82,6 +103,7 @@ def _from_root(raw: bytes, name: str, options: ReadOptions) -> Declaration:
     from templfit.formats.roofit.stored.choosing import Wishes, choose_likelihood
     from templfit.formats.rootobjects.file import StoredFile
 
+    _refuse_physics(options, name)
     for what, given in (("maps", options.maps), ("keywords", options.keywords)):
         if given:
             raise InputError(f"{name}: {what} apply only to datacards")
@@ -97,6 +119,7 @@ def _from_xml(text: str, name: str, folder: Path, options: ReadOptions) -> Decla
     from templfit.formats.xml.read import read_xml
 
     _refuse_choices(options, name)
+    _refuse_physics(options, name)
     local_folders = {named: os.fspath(local) for named, local in options.mounts.items()}
     return read_xml(text, name, folder, options.measurement, local_folders)
 
@@ -105,10 +128,12 @@ def _from_datacard(text: str, name: str, folder: Path, options: ReadOptions) -> 
     from templfit.formats.datacard.read import read_datacard
 
     _refuse_choices(options, name)
-    return read_datacard(text, name, folder, options.mass, options.maps, options.keywords)
+    chosen = CardOptions(options.mass, options.maps, options.keywords, options.physics, options.adjustments)
+    return read_datacard(text, name, folder, chosen)
 
 
 def _from_json(document: Json, name: str, folder: Path, options: ReadOptions) -> Json | Declaration:
+    _refuse_physics(options, name)
     if options.maps:
         raise InputError(f"{name}: maps apply only to datacards")
     if isinstance(document, dict) and _is_hs3(document):
@@ -139,6 +164,11 @@ def _refuse_choices(options: ReadOptions, name: str) -> None:
     for what, given in (("pdf", options.pdf), ("dataset", options.dataset), ("snapshot", options.snapshot)):
         if given is not None:
             raise InputError(f"{name}: a {what} can be chosen only from an HS3 file or a RooWorkspace")
+
+
+def _refuse_physics(options: ReadOptions, name: str) -> None:
+    if options.physics is not None:
+        raise InputError(f"{name}: a physics model applies only to datacards")
 
 
 def _refuse_workspace(options: ReadOptions, name: str) -> None:

@@ -13,8 +13,8 @@ from msgspec import Meta
 
 from templfit.base.arrays import Array
 from templfit.base.errors import Findings
+from templfit.base.magnitude import MAX_MAGNITUDE as MAX_MAGNITUDE
 
-MAX_MAGNITUDE = 1e30  # Products and squares of such numbers still fit in a float.
 LARGEST_FLOAT = sys.float_info.max  # As a bound, it keeps out NaN and infinity.
 
 # A number written as 3 stays an int, since 3.0 would have another digest.

@@ -8,6 +8,7 @@ from templfit.base.errors import announce
 from templfit.base.memory import collection_paused
 from templfit.edit.combine import SOURCE, Owners
 from templfit.formats.combination import read_combination
+from templfit.formats.datacard.labels import split_label
 from templfit.formats.sources import Source
 from templfit.workspace.workspace import Workspace
 
@@ -43,7 +44,8 @@ def combine(
     """One workspace from several, in which equal names are one parameter.
 
     An input is a model in any format, or a dict with it as "file" and any of "rename", "suffix", "suffix_except",
-    "channel_prefix", "patches", "measurement", "mass", "maps" and "keywords".
+    "channel_prefix", "label", "patches", "measurement", "mass", "maps" and "keywords". "sr=card.txt" gives a label:
+    a single channel is then named sr, and several sr_CHANNEL.
 
     ``join`` says what happens to channels of equal name: "none", "outer", "left outer" or "right outer". With
     ``merge_channels`` their samples are united. ``formulas`` makes parameters formulas of new ones, and ``poi`` names
@@ -54,7 +56,7 @@ def combine(
     >>> model = templfit.combine(["examples/search.json", card]).model()
     """
     recipe = {
-        "inputs": [item if isinstance(item, Mapping) and "file" in item else {"file": item} for item in inputs],
+        "inputs": [_entry(item) for item in inputs],
         "join": join,
         "merge_channels": merge_channels,
         "poi": poi,
@@ -66,6 +68,13 @@ def combine(
     combined = combination_from(recipe, SOURCE, Path())
     announce(combined.warnings)
     return combined
+
+
+def _entry(item: Source) -> Mapping[str, object]:
+    if isinstance(item, str):
+        label, file = split_label(item)
+        return {"file": file, "label": label}
+    return item if isinstance(item, Mapping) and "file" in item else {"file": item}
 
 
 def combination_from(recipe: object, source: str, folder: Path) -> Combination:

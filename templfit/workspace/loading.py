@@ -1,12 +1,13 @@
 """The one way in: ``load``."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from templfit.base.errors import announce
 from templfit.base.files import PathLike
 from templfit.base.memory import collection_paused
 from templfit.formats.checking import checked_model
-from templfit.formats.sources import Input, ReadOptions, Source, is_combination, read_source
+from templfit.formats.sources import Input, Source, card_options, is_combination, read_source
 from templfit.workspace.workspace import Workspace
 
 Patch = PathLike | Sequence[Mapping[str, object]]  # a file, or the operations
@@ -21,6 +22,9 @@ def load(
     mass: float | None = None,
     maps: Sequence[str] = (),
     keywords: Mapping[str, str] | None = None,
+    physics_model: object = None,
+    physics_options: Sequence[str] = (),
+    higgs_tables: PathLike | None = None,
     mounts: Mapping[str, PathLike] | None = None,
     workspace: str | None = None,
     pdf: str | None = None,
@@ -32,6 +36,8 @@ def load(
     ``patches`` are JSON patches, as files or lists of operations, applied in order.
     ``measurement`` chooses one by name; the default is the first.
     For a datacard, ``mass`` fills in $MASS, ``keywords`` any other $WORD, and ``maps`` are multiSignalModel's.
+    ``physics_model`` is one of Combine's, as "module:object" or as the object. Its code is imported and run, with the
+    ``physics_options``, and ``higgs_tables`` is the folder data/lhc-hxswg of Combine, which some models need.
     For XML, ``mounts`` maps folders that it names to local ones.
     For a ROOT file, ``workspace`` names the RooWorkspace, ``measurement`` its ModelConfig, and ``mass`` sets MH.
     For that and for HS3, ``pdf`` and ``dataset`` name a distribution and its data, in place of a likelihood of the
@@ -40,7 +46,15 @@ def load(
     >>> workspace = templfit.load("examples/search.json")
     >>> card = templfit.load("examples/combination/dimuon.txt")
     """
-    options = ReadOptions(measurement, mass, maps, keywords or {}, mounts or {}, pdf, dataset, workspace, snapshot)
+    options = replace(
+        card_options(mass, maps, keywords, physics_model, physics_options, higgs_tables),
+        measurement=measurement,
+        mounts=mounts or {},
+        pdf=pdf,
+        dataset=dataset,
+        workspace=workspace,
+        snapshot=snapshot,
+    )
     return workspace_from(read_source(source, options), patches, measurement)
 
 

@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from templfit.base.errors import Findings, InputError
-from templfit.model.declaration import Declaration
+
+if TYPE_CHECKING:  # Joining cards needs no NumPy.
+    from templfit.model.declaration import Declaration
 
 SHAPE_TYPES = ("shape", "shapeN", "shapeU", "shape?", "shape2", "shapeN2", "shapeN?", "shape2?", "shapeN2?")
 # The types of nuisance line, and how many numbers each has before the values of the columns.
@@ -23,7 +25,7 @@ class IncompleteCardError(InputError):
     """A card's formulas use names that it does not declare. In a combination, another input may declare them."""
 
     source: str
-    declaration: Declaration  # with a setting that has nothing but the name for each of them
+    declaration: "Declaration"  # with a setting that has nothing but the name for each of them
 
 
 class Key(NamedTuple):
@@ -54,6 +56,8 @@ class Nuisance:
     effects: dict[Key, Effect] = field(default_factory=dict)  # only of the columns that it acts on
     histograms: dict[Key, str] = field(default_factory=dict)  # the old name, in columns that were renamed
     added: bool = False  # by "nuisance edit add", "merge" or "split"
+    is_nofloat: bool = False  # It has the suffix [nofloat], which only Combine's toys heed.
+    is_logarithmic_by_default: bool = False  # though its type does not say so
 
     @property
     def falls_back_to_lnn(self) -> bool:
@@ -62,7 +66,7 @@ class Nuisance:
 
     @property
     def is_logarithmic(self) -> bool:
-        return self.kind.startswith("shapeN")
+        return self.kind.startswith("shapeN") or self.is_logarithmic_by_default
 
     def histogram_stem(self, key: Key) -> str:
         """What comes before "Up" and "Down"."""
@@ -127,6 +131,16 @@ class Card:
     discretes: dict[str, int] = field(default_factory=dict)  # with their lines
     renamed: dict[str, str] = field(default_factory=dict)  # param lines, whose variables in workspaces follow them
     maps: list[str] = field(default_factory=list)
+    set_aside: list[list[str]] = field(default_factory=list)  # the words of lines that were not to be read
+    data_name: str = DATA
+    checks_rates: bool = True
+
+    def drop_constraints(self) -> set[str]:
+        """All nuisance and param lines. Returns the names that no other line declares."""
+        names = {item.name for item in self.nuisances} | {line.name for line in self.params}
+        self.nuisances = []
+        self.params = []
+        return names.difference(line.name for line in (*self.rate_params, *self.ext_args))
 
     @cached_property
     def processes(self) -> Collection[str]:

@@ -6,17 +6,17 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
-from templfit.expression import parse, quote
+from templfit.expression import parse
 from templfit.formats.datacard.card import Column, Key, ShapesLine
 from templfit.formats.datacard.stored_shapes import StoredShapes
 from templfit.formats.datacard.stored_variables import StoredVariables
 from templfit.formats.datacard.symbols import Symbols
+from templfit.formats.datacard.usage import names_behind, names_in_channels
 from templfit.formats.roofit.mixture.observed import Observed
 from templfit.formats.roofit.stored.nodes import Category, Constant, Node, Variable
 from templfit.formats.roofit.translation.combine_morphs import interpolated_pdf
 from templfit.formats.roofit.translation.translator import Translator
 from templfit.formats.rootgraph import symbols as graph_symbols
-from templfit.formats.rootgraph.graph import Graph
 from templfit.model.declaration import Declaration
 from templfit.model.pdfs.node import PdfNode
 
@@ -139,14 +139,7 @@ class Imports(graph_symbols.Symbols):
 
     def drop_unused(self, declaration: Declaration) -> set[str]:
         """Of the formulas from workspaces. Returns all names that the channels and the card's formulas use."""
-        used = set(self._symbols.stated_formulas)
-        for channel in declaration.all_channels:
-            used.update(*(use.pdf.names for use in channel.pdf_uses()))
-        for sample in (sample for channel in declaration.channels for sample in channel.samples):
-            used.update(modifier.name for modifier in sample.modifiers if modifier.names_parameter)
-            used.update(*(formula.names for modifier in sample.others for formula in modifier.formulas()))
-        graph = Graph(self.formulas, self.formulas.__getitem__)
-        used.update(*map(graph.uses, graph.behind(" + ".join(["0", *map(quote, used)]))))
+        used = names_behind([*self._symbols.stated_formulas, *names_in_channels(declaration)], self.formulas)
         for name in self.formulas.keys() - used:
             del self.formulas[name]
         return used

@@ -1,7 +1,7 @@
 """The observed counts of a channel, checked against the card's observation line."""
 
 from templfit.base.errors import InputError
-from templfit.formats.datacard.card import DATA, Card, Key, ShapesLine
+from templfit.formats.datacard.card import Card, Key, ShapesLine
 from templfit.formats.datacard.samples import FROM_HISTOGRAM
 from templfit.formats.datacard.shapes import Shapes
 from templfit.model.channels import Axis
@@ -18,7 +18,7 @@ def stated_count(card: Card, channel: str) -> float:
 
 def observed_histogram(card: Card, shapes: Shapes, channel: str, line: ShapesLine) -> tuple[list[float], Axis]:
     with card.at(line.line, f"channel {channel!r}"):
-        histogram = shapes.read(line, Key(channel, DATA))
+        histogram = shapes.read(line, Key(channel, card.data_name))
     counts = rounded(histogram.values, single_precision=True).tolist()
     check_observation(card, channel, sum(counts))
     return counts, Axis(edges=tuple(histogram.edges[0].tolist()))

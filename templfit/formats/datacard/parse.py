@@ -1,7 +1,7 @@
 """From the text of a datacard to a Card. The rate line divides it into a head and a tail."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from templfit.base.errors import InputError, suggest
 from templfit.formats.datacard.card import (
@@ -29,7 +29,10 @@ _UNSUPPORTED = {
 _NuisancesByName = dict[str, list[Nuisance]]
 
 
-def parse_card(text: str, source: str) -> Card:
+def parse_card(
+    text: str, source: str, sets_aside: Callable[[str, str], bool] | None = None, checks_jmax: bool = True
+) -> Card:
+    """``sets_aside`` takes the name and the type of each line of the tail."""
     rows = re.split(r"\r\n?|\n", text)
     lines = [Line(line_number, row.split()) for line_number, row in enumerate(rows, 1) if row.strip()]
     head_length = _head_length(lines, source)
@@ -39,8 +42,13 @@ def parse_card(text: str, source: str) -> Card:
     tail = [line for line in tail if len(line.words) >= 2 and not line.words[0].startswith("--")]
     by_name: _NuisancesByName = {}
     for line in tail:
+        if sets_aside and sets_aside(*line.words[:2]):
+            card.set_aside.append(line.words)
+            continue
         with card.at(line.number):
             _read_tail_line(card, line, by_name)
+    if not checks_jmax:
+        counts.pop("jmax", None)
     _check_counts(card, counts, [line.words[1] for line in tail])
     return card
 
@@ -55,7 +63,10 @@ def _head_length(lines: Sequence[Line], source: str) -> int:
 def _check_counts(card: Card, counts: Mapping[str, Line], tail_types: Sequence[str]) -> None:
     found = {"imax": (len(card.channels), "channels"), "jmax": (len(card.processes) - 1, "processes after the first")}
     if "edit" not in tail_types:
-        found["kmax"] = (sum(kind in ARGUMENT_COUNTS or kind == "param" for kind in tail_types), "nuisance lines")
+        found["kmax"] = (
+            sum(kind in ARGUMENT_COUNTS or kind in ("param", "constr") for kind in tail_types),
+            "nuisance lines",
+        )
     for keyword, (count, what) in found.items():
         if keyword not in counts:
             continue
@@ -71,7 +82,7 @@ def _read_tail_line(card: Card, line: Line, by_name: _NuisancesByName) -> None:
         apply_edit(card, line.number, rest)
         by_name.clear()  # An edit may have renamed any of them.
     elif kind in ARGUMENT_COUNTS:
-        _add_nuisance(card, _read_nuisance(card, line.number, name.removesuffix("[nofloat]"), kind, rest), by_name)
+        _add_nuisance(card, _read_nuisance(card, line.number, name, kind, rest), by_name)
     elif kind in _FEWEST_WORDS:
         if len(rest) < _FEWEST_WORDS[kind]:
             raise InputError(f"too few entries for the {kind} {name!r}")
@@ -130,7 +141,8 @@ def _read_nuisance(card: Card, line_number: int, name: str, kind: str, words: li
             effects[key] = value
     if name[:1].isdigit():
         name = f"theta{name}"
-    return Nuisance(line_number, name, kind, [number(word) for word in arguments], effects)
+    plain = name.removesuffix("[nofloat]")
+    return Nuisance(line_number, plain, kind, list(map(number, arguments)), effects, is_nofloat=plain != name)
 
 
 def _add_nuisance(card: Card, added: Nuisance, by_name: _NuisancesByName) -> None:

@@ -1,19 +1,21 @@
 """A datacard as a declaration with the likelihood that Combine builds."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from templfit.base.errors import InputError, announce, located, suggest
 from templfit.formats.combine_defaults import FLOOR
-from templfit.formats.datacard.card import DATA, Card, Column, IncompleteCardError, Key, Nuisance
+from templfit.formats.datacard.adjusting import adjusted_card, rescale_constraints
+from templfit.formats.datacard.card import Card, Column, IncompleteCardError, Key, Nuisance
 from templfit.formats.datacard.observations import observed_histogram, stated_count
-from templfit.formats.datacard.parse import parse_card
+from templfit.formats.datacard.options import CardOptions
 from templfit.formats.datacard.samples import SampleReader
 from templfit.formats.datacard.shapes import Shapes, is_stored
-from templfit.formats.datacard.signals import SignalModel
+from templfit.formats.datacard.signals import MappedSignals, Signals
 from templfit.formats.datacard.symbols import Symbols
 from templfit.formats.drafts import ModifierNames, new_measurement
 from templfit.formats.rootfile import RootFiles
@@ -28,19 +30,14 @@ if TYPE_CHECKING:
     from templfit.formats.datacard.stored_channels import StoredChannels
 
 
-def read_datacard(
-    text: str, source: str, folder: Path, mass: float | None, maps: Sequence[str], keywords: Mapping[str, str]
-) -> Declaration:
-    card = parse_card(text, source)
+def read_datacard(text: str, source: str, folder: Path, options: CardOptions) -> Declaration:
+    card = adjusted_card(text, source, options.adjustments)
     symbols = Symbols(card)
-    with located(f"{source}: the maps"):
-        signal_model = SignalModel(symbols, maps)
-    columns = _keep_used_columns(card, signal_model.removed)
-    if mass is not None:
-        keywords = {**keywords, "MASS": f"{mass:.15g}"}
-    with RootFiles() as files:
-        reader = _CardReader(card, symbols, Shapes(card, folder, keywords, files), mass)
-        declaration = reader.declaration(columns, signal_model.pois)
+    keywords = options.keywords
+    if options.mass is not None:
+        keywords = {**keywords, "MASS": f"{options.mass:.15g}"}
+    with _signals(symbols, options) as signals, RootFiles() as files:
+        declaration = _CardReader(card, symbols, Shapes(card, folder, keywords, files), options).declaration(signals)
     announce(card.findings.warnings())
     if symbols.undeclared:
         error = IncompleteCardError(f"{source}: {symbols.undeclared[0]}")
@@ -48,6 +45,15 @@ def read_datacard(
         error.declaration = declaration
         raise error
     return declaration
+
+
+def _signals(symbols: Symbols, options: CardOptions) -> AbstractContextManager[Signals]:
+    if options.physics is not None:
+        from templfit.formats.datacard.physics.running import physics_signals
+
+        return physics_signals(symbols, options.physics, options.mass)
+    with located(f"{symbols.card.source}: the maps"):
+        return nullcontext(MappedSignals(symbols, options.maps))
 
 
 def _keep_used_columns(card: Card, removed: set[Key]) -> list[Column]:
@@ -69,17 +75,15 @@ def _check_discretes(card: Card, declaration: Declaration) -> None:
 
 
 class _CardReader:
-    def __init__(self, card: Card, symbols: Symbols, shapes: Shapes, mass: float | None) -> None:
+    def __init__(self, card: Card, symbols: Symbols, shapes: Shapes, options: CardOptions) -> None:
         self._card = card
-        self._mass = mass
+        self._mass = options.mass
+        self._adjustments = options.adjustments
         self._has_workspaces = False
         self._symbols = symbols
         self._shapes = shapes
         self._names = ModifierNames(symbols.formulas)
         self._nuisances: dict[Key, list[Nuisance]] = defaultdict(list)  # that act on each column
-        for item in card.nuisances:
-            for key in item.effects:
-                self._nuisances[key].append(item)
 
     @cached_property
     def _stored(self) -> "StoredChannels":
@@ -88,9 +92,14 @@ class _CardReader:
         self._has_workspaces = True
         return StoredChannels(self._card, self._symbols, self._shapes, self._mass)
 
-    def declaration(self, columns: Sequence[Column], pois: Sequence[str]) -> Declaration:
-        self._declare_symbols(columns)
+    def declaration(self, signals: Signals) -> Declaration:
+        self._declare_symbols(signals)
+        columns = _keep_used_columns(self._card, signals.removed)
+        for item in self._card.nuisances:
+            for key in item.effects:
+                self._nuisances[key].append(item)
         declaration = self._with_channels(columns)
+        signals.after_channels(declaration)
         self._symbols.declare_arguments(self._mass)
         _check_discretes(self._card, declaration)
         used = self._stored.imports.drop_unused(declaration) if self._has_workspaces else self._names.used()
@@ -99,16 +108,20 @@ class _CardReader:
         return declaration.replace(
             formulas=self._names.named_formulas(),
             groups=self._groups(settings) or None,
-            measurements=(new_measurement("datacard", pois, settings),),
+            measurements=(new_measurement("datacard", signals.pois, settings),),
         )
 
-    def _declare_symbols(self, columns: Sequence[Column]) -> None:
+    def _declare_symbols(self, signals: Signals) -> None:
         """In Combine's order, since the first of equal names holds."""
+        columns = _keep_used_columns(self._card, signals.removed)
         for column in columns:
             line = self._shapes.line_for(column.key)
             if line and is_stored(line):
                 self._stored.imports.add_norm(column, line)
+        signals.before_tail()
         self._symbols.declare_tail(lambda name, place: self._stored.imports.add_node(name, place))
+        rescale_constraints(self._card, self._symbols.settings, self._adjustments)
+        signals.after_tail(columns)
 
     def _with_channels(self, columns: Sequence[Column]) -> Declaration:
         """It has nothing else yet."""
@@ -122,7 +135,7 @@ class _CardReader:
             if not members:
                 with card.at(card.rate_line, f"channel {name!r}"):
                     raise InputError("every process has a rate of 0")
-            keys = [Key(name, DATA), *(column.key for column in members)]
+            keys = [Key(name, card.data_name), *(column.key for column in members)]
             if not any(is_stored(self._shapes.line_for(key)) for key in keys):
                 binned.append(self._channel(name, members))
                 continue
@@ -155,7 +168,7 @@ class _CardReader:
 
     def _channel(self, name: str, columns: Sequence[Column]) -> tuple[Channel, Observation]:
         card = self._card
-        data_line = self._shapes.line_for(Key(name, DATA))
+        data_line = self._shapes.line_for(Key(name, card.data_name))
         if data_line is None:
             counts = [stated_count(card, name)]
             axes = None

@@ -142,7 +142,7 @@ class SampleReader:
         stated = self._column.rate
         rate = total if stated == FROM_HISTOGRAM else stated
         with self._at(self._card.rate_line):
-            if total == 0 or not rate_matches_histogram(rate, total):
+            if total == 0 or (self._card.checks_rates and not rate_matches_histogram(rate, total)):
                 way_out = "write -1 to use that" if total else "write 0 to leave the process out"
                 raise InputError(f"the rate is {stated:g} but the histogram sums to {total:g}; {way_out}")
         return rate

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from templfit.base.errors import InputError
-from templfit.formats.datacard.card import DATA, Card, Column, Key, Nuisance
+from templfit.formats.datacard.card import Card, Column, Key, Nuisance
 from templfit.formats.datacard.imports import Imports
 from templfit.formats.datacard.observations import check_observation, observed_histogram
 from templfit.formats.datacard.shapes import Shapes, is_stored
@@ -50,11 +50,11 @@ class StoredChannels:
 
     def _observed(self, channel: str) -> Observed:
         card = self._card
-        key = Key(channel, DATA)
+        key = Key(channel, self._card.data_name)
         line = self._shapes.line_for(key)
         if line is None:
             with card.at(card.rate_line, f"channel {channel!r}"):
-                raise InputError(f"its processes have shapes, so {DATA} cannot be FAKE")
+                raise InputError("its processes have shapes, so its data cannot be FAKE")
         if not is_stored(line):
             counts, _ = observed_histogram(card, self._shapes, channel, line)
             return Observed.of_histogram({TH1_OBSERVABLE: np.arange(len(counts) + 1.0)}, np.array(counts))

@@ -8,7 +8,7 @@ from templfit.expression import divides_integers, parse
 from templfit.formats.combine_defaults import range_of, start_of
 from templfit.formats.datacard.card import Card, Key, Nuisance, ParameterLine
 from templfit.formats.datacard.settings import free_setting, nuisance_setting, param_setting
-from templfit.formats.datacard.words import names_matching
+from templfit.formats.datacard.words import rate_param_keys
 from templfit.formats.rootformulas import INTEGER_DIVISION, with_named_arguments
 from templfit.model.measurements import Setting
 
@@ -59,6 +59,11 @@ class Symbols:
         self._formula_lines[name] = line
         if divides_integers(parse(self.formulas[name])):
             self.card.findings.oddity(INTEGER_DIVISION, f"line {line}, {name!r} = {shorten(text)}")
+
+    def forget(self, formulas: Collection[str]) -> None:
+        for name in formulas:
+            del self.formulas[name]
+            del self._formula_lines[name]
 
     def declare_tail(self, import_node: Callable[[str, str], None]) -> None:
         """Everything but the POIs, which come before it. ``import_node`` takes a name and FILE:WORKSPACE."""
@@ -121,7 +126,7 @@ class Symbols:
         return setting
 
     def _add_rate_param(self, line: ParameterLine, import_node: Callable[[str, str], None]) -> None:
-        channel_pattern, process_pattern, value, *rest = line.words
+        value, *rest = line.words[2:]
         if not rest or rest[0].startswith("["):
             self._add_free(line.name, value, rest, import_node)
         elif re.match(r"[-+.\d]", rest[0]):
@@ -129,17 +134,7 @@ class Symbols:
         else:
             self.define(line.name, value, rest[0].split(","), line.line)
 
-        are_globs = "*" in channel_pattern or "*" in process_pattern
-
-        def matching(pattern: str, names: Collection[str], what: str) -> list[str]:
-            found = names_matching(pattern, names, are_globs)
-            if not found:
-                raise InputError(f"the rateParam {line.name!r} matches no {what} {pattern!r}{suggest(pattern, names)}")
-            return found
-
-        channels = matching(channel_pattern, self.card.channels, "channel")
-        processes = matching(process_pattern, self.card.processes, "process")
-        for key in (Key(channel, process) for channel in channels for process in processes):
+        for key in rate_param_keys(self.card, line):
             if key in self.factors:
                 self.factors[key].append(line.name)
 

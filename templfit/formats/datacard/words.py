@@ -1,12 +1,12 @@
 """Single words of a datacard: numbers, ranges, effects and patterns."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 
-from templfit.base.errors import InputError, shorten
-from templfit.formats.datacard.card import Effect
-from templfit.model.parts import MAX_MAGNITUDE
+from templfit.base.errors import InputError, shorten, suggest
+from templfit.base.magnitude import MAX_MAGNITUDE
+from templfit.formats.datacard.card import Card, Effect, Key, ParameterLine
 
 
 def looks_like_number(word: str) -> bool:
@@ -61,8 +61,29 @@ def regex(pattern: str) -> re.Pattern[str]:
         raise InputError(f"{shorten(pattern)!r} is not a regular expression: {error}") from None
 
 
+def matches_any(patterns: Iterable[str], name: str) -> bool:
+    """From its start. An empty pattern matches nothing."""
+    return any(regex(pattern).match(name) for pattern in patterns if pattern)
+
+
 def names_matching(pattern: str, names: Collection[str], allow_wildcards: bool = True) -> list[str]:
     """A plain name is only looked up, since a card may have such a line for each of thousands of channels."""
     if allow_wildcards and any(sign in pattern for sign in "*?["):
         return [name for name in names if name == pattern or fnmatchcase(name, pattern)]
     return [pattern] if pattern in names else []
+
+
+def rate_param_keys(card: Card, line: ParameterLine) -> list[Key]:
+    """The pairs of a channel and a process that it matches. Not all need be columns."""
+    channel_pattern, process_pattern, *_ = line.words
+    are_globs = "*" in channel_pattern or "*" in process_pattern
+
+    def matching(pattern: str, names: Collection[str], what: str) -> list[str]:
+        found = names_matching(pattern, names, are_globs)
+        if not found:
+            raise InputError(f"the rateParam {line.name!r} matches no {what} {pattern!r}{suggest(pattern, names)}")
+        return found
+
+    channels = matching(channel_pattern, card.channels, "channel")
+    processes = matching(process_pattern, card.processes, "process")
+    return [Key(channel, process) for channel in channels for process in processes]

@@ -15,6 +15,7 @@ from templfit.formats.combine_defaults import DEFAULT_POI, FLOOR, range_of
 from templfit.formats.datacard.card import DATA, MAP_COMMENT
 from templfit.formats.datacard.columns import NOMINAL, ColumnWriter, Style, has_gammas, style_of
 from templfit.formats.datacard.formula_lines import FormulaLines
+from templfit.formats.datacard.layout import aligned
 from templfit.formats.datacard.parameter_lines import ParameterLines
 from templfit.formats.datacard.samples import FROM_HISTOGRAM
 from templfit.formats.losses import SIGNATURE, Losses, finite_range
@@ -88,9 +89,9 @@ class _CardWriter:
         yield from (MAP_COMMENT + text for text in signals.maps)
         yield from ("imax *", "jmax *", "kmax *")
         yield from self._shapes_lines(shapes_file)
-        yield from _aligned([["bin", *self._styles], ["observation", *map(self._observation, self._model.channels)]])
+        yield from aligned([["bin", *self._styles], ["observation", *map(self._observation, self._model.channels)]])
         head = self._column_rows(signals.processes)
-        table = _aligned([*head, *self._parameters.nuisance_rows()])
+        table = aligned([*head, *self._parameters.nuisance_rows()])
         yield from table[: len(head)]
         yield from self._parameters.above_nuisances
         yield from table[len(head) :]
@@ -202,8 +203,3 @@ def _unrolled_edges(channel: Channel) -> Array:
     if channel.axes and len(channel.axes) == 1:
         return np.array(channel.axes[0].edges, float)
     return np.arange(channel.bins + 1.0)
-
-
-def _aligned(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-    return ["  ".join(word.ljust(width) for word, width in zip(row, widths, strict=True)).rstrip() for row in rows]

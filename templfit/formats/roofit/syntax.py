@@ -8,10 +8,13 @@ from typing import NamedTuple, TypeAlias
 from templfit.base.errors import InputError
 
 MAX_NESTING = 50
-_TOKEN = re.compile(
-    r"\s*(?:(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[-+]?inf\b)"
-    r"""|'(?P<text>[^']*)'|"(?P<quoted>[^"]*)"|(?P<word>[^\W\d][\w.]*)|(?P<sign>::|\S))"""
-)
+_NUMBER = r"(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[-+]?inf\b)"
+_TEXT = r"""'(?P<text>[^']*)'|"(?P<quoted>[^"]*)\""""
+_SIGN = r"(?P<sign>::|\S)"
+_TOKEN = re.compile(rf"\s*(?:{_NUMBER}|{_TEXT}|(?P<word>[^\W\d][\w.]*)|{_SIGN})")
+# RooFit itself takes any name without a sign of its syntax, such as r_W+jets or 2HDM.
+_IN_NAME = r"""[^\s,()\[\]{}'"*|=:;]"""
+_TOKEN_WITH_ANY_NAMES = re.compile(rf"\s*(?:{_NUMBER}(?!{_IN_NAME})|{_TEXT}|(?P<word>{_IN_NAME}+)|{_SIGN})")
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,8 @@ def names_in(item: Item) -> Iterator[str]:
             yield from names_in(part)
 
 
-def parse_statement(text: str) -> Item:
-    parser = _Parser(text)
+def parse_statement(text: str, any_names: bool = False) -> Item:
+    parser = _Parser(text, _TOKEN_WITH_ANY_NAMES if any_names else _TOKEN)
     item = parser.item(0)
     parser.accept(";")
     if parser.tokens:
@@ -79,8 +82,8 @@ class _Token(NamedTuple):
 
 
 class _Parser:
-    def __init__(self, text: str) -> None:
-        tokens = [_Token(str(match.lastgroup), match[str(match.lastgroup)]) for match in _TOKEN.finditer(text.strip())]
+    def __init__(self, text: str, token: re.Pattern[str]) -> None:
+        tokens = [_Token(str(match.lastgroup), match[str(match.lastgroup)]) for match in token.finditer(text.strip())]
         self.tokens = tokens[::-1]  # The next one is last.
 
     def unexpected(self) -> InputError:
@@ -99,6 +102,8 @@ class _Parser:
         while not self.accept(closing):
             if listed and not self.accept(","):
                 raise self.unexpected()
+            if listed and self.accept(closing):  # RooFit allows a comma at the end.
+                break
             listed.append(self.item(depth + 1))
         return listed
 

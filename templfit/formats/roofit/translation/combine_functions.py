@@ -35,10 +35,13 @@ def log_normals(node: Node) -> Iterator[tuple[Node, float, float]]:
         yield parameter, pair.number("first"), pair.number("second")
 
 
+def lnn_exponent(t: str, down: str, up: str, define: Callable[[str], str]) -> str:
+    """From the logarithms of the factors at -1 and 1."""
+    return f"{t} * ({up} - {down} + {smooth_step(t, _LNN_SMOOTHING, define)} * ({up} + {down})) / 2"
+
+
 def _exponent(parameter: Node, down: str, up: str, functions: Functions) -> str:
-    t = functions.term(parameter)
-    step = smooth_step(t, _LNN_SMOOTHING, functools.partial(functions.define, parameter))
-    return f"{t} * ({up} - {down} + {step} * ({up} + {down})) / 2"
+    return lnn_exponent(functions.term(parameter), down, up, functools.partial(functions.define, parameter))
 
 
 def _normalisation(node: Node, functions: Functions) -> str:

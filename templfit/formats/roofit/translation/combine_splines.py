@@ -39,9 +39,10 @@ class Spline:
 
 
 def spline_of(node: Node) -> Spline:
-    knots = node.members.array("x_")
-    values = node.members.array("y_")
-    kind = node.members.text("type_")
+    return spline_through(node.members.text("type_"), node.members.array("x_"), node.members.array("y_"))
+
+
+def spline_through(kind: str, knots: Array, values: Array) -> Spline:
     if kind not in _KINDS:
         raise InputError(f"its type {kind!r} is none of {listing(list(_KINDS))}")
     fewest, through = _KINDS[kind]

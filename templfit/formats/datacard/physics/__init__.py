@@ -1,0 +1,1 @@
+"""Runs the physics models of Combine against a stand-in for its interface, whose names it keeps."""

@@ -1,0 +1,1 @@
+"""The base classes and the models that come with Combine."""
