@@ -21,7 +21,7 @@ from templfit.likelihood.given import given_counts
 from templfit.likelihood.kernel import FitRoom
 from templfit.likelihood.layout import Binning, Layout
 from templfit.likelihood.parameters import Parameters, Values
-from templfit.likelihood.protocol import EdgeFinder, Evaluation
+from templfit.likelihood.protocol import EdgeFinder, Evaluation, Likelihood
 from templfit.likelihood.selection import Selection
 from templfit.likelihood.sweeps import Sweeps
 from templfit.likelihood.total import Terms
@@ -29,6 +29,7 @@ from templfit.model.declared_model import DeclaredModel
 
 if TYPE_CHECKING:
     from templfit.likelihood.binned.sums import SampleSums
+    from templfit.likelihood.envelopes import Envelopes
 
 
 class Model(Displayed):
@@ -200,6 +201,13 @@ class Model(Displayed):
     @property
     def edge_finders(self) -> Sequence[EdgeFinder]:
         return self.terms.edge_finders
+
+    @property
+    def envelopes(self) -> "Envelopes | None":
+        return self.terms.envelopes
+
+    def category(self, number: int, data: Data) -> tuple[Likelihood, Data]:
+        return self.terms.category(number, data)
 
     def evaluate(self, x: Array, data: Data, softness: float = 0.0) -> Evaluation:
         return self.terms.evaluate(x, data, softness)

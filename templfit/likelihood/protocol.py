@@ -6,7 +6,7 @@ A *value* is -ln L minus the constant at which the model would match the data ex
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 from templfit.base.arrays import Array
 from templfit.engine.compiled import Objective
@@ -15,6 +15,9 @@ from templfit.likelihood.data import Data
 from templfit.likelihood.leads import Hideouts, Leads
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.sweeps import Sweeps
+
+if TYPE_CHECKING:  # It imports the code of pdfs.
+    from templfit.likelihood.envelopes import Envelopes
 
 # In -ln L. A reach up to this only allows for rough estimates; a larger one asks for the higher minima too.
 ESTIMATE_MARGIN = 0.3
@@ -134,6 +137,13 @@ class Likelihood(Protocol):
     @property
     def edge_finders(self) -> Sequence[EdgeFinder]:
         """Of the pdfs and formulas in which a parameter sits in a comparison, or moves an end."""
+
+    @property
+    def envelopes(self) -> "Envelopes | None":
+        """What its discrete parameters switch, if it has any."""
+
+    def category(self, number: int, data: Data) -> tuple["Likelihood", Data]:
+        """One category of the envelopes alone, with all constraints, and its part of the data."""
 
     def evaluate(self, x: Array, data: Data, softness: float = 0.0) -> Evaluation:
         """A ``softness`` above 0 rounds kinks and turns walls into barriers, by about that much in -ln L."""

@@ -1,7 +1,9 @@
 """Values of a parameter that lie close enough together to see every turn of the prediction."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -35,6 +37,12 @@ class Sweeps(Mapping[int, Array]):
 
     def __len__(self) -> int:
         return len(self._by_position)
+
+    def without(self, flags: Array) -> Self:
+        """Without the flagged parameters."""
+        other = copy.copy(self)
+        other._by_position = {position: values for position, values in self.items() if not flags[position]}
+        return other
 
     def data_for(self, x: Array, data: Data, position: int, reach: float) -> Data | None:
         """The data, or cheaper ones, to sweep a parameter on. None if only the minima ``x`` are within reach."""

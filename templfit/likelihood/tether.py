@@ -36,6 +36,11 @@ class Tethered:
         self.sweeps = base.sweeps
         self.has_peaks = base.has_peaks
         self.edge_finders = base.edge_finders
+        self.envelopes = base.envelopes.sharing(self.arguments) if base.envelopes else None
+
+    def category(self, number: int, data: Data) -> tuple[Likelihood, Data]:
+        """The springs' parameters count as shared, so they are held there."""
+        return self.base.category(number, self.without_anchors(data))
 
     def stiffness(self, anchors: Array) -> Array:
         """A spring that is anchored far away is softer, so that it is never out of scale."""

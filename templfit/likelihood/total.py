@@ -18,6 +18,7 @@ from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.counts import Bins
 from templfit.likelihood.curvature import BlockCurvature
 from templfit.likelihood.data import Data
+from templfit.likelihood.excerpt import Excerpt
 from templfit.likelihood.kernel import FitRoom, Kernel, Tables
 from templfit.likelihood.leads import NO_ROWS, Hideouts, Leads, Starts
 from templfit.likelihood.parameters import Parameters
@@ -28,8 +29,10 @@ from templfit.likelihood.sweeps import Sweeps
 from templfit.likelihood.term import Derivatives, PythonTerm, Term, TermPoint
 from templfit.model.declared_model import DeclaredModel
 
-if TYPE_CHECKING:  # Each takes long to import, and a model of templates needs neither.
+if TYPE_CHECKING:  # Each takes long to import, and a model of templates needs none.
+    from templfit.likelihood.analytic.bins import PdfBins
     from templfit.likelihood.analytic.centres import CentreTerm
+    from templfit.likelihood.envelopes import Envelopes
     from templfit.likelihood.unbinned.term import EventTerm
 
 MAX_SHARED = 15_811  # parameters in the dense part of the Hessian, which then takes 2 GB
@@ -47,12 +50,24 @@ class Terms:
     centres: "CentreTerm | None"
     events: "EventTerm | None"
     batch_size: int
+    categories: "_Categories | None"
+    mask: Selection | None = None
 
     @classmethod
     def compile(
-        cls, declared: DeclaredModel, parameters: Parameters, constraints: Constraints, bins: Bins, pois: Sequence[str]
+        cls,
+        declared: DeclaredModel,
+        parameters: Parameters,
+        constraints: Constraints,
+        bins: Bins,
+        pois: Sequence[str],
+        whole: "_Categories | None" = None,
     ) -> Self:
-        lowering = Lowering(declared.declared, parameters)
+        """``whole`` is given for a category of another model."""
+        categories = whole
+        if whole is None and parameters.discrete:
+            categories = _Categories(declared, parameters, constraints, bins, pois)
+        lowering = Lowering(declared.declared, parameters, categories.pdfs if categories else {})
         regions = lowering.regions(declared.channels)
         centres = None
         if lowering.shortfalls:
@@ -76,11 +91,13 @@ class Terms:
         can_stiffen = not (tabulation.has_low_rank or footprints or np.any(table.is_renormalised))
         kernel = Kernel(Tables(table, grid, constraints, lowering.formulas, tabulation.has_low_rank, can_stiffen))
         if not declared.channels:
-            return cls(parameters, constraints, kernel, None, centres, events, _EVENTS_BATCH_SIZE)
-        binned = BinnedTerm(declared, lowering, tabulation, kernel, bins, pois)
+            return cls(parameters, constraints, kernel, None, centres, events, _EVENTS_BATCH_SIZE, categories)
+        envelopes = categories.envelopes if categories else None
+        binned = BinnedTerm(declared, lowering, tabulation, kernel, bins, pois, envelopes)
         factors = shared**2 + int(np.dot(table.pattern.private, np.diff(table.pattern.column_starts)))
         numbers = tabulation.numbers + factors + _VECTORS * parameters.size
-        return cls(parameters, constraints, kernel, binned, centres, events, max(1, _BATCH_NUMBERS // numbers))
+        batch_size = max(1, _BATCH_NUMBERS // numbers)
+        return cls(parameters, constraints, kernel, binned, centres, events, batch_size, categories)
 
     @cached_property
     def all(self) -> list[Term]:
@@ -108,7 +125,23 @@ class Terms:
             binned=self.binned.without(mask) if self.binned else None,
             centres=self.centres.without(mask) if self.centres else None,
             events=self.events.without(mask) if self.events else None,
+            mask=mask,
         )
+
+    @property
+    def envelopes(self) -> "Envelopes | None":
+        return self.categories.envelopes if self.categories else None
+
+    def category(self, number: int, data: Data) -> tuple["Terms", Data]:
+        terms, excerpt = self._masked_categories[number]
+        return terms, excerpt.data(data)
+
+    @cached_property
+    def _masked_categories(self) -> list[tuple["Terms", Excerpt]]:
+        assert self.categories is not None
+        if not self.mask:
+            return self.categories.compiled
+        return [(terms.without(excerpt.mask(self.mask)), excerpt) for terms, excerpt in self.categories.compiled]
 
     @cached_property
     def sweeps(self) -> Sweeps:
@@ -150,6 +183,33 @@ class Terms:
         from templfit.likelihood.hunt.search import hideouts
 
         return hideouts(self, self.binned, self.events.fitted if self.events else None, x, data, (low, high))
+
+
+class _Categories:
+    """Each is compiled alone when a fit first needs that."""
+
+    def __init__(
+        self, declared: DeclaredModel, parameters: Parameters, constraints: Constraints, bins: Bins, pois: Sequence[str]
+    ) -> None:
+        from templfit.likelihood.envelopes import Envelopes
+
+        self.envelopes = Envelopes.of(declared, parameters)
+        self.pdfs: dict[tuple[str, str], PdfBins] = {}  # of the samples, so that each is traced once
+        self._declared = declared
+        self._parameters = parameters
+        self._constraints = constraints
+        self._bins = bins
+        self._pois = pois
+
+    @cached_property
+    def compiled(self) -> list[tuple[Terms, Excerpt]]:
+        found = []
+        for category in self.envelopes.categories:
+            excerpt = Excerpt.of(self._declared, self._bins, category.channels)
+            bins = Bins.of(excerpt.declared)
+            terms = Terms.compile(excerpt.declared, self._parameters, self._constraints, bins, self._pois, self)
+            found.append((terms, excerpt))
+        return found
 
 
 class TotalPoint:

@@ -7,7 +7,8 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.likelihood.protocol import ESTIMATE_MARGIN
 from templfit.optimize.batch import Batch, Minima
-from templfit.optimize.discrete import lowest_choice, other_choices, with_choices_held
+from templfit.optimize.choices import Search, settled, with_choices_held
+from templfit.optimize.discrete import lowest_choice, other_choices
 from templfit.optimize.local import local_minima
 from templfit.optimize.minuit import migrad
 from templfit.optimize.suspects import refit_hideouts, refit_suspects
@@ -36,10 +37,22 @@ def minimise(
     hideouts: bool = True,
 ) -> Minima:
     """Whatever the optimiser, Newton's method has the last word, so that convergence is checked in one way."""
-    discrete = batch.likelihood.parameters.discrete
-    if discrete and (batch.low < batch.high)[:, list(discrete)].any():
-        each = partial(minimise, optimizer=optimizer, restarts=restarts, screen=screen, hideouts=hideouts)
-        return lowest_choice(batch, start, each)
+    continuous = partial(_minimise_continuous, optimizer=optimizer, restarts=restarts)
+    if batch.likelihood.envelopes is None:
+        return continuous(batch, start, warm=warm, screen=screen, hideouts=hideouts)
+    return lowest_choice(batch, start, Search(continuous, screen, hideouts, batch.tolerance < _REPORTED_TOLERANCE))
+
+
+def _minimise_continuous(
+    batch: Batch,
+    start: Array,
+    *,
+    screen: bool,
+    hideouts: bool,
+    optimizer: str = "newton",
+    restarts: int = 0,
+    warm: bool = False,
+) -> Minima:
     with np.errstate(all="ignore"):
         if optimizer == "minuit":
             start = migrad(batch, start)
@@ -58,7 +71,9 @@ def minimise(
 def minima_within(row: Batch, best: Minima, reach: float) -> Minima:
     """``best``, and then every other minimum of this one fit that is at most ``reach`` higher in -ln L."""
     highest = best.value[0] + reach
-    known = _with_new(row, best, other_choices(row, best, minimise), highest)
+    search = Search(_minimise_continuous, screen=True, hideouts=True, is_reported=False)
+    known = _with_new(row, best, other_choices(row, best, reach, search), highest)
+    row = settled(row)
     explored = 0
     # Without sweeps, the minima near the best one have the same suspects as it has.
     most = _MOST_EXPLORED if len(row.likelihood.sweeps) > 1 else len(known)

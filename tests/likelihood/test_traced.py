@@ -41,7 +41,7 @@ def test_yields_and_derivatives_away_from_the_traced_point(kind, at_centres, mon
         refuse_python(monkeypatch)
     values = {name: value for name, value in zip("abcd", (1.23, 1.71, 1.37, 1.55), strict=True) if name in starts}
     shares = pdf.density(CENTRES, values) * np.diff(EDGES) if at_centres else np.diff(pdf.cdf(EDGES, values))
-    events = 100 * (50 * values["c"] if pdf.extended else 1)
+    events = 100 * (pdf.total(pdf.scope(values)) if pdf.extended else 1)
     assert model.yields(values)["c"] == pytest.approx(events * shares, rel=1e-8, abs=1e-10)
     if not values:
         return

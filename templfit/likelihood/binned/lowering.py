@@ -39,7 +39,9 @@ _MOST_BIN_ARGUMENTS = 100  # Each is a column in every bin of its region.
 
 
 class Lowering:
-    def __init__(self, declared: Declared, parameters: Parameters) -> None:
+    def __init__(self, declared: Declared, parameters: Parameters, pdfs: dict[tuple[str, str], "PdfBins"]) -> None:
+        """``pdfs`` has those that are compiled already, by the names of channel and sample, and gains the others."""
+        self._pdfs = pdfs
         self.declared = declared
         self.parameters = parameters
         self.formulas = Formulas(parameters, declared.formulas)
@@ -126,8 +128,11 @@ class Lowering:
         from templfit.likelihood.analytic.centres import CentreSample
         from templfit.likelihood.analytic.edge_finders import BinEdges
 
-        with located(channel.place(sample)):
-            integrals = PdfBins(channel, sample, self.declared, self.parameters)
+        key = channel.name, sample.name
+        if key not in self._pdfs:
+            with located(channel.place(sample)):
+                self._pdfs[key] = PdfBins(channel, sample, self.declared, self.parameters)
+        integrals = self._pdfs[key]
         row.nominal = np.full(channel.bins, float(sample.data[0]))
         if integrals.compiled.movers.size and not integrals.at_centres:
             self.edge_finders.append(BinEdges(integrals.compiled, integrals.edges))

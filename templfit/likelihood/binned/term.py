@@ -5,7 +5,7 @@ from __future__ import annotations  # so that numpy.random is imported only when
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -26,6 +26,9 @@ from templfit.likelihood.steps import FormulaSteps
 from templfit.likelihood.term import Term
 from templfit.model.declared_model import DeclaredModel
 
+if TYPE_CHECKING:
+    from templfit.likelihood.envelopes import Envelopes
+
 # A bin is at a wall if it expects fewer events than this, and less than this part of what its samples could give.
 _WALL = 1e-5
 _WALL_PART = 1e-3
@@ -40,6 +43,7 @@ class BinnedTerm(Term):
         kernel: Kernel,
         bins: Bins,
         pois: Sequence[str],
+        envelopes: Envelopes | None,
     ) -> None:
         parameters = lowering.parameters
         constraints = kernel.tables.constraints
@@ -60,7 +64,7 @@ class BinnedTerm(Term):
         )
         hunted = [position for sample in self.pdf_samples for peak in sample.peaks for position in peak.positions]
         candidates = may_turn(kernel, lowering.arguments, parameters, constraints, poi_positions, hunted)
-        self.sweeps = plan_sweeps(candidates, kernel, parameters, constraints)
+        self.sweeps = plan_sweeps(candidates, kernel, parameters, constraints, envelopes)
 
     def without(self, mask: Selection) -> Self:
         other = copy.copy(self)

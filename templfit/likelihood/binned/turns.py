@@ -1,6 +1,9 @@
 """The parameters of formulas in which the yields can turn back, and so give the likelihood another minimum."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +13,9 @@ from templfit.likelihood.kernel import Kernel
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.sweeps import NOISE, relative_changes, resolved_lines, turns_back
 from templfit.model.parameters import FREE
+
+if TYPE_CHECKING:
+    from templfit.likelihood.envelopes import Choice, Envelopes
 
 
 def may_turn(
@@ -35,11 +41,11 @@ def may_turn(
 
 
 def plan_sweeps(
-    candidates: Array, kernel: Kernel, parameters: Parameters, constraints: Constraints
+    candidates: Array, kernel: Kernel, parameters: Parameters, constraints: Constraints, envelopes: "Envelopes | None"
 ) -> dict[int, Array]:
     """The values to sweep for each candidate that needs it."""
     sweeps = {}
-    for position, values, numbers in resolved_lines(candidates, parameters, constraints, kernel.counts):
+    for position, values, numbers in _lines(candidates, kernel, parameters, constraints, envelopes):
         changes = relative_changes(numbers)
         if position in kernel.formulas.stepping:  # No slope leads over a step, even if the yields only rise.
             needed = True
@@ -51,6 +57,23 @@ def plan_sweeps(
         if needed:
             sweeps[position] = values
     return sweeps
+
+
+def _lines(
+    candidates: Array, kernel: Kernel, parameters: Parameters, constraints: Constraints, envelopes: "Envelopes | None"
+) -> Iterator[tuple[int, Array, Array]]:
+    """A parameter of a function in an envelope is followed with that function chosen."""
+
+    def counts(choice: "Choice | None", points: Array) -> Array:
+        if choice:
+            points[:, choice[0]] = choice[1]
+        return kernel.counts(points)
+
+    by_choice = defaultdict(list)
+    for position in candidates.tolist():
+        by_choice[envelopes.choice_using(position) if envelopes else None].append(position)
+    for choice, positions in by_choice.items():
+        yield from resolved_lines(np.array(positions), parameters, constraints, partial(counts, choice))
 
 
 def _is_linear(changes: Array, values: Array) -> bool:

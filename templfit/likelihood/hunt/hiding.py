@@ -42,6 +42,8 @@ def hideouts_of(fit: Fit, row: int) -> Hideouts:
     is_unconstrained = fit.model.constraints.widths == np.inf
     is_held = (fit.low == fit.high) & ~fit.model.parameters.fixed & is_unconstrained & (fit.x != 0)
     is_held[list(fit.model.parameters.discrete)] = False  # A choice between pdfs is no signal.
+    if fit.model.envelopes:
+        is_held &= ~fit.model.envelopes.idle(fit.x[None])[0]
     hunts = list(hunts_of(fit))
     if not hunts:
         return nowhere
