@@ -45,7 +45,7 @@ class Envelopes:
     needs: _Needs
 
     @classmethod
-    def of(cls, model: DeclaredModel, parameters: Parameters) -> Self:
+    def of(cls, model: DeclaredModel, parameters: Parameters, pois: Sequence[str]) -> Self:
         uses = _Uses(model.declared, parameters)
         by_channel = {channel.name: uses.add(channel) for channel in model.all_channels}
         for index, penalties in parameters.discrete.items():  # What all choices use is not optional.
@@ -56,6 +56,8 @@ class Envelopes:
         is_optional[parameters.positions(_constrained(model.declared))] = False
         needs = [(*choice, position) for choice, used in uses.by_choice.items() for position in sorted(used)]
         categories = list(_categories(by_channel, parameters))
+        for category in categories:  # The survey of choices then sees how each moves the POIs.
+            category.is_private[parameters.positions(parameters.present(pois))] = False
         return cls(categories, is_optional, _Needs(*np.array(needs, int).reshape(-1, 3).T))
 
     def idle(self, x: Array) -> Array:

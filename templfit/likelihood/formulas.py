@@ -162,7 +162,12 @@ class Formulas:
     @cached_property
     def _courses(self) -> Courses:
         written = [formula for formula in self.listed if formula.steps]
-        return courses_of(written, self._graph.named if self else {})
+        named = self._graph.named if self else {}
+        needed = {name for formula in written for name in formula.names}
+        for name in reversed(named):
+            if name in needed:
+                needed.update(named[name].names)
+        return courses_of(written, {name: formula for name, formula in named.items() if name in needed})
 
     @cached_property
     def folding(self) -> Array:

@@ -193,7 +193,7 @@ class _Categories:
     ) -> None:
         from templfit.likelihood.envelopes import Envelopes
 
-        self.envelopes = Envelopes.of(declared, parameters)
+        self.envelopes = Envelopes.of(declared, parameters, pois)
         self.pdfs: dict[tuple[str, str], PdfBins] = {}  # of the samples, so that each is traced once
         self._declared = declared
         self._parameters = parameters

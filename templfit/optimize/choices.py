@@ -7,8 +7,12 @@ from typing import cast
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.protocol import Likelihood
+from templfit.engine.compiled import PIN
+from templfit.likelihood.protocol import Factorisation, Likelihood
 from templfit.optimize.batch import Batch, Minima
+
+_RIDGE = 1e-7  # of the diagonal, for directions that the data do not determine
+_LEAST_RIDGE = 1e-30
 
 
 def with_choices_held(batch: Batch, x: Array) -> Batch:
@@ -24,6 +28,13 @@ def with_choices_held(batch: Batch, x: Array) -> Batch:
     low = np.where(is_held, x, batch.low)
     high = np.where(is_held, x, batch.high)
     return Batch(batch.likelihood, batch.data, low, high, batch.tolerance)
+
+
+def information(row: Batch, x: Array, softness: float, is_held: Array) -> Factorisation:
+    """The Fisher matrix of the parameters that are not held."""
+    with np.errstate(all="ignore"):
+        _, curvature = row.evaluate(x, softness).derivatives(False)
+        return curvature.factorise(np.where(is_held, PIN, _RIDGE * np.abs(curvature.diagonal) + _LEAST_RIDGE))
 
 
 class _Settled:

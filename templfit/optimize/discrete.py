@@ -13,7 +13,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.optimize.batch import Batch, Minima
-from templfit.optimize.choices import Search, with_choices_held
+from templfit.optimize.choices import Search, information, with_choices_held
 from templfit.optimize.survey import Survey
 
 _LOWER = 1e-6  # in -ln L, for one choice to replace another
@@ -21,6 +21,7 @@ _FEW_COMBINATIONS = 16  # So many are all tried,
 _FEW_CATEGORIES = 2  # unless there are more categories than this, each of which is quicker to fit alone.
 _MOST_ROUNDS = 100  # Each ends lower than the one before, and three or four are usual.
 _MARGIN = 0.02  # in -ln L: choices that may lie less above the best are refitted
+_INSIDE = 0.3  # of the height of a region: a parabola this low is inside it, though the true profile is none
 _MOST_REFITS = 8  # in a round, without a gain
 
 
@@ -116,10 +117,25 @@ def other_choices(row: Batch, best: Minima, reach: float, search: Search) -> Min
     indices = list(row.likelihood.parameters.discrete)
     if (combinations := _few_combinations(row)) is None:
         survey = Survey(row, best.x, best.softness[0], replace(search, screen=False))
-        starts = list(itertools.islice(survey.starts(reach, least_gain=reach / 2), _MOST_REFITS))
+        starts = list(itertools.islice(survey.starts(reach, least_gain=_INSIDE * reach), _MOST_REFITS))
     else:
         starts = [best.x.copy() for _ in combinations]
         for x, steps in zip(starts, combinations, strict=True):
             x[:, indices] = np.ceil(row.low[:, indices]) + steps
     found = [search.fit(with_choices_held(row, x), x) for x in starts if _key(row, x) != _key(row, best.x)]
-    return Minima.join([best[:0], *found])
+    others = Minima.join([best[:0], *found])
+    return others[_are_apart(row, best, others, reach)]
+
+
+def _are_apart(row: Batch, best: Minima, others: Minima, reach: float) -> Array:
+    """A minimum that lies well inside the region around the best one adds no piece to it."""
+    assert row.likelihood.envelopes is not None
+    held = with_choices_held(row, best.x)
+    is_held = (held.low == held.high)[0]
+    factorisation = information(held, best.x, best.softness[0], is_held)
+    if not factorisation.definite[0]:
+        return np.ones(len(others), bool)
+    is_compared = ~is_held & ~row.likelihood.envelopes.is_optional
+    rises = np.square(others.x - best.x)[:, is_compared] / (2 * factorisation.variances()[:, is_compared])
+    are_apart: Array = (rises > _INSIDE * reach).any(axis=1)
+    return are_apart

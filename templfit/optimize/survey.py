@@ -14,19 +14,19 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.engine.compiled import PIN
 from templfit.optimize.batch import Batch
-from templfit.optimize.choices import Search, with_choices_held
+from templfit.optimize.choices import Search, information, with_choices_held
 
 if TYPE_CHECKING:
     from templfit.likelihood.envelopes import Category
 
 _MOST_OPTIONS = 256  # of a category. If it has more, only one or two of its indices change at a time.
-_RIDGE = 1e-7  # of the diagonal, for directions that the data do not determine
-_LEAST_RIDGE = 1e-30
 # More flexible functions hold the shared parameters less firmly, so a gain may be this many times its estimate.
 _GAIN_FACTOR = 4.0
-_SHIFTS = np.array([0.25, 0.5, 1.0, 2.0, 4.0])  # in sigmas along each pull: where the search for joint changes starts
+# The search for joint changes shifts the shared parameters along each pull: by so many sigmas, and by so many times
+# the shift at which the option of that pull starts to pay.
+_SIGMAS = np.array([0.5, 1.0, 2.0])
+_PAST_BREAK_EVEN = np.array([1.05, 2.0])
 _TURNS = 3  # in which the options, and then the shared parameters, adapt
 
 
@@ -120,10 +120,8 @@ class Survey:
         row = with_choices_held(self._row, self._x)
         is_held = is_held | (row.low == row.high)[0]
         pulls = np.where(is_held, 0.0, pulls)
+        factorisation = information(row, self._x, self._softness, is_held)
         with np.errstate(all="ignore"):
-            _, curvature = row.evaluate(self._x, self._softness).derivatives(False)
-            shift = np.where(is_held, PIN, _RIDGE * np.abs(curvature.diagonal) + _LEAST_RIDGE)
-            factorisation = curvature.factorise(shift)
             couplings = pulls @ factorisation.solve(pulls.T[None])[0]
         return couplings if factorisation.definite[0] and np.isfinite(couplings).all() else np.zeros(couplings.shape)
 
@@ -141,8 +139,10 @@ def _promising(rises: Array, couplings: Array, margin: float, least_gain: float)
     firsts = options * np.arange(categories)
     singles = np.eye(categories, dtype=int).repeat(options, axis=0) * np.tile(np.arange(options), categories)[:, None]
     strengths = np.sqrt(np.maximum(couplings.diagonal(), 0.0))
-    along = couplings[strengths > 0] / strengths[strengths > 0, None]
-    lowerings = (_SHIFTS[:, None, None] * along).reshape(-1, rises.size)
+    pulling = np.flatnonzero(strengths > 0)
+    break_even = rises.ravel()[pulling] / strengths[pulling]
+    shifts = np.vstack([np.outer(_SIGMAS, np.ones(len(pulling))), np.outer(_PAST_BREAK_EVEN, break_even)])
+    lowerings = ((shifts / strengths[pulling])[..., None] * couplings[pulling]).reshape(-1, rises.size)
     found = [singles]
     for _ in range(_TURNS):
         choices = np.unique((rises - lowerings.reshape(-1, categories, options)).argmin(axis=2), axis=0)

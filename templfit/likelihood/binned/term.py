@@ -64,7 +64,7 @@ class BinnedTerm(Term):
         )
         hunted = [position for sample in self.pdf_samples for peak in sample.peaks for position in peak.positions]
         candidates = may_turn(kernel, lowering.arguments, parameters, constraints, poi_positions, hunted)
-        self.sweeps = plan_sweeps(candidates, kernel, parameters, constraints, envelopes)
+        self.sweeps = plan_sweeps(candidates, kernel, parameters, constraints, poi_positions, envelopes)
 
     def without(self, mask: Selection) -> Self:
         other = copy.copy(self)

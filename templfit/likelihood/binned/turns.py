@@ -11,7 +11,7 @@ from templfit.base.arrays import Array
 from templfit.likelihood.constraints import Constraints
 from templfit.likelihood.kernel import Kernel
 from templfit.likelihood.parameters import Parameters
-from templfit.likelihood.sweeps import NOISE, relative_changes, resolved_lines, turns_back
+from templfit.likelihood.sweeps import NOISE, along, relative_changes, resolved_lines, turns_back
 from templfit.model.parameters import FREE
 
 if TYPE_CHECKING:
@@ -41,7 +41,12 @@ def may_turn(
 
 
 def plan_sweeps(
-    candidates: Array, kernel: Kernel, parameters: Parameters, constraints: Constraints, envelopes: "Envelopes | None"
+    candidates: Array,
+    kernel: Kernel,
+    parameters: Parameters,
+    constraints: Constraints,
+    pois: Array,
+    envelopes: "Envelopes | None",
 ) -> dict[int, Array]:
     """The values to sweep for each candidate that needs it."""
     sweeps = {}
@@ -54,6 +59,8 @@ def plan_sweeps(
         else:
             # Two factors that may be negative can change their signs together.
             needed = values[0] < 0 or not _is_linear(changes, values)
+            if needed and position not in pois and _has_one_course(changes):
+                needed = not _scales_positively(kernel, along(parameters.inits, position, values))
         if needed:
             sweeps[position] = values
     return sweeps
@@ -74,6 +81,21 @@ def _lines(
         by_choice[envelopes.choice_using(position) if envelopes else None].append(position)
     for choice, positions in by_choice.items():
         yield from resolved_lines(np.array(positions), parameters, constraints, partial(counts, choice))
+
+
+def _has_one_course(changes: Array) -> bool:
+    """Whether all yields are linear in one rising function of the parameter."""
+    sizes = np.abs(changes[:, changes.any(axis=0)])
+    return bool(sizes.size) and not turns_back(changes) and bool(np.ptp(sizes, axis=1).max() < NOISE)
+
+
+def _scales_positively(kernel: Kernel, line: Array) -> bool:
+    """Whether the formulas that change along a line are positive and in proportion, as a positive factor makes them."""
+    values = kernel.formulas.values(line)
+    changing = values[:, np.ptp(values, axis=0) != 0]
+    if not changing.size or not (changing > 0).all():
+        return False
+    return bool(np.ptp(np.log(changing / changing[:1]), axis=1).max() < NOISE)
 
 
 def _is_linear(changes: Array, values: Array) -> bool:

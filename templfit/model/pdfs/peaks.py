@@ -16,6 +16,7 @@ from templfit.model.pdfs.special import (
     IMAGINARY,
     bell_area,
     faddeeva,
+    is_all_zero,
     sign,
 )
 from templfit.model.pdfs.terms import Argument
@@ -166,7 +167,7 @@ def _crystal_ball_area(first: Numeric, last: Numeric, alpha: Numeric, n: Numeric
     first_core, first_beyond = _tail(first, alpha, n)
     last_core, last_beyond = _tail(last, alpha, n)
     core = bell_area(first_core, last_core)
-    if not np.count_nonzero(plain(last_beyond)):
+    if is_all_zero(last_beyond):
         return core
     length = last_beyond - first_beyond
     power = 1 - n

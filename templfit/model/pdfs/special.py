@@ -26,6 +26,12 @@ def sign(value: Numeric) -> Plain:
     return 1.0 - 2.0 * (plain(value) < 0)
 
 
+def is_all_zero(value: Numeric) -> bool:
+    """For a short cut. A traced value stands for any numbers, so it never is."""
+    numbers = plain(value)
+    return isinstance(numbers, float | np.ndarray) and not np.count_nonzero(numbers)
+
+
 def bell_area(low: Numeric, high: Numeric) -> Numeric:
     """The integral of exp(-z^2 / 2), taken in the nearer tail so that it keeps its digits."""
     side = -sign(plain(low) + plain(high))
