@@ -80,7 +80,7 @@ class Functions:
         self.variables.values[name] = self.state.value(node)
         if isinstance(node, Category) or self.state.is_constant(node):
             self.variables.constants.add(name)
-        if isinstance(node, Variable):
+        if isinstance(node, Variable) and not _has_scaled_range(node):
             with located(repr(node)):
                 self.variables.ranges[name] = Range(*(end if math.isfinite(end) else None for end in node.range))
 
@@ -133,6 +133,12 @@ class Functions:
             else:
                 continuous[name] = span
         return integrated(self.graph, self.variables, self.stem(owner), text, continuous)
+
+
+def _has_scaled_range(variable: Variable) -> bool:
+    """For a projection, text2workspace lets a default range follow the width of a constraint. It is no stated one."""
+    limits = variable.binning.limits
+    return limits is not None and limits[0].name == f"{variable.name}_BoundLo"
 
 
 def number(value: float) -> str:

@@ -13,7 +13,7 @@ EXPECTED = json.loads((DATA / "classes.json").read_text())
 
 @pytest.mark.parametrize("name", EXPECTED["rises"])
 def test_a_class_has_the_likelihood_that_it_has_in_root(name):
-    model = templfit.load(DATA / "classes.root", pdf=name, dataset="xy" if "2D" in name else "x").model()
+    model = templfit.load(DATA / "classes.root", pdf=name).model()
     points = [
         {key: value for key, value in point.items() if key in model.parameters.labels} for point in EXPECTED["points"]
     ]

@@ -101,6 +101,17 @@ def test_the_model_without_signal_is_the_other_at_0(name):
     assert background.twice_nll(shift) - background.twice_nll() == pytest.approx(wanted)
 
 
+def test_it_is_pruned_and_combined_as_its_card_is():
+    def edited(workspace):
+        pruned = templfit.prune(workspace, modifiers=["tilt"], channels=["short"])
+        return templfit.combine([pruned, from_card("counting")])
+
+    model, of_card = (edited(workspace).model() for workspace in (stored("mcstats"), from_card("mcstats")))
+    assert set(model.parameters.labels) == set(of_card.parameters.labels)
+    point = {"r": 2, "jes": -0.6, "prop_binlong_bin0": 1}
+    assert model.twice_nll(point) == pytest.approx(of_card.twice_nll(point), abs=1e-9)
+
+
 def test_the_mass_moves_the_signal():
     at_128 = stored("parametric", mass=128).model()
     assert at_128.twice_nll() == pytest.approx(stored("parametric").model().twice_nll({"MH": 128}))

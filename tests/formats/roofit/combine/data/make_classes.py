@@ -34,6 +34,8 @@ def vector(*values, of="double"):
 
 x = ROOT.RooRealVar("x", "", 110, 150)
 y = ROOT.RooRealVar("y", "", 0, 1)
+z = ROOT.RooRealVar("z", "", 0, 3)
+z.setBins(2)
 x.setBins(4)
 y.setBins(2)
 a = ROOT.RooRealVar("a", "", 0, -2, 2)
@@ -158,6 +160,8 @@ pdfs = {
     "VerticalInterpPdf_1": interpolated(lambda shift: made(ROOT.RooExponential, x, moving(-0.02 + shift / 999)), 1),
     "VerticalInterpPdf_2": interpolated(lambda shift: made(ROOT.RooCBShape, x, *peak(128, 5 + shift), *tails[:2]), 2),
     "FastVerticalInterpHistPdf": morphed(ROOT.FastVerticalInterpHistPdf, [x]),
+    "VerticalInterpHistPdf": morphed(ROOT.VerticalInterpHistPdf, [x]),
+    "FastVerticalInterpHistPdf3D": morphed(ROOT.FastVerticalInterpHistPdf3D, [x, y, z], False),
     "FastVerticalInterpHistPdf2": morphed(ROOT.FastVerticalInterpHistPdf2, [x]),
     "FastVerticalInterpHistPdf2_log": morphed(ROOT.FastVerticalInterpHistPdf2, [x], algorithm=-1),
     "FastVerticalInterpHistPdf2D": morphed(ROOT.FastVerticalInterpHistPdf2D, [x, y], False, algorithm=-1),
@@ -200,24 +204,28 @@ pdfs["VerticalInterpPdf_mixed"] = made(
 for kind in ("LINEAR", "POLYNOMIAL", "CSPLINE", "CSPLINE_PERIODIC", "AKIMA", "AKIMA_PERIODIC"):
     pdfs[f"RooSpline1D_{kind}"] = bump(spline(kind))
 
-events = {"x": np.array([111.5, 116, 121, 124.5, 126, 131, 137, 148]), "y": rng.uniform(0, 1, 8).round(2)}
+events = {
+    "x": np.array([111.5, 116, 121, 124.5, 126, 131, 137, 148]),
+    "y": rng.uniform(0, 1, 8).round(2),
+    "z": rng.uniform(0, 3, 8).round(2),
+}
 workspace = ROOT.RooWorkspace("w")
-workspace.Import(ROOT.RooDataSet.from_numpy({"x": events["x"]}, [x], name="x"))
-workspace.Import(ROOT.RooDataSet.from_numpy(events, [x, y], name="xy"))
+workspace.Import(ROOT.RooDataSet.from_numpy(events, [x, y, z], name="events"))
 expected = {}
 for name, pdf in pdfs.items():
     pdf.SetName(name)
     workspace.Import(pdf, RecycleConflictNodes=True, Silence=True)
 for name, pdf in pdfs.items():
-    observables = ROOT.RooArgSet(x, y) if "2D" in name else ROOT.RooArgSet(x)
+    observables = pdf.getObservables(ROOT.RooArgSet(x, y, z))
     values = []
     for point in POINTS:
         a.setVal(point["a"])
         b.setVal(point["b"])
         densities = []
-        for at_x, at_y in zip(*events.values(), strict=True):
+        for at_x, at_y, at_z in zip(*events.values(), strict=True):
             x.setVal(at_x)
             y.setVal(at_y)
+            z.setVal(at_z)
             densities.append(pdf.getVal(observables))
         values.append(float(-2 * np.log(densities).sum()))
     expected[name] = [round(value - values[0], 9) for value in values[1:]]
