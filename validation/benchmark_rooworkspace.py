@@ -29,6 +29,6 @@ def rooworkspace_commands(run: Run) -> Table:
 
 def _opening(path: Path) -> str:
     """In C++."""
-    classes = StoredFile(path.read_bytes()).classes
+    classes = StoredFile(path.read_bytes()).classes()
     name = next(name for name, root_class in classes.items() if root_class == WORKSPACE_CLASS)
     return _OPEN.format(path=json.dumps(str(path)), name=json.dumps(name))
