@@ -10,8 +10,8 @@ import click
 
 import templfit
 from templfit.cli.inputs import (
-    CardFlags,
     LoadFlags,
+    ReadFlags,
     card_flags,
     edits_workspace,
     load,
@@ -222,8 +222,9 @@ def diff(sources: tuple[str, str], **flags: Unpack[LoadFlags]) -> Showable:
 )
 @click.option("--poi", multiple=True, help="A POI of the combination; by default those of the inputs.")
 @card_flags
+@part_flags
 def combine(
-    sources: Sequence[str], join: str, merge_channels: bool, poi: Sequence[str], **card: Unpack[CardFlags]
+    sources: Sequence[str], join: str, merge_channels: bool, poi: Sequence[str], **card: Unpack[ReadFlags]
 ) -> templfit.Workspace:
     """Combine inputs of any formats, or carry out one combination file. Equal names become one parameter.
 
@@ -245,7 +246,7 @@ def combine(
     return combined
 
 
-def _combination_input(source: str, card: CardFlags) -> templfit.Workspace | Mapping[str, object]:
+def _combination_input(source: str, card: ReadFlags) -> templfit.Workspace | Mapping[str, object]:
     from templfit.formats.datacard.card import IncompleteCardError
     from templfit.formats.datacard.labels import split_label
     from templfit.formats.sources import card_options

@@ -29,7 +29,11 @@ class PartFlags(TypedDict, total=False):
     snapshot: str | None
 
 
-class LoadFlags(CardFlags, PartFlags, total=False):
+class ReadFlags(CardFlags, PartFlags, total=False):
+    pass
+
+
+class LoadFlags(ReadFlags, total=False):
     patches: Sequence[str]
     measurement: str | None
     mounts: Mapping[str, str]

@@ -13,6 +13,8 @@ import pytest
 import templfit
 from templfit import InputError
 from templfit.cli import run
+from templfit.formats.roofit.read import read_rooworkspace
+from templfit.formats.roofit.stored.choosing import Wishes, choose_likelihood
 from templfit.formats.roofit.stored.workspace import StoredWorkspace
 from templfit.formats.rootblocks import decompressed
 from templfit.formats.rootobjects.branches import branch_values
@@ -209,3 +211,18 @@ def test_a_second_reading_ends_like_the_first():
                 assert outcome(node, member) == first
                 failures += first is not None
     assert failures
+
+
+@pytest.mark.parametrize(("name", "member"), [("peak", "mean"), ("constrained", "_pdfList"), ("prior", "mean")])
+def test_a_node_that_is_its_own_argument(name, member):
+    choice = choose_likelihood(StoredFile(PEAK.read_bytes()), "peak.root", Wishes())
+    node = choice.workspace.nodes[name]
+    node.servers.append(node)
+    proxy = node.members.part(member)
+    if proxy.has("_list"):
+        proxy.items("_list").append(node.members)
+    else:
+        proxy.value("_arg")
+        proxy._holder("_arg").values["_arg"] = node.members
+    with pytest.raises(InputError, match=name):
+        read_rooworkspace(choice)
