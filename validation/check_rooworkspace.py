@@ -19,6 +19,7 @@ from validation.check_root_formats import our_label
 from validation.common import close, expected, holds
 
 _HISTFACTORY = ("histfactory-", "histfitter-")
+_WEIGHTED = ("roofit-weighted",)  # Our errors are corrected for the weights, and those of the corpus are not.
 _QUANTILES = (0.025, 0.16, 0.5, 0.84, 0.975)
 # The tolerances that the corpus suggests.
 _POINTS = 1e-5
@@ -134,10 +135,17 @@ class _Case:
         ends = zip(self.right["fit"]["poi_interval"], self.right["poi_range"], strict=True)
         return [bound if end is None else end for end, bound in ends]
 
+    def _plain_error(self, fit):
+        """From the curvature of the profile."""
+        step = fit.errors[self.poi] / 10
+        sides = [fit.values[self.poi] - step, fit.values[self.poi] + step]
+        rises = [templfit.fit(self.model, fixed={self.poi: side}).twice_nll - fit.twice_nll for side in sides]
+        return step / np.sqrt(np.mean(rises))
+
     def _as_minuit_reports(self, fit):
         """It steps by one error in an angle whose sine spans the range, which shrinks the error near a bound."""
         low, high = self.right["poi_range"]
-        error = fit.errors[self.poi]
+        error = self._plain_error(fit) if self.name in _WEIGHTED else fit.errors[self.poi]
         slope = np.sqrt((fit.values[self.poi] - low) * (high - fit.values[self.poi]))
         return slope * np.sin(error / slope)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Unpack
 
 import click
@@ -12,24 +13,26 @@ import templfit
 from templfit.base.errors import listing, located
 from templfit.cli.fitting import FitFlags, takes_model
 from templfit.cli.flags import comma_separated, given
-from templfit.cli.inputs import CardFlags, card_flags, load, taken_card_flags
+from templfit.cli.inputs import CardFlags, PartFlags, card_flags, load, part_flags, taken_card_flags, taken_part_flags
 from templfit.cli.outputs import check_figure_output, check_output, look_flags, look_of, write_out
 
 verbs = click.Group()
 
 
-def _result_or_workspace(source: str, patches: Sequence[str], card: CardFlags) -> templfit.Result | templfit.Workspace:
+def _result_or_workspace(
+    source: str, patches: Sequence[str], card: CardFlags, part: PartFlags
+) -> templfit.Result | templfit.Workspace:
     from templfit.formats.sources import card_options, read_source
     from templfit.workspace.loading import workspace_from
     from templfit.workspace.results import result_from
 
-    read = read_source(source, card_options(**card))
+    read = read_source(source, replace(card_options(**card), **part))
     if isinstance(read.content, dict) and "result" in read.content:
         result: templfit.Result = result_from(read.content, read.name)
         return result
     if source == "-":  # It cannot be read again.
         return workspace_from(read, patches)
-    return load(source, patches=patches, **card)
+    return load(source, patches=patches, **card, **part)
 
 
 @verbs.command()
@@ -46,6 +49,7 @@ def _result_or_workspace(source: str, patches: Sequence[str], card: CardFlags) -
 @click.option("--log/--linear", default=None, help="The vertical scale.")
 @look_flags
 @card_flags
+@part_flags
 def plot(
     sources: Sequence[str],
     output_file: str | None,
@@ -66,7 +70,8 @@ def plot(
     output_file = output_file or os.path.splitext(sources[0].removesuffix(".gz"))[0] + ".pdf"
     check_figure_output(output_file)
     card = taken_card_flags(options)
-    read = [_result_or_workspace(source, patches, card) for source in sources]
+    part = taken_part_flags(options)
+    read = [_result_or_workspace(source, patches, card, part) for source in sources]
     shown = dict(zip(masses, read, strict=True)) if values else read[0]
     with located(listing(sources)):
         figure = templfit.plot.draw(shown, kind, **given(options))

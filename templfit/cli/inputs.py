@@ -80,6 +80,10 @@ def taken_card_flags(flags: dict[str, object]) -> CardFlags:
     return cast(CardFlags, {name: flags.pop(name) for name in CardFlags.__annotations__})
 
 
+def taken_part_flags(flags: dict[str, object]) -> PartFlags:
+    return cast(PartFlags, {name: flags.pop(name) for name in PartFlags.__annotations__})
+
+
 def load(source: str, **flags: Unpack[LoadFlags]) -> templfit.Workspace:
     require_input(source)
     return templfit.load(source, **flags)
@@ -90,15 +94,11 @@ def _loading(verb: Verb[Returned]) -> Verb[Returned]:
     def with_workspace(
         source: str,
         patches: Sequence[str],
-        workspace: str | None,
-        pdf: str | None,
-        dataset: str | None,
-        snapshot: str | None,
         measurement: str | None = None,
         **rest: object,
     ) -> Returned:
         card = taken_card_flags(rest)
-        part = PartFlags(workspace=workspace, pdf=pdf, dataset=dataset, snapshot=snapshot)
+        part = taken_part_flags(rest)
         return verb(workspace=load(source, patches=patches, measurement=measurement, **card, **part), **rest)
 
     return with_workspace
