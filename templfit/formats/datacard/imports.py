@@ -10,7 +10,7 @@ from templfit.expression import parse
 from templfit.formats.datacard.card import Column, Key, ShapesLine
 from templfit.formats.datacard.stored_shapes import StoredShapes
 from templfit.formats.datacard.stored_variables import StoredVariables
-from templfit.formats.datacard.symbols import Symbols
+from templfit.formats.datacard.symbols import MASS, Symbols
 from templfit.formats.datacard.usage import names_behind, names_in_channels
 from templfit.formats.roofit.mixture.observed import Observed
 from templfit.formats.roofit.stored.nodes import Category, Constant, Node, Variable
@@ -58,7 +58,13 @@ class Imports(graph_symbols.Symbols):
         if not isinstance(node, Variable | Category):
             return node.name
         name = self._variables.name(node)
+        self._warn_of_other_value(node, self._translator.functions.leaves.get(name))
         return name + _REPLACED if name in self.graph else name
+
+    def _warn_of_other_value(self, node: Variable | Category, first: Variable | Category | None) -> None:
+        if first and first.is_constant and node.is_constant and first.value != node.value and node.name != MASS:
+            cause = "constants of one name differ between workspaces; as in Combine, the first value holds for all"
+            self._card.findings.oddity(cause, f"{node.name!r}, which is {first.value:g} and {node.value:g}")
 
     def is_parameter(self, name: str) -> bool:
         return name in self._symbols.settings
