@@ -10,8 +10,9 @@ import click
 
 import templfit
 from templfit.cli.inputs import (
+    CardFlags,
     LoadFlags,
-    ReadFlags,
+    PartFlags,
     card_flags,
     edits_workspace,
     load,
@@ -19,6 +20,8 @@ from templfit.cli.inputs import (
     measurement_flag,
     part_flags,
     require_input,
+    taken_card_flags,
+    taken_part_flags,
     takes_workspace,
 )
 from templfit.cli.outputs import (
@@ -224,7 +227,7 @@ def diff(sources: tuple[str, str], **flags: Unpack[LoadFlags]) -> Showable:
 @card_flags
 @part_flags
 def combine(
-    sources: Sequence[str], join: str, merge_channels: bool, poi: Sequence[str], **card: Unpack[ReadFlags]
+    sources: Sequence[str], join: str, merge_channels: bool, poi: Sequence[str], **flags: object
 ) -> templfit.Workspace:
     """Combine inputs of any formats, or carry out one combination file. Equal names become one parameter.
 
@@ -234,7 +237,9 @@ def combine(
     """
     from templfit.workspace.combining import Combination
 
-    parts = [_combination_input(source, card) for source in sources]
+    card = taken_card_flags(flags)
+    part = taken_part_flags(flags)
+    parts = [_combination_input(source, card, part) for source in sources]
     if len(parts) == 1 and isinstance(parts[0], Combination) and not poi:
         combined = parts[0]
     elif poi:
@@ -246,14 +251,14 @@ def combine(
     return combined
 
 
-def _combination_input(source: str, card: ReadFlags) -> templfit.Workspace | Mapping[str, object]:
+def _combination_input(source: str, card: CardFlags, part: PartFlags) -> templfit.Workspace | Mapping[str, object]:
     from templfit.formats.datacard.card import IncompleteCardError
     from templfit.formats.datacard.labels import split_label
     from templfit.formats.sources import card_options
 
     label, file = split_label(source)
     try:
-        workspace = load(file, **card)
+        workspace = load(file, **card, **part)
     except IncompleteCardError:
         options = card_options(**card)
         if file == "-" or options.physics:

@@ -29,11 +29,7 @@ class PartFlags(TypedDict, total=False):
     snapshot: str | None
 
 
-class ReadFlags(CardFlags, PartFlags, total=False):
-    pass
-
-
-class LoadFlags(ReadFlags, total=False):
+class LoadFlags(CardFlags, PartFlags, total=False):
     patches: Sequence[str]
     measurement: str | None
     mounts: Mapping[str, str]
