@@ -36,6 +36,8 @@ from .infer.feldman_cousins import FeldmanCousinsResult as FeldmanCousinsResult
 from .infer.feldman_cousins import feldman_cousins as feldman_cousins
 from .infer.fit import FitResult as FitResult
 from .infer.fit import fit as fit
+from .infer.fit_each import FitsResult as FitsResult
+from .infer.fit_each import fit_each as fit_each
 from .infer.generate import generate as generate
 from .infer.global_significance import GlobalSignificanceResult as GlobalSignificanceResult
 from .infer.global_significance import global_significance as global_significance
@@ -55,13 +57,19 @@ from .infer.limit import upper_limit as upper_limit
 from .infer.merge import merge as merge
 from .infer.patchset import PatchsetResult as PatchsetResult
 from .infer.patchset import scan_patchset as scan_patchset
+from .infer.pooling import pool as pool
+from .infer.pooling import pool_limit as pool_limit
 from .infer.posterior import PosteriorResult as PosteriorResult
 from .infer.posterior import posterior as posterior
+from .infer.profile_points import ProfileResult as ProfileResult
+from .infer.profile_points import profile as profile
 from .infer.projection import ProjectionResult as ProjectionResult
 from .infer.projection import project as project
 from .infer.propagate import DerivedResult as DerivedResult
 from .infer.propagate import propagate as propagate
 from .infer.result import Result as Result
+from .infer.saved_data import load_data as load_data
+from .infer.saved_data import save_data as save_data
 from .infer.scan import ScanResult as ScanResult
 from .infer.scan import scan as scan
 from .infer.significance import SignificanceResult as SignificanceResult
@@ -81,6 +89,8 @@ from .version import __version__ as __version__
 from .workspace.building import Builder as Builder
 from .workspace.building import build as build
 from .workspace.combining import combine as combine
+from .workspace.configuring import configure as configure
+from .workspace.configuring import split as split
 from .workspace.loading import load as load
 from .workspace.results import load_result as load_result
 from .workspace.simplify import SimplifiedResult as SimplifiedResult

@@ -11,6 +11,7 @@ from tabulate import tabulate
 from validation import (
     check_atlas,
     check_awkward,
+    check_cms,
     check_datacards,
     check_faults,
     check_peers,
@@ -33,6 +34,7 @@ SECTIONS = {
     "unbinned": check_roofit.fits,
     "unbinned-hs3": check_roofit.hs3_fits,
     "rooworkspace": check_rooworkspace.workspaces,
+    "cms": check_cms.command_lines,
     "faults": check_faults.faults,
 }
 

@@ -61,3 +61,13 @@ def central_sigmas(share: float) -> float:
     # A small share has lost digits in the difference. One Newton step brings them back.
     density = math.exp(-sigmas * sigmas / 2 - _LOG_ROOT_TWO_PI)
     return sigmas - (math.erf(sigmas * _ROOT_HALF) - share) / (2 * density)
+
+
+def chi_square_tail(x: float, freedom: int) -> float:
+    """The probability of a sum of that many squares above ``x``, as the finite series."""
+    if x <= 0:
+        return 1.0
+    half = x / 2
+    powers = [freedom / 2 - k for k in range(1, freedom // 2 + 1)]
+    series = sum(math.exp(power * math.log(half) - half - math.lgamma(power + 1)) for power in powers)
+    return min(series + (math.erfc(math.sqrt(half)) if freedom % 2 else 0.0), 1.0)

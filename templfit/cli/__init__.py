@@ -9,6 +9,7 @@ import click
 
 from templfit.base.errors import InputError, TemplfitError, TemplfitWarning
 from templfit.cli import documents, figures, inference, measurement, patchsets
+from templfit.cli.cms.command import cms_command
 from templfit.version import __version__
 
 # Exit statuses.
@@ -33,6 +34,7 @@ def command() -> None:
 for module in (inference, measurement, figures, documents, patchsets):
     for verb in module.verbs.commands.values():
         command.add_command(verb)
+command.add_command(cms_command)
 
 
 def run(arguments: list[str]) -> int:

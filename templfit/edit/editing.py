@@ -1,11 +1,11 @@
 """What the operations on workspaces share."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
 from typing import TypeVar
 
 from templfit.base.errors import InputError, suggest
 from templfit.base.lists import as_list
+from templfit.base.patterns import matches
 from templfit.expression import parse
 from templfit.model.channels import Channel
 from templfit.model.declaration import Declaration, NamedFormula
@@ -21,12 +21,12 @@ NamedPart = TypeVar("NamedPart", bound=Named)
 
 
 def matching(patterns: Iterable[str] | str, names: Iterable[str], what: str, source: str) -> set[str]:
-    """The names that the exact names or wildcard patterns choose. Each must choose one."""
+    """The names that the exact names or patterns choose. Each must choose one."""
     listed = as_list(patterns)
     known = set(names if listed else ())
     chosen: set[str] = set()
     for pattern in listed:
-        found = {pattern} if pattern in known else {name for name in known if fnmatchcase(name, pattern)}
+        found = {pattern} if pattern in known else set(matches(pattern, known))
         if not found:
             raise InputError(f"{source}: there is no {what} {pattern!r}{suggest(pattern, known)}")
         chosen |= found

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -98,15 +98,25 @@ def _read_file(path: PathLike, options: ReadOptions) -> Input:
     return Input(_from_datacard(text, name, folder, options), name, folder)
 
 
-def _from_root(raw: bytes, name: str, options: ReadOptions) -> Declaration:
-    from templfit.formats.roofit.read import read_rooworkspace
-    from templfit.formats.roofit.stored.choosing import Wishes, choose_likelihood
-    from templfit.formats.rootobjects.file import StoredFile
+def _from_root(raw: bytes, name: str, options: ReadOptions) -> Declaration | DeclaredModel:
+    from templfit.formats.packed_workspace import unpack
 
     _refuse_physics(options, name)
     for what, given in (("maps", options.maps), ("keywords", options.keywords)):
         if given:
             raise InputError(f"{name}: {what} apply only to datacards")
+    packed = unpack(raw, name, options.workspace, options.measurement)
+    if packed is None:
+        return _from_rooworkspace(raw, name, options)
+    _refuse_choices(replace(options, workspace=None, snapshot=None), name)
+    return packed.at(options.snapshot, options.mass)
+
+
+def _from_rooworkspace(raw: bytes, name: str, options: ReadOptions) -> Declaration:
+    from templfit.formats.roofit.read import read_rooworkspace
+    from templfit.formats.roofit.stored.choosing import Wishes, choose_likelihood
+    from templfit.formats.rootobjects.file import StoredFile
+
     wishes = Wishes(
         options.workspace, options.measurement, options.pdf, options.dataset, options.snapshot, options.mass
     )

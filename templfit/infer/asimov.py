@@ -17,6 +17,7 @@ def asimov(
     values: Values | None = None,
     *,
     postfit: bool = False,
+    auxiliary: bool = True,
     data: DataLike = None,
     poi: str | None = None,
     fixed: Fixed = None,
@@ -31,6 +32,7 @@ def asimov(
         model: From ``Workspace.model``.
         values: Of parameters, by name.
         postfit: Whether the other parameters are fitted to the data. Otherwise they keep their initial values.
+        auxiliary: Whether the constraints move to these values. Otherwise they keep their data.
 
     >>> model = templfit.load("examples/search.json").model()
     >>> expected = templfit.significance(model, data=templfit.asimov(model, {"mu": 1}))
@@ -44,6 +46,8 @@ def asimov(
     kind = "post-fit Asimov" if postfit else "pre-fit Asimov"
     label = ", ".join([kind, *(f"{name} = {value}" for name, value in values.items())])
     expected = replace(model.expected(x[None]), label=label)
+    if not auxiliary:
+        expected = replace(expected, auxiliary=problem.data.auxiliary)
     try:
         return model.data(expected)
     except InputError as error:

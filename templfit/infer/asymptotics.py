@@ -8,6 +8,8 @@ import numpy as np
 from templfit.base import normal
 from templfit.base.arrays import Array
 from templfit.base.checks import check_number
+from templfit.base.errors import InputError
+from templfit.infer.settings import Settings
 
 # Of -2 to +2 sigma. Saved results are matched by these numbers, so their last digits must not depend on a library.
 SIGMA_QUANTILES = (0.022750131948179195, 0.15865525393145707, 0.5, 0.8413447460685429, 0.9772498680518208)
@@ -20,6 +22,15 @@ def checked_quantiles(quantiles: Sequence[float] | None) -> tuple[float, ...]:
     if quantiles is None:
         return SIGMA_QUANTILES
     return tuple(sorted(check_number("a quantile", quantile, 0, 1) for quantile in quantiles))
+
+
+def asymptotic_settings(test_stat: str, prefit: bool) -> Settings:
+    return Settings(test_stat=test_stat, postfit=False) if prefit else Settings(test_stat=test_stat)
+
+
+def refuse_prefit_toys(prefit: bool) -> None:
+    if prefit:
+        raise InputError("prefit applies only to the asymptotic formulas; with toys, pass Asimov data as the data")
 
 
 def _in_sigmas(quantiles: Sequence[float]) -> Sequence[float]:

@@ -180,7 +180,7 @@ def poi_scale(profile: Profile) -> float:
     problem = profile.problem
     poi = profile.poi
     with np.errstate(all="ignore"):
-        gradient, fisher = problem.model.evaluate(profile.null.x, profile.asimov_data).derivatives(False)
+        gradient, fisher = problem.model.evaluate(profile.background, profile.asimov_data).derivatives(False)
         held = problem.fixed & (np.arange(len(problem.fixed)) != poi)
         factorisation = fisher.factorise(np.where(held, PIN, _RIDGE * fisher.diagonal + 1e-100))
         variance = factorisation.solve(np.eye(1, len(held), poi)[..., None])[0, poi, 0]
@@ -227,7 +227,7 @@ def _search_for_limits(profile: Profile) -> _Search:
         return _Search.NO_HIDEOUTS
     batch = profile.conditional_batch(np.array([poi_scale(profile)]), profile.asimov_data)
     with np.errstate(all="ignore"):
-        hideouts = batch.evaluate(batch.clip(profile.null.x)).hideouts(batch.low, batch.high)
+        hideouts = batch.evaluate(batch.clip(profile.background)).hideouts(batch.low, batch.high)
     if not hideouts.rows.size:
         return _Search.NO_HIDEOUTS
     # Where the POI can turn back, a missed valley can lose a whole piece, which no check of the limits would show.
@@ -339,7 +339,7 @@ def _limits_above(fits: _Fits, targets: Array, numbers: list[int], tops: Array) 
 def _swings_for_ever(profile: Profile, far_values: Array) -> bool:
     model = profile.problem.model
     # Without a signal, an amplitude may rest at 0, where its frequency does nothing.
-    for fitted in (profile.null.x, profile.best.x):
+    for fitted in (profile.background, profile.best.x):
         points = fitted.repeat(len(far_values), axis=0)
         points[:, profile.poi] = far_values
         with np.errstate(all="ignore"):

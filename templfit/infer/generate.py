@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from templfit.base.checks import check_count
 from templfit.base.errors import choose
 from templfit.infer.blinding import pose
@@ -21,6 +23,7 @@ def generate(
     truth: Values | None = None,
     *,
     toys: int = 1,
+    auxiliary: bool = True,
     seed: int = 0,
     ensemble: str = "frequentist",
     data: DataLike = None,
@@ -37,6 +40,7 @@ def generate(
         model: From ``Workspace.model``.
         truth: The values at which they are drawn; the initial ones where it is silent.
         toys: How many to draw.
+        auxiliary: Whether frequentist toys draw the auxiliary data too. Otherwise only counts and events vary.
 
     >>> model = templfit.load("examples/search.json").model()
     >>> fits = [templfit.fit(model, data=toy) for toy in templfit.generate(model, {"mu": 2}, toys=3)]
@@ -45,4 +49,6 @@ def generate(
     choose("ensemble", ensemble, ENSEMBLES)
     source = Ensemble(TRUTH, problem.point(truth), ensemble, check_count("seed", seed, 0))
     drawn = source.draw(problem, 0, check_count("toys", toys, 1, _MOST_TOYS))
+    if not auxiliary:
+        drawn = replace(drawn, auxiliary=np.broadcast_to(problem.data.auxiliary, drawn.auxiliary.shape))
     return [replace(drawn[k : k + 1], label=f"toy {k} of seed {seed}") for k in range(len(drawn))]

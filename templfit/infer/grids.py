@@ -22,12 +22,20 @@ _MOST_WORK = 10  # of a spring whose anchor can be reached
 
 class _Strip(NamedTuple):
     rises: Array  # [steps, points]
-    reached: Array  # [steps, points, quantities]; a formula ends near its value, and not exactly on it
+    reached: Array  # [steps, points, quantities and tracked parameters]; a formula ends only near its value
     lowest: Array  # the parameters of the fit with the least rise
 
 
 def profiled_rises(held: Slice, grid: Array, workers: int | None, scheduler: Scheduler, progress: bool) -> Array:
     """NaN where a fit failed, and infinite where nothing is allowed."""
+    return profiled_points(held, grid, held.tracked, workers, scheduler, progress)[0]
+
+
+def profiled_points(
+    held: Slice, grid: Array, tracked: Array, workers: int | None, scheduler: Scheduler, progress: bool
+) -> tuple[Array, Array]:
+    """The rises, and the values [steps, points, parameters] of the parameters at the positions ``tracked``."""
+    held = held.tracking(tracked)
     parts = [grid[:, first : first + _STRIP] for first in range(0, grid.shape[1], _STRIP)]
     is_tiny = held.problem.model.batch_size > _TINY_MODEL
     in_engine = held.problem.fits_in_engine and held.tether is None and not is_tiny
@@ -38,10 +46,10 @@ def profiled_rises(held: Slice, grid: Array, workers: int | None, scheduler: Sch
     if np.fmin.reduce(rises, axis=None, where=within_bounds, initial=0.0) < _BELOW_BEST:
         least_rises = [np.nanmin(strip.rises) for strip in strips]
         check_not_lower(held.best, held.best.found.value + least_rises, np.array([strip.lowest for strip in strips]))
+    reached, others = np.split(np.concatenate([strip.reached for strip in strips], axis=1), [grid.shape[-1]], axis=-1)
     if held.tether is None:
-        return rises
-    reached = np.concatenate([strip.reached for strip in strips], axis=1)
-    return _onto_grid(rises, grid - reached, held.springs(held.tether).stiffness(grid))
+        return rises, others
+    return _onto_grid(rises, grid - reached, held.springs(held.tether).stiffness(grid)), others
 
 
 def unprofiled_rises(held: Slice, grid: Array) -> Array:
@@ -60,7 +68,7 @@ def unprofiled_rises(held: Slice, grid: Array) -> Array:
 def _fit_strip(held: Slice, grid: Array) -> _Strip:
     """Every point is searched for other minima. A lower one is also followed back through the steps before it."""
     rises = np.empty(grid.shape[:2])
-    reached = np.empty(grid.shape)
+    reached = np.empty((*rises.shape, grid.shape[-1] + len(held.tracked)))
     recent: list[Array] = []
     least_rise = np.inf
     lowest = held.best.x

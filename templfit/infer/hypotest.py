@@ -36,6 +36,7 @@ def hypotest(
     *,
     test_stat: str = "qtilde",
     quantiles: Sequence[float] | None = None,
+    prefit: bool = False,
     toys: int | None = None,
     data: DataLike = None,
     poi: str | None = None,
@@ -59,6 +60,7 @@ def hypotest(
         poi_value: The value of the POI to test.
         test_stat: "qtilde" or "q"; with toys also "tevatron" or "lep".
         quantiles: Those of the expected band; by default -2 to +2 sigma.
+        prefit: Whether the formulas take their Asimov data at the starting values, and not at the fit without signal.
         toys: How many to draw for each hypothesis. Without them, the asymptotic formulas are used.
 
     >>> model = templfit.load("examples/search.json").model()
@@ -72,7 +74,8 @@ def hypotest(
     problem = pose(model, fit_options).for_test(is_hybrid=toy_options.is_hybrid)
     if toys is None:
         toy_options.refuse_without_toys(test_stat)
-        return _from_formulas(problem, poi_value, test_stat, band)
+        return _from_formulas(problem, poi_value, test_stat, band, prefit)
+    asymptotics.refuse_prefit_toys(prefit)
     from templfit.infer.toys.run import ToyRun  # The formulas do not wait for the import of workers.
 
     with ToyRun(problem, toys, toy_options, Settings(test_stat=test_stat, poi_value=poi_value)) as run:
@@ -102,9 +105,11 @@ class HypotestResult(Result):
         yield Table(title, ["", "CLs"], rows)
 
 
-def _from_formulas(problem: Problem, poi_value: float, test_stat: str, quantiles: tuple[float, ...]) -> HypotestResult:
+def _from_formulas(
+    problem: Problem, poi_value: float, test_stat: str, quantiles: tuple[float, ...], prefit: bool = False
+) -> HypotestResult:
     # Three fits to the data: with the POI free, at the tested value, and at 0. The last gives the Asimov data.
-    profile = Profile(problem, choose("test statistic", test_stat, ("qtilde", "q")), [poi_value])
+    profile = Profile(problem, choose("test statistic", test_stat, ("qtilde", "q")), [poi_value], prefit)
 
     # A fourth, to the Asimov data at the tested value, sets the width of the statistic's distributions.
     q, q_asimov = profile.at_tested()
@@ -126,7 +131,7 @@ def _from_formulas(problem: Problem, poi_value: float, test_stat: str, quantiles
         poi_value=float(poi_value),
         q=q,
         q_asimov=q_asimov,
-        **problem.record(Settings(test_stat=test_stat)),
+        **problem.record(asymptotics.asymptotic_settings(test_stat, prefit)),
     )
 
 

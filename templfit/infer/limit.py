@@ -12,7 +12,7 @@ from templfit.base.errors import RegionWarning, choose
 from templfit.base.files import PathLike
 from templfit.base.jsontext import Json, JsonObject
 from templfit.base.tables import Table
-from templfit.infer.asymptotics import checked_quantiles
+from templfit.infer.asymptotics import asymptotic_settings, checked_quantiles, refuse_prefit_toys
 from templfit.infer.blinding import pose
 from templfit.infer.exclusion import OBSERVED, allowed_regions, cls_curves, excluded_between, poi_scale
 from templfit.infer.options import FitOptions, Fixed, Scheduler, Shard, Start, ToyOptions
@@ -43,6 +43,7 @@ def upper_limit(
     cl: float = 0.95,
     test_stat: str = "qtilde",
     quantiles: Sequence[float] | None = None,
+    prefit: bool = False,
     toys: int | None = None,
     values: Sequence[float] | None = None,
     points: int | None = None,
@@ -68,6 +69,7 @@ def upper_limit(
         cl: The confidence level.
         test_stat: "qtilde" or "q"; with toys also "tevatron" or "lep".
         quantiles: Those of the expected band; by default -2 to +2 sigma.
+        prefit: Whether the formulas take their Asimov data at the starting values, and not at the fit without signal.
         toys: How many to draw for each hypothesis at each tested value; more where a crossing needs them. Without
             them, the asymptotic formulas are used.
         values: Of the POI. With toys, exactly these are tested. Without, the result gets the curves of CLs at them.
@@ -84,7 +86,8 @@ def upper_limit(
     problem = pose(model, fit_options).for_test(is_hybrid=toy_options.is_hybrid)
     if toys is None:
         toy_options.refuse_without_toys(test_stat)
-        return asymptotic_limit(problem, cl, test_stat, band, values or (), points or 0)
+        return asymptotic_limit(problem, cl, test_stat, band, values or (), points or 0, prefit)
+    refuse_prefit_toys(prefit)
     settings = Settings(test_stat=test_stat, cl=cl, quantiles=band, values=checked_values(values))
     with ToyRun(problem, toys, toy_options, settings) as run:
         return _from_toys(run, cl, test_stat, band, values)
@@ -127,11 +130,12 @@ def asymptotic_limit(
     quantiles: tuple[float, ...],
     values: Sequence[float] = (),
     points: int = 0,
+    prefit: bool = False,
 ) -> LimitResult:
     tested = np.sort([check_number("a tested POI", value, -1e-300, 1e30) for value in values])
     if points and not values:
         check_count("points", points, 2, _MOST_POINTS)
-    profile = Profile(problem, choose("test statistic", test_stat, ("qtilde", "q")), [])
+    profile = Profile(problem, choose("test statistic", test_stat, ("qtilde", "q")), [], prefit)
     regions = allowed_regions(profile, 1 - cl, quantiles)
     limits = np.array([pieces[-1][1] for pieces in regions])
 
@@ -159,7 +163,7 @@ def asymptotic_limit(
         quantiles=quantiles,
         cl=float(cl),
         poi=profile.name,
-        **problem.record(Settings(test_stat=test_stat)),
+        **problem.record(asymptotic_settings(test_stat, prefit)),
     )
 
 
@@ -175,14 +179,14 @@ def _from_toys(
     run: ToyRun, cl: float, test_stat: str, quantiles: tuple[float, ...], values: Sequence[float] | None
 ) -> "ToyLimitResult":
     points, reach = sample_for_limit(run, 1 - cl, test_stat, quantiles, values)
-    context = _Context(observed=points.observed, quantiles=quantiles, cl=cl, poi=points.profile.name, reach=reach)
+    context = LimitContext(observed=points.observed, quantiles=quantiles, cl=cl, poi=points.profile.name, reach=reach)
     result = context.summarise(points.toys, run.record())
     # The distributions at every value would make a large file, and only merging needs them.
     return replace(result, toys={}) if points.adapts else result
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Context(Context):
+class LimitContext(Context):
     observed: Mapping[str, float]  # the statistic, by the text of each tested value
     quantiles: tuple[float, ...]
     cl: float
@@ -232,7 +236,7 @@ class ToyLimitResult(ToyResult, LimitResult):
     """``curves`` is [values, 1 + quantiles]: the observed and the expected CLs. A limit beyond them is NaN."""
 
     kind = "toy limit"
-    context: _Context
+    context: LimitContext
     observed_error: float
     expected_errors: tuple[float, ...]
     curves: Array

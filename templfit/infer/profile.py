@@ -30,7 +30,8 @@ _LOWER = 2e-5  # in -ln L: more than the search allows between equal minima
 class Profile:
     """Fits the observed data freely, at the tested values, and at 0, which gives the Asimov data."""
 
-    def __init__(self, problem: Problem, statistic: str, tested: list[float]) -> None:
+    def __init__(self, problem: Problem, statistic: str, tested: list[float], prefit: bool = False) -> None:
+        """With ``prefit``, the Asimov data are at the starting values instead."""
         self.problem = problem
         self.poi = problem.poi
         self.statistic = choose("test statistic", statistic, STATISTICS)
@@ -57,6 +58,7 @@ class Profile:
         self._review(batch, self._found)
         self.inflation = self._inflation(batch[:1]) if problem.weighted else 1.0
         self.impossible = self._impossible_bins(batch, self._found)
+        self.background = problem.holding(self.poi, 0.0).start[None] if prefit else self.null.x  # of the Asimov data
         self._expectations: dict[float, Data] = {}
 
     def _free_range(self, tested: list[float]) -> tuple[float, float]:
@@ -173,7 +175,7 @@ class Profile:
 
     def _truth(self) -> Minima:
         """The best fit to the Asimov data."""
-        return replace(self.null, value=np.zeros(1), softness=np.zeros(1))
+        return replace(self.null, x=self.background, value=np.zeros(1), softness=np.zeros(1))
 
     def observed(self, conditional: Minima) -> Array:
         """The statistic on the observed data."""
@@ -195,7 +197,7 @@ class Profile:
     def _expected(self, value: float) -> Data:
         """Asimov data at the background fit, without signal and with ``value``."""
         if value not in self._expectations:
-            x = self._found.x[_NULL, None].repeat(2, 0)
+            x = self.background.repeat(2, 0)
             x[1, self.poi] = value
             self._expectations[value] = self.problem.model.expected(x)
         return self._expectations[value]
@@ -208,7 +210,7 @@ class Profile:
         penalised = self.problem.model.constraints.penalised
         if penalised.size:
             auxiliary = auxiliary.copy()
-            auxiliary[0, penalised] = self._found.x[_NULL, penalised]
+            auxiliary[0, penalised] = self.background[0, penalised]
         return Data(
             counts=np.maximum(expected.counts[:1], 0.0),
             auxiliary=auxiliary,

@@ -11,6 +11,7 @@ from templfit.infer.result import Result
 # The kind that a file states, and the class that reads it. Only its module is imported.
 KINDS = {
     "fit": "infer.fit.FitResult",
+    "fits": "infer.fit_each.FitsResult",
     "cls": "infer.hypotest.HypotestResult",
     "toy cls": "infer.hypotest.ToyHypotestResult",
     "limit": "infer.limit.LimitResult",
@@ -24,6 +25,7 @@ KINDS = {
     "feldman-cousins": "infer.feldman_cousins.FeldmanCousinsResult",
     "derived": "infer.propagate.DerivedResult",
     "scan": "infer.scan.ScanResult",
+    "profile": "infer.profile_points.ProfileResult",
     "impacts": "infer.impacts.ImpactsResult",
     "gof": "infer.gof.GoodnessResult",
     "toy gof": "infer.gof.ToyGoodnessResult",

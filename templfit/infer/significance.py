@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from templfit.base import normal
-from templfit.base.errors import FitError, choose, listing
+from templfit.base.errors import FitError, InputError, choose, listing
 from templfit.base.files import PathLike
 from templfit.base.tables import Table
 from templfit.infer.blinding import pose
@@ -29,6 +29,7 @@ def significance(
     model: Model,
     *,
     test_stat: str = "q0",
+    uncapped: bool = False,
     toys: int | None = None,
     data: DataLike = None,
     poi: str | None = None,
@@ -50,6 +51,7 @@ def significance(
     Args:
         model: From ``Workspace.model``.
         test_stat: "q0"; with toys also "tevatron" or "lep", which compare a POI of 1 with 0.
+        uncapped: Whether a deficit gives a negative significance. The POI's bounds must then allow negative values.
         toys: How many to draw without signal. Without them, the asymptotic formula is used.
 
     >>> model = templfit.load("examples/search.json").model()
@@ -61,7 +63,9 @@ def significance(
     if toys is None:
         toy_options.refuse_without_toys(test_stat)
         choose("test statistic", test_stat, ["q0"])
-        return _from_formula(problem)
+        return _with_sign(problem) if uncapped else _from_formula(problem)
+    if uncapped:
+        raise InputError("an uncapped significance comes only from the asymptotic formula, not from toys")
     choose("test statistic", test_stat, ["q0", "tevatron", "lep"])
     with ToyRun(problem, toys, toy_options, Settings(test_stat=test_stat)) as run:
         return _from_toys(run, test_stat)
@@ -90,8 +94,8 @@ class SignificanceResult(Result):
         yield Table(f"{title} against 0", ["z", "p0"], [[z, p0]])
 
 
-def discovery_profile(problem: Problem) -> Profile:
-    profile = Profile(problem, "q0", [])
+def discovery_profile(problem: Problem, statistic: str = "q0") -> Profile:
+    profile = Profile(problem, statistic, [])
     if profile.impossible:
         cause = f"events are observed in {listing(profile.impossible)}, where the background is zero"
         raise FitError(f"{problem.model.source}: there is no finite significance: {cause}")
@@ -104,6 +108,17 @@ def _from_formula(problem: Problem) -> SignificanceResult:
     z = float(np.sqrt(q0))
     profile.check_counts(profile.poi_hat)
     return SignificanceResult(z=z, p0=normal.cdf(-z), poi=profile.name, poi_hat=profile.poi_hat, **problem.record())
+
+
+def _with_sign(problem: Problem) -> SignificanceResult:
+    if problem.low[problem.poi] >= 0:
+        problem.note(f"{problem.pois[0]} cannot be negative, so a deficit still gives 0; widen its bounds")
+        return _from_formula(problem)
+    profile = discovery_profile(problem, "t")
+    z = float(np.copysign(np.sqrt(profile.observed(profile.null)[0]), profile.poi_hat))
+    profile.check_counts(abs(profile.poi_hat))
+    record = problem.record(Settings(test_stat="uncapped q0"))
+    return SignificanceResult(z=z, p0=normal.cdf(-z), poi=profile.name, poi_hat=profile.poi_hat, **record)
 
 
 def _from_toys(run: ToyRun, test_stat: str) -> "ToySignificanceResult":

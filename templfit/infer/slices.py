@@ -1,8 +1,9 @@
 """Refits with parameters, or formulas of them, held away from the best fit."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -113,6 +114,7 @@ class Slice:
     errors: Array
     low: Array
     high: Array
+    tracked: Array = np.zeros(0, int)  # the positions of other parameters whose values ``fit`` reports
 
     def __init__(self, problem: Problem, best: BestFit, names: Sequence[str], derived: Mapping[str, str]) -> None:
         self.problem = problem
@@ -125,6 +127,11 @@ class Slice:
             self._take_formulas({name: derived.get(name, quote(name)) for name in names})
         else:
             self._take_parameters(names)
+
+    def tracking(self, positions: Array) -> Self:
+        other = copy.copy(self)
+        other.tracked = positions
+        return other
 
     def behind(self, quantity: int) -> Array:
         """The positions of the parameters that one of the quantities may depend on."""
@@ -170,7 +177,7 @@ class Slice:
     def fit(
         self, values: Array, start: Array, *, warm: bool = False, tolerance: float = 1e-4, screen: bool = True
     ) -> tuple[Array, Array, Array]:
-        """The parameters, the rise of -ln L, and the values that were reached.
+        """The parameters, the rise of -ln L, and the values that were reached, followed by the tracked ones.
 
         The rise is infinite where nothing is allowed, and NaN where a fit failed.
         """
@@ -190,4 +197,5 @@ class Slice:
             with np.errstate(all="ignore"):
                 heights = batch.evaluate(found.x).value
                 reached = self.tether.values(found.x)
-        return found.x, np.where(found.settled, heights - self.best.found.value[0], np.nan), reached
+        rises = np.where(found.settled, heights - self.best.found.value[0], np.nan)
+        return found.x, rises, np.hstack([reached, found.x[:, self.tracked]])

@@ -27,15 +27,36 @@ class Estimate(NamedTuple):
 class Sums:
     """``weights`` has for each channel [sums, samples]: which samples each sum holds.
 
-    ``draws`` are the standard normal numbers [samples, parameters] of the method "sampled".
+    ``draws`` are the standard normal numbers [samples, parameters] of the method "sampled". With
+    ``correlates``, a dense method leaves in ``of_totals`` the covariance of the last sum in all bins.
     """
 
-    def __init__(self, problem: Problem, model: Model, weights: list[Array], method: str, draws: Array | None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        model: Model,
+        weights: list[Array],
+        method: str,
+        draws: Array | None,
+        correlates: bool = False,
+    ) -> None:
         self.problem = problem
         self.model = model
         self.weights = weights
         self.method = method
         self.draws = draws
+        self._totals = self._places_of_totals() if correlates else np.zeros(0, int)
+        self.of_totals = np.full((len(self._totals),) * 2, np.nan) if correlates else np.zeros(0)
+
+    def _places_of_totals(self) -> Array:
+        """Among all sums of all channels."""
+        places = []
+        end = 0
+        for matrix, bins in zip(self.weights, self.model.channels.values(), strict=True):
+            width = bins.stop - bins.start + 1
+            end += len(matrix) * width
+            places.append(np.arange(end - width, end - 1))
+        return np.concatenate(places)
 
     def before_fit(self) -> list[Estimate]:
         """At the initial values, with the covariance of the constraints alone. Free parameters are held."""
@@ -94,7 +115,11 @@ class Sums:
         points[:, varying] += np.vstack([np.diag(errors), -np.diag(errors)])
         sums = self._at(np.vstack([points, x]))[:-1]  # With x, there is a point even if nothing varies.
         up, down = np.split(sums, 2)
-        variances: Array = ((correlation @ (up - down)) * (up - down)).sum(axis=0) / 4
+        slopes = (up - down) / 2
+        correlated = correlation @ slopes
+        if self._totals.size:
+            self.of_totals = correlated[:, self._totals].T @ slopes[:, self._totals]
+        variances: Array = (correlated * slopes).sum(axis=0)
         return variances
 
     def _sampled_variances(self, x: Array, points: Array) -> Array:
@@ -102,8 +127,14 @@ class Sums:
         centre = self._at(x[None])[0]
         offsets = np.zeros(len(centre))
         squares = np.zeros(len(centre))
+        totals = self._totals
+        products = np.zeros((len(totals), len(totals)))
         for part in self._in_batches(points):
-            offsets += (part - centre).sum(axis=0)
-            squares += np.square(part - centre).sum(axis=0)
+            shifts = part - centre
+            offsets += shifts.sum(axis=0)
+            squares += np.square(shifts).sum(axis=0)
+            products += shifts[:, totals].T @ shifts[:, totals]
+        if totals.size:
+            self.of_totals = (products - np.outer(offsets[totals], offsets[totals]) / len(points)) / (len(points) - 1)
         variances: Array = (squares - offsets**2 / len(points)) / (len(points) - 1)
         return variances

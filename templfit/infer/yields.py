@@ -1,7 +1,7 @@
 """Pre-fit and post-fit yields with their correlated uncertainties."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple, NotRequired, TypedDict
 
@@ -75,6 +75,7 @@ class YieldsResult(Result):
 
     kind = "yields"
     channels: tuple[ChannelYields, ...]
+    covariance: Array = field(default_factory=lambda: np.zeros(0))  # of the totals of all bins, if it was asked for
 
     def channel(self, name: str) -> ChannelYields:
         known = {channel["name"]: channel for channel in self.channels}
@@ -139,6 +140,7 @@ def yields(
     postfit: bool = True,
     method: str = "linear",
     groups: Groups | None = None,
+    covariance: bool = False,
     samples: int = 2000,
     seed: int = 0,
     data: DataLike = None,
@@ -159,6 +161,7 @@ def yields(
         method: Errors are "linear" in the covariance, come from each parameter "shifted" by its error (as cabinetry
             does), or are "sampled".
         groups: Samples to sum: names or patterns, by the name of their group.
+        covariance: Whether to give that of the totals of all bins too. "linear" then means "shifted".
         samples: How many points "sampled" draws.
 
     >>> model = templfit.load("examples/search.json").model()
@@ -167,7 +170,9 @@ def yields(
     problem = pose(model, FitOptions(data, poi, fixed, start, bounds, optimizer, restarts))
     if not model.bins:
         raise InputError(f"{model.source}: yields need a binned channel; for unbinned ones use project")
-    if problem.weighted and method == "linear":
+    if covariance and model.bins.size > MAX_DENSE:
+        raise InputError(f"{model.source}: the covariance of yields takes at most {MAX_DENSE} bins")
+    if (problem.weighted or covariance) and method == "linear":
         method = "shifted"  # Only the dense methods take the covariance of weighted events.
     if choose("method", method, METHODS) != "linear" and model.parameters.size > MAX_DENSE:
         raise InputError(f"the method {method!r} takes at most {MAX_DENSE} parameters; use 'linear'")
@@ -184,7 +189,7 @@ def yields(
     signals = dependents(declared, problem.pois)
     selections = [_selections(channel, members, signals) for channel in declared.channels]
     weights = [np.array([row.holds for row in rows], float) for rows in selections]
-    sums = Sums(problem, model, weights, method, draws)
+    sums = Sums(problem, model, weights, method, draws, covariance)
     if postfit:
         problem.check_may_show("post-fit yields")
     estimates = sums.after_fit() if postfit else sums.before_fit()
@@ -205,7 +210,7 @@ def yields(
                 rows=_rows(channel, rows, estimate),
             )
         )
-    return YieldsResult(channels=tuple(channels), **problem.record(settings))
+    return YieldsResult(channels=tuple(channels), covariance=sums.of_totals, **problem.record(settings))
 
 
 class _Selection(NamedTuple):

@@ -70,6 +70,18 @@ class AuxiliaryLayout:
         factors[self.constraints.counted] = self.constraints.rates
         return factors
 
+    def preferred(self, auxiliary: Array) -> dict[Subject, Array]:
+        """The values of the parameters that each data set prefers."""
+        return {subject: auxiliary[:, k] / self._factors[k] for subject, k in self.positions.items()}
+
+    def preferring(self, preferred: Mapping[Subject, Array], sets: int) -> Array:
+        """The inverse of ``preferred``. Subjects that it lacks get their nominal values."""
+        adopted = np.tile(self.constraints.observed, (sets, 1))
+        for subject, k in self.positions.items():
+            if subject in preferred:
+                adopted[:, k] = preferred[subject] * self._factors[k]
+        return self._possible(adopted)
+
     def adopt(self, auxiliary: Array, source: Self) -> Array:
         """Values that prefer the same parameters here as ``auxiliary`` does in ``source``; the rest are nominal."""
         shared = [subject for subject in self.positions if subject in source.positions]
@@ -77,6 +89,9 @@ class AuxiliaryLayout:
         there = np.array([source.positions[subject] for subject in shared], int)
         adopted = np.tile(self.constraints.observed, (len(auxiliary), 1))
         adopted[:, here] = auxiliary[:, there] * (self._factors[here] / source._factors[there])
+        return self._possible(adopted)
+
+    def _possible(self, adopted: Array) -> Array:
         # A Gaussian measurement can fall below 0. The count that comes closest to it is 0.
         counted = self.constraints.counted
         adopted[:, counted] = np.maximum(adopted[:, counted], 0.0)

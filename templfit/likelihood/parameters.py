@@ -1,7 +1,6 @@
 """The parameter vector of a likelihood, and its names."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import accumulate, chain
 from typing import Any
@@ -13,6 +12,7 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError, counted, suggest
 from templfit.base.kinds import kind_of
 from templfit.base.lists import as_list
+from templfit.base.patterns import matches
 from templfit.base.tables import Displayed, Table, first_rows
 from templfit.model.parameters import ParameterSet
 
@@ -70,7 +70,7 @@ class Names:
         return self.starts[name]
 
     def positions(self, patterns: str | Iterable[str]) -> Array:
-        """The positions for names, labels, group names and wildcard patterns, in the order given."""
+        """The positions for names, labels, group names and patterns, in the order given."""
         found: list[int] = []
         for pattern in as_list(patterns):
             if (place := self.find(pattern)) is not None:
@@ -82,10 +82,10 @@ class Names:
     def _members(self, pattern: str) -> Sequence[str]:
         if pattern in self.groups:
             return self.groups[pattern]
-        matches = [name for name in self.sizes if fnmatchcase(name, pattern)]
-        if not matches:
+        members = matches(pattern, self.sizes)
+        if not members:
             raise self.unknown(pattern)
-        return matches
+        return members
 
 
 def _column(by_set: Iterable[Sequence[float]], kind: type) -> Array:

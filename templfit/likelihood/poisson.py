@@ -1,4 +1,4 @@
-"""The constant of a Poisson term, and random counts. The engine has the rest of the term."""
+"""The constant of a Poisson term, the errors of counts, and random counts. The engine has the rest of the term."""
 
 from __future__ import annotations  # so that numpy.random is imported only when it is used
 
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from templfit.base import normal
 from templfit.base.arrays import Array
 
 _STIRLING_ABOVE = 1e3  # Three terms of the series are exact there.
@@ -20,6 +21,15 @@ def saturated(counts: Array) -> Array:
     small, places = np.unique(np.clip(counts, 0, _STIRLING_ABOVE), return_inverse=True)
     direct = np.array([n - n * math.log(n) + math.lgamma(n + 1) if n else 0.0 for n in small.tolist()])
     return np.where(counts > _STIRLING_ABOVE, stirling, direct[places])
+
+
+def poisson_errors(counts: Array) -> Array:
+    """[2, bins]: down and up to the ends of Garwood's central interval."""
+    from scipy.special import gammaincinv
+
+    tail = normal.cdf(-1)
+    low = np.where(counts > 0, gammaincinv(np.maximum(counts, 1e-9), tail), 0.0)
+    return np.abs([counts - low, gammaincinv(counts + 1, 1 - tail) - counts])
 
 
 def by_generator(means: Array, generators: Sequence[np.random.Generator]) -> list[Array]:

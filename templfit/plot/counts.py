@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.special import betaincinv, gammaincinv, ndtr
+from scipy.special import betaincinv, ndtr
 
 from templfit.base.arrays import Array
 
@@ -14,12 +14,6 @@ _MOST_VECTOR_POINTS = 2000  # More would make a large file.
 def centres_of(edges: Array) -> Array:
     centres: Array = (edges[:-1] + edges[1:]) / 2
     return centres
-
-
-def poisson_errors(counts: Array) -> Array:
-    """[2, bins]: down and up to the ends of Garwood's central interval."""
-    low = np.where(counts > 0, gammaincinv(np.maximum(counts, 1e-9), _TAIL), 0.0)
-    return np.abs([counts - low, gammaincinv(counts + 1, 1 - _TAIL) - counts])
 
 
 def binomial_errors(share: Array, trials: Array) -> Array:

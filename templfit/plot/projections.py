@@ -13,8 +13,9 @@ from templfit.base.errors import InputError
 from templfit.edit.editing import matching
 from templfit.infer.projection import ProjectionResult
 from templfit.likelihood.panels import Panel as Projected
+from templfit.likelihood.poisson import poisson_errors
 from templfit.plot.canvas import MAX_PANELS, Canvas, Look, drawing, legend_width, plain
-from templfit.plot.counts import binomial_errors, draw_points, poisson_errors
+from templfit.plot.counts import binomial_errors, draw_points
 from templfit.plot.styles import BLUE, COLOURS, GREY
 
 _Lines = Mapping[str, tuple[str, str]]  # the colour and the style of each component

@@ -14,10 +14,11 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.edit.editing import matching
 from templfit.infer.yields import BACKGROUND, TOTAL, ChannelYields, YieldRow, YieldsResult
+from templfit.likelihood.poisson import poisson_errors
 from templfit.model.channels import Axis
 from templfit.plot.binning import lay_out_bins
 from templfit.plot.canvas import MAX_PANELS, Canvas, Look, Panel, drawing, legend_width, width_of
-from templfit.plot.counts import centres_of, draw_points, poisson_errors
+from templfit.plot.counts import centres_of, draw_points
 from templfit.plot.styles import COLOURS, RED
 
 _OTHERS = "other samples"

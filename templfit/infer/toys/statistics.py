@@ -139,7 +139,7 @@ class Estimates:
     def __call__(self, problem: Problem, data: Data, start: Array) -> Array:
         batch = problem.batch(len(data), data)
         found = problem.attempt(batch, start)
-        variances, inflation = _variances(problem, batch, found)
+        variances, inflation = variances_of(problem, batch, found)
         rises = np.full((len(data), len(self.positions)), np.nan)
         succeeded = found.converged.copy()
         for k in np.flatnonzero(self.profiled):
@@ -160,7 +160,7 @@ def _equally_soft(batch: Batch, found: Minima) -> Iterator[Array]:
         yield from np.split(rows, range(size, len(rows), size))
 
 
-def _variances(problem: Problem, batch: Batch, found: Minima) -> tuple[Array, Array]:
+def variances_of(problem: Problem, batch: Batch, found: Minima) -> tuple[Array, Array]:
     """[fits, parameters]: the variances, NaN where there is none, and how much event weights have raised them."""
     held = problem.fixed | problem.at_bound(batch, found)
     variances = np.empty(held.shape)

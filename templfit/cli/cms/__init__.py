@@ -1,0 +1,1 @@
+"""The command lines of Combine, translated to the public functions."""

@@ -1,0 +1,98 @@
+"""What the methods that fit have in common."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import templfit
+from templfit.base.errors import RegionWarning, announce, silenced
+from templfit.cli.cms.arguments import option, switch
+from templfit.cli.cms.job import Job, Method
+from templfit.cli.cms.table import DOUBLE
+from templfit.cli.cms.values import boolean, number
+from templfit.infer.fit import FitResult
+from templfit.infer.interval import ONE_SIGMA
+from templfit.likelihood.data import Data
+from templfit.likelihood.model import Model
+
+WIDE_CL = 0.95
+_ROBUST_CL = 0.68
+
+
+class Ends(NamedTuple):
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class FittingMethod(Method):
+    is_robust: bool = option("--robustFit", read=boolean, default=False)
+    wants_95: bool = option("--do95", read=boolean, default=False)
+    prefit_value: float = option("--preFitValue", read=number, default=1.0)
+    saves_nll: bool = switch("--saveNLL")
+
+    accepted = """
+        --maxFailedSteps= --stepSize= --setRobustFitAlgo= --setRobustFitStrategy= --setRobustFitTolerance=
+        --setCrossingTolerance= --keepFailures --protectUnbinnedChannels --forceRecreateNLL --nllbackend=
+    """
+    refused = "--profilingMode --autoBoundsPOIs --autoMaxPOIs"
+
+    @property
+    def narrow_cl(self) -> float:
+        return _ROBUST_CL if self.is_robust else ONE_SIGMA
+
+    def declare_nll(self, job: Job) -> None:
+        if self.saves_nll:
+            job.table.declare(DOUBLE, ["nll", "nll0"])
+
+    def nll_branches(self, job: Job, data: Data, twice_nll: float) -> dict[str, float]:
+        """Their sum is the minimum."""
+        if not self.saves_nll:
+            return {}
+        at_start = job.model.twice_nll(data=data) / 2
+        offset = at_start if math.isfinite(at_start) else 0.0
+        return {"nll": twice_nll / 2 - offset, "nll0": offset}
+
+
+def intervals(
+    model: Model, data: Data, best: FitResult, names: Sequence[str], cl: float, held: Sequence[str] = ()
+) -> dict[str, Ends]:
+    """The piece of each region that holds the best fit, as MINOS gives it. A fixed parameter's is a point."""
+    found = {name: Ends(best.values[name], best.values[name]) for name in names}
+    parameters = model.parameters
+    free = [name for name in names if name not in held and not parameters.held[parameters.position(name)]]
+    if not free:
+        return found
+    with silenced():  # The best fit has given its warnings.
+        result = templfit.interval(model, free, cl=cl, data=data, fixed=held, start=best)
+    for name, pieces in result.pieces.items():
+        value = best.values[name]
+        low, high = min(pieces, key=lambda piece: max(piece[0] - value, value - piece[1]))
+        item, index = model.workspace.declared.components[name]
+        found[name] = Ends(
+            low if math.isfinite(low) else min(item.low[index], value),
+            high if math.isfinite(high) else max(item.high[index], value),
+        )
+        if len(pieces) > 1:
+            listed = ", ".join(f"[{first:.4g}, {last:.4g}]" for first, last in pieces)
+            announce([f"the region of {name} is {listed}; only the piece with the best fit is saved"], RegionWarning)
+    return found
+
+
+class ToyFit(NamedTuple):
+    """All NaN if it failed."""
+
+    values: Mapping[str, float]
+    errors: Mapping[str, float]
+    twice_nll: float
+    saturated: float
+
+
+def fitted_together(job: Job, model: Model, names: Iterable[str], held: Sequence[str] = ()) -> Iterator[ToyFit]:
+    """The fit of each of the job's toys, with these quantities and the tracked ones."""
+    fits = templfit.fit_each(model, [item.data for item in job.sets], job.parameters_behind(names), fixed=held)
+    for row in range(len(job.sets)):
+        values = {name: column[row] for name, column in fits.values.items()}
+        errors = {name: column[row] if job.is_free(name) else 0.0 for name, column in fits.errors.items()}
+        yield ToyFit(values, errors, fits.twice_nll[row], fits.saturated[row])

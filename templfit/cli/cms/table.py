@@ -1,0 +1,31 @@
+"""The rows of a tree."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from templfit.formats.rootoutput.values import Tree
+
+DOUBLE = "f8"
+FLOAT = "f4"
+INTEGER = "i4"
+
+
+class Rows:
+    """A row has 0 in the branches that it does not name."""
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self.rows: list[Mapping[str, float]] = []
+        self._types: dict[str, str] = {}
+
+    def declare(self, kind: str, names: Iterable[str]) -> None:
+        for name in names:
+            self._types.setdefault(name, kind)
+
+    def tree(self) -> Tree:
+        with np.errstate(over="ignore"):
+            branches = {
+                name: np.array([row.get(name, 0) for row in self.rows], kind) for name, kind in self._types.items()
+            }
+        return Tree(branches, self.title)

@@ -1,0 +1,76 @@
+"""A workspace's JSON inside a ROOT file, with its snapshots. It stands in for the RooWorkspace of Combine's scripts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import msgspec
+
+from templfit.base import jsontext
+from templfit.base.errors import InputError, choose, located
+from templfit.edit.configure import Changes, with_changes
+from templfit.formats.rootoutput.read import read_texts
+from templfit.formats.rootoutput.values import Text
+from templfit.model.declared_model import DeclaredModel
+
+MASS = "MH"
+_START = '{"templfit_workspace":'
+
+
+class Snapshot(msgspec.Struct, frozen=True):
+    values: dict[str, float]  # by label
+    fixed: dict[str, bool]
+    masked: dict[str, bool]  # by channel
+
+    @classmethod
+    def of(cls, workspace: DeclaredModel, values: Mapping[str, float]) -> "Snapshot":
+        fixed = {label: item.fixed[index] for label, (item, index) in workspace.declared.components.items()}
+        whole = (channel for channel in workspace.all_channels if not isinstance(channel.masked, tuple))
+        return cls(dict(values), fixed, {channel.name: bool(channel.masked) for channel in whole})
+
+
+@dataclass(frozen=True)
+class PackedWorkspace:
+    workspace: DeclaredModel
+    snapshots: Mapping[str, Snapshot] = field(default_factory=dict)
+    has_masks: bool = False  # whether mask_CHANNEL names a switch
+    has_background_model: bool = True  # whether plain toys leave out the signal processes
+
+    def as_text(self) -> Text:
+        snapshots = msgspec.to_builtins(dict(self.snapshots))
+        document = _Document(self.workspace.to_dict(), snapshots, self.has_masks, self.has_background_model)
+        return Text(jsontext.compact(msgspec.structs.asdict(document)).decode())
+
+    def restoring(self, snapshot: str | None) -> Changes:
+        if snapshot is None:
+            return Changes()
+        if not self.snapshots:
+            raise InputError(f"{self.workspace.source}: there is no snapshot {snapshot!r}, nor any other")
+        with located(self.workspace.source):
+            stored = self.snapshots[choose("snapshot", snapshot, self.snapshots)]
+        return Changes(values=stored.values, fixed=stored.fixed, masked=stored.masked)
+
+    def at(self, snapshot: str | None, mass: float | None) -> DeclaredModel:
+        restored = with_changes(self.workspace, self.restoring(snapshot))
+        return restored if mass is None else with_changes(restored, Changes(values={MASS: mass}))
+
+
+class _Document(msgspec.Struct, forbid_unknown_fields=True):
+    templfit_workspace: object
+    snapshots: dict[str, Snapshot]
+    has_masks: bool
+    has_background_model: bool
+
+
+def unpack(file: bytes, source: str, name: str | None, measurement: str | None = None) -> PackedWorkspace | None:
+    """None if the file has no such workspace. Without a ``name``, it is the first."""
+    texts = {key: text for key, text in read_texts(file, source).items() if text.startswith(_START)}
+    if not texts:
+        return None
+    with located(source):
+        text = texts[choose("workspace", name or next(iter(texts)), texts)]
+    try:
+        document = msgspec.json.decode(text, type=_Document)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise InputError(f"{source}: the workspace is damaged: {error}") from None
+    workspace = DeclaredModel.from_json(document.templfit_workspace, source, measurement)
+    return PackedWorkspace(workspace, document.snapshots, document.has_masks, document.has_background_model)

@@ -1,0 +1,1 @@
+"""Writing ROOT files of results."""
