@@ -16,6 +16,8 @@ _UNCERTAINTY = "HiggsDecayWidth_UncertaintyScaling_"
 
 
 class KappaVKappaF(HiggsModel):
+    has_mass_as_poi = False
+
     def __init__(self, floatbrinv: bool = False) -> None:
         self.floatbrinv = floatbrinv
 

@@ -25,6 +25,7 @@ class HiggsModel(SMLikeHiggsModel):
     modes: Sequence[str] = SM_HIGG_DECAYS
     physics_options: Sequence[str] = ()
     fixes_mass = True
+    has_mass_as_poi = True
 
     def setPhysicsOptions(self, physOptions: list[str]) -> None:
         self.physics_options = physOptions
@@ -34,7 +35,7 @@ class HiggsModel(SMLikeHiggsModel):
 
     def doParametersOfInterest(self) -> None:
         mass = declare_mass(self.modelBuilder, self.mHRange, self.fixes_mass)
-        self.modelBuilder.doSet("POI", ",".join([*self.declare(), *mass]))
+        self.modelBuilder.doSet("POI", ",".join([*self.declare(), *(mass if self.has_mass_as_poi else ())]))
 
     def declare(self) -> list[str]:
         """Makes the variables, and returns the POIs among them."""
@@ -192,7 +193,7 @@ class CSquaredHiggs(HiggsModel):
     """One coupling, whose square scales all signals."""
 
     def declare(self) -> list[str]:
-        return [self.variable("C", 1, 0, 10)]
+        return [self.variable("C", 1, 0, 2)]
 
     def getHiggsSignalYieldScale(self, production: str, decay: str, energy: str) -> Scale:
         return self.product("CSquared", "C", "C")
