@@ -15,6 +15,7 @@ class _Flag(NamedTuple):
     repeats: bool = False
     is_greedy: bool = False  # It takes all the words up to the next flag.
     is_refused: bool = False
+    is_pair: bool = False  # It takes a name, and then the value that is read.
 
 
 def option(*names: str, read: Reader = str, default: object = None) -> Any:
@@ -27,6 +28,10 @@ def switch(*names: str) -> Any:
 
 def repeated(*names: str, read: Reader = str, greedy: bool = False) -> Any:
     return field(default=(), metadata={"flag": _Flag(names, read, repeats=True, is_greedy=greedy)})
+
+
+def pairs(*names: str, read: Reader) -> Any:
+    return field(default=(), metadata={"flag": _Flag(names, read, repeats=True, is_pair=True)})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +115,12 @@ class CommandLine:
         while flag.is_greedy and remaining and not _is_flag(remaining[-1]):
             texts.append(remaining.pop())
         with located(name):
-            values += map(flag.read, texts)
+            if not flag.is_pair:
+                values += map(flag.read, texts)
+            elif remaining:
+                values.append((texts[0], flag.read(remaining.pop())))
+            else:
+                raise InputError("it needs two values")
 
     def _full_name(self, typed: str) -> str | None:
         if typed in self._flags:

@@ -14,6 +14,7 @@ from templfit.base.errors import InputError, choose
 _PROGRAMS = {
     "combine": "combine",
     "text2workspace.py": "text2workspace",
+    "combineCards.py": "combine_cards",
     "combineTool.py": "tool.main",
 }
 _MARK = "# Written by templfit cms --install."

@@ -4,13 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import templfit
 from templfit.base.errors import InputError
-from templfit.cli.cms.arguments import CommandLine, Options, option, repeated, switch, usage, wants_help
+from templfit.base.memory import collection_paused
+from templfit.cli.cms.arguments import CommandLine, Options, option, pairs, repeated, switch, usage, wants_help
 from templfit.cli.cms.files import write_files
 from templfit.cli.cms.values import keyword, number
 from templfit.cli.outputs import write_out
+from templfit.formats.datacard.options import Adjustments, PhysicsChoice
 from templfit.formats.packed_workspace import PackedWorkspace
+from templfit.formats.sources import ReadOptions, read_source
+from templfit.workspace.loading import workspace_from
+
+
+def _constant_function(text: str) -> float:
+    if "(" in text or "[" in text:
+        raise InputError(f"a width that is a function, as {text!r}, is not supported; give a number")
+    return number(text)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,24 +29,55 @@ class Conversion(Options):
     keywords: tuple[tuple[str, str], ...] = repeated("--keyword-value", read=keyword)
     physics_model: str | None = option("--physics-model", "-P")
     physics_options: tuple[str, ...] = repeated("--physics-option", "--PO")
+    higgs_tables: str | None = option("--higgs-tables")
+    only_checks: bool = switch("--just-check-physics-model")
     has_masks: bool = switch("--channel-masks")
     is_for_fits: bool = switch("--for-fits", "--no-b-only")
+    statistical_only: bool = switch("--stat", "-s")
+    excluded: tuple[str, ...] = repeated("--X-exclude-nuisance")
+    widths: tuple[tuple[str, float], ...] = pairs("--X-rescale-nuisance", read=number)
+    width_factors: tuple[tuple[str, float], ...] = pairs("--X-nuisance-function", read=_constant_function)
+    group_width_factors: tuple[tuple[str, float], ...] = pairs("--X-nuisance-group-function", read=_constant_function)
+    data_name: str = option("--dataMapName", default=Adjustments.data_name)
+    default_morphing: str = option("--default-morphing", default=Adjustments.default_morphing)
+    skips_rates: bool = switch("--X-no-check-norm")
+    skips_jmax: bool = switch("--X-no-jmax")
+    fixes_indices: bool = switch("--remove-multipdf")
 
     accepted = """
         --binary/-b --verbose/-v= --no-wrappers --use-histsum --X-pack-asympows --optimize-simpdf-constraints=
-        --X-allow-no-signal --X-allow-no-background --LoadLibrary/-L=
+        --X-allow-no-signal --X-allow-no-background --LoadLibrary/-L= --compiled/-c --poisson= --no-optimize-pdfs
+        --use-HistPdf= --X-force-no-simpdf --X-no-optimize-templates --X-no-optimize-bound-nusances
+        --X-no-optimize-bins --X-optimizeMHDependency=
     """
+    refused = "--ascii/-a --fix-pars/-f --no-data --dump-datacard --X-assign-flatParam-prior"
 
     def convert(self, card: str) -> PackedWorkspace:
-        options = self.physics_options if self.physics_model else ()
-        workspace = templfit.load(
-            card,
-            mass=self.mass,
-            keywords=dict(self.keywords),
-            physics_model=self.physics_model,
-            physics_options=options,
+        """As in Combine, the default model ignores any physics options."""
+        physics = None
+        if self.physics_model:
+            physics = PhysicsChoice(self.physics_model, self.physics_options, self.higgs_tables)
+        options = ReadOptions(
+            mass=self.mass, keywords=dict(self.keywords), physics=physics, adjustments=self._adjustments()
         )
-        return PackedWorkspace(workspace, has_masks=self.has_masks, has_background_model=not self.is_for_fits)
+        with collection_paused():
+            workspace = workspace_from(read_source(card, options))
+        has_background_model = not self.is_for_fits and (physics is None or physics.has_background_model)
+        return PackedWorkspace(workspace, has_masks=self.has_masks, has_background_model=has_background_model)
+
+    def _adjustments(self) -> Adjustments:
+        return Adjustments(
+            statistical_only=self.statistical_only,
+            excluded=self.excluded,
+            widths=self.widths,
+            width_factors=self.width_factors,
+            group_width_factors=self.group_width_factors,
+            data_name=self.data_name,
+            default_morphing=self.default_morphing,
+            checks_rates=not self.skips_rates,
+            checks_jmax=not self.skips_jmax,
+            fixes_indices=self.fixes_indices,
+        )
 
 
 def main(words: Sequence[str]) -> int:
@@ -49,6 +89,10 @@ def main(words: Sequence[str]) -> int:
         raise InputError(f"text2workspace.py takes one datacard, and was given {len(line.others)}")
     (card,) = line.others
     conversion = line.options(Conversion)
-    output = Path(conversion.output or f"{card.removesuffix('.txt')}.root")
-    write_files({output: {"w": conversion.convert(card).as_text()}})
+    output = Path(conversion.output or f"{card.removesuffix('.gz').removesuffix('.txt')}.root")
+    packed = conversion.convert(card)
+    if conversion.only_checks:
+        write_out("Model is OK")
+    else:
+        write_files({output: {"w": packed.as_text()}})
     return 0

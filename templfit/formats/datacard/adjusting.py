@@ -19,6 +19,8 @@ def adjusted_card(text: str, source: str, adjustments: Adjustments) -> Card:
     card = parse_card(text, source, is_excluded, adjustments.checks_jmax)
     card.data_name = adjustments.data_name
     card.checks_rates = adjustments.checks_rates
+    if adjustments.fixes_indices:
+        card.frozen.update(card.discretes)
     gone = {words[0].removesuffix("[nofloat]") for words in card.set_aside}
     if adjustments.statistical_only:
         gone |= card.drop_constraints()

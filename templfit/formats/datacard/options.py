@@ -27,6 +27,7 @@ class Adjustments:
     default_morphing: str = "shape"
     checks_rates: bool = True  # against the sums of their histograms
     checks_jmax: bool = True
+    fixes_indices: bool = False  # those of discrete lines
 
 
 @dataclass(frozen=True)

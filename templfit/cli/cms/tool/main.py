@@ -9,7 +9,7 @@ from templfit.cli.cms.tool.placement import Tool
 from templfit.cli.outputs import write_out
 
 # The module that has the class of each name. Any other method is one of `combine`.
-_METHODS = {"Impacts": "impacts", "CollectLimits": "collect", "CollectGoodnessOfFit": "collect"}
+_METHODS = {"Impacts": "impacts", "CollectLimits": "collect", "CollectGoodnessOfFit": "collect", "T2W": "workspaces"}
 
 
 def main(words: Sequence[str]) -> int:
