@@ -100,11 +100,20 @@ def impacts(model: templfit.Model, **options: Unpack[_ImpactsFlags]) -> templfit
     return templfit.impacts(model, **options)
 
 
+class _GoodnessFlags(ToyFlags, total=False):
+    test_stat: str
+
+
 @verbs.command()
 @prints_and_plots
 @takes_model
+@click.option(
+    "--test-stat",
+    type=click.Choice(["saturated", "ks", "ad"], case_sensitive=False),
+    help="By default saturated; or Kolmogorov-Smirnov or Anderson-Darling, whose p-values need toys.",
+)
 @toy_flags
-def gof(model: templfit.Model, **options: Unpack[ToyFlags]) -> templfit.Result:
+def gof(model: templfit.Model, **options: Unpack[_GoodnessFlags]) -> templfit.Result:
     """Test the goodness of fit.
 
     Example: templfit gof workspace.json --toys 1000

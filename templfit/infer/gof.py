@@ -6,16 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtrc
 
-from templfit.base.errors import AsymptoticsWarning
+from templfit.base.errors import AsymptoticsWarning, choose
 from templfit.base.files import PathLike
 from templfit.base.tables import Table
 from templfit.infer.best_fit import BestFit, best_fit
 from templfit.infer.blinding import pose
+from templfit.infer.distances import TITLES
 from templfit.infer.options import FitOptions, Fixed, Scheduler, Shard, Start, ToyOptions
 from templfit.infer.problem import Problem, require_bins_alone
 from templfit.infer.result import Record, Result
 from templfit.infer.rows import Cell
 from templfit.infer.settings import Bounds, Settings
+from templfit.infer.shape_tests import BEST_FIT, ShapeTestResult, shape_test
 from templfit.infer.toys.counting import Context, Tally, ToyResult, Toys, tail
 from templfit.infer.toys.run import ToyRun
 from templfit.infer.toys.statistics import Saturated
@@ -33,6 +35,7 @@ _MOST_THIN = 0.2  # of the bins
 def gof(
     model: Model,
     *,
+    test_stat: str = "saturated",
     toys: int | None = None,
     data: DataLike = None,
     poi: str | None = None,
@@ -48,28 +51,34 @@ def gof(
     progress: bool = False,
     shard: Shard = None,
     checkpoint: PathLike | None = None,
-) -> "GoodnessResult":
+) -> "GoodnessResult | ShapeTestResult":
     """The saturated statistic, in total and by channel, and Pearson's chi-square, with their p-values.
 
     Args:
         model: From ``Workspace.model``.
-        toys: How many to draw at the best fit for the saturated p-value. Without them, it is that of a chi-square.
+        test_stat: "ks" (Kolmogorov-Smirnov) and "ad" (Anderson-Darling) compare each channel's shape instead.
+        toys: How many to draw at the best fit for the p-value. Without them, the saturated one is that of a
+            chi-square, and "ks" and "ad" have none.
 
     >>> model = templfit.load("examples/search.json").model()
     >>> p_value = templfit.gof(model).p_value
     """
-    require_bins_alone(model, "a goodness of fit")
+    if choose("test statistic", test_stat, ("saturated", *TITLES)) == "saturated":
+        require_bins_alone(model, "the saturated goodness of fit")
     problem = pose(model, FitOptions(data, poi, fixed, start, bounds, optimizer, restarts))
     toy_options = ToyOptions(seed, ensemble, workers, scheduler, progress, shard, checkpoint)
     if toys is None:
         toy_options.refuse_without_toys()
+    if test_stat in TITLES:
+        return shape_test(problem, test_stat, toys, toy_options)
+    if toys is None:
         best = best_fit(problem)
         _check_counts(problem, best)
         return _measure(problem, best).asymptotic(problem.record())
     with ToyRun(problem, toys, toy_options, Settings(statistic="saturated")) as run:
         best = best_fit(problem)
         goodness = _measure(problem, best)
-        return goodness.summarise(run.sample({"best fit": (best.x, Saturated())}), run.record())
+        return goodness.summarise(run.sample({BEST_FIT: (best.x, Saturated())}), run.record())
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -115,7 +124,7 @@ class _Goodness(Context):
 
     def summarise(self, toys: Toys, record: Record) -> "ToyGoodnessResult":
         tally = Tally(toys, record)
-        p = tail(toys["best fit"], self.statistic)
+        p = tail(toys[BEST_FIT], self.statistic)
         if p.is_bound:
             tally.warn_of_bound("the p-value")
         with_toys = replace(self, p_value=p.p)
@@ -135,7 +144,7 @@ class ToyGoodnessResult(ToyResult, GoodnessResult):
 
     def tables(self) -> Iterator[Table]:
         yield from super().tables()
-        count = len(self.toys["best fit"])
+        count = len(self.toys[BEST_FIT])
         yield Table("The saturated p-value is from toys", ["toys", "error"], [[count, self.p_error]])
 
 

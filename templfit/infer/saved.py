@@ -29,6 +29,8 @@ KINDS = {
     "impacts": "infer.impacts.ImpactsResult",
     "gof": "infer.gof.GoodnessResult",
     "toy gof": "infer.gof.ToyGoodnessResult",
+    "shape test": "infer.shape_tests.ShapeTestResult",
+    "toy shape test": "infer.shape_tests.ToyShapeTestResult",
     "compatibility": "infer.compatibility.CompatibilityResult",
     "projection": "infer.projection.ProjectionResult",
     "yields": "infer.yields.YieldsResult",

@@ -11,6 +11,7 @@ from templfit.plot.planes import exclusion
 from templfit.plot.posteriors import posterior
 from templfit.plot.projections import projection
 from templfit.plot.scans import belt, scan
+from templfit.plot.shape_tests import shape_test
 from templfit.plot.stacks import stack, summary
 from templfit.plot.standard import draw, save
 from templfit.plot.variations import templates
@@ -31,6 +32,7 @@ __all__ = [
     "pulls",
     "save",
     "scan",
+    "shape_test",
     "stack",
     "statistic",
     "study",

@@ -61,7 +61,7 @@ def _simulation_name(data: str) -> str:
     return "Toy" if data.startswith("toy") else ""
 
 
-def _panel_columns(count: int) -> int:
+def panel_columns(count: int) -> int:
     if count == 4:
         return 2
     return min(count, 3) if count <= 9 else 4
@@ -129,7 +129,7 @@ class Canvas:
         if self.given_axes is not None:
             axes = self._adopt(self.given_axes, 2 * count)
             return list(map(Panel, axes[::2], axes[1::2]))
-        columns = _panel_columns(count)
+        columns = panel_columns(count)
         rows = math.ceil(count / columns)
         width, height = (5.6, 5.0) if count == 1 else (4.6, 4.2)
         self.figure = _Figure((width * columns + legend_width, height * rows), layout="constrained")

@@ -20,6 +20,7 @@ from templfit.plot.bands import CLS
 from templfit.plot.canvas import Look, drawing
 from templfit.plot.counts import centres_of
 from templfit.plot.styles import BLUE, GREY, RED
+from templfit.plot.texts import p_text
 
 Test = HypotestResult | ToyHypotestResult | SignificanceResult | StatisticResult | GoodnessResult
 
@@ -127,10 +128,6 @@ def _from_formulas(result: Test, name: str, observed: float) -> _Distributions:
     return _Distributions(edges, shares)
 
 
-def _stated(p_value: float, is_bound: bool) -> str:
-    return f"{'<' if is_bound else '='} {p_value:.3g}"
-
-
 def _sigmas(z: float, is_bound: bool) -> str:
     return f"Z {'>' if is_bound else '='} {z:.2f}"
 
@@ -140,15 +137,15 @@ def _title(result: Test) -> str:
         case HypotestResult() | ToyHypotestResult():
             if result.expected_only:
                 return f"Expected at {result.poi_value:g}"
-            cls = _stated(result.cls, isinstance(result, ToyHypotestResult) and result.cls_is_bound)
+            cls = p_text(result.cls, isinstance(result, ToyHypotestResult) and result.cls_is_bound)
             return rf"{CLS} {cls}, $\mathrm{{CL_{{s+b}}}}$ = {result.clsb:.3g}, $\mathrm{{CL_b}}$ = {result.clb:.3g}"
         case SignificanceResult():
             is_bound = isinstance(result, ToySignificanceResult) and result.p0_is_bound
             if result.expected_only:
                 return f"Expected {_sigmas(result.z_expected, is_bound)}"
-            return f"$p_0$ {_stated(result.p0, is_bound)}, {_sigmas(result.z, is_bound)}"
+            return f"$p_0$ {p_text(result.p0, is_bound)}, {_sigmas(result.z, is_bound)}"
         case StatisticResult() | GoodnessResult():
-            return f"p {_stated(result.p_value, isinstance(result, ToyGoodnessResult) and result.p_is_bound)}"
+            return f"p {p_text(result.p_value, isinstance(result, ToyGoodnessResult) and result.p_is_bound)}"
     assert_never(result)
 
 
@@ -164,7 +161,7 @@ def local_significance(result: GlobalSignificanceResult, **look: Unpack[Look]) -
             ax.axhline(p_value, color=GREY, linestyle="--", linewidth=0.8)
             ax.annotate(rf" {sigmas}$\sigma$", (1, p_value), xycoords=("axes fraction", "data"), va="center")
         ax.set(yscale="log", ylim=(ndtr(-most_sigmas), 1), xlabel=canvas.name(result.over), ylabel="Local $p_0$")
-        ax.set_title(f"Global $p_0$ {_stated(result.p0, result.p0_is_bound)}, {_sigmas(result.z, result.p0_is_bound)}")
+        ax.set_title(f"Global $p_0$ {p_text(result.p0, result.p0_is_bound)}, {_sigmas(result.z, result.p0_is_bound)}")
     return canvas.figure
 
 

@@ -29,6 +29,7 @@ from templfit.plot.planes import exclusion
 from templfit.plot.posteriors import posterior
 from templfit.plot.projections import projection
 from templfit.plot.scans import belt, scan
+from templfit.plot.shape_tests import shape_test
 from templfit.plot.stacks import stack, summary
 from templfit.plot.styles import styled
 from templfit.plot.variations import templates
@@ -50,6 +51,7 @@ _FUNCTIONS: list[Callable[..., Figure]] = [
     belt,
     posterior,
     statistic,
+    shape_test,
     local_significance,
     study,
 ]

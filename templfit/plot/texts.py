@@ -15,6 +15,10 @@ def value_text(value: float, error: float) -> str:
     return "blinded" if np.isnan(value) else with_error(value, error)
 
 
+def p_text(p_value: float, is_bound: bool) -> str:
+    return f"{'<' if is_bound else '='} {p_value:.3g}"
+
+
 def interval_text(value: float, pieces: Sequence[Piece]) -> str:
     if len(pieces) != 1:
         return f"{value:z.3g} in " + ", ".join(piece_texts(pieces))

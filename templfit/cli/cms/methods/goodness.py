@@ -3,19 +3,25 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 import templfit
-from templfit.base.errors import FitError, InputError, silenced
+from templfit.base.errors import FitError, InputError, announce, silenced
 from templfit.cli.cms.arguments import option
-from templfit.cli.cms.job import Job, Method
+from templfit.cli.cms.job import Job, Located, Method
 from templfit.cli.cms.methods.fitting import fitted_together
 from templfit.cli.cms.state import assigned
+from templfit.cli.cms.table import FLOAT
 from templfit.cli.cms.values import Assignment, assignments, number, one_of
 from templfit.edit.configure import Changes, with_changes
+from templfit.infer.distances import TITLES, Distances
 from templfit.infer.problem import require_bins_alone
 from templfit.likelihood.data import Data
 from templfit.likelihood.model import Model
+from templfit.likelihood.selection import Selection
 
 _HEADING = " --- GoodnessOfFit --- "
+_WITHOUT_DATA = -1.0  # the distance of an empty channel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,8 +38,9 @@ class GoodnessOfFit(Method):
         if self.algorithm is None:
             raise InputError("GoodnessOfFit needs --algorithm: saturated, KS or AD")
         if self.algorithm != "saturated":
-            raise InputError(f"--algorithm {self.algorithm} is not supported")
-        fitted = self._fitted_model(job)
+            self._compare_shapes(job, self.algorithm.lower())
+            return
+        fitted = self._fitted_model(job, self.for_fit)
         require_bins_alone(fitted, "a goodness of fit")
         if job.options.toys > 0 and not self.for_evaluation:
             self._saturated_toys(job, fitted)
@@ -41,10 +48,10 @@ class GoodnessOfFit(Method):
         judged = self._judged_model(job, fitted)
         job.for_each(lambda data: self._saturated(job, fitted, judged, data))
 
-    def _fitted_model(self, job: Job) -> Model:
-        if self.signal_strength is None and not self.for_fit:
+    def _fitted_model(self, job: Job, for_fit: tuple[Assignment, ...]) -> Model:
+        if self.signal_strength is None and not for_fit:
             return job.model
-        workspace = assigned(replace(job.original, workspace=job.workspace), self.for_fit, "--setParametersForFit")
+        workspace = assigned(replace(job.original, workspace=job.workspace), for_fit, "--setParametersForFit")
         if self.signal_strength is not None:
             workspace = with_changes(workspace, Changes({job.poi: self.signal_strength}, {job.poi: True}))
         return workspace.model()
@@ -64,6 +71,28 @@ class GoodnessOfFit(Method):
             statistic = templfit.gof(judged, data=data, fixed=values).statistic
         job.add_row(limit=statistic, at=best)
         job.say(_HEADING, f"Best fit test statistic: {statistic:g}")
+
+    def _compare_shapes(self, job: Job, test_stat: str) -> None:
+        """Masked channels are not fitted, but they are compared."""
+        if self.for_fit or self.for_evaluation:
+            announce(["as in Combine, --setParametersForFit and --setParametersForEval act only on saturated"])
+        model = self._fitted_model(job, ())
+        labels = model.parameters.labels
+        distances = Distances.of(model, test_stat, Selection(np.zeros(model.bins.size, bool)))
+        job.table.declare(FLOAT, distances.channels)
+        fits = fitted_together(job, model, labels) if job.options.toys > 0 else None
+
+        def add_row(given: Data) -> None:
+            data = model.data(given)
+            fit: Located = templfit.fit(model, data=data) if fits is None else next(fits)
+            x = np.array([[fit.values[label] for label in labels]])
+            if np.isnan(x).any():
+                raise FitError("the fit failed")
+            (values,) = np.where(distances.sizes(data) > 0, distances.at(model, x, data), _WITHOUT_DATA)
+            job.add_row(limit=values.sum(), at=fit, branches=dict(zip(distances.channels, values, strict=True)))
+            job.say(_HEADING, f"{TITLES[test_stat]} test statistic: {values.sum():g}")
+
+        job.for_each(add_row)
 
     def _saturated_toys(self, job: Job, fitted: Model) -> None:
         fits = fitted_together(job, fitted, ())
