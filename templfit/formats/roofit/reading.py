@@ -21,7 +21,7 @@ class Reading:
         self.constraints = WaitingConstraints(choice, split.constraints)
         self.model = RootModel()
         self.unbinned: list[UnbinnedChannel] = []
-        self.translator = Translator(choice)
+        self.translator = Translator(choice, measured=choice.global_observables.union(choice.dataset.variables))
         self.functions = self.translator.functions
         self.symbols = ModelSymbols(self.translator.graph, self.functions.variables, self.model)
         self.left_alone: set[str] = set()  # ROOT's names of the variables whose settings a reader has completed

@@ -1,7 +1,7 @@
 """The translator of stored nodes, with its tables of classes."""
 
 import functools
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Set
 from operator import attrgetter
 
 from immutabledict import immutabledict
@@ -46,6 +46,7 @@ class Translator:
     """Nodes of one file or of several as formulas and pdfs. ``Symbols`` then puts these into our names.
 
     ``name_of`` may rename a node. One whose name is among ``outside`` is not read, but stays that name.
+    ``measured`` has all observables and global observables, if they are known. A pdf of none of them is a function too.
     """
 
     def __init__(
@@ -53,9 +54,11 @@ class Translator:
         state: State | None = None,
         name_of: Callable[[Node], str] = attrgetter("name"),
         outside: Container[str] = (),
+        measured: Set[str] | None = None,
     ) -> None:
         self.functions = Functions(self._function_rule, self._shape, state or StoredState(), name_of, outside)
         self.graph = self.functions.graph
+        self._measured = measured
         self._pdfs: dict[tuple[tuple[str, Span], ...], Pdfs] = {}
 
     def term(self, node: Node) -> str:
@@ -104,9 +107,12 @@ class Translator:
     def _function_rule(self, node: Node) -> FunctionRule:
         if node.root_class in self._table:
             return self._table[node.root_class]
-        if node.is_pdf:  # Whether ROOT normalises it there depends on who asks for its value.
+        if not node.is_pdf:
+            raise _refusal([node])
+        if self._measured is None or not self._measured.isdisjoint(reached_from([node])):
+            # Whether ROOT normalises it there depends on who asks for its value.
             raise InputError(f"{node!r} is a pdf that is used as a function, which is not supported")
-        raise _refusal([node])
+        return lambda pdf, _: self._shape(pdf)
 
     def _pdf_rule(self, node: Node) -> PdfRule:
         if node.root_class in self._pdf_table:

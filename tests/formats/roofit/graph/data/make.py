@@ -186,6 +186,7 @@ def compositions():
         "WrapperPdf::wrapped(turn_on)",
     ):
         w.case(text)
+    w.case("ExtendPdf::pdf_as_function(peak,prod::rate(n,Exponential::factor(a,g)))", backend=LEGACY)
     w.case(ROOT.RooExtendPdf("in_range", "", peak, n, "core"))
     for name, coefficients in (("yields_in_range", [n, w["m"]]), ("fractions_in_range", [f])):
         total = ROOT.RooAddPdf(name, "", [peak, fall], coefficients)
@@ -308,7 +309,7 @@ def histograms():
         scale = ROOT.RooStats.HistFactory.FlexibleInterpVar(f"scale{code}", "", pulls, 1.1, [0.8, 1.2], [1.3, 1.0])
         scale.setAllInterpCodes(min(code, 5))
         w.add(ROOT.RooProduct(f"sample{code}", "", [morphed, gammas, width]))
-        root = w.make(f"expr::root{code}('sqrt(@0)',sample{code})")  # which no reader of HistFactory takes
+        root = w.make(f"expr::root{code}('sqrt(1+@0^2)',sample{code})")  # which no reader of HistFactory takes
         w.case(ROOT.RooRealSumPdf(f"code{code}", "", [root, low], [scale, a], True), "bins")
     w.case(ROOT.RooRealSumPdf("templates_of_events", "", [w["sample4"], low], [b, a], True))
     w.case(ROOT.RooRealSumPdf("templates_without_yield", "", [w["sample4"], low], [f]), "bins")
