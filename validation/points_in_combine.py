@@ -33,6 +33,8 @@ def twice_nll_at_points(workspace):
     config.GetPdf().leafNodeServerList(leaves)  # also those of the pdfs that an index has not chosen
     variables = [item for item in leaves if item.InheritsFrom("RooRealVar") and not data.get().find(item.GetName())]
     floating = [item for item in variables if not item.isConstant()]
+    for item in floating:
+        item.setVal(item.getVal())  # into its range
     starts = {item.GetName(): item.getVal() for item in floating}
     indices = [workspace.cat(item.GetName()) for item in workspace.genobj("discreteParams") or ()]
     generator = random.Random(1)
@@ -55,6 +57,7 @@ def main(source, target):
     ROOT.RooMsgService.instance().setGlobalKillBelow(ROOT.RooFit.FATAL)
     ROOT.RooAbsReal.defaultIntegratorConfig().setEpsRel(_INTEGRALS)
     ROOT.RooAbsReal.defaultIntegratorConfig().setEpsAbs(0)
+    ROOT.RooRealVar.enableSilentClipping()  # Some files have values outside their ranges.
     file = ROOT.TFile.Open(source)
     Path(target).write_text(json.dumps(twice_nll_at_points(file.Get("w"))))
 

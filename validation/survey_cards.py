@@ -62,7 +62,7 @@ class Card(NamedTuple):
             return re.sub(r"(?<!\w)-?\d[\d.e+-]*", "N", re.sub(r"'[^' ]*'", "X", " ".join(cause.split())))[:200]
 
     def has_workspaces(self):
-        return re.search(r"^shapes.*:", self.path.read_text(errors="replace"), re.MULTILINE)
+        return bool(re.search(r"^shapes.*:", self.path.read_text(errors="replace"), re.MULTILINE))
 
 
 class Combine:
@@ -142,7 +142,7 @@ def survey(folder, options, combine):
         print(
             f"  {len(members):4} {verdict}: {cause}\n       such as {members[0].path.relative_to(folder)}", flush=True
         )
-    compared = list(filter(Card.has_workspaces, loaded))[: options.compare] if combine else []
+    compared = sorted(loaded, key=Card.has_workspaces, reverse=True)[: options.compare] if combine else []
     for position, card in enumerate(compared):
         points = combine.points(card)
         result = comparison(card, points) if points else "Combine fails"
@@ -158,7 +158,7 @@ def main():
     parser.add_argument("--sample", type=int, default=300, help="At most this many cards of each folder.")
     parser.add_argument("--mass", type=float, default=125.0, help="For cards whose folder does not name one.")
     parser.add_argument("--combine", type=Path, help="The folder with text2workspace.py and its python.")
-    parser.add_argument("--compare", type=int, default=0, help="Cards with workspaces to compare, for each folder.")
+    parser.add_argument("--compare", type=int, default=0, help="Cards of each folder; those with workspaces first.")
     parser.add_argument("--limits", type=int, default=0, help="Of those, how many also compare their limits.")
     parser.add_argument("--keep", type=Path, help="A folder that keeps Combine's output for the next run.")
     options = parser.parse_args()

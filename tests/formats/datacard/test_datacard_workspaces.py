@@ -98,6 +98,14 @@ def test_a_line_on_the_old_name_of_a_norm_is_pointed_out(card):
         card("shapes.root w:data_sr", "sig fall", "-1 1", "fall_norm param 60 5")
 
 
+def test_empty_data_overrule_the_observation(card, write, tmp_path):
+    write_shapes(tmp_path / "blind.root", {"data": [0, 0], "sig": [1, 2]})
+    card("blind.root data", "sig", "-1", shapes="blind.root $PROCESS")
+    text = (tmp_path / "card.txt").read_text().replace("observation -1", "observation 30")
+    with pytest.warns(templfit.InputWarning, match="are empty"):
+        assert templfit.load(write("card.txt", text)).observations["sr"].data == (0, 0)
+
+
 def test_a_mass_of_many_digits_names_its_file(card, tmp_path):
     write_shapes(tmp_path / "80500010001.root", {"data": [3, 4], "sig": [1, 2]})
     workspace = card("$MASS.root data", "sig", "-1", shapes="$MASS.root $PROCESS", mass=80500010001)
