@@ -20,6 +20,7 @@ os.environ.update(ONE_THREAD)  # Before NumPy and the peers start their threads.
 from tabulate import tabulate
 
 from validation import benchmark_binned
+from validation.benchmark_cms import command_lines
 from validation.benchmark_growth import growth
 from validation.benchmark_rooworkspace import rooworkspace_commands
 from validation.benchmark_run import Run
@@ -37,6 +38,7 @@ SECTIONS = {
     "toys": benchmark_binned.toys,
     "large": benchmark_binned.large_models,
     "unbinned": unbinned_fits,
+    "cms": command_lines,
     "growth": growth,
 }
 _USUAL_SECTIONS = [name for name in SECTIONS if name != "growth"]  # That one takes longer than all the rest.

@@ -8,7 +8,7 @@ import warnings
 import click
 
 from templfit.base.errors import InputError, TemplfitError, TemplfitWarning
-from templfit.cli import documents, figures, inference, measurement, patchsets
+from templfit.cli import configuring, documents, figures, inference, measurement, patchsets, simulation
 from templfit.cli.cms.command import cms_command
 from templfit.version import __version__
 
@@ -31,7 +31,7 @@ def command() -> None:
     click.get_current_context().with_resource(protecting_inputs())
 
 
-for module in (inference, measurement, figures, documents, patchsets):
+for module in (inference, measurement, simulation, figures, documents, configuring, patchsets):
     for verb in module.verbs.commands.values():
         command.add_command(verb)
 command.add_command(cms_command)

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypedDict
 import click
 
 import templfit
-from templfit.base.errors import announce
+from templfit.base.errors import InputError, announce
 from templfit.cli.flags import Flags, Returned, Verb, given, names_or_values, ranges_by_name, values_by_name
 from templfit.cli.inputs import takes_workspace
 
@@ -26,8 +26,11 @@ class _SearchFlags(TypedDict, total=False):
     restarts: int
 
 
-class FitFlags(_SearchFlags, total=False):
+class EachFlags(_SearchFlags, total=False):
     poi: str
+
+
+class FitFlags(EachFlags, total=False):
     data: templfit.Data
 
 
@@ -77,8 +80,7 @@ def _quiet_dask(_: click.Context, __: click.Parameter, address: str | None) -> s
     return address
 
 
-_model_flags = Flags(
-    click.option("--poi", help="The parameter of interest, instead of the measurement's."),
+setting_flags = Flags(
     click.option(
         "--fix",
         "fixed",
@@ -97,8 +99,13 @@ _model_flags = Flags(
         callback=ranges_by_name,
         help="Bounds to use; 'inf' is open.",
     ),
+)
+_model_flags = Flags(
+    click.option("--poi", help="The parameter of interest, instead of the measurement's."),
+    setting_flags,
     click.option("--mask", multiple=True, metavar="CHANNEL[:BINS]", help="Predict these bins, but do not fit them."),
     click.option("--blind", multiple=True, metavar="NAME", help="Hide a channel's data, or a parameter's value."),
+    click.option("--data", metavar="FILE[:N]", help="Use data from 'generate'; of several sets, number N from 0."),
     click.option("--asimov", type=click.Choice(["prefit", "postfit"]), help="Use Asimov data instead of the observed."),
     click.option(
         "--inject",
@@ -141,7 +148,17 @@ def _asimov_data(
     return templfit.asimov(model, {**pois, **injected}, postfit=postfit, **search)
 
 
-def _compiling(verb: Verb[Returned], asimov_has_signal: bool) -> Verb[Returned]:
+def _saved_data(text: str, model: templfit.Model) -> list[templfit.Data]:
+    numbered = None if os.path.isfile(text) else re.fullmatch(r"(.+):(\d{1,9})", text)
+    if numbered is None:
+        return templfit.load_data(text, model)
+    sets = templfit.load_data(numbered[1], model)
+    if int(numbered[2]) >= len(sets):
+        raise InputError(f"{numbered[1]}: it has the data sets 0 to {len(sets) - 1}, not {numbered[2]}")
+    return [sets[int(numbered[2])]]
+
+
+def _compiling(verb: Verb[Returned], asimov_has_signal: bool, takes_many: bool = False) -> Verb[Returned]:
     @wraps(verb)
     def with_model(
         workspace: templfit.Workspace,
@@ -151,6 +168,7 @@ def _compiling(verb: Verb[Returned], asimov_has_signal: bool) -> Verb[Returned]:
         bounds: Mapping[str, Sequence[float]],
         mask: Sequence[str],
         blind: Sequence[str],
+        data: str | None,
         asimov: str | None,
         inject: Values,
         optimizer: str | None,
@@ -171,11 +189,18 @@ def _compiling(verb: Verb[Returned], asimov_has_signal: bool) -> Verb[Returned]:
             options["progress"] = True
 
         if patchset is not None:
-            if asimov or inject:
-                raise click.UsageError("--patchset does not go with --asimov or --inject.")
+            if asimov or inject or data:
+                raise click.UsageError("--patchset does not go with --asimov, --inject or --data.")
             signals = Signals(workspace, templfit.load_patchset(patchset))
             return verb(signals, **options, **given({"mask": mask, "blind": blind}))
         model = workspace.model(poi=poi, mask=mask, blind=blind)
+        if data is not None:
+            if asimov or inject:
+                raise click.UsageError("--data does not go with --asimov or --inject.")
+            sets = _saved_data(data, model)
+            if len(sets) > 1 and not takes_many:
+                raise InputError(f"{data}: it has {len(sets)} data sets; choose one, such as {data}:0")
+            options |= {"datasets": sets} if len(sets) > 1 else {"data": sets[0]}
         if asimov or inject:
             options["data"] = _asimov_data(model, inject, asimov == "postfit", asimov_has_signal, search)
         return verb(model, **options)
@@ -186,6 +211,11 @@ def _compiling(verb: Verb[Returned], asimov_has_signal: bool) -> Verb[Returned]:
 def takes_model(verb: Verb[Returned]) -> Verb[Returned]:
     """Gives the verb a model, and as keywords the flags that were used."""
     return _compiling(verb, asimov_has_signal=True)
+
+
+def takes_model_and_sets(verb: Verb[Returned]) -> Verb[Returned]:
+    """The same, but a file of several data sets gives it ``datasets``."""
+    return _compiling(verb, asimov_has_signal=True, takes_many=True)
 
 
 def takes_model_to_exclude(verb: Verb[Returned]) -> Verb[Returned]:

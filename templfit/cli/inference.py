@@ -8,9 +8,21 @@ from typing import Unpack
 import click
 
 import templfit
-from templfit.cli.fitting import FitFlags, Signals, ToyFlags, Values, takes_model, takes_model_to_exclude, toy_flags
+from templfit.cli.fitting import (
+    EachFlags,
+    FitFlags,
+    Signals,
+    ToyFlags,
+    Values,
+    WorkerFlags,
+    takes_model,
+    takes_model_and_sets,
+    takes_model_to_exclude,
+    toy_flags,
+    worker_flags,
+)
 from templfit.cli.flags import Flags, comma_separated, texts_by_name, values_by_name
-from templfit.cli.outputs import check_output, output_flag, prints_and_plots, write_json
+from templfit.cli.outputs import check_output, output_flag, prints_and_plots, prints_result, write_json
 
 _PYHF_TOYS = 2000  # for its --calctype toybased
 _PLOTTED_POINTS = 30
@@ -26,6 +38,7 @@ test_flags = Flags(
     click.option(
         "--quantiles", callback=comma_separated, help="Of the expected band, such as 0.025,0.16,0.5,0.84,0.975."
     ),
+    click.option("--prefit", is_flag=True, default=None, help="Take the formulas' Asimov data at the starting values."),
     click.option("--patchset", metavar="FILE", help="Do it for every signal of this patchset."),
     toy_flags,
 )
@@ -39,19 +52,31 @@ parameter_flag = click.option(
 
 @verbs.command()
 @prints_and_plots
-@takes_model
+@takes_model_and_sets
 @click.option("--value", is_flag=True, expose_value=False, hidden=True)
-def fit(model: templfit.Model, **options: Unpack[FitFlags]) -> templfit.FitResult:
-    """Fit the model to its data.
+def fit(
+    model: templfit.Model,
+    data: templfit.Data | None = None,
+    datasets: Sequence[templfit.Data] = (),
+    **options: Unpack[EachFlags],
+) -> templfit.Result:
+    """Fit the model to its data, or to each of the sets in --data.
 
     Example: templfit fit workspace.json --fix lumi=1
     """
-    return templfit.fit(model, **options)
+    if datasets:
+        return templfit.fit_each(model, datasets, **options)
+    return templfit.fit(model, data=data, **options)
 
 
 class _TestFlags(ToyFlags, total=False):
     test_stat: str
     quantiles: Sequence[float]
+
+
+def _refuse_prefit(prefit: bool) -> None:
+    if prefit:
+        raise click.UsageError("--patchset does not go with --prefit.")
 
 
 class _ClsFlags(_TestFlags, total=False):
@@ -64,7 +89,9 @@ class _ClsFlags(_TestFlags, total=False):
 @click.option("--test-poi", "poi_value", type=float, help="The value of the POI to test; by default 1.")
 @click.option("--calctype", type=click.Choice(["asymptotics", "toybased"]), hidden=True)
 @test_flags
-def cls(model: templfit.Model | Signals, calctype: str = "", **options: Unpack[_ClsFlags]) -> templfit.Result:
+def cls(
+    model: templfit.Model | Signals, calctype: str = "", prefit: bool = False, **options: Unpack[_ClsFlags]
+) -> templfit.Result:
     """Compute the observed and expected CLs.
 
     Example: templfit cls background.json -p signal.json
@@ -72,8 +99,9 @@ def cls(model: templfit.Model | Signals, calctype: str = "", **options: Unpack[_
     if calctype == "toybased":
         options.setdefault("toys", _PYHF_TOYS)
     if isinstance(model, Signals):
+        _refuse_prefit(prefit)
         return templfit.scan_patchset(model.background, model.patchset, "cls", **options)
-    return templfit.hypotest(model, **options)
+    return templfit.hypotest(model, prefit=prefit, **options)
 
 
 class _LimitFlags(_TestFlags, total=False):
@@ -89,28 +117,31 @@ class _LimitFlags(_TestFlags, total=False):
 @test_flags
 @values_flag
 @click.option("--points", type=int, help="Without toys: give the curves of CLs at this many values. --plot takes 30.")
-def limit(model: templfit.Model | Signals, **options: Unpack[_LimitFlags]) -> templfit.Result:
+def limit(model: templfit.Model | Signals, prefit: bool = False, **options: Unpack[_LimitFlags]) -> templfit.Result:
     """Set the observed and expected upper limit.
 
     Example: templfit limit card.txt --mass 125 --cl 0.9
     """
     if isinstance(model, Signals):
+        _refuse_prefit(prefit)
         return templfit.scan_patchset(model.background, model.patchset, "limit", **options)
     if click.get_current_context().params["plot"]:
         options.setdefault("points", _PLOTTED_POINTS)
-    return templfit.upper_limit(model, **options)
+    return templfit.upper_limit(model, prefit=prefit, **options)
 
 
 @verbs.command()
 @prints_and_plots
 @takes_model
 @click.option("--test-stat", type=click.Choice(["q0", "tevatron", "lep"]), help="By default q0; the others need toys.")
+@click.option("--uncapped", is_flag=True, help="Give a deficit a negative significance.")
 @click.option("--over", metavar="NAME", help="Give the global significance in a scan of this parameter over --values.")
 @click.option("--values", callback=comma_separated, help="The values of that scan.")
 @toy_flags
 def significance(
     model: templfit.Model,
     test_stat: str | None = None,
+    uncapped: bool = False,
     over: str | None = None,
     values: Sequence[float] | None = None,
     **options: Unpack[ToyFlags],
@@ -120,10 +151,39 @@ def significance(
     Example: templfit significance workspace.json
     """
     if over is None and values is None:
-        return templfit.significance(model, test_stat=test_stat or "q0", **options)
-    if over is None or values is None or test_stat is not None:
-        raise click.UsageError("--over and --values go together, and without --test-stat.")
+        return templfit.significance(model, test_stat=test_stat or "q0", uncapped=uncapped, **options)
+    if over is None or values is None or test_stat is not None or uncapped:
+        raise click.UsageError("--over and --values go together, and without --test-stat or --uncapped.")
     return templfit.global_significance(model, over=over, values=values, **options)
+
+
+class _ProfileFlags(WorkerFlags, total=False):
+    track: Sequence[str]
+    refit: bool
+
+
+@verbs.command()
+@prints_result
+@takes_model
+@click.option(
+    "--at",
+    "points",
+    multiple=True,
+    required=True,
+    callback=values_by_name,
+    metavar="NAME=V1,V2",
+    help="A parameter's value at each point.",
+)
+@click.option("--track", multiple=True, metavar="NAME", help="Another parameter, group or pattern to report.")
+@click.option("--refit/--no-refit", default=True, help="Whether the other parameters are refitted.")
+@worker_flags
+def profile(model: templfit.Model, points: Values, **options: Unpack[_ProfileFlags]) -> templfit.Result:
+    """Fit with some parameters held at each of a list of points.
+
+    Example: templfit profile workspace.json --at mu=0,1,2 --track 'norm_*'
+    """
+    listed = {name: values if isinstance(values, Sequence) else [values] for name, values in points.items()}
+    return templfit.profile(model, listed, **options)
 
 
 class _BeltFlags(ToyFlags, total=False):

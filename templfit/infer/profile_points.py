@@ -74,7 +74,8 @@ def profile(
     held_positions = [names.position(name) for name in points]
     tracked = np.array([k for k in names.positions(track) if k not in held_positions], int)
     positions = np.append(held_positions, tracked).astype(int)
-    problem.check_may_show("a profile at given points")
+    problem.check_may_show("a profile at given points", positions[: len(points)])
+    problem.check_may_show("tracking it", tracked)
     stacked = _stacked(points)
     shape = stacked.shape[:-1]
     grid = stacked.reshape(-1, shape[-1], len(points))

@@ -28,6 +28,7 @@ CALLS = {
     "interval": templfit.interval,
     "feldman_cousins": lambda model: templfit.feldman_cousins(model, values=[0, 2, 4], **TOYS),
     "scan": lambda model: templfit.scan(model, points=5, workers=1),
+    "profile": lambda model: templfit.profile(model, {"mu": [0, 2]}, track="theory"),
     "impacts": templfit.impacts,
     "gof": templfit.gof,
     "toy gof": lambda model: templfit.gof(model, **TOYS),
@@ -38,7 +39,7 @@ CALLS = {
 }
 REFUSED_IF_BLINDED = {
     *("hypotest", "upper_limit", "significance", "global_significance", "statistic", "feldman_cousins", "simplify"),
-    *("toy hypotest", "toy upper_limit", "toy significance"),
+    *("profile", "toy hypotest", "toy upper_limit", "toy significance"),
 }
 
 
@@ -65,12 +66,15 @@ def test_every_option_is_in_the_signature_and_explained(name):
         assert f"\n    {parameter.name}: " in function.__doc__
 
 
-@pytest.mark.parametrize("name", sorted(set(VERBS) - {"scan_patchset", "project", "generate", "asimov", "survey"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(VERBS) - {"scan_patchset", "project", "generate", "asimov", "survey", "fit_each"})
+)
 def test_every_verb_passes_the_shared_options_on(name):
     particular = {
         "global_significance": {"over": "theory", "values": [0], **TOYS},
         "feldman_cousins": {"values": [0, 2], **TOYS},
         "study": TOYS,
+        "profile": {"points": {"mu": [1]}},
         "posterior": {"draws": 200, "chains": 2},
     }
     shared = {

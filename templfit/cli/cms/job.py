@@ -24,6 +24,8 @@ from templfit.likelihood.data import Data
 
 OBSERVED = -1.0  # the quantile of a row that is no expectation
 _GENERATED = -2.0  # and of one that stands for the drawing of a toy
+# The other common branches are constants, and give way to a parameter of their name.
+_NEEDED_BRANCHES = ("limit", "limitErr", "mh", "iToy", "iSeed", "quantileExpected")
 
 
 class Located(Protocol):
@@ -77,6 +79,7 @@ class Job:
         self.table.declare(DOUBLE, ["limit", "limitErr", "mh"])
         self.table.declare(INTEGER, ["syst", "iToy", "iSeed", "iChannel"])
         self.table.declare(FLOAT, ["t_cpu", "t_real", "quantileExpected"])
+        self.table.reserved = _NEEDED_BRANCHES
         self.table.declare(FLOAT, [f"trackedParam_{name}" for name in self.tracked])
         self.table.declare(FLOAT, [f"trackedError_{name}" for name in self.tracked_errors])
 
@@ -146,8 +149,8 @@ class Job:
         branches: Mapping[str, float] | None = None,
     ) -> None:
         """Tracked parameters are taken ``at`` a point; by default at the best fit."""
-        row = {"limit": limit, "limitErr": error, "quantileExpected": quantile, **(branches or {})}
-        row |= {"mh": float(np.float32(self.options.mass)), "syst": 1}
+        row = {"limit": limit, "limitErr": error, "quantileExpected": quantile, "syst": 1}
+        row |= {"mh": float(np.float32(self.options.mass)), **(branches or {})}
         row |= {"iToy": self._current.number, "iSeed": self.options.seed}
         if self.tracked or self.tracked_errors:
             at = at or templfit.fit(self.model, data=self._current.data)

@@ -1,9 +1,10 @@
 """The rows of a tree."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
+from templfit.base.errors import InputError
 from templfit.formats.rootoutput.values import Tree
 
 DOUBLE = "f8"
@@ -17,11 +18,16 @@ class Rows:
     def __init__(self, title: str) -> None:
         self.title = title
         self.rows: list[Mapping[str, float]] = []
+        self.reserved: Collection[str] = ()
         self._types: dict[str, str] = {}
 
     def declare(self, kind: str, names: Iterable[str]) -> None:
         for name in names:
-            self._types.setdefault(name, kind)
+            if name in self.reserved:
+                raise InputError(
+                    f"{name!r} cannot be saved, since the tree {self.title!r} has such a branch; rename it"
+                )
+            self._types[name] = kind
 
     def tree(self) -> Tree:
         with np.errstate(over="ignore"):

@@ -9,6 +9,7 @@ from templfit.base.errors import InputError, choose
 
 _TRUTH = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 _LARGEST = 2**31 - 1  # of an int in ROOT
+_IN_BRACES = r"\{(?:[^{}]|\{[^{}]*\})*\}"  # A pattern may hold a count, as in a{1,2}.
 
 
 class Assignment(NamedTuple):
@@ -60,7 +61,7 @@ def one_of(*choices: str) -> Callable[[str], str]:
 
 def _split(text: str, separator: str) -> tuple[str, ...]:
     """But not inside the braces of a pattern. Empty items are dropped."""
-    return tuple(re.findall(rf"(?:\{{[^}}]*\}}|[^{separator}])+", text))
+    return tuple(re.findall(rf"(?:{_IN_BRACES}|[^{separator}])+", text))
 
 
 def names(text: str) -> tuple[str, ...]:

@@ -37,7 +37,8 @@ class ChannelCompatibilityCheck(FittingMethod):
         poi = job.poi
         held = {} if self.signal_strength is None else {poi: self.signal_strength}
         nominal = templfit.fit(job.model, data=data, fixed=held)
-        alternate = templfit.fit(split, data=data, start=nominal)
+        start = {label: nominal.values[label] for label in split.parameters.present(job.model.parameters.labels)}
+        alternate = templfit.fit(split, data=data, start=start)
         statistic = max(nominal.twice_nll - alternate.twice_nll, 0.0)
         job.add_row(limit=statistic, at=nominal, branches=self.nll_branches(job, data, nominal.twice_nll))
 
