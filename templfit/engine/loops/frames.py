@@ -13,7 +13,7 @@ from templfit.engine.native import Index, Vector, as_index, as_vector, native, w
 
 @final
 class Matrices(Owner):
-    """Square matrices, one for each frame. The zeros at the end of a row cost nothing, as in a triangular one.
+    """Square matrices, one for each frame. Only the *runs* of entries between the zeros of a row are kept.
 
     A product takes ``count`` vectors, each with the label of its frame. A row is read from memory once for them all.
     """
@@ -21,15 +21,25 @@ class Matrices(Owner):
     frames: int
     size: int
     _entries: Vector
-    _lengths: Index
+    _first_runs: Index  # of each row
+    _run_starts: Index  # among the entries
+    _run_columns: Index
 
     def __init__(self, matrices: Array) -> None:
         super().__init__()
         self.frames = len(matrices)
         self.size = matrices.shape[1]
         matrices = checked_array(matrices, (self.frames, self.size, self.size))
-        self._entries = self.keep(matrices)
-        self._lengths = self.keep_index(self.size - (np.flip(matrices, 2) != 0).argmax(axis=2))
+        rows, columns = np.nonzero(matrices.reshape(self.frames * self.size, self.size))
+        firsts = np.flatnonzero((np.diff(rows, prepend=-1) != 0) | (np.diff(columns, prepend=0) != 1))
+        self._entries = self.keep(matrices[matrices != 0])
+        self._first_runs = self.keep_index(np.searchsorted(rows[firsts], np.arange(self.frames * self.size + 1)))
+        self._run_starts = self.keep_index(np.append(firsts, len(rows)))
+        self._run_columns = self.keep_index(columns[firsts])
+
+    @native
+    def _length(self, run: int) -> int:
+        return self._run_starts[run + 1] - self._run_starts[run]
 
     @native
     def multiply(self, labels: Index, vectors: Vector, count: int, products: Vector) -> None:
@@ -37,7 +47,11 @@ class Matrices(Owner):
         for i in range(size):
             for k in range(count):
                 row = labels[k] * size + i
-                products[k * size + i] = dot(self._entries[row * size :], vectors[k * size :], self._lengths[row])
+                total = 0.0
+                for run in range(self._first_runs[row], self._first_runs[row + 1]):
+                    part = vectors[k * size + self._run_columns[run] :]
+                    total += dot(self._entries[self._run_starts[run] :], part, self._length(run))
+                products[k * size + i] = total
 
     @native
     def multiply_transposed(self, labels: Index, vectors: Vector, count: int, products: Vector) -> None:
@@ -46,7 +60,9 @@ class Matrices(Owner):
         for i in range(size):
             for k in range(count):
                 row = labels[k] * size + i
-                add_scaled(products[k * size :], vectors[k * size + i], self._entries[row * size :], self._lengths[row])
+                for run in range(self._first_runs[row], self._first_runs[row + 1]):
+                    part = products[k * size + self._run_columns[run] :]
+                    add_scaled(part, vectors[k * size + i], self._entries[self._run_starts[run] :], self._length(run))
 
     def times(self, labels: Array, vectors: Array) -> Array:
         count: int = len(vectors)

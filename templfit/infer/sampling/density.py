@@ -14,6 +14,7 @@ from templfit.infer.sampling.evaluators import evaluator_for
 _NEAR = 12.0  # widths; a bound further away is not mapped to infinity
 _LINEAR = 40.0  # widths from a single bound, beyond which its map is linear to rounding
 _INSIDE = 0.7  # widths from a bound, about the middle of a mode that ends there
+_ROUNDING = 1e-9  # in the root of a correlation matrix, or in partial correlations
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,13 @@ class Peak:
     x: Array
     widths: Array
     correlation: Array
+
+    def sparse_order(self) -> Array:
+        """Shared parameters first. Given those, the bins are independent, so a root of the covariance is sparse."""
+        precision = np.linalg.inv(self.correlation)
+        roots = np.sqrt(np.abs(precision.diagonal()))
+        partners = (np.abs(precision) > _ROUNDING * np.outer(roots, roots)).sum(axis=1)
+        return np.argsort(-partners, kind="stable")
 
 
 class Density:
@@ -83,6 +91,7 @@ class Unbounded:
         centre[self._one] = np.where(distances < _LINEAR, np.log(np.expm1(np.minimum(distances, _LINEAR))), distances)
         root = np.empty_like(peak.correlation)
         root[order] = np.linalg.cholesky(peak.correlation[np.ix_(order, order)])
+        root[np.abs(root) < _ROUNDING] = 0.0
         slopes = self._coordinates.parameters_at(centre[None])[1][0]
         return centre, root * (peak.widths / slopes)[:, None]
 

@@ -36,7 +36,7 @@ def sample_one_mode(density: Density, best: BestFit, request: Request) -> Drawn:
     """NUTS, in coordinates z that are unbounded and, as far as the fit can tell, standard normal."""
     peak = fitted_peak(density, best)
     unbounded = Unbounded(density, [peak])
-    centre, root = unbounded.gaussian(peak, np.arange(len(density.free)))
+    centre, root = unbounded.gaussian(peak, peak.sparse_order())
     samples = np.empty((request.chains, request.draws, len(request.kept)))
     divergences = 0
     for drawn, random in zip(samples, np.random.default_rng(request.seed).spawn(request.chains), strict=True):
