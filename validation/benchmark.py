@@ -22,6 +22,7 @@ from tabulate import tabulate
 from validation import benchmark_binned
 from validation.benchmark_cms import command_lines
 from validation.benchmark_growth import growth
+from validation.benchmark_parametric import envelopes, workspace_cards
 from validation.benchmark_rooworkspace import rooworkspace_commands
 from validation.benchmark_run import Run
 from validation.benchmark_targets import draw_ratios, targets
@@ -34,6 +35,8 @@ SECTIONS = {
     "commands": benchmark_binned.commands,
     "cards": benchmark_binned.cards,
     "rooworkspace": rooworkspace_commands,
+    "workspace-cards": workspace_cards,
+    "envelopes": envelopes,
     "measurement": benchmark_binned.measurements,
     "toys": benchmark_binned.toys,
     "large": benchmark_binned.large_models,
@@ -68,7 +71,7 @@ def _arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("sections", nargs="*", default=_USUAL_SECTIONS, help=f"{', '.join(SECTIONS)}; by default all but growth")
     add("--corpus", type=_existing, required=True, metavar="FOLDER")
-    add("--only", action="append", default=[], metavar="TEXT", help="only the rows of targets and growth that have it")
+    add("--only", action="append", default=[], metavar="TEXT", help="only the rows of some sections that have it")
     add("--limit", type=float, default=10.0, metavar="SECONDS", help="of wall time, for each call that growth times")
     add("--seed", type=int, default=1, help="of the generated models")
     add("--baseline", type=_checkout, metavar="FOLDER", help="a checkout of release 0.2.0")
@@ -76,6 +79,7 @@ def _arguments() -> argparse.Namespace:
     add("--text2workspace", type=_program, metavar="PROGRAM", help="Combine's text2workspace.py, to time on that card")
     add("--rooworkspace", type=_existing, action="append", default=[], metavar="FILE", help="one to time cls on")
     add("--root", type=_existing, metavar="FOLDER", help="ROOT's bin folder, to time ROOT and RooFit")
+    add("--combine", type=_existing, metavar="FOLDER", help="Combine's bin folder, to time it on workspace cards")
     add("--chart", type=Path, metavar="FILE", help="where to draw the ratios of the section targets")
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
@@ -107,6 +111,7 @@ def main() -> None:
             text2workspace=arguments.text2workspace,
             rooworkspaces=tuple(arguments.rooworkspace),
             root=arguments.root,
+            combine=arguments.combine,
         )
         for name in arguments.sections:
             _print_section(name, run)

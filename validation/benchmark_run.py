@@ -24,6 +24,7 @@ class Run:
     text2workspace: Path | None
     rooworkspaces: Sequence[Path]
     root: Path | None
+    combine: Path | None
 
     def wants(self, row_name: str) -> bool:
         return not self.only or any(text.lower() in row_name.lower() for text in self.only)
