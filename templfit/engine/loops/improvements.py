@@ -17,6 +17,7 @@ _FAR = 1e-3  # in -ln L: nearer than this to a stationary point, only the Hessia
 _GOOD_FALL = 0.3  # of the predicted one
 _CORRECTIONS = 2  # If two do not find the floor, a shorter step is cheaper.
 _ACROSS = 10.0  # a damping that leaves only the stiff directions free, which lead back to the floor
+_SMOOTHLY_ACROSS = 0.02  # Without walls, the sides of a valley can be far less stiff.
 
 
 @final
@@ -109,7 +110,7 @@ class Valley(Owner):
             return
         for _ in range(_CORRECTIONS):
             self._step.objective.differentiate(FISHER)
-            self._other.find(self._end, _ACROSS)
+            self._other.find(self._end, _ACROSS if softness else _SMOOTHLY_ACROSS)
             self._step.advance(self._end, self._end, 1.0, self._other.move)
             corrected = self._step.objective.evaluate(self._end, softness)
             if corrected < enough:

@@ -39,7 +39,7 @@ _SETTLED = 0.2  # and the latest gained less than this part of the difference,
 _MOST_SETTLED = 0.01  # and less than this: after a long step, more of them can follow.
 
 _SLOW_RATE = 0.08  # Above this, extrapolating cheap steps pays.
-_CRAWLING = 15  # A softened fit that takes longer is in a valley that bends. Others need not pay for following one.
+_CRAWLING = 15  # A fit that takes longer is in a valley that bends. Others need not pay for following one.
 
 _TRIES = 30  # of a line search: down to a billionth of the step, or less
 _SADDLE_TRIES = 8
@@ -146,7 +146,7 @@ class Newton(Owner):
         if not self._is_exact:
             is_slow = self._step.distance > _SLOW_RATE * previous
             self._acceleration.improve(self.x, self.gradient, is_slow)
-        if self._softness and self.iterations > _CRAWLING and self._step.distance > self._tolerance:
+        if self.iterations > _CRAWLING and self._step.distance > self._tolerance:
             self._valley.follow(self.x, self.value, self._caution, self._is_exact, self._softness)
         self.distance = self._step.distance
 
