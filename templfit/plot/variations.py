@@ -51,7 +51,7 @@ def templates(
         if channel.name in channel_names:
             found += _variations(channel, sample_names, names)
     if not found:
-        raise InputError(f"{source}: none of these variations acts on these channels and samples")
+        raise InputError(f"{source}: none of these variations acts on a template of these channels and samples")
     found.sort(key=lambda variation: (variation.changes_shape, variation.moved_share), reverse=True)
     shown = found[: min(most, MAX_PANELS)]
     with drawing(Settings(), look) as canvas:
@@ -65,7 +65,7 @@ def templates(
 def _variations(channel: Channel, samples: Container[str], names: Container[str]) -> Iterator[_Variation]:
     total = sum(np.abs(sample.nominal).sum() for sample in channel.samples) or 1
     for sample in channel.samples:
-        if sample.name not in samples:
+        if sample.name not in samples or sample.pdf is not None:  # A pdf has no template.
             continue
         for name, sides in sample.variations().items():
             if name in names:

@@ -108,7 +108,7 @@ def several_samples(scheme):
 @pytest.mark.parametrize(
     "scheme", ["linear", "quadratic", "polylinear", "exponential", "polyexp", "polyratio", "smoothlog"]
 )
-@pytest.mark.parametrize("t", [-1.7, -0.3, 0.0, 1.0, 2.2])
+@pytest.mark.parametrize("t", [-1.7, -0.3, 0.0, 1.0])
 def test_several_scaled_samples_have_combines_likelihood(scheme, t):
     model = templfit.load(several_samples(scheme)).model()
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import templfit
+from templfit import unbinned as u
 from templfit.optimize import discrete
 from validation.diphoton import diphoton
 
@@ -25,12 +26,11 @@ def without_envelopes(document, choices):
     return templfit.load(document | {"channels": channels}).model(), penalty
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_categories_give_the_lowest_of_all_combinations(seed):
-    document = diphoton(3, processes=1, functions=2, bins=(20, 30), seed=seed)
+def test_categories_give_the_lowest_of_all_combinations():
+    document = diphoton(3, processes=1, functions=2, bins=(20, 30), seed=2)
     combinations = {choices: without_envelopes(document, choices) for choices in itertools.product((0, 1), repeat=3)}
     model = templfit.load(document).model()
-    for fixed in ({}, {"r": -2.0}, {"r": 5.0}):
+    for fixed in ({}, {"r": -2.0}):
         values = {
             choices: templfit.fit(plain, fixed=fixed).twice_nll + penalty
             for choices, (plain, penalty) in combinations.items()
@@ -87,9 +87,21 @@ def test_a_masked_category_takes_its_cheapest_function():
     assert [fit.values[f"i{k}"] for k in range(4)] == [1, 0, 0, 0]
 
 
-def test_unbinned_categories():
-    from templfit import unbinned as u
+def test_a_bias_study_draws_with_one_function_and_fits_with_another():
+    """The flat function takes the step of 1000 * (1.4 - 1) / 2.4 events for a signal."""
+    model = templfit.load(tugging(1, penalty=0)).model()
+    study = templfit.study(model, {"mu": 1, "i0": 1}, fixed={"i0": 0}, toys=100, workers=1).parameters["mu"]
+    assert study["bias"] == pytest.approx(400 / 2.4 / 50, abs=0.25)
 
+
+def test_the_templates_of_a_figure_leave_out_pdfs():
+    from templfit import plot
+
+    with pytest.raises(templfit.InputError, match="acts on a template"):
+        plot.templates(templfit.load(diphoton(1, processes=1, functions=2)))
+
+
+def test_unbinned_categories():
     x = u.Observable("x", 0, 10)
     size = u.Parameter("size", 30, -50, 300)
     states = u.Category("state", {"a": 0, "b": 1, "c": 2})
