@@ -17,6 +17,7 @@ from validation import (
     check_peers,
     check_roofit,
     check_root_formats,
+    check_root_output,
     check_rooworkspace,
 )
 
@@ -43,12 +44,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, required=True)
     parser.add_argument("sections", nargs="*", default=list(SECTIONS), help=", ".join(SECTIONS))
-    parser.add_argument(
-        "--root", type=Path, help="ROOT's bin folder, for the section 'root': fits of what templfit writes"
-    )
+    parser.add_argument("--root", type=Path, help="ROOT's bin folder, for the sections 'root' and 'root-output'")
     arguments = parser.parse_args()
     SECTIONS["peers"] = check_peers.peers
     SECTIONS["root"] = lambda corpus: check_root_formats.written_for_root(corpus, arguments.root)
+    SECTIONS["root-output"] = lambda _: check_root_output.read_by_root(arguments.root)
     warnings.simplefilter("ignore")
     table, failures = [], 0
     for section in arguments.sections:

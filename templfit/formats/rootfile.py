@@ -1,9 +1,8 @@
-"""Histograms and trees from ROOT files, and histograms to them. All but the usual histograms go through uproot."""
+"""Histograms and trees from ROOT files, and histograms to them. uproot reads all but the usual histograms."""
 
 import re
 import struct
-from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from mmap import ACCESS_READ, mmap
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
     from templfit.formats.rootobjects.record import RootObject
 
 _CLASSES = {"histogram": ROOT_HISTOGRAM, "tree": re.compile(r"TTree|TNtupleD?|ROOT::(Experimental::)?RNTuple")}
-_ENTRY_BYTES = 64  # at most, in the list of a folder, without the name and the title
 
 
 @dataclass(frozen=True)
@@ -175,22 +173,10 @@ def _unreadable(path: Path, name: str, error: Exception) -> InputError:
 
 
 def write_histograms(path: Path, histograms: Mapping[str, RootHistogram]) -> None:
-    import hist
-    import uproot
+    from templfit.formats.rootoutput import values, write  # Most users of this module only read.
 
-    folders: dict[str, dict[str, hist.Hist[hist.storage.Weight]]] = defaultdict(dict)
-    for name, item in histograms.items():
-        converted = hist.Hist(*map(hist.axis.Variable, item.edges), storage=hist.storage.Weight())
-        converted.view()[...] = np.stack([item.values, item.variances], axis=-1)
-        folder, _, last = name.strip("/").rpartition("/")
-        folders[folder][last] = converted
-    top = folders.pop("", {})
-    with uproot.recreate(path, initial_directory_bytes=_listing_bytes([*top, *folders])) as file:
-        file.update(top)
-        for folder, members in folders.items():
-            file.mkdir(folder, initial_directory_bytes=_listing_bytes(members)).update(members)
-
-
-def _listing_bytes(names: Collection[str]) -> int:
-    """Room for a folder's entries. One that outgrows its room leaves holes, which uproot goes over at every write."""
-    return _ENTRY_BYTES + sum(_ENTRY_BYTES + 2 * len(name.encode()) for name in names)  # The title may be the name.
+    contents = {
+        name: values.Histogram(item.values, item.edges, item.variances, single_precision=False)
+        for name, item in histograms.items()
+    }
+    write.write_root(path, contents)

@@ -12,7 +12,12 @@ Bytes = bytes | mmap
 
 INTEGER = Struct(">i")
 WORD = Struct(">I")
+VERSION = Struct(">H")  # of a class
 HAS_LENGTH = 1 << 30  # This bit of a word says that the others count the bytes that follow.
+IS_CLASS_TAG = 1 << 31  # The other bits refer to where the class's name was spelt out.
+NEW_CLASS = 0xFFFFFFFF  # the tag after which it is
+REFERENCE_SHIFT = 2  # A reference is a position plus this, which leaves room for null and for the top object.
+BY_COLUMN = 1 << 14  # in the version of a container
 IS_REFERENCED = 1 << 4  # a bit of TObject; then two more bytes follow
 LONG_TEXT = 255  # as the length of a text, says that the true one follows
 IMPOSSIBLE_LENGTH = "a part of it has an impossible length"

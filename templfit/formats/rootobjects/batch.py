@@ -19,8 +19,8 @@ from templfit.formats.rootobjects.members import (
     Number,
     Standard,
 )
-from templfit.formats.rootobjects.record import ITEMS, REFERENCE_SHIFT, WITHOUT_HEADER, Record, RootObject
-from templfit.formats.rootreader import HAS_LENGTH, IS_REFERENCED, LONG_TEXT, WORD
+from templfit.formats.rootobjects.record import ITEMS, WITHOUT_HEADER, Record, RootObject
+from templfit.formats.rootreader import HAS_LENGTH, IS_REFERENCED, LONG_TEXT, REFERENCE_SHIFT, WORD
 
 _BYTE = np.dtype("B")
 _SHORT = np.dtype(">u2")

@@ -8,9 +8,16 @@ from templfit.formats.rootobjects.record import RootObject
 from templfit.formats.rootreader import DamageError
 
 _LEAF_TYPES = {"TLeafD": ">f8", "TLeafF": ">f4", "TLeafL": ">i8", "TLeafI": ">i4", "TLeafS": ">i2", "TLeafB": "i1"}
+_LEAF_TYPES |= {"TLeafO": "?"}
 
 
 def branch_values(branch: RootObject) -> Array:
+    with np.errstate(invalid="ignore"):  # Widening a signalling NaN warns.
+        return stored_values(branch).astype(float)
+
+
+def stored_values(branch: RootObject) -> Array:
+    """In the type that the file has."""
     name = shorten(branch.text("fName"))
     leaves = branch.parts("fLeaves")
     if len(leaves) != 1 or leaves[0].root_class not in _LEAF_TYPES or leaves[0].integer("fLen") != 1:
@@ -19,8 +26,7 @@ def branch_values(branch: RootObject) -> Array:
     stored = b"".join(_baskets(branch))
     if len(stored) != branch.number("fEntries") * item.itemsize:
         raise DamageError(f"the branch {name!r} does not have its stated number of entries")
-    with np.errstate(invalid="ignore"):  # Widening a signalling NaN warns.
-        return np.frombuffer(stored, item).astype(float)
+    return np.frombuffer(stored, item).astype(item.newbyteorder("="))
 
 
 def _baskets(branch: RootObject) -> list[bytes]:

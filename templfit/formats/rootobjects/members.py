@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from templfit.formats.rootobjects.record import Cursor, Deferred, Record, RootObject, Value, Values
-from templfit.formats.rootreader import WORD, DamageError
+from templfit.formats.rootreader import BY_COLUMN, WORD, DamageError
 
-_BY_COLUMN = 1 << 14  # this bit of a container's version
 _VERSION = Struct(">H")
 
 Rows = Callable[[Cursor, int], list[Value]]  # reads so many items, member by member
@@ -207,7 +206,7 @@ class _Skipped(Deferred):
 
     def column(self, count: int) -> Sequence[Value]:
         cursor = Cursor(self.record, self.start, self.end)
-        if self.version & _BY_COLUMN:
+        if self.version & BY_COLUMN:
             values = self.kind.by_column(cursor, count)
         else:
             values = [self.kind.item(cursor) for _ in range(count)]

@@ -14,18 +14,24 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import shorten
-from templfit.formats.rootreader import HAS_LENGTH, IMPOSSIBLE_LENGTH, IS_REFERENCED, WORD, Reader
+from templfit.formats.rootreader import (
+    HAS_LENGTH,
+    IMPOSSIBLE_LENGTH,
+    IS_CLASS_TAG,
+    IS_REFERENCED,
+    NEW_CLASS,
+    REFERENCE_SHIFT,
+    VERSION,
+    WORD,
+    Reader,
+)
 from templfit.formats.rootreader import DamageError as DamageError
 
-_VERSION = Struct(">H")
 _HEADER = Struct(">IH")  # the length, and the version
 _OBJECT_BITS = Struct(">6xI")  # of a TObject, after its version and identifier
 
-_IS_CLASS_TAG = 1 << 31
-_NEW_CLASS = 0xFFFFFFFF
 _NULL = 0
 _TOP_OBJECT = 1
-REFERENCE_SHIFT = 2  # A reference is a position plus this, which leaves room for the two values above.
 LONGEST_CLASS_NAME = 1000
 _NOISE = re.compile(r"\bstd::|\bconst\b\s*| (?=[>*])")
 
@@ -122,15 +128,15 @@ class Record:
     def _class_at(self, position: int) -> tuple[str, int]:
         """The class that a tag names, and where the tag ends."""
         tag = WORD.unpack_from(self.data, position)[0]
-        if tag == _NEW_CLASS:
+        if tag == NEW_CLASS:
             return self._spelt_class(position)
-        return self._spelt_class((tag ^ _IS_CLASS_TAG) - REFERENCE_SHIFT)[0], position + WORD.size
+        return self._spelt_class((tag ^ IS_CLASS_TAG) - REFERENCE_SHIFT)[0], position + WORD.size
 
     def _spelt_class(self, position: int) -> tuple[str, int]:
         if position not in self._class_names:
             start = position + WORD.size
             end = self.data.find(b"\0", start, start + LONGEST_CLASS_NAME)
-            if position < 0 or self.data[position:start] != WORD.pack(_NEW_CLASS) or end <= start:
+            if position < 0 or self.data[position:start] != WORD.pack(NEW_CLASS) or end <= start:
                 raise DamageError("an object has no class")
             name = self.data[start:end].decode("ascii", "replace")
             self._class_names[position] = (plain_type(name), end + 1)
@@ -170,7 +176,7 @@ class Cursor(Reader):
                 if not self.position <= end <= self.end:
                     raise DamageError(IMPOSSIBLE_LENGTH)
                 return version, end
-        return self.integer(_VERSION), None
+        return self.integer(VERSION), None
 
     def pointer(self) -> "RootObject | None":
         start = self.position
@@ -195,7 +201,7 @@ class Cursor(Reader):
 
     def skip_tobject(self) -> None:
         if self.integer(_OBJECT_BITS) & IS_REFERENCED:
-            self.skip(_VERSION.size)
+            self.skip(VERSION.size)
 
     def add_sections(self, root_class: str, sections: list["_Section"]) -> None:
         """Goes through an object, and notes where its own members are and those of its bases."""

@@ -4,8 +4,8 @@ import struct
 from pathlib import Path
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError
-from templfit.formats.rootfile import RootFiles
+from templfit.base.errors import InputError, located
+from templfit.base.files import read_bytes
 from templfit.formats.rootkeys import FOLDER_CLASSES, Key, content, folder_at, top_folder_start
 from templfit.formats.rootreader import Bytes, Reader
 
@@ -30,7 +30,12 @@ def _text(file: Bytes, key: Key) -> str:
 
 
 def read_tree(path: Path, name: str) -> dict[str, Array]:
-    """Its branches, in their order."""
-    with RootFiles() as files:
-        branches: dict[str, Array] = files.tree(path, name).arrays(library="np")
-        return branches
+    """Its branches, in their order. Each must hold one number for each entry."""
+    from templfit.formats.rootobjects.branches import stored_values  # Most commands read only texts.
+    from templfit.formats.rootobjects.file import StoredFile
+
+    file = StoredFile(read_bytes(path))
+    with located(str(path)):
+        if file.classes().get(name) != "TTree":
+            raise InputError(f"there is no tree {name!r}")
+        return {branch.text("fName"): stored_values(branch) for branch in file.object(name).parts("fBranches")}

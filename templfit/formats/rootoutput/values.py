@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from templfit.base.arrays import Array
 
 
@@ -17,14 +19,14 @@ class Tree:
 
 @dataclass(frozen=True)
 class Histogram:
-    """A TH1 or TH2, without under- and overflow. ``values`` has an axis for each of ``edges``."""
+    """A TH1, TH2 or TH3, without under- and overflow. ``values`` has an axis for each of ``edges``."""
 
     values: Array
     edges: Sequence[Array]
-    errors: Array | None = None  # None stores errors of 0.
+    variances: Array | None = None  # None stores errors of 0.
     labels: Sequence[str] = ()  # of the bins of every axis
     title: str = ""
-    single_precision: bool = True  # TH1F or TH2F, rather than TH1D or TH2D
+    single_precision: bool = True  # such as TH1F, rather than TH1D
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,15 @@ class FitResult:
     min_nll: float
     edm: float
     covariance_quality: int  # MINUIT's: 3 is accurate, and 1 only an approximation
+
+    @property
+    def correlation(self) -> Array:
+        """A parameter without an error is correlated with no other."""
+        errors = np.sqrt(self.covariance.diagonal())
+        errors[errors == 0] = np.inf
+        correlation: Array = self.covariance / np.outer(errors, errors)
+        np.fill_diagonal(correlation, 1.0)
+        return correlation
 
 
 @dataclass(frozen=True)

@@ -62,9 +62,8 @@ def fit_object(model: Model, data: Data, best: FitResult, ends: Mapping[str, End
 
 
 def matrix_histogram(fit: root.FitResult, correlation: bool) -> root.Histogram:
-    errors = np.array([variable.error or np.inf for variable in fit.final])
-    matrix = fit.covariance / np.outer(errors, errors) if correlation else fit.covariance
-    edges = np.arange(len(errors) + 1.0)
+    matrix = fit.correlation if correlation else fit.covariance
+    edges = np.arange(len(matrix) + 1.0)
     return root.Histogram(matrix, [edges, edges], labels=[variable.name for variable in fit.final])
 
 

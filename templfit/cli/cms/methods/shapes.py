@@ -160,7 +160,8 @@ def _by_channel(channels: Sequence[_Channel], covariance: Array | None) -> dict[
         for name, row in channel.rows.items():
             values = channel.density(row["values"])
             title = f"{name} in {channel.name}"
-            shapes[f"{channel.name}/{name}"] = Histogram(values, [edges], channel.density(row["errors"]), title=title)
+            variances = channel.density(row["errors"]) ** 2
+            shapes[f"{channel.name}/{name}"] = Histogram(values, [edges], variances, title=title)
         block = np.zeros((0, 0)) if covariance is None else covariance[channel.bins, channel.bins]
         matrix = channel.padded(block) / np.outer(widths, widths)
         shapes[f"{channel.name}/total_covar"] = Histogram(matrix, [edges, edges], title="Covariance signal+background")
@@ -176,7 +177,7 @@ def _overall(channels: Sequence[_Channel], covariance: Array | None) -> dict[str
         rows = [(channel, channel.rows.get(row_name)) for channel in channels]
         values = [channel.density(row["values"] if row else np.zeros(0)) for channel, row in rows]
         errors = [channel.density(row["errors"] if row else np.zeros(0)) for channel, row in rows]
-        return Histogram(np.concatenate(values), [edges], np.concatenate(errors), labels, single_precision=False)
+        return Histogram(np.concatenate(values), [edges], np.concatenate(errors) ** 2, labels, single_precision=False)
 
     counts = np.concatenate([channel.padded(channel.counts) for channel in channels])
     shapes: dict[str, Value] = {
