@@ -3,6 +3,9 @@
 Importing uproot and making its keys would take longer than all else in loading a card.
 """
 
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from struct import Struct
 from typing import NamedTuple
 
@@ -25,6 +28,7 @@ _KEY_POSITION = {False: Struct(">i4x"), True: Struct(">q8x")}
 _END_POSITION = {False: Struct(">i"), True: Struct(">q")}
 _DESCRIPTIONS_POSITION = {False: Struct(">25xi"), True: Struct(">33xq")}
 
+_LEAST_FILE_BYTES = 100  # the header
 MAX_RECORD_BYTES = 2**30  # ROOT writes no larger one.
 
 
@@ -96,6 +100,23 @@ def stated_size(file: Bytes) -> int:
     """That of the whole file, when it was closed."""
     _, version, _ = _FILE_START.unpack_from(file)
     return _reader_at(file, _FILE_START.size).integer(_END_POSITION[version >= _WIDE_FILE])
+
+
+@contextmanager
+def reading(file: Bytes, what: str) -> Iterator[None]:
+    """Turns the exceptions that damage raises into one that tells its likely cause."""
+    try:
+        yield
+    except (ValueError, struct.error) as error:
+        raise DamageError(_shortfall(file) or f"the file is damaged: {what} cannot be read: {error}") from None
+
+
+def _shortfall(file: Bytes) -> str | None:
+    size = len(file)
+    if size < _LEAST_FILE_BYTES:
+        return f"the file is cut short: it has only {size} bytes"
+    stated = stated_size(file)
+    return f"the file is cut short: it has {size:,} of its {stated:,} bytes" if size < stated else None
 
 
 def _reader_at(file: Bytes, position: int) -> Reader:

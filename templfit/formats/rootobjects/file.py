@@ -1,9 +1,6 @@
 """A ROOT file whose entries are decoded as objects."""
 
-import struct
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from mmap import mmap
 
@@ -16,14 +13,13 @@ from templfit.formats.rootkeys import (
     descriptions_key,
     key_at,
     keys_at,
-    stated_size,
+    reading,
     top_folder_start,
 )
 from templfit.formats.rootobjects.descriptions import Descriptions
-from templfit.formats.rootobjects.record import ITEMS, DamageError, Record, RootObject
+from templfit.formats.rootobjects.record import ITEMS, Record, RootObject
 
 _MOST_BYTES = 2 * MAX_RECORD_BYTES  # of all the records that are read
-_LEAST_FILE_BYTES = 100  # the header
 _LEAST_KEY_BYTES = 26  # that an entry takes in the list of its folder
 _NAME_REPEATS = 16  # A path repeats the names of its folders, which the file has only once.
 
@@ -53,20 +49,20 @@ class StoredFile:
             raise InputError(f"there is no {shorten(name)!r}{cycles}")
         if key not in self._objects:
             descriptions = self._descriptions
-            with self._reading(repr(shorten(name))):
+            with reading(self._data, repr(shorten(name))):
                 self._objects[key] = self._record(key, descriptions).top
         return self._objects[key]
 
     def bytes_at(self, position: int) -> bytes:
         """What a record holds that is in no folder, as a tree's baskets are."""
-        with self._reading("a part of a tree"):
+        with reading(self._data, "a part of a tree"):
             return self._content(key_at(self._data, position))
 
     @cached_property
     def _cycles(self) -> dict[str, list[Key]]:
         """The first of each is the one that ROOT reads."""
         cycles: dict[str, list[Key]] = {}
-        with self._reading("its list of contents"):
+        with reading(self._data, "its list of contents"):
             folders = deque([("", top_folder_start(self._data))])
             bytes_left = len(self._data)  # Folders that hold each other would go on for ever.
             while folders:
@@ -84,7 +80,7 @@ class StoredFile:
 
     @cached_property
     def _descriptions(self) -> Descriptions:
-        with self._reading("its description of classes"):
+        with reading(self._data, "its description of classes"):
             listed = self._record(descriptions_key(self._data), Descriptions()).top.parts(ITEMS)
             return Descriptions(item for item in listed if item.root_class == "TStreamerInfo")
 
@@ -97,17 +93,3 @@ class StoredFile:
         if self._bytes_read > _MOST_BYTES:
             raise InputError(f"larger than the limit of {_MOST_BYTES // 2**30} GiB (after unzipping)")
         return content(self._data, key, padding)
-
-    @contextmanager
-    def _reading(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except (ValueError, struct.error) as error:
-            raise DamageError(self._shortfall() or f"the file is damaged: {what} cannot be read: {error}") from None
-
-    def _shortfall(self) -> str | None:
-        size = len(self._data)
-        if size < _LEAST_FILE_BYTES:
-            return f"the file is cut short: it has only {size} bytes"
-        stated = stated_size(self._data)
-        return f"the file is cut short: it has {size:,} of its {stated:,} bytes" if size < stated else None

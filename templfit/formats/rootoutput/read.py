@@ -1,12 +1,11 @@
 """Reading back the texts and trees of a ROOT file of results."""
 
-import struct
 from pathlib import Path
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, located
-from templfit.base.files import read_bytes
-from templfit.formats.rootkeys import FOLDER_CLASSES, Key, content, folder_at, top_folder_start
+from templfit.base.files import ROOT_MAGIC, read_bytes
+from templfit.formats.rootkeys import FOLDER_CLASSES, Key, content, folder_at, reading, top_folder_start
 from templfit.formats.rootreader import Bytes, Reader
 
 _BEFORE_TEXT = 16  # bytes: the length and version of a TObjString, and its TObject
@@ -14,14 +13,18 @@ _BEFORE_TEXT = 16  # bytes: the length and version of a TObjString, and its TObj
 
 def read_texts(file: Bytes, source: str, folder: str = "") -> dict[str, str]:
     """The TObjStrings at the top of a file, or in one of the folders there, by name."""
-    try:
+    _require_root(file, source)
+    with located(source), reading(file, "its list of contents"):
         entries = folder_at(file, top_folder_start(file))
         if folder:
             key = entries.get(folder)
             entries = folder_at(file, key.start) if key and key.root_class in FOLDER_CLASSES else {}
         return {name: _text(file, key) for name, key in entries.items() if key.root_class == "TObjString"}
-    except (ValueError, struct.error) as error:
-        raise InputError(f"{source}: cannot be read as a ROOT file: {error}") from None
+
+
+def _require_root(file: Bytes, source: str) -> None:
+    if file[: len(ROOT_MAGIC)] != ROOT_MAGIC:
+        raise InputError(f"{source}: cannot be read as a ROOT file")
 
 
 def _text(file: Bytes, key: Key) -> str:
@@ -34,7 +37,9 @@ def read_tree(path: Path, name: str) -> dict[str, Array]:
     from templfit.formats.rootobjects.branches import stored_values  # Most commands read only texts.
     from templfit.formats.rootobjects.file import StoredFile
 
-    file = StoredFile(read_bytes(path))
+    stored = read_bytes(path)
+    _require_root(stored, str(path))
+    file = StoredFile(stored)
     with located(str(path)):
         if file.classes().get(name) != "TTree":
             raise InputError(f"there is no tree {name!r}")
