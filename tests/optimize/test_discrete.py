@@ -69,7 +69,7 @@ def tugging(categories, penalty):
 
 @pytest.mark.parametrize("categories", [2, 3, 8])
 def test_indices_that_gain_only_together(categories, monkeypatch):
-    """Either function fits exactly if all categories have it. One that changes alone fits worse by 4 or more."""
+    """Either function fits exactly if all categories have it, but they want very different signals."""
     monkeypatch.setattr(discrete, "_FEW_COMBINATIONS", 0)
     fit = templfit.fit(templfit.load(tugging(categories, penalty=0.3)).model())
     assert [fit.values[f"i{k}"] for k in range(categories)] == [1] * categories
