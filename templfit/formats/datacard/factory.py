@@ -12,7 +12,8 @@ from templfit.formats.rootgraph.terms import term
 from templfit.model.measurements import Setting
 
 _FORMULAS = ("expr", "cexpr", "FormulaVar")
-_OPERATORS = {"sum": " + ", "Addition": " + ", "prod": " * ", "Product": " * ", "ConstVar": ""}
+_SUMS = ("sum", "Addition", "ConstVar")
+_PRODUCTS = ("prod", "Product")
 
 
 def new_variable(name: str, numbers: Sequence[float]) -> Setting:
@@ -75,12 +76,14 @@ class Factory:
 
     def _formula(self, kind: str, arguments: list[Item]) -> str:
         kind = kind.removeprefix("Roo")
-        if kind in _OPERATORS and arguments:
-            return _OPERATORS[kind].join(map(self._term, arguments))
-        if kind not in (*_FORMULAS, *_OPERATORS):
+        if kind in _SUMS:
+            return " + ".join(map(self._term, arguments)) or "0"
+        if kind in _PRODUCTS:
+            return " * ".join(map(self._term, arguments)) or "1"
+        if kind not in _FORMULAS:
             raise InputError(f"{kind}:: is not supported; use expr::, sum:: or prod::")
         if not arguments or not isinstance(arguments[0], str):
-            raise InputError(f"{kind}:: lacks its formula in quotes, or its arguments")
+            raise InputError(f"{kind}:: lacks its formula in quotes")
         named = with_named_arguments(arguments[0], [self._argument(item) for item in arguments[1:]])
         return replace_names(named, term)
 

@@ -102,7 +102,9 @@ class _Parser:
         while not self.accept(closing):
             if listed and not self.accept(","):
                 raise self.unexpected()
-            if listed and self.accept(closing):  # RooFit allows a comma at the end.
+            while listed and self.accept(","):  # RooFit skips empty arguments.
+                pass
+            if listed and self.accept(closing):
                 break
             listed.append(self.item(depth + 1))
         return listed

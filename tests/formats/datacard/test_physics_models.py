@@ -68,7 +68,7 @@ def scales(workspace, **values):
     [
         ("""b.factory_("expr::f('@0^2 + TMath::Exp(@1)*x[2]', k, c[0], 3)")""", 7),
         ('b.doExp("f", "k*pi", "k")', 2 * math.pi),
-        ('b.factory_("sum::f(k, prod::W+jets(k, 2HDM[4], 0.5), k*k,)")', 10),
+        ('b.factory_("sum::f(k, prod::W+jets(k, 2HDM[4], 0.5), , k*k, prod::one(), sum::none(),)")', 11),
         ("""b.factory_('RooFormulaVar::f("@0-@1", {k, c[1,2]})')""", 0.5),
         ('b.doVar("f[0,-inf,inf]"); b.out.var("f").setVal(b.out.var("k").getMax()); b.doSet("POI", "f")', 5),
         ('b.factory_("prod::g(k,k)"); b.doExp("f", "@0+%g" % b.out.function("g").getVal(), "k")', 6),
@@ -117,7 +117,7 @@ def test_the_card_and_the_model_see_each_other():
         ("import not_installed", "No module named 'not_installed'"),
         ("ROOT.TFile.Open('a.root')", "ROOT.TFile is not supported"),
         ("b.out.pdf('model_s')", "RooWorkspace.pdf is not supported"),
-        ("b.out.var('k').setBins(3)", "RooRealVar.setBins is not supported"),
+        ("b.out.var('k').randomize()", "RooRealVar.randomize is not supported"),
         ("b.factory_('Gaussian::g(k,0,1)')", "Gaussian:: is not supported"),
         ("b.factory_('prod::f(kk)')", "no variable or function 'kk'; did you mean 'k'"),
         ("b.doVar('a[3,1]')", "lower end first"),

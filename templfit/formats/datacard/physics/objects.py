@@ -117,6 +117,9 @@ class Variable(Function):
     def removeRange(self) -> None:
         self.setRange(-math.inf, math.inf)
 
+    def setBins(self, count: int) -> None:
+        """A parameter has no use for them."""
+
     def setError(self, error: float) -> None:
         """It is only MINUIT's first step."""
 
