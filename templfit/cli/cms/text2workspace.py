@@ -47,10 +47,10 @@ class Conversion(Options):
     accepted = """
         --binary/-b --verbose/-v= --no-wrappers --use-histsum --X-pack-asympows --optimize-simpdf-constraints=
         --X-allow-no-signal --X-allow-no-background --LoadLibrary/-L= --compiled/-c --poisson= --no-optimize-pdfs
-        --use-HistPdf= --X-force-no-simpdf --X-no-optimize-templates --X-no-optimize-bound-nusances
+        --X-force-no-simpdf --X-no-optimize-templates --X-no-optimize-bound-nusances
         --X-no-optimize-bins --X-optimizeMHDependency=
     """
-    refused = "--ascii/-a --fix-pars/-f --no-data --dump-datacard --X-assign-flatParam-prior"
+    refused = "--ascii/-a --fix-pars/-f --no-data --dump-datacard --X-assign-flatParam-prior --use-HistPdf"
 
     def convert(self, card: str) -> PackedWorkspace:
         """As in Combine, the default model ignores any physics options."""
