@@ -30,6 +30,8 @@ from .formats.patchsets import load_patchset as load_patchset
 from .formats.roofit.contents import Contents as Contents
 from .formats.roofit.contents import contents as contents
 from .infer.asimov import asimov as asimov
+from .infer.breakdown import BreakdownResult as BreakdownResult
+from .infer.breakdown import breakdown as breakdown
 from .infer.compatibility import CompatibilityResult as CompatibilityResult
 from .infer.compatibility import compatibility as compatibility
 from .infer.feldman_cousins import FeldmanCousinsResult as FeldmanCousinsResult
@@ -48,6 +50,7 @@ from .infer.hypotest import HypotestResult as HypotestResult
 from .infer.hypotest import ToyHypotestResult as ToyHypotestResult
 from .infer.hypotest import hypotest as hypotest
 from .infer.impacts import ImpactsResult as ImpactsResult
+from .infer.impacts import MultiImpactsResult as MultiImpactsResult
 from .infer.impacts import impacts as impacts
 from .infer.interval import IntervalResult as IntervalResult
 from .infer.interval import interval as interval
@@ -67,6 +70,8 @@ from .infer.projection import ProjectionResult as ProjectionResult
 from .infer.projection import project as project
 from .infer.propagate import DerivedResult as DerivedResult
 from .infer.propagate import propagate as propagate
+from .infer.pulls import PullsResult as PullsResult
+from .infer.pulls import pulls as pulls
 from .infer.result import Result as Result
 from .infer.saved_data import load_data as load_data
 from .infer.saved_data import save_data as save_data

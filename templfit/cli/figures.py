@@ -42,6 +42,7 @@ def _result_or_workspace(
 @click.option("--values", callback=comma_separated, help="The mass of each of several results.")
 @click.option("-c", "--channel", "channels", multiple=True, help="A channel to show. Names may have wildcards.")
 @click.option("--parameter", "parameters", multiple=True, help="A parameter to show.")
+@click.option("--poi", "pois", multiple=True, help="For impacts on several POIs: one to show.")
 @click.option("-m", "--modifier", "modifiers", multiple=True, help="For a model: a variation to show.")
 @click.option("-s", "--sample", "samples", multiple=True, help="For a model: a sample to show.")
 @click.option("-p", "--patch", "patches", multiple=True, metavar="FILE", help="For a model: a JSON patch to apply.")

@@ -22,6 +22,7 @@ from templfit.cli.fitting import (
     worker_flags,
 )
 from templfit.cli.flags import Flags, comma_separated, texts_by_name, values_by_name
+from templfit.cli.inputs import load, taken_card_flags
 from templfit.cli.outputs import check_output, output_flag, prints_and_plots, prints_result, write_json
 
 _PYHF_TOYS = 2000  # for its --calctype toybased
@@ -221,14 +222,19 @@ class _StudyFlags(ToyFlags, total=False):
     help="Where to draw the toys; by default the initial values.",
 )
 @parameter_flag
+@click.option("--generator", metavar="FILE", help="Another model that draws the toys; a card gets the same flags.")
 @click.option("--cl", type=float, help="The level for the coverage; by default one sigma.")
 @toy_flags
-def study(model: templfit.Model, truth: Values | None = None, **options: Unpack[_StudyFlags]) -> templfit.Result:
+def study(
+    model: templfit.Model, truth: Values | None = None, generator: str | None = None, **options: Unpack[_StudyFlags]
+) -> templfit.Result:
     """Measure bias, pulls and coverage with toys.
 
     Example: templfit study workspace.json --truth mu=2 --toys 1000
     """
-    return templfit.study(model, truth or {}, **options)
+    card = taken_card_flags(dict(click.get_current_context().params))
+    drawing = None if generator is None else load(generator, **card).model()
+    return templfit.study(model, truth or {}, generator=drawing, **options)
 
 
 class _PosteriorFlags(FitFlags, total=False):

@@ -18,6 +18,9 @@ verbs = click.Group()
 derived_flag = click.option(
     "--derived", multiple=True, callback=texts_by_name, metavar="NAME=FORMULA", help="A formula of parameters."
 )
+range_flag = click.option(
+    "--range", "ranges", multiple=True, callback=ranges_by_name, metavar="NAME=LOW,HIGH", help="By default to 3 sigma."
+)
 
 
 def group_flag(what: str) -> Flags:
@@ -62,9 +65,7 @@ class _ScanFlags(WorkerFlags, total=False):
 @click.option("--parameter", "parameters", multiple=True, help="A parameter; by default the POIs.")
 @derived_flag
 @click.option("--points", type=int, help="On each axis; by default 41.")
-@click.option(
-    "--range", "ranges", multiple=True, callback=ranges_by_name, metavar="NAME=LOW,HIGH", help="By default to 3 sigma."
-)
+@range_flag
 @click.option("--profile/--no-profile", default=True, help="Whether the other parameters are refitted.")
 @worker_flags
 def scan(model: templfit.Model, **options: Unpack[_ScanFlags]) -> templfit.ScanResult:
@@ -78,6 +79,7 @@ def scan(model: templfit.Model, **options: Unpack[_ScanFlags]) -> templfit.ScanR
 class _ImpactsFlags(WorkerFlags, total=False):
     method: str
     shift: str
+    pois: Sequence[str]
     parameters: Sequence[str]
     groups: Mapping[str, Sequence[str]]
 
@@ -90,14 +92,68 @@ class _ImpactsFlags(WorkerFlags, total=False):
     "--shift", type=click.Choice(["postfit", "prefit", "interval"]), help="How far a refit moves each parameter."
 )
 @click.option("--parameter", "parameters", multiple=True, help="A parameter, group or pattern; by default all.")
+@click.option("--on", "pois", multiple=True, metavar="POI", help="One of several POIs; by default the measurement's.")
 @group_flag("parameters")
 @worker_flags
-def impacts(model: templfit.Model, **options: Unpack[_ImpactsFlags]) -> templfit.ImpactsResult:
-    """Rank the parameters by their impact on the POI, with pulls and constraints.
+def impacts(model: templfit.Model, **options: Unpack[_ImpactsFlags]) -> templfit.Result:
+    """Rank the parameters by their impact on each POI, with pulls and constraints.
 
     Example: templfit impacts workspace.json --method global --group 'jets=JET_*'
     """
     return templfit.impacts(model, **options)
+
+
+class _PullsFlags(FitFlags, total=False):
+    parameters: Sequence[str]
+    poi_value: float
+
+
+@verbs.command()
+@prints_and_plots
+@takes_model
+@click.option("--parameter", "parameters", multiple=True, help="A parameter, group or pattern; by default all.")
+@click.option("--poi-value", type=float, help="Where the background-only fit holds the POIs; by default 0.")
+def pulls(model: templfit.Model, **options: Unpack[_PullsFlags]) -> templfit.PullsResult:
+    """Compare the pulls of the background-only fit and the free fit.
+
+    Example: templfit pulls card.txt --plot pulls.pdf
+    """
+    return templfit.pulls(model, **options)
+
+
+def _named_or_listed(context: click.Context, option: click.Parameter, items: Sequence[str]) -> dict[str, list[str]]:
+    """NAME=A,B; a bare NAME stands for itself."""
+    return lists_by_name(context, option, [item if "=" in item else f"{item}={item}" for item in items])
+
+
+class _BreakdownFlags(WorkerFlags, total=False):
+    groups: Mapping[str, Sequence[str]]
+    cl: float
+    points: int
+    ranges: Mapping[str, Sequence[float]]
+
+
+@verbs.command()
+@prints_and_plots
+@takes_model
+@click.option(
+    "--group",
+    "groups",
+    multiple=True,
+    callback=_named_or_listed,
+    metavar="NAME[=A,B*]",
+    help="The next group to freeze: one of the model's, or a new one.",
+)
+@click.option("--cl", type=float, help="The confidence level; by default one sigma.")
+@click.option("--points", type=int, help="In each scan; by default 31, and 0 for no scans.")
+@range_flag
+@worker_flags
+def breakdown(model: templfit.Model, **options: Unpack[_BreakdownFlags]) -> templfit.BreakdownResult:
+    """Split the POI's uncertainty into groups and a statistical part.
+
+    Example: templfit breakdown card.txt --group theory --group 'jets=jes*,jer' --plot breakdown.pdf
+    """
+    return templfit.breakdown(model, **options)
 
 
 class _GoodnessFlags(ToyFlags, total=False):

@@ -40,6 +40,8 @@ class Problem:
     ``start``, ``low``, ``high``, ``fixed`` and ``shown`` have an entry for each parameter.
     """
 
+    generator: "Problem | None" = None  # of another model, which draws the toys that this one fits
+
     def __init__(self, model: Model, options: FitOptions) -> None:
         if options.start is not None or options.bounds:
             model = model.with_parameters(with_choices(model.parameters, options.start, options.bounds))
@@ -65,8 +67,11 @@ class Problem:
 
         if options.poi is not None:
             self.parameters.position(options.poi)  # refuses an unknown name
+        self.check_choices(self.start)
+
+    def check_choices(self, x: Array) -> None:
         for position, penalties in self.parameters.discrete.items():
-            if self.start[position] not in range(len(penalties)):
+            if x[position] not in range(len(penalties)):
                 raise InputError(f"{self.parameters.labels[position]!r} takes the values 0 to {len(penalties) - 1}")
 
     def _hold(self, held: _Held) -> None:
@@ -153,7 +158,9 @@ class Problem:
 
     def point(self, values: Values | None) -> Array:
         """The start, with the named values put in."""
-        return np.where(self.mask_of(values or ()), self.parameters.vector(values), self.start)
+        x = np.where(self.mask_of(values or ()), self.parameters.vector(values), self.start)
+        self.check_choices(x)
+        return x
 
     def release(self, position: int) -> bool:
         """Lift a parameter's bounds, and forget the notes of fits within them. Returns whether it had any."""
@@ -163,13 +170,15 @@ class Problem:
         self.notes.clear()
         return was_bounded
 
-    def holding(self, position: int, value: float) -> Self:
-        """The same problem with one more parameter fixed. The two share their notes."""
-        chosen = np.arange(self.parameters.size) == position
+    def holding(self, positions: int | Array, values: float | Array) -> Self:
+        """The same problem with more parameters fixed. The two share their notes."""
+        chosen = np.zeros(self.parameters.size, bool)
+        chosen[positions] = True
         other = copy.copy(self)
-        other.start = np.where(chosen, value, self.start)
-        other.low = np.where(chosen, value, self.low)
-        other.high = np.where(chosen, value, self.high)
+        other.start = self.start.copy()
+        other.start[positions] = values
+        other.low = np.where(chosen, other.start, self.low)
+        other.high = np.where(chosen, other.start, self.high)
         other.fixed = self.fixed | chosen
         return other
 
@@ -333,9 +342,7 @@ class Problem:
 
     def fitted_at(self, positions: Array, values: Array) -> Array:
         """The fit with these parameters held, from which to make Asimov data."""
-        problem = self
-        for position, value in zip(positions, values, strict=True):
-            problem = problem.holding(position, value)
+        problem = self.holding(positions, values)
         x: Array = problem.minimise(problem.batch(1)).x[0]
         return x
 

@@ -131,8 +131,8 @@ def scan(
             problem.check_may_show("a scan over a given range", held.positions)
         if held.tether is not None and not profile:
             raise InputError("a derived quantity must be profiled")
-        by_name = {name: _even_axis(name, ends, points) for name, ends in given.items()}
-        by_name |= _covering_axes(held, [name for name in names if name not in given], texts, points)
+        by_name = {name: even_axis(name, ends, points) for name, ends in given.items()}
+        by_name |= covering_axes(held, [name for name in names if name not in given], texts, points)
         axes = [by_name[name] for name in names]
         grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, points, len(names))
         rises = profiled_rises(held, grid, workers, scheduler, progress) if profile else unprofiled_rises(held, grid)
@@ -152,7 +152,7 @@ def scan(
     )
 
 
-def _even_axis(name: str, ends: Sequence[float], points: int) -> Array:
+def even_axis(name: str, ends: Sequence[float], points: int) -> Array:
     if np.shape(ends) != (2,):
         raise InputError(f"the range of {name!r} needs two numbers")
     low = check_number(f"the lower end of {name!r}", ends[0])
@@ -160,7 +160,7 @@ def _even_axis(name: str, ends: Sequence[float], points: int) -> Array:
     return np.linspace(low, high, points)
 
 
-def _covering_axes(held: Slice, names: Sequence[str], derived: Mapping[str, str], points: int) -> dict[str, Array]:
+def covering_axes(held: Slice, names: Sequence[str], derived: Mapping[str, str], points: int) -> dict[str, Array]:
     """Axes that cover all pieces of the region of each quantity."""
     if not names:
         return {}

@@ -42,6 +42,7 @@ class Settings(TypedDict, total=False):
     pois: Sequence[str]
     data_digest: str
     truth: Values
+    generator: str  # its digest
     parameters: Sequence[str] | str | None
     shards: Sequence[int]
     of: int

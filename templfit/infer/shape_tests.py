@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from templfit.base.arrays import Array
 from templfit.base.errors import BlindingWarning, InputError
 from templfit.base.tables import Table
 from templfit.infer.best_fit import best_fit
@@ -14,7 +15,7 @@ from templfit.infer.problem import Problem
 from templfit.infer.result import Record, Result
 from templfit.infer.rows import Cell
 from templfit.infer.settings import Settings
-from templfit.infer.toys.counting import Context, Tally, ToyResult, Toys, tail
+from templfit.infer.toys.counting import Context, Tail, Tally, ToyResult, Toys, tail
 from templfit.infer.toys.run import ToyRun
 from templfit.likelihood.selection import Selection
 
@@ -46,10 +47,10 @@ class _Observed(Context):
 
     def summarise(self, toys: Toys, record: Record) -> "ToyShapeTestResult":
         tally = Tally(toys, record)
-        of_sum = tail(toys[BEST_FIT].sum(axis=1), self.statistic)
+        of_sum = _tail(toys[BEST_FIT].sum(axis=1), self.statistic)
         if of_sum.is_bound:
             tally.warn_of_bound("the p-value")
-        tails = {name: tail(toys[BEST_FIT][:, k], value) for k, (name, value) in enumerate(self.channels.items())}
+        tails = {name: _tail(toys[BEST_FIT][:, k], value) for k, (name, value) in enumerate(self.channels.items())}
         return ToyShapeTestResult(
             **vars(self),
             p_value=of_sum.p,
@@ -83,6 +84,12 @@ class ToyShapeTestResult(ToyResult, ShapeTestResult):
             rows.append(_row(name, value, self.channel_p_values[name], self.channel_p_errors[name], is_bound))
         title = f"{self.title} test with {len(self.toys[BEST_FIT])} toys"
         yield Table(title, ["channel", "statistic", "p-value", "error"], rows)
+
+
+def _tail(toys: Array, observed: float) -> Tail:
+    """Distances shrink as the events grow, so ties are judged relative to the observed one."""
+    unit = observed or 1.0
+    return tail(toys / unit, observed / unit)
 
 
 def _row(name: str, statistic: float, p_value: float, error: float, is_bound: bool) -> list[Cell]:

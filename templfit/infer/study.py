@@ -9,15 +9,17 @@ import numpy as np
 from templfit.base import normal
 from templfit.base.arrays import Array
 from templfit.base.checks import check_number
-from templfit.base.errors import FitWarning, InputError
+from templfit.base.errors import FitWarning, InputError, listing, located
 from templfit.base.files import PathLike
 from templfit.base.tables import Table
 from templfit.infer.blinding import pose
+from templfit.infer.choices import start_by_name
 from templfit.infer.interval import ONE_SIGMA
 from templfit.infer.options import FitOptions, Fixed, Scheduler, Shard, Start, ToyOptions
+from templfit.infer.problem import Problem
 from templfit.infer.result import Record
 from templfit.infer.rows import summary_table
-from templfit.infer.settings import Bounds, Settings, Values
+from templfit.infer.settings import Bounds, Settings
 from templfit.infer.slices import chosen_parameters
 from templfit.infer.toys.counting import Context, Tally, ToyResult, Toys
 from templfit.infer.toys.ensemble import TRUTH
@@ -45,9 +47,10 @@ class ParameterStudy(TypedDict):
 @verb
 def study(
     model: Model,
-    truth: Values | None = None,
+    truth: Start = None,
     parameters: Sequence[str] | str | None = None,
     *,
+    generator: Model | None = None,
     toys: int = 1000,
     cl: float = ONE_SIGMA,
     data: DataLike = None,
@@ -71,8 +74,10 @@ def study(
 
     Args:
         model: From ``Workspace.model``.
-        truth: The values at which the toys are drawn; the initial ones where it is silent.
+        truth: The values at which the toys are drawn; the initial ones where it is silent. It may be a fit.
         parameters: Names, groups or patterns; by default the POIs.
+        generator: Another model with the same channels, which draws the toys. ``truth`` is then of its parameters,
+            and the other options act only on the fits.
         toys: How many to draw.
         cl: The confidence level whose coverage is measured; by default one sigma.
 
@@ -82,17 +87,42 @@ def study(
     data = replace(model.data(data), simulated=True)  # Only its auxiliary part is used.
     problem = pose(model, FitOptions(data, poi, fixed, start, bounds, optimizer, restarts))
     toy_options = ToyOptions(seed, ensemble, workers, scheduler, progress, shard, checkpoint)
-    settings = Settings(truth=dict(truth or {}), parameters=parameters, cl=check_number("cl", cl, 0, 1))
-    x = problem.point(truth)
+    values = start_by_name(truth)
+    settings = Settings(truth=values, parameters=parameters, cl=check_number("cl", cl, 0, 1))
     positions = chosen_parameters(problem, parameters)
+    labels = [problem.parameters.labels[k] for k in positions]
+    if generator is None:
+        drawn_at = x = problem.point(values)
+    else:
+        settings["generator"] = generator.digest()
+        problem.generator = _generating(generator, problem)
+        with located(generator.source):
+            drawn_at = problem.generator.point(values)
+        x = problem.start.copy()
+        x[positions] = drawn_at[_positions_in(generator, labels)]
     if outside := problem.labels(~problem.fixed & ((x < problem.low) | (x > problem.high))):
         raise InputError(f"the true value of {outside[0]} lies outside its bounds, where no fit can reach it")
 
-    labels = [problem.parameters.labels[k] for k in positions]
-    statistic = Estimates(positions, x[positions], profiled=np.isin(labels, problem.pois))
+    first_guess = np.where(problem.fixed, problem.start, x)
+    statistic = Estimates(positions, x[positions], profiled=np.isin(labels, problem.pois), start=first_guess)
     context = _Context(truth=dict(zip(labels, x[positions].tolist(), strict=True)), cl=float(cl))
     with ToyRun(problem, toys, toy_options, settings) as run:
-        return context.summarise(run.sample({TRUTH: (x, statistic)}), run.record())
+        return context.summarise(run.sample({TRUTH: (drawn_at, statistic)}), run.record())
+
+
+def _generating(generator: Model, fitted: Problem) -> Problem:
+    problem = pose(generator, FitOptions(replace(generator.data(), simulated=True)))
+    assert fitted.data.layout is not None
+    problem.data.matched_to(fitted.data.layout)  # refuses other channels and bins before any work
+    return problem
+
+
+def _positions_in(generator: Model, labels: Sequence[str]) -> list[int]:
+    if missing := [label for label in labels if generator.parameters.find(label) is None]:
+        raise InputError(
+            f"{generator.source}: the generator has no {listing(missing)}, so there is no true value to compare with"
+        )
+    return [generator.parameters.position(label) for label in labels]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from templfit.base.errors import TemplfitError
 from templfit.edit.lint import CheckResult, check
@@ -106,7 +106,7 @@ def survey(
             results["projections"] = project(model, **keywords)
     else:
         with attempt("goodness of fit"):
-            results["goodness of fit"] = gof(model, **keywords)
+            results["goodness of fit"] = cast(GoodnessResult, gof(model, **keywords))
 
     names = model.parameters
     free_pois = [name for name in names.present(problem.pois) if not problem.fixed[names.position(name)]]
@@ -114,7 +114,8 @@ def survey(
         keywords = vars(replace(options, poi=free_pois[0]))
         is_small = names.size <= _MOST_REFITTED
         with attempt("impacts"):
-            results["impacts"] = impacts(model, method="refit" if is_small else "covariance", workers=1, **keywords)
+            method = "refit" if is_small else "covariance"
+            results["impacts"] = cast(ImpactsResult, impacts(model, method=method, workers=1, **keywords))
         if is_small:
             with attempt("scan"):
                 results["scan"] = scan(model, points=31, **keywords)

@@ -2,11 +2,12 @@
 
 from templfit.base.arguments import exported
 from templfit.plot.bands import limit
+from templfit.plot.breakdowns import breakdown
 from templfit.plot.distributions import local_significance, statistic, study
 from templfit.plot.forests import forest
 from templfit.plot.masses import lep, limits
 from templfit.plot.matrices import correlations
-from templfit.plot.parameters import impacts, pulls
+from templfit.plot.parameters import compared_pulls, impacts, pulls
 from templfit.plot.planes import exclusion
 from templfit.plot.posteriors import posterior
 from templfit.plot.projections import projection
@@ -18,6 +19,8 @@ from templfit.plot.variations import templates
 
 __all__ = [
     "belt",
+    "breakdown",
+    "compared_pulls",
     "correlations",
     "draw",
     "exclusion",

@@ -4,7 +4,7 @@ import io
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, TypedDict
+from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -105,7 +105,12 @@ class Canvas:
         return f"{text} [{plain(unit)}]" if unit else text
 
     def axes(
-        self, width: float = 7.5, height: float = 4.6, rows: int = 1, columns: int = 1, sharey: bool = False
+        self,
+        width: float = 7.5,
+        height: float = 4.6,
+        rows: int = 1,
+        columns: int = 1,
+        sharey: bool | Literal["row"] = False,
     ) -> list[Axes]:
         """The caller's axes, or those of a new figure."""
         if self.given_axes is not None:

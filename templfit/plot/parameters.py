@@ -10,11 +10,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError
+from templfit.base.errors import InputError, choose
 from templfit.base.kinds import PositiveCount
+from templfit.base.lists import as_list
 from templfit.infer.fit import FitResult
-from templfit.infer.impacts import ImpactsResult
-from templfit.plot.canvas import Look, drawing, label_rows, width_of
+from templfit.infer.impacts import ImpactsResult, MultiImpactsResult
+from templfit.infer.pulls import PullsResult
+from templfit.plot.canvas import MAX_PANELS, Look, drawing, label_rows, width_of
 from templfit.plot.styles import BANDS, BLUE, ORANGE
 from templfit.plot.texts import value_text
 
@@ -22,19 +24,28 @@ _ROW = 0.21  # inches
 _PER_COLUMN = 60
 _PULL = r"$(\hat\theta - \theta_0)\,/\,\Delta\theta$"
 _BAR = 0.76  # of a row
+_APART = 0.17  # of a row: how far each of two fits lies from its middle
+
+
+def _draw_bands(ax: Axes, reach: float) -> None:
+    for sigmas in (2, 1):
+        ax.axvspan(-sigmas, sigmas, color=BANDS[sigmas - 1], alpha=0.55, linewidth=0)
+    ax.axvline(0, color="black", linewidth=0.6)
+    ax.set(xlim=(-reach, reach), xlabel=_PULL)
+
+
+def _write(ax: Axes, place: float, row: int, text: str, colour: str = "black") -> None:
+    backing = {"facecolor": "white", "linewidth": 0, "pad": 0.8}
+    ax.text(place, row, text, color=colour, ha="center", va="center", size=9, zorder=6, bbox=backing)
 
 
 def _draw_pulls(ax: Axes, pulls: Array, errors: Array, texts: Sequence[str], reach: float) -> None:
     """A row without a pull has its value as text."""
-    for sigmas in (2, 1):
-        ax.axvspan(-sigmas, sigmas, color=BANDS[sigmas - 1], alpha=0.55, linewidth=0)
-    ax.axvline(0, color="black", linewidth=0.6)
+    _draw_bands(ax, reach)
     ax.errorbar(pulls, np.arange(len(texts)), xerr=np.nan_to_num(errors), fmt="o", color="black", elinewidth=1.2)
-    backing = {"facecolor": "white", "linewidth": 0, "pad": 0.8}
     for row, text in enumerate(texts):
         if np.isnan(pulls[row]):
-            ax.text(0, row, text, ha="center", va="center", size=9, zorder=6, bbox=backing)
-    ax.set(xlim=(-reach, reach), xlabel=_PULL)
+            _write(ax, 0, row, text)
 
 
 def _reach(pulls: Array, errors: Array) -> float:
@@ -87,28 +98,71 @@ def pulls(
     return canvas.figure
 
 
-def impacts(result: ImpactsResult, *, most: PositiveCount = 25, **look: Unpack[Look]) -> Figure:
-    """The ``most`` largest impacts, beside their pulls."""
-    shown = result.impacts[:most]
-    if not shown:
-        raise InputError(f"no parameter has an impact on {result.poi} to show")
-    shifts = np.array([item.pull for item in shown])
-    spreads = np.array([item.constraint for item in shown])
-    texts = [value_text(item.value, item.error) for item in shown]
+def compared_pulls(result: PullsResult, *, most: PositiveCount = 40, **look: Unpack[Look]) -> Figure:
+    """The ``most`` largest pulls in the background-only and the free fit. Free parameters show their two values."""
+    constrained = [item for item in result.pulls if item.is_constrained]
+    free = [*result.pois, *(item for item in result.pulls if not item.is_constrained)]
+    shown = [*free[: max(most - len(constrained), most // 4)], *constrained][:most]
+    fits = {"Background only": [item.background for item in shown], "Free fit": [item.free for item in shown]}
+    shifts = np.array([[estimate.pull for estimate in fit] for fit in fits.values()])
+    spreads = np.array([[estimate.constraint for estimate in fit] for fit in fits.values()])
     with drawing(result.settings, look) as canvas:
         labels = [canvas.name(item.name) for item in shown]
-        poi = canvas.name(result.poi)
-        left, right = canvas.axes(7.8 + width_of(labels), 1.7 + 0.25 * len(shown), 1, 2, sharey=True)
-        _draw_pulls(left, shifts, spreads, texts, _reach(shifts, spreads))
-        _draw_impacts(right, np.array([item.up for item in shown]), np.array([item.down for item in shown]))
-        title = f"{poi} = {value_text(result.poi_value, result.poi_error)}"
-        if result.bounds_lifted:
-            title += "\nwith its bounds lifted"
-        right.set(xlabel=f"Change of {poi}", title=title)
-        left.set_title(f"{len(shown)} of {len(result.impacts)} parameters, {result.settings['method']} impacts")
-        label_rows(left, labels)
-        canvas.legend(right)
+        (ax,) = canvas.axes(6.6 + width_of(labels), 1.4 + 0.28 * len(shown))
+        reach = _reach(shifts.ravel(), spreads.ravel())
+        _draw_bands(ax, reach)
+        styles = ((-1, BLUE, "s"), (1, "black", "o"))
+        for (label, fit), shift, spread, (side, colour, marker) in zip(
+            fits.items(), shifts, spreads, styles, strict=True
+        ):
+            rows = np.arange(len(shown)) + side * _APART
+            ax.errorbar(shift, rows, xerr=np.nan_to_num(spread), fmt=marker, color=colour, elinewidth=1.2, label=label)
+            for row in np.flatnonzero(np.isnan(shift)).tolist():
+                _write(ax, side * reach / 2, row, fit[row].text(), colour)
+        label_rows(ax, labels)
+        if len(shown) < (total := len(free) + len(constrained)):
+            ax.set_title(f"{len(shown)} of {total} parameters")
+        canvas.legend(ax)
     return canvas.figure
+
+
+def impacts(
+    result: ImpactsResult | MultiImpactsResult,
+    pois: Sequence[str] | str | None = None,
+    *,
+    most: PositiveCount = 25,
+    **look: Unpack[Look],
+) -> Figure:
+    """The ``most`` largest impacts, beside their pulls. Each of several POIs gets its own ranking."""
+    by_poi = result.pois if isinstance(result, MultiImpactsResult) else {result.poi: result}
+    chosen = [by_poi[choose("POI", name, by_poi)] for name in as_list(pois or list(by_poi))]
+    if 2 * len(chosen) > MAX_PANELS:
+        raise InputError(f"{len(chosen)} POIs are too many for one figure; choose some with pois= or --poi")
+    for item in chosen:
+        if not item.impacts:
+            raise InputError(f"no parameter has an impact on {item.poi} to show")
+    with drawing(result.settings, look) as canvas:
+        labels = [[canvas.name(impact.name) for impact in item.impacts[:most]] for item in chosen]
+        height = len(chosen) * (1.7 + 0.25 * max(map(len, labels)))
+        axes = canvas.axes(7.8 + max(map(width_of, labels)), height, len(chosen), 2, sharey="row")
+        for item, names, left, right in zip(chosen, labels, axes[::2], axes[1::2], strict=True):
+            _draw_ranking(left, right, item, names, canvas.name(item.poi))
+        canvas.legend(axes[1])
+    return canvas.figure
+
+
+def _draw_ranking(left: Axes, right: Axes, result: ImpactsResult, labels: Sequence[str], poi: str) -> None:
+    shown = result.impacts[: len(labels)]
+    shifts = np.array([item.pull for item in shown])
+    spreads = np.array([item.constraint for item in shown])
+    _draw_pulls(left, shifts, spreads, [value_text(item.value, item.error) for item in shown], _reach(shifts, spreads))
+    _draw_impacts(right, np.array([item.up for item in shown]), np.array([item.down for item in shown]))
+    title = f"{poi} = {value_text(result.poi_value, result.poi_error)}"
+    if result.bounds_lifted:
+        title += "\nwith its bounds lifted"
+    right.set(xlabel=f"Change of {poi}", title=title)
+    left.set_title(f"{len(shown)} of {len(result.impacts)} parameters, {result.settings['method']} impacts")
+    label_rows(left, labels)
 
 
 def _draw_impacts(ax: Axes, up: Array, down: Array) -> None:

@@ -16,8 +16,8 @@ from templfit.plot.canvas import Look, drawing
 from templfit.plot.styles import BLUE, GREY, RED
 from templfit.plot.texts import piece_texts
 
-_RISE = r"$-2\,\Delta\ln L$"
-_FORBIDDEN_RISE = 1e6  # stands for an infinite one
+RISE = r"$-2\,\Delta\ln L$"
+FORBIDDEN_RISE = 1e6  # stands for an infinite one
 _HIGHEST_HUMP = 16.0  # A higher one between two pieces is cut off, or it would flatten them.
 
 
@@ -41,7 +41,7 @@ def _scanned_pieces(values: Array, rises: Array, level: float) -> list[Piece]:
     known = ~np.isnan(rises)
     order = np.argsort(values[known])
     values = values[known][order]
-    roots = np.sqrt(rises[known][order].clip(0, _FORBIDDEN_RISE)) - np.sqrt(level)
+    roots = np.sqrt(rises[known][order].clip(0, FORBIDDEN_RISE)) - np.sqrt(level)
     inside = roots < 0
     cells = np.flatnonzero(inside[1:] != inside[:-1])
     ends = (values[cells] - roots[cells] * np.diff(values)[cells] / np.diff(roots)[cells]).tolist()
@@ -63,9 +63,9 @@ def _draw_curve(ax: Axes, result: ScanResult) -> None:
     if has_hump or len(regions[-1]) > 1:  # Its height would hide the minima beside it.
         top = min(top, _HIGHEST_HUMP)
     # The curve leaves the frame where values are forbidden.
-    heights = np.minimum(rises, _FORBIDDEN_RISE) if np.isinf(rises).any() else rises
+    heights = np.minimum(rises, FORBIDDEN_RISE) if np.isinf(rises).any() else rises
     ax.plot(values, heights, color="black", label=f"Best fit: {best:.4g}")
-    ax.set(ylabel=_RISE, xlim=(values[0], values[-1]), ylim=(0, 1.05 * top))
+    ax.set(ylabel=RISE, xlim=(values[0], values[-1]), ylim=(0, 1.05 * top))
     for line, pieces in zip(_LINES, regions, strict=True):
         if crossings := [end for piece in pieces for end in piece if np.isfinite(end)]:
             ax.axhline(line.level, color=GREY, linewidth=0.8)
@@ -76,7 +76,7 @@ def _draw_curve(ax: Axes, result: ScanResult) -> None:
 def _draw_contours(ax: Axes, result: ScanResult) -> None:
     rises = np.where(np.isinf(result.twice_delta_nll), 1e3, result.twice_delta_nll).T
     shading = ax.contourf(*result.axes, rises.clip(0), np.linspace(0, 12, 13), cmap="Blues_r", extend="max", alpha=0.7)
-    ax.figure.colorbar(shading, ax=ax, label=_RISE, ticks=range(0, 13, 2))
+    ax.figure.colorbar(shading, ax=ax, label=RISE, ticks=range(0, 13, 2))
     ax.plot(*result.best.values(), "P", color=RED, markeredgecolor="white", markersize=10, label="Best fit")
     for line in _LINES:
         for contour in result.contours(line.cl):
@@ -115,6 +115,6 @@ def belt(result: FeldmanCousinsResult, **look: Unpack[Look]) -> Figure:
                 span = np.fmax(low, result.values[0]), np.fmin(high, result.values[-1])
                 ax.axvspan(*span, color=RED, alpha=0.12, linewidth=0, label=label)
         ax.vlines([end for end in np.ravel(pieces) if np.isfinite(end)], 0, top, RED, "--")
-        ax.set(xlabel=canvas.name(name), ylabel=_RISE, ylim=(0, top))
+        ax.set(xlabel=canvas.name(name), ylabel=RISE, ylim=(0, top))
         canvas.legend(ax)
     return canvas.figure

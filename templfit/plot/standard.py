@@ -18,13 +18,14 @@ from templfit.infer.result import Result
 from templfit.infer.yields import YieldsResult
 from templfit.model.declared_model import DeclaredModel
 from templfit.plot.bands import limit
+from templfit.plot.breakdowns import breakdown
 from templfit.plot.canvas import Look
 from templfit.plot.distributions import local_significance, statistic, study
 from templfit.plot.forests import forest
 from templfit.plot.grids import Results, count_coordinates, settings_of
 from templfit.plot.masses import lep, limits
 from templfit.plot.matrices import correlations
-from templfit.plot.parameters import impacts, pulls
+from templfit.plot.parameters import compared_pulls, impacts, pulls
 from templfit.plot.planes import exclusion
 from templfit.plot.posteriors import posterior
 from templfit.plot.projections import projection
@@ -41,6 +42,8 @@ _FUNCTIONS: list[Callable[..., Figure]] = [
     projection,
     pulls,
     impacts,
+    breakdown,
+    compared_pulls,
     correlations,
     forest,
     limit,

@@ -30,6 +30,9 @@ CALLS = {
     "scan": lambda model: templfit.scan(model, points=5, workers=1),
     "profile": lambda model: templfit.profile(model, {"mu": [0, 2]}, track="theory"),
     "impacts": templfit.impacts,
+    "multi impacts": lambda model: templfit.impacts(model, pois=["mu", "theory"]),
+    "pulls": templfit.pulls,
+    "breakdown": lambda model: templfit.breakdown(model, points=5, workers=1),
     "gof": templfit.gof,
     "toy gof": lambda model: templfit.gof(model, **TOYS),
     "compatibility": templfit.compatibility,
@@ -39,7 +42,7 @@ CALLS = {
 }
 REFUSED_IF_BLINDED = {
     *("hypotest", "upper_limit", "significance", "global_significance", "statistic", "feldman_cousins", "simplify"),
-    *("profile", "toy hypotest", "toy upper_limit", "toy significance"),
+    *("toy hypotest", "toy upper_limit", "toy significance", "profile", "pulls"),
 }
 
 

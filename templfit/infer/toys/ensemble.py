@@ -29,7 +29,10 @@ class Ensemble:
     seed: int
 
     def draw(self, problem: Problem, first: int, count: int) -> Data:
-        """``first`` is a multiple of BLOCK."""
+        """``first`` is a multiple of BLOCK. If the problem has a generator, ``x`` are the parameters of that."""
+        if problem.generator is not None:
+            assert problem.data.layout is not None
+            return self.draw(problem.generator, first, count).matched_to(problem.data.layout)
         stream = int.from_bytes(hashlib.sha256(self.label.encode()).digest()[:8])
         blocks = range(first // BLOCK, math.ceil((first + count) / BLOCK))
         generators = [

@@ -135,10 +135,11 @@ class Estimates:
     positions: Array
     truth: Array
     profiled: Array  # which of them get the third row, which takes a fit each
+    start: Array  # Toys may be drawn at the parameters of another model.
 
     def __call__(self, problem: Problem, data: Data, start: Array) -> Array:
         batch = problem.batch(len(data), data)
-        found = problem.attempt(batch, start)
+        found = problem.attempt(batch, self.start)
         variances, inflation = variances_of(problem, batch, found)
         rises = np.full((len(data), len(self.positions)), np.nan)
         succeeded = found.converged.copy()
