@@ -20,6 +20,7 @@ from templfit.infer.interval import ONE_SIGMA
 from templfit.infer.options import FitOptions, Fixed, Scheduler, Start
 from templfit.infer.pieces import Region, minima_in_region, parameter_regions
 from templfit.infer.problem import Problem
+from templfit.infer.regions import piece_at
 from templfit.infer.result import Result
 from templfit.infer.rows import Cell
 from templfit.infer.scan import MAX_POINTS, covering_axes, even_axis
@@ -203,7 +204,7 @@ def _ends(problem: Problem, held: Slice, sigmas: float) -> tuple[float, float]:
     name = problem.parameters.labels[problem.poi]
     (centre,) = held.centre
     region = _region(held, sigmas)
-    low, high = min(region.pieces, key=lambda piece: max(piece[0] - centre, centre - piece[1]))
+    low, high = piece_at(region.pieces, centre)
     is_cut = (low == problem.low[problem.poi] > -np.inf) or (high == problem.high[problem.poi] < np.inf)
     if is_cut and problem.release(problem.poi):
         problem.note(f"the bounds of {name} would cut its interval short, so they are lifted")

@@ -173,3 +173,8 @@ def _ends(heights: Heights, curves: Sequence[Curve], rays: list[_Ray], growth: f
     ends = limits.astype(float)
     ends[live] = np.where(np.isinf(distances), limits[live], origins[live] + signs[live] * distances)
     return ends
+
+
+def piece_at(pieces: Sequence[Piece], value: float) -> Piece:
+    """The one that holds the value, or else the nearest."""
+    return min(pieces, key=lambda piece: max(piece[0] - value, value - piece[1]))

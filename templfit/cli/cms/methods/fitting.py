@@ -13,6 +13,7 @@ from templfit.cli.cms.table import DOUBLE
 from templfit.cli.cms.values import boolean, number
 from templfit.infer.fit import FitResult
 from templfit.infer.interval import ONE_SIGMA
+from templfit.infer.regions import piece_at
 from templfit.likelihood.data import Data
 from templfit.likelihood.model import Model
 
@@ -68,7 +69,7 @@ def intervals(
         result = templfit.interval(model, free, cl=cl, data=data, fixed=held, start=best)
     for name, pieces in result.pieces.items():
         value = best.values[name]
-        low, high = min(pieces, key=lambda piece: max(piece[0] - value, value - piece[1]))
+        low, high = piece_at(pieces, value)
         item, index = model.workspace.declared.components[name]
         found[name] = Ends(
             low if math.isfinite(low) else min(item.low[index], value),
