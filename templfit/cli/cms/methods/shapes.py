@@ -131,7 +131,9 @@ def _channels(job: Job, result: "YieldsResult", with_errors: bool) -> list[_Chan
             if row["kind"] != "group" or row["name"] == _SIGNAL:
                 shown = row if with_errors else row | {"errors": 0 * row["values"], "total_error": 0.0}
                 rows[_BACKGROUND if row["name"] == BACKGROUND else row["name"]] = shown
-        edges = np.array(channel["axes"][0]["edges"] if _has_observable(channel) else range(longest + 1), float)
+        is_count = not channel["axes"] and len(channel["data"]) == 1  # Combine pads only histograms.
+        numbered = range(2 if is_count else longest + 1)
+        edges = np.array(channel["axes"][0]["edges"] if _has_observable(channel) else numbered, float)
         channels.append(_Channel(channel["name"], edges, job.model.channels[channel["name"]], channel["data"], rows))
     return channels
 

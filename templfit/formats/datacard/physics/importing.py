@@ -41,8 +41,17 @@ def tables_folder(given: str | os.PathLike[str] | None) -> Path | None:
 
 def is_library(file: str) -> bool:
     """Whether it belongs to Python, to an installed package or to templfit."""
-    folders = [sysconfig.get_path("stdlib"), str(Path(__file__).parents[3])]
-    return file.startswith(("<", *(folder + os.sep for folder in folders))) or bool(re.search(r"\w+-packages", file))
+    is_pythons = file.startswith(("<", sysconfig.get_path("stdlib") + os.sep))
+    return is_pythons or bool(re.search(r"(site|dist)-packages", file)) or not is_outside_templfit(file)
+
+
+def is_outside_templfit(file: str) -> bool:
+    return not file.startswith(f"{Path(__file__).parents[3]}{os.sep}")
+
+
+def has_models(members: Mapping[str, object]) -> bool:
+    """Whether a module has a class of physics models."""
+    return any("doParametersOfInterest" in dir(item) for item in members.values() if isinstance(item, type))
 
 
 class _Filler(Loader):
@@ -126,8 +135,7 @@ def _is_passing(module: object) -> bool:
     """A user's file, or an installed one with models."""
     members = getattr(module, "__dict__", {})
     file = members.get("__file__") or "<none>"
-    has_models = any("doParametersOfInterest" in dir(item) for item in members.values() if type(item) is type)
-    return not is_library(file) or has_models
+    return not is_library(file) or has_models(members)
 
 
 def model_named(stated: object) -> object:

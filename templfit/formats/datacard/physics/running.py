@@ -13,7 +13,14 @@ from templfit.formats.datacard.card import Column
 from templfit.formats.datacard.options import PhysicsChoice
 from templfit.formats.datacard.physics.builder import ModelBuilder, Options
 from templfit.formats.datacard.physics.builtin.base import PhysicsModelBase
-from templfit.formats.datacard.physics.importing import is_library, model_named, stand_in_modules, tables_folder
+from templfit.formats.datacard.physics.importing import (
+    has_models,
+    is_library,
+    is_outside_templfit,
+    model_named,
+    stand_in_modules,
+    tables_folder,
+)
 from templfit.formats.datacard.signals import Signals
 from templfit.formats.datacard.symbols import Symbols
 from templfit.formats.datacard.usage import names_behind, names_in_channels
@@ -135,6 +142,7 @@ def _described(error: BaseException) -> str:
     cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         file = frame.f_code.co_filename
-        if not is_library(file) or frame.f_globals.get("__name__", "").startswith("HiggsAnalysis."):
+        is_installed_model = is_outside_templfit(file) and has_models(frame.f_globals)
+        if is_installed_model or not is_library(file):
             return f"{file}: line {line}: {cause}"
     return cause
