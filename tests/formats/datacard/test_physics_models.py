@@ -140,7 +140,6 @@ def test_a_fault_has_its_file_and_line(body, words):
         ("mine:Model", "", "give an instance"),
         ("mine:re", "", "not an instance"),
         ("mine:model", "def getYieldScale(self, *_): return 0.5", r"\('pass0', 'sig'\) gives 0.5"),
-        ("mine:model", "def getYieldScale(self, *_): return 1", "no process depends on its POIs, k"),
         ("mine:model", "def doParametersOfInterest(self): self.modelBuilder.doVar('f[1]')", "set of POIs"),
     ],
 )
@@ -237,6 +236,9 @@ def test_built_in_models(name, options, signals, values, wanted):
 def test_an_idle_poi_is_left_out():
     with pytest.warns(TemplfitWarning, match="left out: RV"):
         assert templfit.load(card("ggH_hww"), physics_model=f"{COMBINE}.PhysicsModel:rVrFXSHiggs").pois == ("RF",)
+    with pytest.warns(TemplfitWarning, match="left out: k"):
+        name = user_model(PLAIN, "def getYieldScale(self, *_): return 1")
+        assert not templfit.load(card("sig"), physics_model=name).pois
 
 
 MASSES = np.array([120.0, 123, 125, 128, 130])

@@ -106,8 +106,6 @@ class _ModelSignals(Signals):
         self._check_splines(used)
         used.update(name for name, setting in symbols.settings.items() if setting.constraint)
         if idle := [name for name in self.pois if name not in used]:
-            if idle == self.pois:
-                raise InputError(f"{self._place}: no process depends on its POIs, {listing(idle)}")
             symbols.card.findings.oddity("a POI that no process depends on is left out", listing(idle))
             self.pois = [name for name in self.pois if name in used]
         # A function of what is there anyway stays, for results that report it.
