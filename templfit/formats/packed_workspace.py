@@ -34,10 +34,13 @@ class PackedWorkspace:
     snapshots: Mapping[str, Snapshot] = field(default_factory=dict)
     has_masks: bool = False  # whether mask_CHANNEL names a switch
     has_background_model: bool = True  # whether plain toys leave out the signal processes
+    is_plain_counting: bool = False  # whether its card has no shapes line
 
     def as_text(self) -> Text:
         snapshots = msgspec.to_builtins(dict(self.snapshots))
-        document = _Document(self.workspace.to_dict(), snapshots, self.has_masks, self.has_background_model)
+        document = _Document(
+            self.workspace.to_dict(), snapshots, self.has_masks, self.has_background_model, self.is_plain_counting
+        )
         return Text(jsontext.compact(msgspec.structs.asdict(document)).decode())
 
     def restoring(self, snapshot: str | None) -> Changes:
@@ -59,6 +62,7 @@ class _Document(msgspec.Struct, forbid_unknown_fields=True):
     snapshots: dict[str, Snapshot]
     has_masks: bool
     has_background_model: bool
+    is_plain_counting: bool = False
 
 
 def unpack(file: bytes, source: str, name: str | None, measurement: str | None = None) -> PackedWorkspace | None:
@@ -73,4 +77,6 @@ def unpack(file: bytes, source: str, name: str | None, measurement: str | None =
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise InputError(f"{source}: the workspace is damaged: {error}") from None
     workspace = DeclaredModel.from_json(document.templfit_workspace, source, measurement)
-    return PackedWorkspace(workspace, document.snapshots, document.has_masks, document.has_background_model)
+    return PackedWorkspace(
+        workspace, document.snapshots, document.has_masks, document.has_background_model, document.is_plain_counting
+    )

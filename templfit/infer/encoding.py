@@ -58,7 +58,7 @@ def decode_fields(kind: type, saved: Mapping[str, Json], leaving: Sequence[str] 
     """The arguments of a dataclass. Those with a default may be missing."""
     arguments = {}
     for item in fields(kind):
-        is_needed = key_of(item) in saved or item.default is MISSING
+        is_needed = key_of(item) in saved or (item.default is MISSING and item.default_factory is MISSING)
         if is_needed and item.name not in leaving:
             arguments[item.name] = _decode(item.type, saved[key_of(item)])
     return arguments

@@ -8,6 +8,7 @@ from templfit.base import jsontext
 from templfit.base.errors import InputError
 from templfit.base.files import read_bytes
 from templfit.cli.cms.inputs import names_saved_toy
+from templfit.cli.cms.names import starting_values
 from templfit.cli.cms.options import ASIMOV, Common
 from templfit.cli.cms.state import SIGNAL
 from templfit.edit.configure import Changes, with_changes, without_signal
@@ -75,7 +76,7 @@ def _generating_model(model: Model, original: PackedWorkspace, options: Common) 
         return model
     workspace = Workspace.of(model.workspace)
     pois = original.workspace.pois
-    if pois == (SIGNAL,) and workspace.declared.initial_values()[SIGNAL] == 0:
+    if pois == (SIGNAL,) and starting_values(workspace).get(SIGNAL) == 0:
         return model
     if workspace.unbinned_channels or not any(sample.signal for item in workspace.channels for sample in item.samples):
         return with_changes(workspace, Changes(dict.fromkeys(pois, 0.0), dict.fromkeys(pois, True))).model()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from templfit.base.errors import InputError, located
 from templfit.base.files import read_bytes
 from templfit.cli.cms.arguments import CommandLine
+from templfit.cli.cms.names import starting_values
 from templfit.cli.cms.options import OBSERVED_DATA, Common
 from templfit.formats.packed_workspace import PackedWorkspace, Snapshot, unpack
 
@@ -60,9 +61,7 @@ def _from_rooworkspace(path: str, options: Common) -> PackedWorkspace:
         snapshot=options.snapshot,
         mass=None if keeps_mass else options.mass,
     )
-    components = workspace.declared.components
-    values = {label: item.inits[index] for label, (item, index) in components.items()}
-    snapshots = {options.snapshot: Snapshot.of(workspace, values)} if options.snapshot else {}
+    snapshots = {options.snapshot: Snapshot.of(workspace, starting_values(workspace))} if options.snapshot else {}
     return PackedWorkspace(workspace, snapshots, has_masks=True)
 
 

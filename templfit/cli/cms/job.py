@@ -13,7 +13,7 @@ from templfit.base.errors import FitError, listing
 from templfit.cli.cms import datasets
 from templfit.cli.cms.arguments import Options
 from templfit.cli.cms.files import write_files
-from templfit.cli.cms.names import constrained, expand
+from templfit.cli.cms.names import constrained, expand, starting_values
 from templfit.cli.cms.options import ASIMOV, Common
 from templfit.cli.cms.state import configured
 from templfit.cli.cms.table import DOUBLE, FLOAT, INTEGER, Rows
@@ -58,7 +58,8 @@ class Method(Options):
 class Job:
     def __init__(self, original: PackedWorkspace, options: Common, floats_poi: bool) -> None:
         self.original = original
-        self.workspace = datasets.with_frequentist_fit(configured(original, options, floats_poi), options)
+        self._unfitted = configured(original, options, floats_poi)
+        self.workspace = datasets.with_frequentist_fit(self._unfitted, options)
         self.model = self.workspace.model()
         self.poi = self.model.pois[0]
         self.sets = datasets.data_sets(self.model, original, options)
@@ -87,8 +88,12 @@ class Job:
 
     @cached_property
     def start(self) -> Point:
-        parameters = self.model.parameters
-        return Point(dict(zip(parameters.labels, parameters.inits.tolist(), strict=True)))
+        return Point(starting_values(self.workspace))
+
+    @cached_property
+    def prefit(self) -> Point:
+        """Frequentist Asimov data move the start, but not what Combine calls the state before the fit."""
+        return Point(starting_values(self._unfitted)) if self.options.toys == ASIMOV else self.start
 
     @cached_property
     def quantities(self) -> list[str]:

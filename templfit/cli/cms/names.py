@@ -6,6 +6,8 @@ from templfit.base.errors import announce, suggest
 from templfit.base.patterns import is_regex, matches
 from templfit.model.declared_model import DeclaredModel
 
+MC_STATS = "autoMCStats"  # the group of those parameters, which no card lists
+
 
 def constrained(workspace: DeclaredModel) -> list[str]:
     """Combine's nuisances: those with a constraint or a flat prior, in the order of the card."""
@@ -22,7 +24,7 @@ def groups_of(workspace: DeclaredModel) -> dict[str, list[str]]:
         for group, members in workspace.groups.items()
     }
     if plans := declared.bin_errors.values():
-        groups.setdefault("autoMCStats", [item.name for plan in plans for item in plan.parameters])
+        groups.setdefault(MC_STATS, [item.name for plan in plans for item in plan.parameters])
     return groups
 
 
@@ -42,3 +44,7 @@ def expand(
             announce([f"{flag}: nothing matches {word!r}{suggest(word, known)}"])
         found += chosen
     return list(dict.fromkeys(found))
+
+
+def starting_values(workspace: DeclaredModel) -> dict[str, float]:
+    return {label: float(item.inits[index]) for label, (item, index) in workspace.declared.components.items()}

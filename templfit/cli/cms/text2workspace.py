@@ -1,10 +1,12 @@
 """text2workspace.py: from a datacard to a ROOT file that holds its workspace."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from templfit.base.errors import InputError
+from templfit.base.files import read_text
 from templfit.base.memory import collection_paused
 from templfit.cli.cms.arguments import CommandLine, Options, option, pairs, repeated, switch, usage, wants_help
 from templfit.cli.cms.files import write_files
@@ -14,6 +16,8 @@ from templfit.formats.datacard.options import Adjustments, PhysicsChoice
 from templfit.formats.packed_workspace import PackedWorkspace
 from templfit.formats.sources import ReadOptions, read_source
 from templfit.workspace.loading import workspace_from
+
+_SHAPES_LINE = re.compile(r"^[ \t]*shapes\s", re.MULTILINE)
 
 
 def _constant_function(text: str) -> float:
@@ -63,7 +67,9 @@ class Conversion(Options):
         with collection_paused():
             workspace = workspace_from(read_source(card, options))
         has_background_model = not self.is_for_fits and (physics is None or physics.has_background_model)
-        return PackedWorkspace(workspace, has_masks=self.has_masks, has_background_model=has_background_model)
+        has_bins = workspace.unbinned_channels or any(channel.axes for channel in workspace.channels)
+        is_plain_counting = not has_bins and Path(card).is_file() and not _SHAPES_LINE.search(read_text(card))
+        return PackedWorkspace(workspace, {}, self.has_masks, has_background_model, is_plain_counting)
 
     def _adjustments(self) -> Adjustments:
         return Adjustments(

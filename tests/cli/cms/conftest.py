@@ -9,6 +9,7 @@ from templfit.cli import run
 ONE_BIN = """imax 1
 jmax 1
 kmax *
+shapes * * FAKE
 bin a
 observation 70
 bin a a

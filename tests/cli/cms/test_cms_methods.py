@@ -75,6 +75,12 @@ def test_singles_and_a_grid(rows):
     assert tree["quantileExpected"][1:] == near(stats.chi2.sf(rises[1:], 1))
 
 
+def test_a_card_without_shapes_lines_has_intervals_of_68_percent(rows):
+    rise = stats.chi2.ppf(0.68, 1)
+    ends = crossings(lambda a: deviance(10 * a + 50, 70), 2, rise)
+    assert rows(f"{TWO_POIS} -M MultiDimFit --algo singles -P a")["a"] == pytest.approx([2, *ends], abs=5e-4)
+
+
 def test_a_grid_in_two_dimensions_has_the_first_as_its_outer_loop(rows):
     tree = rows(f"{TWO_POIS} -M MultiDimFit --algo grid --points 3 --alignEdges 1 --setParameterRanges a=1,3:b=0,1")
     assert tree["a"] == near([2, 1, 1, 3, 3])

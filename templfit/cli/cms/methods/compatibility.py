@@ -42,8 +42,8 @@ class ChannelCompatibilityCheck(FittingMethod):
         statistic = max(nominal.twice_nll - alternate.twice_nll, 0.0)
         job.add_row(limit=statistic, at=nominal, branches=self.nll_branches(job, data, nominal.twice_nll))
 
-        common_ends = self._intervals(job.model, data, nominal, [] if held else [poi])
-        ends = self._intervals(split, data, alternate, list(copies.values()))
+        common_ends = self._intervals(job, job.model, data, nominal, [] if held else [poi])
+        ends = self._intervals(job, split, data, alternate, list(copies.values()))
         first = f"fixed at {held[poi]:7.4f}" if held else _estimate(nominal, poi, common_ends)
         lines = [f"Nominal fit  : {poi} {first}"]
         for label, name in copies.items():
@@ -56,8 +56,10 @@ class ChannelCompatibilityCheck(FittingMethod):
             job.contents["fit_nominal"] = fit_object(job.model, data, nominal, common_ends, offset)
             job.contents["fit_alternate"] = _renamed(fit_object(split, data, alternate, ends, offset), names)
 
-    def _intervals(self, model: Model, data: Data, best: templfit.FitResult, names: list[str]) -> dict[str, Ends]:
-        return intervals(model, data, best, names, self.narrow_cl) if self.runs_minos else {}
+    def _intervals(
+        self, job: Job, model: Model, data: Data, best: templfit.FitResult, names: list[str]
+    ) -> dict[str, Ends]:
+        return intervals(model, data, best, names, self.narrow_cl(job)) if self.runs_minos else {}
 
 
 def _estimate(best: templfit.FitResult, name: str, ends: Mapping[str, Ends]) -> str:

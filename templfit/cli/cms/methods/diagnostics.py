@@ -78,7 +78,7 @@ class _Diagnosis:
         at_start = job.model.twice_nll(without_signal, data=data) / 2
         offset = at_start if math.isfinite(at_start) else 0.0
 
-        self._prefit.rows.append(self._parameters(data, job.start.values))
+        self._prefit.rows.append(self._parameters(data, job.prefit.values))
         if self._saves_objects:
             self._objects["nuisances_prefit"] = ArgSet(before_fit(job.model, data, job.nuisances))
             self._objects |= flags.predictions(job, "prefit", data, None, with_signal)
@@ -120,7 +120,7 @@ class _Diagnosis:
         parameters = self._job.model.parameters
         names = [label for k, label in enumerate(parameters.labels) if k not in parameters.discrete]
         free = sorted(set(names).difference(best.fixed))
-        return intervals(self._job.model, data, best, free, self._flags.narrow_cl, best.fixed)
+        return intervals(self._job.model, data, best, free, self._flags.narrow_cl(self._job), best.fixed)
 
     def _add_free_fit(self, data: Data, best: FitResult, offset: float, background_nll: float) -> None:
         job = self._job
@@ -131,7 +131,7 @@ class _Diagnosis:
             ends = {}
             low, high = value - best.errors[poi], value + best.errors[poi]
         else:
-            ends = self._all_intervals(data, best) or intervals(job.model, data, best, [poi], flags.narrow_cl)
+            ends = self._all_intervals(data, best) or intervals(job.model, data, best, [poi], flags.narrow_cl(job))
             low, high = ends.get(poi, (value, value))
         limits = {0.5: value, 0.16: low, 0.84: high}
         lines = [f"Best fit {poi}: {value:g}  {-(value - low):g}/+{high - value:g}  (68% CL)"]

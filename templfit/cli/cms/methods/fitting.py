@@ -18,7 +18,7 @@ from templfit.likelihood.data import Data
 from templfit.likelihood.model import Model
 
 WIDE_CL = 0.95
-_ROBUST_CL = 0.68
+_ROUNDED_CL = 0.68  # Combine takes this for one sigma in its own search, and in cards without shapes lines.
 
 
 class Ends(NamedTuple):
@@ -39,9 +39,8 @@ class FittingMethod(Method):
     """
     refused = "--profilingMode --autoBoundsPOIs --autoMaxPOIs"
 
-    @property
-    def narrow_cl(self) -> float:
-        return _ROBUST_CL if self.is_robust else ONE_SIGMA
+    def narrow_cl(self, job: Job) -> float:
+        return _ROUNDED_CL if self.is_robust or job.original.is_plain_counting else ONE_SIGMA
 
     def declare_nll(self, job: Job) -> None:
         if self.saves_nll:

@@ -35,6 +35,8 @@ class Grid(Options):
         ranges = [self._range(job, name, best) for name in scanned]
         axes = [self._axis(low, high, count) for (low, high), count in zip(ranges, counts, strict=True)]
         meshes = np.meshgrid(*axes, indexing="ij")
+        if len(axes) > 2:  # Only in two dimensions is the first Combine's outer loop.
+            meshes = tuple(mesh.T for mesh in meshes)
         size = meshes[0].size
         last = size - 1 if self.last_point is None else self.last_point
         chosen = np.arange(self.first_point, min(last + 1, size))

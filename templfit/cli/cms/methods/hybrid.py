@@ -23,6 +23,7 @@ _FELDMAN_COUSINS = "LHC-feldman-cousins"
 _STATISTICS = {"LEP": "lep", "TEV": "tevatron", "LHC": "qtilde", "Atlas": "qtilde"}
 _MOST_TOYS = 10**6  # that an accuracy may call for
 _MARGIN = 1.2  # on the toys that it seems to call for
+_TYPICAL_CLB = 0.25
 _MEDIAN = 0.5
 
 
@@ -142,7 +143,7 @@ class HybridNew(Method):
 
     def _toys_for(self, level: float) -> int:
         """At each value of a search: enough to measure a tail of ``level`` to the accuracy."""
-        needed = level / self.accuracy**2 if self.accuracy > 0 else 0
+        needed = level / _TYPICAL_CLB / self.accuracy**2 if self.accuracy > 0 else 0
         return max(self.toys * self.iterations, math.ceil(min(needed, _MOST_TOYS)))
 
     def _limit(self, job: Job, data: Data) -> None:

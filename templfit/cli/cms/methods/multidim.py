@@ -105,13 +105,14 @@ class MultiDimFit(FittingMethod, Grid):
             points = fits.profile(self._points(job, self._reference(fits)[0]), refit=not self.is_fast)
         reference, twice_nll = self._reference(fits)
         fits.constants = self.nll_branches(job, fits.data, twice_nll)
-        fits.add_row(OBSERVED, reference)
+        if not self.skips_initial_fit or job.options.snapshot or not points:
+            fits.add_row(OBSERVED, reference)
 
         floating = [name for name in self._other_pois(job) if job.is_free(name) and name not in fits.held]
         fits.add_profile_rows(points, twice_nll, len(self.selected(job)) + len(floating))
         ends = {}
         if self.algorithm in ("singles", "impact"):
-            ends = intervals(job.model, fits.data, fits.best, self.selected(job), self.narrow_cl, fits.held)
+            ends = intervals(job.model, fits.data, fits.best, self.selected(job), self.narrow_cl(job), fits.held)
         if self.algorithm == "singles":
             self._singles(fits, ends)
         elif self.algorithm == "impact":

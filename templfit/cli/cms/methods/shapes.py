@@ -85,7 +85,7 @@ class Shapes(Options):
                 seed=job.options.seed,
                 data=data,
                 fixed=held,
-                start=best,
+                start=job.prefit.values if best is None else best,
             )
 
 

@@ -15,7 +15,7 @@ from templfit.cli.cms.methods.fit_objects import before_fit
 from templfit.cli.cms.methods.fitting import intervals
 from templfit.cli.cms.methods.multidim import MultiDimFit
 from templfit.cli.cms.methods.multidim_rows import Fits
-from templfit.cli.cms.names import groups_of
+from templfit.cli.cms.names import MC_STATS, groups_of
 from templfit.cli.cms.options import Common
 from templfit.cli.cms.state import assigned
 from templfit.cli.cms.tool.collect import Row, limit_rows
@@ -97,7 +97,7 @@ class Impacts(Tool):
         options = job.options
         fits = Fits(job, job.sets[0].data, held=(), saved=())
         free = [name for name in parameters if job.is_free(name)]
-        ends = intervals(job.model, fits.data, fits.best, free, method.narrow_cl)
+        ends = intervals(job.model, fits.data, fits.best, free, method.narrow_cl(job))
         fits.constants = method.nll_branches(job, fits.data, fits.best.twice_nll)
 
         def write_file(name: str) -> None:
@@ -116,7 +116,7 @@ class Impacts(Tool):
         if missing := sorted(set(parameters).difference(present)):
             announce([f"these parameters have no file from --doFits, and are left out: {listing(missing)}"])
         model = assigned(packed, options.new_values, "--setParameters").model()
-        groups = {group: set(members) for group, members in groups_of(packed.workspace).items()}
+        groups = {group: set(members) for group, members in groups_of(packed.workspace).items() if group != MC_STATS}
 
         entries = []
         for prefit in before_fit(model, model.observed, present):
