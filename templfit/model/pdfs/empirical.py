@@ -14,6 +14,7 @@ from templfit.expression.jets import Numeric, plain
 from templfit.expression.tabulated import Tabulated, grid
 from templfit.model.pdfs.node import require
 from templfit.model.pdfs.pdf import increasing
+from templfit.model.pdfs.pieces import HIGHEST_ORDER, Pieces, through_centres
 from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.shape import Arguments, Shape
 from templfit.model.pdfs.slots import HS3
@@ -29,36 +30,11 @@ _BLOCK = 32  # kernels that are added at once
 _MIRRORS = {"none": [], "low": [0], "high": [1], "both": [0, 1]}
 
 
-class _Polyline:
-    """From each knot but the last, a straight line of some height and slope. It is 0 outside the knots."""
-
-    def __init__(self, knots: Array, heights: Array, slopes: Array) -> None:
-        self.knots = knots
-        self._heights = heights
-        self._slopes = slopes
-        widths = np.diff(knots)
-        self._below = np.append(0, np.cumsum(widths * (heights + slopes * widths / 2)))
-
-    def _locate(self, x: Numeric) -> tuple[Array, Numeric]:
-        piece = (self.knots.searchsorted(np.asarray(plain(x)), "right") - 1).clip(0, len(self._heights) - 1)
-        return piece, x - self.knots[piece]
-
-    def at(self, x: Numeric) -> Numeric:
-        piece, offset = self._locate(x)
-        is_inside = (x >= self.knots[0]) & (x <= self.knots[-1])
-        height: Numeric = (self._heights[piece] + offset * self._slopes[piece]) * is_inside
-        return height
-
-    def below(self, x: Plain) -> Numeric:
-        piece, offset = self._locate(np.clip(x, self.knots[0], self.knots[-1]))
-        area: Numeric = self._below[piece] + offset * (self._heights[piece] + self._slopes[piece] * offset / 2)
-        return area
-
-
 class Histogram(Shape):
     """Steps, or with ``interpolate`` lines between the bin centres. ``Histogram.of(x, h)`` takes a histogram.
 
-    It is 0 outside its edges.
+    A higher ``order`` takes polynomials through the nearest centres, as far as they are positive. It is 0 outside its
+    edges.
     """
 
     kind = "histogram"
@@ -67,6 +43,7 @@ class Histogram(Shape):
     edges: Sequence[float]
     contents: Sequence[float]
     interpolate: bool = False
+    order: Annotated[int, Meta(ge=1, le=HIGHEST_ORDER)] = 1
 
     @classmethod
     def of(cls, x: Argument, histogram: object, *, interpolate: bool = False, name: str | None = None) -> "Histogram":
@@ -86,16 +63,20 @@ class Histogram(Shape):
         contents = np.asarray(self.contents, float)
         require(contents.shape == (len(edges) - 1,), "it needs one edge more than contents")
         require(contents.min() >= 0 and 0 < contents.sum() < np.inf, "the contents must be at least 0, and not all 0")
+        require(self.interpolate or self.order == 1, "an order needs interpolate")
+        require(self.order == 1 or len(contents) > (self.order + 1) // 2, "it has too few bins for its order")
 
     @cached_property
-    def _line(self) -> _Polyline:
+    def _line(self) -> Pieces:
         edges = np.asarray(self.edges, float)
         heights = np.asarray(self.contents, float) / np.diff(edges)
         if not self.interpolate:
-            return _Polyline(edges, heights, np.zeros(len(heights)))
+            return Pieces(edges, np.array([heights, np.zeros(len(heights))]))
+        if self.order > 1:
+            return through_centres(edges, heights, self.order)
         knots = np.concatenate([edges[:1], (edges[:-1] + edges[1:]) / 2, edges[-1:]])
         heights = np.concatenate([heights[:1], heights, heights[-1:]])
-        return _Polyline(knots, heights[:-1], np.diff(heights) / np.diff(knots))
+        return Pieces(knots, np.array([heights[:-1], np.diff(heights) / np.diff(knots)]))
 
     def shape(self, x: Numeric, a: Arguments) -> Numeric:
         return self._line.at(x)

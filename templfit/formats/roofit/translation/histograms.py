@@ -11,8 +11,7 @@ from templfit.formats.roofit.stored.datasets import DataHistogram, dataset_of
 from templfit.formats.roofit.stored.nodes import Category, Node, Variable
 from templfit.formats.roofit.translation.functions import Functions, number
 from templfit.formats.rootgraph.tables import Edges, Table, bin_volumes, last_axis_fastest, shape_of
-
-_HIGHEST_ORDER = 9  # ROOT's
+from templfit.model.pdfs.pieces import HIGHEST_ORDER, stencils
 
 
 @dataclass(frozen=True)
@@ -62,8 +61,8 @@ def looked_up(node: Node, histogram: Binned, heights: Array, functions: Function
         return Table(histogram.edges, cells.ravel().tolist())
     if node.members.flag("_cdfBoundaries", False):
         raise InputError("interpolation with '_cdfBoundaries' is not supported")
-    if not 0 < histogram.order <= _HIGHEST_ORDER:
-        raise InputError(f"its '_intOrder' is {histogram.order}; the limit is {_HIGHEST_ORDER}")
+    if not 0 < histogram.order <= HIGHEST_ORDER:
+        raise InputError(f"its '_intOrder' is {histogram.order}; the limit is {HIGHEST_ORDER}")
     terms = cells.ravel().tolist()
     for name, edges in reversed(histogram.edges.items()):
         size = len(edges) - 1
@@ -78,23 +77,17 @@ def looked_up(node: Node, histogram: Binned, heights: Array, functions: Function
 
 def _through_centres(name: str, edges: Array, heights: list[str], order: int) -> str:
     """From each centre to the next, the polynomial through the nearest ones. They are mirrored in the ends."""
-    centres = (edges[:-1] + edges[1:]) / 2
-    count = len(centres)
-    if count <= order // 2 + order % 2:
-        raise InputError(f"it has too few bins for interpolation of order {order}")
-    places = np.concatenate([2 * edges[0] - centres[::-1], centres, 2 * edges[-1] - centres[::-1]])
-    values = [*heights[::-1], *heights, *heights[::-1]]
+    knots, places, bins = stencils(edges, order)
     pieces = []
-    for below in range(count - 1, 2 * count):
-        nearest = range(below - order // 2, below - order // 2 + order + 1)
+    for nearest, of_nearest in zip(places, bins, strict=True):
         summands = []
-        for point in nearest:
-            others = [places[other] for other in nearest if other != point]
-            scale = number(1 / np.prod(places[point] - np.array(others)))
+        for point, position in enumerate(of_nearest):
+            others = np.delete(nearest, point)
+            scale = number(1 / np.prod(nearest[point] - others))
             factors = [f"({quote(name)} - {number(other)})" for other in others]
-            summands.append(" * ".join([scale, values[point], *factors]))
+            summands.append(" * ".join([scale, heights[position], *factors]))
         pieces.append(f"({' + '.join(summands)})")
-    return Table({name: np.concatenate([edges[:1], centres, edges[-1:]])}, pieces).text()
+    return Table({name: knots}, pieces).text()
 
 
 def density(node: Node, functions: Functions) -> str:

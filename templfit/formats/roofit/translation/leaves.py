@@ -9,7 +9,7 @@ import numpy as np
 from templfit.base.errors import InputError, located
 from templfit.expression import quote
 from templfit.formats.roofit.stored.nodes import Category, Node, Variable
-from templfit.formats.roofit.translation import formulas, function_classes, histograms, series
+from templfit.formats.roofit.translation import formula_shapes, formulas, function_classes, histograms, series
 from templfit.formats.roofit.translation.functions import Functions, number
 from templfit.formats.roofit.translation.pdfs import PdfRule, Pdfs
 from templfit.formats.roofit.translation.stated import stated_pdf
@@ -44,8 +44,8 @@ def _uniform(node: Node, pdfs: Pdfs) -> PdfNode:
     return factors[0] if len(factors) == 1 else builtin.Product.declared(pdfs=factors)
 
 
-def _generic(node: Node, pdfs: Pdfs) -> PdfNode:
-    return formula_pdf(formulas.formula(node, pdfs.functions))
+def _of_formula(formula: Formula, node: Node, pdfs: Pdfs) -> PdfNode:
+    return formula_pdf(formula(node, pdfs.functions))
 
 
 def _wrapper(node: Node, pdfs: Pdfs) -> PdfNode:
@@ -77,11 +77,11 @@ def _histogram(node: Node, pdfs: Pdfs) -> PdfNode:
     leaves = pdfs.functions.leaves
     names = list(histogram.edges)
     is_continuous = not any(isinstance(leaves.get(name), Category) for name in names)
-    is_line = histogram.order == 1 and contents.min() >= 0 and not node.members.flag("_cdfBoundaries", False)
-    if is_continuous and len(names) == 1 and (is_line or not histogram.order):
-        lines = {"interpolate": True} if is_line else {}
+    is_curve = histogram.order > 0 and contents.min() >= 0 and not node.members.flag("_cdfBoundaries", False)
+    if is_continuous and len(names) == 1 and (is_curve or not histogram.order):
+        curve = {"interpolate": True, "order": histogram.order} if is_curve else {}
         edges = histogram.edges[names[0]]
-        return builtin.Histogram.declared(x=quote(names[0]), edges=edges, contents=contents.clip(0), **lines)
+        return builtin.Histogram.declared(x=quote(names[0]), edges=edges, contents=contents.clip(0), **curve)
     if is_continuous and not histogram.order and pdfs.spans.keys() >= set(names):
         heights = (contents.clip(0) / histogram.volumes).ravel()
         return builtin.MorphedHistogram.declared(
@@ -163,11 +163,12 @@ _STATED: tuple[type[PdfNode], ...] = (
 
 RULES: Mapping[str, PdfRule] = {
     **{f"Roo{cls.roofit.name}": functools.partial(stated_pdf, cls) for cls in _STATED if cls.roofit},
+    **{name: functools.partial(_of_formula, formula) for name, formula in formula_shapes.FORMULAS.items()},
     "RooExponential": _exponential,
     "RooPoisson": _poisson,
     "RooLognormal": _log_normal,
     "RooUniform": _uniform,
-    "RooGenericPdf": _generic,
+    "RooGenericPdf": functools.partial(_of_formula, formulas.formula),
     "RooRealSumPdf": _weighted_sum,
     "RooWrapperPdf": _wrapper,
     "RooHistPdf": _histogram,
