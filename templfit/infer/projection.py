@@ -65,7 +65,7 @@ def project(
     Args:
         model: From ``Workspace.model``.
         observables: Those to project on; by default each that a channel's pdf describes.
-        channels: Names or patterns.
+        channels: Names or patterns. By default a constraint, which is one event without a yield, is passed over.
         bins: How many the data get; by default 20 to 60, by the number of events.
         ranges: Ranges or states by observable. They take a slice in the others, and limit a panel along its own.
         fraction: Ranges or states by observable. Shows the part of the events in them, as for an efficiency.

@@ -23,6 +23,7 @@ from templfit.model.pdfs.quadrature import LARGEST
 from templfit.model.pdfs.rescaling import Rescalable, Restricted
 from templfit.model.pdfs.scaled import underflows
 from templfit.model.pdfs.scope import Box, Scope
+from templfit.model.pdfs.spectra import Poisson
 from templfit.model.pdfs.terms import Names
 from templfit.model.pdfs.variables import Observable
 
@@ -132,6 +133,16 @@ class EventChannel:
         # Not the total times the probability of the ranges, which has no value where all yields are 0.
         boxes = scope.boxes(self.over, self.ranges)
         return sum(self.pdf.intensity(scope.alone(), self.over, box, self.scale) for box in boxes)
+
+    def is_one_measurement(self, events: Events) -> bool:
+        """Whether its data are a single row of measured values, as those of a constraint are."""
+        return not self.pdf.extended and bool(np.isclose(events.sums[0], 1))
+
+    def poisson_means(self, x: Array) -> list[float]:
+        """The expected values of those observables that are counts."""
+        scope = self.compiled.scope(x)
+        means = [part.term("mean") for part in self.pdf.walk() if isinstance(part, Poisson)]
+        return [float(plain(scope.term(mean))) for mean in means if not mean.observables]
 
     def expected_in(
         self, scope: Scope, events: Events, box: Box, slices: Ranges | None = None, part: Part | None = None

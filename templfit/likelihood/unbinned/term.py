@@ -107,6 +107,9 @@ class EventTerm(PythonTerm):
         parts = [np.zeros((2, 0))]
         for (channel, first), (_, second) in zip(self.fitted(expected, 0), self.fitted(expected, 1), strict=True):
             assert first.origin is not None and second.origin is not None
+            if channel.is_one_measurement(second):
+                parts.append(np.array([channel.poisson_means(first.origin), channel.poisson_means(second.origin)]))
+                continue
             with np.errstate(all="ignore"):
                 log_ratios = channel.every_log(first.origin, second) - channel.every_log(second.origin, second)
             weights = second.every_weight()
@@ -163,6 +166,9 @@ class EventTerm(PythonTerm):
     def projections(self, x: Array, covariance: Array, data: Data, choices: PanelChoices) -> list[Panel]:
         """Data and curves along observables. ``covariance`` is that of the parameters at ``positions``."""
         names = matching(choices.channels, self._block.places, "unbinned channel", self._source)
+        if choices.channels == "*":
+            pairs = zip(self.channels, self._real, strict=True)
+            names = {channel.name for channel, real in pairs if not channel.is_one_measurement(real)} or names
         panels = []
         for channel, events, real in zip(self.channels, data.event_sets, self._real, strict=True):
             if channel.name not in names:
