@@ -15,7 +15,7 @@ from templfit.formats.rootgraph.variables import Span
 from templfit.model.events import Column, ObservableRange, UnbinnedChannel
 from templfit.model.measurements import Correlation
 from templfit.model.pdf_constraints import factors_of
-from templfit.model.pdfs.builtin import Gamma, Gaussian, MultivariateGaussian, Poisson
+from templfit.model.pdfs.builtin import Gamma, Gaussian, MultivariateGaussian, Poisson, Uniform
 from templfit.model.pdfs.node import PdfNode
 
 _WHOLE_SIGMAS = 1e4  # A fit never comes near the ends of a range that reaches this far to either side.
@@ -34,11 +34,12 @@ class OtherConstraints:
         self._of_events = dict.fromkeys(map(reading.translator.pdf, cut))
         self._in_file: dict[PdfNode, PdfNode] = {}  # by its translation into our names
         for pdf in (factor for node in nodes for factor in factors_of(reading.translator.pdf(node))):
-            translated = pdf.with_formulas(reading.symbols.in_constraint)
+            if isinstance(pdf, Uniform):  # It is constant.
+                continue
             if isinstance(pdf, Gamma) and self._global_spans(pdf):  # Its integral over them is not constant.
                 self._of_events[pdf] = None
             if pdf not in self._of_events:
-                self._in_file[translated] = pdf
+                self._in_file[pdf.with_formulas(reading.symbols.in_constraint)] = pdf
 
     def apply(self) -> list[Correlation]:
         refused: dict[PdfNode, InputError] = {}

@@ -69,7 +69,8 @@ class GeneralReader:
             raise InputError(f"its pdf depends on no variable of {self.choice.dataset!r}")
         if observed.edges:
             is_flat = self.channels.is_flat_in_each_bin(pdf, observed.edges)
-            self.channels.add_binned(_bins(channel, pdf.label, observed), pdf, not is_flat and not is_sampled)
+            bins = _bins(channel, pdf.label, observed)
+            self.channels.add_binned_terms(bins, pdf, at_centres=not is_flat and not is_sampled)
         else:
             self._add_events(channel, pdf, observed)
 

@@ -141,4 +141,5 @@ def holds_count(span: tuple[float, float], count: float) -> bool:
     """Whether a range holds all of a Poisson distribution whose mean is anywhere near this count."""
     low, high = span
     reach = _UNCUT_DEVIATIONS * math.sqrt(max(count, 0) + 1)
-    return low <= max(count - reach, 0) and high >= count + reach
+    lowest = max(math.sqrt(max(count, 0)) - _UNCUT_DEVIATIONS / 2, 0) ** 2  # The root of a count deviates by 1/2.
+    return low <= lowest and high >= count + reach

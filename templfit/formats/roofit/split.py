@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from templfit.base.errors import InputError
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError, announce, listing
 from templfit.formats.roofit.stored.choice import Choice
 from templfit.formats.roofit.stored.dependence import Dependence
 from templfit.formats.roofit.stored.nodes import Category, Node, Variable, node_of, reached_from
@@ -73,7 +74,7 @@ class Split:
             raise InputError(f"{choice.pdf!r} depends on no variable of {choice.dataset!r}")
         joint = [factor for factor in factors if factor.root_class in _SIMULTANEOUS]
         if not joint:
-            return [StoredChannel(choice, choice.pdf.name, [choice.pdf], factors, choice.dataset.rows)]
+            return [StoredChannel(choice, choice.pdf.name, [choice.pdf], factors, self._rows_of_lone_pdf())]
         if len(joint) > 1:
             raise InputError(f"{choice.pdf!r} is a product of several simultaneous pdfs, which is not supported")
         return self._of_states(joint[0], [factor for factor in factors if factor != joint[0]])
@@ -82,7 +83,7 @@ class Split:
         """As in RooFit, the rows of a state without a pdf are left out."""
         self._factors(joint.arguments("_extraConstraints"), are_constraints=True)
         category = joint.argument("_indexCat")
-        pdfs = {proxy.text("fName"): node_of(proxy.part("_arg")) for proxy in joint.members.parts("_pdfProxyList")}
+        pdfs = _pdfs_by_state(joint)
         labels = [label for label in category.states if label in pdfs] if isinstance(category, Category) else pdfs
         if len(labels) < len(pdfs):
             raise InputError(f"{joint!r} has a pdf for a state that {category!r} lacks")
@@ -90,12 +91,37 @@ class Split:
         channels = []
         for label in labels:
             parts = [pdfs[label], *common]
-            rows = self._rows_in(category, label)
+            rows = self.choice.dataset.rows.where(np.flatnonzero(self._is_in_state(category, label)))
             if factors := self._factors(parts):
                 channels.append(StoredChannel(self.choice, label, parts, factors, rows, masks.get(label)))
         return channels
 
-    def _rows_in(self, category: Node, label: str) -> Rows:
+    def _rows_of_lone_pdf(self) -> Rows:
+        """A pdf that only some states of a simultaneous pdf have does not describe the rows of the others."""
+        choice = self.choice
+        dataset = choice.dataset
+        categories = {name for name, node in dataset.variables.items() if isinstance(node, Category)}
+        is_configured = (
+            choice.config is not None and choice.workspace.configs[choice.config.name].pdf == choice.pdf.name
+        )
+        if not categories or is_configured:
+            return dataset.rows
+        categories.difference_update(reached_from([choice.pdf]))
+        for joint in choice.workspace.nodes.values():
+            if joint.root_class not in _SIMULTANEOUS or not _is_made_of(joint.argument("_indexCat"), categories):
+                continue
+            pdfs = _pdfs_by_state(joint)
+            labels = [label for label, pdf in pdfs.items() if choice.pdf.name in reached_from([pdf])]
+            if not 0 < len(labels) < len(pdfs):
+                continue
+            is_kept = np.any([self._is_in_state(joint.argument("_indexCat"), label) for label in labels], axis=0)
+            if not is_kept.all():
+                where = f"{joint!r} has {choice.pdf!r} only for {listing(labels)}"
+                announce([f"{choice.source}: {where}, so the other rows of {dataset!r} are left out"])
+            return dataset.rows.where(np.flatnonzero(is_kept))
+        return dataset.rows
+
+    def _is_in_state(self, category: Node, label: str) -> Array:
         """The data have their own copy of a category, and ROOT matches its states by index."""
         dataset = self.choice.dataset
         is_in_state = np.ones(len(dataset.rows), bool)
@@ -106,7 +132,16 @@ class Split:
             if state not in part.states:
                 raise InputError(f"{part!r} has no state {state!r}")
             is_in_state &= dataset.rows.columns[part.name] == part.states[state]
-        return dataset.rows.where(np.flatnonzero(is_in_state))
+        return is_in_state
+
+
+def _pdfs_by_state(joint: Node) -> dict[str, Node]:
+    return {proxy.text("fName"): node_of(proxy.part("_arg")) for proxy in joint.members.parts("_pdfProxyList")}
+
+
+def _is_made_of(category: Node, columns: set[str]) -> bool:
+    inputs = (name for name, node in reached_from([category]).items() if not node.servers)
+    return category.name in columns or columns.issuperset(inputs)
 
 
 def _factors_in(node: Node) -> list[Node]:

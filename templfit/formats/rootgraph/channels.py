@@ -27,7 +27,7 @@ POISSON_BINS = "BinnedLikelihood"  # With this attribute ROOT takes the yield of
 
 @dataclass(frozen=True)
 class Bins:
-    """A binned channel of one sample, with its data."""
+    """A binned channel with its data, and the name of its sample if it has only one."""
 
     channel: str
     sample: str
@@ -81,10 +81,30 @@ class PdfChannels:
         self.unbinned.append(channel.replace(pdf=pdf, observables=tuple(observables)))
 
     def add_binned(self, bins: Bins, pdf: PdfNode, at_centres: bool) -> None:
-        spans = {name: (float(along[0]), float(along[-1])) for name, along in bins.edges.items()}
+        self._add(bins, self._sample(bins, bins.sample, pdf, at_centres))
+
+    def add_binned_terms(self, bins: Bins, pdf: PdfNode, at_centres: bool) -> None:
+        """Each term of a sum with yields is a sample, so that tables and figures show it."""
+        if not isinstance(pdf, Sum) or not pdf.extended:
+            self.add_binned(bins, pdf, at_centres)
+            return
+        terms = list(pdf.children)
+        if pdf.yields is not None:
+            pairs = zip(terms, pdf.terms, strict=True)
+            terms = [Extended.declared(part.label, pdf=part, events=events.text) for part, events in pairs]
+        samples: dict[str, Sample] = {}
+        for position, term in enumerate(terms, 1):
+            name = term.label
+            while name in samples:
+                name += f"_{position}"
+            samples[name] = self._sample(bins, name, term, at_centres)
+        self._add(bins, *samples.values())
+
+    def _sample(self, bins: Bins, name: str, pdf: PdfNode, at_centres: bool) -> Sample:
+        spans = {axis: (float(along[0]), float(along[-1])) for axis, along in bins.edges.items()}
         total = 1.0 if pdf.extended else float(bins.counts.sum())
         pdf = self.symbols.translated_pdf(pdf, spans)
-        self._add(bins, Sample(name=bins.sample, data=(total,), pdf=pdf, at_centres=at_centres or None, modifiers=()))
+        return Sample(name=name, data=(total,), pdf=pdf, at_centres=at_centres or None, modifiers=())
 
     def add_density(self, bins: Bins, density: str) -> None:
         """Each bin expects its volume times the density of events at its centre."""
@@ -93,8 +113,8 @@ class PdfChannels:
         modifier = modifiers.Formula(name=f"{bins.channel}_yields", data=tuple(yields))
         self._add(bins, Sample(name=bins.sample, data=(1.0,) * len(yields), modifiers=(modifier,)))
 
-    def _add(self, bins: Bins, sample: Sample) -> None:
-        channel = Channel(name=bins.channel, axes=bins.axes, masked=bins.is_masked or None, samples=(sample,))
+    def _add(self, bins: Bins, *samples: Sample) -> None:
+        channel = Channel(name=bins.channel, axes=bins.axes, masked=bins.is_masked or None, samples=samples)
         self.model.add_finished_channel(channel, bins.counts.tolist())
 
     def add_count(self, name: str, pdf: Poisson, count: float) -> None:
@@ -108,7 +128,7 @@ class PdfChannels:
         for part in pdf.walk():
             if isinstance(part, Histogram):
                 along = edges.get(str(plain_argument(part.term("x"))))
-                is_flat = along is not None and splits_no_bin(np.array(part.edges), along)
+                is_flat = not part.interpolate and along is not None and splits_no_bin(np.array(part.edges), along)
             elif isinstance(part, Formula | Sum | Product | Extended):
                 is_flat = all(self._is_flat_formula(item.text, edges) for item in part.terms)
             else:

@@ -122,4 +122,7 @@ class ModelSymbols(Symbols):
         in_formulas = {model.components[root_name].name for root_name in self.used}
         constrained = {setting.name for setting in model.settings.values() if setting.constraint}
         chosen = model.measurement(name, pois, in_formulas | constrained)
-        return chosen.replace(config=chosen.config.replace(correlations=tuple(correlations) or UNLISTED))
+        only_observed = {observable for spans in self._of_observables for observable, _ in spans} - in_formulas
+        settings = tuple(setting for setting in chosen.config.parameters if setting.name not in only_observed)
+        config = chosen.config.replace(parameters=settings, correlations=tuple(correlations) or UNLISTED)
+        return chosen.replace(config=config)

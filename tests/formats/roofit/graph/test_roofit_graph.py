@@ -77,6 +77,39 @@ def test_data_become_bins_counts_or_events():
     assert "frequencies" not in weighted
 
 
+def test_each_term_of_a_binned_sum_is_a_sample():
+    workspace = load("terms")
+    assert [sample.name for sample in workspace.channels[0].samples] == ["peak", "peak_2", "flat"]
+    expected = templfit.yields(workspace.model(), postfit=False)
+    assert expected.row("terms", "flat")["total"] == pytest.approx(1.7 * 40)
+
+
+@pytest.mark.parametrize(("pdf", "warnings"), [("of_b0", 1), ("fall", 0)])
+def test_a_part_of_a_simultaneous_pdf_gets_the_rows_of_its_states(pdf, warnings, recwarn):
+    case = CASES["by_tag"]["parts"][pdf]
+    model = templfit.load(DATA / case["file"], measurement="with_by_tag", pdf=pdf, dataset="of_tagged").model()
+    values = np.array([model.twice_nll(point) for point in case["points"]])
+    assert values - values[0] == pytest.approx(case["rises"], abs=1e-6)
+    assert sum("only for B0," in str(item.message) for item in recwarn) == warnings
+
+
+def test_a_range_that_lacks_only_unlikely_counts_leaves_them_counts():
+    assert [channel.name for channel in load("above_zero").channels] == ["p_on", "p_off"]
+
+
+@pytest.mark.filterwarnings("ignore::templfit.TemplfitWarning")
+@pytest.mark.parametrize(("name", "expected"), [("many_counts", []), ("few_counts", ["about 1 background"])])
+def test_counts_in_a_narrow_range_are_judged_by_their_means(name, expected):
+    test = templfit.hypotest(load(name).model(), 2, poi="a", bounds={"a": (0, 5)})
+    assert [text[:18] for text in test.warnings if "background events" in text] == expected
+
+
+def test_a_constraint_that_is_a_channel_is_projected_only_by_name():
+    model = load("gaussian_of_two").model()
+    assert [panel["channel"] for panel in templfit.project(model, postfit=False).panels] == ["gaussian_of_two"]
+    assert len(templfit.project(model, channels="product", postfit=False).panels) == 1
+
+
 def test_an_envelope_is_chosen_afresh():
     model = load("envelope").model()
     assert len(model.parameters.discrete) == 1

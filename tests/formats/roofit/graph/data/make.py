@@ -99,9 +99,9 @@ class Collection:
         file = ROOT.TFile(str(HERE / f"{self.name}.root"), "RECREATE", "", LZMA)
         self.w.Write()
         file.Close()
-        return {name: self._values(*case) for name, case in self.cases.items()}
+        return {name: self.values(*case) for name, case in self.cases.items()}
 
-    def _values(self, pdf, data, options, notes):
+    def values(self, pdf, data, options, notes):
         likelihood = pdf.createNLL(self[data], **options)
         parameters = [item for item in self.all(*"abcd") if likelihood.dependsOn(item)]
         points = []
@@ -387,6 +387,58 @@ def refused():
     return {name: case | {"refused": True} for name, case in w.save().items()}
 
 
+def analyses():
+    w = Collection("analyses")
+    x, a, b, f, slope = w.all("x", "a", "b", "f", "slope")
+    w.make("expr::lambda('-a',a)", "expr::skew('(c-1.5)/3',c)", "expr::reach('d/2',d)")
+    w.case("DstD0BG::mass_difference(x,0.4,a,b,f)")
+    w.case("BukinPdf::bukin(x,mean,b,skew,slope,expr::right('-f/9',f))")
+    w.case("BukinPdf::even_bukin(x,mean,b,0,slope,right)")
+    w.case("Hypatia2::hypatia(x,lambda,f,prod::lean(skew,0.2),b,mean,reach,c,d,2)", backend=LEGACY)
+    w.case("Hypatia2::hypatia_limit(x,lambda,0,lean,b,mean,reach,c,d,2)", backend=LEGACY)
+    w.case(ROOT.RooPowerSum("powers", "", x, [a, f], [slope, b]))
+    w.case(ROOT.RooLegacyExpPoly("exp_poly", "", x, [f, w.make("prod::bend(slope,0.2)")]))
+
+    edges = np.linspace(0.5, 9.5, 10).tolist()
+    contents = [0, 0, 1, 30, 12, 0, 0, 4, 2]
+    z = w.make("z[0.5,9.5]")
+    template = w.histogram("template", contents, z=edges)
+    w.add(ROOT.RooHistPdf("cubic", "", [w.make("expr::moved('x-skew',x,skew)")], [z], template, 3))
+    w.case("SUM::moved_cubic(f*cubic,flat)", backend=LEGACY)
+    w.w.Import(w.histogram("of_bins", x=edges))
+    w.add(ROOT.RooHistPdf("lines", "", {x}, w.histogram("along_x", contents, x=edges), 1))
+    w.case("SUM::lines_in_bins(f*lines,flat)", "bins")
+    w.make("expr::spurious('-a',a)", "prod::many(d,40)")
+    w.case("SUM::terms(n*peak,spurious*peak,many*flat)", "bins")
+
+    w.make("k0[8,0,60]", "m0[1.4,0.1,4]")
+    w["k0"].setConstant()
+    w["m0"].setConstant()
+    w.case("PROD::flat_prior(peak,Uniform::anywhere(a))")
+    w.case("PROD::gamma_of_sum(peak,Gamma::of_sum(b,sum::k1(k0,1),0.2,0))", measured=["k0"])
+    w.case("PROD::landau_of_product(peak,Landau::loss(prod::m2(m0,2),prod::ab(a,b),0.5))", measured=["m0"])
+
+    w.make("on[150,0.1,500]", "off[100,0.1,500]", "tight[160,0,200]", "few[2,0,9]")
+    row = ROOT.RooDataSet("of_counts", "", set(w.all("on", "off", "tight", "few")))
+    row.add(set(w.all("on", "off", "tight", "few")))
+    w.w.Import(row)
+    w.make("prod::background(b,70)", "sum::both(prod::excess(a,30),background)")
+    w.case("PROD::above_zero(Poisson::p_on(on,both),Poisson::p_off(off,background))", "counts")
+    w.case("PROD::many_counts(Poisson::p_tight(tight,both),p_off)", "counts")
+    w.case("Poisson::few_counts(few,sum::little(a,1))", "counts")
+
+    w.events("tagged", ["x", "tag"])
+    w.case("SIMUL::by_tag(tag,B0=SUM::of_b0(f*peak,fall),B0bar=fall)", "tagged")
+    cases = w.save()
+    of_b0 = w["of_tagged"].reduce("tag==tag::B0")
+    w.w.Import(of_b0, Rename="b0_rows")
+    cases["by_tag"]["parts"] = {
+        "of_b0": w.values(w["of_b0"], "b0_rows", {}, {}),
+        "fall": w.values(w["fall"], "of_tagged", {}, {}),
+    }
+    return cases
+
+
 def own_classes():
     """The manual's example: a pdf and a function that are not ROOT's."""
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
@@ -405,7 +457,7 @@ def own_classes():
         print("ROOT's fit of the example:", w["pull"].getVal(), w["width"].getVal())
 
 
-CASES = shapes() | compositions() | histograms() | constraints() | refused()
+CASES = shapes() | compositions() | histograms() | constraints() | refused() | analyses()
 LINES = (f"{json.dumps(name)}: {json.dumps(case)}" for name, case in CASES.items())
 (HERE / "expected.json").write_text("{\n" + ",\n".join(LINES) + "\n}\n")
 own_classes()
