@@ -16,6 +16,7 @@ _WIDENING = 30.0
 _WIDENINGS = 12
 _PRESSING = 1 - 1e-5  # of such a bound
 _LAST_RESORT = 1e-3  # a softness at which an impossible event costs about 30 in -ln L
+_STALLED = 1e-6  # in -ln L, or 0.001 sigma: this will do for a fit that stalls among kinks before its own tolerance
 _ROUGH = 0.02  # a tolerance whose last step ends close enough to start from
 # A stuck fit is given up if it lies above this many times the value to beat, and this much more.
 _HOPELESS_FACTOR = 1.5
@@ -133,6 +134,11 @@ def _persist(batch: Batch, start: Array, warm: bool, to_beat: Array | None) -> M
         # A minimum above a point that is already known is not the answer.
         better = softened.converged & ~(softened.value > found.value[rows] + _BARRIER_COST * softened.softness)
         found[rows[better]] = softened[better]
+    (rows,) = (~found.converged & (found.distance < _STALLED)).nonzero()
+    if rows.size and batch.tolerance < _STALLED:
+        nearly = descend(replace(batch[rows], tolerance=_STALLED), found.x[rows], warm=True)
+        nearly.iterations += found.iterations[rows]
+        found[rows[nearly.converged]] = nearly[nearly.converged]
     return found
 
 
