@@ -8,6 +8,7 @@ _FAR_TAIL = -30.0  # in sigmas; the tail underflows at 37.5
 _LOG_FAR_TAIL = -450.0  # about the logarithm of that tail
 _SERIES_ORDERS = (13, 11, 9, 7, 5, 3, 1)  # In the far tail the next term is below rounding.
 _FAR_TAIL_STEPS = 6  # Each gains three digits.
+_LONGEST_SERIES = 1000  # degrees of freedom; a longer one would lose digits
 
 
 def cdf(x: float) -> float:
@@ -67,6 +68,10 @@ def chi_square_tail(x: float, freedom: int) -> float:
     """The probability of a sum of that many squares above ``x``, as the finite series."""
     if x <= 0:
         return 1.0
+    if freedom > _LONGEST_SERIES or not math.isfinite(x):
+        from scipy.special import chdtrc
+
+        return float(chdtrc(freedom, x))
     half = x / 2
     powers = [freedom / 2 - k for k in range(1, freedom // 2 + 1)]
     series = sum(math.exp(power * math.log(half) - half - math.lgamma(power + 1)) for power in powers)

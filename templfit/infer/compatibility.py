@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtrc
 
+from templfit.base import normal
 from templfit.base.errors import InputError
 from templfit.base.tables import Table
 from templfit.edit.split import split_parameter
@@ -81,7 +81,7 @@ def compatibility(
     return CompatibilityResult(
         statistic=statistic,
         ndof=ndof,
-        p_value=float(chdtrc(ndof, statistic)),
+        p_value=normal.chi_square_tail(statistic, ndof),
         poi=name,
         values={group: value for group, (value, _) in estimates.items()},
         errors={group: error for group, (_, error) in estimates.items()},

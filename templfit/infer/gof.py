@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtrc
 
+from templfit.base import normal
 from templfit.base.errors import AsymptoticsWarning, choose
 from templfit.base.files import PathLike
 from templfit.base.tables import Table
@@ -187,7 +187,7 @@ def _measure(problem: Problem, best: BestFit) -> _Goodness:
 
 
 def _chi_square_p(statistic: float, ndof: int) -> float:
-    return float(chdtrc(ndof, statistic)) if ndof > 0 else np.nan
+    return normal.chi_square_tail(statistic, ndof) if ndof > 0 else np.nan
 
 
 def _free_directions(problem: Problem, best: BestFit) -> int:

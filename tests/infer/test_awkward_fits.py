@@ -276,7 +276,7 @@ def test_weighted_events_have_the_impacts_of_their_effective_number():
 def test_an_impact_below_the_best_fit_starts_the_work_again(monkeypatch):
     """The first fit stays in the dip at 1, and the shift upwards is made to reach the lower one at 6."""
     monkeypatch.setattr("templfit.optimize.search._try_suspects", lambda *_: None)
-    monkeypatch.setattr("templfit.infer.impacts._Refitter._targets", lambda *_: np.array([[0.0, 6.0]]))
+    monkeypatch.setattr("templfit.infer.impact_refits._Refitter._targets", lambda *_: np.array([[0.0, 6.0]]))
     formulas = ["1 + (a - 1)^2 * (a - 6)^2 / 20", "1 + a / 50", "mu + a / 10"]
     settings = [{"name": name, "inits": [0.5], "bounds": [[-9, 9]]} for name in ("mu", "a")]
     channel = [100, 112, 200], sample("all", [100] * 3, modifier("f", "formula", formulas))

@@ -12,7 +12,7 @@ from templfit.cli.cms.names import starting_values
 from templfit.cli.cms.options import ASIMOV, Common
 from templfit.cli.cms.state import SIGNAL
 from templfit.edit.configure import Changes, with_changes, without_signal
-from templfit.formats.packed_workspace import PackedWorkspace
+from templfit.formats.packed_workspace import MASS, PackedWorkspace
 from templfit.formats.rootoutput.read import read_texts
 from templfit.formats.rootoutput.values import Contents, Text
 from templfit.likelihood.data import Data
@@ -40,9 +40,16 @@ def with_frequentist_fit(workspace: Workspace, options: Common) -> Workspace:
         or draws_counts_alone
     ):
         return workspace
-    model = workspace.model()
-    fitted = templfit.fit(model, data=_real_data(model, options), fixed=model.pois)
-    return with_changes(workspace, Changes(values=fitted.as_start()))
+    model = _at_generating_mass(workspace, options).model()
+    values = templfit.fit(model, data=_real_data(model, options), fixed=model.pois).as_start()
+    if options.expected_mass is not None:
+        values.pop(MASS, None)
+    return with_changes(workspace, Changes(values=values))
+
+
+def _at_generating_mass(workspace: Workspace, options: Common) -> Workspace:
+    mass = options.expected_mass
+    return workspace if mass is None else with_changes(workspace, Changes(values={MASS: mass}))
 
 
 def data_sets(model: Model, original: PackedWorkspace, options: Common) -> list[DataSet]:
@@ -70,6 +77,8 @@ def _real_data(model: Model, options: Common) -> Data:
 
 def _generating_model(model: Model, original: PackedWorkspace, options: Common) -> Model:
     """Unless a value is given, Combine generates from a model that lacks the signal processes."""
+    if options.expected_mass is not None:
+        model = _at_generating_mass(Workspace.of(model.workspace), options).model()
     has_values = options.expected_signal is not None or options.new_values
     has_background_model = original.has_background_model and not options.without_background_model
     if has_values or not has_background_model or (options.is_frequentist and options.toys == ASIMOV):

@@ -40,6 +40,7 @@ class Common(Options):
     new_values: tuple[Assignment, ...] = option("--setParameters", read=assignments, default=())
     new_pois: tuple[str, ...] = option("--redefineSignalPOIs", read=names, default=())
     floated: tuple[str, ...] = option("--floatParameters", read=names, default=())
+    floats_all: bool = option("--floatAllNuisances", read=boolean, default=False)
     frozen: tuple[str, ...] = option("--freezeParameters", read=names, default=())
     frozen_groups: tuple[str, ...] = option("--freezeNuisanceGroups", read=names, default=())
 
@@ -48,6 +49,7 @@ class Common(Options):
     picked_toy: int = option("--pickToy", read=integer(0), default=0)
     toys_file: str | None = option("--toysFile")
     expected_signal: float | None = option("--expectSignal", read=number)
+    expected_mass: float | None = option("--expectSignalMass", read=number)
     is_frequentist: bool = switch("--toysFrequentist")
     bypasses_fit: bool = switch("--bypassFrequentistFit")
     without_systematics: bool = switch("--toysNoSystematics")
@@ -74,8 +76,8 @@ class Common(Options):
         --cminDiscreteMinTol= --cminM2StorageLevel=
     """
     refused = """
-        --expectSignalMass --unbinned/-U --generateBinnedWorkaround --defineBackgroundOnlyModelParameters
-        --freezeWithAttributes --modelConfigNameB --floatAllNuisances --freezeAllGlobalObs --guessGenMode
+        --unbinned/-U --generateBinnedWorkaround --defineBackgroundOnlyModelParameters
+        --freezeWithAttributes --modelConfigNameB --freezeAllGlobalObs --guessGenMode
         --genBinnedChannels --genUnbinnedChannels --dataMapName
     """
 

@@ -27,7 +27,7 @@ def configured(packed: PackedWorkspace, options: Common, floats_poi: bool) -> Wo
         state.bounds |= dict.fromkeys(expand([name], state.components, "--setParameterRanges"), (low, high))
     state.assign(options.new_values, "--setParameters")
     state.redefine(options.new_pois)
-    state.release(options.floated)
+    state.release([*options.floated, "all"] if options.floats_all else options.floated)
     state.freeze(options.frozen)
     state.freeze_groups(options.frozen_groups)
     if floats_poi:

@@ -159,6 +159,14 @@ def test_hybrid_points_are_saved_and_pooled(cms, rows):
     assert rows(f"{hybrid} --readHybridResults --grid grid.root")["limit"] == pytest.approx([exact], abs=0.15)
 
 
+def test_approximate_impacts_come_from_the_covariance(cms):
+    for step in ("--doFits", "-o impacts.json"):
+        cms(f"combineTool.py -M Impacts -d one.txt -m 125 --approx hesse {step}")
+    with open("impacts.json") as file:
+        (entry,) = json.load(file)["params"]
+    assert entry["r"] == near(2 + 5 * np.log(1.1) * np.array([1, 0, -1]))
+
+
 def test_impacts_in_three_steps(cms):
     cms("text2workspace.py one.txt")
     for step in ("--doInitialFit", "--doFits --parallel 4", "-o impacts.json"):

@@ -3,29 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
+import templfit
 from templfit.base import jsontext
-from templfit.base.errors import InputError, announce, listing, suggest
+from templfit.base.errors import FitError, InputError, announce, listing, suggest
 from templfit.base.patterns import is_regex, regex_of
 from templfit.cli.cms import combine
 from templfit.cli.cms.arguments import option, switch
+from templfit.cli.cms.files import write_files
 from templfit.cli.cms.inputs import open_input
 from templfit.cli.cms.job import OBSERVED, Job
-from templfit.cli.cms.methods.fit_objects import before_fit
 from templfit.cli.cms.methods.fitting import intervals
 from templfit.cli.cms.methods.multidim import MultiDimFit
 from templfit.cli.cms.methods.multidim_rows import Fits
-from templfit.cli.cms.names import MC_STATS, groups_of
 from templfit.cli.cms.options import Common
 from templfit.cli.cms.state import assigned
-from templfit.cli.cms.tool.collect import Row, limit_rows
+from templfit.cli.cms.tool.impacts_json import approximate_contents, approximate_shifts, parameter_entries, saved_shifts
 from templfit.cli.cms.tool.placement import Tool, as_passed_on, run_all
-from templfit.cli.cms.values import names
+from templfit.cli.cms.values import names, one_of
 from templfit.cli.outputs import write_out
 from templfit.formats.packed_workspace import PackedWorkspace
-from templfit.model.parameters import ParameterSet
-
-_ROWS_OF_IMPACT = 3
 
 
 def _unquoted_names(text: str) -> tuple[str, ...]:
@@ -40,11 +38,11 @@ class Impacts(Tool):
     named: tuple[str, ...] = option("--named", read=_unquoted_names, default=())
     excluded: tuple[str, ...] = option("--exclude", read=_unquoted_names, default=())
     lacks_initial_fit: bool = switch("--noInitialFit")
+    approximation: str | None = option("--approx", read=one_of("hesse", "robust"))
     name: str = option("--name", "-n", default="Test")
     mass: str | None = option("--mass", "-m")
 
-    accepted = "--allPars"
-    refused = "--approx --splitInitial"
+    accepted = "--allPars --splitInitial"
 
     def run(self, others: list[str]) -> None:
         if self.mass is None:
@@ -59,6 +57,9 @@ class Impacts(Tool):
         write_out(f"Have POIs: {list(options.new_pois)}")
         if self.is_dry_run:
             return
+        if self.does_initial_fit and self.approximation:
+            write_out("--approx needs no initial fit")
+            return
         if self.does_initial_fit:
             job = Job(packed, self._initial_fit(options), floats_poi=False)
             replace(method, algorithm="singles", parameters=()).run(job)
@@ -66,13 +67,18 @@ class Impacts(Tool):
             return
         parameters = self._parameters(packed, options.new_pois)
         write_out(f"Have parameters: {len(parameters)}")
-        if self.does_fits:
+        if self.does_fits and self.approximation:
+            self._approximate(Job(packed, options, floats_poi=False), parameters)
+        elif self.does_fits:
             self._fit(Job(packed, options, floats_poi=False), replace(method, algorithm="impact"), parameters)
         if self.output:
             jsontext.write(self.output, self._document(packed, options, parameters))
 
     def _initial_fit(self, options: Common) -> Common:
         return replace(options, name=f"_initialFit_{self.name}")
+
+    def _approximate_file(self, options: Common) -> Path:
+        return replace(options, name=f"_approxFit_{self.name}").output_path()
 
     def _fit_of(self, options: Common, parameter: str) -> Common:
         return replace(options, name=f"_paramFit_{self.name}_{parameter}")
@@ -109,53 +115,29 @@ class Impacts(Tool):
 
         run_all(partial(write_file, name) for name in free)
 
+    def _approximate(self, job: Job, parameters: Sequence[str]) -> None:
+        best = templfit.fit(job.model, data=job.sets[0].data)
+        if lacking := [poi for poi in job.model.pois if not best.errors[poi] > 0]:
+            raise FitError(f"{lacking[0]} is fixed, at a bound or not determined, so --approx gives no impacts on it")
+        write_files({self._approximate_file(job.options): approximate_contents(best, parameters, job.model.pois)})
+
     def _document(self, packed: PackedWorkspace, options: Common, parameters: Sequence[str]) -> dict[str, object]:
         pois = options.new_pois
-        paths = {name: self._fit_of(options, name).output_path() for name in parameters}
-        present = [name for name, path in paths.items() if path.exists()]
-        if missing := sorted(set(parameters).difference(present)):
-            announce([f"these parameters have no file from --doFits, and are left out: {listing(missing)}"])
+        document: dict[str, object] = {}
+        if self.approximation:
+            path = self._approximate_file(options)
+            saved = approximate_shifts(path)
+            if not all(poi in saved for poi in pois):
+                raise InputError(f"{path}: it is of other POIs than {listing(pois)}")
+            shifts = {name: saved[name] for name in parameters if name in saved}
+            document["POIs"] = [{"fit": saved[poi][poi], "name": poi} for poi in pois]
+        else:
+            paths = {name: self._fit_of(options, name).output_path() for name in parameters}
+            shifts = {name: saved_shifts(path, [name, *pois]) for name, path in paths.items() if path.exists()}
+        if not self.approximation and not self.lacks_initial_fit:
+            path = self._initial_fit(options).output_path()
+            document["POIs"] = [{"fit": saved_shifts(path, pois, k)[poi], "name": poi} for k, poi in enumerate(pois)]
+        if missing := [name for name in parameters if name not in shifts]:
+            announce([f"these parameters have no result from --doFits, and are left out: {listing(missing)}"])
         model = assigned(packed, options.new_values, "--setParameters").model()
-        groups = {group: set(members) for group, members in groups_of(packed.workspace).items() if group != MC_STATS}
-
-        entries = []
-        for prefit in before_fit(model, model.observed, present):
-            name = prefit.name
-            rows = limit_rows(paths[name], [name, *pois])
-            below, above = prefit.asymmetric_errors or (0.0, 0.0)
-            entry: dict[str, object] = {
-                "name": name,
-                "type": _type_of(packed.workspace.declared.components[name][0]),
-                "groups": sorted(group for group, members in groups.items() if name in members),
-                "prefit": [prefit.value + below, prefit.value, prefit.value + above],
-                "fit": _triple(rows, name, 0, str(paths[name])),
-            }
-            for poi in pois:
-                low, best, high = entry[poi] = _triple(rows, poi, 0, str(paths[name]))
-                entry[f"impact_{poi}"] = max(abs(low - best), abs(high - best))
-            entries.append(dict(sorted(entry.items())))
-        if self.lacks_initial_fit:
-            return {"method": "default", "params": entries}
-
-        path = self._initial_fit(options).output_path()
-        rows = [row for row in limit_rows(path, pois) if not _is_wide(row)]
-        fitted = [{"fit": _triple(rows, poi, k, str(path)), "name": poi} for k, poi in enumerate(pois)]
-        return {"POIs": fitted, "method": "default", "params": entries}
-
-
-def _is_wide(row: Row) -> bool:
-    """Whether it is an end of a 95% interval."""
-    return abs(row["quantileExpected"]) < 0.1
-
-
-def _triple(rows: Sequence[Row], branch: str, pair: int, source: str) -> list[float]:
-    """At the low end of a pair of rows, at the best fit, and at the high end."""
-    if len(rows) < _ROWS_OF_IMPACT + 2 * pair:
-        raise InputError(f"{source}: the tree has too few rows")
-    return [rows[1 + 2 * pair][branch], rows[0][branch], rows[2 + 2 * pair][branch]]
-
-
-def _type_of(parameter: ParameterSet) -> str:
-    if parameter.constraint == "gaussian":
-        return "AsymmetricGaussian" if parameter.sigmas_low else "Gaussian"
-    return {"poisson": "Poisson", "none": "Unconstrained"}.get(parameter.constraint, "Unrecognised")
+        return document | {"method": self.approximation or "default", "params": parameter_entries(model, shifts, pois)}
