@@ -84,16 +84,12 @@ class PdfChannels:
         self._add(bins, self._sample(bins, bins.sample, pdf, at_centres))
 
     def add_binned_terms(self, bins: Bins, pdf: PdfNode, at_centres: bool) -> None:
-        """Each term of a sum with yields is a sample, so that tables and figures show it."""
+        """Each pdf in a sum with yields is a sample, so that tables and figures show it."""
         if not isinstance(pdf, Sum) or not pdf.extended:
             self.add_binned(bins, pdf, at_centres)
             return
-        terms = list(pdf.children)
-        if pdf.yields is not None:
-            pairs = zip(terms, pdf.terms, strict=True)
-            terms = [Extended.declared(part.label, pdf=part, events=events.text) for part, events in pairs]
         samples: dict[str, Sample] = {}
-        for position, term in enumerate(terms, 1):
+        for position, term in enumerate(_terms_of(pdf), 1):
             name = term.label
             while name in samples:
                 name += f"_{position}"
@@ -144,3 +140,13 @@ class PdfChannels:
             for name, along in edges.items()
             if name in self.graph.variables(text)
         )
+
+
+def _terms_of(total: Sum) -> list[PdfNode]:
+    """Each with its yield. Terms of one pdf are joined, so that it is evaluated once."""
+    if total.yields is None:
+        return list(total.children)
+    yields: dict[PdfNode, list[str]] = {}
+    for part, events in zip(total.children, total.terms, strict=True):
+        yields.setdefault(part, []).append(f"({events.text})")
+    return [Extended.declared(part.label, pdf=part, events=" + ".join(texts)) for part, texts in yields.items()]

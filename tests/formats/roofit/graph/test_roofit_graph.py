@@ -77,11 +77,12 @@ def test_data_become_bins_counts_or_events():
     assert "frequencies" not in weighted
 
 
-def test_each_term_of_a_binned_sum_is_a_sample():
+def test_each_pdf_in_a_binned_sum_is_a_sample():
     workspace = load("terms")
-    assert [sample.name for sample in workspace.channels[0].samples] == ["peak", "peak_2", "flat"]
+    assert [sample.name for sample in workspace.channels[0].samples] == ["peak", "flat"]
     expected = templfit.yields(workspace.model(), postfit=False)
     assert expected.row("terms", "flat")["total"] == pytest.approx(1.7 * 40)
+    assert expected.row("terms", "peak")["total"] == pytest.approx(1.6 * 10 - 1.3, rel=1e-2)  # by its centres
 
 
 @pytest.mark.parametrize(("pdf", "warnings"), [("of_b0", 1), ("fall", 0)])
