@@ -45,10 +45,10 @@ def graph(item):
 
 def tree(item):
     branches = {}
-    for branch in item.GetListOfBranches():
-        item.SetEstimate(item.GetEntries() + 1)
-        count = item.Draw(branch.GetName(), "", "goff")
-        branches[branch.GetName()] = [item.GetV1()[k] for k in range(count)]
+    item.SetEstimate(item.GetEntries() + 1)
+    for name in [branch.GetName() for branch in item.GetListOfBranches()]:  # A chain drops them as it goes on.
+        count = item.Draw(name, "", "goff")
+        branches[name] = [item.GetV1()[k] for k in range(count)]
     return branches
 
 

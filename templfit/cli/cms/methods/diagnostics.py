@@ -8,7 +8,7 @@ import templfit
 from templfit.base.errors import FitError
 from templfit.cli.cms.arguments import option, switch
 from templfit.cli.cms.job import OBSERVED, Job
-from templfit.cli.cms.methods.fit_objects import before_fit, error_of, fit_object, matrix_histogram
+from templfit.cli.cms.methods.fit_objects import before_fit, error_of, fit_object, matrix_histogram, measured
 from templfit.cli.cms.methods.fitting import WIDE_CL, Ends, FittingMethod, intervals
 from templfit.cli.cms.methods.shapes import Shapes
 from templfit.cli.cms.table import DOUBLE, INTEGER, Rows
@@ -47,9 +47,6 @@ class _Diagnosis:
         self._flags = flags
         self._job = job
         self._objects: dict[str, Value] = {}
-        model = job.model
-        positions = {name: model.parameters.position(name) for name in job.nuisances}
-        self._measured = {f"{name}_In": k for name, k in positions.items() if not model.constraints.flat[k]}
         self._background = Rows("tree_fit_b")
         self._free = Rows("tree_fit_sb")
         self._prefit = Rows("tree_prefit")
@@ -60,7 +57,7 @@ class _Diagnosis:
             rows.declare(DOUBLE, ["nll_min"])
         self._free.declare(DOUBLE, ["nll_nll0"])
         for rows in (self._background, self._free, self._prefit):
-            rows.declare(DOUBLE, [*self._measured, *job.nuisances])
+            rows.declare(DOUBLE, [*measured(job.model, job.model.observed, job.nuisances), *job.nuisances])
 
     def contents(self) -> dict[str, Value]:
         return {**self._objects, **{rows.title: rows.tree() for rows in (self._free, self._background, self._prefit)}}
@@ -97,7 +94,7 @@ class _Diagnosis:
             job.say(_HEADING, "Fit failed.")
 
     def _parameters(self, data: Data, values: Mapping[str, float]) -> dict[str, float]:
-        row = {name: float(data.auxiliary[0, k]) for name, k in self._measured.items()}
+        row = measured(self._job.model, data, self._job.nuisances)
         return row | {name: values[name] for name in (self._job.poi, *self._job.nuisances)}
 
     def _fit_background(self, data: Data, held: Mapping[str, float], offset: float) -> float:

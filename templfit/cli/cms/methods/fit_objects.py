@@ -7,6 +7,7 @@ import numpy as np
 
 import templfit
 from templfit.cli.cms.methods.fitting import Ends, intervals
+from templfit.cli.cms.names import constrained
 from templfit.formats.rootoutput import values as root
 from templfit.infer.fit import FitResult
 from templfit.infer.interval import ONE_SIGMA
@@ -20,7 +21,8 @@ _APPROXIMATE = 1
 
 def _variable(model: Model, name: str, value: float, error: float = 0.0, ends: Ends | None = None) -> root.Variable:
     item, index = model.workspace.declared.components[name]
-    low, high = item.limits(index)
+    is_free = item.constraint == "none"  # Combine lifts the ranges of the others.
+    low, high = (item.low[index], item.high[index]) if is_free else item.limits(index)
     asymmetric = None if ends is None else (ends.low - value, ends.high - value)
     return root.Variable(name, value, error, min(low, value), max(high, value), asymmetric)
 
@@ -36,7 +38,8 @@ def fit_object(model: Model, data: Data, best: FitResult, ends: Mapping[str, End
     """``ends`` are the intervals that were asked for, and ``offset`` is taken off -ln L."""
     parameters = model.parameters
     fixed = {*best.fixed, *(parameters.labels[k] for k in parameters.discrete)}
-    names = sorted(set(parameters.labels) - fixed)
+    nuisances = constrained(model.workspace)
+    names = [name for name in dict.fromkeys([*nuisances, *sorted(parameters.labels)]) if name not in fixed]
     at_bound = [name for name in best.at_bound if name not in ends]
     errors = {name: best.errors[name] for name in names}
     for name, found in {**intervals(model, data, best, at_bound, ONE_SIGMA, best.fixed), **ends}.items():
@@ -47,6 +50,9 @@ def fit_object(model: Model, data: Data, best: FitResult, ends: Mapping[str, End
 
     starts = dict(zip(parameters.labels, parameters.inits.tolist(), strict=True))
     constants = [_variable(model, name, best.values[name])._replace(is_constant=True) for name in sorted(fixed)]
+    constants += [
+        root.Variable(name, value, is_constant=True) for name, value in measured(model, data, nuisances).items()
+    ]
     return root.FitResult(
         final=[
             _variable(model, name, best.values[name], sigma, ends.get(name))
@@ -59,6 +65,12 @@ def fit_object(model: Model, data: Data, best: FitResult, ends: Mapping[str, End
         edm=best.distance / 2,
         covariance_quality=_ACCURATE if sigmas.all() else _APPROXIMATE,
     )
+
+
+def measured(model: Model, data: Data, names: Sequence[str]) -> dict[str, float]:
+    """The global observables of these parameters, by Combine's names."""
+    positions = {name: model.parameters.position(name) for name in names}
+    return {f"{name}_In": float(data.auxiliary[0, k]) for name, k in positions.items() if not model.constraints.flat[k]}
 
 
 def matrix_histogram(fit: root.FitResult, correlation: bool) -> root.Histogram:

@@ -139,13 +139,16 @@ def _channels(job: Job, result: "YieldsResult", with_errors: bool) -> list[_Chan
 
 
 def _norms(channels: Sequence[_Channel]) -> ArgSet:
-    return ArgSet(
-        [
-            Variable(f"{channel.name}/{name}", row["total"], row["total_error"])
-            for channel in channels
-            for name, row in channel.rows.items()
-        ]
-    )
+    """In Combine's order: all processes, then the totals, which a channel has even if it lacks their processes."""
+    totals = (_TOTAL, _SIGNAL, _BACKGROUND)
+    entries = [(channel, name) for channel in channels for name in sorted(channel.rows) if name not in totals]
+    entries += [(channel, name) for channel in channels for name in totals]
+    norms = []
+    for channel, name in entries:
+        row = channel.rows.get(name)
+        value, error = (row["total"], row["total_error"]) if row else (0.0, 0.0)
+        norms.append(Variable(f"{channel.name}/{name}", value, error, is_constant=True))
+    return ArgSet(norms)
 
 
 def _data_graph(edges: Array, counts: Array, widths: Array) -> Graph:
