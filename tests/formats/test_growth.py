@@ -54,7 +54,7 @@ def assert_linear(job, axis):
 
 @pytest.fixture
 def _histograms_in_memory(monkeypatch):
-    """uproot would take most of the time."""
+    """The files would take much of the time."""
     stored = {}
 
     def write(path, histograms):
