@@ -45,11 +45,13 @@ def inspect(source: str, **flags: Unpack[LoadFlags]) -> templfit.Summary | templ
 
     Example: templfit inspect workspace.json
     """
-    from templfit.base.files import ROOT_MAGIC, held, read_bytes
+    from templfit.base.files import ROOT_MAGIC, display_name, held, read_bytes
+    from templfit.formats.packed_workspace import packed_texts
 
     require_input(source)
     file = held(source)
-    if not read_bytes(file).startswith(ROOT_MAGIC):
+    raw = read_bytes(file)
+    if not raw.startswith(ROOT_MAGIC) or packed_texts(raw, display_name(file)):
         return templfit.inspect(templfit.load(file, **flags))
     contents = templfit.contents(file)
     try:

@@ -27,12 +27,13 @@ class Changes:
     unconstrained: Collection[str] = ()
     pois: Sequence[str] | None = None
     masked: Mapping[str, bool] = field(default_factory=dict)  # by channel
+    measured: Mapping[str, float] = field(default_factory=dict)  # the auxiliary data of constraints
 
 
 def with_changes(workspace: SomeModel, changes: Changes) -> SomeModel:
-    """The result has the same parameters, and its constraints stay where they are."""
+    """The result has the same parameters, and values alone move no constraint."""
     components = workspace.declared.components
-    labels = [*changes.values, *changes.fixed, *changes.bounds, *changes.unconstrained]
+    labels = [*changes.values, *changes.fixed, *changes.bounds, *changes.unconstrained, *changes.measured]
     touched = dict.fromkeys(components[label][0].name for label in labels if label in components)
     if not touched and not changes.masked and changes.pois is None:
         return workspace
@@ -81,7 +82,8 @@ def _changed(parameter: ParameterSet, changes: Changes) -> Setting:
         value = float(changes.values.get(label, parameter.inits[index]))
         low, high = parameter.limits(index)
         inits.append(value if fixed[index] else min(max(value, low), high))
-    parameter = parameter.replace(inits=tuple(inits))
+    auxdata = [changes.measured.get(label, value) for label, value in zip(labels, parameter.auxdata, strict=False)]
+    parameter = parameter.replace(inits=tuple(inits), auxdata=tuple(auxdata))
 
     dropped = [label in changes.unconstrained for label in labels]
     if any(dropped) and not all(dropped):

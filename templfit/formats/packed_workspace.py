@@ -65,9 +65,14 @@ class _Document(msgspec.Struct, forbid_unknown_fields=True):
     is_plain_counting: bool = False
 
 
+def packed_texts(file: bytes, source: str) -> dict[str, str]:
+    """The JSON of each such workspace in a ROOT file."""
+    return {name: text for name, text in read_texts(file, source).items() if text.startswith(_START)}
+
+
 def unpack(file: bytes, source: str, name: str | None, measurement: str | None = None) -> PackedWorkspace | None:
     """None if the file has no such workspace. Without a ``name``, it is the first."""
-    texts = {key: text for key, text in read_texts(file, source).items() if text.startswith(_START)}
+    texts = packed_texts(file, source)
     if not texts:
         return None
     with located(source):

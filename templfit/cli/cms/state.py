@@ -53,12 +53,15 @@ class _State:
         self.fixed: dict[str, bool] = {}
         self.bounds: dict[str, tuple[float, float]] = {}
         self.masked: dict[str, bool] = {}
+        self.measured: dict[str, float] = {}
         self.unconstrained: list[str] = []
         channels = self.workspace.all_channels if packed.has_masks else ()
         self._masks = {f"mask_{channel.name}": channel.name for channel in channels}
 
     def applied(self) -> Workspace:
-        changes = Changes(self.values, self.fixed, self.bounds, self.unconstrained, self.pois, self.masked)
+        changes = Changes(
+            self.values, self.fixed, self.bounds, self.unconstrained, self.pois, self.masked, self.measured
+        )
         return with_changes(self.workspace, changes)
 
     def bound_first_poi(self, low: float | None, high: float | None) -> None:
@@ -80,11 +83,15 @@ class _State:
         self.masked |= snapshot.masked
 
     def assign(self, assignments: Iterable[Assignment], flag: str) -> None:
-        known = {*self._masks, *self.components}
+        with_term = (name for name, (item, _) in self.components.items() if item.constraint != "none")
+        global_observables = {f"{name}_In": name for name in with_term}
+        known = {*self._masks, *global_observables, *self.components}
         for pattern, value in assignments:
             for name in expand([pattern], known, flag):
                 if name in self.components:
                     self._set(name, value, flag)
+                elif name in global_observables:
+                    self.measured[global_observables[name]] = value
                 else:
                     self.masked[self._masks[name]] = value != 0
 

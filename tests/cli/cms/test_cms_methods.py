@@ -8,6 +8,7 @@ import uproot
 from scipy import optimize, stats
 
 import templfit
+from validation.common import command
 
 FROZEN = "one.txt --freezeParameters allConstrainedNuisances"
 TWO_POIS = (
@@ -94,6 +95,11 @@ def test_a_redefined_poi_loses_its_constraint(rows):
     assert rows(f"{held} -P syst")["syst"] == near([profiled(0)[1]])
 
 
+def test_a_global_observable_can_be_set(rows):
+    tree = rows("one.txt -M MultiDimFit --setParameters syst_In=1 --saveSpecifiedNuis syst")
+    assert [tree["r"][0], tree["syst"][0]] == near([1.5, 1])
+
+
 def test_a_snapshot_keeps_the_fit_for_freezing_and_for_load(cms, rows):
     cms("combine one.txt -M MultiDimFit --rMax 1 --saveWorkspace")
     saved = "higgsCombineTest.MultiDimFit.mH120.root"
@@ -101,6 +107,7 @@ def test_a_snapshot_keeps_the_fit_for_freezing_and_for_load(cms, rows):
     flags = "--snapshotName MultiDimFit --freezeNuisanceGroups theory --setParameterRanges r=0,9"
     assert rows(f"{saved} -M MultiDimFit {flags}")["r"] == near([7 - 5 * 1.1**syst])
     assert templfit.load(saved, snapshot="MultiDimFit").model().yields()["a"] == near([10 + 50 * 1.1**syst])
+    assert command("inspect", saved)[1]["samples"] == ["b", "s"]
     assert "is an input" in cms(f"combine {saved} -M MultiDimFit", status=2)
 
 

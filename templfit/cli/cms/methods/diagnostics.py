@@ -78,7 +78,7 @@ class _Diagnosis:
         self._prefit.rows.append(self._parameters(data, job.prefit.values))
         if self._saves_objects:
             self._objects["nuisances_prefit"] = ArgSet(before_fit(job.model, data, job.nuisances))
-            self._objects |= flags.predictions(job, "prefit", data, None, with_signal)
+            self._objects |= flags.predictions(job, "prefit", data, None, {job.poi: flags.prefit_value})
         background_nll = math.nan
         if not (flags.skips_background_fit or flags.only_fits):
             background_nll = self._fit_background(data, without_signal, offset)
