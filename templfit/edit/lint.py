@@ -1,7 +1,7 @@
 """A physics lint: things that are allowed in a workspace but are often mistakes."""
 
 from collections import Counter
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from templfit.base.jsontext import JsonLike
 from templfit.base.tables import Printable, Table
 from templfit.model.channels import Channel
 from templfit.model.declared_model import DeclaredModel
-from templfit.model.effects import NormVariations, ShapeVariations
+from templfit.model.effects import Factor, FormulaFactors, NormVariations, ShapeVariations
 from templfit.model.modifiers import HistoSys, NormSys
 from templfit.model.samples import Sample
 from templfit.model.signals import dependents, is_signal
@@ -71,26 +71,44 @@ def check(workspace: DeclaredModel) -> CheckResult:
         for name in workspace.unused_settings()
     ]
     signals = dependents(workspace, workspace.pois)
+    with np.errstate(all="ignore"):
+        starts = workspace.declared.initial_values()
     for channel in workspace.channels:
-        findings += _in_bins(channel, signals)
+        findings += _in_bins(channel, signals, starts)
         for sample in channel.samples:
             findings += _in_variations(channel, sample)
     return CheckResult(tuple(findings), workspace.warnings)
 
 
-def _in_bins(channel: Channel, signals: Set[str]) -> Iterator[Finding]:
-    signal = np.zeros(channel.bins)
-    background = np.zeros(channel.bins)
-    for sample in channel.samples:
-        total = signal if is_signal(sample, signals) else background
-        total += sample.template(channel.bins).nominal
-    for symptom in _bin_symptoms(signal, background):
-        if symptom.found.any():
-            yield Finding(symptom.kind, f"channel {channel.name!r}, {_bin_list(symptom.found)}", symptom.detail)
+def _in_bins(channel: Channel, signals: Set[str], starts: Mapping[str, float]) -> Iterator[Finding]:
+    if all(sample.pdf is None for sample in channel.samples):  # Only a compiled model shares a pdf's yield out.
+        signal = np.zeros(channel.bins)
+        background = np.zeros(channel.bins)
+        for sample in channel.samples:
+            if is_signal(sample, signals):  # A POI may start at 0.
+                signal += sample.nominal
+            else:
+                background += _scaled(sample, channel.bins, starts)
+        for symptom in _bin_symptoms(signal, background):
+            if symptom.found.any():
+                yield Finding(symptom.kind, f"channel {channel.name!r}, {_bin_list(symptom.found)}", symptom.detail)
     for sample in channel.samples:
         negative = sample.nominal < 0
         if negative.any():
             yield Finding("negative bin", f"{channel.place(sample)}, {_bin_list(negative)}", "the yield is negative")
+
+
+@np.errstate(all="ignore")
+def _scaled(sample: Sample, bins: int, starts: Mapping[str, float]) -> Array:
+    """The template times its factors. A background from data often has all its yield in these."""
+    yields = sample.nominal
+    for effect in sample.effects(bins):
+        match effect:
+            case Factor(name):
+                yields = yields * starts[name]
+            case FormulaFactors(formulas):
+                yields = yields * np.array([formula.evaluate(starts) for formula in formulas])
+    return yields
 
 
 def _bin_symptoms(signal: Array, background: Array) -> Iterator[_Symptom]:
