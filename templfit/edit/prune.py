@@ -7,12 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from templfit.base.errors import InputError
+from templfit.base.lists import as_list
 from templfit.edit.bins import channel_with_bins, kept_bins, observation_with_bins, removed_bins
 from templfit.edit.editing import AnyChannel, matching, modifiers_of, names_of, samples_of, with_channels
 from templfit.edit.remains import Remains
 from templfit.model.channels import Channel
-from templfit.model.declared_model import SomeModel
+from templfit.model.declared_model import DeclaredModel, SomeModel
+from templfit.model.events import UnbinnedChannel
 from templfit.model.modifiers import HistoSys, Modifier, NormSys
+from templfit.model.pdfs.node import PdfNode
 from templfit.model.samples import Sample
 
 Names = Iterable[str]
@@ -46,8 +49,11 @@ def prune(
     declaration = workspace.declaration
     channel_names = set(names_of(workspace.all_channels))
     sample_names = set(names_of(samples_of(workspace.channels)))
+    sample_names.update(part.name for channel in workspace.unbinned_channels for part in _parts(channel) if part.name)
     all_modifiers = modifiers_of(workspace.channels)
 
+    modifiers = as_list(modifiers)
+    _refuse_other_parameters(modifiers, names_of(all_modifiers), workspace)
     removed_channels = matching(channels, channel_names, "channel", source)
     removed_measurements = matching(measurements, names_of(declaration.measurements), "measurement", source)
     removal = _Removal(
@@ -70,7 +76,8 @@ def prune(
         if len(kept[channel.name]) < channel.bins:
             trimmed = channel_with_bins(trimmed, kept[channel.name], source)
         remaining.append(trimmed)
-    remaining += [channel for channel in workspace.unbinned_channels if channel.name not in removed_channels]
+    unbinned = [channel for channel in workspace.unbinned_channels if channel.name not in removed_channels]
+    remaining += [removal.from_events(channel, source) for channel in unbinned]
     observations = [
         observation_with_bins(observation, kept[observation.name]) if observation.name in kept else observation
         for observation in declaration.observations
@@ -89,6 +96,18 @@ def prune(
         groups=remains.of_groups(declaration.groups),
     )
     return workspace.derive(pruned, f"{source}, pruned")
+
+
+def _parts(channel: UnbinnedChannel) -> tuple[PdfNode, ...]:
+    """What stands for its samples: the terms of a sum of extended pdfs, as the processes of a card are."""
+    pdf = channel.pdf
+    return pdf.children if pdf.kind == "sum" and pdf.extended and not pdf.terms else ()
+
+
+def _refuse_other_parameters(names: Names, modifiers: Names, workspace: DeclaredModel) -> None:
+    if others := set(names).difference(modifiers).intersection(workspace.declared.sets):
+        cause = f"there is no modifier {min(others)!r}, only a parameter; hold it with fixed= or --fix instead"
+        raise InputError(f"{workspace.source}: {cause}")
 
 
 @dataclass(frozen=True)
@@ -112,6 +131,16 @@ class _Removal:
             elif sample.name not in self.samples:
                 kept.append(self._from_sample(sample))
         return channel.replace(samples=tuple(kept))
+
+    def from_events(self, channel: UnbinnedChannel, source: str) -> UnbinnedChannel:
+        removed = self.samples & self.in_samples
+        parts = _parts(channel)
+        kept = [part for part in parts if part.name not in removed]
+        if channel.name not in self.in_channels or len(kept) == len(parts):
+            return channel
+        if not kept:
+            raise InputError(f"{source}: channel {channel.name!r} would have no sample left")
+        return channel.replace(pdf=channel.pdf.replaced(pdfs=kept))
 
     def _from_sample(self, sample: Sample) -> Sample:
         kept = [modifier for modifier in sample.modifiers if modifier.name not in self.modifiers]
