@@ -160,7 +160,9 @@ def _measure(problem: Problem, best: BestFit) -> _Goodness:
     if model.terms.centres:  # Only the yields are judged, as they are for toys.
         statistic -= 2 * model.terms.centres.in_all(best.found.x, problem.data)
     constraints = max(statistic - float(deviances.sum()), 0.0)
-    pearson = float(squares[used].sum()) + constraints
+    # The degrees of freedom already allow for the parameters of an envelope's function.
+    penalty = 2 * model.constraints.choice_penalty(best.found.x[0], problem.data.auxiliary[0])
+    pearson = float(squares[used].sum()) + max(constraints - penalty, 0.0)
     channels = {name: bins for name, bins in model.channels.items() if used[bins].any()}
     parts = {name: float(deviances[bins].sum()) for name, bins in channels.items()}
 
@@ -177,7 +179,7 @@ def _measure(problem: Problem, best: BestFit) -> _Goodness:
     return _Goodness(
         statistic=statistic,
         ndof=ndof,
-        p_value=_chi_square_p(statistic, ndof),
+        p_value=_chi_square_p(max(statistic - penalty, 0.0), ndof),
         pearson=pearson,
         pearson_p_value=_chi_square_p(pearson, ndof),
         channels=parts,

@@ -136,6 +136,10 @@ class Constraints:
             total += np.linalg.slogdet(2 * np.pi * block.covariance)[1] / 2
         return total
 
+    def choice_penalty(self, x: Array, auxiliary: Array) -> float:
+        """What the envelopes add to -ln L at one point."""
+        return float(sum(penalties[int(x[k])] - auxiliary[k] for k, penalties in self._choices.items()))
+
     # Between parameters and auxiliary values
 
     def centres(self, auxiliary: Array) -> Array:
