@@ -49,7 +49,8 @@ class Imports(graph_symbols.Symbols):
         self._variables = StoredVariables(symbols, mass)
         self._taken = _TakenNames(symbols)
         self._norm_names: dict[Node, str] = {}
-        self._translator = Translator(self._variables, self._name_of, self._taken)
+        self.observables: set[str] = set()  # of the data that have been read
+        self._translator = Translator(self._variables, self._name_of, self._taken, self.observables)
         super().__init__(self._translator.graph, symbols.formulas)
 
     def _name_of(self, node: Node) -> str:

@@ -40,6 +40,7 @@ class StoredChannels:
                     "autoMCStats takes only TH1 histograms, as in Combine; name the channels that have them"
                 )
         observed = self._observed(name)
+        self.imports.observables.update(observed.names)
         processes = StoredProcesses(name, observed, self.imports, self._formulas)
         read = []
         for column in columns:

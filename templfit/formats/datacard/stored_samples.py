@@ -18,8 +18,9 @@ from templfit.formats.drafts import ModifierNames
 from templfit.formats.roofit.mixture.channel import Process
 from templfit.formats.roofit.mixture.observed import Observed, are_same_bins
 from templfit.formats.roofit.mixture.parametric_hist import BinShifts
-from templfit.formats.roofit.mixture.stored import PARAMETRIC_HIST, NamedHistogram, StoredProcesses, histogram_behind
+from templfit.formats.roofit.mixture.stored import NamedHistogram, StoredProcesses, histogram_behind
 from templfit.formats.roofit.stored.nodes import Node
+from templfit.formats.roofit.translation.parametric_hists import PARAMETRIC_HIST
 from templfit.formats.rootgraph.tables import bin_volumes
 from templfit.model.modifiers import NormFactor
 from templfit.model.parts import rounded

@@ -1,13 +1,11 @@
 """A template as a pdf of steps, for data that are not in its bins."""
 
-import itertools
-
 from templfit.base.arrays import Array
 from templfit.expression import quote
+from templfit.formats.roofit.translation.parametric_hists import steps_with_yields
 from templfit.formats.rootgraph.tables import Edges, bin_volumes
 from templfit.formats.rootgraph.terms import term
 from templfit.model.modifiers import Formula, HistoSys
-from templfit.model.pdfs.composite import Sum
 from templfit.model.pdfs.empirical import Histogram
 from templfit.model.pdfs.node import PdfNode
 from templfit.model.pdfs.vertical import MorphedHistogram
@@ -24,21 +22,15 @@ def with_pdf_of_steps(sample: Sample, edges: Edges) -> Sample:
         return plain.replace(data=(sample.total,), pdf=_histogram(sample, edges), modifiers=scalings)
 
     ((observable, along),) = edges.items()
-    boxes = [_steps(observable, list(ends), [1.0]) for ends in itertools.pairwise(along.tolist())]
     yields = [f"{term(rate)} * {text}" for rate, text in zip(sample.data, per_bin.texts, strict=True)]
-    pdf = Sum.declared(None, pdfs=boxes, yields=yields)
-    return plain.replace(pdf=pdf, modifiers=scalings)
-
-
-def _steps(observable: str, edges: list[float], contents: list[float]) -> PdfNode:
-    return Histogram.declared(None, x=quote(observable), edges=edges, contents=contents)
+    return plain.replace(pdf=steps_with_yields(observable, along, yields), modifiers=scalings)
 
 
 def _histogram(sample: Sample, edges: Edges) -> PdfNode:
     shapes = sample.of_kind(HistoSys)
     if not shapes and len(edges) == 1:
         ((observable, along),) = edges.items()
-        return _steps(observable, along.tolist(), sample.floored.tolist())
+        return Histogram.declared(None, x=quote(observable), edges=along.tolist(), contents=sample.floored.tolist())
 
     def heights(contents: Array) -> list[float]:
         listed: list[float] = (contents / contents.sum() / bin_volumes(edges)).tolist()

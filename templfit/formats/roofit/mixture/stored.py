@@ -14,12 +14,11 @@ from templfit.formats.roofit.mixture.parametric_hist import BinShifts, parametri
 from templfit.formats.roofit.mixture.yields import YieldFormulas
 from templfit.formats.roofit.stored.datasets import DataHistogram, dataset_of
 from templfit.formats.roofit.stored.nodes import Node, Variable, reached_from
+from templfit.formats.roofit.translation.parametric_hists import PARAMETRIC_HIST, edges_of
 from templfit.formats.rootgraph.tables import Edges, bin_volumes
 from templfit.formats.rootobjects.record import DamageError
 from templfit.model.pdfs.node import PdfNode
 from templfit.model.samples import Sample
-
-PARAMETRIC_HIST = "RooParametricHist"
 
 
 class Translation(Protocol):
@@ -93,11 +92,8 @@ class StoredProcesses:
     def parametric(self, sample: Sample, pdf: Node, shifts: Sequence[BinShifts]) -> Process:
         """Of a RooParametricHist, with these shifts beside its own."""
         bins = [self._translation.term(node) for node in pdf.arguments("pars")]
-        along = pdf.members.array("bins")
-        if len(along) != len(bins) + 1 or not bins or not (np.diff(along) > 0).all():
-            raise DamageError(f"{pdf!r} does not have rising edges around its {len(bins)} bins")
         all_shifts = [*self._stored_shifts(pdf, len(bins)), *shifts]
-        edges = {pdf.argument("x").name: along}
+        edges = {pdf.argument("x").name: edges_of(pdf)}
         template = parametric_sample(self._channel, sample, bins, all_shifts, self._formulas)
         return Process(template, frozenset(edges), edges)
 

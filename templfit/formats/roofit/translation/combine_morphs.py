@@ -15,12 +15,15 @@ from templfit.formats.roofit.translation import histograms
 from templfit.formats.roofit.translation.combine_functions import smooth_step
 from templfit.formats.roofit.translation.combine_shapes import FORMULAS
 from templfit.formats.roofit.translation.functions import number
+from templfit.formats.roofit.translation.parametric_hists import PARAMETRIC_HIST, parametric_hist
 from templfit.formats.roofit.translation.pdfs import PdfRule, Pdfs
 from templfit.formats.rootgraph.tables import bin_volumes
 from templfit.model.pdfs.builtin import MorphedHistogram, ShapeSum
 from templfit.model.pdfs.node import PdfNode
 
 _LEAST_SHAPE = 1e-15  # as ShapeSum has it
+# Of the region. The parabola ends in a corner, where no fit could converge, so its slope fades out over this width.
+_CORNER = 1e-3
 # The values of _quadraticAlgo. Any above these is the smooth step.
 _PARABOLA = 0
 _TOUCHING_PARABOLA = 1
@@ -60,7 +63,9 @@ def _size(t: str, region: float, algorithm: int, define: Callable[[str], str]) -
         return define(f"abs({t})")
     radius = number(region)
     if algorithm == _PARABOLA:
-        return define(f"{t} * max(min({t} / {radius}, 1), -1)")
+        width = number(_CORNER * region)
+        beyond = define(f"max(min(abs({t}) - {radius}, {width}), 0)")
+        return define(f"{t} * max(min({t} / {radius}, 1), -1) + {beyond} * (1 - {beyond} / {width})^2")
     if algorithm == _TOUCHING_PARABOLA:
         return define(f"abs({t}) + max({radius} - abs({t}), 0)^2 / (2 * {radius})")
     return define(f"{t} * {smooth_step(t, region, define)}")
@@ -145,6 +150,7 @@ def _at_centres(part: Node, edges: Mapping[str, Array], pdfs: Pdfs) -> Array:
 
 
 RULES: Mapping[str, PdfRule] = {
+    PARAMETRIC_HIST: parametric_hist,
     "VerticalInterpPdf": _interpolated,
     "VerticalInterpHistPdf": _of_parts,
     "FastVerticalInterpHistPdf": _of_parts,

@@ -12,7 +12,7 @@ import ROOT
 ROOT.gSystem.Load("libHiggsAnalysisCombinedLimit")
 ROOT.RooRandom.randomGenerator().SetSeed(5)
 POINTS = Path(__file__).resolve().parents[4] / "validation" / "points_in_combine.py"
-COMPARED = ("templates", "events", "envelopes")
+COMPARED = ("templates", "events", "envelopes", "compositions")
 
 
 def add_histogram(w, name, variables, contents):
@@ -93,6 +93,14 @@ def add_pdfs(w):
     w.Import(weighted)
 
 
+def add_compositions(w):
+    w.factory("SUM::mixed(share[0.3,0,1]*fall,z_sr)")
+    w.factory("prod::mixed_norm(z_sr_norm,1.4)")
+    w.factory("PROD::sheet(z_cr,Exponential::along(y,tilt_y[-0.5,-3,3]))")
+    w.factory("Gaussian::turn_on(cut[0.4,-2,2],0,1)")
+    w.factory("expr::sheet_norm('0.3*@0*@1',z_cr_norm,turn_on)")
+
+
 def combine_points(card):
     with tempfile.TemporaryDirectory() as scratch:
         workspace, points = Path(scratch, "w.root"), Path(scratch, "points.json")
@@ -104,5 +112,6 @@ def combine_points(card):
 w = ROOT.RooWorkspace("w")
 add_templates(w)
 add_pdfs(w)
+add_compositions(w)
 w.writeToFile("shapes.root")
 Path("combine.json").write_text(json.dumps({card: combine_points(card) for card in COMPARED}) + "\n")
