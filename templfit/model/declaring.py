@@ -23,6 +23,7 @@ from templfit.model.parts import check_unique
 from templfit.model.pdf_uses import PdfUse
 from templfit.model.samples import Sample
 from templfit.model.settings import configured
+from templfit.model.shape_sums import with_ranges_held
 
 UsesByKind = dict[type[Modifier], list[Use[Modifier]]]
 
@@ -178,7 +179,7 @@ def _with_pdfs(declared: Declared, declaration: Declaration, pdfs: Sequence[PdfU
         for name in use.observables:
             if name in declared.sets or name in declared.formulas:
                 findings.fault(use.place, f"{name!r} is both an observable and a parameter")
-    sets = {**declared.sets, **choice_indices(pdfs, declared, findings)}
+    sets = {**declared.sets, **with_ranges_held(pdfs, declared), **choice_indices(pdfs, declared, findings)}
     event_pdfs = [use for channel in declaration.unbinned for use in channel.pdf_uses()]
     of_events, _ = declared.behind(name for use in event_pdfs for name in use.parameters)
     return replace(declared, sets=immutabledict(sets), of_events=tuple(of_events))

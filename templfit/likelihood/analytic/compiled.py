@@ -44,6 +44,7 @@ class CompiledPdf:
         self.varies: list[bool] = (~parameters.fixed[self.positions] & ~is_discrete).tolist()
         self._shared = shared_parts([self.pdf])
         self._formulas = {name: declared.formulas[name] for name in behind if name not in of_events}
+        self._still: dict[str, Numeric] | None = None
         self._named = [name for name in scalars if name in self._formulas]
         terms = dict.fromkeys(term for pdf in self.pdf.walk() for term in pdf.terms)
         self._scalar_terms = [term for term in terms if len(term.variables) > 1 and not term.observables]
@@ -90,11 +91,32 @@ class CompiledPdf:
         values: dict[str, Numeric] = {}
         for k, (label, value, varies) in enumerate(zip(self.labels, x[self.positions], self.varies, strict=True)):
             values[label] = Jet.variable(value, k, order) if varies else value
+        return self.scope_with(values)
+
+    def scope_with(self, values: dict[str, Numeric]) -> Scope:
+        """``values`` has the parameters, and gets the named formulas."""
         if self._formulas:
+            values.update(self._still_values(values))
             with np.errstate(all="ignore"):
                 for name, formula in self._formulas.items():
-                    values[name] = formula.run(values)
+                    if name not in values:
+                        values[name] = formula.run(values)
         return Scope(values, self.observables, self._shared)
+
+    def _still_values(self, values: Mapping[str, Numeric]) -> Mapping[str, Numeric]:
+        """Of the formulas of fixed parameters alone, such as splines in a mass. They are kept until these change."""
+        held = {label: values[label] for label, varies in zip(self.labels, self.varies, strict=True) if not varies}
+        if not all(isinstance(value, float) for value in held.values()):
+            return {}
+        known = self._still
+        if known is None or not held.items() <= known.items():
+            known = held
+            with np.errstate(all="ignore"):
+                for name, formula in self._formulas.items():
+                    if all(used in known for used in formula.names):
+                        known[name] = formula.run(known)
+            self._still = known
+        return known
 
     def condense(self, scope: Scope, order: int) -> list[Jet]:
         """Make each formula of several parameters a variable of its own, so that each event has fewer derivatives.

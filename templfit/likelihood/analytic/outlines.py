@@ -14,6 +14,7 @@ from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.shape import Shape
 from templfit.model.pdfs.spectra import Argus, Bernstein, Chebychev, Exponential, Polynomial, Uniform
 from templfit.model.pdfs.terms import Names
+from templfit.model.pdfs.vertical import ShapeSum
 
 Slopes = dict[int, float]  # by the position of the parameter in the model
 
@@ -72,12 +73,10 @@ class Measured:
 
 def scope_of_many(compiled: CompiledPdf, points: Array) -> Scope:
     """For the arguments of a pdf at several points at once. They must make the same choices between pdfs."""
-    scope = compiled.scope(points.T)
-    for label, varies in zip(compiled.labels, compiled.varies, strict=True):
-        values = np.asarray(scope.values[label])
-        if not varies and (values == values[0]).all():
-            scope.values[label] = values[0]
-    return scope.filled()
+    values: dict[str, Numeric] = {}
+    for label, varies, column in zip(compiled.labels, compiled.varies, points.T[compiled.positions], strict=True):
+        values[label] = column if varies or (column != column[0]).any() else column[0]
+    return compiled.scope_with(values).filled()
 
 
 def slopes_of(compiled: CompiledPdf, value: Numeric) -> Slopes:
@@ -126,6 +125,13 @@ def around(centre: float, width: float, low: float, high: float) -> Array:
     return np.unique(np.clip(centre + offsets, low, high))
 
 
+def _interpolating(compiled: CompiledPdf, x: Array, term: Pdf) -> list[int]:
+    """The parameters in the weights of a sum of shapes. Far out its area is above 1, which a hunt would fall for."""
+    scope = compiled.scope(x, 1).filled()
+    weights = [weight for part in term.walk() if isinstance(part, ShapeSum) for weight in part.terms]
+    return [position for weight in weights for position in slopes_of(compiled, scope.term(weight))]
+
+
 def _measured(compiled: CompiledPdf, parameters: Parameters, term: Pdf, axis: str) -> Measured | None:
     inits = parameters.inits
     item = compiled.observables[axis]
@@ -153,6 +159,7 @@ def _measured(compiled: CompiledPdf, parameters: Parameters, term: Pdf, axis: st
     effects = np.column_stack([-density, -(edges[1:] - centre) * density, below, np.ones(len(below))])
     solution = np.linalg.lstsq(effects, changes.T)[0]
     is_explained = np.square(effects @ solution).sum(axis=0) > _EXPLAINED * np.square(changes).sum(axis=1)
+    is_explained &= ~np.isin(compiled.positions, _interpolating(compiled, inits, term))
     shifts = np.zeros(len(inits))
     stretches = np.zeros(len(inits))
     positions = compiled.positions[is_explained]

@@ -22,6 +22,7 @@ from templfit.model.pdfs.custom import Formula, Function
 from templfit.model.pdfs.decays import Decay
 from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.terms import Term
+from templfit.model.pdfs.vertical import ShapeSum
 
 Numbers = Callable[[Scope], Sequence[Numeric]]  # from parameters [points, 1] and observables [probes]
 
@@ -49,7 +50,9 @@ class Turns:
         parts = list(dict.fromkeys(compiled.pdf.walk()))
         self._written_out = [part for part in parts if isinstance(part, Formula | Function)]
         self._oscillating = [part for part in parts if isinstance(part, Decay) and "dm" in part.arguments]
-        self._arguments = _distinct(term for part in parts if not isinstance(part, Formula) for term in part.terms)
+        # Far out, a sum of shapes has an area above 1, and so minima that mean nothing. Its weights are not swept.
+        with_arguments = [part for part in parts if not isinstance(part, Formula | ShapeSum)]
+        self._arguments = _distinct(term for part in with_arguments for term in part.terms)
         self._yields = _distinct(term for part in parts if isinstance(part, Sum | Extended) for term in part.terms)
 
     def sweeps(self) -> list[Sweep]:

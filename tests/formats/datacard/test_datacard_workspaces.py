@@ -79,6 +79,56 @@ def test_events_that_meet_only_histograms_are_counted_in_their_bins(card):
     assert workspace.model().yields({"z1": 50})["sr"] == pytest.approx([17, 13, 9, 4])
 
 
+def test_a_limit_keeps_away_from_the_pole_of_an_interpolation_between_pdfs(card):
+    """At res = -4 the integral of the peak is 0. The limit is Combine's, whose Asimov data have only 4 bins."""
+    model = card("shapes.root w:events", "peak fall", "1 1", "res shape 2 -", mass=4.5).model()
+    assert templfit.upper_limit(model).observed == pytest.approx(3.0955, rel=3e-3)
+    position = model.parameters.position("res")
+    assert (model.parameters.low[position], model.parameters.high[position]) == (-4, 4)
+
+
+def test_a_fit_converges_in_the_corner_of_an_interpolation_between_pdfs(card):
+    """The data want a wider peak. Their pull halves at res = 1, and there falls below that of the constraint."""
+    model = card("shapes.root w:events", "peak fall", "1 1", "res shape 1 -", mass=4.5).model()
+    assert templfit.fit(model, fixed={"r": 4.4}).values["res"] == pytest.approx(1, abs=1e-3)
+
+
+def test_the_penalty_of_an_envelope_is_no_part_of_a_chi_square(card):
+    def goodness(process):
+        return templfit.gof(card("shapes.root w:data_sr", f"sig {process}", "-1 1").model(), fixed={"r": 0})
+
+    envelope, alone = goodness("either"), goodness("fall")
+    assert envelope.statistic > alone.statistic + 0.9
+    assert envelope.p_value == pytest.approx(stats.chi2.sf(envelope.channels["sr"], 2))
+    assert envelope.pearson == pytest.approx(alone.pearson, abs=1e-5)
+
+
+@pytest.mark.parametrize(("process", "rate", "places"), [("z_cr", 1, []), ("z_cr", 0.1, ["bin 2, 3"]), ("fall", 1, [])])
+def test_a_background_is_checked_with_its_factors(card, process, rate, places):
+    """The bins of z_cr start at 80, 40, 20 and 10."""
+    findings = templfit.check(card("shapes.root w:data_sr", f"sig {process}", f"-1 {rate}")).findings
+    assert [(item.kind, item.place) for item in findings] == [("thin bin", f"channel 'sr', {at}") for at in places]
+
+
+def test_a_process_of_an_unbinned_channel_can_be_pruned(card):
+    whole = card("shapes.root w:events", "peak fall top", "1 1 -1", "lumi lnN 1.1 - 1.2")
+    without = card("shapes.root w:events", "peak fall", "1 1", "lumi lnN 1.1 -").model()
+    pruned = templfit.prune(whole, samples="top").model()
+    assert pruned.twice_nll({"lumi": 0.7}) == pytest.approx(without.twice_nll({"lumi": 0.7}))
+    with pytest.raises(templfit.InputError, match="no sample left"):
+        templfit.prune(whole, samples="*")
+    with pytest.raises(templfit.InputError, match="'lumi', only a parameter"):
+        templfit.prune(whole, modifiers="lumi")
+
+
+def test_a_spline_of_a_fixed_mass_follows_a_new_value(card):
+    model = card("shapes.root w:events", "peak fall", "1 1", mass=4).model()
+    moved = card("shapes.root w:events", "peak fall", "1 1", mass=5).model()
+    before = model.twice_nll()
+    assert model.twice_nll({"MH": 5}) == pytest.approx(moved.twice_nll())
+    assert model.twice_nll() == before != moved.twice_nll()
+
+
 def test_an_index_without_a_discrete_line_is_fixed(card):
     for lines, is_fixed in ((["index discrete"], False), ([], True)):
         parameters = card("shapes.root w:data_sr", "sig either", "-1 1", *lines).model().parameters
