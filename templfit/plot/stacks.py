@@ -24,6 +24,7 @@ from templfit.plot.styles import COLOURS, RED
 _OTHERS = "other samples"
 _MOST_SIGNALS_ON_TOP = 3
 _EMPTY = 1e-6  # A smaller yield has no ratio, and no place on a logarithmic axis.
+_FAINT = 1e-3  # A smaller yield without events, far below all others, is the floor of an empty template.
 _LINEAR_RATIO = 40  # Yields that differ by more are drawn on a logarithmic axis.
 _MOST_CHANNEL_LABELS = 120
 
@@ -203,7 +204,8 @@ def _draw_stack(ax: Axes, palette: _Palette, contents: _Contents, total: Array, 
     _draw_uncertainty(ax, edges, total - errors, total + errors, "Uncertainty")
 
     highest = np.nanmax([*tops[0], *(total + errors), *(data + data_errors[1]), 1e-9])
-    positive = total[total > _EMPTY]
+    is_floor = (total < min(_FAINT, _EMPTY * highest)) & ~(data > 0)
+    positive = total[(total > _EMPTY) & ~is_floor]
     if log is None and positive.size:
         log = positive.max() > _LINEAR_RATIO * positive.min()
     if not (log and positive.size):

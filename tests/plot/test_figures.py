@@ -216,3 +216,9 @@ def test_only_the_median_is_called_expected(quantiles):
 def test_a_report_refuses_an_unknown_style():
     with pytest.raises(templfit.InputError, match="style"):
         templfit.report.html(templfit.survey(MODEL), style="atlas")
+
+
+def test_the_floor_of_an_empty_bin_does_not_stretch_the_axis():
+    channel = ([9000, 100, 0], sample("s", [5, 5, 0], MU), sample("b", [9000, 100, 2e-5]))
+    figure = plot.draw(templfit.yields(model_of(workspace({"sr": channel})), postfit=False))
+    assert 1 < figure.axes[0].get_ylim()[0] < 100
