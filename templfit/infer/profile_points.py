@@ -69,13 +69,14 @@ def profile(
     >>> model = templfit.load("examples/search.json").model()
     >>> top = templfit.profile(model, {"mu": [0, 1, 2]}, track="norm_top").values["norm_top"]
     """
-    problem = pose(model, FitOptions(data, poi, fixed, start, bounds, optimizer, restarts)).for_errors()
+    posed = pose(model, FitOptions(data, poi, fixed, start, bounds, optimizer, restarts))
+    problem = posed.for_errors()
     names = problem.parameters
     held_positions = [names.position(name) for name in points]
     tracked = np.array([k for k in names.positions(track) if k not in held_positions], int)
     positions = np.append(held_positions, tracked).astype(int)
-    problem.check_may_show("a profile at given points", positions[: len(points)])
-    problem.check_may_show("tracking it", tracked)
+    for guarded in (posed, problem):  # The second also hides what would give a blinded value away.
+        guarded.check_may_show("a profile at given points", positions)
     stacked = _stacked(points)
     shape = stacked.shape[:-1]
     grid = stacked.reshape(-1, shape[-1], len(points))
