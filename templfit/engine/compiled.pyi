@@ -9,6 +9,9 @@ from templfit.engine.loops.cuts import Cuts as Cuts
 from templfit.engine.loops.dense import LARGE_MATRIX as LARGE_MATRIX
 from templfit.engine.loops.dips import Dips as Dips
 from templfit.engine.loops.elimination import Elimination as Elimination
+from templfit.engine.loops.events import EventInputs as EventInputs
+from templfit.engine.loops.events import EventSum as EventSum
+from templfit.engine.loops.events import Routine as Routine
 from templfit.engine.loops.families import FamilyTable as FamilyTable
 from templfit.engine.loops.fits import descend_rows as descend_rows
 from templfit.engine.loops.fits import step_rows as step_rows

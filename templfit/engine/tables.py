@@ -52,6 +52,17 @@ class FamilyRoom(Protocol):
     def bend(self, weights: Array, bending: Array) -> None: ...
 
 
+class EventRoom(Protocol):
+    """The term of the events, for one data set at a time."""
+
+    def choose(self, row: int) -> None: ...
+
+    def value(self, x: Array, softness: float) -> float: ...
+
+    def differentiate(self, x: Array, softness: float, is_exact: bool, gradient: Array, block: Array) -> None:
+        """Adds to the gradient, and sets the last block of the Hessian."""
+
+
 class PythonObjective(Protocol):
     """What a ``Callback`` calls. ``Objective`` explains the members."""
 

@@ -161,7 +161,12 @@ class Terms:
         return TotalPoint(self, x, data, softness)
 
     def compiled(self, data: Data) -> FitRoom | None:
-        return None if self.in_python else self.room_for(data)
+        if self.centres and self.centres.in_python:
+            return None
+        room = self.room_for(data)
+        if self.events:
+            room.total.use_events(self.events.calls(data))
+        return room
 
     def coarse(self, data: Data) -> Data | None:
         return self.events.coarse(data) if self.events else None

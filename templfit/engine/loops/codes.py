@@ -71,6 +71,11 @@ class LaneCode(IntEnum):
     MOMENT = 54  # the integral of t^b exp(a t) from 0 to 1
     STORE = 55  # among the results
     REQUIRE = 56  # that a number is not 0
+    DOT = 57  # the sum of the products of two vectors, whose length stands for the third operand
+    TAKE = 58  # from the table a at the positions b; the table's length stands for the third operand
+    EMPTY_BIN = 59  # the deviance of a count of 0 with the expectation a and the softness b
+    EMPTY_BIN_SLOPE = 60
+    EMPTY_BIN_BEND = 61
 
 
 # The places of a node's second derivatives in its operands a, b and c. That in c twice comes last.

@@ -4,13 +4,14 @@ A program knows nothing of derivatives: they are among its results.
 """
 
 from dataclasses import dataclass
-from math import exp, expm1, fabs
+from math import exp, expm1, fabs, log, nan
 from typing import final
 
 from templfit.engine.loops.codes import BENDS_PER_OPERAND, Code, LaneCode
 from templfit.engine.loops.piecewise import piecewise_value
+from templfit.engine.loops.poisson import poisson_bend, poisson_deviance, poisson_slope
 from templfit.engine.loops.smooth import smooth_value
-from templfit.engine.loops.vectors import Owner, add_scaled, copy, copy_scaled, fill, multiply, row_of, total_of
+from templfit.engine.loops.vectors import Owner, add_scaled, copy, copy_scaled, dot, fill, multiply, row_of, total_of
 from templfit.engine.native import Index, Vector, native
 
 STEP_FIELDS = 6  # its code, its number of lanes, and the places of its result and of three operands
@@ -62,6 +63,10 @@ class Machine(Owner):
                     return False
             elif code == LaneCode.FOLD:
                 _fold(self.memory[step[2] :], a, step[4], lanes)
+            elif code == LaneCode.DOT:
+                self.memory[step[2]] = dot(a, self.memory[step[4] :], step[5])
+            elif code == LaneCode.TAKE:
+                _take(self.memory[step[2] :], a, step[5], self.memory[step[4] :], lanes)
             else:
                 self._compute(code, self.memory[step[2] :], a, self.memory[step[4] :], self.memory[step[5] :], lanes)
         return True
@@ -96,6 +101,15 @@ class Machine(Owner):
         elif code == Code.EXP:
             for k in range(lanes):
                 target[k] = exp(a[k])
+        elif code == Code.LOG:
+            for k in range(lanes):
+                target[k] = log(a[k])
+        elif code == Code.EQUAL:
+            for k in range(lanes):
+                target[k] = 1.0 if a[k] == b[k] else 0.0
+        elif code == Code.ABS:
+            for k in range(lanes):
+                target[k] = fabs(a[k])
         else:
             for k in range(lanes):
                 target[k] = self._one_lane(code, a[k], b[k])
@@ -106,6 +120,12 @@ class Machine(Owner):
             return smooth_value(code, a, b)
         if code == LaneCode.MOMENT:
             return _exponential_moment(a, b)
+        if code == LaneCode.EMPTY_BIN:
+            return poisson_deviance(a, 0.0, b)
+        if code == LaneCode.EMPTY_BIN_SLOPE:
+            return poisson_slope(a, 0.0, b)
+        if code == LaneCode.EMPTY_BIN_BEND:
+            return poisson_bend(a, 0.0, b, True)
         return piecewise_value(code, a, b, 0.0, 0.0, self._unused, self._unused)
 
 
@@ -115,6 +135,14 @@ def _choose_lanes(target: Vector, conditions: Vector, if_true: Vector, if_false:
         first = if_true[k]
         second = if_false[k]
         target[k] = first if conditions[k] != 0 else second
+
+
+@native
+def _take(target: Vector, table: Vector, length: int, positions: Vector, lanes: int) -> None:
+    """A position outside the table gives NaN."""
+    for k in range(lanes):
+        position = positions[k]
+        target[k] = table[int(position)] if position >= 0 and position < length else nan
 
 
 @native

@@ -1,6 +1,6 @@
-"""The sum of the compiled terms: the constraints and the bins."""
+"""The sum of the compiled terms: the constraints and the bins. A fit also has it call the term of the events."""
 
-from typing import final
+from typing import TYPE_CHECKING, final
 
 from templfit.base.arrays import Array
 from templfit.engine.loops.bending import Bending
@@ -17,7 +17,10 @@ from templfit.engine.loops.priors import Priors
 from templfit.engine.loops.shortfalls import Shortfalls
 from templfit.engine.loops.slopes import Slopes
 from templfit.engine.loops.vectors import Rows, copy, fill
-from templfit.engine.native import Vector, native
+from templfit.engine.native import Vector, as_array, calls_python, native
+
+if TYPE_CHECKING:
+    from templfit.engine.tables import EventRoom
 
 
 @final
@@ -41,6 +44,9 @@ class Total(Objective):
     _has_shortfalls: bool
     _shortfall_rows: Rows
     _shortfall_weights: Vector
+    _events: "EventRoom"
+    _has_events: bool
+    _event_value: float
     _low_rank: LowRank
     _uses_low_rank: bool
     _has_predicted: bool
@@ -79,6 +85,13 @@ class Total(Objective):
         self._auxiliary_rows = Rows(auxiliary, len(counts), self.size)
         self._fitted = Rows(is_fitted, 1, bins)
         self._has_shortfalls = False
+        self._has_events = False
+        self._event_value = 0.0
+
+    def use_events(self, events: "EventRoom") -> None:
+        """For the data in use."""
+        self._events = events
+        self._has_events = True
 
     def use_shortfalls(self, shortfalls: Shortfalls, weights: Array) -> None:
         """For the data in use, with a row of weights for each set."""
@@ -96,6 +109,8 @@ class Total(Objective):
         self.auxiliary = self._auxiliary_rows.at(row)
         if self._has_shortfalls:
             self._shortfall_weights = self._shortfall_rows.at(row)
+        if self._has_events:
+            self._choose_events(row)
 
     @native
     def predict(self, x: Vector, softness: float) -> None:
@@ -124,7 +139,9 @@ class Total(Objective):
         value = self._prior_value + self.counts.value()
         if self._has_shortfalls:
             value += self._shortfalls.value(self._shortfall_weights, self.prediction.variables[self.size :])
-        return allowed_or_infinite(value)
+        if self._has_events:
+            self._evaluate_events()
+        return allowed_or_infinite(value + self._event_value)
 
     @native
     def differentiate(self, matrix: int) -> None:
@@ -136,6 +153,8 @@ class Total(Objective):
         self._begin_derivatives(False)
         self.crew.run(self.slopes, self.prediction.table.blocks)
         self._finish_gradient()
+        if self._has_events:
+            self._differentiate_events(False)
         if self._uses_low_rank:
             self._low_rank.update(self.hessian.extra, self.diagonal, self.crew.room)
 
@@ -145,6 +164,8 @@ class Total(Objective):
         self.bending.update(is_exact, False, self.crew)
         self._finish_gradient()
         self._fill_rest_of_hessian(is_exact)
+        if self._has_events:
+            self._differentiate_events(is_exact)
 
     @native
     def add_fisher_matrix(self) -> None:
@@ -190,7 +211,7 @@ class Total(Objective):
 
     @native
     def misfit(self) -> float:
-        return self._prior_value + self.counts.misfit()
+        return self._prior_value + self.counts.misfit() + self._event_value
 
     @native
     def factorise(self, shift: Vector) -> bool:
@@ -204,3 +225,20 @@ class Total(Objective):
             self._low_rank.solve(right, self.crew.room)
         else:
             self.elimination.solve(right)
+
+    @calls_python
+    def _choose_events(self, row: int) -> None:
+        self.guard.call(self._events.choose, (row,))
+
+    @calls_python
+    def _evaluate_events(self) -> None:
+        x = as_array(self.prediction.variables, self.size).copy()
+        self._event_value = self.guard.call(self._events.value, (x, self.prediction.softness))
+
+    @calls_python
+    def _differentiate_events(self, is_exact: bool) -> None:
+        x = as_array(self.prediction.variables, self.size).copy()
+        first = self.pattern.matrix_starts[self.pattern.blocks - 1]
+        block = as_array(self.hessian.matrices, self.pattern.matrix_starts[self.pattern.blocks])[first:]
+        given = (x, self.prediction.softness, is_exact, as_array(self.gradient, self.size), block)
+        self.guard.call(self._events.differentiate, given)

@@ -93,15 +93,22 @@ class CompiledPdf:
             values[label] = Jet.variable(value, k, order) if varies else value
         return self.scope_with(values)
 
-    def scope_with(self, values: dict[str, Numeric]) -> Scope:
-        """``values`` has the parameters, and gets the named formulas."""
+    def scope_with(self, values: dict[str, Numeric], part: PdfNode | None = None) -> Scope:
+        """``values`` has the parameters, and gets the named formulas: all, or those of a ``part`` of the pdf."""
         if self._formulas:
             values.update(self._still_values(values))
             with np.errstate(all="ignore"):
-                for name, formula in self._formulas.items():
+                for name in self._formulas if part is None else self._formulas_behind(part):
                     if name not in values:
-                        values[name] = formula.run(values)
+                        values[name] = self._formulas[name].run(values)
         return Scope(values, self.observables, self._shared)
+
+    def _formulas_behind(self, part: PdfNode) -> list[str]:
+        needed = set(part.variables)
+        for name in reversed(self._formulas):
+            if name in needed:
+                needed.update(self._formulas[name].names)
+        return [name for name in self._formulas if name in needed]
 
     def _still_values(self, values: Mapping[str, Numeric]) -> Mapping[str, Numeric]:
         """Of the formulas of fixed parameters alone, such as splines in a mass. They are kept until these change."""

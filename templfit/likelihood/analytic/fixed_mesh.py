@@ -39,7 +39,7 @@ class FixedMesh:
         errors = abs(fine - self._by_panel(pdf, self._plain, name, cuts, LOBATTO))
         if isinstance(errors, Traced):
             sizes = self._trace.folded(abs(fine), len(low))
-            self._require(self._trace.folded(errors, len(low)) <= sizes * (TOLERANCE * len(cuts)))
+            self._trace.require(self._trace.folded(errors, len(low)) <= sizes * (TOLERANCE * len(cuts)))
             self._require_no_hidden_peak(pdf, name)
         return linear(lambda values: self._summed(values, len(low)), parts)
 
@@ -76,14 +76,9 @@ class FixedMesh:
         for place in self._moving:
             is_inside = (place > low + step) & (place < high - step)
             if not is_inside.value:
-                self._require(~is_inside)
+                self._trace.require(~is_inside)
                 continue
             around = np.clip(place, low + step, high - step) + np.array([-step, 0.0, step])
             densities: Any = pdf.raw(self._plain.at({name: around}))
             bend = self._trace.folded(densities * np.array([-0.5, 1.0, -0.5]))
-            self._require(abs(bend) <= abs(self._trace.folded(densities * np.array([0.0, _PROBE_BEND, 0.0]))))
-
-    @staticmethod
-    def _require(condition: Traced) -> None:
-        if not condition.all():
-            raise UntraceableError("the panels are too coarse at the initial values")
+            self._trace.require(abs(bend) <= abs(self._trace.folded(densities * np.array([0.0, _PROBE_BEND, 0.0]))))

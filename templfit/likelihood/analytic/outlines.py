@@ -46,7 +46,7 @@ class Stated:
     wideners: Slopes
 
     def at(self, points: Array) -> tuple[Array, Array]:
-        found = self.shape.peak(self.shape.values(scope_of_many(self.compiled, points)))
+        found = self.shape.peak(self.shape.values(scope_of_many(self.compiled, points, self.shape)))
         assert found is not None
         zeros = np.zeros(len(points))
         return plain(found[0]) + zeros, np.abs(plain(found[1])) + zeros
@@ -71,12 +71,14 @@ class Measured:
         return self.centre + steps @ self.shifts, self.width * np.exp(logarithmic @ self.stretches)
 
 
-def scope_of_many(compiled: CompiledPdf, points: Array) -> Scope:
+def scope_of_many(compiled: CompiledPdf, points: Array, part: Pdf | None = None) -> Scope:
     """For the arguments of a pdf at several points at once. They must make the same choices between pdfs."""
     values: dict[str, Numeric] = {}
-    for label, varies, column in zip(compiled.labels, compiled.varies, points.T[compiled.positions], strict=True):
-        values[label] = column if varies or (column != column[0]).any() else column[0]
-    return compiled.scope_with(values).filled()
+    columns = points.T[compiled.positions]
+    differ = (columns != columns[:, :1]).any(axis=1).tolist()
+    for label, varies, differs, column in zip(compiled.labels, compiled.varies, differ, columns, strict=True):
+        values[label] = column if varies or differs else column[0]
+    return compiled.scope_with(values, part).filled()
 
 
 def slopes_of(compiled: CompiledPdf, value: Numeric) -> Slopes:

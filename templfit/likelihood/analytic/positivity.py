@@ -1,13 +1,16 @@
 """A pdf must not turn negative where there are no events, or it would lend them more than all probability."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from templfit.base.arrays import Array
+from templfit.base.arrays import Array, Plain
 from templfit.engine.compiled import deviances, empty_bin_derivatives
+from templfit.engine.loops.codes import LaneCode
 from templfit.expression import functions as fn
 from templfit.expression.jets import Jet, Numeric, linear, plain, unary
+from templfit.likelihood.tape.tracing import Traced
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.terms import Names
@@ -30,6 +33,17 @@ def probe_points(observables: Mapping[str, Observable]) -> dict[str, Array]:
     return {name: grid.ravel() for name, grid in zip(observables, np.meshgrid(*axes), strict=True)}
 
 
+def _of_empty_bin(code: LaneCode, expected: Any, softness: Any) -> Any:
+    """Its deviance, or a derivative of that; of numbers or in a trace."""
+    if isinstance(softness, Traced):
+        return softness.trace.apply(code, lambda a, b: _of_empty_bin(code, a, np.max(b)), expected, softness)
+    values = np.atleast_1d(expected)
+    if code is LaneCode.EMPTY_BIN:
+        return deviances(values, 0.0, 0.0, softness)
+    slope, bend = empty_bin_derivatives(values, softness)
+    return slope if code is LaneCode.EMPTY_BIN_SLOPE else bend
+
+
 class Positivity:
     """The density is watched on a grid, each point of which is a wall as an empty bin is."""
 
@@ -39,7 +53,7 @@ class Positivity:
         self._parts = list(pdf.walk())
         self._points = probe_points(observables)
 
-    def _is_watched(self, scope: Scope) -> bool:
+    def is_watched(self, scope: Scope) -> bool:
         return any(part.may_be_negative(scope) for part in self._parts)
 
     def _densities(self, scope: Scope) -> Numeric:
@@ -47,24 +61,32 @@ class Positivity:
         values = self._pdf.evaluate(scope.at(self._points), self._over, {}, 1 / scope.flat(self._over, {}))
         return fn.where(np.isfinite(plain(values)), values, 1.0)
 
+    def are_negative(self, scope: Scope) -> Plain:
+        return plain(self._densities(scope)) < _NEGATIVE
+
     def is_beyond_wall(self, scope: Scope) -> bool:
-        return self._is_watched(scope) and bool(np.min(plain(self._densities(scope))) < _NEGATIVE)
+        return self.is_watched(scope) and bool(np.any(self.are_negative(scope)))
 
     def barrier(self, scope: Scope, softness: float) -> Numeric:
         """What is added to -ln L: infinity beyond a wall, or with a ``softness`` a steep rise near it."""
         if not softness:
             return np.inf if self.is_beyond_wall(scope) else 0.0
+        return self.soft_barrier(scope, softness)
+
+    def soft_barrier(self, scope: Scope, softness: float) -> Numeric:
         densities = self._densities(scope)
-        values = np.atleast_1d(plain(densities))
+        values = plain(densities)
         # The term of an empty bin, without the expectation that it has even far from the wall.
-        rises = deviances(values, 0.0, 0.0, softness) - values
+        rises = _of_empty_bin(LaneCode.EMPTY_BIN, values, softness) - values
         if not isinstance(densities, Jet):
-            return float(rises.mean())
-        slope, bend = empty_bin_derivatives(values, softness)
+            mean: Plain = np.mean(rises)
+            return mean
+        slope = _of_empty_bin(LaneCode.EMPTY_BIN_SLOPE, values, softness)
+        bend = _of_empty_bin(LaneCode.EMPTY_BIN_BEND, values, softness)
         return linear(np.mean, unary(densities, rises, slope - 1, bend))
 
     def walls(self, scope: Scope) -> list[str]:
-        if not self._is_watched(scope):
+        if not self.is_watched(scope):
             return []
         densities = np.atleast_1d(plain(self._densities(scope)))
         lowest = np.where(densities == 0, np.inf, densities).argmin()  # An exact 0 is a gap of the pdf, not a wall.

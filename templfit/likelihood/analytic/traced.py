@@ -25,7 +25,7 @@ from templfit.model.pdfs.terms import Term
 
 _MOST_VARIANTS = 64
 # What NumPy code raises if it uses a value in a way that only true arrays allow.
-_REFUSALS = (UntraceableError, InputError, TypeError, AttributeError, ValueError, LookupError)
+REFUSALS = (UntraceableError, InputError, TypeError, AttributeError, ValueError, LookupError)
 
 
 class Piece(NamedTuple):
@@ -50,8 +50,8 @@ def variants_of(compiled: CompiledPdf, parameters: Parameters, pieces: Pieces) -
         held = {parameters.labels[position]: x[position] for position in indices}
         try:
             with np.errstate(all="ignore"):
-                yield _Tracer(compiled, x, held).variant(dict(zip(indices, choices, strict=True)), pieces)
-        except _REFUSALS:
+                yield Tracer(compiled, x, held).variant(dict(zip(indices, choices, strict=True)), pieces)
+        except REFUSALS:
             continue
 
 
@@ -64,55 +64,55 @@ def _chosen_parts(pdf: Pdf, scope: Scope) -> list[Pdf]:
     return parts
 
 
-class _Tracer:
-    """Each formula of parameters alone is one input, so that there are few derivatives in each bin."""
+class Tracer:
+    """Each formula of parameters alone is one input, so that there are few derivatives in each bin or event."""
 
     def __init__(self, compiled: CompiledPdf, x: Array, held: Mapping[str, float]) -> None:
-        self._trace = Trace()
-        self._formulas: list[Expression] = []  # by input; its number is also that of its slope in a jet
-        self._varying: list[int] = []
+        self.trace = Trace()
+        self.formulas: list[Expression] = []  # by input; its number is also that of its slope in a jet
+        self.varying: list[int] = []
         start = compiled.scope(x, 1)
-        self._scope = Scope({}, compiled.observables, start.shared)
-        self._plain = Scope({}, compiled.observables, start.shared)
+        self.scope = Scope({}, compiled.observables, start.shared)
+        self.plain_scope = Scope({}, compiled.observables, start.shared)
         parts = _chosen_parts(compiled.pdf, start)
         if any(isinstance(part, Function) for part in parts):
             raise UntraceableError("a Python function may depend on more than its arguments")
         for term in (term for part in parts for term in part.terms):
             self._add_inputs(term, start, held)
         moving = [plain(item) for item in self._inputs() if isinstance(item, Jet)]
-        self._scope.known[INTEGRATOR] = FixedMesh(self._trace, compiled.scope(x), self._plain, moving).integral
-        self._plain.known[INTEGRATOR] = self._scope.known[INTEGRATOR]
+        self.scope.known[INTEGRATOR] = FixedMesh(self.trace, compiled.scope(x), self.plain_scope, moving).integral
+        self.plain_scope.known[INTEGRATOR] = self.scope.known[INTEGRATOR]
 
     def _inputs(self) -> list[Numeric]:
-        return [*self._scope.values.values(), *self._scope.known.values()]
+        return [*self.scope.values.values(), *self.scope.known.values()]
 
     def _add_inputs(self, term: Term, start: Scope, held: Mapping[str, float]) -> None:
         if term.observables or term.name_alone:
             for name in term.variables:
                 if name in held:
-                    self._scope.values[name] = self._plain.values[name] = held[name]
-                elif name not in term.observables and name not in self._scope.values:
+                    self.scope.values[name] = self.plain_scope.values[name] = held[name]
+                elif name not in term.observables and name not in self.scope.values:
                     pair = self._input(parse(quote(name)), start.values[name])
-                    self._scope.values[name], self._plain.values[name] = pair
-        elif term.constant is None and term.text not in self._scope.known:
+                    self.scope.values[name], self.plain_scope.values[name] = pair
+        elif term.constant is None and term.text not in self.scope.known:
             pair = self._input(term.expression, start.term(term))
-            self._scope.known[term.text], self._plain.known[term.text] = pair
+            self.scope.known[term.text], self.plain_scope.known[term.text] = pair
 
     def _input(self, formula: Expression, at_start: Numeric) -> tuple[Numeric, Numeric]:
         """With its derivatives, and without."""
-        number = len(self._formulas)
-        self._formulas.append(formula)
-        traced: Any = self._trace.input(number, float(plain(at_start)))
+        number = len(self.formulas)
+        self.formulas.append(formula)
+        traced: Any = self.trace.input(number, float(plain(at_start)))
         if not isinstance(at_start, Jet):
             return traced, traced
-        self._varying.append(number)
+        self.varying.append(number)
         return Jet.variable(traced, number), traced
 
     def variant(self, conditions: Mapping[int, int], pieces_in: Pieces) -> Variant:
-        trace = self._trace
-        pieces = pieces_in(self._scope, trace)
+        trace = self.trace
+        pieces = pieces_in(self.scope, trace)
         jets = [piece.values if isinstance(piece.values, Jet) else Jet(piece.values, {}, {}) for piece in pieces]
-        varying = [number for number in self._varying if any(number in jet.first for jet in jets)]
+        varying = [number for number in self.varying if any(number in jet.first for jet in jets)]
         rows = [[jet.first.get(number, 0.0) for jet in jets] for number in varying]
         for j, second in enumerate(varying):
             rows += [[(jet.second or {}).get((first, second), 0.0) for jet in jets] for first in varying[: j + 1]]
@@ -125,7 +125,7 @@ class _Tracer:
         inputs = [nodes[number] for number in order]
         return Variant(
             conditions=conditions,
-            inputs=[self._formulas[number] for number in order],
+            inputs=[self.formulas[number] for number in order],
             varying=len(varying),
             values=program_of(trace, inputs, values, trace.required),
             derivatives=program_of(trace, inputs, derivatives, ()),
@@ -137,6 +137,6 @@ class _Tracer:
         place = 0
         for row in rows:
             for item, piece in zip(row, pieces, strict=True):
-                nodes[place] = self._trace.filled(item, piece.size).node
+                nodes[place] = self.trace.filled(item, piece.size).node
                 place += piece.size
         return nodes

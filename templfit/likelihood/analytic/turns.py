@@ -69,8 +69,37 @@ class Turns:
         stepping = self._stepping(courses)
         lines = self._lines(self._free_behind(courses.folding), lambda scope: list(map(scope.term, self._arguments)))
         for position, values, found in lines:
-            if position in stepping or turns_back(relative_changes(found)):
+            if position in stepping or (turns_back(relative_changes(found)) and not self._only_tilts(position)):
                 yield position, values
+
+    def _only_tilts(self, position: int) -> bool:
+        """Whether all that turns back are yields of formulas, whose events at large move on in one direction.
+
+        The integral of a function does so if a parameter tilts it. A free parameter could make up for the tilt, and
+        leave only the turn, so all those of the function must be constrained.
+        """
+        parts = [part for part in self._compiled.pdf.walk() if not isinstance(part, Formula)]
+        rest = [part for part in parts if not (isinstance(part, Extended) and self._tilts(position, part))]
+        if len(rest) == len(parts):
+            return False
+        others = _distinct(term for part in rest for term in part.terms)
+        lines = self._lines(np.array([position]), lambda scope: [np.zeros(1), *map(scope.term, others)])
+        return not any(turns_back(relative_changes(found)) for _, _, found in lines)
+
+    def _tilts(self, position: int, part: Extended) -> bool:
+        shape = part.pdf
+        if not isinstance(shape, Formula):
+            return False
+        free = self._free_behind(set(shape.variables))
+        if position not in free or (self._constraints.widths[free] == np.inf).any():
+            return False
+
+        def roots(scope: Scope) -> list[Numeric]:
+            """In these, equal steps are equally significant."""
+            return [np.sqrt(plain(part.total(scope)) * _relative_density(shape, scope)[0])]
+
+        steps = [np.diff(found, axis=0) for _, _, found in self._lines(np.array([position]), roots)]
+        return all(np.isfinite(line).all() and not _are_opposed(line, 0.0) for line in steps)
 
     def _of_frequencies(self) -> Iterable[tuple[int, Array]]:
         def phases(scope: Scope) -> list[Array]:
@@ -172,7 +201,12 @@ def _undoes_itself(logarithms: Array) -> bool:
     known = np.isfinite(steps)
     steps = np.where(known, steps, 0.0)
     steps = np.where(known, steps - steps.sum(axis=1, keepdims=True) / known.sum(axis=1, keepdims=True), 0.0)
+    return _are_opposed(steps, _OPPOSED)
+
+
+def _are_opposed(steps: Array, correlation: float) -> bool:
+    """Whether rows have less than this correlation."""
     sizes = np.linalg.norm(steps, axis=1)
     directions = (steps / sizes[:, None])[sizes > NOISE]
     lags = 2 ** np.arange(len(directions).bit_length())
-    return any((np.vecdot(directions[lag:], directions[:-lag]) < _OPPOSED).any() for lag in lags)
+    return any((np.vecdot(directions[lag:], directions[:-lag]) < correlation).any() for lag in lags)

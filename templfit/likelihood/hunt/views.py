@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise, product
 from typing import TYPE_CHECKING
 
@@ -15,6 +15,8 @@ from templfit.likelihood.analytic.bins import PdfBins
 from templfit.likelihood.analytic.outlines import scope_of_many
 from templfit.likelihood.analytic.screen import Peak
 from templfit.likelihood.events import Events, within
+from templfit.model.pdfs.composite import Extended, Sum
+from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.variables import Category
 
 if TYPE_CHECKING:
@@ -130,6 +132,8 @@ class EventView(View):
     def predicted(self, points: Array) -> Array:
         compiled = self._source.compiled
         box = {self._axis: (self.edges[:-1], self.edges[1:])}
+        if len(points) > 1 and (shapes := self._shapes_with_yields()):
+            return self._predicted_by_shape(points, shapes)
         known: dict[bytes, Array] = {}
         keys = [point[compiled.positions].tobytes() for point in points]
         for key, point in zip(keys, points, strict=True):
@@ -137,6 +141,36 @@ class EventView(View):
                 expected = self._source.expected_in(compiled.scope(point), self._events, box, self._slices)
                 known[key] = np.asarray(expected)
         return np.array([known[key] for key in keys])
+
+    def _shapes_with_yields(self) -> list[Pdf]:
+        """The terms of the pdf, if it is a sum of such."""
+        pdf = self._source.pdf
+        if not (isinstance(pdf, Sum) and pdf.extended) or self._source.conditional:
+            return []
+        if pdf.yields is not None:
+            return list(pdf.pdfs)
+        shapes = [part.pdf for part in pdf.pdfs if isinstance(part, Extended)]
+        return shapes if len(shapes) == len(pdf.pdfs) else []
+
+    def _predicted_by_shape(self, points: Array, shapes: list[Pdf]) -> Array:
+        """Most parameters change only yields, so each shape is integrated at few of the points."""
+        channel = self._source
+        box = {self._axis: (self.edges[:-1], self.edges[1:])}
+        at_all = scope_of_many(channel.compiled, points)
+        totals = np.broadcast_to(plain(channel.pdf.total(at_all)), len(points))
+        scope_at = cache(lambda row: channel.compiled.scope(points[row]))
+        predicted = np.zeros((len(points), len(self.edges) - 1))
+        for shape, (_, fractions) in zip(shapes, channel.pdf.parts(at_all), strict=True):
+            arguments = [plain(at_all.values[name]) for name in shape.variables if name not in shape.observables]
+            keys = np.column_stack(np.broadcast_arrays(np.zeros(len(points)), *arguments))
+            known: dict[bytes, Array] = {}
+            for row, events in enumerate(totals * plain(fractions)):
+                key = keys[row].tobytes()
+                if key not in known:
+                    part = shape, 1 / totals[row]
+                    known[key] = np.asarray(channel.expected_in(scope_at(row), self._events, box, self._slices, part))
+                predicted[row] += events * known[key]
+        return predicted
 
     @cached_property
     def total(self) -> float:

@@ -1,7 +1,7 @@
 """From a trace to the programs that the engine runs."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,21 +21,22 @@ class Program(NamedTuple):
     memory_size: int
 
 
-def nodes_behind(trace: Trace, results: Iterable[int]) -> list[int]:
-    """These nodes and all that they need, rising."""
+def nodes_behind(trace: Trace, results: Iterable[int], given: Container[int] = ()) -> list[int]:
+    """These nodes and all that they need, rising. The ``given`` ones need nothing."""
     needed = set(results)
     for node in range(max(needed, default=-1), -1, -1):
-        if node in needed:
+        if node in needed and node not in given:
             needed.update(trace.operations[node].operands)
     return sorted(needed)
 
 
 def program_of(trace: Trace, inputs: Sequence[int], results: Mapping[int, int], required: Sequence[int]) -> Program:
     """``results`` has the node to store at each place. The memory of a node is used again once it is not needed."""
-    nodes = nodes_behind(trace, [*results.values(), *required])
+    given = set(inputs)
+    nodes = nodes_behind(trace, [*results.values(), *required], given)
     constants = [node for node in nodes if node in trace.constants]
     memory = _Memory(trace, [*inputs, *constants])
-    last_users = {operand: node for node in nodes for operand in trace.operations[node].operands}
+    last_users = {operand: node for node in nodes if node not in given for operand in trace.operations[node].operands}
     stores = defaultdict(list)
     for place, node in results.items():
         stores[node].append(place)
@@ -43,10 +44,14 @@ def program_of(trace: Trace, inputs: Sequence[int], results: Mapping[int, int], 
     steps = []
     for node in nodes:
         code, operands, lanes = trace.operations[node]
+        if node in given:
+            operands = ()
         if operands:
             places = [memory.places[operand] for operand in operands]
             if code == LaneCode.FOLD:
                 places.append(trace.operations[operands[0]].lanes // lanes)
+            elif code in (LaneCode.DOT, LaneCode.TAKE):
+                places.append(trace.operations[operands[0]].lanes)
             steps.append([code, lanes, memory.take(node), *(places * _OPERANDS)[:_OPERANDS]])
         if node in must_hold:
             steps.append([LaneCode.REQUIRE, 1, 0, memory.places[node], 0, 0])
@@ -56,7 +61,8 @@ def program_of(trace: Trace, inputs: Sequence[int], results: Mapping[int, int], 
             if last_users.get(done, node) == node:
                 memory.release(done)
     numbers = joined([np.ravel(trace.constants[node]) for node in constants], float)
-    return Program(len(inputs), numbers, np.array(steps, np.intp).reshape(-1, STEP_FIELDS), memory.size)
+    input_count = sum(trace.operations[node].lanes for node in inputs)
+    return Program(input_count, numbers, np.array(steps, np.intp).reshape(-1, STEP_FIELDS), memory.size)
 
 
 class _Memory:

@@ -36,8 +36,8 @@ class Trace:
         self.required: list[int] = []  # nodes that must not be 0
         self._known: dict[Hashable, Traced] = {}
 
-    def input(self, meaning: Hashable, value: float) -> "Traced":
-        traced = self._added(Operation(Code.INPUT, (), 1), np.float64(value))
+    def input(self, meaning: Hashable, value: Plain) -> "Traced":
+        traced = self._added(Operation(Code.INPUT, (), np.size(value)), np.asarray(value, float)[()])
         self.inputs[traced.node] = meaning
         return traced
 
@@ -89,6 +89,16 @@ class Trace:
 
         traced = self.taken(item)
         return traced if traced.lanes == lanes else self.once(LaneCode.FOLD, lanes, summed, traced)
+
+    def dot(self, left: "Operand", right: "Operand") -> "Traced":
+        """A number stands for the same in every lane of the other."""
+        lanes = max(self.taken(left).lanes, self.taken(right).lanes)
+        return self.once(LaneCode.DOT, 1, np.dot, self.filled(left, lanes), self.filled(right, lanes))
+
+    def require(self, condition: "Traced") -> None:
+        """In every lane."""
+        if not condition.all():
+            raise UntraceableError("a requirement that fails at the initial values")
 
     def once(self, code: int, lanes: int, function: Callable[..., Plain], *operands: "Traced") -> "Traced":
         operation = Operation(code, tuple([item.node for item in operands]), lanes)
@@ -221,6 +231,17 @@ def _confluent(trace: Trace, a: Operand, b: Operand, x: Operand) -> Traced:
     return _multiply(trace, _moment(trace, a - 1.0, x), float(a))
 
 
+def _dot(trace: Trace, left: Operand, right: Operand) -> Traced:
+    if trace.taken(left).lanes != trace.taken(right).lanes:
+        raise UntraceableError("the function 'dot' of a number and a vector")
+    return trace.dot(left, right)
+
+
+def _take(trace: Trace, table: Operand, positions: Operand) -> Traced:
+    at = trace.taken(positions)
+    return trace.once(LaneCode.TAKE, at.lanes, lambda a, b: np.take(a, np.asarray(b, int)), trace.taken(table), at)
+
+
 def _native(code: Code, name: str) -> Rule:
     def compute(*values: Plain) -> Plain:
         from scipy import special
@@ -269,6 +290,10 @@ _RULES: dict[str, Rule] = {name: _native(code, name) for name, code in _NATIVE.i
     "count_nonzero": lambda trace, a: trace.folded(~~a),
     "ones_like": lambda trace, a: trace.filled(1.0, a.lanes),
     "zeros_like": lambda trace, a: trace.filled(0.0, a.lanes),
+    "isfinite": lambda trace, a: abs(a) < np.inf,
+    "mean": lambda trace, a: trace.folded(a) * (1 / a.lanes),
+    "dot": _dot,
+    "take": _take,
     "exprel": lambda trace, x: _moment(trace, 0.0, x),
     "hyp1f1": _confluent,
 }

@@ -1,207 +1,47 @@
 """The likelihood of one unbinned channel, at one point."""
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+import copy
+import math
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from templfit.base.arrays import Array, Plain
-from templfit.base.errors import InputError
-from templfit.expression.jets import Jet, Numeric, linear, plain
-from templfit.likelihood.analytic.compiled import CompiledPdf, gradient_of, hessian_of, observable_from
-from templfit.likelihood.analytic.positivity import Positivity
-from templfit.likelihood.analytic.screen import movable_peaks
+from templfit.expression.jets import Jet, plain
+from templfit.likelihood.analytic.compiled import gradient_of, hessian_of
 from templfit.likelihood.events import Events
 from templfit.likelihood.parameters import Parameters
-from templfit.likelihood.space import EventSpace, Ranges
+from templfit.likelihood.unbinned.definition import ChannelDefinition, Densities
+from templfit.likelihood.unbinned.latest import Latest
+from templfit.likelihood.unbinned.routines import Routines
 from templfit.model.declared import Declared
 from templfit.model.events import UnbinnedChannel
-from templfit.model.pdfs.composite import Sum
-from templfit.model.pdfs.pdf import Pdf
-from templfit.model.pdfs.quadrature import LARGEST
-from templfit.model.pdfs.rescaling import Rescalable, Restricted
-from templfit.model.pdfs.scaled import underflows
-from templfit.model.pdfs.scope import Box, Scope
-from templfit.model.pdfs.spectra import Poisson
-from templfit.model.pdfs.terms import Names
-from templfit.model.pdfs.variables import Observable
+from templfit.model.pdfs.custom import Function
+from templfit.model.pdfs.scope import Scope
 
-Part = tuple[Pdf, Numeric]  # a term of a sum, and its fraction
-
-_CHUNK = 10_240  # events whose numbers stay in the cache
-_CHUNK_OF_INTEGRALS = 64  # likewise, if each needs a quadrature
-_REMOTE = 1e-20  # Fit ranges that start with less of the pdf may, during a fit, hold less than a float can.
-_PROBE = 7  # events
-_LEAST_SOFTNESS = 5e-5  # Below it, the floor under the density would be too small to square.
 _VALUE_PER_EVENT = 10  # more than a fit can gain over a flat pdf, as a rule
 _MOST_NAMED = 3  # events in a message
 
 
-class _Densities(NamedTuple):
-    """Of each event, times the pdf's total if it has one."""
+class EventChannel(ChannelDefinition):
+    """The engine gives the value and the derivatives where it can, and NumPy elsewhere."""
 
-    values: Numeric
-    are_logarithms: bool
-
-
-class EventChannel:
     def __init__(self, stated: UnbinnedChannel, declared: Declared, parameters: Parameters) -> None:
-        self.name = stated.name
-        self.scale = stated.scale or 1.0  # of its yields and weights
-        self._has_frequencies = bool(stated.frequencies)
-        self.observables = {item.name: observable_from(item) for item in stated.observables}
-        self.conditional = sorted(set(stated.conditional))
-        self.over = Names(self.observables).difference(self.conditional)  # the observables that the pdf describes
-        # Events are fitted in the ``selected`` ranges, and the pdf is normalised in ``ranges``.
-        self.selected = {name: self.observables[name].spans(ends) for name, ends in (stated.ranges or {}).items()}
-        self.ranges = {name: spans for name, spans in self.selected.items() if name in self.over}
-        self.space = EventSpace(self.observables, self.selected, self.conditional)
+        super().__init__(stated, declared, parameters)
+        self._routines = Routines(copy.copy(self))  # A copy, so that no cycle keeps a model alive.
+        is_pure = not any(isinstance(part, Function) for part in self.pdf.walk())
+        self._latest_value: Latest[float] = Latest(is_pure)
+        self._latest_derivatives: Latest[tuple[Array, Array]] = Latest(is_pure)
 
-        self.compiled = CompiledPdf(stated.pdf, self.observables, declared, parameters)
-        self.pdf = self.compiled.pdf
-        self._is_conditioned = bool(self.pdf.observables - self.over)
-        if self.ranges and self._is_conditioned and self.pdf.extended:
-            raise InputError(
-                "yields cannot refer to the whole range in a fit to part of it with conditional observables"
-            )
-        if isinstance(self.pdf, Rescalable):
-            self.compiled.observables = self._narrowed_observables()
-        if not self.pdf.extended and self._ranges_are_remote(parameters.inits):
-            self.pdf = Restricted(self.pdf, self.over, self.ranges)
-
-        self._positivity = Positivity(self.pdf, self.observables, self.over)
-        self.peaks = movable_peaks(self.compiled, parameters)
-        self._log_volume = -np.log(self.compiled.scope(parameters.inits).flat(self.over, {}))
-        self._chunk = self._chunk_size(parameters.inits)
-
-    def _narrowed_observables(self) -> dict[str, Observable]:
-        """A lone shape is normalised from the first fit range to the last, whose probability cannot then underflow."""
-        narrowed = dict(self.observables)
-        for name, spans in self.ranges.items():
-            if not narrowed[name].states:
-                narrowed[name] = Observable(name, spans[0][0], spans[-1][1])
-        return narrowed
-
-    def _ranges_are_remote(self, x: Array) -> bool:
-        with np.errstate(all="ignore"):
-            scope = self.compiled.scope(x)
-            return bool(0 <= plain(self.accepted(scope.filled() if self._is_conditioned else scope)) < _REMOTE)
-
-    def _chunk_size(self, x: Array) -> int:
-        """This trial also shows up a pdf that cannot be used."""
-        scope = self.compiled.scope(x, 1)
-        points = {name: np.linspace(item.low, item.high, _PROBE + 2)[1:-1] for name, item in self.observables.items()}
-        with np.errstate(all="ignore"):
-            self._densities(scope.at(points))
-        return _CHUNK_OF_INTEGRALS if self._is_conditioned and LARGEST in scope.known else _CHUNK
-
-    def select(self, columns: Mapping[str, ArrayLike], weights: ArrayLike | None) -> tuple[Events, list[str]]:
-        """The events that the fit can use, and what there is to say of the others."""
-        events = Events({name: np.asarray(columns[name], float) for name in self.observables})
-        usable, notes = self.space.inside(events)
-        if weights is not None:
-            events.weights = np.asarray(weights, float)
-            events.is_weighted = not self._has_frequencies and bool((events.weights != 1).any())
-            usable &= events.weights != 0
-        if not usable.all():
-            events = events[usable]
-            events.kept = usable
-        if self.scale != 1:
-            events.weights = events.every_weight() * self.scale
-        return events, [f"channel {self.name!r}: {note}" for note in notes]
-
-    # What the pdf predicts
-
-    def accepted(self, scope: Scope) -> Numeric:
-        """The probability of the fit ranges."""
-        if not self.ranges:
-            return 1.0
-        if self._is_conditioned or self not in scope.known:
-            where = scope if self._is_conditioned else scope.alone()
-            rest = scope.whole(self.over - self.ranges.keys())
-            scope.known[self] = self.pdf.evaluate_ranges(where, self.over, self.ranges, rest)
-        probability: Numeric = scope.known[self]
-        return probability
-
-    def predicted(self, scope: Scope) -> Numeric:
-        """The number of events in the fit ranges; 0 if the pdf does not say."""
-        if not self.pdf.extended:
-            return 0.0
-        if not self.ranges:
-            return self._factor(scope) * self.scale
-        # Not the total times the probability of the ranges, which has no value where all yields are 0.
-        boxes = scope.boxes(self.over, self.ranges)
-        return sum(self.pdf.intensity(scope.alone(), self.over, box, self.scale) for box in boxes)
-
-    def is_one_measurement(self, events: Events) -> bool:
-        """Whether its data are a single row of measured values, as those of a constraint are."""
-        return not self.pdf.extended and bool(np.isclose(events.sums[0], 1))
-
-    def poisson_means(self, x: Array) -> list[float]:
-        """The expected values of those observables that are counts."""
-        scope = self.compiled.scope(x)
-        means = [part.term("mean") for part in self.pdf.walk() if isinstance(part, Poisson)]
-        return [float(plain(scope.term(mean))) for mean in means if not mean.observables]
-
-    def expected_in(
-        self, scope: Scope, events: Events, box: Box, slices: Ranges | None = None, part: Part | None = None
-    ) -> Numeric:
-        """The events of the pdf, or of one of its parts, at the points of the scope and within the box and the slices.
-
-        Conditional observables are distributed as in ``events``.
-        """
-        pdf, share = part or (self.pdf, 1.0)
-        ndim = max([scope.ndim, *(np.ndim(end) for ends in box.values() for end in ends)])
-        on_new_axis = (-1, *[1] * ndim)
-        averaged = [name for name in self.conditional if name in self.pdf.observables and name not in scope.points]
-        if averaged:
-            rows = events.representatives(averaged)
-            scope = scope.at({name: column.reshape(on_new_axis) for name, column in rows.columns.items()})
-            weights = rows.every_weight()
-        else:
-            weights = np.array([1.0 if self.pdf.extended else events.sums[0]], float)
-        factor = self._factor(scope)
-        if self.pdf.extended:
-            factor = factor * (self.scale / weights.sum())
-        limits = {**self.ranges, **(slices or {})}
-        limits = {name: spans for name, spans in limits.items() if name not in box and name not in scope.points}
-        whole = scope.whole(self.over.difference(box, limits, scope.points))
-        by_row: Numeric = pdf.evaluate_ranges(scope, self.over, limits, {**whole, **box}) * (factor * share)
-        return linear(lambda values: (values * weights.reshape(on_new_axis)).sum(axis=0), by_row)
-
-    def _densities(self, scope: Scope) -> _Densities:
-        """A sum is quickest without logarithms, unless it underflows."""
-        pdf = self.pdf
-        if isinstance(pdf, Sum):
-            if pdf.extended:
-                densities = pdf.intensity(scope, self.over, {})
-            else:
-                densities = pdf.evaluate(scope, self.over, {}, 1 / self.accepted(scope))
-            if not underflows(densities):
-                return _Densities(densities, are_logarithms=False)
-        return _Densities(pdf.log_density(scope, self.over, self._factor(scope)), are_logarithms=True)
-
-    def _softened_densities(self, scope: Scope, softness: float, events: float) -> _Densities:
-        """Far above a floor this is the logarithm; below it, it still falls, also where the density is negative."""
-        floor = np.exp(-(softness**-0.5) - self._log_volume)
-        if self.pdf.extended:
-            floor *= events
-        scaled = self.pdf.evaluate(scope, self.over, {}, self._factor(scope) / (2 * floor))
-        return _Densities(np.arcsinh(scaled) + np.log(floor), are_logarithms=True)
-
-    def _factor(self, scope: Scope) -> Numeric:
-        """What the normalised pdf is multiplied by in the likelihood."""
-        return self.pdf.total(scope) if self.pdf.extended else 1 / self.accepted(scope)
-
-    def _by_chunk(self, scope: Scope, events: Events, softness: float) -> Iterator[tuple[_Densities, Array]]:
+    def _by_chunk(self, scope: Scope, events: Events, softness: float) -> Iterator[tuple[Densities, Array]]:
         """With the weights of the chunk."""
         for chunk in events.chunks(self._chunk):
             at_events = scope.at(chunk.columns)
-            if softness > _LEAST_SOFTNESS:
-                yield self._softened_densities(at_events, softness, events.sums[1]), chunk.every_weight()
+            if self.is_softened(softness):
+                yield self.softened_densities(at_events, softness, events.sums[1]), chunk.every_weight()
             else:
-                yield self._densities(at_events), chunk.every_weight()
+                yield self.densities(at_events), chunk.every_weight()
 
     def _logs_by_chunk(self, scope: Scope, events: Events, softness: float) -> Iterator[tuple[Plain, Array]]:
         for (values, are_logarithms), weights in self._by_chunk(scope, events, softness):
@@ -223,23 +63,39 @@ class EventChannel:
         return float(counting - total * self._log_volume + _VALUE_PER_EVENT * size)
 
     def value(self, x: Array, events: Events, softness: float) -> float:
+        value = self._routines.value(x, events, softness)
+        if value is None:
+            key = x[self.compiled.positions].tobytes(), softness
+            value = self._latest_value.once(key, events, partial(self._value_in_numpy, x, events, softness))
+        value += self.offset(events)
+        return value if math.isfinite(value) else np.inf
+
+    def _value_in_numpy(self, x: Array, events: Events, softness: float) -> float:
         scope = self.compiled.scope(x)
         sums = [_weighted_sum(logs, weights) for logs, weights in self._logs_by_chunk(scope, events, softness)]
-        without_events = plain(self.predicted(scope) + self._positivity.barrier(scope, softness))
-        value = without_events - np.sum(sums) + self.offset(events)
-        return float(value) if np.isfinite(value) else np.inf
+        without_events = plain(self.predicted(scope) + self.positivity.barrier(scope, softness))
+        return float(without_events - np.sum(sums))
 
     def derivatives(
         self, x: Array, events: Events, softness: float, exact: bool, power: int = 1
     ) -> tuple[Array, Array]:
         """The gradient; and the Hessian, or the events' gradients squared with their weights to this ``power``."""
+        if power == 1 and (found := self._routines.derivatives(x, events, softness, exact)):
+            return found
+        key = x[self.compiled.positions].tobytes(), softness, exact, power
+        compute = partial(self._derivatives_in_numpy, x, events, softness, exact, power)
+        return self._latest_derivatives.once(key, events, compute)
+
+    def _derivatives_in_numpy(
+        self, x: Array, events: Events, softness: float, exact: bool, power: int
+    ) -> tuple[Array, Array]:
         order = 2 if exact else 1
         scope = self.compiled.scope(x, order)
         formulas = self.compiled.condense(scope, order)
         size = len(self.compiled.labels) + len(formulas)
         without_events = self.predicted(scope)
         if softness:
-            without_events = without_events + self._positivity.barrier(scope, softness)
+            without_events = without_events + self.positivity.barrier(scope, softness)
         gradient = gradient_of(without_events, size)
         matrix = hessian_of(without_events, size)
         for (densities, are_logarithms), weights in self._by_chunk(scope, events, softness):
@@ -259,13 +115,13 @@ class EventChannel:
     # Why a fit is stuck
 
     def walls(self, x: Array) -> list[str]:
-        return [f"channel {self.name!r} at {place}" for place in self._positivity.walls(self.compiled.scope(x))]
+        return [f"channel {self.name!r} at {place}" for place in self.positivity.walls(self.compiled.scope(x))]
 
     def impossible(self, x: Array, events: Events) -> list[str]:
         bad = np.flatnonzero(~np.isfinite(self.every_log(x, events)))
         if len(bad) == len(events) > _MOST_NAMED:
             return [f"channel {self.name!r} at any event (is an argument out of range, or an integral without limit?)"]
-        if not bad.size and self._positivity.is_beyond_wall(self.compiled.scope(x)):
+        if not bad.size and self.positivity.is_beyond_wall(self.compiled.scope(x)):
             return self.walls(x)
         given_rows = np.arange(len(events)) if events.kept is None else np.flatnonzero(events.kept)
         named = []

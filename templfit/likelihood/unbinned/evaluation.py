@@ -19,6 +19,7 @@ class Block(NamedTuple):
 
     positions: Array  # of its parameters in the model
     places: Mapping[str, Array]  # of each channel's parameters in the block
+    cells: Mapping[str, Array]  # of each channel's matrix in the block, when both are laid flat
 
 
 class _Summand(NamedTuple):
@@ -28,6 +29,29 @@ class _Summand(NamedTuple):
     channel: EventChannel
     x: Array
     events: Events
+
+
+class EventCalls:
+    """The term as the engine's sum calls it during a fit: an ``EventRoom``."""
+
+    def __init__(self, block: Block, fitted: Fitted, data: Data) -> None:
+        self._block = block
+        self._fitted = fitted
+        self._data = data
+        self._chosen: list[tuple[EventChannel, Events]] = []
+
+    def choose(self, row: int) -> None:
+        self._chosen = list(self._fitted(self._data, row % len(self._data)))
+
+    def value(self, x: Array, softness: float) -> float:
+        return sum([channel.value(x, events, softness) for channel, events in self._chosen], 0.0)
+
+    def differentiate(self, x: Array, softness: float, is_exact: bool, gradient: Array, block: Array) -> None:
+        block.fill(0.0)
+        for channel, events in self._chosen:
+            slopes, bends = channel.derivatives(x, events, softness, is_exact)
+            gradient[channel.compiled.positions] += slopes
+            block[self._block.cells[channel.name]] += bends.ravel()
 
 
 class EventPoint(TermPoint):

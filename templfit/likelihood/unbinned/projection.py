@@ -12,7 +12,8 @@ from templfit.likelihood.analytic.compiled import gradient_of
 from templfit.likelihood.events import Events, within
 from templfit.likelihood.panels import Contents, Panel, PanelChoices, Range, with_data_only
 from templfit.likelihood.space import Ranges, Spans
-from templfit.likelihood.unbinned.channel import EventChannel, Part
+from templfit.likelihood.unbinned.channel import EventChannel
+from templfit.likelihood.unbinned.definition import Part
 from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.variables import Category, Observable
 

@@ -12,13 +12,15 @@ from templfit.expression.jets import plain
 from templfit.likelihood.events import Cuts, Events, within
 from templfit.likelihood.unbinned.channel import EventChannel
 from templfit.model.events import MAX_EVENTS
-from templfit.model.pdfs.quadrature import leading, mesh
+from templfit.model.pdfs.composite import Extended, Sum
+from templfit.model.pdfs.quadrature import Mesh, leading, mesh
 from templfit.model.pdfs.sampling import NEGLIGIBLE, draw, draw_in_ranges
 from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.variables import Category
 
 MAX_NODES = 20_000_000
 _EVEN_ROWS = 120
+_FEW_NODES = 3  # in a panel so narrow that they still lie as densely as those of the even panels
 _REDRAWS = 6  # Together they try 63 times for each event; what is still missing is drawn within the fit ranges.
 _LIGHTEST = 1e-18  # of all the weight: a lighter node is dropped
 _MOST_TRIES = 10**6  # of one round of redraws, unless more events than this are missing
@@ -90,8 +92,32 @@ def _nodes(channel: EventChannel, scope: Scope, name: str, cuts: Sequence[float]
     hints = np.unique(channel.pdf.hints(scope, name))[rule.hint_step - 1 :: rule.hint_step]
     hints = np.union1d(hints, cuts)
     meshes = [mesh(density, scope, name, span, hints, rule.tolerance, rule.even_panels) for span in spans]
-    nodes, widths = np.hstack([found.nodes_and_weights(rule.order) for found in meshes])
+    nodes, widths = np.hstack([_sparing_nodes(channel, scope, found, rule) for found in meshes])
     return nodes, widths
+
+
+def _sparing_nodes(channel: EventChannel, scope: Scope, found: Mesh, rule: _Rule) -> tuple[Array, Array]:
+    """A fine histogram makes many narrow panels. Few nodes serve those in which every shape is smooth.
+
+    Each shape counts, since one without a yield here has one in a fit.
+    """
+    full = found.nodes_and_weights(rule.order)
+    is_sparing = np.diff(found.edges) * rule.even_panels * rule.order < _FEW_NODES * np.ptp(found.edges)
+    if len(channel.observables) > 1 or found.cores or is_sparing.sum() < rule.even_panels:
+        return full
+    (name,) = channel.observables
+    few = found.nodes_and_weights(_FEW_NODES)
+    shapes = [part for part in channel.pdf.walk() if part.observables and not isinstance(part, Sum | Extended)]
+    for shape in shapes:
+        fine, crude = (
+            (plain(shape.evaluate(scope.at({name: nodes}), channel.over, {})) * weights).reshape(len(is_sparing), -1)
+            for nodes, weights in (full, few)
+        )
+        is_sparing &= np.abs(fine.sum(axis=1) - crude.sum(axis=1)) <= rule.tolerance * np.abs(fine).sum()
+    parts = [np.array(full)[:, ~is_sparing.repeat(rule.order)], np.array(few)[:, is_sparing.repeat(_FEW_NODES)]]
+    nodes, weights = np.hstack(parts)
+    rising = nodes.argsort()
+    return nodes[rising], weights[rising]
 
 
 def _rule(channel: EventChannel) -> _Rule:

@@ -21,7 +21,7 @@ from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.selection import Selection
 from templfit.likelihood.term import PythonTerm
 from templfit.likelihood.unbinned.channel import EventChannel
-from templfit.likelihood.unbinned.evaluation import Block, EventPoint
+from templfit.likelihood.unbinned.evaluation import Block, EventCalls, EventPoint
 from templfit.likelihood.unbinned.projection import channel_projections
 from templfit.likelihood.unbinned.simulation import ToyEvents, asimov_events
 from templfit.likelihood.unbinned.sweeps import EventSweeps
@@ -47,7 +47,9 @@ class EventTerm(PythonTerm):
             self.channels.append(channel)
             self._real.append(events)
         self.positions = parameters.positions(declared.declared.of_events)  # of all parameters that act on events
-        self._block = Block(self.positions, {channel.name: self._places(channel) for channel in self.channels})
+        places = {channel.name: self._places(channel) for channel in self.channels}
+        cells = {name: np.add.outer(len(self.positions) * found, found).ravel() for name, found in places.items()}
+        self._block = Block(self.positions, places, cells)
         self.footprints = [self.positions]
         self.edge_finders = [
             EventEdges(channel.compiled, channel.over, number)
@@ -70,6 +72,9 @@ class EventTerm(PythonTerm):
         for channel, events in zip(self.channels, data.events_in(row), strict=True):
             if channel.name not in self._masked:
                 yield channel, events
+
+    def calls(self, data: Data) -> EventCalls:
+        return EventCalls(self._block, self.fitted, data)
 
     # The protocol ``Term``
 

@@ -1,6 +1,7 @@
 """Pdfs that the user defines: by a formula, by a Python function, or by an efficiency."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +22,12 @@ from templfit.model.pdfs.variables import Category
 
 # The hints around a place, as parts of the range.
 _AROUND = np.concatenate([[0], *(side * 6.0 ** -np.arange(2, 8) for side in (-1, 1))])
+
+
+def _least_sign(operation: str, *operands: float) -> float:
+    """A negative number stands for a value that may be negative."""
+    keeps_signs = operation in ("+", "*", "/") and min(operands) >= 0
+    return 1.0 if operation == "exp" or keeps_signs else -1.0
 
 
 class _Opaque(Rescalable):
@@ -48,6 +55,15 @@ class Formula(_Opaque):
 
     def raw(self, scope: Scope) -> Numeric:
         return scope.term(self.term("expression"))
+
+    def may_be_negative(self, scope: Scope) -> bool:
+        return not self._is_plainly_positive
+
+    @cached_property
+    def _is_plainly_positive(self) -> bool:
+        """Such as a sum of exponentials, whatever their arguments."""
+        expression = self.term("expression").expression
+        return bool(expression.run(dict.fromkeys(expression.names, -1.0), _least_sign) >= 0)
 
     def scaled(self, scope: Scope) -> Scaled:
         return scaled_formula(self.term("expression").expression, {**scope.values, **scope.points})

@@ -60,6 +60,10 @@ class Pdf(PdfNode, Declarable):
         return {float(number) for term in functions for number in term.formula.numbers}
 
     @cached_property
+    def _is_constant(self) -> bool:
+        return self.variables.keys() <= self.observables
+
+    @cached_property
     def motion(self) -> Motion:
         """How a fit moves its edges. A model fills this in, on the copy that it has bound."""
         return Motion()
@@ -179,7 +183,7 @@ class Pdf(PdfNode, Declarable):
 
     def _raw_integral(self, scope: Scope, box: Box) -> Numeric:
         if not box:
-            return self.raw(scope)
+            return scope.of_points(self.raw) if self._is_constant else self.raw(scope)
         if (closed := self.closed_form(scope, box)) is not None:
             return closed
         if integrator := scope.known.get(INTEGRATOR):

@@ -41,7 +41,7 @@ class Rescalable(Pdf):
         return self._log_raw(scope) + fn.log(factor * scope.flat(over - self.observables, {}) / norm)
 
     def _log_raw(self, scope: Scope) -> Numeric:
-        raw = self.raw(scope)
+        raw = self._raw_integral(scope, {})
         return self.scaled(scope).logarithm() if underflows(raw) else fn.log(raw)
 
     def _rescaled(self, scope: Scope, over: Names) -> "_Rescaled":

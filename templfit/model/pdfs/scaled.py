@@ -65,7 +65,10 @@ class Scaled:
 
 def underflows(densities: Numeric) -> bool:
     """Whether the smallest is so near 0 that its logarithm is not to be trusted."""
-    return bool(0 <= np.asarray(plain(densities)).min(initial=np.inf) < _FAINT)
+    values = plain(densities)
+    if isinstance(values, np.ndarray):
+        return bool(0 <= values.min(initial=np.inf) < _FAINT)
+    return bool(np.any((values >= 0) & (values < _FAINT)))  # a number, or values in a trace
 
 
 def finite_or_zero(values: Plain) -> Plain:

@@ -18,6 +18,7 @@ Box = Mapping[str, Ends]  # between which observables are integrated
 Ranges = Mapping[str, Sequence[Span]]  # by observable
 
 INTEGRATOR = "integrator"  # the key of what a scope knows, if it has its own way to integrate a pdf numerically
+TABULATOR = "tabulator"  # the key of what it has here, if it has its own way to what depends on the points alone
 
 Result = TypeVar("Result")
 
@@ -72,6 +73,12 @@ class Scope:
         memo = self.here if term.observables else self.known
         memo[term.text] = value
         return value
+
+    def of_points(self, function: Callable[["Scope"], Any]) -> Plain:
+        """What depends on no parameter. A trace takes that as given, so it may use any of NumPy."""
+        tabulator = self.here.get(TABULATOR)
+        values: Plain = tabulator(function) if tabulator else function(self)
+        return values
 
     def at(self, points: Mapping[str, Numeric], ndim: int = 0) -> "Scope":
         ndim = max(self.ndim, ndim, *[getattr(plain(values), "ndim", 0) for values in points.values()])

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from functools import cached_property, partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta
@@ -125,6 +125,8 @@ class MorphedHistogram(Pdf):
 
     def closed_form(self, scope: Scope, box: Box) -> Numeric:
         heights = scope.known.once((self, "heights"), partial(self._morphed, scope))
+        if len(self.x) == 1 and not any(np.ndim(end) for ends in box.values() for end in ends):
+            return self._along_one_axis(scope, box, heights)
         integrated = [axis for axis, item in enumerate(self.x) if item.name in box]
         corners = list(itertools.product(*(self._picks(scope, box, axis) for axis in range(len(self.x)))))
 
@@ -137,6 +139,23 @@ class MorphedHistogram(Pdf):
             return total
 
         return linear(looked_up, heights)
+
+    def _along_one_axis(self, scope: Scope, box: Box, heights: Numeric) -> Numeric:
+        """At points or over one range, in a way that is quicker and can be traced."""
+        if self.x[0].name in box:
+            overlaps = np.diff(np.clip(self._edges[0], *box[self.x[0].name]))
+            return linear(lambda values: np.dot(values, overlaps), heights)
+        bins: Any = scope.of_points(self._bins_at)
+        are_inside = scope.of_points(self._are_inside)
+        return linear(lambda values: np.take(values, bins) * are_inside, heights)
+
+    def _bins_at(self, scope: Scope) -> Array:
+        return _bin_of(self._edges[0], plain(scope.points[self.x[0].name]))
+
+    def _are_inside(self, scope: Scope) -> Plain:
+        at = np.asarray(plain(scope.points[self.x[0].name]))
+        are_inside: Array = (at >= self._edges[0][0]) & (at <= self._edges[0][-1])
+        return are_inside
 
     def raw(self, scope: Scope) -> Numeric:
         return self.closed_form(scope, {})

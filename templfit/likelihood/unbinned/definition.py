@@ -1,0 +1,203 @@
+"""What the pdf of an unbinned channel predicts. This runs on numbers, on jets, and in a trace."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError
+from templfit.expression.jets import Numeric, linear, plain
+from templfit.likelihood.analytic.compiled import CompiledPdf, observable_from
+from templfit.likelihood.analytic.positivity import Positivity
+from templfit.likelihood.analytic.screen import movable_peaks
+from templfit.likelihood.events import Events
+from templfit.likelihood.parameters import Parameters
+from templfit.likelihood.space import EventSpace, Ranges
+from templfit.model.declared import Declared
+from templfit.model.events import UnbinnedChannel
+from templfit.model.pdfs.composite import Sum
+from templfit.model.pdfs.pdf import Pdf
+from templfit.model.pdfs.quadrature import LARGEST
+from templfit.model.pdfs.rescaling import Rescalable, Restricted
+from templfit.model.pdfs.scaled import underflows
+from templfit.model.pdfs.scope import Box, Scope
+from templfit.model.pdfs.spectra import Poisson
+from templfit.model.pdfs.terms import Names
+from templfit.model.pdfs.variables import Observable
+
+Part = tuple[Pdf, Numeric]  # a term of a sum, and its fraction
+
+_CHUNK = 10_240  # events whose numbers stay in the cache
+_CHUNK_OF_INTEGRALS = 64  # likewise, if each needs a quadrature
+_REMOTE = 1e-20  # Fit ranges that start with less of the pdf may, during a fit, hold less than a float can.
+_PROBE = 7  # events
+_LEAST_SOFTNESS = 5e-5  # Below it, the floor under the density would be too small to square.
+
+
+class Densities(NamedTuple):
+    """Of each event, times the pdf's total if it has one."""
+
+    values: Numeric
+    are_logarithms: bool
+
+
+class ChannelDefinition:
+    def __init__(self, stated: UnbinnedChannel, declared: Declared, parameters: Parameters) -> None:
+        self.name = stated.name
+        self.parameters = parameters
+        self.named_formulas = declared.formulas
+        self.scale = stated.scale or 1.0  # of its yields and weights
+        self._has_frequencies = bool(stated.frequencies)
+        self.observables = {item.name: observable_from(item) for item in stated.observables}
+        self.conditional = sorted(set(stated.conditional))
+        self.over = Names(self.observables).difference(self.conditional)  # the observables that the pdf describes
+        # Events are fitted in the ``selected`` ranges, and the pdf is normalised in ``ranges``.
+        self.selected = {name: self.observables[name].spans(ends) for name, ends in (stated.ranges or {}).items()}
+        self.ranges = {name: spans for name, spans in self.selected.items() if name in self.over}
+        self.space = EventSpace(self.observables, self.selected, self.conditional)
+
+        self.compiled = CompiledPdf(stated.pdf, self.observables, declared, parameters)
+        self.pdf = self.compiled.pdf
+        self._is_conditioned = bool(self.pdf.observables - self.over)
+        if self.ranges and self._is_conditioned and self.pdf.extended:
+            raise InputError(
+                "yields cannot refer to the whole range in a fit to part of it with conditional observables"
+            )
+        if isinstance(self.pdf, Rescalable):
+            self.compiled.observables = self._narrowed_observables()
+        if not self.pdf.extended and self._ranges_are_remote(parameters.inits):
+            self.pdf = Restricted(self.pdf, self.over, self.ranges)
+
+        self.positivity = Positivity(self.pdf, self.observables, self.over)
+        self.peaks = movable_peaks(self.compiled, parameters)
+        self._log_volume = -np.log(self.compiled.scope(parameters.inits).flat(self.over, {}))
+        self._chunk = self._chunk_size(parameters.inits)
+
+    def _narrowed_observables(self) -> dict[str, Observable]:
+        """A lone shape is normalised from the first fit range to the last, whose probability cannot then underflow."""
+        narrowed = dict(self.observables)
+        for name, spans in self.ranges.items():
+            if not narrowed[name].states:
+                narrowed[name] = Observable(name, spans[0][0], spans[-1][1])
+        return narrowed
+
+    def _ranges_are_remote(self, x: Array) -> bool:
+        with np.errstate(all="ignore"):
+            scope = self.compiled.scope(x)
+            return bool(0 <= plain(self.accepted(scope.filled() if self._is_conditioned else scope)) < _REMOTE)
+
+    def _chunk_size(self, x: Array) -> int:
+        """This trial also shows up a pdf that cannot be used."""
+        scope = self.compiled.scope(x, 1)
+        with np.errstate(all="ignore"):
+            self.densities(scope.at(self.sample_points(_PROBE)))
+        return _CHUNK_OF_INTEGRALS if self._is_conditioned and LARGEST in scope.known else _CHUNK
+
+    def sample_points(self, count: int) -> dict[str, Array]:
+        """Evenly spread, for a trial of the pdf."""
+        return {name: np.linspace(item.low, item.high, count + 2)[1:-1] for name, item in self.observables.items()}
+
+    def select(self, columns: Mapping[str, ArrayLike], weights: ArrayLike | None) -> tuple[Events, list[str]]:
+        """The events that the fit can use, and what there is to say of the others."""
+        events = Events({name: np.asarray(columns[name], float) for name in self.observables})
+        usable, notes = self.space.inside(events)
+        if weights is not None:
+            events.weights = np.asarray(weights, float)
+            events.is_weighted = not self._has_frequencies and bool((events.weights != 1).any())
+            usable &= events.weights != 0
+        if not usable.all():
+            events = events[usable]
+            events.kept = usable
+        if self.scale != 1:
+            events.weights = events.every_weight() * self.scale
+        return events, [f"channel {self.name!r}: {note}" for note in notes]
+
+    # What the pdf predicts
+
+    def accepted(self, scope: Scope) -> Numeric:
+        """The probability of the fit ranges."""
+        if not self.ranges:
+            return 1.0
+        if self._is_conditioned or self not in scope.known:
+            where = scope if self._is_conditioned else scope.alone()
+            rest = scope.whole(self.over - self.ranges.keys())
+            scope.known[self] = self.pdf.evaluate_ranges(where, self.over, self.ranges, rest)
+        probability: Numeric = scope.known[self]
+        return probability
+
+    def predicted(self, scope: Scope) -> Numeric:
+        """The number of events in the fit ranges; 0 if the pdf does not say."""
+        if not self.pdf.extended:
+            return 0.0
+        if not self.ranges:
+            return self._factor(scope) * self.scale
+        # Not the total times the probability of the ranges, which has no value where all yields are 0.
+        boxes = scope.boxes(self.over, self.ranges)
+        return sum(self.pdf.intensity(scope.alone(), self.over, box, self.scale) for box in boxes)
+
+    def is_one_measurement(self, events: Events) -> bool:
+        """Whether its data are a single row of measured values, as those of a constraint are."""
+        return not self.pdf.extended and bool(np.isclose(events.sums[0], 1))
+
+    def poisson_means(self, x: Array) -> list[float]:
+        """The expected values of those observables that are counts."""
+        scope = self.compiled.scope(x)
+        means = [part.term("mean") for part in self.pdf.walk() if isinstance(part, Poisson)]
+        return [float(plain(scope.term(mean))) for mean in means if not mean.observables]
+
+    def expected_in(
+        self, scope: Scope, events: Events, box: Box, slices: Ranges | None = None, part: Part | None = None
+    ) -> Numeric:
+        """The events of the pdf, or of one of its parts, at the points of the scope and within the box and the slices.
+
+        Conditional observables are distributed as in ``events``.
+        """
+        pdf, share = part or (self.pdf, 1.0)
+        ndim = max([scope.ndim, *(np.ndim(end) for ends in box.values() for end in ends)])
+        on_new_axis = (-1, *[1] * ndim)
+        averaged = [name for name in self.conditional if name in self.pdf.observables and name not in scope.points]
+        if averaged:
+            rows = events.representatives(averaged)
+            scope = scope.at({name: column.reshape(on_new_axis) for name, column in rows.columns.items()})
+            weights = rows.every_weight()
+        else:
+            weights = np.array([1.0 if self.pdf.extended else events.sums[0]], float)
+        factor = self._factor(scope)
+        if self.pdf.extended:
+            factor = factor * (self.scale / weights.sum())
+        limits = {**self.ranges, **(slices or {})}
+        limits = {name: spans for name, spans in limits.items() if name not in box and name not in scope.points}
+        whole = scope.whole(self.over.difference(box, limits, scope.points))
+        by_row: Numeric = pdf.evaluate_ranges(scope, self.over, limits, {**whole, **box}) * (factor * share)
+        return linear(lambda values: (values * weights.reshape(on_new_axis)).sum(axis=0), by_row)
+
+    def densities(self, scope: Scope) -> Densities:
+        """A sum is quickest without logarithms, unless it underflows."""
+        pdf = self.pdf
+        if isinstance(pdf, Sum):
+            if pdf.extended:
+                densities = pdf.intensity(scope, self.over, {})
+            else:
+                densities = pdf.evaluate(scope, self.over, {}, 1 / self.accepted(scope))
+            if not underflows(densities):
+                return Densities(densities, are_logarithms=False)
+        return Densities(pdf.log_density(scope, self.over, self._factor(scope)), are_logarithms=True)
+
+    @staticmethod
+    def is_softened(softness: float) -> bool:
+        """Whether the densities are."""
+        return softness > _LEAST_SOFTNESS
+
+    def softened_densities(self, scope: Scope, softness: float, events: float) -> Densities:
+        """Far above a floor this is the logarithm; below it, it still falls, also where the density is negative."""
+        floor = np.exp(-(softness**-0.5) - self._log_volume)
+        if self.pdf.extended:
+            floor *= events
+        scaled = self.pdf.evaluate(scope, self.over, {}, self._factor(scope) / (2 * floor))
+        return Densities(np.arcsinh(scaled) + np.log(floor), are_logarithms=True)
+
+    def _factor(self, scope: Scope) -> Numeric:
+        """What the normalised pdf is multiplied by in the likelihood."""
+        return self.pdf.total(scope) if self.pdf.extended else 1 / self.accepted(scope)
