@@ -20,12 +20,15 @@ class Snapshot(msgspec.Struct, frozen=True):
     values: dict[str, float]  # by label
     fixed: dict[str, bool]
     masked: dict[str, bool]  # by channel
+    measured: dict[str, float] = {}  # the auxiliary data of constraints
 
     @classmethod
     def of(cls, workspace: DeclaredModel, values: Mapping[str, float]) -> "Snapshot":
-        fixed = {label: item.fixed[index] for label, (item, index) in workspace.declared.components.items()}
+        components = workspace.declared.components.items()
+        fixed = {label: item.fixed[index] for label, (item, index) in components}
+        measured = {label: float(item.auxdata[index]) for label, (item, index) in components if item.auxdata}
         whole = (channel for channel in workspace.all_channels if not isinstance(channel.masked, tuple))
-        return cls(dict(values), fixed, {channel.name: bool(channel.masked) for channel in whole})
+        return cls(dict(values), fixed, {channel.name: bool(channel.masked) for channel in whole}, measured)
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class PackedWorkspace:
             raise InputError(f"{self.workspace.source}: there is no snapshot {snapshot!r}, nor any other")
         with located(self.workspace.source):
             stored = self.snapshots[choose("snapshot", snapshot, self.snapshots)]
-        return Changes(values=stored.values, fixed=stored.fixed, masked=stored.masked)
+        return Changes(values=stored.values, fixed=stored.fixed, masked=stored.masked, measured=stored.measured)
 
     def at(self, snapshot: str | None, mass: float | None) -> DeclaredModel:
         restored = with_changes(self.workspace, self.restoring(snapshot))

@@ -18,9 +18,11 @@ from templfit.cli.cms.options import ASIMOV, Common
 from templfit.cli.cms.state import configured
 from templfit.cli.cms.table import DOUBLE, FLOAT, INTEGER, Rows
 from templfit.cli.outputs import write_out
+from templfit.edit.configure import Changes, with_changes
 from templfit.formats.packed_workspace import MASS, PackedWorkspace
 from templfit.formats.rootoutput.values import Contents, Folder, Value
 from templfit.likelihood.data import Data
+from templfit.workspace.workspace import Workspace
 
 OBSERVED = -1.0  # the quantile of a row that is no expectation
 _GENERATED = -2.0  # and of one that stands for the drawing of a toy
@@ -107,6 +109,12 @@ class Job:
     def is_free(self, name: str) -> bool:
         return not self.model.parameters.held[self.model.parameters.position(name)]
 
+    def workspace_for(self, data: Data) -> Workspace:
+        """With the constraints where these data have them. Frequentist toys and Asimov data move them."""
+        moved = np.flatnonzero(data.auxiliary[0] != self.model.observed.auxiliary[0])
+        measured = {self.model.parameters.labels[k]: float(data.auxiliary[0, k]) for k in moved}
+        return with_changes(self.workspace, Changes(measured=measured))
+
     def range_of(self, name: str) -> tuple[float, float]:
         """As Combine has it, even where a fit may pass an end."""
         item, index = self.workspace.declared.components[name]
@@ -173,7 +181,8 @@ class Job:
         if self.options.saves_toys and self.options.toys:
             contents |= datasets.saved(self.sets)
         if self.options.saves_workspace:
-            packed = replace(self.original, workspace=self.workspace, snapshots=self.snapshots)
+            workspace = self.workspace_for(self.sets[0].data) if self.options.toys == ASIMOV else self.workspace
+            packed = replace(self.original, workspace=workspace, snapshots=self.snapshots)
             contents[self.options.workspace_name] = packed.as_text()
         write_files({self.path: contents, **self.other_files})
         if self.failures:

@@ -13,6 +13,7 @@ from templfit.workspace.workspace import Workspace
 
 SIGNAL = "r"  # --expectSignal knows only this POI.
 _ALL_CONSTRAINED = "allConstrainedNuisances"
+_ANY_INDEX = -1  # Combine's manual sets this for an envelope.
 
 
 def configured(packed: PackedWorkspace, options: Common, floats_poi: bool) -> Workspace:
@@ -81,6 +82,7 @@ class _State:
         self.values |= snapshot.values
         self.fixed |= snapshot.fixed
         self.masked |= snapshot.masked
+        self.measured |= snapshot.measured
 
     def assign(self, assignments: Iterable[Assignment], flag: str) -> None:
         with_term = (name for name, (item, _) in self.components.items() if item.constraint != "none")
@@ -98,9 +100,12 @@ class _State:
     def _set(self, name: str, value: float, flag: str) -> None:
         item, index = self.components[name]
         low, high = self.bounds.get(name, item.limits(index))
-        if not low <= value <= high:
+        if low <= value <= high:
+            self.values[name] = value
+        elif item.penalties and value == _ANY_INDEX:
+            announce([f"{flag}: {name} = {_ANY_INDEX} chooses no pdf, so the index keeps its value"])
+        else:
             raise InputError(f"{flag}: {name} = {value:g} is outside its range [{low:g}, {high:g}]")
-        self.values[name] = value
 
     def redefine(self, pois: Sequence[str]) -> None:
         for name in pois:

@@ -1,6 +1,7 @@
 """The methods of `combine`, against closed forms and SciPy."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -193,3 +194,24 @@ def test_impacts_in_three_steps(cms):
             "impact_r": near(0.5),
         }
     ]
+
+
+@pytest.mark.parametrize("snapshot", ["", "--snapshotName MultiDimFit"])
+def test_a_saved_workspace_keeps_the_constraints_that_asimov_data_moved(cms, rows, snapshot):
+    moving = "-t -1 --toysFrequentist --bypassFrequentistFit --setParameters r=1,syst=1"
+    cms(f"combine one.txt -M MultiDimFit {moving} --saveWorkspace")
+    found = rows(f"higgsCombineTest.MultiDimFit.mH120.root -M MultiDimFit {snapshot} --saveSpecifiedNuis syst")
+    assert found["syst"][0] == pytest.approx(1, abs=1e-3)
+    assert found["r"][0] == pytest.approx((70 - 50 * 1.1) / 10, abs=1e-3)
+
+
+def test_a_snapshot_has_the_constraints_of_its_toy(cms, rows):
+    toy = rows("one.txt -M MultiDimFit -t 1 --toysFreq --expectSignal 5 --saveWorkspace --saveSpecifiedNuis syst")
+    Path("higgsCombine.rows.MultiDimFit.mH120.123456.root").rename("toy.root")
+    found = rows("toy.root -M MultiDimFit --snapshotName MultiDimFit --rMin -5 --saveSpecifiedNuis syst")
+    assert found["syst"][0] == pytest.approx(toy["syst"][0], abs=1e-3)  # A free r leaves it at its constraint.
+
+
+@pytest.mark.parametrize(("flags", "quantiles"), [("-t 2 --saveToys", [-2, -2]), ("-t 2", [])])
+def test_generating_has_a_row_only_for_each_saved_toy(rows, flags, quantiles):
+    assert list(rows(f"one.txt -M GenerateOnly {flags}")["quantileExpected"]) == quantiles

@@ -11,4 +11,4 @@ class GenerateOnly(Method):
     floats_poi = False
 
     def run_on(self, job: Job, data: Data) -> None:
-        job.add_row(at=job.start)
+        """It adds no row of its own."""

@@ -183,7 +183,7 @@ class MultiDimFit(FittingMethod, Grid):
         job = fits.job
         if job.options.saves_workspace:
             values = {label: reference.values[label] for label in job.model.parameters.labels}
-            job.snapshots["MultiDimFit"] = Snapshot.of(job.workspace, values)
+            job.snapshots["MultiDimFit"] = Snapshot.of(job.workspace_for(fits.data), values)
         if not (self.saves_fit or self.saves_matrices):
             return
         from templfit.cli.cms.methods.fit_objects import fit_object, matrix_histogram

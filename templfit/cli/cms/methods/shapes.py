@@ -35,7 +35,7 @@ class Shapes(Options):
     saves_shapes: bool = switch("--saveShapes")
     saves_overall: bool = switch("--saveOverallShapes")
     saves_errors: bool = switch("--saveWithUncertainties")
-    draws_for_errors: int = option("--numToysForShapes", read=integer(2), default=200)
+    draws_for_errors: int = option("--numToysForShapes", read=integer(1), default=200)
     draws: bool = switch("--plots")
     folder: str = option("--out", default=".")
 
