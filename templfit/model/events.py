@@ -18,6 +18,8 @@ from templfit.model.pdfs.node import PdfNode
 
 MAX_EVENTS = 200_000_000
 
+_MOST_BINS = 10**7
+
 
 class Column:
     """A list of numbers in a document, held as an array because it may have many millions. It cannot be changed."""
@@ -58,6 +60,7 @@ class ObservableRange(Part, frozen=True, kw_only=True):
     states: Annotated[Mapping[str, int], NOT_EMPTY] | None = None
     label: str | None = None
     unit: str | None = None
+    bins: Annotated[int, Meta(ge=1, le=_MOST_BINS)] | None = None  # of its histograms; no fit depends on them
 
     def __post_init__(self) -> None:
         if self.states is not None:

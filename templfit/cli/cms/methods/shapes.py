@@ -1,7 +1,7 @@
 """The yields and histograms that FitDiagnostics saves."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,13 +9,14 @@ import numpy as np
 
 import templfit
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, listing, silenced
+from templfit.base.errors import InputError, silenced
 from templfit.cli.cms.arguments import Options, option, switch
 from templfit.cli.cms.job import Job
 from templfit.cli.cms.values import integer
 from templfit.formats.rootoutput.values import ArgSet, Graph, Histogram, Value, Variable
 from templfit.infer.fit import FitResult
 from templfit.likelihood.data import Data
+from templfit.likelihood.model import Model
 from templfit.likelihood.poisson import poisson_errors
 from templfit.model.signals import dependents, is_signal
 
@@ -49,14 +50,15 @@ class Shapes(Options):
         wants_shapes = self.saves_shapes or self.saves_overall
         if not (wants_shapes or self.saves_norms or self.draws):
             return {}
-        if unbinned := job.model.event_channels:
-            raise InputError(f"shapes, norms and plots need binned channels, and {listing(unbinned)} is unbinned")
-        result = self._yields(job, data, best, held, wants_shapes)
+        model = job.model
+        if model.event_channels:
+            model, data = _with_histograms(job, data, wants_shapes or self.draws)
+        result = self._yields(job, model, data, best, held, wants_shapes)
         if self.draws:
             job.other_files |= _figures(result, Path(self.folder), stage)
         if not (wants_shapes or self.saves_norms):
             return {}
-        channels = _channels(job, result, self.saves_errors)
+        channels = _channels(model, result, self.saves_errors)
         objects: dict[str, Value] = {f"norm_{stage}": _norms(channels)}
         if wants_shapes:
             covariance = result.covariance if self.saves_errors else None
@@ -67,16 +69,16 @@ class Shapes(Options):
         return objects
 
     def _yields(
-        self, job: Job, data: Data, best: FitResult | None, held: Mapping[str, float], wants_shapes: bool
+        self, job: Job, model: Model, data: Data, best: FitResult | None, held: Mapping[str, float], wants_shapes: bool
     ) -> "YieldsResult":
-        signals = dependents(job.workspace, job.original.workspace.pois)
+        signals = dependents(model.workspace, job.original.workspace.pois)
         names = {
-            sample.name for item in job.workspace.channels for sample in item.samples if is_signal(sample, signals)
+            sample.name for item in model.workspace.channels for sample in item.samples if is_signal(sample, signals)
         }
-        is_sampled = self.saves_errors and job.model.parameters.size <= _MOST_SAMPLED
+        is_sampled = self.saves_errors and model.parameters.size <= _MOST_SAMPLED
         with silenced():  # The fit has given its warnings.
             return templfit.yields(
-                job.model,
+                model,
                 postfit=best is not None,
                 method="sampled" if is_sampled else "linear",
                 groups={_SIGNAL: sorted(names)},
@@ -87,6 +89,33 @@ class Shapes(Options):
                 fixed=held,
                 start=job.prefit.values if best is None else best,
             )
+
+
+def _with_histograms(job: Job, data: Data, needs_bins: bool) -> tuple[Model, Data]:
+    """A model that fits the same events, and predicts histograms of them."""
+    from templfit.edit.event_histograms import with_event_histograms
+
+    model = with_event_histograms(job.workspace_for(data)).model()
+    counts = {name: data[name] for name in job.model.channels}
+    histograms = {channel.name: channel for channel in model.workspace.channels}
+    for name, events in zip(job.model.event_channels, data.event_sets, strict=True):
+        axis, *others = histograms[name].axes or ()
+        if others and needs_bins:
+            raise InputError(f"shapes and plots of the unbinned channel {name!r} need it to have one observable")
+        column = events.columns[str(axis.name)]
+        if data.simulated and events.weights is not None:
+            counts[name] = _spread(column, events.weights, np.array(axis.edges))
+        else:
+            counts[name], _ = np.histogram(column, axis.edges, weights=events.weights)
+    return model, replace(model.data(counts), events=data.events, simulated=data.simulated)
+
+
+def _spread(points: Array, weights: Array, edges: Array) -> Array:
+    """Each point of Asimov data stands for its surroundings, so counting them would give a jagged histogram."""
+    order = np.argsort(points)
+    below = np.cumsum(weights[order]) - weights[order] / 2
+    at_edges: Array = np.interp(edges, [edges[0], *points[order], edges[-1]], [0, *below, weights.sum()])
+    return np.diff(at_edges)
 
 
 def _figures(result: "YieldsResult", folder: Path, stage: str) -> dict[Path, bytes]:
@@ -120,7 +149,7 @@ def _has_observable(channel: "ChannelYields") -> bool:
     return len(channel["axes"]) == 1 and "name" in channel["axes"][0]
 
 
-def _channels(job: Job, result: "YieldsResult", with_errors: bool) -> list[_Channel]:
+def _channels(model: Model, result: "YieldsResult", with_errors: bool) -> list[_Channel]:
     from templfit.infer.yields import BACKGROUND
 
     longest = max((len(channel["data"]) for channel in result.channels if not _has_observable(channel)), default=0)
@@ -134,7 +163,7 @@ def _channels(job: Job, result: "YieldsResult", with_errors: bool) -> list[_Chan
         is_count = not channel["axes"] and len(channel["data"]) == 1  # Combine pads only histograms.
         numbered = range(2 if is_count else longest + 1)
         edges = np.array(channel["axes"][0]["edges"] if _has_observable(channel) else numbered, float)
-        channels.append(_Channel(channel["name"], edges, job.model.channels[channel["name"]], channel["data"], rows))
+        channels.append(_Channel(channel["name"], edges, model.channels[channel["name"]], channel["data"], rows))
     return channels
 
 

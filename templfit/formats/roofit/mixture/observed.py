@@ -101,7 +101,7 @@ def _observable(node: Node) -> ObservableRange:
         return ObservableRange(name=node.name, states=node.states)
     if not isinstance(node, Variable):
         raise InputError(f"{node!r} cannot be an observable")
-    return ObservableRange(name=node.name, range=node.range, unit=node.unit or None)
+    return ObservableRange(name=node.name, range=node.range, unit=node.unit or None, bins=node.binning.bins)
 
 
 def _are_centres(values: Array, edges: Array) -> bool:
