@@ -28,12 +28,15 @@ class Changes:
     pois: Sequence[str] | None = None
     masked: Mapping[str, bool] = field(default_factory=dict)  # by channel
     measured: Mapping[str, float] = field(default_factory=dict)  # the auxiliary data of constraints
+    open_below: Collection[str] = ()  # A fit may pass that bound.
+    open_above: Collection[str] = ()
 
 
 def with_changes(workspace: SomeModel, changes: Changes) -> SomeModel:
     """The result has the same parameters, and values alone move no constraint."""
     components = workspace.declared.components
     labels = [*changes.values, *changes.fixed, *changes.bounds, *changes.unconstrained, *changes.measured]
+    labels += [*changes.open_below, *changes.open_above]
     touched = dict.fromkeys(components[label][0].name for label in labels if label in components)
     if not touched and not changes.masked and changes.pois is None:
         return workspace
@@ -76,6 +79,10 @@ def _changed(parameter: ParameterSet, changes: Changes) -> Setting:
     labels = parameter.labels
     if any(label in changes.bounds for label in labels):
         parameter = _bounded(parameter, changes.bounds)
+    if any(label in changes.open_below for label in labels):
+        parameter = parameter.replace(open_below=True)
+    if any(label in changes.open_above for label in labels):
+        parameter = parameter.replace(open_above=True)
     fixed = tuple(changes.fixed.get(label, held) for label, held in zip(labels, parameter.fixed, strict=True))
     inits = []
     for index, label in enumerate(labels):

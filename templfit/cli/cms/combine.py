@@ -61,7 +61,7 @@ def main(words: Sequence[str]) -> int:
         write_out(usage(heading, _method_class(words), Common))
         return 0
     options, method = parse(words)
-    job = Job(open_input(options), options, method.floats_poi)
+    job = Job(open_input(options), options, method)
     method.run(job)
     job.save()
     return 0

@@ -19,13 +19,14 @@ from templfit.cli.cms.state import configured
 from templfit.cli.cms.table import DOUBLE, FLOAT, INTEGER, Rows
 from templfit.cli.outputs import write_out
 from templfit.edit.configure import Changes, with_changes
-from templfit.formats.packed_workspace import MASS, PackedWorkspace
+from templfit.formats.packed_workspace import MASS, PackedWorkspace, Snapshot
 from templfit.formats.rootoutput.values import Contents, Folder, Value
 from templfit.likelihood.data import Data
 from templfit.workspace.workspace import Workspace
 
 OBSERVED = -1.0  # the quantile of a row that is no expectation
 _GENERATED = -2.0  # and of one that stands for the drawing of a toy
+_BEFORE_FITS = "clean"  # the snapshot that every saved workspace has
 # The other common branches are constants, and give way to a parameter of their name.
 _NEEDED_BRANCHES = ("limit", "limitErr", "mh", "iToy", "iSeed", "quantileExpected")
 
@@ -50,6 +51,10 @@ class Point:
 class Method(Options):
     floats_poi: ClassVar[bool] = True  # even if --freezeParameters names it
 
+    def prepared(self, workspace: Workspace) -> Workspace:
+        """With what the method's own flags change."""
+        return workspace
+
     def run(self, job: "Job") -> None:
         job.for_each(lambda data: self.run_on(job, data))
 
@@ -58,9 +63,9 @@ class Method(Options):
 
 
 class Job:
-    def __init__(self, original: PackedWorkspace, options: Common, floats_poi: bool) -> None:
+    def __init__(self, original: PackedWorkspace, options: Common, method: Method) -> None:
         self.original = original
-        self._unfitted = configured(original, options, floats_poi)
+        self._unfitted = method.prepared(configured(original, options, method.floats_poi))
         self.workspace = datasets.with_frequentist_fit(self._unfitted, options)
         self.model = self.workspace.model()
         self.poi = self.model.pois[0]
@@ -182,7 +187,8 @@ class Job:
             contents |= datasets.saved(self.sets)
         if self.options.saves_workspace:
             workspace = self.workspace_for(self.sets[0].data) if self.options.toys == ASIMOV else self.workspace
-            packed = replace(self.original, workspace=workspace, snapshots=self.snapshots)
+            snapshots = self.snapshots | {_BEFORE_FITS: Snapshot.of(workspace, self.start.values)}
+            packed = replace(self.original, workspace=workspace, snapshots=snapshots)
             contents[self.options.workspace_name] = packed.as_text()
         write_files({self.path: contents, **self.other_files})
         if self.failures:

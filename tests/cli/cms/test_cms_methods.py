@@ -215,3 +215,9 @@ def test_a_snapshot_has_the_constraints_of_its_toy(cms, rows):
 @pytest.mark.parametrize(("flags", "quantiles"), [("-t 2 --saveToys", [-2, -2]), ("-t 2", [])])
 def test_generating_has_a_row_only_for_each_saved_toy(rows, flags, quantiles):
     assert list(rows(f"one.txt -M GenerateOnly {flags}")["quantileExpected"]) == quantiles
+
+
+def test_the_snapshot_clean_is_the_state_before_the_fit(cms, rows):
+    cms("combine one.txt -M MultiDimFit --setParameters syst=1 --saveWorkspace")
+    found = rows("higgsCombineTest.MultiDimFit.mH120.root -M MultiDimFit --snapshotName clean --freezeParameters syst")
+    assert found["r"][0] == pytest.approx((70 - 50 * 1.1) / 10, abs=1e-3)

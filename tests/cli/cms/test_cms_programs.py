@@ -42,7 +42,7 @@ def test_the_name_of_the_output(cms, flags, name):
         ("--saveToys=1", "takes no value"),
         ("--unbinned", "--unbinned is not supported"),
         ("-M Asymptotic", "'Asymptotic'"),
-        ("-M MultiDimFit --algo cross", "'cross'"),
+        ("-M MultiDimFit --algo stitch2d", "'stitch2d'"),
         ("-M MultiDimFit -P sist", "did you mean 'syst'"),
         ("--setParameters r=-1", "r = -1 is outside its range"),
         ("--setParameters r", "not NAME=VALUE"),

@@ -8,16 +8,20 @@ from typing import NamedTuple
 import templfit
 from templfit.base.errors import RegionWarning, announce, silenced
 from templfit.cli.cms.arguments import option, switch
-from templfit.cli.cms.job import Job, Method
+from templfit.cli.cms.job import Job, Located, Method
+from templfit.cli.cms.names import expand
 from templfit.cli.cms.table import DOUBLE
-from templfit.cli.cms.values import boolean, number
+from templfit.cli.cms.values import boolean, names, number
+from templfit.edit.configure import Changes, with_changes
 from templfit.infer.fit import FitResult
 from templfit.infer.interval import ONE_SIGMA
 from templfit.infer.regions import piece_at
 from templfit.likelihood.data import Data
 from templfit.likelihood.model import Model
+from templfit.workspace.workspace import Workspace
 
 WIDE_CL = 0.95
+_NEAR_END = 0.1  # of a range
 _ROUNDED_CL = 0.68  # Combine takes this for one sigma in its own search, and in cards without shapes lines.
 
 
@@ -32,12 +36,36 @@ class FittingMethod(Method):
     wants_95: bool = option("--do95", read=boolean, default=False)
     prefit_value: float = option("--preFitValue", read=number, default=1.0)
     saves_nll: bool = switch("--saveNLL")
+    unbounded: tuple[str, ...] = option("--autoBoundsPOIs", read=names, default=())
+    unbounded_above: tuple[str, ...] = option("--autoMaxPOIs", read=names, default=())
 
     accepted = """
         --maxFailedSteps= --stepSize= --setRobustFitAlgo= --setRobustFitStrategy= --setRobustFitTolerance=
         --setCrossingTolerance= --keepFailures --protectUnbinnedChannels --forceRecreateNLL --nllbackend=
     """
-    refused = "--profilingMode --autoBoundsPOIs --autoMaxPOIs"
+    refused = "--profilingMode"
+
+    def prepared(self, workspace: Workspace) -> Workspace:
+        known = workspace.declared.components
+        below = expand(_with_all(self.unbounded, workspace), known, "--autoBoundsPOIs")
+        above = expand(_with_all(self.unbounded_above, workspace), known, "--autoMaxPOIs")
+        return with_changes(workspace, Changes(open_below=below, open_above=below + above))
+
+    def widened_range(self, job: Job, name: str, best: Located) -> Ends:
+        """Combine refits, and each time doubles the reach from the far end, until the best fit is near no end."""
+        low, high = job.range_of(name)
+        moves_low = name in _with_all(self.unbounded, job.workspace)
+        moves_high = moves_low or name in _with_all(self.unbounded_above, job.workspace)
+        while low < high and math.isfinite(high - low):
+            value = min(max(best.values[name], low), high)
+            margin = _NEAR_END * (high - low)
+            if moves_low and value < low + margin:
+                low = value - (high - value)
+            elif moves_high and value > high - margin:
+                high = value + (value - low)
+            else:
+                break
+        return Ends(low, high)
 
     def narrow_cl(self, job: Job) -> float:
         return _ROUNDED_CL if self.is_robust or job.original.is_plain_counting else ONE_SIGMA
@@ -53,6 +81,10 @@ class FittingMethod(Method):
         at_start = job.model.twice_nll(data=data) / 2
         offset = at_start if math.isfinite(at_start) else 0.0
         return {"nll": twice_nll / 2 - offset, "nll0": offset}
+
+
+def _with_all(words: Sequence[str], workspace: Workspace) -> Sequence[str]:
+    return workspace.pois if "*" in words else words
 
 
 def intervals(

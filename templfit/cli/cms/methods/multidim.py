@@ -22,11 +22,13 @@ from templfit.likelihood.data import Data
 
 _HEADING = " --- MultiDimFit ---"
 _WIDE_QUANTILE = 0.05
+_AT_POINTS = ("grid", "random", "fixed")
+_AROUND_BEST_FIT = ("singles", "impact", "cross", "contour2d")
 
 
 @dataclass(frozen=True, kw_only=True)
 class MultiDimFit(FittingMethod, Grid):
-    algorithm: str = option("--algo", read=one_of("none", "singles", "grid", "fixed", "impact"), default="none")
+    algorithm: str = option("--algo", read=one_of("none", *_AT_POINTS, *_AROUND_BEST_FIT), default="none")
     parameters: tuple[str, ...] = repeated("--parameters", "-P")
     floats_other_pois: bool = option("--floatOtherPOIs", read=boolean, default=False)
     fixed_point: tuple[Assignment, ...] = option("--fixedPointPOIs", read=assignments, default=())
@@ -49,7 +51,7 @@ class MultiDimFit(FittingMethod, Grid):
     refused = "--squareDistPoiStep --maxDeltaNLLForProf --setParametersForGrid"
 
     def run(self, job: Job) -> None:
-        if self.skips_initial_fit and self.algorithm in ("singles", "impact"):
+        if self.skips_initial_fit and self.algorithm in _AROUND_BEST_FIT:
             raise InputError(f"--algo {self.algorithm} needs the fit that --skipInitialFit leaves out")
         saved = self.declare_branches(job)
         needs_whole_fit = self.saves_fit or self.saves_matrices or job.options.saves_workspace
@@ -101,7 +103,7 @@ class MultiDimFit(FittingMethod, Grid):
     def _fit(self, fits: Fits) -> None:
         job = fits.job
         points = []
-        if self.algorithm in ("grid", "fixed"):  # They come first, since they may show a lower minimum.
+        if self.algorithm in _AT_POINTS:  # They come first, since they may show a lower minimum.
             points = fits.profile(self._points(job, self._reference(fits)[0]), refit=not self.is_fast)
         reference, twice_nll = self._reference(fits)
         fits.constants = self.nll_branches(job, fits.data, twice_nll)
@@ -109,7 +111,10 @@ class MultiDimFit(FittingMethod, Grid):
             fits.add_row(OBSERVED, reference)
 
         floating = [name for name in self._other_pois(job) if job.is_free(name) and name not in fits.held]
-        fits.add_profile_rows(points, twice_nll, len(self.selected(job)) + len(floating))
+        freedom = len(self.selected(job)) + len(floating)
+        fits.add_profile_rows(points, twice_nll, freedom)
+        if self.algorithm in ("cross", "contour2d"):
+            self._outline(fits, freedom)
         ends = {}
         if self.algorithm in ("singles", "impact"):
             ends = intervals(job.model, fits.data, fits.best, self.selected(job), self.narrow_cl(job), fits.held)
@@ -121,6 +126,16 @@ class MultiDimFit(FittingMethod, Grid):
             self._say_values(job, reference)
         self._save(fits, reference, ends)
 
+    def _outline(self, fits: Fits, freedom: int) -> None:
+        from templfit.cli.cms.methods.region import Region
+
+        region = Region(fits, self.selected(fits.job), freedom)
+        if self.algorithm == "cross":
+            region.add_box()
+        else:
+            last = self.points if self.last_point is None else min(self.last_point, self.points)
+            region.add_contour(self.points, range(self.first_point, last + 1))
+
     def _reference(self, fits: Fits) -> tuple[Located, float]:
         """The point of the first row, and its -2 ln L."""
         if self.skips_initial_fit:
@@ -129,8 +144,9 @@ class MultiDimFit(FittingMethod, Grid):
 
     def _points(self, job: Job, best: Located) -> Mapping[str, Array]:
         selected = self.selected(job)
-        if self.algorithm == "grid":
-            return self.grid_points(job, selected, best)
+        if self.algorithm != "fixed":
+            ranges = {name: self.scanned_range(name, self.widened_range(job, name, best), best) for name in selected}
+            return self.grid_points(ranges, best) if self.algorithm == "grid" else self.random_points(job, ranges)
         point = {name: best.values[name] for name in selected}
         labels = job.model.parameters.labels
         if not self.fixed_point and not job.options.new_values:

@@ -61,16 +61,16 @@ class Impacts(Tool):
             write_out("--approx needs no initial fit")
             return
         if self.does_initial_fit:
-            job = Job(packed, self._initial_fit(options), floats_poi=False)
+            job = Job(packed, self._initial_fit(options), method)
             replace(method, algorithm="singles", parameters=()).run(job)
             job.save()
             return
         parameters = self._parameters(packed, options.new_pois)
         write_out(f"Have parameters: {len(parameters)}")
         if self.does_fits and self.approximation:
-            self._approximate(Job(packed, options, floats_poi=False), parameters)
+            self._approximate(Job(packed, options, method), parameters)
         elif self.does_fits:
-            self._fit(Job(packed, options, floats_poi=False), replace(method, algorithm="impact"), parameters)
+            self._fit(Job(packed, options, method), replace(method, algorithm="impact"), parameters)
         if self.output:
             jsontext.write(self.output, self._document(packed, options, parameters))
 
