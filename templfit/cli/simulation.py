@@ -53,13 +53,13 @@ def generate(
 @prints_and_plots
 @click.argument("sources", metavar="TESTS...", nargs=-1, required=True)
 @click.option("--limit", is_flag=True, help="Give the upper limit from tests at several values of the POI.")
-@click.option("--cl", type=float, default=_DEFAULT_CL, help="Of that limit; by default 0.95.")
+@click.option("--cl", type=float, help="Of that limit (by default 0.95), or of a Feldman-Cousins interval.")
 @click.option("--quantiles", callback=comma_separated, help="Of the expected band.")
-def pool(sources: Sequence[str], limit: bool, cl: float, quantiles: Sequence[float] | None) -> templfit.Result:
-    """Join results of 'cls' or 'significance' with toys, which differ in their seeds or tested values.
+def pool(sources: Sequence[str], limit: bool, cl: float | None, quantiles: Sequence[float] | None) -> templfit.Result:
+    """Join results of 'cls', 'significance' or Feldman-Cousins toys, which differ in their seeds or tested values.
 
     Example: templfit pool cls_*.json --limit
     """
     if limit:
-        return templfit.pool_limit(sources, cl=cl, quantiles=quantiles)
-    return templfit.pool(sources, quantiles=quantiles)
+        return templfit.pool_limit(sources, cl=_DEFAULT_CL if cl is None else cl, quantiles=quantiles)
+    return templfit.pool(sources, quantiles=quantiles, cl=cl)

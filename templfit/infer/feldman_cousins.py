@@ -66,14 +66,14 @@ def feldman_cousins(
     toy_options = ToyOptions(seed, ensemble, workers, scheduler, progress, shard, checkpoint)
     with ToyRun(problem, toys, toy_options, Settings(cl=cl, values=checked_values(values))) as run:
         points, endless = sample_for_belt(run, cl, values)
-        context = _Context(
+        context = BeltContext(
             observed=points.observed, cl=float(cl), poi=points.profile.name, bounds=points.bounds, endless=endless
         )
         return context.summarise(points.toys, run.record())
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Context(Context):
+class BeltContext(Context):
     observed: Mapping[str, float]  # the statistic, by the text of each tested value
     cl: float
     poi: str
@@ -120,7 +120,7 @@ class FeldmanCousinsResult(ToyResult):
     """
 
     kind = "feldman-cousins"
-    context: _Context
+    context: BeltContext
     intervals: Mapping[str, tuple[float, ...]]
     errors: tuple[float, ...]  # of the two outer ends
     pieces: Mapping[str, tuple[Piece, ...]]
@@ -135,6 +135,10 @@ class FeldmanCousinsResult(ToyResult):
     @classmethod
     def from_dict(cls, document: JsonObject) -> Self:
         return super().from_dict({"pieces": single_pieces(document), "piece_errors": [document["errors"]], **document})
+
+    @property
+    def poi(self) -> str:
+        return self.context.poi
 
     @property
     def failures(self) -> int:

@@ -11,6 +11,7 @@ from templfit.base.checks import check_number
 from templfit.base.errors import InputError
 from templfit.base.files import PathLike, display_name
 from templfit.infer.asymptotics import checked_quantiles
+from templfit.infer.feldman_cousins import FeldmanCousinsResult
 from templfit.infer.hypotest import ToyHypotestResult
 from templfit.infer.limit import LimitContext, ToyLimitResult
 from templfit.infer.result import Record, Result
@@ -22,22 +23,29 @@ from templfit.infer.toys.points import Point
 from templfit.infer.verb import verb
 
 _Test = ToyHypotestResult | ToySignificanceResult
+_Run = _Test | FeldmanCousinsResult
 _SAME_STATISTIC = 1e-3  # above the noise of fits
 _SHARED_SETTINGS = ("test_stat", "ensemble", "data", "fixed", "mask")
 
 
 @verb
-def pool(parts: Sequence[Result | PathLike], *, quantiles: Sequence[float] | None = None) -> ToyResult:
-    """One CLs or significance from the toys of several runs, which differ in their seeds.
+def pool(
+    parts: Sequence[Result | PathLike], *, quantiles: Sequence[float] | None = None, cl: float | None = None
+) -> ToyResult:
+    """One CLs, significance or Feldman-Cousins interval from several runs. Those at one value differ in their seeds.
 
     Args:
-        parts: Results of ``hypotest`` at one value or of ``significance``, with toys; or their files.
+        parts: Results of ``hypotest`` at one value, of ``significance`` or of ``feldman_cousins``; or their files.
         quantiles: Those of the expected CLs, instead of the first run's.
+        cl: That of the interval, instead of the first run's.
 
     >>> model = templfit.load("examples/combination/dimuon.txt").model()
     >>> cls = templfit.pool([templfit.hypotest(model, toys=100, seed=seed) for seed in (1, 2)]).cls
     """
-    tests = _opened(parts)
+    opened = _opened(parts)
+    if belts := [run for run in opened if isinstance(run, FeldmanCousinsResult)]:
+        return _pooled_belt(belts, belts[0].cl if cl is None else check_number("cl", cl, 0, 1))
+    tests = [run for run in opened if isinstance(run, _Test)]
     if len({test.settings.get("poi_value") for test in tests}) > 1:
         raise InputError("the tests are at several values of the POI, so they give a limit, and no single CLs")
     first = tests[0]
@@ -65,7 +73,7 @@ def pool_limit(
     by_value: dict[float, list[_Test]] = {}
     for test in tests:
         if not isinstance(test, ToyHypotestResult):
-            raise InputError("a limit needs the results of CLs tests, not of significances")
+            raise InputError("a limit needs the results of CLs tests, not of significances or intervals")
         if test.poi_value > 0:
             by_value.setdefault(test.poi_value, []).append(test)
     if not by_value:
@@ -87,15 +95,35 @@ def pool_limit(
     return context.summarise(toys, record)
 
 
-def _opened(parts: Sequence[Result | PathLike]) -> list[_Test]:
+def _pooled_belt(belts: Sequence[FeldmanCousinsResult], cl: float) -> FeldmanCousinsResult:
+    first = belts[0]
+    if any(tuple(belt.context.bounds) != tuple(first.context.bounds) for belt in belts):
+        raise InputError(f"the runs differ in the bounds of {first.poi}, and so in their statistic")
+    by_point: dict[str, list[FeldmanCousinsResult]] = {}
+    for belt in belts:
+        for text in belt.context.observed:
+            by_point.setdefault(text, []).append(belt)
+    observed = {text: runs[0].context.observed[text] for text, runs in by_point.items()}
+    toys = {}
+    for text, runs in by_point.items():
+        _check_one_test(runs, [run.context.observed[text] for run in runs])
+        label = Point(float(text), observed[text]).signal
+        if label in runs[0].toys:
+            toys[label] = np.concatenate([run.toys[label] for run in runs])
+    record = _record(first)
+    record["settings"].update(Settings(cl=cl, values=sorted(map(float, observed))))
+    return replace(first.context, observed=observed, cl=cl).summarise(toys, record)
+
+
+def _opened(parts: Sequence[Result | PathLike]) -> list[_Run]:
     if not parts:
         raise InputError("there is nothing to pool")
-    tests: list[_Test] = []
+    tests: list[_Run] = []
     for position, part in enumerate(parts):
         name = f"result {position}" if isinstance(part, Result) else os.fspath(part)
         test = part if isinstance(part, Result) else result_from(jsontext.read(part), display_name(part))
-        if not isinstance(test, _Test) or test.is_shard:
-            raise InputError(f"{name}: only whole results of CLs or significance from toys can be pooled")
+        if not isinstance(test, _Run) or test.is_shard:
+            raise InputError(f"{name}: only whole results of CLs, significance or Feldman-Cousins toys can be pooled")
         first = tests[0] if tests else test
         if (test.kind, test.digest, test.poi) != (first.kind, first.digest, first.poi):
             raise InputError(f"{name}: from another model or calculation than the first")
@@ -107,15 +135,19 @@ def _opened(parts: Sequence[Result | PathLike]) -> list[_Test]:
 
 
 def _joined(runs: Sequence[_Test]) -> Toys:
-    seeds = [run.settings["seed"] for run in runs]
-    if len(set(seeds)) < len(seeds):
-        raise InputError(f"two runs of one test have the seed {max(seeds, key=seeds.count)}, and so the same toys")
-    if not np.allclose([run.q for run in runs], runs[0].q, rtol=_SAME_STATISTIC, atol=_SAME_STATISTIC):
-        raise InputError("two runs of one test differ in their observed statistic, so their data or options differ")
+    _check_one_test(runs, [run.q for run in runs])
     return {label: np.concatenate([run.toys[label] for run in runs]) for label in runs[0].toys}
 
 
-def _record(first: _Test) -> Record:
+def _check_one_test(runs: Sequence[_Run], observed: Sequence[float]) -> None:
+    seeds = [run.settings["seed"] for run in runs]
+    if len(set(seeds)) < len(seeds):
+        raise InputError(f"two runs of one test have the seed {max(seeds, key=seeds.count)}, and so the same toys")
+    if not np.allclose(observed, observed[0], rtol=_SAME_STATISTIC, atol=_SAME_STATISTIC):
+        raise InputError("two runs of one test differ in their observed statistic, so their data or options differ")
+
+
+def _record(first: _Run) -> Record:
     settings = Settings(**first.settings)
     del settings["seed"], settings["toys"]
     return Record(settings=settings, origin=first.origin, warnings=first.warnings[: first.model_warnings])

@@ -1,16 +1,19 @@
 """HybridNew."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import templfit
 from templfit.base import normal
-from templfit.base.errors import FitError, InputError, silenced
+from templfit.base.errors import FitError, InputError, announce, silenced
 from templfit.cli.cms.arguments import option, switch
 from templfit.cli.cms.job import OBSERVED, Job, Method
-from templfit.cli.cms.methods.hybrid_files import read_tests, store_test
+from templfit.cli.cms.methods.hybrid_files import Test, read_tests, store_test
+from templfit.cli.cms.methods.hybrid_intervals import report_pieces
 from templfit.cli.cms.values import boolean, integer, number, one_of
+from templfit.infer.feldman_cousins import FeldmanCousinsResult
 from templfit.infer.hypotest import ToyHypotestResult
 from templfit.infer.limit import ToyLimitResult
 from templfit.infer.significance import ToySignificanceResult
@@ -25,13 +28,17 @@ _MOST_TOYS = 10**6  # that an accuracy may call for
 _MARGIN = 1.2  # on the toys that it seems to call for
 _TYPICAL_CLB = 0.25
 _MEDIAN = 0.5
+_ANY_CL = 0.5  # for one point of a belt, whose p-value does not depend on it
+
+SomeTest = TypeVar("SomeTest", bound=Test)
 
 
-def _tested_value(text: str) -> float:
+def _tested_value(text: str) -> tuple[str, float]:
     """3 or r=3"""
     if "," in text:
         raise InputError("points of several parameters are not supported")
-    return number(text.rpartition("=")[2])
+    name, _, value = text.rpartition("=")
+    return name, number(value)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +51,7 @@ class HybridNew(Method):
     draws_measurements: bool | None = option("--generateExternalMeasurements", read=boolean)
     fits_nuisances: bool | None = option("--fitNuisances", read=boolean)
 
-    single_point: float | None = option("--singlePoint", read=_tested_value)
+    single_point: tuple[str, float] | None = option("--singlePoint", read=_tested_value)
     quantile: float | None = option("--expectedFromGrid", read=number)
     wants_p_value: bool = switch("--pvalue")
     toys: int = option("--toysH", "-T", read=integer(1), default=500)
@@ -64,12 +71,15 @@ class HybridNew(Method):
 
     def run_on(self, job: Job, data: Data) -> None:
         job.path = job.options.output_path(self.quantile)
+        name, value = self.single_point or ("", None)
+        if name not in ("", job.poi):
+            raise InputError(f"--singlePoint: the tested POI is {job.poi}; for {name} add --redefineSignalPOIs {name}")
         if self.mode == _FELDMAN_COUSINS:
-            self._feldman_cousins(job, data)
+            self._feldman_cousins(job, data, value)
         elif self.mode == _SIGNIFICANCE or job.options.wants_significance:
             self._significance(job, data)
-        elif self.single_point is not None:
-            self._point(job, data, self.single_point)
+        elif value is not None:
+            self._point(job, data, value)
         else:
             self._limit(job, data)
 
@@ -96,7 +106,7 @@ class HybridNew(Method):
     def _add_row(self, job: Job, value: float, error: float) -> None:
         job.add_row(OBSERVED if self.quantile is None else self.quantile, value, error)
 
-    def _saved_tests(self, job: Job) -> Sequence[ToyHypotestResult | ToySignificanceResult]:
+    def _saved_tests(self, job: Job) -> Sequence[Test]:
         path = self.grid or job.options.toys_file
         if path is None:
             raise InputError("--readHybridResults needs --grid FILE")
@@ -130,16 +140,21 @@ class HybridNew(Method):
             result = templfit.pool([test for test in tests if test.poi_value == value], quantiles=self._quantiles)
             assert isinstance(result, ToyHypotestResult)
         else:
-            toys = self.toys * self.iterations
-            result = self._test(job, data, value, toys)
-            while 0 < self.accuracy < (error := self._tail(result)[1]) and toys < _MOST_TOYS:
-                toys = min(math.ceil(_MARGIN * toys * (error / self.accuracy) ** 2), _MOST_TOYS)
-                result = self._test(job, data, value, toys)
+            result = self._accurate(lambda toys: self._test(job, data, value, toys), lambda test: self._tail(test)[1])
             if self.saves_tests:
                 store_test(job, result, value)
         tail, error = self._tail(result)
         self._add_row(job, tail, error)
         job.say(_HEADING, f"{'CLs' if self.rule == 'CLs' else 'Pmu'} = {tail:g} +/- {error:g}")
+
+    def _accurate(self, run: Callable[[int], SomeTest], error_of: Callable[[SomeTest], float]) -> SomeTest:
+        """A run with as many toys as the accuracy calls for."""
+        toys = self.toys * self.iterations
+        result = run(toys)
+        while 0 < self.accuracy < (error := error_of(result)) and toys < _MOST_TOYS:
+            toys = min(math.ceil(_MARGIN * toys * (error / self.accuracy) ** 2), _MOST_TOYS)
+            result = run(toys)
+        return result
 
     def _toys_for(self, level: float) -> int:
         """At each value of a search: enough to measure a tail of ``level`` to the accuracy."""
@@ -184,16 +199,51 @@ class HybridNew(Method):
         self._add_row(job, limit, error)
         job.say(_HEADING, f"Limit: {job.poi} {relation} {limit:g} +/- {error:g} @ {100 * job.options.cl:g}% CL")
 
-    def _feldman_cousins(self, job: Job, data: Data) -> None:
-        if self.single_point is not None or self.quantile is not None or self.saves_tests or self.reads_tests:
-            raise InputError(f"{_FELDMAN_COUSINS} is supported only as a search, without points or saved results")
+    def _feldman_cousins(self, job: Job, data: Data, value: float | None) -> None:
         options = job.options
-        toys = self._toys_for(1 - options.cl)
-        result = templfit.feldman_cousins(
-            job.model, data=data, poi=job.poi, cl=options.cl, toys=toys, seed=options.seed, ensemble=self._ensemble
+        if self.quantile is not None:
+            raise InputError(f"--expectedFromGrid is not supported with {_FELDMAN_COUSINS}")
+        if value is not None:
+            self._belt_point(job, data, value)
+        elif self.reads_tests:
+            report_pieces(job, self._saved_belt(job))
+        else:
+            result = self._belt(job, data, options.cl, self._toys_for(1 - options.cl))
+            if self.saves_tests:
+                store_test(job, result, result.values[0])
+            end = 0 if options.wants_lower_limit else 1
+            self._report_limit(job, "><"[end], result.intervals[job.poi][end], result.errors[end])
+
+    def _belt(self, job: Job, data: Data, cl: float, toys: int, at: list[float] | None = None) -> FeldmanCousinsResult:
+        seed = job.options.seed
+        return templfit.feldman_cousins(
+            job.model, data=data, poi=job.poi, cl=cl, toys=toys, values=at, seed=seed, ensemble=self._ensemble
         )
-        end = 0 if options.wants_lower_limit else 1
-        self._report_limit(job, "><"[end], result.intervals[job.poi][end], result.errors[end])
+
+    def _saved_belt(self, job: Job) -> FeldmanCousinsResult:
+        belts = [test for test in self._saved_tests(job) if isinstance(test, FeldmanCousinsResult)]
+        result = templfit.pool(belts, cl=job.options.cl)
+        assert isinstance(result, FeldmanCousinsResult)
+        return result
+
+    def _belt_point(self, job: Job, data: Data, value: float) -> None:
+        with silenced():  # It would warn that one value encloses no interval.
+            if self.reads_tests:
+                belt = self._saved_belt(job)
+            else:
+                belt = self._accurate(
+                    lambda toys: self._belt(job, data, _ANY_CL, toys, [value]), lambda run: run.p_errors[0]
+                )
+        if not self.reads_tests and value != belt.values[0]:
+            value = belt.values[0]
+            announce([f"--singlePoint is outside the range of {job.poi}, so {value:g} is tested"])
+        if value not in belt.values:
+            raise InputError(f"--singlePoint: there are no toys at {job.poi} = {value:g}")
+        if self.saves_tests and not self.reads_tests:
+            store_test(job, belt, value)
+        index = belt.values.index(value)
+        self._add_row(job, belt.p_values[index], belt.p_errors[index])
+        job.say(_HEADING, f"Pmu = {belt.p_values[index]:g} +/- {belt.p_errors[index]:g}")
 
     def _significance(self, job: Job, data: Data) -> None:
         if self.quantile is not None:

@@ -9,10 +9,11 @@ from templfit.cli.cms.datasets import TOYS_FOLDER
 from templfit.cli.cms.job import Job
 from templfit.formats.rootoutput.read import read_texts
 from templfit.formats.rootoutput.values import Text
+from templfit.infer.feldman_cousins import FeldmanCousinsResult
 from templfit.infer.hypotest import ToyHypotestResult
 from templfit.infer.significance import ToySignificanceResult
 
-Test = ToyHypotestResult | ToySignificanceResult
+Test = ToyHypotestResult | ToySignificanceResult | FeldmanCousinsResult
 
 
 def _prefix(job: Job) -> str:
