@@ -63,7 +63,7 @@ class _Fits:
         profile = self.profile
         found = self._fit(values, on_asimov)
         self.found_lower |= profile.update_best(found[~on_asimov])
-        q = np.where(on_asimov, 2 * np.maximum(found.value, 0) / profile.inflation, profile.observed(found))
+        q = np.where(on_asimov, profile.on_asimov(found), profile.observed(found))
         slopes = np.where(q > 0, 2 * found.gradient[:, profile.poi] / profile.inflation, 0.0)
         return _Statistic(np.where(found.settled, q, np.nan), slopes)
 

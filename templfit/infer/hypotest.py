@@ -61,6 +61,7 @@ def hypotest(
         test_stat: "qtilde" or "q"; with toys also "tevatron" or "lep".
         quantiles: Those of the expected band; by default -2 to +2 sigma.
         prefit: Whether the formulas take their Asimov data at the starting values, and not at the fit without signal.
+            The constraints then stay where the data have them.
         toys: How many to draw for each hypothesis. Without them, the asymptotic formulas are used.
 
     >>> model = templfit.load("examples/search.json").model()

@@ -70,6 +70,7 @@ def upper_limit(
         test_stat: "qtilde" or "q"; with toys also "tevatron" or "lep".
         quantiles: Those of the expected band; by default -2 to +2 sigma.
         prefit: Whether the formulas take their Asimov data at the starting values, and not at the fit without signal.
+            The constraints then stay where the data have them.
         toys: How many to draw for each hypothesis at each tested value; more where a crossing needs them. Without
             them, the asymptotic formulas are used.
         values: Of the POI. With toys, exactly these are tested. Without, the result gets the curves of CLs at them.

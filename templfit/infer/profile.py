@@ -31,13 +31,14 @@ class Profile:
     """Fits the observed data freely, at the tested values, and at 0, which gives the Asimov data."""
 
     def __init__(self, problem: Problem, statistic: str, tested: list[float], prefit: bool = False) -> None:
-        """With ``prefit``, the Asimov data are at the starting values instead."""
+        """With ``prefit``, the Asimov data are at the starting values instead, and the constraints stay."""
         self.problem = problem
         self.poi = problem.poi
         self.statistic = choose("test statistic", statistic, STATISTICS)
         self.tilde = statistic.endswith("tilde")
         self.is_one_sided = statistic in _ONE_SIDED
         self._tested_values = tested
+        self._is_prefit = prefit
         problem.check_may_show("a test")
         for value in tested:
             if check_number("the tested POI", value, -_LARGEST, _LARGEST) < 0 and self.tilde:
@@ -161,20 +162,23 @@ class Profile:
 
     def asimov_minima(self, reach: float) -> Minima:
         """The same on the Asimov data."""
-        return minima_within(self.free_batch(1, self.asimov_data), self._truth(), reach * self.inflation / 2)
+        return minima_within(self.free_batch(1, self.asimov_data), self._truth, reach * self.inflation / 2)
 
     def dips_above(self, top: float, reach: float) -> Array:
         """The POI at the minima of both kinds that lie above the end of its range."""
         dips = []
-        for data, best in ((self.problem.data, self.best), (self.asimov_data, self._truth())):
+        for data, best in ((self.problem.data, self.best), (self.asimov_data, self._truth)):
             batch = self.free_batch(1, data)
             batch.high[:, self.poi] = np.inf
             dips.append(minima_within(batch, best, reach * self.inflation / 2).x[:, self.poi])
         found = np.concatenate(dips)
         return found[found > top]
 
+    @cached_property
     def _truth(self) -> Minima:
-        """The best fit to the Asimov data."""
+        """The best fit to the Asimov data. Constraints that stayed may pull it from the point that generates them."""
+        if self._is_prefit:
+            return self.problem.minimise(self.free_batch(1, self.asimov_data), self.background)
         return replace(self.null, x=self.background, value=np.zeros(1), softness=np.zeros(1))
 
     def observed(self, conditional: Minima) -> Array:
@@ -204,9 +208,9 @@ class Profile:
 
     @cached_property
     def asimov_data(self) -> Data:
-        """Its best fit is the point that generates it, with a value of 0."""
+        """Unless the constraints stay, its best fit is the point that generates it, with a value of 0."""
         expected = self._expected(self._tested_values[0] if self._tested_values else 0.0)
-        auxiliary = expected.auxiliary[:1]
+        auxiliary = self.problem.data.auxiliary if self._is_prefit else expected.auxiliary[:1]
         penalised = self.problem.model.constraints.penalised
         if penalised.size:
             auxiliary = auxiliary.copy()
@@ -223,8 +227,16 @@ class Profile:
     def asimov(self, value: float, start: Array) -> float:
         """The statistic on the Asimov data."""
         batch = self.conditional_batch([value], self.asimov_data)
-        rise: float = self.problem.minimise(batch, start, may_be_impossible=True).value.item(0)
-        return max(2 * rise / self.inflation, 0.0)
+        return float(self.on_asimov(self.problem.minimise(batch, start, may_be_impossible=True))[0])
+
+    def on_asimov(self, conditional: Minima) -> Array:
+        """The statistic from these fits to the Asimov data."""
+        rises = conditional.value
+        if self._is_prefit:
+            is_above = conditional.x[:, self.poi] > self._truth.x[0, self.poi]
+            rises = np.where(is_above, rises - self._truth.value, 0.0)
+        statistics: Array = 2 * np.maximum(rises, 0) / self.inflation
+        return statistics
 
     def check_counts(self, value: float) -> None:
         """Warn if too few background events decide the test of ``value``."""

@@ -46,6 +46,16 @@ def test_the_median_limit_has_fitted_or_initial_asimov_data(rows, flag):
     assert tree["quantileExpected"] == near([0.025, 0.16, 0.5, 0.84, 0.975, -1][: 5 if "blind" in flag else 6])
 
 
+@pytest.mark.parametrize("flag", ["--noFitAsimov", "--run blind", "--bypassFrequentistFit"])
+@pytest.mark.parametrize("syst", [-1, 1])
+def test_unfitted_asimov_data_leave_the_constraints_where_they_are(rows, flag, syst):
+    count = 50 * 1.1**syst
+    best = max(count - 50, 0) / 10
+    level = profiled(best, count, 0)[0] + stats.norm.isf(0.025) ** 2
+    median = optimize.brentq(lambda r: profiled(r, count, 0)[0] - level, best, 9)
+    assert rows(f"one.txt {flag} --setParameters syst={syst}")["limit"][2] == near(median)
+
+
 def test_significance_of_data_asimov_data_and_a_deficit(rows):
     assert rows("one.txt -M Significance")["limit"] == near([profiled(0)[0] ** 0.5])
     assert rows("one.txt -M Significance -t -1 --expectSignal 1")["limit"] == near([profiled(0, 60)[0] ** 0.5])

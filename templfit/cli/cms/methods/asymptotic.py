@@ -1,6 +1,6 @@
 """AsymptoticLimits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import templfit
 from templfit.base.errors import InputError
@@ -27,7 +27,7 @@ class AsymptoticLimits(Method):
 
     def run_on(self, job: Job, data: Data) -> None:
         if self.wanted == "blind":
-            data = templfit.asimov(job.model, {job.poi: 0.0})
+            data = replace(templfit.asimov(job.model, {job.poi: 0.0}), auxiliary=data.auxiliary)
         point = self.single_point
         values = self._limits(job, data) if point is None else self._tails(job, data, point)
         found = dict(zip((*_QUANTILES, OBSERVED), values, strict=True))
@@ -43,6 +43,9 @@ class AsymptoticLimits(Method):
         lines = [self._line(job.poi, quantile, found[quantile]) for quantile in sorted(found)]
         job.say(f" -- AsymptoticLimits ( {self.rule} ) --", *lines, "")
 
+    def _skips_fit(self, job: Job) -> bool:
+        return self.is_prefit or self.wanted == "blind" or job.options.bypasses_fit
+
     def _limits(self, job: Job, data: Data) -> list[float]:
         """The expected ones, and then the observed."""
         if self.rule != "CLs":
@@ -54,7 +57,7 @@ class AsymptoticLimits(Method):
             cl=job.options.cl,
             quantiles=_QUANTILES,
             test_stat="qtilde" if self.is_tilde else "q",
-            prefit=self.is_prefit or job.options.bypasses_fit,
+            prefit=self._skips_fit(job),
         )
         limits = [*result.expected, result.observed]
         _, top = job.range_of(job.poi)
@@ -68,7 +71,7 @@ class AsymptoticLimits(Method):
             poi=job.poi,
             quantiles=_QUANTILES,
             test_stat="qtilde" if self.is_tilde else "q",
-            prefit=self.is_prefit or job.options.bypasses_fit,
+            prefit=self._skips_fit(job),
         )
         if self.rule == "CLs":
             return [*result.cls_expected, result.cls]
