@@ -9,7 +9,7 @@ from models import MU, compiled, model_of
 
 import templfit
 from templfit.base import threads
-from templfit.infer import grids, impacts
+from templfit.infer import grids, impact_refits, impacts
 from templfit.infer.best_fit import best_fit
 from templfit.infer.options import FitOptions
 from templfit.infer.problem import Problem
@@ -46,7 +46,7 @@ def model():
 @pytest.fixture(scope="module")
 def alone(model):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(impacts, "_TASK", 1)
+        patch.setattr(impact_refits, "_TASK", 1)
         yield {name: run(model, workers=1).to_dict() for name, run in RUNS.items()}
 
 
@@ -106,8 +106,8 @@ def test_the_first_task_that_finds_a_lower_minimum_chooses_the_fresh_start(model
         chosen.extend(lower.value.x)
         raise StopIteration
 
-    monkeypatch.setattr(impacts, "_TASK", 1)
-    monkeypatch.setattr(impacts._Refitter, "_targets", find_lower)
+    monkeypatch.setattr(impact_refits, "_TASK", 1)
+    monkeypatch.setattr(impact_refits._Refitter, "_targets", find_lower)
     monkeypatch.setattr(impacts, "from_best_fit", once)
     with pytest.raises(StopIteration):
         templfit.impacts(model, workers=2)
@@ -122,7 +122,7 @@ def test_a_toy_does_not_depend_on_the_others_in_its_batch(name, model):
         "qtilde": Profiled(1.0, 0.0, 10.0, one_sided=True),
         "q0": Profiled(0.0, 0.0, 10.0),
         "saturated": Saturated(),
-        "estimates": Estimates(np.array([problem.poi]), np.ones(1), np.array([True])),
+        "estimates": Estimates(np.array([problem.poi]), np.ones(1), np.array([True]), problem.start),
     }[name]
     toys = Ensemble("test", problem.start, "frequentist", 0).draw(problem, 0, 100)
     assert 5 < np.count_nonzero(problem.attempt(problem.batch(100, toys)).softness) < 95

@@ -165,7 +165,7 @@ def variance_of_poi_without(fixed):
     ],
 )
 def test_impacts_are_ranked_and_have_pulls_and_groups(model, options, shifts, monkeypatch):
-    monkeypatch.setattr("templfit.infer.impacts._TASK", 3)
+    monkeypatch.setattr("templfit.infer.impact_refits._TASK", 3)
     result = templfit.impacts(model, groups={"some": ["mu", "k", "b"]}, workers=1, **options)
     moved = np.arange(5)[-len(shifts) :]
     changes = COVARIANCE[0, moved] / SIGMAS[moved] ** 2 * shifts
