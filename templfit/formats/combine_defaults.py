@@ -63,3 +63,8 @@ def range_of(setting: Setting) -> tuple[float, float]:
 def default_gamma_range(width: float) -> tuple[float, float]:
     """Of a gmM."""
     return max(_LEAST_GMM, 1 - _GMM_REACH * width), 1 + _GMM_REACH * width
+
+
+def usual_switch(channel: str) -> str:
+    """The name of the constant that masks a channel."""
+    return f"mask_{channel}"

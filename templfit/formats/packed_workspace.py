@@ -35,14 +35,14 @@ class Snapshot(msgspec.Struct, frozen=True):
 class PackedWorkspace:
     workspace: DeclaredModel
     snapshots: Mapping[str, Snapshot] = field(default_factory=dict)
-    has_masks: bool = False  # whether mask_CHANNEL names a switch
+    switches: Mapping[str, str] = field(default_factory=dict)  # by channel, the name of what masks it
     has_background_model: bool = True  # whether plain toys leave out the signal processes
     is_plain_counting: bool = False  # whether its card has no shapes line
 
     def as_text(self) -> Text:
         snapshots = msgspec.to_builtins(dict(self.snapshots))
         document = _Document(
-            self.workspace.to_dict(), snapshots, self.has_masks, self.has_background_model, self.is_plain_counting
+            self.workspace.to_dict(), snapshots, dict(self.switches), self.has_background_model, self.is_plain_counting
         )
         return Text(jsontext.compact(msgspec.structs.asdict(document)).decode())
 
@@ -63,7 +63,7 @@ class PackedWorkspace:
 class _Document(msgspec.Struct, forbid_unknown_fields=True):
     templfit_workspace: object
     snapshots: dict[str, Snapshot]
-    has_masks: bool
+    switches: dict[str, str]
     has_background_model: bool
     is_plain_counting: bool = False
 
@@ -86,5 +86,5 @@ def unpack(file: bytes, source: str, name: str | None, measurement: str | None =
         raise InputError(f"{source}: the workspace is damaged: {error}") from None
     workspace = DeclaredModel.from_json(document.templfit_workspace, source, measurement)
     return PackedWorkspace(
-        workspace, document.snapshots, document.has_masks, document.has_background_model, document.is_plain_counting
+        workspace, document.snapshots, document.switches, document.has_background_model, document.is_plain_counting
     )

@@ -8,6 +8,7 @@ from templfit.base.files import read_bytes
 from templfit.cli.cms.arguments import CommandLine
 from templfit.cli.cms.names import starting_values
 from templfit.cli.cms.options import OBSERVED_DATA, Common
+from templfit.formats.combine_defaults import usual_switch
 from templfit.formats.packed_workspace import PackedWorkspace, Snapshot, unpack
 
 
@@ -62,7 +63,8 @@ def _from_rooworkspace(path: str, options: Common) -> PackedWorkspace:
         mass=None if keeps_mass else options.mass,
     )
     snapshots = {options.snapshot: Snapshot.of(workspace, starting_values(workspace))} if options.snapshot else {}
-    return PackedWorkspace(workspace, snapshots, has_masks=True)
+    switches = {channel.name: usual_switch(channel.name) for channel in workspace.all_channels}
+    return PackedWorkspace(workspace, snapshots, switches)
 
 
 def names_saved_toy(dataset: str) -> bool:

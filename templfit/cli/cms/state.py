@@ -56,8 +56,9 @@ class _State:
         self.masked: dict[str, bool] = {}
         self.measured: dict[str, float] = {}
         self.unconstrained: list[str] = []
-        channels = self.workspace.all_channels if packed.has_masks else ()
-        self._masks = {f"mask_{channel.name}": channel.name for channel in channels}
+        self._masks: dict[str, list[str]] = {}  # the channels of each switch
+        for channel, switch in packed.switches.items():
+            self._masks.setdefault(switch, []).append(channel)
 
     def applied(self) -> Workspace:
         changes = Changes(
@@ -94,8 +95,7 @@ class _State:
                     self._set(name, value, flag)
                 elif name in global_observables:
                     self.measured[global_observables[name]] = value
-                else:
-                    self.masked[self._masks[name]] = value != 0
+                self.masked |= dict.fromkeys(self._masks.get(name, ()), value != 0)
 
     def _set(self, name: str, value: float, flag: str) -> None:
         item, index = self.components[name]

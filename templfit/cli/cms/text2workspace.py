@@ -12,11 +12,13 @@ from templfit.cli.cms.arguments import CommandLine, Options, option, pairs, repe
 from templfit.cli.cms.files import write_files
 from templfit.cli.cms.values import keyword, number
 from templfit.cli.outputs import write_out
+from templfit.edit.configure import Changes, with_changes
 from templfit.formats.datacard.options import Adjustments, PhysicsChoice
 from templfit.formats.packed_workspace import PackedWorkspace
 from templfit.formats.sources import ReadOptions, read_source
 from templfit.workspace.loading import workspace_from
 
+_DEFAULT_MODEL = "HiggsAnalysis.CombinedLimit.PhysicsModel:defaultModel"
 _SHAPES_LINE = re.compile(r"^[ \t]*shapes\s", re.MULTILINE)
 
 
@@ -57,10 +59,7 @@ class Conversion(Options):
     refused = "--ascii/-a --fix-pars/-f --no-data --dump-datacard --X-assign-flatParam-prior --use-HistPdf"
 
     def convert(self, card: str) -> PackedWorkspace:
-        """As in Combine, the default model ignores any physics options."""
-        physics = None
-        if self.physics_model:
-            physics = PhysicsChoice(self.physics_model, self.physics_options, self.higgs_tables)
+        physics = self._physics()
         options = ReadOptions(
             mass=self.mass, keywords=dict(self.keywords), physics=physics, adjustments=self._adjustments()
         )
@@ -69,7 +68,18 @@ class Conversion(Options):
         has_background_model = not self.is_for_fits and (physics is None or physics.has_background_model)
         has_bins = workspace.unbinned_channels or any(channel.axes for channel in workspace.channels)
         is_plain_counting = not has_bins and Path(card).is_file() and not _SHAPES_LINE.search(read_text(card))
-        return PackedWorkspace(workspace, {}, self.has_masks, has_background_model, is_plain_counting)
+        masks = physics.masks if physics else {}
+        switches = {channel: mask.switch for channel, mask in masks.items()}
+        masked = {channel: True for channel, mask in masks.items() if mask.is_on}
+        declared = with_changes(workspace, Changes(masked=masked))
+        return PackedWorkspace(declared, {}, switches, has_background_model, is_plain_counting)
+
+    def _physics(self) -> PhysicsChoice | None:
+        """As in Combine, the default model ignores any physics options."""
+        if not self.physics_model and not self.has_masks:
+            return None
+        model = self.physics_model or _DEFAULT_MODEL
+        return PhysicsChoice(model, self.physics_options, self.higgs_tables, has_masks=self.has_masks)
 
     def _adjustments(self) -> Adjustments:
         return Adjustments(

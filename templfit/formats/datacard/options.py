@@ -12,6 +12,14 @@ class PhysicsChoice:
     options: Sequence[str] = ()
     higgs_tables: PathLike | None = None
     has_background_model: bool = True  # The model may turn it off, and toys then always have the signal.
+    has_masks: bool = False
+    masks: dict[str, "Mask"] = field(default_factory=dict)  # by channel, as the model gives them if it ``has_masks``
+
+
+@dataclass(frozen=True)
+class Mask:
+    switch: str  # the name of a constant
+    is_on: bool
 
 
 @dataclass(frozen=True)

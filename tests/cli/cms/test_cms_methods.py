@@ -128,6 +128,38 @@ def test_masks_need_their_flag(cms, rows):
     assert "nothing matches 'mask_ee'" in cms("combine two.txt -M MultiDimFit --setParameters mask_ee=1")
 
 
+def test_a_mask_starts_at_the_value_that_the_card_gives_it(cms, rows, tmp_path):
+    card = tmp_path / "two.txt"
+    card.write_text(card.read_text() + "mask_ee extArg 1\n")
+    cms("text2workspace.py two.txt --channel-masks")
+    assert rows("two.root -M MultiDimFit")["r"] == near([0.5])
+    assert rows("two.root -M MultiDimFit --setParameters mask_ee=0,mask_mm=1")["r"] == near([2])
+
+
+OWN_MASKS = """from HiggsAnalysis.CombinedLimit.PhysicsModel import *
+
+class OwnMasks(PhysicsModel):
+    def getChannelMask(self, bin):
+        self.modelBuilder.doVar("off_%s[0]" % bin)
+        self.modelBuilder.factory_('expr::not_%s("1-@0", off_%s)' % (bin, bin))
+        return self.prefix + bin
+
+variables = OwnMasks()
+variables.prefix = "off_"
+functions = OwnMasks()
+functions.prefix = "not_"
+"""
+
+
+def test_a_physics_model_names_the_masks(cms, rows, tmp_path, monkeypatch):
+    (tmp_path / "own_masks.py").write_text(OWN_MASKS)
+    monkeypatch.syspath_prepend(tmp_path)
+    cms("text2workspace.py two.txt --channel-masks -P own_masks:variables")
+    assert rows("two.root -M MultiDimFit --setParameters off_mm=1")["r"] == near([2])
+    refusal = cms("text2workspace.py two.txt --channel-masks -P own_masks:functions", status=2)
+    assert "the mask 'not_ee' of channel 'ee' must be a variable" in refusal
+
+
 def test_saved_toys_are_fitted_again_as_a_batch(cms, rows):
     cms("combine one.txt -M GenerateOnly -t 40 --expectSignal 3 --saveToys --toysFrequentist -s 4")
     reading = "one.txt -t 40 --toysFile higgsCombineTest.GenerateOnly.mH120.4.root -M MultiDimFit --rMin -4"

@@ -10,7 +10,7 @@ from templfit.base.errors import InputError, listing, located
 from templfit.expression import parse, quote
 from templfit.formats.combine_defaults import start_of
 from templfit.formats.datacard.card import Column
-from templfit.formats.datacard.options import PhysicsChoice
+from templfit.formats.datacard.options import Mask, PhysicsChoice
 from templfit.formats.datacard.physics.builder import ModelBuilder, Options
 from templfit.formats.datacard.physics.builtin.base import PhysicsModelBase
 from templfit.formats.datacard.physics.importing import (
@@ -72,6 +72,8 @@ class _ModelSignals(Signals):
         with self._calling():
             for column in columns:
                 self._scale(column)
+            if self._choice.has_masks:
+                self._choice.masks = {channel: self._mask(channel) for channel in self._builder.DC.bins}
             self._model.done()
             self.pois = self._stated_pois()
         self._choice.has_background_model = bool(self._builder.doModelBOnly)
@@ -87,6 +89,13 @@ class _ModelSignals(Signals):
                 self.removed.add(key)
             elif scale != 1:
                 raise InputError("expected 0, 1, or the name of a variable or function")
+
+    def _mask(self, channel: str) -> Mask:
+        name = self._model.getChannelMask(channel)
+        switch = self._builder.out.var(name)
+        if switch is None:
+            raise InputError(f"the mask {name!r} of channel {channel!r} must be a variable, and not a function")
+        return Mask(name, is_on=switch.getVal() != 0)
 
     def _stated_pois(self) -> list[str]:
         members = self._builder.out.set("POI")

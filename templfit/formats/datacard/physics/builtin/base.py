@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from templfit.base.errors import InputError, listing
-from templfit.formats.combine_defaults import DEFAULT_POI
+from templfit.formats.combine_defaults import DEFAULT_POI, usual_switch
 from templfit.formats.datacard.maps import REMOVED, UNSCALED, Map, option_range, parse_map, target_of, turning_off
 from templfit.formats.datacard.physics.builder import ModelBuilder
 from templfit.formats.datacard.physics.datacard import Row
@@ -62,6 +62,13 @@ class PhysicsModelBase:
     def getYieldScale(self, bin: str, process: str) -> Scale:
         """The name of what multiplies a process, or 1, or 0 to leave it out."""
         return DEFAULT_POI.name if self.DC.isSignal[process] else 1
+
+    def getChannelMask(self, bin: str) -> str:
+        """The name of the constant that removes a channel unless it is 0. The card may have declared it."""
+        name = usual_switch(bin)
+        if self.modelBuilder.out.arg(name) is None:
+            self.modelBuilder.doVar(f"{name}[0]")
+        return name
 
     def done(self) -> None:
         """Follows the last scale."""
