@@ -9,6 +9,7 @@ from typing import TypedDict, Unpack
 import click
 
 import templfit
+from templfit.cli.fitting import worker_flags
 from templfit.cli.inputs import (
     CardFlags,
     LoadFlags,
@@ -74,13 +75,14 @@ def check(workspace: templfit.Workspace) -> templfit.CheckResult:
 
 @verbs.command()
 @writes_document
+@worker_flags
 @click.argument("source", metavar="CONFIG")
-def build(source: str) -> templfit.Workspace:
-    """Build a workspace from ROOT histograms or trees, as a TOML or JSON config says.
+def build(source: str, workers: int | None = None, scheduler: str | None = None) -> templfit.Workspace:
+    """Build a workspace from ROOT histograms or trees, as a TOML or JSON config says, or one of cabinetry.
 
     Example: templfit build analysis.toml -o workspace.json
     """
-    return templfit.build(source)
+    return templfit.build(source, workers=workers, scheduler=scheduler)
 
 
 def _bin_numbers(_: click.Context, __: click.Parameter, pairs: list[tuple[str, int]]) -> dict[str, list[int]]:

@@ -50,7 +50,7 @@ def replace_names(text: str, replacement: Callable[[str], str]) -> str:
 @lru_cache(maxsize=4096)
 def parse(text: str) -> Expression:
     """The tree of a formula, or an InputError that says what is wrong with it."""
-    return _Parser(text).parse()
+    return Parser(text).parse()
 
 
 def constant_formulas(names: Iterable[str], variables: Container[str]) -> dict[str, Expression]:
@@ -74,7 +74,7 @@ def _function_names() -> list[str]:
     return [ONLY_IN_TMATH.get(name, name) for name in names if name.isidentifier()]
 
 
-class _Parser:
+class Parser:
     """Recursive descent: a conditional, of binary operators, of signed powers of atoms."""
 
     def __init__(self, text: str) -> None:

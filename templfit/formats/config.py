@@ -1,14 +1,16 @@
 """A build config, as typed objects. ``schemas/build.schema.json`` states what is allowed in it."""
 
+import math
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from templfit.base import jsontext
-from templfit.base.errors import InputError
+from templfit.base.errors import InputError, choose
 from templfit.base.files import PathLike, read_text
 from templfit.base.jsontext import Json
 from templfit.base.schema import check_schema
@@ -16,6 +18,11 @@ from templfit.formats.sources import read_json
 from templfit.model.parts import Part
 
 Names = str | tuple[str, ...]
+_EDGE_DEPTH = 5  # the config, its channels, a channel, its axes, and the edges of one
+
+
+def filled_in(text: str, channel: str, sample: str, systematic: str = "") -> str:
+    return text.replace("{channel}", channel).replace("{sample}", sample).replace("{systematic}", systematic)
 
 
 class Origin(Part, frozen=True, kw_only=True):
@@ -24,10 +31,8 @@ class Origin(Part, frozen=True, kw_only=True):
     file: Names | None = None
     histogram: str | None = None
     tree: str | None = None
-    variable: Names | None = None
     selection: str | None = None
     weight: str | None = None
-    reweight: str | None = None  # multiplies the weight
 
     def under(self, other: "Origin") -> "Origin":
         """With what the other states of these keys, in place of its values."""
@@ -35,8 +40,23 @@ class Origin(Part, frozen=True, kw_only=True):
         return self.replace(**{key: getattr(other, key) for key in keys})
 
 
+class Varied(Origin, frozen=True, kw_only=True):
+    """How one template of a systematic differs from the sample's."""
+
+    sample: str | None = None  # another one, which stands in for it
+    variable: Names | None = None
+    branches: dict[str, str] | None = None  # formulas that replace them wherever they are used
+    reweight: str | None = None  # multiplies the weight
+    scale: float = 1.0
+
+    @property
+    def has_same_events(self) -> bool:
+        return self.sample is None and self.file is None and self.tree is None
+
+
 class ChannelConfig(Part, frozen=True, kw_only=True):
     name: str
+    path: str | None = None  # what its placeholder stands for, other than in names
     variable: Names | None = None
     edges: tuple[float | tuple[float, ...], ...] = ()  # of one axis, or for each of several
     selection: str | None = None
@@ -48,8 +68,13 @@ class ChannelConfig(Part, frozen=True, kw_only=True):
 
 
 class SampleConfig(Origin, frozen=True, kw_only=True):
-    name: str
+    name: str = "data"  # The schema requires it of all but the data.
+    path: str | None = None
     channels: Names = "*"
+    exclude_channels: Names = ()
+    scale: float = 1.0
+    simulated: bool = True  # whether the luminosity and the weight of the whole job apply
+    ghost: bool = False  # It is only there for variations to name.
     normfactors: tuple[str, ...] = ()
     mc_stats: bool = True
     label: str = ""
@@ -63,41 +88,68 @@ class Factors(Part, frozen=True, kw_only=True):
 
 class SystematicConfig(Part, frozen=True, kw_only=True):
     name: str
+    path: str | None = None
     channels: Names = "*"
+    exclude_channels: Names = ()
     samples: Names = "*"
+    exclude_samples: Names = ()
     normsys: Factors | None = None
-    up: Origin | None = None
-    down: Origin | None = None
+    up: Varied | None = None
+    down: Varied | None = None
     symmetrise: bool = False
     smooth: int = 0
     split: bool = True
 
 
 class BuildConfig(Origin, frozen=True, kw_only=True):
+    """Its selection and its weight apply besides those of the samples."""
+
     poi: Names = "mu"
     overflow: str | None = None
-    data: Origin | None = None
+    luminosity: float = 1.0
+    data: SampleConfig | None = None
     channels: tuple[ChannelConfig, ...]
     samples: tuple[SampleConfig, ...]
     systematics: tuple[SystematicConfig, ...] = ()
     parameters: Sequence[Mapping[str, object]] = ()  # The builder checks them.
 
+    def sample_named(self, name: str) -> SampleConfig:
+        by_name = {sample.name: sample for sample in self.samples}
+        return by_name[choose("sample", name, by_name)]
+
 
 def read_config(config: PathLike | Mapping[str, object]) -> tuple[BuildConfig, str]:
     """From a TOML or JSON file, or from a dict; with its name for messages."""
-    if isinstance(config, str | os.PathLike) and Path(config).suffix == ".toml":
+    if not isinstance(config, str | os.PathLike):
+        source = "the config"
+        document = _as_json(config, source)
+    elif Path(config).suffix == ".toml":
         source = str(config)
-        document = _read_toml(config, source)
+        document = _as_json(_read_toml(config, source), source)
     else:
         document, source = read_json(config, "the config")
     check_schema(document, "build", source)
-    # Not strictly, since to the schema 2.0 is a whole number.
+    # Not strictly, since to the schema 2.0 is a whole number, and "inf" is an edge.
     return msgspec.convert(document, BuildConfig, strict=False), source
 
 
-def _read_toml(path: PathLike, source: str) -> Json:
+def _read_toml(path: PathLike, source: str) -> object:
     try:
-        document: Json = jsontext.private_copy(tomllib.loads(read_text(path)), source)
+        return tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{source}: not valid TOML: {error}") from None
+
+
+def _as_json(config: object, source: str) -> Json:
+    document: Json = jsontext.private_copy(_with_infinities_as_text(config, _EDGE_DEPTH), source)
     return document
+
+
+def _with_infinities_as_text(value: object, depth: int) -> object:
+    if isinstance(value, float) and math.isinf(value):
+        return str(value)
+    if depth and isinstance(value, Mapping):
+        return {key: _with_infinities_as_text(item, depth - 1) for key, item in value.items()}
+    if depth and isinstance(value, list | tuple | np.ndarray):
+        return [_with_infinities_as_text(item, depth - 1) for item in value]
+    return value

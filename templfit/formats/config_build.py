@@ -1,74 +1,135 @@
-"""Carrying out a build config: fetching or filling each histogram that it names, and handing it to a builder."""
+"""Carrying out a build config: ordering each histogram that it names, and then handing them to a builder."""
 
-import glob
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-
-from templfit.base.arrays import Array
-from templfit.base.errors import InputError, located
+from templfit.base.errors import InputError
 from templfit.base.files import PathLike
 from templfit.base.lists import as_list
 from templfit.edit.builder import Builder
 from templfit.edit.editing import matching, names_of
-from templfit.edit.histograms import Histogram, added
+from templfit.edit.histograms import Histogram
+from templfit.formats.cabinetry.build import build_from_cabinetry
 from templfit.formats.config import (
     BuildConfig,
     ChannelConfig,
     Names,
-    Origin,
     SampleConfig,
     SystematicConfig,
+    Varied,
+    filled_in,
     read_config,
 )
-from templfit.formats.events import Filling, Tree, fill
-from templfit.formats.rootfile import RootFiles
+from templfit.formats.config_templates import Templates
+from templfit.formats.orders import Order, Orders
 from templfit.model.declared_model import DeclaredModel
 
-_DATA = "data"  # what {sample} stands for in the paths of the data
+
+class _Cell(NamedTuple):
+    """A sample in a channel."""
+
+    channel: ChannelConfig
+    sample: SampleConfig
+
+    def named(self, pattern: str) -> str:
+        return filled_in(pattern, self.channel.name, self.sample.name, "{systematic}")
 
 
-def build_from(config: PathLike | Mapping[str, object]) -> DeclaredModel:
+class _Effect(NamedTuple):
+    """Of a systematic on a cell. A normsys has no templates."""
+
+    systematic: SystematicConfig
+    cell: _Cell
+    up: Order | None
+    down: Order | None
+
+
+def build_from(config: PathLike | Mapping[str, object], workers: int | None, scheduler: object) -> DeclaredModel:
     """Paths in a config are taken from its folder."""
+    if isinstance(config, str | os.PathLike) and Path(config).suffix in (".yml", ".yaml"):
+        return build_from_cabinetry(config, workers, scheduler)
     checked, source = read_config(config)
     folder = Path(config).parent if isinstance(config, str | os.PathLike) else Path()
-    with RootFiles() as files:
-        return _Build(checked, source, folder, files).run()
+    with Orders(folder) as orders:
+        build = _Build(checked, source, orders)
+    orders.read_trees(workers, scheduler)
+    return build.finished()
 
 
 class _Build:
-    def __init__(self, config: BuildConfig, source: str, folder: Path, files: RootFiles) -> None:
+    def __init__(self, config: BuildConfig, source: str, orders: Orders) -> None:
         self._config = config
         self._source = source
-        self._folder = folder
-        self._files = files
-        self._builder = Builder(poi=config.poi, overflow=config.overflow, source=source)
+        self._orders = orders
+        self._templates = templates = Templates(config, source, orders)
+        data = config.data and config.data.replace(simulated=False)
+        self._data = {channel.name: templates.order(channel, data) for channel in config.channels if data}
+        self._cells = list(self._all_cells())
+        self._nominal = [templates.order(*cell) for cell in self._cells]
+        self._effects = [effect for systematic in config.systematics for effect in self._effects_of(systematic)]
+        templates.check_shifts_act()
 
-    def run(self) -> DeclaredModel:
+    def _chosen(self, what: str, among: list[str], included: Names, excluded: Names) -> set[str]:
+        return matching(included, among, what, self._source) - matching(excluded, among, what, self._source)
+
+    def _channels_of(self, part: SampleConfig | SystematicConfig) -> set[str]:
+        return self._chosen("channel", names_of(self._config.channels), part.channels, part.exclude_channels)
+
+    def _all_cells(self) -> Iterator[_Cell]:
+        samples = [(sample, self._channels_of(sample)) for sample in self._config.samples if not sample.ghost]
         for channel in self._config.channels:
-            self._add_channel(channel)
-            for sample in self._samples_in(channel):
-                self._add_sample(channel, sample)
-        for systematic in self._config.systematics:
-            self._add_systematic(systematic)
-        for setting in self._config.parameters:
+            yield from (_Cell(channel, sample) for sample, channels in samples if channel.name in channels)
+
+    def _effects_of(self, systematic: SystematicConfig) -> Iterator[_Effect]:
+        place = f"{self._source}: systematic {systematic.name!r}"
+        if (systematic.normsys is None) == (systematic.up is None):
+            raise InputError(f"{place}: give either 'normsys' or 'up'")
+        if systematic.down is not None and systematic.up is None:
+            raise InputError(f"{place}: 'down' goes with 'up'")
+        channels = self._channels_of(systematic)
+        samples = self._chosen("sample", names_of(self._config.samples), systematic.samples, systematic.exclude_samples)
+        cells = [cell for cell in self._cells if cell.channel.name in channels and cell.sample.name in samples]
+        if not cells:
+            raise InputError(f"{place}: none of its samples is in its channels")
+        for cell in cells:
+
+            def order(varied: Varied | None, cell: _Cell = cell) -> Order | None:
+                return None if varied is None else self._templates.order(*cell, systematic, varied)
+
+            yield _Effect(systematic, cell, order(systematic.up), order(systematic.down))
+
+    def finished(self) -> DeclaredModel:
+        config = self._config
+        pois = [name for pattern in as_list(config.poi) for name in self._parameters_named(pattern)]
+        poi = pois[0] if isinstance(config.poi, str) and len(pois) == 1 else pois
+        builder = Builder(poi=poi, overflow=config.overflow, source=self._source)
+        for channel in config.channels:
+            self._add_channel(builder, channel)
+        for cell, order in zip(self._cells, self._nominal, strict=True):
+            self._add_sample(builder, cell, order)
+        for effect in self._effects:
+            self._add_effect(builder, effect)
+        for setting in config.parameters:
             keys = dict(setting)
-            self._builder.set_parameter(str(keys.pop("name")), **keys)
-        return self._builder.declared_model()
+            for name in self._parameters_named(str(keys.pop("name"))):
+                builder.set_parameter(name, **keys)
+        return builder.declared_model()
 
-    def _channel_names(self, patterns: Names) -> set[str]:
-        return matching(patterns, names_of(self._config.channels), "channel", self._source)
+    def _parameters_named(self, pattern: str) -> list[str]:
+        """All that a name with placeholders has become."""
+        cells = [cell for cell in self._cells if pattern in cell.sample.normfactors]
+        cells += [effect.cell for effect in self._effects if effect.systematic.name == pattern]
+        return list(dict.fromkeys(cell.named(pattern) for cell in cells)) or [pattern]
 
-    def _samples_in(self, channel: ChannelConfig) -> list[SampleConfig]:
-        return [sample for sample in self._config.samples if channel.name in self._channel_names(sample.channels)]
+    def _histogram(self, order: Order | None) -> Histogram | None:
+        return None if order is None else self._orders[order]
 
-    def _add_channel(self, channel: ChannelConfig) -> None:
-        data = self._config.data
-        self._builder.add_channel(
+    def _add_channel(self, builder: Builder, channel: ChannelConfig) -> None:
+        builder.add_channel(
             channel.name,
-            None if data is None else self._histogram(channel, _DATA, [data]),
+            self._histogram(self._data.get(channel.name)),
             rebin=channel.rebin,
             overflow=channel.overflow,
             label=channel.label,
@@ -76,114 +137,32 @@ class _Build:
             unit=channel.unit,
         )
 
-    def _add_sample(self, channel: ChannelConfig, sample: SampleConfig) -> None:
-        self._builder.add_sample(
-            channel.name,
+    def _add_sample(self, builder: Builder, cell: _Cell, order: Order) -> None:
+        sample = cell.sample
+        builder.add_sample(
+            cell.channel.name,
             sample.name,
-            self._histogram(channel, sample.name, [sample]),
-            normfactors=sample.normfactors,
+            self._orders[order],
+            normfactors=[cell.named(factor) for factor in sample.normfactors],
             mc_stats=sample.mc_stats,
             label=sample.label,
             group=sample.group,
         )
 
-    def _add_systematic(self, systematic: SystematicConfig) -> None:
-        name = systematic.name
-        factors = systematic.normsys
-        if factors is not None and systematic.up is None:
-            self._builder.add_normsys(
-                name, factors.hi, factors.lo, channels=systematic.channels, samples=systematic.samples
-            )
-        elif factors is None and systematic.up is not None:
-            self._add_variations(systematic, systematic.up, systematic.down)
-        else:
-            raise InputError(f"{self._source}: systematic {name!r}: give either 'normsys' or 'up'")
-
-    def _add_variations(self, systematic: SystematicConfig, up: Origin, down: Origin | None) -> None:
-        name = systematic.name
-        for channel, sample in self._affected_by(systematic):
-            self._builder.add_variation(
+    def _add_effect(self, builder: Builder, effect: _Effect) -> None:
+        systematic = effect.systematic
+        channel, sample = effect.cell
+        name = effect.cell.named(systematic.name)
+        if factors := systematic.normsys:
+            builder.add_normsys(name, factors.hi, factors.lo, channels=channel.name, samples=sample.name)
+        elif effect.up:
+            builder.add_variation(
                 channel.name,
                 sample.name,
                 name,
-                self._histogram(channel, sample.name, [sample, up], name),
-                None if down is None else self._histogram(channel, sample.name, [sample, down], name),
+                self._orders[effect.up],
+                self._histogram(effect.down),
                 symmetrise=systematic.symmetrise,
                 smooth=systematic.smooth,
                 split=systematic.split,
             )
-
-    def _affected_by(self, systematic: SystematicConfig) -> list[tuple[ChannelConfig, SampleConfig]]:
-        sample_names = matching(systematic.samples, names_of(self._config.samples), "sample", self._source)
-        channel_names = self._channel_names(systematic.channels)
-        affected = [
-            (channel, sample)
-            for channel in self._config.channels
-            for sample in self._samples_in(channel)
-            if channel.name in channel_names and sample.name in sample_names
-        ]
-        if not affected:
-            raise InputError(f"{self._source}: systematic {systematic.name!r}: none of its samples is in its channels")
-        return affected
-
-    def _histogram(
-        self, channel: ChannelConfig, sample: str, levels: Sequence[Origin], systematic: str = ""
-    ) -> Histogram:
-        """The keys of each level replace those before it, which start with the channel's and the top level's."""
-        origin = Origin(variable=channel.variable)
-        for level in (self._config, *levels):
-            origin = origin.under(level)
-        place = f"{self._source}: channel {channel.name!r}, sample {sample!r}"
-        if systematic:
-            place += f", systematic {systematic!r}"
-
-        def filled_in(text: str) -> str:
-            return (
-                text.replace("{channel}", channel.name).replace("{sample}", sample).replace("{systematic}", systematic)
-            )
-
-        with located(place):
-            if origin.file and origin.tree is not None and origin.histogram is None:
-                paths = self._paths(list(map(filled_in, as_list(origin.file))))
-                trees = [self._files.tree(path, filled_in(origin.tree)) for path in paths]
-                return _from_trees(trees, channel, origin)
-            if origin.file and origin.histogram is not None and origin.tree is None:
-                _refuse_event_keys(channel, origin)
-                paths = self._paths(list(map(filled_in, as_list(origin.file))))
-                return added([self._files.histogram_with_flow(path, filled_in(origin.histogram)) for path in paths])
-            raise InputError("give a 'file', and either a 'histogram' or a 'tree'")
-
-    def _paths(self, patterns: Sequence[str]) -> list[Path]:
-        """Each file once. A pattern that matches nothing stays, so that it is reported as a missing file."""
-        paths = {}
-        for pattern in patterns:
-            for name in sorted(glob.glob(pattern, root_dir=self._folder)) or [pattern]:
-                path = self._folder / name
-                paths[path.resolve()] = path
-        return list(paths.values())
-
-
-def _refuse_event_keys(channel: ChannelConfig, origin: Origin) -> None:
-    if channel.selection is not None or origin.selection is not None:
-        raise InputError("'selection' cannot be applied to a histogram")
-    for key, formula in (("weight", origin.weight), ("reweight", origin.reweight)):
-        if formula is not None:
-            raise InputError(f"{key!r} cannot be applied to a histogram")
-
-
-def _from_trees(trees: Sequence[Tree], channel: ChannelConfig, origin: Origin) -> Histogram:
-    variables = as_list(origin.variable or ())
-    axes = _axes(channel)
-    all_increase = all(len(edges) > 1 and (np.diff(edges) > 0).all() for edges in axes)
-    if len(variables) != len(axes) or not all_increase:
-        raise InputError("a channel that is filled from trees needs a 'variable' and increasing 'edges' for each axis")
-    selections = [text for text in (channel.selection, origin.selection) if text is not None]
-    weights = [text for text in (origin.weight, origin.reweight) if text is not None]
-    return fill(trees, Filling(variables, selections, weights), axes)
-
-
-def _axes(channel: ChannelConfig) -> list[Array]:
-    """The edges of each."""
-    if channel.edges and isinstance(channel.edges[0], tuple):
-        return [np.array(edges, float) for edges in channel.edges]
-    return [np.array(channel.edges, float)]

@@ -17,11 +17,15 @@ class Builder(builder.Builder):
         return Workspace.of(self.declared_model())
 
 
-def build(config: PathLike | Mapping[str, object]) -> Workspace:
-    """The workspace that a TOML or JSON config describes. Its paths are taken from its own folder.
+def build(
+    config: PathLike | Mapping[str, object], *, workers: int | None = None, scheduler: object = None
+) -> Workspace:
+    """The workspace of a TOML or JSON config, or of cabinetry's YAML. Paths are taken from the config's folder.
+
+    Trees are read on ``workers`` threads, by default one for each core, or on the Dask cluster at ``scheduler``.
 
     >>> workspace = templfit.build("config.toml")
     """
     from templfit.formats.config_build import build_from  # A Builder needs no reader of ROOT files.
 
-    return Workspace.of(build_from(config))
+    return Workspace.of(build_from(config, workers, scheduler))

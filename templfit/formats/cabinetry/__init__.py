@@ -1,0 +1,1 @@
+"""cabinetry's YAML configs, with its conventions."""
