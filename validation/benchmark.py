@@ -22,6 +22,7 @@ from tabulate import tabulate
 from validation import benchmark_binned
 from validation.benchmark_cms import command_lines
 from validation.benchmark_growth import growth
+from validation.benchmark_ntuples import ntuples
 from validation.benchmark_parametric import envelopes, workspace_cards
 from validation.benchmark_rooworkspace import rooworkspace_commands
 from validation.benchmark_run import Run
@@ -42,9 +43,10 @@ SECTIONS = {
     "large": benchmark_binned.large_models,
     "unbinned": unbinned_fits,
     "cms": command_lines,
+    "ntuples": ntuples,
     "growth": growth,
 }
-_USUAL_SECTIONS = [name for name in SECTIONS if name != "growth"]  # That one takes longer than all the rest.
+_USUAL_SECTIONS = [name for name in SECTIONS if name not in ("ntuples", "growth")]  # Those take longest.
 
 
 def _existing(text: str) -> Path:
@@ -69,7 +71,12 @@ def _program(text: str) -> Path:
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("sections", nargs="*", default=_USUAL_SECTIONS, help=f"{', '.join(SECTIONS)}; by default all but growth")
+    add(
+        "sections",
+        nargs="*",
+        default=_USUAL_SECTIONS,
+        help=f"{', '.join(SECTIONS)}; by default all but ntuples and growth",
+    )
     add("--corpus", type=_existing, required=True, metavar="FOLDER")
     add("--only", action="append", default=[], metavar="TEXT", help="only the rows of some sections that have it")
     add("--limit", type=float, default=10.0, metavar="SECONDS", help="of wall time, for each call that growth times")
