@@ -42,9 +42,9 @@ class Binning:
         """With underflow and overflow."""
         return [len(axis) + 1 for axis in self.edges]
 
-    @property
-    def formulas(self) -> tuple[EventFormula, ...]:
-        return self.variables + self.selections
+    @cached_property
+    def conditions(self) -> tuple[EventFormula, ...]:
+        return tuple(condition for selection in self.selections for condition in selection.conditions)
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,10 @@ class Variation:
 
     weights: tuple[EventFormula, ...] = ()
     shifts: tuple[tuple[str, EventFormula], ...] = ()  # columns, and what stands in for them
+
+    @property
+    def formulas(self) -> tuple[EventFormula, ...]:
+        return (*self.weights, *(formula for _, formula in self.shifts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +68,7 @@ class Filling:
 
     @cached_property
     def reads(self) -> frozenset[str]:
-        formulas = (*self.binning.formulas, *self.variation.weights, *dict(self.variation.shifts).values())
+        formulas = (*self.binning.variables, *self.binning.selections, *self.variation.formulas)
         return frozenset().union(*(formula.reads for formula in formulas))
 
 
@@ -79,7 +83,6 @@ class _Task(NamedTuple):
 class _Binned(NamedTuple):
     events: Array  # the positions of those that pass
     bins: Array
-    without_value: Array  # positions among them
 
 
 def filled(fillings: Sequence[Filling], workers: int | None, scheduler: object) -> dict[Filling, Histogram]:
@@ -153,22 +156,51 @@ class _Walk:
             self._spent_after[variation].add(name)
 
     def add(self, stored: StoredEvents) -> None:
-        unshifted: dict[Binning, _Binned] = {}
+        binner = _Binner(stored)
         for variation, fillings in self._by_variation.items():
             events = ShiftedEvents(stored, dict(variation.shifts))
             with located(fillings[0].place):
                 weights = _product([events.weight(formula) for formula in variation.weights], stored.count)
             for filling in fillings:
-                binning = filling.binning
                 with located(filling.place):
-                    if any(map(events.changes, binning.formulas)):
-                        binned = _binned(events, binning)
-                    elif binning in unshifted:
-                        binned = unshifted[binning]
-                    else:
-                        binned = unshifted[binning] = _binned(stored, binning)
-                    _add_to(self.sums[filling], binned, weights[binned.events])
+                    binned = binner.binned(events, filling.binning)
+                    _add_to(self.sums[filling], binned.bins, weights.take(binned.events))
             stored.forget(self._spent_after[variation])
+
+
+class _Binner:
+    """Keeps the work that a shift leaves unchanged, for the other variations of a chunk."""
+
+    def __init__(self, stored: StoredEvents) -> None:
+        self._stored = stored
+        self._positions: dict[tuple[EventFormula, ...], Array] = {}
+        self._bins: dict[tuple[Binning, tuple[EventFormula, ...]], Array] = {}
+
+    def binned(self, events: ShiftedEvents, binning: Binning) -> _Binned:
+        changed = [condition for condition in binning.conditions if events.changes(condition)]
+        unchanged = tuple(condition for condition in binning.conditions if not events.changes(condition))
+        chosen = self._passing(unchanged)
+        if any(map(events.changes, binning.variables)):
+            bins = _bins(events, binning, chosen)
+        else:
+            bins = self._unshifted_bins(binning, unchanged)
+        if not changed:
+            return _Binned(chosen, bins)
+        passes = np.all([events.passes(condition).take(chosen) for condition in changed], axis=0)
+        return _Binned(chosen.compress(passes), bins.compress(passes))
+
+    def _passing(self, conditions: tuple[EventFormula, ...]) -> Array:
+        if conditions not in self._positions:
+            passes = np.ones(self._stored.count, bool)
+            for condition in conditions:
+                passes &= self._stored.passes(condition)
+            self._positions[conditions] = np.flatnonzero(passes)
+        return self._positions[conditions]
+
+    def _unshifted_bins(self, binning: Binning, conditions: tuple[EventFormula, ...]) -> Array:
+        if (binning, conditions) not in self._bins:
+            self._bins[binning, conditions] = _bins(self._stored, binning, self._passing(conditions))
+        return self._bins[binning, conditions]
 
 
 def _product(factors: Sequence[Array], count: int) -> Array:
@@ -180,23 +212,23 @@ def _product(factors: Sequence[Array], count: int) -> Array:
     return product
 
 
-def _binned(events: Events, binning: Binning) -> _Binned:
-    passes = np.ones(events.count, bool)
-    for selection in binning.selections:
-        for condition in selection.conditions:
-            passes &= events.passes(condition)
-    chosen = np.flatnonzero(passes)
-    values = [events.numbers(variable)[chosen] for variable in binning.variables]
+def _bins(events: Events, binning: Binning, chosen: Array) -> Array:
+    """An event whose variable is not a number gets the bin after the last."""
+    values = [events.numbers(variable).take(chosen) for variable in binning.variables]
     by_axis = [np.searchsorted(axis, value, "right") for axis, value in zip(binning.edges, values, strict=True)]
-    bins = by_axis[0] if len(by_axis) == 1 else np.ravel_multi_index(by_axis, binning.shape)
-    return _Binned(chosen, bins, np.flatnonzero(np.isnan(values).any(axis=0)))
+    bins: Array = by_axis[0] if len(by_axis) == 1 else np.asarray(np.ravel_multi_index(by_axis, binning.shape))
+    for value in values:
+        bins[np.isnan(value)] = math.prod(binning.shape)
+    return bins
 
 
-def _add_to(sums: Array, binned: _Binned, weights: Array) -> None:
+def _add_to(sums: Array, bins: Array, weights: Array) -> None:
     size = sums.shape[1]
-    sums[0] += np.bincount(binned.bins, weights, size)
-    sums[1] += np.bincount(binned.bins, weights * weights, size)
-    if weights[binned.without_value].any() or not np.isfinite(sums).all():
-        unusable = np.union1d(binned.without_value, np.flatnonzero(~np.isfinite(weights)))
+    totals = np.bincount(bins, weights, size + 1)
+    squares = np.bincount(bins, weights * weights, size + 1)
+    if squares[size] or not np.isfinite(totals).all():
+        unusable = np.count_nonzero((bins == size) | ~np.isfinite(weights))
         cause = "have a variable or weight that is missing or not a number; cut them out"
-        raise InputError(f"{len(unusable)} selected events {cause}")
+        raise InputError(f"{unusable} selected events {cause}")
+    sums[0] += totals[:size]
+    sums[1] += squares[:size]
