@@ -1,7 +1,7 @@
 """Histograms of any library as plain arrays, and what is done to them before they become templates."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Protocol, runtime_checkable
 
@@ -20,7 +20,6 @@ ROOT_HISTOGRAM = re.compile(r"TH[123][CSILFD]")
 
 EDGE_TOLERANCE = 1e-6  # relative; edges may have been stored in 32 bits
 _EDGE_TOLERANCE_AT_ZERO = 1e-9  # of the length of the axis
-_SMOOTHING_WEIGHTS = (1, 2, 1)
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Histogram:
     variances: Array | None
     edges: list[Array]  # empty for plain yields
     labels: list[str]
-    categories: Sequence[list[str | int]] = ()  # of the axes that are not numeric
+    categories: Sequence[list[str]] = ()  # of the axes that are not numeric
 
 
 class _Traits(Protocol):
@@ -43,15 +42,14 @@ class _UhiAxis(Protocol):
     @property
     def traits(self) -> _Traits: ...
 
-    @property
-    def edges(self) -> ArrayLike: ...  # In uproot it is a method.
+    def __len__(self) -> int: ...
 
-    def __iter__(self) -> Iterator[str | int]: ...
+    def __getitem__(self, index: int) -> str | int | tuple[float, float]: ...
 
 
 @runtime_checkable
 class Uhi(Protocol):
-    """A histogram with the Unified Histogram Interface, as hist, boost-histogram and uproot have it."""
+    """A histogram with the Unified Histogram Interface. The keyword ``flow`` is a common extension of it."""
 
     @property
     def axes(self) -> Sequence[_UhiAxis]: ...
@@ -66,7 +64,7 @@ HistogramLike = Annotated[Histogram | Uhi | tuple[ArrayLike, ...] | ArrayLike, A
 
 
 def from_any(source: object) -> Histogram:
-    """From hist, boost-histogram or uproot; from what numpy.histogram returns; or from plain yields."""
+    """From any UHI histogram; from what numpy.histogram returns; or from plain yields."""
     if isinstance(source, Histogram):
         return source
     if hasattr(source, "classname") and not ROOT_HISTOGRAM.fullmatch(str(source.classname)):
@@ -85,21 +83,59 @@ def from_any(source: object) -> Histogram:
 def _from_uhi(source: Uhi) -> Histogram:
     if str(getattr(source, "kind", "COUNT")).endswith("MEAN"):
         raise ValueError("it holds means, not counts")
-    padding = [_missing_flow(axis) for axis in source.axes]
-    variances = source.variances(flow=True)
+    try:
+        values = source.values(flow=True)
+        variances = source.variances(flow=True)
+    except TypeError:  # The bare protocol knows no bins outside the axes.
+        values = source.values()
+        variances = source.variances()
     return Histogram(
-        values=np.pad(np.asarray(source.values(flow=True), float), padding),
-        variances=None if variances is None else np.pad(np.asarray(variances, float), padding),
-        edges=[np.asarray(axis.edges() if callable(axis.edges) else axis.edges, float) for axis in source.axes],
+        values=_with_flow(values, source.axes),
+        variances=None if variances is None else _with_flow(variances, source.axes),
+        edges=[_edges(axis) for axis in source.axes],
         labels=[_label(axis) for axis in source.axes],
         # The named bins of a ROOT axis have edges, like any others.
-        categories=[list(axis) for axis in source.axes if axis.traits.discrete and not hasattr(axis, "member")],
+        categories=[_bin_names(axis) for axis in source.axes if axis.traits.discrete and not hasattr(axis, "member")],
     )
 
 
-def _missing_flow(axis: _UhiAxis) -> list[int]:
-    """How many bins it lacks at each end. A ROOT axis does not say, and always has both."""
-    return [0 if getattr(axis.traits, side, True) else 1 for side in ("underflow", "overflow")]
+def _with_flow(contents: ArrayLike, axes: Sequence[_UhiAxis]) -> Array:
+    """With empty bins in place of the underflow and overflow that it lacks."""
+    array = np.asarray(contents, float)
+    if array.ndim != len(axes):
+        raise ValueError("its axes do not fit its bins")
+    return np.pad(array, [_missing_flow(axis, size) for axis, size in zip(axes, array.shape, strict=True)])
+
+
+def _missing_flow(axis: _UhiAxis, size: int) -> tuple[int, int]:
+    """How many bins the contents lack at each end, if they have ``size`` along this axis."""
+    flow_bins = size - len(axis)
+    if flow_bins == 0:
+        return (1, 1)
+    if flow_bins == 1:
+        return (0, 1) if getattr(axis.traits, "underflow", False) else (1, 0)
+    if flow_bins == 2:
+        return (0, 0)
+    raise ValueError("its axes do not fit its bins")
+
+
+def _edges(axis: _UhiAxis) -> Array:
+    """The protocol promises only the two ends of each bin, but most libraries offer all edges at once."""
+    offered = getattr(axis, "edges", ())
+    if callable(offered):
+        offered = offered()
+    if np.shape(offered) == (len(axis) + 1,):
+        return np.asarray(offered, float)
+    if axis.traits.discrete:
+        return np.arange(len(axis) + 1.0)
+    lows, highs = np.array([axis[index] for index in range(len(axis))], float).T
+    if not np.allclose(lows[1:], highs[:-1], EDGE_TOLERANCE, _tolerance_at_zero(lows)):
+        raise ValueError("each of its bins must start where the one before ends")
+    return np.append(lows, highs[-1])
+
+
+def _bin_names(axis: _UhiAxis) -> list[str]:
+    return [str(axis[index]) for index in range(len(axis))]
 
 
 def _label(axis: _UhiAxis) -> str:
@@ -164,12 +200,36 @@ def _every_nth(edges: Array, factor: int) -> Array:
 
 
 def _positions_among(edges: Array, wanted: Sequence[float]) -> Array:
-    nearest: Array = np.abs(np.subtract.outer(np.asarray(wanted, float), edges)).argmin(axis=1)
+    with np.errstate(invalid="ignore"):
+        distances = np.abs(np.subtract.outer(np.asarray(wanted, float), edges))
+    distances[np.equal.outer(wanted, edges)] = 0  # The difference of infinite edges is not a number.
+    nearest: Array = distances.argmin(axis=1)
     increases = len(nearest) > 1 and (np.diff(nearest) > 0).all()
-    are_found = np.allclose(edges[nearest], wanted, EDGE_TOLERANCE, _EDGE_TOLERANCE_AT_ZERO * np.ptp(edges))
+    are_found = np.allclose(edges[nearest], wanted, EDGE_TOLERANCE, _tolerance_at_zero(edges))
     if not (increases and are_found):
         raise InputError("the new edges must increase and be among the histogram's own")
     return nearest
+
+
+def _tolerance_at_zero(edges: Array) -> float:
+    finite = edges[np.isfinite(edges)]
+    return _EDGE_TOLERANCE_AT_ZERO * float(np.ptp(finite)) if finite.size else 0.0
+
+
+def finite_edges(edges: Array) -> Array:
+    """A bin without an end gets the width of the nearest bin that has two, since JSON and figures need numbers."""
+    finite = edges[np.isfinite(edges)]
+    if not finite.size:
+        finite = np.zeros(1)
+    widths = np.diff(finite)
+    if not widths.size:
+        widths = np.maximum(np.abs(finite), 1.0)
+    result = edges.copy()
+    if edges[0] == -np.inf:
+        result[0] = finite[0] - widths[0]
+    if edges[-1] == np.inf:
+        result[-1] = finite[-1] + widths[-1]
+    return result
 
 
 def without_flow(values: Array, overflow: str | None) -> Array:
@@ -193,20 +253,3 @@ def _folded(values: Array) -> Array:
         along[1] += along[0]
         along[-2] += along[-1]
     return folded
-
-
-def smoothed(varied: Array, nominal: Array, passes: int) -> Array:
-    """Average the ratio to the nominal over neighbouring bins, weighted 1, 2, 1 times the yields; keep the total."""
-    nominal_around = _with_neighbours(nominal)
-    has_ratio = (nominal > 0) & (nominal_around > 0)
-    divisor = np.where(has_ratio, nominal_around, 1.0)
-    result = varied
-    for _ in range(passes):
-        result = np.where(has_ratio, nominal * _with_neighbours(result) / divisor, result)
-    if result.sum():
-        result = result * (varied.sum() / result.sum())
-    return result
-
-
-def _with_neighbours(values: Array) -> Array:
-    return np.convolve(np.pad(values, 1, "edge"), _SMOOTHING_WEIGHTS, "valid")

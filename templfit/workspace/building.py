@@ -8,7 +8,7 @@ from templfit.workspace.workspace import Workspace
 
 
 class Builder(builder.Builder):
-    """Collects channels, samples and systematics. Histograms come from hist, boost-histogram, uproot or NumPy.
+    """Collects channels, samples and systematics. Histograms come from NumPy, or follow the UHI protocol.
 
     ``overflow`` says what happens to events outside an axis: "fold" or "drop". Without it they are an error.
     """

@@ -63,9 +63,9 @@ def test_variations_are_split_symmetrised_and_smoothed():
         pytest.approx([20, 20 / 3, 20 / 3, 20 / 3]),
     )
     assert varied([12, 10, 10, 9], symmetrise=True, split=False)["histosys"]["lo_data"] == [8, 10, 10, 11]
-    assert varied([14] * 4, [12] * 4, symmetrise=True, split=False)["histosys"] == {
-        "hi_data": [11] * 4,
-        "lo_data": [9] * 4,
+    assert varied([14] * 4, [8] * 4, symmetrise=True, split=False)["histosys"] == {
+        "hi_data": [13] * 4,
+        "lo_data": [7] * 4,
     }
     assert varied([10, 14, 10, 10], [10] * 4, smooth=1, split=False)["histosys"]["hi_data"] == [11, 12, 11, 10]
 
