@@ -76,13 +76,16 @@ def check(workspace: templfit.Workspace) -> templfit.CheckResult:
 @verbs.command()
 @writes_document
 @worker_flags
+@click.option("--dropped", metavar="FILE", help="Write the table of the effects that were pruned.")
 @click.argument("source", metavar="CONFIG")
-def build(source: str, workers: int | None = None, scheduler: str | None = None) -> templfit.Workspace:
+def build(
+    source: str, dropped: str | None, workers: int | None = None, scheduler: str | None = None
+) -> templfit.Workspace:
     """Build a workspace from ROOT histograms or trees, as a TOML or JSON config says, or one of cabinetry.
 
     Example: templfit build analysis.toml -o workspace.json
     """
-    return templfit.build(source, workers=workers, scheduler=scheduler)
+    return templfit.build(source, dropped=dropped, workers=workers, scheduler=scheduler)
 
 
 def _bin_numbers(_: click.Context, __: click.Parameter, pairs: list[tuple[str, int]]) -> dict[str, list[int]]:

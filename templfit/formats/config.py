@@ -14,6 +14,8 @@ from templfit.base.errors import InputError, choose
 from templfit.base.files import PathLike, read_text
 from templfit.base.jsontext import Json
 from templfit.base.schema import check_schema
+from templfit.edit.symmetrising import Symmetrise
+from templfit.edit.variations import EnvelopeMethod, Keep
 from templfit.formats.sources import read_json
 from templfit.model.parts import Part
 
@@ -54,6 +56,16 @@ class Varied(Origin, frozen=True, kw_only=True):
         return self.sample is None and self.file is None and self.tree is None
 
 
+class AutoRebin(Part, frozen=True, kw_only=True):
+    max_mc_error: float = math.inf
+    min_yield: float = 0.0
+
+
+class Thresholds(Part, frozen=True, kw_only=True):
+    shape: float = 0.0
+    rate: float = 0.0
+
+
 class ChannelConfig(Part, frozen=True, kw_only=True):
     name: str
     path: str | None = None  # what its placeholder stands for, other than in names
@@ -61,7 +73,10 @@ class ChannelConfig(Part, frozen=True, kw_only=True):
     edges: tuple[float | tuple[float, ...], ...] = ()  # of one axis, or for each of several
     selection: str | None = None
     rebin: int | tuple[float, ...] | None = None
+    auto_rebin: AutoRebin | None = None
     overflow: str | None = None
+    validation: bool = False
+    blind_above: float | None = None
     label: str = ""
     axis_label: str = ""
     unit: str = ""
@@ -96,9 +111,15 @@ class SystematicConfig(Part, frozen=True, kw_only=True):
     normsys: Factors | None = None
     up: Varied | None = None
     down: Varied | None = None
-    symmetrise: bool = False
+    envelope: tuple[Varied, ...] = ()
+    method: EnvelopeMethod | None = None
+    reference: Varied | None = None
+    symmetrise: Symmetrise = False
     smooth: int = 0
+    smooth_significance: float = 0.0
     split: bool = True
+    keep: Keep = "both"
+    group: str = ""
 
 
 class BuildConfig(Origin, frozen=True, kw_only=True):
@@ -107,6 +128,8 @@ class BuildConfig(Origin, frozen=True, kw_only=True):
     poi: Names = "mu"
     overflow: str | None = None
     luminosity: float = 1.0
+    blind_above: float | None = None
+    prune: Thresholds = Thresholds()
     data: SampleConfig | None = None
     channels: tuple[ChannelConfig, ...]
     samples: tuple[SampleConfig, ...]

@@ -3,14 +3,16 @@
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
-from templfit.base.errors import InputError
+from templfit.base.errors import InputError, located
 from templfit.base.files import PathLike
 from templfit.base.lists import as_list
 from templfit.edit.builder import Builder
 from templfit.edit.editing import matching, names_of
 from templfit.edit.histograms import Histogram
+from templfit.edit.small_effects import DroppedEffects
+from templfit.edit.variations import Keep
 from templfit.formats.cabinetry.build import build_from_cabinetry
 from templfit.formats.config import (
     BuildConfig,
@@ -25,6 +27,24 @@ from templfit.formats.config import (
 from templfit.formats.config_templates import Templates
 from templfit.formats.orders import Order, Orders
 from templfit.model.declared_model import DeclaredModel
+
+_OF_TEMPLATES = {"reference", "smooth_significance", "keep"}
+# The keys that each kind of systematic takes, beside those that all do.
+_OPTIONS = {"normsys": set[str](), "up": {"down", "symmetrise", *_OF_TEMPLATES}, "envelope": {"method", *_OF_TEMPLATES}}
+
+
+class Built(NamedTuple):
+    model: DeclaredModel
+    dropped: DroppedEffects
+
+
+class _Treatment(TypedDict):
+    smooth: int
+    smooth_significance: float
+    split: bool
+    keep: Keep
+    reference: Histogram | None
+    group: str
 
 
 class _Cell(NamedTuple):
@@ -44,18 +64,31 @@ class _Effect(NamedTuple):
     cell: _Cell
     up: Order | None
     down: Order | None
+    reference: Order | None
+    envelope: list[Order]
 
 
-def build_from(config: PathLike | Mapping[str, object], workers: int | None, scheduler: object) -> DeclaredModel:
+def build_from(config: PathLike | Mapping[str, object], workers: int | None, scheduler: object) -> Built:
     """Paths in a config are taken from its folder."""
     if isinstance(config, str | os.PathLike) and Path(config).suffix in (".yml", ".yaml"):
-        return build_from_cabinetry(config, workers, scheduler)
+        return Built(build_from_cabinetry(config, workers, scheduler), DroppedEffects(()))
     checked, source = read_config(config)
     folder = Path(config).parent if isinstance(config, str | os.PathLike) else Path()
     with Orders(folder) as orders:
         build = _Build(checked, source, orders)
     orders.read_trees(workers, scheduler)
     return build.finished()
+
+
+def _check_keys(systematic: SystematicConfig) -> None:
+    kinds = [kind for kind in _OPTIONS if getattr(systematic, kind)]
+    if len(kinds) != 1:
+        raise InputError("give either 'normsys' or 'up' or 'envelope'")
+    is_mirrored_anyway = systematic.normsys is not None and systematic.normsys.lo is None
+    usual = SystematicConfig(name=systematic.name, symmetrise=is_mirrored_anyway and systematic.symmetrise)
+    for option in sorted(set().union(*_OPTIONS.values()) - _OPTIONS[kinds[0]]):
+        if getattr(systematic, option) != getattr(usual, option):
+            raise InputError(f"{option!r} does not go with {kinds[0]!r}")
 
 
 class _Build:
@@ -84,23 +117,26 @@ class _Build:
 
     def _effects_of(self, systematic: SystematicConfig) -> Iterator[_Effect]:
         place = f"{self._source}: systematic {systematic.name!r}"
-        if (systematic.normsys is None) == (systematic.up is None):
-            raise InputError(f"{place}: give either 'normsys' or 'up'")
-        if systematic.down is not None and systematic.up is None:
-            raise InputError(f"{place}: 'down' goes with 'up'")
+        with located(place):
+            _check_keys(systematic)
         channels = self._channels_of(systematic)
         samples = self._chosen("sample", names_of(self._config.samples), systematic.samples, systematic.exclude_samples)
         cells = [cell for cell in self._cells if cell.channel.name in channels and cell.sample.name in samples]
         if not cells:
             raise InputError(f"{place}: none of its samples is in its channels")
         for cell in cells:
+            yield self._effect(systematic, cell)
 
-            def order(varied: Varied | None, cell: _Cell = cell) -> Order | None:
-                return None if varied is None else self._templates.order(*cell, systematic, varied)
+    def _effect(self, systematic: SystematicConfig, cell: _Cell) -> _Effect:
+        def order(varied: Varied | None) -> Order | None:
+            return None if varied is None else self._templates.order(*cell, systematic, varied)
 
-            yield _Effect(systematic, cell, order(systematic.up), order(systematic.down))
+        envelope = [self._templates.order(*cell, systematic, varied) for varied in systematic.envelope]
+        return _Effect(
+            systematic, cell, order(systematic.up), order(systematic.down), order(systematic.reference), envelope
+        )
 
-    def finished(self) -> DeclaredModel:
+    def finished(self) -> Built:
         config = self._config
         pois = [name for pattern in as_list(config.poi) for name in self._parameters_named(pattern)]
         poi = pois[0] if isinstance(config.poi, str) and len(pois) == 1 else pois
@@ -109,13 +145,17 @@ class _Build:
             self._add_channel(builder, channel)
         for cell, order in zip(self._cells, self._nominal, strict=True):
             self._add_sample(builder, cell, order)
+        for channel in config.channels:
+            if demands := channel.auto_rebin:
+                builder.auto_rebin(channel.name, max_mc_error=demands.max_mc_error, min_yield=demands.min_yield)
         for effect in self._effects:
             self._add_effect(builder, effect)
         for setting in config.parameters:
             keys = dict(setting)
             for name in self._parameters_named(str(keys.pop("name"))):
                 builder.set_parameter(name, **keys)
-        return builder.declared_model()
+        dropped = builder.prune(shape=config.prune.shape, rate=config.prune.rate)
+        return Built(builder.declared_model(), dropped)
 
     def _parameters_named(self, pattern: str) -> list[str]:
         """All that a name with placeholders has become."""
@@ -135,6 +175,8 @@ class _Build:
             label=channel.label,
             axis_label=channel.axis_label,
             unit=channel.unit,
+            validation=channel.validation,
+            blind_above=self._config.blind_above if channel.blind_above is None else channel.blind_above,
         )
 
     def _add_sample(self, builder: Builder, cell: _Cell, order: Order) -> None:
@@ -154,15 +196,24 @@ class _Build:
         channel, sample = effect.cell
         name = effect.cell.named(systematic.name)
         if factors := systematic.normsys:
-            builder.add_normsys(name, factors.hi, factors.lo, channels=channel.name, samples=sample.name)
-        elif effect.up:
+            group = systematic.group
+            builder.add_normsys(name, factors.hi, factors.lo, channels=channel.name, samples=sample.name, group=group)
+            return
+        treatment = _Treatment(
+            smooth=systematic.smooth,
+            smooth_significance=systematic.smooth_significance,
+            split=systematic.split,
+            keep=systematic.keep,
+            reference=self._histogram(effect.reference),
+            group=systematic.group,
+        )
+        if effect.up:
+            up = self._orders[effect.up]
+            down = self._histogram(effect.down)
             builder.add_variation(
-                channel.name,
-                sample.name,
-                name,
-                self._orders[effect.up],
-                self._histogram(effect.down),
-                symmetrise=systematic.symmetrise,
-                smooth=systematic.smooth,
-                split=systematic.split,
+                channel.name, sample.name, name, up, down, symmetrise=systematic.symmetrise, **treatment
             )
+        else:
+            members = [self._orders[order] for order in effect.envelope]
+            method = systematic.method or "maximum"
+            builder.add_envelope(channel.name, sample.name, name, members, method=method, **treatment)

@@ -152,7 +152,8 @@ class StoredEvents(Events):
         try:
             stored = self._tree[name].array(entry_start=self._start, entry_stop=stop, array_cache=None)
         except Exception as error:  # An unsupported class or a damaged file can raise almost anything.
-            raise InputError(f"the branch {name!r} cannot be read: {shorten(' '.join(str(error).split()))}") from None
+            cause = " ".join(word for word in str(error).split() if "://" not in word)  # A URL can hold secrets.
+            raise InputError(f"the branch {name!r} cannot be read: {shorten(cause)}") from None
         try:
             return _as_column(stored)
         except (ValueError, TypeError):

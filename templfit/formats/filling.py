@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -17,6 +18,7 @@ from templfit.base.parallel import Workers
 from templfit.edit.histograms import Histogram
 from templfit.expression.of_events import EventFormula
 from templfit.formats.events import Events, ShiftedEvents, StoredEvents, Tree, keeping_zeros
+from templfit.formats.remote import RemoteFile
 from templfit.formats.rootfile import RootFiles
 
 _CHUNK = 250_000  # events; enough to hide uproot's cost per call, and 2 MB for each branch in memory
@@ -25,7 +27,7 @@ _TASKS_AT_ONCE = 256  # Their sums wait in memory, to be added in an order that 
 
 
 class TreePath(NamedTuple):
-    file: Path
+    file: Path | RemoteFile
     tree: str
 
 
@@ -90,7 +92,7 @@ def filled(fillings: Sequence[Filling], workers: int | None, scheduler: object) 
     for filling in fillings:
         for path in filling.trees:
             by_tree[path].append(filling)
-    tasks = [task for path in by_tree for task in _tasks(path)]
+    tasks = [task for path in by_tree for task in _tasks(path, by_tree[path][0].place)]
     sums = {filling: _zero_sums(filling) for filling in fillings}
     with Workers[Mapping[TreePath, Sequence[Filling]]](by_tree, workers, scheduler, in_engine=True) as team:
         for first in range(0, len(tasks), _TASKS_AT_ONCE):
@@ -101,8 +103,10 @@ def filled(fillings: Sequence[Filling], workers: int | None, scheduler: object) 
     return {filling: _histogram(filling.binning, total) for filling, total in sums.items()}
 
 
-def _tasks(path: TreePath) -> list[_Task]:
-    shares = 1 + path.file.stat().st_size // _BYTES_PER_TASK
+def _tasks(path: TreePath, place: str) -> list[_Task]:
+    with located(place):
+        size = path.file.size() if isinstance(path.file, RemoteFile) else path.file.stat().st_size
+    shares = 1 + size // _BYTES_PER_TASK
     return [_Task(path, share, shares) for share in range(shares)]
 
 
@@ -119,14 +123,21 @@ def _histogram(binning: Binning, sums: Array) -> Histogram:
 
 def _carry_out(by_tree: Mapping[TreePath, Sequence[Filling]], task: _Task) -> list[Array]:
     fillings = by_tree[task.path]
-    with RootFiles() as files:
+    with ExitStack() as stack:
         with located(fillings[0].place):
-            tree: Tree = files.tree(*task.path)
+            tree = _opened(task.path, stack)
         branches = dict.fromkeys(tree.keys())
         walk = _Walk(fillings)
         for start, stop in list(_chunks(tree))[task.share :: task.shares]:
             walk.add(StoredEvents(tree, branches, start, stop))
     return list(walk.sums.values())
+
+
+def _opened(path: TreePath, stack: ExitStack) -> Tree:
+    if isinstance(path.file, RemoteFile):
+        return stack.enter_context(path.file.tree(path.tree))
+    tree: Tree = stack.enter_context(RootFiles()).tree(path.file, path.tree)
+    return tree
 
 
 def _chunks(tree: Tree) -> Iterator[tuple[int, int]]:

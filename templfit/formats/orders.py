@@ -13,6 +13,7 @@ from templfit.base.errors import InputError
 from templfit.base.files import note_input
 from templfit.edit.histograms import Histogram, added
 from templfit.formats.filling import Binning, Filling, TreePath, Variation, filled
+from templfit.formats.remote import RemoteFile, is_url
 from templfit.formats.rootfile import RootFiles
 
 
@@ -39,7 +40,7 @@ class Orders:
         self._files.close()
 
     def of_histograms(self, files: Sequence[str], name: str, scale: float = 1.0) -> Order:
-        return Order(added([self._files.histogram_with_flow(path, name) for path in self._paths(*files)]), scale)
+        return Order(added([self._histogram(path, name) for path in self._paths(*files)]), scale)
 
     def of_trees(
         self, files: Sequence[str], tree: str, binning: Binning, variation: Variation, place: str, scale: float = 1.0
@@ -61,10 +62,16 @@ class Orders:
         variances = None if histogram.variances is None else histogram.variances * order.scale**2
         return replace(histogram, values=histogram.values * order.scale, variances=variances)
 
-    def _matching_paths(self, *patterns: str) -> list[Path]:
+    def _histogram(self, path: Path | RemoteFile, name: str) -> Histogram:
+        return path.histogram(name) if isinstance(path, RemoteFile) else self._files.histogram_with_flow(path, name)
+
+    def _matching_paths(self, *patterns: str) -> list[Path | RemoteFile]:
         """Each file once."""
-        paths = {}
+        paths: dict[Path | RemoteFile, Path | RemoteFile] = {}
         for pattern in patterns:
+            if is_url(pattern):
+                paths |= {file: file for file in RemoteFile(pattern).matches()}
+                continue
             for name in sorted(glob.glob(pattern, root_dir=self._folder, recursive=True)) or [pattern]:
                 path = self._folder / name
                 note_input(path)

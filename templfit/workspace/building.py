@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from templfit.base.files import PathLike
+from templfit.base.files import PathLike, write_text
 from templfit.edit import builder
 from templfit.workspace.workspace import Workspace
 
@@ -18,14 +18,23 @@ class Builder(builder.Builder):
 
 
 def build(
-    config: PathLike | Mapping[str, object], *, workers: int | None = None, scheduler: object = None
+    config: PathLike | Mapping[str, object],
+    *,
+    dropped: PathLike | None = None,
+    workers: int | None = None,
+    scheduler: object = None,
 ) -> Workspace:
     """The workspace of a TOML or JSON config, or of cabinetry's YAML. Paths are taken from the config's folder.
 
     Trees are read on ``workers`` threads, by default one for each core, or on the Dask cluster at ``scheduler``.
+    ``dropped`` names a text file for the table of what the config's ``prune`` has dropped.
 
     >>> workspace = templfit.build("config.toml")
     """
     from templfit.formats.config_build import build_from  # A Builder needs no reader of ROOT files.
 
-    return Workspace.of(build_from(config, workers, scheduler))
+    built = build_from(config, workers, scheduler)
+    workspace = Workspace.of(built.model)
+    if dropped is not None:
+        write_text(dropped, built.dropped.text() + "\n")
+    return workspace

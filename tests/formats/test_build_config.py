@@ -1,6 +1,7 @@
 """Configs over trees, against plain loops over the events."""
 
 import awkward
+import fsspec
 import numpy as np
 import pytest
 import uproot
@@ -218,3 +219,39 @@ def test_each_branch_is_read_once(file, monkeypatch):
     config["systematics"] = [*varied(branches={"pt": "1.1 * pt"}), {**varied(reweight="y")[0], "name": "other"}]
     templfit.build(config)
     assert sorted(read) == ["pt", "w", "x", "y"]
+
+
+def test_the_builders_treatments_are_keys(file, events, tmp_path):
+    envelope = {"name": "scales", "envelope": [{"scale": 1.2}, {"scale": 0.9}, {"scale": 1.1}], "group": "theory"}
+    relative = {"name": "shower", "up": {"scale": 3}, "reference": {"scale": 2}, "symmetrise": "one_sided"}
+    tiny = {"name": "trigger", "normsys": {"hi": 1.001}}
+    config = config_of(file, systematics=[envelope, relative, tiny], prune={"shape": 0.01, "rate": 0.01})
+    config["channels"].append({**config["channels"][0], "name": "check", "validation": True})
+    document = templfit.build(config, dropped=tmp_path / "dropped.txt").to_dict()
+    effects = {item["name"]: item["data"] for item in document["channels"][0]["samples"][0]["modifiers"][2:]}
+    assert effects == {"scales": pytest.approx({"hi": 1.2, "lo": 0.9}), "shower": pytest.approx({"hi": 1.5, "lo": 0.5})}
+    assert document["groups"] == {"theory": ["scales"]}
+    assert document["channels"][1]["masked"]
+    assert "trigger" in (tmp_path / "dropped.txt").read_text()
+
+
+def test_a_key_without_effect_is_refused(file):
+    with pytest.raises(templfit.InputError, match="systematic 'rate': 'keep' does not go with 'normsys'"):
+        templfit.build(config_of(file, systematics=[{"name": "rate", "normsys": {"hi": 1.1}, "keep": "shape"}]))
+
+
+@pytest.mark.parametrize("last", [np.inf, "inf"])
+def test_the_last_edge_may_be_infinite(last, file, events):
+    (sample,) = samples_of(config_of(file, channel={"edges": [0, 1, 2, last]}))
+    assert sample["data"] == looped(events, lambda _: 1)
+
+
+def test_files_at_urls(file, events):
+    memory = fsspec.filesystem("memory")
+    for name in "ab":
+        memory.put_file(file, f"/ntuples/{name}.root")
+    (sample,) = samples_of(config_of("memory://ntuples/*.root"))
+    assert sample["data"] == looped(events, lambda _: 2)
+    with pytest.raises(templfit.InputError, match=r"'memory://ntuples/c\.root' cannot be read") as caught:
+        templfit.build(config_of("memory://me:secret@ntuples/c.root?token=secret"))
+    assert "secret" not in str(caught.value)
