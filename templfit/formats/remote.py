@@ -41,7 +41,7 @@ class RemoteFile:
         if "*" not in str(self):
             return [self]
         with self._reading():
-            system, pattern = fsspec.url_to_fs(self.url)
+            system, pattern = fsspec.core.url_to_fs(self.url)
             found = sorted(system.glob(pattern))
         # The file system's own paths may lack the host.
         start = self.url.removesuffix(pattern)
@@ -51,7 +51,7 @@ class RemoteFile:
         import fsspec
 
         with self._reading():
-            system, path = fsspec.url_to_fs(self.url)
+            system, path = fsspec.core.url_to_fs(self.url)
             return int(system.size(path) or 0)
 
     @contextmanager
