@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Unpack
+from typing import cast
 
 import click
 
@@ -14,7 +14,7 @@ from templfit.base.errors import listing, located
 from templfit.cli.fitting import FitFlags, takes_model
 from templfit.cli.flags import comma_separated, given
 from templfit.cli.inputs import CardFlags, PartFlags, card_flags, load, part_flags, taken_card_flags, taken_part_flags
-from templfit.cli.outputs import check_figure_output, check_output, look_flags, look_of, write_out
+from templfit.cli.outputs import check_figure_output, check_output, look_flags, stack_flags, taken_look, write_out
 
 verbs = click.Group()
 
@@ -47,7 +47,12 @@ def _result_or_workspace(
 @click.option("-s", "--sample", "samples", multiple=True, help="For a model: a sample to show.")
 @click.option("-p", "--patch", "patches", multiple=True, metavar="FILE", help="For a model: a JSON patch to apply.")
 @click.option("--most", type=int, help="How many parameters or variations to show.")
-@click.option("--log/--linear", default=None, help="The vertical scale.")
+@click.option("--theory", type=float, help="For a contour of limits: the relative error of the cross-section.")
+@click.option(
+    "--theory-results", nargs=2, metavar="DOWN UP", help="For a contour: results with the signal lowered and raised."
+)
+@click.option("--show-points/--hide-points", default=None, help="For a contour: the tested points.")
+@stack_flags
 @look_flags
 @card_flags
 @part_flags
@@ -57,6 +62,7 @@ def plot(
     kind: str | None,
     values: Sequence[float] | None,
     patches: Sequence[str],
+    theory_results: Sequence[str] | None,
     **options: object,
 ) -> None:
     """Draw a saved result; several limits against their masses; or the templates of a model.
@@ -74,6 +80,8 @@ def plot(
     part = taken_part_flags(options)
     read = [_result_or_workspace(source, patches, card, part) for source in sources]
     shown = dict(zip(masses, read, strict=True)) if values else read[0]
+    if theory_results:
+        options["theory_results"] = [templfit.load_result(path) for path in theory_results]
     with located(listing(sources)):
         figure = templfit.plot.draw(shown, kind, **given(options))
     templfit.plot.save(figure, output_file)
@@ -88,18 +96,16 @@ def report(
     model: templfit.Model,
     output_file: str,
     workers: int | None = None,
-    style: str | None = None,
-    caption: str | None = None,
-    labels: Mapping[str, str] | None = None,
-    **options: Unpack[FitFlags],
+    **options: object,
 ) -> int:
     """Write one page, which needs no network, to browse the model and its fit.
 
     Example: templfit report workspace.json -o page.html
     """
     check_output(output_file, "HTML")
-    survey = templfit.survey(model, **options)
-    write_out(templfit.report.html(survey, workers=workers, **look_of(style, caption, labels)), output_file)
+    look = taken_look(options)
+    survey = templfit.survey(model, **cast(FitFlags, options))
+    write_out(templfit.report.html(survey, workers=workers, **look), output_file)
     for name, cause in survey.failures.items():
         severity = "error" if name == "fit" else "warning"
         click.echo(f"{severity}: the report has no {name}: {cause}", err=True)

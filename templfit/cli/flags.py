@@ -66,6 +66,11 @@ def comma_separated(_: click.Context, __: click.Parameter, text: str | None) -> 
     return None if text is None else _numbers(text)
 
 
+def names_in_order(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
+    """A,B"""
+    return None if text is None else text.split(",")
+
+
 def values_by_name(_: click.Context, __: click.Parameter, items: Sequence[str]) -> dict[str, float | list[float]]:
     """NAME=VALUE or NAME=V1,V2"""
     return {name: _number_or_list(text) for name, text in _split_at_last(items, "VALUE").items()}

@@ -11,7 +11,7 @@ import templfit
 from templfit.cli.fitting import FitFlags, ToyFlags, WorkerFlags, takes_model, toy_flags, worker_flags
 from templfit.cli.flags import Flags, lists_by_name, ranges_by_name, texts_by_name
 from templfit.cli.inference import parameter_flag
-from templfit.cli.outputs import WithTable, prints_and_plots
+from templfit.cli.outputs import WithTable, prints_and_plots, stack_flags
 
 verbs = click.Group()
 
@@ -89,7 +89,9 @@ class _ImpactsFlags(WorkerFlags, total=False):
 @takes_model
 @click.option("--method", type=click.Choice(["refit", "covariance", "global"]), help="By default refit.")
 @click.option(
-    "--shift", type=click.Choice(["postfit", "prefit", "interval"]), help="How far a refit moves each parameter."
+    "--shift",
+    type=click.Choice(["postfit", "prefit", "both", "interval"]),
+    help="How far a refit moves each parameter.",
 )
 @click.option("--parameter", "parameters", multiple=True, help="A parameter, group or pattern; by default all.")
 @click.option("--on", "pois", multiple=True, metavar="POI", help="One of several POIs; by default the measurement's.")
@@ -203,6 +205,7 @@ class _YieldsFlags(FitFlags, total=False):
 
 @verbs.command()
 @prints_and_plots
+@stack_flags
 @takes_model
 @click.option("--postfit/--prefit", default=True)
 @click.option(

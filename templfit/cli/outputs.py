@@ -6,13 +6,13 @@ import os
 import sys
 from collections.abc import Mapping
 from functools import wraps
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
 import click
 
 import templfit
 from templfit.base.errors import InputError, announce
-from templfit.cli.flags import Flags, Verb, texts_by_name
+from templfit.cli.flags import Flags, Verb, comma_separated, given, names_in_order, texts_by_name
 
 if TYPE_CHECKING:
     from templfit.plot.canvas import Look
@@ -44,7 +44,9 @@ look_flags = Flags(
     click.option(
         "--style", type=click.Choice(["plain", "ATLAS", "CMS", "LHCb"], case_sensitive=False), help="Of figures."
     ),
-    click.option("--caption", help="Text above a figure, after the experiment's name."),
+    click.option("--caption", help="Text after the experiment's name, such as Internal."),
+    click.option("--energy", type=float, metavar="TEV", help="For the experiment's label."),
+    click.option("--luminosity", type=float, metavar="PER_FB", help="For the experiment's label."),
     click.option(
         "--label",
         "labels",
@@ -54,22 +56,33 @@ look_flags = Flags(
         help="Show a name so in figures.",
     ),
 )
+_LOOK_NAMES = ("style", "caption", "energy", "luminosity", "labels")
+stack_flags = Flags(
+    click.option("--log/--linear", default=None, help="The vertical scale of a figure."),
+    click.option("--per-width", type=float, help="Draw events per this width of the axis; 0 for per bin."),
+    click.option("--ratio-range", callback=comma_separated, metavar="LOW,HIGH", help="Of the ratio below a stack."),
+    click.option(
+        "--colour",
+        "colours",
+        multiple=True,
+        callback=texts_by_name,
+        metavar="NAME=COLOUR",
+        help="Of a sample or group.",
+    ),
+    click.option("--order", callback=names_in_order, metavar="A,B,...", help="Of the stack, from the top."),
+    click.option("--overlay-signal/--stack-signal", default=None, help="Draw signals as lines, or in the stack."),
+    click.option("--signal-scale", type=float, help="A factor on overlaid signals."),
+)
+_STACK_NAMES = ("log", "per_width", "ratio_range", "colours", "order", "overlay_signal", "signal_scale")
 _result_flags = Flags(
     output_flag, click.option("--json", "as_json", is_flag=True, help="Print JSON on a terminal too.")
 )
 _plot_flags = Flags(click.option("--plot", metavar="FILE", help="Draw the result as .pdf, .png or .svg."), look_flags)
 
 
-def look_of(style: str | None, caption: str | None, labels: Mapping[str, str] | None) -> Look:
-    """Those of the ``look_flags`` that were given."""
-    look: Look = {}
-    if style is not None:
-        look["style"] = style
-    if caption is not None:
-        look["caption"] = caption
-    if labels:
-        look["labels"] = labels
-    return look
+def taken_look(flags: dict[str, object]) -> Look:
+    """Removes the ``look_flags``, and returns those that were given."""
+    return cast("Look", given({name: flags.pop(name, None) for name in _LOOK_NAMES}))
 
 
 def check_output(path: str | None, content: str | None = "JSON") -> None:
@@ -139,11 +152,9 @@ def _showing(verb: Verb[Showable | WithTable]) -> Verb[int]:
         output_file: str | None,
         as_json: bool,
         plot: str | None = None,
-        style: str | None = None,
-        caption: str | None = None,
-        labels: Mapping[str, str] | None = None,
         **rest: object,
     ) -> int:
+        figure_options = {**taken_look(rest), **given({name: rest.pop(name, None) for name in _STACK_NAMES})}
         check_output(output_file, _content())
         if plot is not None:
             check_figure_output(plot)
@@ -155,7 +166,7 @@ def _showing(verb: Verb[Showable | WithTable]) -> Verb[int]:
         else:
             _write_result(result, output_file, as_json)
         if plot is not None:
-            templfit.plot.save(result, plot, **look_of(style, caption, labels))
+            templfit.plot.save(result, plot, None, **figure_options)
         has_failed_points = getattr(result, "failures", 0) > 0  # as a patchset's result can
         return 1 if has_failed_points else 0
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from templfit.base.errors import Findings, choose, suggest
 from templfit.edit.combined_settings import merged_settings
 from templfit.edit.editing import AnyChannel, NamedPart, overlaid, with_channels
+from templfit.edit.figures import combined_figures
 from templfit.edit.pdf_functions import separate_pdf_functions
 from templfit.edit.rename import Renamer
 from templfit.edit.similar_names import near_misses
@@ -78,6 +79,7 @@ def join_workspaces(parts: Sequence[DeclaredModel], join: str, merge_channels: b
         observations=tuple(observations.values()),
         formulas=tuple(formulas.values()) or UNLISTED,
         groups=_groups(parts, formulas) or None,
+        figures=combined_figures(ranked, findings),
         measurements=(Measurement(name=_measurement_name(parts), config=config),),
         version=TEMPLFIT_VERSION,
     )

@@ -10,6 +10,7 @@ from templfit.base.errors import InputError
 from templfit.base.lists import as_list
 from templfit.edit.bins import channel_with_bins, kept_bins, observation_with_bins, removed_bins
 from templfit.edit.editing import AnyChannel, matching, modifiers_of, names_of, samples_of, with_channels
+from templfit.edit.figures import pruned_figures
 from templfit.edit.remains import Remains
 from templfit.model.channels import Channel
 from templfit.model.declared_model import DeclaredModel, SomeModel
@@ -95,6 +96,8 @@ def prune(
         formulas=remains.formulas,
         groups=remains.of_groups(declaration.groups),
     )
+    if declaration.figures is not None:
+        pruned = pruned.replace(figures=pruned_figures(workspace, pruned.channels))
     return workspace.derive(pruned, f"{source}, pruned")
 
 

@@ -16,6 +16,7 @@ from templfit.edit.editing import (
     with_channels,
     with_components,
 )
+from templfit.edit.figures import renamed_figures
 from templfit.expression import quote, replace_names
 from templfit.model.channels import Channel
 from templfit.model.declaration import NamedFormula
@@ -124,6 +125,8 @@ class Renamer(Generic[SomeModel]):
         )
         if old.groups:
             new = new.replace(groups={group: self._distinct(members) for group, members in old.groups.items()})
+        if old.figures is not None:
+            new = new.replace(figures=renamed_figures(workspace, self._channels, self._samples))
         chosen = self._measurements.get(workspace.measurement, workspace.measurement)
         return workspace.from_parts(new, workspace.source, chosen, [workspace])
 

@@ -31,6 +31,8 @@ def scale(workspace: SomeModel, factor: float, *, more_mc: bool = False) -> Some
         unbinned=listed_like(declaration.unbinned, unbinned),
         observations=tuple(_scaled_observation(observation, factor) for observation in declaration.observations),
     )
+    if workspace.figures.luminosity is not None:
+        scaled = scaled.replace(figures=workspace.figures.replace(luminosity=workspace.figures.luminosity * factor))
     return workspace.derive(scaled, f"{workspace.source} times {factor:g}")
 
 

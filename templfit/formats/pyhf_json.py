@@ -47,6 +47,8 @@ def pyhf_document(workspace: DeclaredModel, losses: Losses) -> JsonObject:
     is_described = any(channel.axes is not None or channel.label is not None for channel in workspace.channels)
     if is_described or workspace.declaration.groups is not None:
         losses.minor("bin edges, labels and groups are dropped", "the workspace")
+    if workspace.declaration.figures is not None:
+        losses.minor("the style of figures is dropped", "the workspace")
     plain = reduced(workspace, losses)
     measurements = [_measurement(plain, losses)]  # The chosen one comes first, which makes it the default.
     for name in other_measurements(workspace):

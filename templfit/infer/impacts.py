@@ -25,7 +25,7 @@ from templfit.likelihood.data import DataLike
 from templfit.likelihood.model import Model
 
 METHODS = ("refit", "covariance", "global")
-SHIFTS = ("postfit", "prefit", "interval")
+SHIFTS = ("postfit", "prefit", "both", "interval")
 _MOST_ROWS = 30
 
 
@@ -52,6 +52,7 @@ class ImpactsResult(Result):
     statistical: float
     systematic: float
     bounds_lifted: bool = False  # those of the POI, which would have cut the impacts short
+    prefit_impacts: tuple[Impact, ...] = ()  # with the shift "both": of the constrained parameters, largest first
 
     def __getitem__(self, name: str) -> Impact:
         known = {item.name: item for item in self.impacts}
@@ -63,6 +64,9 @@ class ImpactsResult(Result):
         if len(self.impacts) > _MOST_ROWS:
             title += f", the largest {_MOST_ROWS} of {len(self.impacts)}"
         yield Table(title, Impact._fields, self.impacts[:_MOST_ROWS])
+        if self.prefit_impacts:
+            rows_before = [(item.name, item.up, item.down) for item in self.prefit_impacts[:_MOST_ROWS]]
+            yield Table("Pre-fit impacts", ["name", "up", "down"], rows_before)
         rows = [("statistical", self.statistical), ("systematic", self.systematic), *self.groups.items()]
         yield Table("Groups", ["group", "impact"], rows)
 
@@ -121,6 +125,7 @@ def impacts(
         method: "refit" holds a parameter away from its best value and fits the rest. "covariance" is that to first
             order. "global" moves its auxiliary data by one sigma.
         shift: How far "refit" moves it: by its "postfit" error or "prefit" width, or to the ends of its "interval".
+            "both" gives the post-fit impacts, and the pre-fit ones as ``prefit_impacts``.
         groups: Further groups of parameters, beside the workspace's: names or patterns, by the name of their group.
 
     >>> model = templfit.load("examples/search.json").model()
@@ -145,28 +150,37 @@ def impacts(
     if method == "global" or (method == "refit" and shift == "prefit"):
         positions = positions[~problem.unconstrained[positions]]
     members = {name: problem.mask_of(listed) for name, listed in {**model.parameters.groups, **(groups or {})}.items()}
+    constrained = positions[~problem.unconstrained[positions]]
 
-    def work(best: BestFit) -> tuple[BestFit, Array | None]:
+    def work(best: BestFit) -> tuple[BestFit, Array | None, Array | None]:
         make_room(measured, np.flatnonzero(best.at_bound).tolist(), best)
         for item in measured:
             item.check(best)
         if method != "refit":
-            return best, None
-        return best, refitted_changes(measured, best, positions, shift, workers, scheduler, progress)
+            return best, None, None
+        if shift != "both":
+            return best, refitted_changes(measured, best, positions, shift, workers, scheduler, progress), None
+        postfit = refitted_changes(measured, best, positions, "postfit", workers, scheduler, progress)
+        return best, postfit, refitted_changes(measured, best, constrained, "prefit", workers, scheduler, progress)
 
-    best, refitted = from_best_fit(problem, work)
+    best, refitted, prefit = from_best_fit(problem, work)
     fitted = estimates(posed, problem, best)
+
+    def ranking(moved: Array, changes: Array, of_poi: int) -> tuple[Impact, ...]:
+        order = np.argsort(-np.nan_to_num(np.abs(changes)).max(axis=1, initial=0), kind="stable")
+        ranked = zip(moved[order].tolist(), changes[order].tolist(), strict=True)
+        labels = model.parameters.labels
+        return tuple(Impact(labels[k], up, down, *fitted[k]) for k, (down, up) in ranked if k != of_poi)
+
     record = problem.record(settings)
     results = {}
     for number, item in enumerate(measured):
         linear = _Linear(problem, best, item.position, is_global=method == "global")
         changes = np.outer(linear.impacts(positions), DOWN_AND_UP) if refitted is None else refitted[:, :, number]
-        order = np.argsort(-np.nan_to_num(np.abs(changes)).max(axis=1, initial=0), kind="stable")
-        ranked = zip(positions[order].tolist(), changes[order].tolist(), strict=True)
-        labels = model.parameters.labels
         systematic = linear.group(~problem.unconstrained)
         results[item.name] = ImpactsResult(
-            impacts=tuple(Impact(labels[k], up, down, *fitted[k]) for k, (down, up) in ranked if k != item.position),
+            impacts=ranking(positions, changes, item.position),
+            prefit_impacts=() if prefit is None else ranking(constrained, prefit[:, :, number], item.position),
             groups={name: linear.group(chosen) for name, chosen in members.items()},
             poi=item.name,
             poi_value=fitted[item.position].value,

@@ -14,7 +14,7 @@ from templfit.infer.encoding import decode, encode
 from templfit.infer.patchset import PatchsetResult, assemble
 from templfit.infer.result import Record, Result
 from templfit.infer.saved import result_from
-from templfit.infer.settings import Settings
+from templfit.infer.settings import FIGURE_KEYS, Settings
 from templfit.infer.toys.counting import ToyResult, Toys
 from templfit.infer.verb import verb
 
@@ -78,7 +78,7 @@ def _check_same_run(part: _Part, first: _Part) -> None:
         raise InputError(f"{part.name}: from another model or calculation than {first.name}")
     settings = part.result.settings
     for key in {**first.result.settings, **settings}:
-        if key != "shards" and encode(settings.get(key)) != encode(first.result.settings.get(key)):
+        if key not in ("shards", *FIGURE_KEYS) and encode(settings.get(key)) != encode(first.result.settings.get(key)):
             raise InputError(f"{part.name}: its {key!r} differs from that of {first.name}")
 
 

@@ -18,7 +18,7 @@ from templfit.infer.limit import upper_limit
 from templfit.infer.options import FitOptions, Fixed, Scheduler, Shard, Start
 from templfit.infer.result import Record, Result
 from templfit.infer.rows import Cell, median_of
-from templfit.infer.settings import Bounds, Settings
+from templfit.infer.settings import Bounds, Settings, figure_settings
 from templfit.infer.shards import Checkpoint, digest_of, in_shard, shard_settings
 from templfit.infer.verb import verb
 from templfit.likelihood.compiling import compile_model
@@ -148,7 +148,8 @@ def scan_patchset(
     with Workers(scan, workers, scheduler, progress) as pool:
         done = saved.complete(pool, _Scan.run_point, tasks, lambda point: decode(PatchsetPoint, point), "points")
     _refuse_common_complaint(done)
-    record = Record(settings=settings | shard_settings(shard), origin=background.digest, warnings=background.warnings)
+    recorded = settings | shard_settings(shard) | figure_settings(background)
+    record = Record(settings=recorded, origin=background.digest, warnings=background.warnings)
     return assemble(done, patchset.labels, record)
 
 

@@ -16,7 +16,7 @@ from templfit.infer.choices import start_by_name, with_choices
 from templfit.infer.failures import explain_failure
 from templfit.infer.options import FitOptions, Fixed
 from templfit.infer.result import Record
-from templfit.infer.settings import Settings, Values
+from templfit.infer.settings import Settings, Values, figure_settings
 from templfit.likelihood.data import Data
 from templfit.likelihood.model import Model
 from templfit.optimize.batch import Batch, Minima
@@ -317,9 +317,8 @@ class Problem:
             text = message.replace("{}", listing(list(dict.fromkeys(names))))
             announce([text], category)
             warnings.append(text)
-        return Record(
-            settings={**(settings or {}), **self.settings}, origin=self.model.digest, warnings=tuple(warnings)
-        )
+        recorded: Settings = {**(settings or {}), **self.settings, **figure_settings(self.model.workspace)}
+        return Record(settings=recorded, origin=self.model.digest, warnings=tuple(warnings))
 
     # What a result may show. Here that is everything; ``blinding.py`` overrides these.
 

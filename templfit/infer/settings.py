@@ -3,11 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
+import msgspec
+
 from templfit.likelihood.panels import Range
+from templfit.model.declared_model import DeclaredModel
 
 Values = Mapping[str, float | Sequence[float]]  # of parameters, by name
 Bounds = Mapping[str, Sequence[float | None]]
 Groups = Mapping[str, Sequence[str]]
+
+FIGURE_KEYS = ("figures", "parameter_labels", "channel_labels")  # They have no bearing on any number.
 
 
 class Settings(TypedDict, total=False):
@@ -23,6 +28,11 @@ class Settings(TypedDict, total=False):
     restarts: int
     mask: Sequence[str]
     blind: Sequence[str]
+
+    # What the workspace states for figures, so that a saved result is drawn without it.
+    figures: Mapping[str, object]  # the JSON of its key
+    parameter_labels: Mapping[str, str]
+    channel_labels: Mapping[str, str]
 
     # Of tests and limits.
     test_stat: str
@@ -68,3 +78,15 @@ class Settings(TypedDict, total=False):
     # Of patchsets.
     compute: str
     patchset: str  # its digest
+
+
+def figure_settings(workspace: DeclaredModel) -> Settings:
+    """Empty for a workspace without labels or ``figures``."""
+    settings = Settings()
+    if workspace.declaration.figures is not None:
+        settings["figures"] = msgspec.to_builtins(workspace.figures, enc_hook=dict)
+    if labels := {setting.name: setting.label for setting in workspace.parameter_settings if setting.label}:
+        settings["parameter_labels"] = labels
+    if labels := {channel.name: channel.label for channel in workspace.all_channels if channel.label}:
+        settings["channel_labels"] = labels
+    return settings

@@ -8,6 +8,7 @@ from msgspec.structs import force_setattr
 
 from templfit.model.channels import Channel, Observation
 from templfit.model.events import UnbinnedChannel
+from templfit.model.figures import Figures
 from templfit.model.measurements import Measurement
 from templfit.model.parts import NOT_EMPTY, UNLISTED, Name, Part
 from templfit.model.pdfs.node import PdfNode
@@ -31,6 +32,7 @@ class Declaration(Part, frozen=True, kw_only=True):
     formulas: tuple[NamedFormula, ...] = UNLISTED
     pdfs: tuple[PdfNode, ...] = UNLISTED  # Channels hold these same nodes, so an edit need not touch this list.
     groups: Mapping[str, tuple[Name, ...]] | None = None  # of parameters
+    figures: Figures | None = None
     measurements: Annotated[tuple[Measurement, ...], NOT_EMPTY]
     version: Version
 

@@ -23,6 +23,7 @@ from templfit.model.declaring import declare
 from templfit.model.effect_checks import check_effects
 from templfit.model.events import UnbinnedChannel, event_faults
 from templfit.model.extensions import version_of
+from templfit.model.figures import Figures, check_figures
 from templfit.model.measurements import Measurement, Setting
 from templfit.model.modifiers.lumi import LUMI
 from templfit.model.parts import check_unique
@@ -102,6 +103,8 @@ class DeclaredModel(Displayed):
         declared = declare(declaration, chosen.config, findings)
         check_effects(declaration.channels, declared, findings)
         _check_names(declaration, chosen, declared, findings)
+        if declaration.figures is not None:
+            check_figures(declaration.figures, declaration.channels, findings)
         findings.raise_faults()
         if measurement is None and len(names) > 1:
             findings.oddity("there are several measurements, and the first is used", repr(chosen.name))
@@ -156,6 +159,10 @@ class DeclaredModel(Displayed):
     @property
     def groups(self) -> Mapping[str, tuple[str, ...]]:
         return self.declaration.groups or immutabledict()
+
+    @property
+    def figures(self) -> Figures:
+        return self.declaration.figures or Figures()
 
     @property
     def measurement(self) -> str:

@@ -7,7 +7,7 @@ from templfit.plot.distributions import local_significance, statistic, study
 from templfit.plot.forests import forest
 from templfit.plot.masses import lep, limits
 from templfit.plot.matrices import correlations
-from templfit.plot.parameters import compared_pulls, impacts, pulls
+from templfit.plot.parameters import compared_pulls, grouped_impacts, impacts, pulls
 from templfit.plot.planes import exclusion
 from templfit.plot.posteriors import posterior
 from templfit.plot.projections import projection
@@ -25,6 +25,7 @@ __all__ = [
     "draw",
     "exclusion",
     "forest",
+    "grouped_impacts",
     "impacts",
     "lep",
     "limit",

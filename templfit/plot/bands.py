@@ -69,7 +69,7 @@ def draw_bands(
 def limit(result: LimitResult, **look: Unpack[Look]) -> Figure:
     """CLs against the POI, with its expected bands; or, if the result has no curves, the limits alone."""
     with drawing(result.settings, look) as canvas:
-        poi = canvas.name(result.poi)
+        poi = canvas.parameter(result.poi)
         if len(result.values):
             (ax,) = canvas.axes()
             curves = np.array(result.curves, float)

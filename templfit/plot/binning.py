@@ -13,9 +13,14 @@ from templfit.plot.canvas import Canvas
 _WIDE_LAST_BIN = 10  # times the median width. The narrow bins then need a logarithmic axis.
 
 
+def has_real_axis(axes: Sequence[Axis]) -> bool:
+    """Otherwise the bins are shown by number."""
+    return len(axes) == 1 and axes[0].edges != (0, 1)
+
+
 def lay_out_bins(canvas: Canvas, ax: Axes, axes: Sequence[Axis], bins: int) -> Array:
     """Labels the axis and gives the edges: the real ones if the channel has one axis, or else the bins' numbers."""
-    if len(axes) != 1 or axes[0].edges == (0, 1):
+    if not has_real_axis(axes):
         ax.set_xlabel("Bin")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         ax.tick_params(axis="x", which="minor", bottom=False, top=False)

@@ -30,8 +30,8 @@ def breakdown(result: BreakdownResult, **look: Unpack[Look]) -> Figure:
         return f"$^{{+{part.up:.{digits}f}}}_{{-{part.down:.{digits}f}}}$".replace("nan", "?").replace("inf", r"\infty")
 
     with drawing(result.settings, look) as canvas:
-        poi = canvas.name(result.poi)
-        labels = ["Total", *(f"+ {canvas.name(step.name)} frozen" for step in result.steps[1:])]
+        poi = canvas.parameter(result.poi)
+        labels = ["Total", *(f"+ {canvas.group(step.name)} frozen" for step in result.steps[1:])]
         (ax,) = canvas.axes(6.4 + legend_width(labels), max(4.8, 0.6 + 0.55 * len(labels)))
         styles = [("black", "-"), *zip(COLOURS * len(labels), cycle(_DASHES))]
         for step, label, (colour, dashes) in zip(result.steps, labels, styles, strict=False):
@@ -40,7 +40,7 @@ def breakdown(result: BreakdownResult, **look: Unpack[Look]) -> Figure:
             ax.vlines([end for end in (step.low, step.high) if np.isfinite(end)], 0, level, colour, linewidth=0.8)
         ax.axhline(level, color=GREY, linewidth=0.8)
         for name, part in result.parts.items():
-            ax.plot([], [], " ", label=f"{part_text(part)}  {canvas.name(name)}")
+            ax.plot([], [], " ", label=f"{part_text(part)}  {canvas.group(name)}")
         values = result.steps[0].values
         value = "blinded" if result.is_blinded else f"{result.best:z.{digits}f}"
         title = f"{poi} = {value} {part_text(result.total)} at {result.cl:.0%} CL"

@@ -1,4 +1,4 @@
-"""What all figures share: axes, legends, captions, and names as plain text."""
+"""What all figures share: axes, legends, captions, and what to show for a name."""
 
 import io
 import math
@@ -6,19 +6,25 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Literal, NamedTuple, TypedDict
 
+import msgspec
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from templfit.base.checks import check_number
 from templfit.base.errors import InputError, announce, choose, shorten, suggest
-from templfit.base.tables import cell
+from templfit.infer.encoding import encode
 from templfit.infer.settings import Settings
-from templfit.plot.styles import STYLES, styled
+from templfit.model.figures import Figures
+from templfit.plot.frames import HEADING_SIZE, Inscription, Line, Skyline
+from templfit.plot.lettering import label_text, name_text, plain, shown_length
+from templfit.plot.styles import EXPERIMENT_NAMES, STYLES, conditions_text, styled
 
 MAX_PANELS = 60
-_LONGEST_NAME = 64
+_LONGEST_CAUSE = 200
 _LONGEST_REMARK = 70
+_INSCRIBED_PANEL = (6.0, 5.8)  # inches; it has room for the label and the legend side by side
 _LAST_IN_LEGEND = ("Uncertainty", "Data")
 
 
@@ -26,6 +32,8 @@ class Look(TypedDict, total=False):
     ax: Axes | Iterable[Axes | Iterable[Axes]] | None  # to draw on; a pair, for a figure with two panels
     style: str  # "plain", "ATLAS", "CMS" or "LHCb"
     caption: str  # such as "Internal", after the experiment's name
+    energy: float  # TeV
+    luminosity: float  # inverse femtobarns
     labels: Mapping[str, str]  # what to show for a name; these may hold $mathematics$
 
 
@@ -42,10 +50,17 @@ class _Figure(Figure):
         return stream.getvalue()
 
 
-def plain(text: str) -> str:
-    """Text that matplotlib shows as it is. A leading underscore would drop it from a legend."""
-    escaped = cell(text).replace("$", r"\$")
-    return f" {escaped}" if text.startswith("_") else escaped
+def stated_figures(settings: Settings) -> Figures:
+    """What the workspace of a result states."""
+    try:
+        return msgspec.convert(encode(settings.get("figures", {})), Figures)
+    except msgspec.ValidationError as error:
+        raise InputError(f"settings, figures: {error}") from None
+
+
+def undrawable(error: ValueError) -> InputError:
+    cause = " ".join(str(error).split())[:_LONGEST_CAUSE]
+    return InputError(f"the figure cannot be drawn; is the mathematics of a label or caption wrong? {cause}")
 
 
 def _flat_axes(given: Axes | Iterable[Axes | Iterable[Axes]]) -> list[Axes]:
@@ -83,26 +98,60 @@ class Canvas:
         self._look = look
         self._settings = settings
         self._simulated = _simulation_name(str(settings.get("data", "")))
+        self.stated = stated_figures(settings)
+        self.style = look.get("style", self.stated.style or "plain")
         self._named: set[str] = set()
+        self._inscriptions: list[Inscription] = []
         given = look.get("ax")
         self.given_axes = None if given is None else _flat_axes(given)
         if self.given_axes == []:
             raise InputError("ax must be matplotlib axes, or a list of them, not an empty list")
 
     def name(self, name: str, label: str = "") -> str:
-        """The caller's label; or else the file's label or the name, as plain text and cut in the middle if long."""
+        """The caller's label, or else the file's, or else the name as plain text."""
         self._named.add(name)
         if name in self._look.get("labels", {}):
             return self._look["labels"][name]
-        text = label or name
-        if len(text) > _LONGEST_NAME:
-            half = _LONGEST_NAME // 2
-            text = f"{text[:half]}…{text[1 - half :]}"
-        return plain(text)
+        return label_text(label) if label else name_text(name)
+
+    def parameter(self, name: str) -> str:
+        """A component such as stat[0] takes the label of its set."""
+        labels = self._settings.get("parameter_labels", {})
+        of_set, bracket, index = name.rpartition("[")
+        if name not in labels and of_set in labels:
+            return self.name(name, labels[of_set] + bracket + index)
+        return self.name(name, labels.get(name, ""))
+
+    def channel(self, name: str) -> str:
+        return self.name(name, self._settings.get("channel_labels", {}).get(name, ""))
+
+    def group(self, name: str) -> str:
+        """A group may also be a single parameter."""
+        labels = self.stated.group_labels or {}
+        return self.name(name, labels[name]) if name in labels else self.parameter(name)
 
     def quantity(self, name: str, label: str = "", unit: str = "") -> str:
         text = self.name(name, label)
-        return f"{text} [{plain(unit)}]" if unit else text
+        return f"{text} [{label_text(unit)}]" if unit else text
+
+    def experiment_lines(self) -> list[Line]:
+        """The experiment's name with the caption, and the energy with the luminosity. Empty if none is asked for."""
+        stated_caption = None if self.stated.caption is None else label_text(self.stated.caption)
+        caption = self._look.get("caption", stated_caption)
+        energy = self._look.get("energy", self.stated.energy)
+        luminosity = self._look.get("luminosity", self.stated.luminosity)
+        conditions = conditions_text(self.style, energy, luminosity)
+        if caption is None and not conditions:
+            return []
+        heading = f"{EXPERIMENT_NAMES[self.style]} {caption or ''}".strip()
+        return [line for line in (Line(heading, HEADING_SIZE), Line(conditions)) if line.text]
+
+    def describe(self, ax: Axes, texts: Sequence[str], skyline: Skyline) -> None:
+        """The title of a panel. With an experiment's label, both go inside the frame, and so will the legend."""
+        if lines := self.experiment_lines():
+            self._inscriptions.append(Inscription(ax, [*lines, *map(Line, texts)], skyline))
+        else:
+            ax.set_title("\n".join(texts))
 
     def axes(
         self,
@@ -127,7 +176,7 @@ class Canvas:
         self.figure = figure
         return axes
 
-    def panels(self, count: int, legend_width: float) -> list[Panel]:
+    def panels(self, count: int, legend_width: float, is_inscribed: bool = False) -> list[Panel]:
         """In a grid. The caller may have given the main axes alone, or each with its strip."""
         if self.given_axes is not None and len(self.given_axes) == count:
             return [Panel(main, _add_strip(main)) for main in self._adopt(self.given_axes, count)]
@@ -137,6 +186,9 @@ class Canvas:
         columns = panel_columns(count)
         rows = math.ceil(count / columns)
         width, height = (5.6, 5.0) if count == 1 else (4.6, 4.2)
+        if is_inscribed:
+            width, height = _INSCRIBED_PANEL
+            legend_width = 0
         self.figure = _Figure((width * columns + legend_width, height * rows), layout="constrained")
         grid = self.figure.add_gridspec(2 * rows, columns, height_ratios=[3, 1] * rows)
         panels = []
@@ -147,7 +199,17 @@ class Canvas:
         return panels
 
     def legend(self, *axes: Axes) -> None:
-        """Beside the figure, where it covers nothing. Each label appears once."""
+        """Beside the figure, where it covers nothing. Panels with an inscription get their own when it is finished."""
+        if self._inscriptions:
+            return
+        entries = self._legend_entries(axes)
+        if self.given_axes is None:
+            self.figure.legend(list(entries.values()), list(entries), loc="outside right upper")
+        else:
+            axes[0].legend(list(entries.values()), list(entries))
+
+    def _legend_entries(self, axes: Iterable[Axes]) -> dict[str, Artist]:
+        """Each label appears once. In a paper's legend the data come first."""
         entries: dict[str, Artist] = {}
         for ax in axes:
             handles, labels = ax.get_legend_handles_labels()
@@ -155,11 +217,9 @@ class Canvas:
         for label in _LAST_IN_LEGEND:
             if label in entries:
                 entries[label] = entries.pop(label)
-        entries = {self._renamed(label): handle for label, handle in entries.items()}
-        if self.given_axes is None:
-            self.figure.legend(list(entries.values()), list(entries), loc="outside right upper")
-        else:
-            axes[0].legend(list(entries.values()), list(entries))
+        if self._inscriptions and "Data" in entries:
+            entries = {"Data": entries["Data"], **entries}
+        return {self._renamed(label): handle for label, handle in entries.items()}
 
     def _renamed(self, label: str) -> str:
         return self._simulated if self._simulated and label in ("Data", "Observed") else label
@@ -175,16 +235,25 @@ class Canvas:
         return remarks
 
     def _add_captions(self) -> None:
-        if "caption" in self._look:
-            style = self._look.get("style", "plain")
-            experiment = "" if style == "plain" else rf"$\mathbf{{{style}}}$ "
-            self.figure.suptitle(experiment + self._look["caption"], x=0.02, ha="left", size=14)
+        lines = self.experiment_lines()
+        if lines and not self._inscriptions:
+            self.figure.suptitle("    ".join(line.text for line in lines), x=0.02, ha="left", size=14)
         if remarks := self._remarks():
             self.figure.supxlabel(plain(shorten("; ".join(remarks), _LONGEST_REMARK)), x=0.02, ha="left", size=9)
+
+    def _complete_inscriptions(self) -> None:
+        try:
+            self.figure.draw_without_rendering()
+            for inscription in self._inscriptions:
+                inscription.complete(self._legend_entries([inscription.ax]))
+        except ValueError as error:
+            raise undrawable(error) from None
 
     def finish(self) -> None:
         if self.given_axes is None:
             self._add_captions()
+        if self._inscriptions:
+            self._complete_inscriptions()
         if unused := [name for name in self._look.get("labels", {}) if name not in self._named]:
             announce([f"the figure shows no {unused[0]!r} to label{suggest(unused[0], self._named)}"])
 
@@ -193,14 +262,18 @@ def check_look(look: Look) -> None:
     if unknown := [key for key in look if key not in Look.__annotations__]:
         raise InputError(f"this figure has no option {unknown[0]!r}{suggest(unknown[0], Look.__annotations__)}")
     choose("style", look.get("style", "plain"), STYLES)
+    if "energy" in look:
+        check_number("energy", look["energy"], 0)
+    if "luminosity" in look:
+        check_number("luminosity", look["luminosity"], 0)
 
 
 @contextmanager
 def drawing(settings: Settings, look: Look) -> Iterator[Canvas]:
     """``settings`` are those of the result, which tell what data it has."""
     check_look(look)
-    with styled(look.get("style", "plain")), np.errstate(all="ignore"):
-        canvas = Canvas(look, settings)
+    canvas = Canvas(look, settings)
+    with styled(canvas.style), np.errstate(all="ignore"):
         yield canvas
         canvas.finish()
 
@@ -214,7 +287,7 @@ def label_rows(ax: Axes, labels: Sequence[str], slots: int | None = None) -> Non
 
 def width_of(labels: Iterable[str]) -> float:
     """About the inches that the longest takes."""
-    return 0.088 * max(map(len, labels), default=0) + 0.3
+    return 0.088 * max(map(shown_length, labels), default=0) + 0.3
 
 
 def legend_width(labels: Iterable[str]) -> float:

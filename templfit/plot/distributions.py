@@ -160,7 +160,7 @@ def local_significance(result: GlobalSignificanceResult, **look: Unpack[Look]) -
             p_value = float(ndtr(-sigmas))
             ax.axhline(p_value, color=GREY, linestyle="--", linewidth=0.8)
             ax.annotate(rf" {sigmas}$\sigma$", (1, p_value), xycoords=("axes fraction", "data"), va="center")
-        ax.set(yscale="log", ylim=(ndtr(-most_sigmas), 1), xlabel=canvas.name(result.over), ylabel="Local $p_0$")
+        ax.set(yscale="log", ylim=(ndtr(-most_sigmas), 1), xlabel=canvas.parameter(result.over), ylabel="Local $p_0$")
         ax.set_title(f"Global $p_0$ {p_text(result.p0, result.p0_is_bound)}, {_sigmas(result.z, result.p0_is_bound)}")
     return canvas.figure
 
@@ -176,7 +176,7 @@ def study(result: StudyResult, **look: Unpack[Look]) -> Figure:
             values, errors, rises = toys[:, :, position].T
             pulls, distances = pulls_and_distances(values - summary["truth"], errors, rises)
             _draw_toy_pulls(left, pulls)
-            left.set_xlabel(f"Pull of {canvas.name(name)}")
+            left.set_xlabel(f"Pull of {canvas.parameter(name)}")
             left.set_title(f"Mean {summary['pull_mean']:.2f}, width {summary['pull_width']:.2f}")
             _draw_coverage(right, distances)
             right.set_title(f"{summary['coverage']:.1%} at {result.cl:.1%}")

@@ -29,7 +29,8 @@ def forest(result: CompatibilityResult | IntervalResult | DerivedResult, **look:
     texts = [row.text for row in rows]
     frame = _frame(rows)
     with drawing(result.settings, look) as canvas:
-        labels = [canvas.name(row.name) for row in rows]
+        shown_as = canvas.channel if isinstance(result, CompatibilityResult) else canvas.parameter
+        labels = [shown_as(row.name) for row in rows]
         (ax,) = canvas.axes(max(6.6, 4.4 + width_of(texts)) + width_of(labels), 1.4 + 0.28 * len(labels))
         _draw_rows(ax, rows, frame)
         label_rows(ax, labels)
@@ -41,7 +42,7 @@ def forest(result: CompatibilityResult | IntervalResult | DerivedResult, **look:
             combined = rows[-1]
             ax.axvspan(*np.clip(combined.pieces[0], *frame), color=BLUE, alpha=0.25, linewidth=0)
             ax.plot(combined.value, len(rows) - 1, "D", color=RED, markersize=7, zorder=5)
-            ax.set(xlabel=canvas.name(result.poi), title=f"Compatibility: p = {result.p_value:.2g}")
+            ax.set(xlabel=canvas.parameter(result.poi), title=f"Compatibility: p = {result.p_value:.2g}")
         elif isinstance(result, IntervalResult):
             ax.set_title(f"Intervals at {100 * result.cl:.3g}% CL")
     return canvas.figure

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from templfit.base.errors import InputError
 from templfit.plot.bands import CLS, draw_bands
 from templfit.plot.canvas import Look, drawing
+from templfit.plot.frames import Skyline
 from templfit.plot.grids import Results, grid_of
 from templfit.plot.styles import GREY, RED
 
@@ -31,10 +32,10 @@ def limits(results: Results, *, log: bool | None = None, **look: Unpack[Look]) -
     is_log = highest > _LINEAR_RATIO * lowest if log is None else log
     top = highest * (2 if is_log else 1.15)  # An infinite end of a band runs out of the frame, and a line breaks there.
     with drawing(grid.settings, look) as canvas:
-        (ax,) = canvas.axes()
+        (ax,) = canvas.axes(6.4, 5.2) if canvas.experiment_lines() else canvas.axes()
         draw_bands(ax, masses, observed, expected, first.quantiles, ceiling=top)
         ax.set(xlabel=canvas.name(grid.names[0]), xlim=masses[[0, -1]], yscale="log" if is_log else "linear")
-        ax.set_ylabel(CLS if first.cl is None else f"{100 * first.cl:g}% CL limit on {canvas.name(first.poi)}")
+        ax.set_ylabel(CLS if first.cl is None else f"{100 * first.cl:g}% CL limit on {canvas.parameter(first.poi)}")
         for mass, (low, high) in gaps:
             ax.vlines(mass, low, high, GREY, linewidth=4, zorder=3.5, clip_on=False, label="Also excluded")
         unlimited = masses[np.isinf(observed)]
@@ -48,6 +49,8 @@ def limits(results: Results, *, log: bool | None = None, **look: Unpack[Look]) -
         level = 1 if first.is_limit else _EXCLUDING_CLS
         if lowest / 2 < level < 2 * highest:
             ax.axhline(level, color=RED, linewidth=1, zorder=3, label="Excluded below")
+        heights = np.fmax.reduce([observed, *expected.T]).clip(max=ax.get_ylim()[1])
+        canvas.describe(ax, [], Skyline(masses, np.fmax(heights[:-1], heights[1:])))
         canvas.legend(ax)
     return canvas.figure
 

@@ -45,7 +45,7 @@ def correlations(
     matrix = matrix[np.ix_(shown, shown)]
     has_numbers = len(shown) <= _MOST_WITH_NUMBERS
     with drawing(result.settings, look) as canvas:
-        texts = [canvas.name(labels[k]) for k in shown]
+        texts = [canvas.parameter(labels[k]) for k in shown]
         side = max(2.6, len(shown) * (0.38 if has_numbers else 0.18)) + width_of(texts)
         (ax,) = canvas.axes(side + 1.3, side + 0.5)
         places = np.arange(len(shown))

@@ -13,17 +13,19 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError, choose
 from templfit.base.kinds import PositiveCount
 from templfit.base.lists import as_list
+from templfit.base.tables import error_digits
 from templfit.infer.fit import FitResult
-from templfit.infer.impacts import ImpactsResult, MultiImpactsResult
+from templfit.infer.impacts import Impact, ImpactsResult, MultiImpactsResult
 from templfit.infer.pulls import PullsResult
 from templfit.plot.canvas import MAX_PANELS, Look, drawing, label_rows, width_of
-from templfit.plot.styles import BANDS, BLUE, ORANGE
+from templfit.plot.styles import BANDS, BLUE, GREY, ORANGE
 from templfit.plot.texts import value_text
 
 _ROW = 0.21  # inches
 _PER_COLUMN = 60
 _PULL = r"$(\hat\theta - \theta_0)\,/\,\Delta\theta$"
 _BAR = 0.76  # of a row
+_SUMS = ("Total", "Statistical", "Systematic")
 _APART = 0.17  # of a row: how far each of two fits lies from its middle
 
 
@@ -85,7 +87,7 @@ def pulls(
     with drawing(result.settings, look) as canvas:
         count = len(canvas.given_axes) if canvas.given_axes else math.ceil(len(shown) / _PER_COLUMN)
         columns = np.array_split(shown, count)
-        labels_by_column = [[canvas.name(listed[k]) for k in column] for column in columns]
+        labels_by_column = [[canvas.parameter(listed[k]) for k in column] for column in columns]
         rows = len(columns[0])
         axes = canvas.axes(sum(3.4 + width_of(labels) for labels in labels_by_column), 1.3 + _ROW * rows, 1, count)
         for ax, column, labels in zip(axes, columns, labels_by_column, strict=True):
@@ -107,7 +109,7 @@ def compared_pulls(result: PullsResult, *, most: PositiveCount = 40, **look: Unp
     shifts = np.array([[estimate.pull for estimate in fit] for fit in fits.values()])
     spreads = np.array([[estimate.constraint for estimate in fit] for fit in fits.values()])
     with drawing(result.settings, look) as canvas:
-        labels = [canvas.name(item.name) for item in shown]
+        labels = [canvas.parameter(item.name) for item in shown]
         (ax,) = canvas.axes(6.6 + width_of(labels), 1.4 + 0.28 * len(shown))
         reach = _reach(shifts.ravel(), spreads.ravel())
         _draw_bands(ax, reach)
@@ -126,6 +128,40 @@ def compared_pulls(result: PullsResult, *, most: PositiveCount = 40, **look: Unp
     return canvas.figure
 
 
+def _of_pois(result: ImpactsResult | MultiImpactsResult, pois: Sequence[str] | str | None) -> list[ImpactsResult]:
+    by_poi = result.pois if isinstance(result, MultiImpactsResult) else {result.poi: result}
+    chosen = [by_poi[choose("POI", name, by_poi)] for name in as_list(pois or list(by_poi))]
+    if 2 * len(chosen) > MAX_PANELS:
+        raise InputError(f"{len(chosen)} POIs are too many for one figure; choose some with pois= or --poi")
+    return chosen
+
+
+def grouped_impacts(
+    result: ImpactsResult | MultiImpactsResult,
+    pois: Sequence[str] | str | None = None,
+    *,
+    most: PositiveCount = 25,
+    **look: Unpack[Look],
+) -> Figure:
+    """The POI's total, statistical and systematic error, and the impacts of the ``most`` largest groups."""
+    chosen = _of_pois(result, pois)
+    with drawing(result.settings, look) as canvas:
+        groups = [sorted(item.groups.items(), key=lambda group: -np.nan_to_num(group[1]))[:most] for item in chosen]
+        labels = [[*_SUMS, *(canvas.group(name) for name, _ in ranked)] for ranked in groups]
+        height = len(chosen) * (1.5 + 0.3 * max(map(len, labels)))
+        axes = canvas.axes(5.4 + max(map(width_of, labels)), height, len(chosen))
+        for ax, item, ranked, names in zip(axes, chosen, groups, labels, strict=True):
+            sizes = np.array([item.poi_error, item.statistical, item.systematic, *(size for _, size in ranked)])
+            colours = [GREY] * len(_SUMS) + [BLUE] * len(ranked)
+            bars = ax.barh(np.arange(len(sizes)), np.nan_to_num(sizes), _BAR, color=colours)
+            digits = error_digits(item.poi_error) + 1
+            ax.bar_label(bars, [f"{size:.{digits}f}" for size in sizes], padding=3, size=10)
+            poi = canvas.parameter(item.poi)
+            ax.set(xlim=(0, 1.2 * np.nanmax(sizes)), xlabel=f"Uncertainty of {poi}", title=_poi_title(item, poi))
+            label_rows(ax, names)
+    return canvas.figure
+
+
 def impacts(
     result: ImpactsResult | MultiImpactsResult,
     pois: Sequence[str] | str | None = None,
@@ -133,20 +169,20 @@ def impacts(
     most: PositiveCount = 25,
     **look: Unpack[Look],
 ) -> Figure:
-    """The ``most`` largest impacts, beside their pulls. Each of several POIs gets its own ranking."""
-    by_poi = result.pois if isinstance(result, MultiImpactsResult) else {result.poi: result}
-    chosen = [by_poi[choose("POI", name, by_poi)] for name in as_list(pois or list(by_poi))]
-    if 2 * len(chosen) > MAX_PANELS:
-        raise InputError(f"{len(chosen)} POIs are too many for one figure; choose some with pois= or --poi")
+    """The ``most`` largest impacts, beside their pulls. Each of several POIs gets its own ranking.
+
+    Pre-fit impacts are open boxes around the post-fit ones, for the shift "both" and for the method "covariance".
+    """
+    chosen = _of_pois(result, pois)
     for item in chosen:
         if not item.impacts:
             raise InputError(f"no parameter has an impact on {item.poi} to show")
     with drawing(result.settings, look) as canvas:
-        labels = [[canvas.name(impact.name) for impact in item.impacts[:most]] for item in chosen]
+        labels = [[canvas.parameter(impact.name) for impact in item.impacts[:most]] for item in chosen]
         height = len(chosen) * (1.7 + 0.25 * max(map(len, labels)))
-        axes = canvas.axes(7.8 + max(map(width_of, labels)), height, len(chosen), 2, sharey="row")
+        axes = canvas.axes(8.4 + max(map(width_of, labels)), height, len(chosen), 2, sharey="row")
         for item, names, left, right in zip(chosen, labels, axes[::2], axes[1::2], strict=True):
-            _draw_ranking(left, right, item, names, canvas.name(item.poi))
+            _draw_ranking(left, right, item, names, canvas.parameter(item.poi))
         canvas.legend(axes[1])
     return canvas.figure
 
@@ -156,25 +192,45 @@ def _draw_ranking(left: Axes, right: Axes, result: ImpactsResult, labels: Sequen
     shifts = np.array([item.pull for item in shown])
     spreads = np.array([item.constraint for item in shown])
     _draw_pulls(left, shifts, spreads, [value_text(item.value, item.error) for item in shown], _reach(shifts, spreads))
-    _draw_impacts(right, np.array([item.up for item in shown]), np.array([item.down for item in shown]))
-    title = f"{poi} = {value_text(result.poi_value, result.poi_error)}"
-    if result.bounds_lifted:
-        title += "\nwith its bounds lifted"
-    right.set(xlabel=f"Change of {poi}", title=title)
+    changes = np.array([(item.up, item.down) for item in shown])
+    _draw_impacts(right, changes, _prefit_changes(result, shown))
+    right.set(xlabel=f"Change of {poi}", title=_poi_title(result, poi))
     left.set_title(f"{len(shown)} of {len(result.impacts)} parameters, {result.settings['method']} impacts")
     label_rows(left, labels)
 
 
-def _draw_impacts(ax: Axes, up: Array, down: Array) -> None:
+def _poi_title(result: ImpactsResult, poi: str) -> str:
+    title = f"{poi} = {value_text(result.poi_value, result.poi_error)}"
+    return f"{title}\nwith its bounds lifted" if result.bounds_lifted else title
+
+
+def _prefit_changes(result: ImpactsResult, shown: Sequence[Impact]) -> Array:
+    """[parameters, up and down]; NaN where there is none, as for a free parameter."""
+    if result.settings["method"] == "covariance":  # To first order, an impact is proportional to its shift.
+        changes = np.array([(item.up, item.down) for item in shown])
+        scaled: Array = changes / np.array([[item.constraint] for item in shown])
+        return np.where(np.isfinite(scaled), scaled, np.nan)
+    by_name = {item.name: (item.up, item.down) for item in result.prefit_impacts}
+    return np.array([by_name.get(item.name, (np.nan, np.nan)) for item in shown])
+
+
+def _draw_impacts(ax: Axes, changes: Array, prefit: Array) -> None:
+    """Both are [parameters, up and down]."""
     # Where both go the same way, each takes half of the row, so that neither hides the other.
-    is_shared = up * down > 0
+    is_shared = (changes.prod(axis=1) > 0) | (prefit.prod(axis=1) > 0)
     heights = np.where(is_shared, _BAR / 2, _BAR)
     offsets = np.where(is_shared, _BAR / 4, 0.0)
-    rows = np.arange(len(up))
-    ax.barh(rows - offsets, np.nan_to_num(up), heights, color=BLUE, label=r"$\theta$ up")
-    ax.barh(rows + offsets, np.nan_to_num(down), heights, color=ORANGE, label=r"$\theta$ down")
+    rows = np.arange(len(changes))
+    has_prefit = np.isfinite(prefit).any()
+    sides = ((r"$\theta$ up", BLUE, rows - offsets), (r"$\theta$ down", ORANGE, rows + offsets))
+    for (label, colour, places), after, before in zip(sides, changes.T, prefit.T, strict=True):
+        ax.barh(
+            places, np.nan_to_num(after), heights, color=colour, label=f"Post-fit, {label}" if has_prefit else label
+        )
+        if has_prefit:
+            ax.barh(places, np.nan_to_num(before), heights, fill=False, edgecolor=colour, label=f"Pre-fit, {label}")
     ax.axvline(0, color="black", linewidth=0.6)
-    reach = 1.1 * np.nanmax([1e-12, *np.abs(up), *np.abs(down)])
+    reach = 1.1 * np.nanmax([1e-12, *np.abs(changes).ravel(), *np.abs(prefit).ravel()])
     ax.set_xlim(-reach, reach)
     ax.xaxis.set_major_locator(MaxNLocator(4, symmetric=True))
     ax.tick_params(axis="y", which="both", left=False, right=False)

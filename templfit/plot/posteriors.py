@@ -31,7 +31,7 @@ def posterior(result: PosteriorResult, **look: Unpack[Look]) -> Figure:
         axes = canvas.axes(2.4 + 4.4 * columns, 3.8 * rows, rows, columns)
         for ax, name in zip(axes, names, strict=False):
             _draw_density(ax, result, name)
-            ax.set_xlabel(canvas.name(name))
+            ax.set_xlabel(canvas.parameter(name))
         for ax in axes[len(names) :]:
             ax.set_axis_off()
         canvas.legend(axes[0])

@@ -14,8 +14,9 @@ from templfit.edit.editing import matching
 from templfit.infer.projection import ProjectionResult
 from templfit.likelihood.panels import Panel as Projected
 from templfit.likelihood.poisson import poisson_errors
-from templfit.plot.canvas import MAX_PANELS, Canvas, Look, drawing, legend_width, plain
+from templfit.plot.canvas import MAX_PANELS, Canvas, Look, drawing, legend_width
 from templfit.plot.counts import binomial_errors, draw_points
+from templfit.plot.lettering import label_text, plain
 from templfit.plot.styles import BLUE, COLOURS, GREY
 
 _Lines = Mapping[str, tuple[str, str]]  # the colour and the style of each component
@@ -65,7 +66,7 @@ def _draw_curves(canvas: Canvas, ax: Axes, projected: Projected, lines: _Lines, 
         width = float(np.median(np.diff(edges)))
         data = data * (width / np.diff(edges))
         errors = errors * (width / np.diff(edges))
-        ax.set_ylabel(f"Events / {width:.3g} {plain(projected['unit'])}".strip())
+        ax.set_ylabel(f"Events / {width:.3g} {label_text(projected['unit'])}".strip())
     curve = width * projected["curve"]
     band = width * np.nan_to_num(projected["curve_errors"])
     draw_points(ax, edges, data, errors, "Data")
@@ -83,7 +84,7 @@ def _draw_curves(canvas: Canvas, ax: Axes, projected: Projected, lines: _Lines, 
 
 
 def _title(canvas: Canvas, projected: Projected) -> str:
-    lines = [canvas.name(projected["channel"])]
+    lines = [canvas.channel(projected["channel"])]
     if projected["selection"]:
         lines.append("; ".join(f"{canvas.name(name)}: {plain(text)}" for name, text in projected["selection"].items()))
     if np.isnan(projected["data"]).all():

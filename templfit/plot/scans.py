@@ -87,9 +87,9 @@ def scan(result: ScanResult, **look: Unpack[Look]) -> Figure:
     """A scan of one quantity with its crossings, or the contours of two."""
     with drawing(result.settings, look) as canvas:
         (ax,) = canvas.axes(7.8, 4.8)
-        ax.set_xlabel(canvas.name(result.names[0]))
+        ax.set_xlabel(canvas.parameter(result.names[0]))
         if len(result.names) == 2:
-            ax.set_ylabel(canvas.name(result.names[1]))
+            ax.set_ylabel(canvas.parameter(result.names[1]))
             _draw_contours(ax, result)
         else:
             _draw_curve(ax, result)
@@ -115,6 +115,6 @@ def belt(result: FeldmanCousinsResult, **look: Unpack[Look]) -> Figure:
                 span = np.fmax(low, result.values[0]), np.fmin(high, result.values[-1])
                 ax.axvspan(*span, color=RED, alpha=0.12, linewidth=0, label=label)
         ax.vlines([end for end in np.ravel(pieces) if np.isfinite(end)], 0, top, RED, "--")
-        ax.set(xlabel=canvas.name(name), ylabel=RISE, ylim=(0, top))
+        ax.set(xlabel=canvas.parameter(name), ylabel=RISE, ylim=(0, top))
         canvas.legend(ax)
     return canvas.figure

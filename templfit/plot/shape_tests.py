@@ -30,7 +30,7 @@ def shape_test(result: ShapeTestResult, **look: Unpack[Look]) -> Figure:
 
 def _draw_bars(canvas: Canvas, result: ShapeTestResult) -> None:
     shown = sorted(result.channels, key=lambda name: -result.channels[name])[:_MOST_BARS]
-    labels = [canvas.name(name) for name in shown]
+    labels = [canvas.channel(name) for name in shown]
     (ax,) = canvas.axes(5 + width_of(labels), 1.4 + 0.25 * len(shown))
     ax.barh(range(len(shown)), [result.channels[name] for name in shown], color=BLUE)
     ax.set(xlabel=f"{result.title} statistic", title=f"Sum of all channels: {result.statistic:.3g}")
@@ -51,7 +51,9 @@ def _draw_distributions(canvas: Canvas, result: ToyShapeTestResult) -> None:
     axes[0].set_title(f"All channels: p {p_text(result.p_value, result.p_is_bound)}")
     for ax, name in zip(axes[1:], shown, strict=False):
         _draw_toys(ax, by_channel[name], result.channels[name])
-        ax.set_title(f"{canvas.name(name)}: p {p_text(result.channel_p_values[name], name in result.bounded_channels)}")
+        ax.set_title(
+            f"{canvas.channel(name)}: p {p_text(result.channel_p_values[name], name in result.bounded_channels)}"
+        )
     for ax in axes[:count]:
         ax.set(xlabel=f"{result.title} statistic", ylabel="Toys / bin")
     for ax in axes[count:]:

@@ -1,8 +1,8 @@
 """Binned data against stacked samples."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import NamedTuple, Unpack
 
 import numpy as np
@@ -11,22 +11,26 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from templfit.base.arrays import Array
+from templfit.base.checks import check_number
 from templfit.base.errors import InputError
-from templfit.edit.editing import matching
+from templfit.edit.editing import matching, overlaid
 from templfit.infer.yields import BACKGROUND, TOTAL, ChannelYields, YieldRow, YieldsResult
 from templfit.likelihood.poisson import poisson_errors
 from templfit.model.channels import Axis
-from templfit.plot.binning import lay_out_bins
+from templfit.model.figures import Figures, PanelStyle
+from templfit.plot.binning import has_real_axis, lay_out_bins
 from templfit.plot.canvas import MAX_PANELS, Canvas, Look, Panel, drawing, legend_width, width_of
 from templfit.plot.counts import centres_of, draw_points
-from templfit.plot.styles import COLOURS, RED
+from templfit.plot.frames import Skyline
+from templfit.plot.layers import Palette, check_layer_names, sum_row
+from templfit.plot.lettering import label_text
+from templfit.plot.styles import RED
 
-_OTHERS = "other samples"
-_MOST_SIGNALS_ON_TOP = 3
 _EMPTY = 1e-6  # A smaller yield has no ratio, and no place on a logarithmic axis.
 _FAINT = 1e-3  # A smaller yield without events, far below all others, is the floor of an empty template.
 _LINEAR_RATIO = 40  # Yields that differ by more are drawn on a logarithmic axis.
 _MOST_CHANNEL_LABELS = 120
+_SIGNAL_DASHES = ("--", ":", "-.")
 
 
 class _Contents(NamedTuple):
@@ -34,59 +38,148 @@ class _Contents(NamedTuple):
 
     edges: Array
     layers: Mapping[str, Array]
-    errors: Array  # of their sum
+    errors: Array  # of the sum of those that are stacked
     data: Array
     data_errors: Array  # [2, bins]
 
+    def times(self, factors: Array) -> "_Contents":
+        layers = {name: values * factors for name, values in self.layers.items()}
+        return _Contents(self.edges, layers, self.errors * factors, self.data * factors, self.data_errors * factors)
+
 
 def stack(
-    result: YieldsResult, channels: Sequence[str] | str = "*", *, log: bool | None = None, **look: Unpack[Look]
+    result: YieldsResult,
+    channels: Sequence[str] | str = "*",
+    *,
+    log: bool | None = None,
+    per_width: float | None = None,
+    ratio_range: tuple[float, float] | None = None,
+    colours: Mapping[str, str] | None = None,
+    order: Sequence[str] | None = None,
+    overlay_signal: bool | None = None,
+    signal_scale: float | None = None,
+    **look: Unpack[Look],
 ) -> Figure:
-    """The samples, their uncertainty, the data and the ratio, in a panel for each channel."""
+    """The samples, their uncertainty, the data and the ratio, in a panel for each channel.
+
+    An option that is left out takes its value from the workspace's ``figures``.
+
+    Args:
+        result: From ``yields``.
+        channels: Names or patterns.
+        log: Whether the vertical axis is logarithmic; by default where the yields differ widely.
+        per_width: Show events per this width of the channel's axis, such as 10 for "Events / 10 GeV"; 0 for per bin.
+        ratio_range: The ends of the ratio's axis.
+        colours: By sample or group, any colour that matplotlib knows.
+        order: Samples or groups, from the top of the stack.
+        overlay_signal: Whether signals are lines over the stack. The band and the ratio are then the background's.
+        signal_scale: A factor on overlaid signals, which the legend states.
+    """
     chosen = _chosen(result, channels)
     if len(chosen) > MAX_PANELS:
         raise InputError(f"{len(chosen)} channels are more than the limit of {MAX_PANELS} panels; choose some")
+    given_axes = _panel_style(log, per_width, ratio_range)
     with drawing(result.settings, look) as canvas:
-        palette = _Palette(result, canvas)
-        panels = canvas.panels(len(chosen), legend_width(palette.labels.values()))
+        palette = _palette(result, canvas, colours, order, overlay_signal, signal_scale)
+        is_inscribed = bool(canvas.experiment_lines())
+        panels = canvas.panels(len(chosen), legend_width(palette.labels.values()), is_inscribed)
         for channel, panel in zip(chosen, panels, strict=True):
+            style = overlaid(canvas.stated.of_channel(channel["name"]), given_axes)
+            axes = _axes_of(channel)
             data = channel["data"]
-            edges = lay_out_bins(canvas, panel.strip, _axes_of(channel), len(data))
-            contents = _Contents(edges, _layers(channel), _sum(channel, TOTAL)["errors"], data, _data_errors(channel))
-            _draw(panel, palette, contents, log)
+            edges = lay_out_bins(canvas, panel.strip, axes, len(data))
+            errors = _stacked_row(channel, palette)["errors"]
+            contents = _Contents(edges, palette.layers(channel), errors, data, _data_errors(channel))
+            if style.per_width and has_real_axis(axes):
+                panel.main.set_ylabel(_per_width_label(style.per_width, axes[0].unit))
+            else:
+                panel.main.set_ylabel("Events / bin")
+                style = style.replace(per_width=None)
+            skyline = _draw(panel, palette, contents, style)
             stage = _stage(result)
             if np.isnan(data).any():
                 stage += ", blinded"
             elif channel["masked"].all():
                 stage += ", not fitted"
-            panel.main.set(title=f"{_channel_name(canvas, channel)}\n{stage}", ylabel="Events / bin")
+            canvas.describe(panel.main, [_channel_name(canvas, channel), stage], skyline)
         canvas.legend(*(panel.main for panel in panels))
     return canvas.figure
 
 
 def summary(
-    result: YieldsResult, channels: Sequence[str] | str = "*", *, log: bool | None = None, **look: Unpack[Look]
+    result: YieldsResult,
+    channels: Sequence[str] | str = "*",
+    *,
+    log: bool | None = None,
+    ratio_range: tuple[float, float] | None = None,
+    colours: Mapping[str, str] | None = None,
+    order: Sequence[str] | None = None,
+    overlay_signal: bool | None = None,
+    signal_scale: float | None = None,
+    **look: Unpack[Look],
 ) -> Figure:
-    """The same with one bin for each channel."""
+    """The same as ``stack``, with one bin for each channel."""
     chosen = _chosen(result, channels)
+    given_axes = _panel_style(log, None, ratio_range)
     with drawing(result.settings, look) as canvas:
-        palette = _Palette(result, canvas)
+        palette = _palette(result, canvas, colours, order, overlay_signal, signal_scale)
+        style = overlaid(PanelStyle(log=canvas.stated.log, ratio_range=canvas.stated.ratio_range), given_axes)
         names = []
         for channel in chosen:
             name = _channel_name(canvas, channel)
             names.append(f"{name} (blinded)" if np.isnan(channel["data"]).any() else name)
         (panel,) = canvas.panels(1, 0)
-        _draw(panel, palette, _totals(chosen), log)
+        skyline = _draw(panel, palette, _totals(chosen, palette), style)
         step = math.ceil(len(names) / _MOST_CHANNEL_LABELS)
         is_upright = width_of(names) * len(names) > 5
         panel.strip.set_xticks(range(0, len(names), step), names[::step], rotation=90 if is_upright else 0)
         panel.strip.tick_params(axis="x", which="minor", bottom=False, top=False)
-        panel.main.set(title=_stage(result), ylabel="Events")
+        panel.main.set_ylabel("Events")
+        canvas.describe(panel.main, [_stage(result)], skyline)
         if canvas.given_axes is None:
             width = max(5.6, 1 + 0.2 * len(names[::step])) + legend_width(palette.labels.values())
-            canvas.figure.set_size_inches(width, 4.8 + width_of(names) if is_upright else 4.8)
+            height = 5.6 if canvas.experiment_lines() else 4.8
+            canvas.figure.set_size_inches(width, height + width_of(names) if is_upright else height)
         canvas.legend(panel.main)
     return canvas.figure
+
+
+def _panel_style(log: bool | None, per_width: float | None, ratio_range: tuple[float, float] | None) -> PanelStyle:
+    if per_width is not None and not 0 <= per_width < math.inf:
+        raise InputError(f"per_width must be a width, or 0 for events per bin, not {per_width!r}")
+    if ratio_range is not None and not -math.inf < ratio_range[0] < ratio_range[1] < math.inf:
+        raise InputError(f"ratio_range must rise and be finite, but goes from {ratio_range[0]} to {ratio_range[1]}")
+    return PanelStyle(log=log, per_width=per_width, ratio_range=ratio_range)
+
+
+def _palette(
+    result: YieldsResult,
+    canvas: Canvas,
+    colours: Mapping[str, str] | None,
+    order: Sequence[str] | None,
+    overlay_signal: bool | None,
+    signal_scale: float | None,
+) -> Palette:
+    """The caller's options, over the workspace's."""
+    check_layer_names(result, [*(colours or ()), *(order or ())])
+    given = Figures(
+        colours={**(canvas.stated.colours or {}), **(colours or {})},
+        order=None if order is None else tuple(order),
+        overlay_signal=overlay_signal,
+        signal_scale=signal_scale,
+    )
+    style = overlaid(canvas.stated, given)
+    if signal_scale is not None:
+        check_number("signal_scale", signal_scale, 0)
+        if not style.overlay_signal:
+            raise InputError("signal_scale needs overlay_signal, since a stacked signal is part of the prediction")
+    return Palette(result, canvas, style)
+
+
+def _per_width_label(width: float, unit: str | None) -> str:
+    if unit and width == 1:
+        return f"Events / {label_text(unit)}"
+    return f"Events / {width:g} {label_text(unit or '')}".strip()
 
 
 def _chosen(result: YieldsResult, channels: Sequence[str] | str) -> list[ChannelYields]:
@@ -111,89 +204,73 @@ def _axes_of(channel: ChannelYields) -> list[Axis]:
     ]
 
 
-def _layers(channel: ChannelYields) -> dict[str, Array]:
-    """Each group, and each sample that is in none."""
-    layers = {}
-    taken: set[str] = set()
-    for row in sorted(channel["rows"], key=lambda row: row["kind"] != "group"):
-        members = set(row.get("samples", ())) if row["kind"] == "group" else {row["name"]}
-        if row["kind"] != "sum" and members and not members & taken:
-            layers[row["name"]] = row["values"]
-            taken |= members
-    return layers
-
-
-def _sum(channel: ChannelYields, name: str) -> YieldRow:
-    return next(row for row in channel["rows"] if row["kind"] == "sum" and row["name"] == name)
+def _stacked_row(channel: ChannelYields, palette: Palette) -> YieldRow:
+    """The sum of what is stacked."""
+    has_overlay = any(name in palette.overlaid for name in palette.layers(channel))
+    return sum_row(channel, BACKGROUND if has_overlay else TOTAL)
 
 
 def _data_errors(channel: ChannelYields) -> Array:
     return np.tile(channel["data_errors"], (2, 1)) if channel.get("data_errors") else poisson_errors(channel["data"])
 
 
-def _totals(channels: Sequence[ChannelYields]) -> _Contents:
+def _totals(channels: Sequence[ChannelYields], palette: Palette) -> _Contents:
     """Each channel as one bin."""
     layers: dict[str, Array] = {}
     for position, channel in enumerate(channels):
-        for name, values in _layers(channel).items():
+        for name, values in palette.layers(channel).items():
             layers.setdefault(name, np.zeros(len(channels)))[position] = values.sum()
-    errors = np.array([_sum(channel, TOTAL)["total_error"] for channel in channels])
+    errors = np.array([_stacked_row(channel, palette)["total_error"] for channel in channels])
     data = np.array([channel["data"].sum() for channel in channels])
     gaussian_errors = np.array([np.linalg.norm(channel.get("data_errors", ())) for channel in channels])
     data_errors = np.where(gaussian_errors, gaussian_errors, poisson_errors(data))
     return _Contents(np.arange(len(channels) + 1) - 0.5, layers, errors, data, data_errors)
 
 
-class _Palette:
-    """The same colour and place in the stack for a sample in every channel: signals on top, then the largest."""
-
-    def __init__(self, result: YieldsResult, canvas: Canvas) -> None:
-        self.signals: set[str] = set()
-        shares = Counter[str]()
-        file_labels: dict[str, str] = {}
-        for channel in result.channels:
-            sizes = {name: np.abs(values).sum() for name, values in _layers(channel).items()}
-            total = sum(sizes.values()) or 1
-            shares.update({name: size / total for name, size in sizes.items()})
-            backgrounds = _sum(channel, BACKGROUND).get("samples")
-            samples = [row for row in channel["rows"] if row["kind"] == "sample"]
-            self.signals |= {row["name"] for row in samples if backgrounds and row["name"] not in backgrounds}
-            file_labels |= {row["name"]: row.get("label", "") for row in samples}
-        on_top = self.signals if len(self.signals) <= _MOST_SIGNALS_ON_TOP else set()
-        ranked = sorted(shares, key=lambda name: (name not in on_top, -shares[name]))
-        self.order = ranked if len(ranked) <= len(COLOURS) else [*ranked[: len(COLOURS) - 1], _OTHERS]
-        colours = list(COLOURS)
-        if self.order[0] in self.signals:
-            colours.remove(RED)
-            colours.insert(0, RED)
-        self.colours = dict(zip(self.order, colours, strict=False))
-        self.labels = {name: canvas.name(name, file_labels.get(name, "")) for name in self.order}
-
-    def stacked(self, layers: Mapping[str, Array]) -> dict[str, Array]:
-        """From the top down, with those that have no colour merged."""
-        merged: dict[str, Array] = {}
-        for name, values in layers.items():
-            key = name if name in self.colours else _OTHERS
-            merged[key] = merged.get(key, 0) + values
-        return {name: merged[name] for name in self.order if name in merged}
-
-
-def _draw(panel: Panel, palette: _Palette, contents: _Contents, log: bool | None) -> None:
-    contents = contents._replace(layers=palette.stacked(contents.layers), errors=np.nan_to_num(contents.errors))
-    total = np.sum(list(contents.layers.values()), axis=0)
-    _draw_stack(panel.main, palette, contents, total, log)
-    _draw_ratio(panel.strip, contents, total)
+def _draw(panel: Panel, palette: Palette, contents: _Contents, style: PanelStyle) -> Skyline:
+    contents = contents._replace(layers=palette.in_order(contents.layers), errors=np.nan_to_num(contents.errors))
+    _draw_ratio(panel.strip, contents, _stacked_total(contents, palette), style.ratio_range)
+    panel.strip.set_ylabel("Data / bkg." if _overlaid_signals(contents, palette) else "Data / model")
     panel.main.tick_params(labelbottom=False)
+    factors = style.per_width / np.diff(contents.edges) if style.per_width else np.ones(len(contents.data))
+    is_filled = _is_filled(contents, palette)
+    contents = contents.times(factors)
+    skyline = _draw_stack(panel.main, palette, contents)
+    _set_scale(panel.main, palette, contents, is_filled, skyline, style.log)
+    return skyline
+
+
+def _stacked(contents: _Contents, palette: Palette) -> dict[str, Array]:
+    return {name: values for name, values in contents.layers.items() if name not in palette.overlaid}
+
+
+def _overlaid_signals(contents: _Contents, palette: Palette) -> dict[str, Array]:
+    return {name: palette.signal_scale * values for name, values in contents.layers.items() if name in palette.overlaid}
+
+
+def _stacked_total(contents: _Contents, palette: Palette) -> Array:
+    return sum(_stacked(contents, palette).values(), np.zeros(len(contents.data)))
+
+
+def _is_filled(contents: _Contents, palette: Palette) -> Array:
+    """Which bins have a prediction that a logarithmic axis should show."""
+    total = _stacked_total(contents, palette)
+    highest = np.nanmax([*(total + contents.errors), *(contents.data + contents.data_errors[1])])
+    is_floor = (total < min(_FAINT, _EMPTY * highest)) & ~(contents.data > 0)
+    is_filled: Array = (total > _EMPTY) & ~is_floor
+    return is_filled
 
 
 def _draw_uncertainty(ax: Axes, edges: Array, low: Array, high: Array, label: str | None = None) -> None:
     ax.stairs(high, edges, baseline=low, label=label, fill=False, hatch="//////", edgecolor="#444444", linewidth=0)
 
 
-def _draw_stack(ax: Axes, palette: _Palette, contents: _Contents, total: Array, log: bool | None) -> None:
-    edges, layers, errors, data, data_errors = contents
+def _draw_stack(ax: Axes, palette: Palette, contents: _Contents) -> Skyline:
+    edges, _, errors, data, data_errors = contents
+    layers = _stacked(contents, palette)
+    total = _stacked_total(contents, palette)
     # Negative yields are stacked downwards from 0.
-    upwards = np.array(list(layers.values()))[::-1]
+    upwards = np.reshape(list(layers.values()), (len(layers), len(data)))[::-1]
     tops = np.cumsum(np.maximum(upwards, 0), axis=0)[::-1]
     bottoms = np.cumsum(np.minimum(upwards, 0), axis=0)[::-1]
     draw_points(ax, edges, data, data_errors, "Data")
@@ -202,24 +279,40 @@ def _draw_stack(ax: Axes, palette: _Palette, contents: _Contents, total: Array, 
         ax.stairs(top, edges, baseline=bottom, fill=True, color=colour, label=palette.labels[name], linewidth=0)
     ax.stairs(total, edges, baseline=None, color="black", linewidth=0.8)
     _draw_uncertainty(ax, edges, total - errors, total + errors, "Uncertainty")
+    signals = _overlaid_signals(contents, palette)
+    factor = "" if palette.signal_scale == 1 else f" \N{MULTIPLICATION SIGN} {palette.signal_scale:g}"
+    for (name, values), dashes in zip(signals.items(), cycle(_SIGNAL_DASHES)):
+        _draw_signal(ax, edges, values, palette.colours[name], dashes, palette.labels[name] + factor)
+    return Skyline(edges, np.nanmax([*tops, *signals.values(), total + errors, data + data_errors[1]], axis=0))
 
-    highest = np.nanmax([*tops[0], *(total + errors), *(data + data_errors[1]), 1e-9])
-    is_floor = (total < min(_FAINT, _EMPTY * highest)) & ~(data > 0)
-    positive = total[(total > _EMPTY) & ~is_floor]
-    if log is None and positive.size:
-        log = positive.max() > _LINEAR_RATIO * positive.min()
-    if not (log and positive.size):
-        ax.set_ylim(1.1 * bottoms.min(), 1.08 * highest)
+
+def _draw_signal(ax: Axes, edges: Array, values: Array, colour: str, dashes: str, label: str | None = None) -> None:
+    """On a white line, so that it shows on any colour."""
+    ax.stairs(values, edges, baseline=None, color="white", linewidth=3)
+    ax.stairs(values, edges, baseline=None, color=colour, linestyle=dashes, linewidth=1.8, label=label)
+
+
+def _set_scale(
+    ax: Axes, palette: Palette, contents: _Contents, is_filled: Array, skyline: Skyline, log: bool | None
+) -> None:
+    highest = max(skyline.heights.max(), 1e-9)
+    filled = _stacked_total(contents, palette)[is_filled]
+    signals = _overlaid_signals(contents, palette).values()
+    if log is None and filled.size:
+        log = filled.max() > _LINEAR_RATIO * filled.min()
+    if not (log and filled.size):
+        below_zero = sum(np.minimum(values, 0) for values in _stacked(contents, palette).values())
+        ax.set_ylim(1.1 * min(np.min(values) for values in (below_zero, *signals)), 1.08 * highest)
         return
-    for name, values in layers.items():
+    for name, values in _stacked(contents, palette).items():
         if name in palette.signals:  # On top of the stack, a small signal would not show.
-            ax.stairs(values, edges, baseline=None, color="white", linewidth=3)
-            ax.stairs(values, edges, baseline=None, color=palette.colours[name], linewidth=1.6)
-    lowest = min(positive.min() / 5, data[data > 0].min(initial=np.inf) / 2)
+            _draw_signal(ax, contents.edges, values, palette.colours[name], "-")
+    peaks = [values.max() for values in signals if values.max() > _EMPTY]
+    lowest = min(min([filled.min(), *peaks]) / 5, contents.data[contents.data > 0].min(initial=np.inf) / 2)
     ax.set(yscale="log", ylim=(max(lowest, highest * 1e-9), highest * 2))
 
 
-def _draw_ratio(ax: Axes, contents: _Contents, total: Array) -> None:
+def _draw_ratio(ax: Axes, contents: _Contents, total: Array, ends: Sequence[float] | None) -> None:
     edges = contents.edges
     divisor = np.where(total > _EMPTY, total, np.nan)
     band = np.nan_to_num(contents.errors / divisor)
@@ -231,11 +324,10 @@ def _draw_ratio(ax: Axes, contents: _Contents, total: Array) -> None:
 
     # The frame holds the band and the points, but not long error bars. A point beyond it gets an arrow.
     reach = 1.15 * np.nanmax([0.004, *band, *(np.abs(ratio - 1) + np.minimum(ratio_errors[0], 0.2))])
-    low = max(1 - reach, -0.15)
-    high = min(1 + reach, 3.0)
+    low, high = ends or (max(1 - reach, -0.15), min(1 + reach, 3.0))
     for is_outside, end, arrow in ((ratio > high, high, "^"), (ratio < low, low, "v")):
         places = centres_of(edges)[is_outside]
         ax.plot(places, np.full(len(places), end), arrow, color=RED, clip_on=False, in_layout=False)
-    ax.set(ylim=(low, high), xlim=edges[[0, -1]], ylabel="Data / model")
-    ax.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+    ax.set(ylim=(low, high), xlim=edges[[0, -1]])
+    ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10], prune="upper" if ends else None))
     ax.yaxis.label.set(size=10, y=0.5, ha="center")

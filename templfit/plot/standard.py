@@ -19,13 +19,13 @@ from templfit.infer.yields import YieldsResult
 from templfit.model.declared_model import DeclaredModel
 from templfit.plot.bands import limit
 from templfit.plot.breakdowns import breakdown
-from templfit.plot.canvas import Look
+from templfit.plot.canvas import Look, undrawable
 from templfit.plot.distributions import local_significance, statistic, study
 from templfit.plot.forests import forest
 from templfit.plot.grids import Results, count_coordinates, settings_of
 from templfit.plot.masses import lep, limits
 from templfit.plot.matrices import correlations
-from templfit.plot.parameters import compared_pulls, impacts, pulls
+from templfit.plot.parameters import compared_pulls, grouped_impacts, impacts, pulls
 from templfit.plot.planes import exclusion
 from templfit.plot.posteriors import posterior
 from templfit.plot.projections import projection
@@ -42,6 +42,7 @@ _FUNCTIONS: list[Callable[..., Figure]] = [
     projection,
     pulls,
     impacts,
+    grouped_impacts,
     breakdown,
     compared_pulls,
     correlations,
@@ -137,10 +138,7 @@ def render(figure: Figure, suffix: str) -> bytes:
         try:
             figure.savefig(stream, format=suffix, metadata=_UNDATED[suffix])
         except ValueError as error:
-            cause = " ".join(str(error).split())[:200]
-            raise InputError(
-                f"the figure cannot be drawn; is the mathematics of a label or caption wrong? {cause}"
-            ) from None
+            raise undrawable(error) from None
     return stream.getvalue()
 
 

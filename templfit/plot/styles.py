@@ -10,6 +10,8 @@ COLOURS = ("#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6", "#a96b59", "#e
 BLUE, ORANGE, RED, GREY = COLOURS[:4]
 BANDS = ("#8fbf6b", "#ffdf7f")  # one and two sigma
 STYLES = {"plain": None, "ATLAS": "ATLAS", "CMS": "CMS", "LHCb": "LHCb2"}  # with their names in mplhep
+# As each experiment sets its name.
+EXPERIMENT_NAMES = {"plain": "", "ATLAS": r"$\mathbfit{ATLAS}$", "CMS": r"$\mathbf{CMS}$", "LHCb": "LHCb"}
 _OURS: dict[str, object] = {
     "font.size": 11,
     "axes.labelsize": 12,
@@ -45,6 +47,18 @@ def _of_experiment(name: str) -> dict[str, object]:
     else:
         fonts = {"font.family": ["TeX Gyre Heros", "DejaVu Sans"], "mathtext.fontset": "stixsans"}
     return {**theirs, **ticks, **_OURS, **fonts}
+
+
+def conditions_text(style: str, energy: float | None, luminosity: float | None) -> str:
+    """The energy in TeV and the luminosity in inverse femtobarns, in the experiment's form."""
+    luminosity_text = "" if luminosity is None else rf"{luminosity:g} fb$^{{-1}}$"
+    if energy is None:
+        return luminosity_text
+    if luminosity is None:
+        return rf"$\sqrt{{s}}$ = {energy:g} TeV"
+    if style == "CMS":
+        return f"{luminosity_text} ({energy:g} TeV)"
+    return rf"$\sqrt{{s}}$ = {energy:g} TeV, {luminosity_text}"
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.base.kinds import PositiveCount
 from templfit.edit.editing import matching
-from templfit.infer.settings import Settings
+from templfit.infer.settings import figure_settings
 from templfit.model.channels import Channel
 from templfit.model.declared_model import DeclaredModel
 from templfit.model.samples import Sample
@@ -54,7 +54,7 @@ def templates(
         raise InputError(f"{source}: none of these variations acts on a template of these channels and samples")
     found.sort(key=lambda variation: (variation.changes_shape, variation.moved_share), reverse=True)
     shown = found[: min(most, MAX_PANELS)]
-    with drawing(Settings(), look) as canvas:
+    with drawing(figure_settings(workspace), look) as canvas:
         panels = canvas.panels(len(shown), 1.3)
         for variation, panel in zip(shown, panels, strict=True):
             _draw(canvas, panel, variation)
@@ -85,7 +85,8 @@ def _draw(canvas: Canvas, panel: Panel, variation: _Variation) -> None:
         ratio = np.where(nominal, values / nominal, np.nan)
         main.stairs(values, edges, baseline=None, color=colour, linestyle=line, linewidth=1.6, label=label)
         strip.stairs(ratio, edges, baseline=None, color=colour, linestyle=line, linewidth=1.6)
-    title = "\n".join(map(canvas.name, (variation.name, channel.name, variation.sample.name)))
+    sample = canvas.name(variation.sample.name, variation.sample.label or "")
+    title = "\n".join([canvas.parameter(variation.name), canvas.channel(channel.name), sample])
     main.set(title=title, ylabel="Events / bin", xlim=edges[[0, -1]])
     main.set_ylim(bottom=min(0, variation.sides.min()))
     main.tick_params(labelbottom=False)

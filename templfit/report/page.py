@@ -8,6 +8,7 @@ import jinja2
 from templfit.base.files import PathLike, write_text
 from templfit.base.suffixes import check_suffix
 from templfit.base.tables import Table, cell
+from templfit.infer.settings import FIGURE_KEYS
 from templfit.infer.survey import Survey
 from templfit.plot.canvas import Look, check_look
 from templfit.report import structure
@@ -38,7 +39,7 @@ def html(survey: Survey, *, workers: int | None = None, **look: Unpack[Look]) ->
         extent=f"{workspace.extent()}, {parameter_count} parameters",
         digest=workspace.digest(),
         version=__version__,
-        settings={key: value for key, value in settings.items() if value and key != "optimizer"},
+        settings={key: value for key, value in settings.items() if value and key not in ("optimizer", *FIGURE_KEYS)},
         headlines=list(headlines(survey)),
         failures={name: cause.replace(workspace.source, title) for name, cause in survey.failures.items()},
         warnings=[message.replace(workspace.source, title) for message in survey.warnings],

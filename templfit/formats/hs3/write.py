@@ -118,7 +118,7 @@ def _template_part(model: DeclaredModel) -> DeclaredModel:
     _, needed = model.declared.behind(used)
     formulas = tuple(formula for formula in model.declaration.formulas if formula.name in needed)
     declaration = model.declaration.replace(channels=channels, observations=observations, unbinned=UNLISTED)
-    return model.derive(declaration.replace(groups=None, formulas=formulas))
+    return model.derive(declaration.replace(groups=None, figures=None, formulas=formulas))
 
 
 def _domain(name: str, axes: list[Variable]) -> Domain:

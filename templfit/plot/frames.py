@@ -1,0 +1,91 @@
+"""Text and a legend inside the frame, with the vertical axis stretched until they cover nothing."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.legend import Legend
+from matplotlib.offsetbox import AnchoredOffsetbox, TextArea, VPacker
+from matplotlib.transforms import Bbox
+
+from templfit.base.arrays import Array
+
+HEADING_SIZE = 15  # points, for the experiment's name
+TEXT_SIZE = 11
+_MOST_IN_ONE_COLUMN = 5
+_CLEARANCE = 0.03  # of the frame's height, between the text and what is drawn
+_LEAST_ROOM = 0.25  # of the frame's height. What is drawn keeps this much, however long the legend is.
+
+
+class Line(NamedTuple):
+    text: str
+    size: float = TEXT_SIZE
+
+
+class Skyline(NamedTuple):
+    """How high the contents of a frame reach between each two edges, in the units of its axes."""
+
+    edges: Array
+    heights: Array
+
+
+class Inscription:
+    """The text goes in the upper left corner, and the legend in the upper right one."""
+
+    def __init__(self, ax: Axes, lines: Sequence[Line], skyline: Skyline) -> None:
+        self.ax = ax
+        self._skyline = skyline
+        areas: list[Artist] = [TextArea(line.text, textprops={"size": line.size}) for line in lines]
+        self._text = AnchoredOffsetbox(
+            "upper left", child=VPacker(children=areas, sep=4, align="left"), pad=0, borderpad=1.0, frameon=False
+        )
+        self._text.set_in_layout(False)
+        ax.add_artist(self._text)
+
+    def complete(self, entries: Mapping[str, Artist]) -> None:
+        """Adds the legend and makes room. The figure must be laid out by now."""
+        text = self._box(self._text)
+        columns = 1 if len(entries) <= _MOST_IN_ONE_COLUMN else 2
+        legend = self._box(self._legend(entries, columns, top=1))
+        if legend.overlaps(text):
+            legend = self._box(self._legend(entries, 1, top=1))
+        if legend.overlaps(text):
+            legend = self._box(self._legend(entries, columns, top=text.y0))
+        self._stretch_below([text, legend])
+
+    def _legend(self, entries: Mapping[str, Artist], columns: int, top: float) -> Legend:
+        """It replaces any earlier one."""
+        legend = self.ax.legend(
+            list(entries.values()),
+            list(entries),
+            loc="upper right",
+            bbox_to_anchor=(1, top),
+            ncols=columns,
+            columnspacing=1.0,
+            handlelength=1.5,
+            handletextpad=0.5,
+            labelspacing=0.35,
+            borderaxespad=0.7,
+        )
+        legend.set_in_layout(False)
+        return legend
+
+    def _box(self, artist: Artist) -> Bbox:
+        """In fractions of the frame."""
+        return artist.get_window_extent().transformed(self.ax.transAxes.inverted())
+
+    def _stretch_below(self, boxes: Sequence[Bbox]) -> None:
+        edges, heights = self._skyline
+        bottom, top = self.ax.get_ylim()
+        to_frame = self.ax.transData + self.ax.transAxes.inverted()
+        sides = to_frame.transform(np.column_stack([edges, np.full(len(edges), top)]))[:, 0]
+        reaches = to_frame.transform(np.column_stack([edges[1:], np.fmax(heights, bottom)]))[:, 1]
+        stretch = 1.0
+        for box in boxes:
+            is_below = (sides[1:] > box.x0) & (sides[:-1] < box.x1)
+            room = max(box.y0 - _CLEARANCE, _LEAST_ROOM)
+            stretch = max(stretch, reaches[is_below].max(initial=0) / room)
+        _, new_top = to_frame.inverted().transform((0, stretch))
+        self.ax.set_ylim(bottom, new_top)
