@@ -17,9 +17,9 @@ from templfit.base.errors import InputError, announce, choose, shorten, suggest
 from templfit.infer.encoding import encode
 from templfit.infer.settings import Settings
 from templfit.model.figures import Figures
-from templfit.plot.frames import HEADING_SIZE, Inscription, Line, Skyline
+from templfit.plot.frames import ExperimentLabel, Inscription, Skyline, write_above
 from templfit.plot.lettering import label_text, name_text, plain, shown_length
-from templfit.plot.styles import EXPERIMENT_NAMES, STYLES, conditions_text, styled
+from templfit.plot.styles import STYLES, conditions_text, styled
 
 MAX_PANELS = 60
 _LONGEST_CAUSE = 200
@@ -134,22 +134,22 @@ class Canvas:
         text = self.name(name, label)
         return f"{text} [{label_text(unit)}]" if unit else text
 
-    def experiment_lines(self) -> list[Line]:
-        """The experiment's name with the caption, and the energy with the luminosity. Empty if none is asked for."""
+    def experiment_label(self) -> ExperimentLabel | None:
+        """None unless there is a caption, an energy or a luminosity."""
         stated_caption = None if self.stated.caption is None else label_text(self.stated.caption)
         caption = self._look.get("caption", stated_caption)
         energy = self._look.get("energy", self.stated.energy)
         luminosity = self._look.get("luminosity", self.stated.luminosity)
         conditions = conditions_text(self.style, energy, luminosity)
         if caption is None and not conditions:
-            return []
-        heading = f"{EXPERIMENT_NAMES[self.style]} {caption or ''}".strip()
-        return [line for line in (Line(heading, HEADING_SIZE), Line(conditions)) if line.text]
+            return None
+        label = ExperimentLabel("" if self.style == "plain" else self.style, caption or "", conditions)
+        return label if any(label) else None
 
     def describe(self, ax: Axes, texts: Sequence[str], skyline: Skyline) -> None:
         """The title of a panel. With an experiment's label, both go inside the frame, and so will the legend."""
-        if lines := self.experiment_lines():
-            self._inscriptions.append(Inscription(ax, [*lines, *map(Line, texts)], skyline))
+        if label := self.experiment_label():
+            self._inscriptions.append(Inscription(ax, label, texts, skyline))
         else:
             ax.set_title("\n".join(texts))
 
@@ -235,9 +235,9 @@ class Canvas:
         return remarks
 
     def _add_captions(self) -> None:
-        lines = self.experiment_lines()
-        if lines and not self._inscriptions:
-            self.figure.suptitle("    ".join(line.text for line in lines), x=0.02, ha="left", size=14)
+        label = self.experiment_label()
+        if label and not self._inscriptions:
+            write_above(self.figure, label)
         if remarks := self._remarks():
             self.figure.supxlabel(plain(shorten("; ".join(remarks), _LONGEST_REMARK)), x=0.02, ha="left", size=9)
 

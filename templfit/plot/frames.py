@@ -1,4 +1,4 @@
-"""Text and a legend inside the frame, with the vertical axis stretched until they cover nothing."""
+"""The experiment's label: above a figure, or inside a frame with the legend, where both must cover nothing."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -6,22 +6,32 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.legend import Legend
-from matplotlib.offsetbox import AnchoredOffsetbox, TextArea, VPacker
+from matplotlib.offsetbox import AnchoredOffsetbox, HPacker, TextArea, VPacker
+from matplotlib.text import Annotation
 from matplotlib.transforms import Bbox
 
 from templfit.base.arrays import Array
 
-HEADING_SIZE = 15  # points, for the experiment's name
-TEXT_SIZE = 11
+_HEADING_SIZE = 15  # points
+_EXPERIMENT_FONTS = {"ATLAS": {"weight": "bold", "style": "italic"}, "CMS": {"weight": "bold"}}
 _MOST_IN_ONE_COLUMN = 5
 _CLEARANCE = 0.03  # of the frame's height, between the text and what is drawn
 _LEAST_ROOM = 0.25  # of the frame's height. What is drawn keeps this much, however long the legend is.
 
 
-class Line(NamedTuple):
-    text: str
-    size: float = TEXT_SIZE
+class ExperimentLabel(NamedTuple):
+    """Any of its texts may be empty."""
+
+    experiment: str
+    caption: str
+    conditions: str  # the energy and the luminosity
+
+    @property
+    def font(self) -> dict[str, str]:
+        """Of the experiment's name, as the experiment sets it."""
+        return _EXPERIMENT_FONTS.get(self.experiment, {})
 
 
 class Skyline(NamedTuple):
@@ -31,13 +41,39 @@ class Skyline(NamedTuple):
     heights: Array
 
 
+def write_above(figure: Figure, label: ExperimentLabel) -> None:
+    """In one line, for a figure that has no room for it inside a frame."""
+    texts = [text for text in label if text]
+    previous = figure.suptitle(texts[0], x=0.02, ha="left", size=_HEADING_SIZE)
+    previous.set(**label.font)
+    for text in texts[1:]:
+        is_caption = text == label.caption
+        previous = Annotation(
+            text,
+            (1, 0),
+            xycoords=previous,
+            xytext=(5 if is_caption else 14, 0),
+            textcoords="offset points",
+            va="bottom",
+            size=_HEADING_SIZE if is_caption else None,
+            in_layout=False,
+        )
+        figure.add_artist(previous)
+
+
 class Inscription:
     """The text goes in the upper left corner, and the legend in the upper right one."""
 
-    def __init__(self, ax: Axes, lines: Sequence[Line], skyline: Skyline) -> None:
+    def __init__(self, ax: Axes, label: ExperimentLabel, lines: Sequence[str], skyline: Skyline) -> None:
         self.ax = ax
         self._skyline = skyline
-        areas: list[Artist] = [TextArea(line.text, textprops={"size": line.size}) for line in lines]
+        words = ((label.experiment, label.font), (label.caption, {}))
+        heading: list[Artist] = [
+            TextArea(text, textprops={"size": _HEADING_SIZE, **font}) for text, font in words if text
+        ]
+        areas: list[Artist] = [TextArea(line) for line in (label.conditions, *lines) if line]
+        if heading:
+            areas.insert(0, HPacker(children=heading, sep=5, align="baseline"))
         self._text = AnchoredOffsetbox(
             "upper left", child=VPacker(children=areas, sep=4, align="left"), pad=0, borderpad=1.0, frameon=False
         )

@@ -81,7 +81,7 @@ def stack(
     given_axes = _panel_style(log, per_width, ratio_range)
     with drawing(result.settings, look) as canvas:
         palette = _palette(result, canvas, colours, order, overlay_signal, signal_scale)
-        is_inscribed = bool(canvas.experiment_lines())
+        is_inscribed = bool(canvas.experiment_label())
         panels = canvas.panels(len(chosen), legend_width(palette.labels.values()), is_inscribed)
         for channel, panel in zip(chosen, panels, strict=True):
             style = overlaid(canvas.stated.of_channel(channel["name"]), given_axes)
@@ -138,7 +138,7 @@ def summary(
         canvas.describe(panel.main, [_stage(result)], skyline)
         if canvas.given_axes is None:
             width = max(5.6, 1 + 0.2 * len(names[::step])) + legend_width(palette.labels.values())
-            height = 5.6 if canvas.experiment_lines() else 4.8
+            height = 5.6 if canvas.experiment_label() else 4.8
             canvas.figure.set_size_inches(width, height + width_of(names) if is_upright else height)
         canvas.legend(panel.main)
     return canvas.figure

@@ -10,8 +10,6 @@ COLOURS = ("#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6", "#a96b59", "#e
 BLUE, ORANGE, RED, GREY = COLOURS[:4]
 BANDS = ("#8fbf6b", "#ffdf7f")  # one and two sigma
 STYLES = {"plain": None, "ATLAS": "ATLAS", "CMS": "CMS", "LHCb": "LHCb2"}  # with their names in mplhep
-# As each experiment sets its name.
-EXPERIMENT_NAMES = {"plain": "", "ATLAS": r"$\mathbfit{ATLAS}$", "CMS": r"$\mathbf{CMS}$", "LHCb": "LHCb"}
 _OURS: dict[str, object] = {
     "font.size": 11,
     "axes.labelsize": 12,

@@ -36,7 +36,10 @@ class Surface:
         return self._without_strays(heights)
 
     def _without_strays(self, heights: Array) -> Array:
-        """A spline overshoots beside a steep step. A patch of one sign without any of the points is such a ripple."""
+        """A spline overshoots beside a steep step. A patch of one sign without any of the points is such a ripple.
+
+        A positive island around one point, beside a larger one, goes too. A negative one stays: that claims less.
+        """
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
 
@@ -46,6 +49,9 @@ class Surface:
             starts, ends = self.mesh.edges[has_sign[self.mesh.edges].all(axis=1)].T
             links = coo_array((np.ones(len(starts)), (starts, ends)), shape=(len(heights), len(heights)))
             _, patches = connected_components(links, directed=False)
-            is_stray = has_sign & ~np.isin(patches, patches[self._used])
+            points_in_patch = np.bincount(patches[self._used], minlength=len(heights))[patches]
+            has_larger_patch = (points_in_patch[has_sign] > 1).any()
+            fewest_points = 2 if is_positive and has_larger_patch else 1
+            is_stray = has_sign & (points_in_patch < fewest_points)
             heights = np.where(is_stray, -heights, heights)
         return heights

@@ -259,8 +259,12 @@ def test_cls_is_interpolated_as_a_significance_with_a_band_from_varied_results()
         plot.exclusion(crossing_at(0), theory_results=(crossing_at(0), dict(list(crossing_at(0).items())[1:])))
 
 
-def test_a_steep_step_leaves_no_stray_line_but_a_tested_island_stays():
+def test_a_steep_step_or_one_excluded_point_leaves_no_loop_but_an_allowed_point_does():
     results = {(x, y): with_limit(1e-3 if x < -1 else 1.05) for x, y in PLACES}
     assert len(contours(plot.exclusion(results))[0]) == 1
-    results[3, 0] = with_limit(0.5)
+    results[2, 0] = with_limit(0.5)
+    assert len(contours(plot.exclusion(results))[0]) == 1
+    results[2, 1] = with_limit(0.5)
     assert len(contours(plot.exclusion(results))[0]) == 2
+    results[-3, 0] = with_limit(2)
+    assert len(contours(plot.exclusion(results))[0]) == 3
