@@ -67,10 +67,11 @@ class Inscription:
     def __init__(self, ax: Axes, label: ExperimentLabel, lines: Sequence[str], skyline: Skyline) -> None:
         self.ax = ax
         self._skyline = skyline
-        words = ((label.experiment, label.font), (label.caption, {}))
-        heading: list[Artist] = [
-            TextArea(text, textprops={"size": _HEADING_SIZE, **font}) for text, font in words if text
-        ]
+        heading: list[Artist] = []
+        if label.experiment:
+            heading.append(TextArea(label.experiment, textprops={"size": _HEADING_SIZE, **label.font}))
+        if label.caption:
+            heading.append(TextArea(label.caption, textprops={"size": _HEADING_SIZE}))
         areas: list[Artist] = [TextArea(line) for line in (label.conditions, *lines) if line]
         if heading:
             areas.insert(0, HPacker(children=heading, sep=5, align="baseline"))
