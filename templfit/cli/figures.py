@@ -51,6 +51,7 @@ def _result_or_workspace(
 @click.option(
     "--theory-results", nargs=2, metavar="DOWN UP", help="For a contour: results with the signal lowered and raised."
 )
+@click.option("--smoothing", type=float, help="For a contour: how much to even out MC noise; 1 is mild.")
 @click.option("--show-points/--hide-points", default=None, help="For a contour: the tested points.")
 @stack_flags
 @look_flags

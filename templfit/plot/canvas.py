@@ -18,11 +18,10 @@ from templfit.infer.encoding import encode
 from templfit.infer.settings import Settings
 from templfit.model.figures import Figures
 from templfit.plot.frames import ExperimentLabel, Inscription, Skyline, write_above
-from templfit.plot.lettering import label_text, name_text, plain, shown_length
+from templfit.plot.lettering import check_mathematics, label_text, name_text, plain, shown_length
 from templfit.plot.styles import STYLES, conditions_text, styled
 
 MAX_PANELS = 60
-_LONGEST_CAUSE = 200
 _LONGEST_REMARK = 70
 _INSCRIBED_PANEL = (6.0, 5.8)  # inches; it has room for the label and the legend side by side
 _LAST_IN_LEGEND = ("Uncertainty", "Data")
@@ -56,11 +55,6 @@ def stated_figures(settings: Settings) -> Figures:
         return msgspec.convert(encode(settings.get("figures", {})), Figures)
     except msgspec.ValidationError as error:
         raise InputError(f"settings, figures: {error}") from None
-
-
-def undrawable(error: ValueError) -> InputError:
-    cause = " ".join(str(error).split())[:_LONGEST_CAUSE]
-    return InputError(f"the figure cannot be drawn; is the mathematics of a label or caption wrong? {cause}")
 
 
 def _flat_axes(given: Axes | Iterable[Axes | Iterable[Axes]]) -> list[Axes]:
@@ -242,12 +236,9 @@ class Canvas:
             self.figure.supxlabel(plain(shorten("; ".join(remarks), _LONGEST_REMARK)), x=0.02, ha="left", size=9)
 
     def _complete_inscriptions(self) -> None:
-        try:
-            self.figure.draw_without_rendering()
-            for inscription in self._inscriptions:
-                inscription.complete(self._legend_entries([inscription.ax]))
-        except ValueError as error:
-            raise undrawable(error) from None
+        self.figure.draw_without_rendering()
+        for inscription in self._inscriptions:
+            inscription.complete(self._legend_entries([inscription.ax]))
 
     def finish(self) -> None:
         if self.given_axes is None:
@@ -262,6 +253,9 @@ def check_look(look: Look) -> None:
     if unknown := [key for key in look if key not in Look.__annotations__]:
         raise InputError(f"this figure has no option {unknown[0]!r}{suggest(unknown[0], Look.__annotations__)}")
     choose("style", look.get("style", "plain"), STYLES)
+    check_mathematics("caption", look.get("caption", ""))
+    for name, label in look.get("labels", {}).items():
+        check_mathematics(f"the label of {name!r}", label)
     if "energy" in look:
         check_number("energy", look["energy"], 0)
     if "luminosity" in look:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from matplotlib.cbook import is_math_text
 from matplotlib.mathtext import MathTextParser
 
+from templfit.base.errors import InputError
 from templfit.base.tables import cell
 
 _LONGEST_NAME = 64
@@ -36,12 +37,22 @@ def label_text(label: str) -> str:
     return f" {label}" if label.startswith("_") else label
 
 
-@lru_cache(maxsize=1024)
 def _is_mathematics(label: str) -> bool:
     if len(label) > _LONGEST_MATHEMATICS or not label.isprintable() or not is_math_text(label):
         return False
+    return _parses(label)
+
+
+def check_mathematics(place: str, text: str) -> None:
+    """For a text from the caller, who can correct it."""
+    if not all(_parses(line) for line in text.splitlines() if is_math_text(line)):
+        raise InputError(f"{place}: {text!r} cannot be drawn, since its mathematics does not parse")
+
+
+@lru_cache(maxsize=1024)
+def _parses(line: str) -> bool:
     try:
-        MathTextParser("path").parse(label)
+        MathTextParser("path").parse(line)
     except (ValueError, RecursionError):
         return False
     return True

@@ -33,6 +33,7 @@ def exclusion(
     cl: float = 0.95,
     theory: float | None = None,
     theory_results: tuple[Results, Results] | None = None,
+    smoothing: float = 0.0,
     show_points: bool = True,
     **look: Unpack[Look],
 ) -> Figure:
@@ -45,9 +46,12 @@ def exclusion(
         cl: The confidence level, for CLs. Limits have their own.
         theory: For limits, the relative error of the signal's cross-section. It gives a band about the observed line.
         theory_results: In place of that, the results with the cross-section lowered and raised.
+        smoothing: Above 0, lines may miss the points, which evens out MC noise. 1 is mild.
         show_points: Whether to mark the tested points.
     """
     check_number("cl", cl, 0, 1)
+    if smoothing:
+        check_number("smoothing", smoothing, 0)
     grid = grid_of(results, 2)
     cl = grid.points[0].cl or cl
     has_observed = not np.isnan(grid.observed()).all()
@@ -59,7 +63,7 @@ def exclusion(
         raise InputError("a contour needs quantiles with the median, 0.5, in their middle")
     varied = _theory_depths(grid, cl, theory, theory_results)
     observed, *expected = depths.T
-    surface = Surface(mesh)
+    surface = Surface(mesh, smoothing)
     with drawing(grid.settings, look) as canvas:
         (ax,) = canvas.axes(6.6, 5.6) if canvas.experiment_label() else canvas.axes(8, 5.2)
         drawn = [surface.through(expected[median])]

@@ -19,7 +19,7 @@ from templfit.infer.yields import YieldsResult
 from templfit.model.declared_model import DeclaredModel
 from templfit.plot.bands import limit
 from templfit.plot.breakdowns import breakdown
-from templfit.plot.canvas import Look, undrawable
+from templfit.plot.canvas import Look
 from templfit.plot.distributions import local_significance, statistic, study
 from templfit.plot.forests import forest
 from templfit.plot.grids import Results, count_coordinates, settings_of
@@ -138,7 +138,10 @@ def render(figure: Figure, suffix: str) -> bytes:
         try:
             figure.savefig(stream, format=suffix, metadata=_UNDATED[suffix])
         except ValueError as error:
-            raise undrawable(error) from None
+            cause = " ".join(str(error).split())[:200]
+            raise InputError(
+                f"the figure cannot be drawn; is the mathematics of a label or caption wrong? {cause}"
+            ) from None
     return stream.getvalue()
 
 

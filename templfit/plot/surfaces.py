@@ -6,6 +6,7 @@ from matplotlib.tri import Triangulation, UniformTriRefiner
 from templfit.base.arrays import Array
 
 _MOST_TRIANGLES = 60_000  # of the fine mesh; they are then a few pixels wide
+_PENALTY_PER_SMOOTHING = 0.005  # on curvature; it evens out single points of a grid of about ten by ten
 _MOST_SPLITS = 6  # Each makes four triangles of one.
 _MOST_POINTS = 2000  # The spline's cost grows with the cube of this, and straight lines join more points smoothly.
 
@@ -13,7 +14,9 @@ _MOST_POINTS = 2000  # The spline's cost grows with the cube of this, and straig
 class Surface:
     """A thin-plate spline, on a finer mesh that covers the same triangles. It does not extrapolate."""
 
-    def __init__(self, coarse: Triangulation) -> None:
+    def __init__(self, coarse: Triangulation, smoothing: float) -> None:
+        """With ``smoothing`` above 0 it passes near the values, and not through them."""
+        self._penalty = _PENALTY_PER_SMOOTHING * smoothing
         self._places = np.column_stack([coarse.x, coarse.y])
         self._spans = np.ptp(self._places, axis=0)
         self._used = np.unique(coarse.get_masked_triangles())
@@ -30,9 +33,15 @@ class Surface:
 
         if self._is_dense:
             return np.nan_to_num(values)
-        spline = RBFInterpolator(self._places[self._used] / self._spans, values[self._used], kernel="thin_plate_spline")
+        spline = RBFInterpolator(
+            self._places[self._used] / self._spans,
+            values[self._used],
+            kernel="thin_plate_spline",
+            smoothing=self._penalty,
+        )
         heights = spline(np.column_stack([self.mesh.x, self.mesh.y]) / self._spans)
-        heights[self._used] = values[self._used]  # without rounding errors, which could change a sign
+        if not self._penalty:
+            heights[self._used] = values[self._used]  # without rounding errors, which could change a sign
         return self._without_strays(heights)
 
     def _without_strays(self, heights: Array) -> Array:

@@ -268,3 +268,11 @@ def test_a_steep_step_or_one_excluded_point_leaves_no_loop_but_an_allowed_point_
     assert len(contours(plot.exclusion(results))[0]) == 2
     results[-3, 0] = with_limit(2)
     assert len(contours(plot.exclusion(results))[0]) == 3
+
+
+def test_strong_smoothing_gives_the_plane_of_least_squares():
+    # The noise is even in x and y, so it moves that plane by its mean alone.
+    noise = {(x, y): 0.3 * (-1) ** (x + y) for x, y in PLACES}
+    results = {(x, y): with_limit(np.exp(x - 0.5 + noise[x, y])) for x, y in PLACES}
+    (line,) = contours(plot.exclusion(results, smoothing=1e6))[0]
+    assert line[:, 0] == pytest.approx(0.5 - np.mean(list(noise.values())), abs=1e-3)
