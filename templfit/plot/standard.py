@@ -25,7 +25,7 @@ from templfit.plot.forests import forest
 from templfit.plot.grids import Results, count_coordinates, settings_of
 from templfit.plot.masses import lep, limits
 from templfit.plot.matrices import correlations
-from templfit.plot.parameters import compared_pulls, impacts, pulls
+from templfit.plot.parameters import compared_pulls, grouped_impacts, impacts, pulls
 from templfit.plot.planes import exclusion
 from templfit.plot.posteriors import posterior
 from templfit.plot.projections import projection
@@ -42,6 +42,7 @@ _FUNCTIONS: list[Callable[..., Figure]] = [
     projection,
     pulls,
     impacts,
+    grouped_impacts,
     breakdown,
     compared_pulls,
     correlations,

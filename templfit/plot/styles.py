@@ -47,6 +47,18 @@ def _of_experiment(name: str) -> dict[str, object]:
     return {**theirs, **ticks, **_OURS, **fonts}
 
 
+def conditions_text(style: str, energy: float | None, luminosity: float | None) -> str:
+    """The energy in TeV and the luminosity in inverse femtobarns, in the experiment's form."""
+    luminosity_text = "" if luminosity is None else rf"{luminosity:g} fb$^{{-1}}$"
+    if energy is None:
+        return luminosity_text
+    if luminosity is None:
+        return rf"$\sqrt{{s}}$ = {energy:g} TeV"
+    if style == "CMS":
+        return f"{luminosity_text} ({energy:g} TeV)"
+    return rf"$\sqrt{{s}}$ = {energy:g} TeV, {luminosity_text}"
+
+
 @contextmanager
 def styled(style: str) -> Iterator[None]:
     experiment = STYLES[style]
