@@ -20,6 +20,7 @@ from templfit.edit.symmetrising import Symmetrise
 from templfit.edit.variations import EnvelopeMethod, Keep, Treatment
 from templfit.model.declaration import TEMPLFIT_VERSION, Declaration
 from templfit.model.declared_model import DeclaredModel
+from templfit.model.figures import Figures
 from templfit.model.measurements import Config, Measurement, Setting
 from templfit.model.modifiers import NormFactor, NormSys, StatError
 from templfit.model.modifiers.modifier import KINDS
@@ -39,6 +40,7 @@ class Builder:
         self._source = source
         self._channels: dict[str, ChannelDraft] = {}
         self._settings: list[Setting] = []
+        self._figures: Figures | None = None
         self._groups: dict[str, list[str]] = {}
         self._emptied: set[str] = set()  # systematics of which an effect was dropped, and perhaps none is left
         self._findings = Findings(source)
@@ -236,6 +238,10 @@ class Builder:
         """An entry of the measurement's parameters, such as ``bounds=[[0, 50]]`` or ``fixed=True``."""
         self._settings.append(decode_part({"name": name, **setting}, Setting, f"{self._source}: parameter {name!r}"))
 
+    def set_figures(self, **keys: object) -> None:
+        """The workspace's ``figures``, such as ``style="ATLAS"`` or ``colours={"top": "red"}``."""
+        self._figures = decode_part(keys, Figures, f"{self._source}: figures")
+
     def declared_model(self) -> DeclaredModel:
         drafts = self._channels.values()
         gone = self._emptied - {modifier.name for sample in self._samples() for modifier in sample.modifiers}
@@ -246,6 +252,7 @@ class Builder:
             observations=tuple(draft.observation(self._pois) for draft in drafts),
             groups={group: names for group, names in groups.items() if names} or None,
             measurements=(Measurement(name="measurement", config=Config(poi=self._poi, parameters=settings)),),
+            figures=self._figures,
             version=TEMPLFIT_VERSION,
         )
         about_data = self._findings_about_data()

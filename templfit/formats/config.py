@@ -135,6 +135,7 @@ class BuildConfig(Origin, frozen=True, kw_only=True):
     samples: tuple[SampleConfig, ...]
     systematics: tuple[SystematicConfig, ...] = ()
     parameters: Sequence[Mapping[str, object]] = ()  # The builder checks them.
+    figures: Mapping[str, object] | None = None
 
     def sample_named(self, name: str) -> SampleConfig:
         by_name = {sample.name: sample for sample in self.samples}

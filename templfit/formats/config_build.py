@@ -154,6 +154,8 @@ class _Build:
             keys = dict(setting)
             for name in self._parameters_named(str(keys.pop("name"))):
                 builder.set_parameter(name, **keys)
+        if config.figures is not None:
+            builder.set_figures(**config.figures)
         dropped = builder.prune(shape=config.prune.shape, rate=config.prune.rate)
         return Built(builder.declared_model(), dropped)
 

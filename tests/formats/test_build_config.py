@@ -226,12 +226,14 @@ def test_the_builders_treatments_are_keys(file, events, tmp_path):
     relative = {"name": "shower", "up": {"scale": 3}, "reference": {"scale": 2}, "symmetrise": "one_sided"}
     tiny = {"name": "trigger", "normsys": {"hi": 1.001}}
     config = config_of(file, systematics=[envelope, relative, tiny], prune={"shape": 0.01, "rate": 0.01})
+    config["figures"] = {"style": "ATLAS", "colours": {"top": "red"}}
     config["channels"].append({**config["channels"][0], "name": "check", "validation": True})
     document = templfit.build(config, dropped=tmp_path / "dropped.txt").to_dict()
     effects = {item["name"]: item["data"] for item in document["channels"][0]["samples"][0]["modifiers"][2:]}
     assert effects == {"scales": pytest.approx({"hi": 1.2, "lo": 0.9}), "shower": pytest.approx({"hi": 1.5, "lo": 0.5})}
     assert document["groups"] == {"theory": ["scales"]}
     assert document["channels"][1]["masked"]
+    assert document["figures"] == config["figures"]
     assert "trigger" in (tmp_path / "dropped.txt").read_text()
 
 
