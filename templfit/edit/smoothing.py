@@ -9,15 +9,18 @@ _WEIGHTS = (1, 2, 1)
 
 def smoothed(varied: Array, nominal: Array, passes: int) -> Array:
     """Average the ratio to the nominal over neighbouring bins, weighted 1, 2, 1 times the yields."""
-    nominal_around = _with_neighbours(nominal)
-    has_ratio = (nominal > 0) & (nominal_around > 0)
-    divisor = np.where(has_ratio, nominal_around, 1.0)
-    result = varied
+    has_ratio = nominal > 0
+    if not passes or not has_ratio.any():
+        return varied
+    # Other bins stay as they are, and lend nothing to their neighbours.
+    nominal_around = np.where(has_ratio, _with_neighbours(nominal * has_ratio), 1.0)
+    result = varied * has_ratio
+    total = result.sum()
     for _ in range(passes):
-        result = np.where(has_ratio, nominal * _with_neighbours(result) / divisor, result)
+        result = has_ratio * nominal * _with_neighbours(result) / nominal_around
     if result.sum():
-        result = result * (varied.sum() / result.sum())
-    return result
+        result = result * (total / result.sum())
+    return np.where(has_ratio, result, varied)
 
 
 def _with_neighbours(values: Array) -> Array:

@@ -39,6 +39,8 @@ class Treatment:
         if symmetrise == "two_sided" and lo is not None and mostly_cancels(nominal, hi, lo):
             self.note("up and down lie on the same side, so most of their difference cancels; use symmetrise=True")
         hi, lo = symmetrised(nominal, hi, lo, symmetrise)
+        if symmetrise and (np.maximum(hi, lo) > 2 * nominal)[nominal > 0].any():
+            self.note("a bin more than doubles, so its mirror image stops at 0 and the variation is not symmetric")
         if self.keep == "shape":  # Symmetrising may have changed the totals.
             return self._shape(normalised(hi, nominal), normalised(lo, nominal))
         return self._modifiers(hi, lo)
@@ -60,7 +62,10 @@ class Treatment:
             template = self._carried_over(template, self.reference.values)
         if self.smooth_significance:
             variances = self._shift_variances(varied)
-            template = with_significant_steps(template, nominal, variances, self.smooth_significance)
+            merged = with_significant_steps(template, nominal, variances, self.smooth_significance)
+            if _has_shape(template, nominal) and not _has_shape(merged, nominal):
+                self.note("no step in a variation is significant, so smoothing leaves it no shape")
+            template = merged
         template = smoothed(template, nominal, self.smooth)
         match self.keep:
             case "both":
@@ -114,6 +119,10 @@ class Treatment:
 
     def _histosys(self, hi: Array, lo: Array) -> HistoSys:
         return HistoSys(name=self.name, data=HistoSysData(hi_data=as_numbers(hi), lo_data=as_numbers(lo)))
+
+
+def _has_shape(template: Array, nominal: Array) -> bool:
+    return not np.allclose(template * nominal.sum(), nominal * template.sum(), atol=0)
 
 
 def _rate(template: Array, nominal: Array) -> float:

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 from templfit.base.errors import suggest
 from templfit.expression.grammar import Parser
-from templfit.expression.operations import OPERATIONS
+from templfit.expression.operations import OPERATIONS, TRUTHS
 from templfit.expression.tree import Expression, Step
 
 INDEX = "[]"  # the function that takes a list and a position in it
@@ -87,6 +87,12 @@ class _EventParser(Parser):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.calls: dict[str, ListCall] = {}
+
+    def make_truth(self) -> None:
+        """An item that is missing is false. It is NaN, which ``!= 0`` would take for true."""
+        kind, value = self.steps[-1]
+        if kind != "apply" or value not in TRUTHS:
+            self.steps += [("apply", "abs"), ("number", 0), ("apply", ">")]
 
     def atom(self) -> None:
         super().atom()

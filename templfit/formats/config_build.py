@@ -104,11 +104,16 @@ class _Build:
         self._effects = [effect for systematic in config.systematics for effect in self._effects_of(systematic)]
         templates.check_shifts_act()
 
-    def _chosen(self, what: str, among: list[str], included: Names, excluded: Names) -> set[str]:
-        return matching(included, among, what, self._source) - matching(excluded, among, what, self._source)
+    def _chosen(self, what: str, among: list[str], included: Names, excluded: Names, owner: str) -> set[str]:
+        place = f"{self._source}: {owner}"
+        chosen = matching(included, among, what, place) - matching(excluded, among, what, place)
+        if included and not chosen:
+            raise InputError(f"{place}: all its {what}s are excluded")
+        return chosen
 
     def _channels_of(self, part: SampleConfig | SystematicConfig) -> set[str]:
-        return self._chosen("channel", names_of(self._config.channels), part.channels, part.exclude_channels)
+        owner = f"{'sample' if isinstance(part, SampleConfig) else 'systematic'} {part.name!r}"
+        return self._chosen("channel", names_of(self._config.channels), part.channels, part.exclude_channels, owner)
 
     def _all_cells(self) -> Iterator[_Cell]:
         samples = [(sample, self._channels_of(sample)) for sample in self._config.samples if not sample.ghost]
@@ -116,11 +121,13 @@ class _Build:
             yield from (_Cell(channel, sample) for sample, channels in samples if channel.name in channels)
 
     def _effects_of(self, systematic: SystematicConfig) -> Iterator[_Effect]:
-        place = f"{self._source}: systematic {systematic.name!r}"
+        owner = f"systematic {systematic.name!r}"
+        place = f"{self._source}: {owner}"
         with located(place):
             _check_keys(systematic)
         channels = self._channels_of(systematic)
-        samples = self._chosen("sample", names_of(self._config.samples), systematic.samples, systematic.exclude_samples)
+        sample_names = names_of(self._config.samples)
+        samples = self._chosen("sample", sample_names, systematic.samples, systematic.exclude_samples, owner)
         cells = [cell for cell in self._cells if cell.channel.name in channels and cell.sample.name in samples]
         if not cells:
             raise InputError(f"{place}: none of its samples is in its channels")

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from templfit.base.errors import InputError, located
 from templfit.base.lists import as_list
+from templfit.edit.histograms import EDGE_TOLERANCE, Histogram
 from templfit.expression.of_events import EventFormula, parse_of_events
 from templfit.formats.config import (
     BuildConfig,
@@ -17,6 +20,9 @@ from templfit.formats.config import (
 )
 from templfit.formats.filling import Binning, Variation
 from templfit.formats.orders import Order, Orders
+
+
+_USE_BRANCHES = 'shift the branch everywhere, as in branches = {x = "1.1 * x"}'
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,9 @@ class Templates:
                 return self._orders.of_trees(files, request.path(origin.tree), binning, variation, place, scale)
             if files and origin.histogram is not None and origin.tree is None:
                 self._refuse_event_keys(request, varied)
-                return self._orders.of_histograms(files, request.path(origin.histogram), scale)
+                order = self._orders.of_histograms(files, request.path(origin.histogram), scale)
+                _check_edges(channel, self._orders[order])
+                return order
             raise InputError("give a 'file', and either a 'histogram' or a 'tree'")
 
     def check_shifts_act(self) -> None:
@@ -103,6 +111,8 @@ class Templates:
         selections = cuts + request.formulas(origin.selection)
         weights = request.formulas(config.weight if sample.simulated else None, origin.weight, varied.reweight)
         variables, shifts = _varied_variables(request, varied)
+        if varied.variable is not None and not shifts:
+            _refuse_variable_without_migration(request, variables, selections if varied.selection is None else cuts)
         for name, text in (varied.branches or {}).items():
             column = _column_named(name)
             (shifts[column],) = request.formulas(text)
@@ -131,6 +141,16 @@ def _varied_variables(request: _Request, varied: Varied) -> tuple[tuple[EventFor
     return nominal, {name: variable for name, variable in zip(names, variables, strict=True) if name}
 
 
+def _refuse_variable_without_migration(
+    request: _Request, varied: Sequence[EventFormula], cuts: Sequence[EventFormula]
+) -> None:
+    """A formula does not tell how each of its branches moves, so the cuts on them would stay behind."""
+    nominal = request.formulas(*as_list(request.channel.variable or ()))
+    in_variable = {name for formula in nominal if formula not in varied for name in formula.branches}
+    if shared := sorted(name for cut in cuts for name in cut.branches & in_variable):
+        raise InputError(f"its 'variable' would not move events across the cut on {shared[0]!r}; {_USE_BRANCHES}")
+
+
 def _refuse_cut_without_migration(
     cuts: Sequence[EventFormula], of_sample: Sequence[EventFormula], varied: EventFormula
 ) -> None:
@@ -138,10 +158,18 @@ def _refuse_cut_without_migration(
     in_cuts = {name for cut in cuts for name in cut.branches}
     in_sample = {name for selection in of_sample for name in selection.branches}
     if cuts and (varied.branches & in_cuts or varied.branches - in_sample):
-        raise InputError(
-            "its 'selection' cannot change the channel's; shift the branch in all cuts, as in "
-            "branches = {x = \"1.1 * x\"}, or state a further cut as 'reweight'"
-        )
+        remedy = f"{_USE_BRANCHES}, or state a further cut as 'reweight'"
+        raise InputError(f"its 'selection' cannot change the channel's; {remedy}")
+
+
+def _check_edges(channel: ChannelConfig, histogram: Histogram) -> None:
+    """A channel may state them for those of its samples that come from trees."""
+    if not channel.edges:
+        return
+    stated = _axes(channel)
+    has_same_shape = list(map(len, stated)) == list(map(len, histogram.edges))
+    if not (has_same_shape and np.allclose(np.concatenate(stated), np.concatenate(histogram.edges), EDGE_TOLERANCE, 0)):
+        raise InputError("the histogram does not have the channel's 'edges'; 'rebin' merges its bins")
 
 
 def _axes(channel: ChannelConfig) -> tuple[tuple[float, ...], ...]:

@@ -1,6 +1,6 @@
 """Branches of a TTree or RNTuple, and the values of formulas for a chunk of its events."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, shorten, suggest
-from templfit.expression import CONSTANTS, OPERATIONS, quote
+from templfit.expression import CONSTANTS, quote
 from templfit.expression.of_events import INDEX, EventFormula, ListCall, parse_of_events
+from templfit.formats.event_arithmetic import Arithmetic, as_operand, keeping_bits, keeping_zeros
 from templfit.formats.event_lists import Column, Lists, as_lists, side_by_side
 
 _REDUCTIONS: dict[str, np.ufunc] = {
@@ -61,14 +62,14 @@ class Events:
         """Of one of the formula's names."""
         raise NotImplementedError
 
-    def numbers(self, formula: EventFormula, apply: Callable[..., Array] | None = None) -> Array:
+    def numbers(self, formula: EventFormula, apply: Arithmetic = keeping_bits) -> Array:
         values = self.evaluate(formula, apply)
         if isinstance(values, Lists):
             remedy = "a list takes an index such as [0], or a function such as Sum$"
             raise InputError(f"{shorten(formula.text)!r} is not one number per event; {remedy}")
-        return values
+        return values.astype(float, copy=False)
 
-    def evaluate(self, formula: EventFormula, apply: Callable[..., Array] | None = None) -> Column:
+    def evaluate(self, formula: EventFormula, apply: Arithmetic = keeping_bits) -> Column:
         names = formula.expression.names
         flat, lengths = side_by_side([self.column(name, formula) for name in names])
         values = formula.expression.evaluate(dict(zip(names, flat, strict=True)), apply)
@@ -111,16 +112,6 @@ class Events:
             if name in formula.calls and not isinstance(column, Lists):
                 lacks |= np.isnan(column)
         return lacks
-
-
-def keeping_zeros(operation: str, *operands: Array) -> Array:
-    """Arithmetic in which 0 stays 0 when multiplied or divided by anything, as the weight of an event should."""
-    result: Array = OPERATIONS[operation].function(*operands)
-    if operation == "*":
-        return np.where((operands[0] == 0) | (operands[1] == 0), 0.0, result)
-    if operation == "/":
-        return np.where(operands[0] == 0, 0.0, result)
-    return result
 
 
 class StoredEvents(Events):
@@ -167,7 +158,7 @@ def _as_column(stored: ArrayLike) -> Column:
     items = np.asarray(awkward.to_numpy(awkward.flatten(array) if array.ndim == 2 else array))
     if items.ndim != 1 or items.dtype.kind not in "biuf":
         raise TypeError
-    numbers = items.astype(float, copy=False)
+    numbers = as_operand(items)
     return Lists(numbers, np.asarray(awkward.num(array))) if array.ndim == 2 else numbers
 
 

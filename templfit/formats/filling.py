@@ -17,7 +17,8 @@ from templfit.base.errors import InputError, located
 from templfit.base.parallel import Workers
 from templfit.edit.histograms import Histogram
 from templfit.expression.of_events import EventFormula
-from templfit.formats.events import Events, ShiftedEvents, StoredEvents, Tree, keeping_zeros
+from templfit.formats.event_arithmetic import keeping_zeros
+from templfit.formats.events import Events, ShiftedEvents, StoredEvents, Tree
 from templfit.formats.remote import RemoteFile
 from templfit.formats.rootfile import RootFiles
 

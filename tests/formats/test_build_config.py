@@ -91,6 +91,8 @@ LIST_FORMULAS = {
     "Alt$(pt[1] > 30, 1)": lambda e: e["pt"][1] > 30 if len(e["pt"]) > 1 else 1,
     "Alt$(pt[best], 7)": lambda e: e["pt"][e["best"]] if 0 <= e["best"] < len(e["pt"]) else 7,
     "Alt$(pt[Length$(pt) - 1], 0)": lambda e: e["pt"][-1] if e["pt"] else 0,
+    "pt[1] && x > 0": lambda e: len(e["pt"]) > 1,
+    "pt[2] ? 3 : !pt[0]": lambda e: 3 if len(e["pt"]) > 2 else not e["pt"],
     "(Length$(pt) > 0) * pt[0]": lambda e: e["pt"][0] if e["pt"] else 0,
 }
 
@@ -257,3 +259,37 @@ def test_files_at_urls(file, events):
     with pytest.raises(templfit.InputError, match=r"'memory://ntuples/c\.root' cannot be read") as caught:
         templfit.build(config_of("memory://me:secret@ntuples/c.root?token=secret"))
     assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("formula", "in_python"),
+    [
+        ("word & 1", lambda word: word & 1),
+        ("word >> 63", lambda word: word >> 63),
+        ("word % 10", lambda word: word % 10),
+        ("(word & (1 << 63)) != 0", lambda word: word >> 63),
+        ("(word & ~2) % 8", lambda word: (word & ~2) % 8),
+        ("word > 0 && (word & 4)", lambda word: bool(word & 4)),
+    ],
+)
+def test_words_keep_their_64_bits(formula, in_python, tmp_path):
+    words = np.random.default_rng(2).integers(2**64, size=200, dtype=np.uint64)
+    with uproot.recreate(tmp_path / "words.root") as output:
+        output.mktree("events", {"word": words, "x": np.zeros(200)})
+    (sample,) = samples_of(config_of(str(tmp_path / "words.root"), sample={"weight": formula}))
+    assert sample["data"][0] == sum(map(in_python, words.tolist()))
+
+
+def test_a_varied_formula_does_not_leave_its_cut_behind(file):
+    channel = {"variable": "x / 2", "selection": "x > 1"}
+    with pytest.raises(templfit.InputError, match=r"systematic 'shift'.*across the cut on 'x'"):
+        templfit.build(config_of(file, channel=channel, systematics=varied(variable="1.1 * x / 2")))
+
+
+def test_an_empty_bin_lends_nothing_in_smoothing():
+    builder = templfit.Builder()
+    builder.add_channel("sr", [1, 1, 1])
+    builder.add_sample("sr", "top", [100, 0, 20], normfactors=["mu"])
+    builder.add_variation("sr", "top", "shift", [110, 52, 15], [100, 0, 20], smooth=1, split=False)
+    shift = builder.workspace().to_dict()["channels"][0]["samples"][0]["modifiers"][-1]
+    assert shift["data"]["hi_data"] == pytest.approx([110, 52, 15])
