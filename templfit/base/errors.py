@@ -38,7 +38,7 @@ class ConversionWarning(TemplfitWarning):
 
 
 class FitWarning(TemplfitWarning):
-    """A fit ends at a bound, has another minimum, leaves a parameter undetermined or fails at some point."""
+    """A bound cuts a fit off, or it has another minimum, leaves a parameter undetermined or fails at some point."""
 
 
 class RegionWarning(TemplfitWarning):

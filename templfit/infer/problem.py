@@ -294,8 +294,17 @@ class Problem:
         outside: Array = (found.x > self.parameters.default_high) | (found.x < self.parameters.default_low)
         return outside
 
+    def _finds_no_signal(self, batch: Batch, found: Minima) -> Array:
+        """[fits, parameters]: where being at a bound means a POI at a lower bound of 0, which is a normal result."""
+        is_poi = np.zeros(self.parameters.size, bool)
+        is_poi[self.parameters.positions(self.parameters.present([*self.model.pois, *self.pois]))] = True
+        at_lower_end = (found.x < batch.high / 2) & ~found.capped
+        no_signal: Array = is_poi & (batch.low == 0) & at_lower_end
+        return no_signal
+
     def _note_bounds(self, batch: Batch, found: Minima, ignore_bound: int | None) -> None:
-        at_bound = np.asarray(self.at_bound(batch, found).any(axis=0))
+        cut_off = self.at_bound(batch, found) & ~self._finds_no_signal(batch, found)
+        at_bound = np.asarray(cut_off.any(axis=0))
         if ignore_bound is not None:
             at_bound[ignore_bound] = False
         if at_bound.any():
