@@ -1,7 +1,7 @@
 """A physics lint: things that are allowed in a workspace but are often mistakes."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Set
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,7 +21,20 @@ from templfit.model.signals import dependents, is_signal
 _HUGE = 2.0  # a factor on the yield, either way
 _NEGLIGIBLE = 1e-3  # of the yield
 _THIN = 3.0  # background events
-_SHOWN = 5  # findings of one kind
+_SHOWN = 5  # groups of one kind
+_MOST_NAMED = 2  # samples or channels of a group
+# The kinds that can spoil a result come before those that are common in sound models.
+_KINDS_IN_ORDER = (
+    "negative bin",
+    "signal without background",
+    "empty bin",
+    "unused setting",
+    "negative variation",
+    "thin bin",
+    "huge variation",
+    "identical variations",
+    "one-sided variation",
+)
 
 
 class Finding(NamedTuple):
@@ -30,10 +43,33 @@ class Finding(NamedTuple):
     detail: str
 
 
+class _Origin(NamedTuple):
+    """What a finding is about. Each part may be empty."""
+
+    channel: str = ""
+    sample: str = ""
+    modifier: str = ""
+    size: float = 0.0  # of a variation: the sum of its shifts, in events
+
+
+class _Located(NamedTuple):
+    finding: Finding
+    origin: _Origin
+
+
+class FindingGroup(NamedTuple):
+    """The findings of one kind about one modifier, or else about one sample, or else in one channel."""
+
+    kind: str
+    findings: tuple[Finding, ...]  # the largest variation first
+    place: str
+
+
 @dataclass(frozen=True, repr=False)
 class CheckResult(Printable):
     findings: tuple[Finding, ...]
     warnings: tuple[str, ...]
+    groups: tuple[FindingGroup, ...] = ()  # by kind, the gravest first; within a kind, by their largest variation
 
     def to_dict(self) -> dict[str, JsonLike]:
         counts = dict(Counter(item.kind for item in self.findings))
@@ -43,15 +79,20 @@ class CheckResult(Printable):
             "warnings": list(self.warnings),
         }
 
+    def tables_by_kind(self, most: int) -> Iterator[Table]:
+        """One for each kind of finding, with a row for each of its first ``most`` groups."""
+        for kind in dict.fromkeys(group.kind for group in self.groups):
+            groups = [group for group in self.groups if group.kind == kind]
+            title = f"{kind}: {sum(len(group.findings) for group in groups)}"
+            if len(groups) > most:
+                title += f" (the first {most} of {len(groups)} groups; templfit check --json has all)"
+            rows = [(group.place, len(group.findings), group.findings[0].detail) for group in groups[:most]]
+            yield Table(title, ["where", "cases", "worst case"], rows)
+
     def tables(self) -> Iterator[Table]:
         if not self.findings:
             yield Table("Nothing found", [], [])
-        for kind, count in Counter(item.kind for item in self.findings).items():
-            title = f"{kind}: {count}"
-            if count > _SHOWN:
-                title += f" (the first {_SHOWN}; --json has all)"
-            rows = [(item.place, item.detail) for item in self.findings if item.kind == kind]
-            yield Table(title, ["where", "what"], rows[:_SHOWN])
+        yield from self.tables_by_kind(_SHOWN)
 
 
 class _Symptom(NamedTuple):
@@ -66,21 +107,61 @@ def check(workspace: DeclaredModel) -> CheckResult:
     >>> workspace = templfit.load("examples/search.json")
     >>> findings = templfit.check(workspace).findings
     """
-    findings = [
-        Finding("unused setting", f"parameter {name!r}", "no modifier has this name")
+    located = [
+        _Located(Finding("unused setting", f"parameter {name!r}", "no modifier has this name"), _Origin(modifier=name))
         for name in workspace.unused_settings()
     ]
     signals = dependents(workspace, workspace.pois)
     with np.errstate(all="ignore"):
         starts = workspace.declared.initial_values()
     for channel in workspace.channels:
-        findings += _in_bins(channel, signals, starts)
+        located += _in_bins(channel, signals, starts)
         for sample in channel.samples:
-            findings += _in_variations(channel, sample)
-    return CheckResult(tuple(findings), workspace.warnings)
+            located += _in_variations(channel, sample)
+    return CheckResult(tuple(item.finding for item in located), workspace.warnings, _grouped(located))
 
 
-def _in_bins(channel: Channel, signals: Set[str], starts: Mapping[str, float]) -> Iterator[Finding]:
+def _grouped(located: Iterable[_Located]) -> tuple[FindingGroup, ...]:
+    def rank(item: _Located) -> tuple[int, float]:
+        return _KINDS_IN_ORDER.index(item.finding.kind), -item.origin.size
+
+    members: dict[tuple[str, _Origin], list[_Located]] = defaultdict(list)
+    for item in sorted(located, key=rank):
+        members[item.finding.kind, _subject(item.origin)].append(item)
+    return tuple(
+        FindingGroup(kind, tuple(item.finding for item in items), _common_place(items))
+        for (kind, _), items in members.items()
+    )
+
+
+def _subject(origin: _Origin) -> _Origin:
+    """The part that a user would repair, wherever it occurs."""
+    if origin.modifier:
+        return _Origin(modifier=origin.modifier)
+    return _Origin(sample=origin.sample) if origin.sample else origin
+
+
+def _common_place(items: Sequence[_Located]) -> str:
+    if len(items) == 1:
+        return items[0].finding.place
+    parts = [
+        _counted("channel", (item.origin.channel for item in items)),
+        _counted("sample", (item.origin.sample for item in items)),
+        _counted("modifier", (item.origin.modifier for item in items)),
+    ]
+    return ", ".join(part for part in parts if part)
+
+
+def _counted(noun: str, names: Iterable[str]) -> str:
+    distinct = [repr(name) for name in dict.fromkeys(names) if name]
+    if len(distinct) > _MOST_NAMED:
+        return f"{len(distinct)} {noun}s"
+    if len(distinct) > 1:
+        return f"{noun}s {' and '.join(distinct)}"
+    return f"{noun} {distinct[0]}" if distinct else ""
+
+
+def _in_bins(channel: Channel, signals: Set[str], starts: Mapping[str, float]) -> Iterator[_Located]:
     if all(sample.pdf is None for sample in channel.samples):  # Only a compiled model shares a pdf's yield out.
         signal = np.zeros(channel.bins)
         background = np.zeros(channel.bins)
@@ -91,11 +172,13 @@ def _in_bins(channel: Channel, signals: Set[str], starts: Mapping[str, float]) -
                 background += _scaled(sample, channel.bins, starts)
         for symptom in _bin_symptoms(signal, background):
             if symptom.found.any():
-                yield Finding(symptom.kind, f"channel {channel.name!r}, {_bin_list(symptom.found)}", symptom.detail)
+                place = f"channel {channel.name!r}, {_bin_list(symptom.found)}"
+                yield _Located(Finding(symptom.kind, place, symptom.detail), _Origin(channel.name))
     for sample in channel.samples:
         negative = sample.nominal < 0
         if negative.any():
-            yield Finding("negative bin", f"{channel.place(sample)}, {_bin_list(negative)}", "the yield is negative")
+            place = f"{channel.place(sample)}, {_bin_list(negative)}"
+            yield _Located(Finding("negative bin", place, "the yield is negative"), _Origin(channel.name, sample.name))
 
 
 @np.errstate(all="ignore")
@@ -136,9 +219,10 @@ class _Varied:
         self.size = np.abs(nominal).sum()
         self.up = (hi - nominal) / self.size
         self.down = (lo - nominal) / self.size
+        self.reach = np.maximum(np.abs(self.up).sum(axis=1), np.abs(self.down).sum(axis=1))
 
     def symptoms(self) -> Iterator[_Symptom]:
-        matters = np.maximum(np.abs(self.up).sum(axis=1), np.abs(self.down).sum(axis=1)) > _NEGLIGIBLE
+        matters = self.reach > _NEGLIGIBLE
         identical = (self.hi == self.lo).all(axis=1)
         yield _Symptom("identical variations", matters & identical, "up and down are the same")
 
@@ -156,7 +240,7 @@ class _Varied:
         return f"totals {self.up[row].sum():+.1%}, {self.down[row].sum():+.1%}"
 
 
-def _in_variations(channel: Channel, sample: Sample) -> Iterator[Finding]:
+def _in_variations(channel: Channel, sample: Sample) -> Iterator[_Located]:
     """Of every modifier whose effect is a variation, whatever its kind."""
     template = sample.template(channel.bins)
     kinds = [NormSys.kind, HistoSys.kind, *(modifier.kind for modifier in sample.others)]
@@ -168,7 +252,9 @@ def _in_variations(channel: Channel, sample: Sample) -> Iterator[Finding]:
                 varied = _Varied(hi, lo, template.nominal)
             case _:
                 continue
+        sizes = (varied.reach * np.abs(template.nominal).sum()).tolist()
         for symptom in varied.symptoms():
             for row in np.flatnonzero(symptom.found).tolist():
                 detail = f"{kind}: {symptom.detail} ({varied.totals(row)})"
-                yield Finding(symptom.kind, channel.place(sample, names[row]), detail)
+                finding = Finding(symptom.kind, channel.place(sample, names[row]), detail)
+                yield _Located(finding, _Origin(channel.name, sample.name, names[row], sizes[row]))
