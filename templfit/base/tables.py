@@ -10,6 +10,7 @@ from templfit.base.arguments import check_methods
 
 _MOST_DISPLAYED = 40
 _MOST_DECIMALS = 9
+_SMALLEST_IN_DECIMALS = 10.0 ** (1 - _MOST_DECIMALS)  # error of which two digits show
 
 
 def cell(value: object) -> str:
@@ -77,9 +78,27 @@ def error_digits(error: float) -> int:
     return min(max(0, 1 - leading_digit), _MOST_DECIMALS)
 
 
+def _sets_precision(value: float, error: float) -> bool:
+    return 1e-9 * abs(value) < error < math.inf
+
+
+def rounded(value: float, error: float, sign: str = "") -> str:
+    """To two digits of the error, or like any cell if there is none. A ``sign`` of "+" is always written."""
+    if math.isnan(value):
+        return cell(value)
+    if not _sets_precision(value, error) or error < _SMALLEST_IN_DECIMALS:
+        return f"{value:{sign}z.6g}"
+    return f"{value:{sign}z.{error_digits(error)}f}"
+
+
+def shown_name(name: str, label: str | None) -> str:
+    """The label, unless there is none or it holds mathematics, which only figures typeset."""
+    return label if label and "$" not in label else name
+
+
 def with_error(value: float, error: float) -> str:
     """Rounded to two digits of the error."""
-    if not 1e-9 * abs(value) < error < math.inf:
+    if not _sets_precision(value, error):
         return f"{value:.4g}"
     digits = error_digits(error)
     return f"{value:z.{digits}f} ± {error:.{digits}f}"

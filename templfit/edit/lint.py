@@ -23,12 +23,10 @@ _NEGLIGIBLE = 1e-3  # of the yield
 _THIN = 3.0  # background events
 _SHOWN = 5  # groups of one kind
 _MOST_NAMED = 2  # samples or channels of a group
-# The kinds that can spoil a result come before those that are common in sound models.
+# These can spoil a result. The other kinds are common in sound models.
+GRAVE_KINDS = ("negative bin", "signal without background", "empty bin", "unused setting")
 _KINDS_IN_ORDER = (
-    "negative bin",
-    "signal without background",
-    "empty bin",
-    "unused setting",
+    *GRAVE_KINDS,
     "negative variation",
     "thin bin",
     "huge variation",

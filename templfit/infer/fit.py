@@ -8,7 +8,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.jsontext import JsonObject
-from templfit.base.tables import Table
+from templfit.base.tables import Table, rounded
 from templfit.infer.best_fit import best_fit
 from templfit.infer.blinding import pose
 from templfit.infer.encoding import decode, decode_fields, encode
@@ -97,7 +97,8 @@ class FitResult(Result):
         rows: list[list[Cell]] = []
         for k in order[:_MOST_ROWS]:
             label = names.labels[k]
-            rows.append([label, self.values[k], self.errors[k], remarks.get(label, "")])
+            error = self.errors[k]
+            rows.append([label, rounded(self.values[k], error), rounded(error, error), remarks.get(label, "")])
         if len(order) > _MOST_ROWS:
             rows.append([f"({len(order) - _MOST_ROWS} more)", None, None, ""])
         if np.isnan(self.twice_nll):

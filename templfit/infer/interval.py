@@ -12,7 +12,7 @@ from templfit.base.checks import check_number
 from templfit.base.errors import RegionWarning
 from templfit.base.jsontext import Json, JsonObject
 from templfit.base.lists import as_list
-from templfit.base.tables import Table
+from templfit.base.tables import Table, rounded
 from templfit.infer.best_fit import BestFit
 from templfit.infer.blinding import pose
 from templfit.infer.encoding import decode
@@ -63,7 +63,9 @@ class IntervalResult(Result):
             open_ends = " and ".join(side for side in self.open_ends.get(name, ()) if outermost[side])
             label = name if len(pieces) == 1 else f"{name}, piece {number} of {len(pieces)}"
             if len(pieces) == 1 or low <= best <= high:
-                yield [label, best, low, high, f"{low - best:+.4g} {high - best:+.4g}", open_ends]
+                error = min((size for size in (best - low, high - best) if size > 0), default=0.0)
+                errors = f"{rounded(low - best, error, '+')} {rounded(high - best, error, '+')}"
+                yield [label, *(rounded(value, error) for value in (best, low, high)), errors, open_ends]
             else:
                 yield [label, None, low, high, "", open_ends]
 

@@ -24,7 +24,8 @@ from templfit.likelihood.data import DataLike
 from templfit.likelihood.model import Model
 from templfit.model.declared_model import DeclaredModel
 
-_MOST_REFITTED = 400  # parameters; a larger model gets no limit or scan, and its impacts from the covariance
+_MOST_REFITTED = 400  # parameters; a larger model gets no scan or CLs curve, and its impacts from the covariance
+_CURVE_POINTS = 25  # enough for a smooth curve of CLs
 
 StandardResults = TypedDict(
     "StandardResults",
@@ -55,10 +56,17 @@ class Survey:
     @property
     def warnings(self) -> tuple[str, ...]:
         """Those of the workspace and of all results, each once."""
-        of_results = [
-            text for result in self.results.values() if isinstance(result, Result) for text in result.warnings
-        ]
-        return tuple(dict.fromkeys([*self.workspace.warnings, *of_results]))
+        return tuple(self.warning_sources)
+
+    @property
+    def warning_sources(self) -> dict[str, list[str]]:
+        """For each warning, the names of the results that have it, or else "input"."""
+        sources = {text: ["input"] for text in self.workspace.warnings}
+        for name, result in self.results.items():
+            for text in cast(Result, result).warnings:
+                if text not in self.workspace.warnings:
+                    sources.setdefault(text, []).append(name)
+        return sources
 
 
 @verb
@@ -119,8 +127,8 @@ def survey(
         if is_small:
             with attempt("scan"):
                 results["scan"] = scan(model, points=31, **keywords)
-            with attempt("significance"):
-                results["significance"] = significance(model, **keywords)
-            with attempt("limit"):
-                results["limit"] = upper_limit(model, points=25, **keywords)
+        with attempt("significance"):
+            results["significance"] = significance(model, **keywords)
+        with attempt("limit"):
+            results["limit"] = upper_limit(model, points=_CURVE_POINTS if is_small else None, **keywords)
     return Survey(model.workspace, check(model.workspace), results, failures)

@@ -122,15 +122,24 @@ class YieldsResult(Result):
     def _by_channel(self) -> Iterator[Entry]:
         for channel in self.channels:
             for row in channel["rows"]:
-                yield Entry(channel["name"], None, row["kind"], row["name"], row["total"], row["total_error"])
-            yield Entry(channel["name"], None, DATA, DATA, channel["data"].sum(), np.nan)
+                yield _entry(channel, None, row, row["total"], row["total_error"])
+            yield _data_entry(channel, None, channel["data"].sum())
 
     def _by_bin(self) -> Iterator[Entry]:
         for channel in self.channels:
             for k, count in enumerate(channel["data"]):
                 for row in channel["rows"]:
-                    yield Entry(channel["name"], k, row["kind"], row["name"], row["values"][k], row["errors"][k])
-                yield Entry(channel["name"], k, DATA, DATA, count, np.nan)
+                    yield _entry(channel, k, row, row["values"][k], row["errors"][k])
+                yield _data_entry(channel, k, count)
+
+
+def _entry(channel: ChannelYields, position: int | None, row: YieldRow, value: float, error: float) -> Entry:
+    labels = (channel.get("label", ""), row.get("label", ""))
+    return Entry(channel["name"], position, row["kind"], row["name"], value, error, *labels)
+
+
+def _data_entry(channel: ChannelYields, position: int | None, count: float) -> Entry:
+    return Entry(channel["name"], position, DATA, DATA, count, np.nan, channel.get("label", ""))
 
 
 @verb

@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from math import isnan, nan
 
-from templfit.base.tables import Table, with_error
+from templfit.base.tables import Table, rounded, with_error
 from templfit.infer.fit import FitResult
 from templfit.infer.survey import Survey
 
+_ABSENT = "-"
 _MOST_POIS = 6
 _MEDIAN = 2  # its position in the standard band
 _NOISE = 1e-15  # A smaller number is shown as 0.
+_PULL_PRECISION = 0.1  # gives two decimals
+_IMPACT_PRECISION = 0.1  # of the POI's error; most impacts are far smaller than that error
 _PARAMETER_COLUMNS = ["name", "type", "constraint", "value", "error", "pull", "impact up", "impact down", ""]
 
 
@@ -28,6 +31,8 @@ def headlines(survey: Survey) -> Iterator[tuple[str, str]]:
         for name in fit.pois[:_MOST_POIS]:
             if isnan(fit.values[name]):
                 yield name, "blinded"
+            elif name in fit.at_bound:
+                yield name + caveat, f"{_without_noise(fit.values[name]):.4g}, at its bound"
             else:
                 yield name + caveat, with_error(fit.values[name], fit.errors[name])
     if limit := results.get("limit"):
@@ -45,15 +50,27 @@ def headlines(survey: Survey) -> Iterator[tuple[str, str]]:
         yield "goodness of fit" + caveat, f"p = {goodness.p_value:.2g}"
 
 
-def _rounded(number: float) -> float:
-    return 0.0 if abs(number) < _NOISE else float(f"{number:.4g}")
+def _without_noise(number: float) -> float:
+    return 0.0 if abs(number) < _NOISE else number
 
 
-def _value_error_and_pull(fit: FitResult | None, label: str) -> tuple[float, float, float]:
+def _impact_texts(survey: Survey) -> dict[str, list[str]]:
+    ranking = survey.results.get("impacts")
+    if ranking is None:
+        return {}
+    precision = _IMPACT_PRECISION * ranking.poi_error
+    return {item.name: [rounded(shift, precision, "+") for shift in (item.up, item.down)] for item in ranking.impacts}
+
+
+def _value_error_and_pull(fit: FitResult | None, label: str) -> list[str]:
     if fit is None:
-        return nan, nan, nan
+        return [_ABSENT] * 3
     centre, width = fit.prefit.get(label, (nan, nan))
-    return fit.values[label], fit.errors[label], (fit.values[label] - centre) / width
+    value = fit.values[label]
+    error = fit.errors[label]
+    pull = (value - centre) / width
+    shown_value = value if error > 0 else _without_noise(value)
+    return [rounded(shown_value, error), rounded(error, error), rounded(pull, _PULL_PRECISION, "+")]
 
 
 def parameter_table(survey: Survey) -> Table:
@@ -61,17 +78,14 @@ def parameter_table(survey: Survey) -> Table:
     workspace = survey.workspace
     fit = survey.results.get("fit")
     remarks = fit.remarks() if fit else {}
-    ranking = survey.results.get("impacts")
-    impacts = {item.name: (item.up, item.down) for item in ranking.impacts} if ranking else {}
+    impacts = _impact_texts(survey)
     rows = []
     for item in sorted(
         workspace.declared.sets.values(), key=lambda item: (item.name not in workspace.pois, item.per_bin)
     ):
         for label in item.labels:
-            numbers = [*_value_error_and_pull(fit, label), *impacts.get(label, (nan, nan))]
-            rows.append(
-                [label, ", ".join(item.types), item.constraint, *map(_rounded, numbers), remarks.get(label, "")]
-            )
+            numbers = [*_value_error_and_pull(fit, label), *impacts.get(label, [_ABSENT] * 2)]
+            rows.append([label, ", ".join(item.types), item.constraint, *numbers, remarks.get(label, "")])
     return Table("Parameters", _PARAMETER_COLUMNS, rows)
 
 

@@ -9,8 +9,12 @@ from templfit.base.parallel import Workers
 from templfit.infer.survey import Survey
 from templfit.plot.canvas import Look
 from templfit.plot.standard import draw, render
+from templfit.report.selection import Selection
 
-MAX_CHANNELS = 48  # with figures of their own
+_MOST_PROJECTIONS = 48  # channels
+_MOST_PULLS = 160  # More are too small to read at the width of the page.
+_MOST_TEMPLATES = 4
+_MOST_VECTOR_BINS = 500  # With more, a figure is several times smaller as PNG.
 _PIXELS_PER_INCH = 80
 
 
@@ -18,7 +22,8 @@ class Picture(NamedTuple):
     section: str
     description: str
     width: int
-    content: str  # SVG, in base64
+    media_type: str
+    content: str  # in base64
 
 
 class _Wanted(NamedTuple):
@@ -26,40 +31,40 @@ class _Wanted(NamedTuple):
     result: str  # its name in the survey, or "workspace"
     figure: str
     options: Mapping[str, str | int]
+    is_dense: bool = False
 
 
-def pictures(survey: Survey, workers: int | None, look: Look) -> list[Picture]:
+def pictures(survey: Survey, selection: Selection, workers: int | None, look: Look) -> list[Picture]:
     with Workers((survey, look), workers) as pool:
-        return [picture for picture in pool.map(_picture, list(_wanted(survey))) if picture]
+        return [picture for picture in pool.map(_picture, list(_wanted(survey, selection))) if picture]
 
 
-def _wanted(survey: Survey) -> Iterator[_Wanted]:
+def _wanted(survey: Survey, selection: Selection) -> Iterator[_Wanted]:
     results = survey.results
-    yield from _wanted_yields(survey)
+    yield from _wanted_yields(survey, selection)
     if "projections" in results:
         channels = dict.fromkeys(panel["channel"] for panel in results["projections"].panels)
-        for channel in list(channels)[:MAX_CHANNELS]:
+        for channel in list(channels)[:_MOST_PROJECTIONS]:
             yield _Wanted("yields", "projections", "projection", {"channels": channel})
     if "fit" in results:
         if results["fit"].prefit:
-            yield _Wanted("parameters", "fit", "pulls", {})
+            yield _Wanted("parameters", "fit", "pulls", {"most": _MOST_PULLS})
         yield _Wanted("parameters", "fit", "correlations", {})
     for name in ("impacts", "scan", "limit"):
         if name in results:
             yield _Wanted("poi", name, name, {})
-    yield _Wanted("structure", "workspace", "templates", {"most": 4})
+    is_dense = any(channel.bins > _MOST_VECTOR_BINS for channel in survey.workspace.channels)
+    yield _Wanted("structure", "workspace", "templates", {"most": 1 if is_dense else _MOST_TEMPLATES}, is_dense)
 
 
-def _wanted_yields(survey: Survey) -> Iterator[_Wanted]:
-    channels = survey.workspace.channels
-    stages = [name for name in ("pre-fit yields", "post-fit yields") if name in survey.results]
-    if len(channels) > 1:
-        for stage in stages:
+def _wanted_yields(survey: Survey, selection: Selection) -> Iterator[_Wanted]:
+    bins = {channel.name: channel.bins for channel in survey.workspace.channels}
+    if len(bins) > 1:
+        for stage in selection.stages:
             yield _Wanted("yields", stage, "summary", {})
-        channels = tuple(channel for channel in channels if channel.bins > 1)  # The summary shows all of the others.
-    for channel in channels[:MAX_CHANNELS]:
-        for stage in stages:
-            yield _Wanted("yields", stage, "stack", {"channels": channel.name})
+    for name in selection.channels:
+        for stage in selection.stages:
+            yield _Wanted("yields", stage, "stack", {"channels": name}, is_dense=bins[name] > _MOST_VECTOR_BINS)
 
 
 def _picture(shared: tuple[Survey, Look], wanted: _Wanted) -> Picture | None:
@@ -71,7 +76,8 @@ def _picture(shared: tuple[Survey, Look], wanted: _Wanted) -> Picture | None:
         return None  # There is nothing of this kind to show.
     return Picture(
         section=wanted.section,
-        description=" ".join([wanted.figure, "of", wanted.result, *map(str, wanted.options.values())]),
+        description=" ".join([wanted.figure, "of", wanted.result, str(wanted.options.get("channels", ""))]).rstrip(),
         width=round(_PIXELS_PER_INCH * figure.get_figwidth()),
-        content=base64.b64encode(render(figure, "svg")).decode(),
+        media_type="image/png" if wanted.is_dense else "image/svg+xml",
+        content=base64.b64encode(render(figure, "png" if wanted.is_dense else "svg")).decode(),
     )
