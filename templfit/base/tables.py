@@ -91,6 +91,16 @@ def rounded(value: float, error: float, sign: str = "") -> str:
     return f"{value:{sign}z.{error_digits(error)}f}"
 
 
+def rounded_part(part: float, whole: float, sign: str = "") -> str:
+    """An impact or another part of an error. It gets one more digit than the whole, since most parts are small."""
+    return rounded(part, whole / 10, sign)
+
+
+def rounded_pull(pull: float, sign: str = "") -> str:
+    """A number in units of a constraint's width."""
+    return cell(pull) if math.isnan(pull) else f"{pull:{sign}z.2f}"
+
+
 def shown_name(name: str, label: str | None) -> str:
     """The label, unless there is none or it holds mathematics, which only figures typeset."""
     return label if label and "$" not in label else name

@@ -12,7 +12,7 @@ from templfit.base.arrays import Array
 from templfit.base.checks import check_count, check_number
 from templfit.base.errors import InputError, RegionWarning, choose
 from templfit.base.lists import as_list
-from templfit.base.tables import Table
+from templfit.base.tables import Table, rounded, rounded_part
 from templfit.infer.best_fit import BestFit, best_fit
 from templfit.infer.blinding import pose
 from templfit.infer.grids import profiled_rises
@@ -70,17 +70,23 @@ class BreakdownResult(Result):
         return self.parts[choose("part", name, self.parts)]
 
     def tables(self) -> Iterator[Table]:
-        value = "blinded" if self.is_blinded else f"{self.best:.4g}"
+        error = max(self.total.down, self.total.up)
+        value = "blinded" if self.is_blinded else rounded(self.best, error)
         parts = [*self.parts.items(), (_TOTAL, self.total)]
-        rows: list[Sequence[Cell]] = [(name, _signed("-", part.down), _signed("+", part.up)) for name, part in parts]
+        rows: list[Sequence[Cell]] = [
+            (name, _signed("-", part.down, error), _signed("+", part.up, error)) for name, part in parts
+        ]
         yield Table(f"{self.poi} = {value}: uncertainty at {100 * self.cl:.4g}% CL", ["part", "down", "up"], rows)
         names = ["nothing", *(f"+ {step.name}" for step in self.steps[1:])]
-        rows = [(name, step.frozen, step.low, step.high) for name, step in zip(names, self.steps, strict=True)]
+        rows = [
+            (name, step.frozen, rounded_part(step.low, error), rounded_part(step.high, error))
+            for name, step in zip(names, self.steps, strict=True)
+        ]
         yield Table("Intervals with groups frozen in turn", ["frozen", "parameters", "low", "high"], rows)
 
 
-def _signed(sign: str, size: float) -> str | None:
-    return None if np.isnan(size) else f"{sign}{size:.4g}"
+def _signed(sign: str, size: float, error: float) -> str | None:
+    return None if np.isnan(size) else sign + rounded_part(size, error)
 
 
 @verb

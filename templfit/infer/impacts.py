@@ -9,7 +9,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, choose
 from templfit.base.jsontext import JsonObject
-from templfit.base.tables import Table
+from templfit.base.tables import Table, rounded, rounded_part, rounded_pull
 from templfit.infer.best_fit import BestFit
 from templfit.infer.blinding import pose
 from templfit.infer.encoding import decode, decode_fields
@@ -38,6 +38,18 @@ class Impact(NamedTuple):
     pull: float  # the distance from the constraint's centre, in its widths; NaN for a free parameter
     constraint: float  # the error over that width
 
+    def texts(self, poi_error: float) -> list[str]:
+        """The fields, rounded for a table."""
+        return [
+            self.name,
+            rounded_part(self.up, poi_error, "+"),
+            rounded_part(self.down, poi_error, "+"),
+            rounded(self.value, self.error),
+            rounded(self.error, self.error),
+            rounded_pull(self.pull, "+"),
+            rounded_pull(self.constraint),
+        ]
+
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ImpactsResult(Result):
@@ -58,13 +70,13 @@ class ImpactsResult(Result):
         return known[choose("parameter", name, known)]
 
     def tables(self) -> Iterator[Table]:
-        value = "blinded" if np.isnan(self.poi_value) else f"{self.poi_value:.4g}"
-        title = f"{self.poi} = {value} +- {self.poi_error:.4g}: {self.settings['method']} impacts"
+        value = "blinded" if np.isnan(self.poi_value) else rounded(self.poi_value, self.poi_error)
+        title = f"{self.poi} = {value} +- {rounded(self.poi_error, self.poi_error)}: {self.settings['method']} impacts"
         if len(self.impacts) > _MOST_ROWS:
             title += f", the largest {_MOST_ROWS} of {len(self.impacts)}"
-        yield Table(title, Impact._fields, self.impacts[:_MOST_ROWS])
+        yield Table(title, Impact._fields, [item.texts(self.poi_error) for item in self.impacts[:_MOST_ROWS]])
         rows = [("statistical", self.statistical), ("systematic", self.systematic), *self.groups.items()]
-        yield Table("Groups", ["group", "impact"], rows)
+        yield Table("Groups", ["group", "impact"], [(name, rounded_part(size, self.poi_error)) for name, size in rows])
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import isnan, nan
 
-from templfit.base.tables import Table, rounded, with_error
+from templfit.base.tables import Table, rounded, rounded_part, rounded_pull, with_error
 from templfit.infer.fit import FitResult
 from templfit.infer.survey import Survey
 
@@ -11,8 +11,6 @@ _ABSENT = "-"
 _MOST_POIS = 6
 _MEDIAN = 2  # its position in the standard band
 _NOISE = 1e-15  # A smaller number is shown as 0.
-_PULL_PRECISION = 0.1  # gives two decimals
-_IMPACT_PRECISION = 0.1  # of the POI's error; most impacts are far smaller than that error
 _PARAMETER_COLUMNS = ["name", "type", "constraint", "value", "error", "pull", "impact up", "impact down", ""]
 
 
@@ -58,8 +56,10 @@ def _impact_texts(survey: Survey) -> dict[str, list[str]]:
     ranking = survey.results.get("impacts")
     if ranking is None:
         return {}
-    precision = _IMPACT_PRECISION * ranking.poi_error
-    return {item.name: [rounded(shift, precision, "+") for shift in (item.up, item.down)] for item in ranking.impacts}
+    return {
+        item.name: [rounded_part(shift, ranking.poi_error, "+") for shift in (item.up, item.down)]
+        for item in ranking.impacts
+    }
 
 
 def _value_error_and_pull(fit: FitResult | None, label: str) -> list[str]:
@@ -70,7 +70,7 @@ def _value_error_and_pull(fit: FitResult | None, label: str) -> list[str]:
     error = fit.errors[label]
     pull = (value - centre) / width
     shown_value = value if error > 0 else _without_noise(value)
-    return [rounded(shown_value, error), rounded(error, error), rounded(pull, _PULL_PRECISION, "+")]
+    return [rounded(shown_value, error), rounded(error, error), rounded_pull(pull, "+")]
 
 
 def parameter_table(survey: Survey) -> Table:

@@ -1,5 +1,6 @@
 """Which yields of a large model get figures. Drawing takes far longer than fitting."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ _MOST_CHANNELS_DRAWN_TWICE = 100  # in the summary, which takes about as long
 
 
 class Selection(NamedTuple):
-    stages: list[str]  # names of results in the survey
+    stages: Sequence[str]  # names of results in the survey
     channels: list[str]
     remark: str  # on what is left out
 
