@@ -21,7 +21,6 @@ from templfit.formats.config import (
 from templfit.formats.filling import Binning, Variation
 from templfit.formats.orders import Order, Orders
 
-
 _USE_BRANCHES = 'shift the branch everywhere, as in branches = {x = "1.1 * x"}'
 
 
