@@ -18,6 +18,8 @@ from templfit.model.modifiers.normsys import NormSysData
 Keep = Literal["both", "shape", "rate"]
 EnvelopeMethod = Literal["maximum", "rms", "hessian"]
 
+_NOTABLE_CLIPPING = 0.1  # of the distance between the two templates; less is usual in the sparse bins of any sample
+
 
 @dataclass(frozen=True, kw_only=True)
 class Treatment:
@@ -39,8 +41,8 @@ class Treatment:
         if symmetrise == "two_sided" and lo is not None and mostly_cancels(nominal, hi, lo):
             self.note("up and down lie on the same side, so most of their difference cancels; use symmetrise=True")
         hi, lo = symmetrised(nominal, hi, lo, symmetrise)
-        if symmetrise and (np.maximum(hi, lo) > 2 * nominal)[nominal > 0].any():
-            self.note("a bin more than doubles, so its mirror image stops at 0 and the variation is not symmetric")
+        if symmetrise and (hi + lo - 2 * nominal).sum() > _NOTABLE_CLIPPING * np.abs(hi - lo).sum():
+            self.note("bins more than double, so their mirror images stop at 0 and the variation is not symmetric")
         if self.keep == "shape":  # Symmetrising may have changed the totals.
             return self._shape(normalised(hi, nominal), normalised(lo, nominal))
         return self._modifiers(hi, lo)

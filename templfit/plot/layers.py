@@ -104,11 +104,7 @@ class Palette:
         return [*(name for name in ranked if name not in merged), _OTHERS]
 
     def _coloured(self, stated: Mapping[str, str]) -> dict[str, str]:
-        for name, colour in stated.items():
-            if not is_color_like(colour):
-                raise InputError(
-                    f"colours, {name!r}: {colour!r} is no colour; give a name such as 'teal', or '#rrggbb'"
-                )
+        check_colours(stated)
         colours = {name: stated[name] for name in self.order if name in stated}
         used = {to_hex(colour) for colour in colours.values()}
         free = [colour for colour in COLOURS if colour not in used] or list(COLOURS)
@@ -116,3 +112,9 @@ class Palette:
         if uncoloured and uncoloured[0] in self.signals:
             free.sort(key=lambda colour: colour != RED)
         return colours | {name: free[position % len(free)] for position, name in enumerate(uncoloured)}
+
+
+def check_colours(colours: Mapping[str, str]) -> None:
+    for name, colour in colours.items():
+        if not is_color_like(colour):
+            raise InputError(f"colours, {name!r}: {colour!r} is no colour; give a name such as 'teal', or '#rrggbb'")

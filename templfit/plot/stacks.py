@@ -8,6 +8,7 @@ from typing import NamedTuple, Unpack
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import StepPatch
 from matplotlib.ticker import MaxNLocator
 
 from templfit.base.arrays import Array
@@ -262,7 +263,14 @@ def _is_filled(contents: _Contents, palette: Palette) -> Array:
 
 
 def _draw_uncertainty(ax: Axes, edges: Array, low: Array, high: Array, label: str | None = None) -> None:
-    ax.stairs(high, edges, baseline=low, label=label, fill=False, hatch="//////", edgecolor="#444444", linewidth=0)
+    band = StepPatch(high, edges, baseline=low, fill=False, hatch="//////", edgecolor="#444444", linewidth=0)
+    _add_steps(ax, band, label)
+
+
+def _add_steps(ax: Axes, steps: StepPatch, label: str | None = None) -> None:
+    """Not with ``ax.stairs``, which takes seconds to find the extent of 10,000 bins. The limits are set anyway."""
+    steps.set_label(label)
+    ax.add_artist(steps)
 
 
 def _draw_stack(ax: Axes, palette: Palette, contents: _Contents) -> Skyline:
@@ -276,8 +284,8 @@ def _draw_stack(ax: Axes, palette: Palette, contents: _Contents) -> Skyline:
     draw_points(ax, edges, data, data_errors, "Data")
     for name, top, bottom in zip(layers, tops, bottoms, strict=True):
         colour = palette.colours[name]
-        ax.stairs(top, edges, baseline=bottom, fill=True, color=colour, label=palette.labels[name], linewidth=0)
-    ax.stairs(total, edges, baseline=None, color="black", linewidth=0.8)
+        _add_steps(ax, StepPatch(top, edges, baseline=bottom, color=colour, linewidth=0), palette.labels[name])
+    _add_steps(ax, StepPatch(total, edges, baseline=None, fill=False, color="black", linewidth=0.8))
     _draw_uncertainty(ax, edges, total - errors, total + errors, "Uncertainty")
     signals = _overlaid_signals(contents, palette)
     factor = "" if palette.signal_scale == 1 else f" \N{MULTIPLICATION SIGN} {palette.signal_scale:g}"
@@ -288,8 +296,9 @@ def _draw_stack(ax: Axes, palette: Palette, contents: _Contents) -> Skyline:
 
 def _draw_signal(ax: Axes, edges: Array, values: Array, colour: str, dashes: str, label: str | None = None) -> None:
     """On a white line, so that it shows on any colour."""
-    ax.stairs(values, edges, baseline=None, color="white", linewidth=3)
-    ax.stairs(values, edges, baseline=None, color=colour, linestyle=dashes, linewidth=1.8, label=label)
+    _add_steps(ax, StepPatch(values, edges, baseline=None, fill=False, color="white", linewidth=3))
+    line = StepPatch(values, edges, baseline=None, fill=False, color=colour, linestyle=dashes, linewidth=1.8)
+    _add_steps(ax, line, label)
 
 
 def _set_scale(

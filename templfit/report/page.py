@@ -6,6 +6,7 @@ from typing import Unpack
 
 import jinja2
 
+from templfit.base.errors import located
 from templfit.base.files import PathLike, write_text
 from templfit.base.suffixes import check_suffix
 from templfit.base.tables import cell
@@ -13,6 +14,7 @@ from templfit.edit.lint import GRAVE_KINDS
 from templfit.infer.settings import FIGURE_KEYS
 from templfit.infer.survey import Survey
 from templfit.plot.canvas import Look, check_look
+from templfit.plot.layers import check_colours
 from templfit.report import structure
 from templfit.report.numbers import headlines, parameter_table, yield_tables
 from templfit.report.pictures import pictures
@@ -35,6 +37,8 @@ def html(survey: Survey, *, workers: int | None = None, **look: Unpack[Look]) ->
     """The page. It needs no network and runs one script, for the search. ``look`` goes to the figures."""
     check_look(look)
     workspace = survey.workspace
+    with located(f"{workspace.source}: figures"):
+        check_colours(workspace.figures.colours or {})
     title = Path(workspace.source).name  # The page is for passing on, so it shows no folders.
     parameter_count = sum(item.size for item in workspace.declared.sets.values())
     settings = survey.results["fit"].settings if "fit" in survey.results else {}
