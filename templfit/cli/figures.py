@@ -53,6 +53,7 @@ def _result_or_workspace(
 )
 @click.option("--smoothing", type=float, help="For a contour: how much to even out MC noise; 1 is mild.")
 @click.option("--show-points/--hide-points", default=None, help="For a contour: the tested points.")
+@click.option("--signal-from", metavar="FILE", help="For a stack: other yields, whose signals are overlaid.")
 @stack_flags
 @look_flags
 @card_flags
@@ -64,6 +65,7 @@ def plot(
     values: Sequence[float] | None,
     patches: Sequence[str],
     theory_results: Sequence[str] | None,
+    signal_from: str | None,
     **options: object,
 ) -> None:
     """Draw a saved result; several limits against their masses; or the templates of a model.
@@ -83,6 +85,8 @@ def plot(
     shown = dict(zip(masses, read, strict=True)) if values else read[0]
     if theory_results:
         options["theory_results"] = [templfit.load_result(path) for path in theory_results]
+    if signal_from:
+        options["signal_from"] = templfit.load_result(signal_from)
     with located(listing(sources)):
         figure = templfit.plot.draw(shown, kind, **given(options))
     templfit.plot.save(figure, output_file)

@@ -60,6 +60,7 @@ _LOOK_NAMES = ("style", "caption", "energy", "luminosity", "labels")
 stack_flags = Flags(
     click.option("--log/--linear", default=None, help="The vertical scale of a figure."),
     click.option("--per-width", type=float, help="Draw events per this width of the axis; 0 for per bin."),
+    click.option("--y-range", callback=comma_separated, metavar="LOW,HIGH", help="Of the main panel of a stack."),
     click.option("--ratio-range", callback=comma_separated, metavar="LOW,HIGH", help="Of the ratio below a stack."),
     click.option(
         "--colour",
@@ -73,7 +74,7 @@ stack_flags = Flags(
     click.option("--overlay-signal/--stack-signal", default=None, help="Draw signals as lines, or in the stack."),
     click.option("--signal-scale", type=float, help="A factor on overlaid signals."),
 )
-_STACK_NAMES = ("log", "per_width", "ratio_range", "colours", "order", "overlay_signal", "signal_scale")
+_STACK_NAMES = ("log", "per_width", "y_range", "ratio_range", "colours", "order", "overlay_signal", "signal_scale")
 _result_flags = Flags(
     output_flag, click.option("--json", "as_json", is_flag=True, help="Print JSON on a terminal too.")
 )

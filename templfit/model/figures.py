@@ -17,6 +17,7 @@ class PanelStyle(Part, frozen=True, kw_only=True):
 
     log: bool | None = None
     per_width: NotNegative | None = None  # Show events per this width of the axis; with 0, per bin.
+    y_range: Annotated[tuple[Number, ...], Meta(min_length=2, max_length=2)] | None = None  # of the main panel
     ratio_range: Annotated[tuple[Number, ...], Meta(min_length=2, max_length=2)] | None = None
 
 
@@ -41,7 +42,7 @@ class Figures(PanelStyle, frozen=True, kw_only=True):
 
     def of_channel(self, name: str) -> PanelStyle:
         """The channel's own keys, and otherwise those for all channels."""
-        for_all = PanelStyle(log=self.log, per_width=self.per_width, ratio_range=self.ratio_range)
+        for_all = PanelStyle(log=self.log, per_width=self.per_width, y_range=self.y_range, ratio_range=self.ratio_range)
         stated = (self.channels or {}).get(name, PanelStyle())
         return for_all.replace(**{key: getattr(stated, key) for key in stated.stated_keys()})
 
@@ -67,8 +68,6 @@ def check_figures(figures: Figures, channels: Iterable[Channel], findings: Findi
 
 
 def _check_panel(panel: PanelStyle, place: str, findings: Findings) -> None:
-    if panel.ratio_range is None:
-        return
-    low, high = panel.ratio_range
-    if low >= high:
-        findings.fault(place, f"ratio_range must rise, but goes from {low} to {high}")
+    for key, ends in (("y_range", panel.y_range), ("ratio_range", panel.ratio_range)):
+        if ends is not None and ends[0] >= ends[1]:
+            findings.fault(place, f"{key} must rise, but goes from {ends[0]} to {ends[1]}")

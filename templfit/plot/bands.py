@@ -12,7 +12,8 @@ from templfit.base.arrays import Array
 from templfit.infer.limit import LimitResult
 from templfit.infer.regions import Piece
 from templfit.infer.rows import median_of
-from templfit.plot.canvas import Look, drawing, label_rows
+from templfit.plot.canvas import PAPER_SIZE, TOP_OF_ROWS, Look, drawing, label_rows
+from templfit.plot.frames import Skyline
 from templfit.plot.styles import BANDS, GREY, RED
 
 CLS = r"$\mathrm{CL_s}$"
@@ -71,17 +72,23 @@ def limit(result: LimitResult, **look: Unpack[Look]) -> Figure:
     with drawing(result.settings, look) as canvas:
         poi = canvas.parameter(result.poi)
         if len(result.values):
-            (ax,) = canvas.axes()
+            (ax,) = canvas.axes(*PAPER_SIZE) if canvas.is_for_paper else canvas.axes()
             curves = np.array(result.curves, float)
             draw_bands(ax, np.array(result.values), curves[:, 0], curves[:, 1:], result.quantiles)
             ax.axhline(1 - result.cl, color=RED, linewidth=1, zorder=3, label=f"{CLS} = {1 - result.cl:.3g}")
             ax.set(xlabel=poi, ylabel=CLS, ylim=(0, 1.05), xlim=(result.values[0], result.values[-1]))
+            ax.set_yticks(np.linspace(0, 1, 6))  # The frame may grow, but CLs ends at 1.
+            skyline = Skyline.of_curve(np.array(result.values), np.fmax.reduce(curves, axis=1, initial=1 - result.cl))
+            hatched = (0.0, 1 - result.cl)
         else:
-            (ax,) = canvas.axes(height=2.3)
+            (ax,) = canvas.axes(height=2.3 + canvas.headroom)
             _draw_limits_alone(ax, result)
             label_rows(ax, [poi])
-        _mark_excluded(ax, result.excluded)
-        ax.set_title(_title(result, poi))
+            skyline = Skyline.flat(TOP_OF_ROWS)
+            hatched = ax.get_ylim()
+        _mark_excluded(ax, result.excluded, hatched if canvas.is_for_paper else None)
+        title = _title(result, poi)
+        canvas.describe(ax, [title.replace(" CL (", " CL\n(") if canvas.is_for_paper else title], skyline)
         canvas.legend(ax)
     return canvas.figure
 
@@ -128,9 +135,11 @@ def _draw_limits_alone(ax: Axes, result: LimitResult) -> None:
     ax.set(xlabel="Upper limit", xlim=(0, right))
 
 
-def _mark_excluded(ax: Axes, excluded: Sequence[Piece]) -> None:
+def _mark_excluded(ax: Axes, excluded: Sequence[Piece], heights: tuple[float, float] | None) -> None:
+    """Between two heights, or over the whole frame."""
     left, right = ax.get_xlim()
     for low, high in excluded:
         if low < right and high > left:
             span = max(low, left), min(high, right)
-            ax.axvspan(*span, label="Excluded", facecolor="none", edgecolor=GREY, hatch="//", linewidth=0, zorder=2.5)
+            area = ax.axvspan(*span) if heights is None else ax.fill_between(span, *heights)
+            area.set(label="Excluded", facecolor="none", edgecolor=GREY, hatch="//", linewidth=0, zorder=2.5)

@@ -1,5 +1,6 @@
 """The horizontal axis of a binned channel."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,13 +10,25 @@ from matplotlib.ticker import MaxNLocator
 from templfit.base.arrays import Array
 from templfit.model.channels import Axis
 from templfit.plot.canvas import Canvas
+from templfit.plot.lettering import label_text
 
 _WIDE_LAST_BIN = 10  # times the median width. The narrow bins then need a logarithmic axis.
+_FINAL_UNIT = re.compile(r"\s\[([^\[\]]+)\]\s*$")  # The space tells "mass [GeV]" from an index, as in "jet_pt[0]".
 
 
 def has_real_axis(axes: Sequence[Axis]) -> bool:
     """Otherwise the bins are shown by number."""
     return len(axes) == 1 and axes[0].edges != (0, 1)
+
+
+def per_width_label(canvas: Canvas, width: float, axis: Axis) -> str:
+    """Without a stated unit, the axis has the one in brackets at the end of its label."""
+    unit = label_text(axis.unit or "")
+    if not unit and (bracketed := _FINAL_UNIT.search(canvas.name(axis.name or "observable", axis.label or ""))):
+        unit = bracketed[1]
+    if unit and width == 1:
+        return f"Events / {unit}"
+    return f"Events / {width:g} {unit}".strip()
 
 
 def lay_out_bins(canvas: Canvas, ax: Axes, axes: Sequence[Axis], bins: int) -> Array:

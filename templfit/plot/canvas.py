@@ -22,8 +22,12 @@ from templfit.plot.lettering import check_mathematics, label_text, name_text, pl
 from templfit.plot.styles import STYLES, conditions_text, styled
 
 MAX_PANELS = 60
+PAPER_SIZE = (6.4, 5.2)  # inches, of one frame with the label and the legend inside
 _LONGEST_REMARK = 70
 _INSCRIBED_PANEL = (6.0, 5.8)  # inches; it has room for the label and the legend side by side
+TOP_OF_ROWS = -0.6  # The first row is at 0, and the axis runs downwards.
+_INSCRIPTION_HEIGHT = 1.1  # inches; that of a label or a legend of four lines
+_WILDCARDS = frozenset("*?")
 _LAST_IN_LEGEND = ("Uncertainty", "Data")
 
 
@@ -70,6 +74,13 @@ def _simulation_name(data: str) -> str:
     return "Toy" if data.startswith("toy") else ""
 
 
+def _remark_on(state: str, names: Sequence[str]) -> str:
+    """A pattern means nothing to a reader, and a result does not tell what it matched."""
+    if any(_WILDCARDS.intersection(name) for name in names):
+        return f"{state} in part"
+    return f"{state}: {', '.join(names)}"
+
+
 def panel_columns(count: int) -> int:
     if count == 4:
         return 2
@@ -96,6 +107,9 @@ class Canvas:
         self.style = look.get("style", self.stated.style or "plain")
         self._named: set[str] = set()
         self._inscriptions: list[Inscription] = []
+        # What the footer names. A figure of some channels narrows these to its own.
+        self.blinded: Sequence[str] = settings.get("blind", ())
+        self.masked: Sequence[str] = settings.get("mask", ())
         given = look.get("ax")
         self.given_axes = None if given is None else _flat_axes(given)
         if self.given_axes == []:
@@ -140,10 +154,24 @@ class Canvas:
         label = ExperimentLabel("" if self.style == "plain" else self.style, caption or "", conditions)
         return label if any(label) else None
 
-    def describe(self, ax: Axes, texts: Sequence[str], skyline: Skyline) -> None:
-        """The title of a panel. With an experiment's label, both go inside the frame, and so will the legend."""
-        if label := self.experiment_label():
-            self._inscriptions.append(Inscription(ax, label, texts, skyline))
+    @property
+    def is_for_paper(self) -> bool:
+        """Whether it has an experiment's style or label."""
+        return self.style != "plain" or self.experiment_label() is not None
+
+    @property
+    def headroom(self) -> float:
+        """The height that a figure of rows adds for its label and legend."""
+        return _INSCRIPTION_HEIGHT if self.is_for_paper else 0.0
+
+    def describe(self, ax: Axes, texts: Sequence[str], skyline: Skyline, right_ax: Axes | None = None) -> None:
+        """The title of a panel. For a paper it goes inside the frame, with the experiment's label and the legend.
+
+        Of panels side by side, ``right_ax`` is the last, which takes the legend.
+        """
+        if self.is_for_paper:
+            label = self.experiment_label() or ExperimentLabel("", "", "")
+            self._inscriptions.append(Inscription(ax, right_ax or ax, label, texts, skyline))
         else:
             ax.set_title("\n".join(texts))
 
@@ -222,10 +250,10 @@ class Canvas:
         remarks = []
         if self._simulated:
             remarks.append(f"Data: {self._settings['data']}")
-        if blinded := self._settings.get("blind"):
-            remarks.append(f"Blinded: {', '.join(blinded)}")
-        if masked := self._settings.get("mask"):
-            remarks.append(f"Not fitted: {', '.join(masked)}")
+        if self.blinded:
+            remarks.append(_remark_on("Blinded", self.blinded))
+        if self.masked:
+            remarks.append(_remark_on("Not fitted", self.masked))
         return remarks
 
     def _add_captions(self) -> None:
@@ -238,7 +266,7 @@ class Canvas:
     def _complete_inscriptions(self) -> None:
         self.figure.draw_without_rendering()
         for inscription in self._inscriptions:
-            inscription.complete(self._legend_entries([inscription.ax]))
+            inscription.complete(self._legend_entries([inscription.right_ax]))
 
     def finish(self) -> None:
         if self.given_axes is None:
@@ -275,7 +303,7 @@ def drawing(settings: Settings, look: Look) -> Iterator[Canvas]:
 def label_rows(ax: Axes, labels: Sequence[str], slots: int | None = None) -> None:
     """One row for each label, from the top."""
     ax.set_yticks(range(len(labels)), labels)
-    ax.set_ylim((slots or len(labels)) - 0.4, -0.6)
+    ax.set_ylim((slots or len(labels)) - 0.4, TOP_OF_ROWS)
     ax.tick_params(axis="y", which="both", left=False, right=False)
 
 

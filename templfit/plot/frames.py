@@ -19,6 +19,7 @@ _EXPERIMENT_FONTS = {"ATLAS": {"weight": "bold", "style": "italic"}, "CMS": {"we
 _MOST_IN_ONE_COLUMN = 5
 _CLEARANCE = 0.03  # of the frame's height, between the text and what is drawn
 _LEAST_ROOM = 0.25  # of the frame's height. What is drawn keeps this much, however long the legend is.
+_EVERYWHERE = 1e30  # beyond any axis, and finite, since a transform of infinity is NaN
 
 
 class ExperimentLabel(NamedTuple):
@@ -39,6 +40,15 @@ class Skyline(NamedTuple):
 
     edges: Array
     heights: Array
+
+    @classmethod
+    def flat(cls, height: float) -> "Skyline":
+        return cls(np.array([-_EVERYWHERE, _EVERYWHERE]), np.array([height]))
+
+    @classmethod
+    def of_curve(cls, places: Array, heights: Array) -> "Skyline":
+        order = np.argsort(places)
+        return cls(places[order], np.fmax(heights[order][:-1], heights[order][1:]))
 
 
 def write_above(figure: Figure, label: ExperimentLabel) -> None:
@@ -62,10 +72,16 @@ def write_above(figure: Figure, label: ExperimentLabel) -> None:
 
 
 class Inscription:
-    """The text goes in the upper left corner, and the legend in the upper right one."""
+    """The text goes in the upper left corner of ``ax``, and the legend in the upper right one of ``right_ax``."""
 
-    def __init__(self, ax: Axes, label: ExperimentLabel, lines: Sequence[str], skyline: Skyline) -> None:
+    def __init__(
+        self, ax: Axes, right_ax: Axes, label: ExperimentLabel, lines: Sequence[str], skyline: Skyline
+    ) -> None:
         self.ax = ax
+        self.right_ax = right_ax
+        if label.experiment == "CMS":
+            right_ax.set_title(label.conditions, loc="right")
+            label = label._replace(conditions="")
         self._skyline = skyline
         heading: list[Artist] = []
         if label.experiment:
@@ -75,6 +91,8 @@ class Inscription:
         areas: list[Artist] = [TextArea(line) for line in (label.conditions, *lines) if line]
         if heading:
             areas.insert(0, HPacker(children=heading, sep=5, align="baseline"))
+        if not areas:  # An empty box has no extent.
+            areas.append(TextArea(""))
         self._text = AnchoredOffsetbox(
             "upper left", child=VPacker(children=areas, sep=4, align="left"), pad=0, borderpad=1.0, frameon=False
         )
@@ -84,6 +102,9 @@ class Inscription:
     def complete(self, entries: Mapping[str, Artist]) -> None:
         """Adds the legend and makes room. The figure must be laid out by now."""
         text = self._box(self._text)
+        if not entries:
+            self._stretch_below([text])
+            return
         columns = 1 if len(entries) <= _MOST_IN_ONE_COLUMN else 2
         legend = self._box(self._legend(entries, columns, top=1))
         if legend.overlaps(text):
@@ -94,7 +115,7 @@ class Inscription:
 
     def _legend(self, entries: Mapping[str, Artist], columns: int, top: float) -> Legend:
         """It replaces any earlier one."""
-        legend = self.ax.legend(
+        legend = self.right_ax.legend(
             list(entries.values()),
             list(entries),
             loc="upper right",
@@ -118,11 +139,14 @@ class Inscription:
         bottom, top = self.ax.get_ylim()
         to_frame = self.ax.transData + self.ax.transAxes.inverted()
         sides = to_frame.transform(np.column_stack([edges, np.full(len(edges), top)]))[:, 0]
-        reaches = to_frame.transform(np.column_stack([edges[1:], np.fmax(heights, bottom)]))[:, 1]
+        heights = np.fmin(heights, bottom) if self.ax.yaxis_inverted() else np.fmax(heights, bottom)
+        reaches = to_frame.transform(np.column_stack([edges[1:], heights]))[:, 1]
         stretch = 1.0
         for box in boxes:
             is_below = (sides[1:] > box.x0) & (sides[:-1] < box.x1)
             room = max(box.y0 - _CLEARANCE, _LEAST_ROOM)
             stretch = max(stretch, reaches[is_below].max(initial=0) / room)
+        if stretch == 1:
+            return
         _, new_top = to_frame.inverted().transform((0, stretch))
         self.ax.set_ylim(bottom, new_top)

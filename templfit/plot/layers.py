@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.colors import is_color_like, to_hex
@@ -17,6 +18,13 @@ _OTHERS = "other samples"
 _MOST_SIGNALS_ON_TOP = 3
 
 
+class SignalNote(NamedTuple):
+    """What the legend adds to the name of a signal."""
+
+    if_drawn: str
+    if_empty: str
+
+
 def sum_row(channel: ChannelYields, name: str) -> YieldRow:
     return next(row for row in channel["rows"] if row["kind"] == "sum" and row["name"] == name)
 
@@ -24,10 +32,11 @@ def sum_row(channel: ChannelYields, name: str) -> YieldRow:
 def check_layer_names(result: YieldsResult, names: Sequence[str]) -> None:
     known = {row["name"] for channel in result.channels for row in channel["rows"] if row["kind"] != "sum"}
     for name in names:
-        choose("sample or group", name, sorted({*known, _OTHERS}))
+        if name != _OTHERS:  # The merged layer takes a colour too, but most figures have none.
+            choose("sample or group", name, sorted(known))
 
 
-def _signal_samples(result: YieldsResult) -> set[str]:
+def signal_samples(result: YieldsResult) -> set[str]:
     """A channel without any background does not tell."""
     signals: set[str] = set()
     for channel in result.channels:
@@ -42,9 +51,9 @@ class Palette:
     From the top come the signals that the stated order leaves out, then that order, and then the rest by size.
     """
 
-    def __init__(self, result: YieldsResult, canvas: Canvas, style: Figures) -> None:
+    def __init__(self, result: YieldsResult, canvas: Canvas, style: Figures, signal_note: SignalNote) -> None:
         self._overlays_signal = bool(style.overlay_signal)
-        self._signal_samples = _signal_samples(result)
+        self._signal_samples = signal_samples(result)
         rows = [row for channel in result.channels for row in channel["rows"]]
         groups = [row for row in rows if row["kind"] == "group"]
         with_background = {row["name"] for row in groups if not self._signal_samples.issuperset(row["samples"])}
@@ -55,6 +64,7 @@ class Palette:
         file_labels = {**sample_labels, **(style.group_labels or {})}
         self.labels = {name: canvas.name(name, file_labels.get(name, "")) for name in self.order}
         self.signal_scale = style.signal_scale or 1
+        self.signal_note = signal_note
 
     @property
     def overlaid(self) -> Container[str]:

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from templfit.base.errors import InputError
 from templfit.plot.bands import CLS, draw_bands
-from templfit.plot.canvas import Look, drawing
+from templfit.plot.canvas import PAPER_SIZE, Look, drawing
 from templfit.plot.frames import Skyline
 from templfit.plot.grids import Results, grid_of
 from templfit.plot.styles import GREY, RED
@@ -32,7 +32,7 @@ def limits(results: Results, *, log: bool | None = None, **look: Unpack[Look]) -
     is_log = highest > _LINEAR_RATIO * lowest if log is None else log
     top = highest * (2 if is_log else 1.15)  # An infinite end of a band runs out of the frame, and a line breaks there.
     with drawing(grid.settings, look) as canvas:
-        (ax,) = canvas.axes(6.4, 5.2) if canvas.experiment_label() else canvas.axes()
+        (ax,) = canvas.axes(*PAPER_SIZE) if canvas.is_for_paper else canvas.axes()
         draw_bands(ax, masses, observed, expected, first.quantiles, ceiling=top)
         ax.set(xlabel=canvas.name(grid.names[0]), xlim=masses[[0, -1]], yscale="log" if is_log else "linear")
         ax.set_ylabel(CLS if first.cl is None else f"{100 * first.cl:g}% CL limit on {canvas.parameter(first.poi)}")

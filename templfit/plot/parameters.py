@@ -17,7 +17,8 @@ from templfit.base.tables import error_digits
 from templfit.infer.fit import FitResult
 from templfit.infer.impacts import Impact, ImpactsResult, MultiImpactsResult
 from templfit.infer.pulls import PullsResult
-from templfit.plot.canvas import MAX_PANELS, Look, drawing, label_rows, width_of
+from templfit.plot.canvas import MAX_PANELS, TOP_OF_ROWS, Canvas, Look, drawing, label_rows, width_of
+from templfit.plot.frames import Skyline
 from templfit.plot.styles import BANDS, BLUE, GREY, ORANGE
 from templfit.plot.texts import value_text
 
@@ -27,12 +28,19 @@ _PULL = r"$(\hat\theta - \theta_0)\,/\,\Delta\theta$"
 _BAR = 0.76  # of a row
 _SUMS = ("Total", "Statistical", "Systematic")
 _APART = 0.17  # of a row: how far each of two fits lies from its middle
+_INNER_BAR = 0.62  # of a pre-fit box's height. A post-fit bar is thinner, so that it hides no shorter box.
+_ROWS_SKYLINE = Skyline.flat(TOP_OF_ROWS)
 
 
-def _draw_bands(ax: Axes, reach: float) -> None:
+def _draw_zero(ax: Axes, rows: int) -> None:
+    ax.vlines(0, TOP_OF_ROWS, rows, color="black", linewidth=0.6)
+
+
+def _draw_bands(ax: Axes, reach: float, rows: int) -> None:
+    """They end at the first row, and leave the room above it to the label."""
     for sigmas in (2, 1):
-        ax.axvspan(-sigmas, sigmas, color=BANDS[sigmas - 1], alpha=0.55, linewidth=0)
-    ax.axvline(0, color="black", linewidth=0.6)
+        ax.fill_betweenx([TOP_OF_ROWS, rows], -sigmas, sigmas, color=BANDS[sigmas - 1], alpha=0.55, linewidth=0)
+    _draw_zero(ax, rows)
     ax.set(xlim=(-reach, reach), xlabel=_PULL)
 
 
@@ -43,7 +51,7 @@ def _write(ax: Axes, place: float, row: int, text: str, colour: str = "black") -
 
 def _draw_pulls(ax: Axes, pulls: Array, errors: Array, texts: Sequence[str], reach: float) -> None:
     """A row without a pull has its value as text."""
-    _draw_bands(ax, reach)
+    _draw_bands(ax, reach, len(texts) + 1)  # A column may be one row shorter than its frame.
     ax.errorbar(pulls, np.arange(len(texts)), xerr=np.nan_to_num(errors), fmt="o", color="black", elinewidth=1.2)
     for row, text in enumerate(texts):
         if np.isnan(pulls[row]):
@@ -89,14 +97,19 @@ def pulls(
         columns = np.array_split(shown, count)
         labels_by_column = [[canvas.parameter(listed[k]) for k in column] for column in columns]
         rows = len(columns[0])
-        axes = canvas.axes(sum(3.4 + width_of(labels) for labels in labels_by_column), 1.3 + _ROW * rows, 1, count)
+        width = sum(3.4 + width_of(labels) for labels in labels_by_column)
+        axes = canvas.axes(width, 1.3 + _ROW * rows + canvas.headroom, 1, count)
         for ax, column, labels in zip(axes, columns, labels_by_column, strict=True):
             _draw_pulls(ax, shifts[column], spreads[column], [text(k) for k in column], reach)
             label_rows(ax, labels, rows)
-        if len(shown) < len(listed):
+        if canvas.is_for_paper:
+            canvas.describe(axes[0], [], _ROWS_SKYLINE, axes[-1])
+        elif len(shown) < len(listed):
             axes[0].set_title(f"The {len(shown)} largest of {len(listed)}")
         elif parameters is None and len(scalars) < names.size:
             axes[0].set_title("Without per-bin parameters")
+    for ax in axes[1:]:  # The first column may have grown for the label.
+        ax.set_ylim(axes[0].get_ylim())
     return canvas.figure
 
 
@@ -110,9 +123,9 @@ def compared_pulls(result: PullsResult, *, most: PositiveCount = 40, **look: Unp
     spreads = np.array([[estimate.constraint for estimate in fit] for fit in fits.values()])
     with drawing(result.settings, look) as canvas:
         labels = [canvas.parameter(item.name) for item in shown]
-        (ax,) = canvas.axes(6.6 + width_of(labels), 1.4 + 0.28 * len(shown))
+        (ax,) = canvas.axes(6.6 + width_of(labels), 1.4 + 0.28 * len(shown) + canvas.headroom)
         reach = _reach(shifts.ravel(), spreads.ravel())
-        _draw_bands(ax, reach)
+        _draw_bands(ax, reach, len(shown))
         styles = ((-1, BLUE, "s"), (1, "black", "o"))
         for (label, fit), shift, spread, (side, colour, marker) in zip(
             fits.items(), shifts, spreads, styles, strict=True
@@ -122,7 +135,9 @@ def compared_pulls(result: PullsResult, *, most: PositiveCount = 40, **look: Unp
             for row in np.flatnonzero(np.isnan(shift)).tolist():
                 _write(ax, side * reach / 2, row, fit[row].text(), colour)
         label_rows(ax, labels)
-        if len(shown) < (total := len(free) + len(constrained)):
+        if canvas.is_for_paper:
+            canvas.describe(ax, [], _ROWS_SKYLINE)
+        elif len(shown) < (total := len(free) + len(constrained)):
             ax.set_title(f"{len(shown)} of {total} parameters")
         canvas.legend(ax)
     return canvas.figure
@@ -148,7 +163,7 @@ def grouped_impacts(
     with drawing(result.settings, look) as canvas:
         groups = [sorted(item.groups.items(), key=lambda group: -np.nan_to_num(group[1]))[:most] for item in chosen]
         labels = [[*_SUMS, *(canvas.group(name) for name, _ in ranked)] for ranked in groups]
-        height = len(chosen) * (1.5 + 0.3 * max(map(len, labels)))
+        height = len(chosen) * (1.5 + 0.3 * max(map(len, labels)) + canvas.headroom)
         axes = canvas.axes(5.4 + max(map(width_of, labels)), height, len(chosen))
         for ax, item, ranked, names in zip(axes, chosen, groups, labels, strict=True):
             sizes = np.array([item.poi_error, item.statistical, item.systematic, *(size for _, size in ranked)])
@@ -157,8 +172,9 @@ def grouped_impacts(
             digits = error_digits(item.poi_error) + 1
             ax.bar_label(bars, [f"{size:.{digits}f}" for size in sizes], padding=3, size=10)
             poi = canvas.parameter(item.poi)
-            ax.set(xlim=(0, 1.2 * np.nanmax(sizes)), xlabel=f"Uncertainty of {poi}", title=_poi_title(item, poi))
+            ax.set(xlim=(0, 1.2 * np.nanmax(sizes)), xlabel=f"Uncertainty of {poi}")
             label_rows(ax, names)
+            canvas.describe(ax, [_poi_title(item, poi)], _ROWS_SKYLINE)
     return canvas.figure
 
 
@@ -179,24 +195,33 @@ def impacts(
             raise InputError(f"no parameter has an impact on {item.poi} to show")
     with drawing(result.settings, look) as canvas:
         labels = [[canvas.parameter(impact.name) for impact in item.impacts[:most]] for item in chosen]
-        height = len(chosen) * (1.7 + 0.25 * max(map(len, labels)))
-        axes = canvas.axes(8.4 + max(map(width_of, labels)), height, len(chosen), 2, sharey="row")
+        height = len(chosen) * (1.7 + 0.25 * max(map(len, labels)) + canvas.headroom)
+        width = 7.0 if canvas.is_for_paper else 8.4  # with the legend beside it
+        axes = canvas.axes(width + max(map(width_of, labels)), height, len(chosen), 2, sharey="row")
         for item, names, left, right in zip(chosen, labels, axes[::2], axes[1::2], strict=True):
-            _draw_ranking(left, right, item, names, canvas.parameter(item.poi))
+            _draw_ranking(canvas, left, right, item, names)
         canvas.legend(axes[1])
     return canvas.figure
 
 
-def _draw_ranking(left: Axes, right: Axes, result: ImpactsResult, labels: Sequence[str], poi: str) -> None:
+def _draw_ranking(canvas: Canvas, left: Axes, right: Axes, result: ImpactsResult, labels: Sequence[str]) -> None:
+    poi = canvas.parameter(result.poi)
     shown = result.impacts[: len(labels)]
     shifts = np.array([item.pull for item in shown])
     spreads = np.array([item.constraint for item in shown])
     _draw_pulls(left, shifts, spreads, [value_text(item.value, item.error) for item in shown], _reach(shifts, spreads))
     changes = np.array([(item.up, item.down) for item in shown])
     _draw_impacts(right, changes, _prefit_changes(result, shown))
-    right.set(xlabel=f"Change of {poi}", title=_poi_title(result, poi))
-    left.set_title(f"{len(shown)} of {len(result.impacts)} parameters, {result.settings['method']} impacts")
+    right.set_xlabel(f"Change of {poi}")
     label_rows(left, labels)
+    if canvas.is_for_paper:
+        if not right.get_shared_y_axes().joined(left, right):  # The caller's axes must keep their rows level too.
+            right.sharey(left)
+            right.tick_params(labelleft=False)
+        canvas.describe(left, [_poi_title(result, poi)], _ROWS_SKYLINE, right)
+    else:
+        right.set_title(_poi_title(result, poi))
+        left.set_title(f"{len(shown)} of {len(result.impacts)} parameters, {result.settings['method']} impacts")
 
 
 def _poi_title(result: ImpactsResult, poi: str) -> str:
@@ -224,12 +249,12 @@ def _draw_impacts(ax: Axes, changes: Array, prefit: Array) -> None:
     has_prefit = np.isfinite(prefit).any()
     sides = ((r"$\theta$ up", BLUE, rows - offsets), (r"$\theta$ down", ORANGE, rows + offsets))
     for (label, colour, places), after, before in zip(sides, changes.T, prefit.T, strict=True):
-        ax.barh(
-            places, np.nan_to_num(after), heights, color=colour, label=f"Post-fit, {label}" if has_prefit else label
-        )
-        if has_prefit:
+        if not has_prefit:
+            ax.barh(places, np.nan_to_num(after), heights, color=colour, label=label)
+        else:
+            ax.barh(places, np.nan_to_num(after), _INNER_BAR * heights, color=colour, label=f"Post-fit, {label}")
             ax.barh(places, np.nan_to_num(before), heights, fill=False, edgecolor=colour, label=f"Pre-fit, {label}")
-    ax.axvline(0, color="black", linewidth=0.6)
+    _draw_zero(ax, len(changes))
     reach = 1.1 * np.nanmax([1e-12, *np.abs(changes).ravel(), *np.abs(prefit).ravel()])
     ax.set_xlim(-reach, reach)
     ax.xaxis.set_major_locator(MaxNLocator(4, symmetric=True))

@@ -65,7 +65,7 @@ def exclusion(
     observed, *expected = depths.T
     surface = Surface(mesh, smoothing)
     with drawing(grid.settings, look) as canvas:
-        (ax,) = canvas.axes(6.6, 5.6) if canvas.experiment_label() else canvas.axes(8, 5.2)
+        (ax,) = canvas.axes(6.6, 5.6) if canvas.is_for_paper else canvas.axes(8, 5.2)
         drawn = [surface.through(expected[median])]
         if has_observed:
             drawn.append(surface.through(observed))

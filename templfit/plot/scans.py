@@ -6,13 +6,15 @@ from typing import Literal, NamedTuple, Unpack
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 
 from templfit.base.arrays import Array
 from templfit.infer.feldman_cousins import FeldmanCousinsResult
 from templfit.infer.interval import ONE_SIGMA
 from templfit.infer.regions import Piece
 from templfit.infer.scan import ScanResult
-from templfit.plot.canvas import Look, drawing
+from templfit.plot.canvas import PAPER_SIZE, Look, drawing
+from templfit.plot.frames import Skyline
 from templfit.plot.styles import BLUE, GREY, RED
 from templfit.plot.texts import piece_texts
 
@@ -52,7 +54,7 @@ def _scanned_pieces(values: Array, rises: Array, level: float) -> list[Piece]:
     return list(zip(ends[::2], ends[1::2], strict=True))
 
 
-def _draw_curve(ax: Axes, result: ScanResult) -> None:
+def _draw_curve(ax: Axes, result: ScanResult) -> Skyline:
     values = np.array(result.axes[0])
     rises = result.twice_delta_nll
     (best,) = result.best.values()
@@ -64,16 +66,21 @@ def _draw_curve(ax: Axes, result: ScanResult) -> None:
         top = min(top, _HIGHEST_HUMP)
     # The curve leaves the frame where values are forbidden.
     heights = np.minimum(rises, FORBIDDEN_RISE) if np.isinf(rises).any() else rises
-    ax.plot(values, heights, color="black", label=f"Best fit: {best:.4g}")
-    ax.set(ylabel=RISE, xlim=(values[0], values[-1]), ylim=(0, 1.05 * top))
+    (curve,) = ax.plot(values, heights, color="black", label=f"Best fit: {best:.4g}")
+    ceiling = 1.05 * top
+    ax.set(ylabel=RISE, xlim=(values[0], values[-1]), ylim=(0, ceiling))
+    # It ends there even if the frame grows for a label.
+    curve.set_clip_path(Rectangle((0, 0), 1, ceiling, transform=ax.get_yaxis_transform()))
+    highest_line = max((line.level for line in _LINES if line.level < ceiling), default=0.0)
     for line, pieces in zip(_LINES, regions, strict=True):
         if crossings := [end for piece in pieces for end in piece if np.isfinite(end)]:
             ax.axhline(line.level, color=GREY, linewidth=0.8)
             label = _pieces_label(f"{line.cl:.0%} CL", pieces)
             ax.vlines(crossings, 0, line.level, line.colour, line.style, label=label)
+    return Skyline.of_curve(values, np.clip(heights, highest_line, ceiling))
 
 
-def _draw_contours(ax: Axes, result: ScanResult) -> None:
+def _draw_contours(ax: Axes, result: ScanResult) -> Skyline:
     rises = np.where(np.isinf(result.twice_delta_nll), 1e3, result.twice_delta_nll).T
     shading = ax.contourf(*result.axes, rises.clip(0), np.linspace(0, 12, 13), cmap="Blues_r", extend="max", alpha=0.7)
     ax.figure.colorbar(shading, ax=ax, label=RISE, ticks=range(0, 13, 2))
@@ -81,18 +88,20 @@ def _draw_contours(ax: Axes, result: ScanResult) -> None:
     for line in _LINES:
         for contour in result.contours(line.cl):
             ax.plot(*contour.T, line.style, color="black", label=f"{line.cl:.0%} CL")
+    return Skyline.flat(max(result.axes[1]))
 
 
 def scan(result: ScanResult, **look: Unpack[Look]) -> Figure:
     """A scan of one quantity with its crossings, or the contours of two."""
     with drawing(result.settings, look) as canvas:
-        (ax,) = canvas.axes(7.8, 4.8)
+        (ax,) = canvas.axes(*PAPER_SIZE) if canvas.is_for_paper else canvas.axes(7.8, 4.8)
         ax.set_xlabel(canvas.parameter(result.names[0]))
         if len(result.names) == 2:
             ax.set_ylabel(canvas.parameter(result.names[1]))
-            _draw_contours(ax, result)
+            skyline = _draw_contours(ax, result)
         else:
-            _draw_curve(ax, result)
+            skyline = _draw_curve(ax, result)
+        canvas.describe(ax, [], skyline)
         canvas.legend(ax)
     return canvas.figure
 

@@ -19,18 +19,19 @@ from templfit.infer.yields import BACKGROUND, TOTAL, ChannelYields, YieldRow, Yi
 from templfit.likelihood.poisson import poisson_errors
 from templfit.model.channels import Axis
 from templfit.model.figures import Figures, PanelStyle
-from templfit.plot.binning import has_real_axis, lay_out_bins
+from templfit.plot.binning import has_real_axis, lay_out_bins, per_width_label
 from templfit.plot.canvas import MAX_PANELS, Canvas, Look, Panel, drawing, legend_width, width_of
 from templfit.plot.counts import centres_of, draw_points
 from templfit.plot.frames import Skyline
 from templfit.plot.layers import Palette, check_layer_names, sum_row
-from templfit.plot.lettering import label_text
+from templfit.plot.signals import signal_note, with_signals_of
 from templfit.plot.styles import RED
 
 _EMPTY = 1e-6  # A smaller yield has no ratio, and no place on a logarithmic axis.
 _FAINT = 1e-3  # A smaller yield without events, far below all others, is the floor of an empty template.
 _LINEAR_RATIO = 40  # Yields that differ by more are drawn on a logarithmic axis.
 _MOST_CHANNEL_LABELS = 120
+_BELOW_LAYER = 3  # A logarithmic summary starts this factor below the top of its lowest layer.
 _SIGNAL_DASHES = ("--", ":", "-.")
 
 
@@ -54,11 +55,13 @@ def stack(
     *,
     log: bool | None = None,
     per_width: float | None = None,
+    y_range: tuple[float, float] | None = None,
     ratio_range: tuple[float, float] | None = None,
     colours: Mapping[str, str] | None = None,
     order: Sequence[str] | None = None,
     overlay_signal: bool | None = None,
     signal_scale: float | None = None,
+    signal_from: YieldsResult | None = None,
     **look: Unpack[Look],
 ) -> Figure:
     """The samples, their uncertainty, the data and the ratio, in a panel for each channel.
@@ -70,20 +73,23 @@ def stack(
         channels: Names or patterns.
         log: Whether the vertical axis is logarithmic; by default where the yields differ widely.
         per_width: Show events per this width of the channel's axis, such as 10 for "Events / 10 GeV"; 0 for per bin.
+        y_range: The ends of the main panel's axis, which then does not grow for a label or a legend.
         ratio_range: The ends of the ratio's axis.
         colours: By sample or group, any colour that matplotlib knows.
         order: Samples or groups, from the top of the stack.
         overlay_signal: Whether signals are lines over the stack. The band and the ratio are then the background's.
         signal_scale: A factor on overlaid signals, which the legend states.
+        signal_from: Other yields of the same model, such as the pre-fit ones, whose signals are overlaid instead.
     """
+    result = with_signals_of(result, signal_from)
     chosen = _chosen(result, channels)
     if len(chosen) > MAX_PANELS:
         raise InputError(f"{len(chosen)} channels are more than the limit of {MAX_PANELS} panels; choose some")
-    given_axes = _panel_style(log, per_width, ratio_range)
+    given_axes = _panel_style(log, per_width, y_range, ratio_range)
     with drawing(result.settings, look) as canvas:
-        palette = _palette(result, canvas, colours, order, overlay_signal, signal_scale)
-        is_inscribed = bool(canvas.experiment_label())
-        panels = canvas.panels(len(chosen), legend_width(palette.labels.values()), is_inscribed)
+        palette = _palette(result, canvas, colours, order, overlay_signal, signal_scale, signal_from)
+        _narrow_footer(canvas, chosen)
+        panels = canvas.panels(len(chosen), legend_width(palette.labels.values()), canvas.is_for_paper)
         for channel, panel in zip(chosen, panels, strict=True):
             style = overlaid(canvas.stated.of_channel(channel["name"]), given_axes)
             axes = _axes_of(channel)
@@ -92,7 +98,7 @@ def stack(
             errors = _stacked_row(channel, palette)["errors"]
             contents = _Contents(edges, palette.layers(channel), errors, data, _data_errors(channel))
             if style.per_width and has_real_axis(axes):
-                panel.main.set_ylabel(_per_width_label(style.per_width, axes[0].unit))
+                panel.main.set_ylabel(per_width_label(canvas, style.per_width, axes[0]))
             else:
                 panel.main.set_ylabel("Events / bin")
                 style = style.replace(per_width=None)
@@ -112,45 +118,65 @@ def summary(
     channels: Sequence[str] | str = "*",
     *,
     log: bool | None = None,
+    y_range: tuple[float, float] | None = None,
     ratio_range: tuple[float, float] | None = None,
     colours: Mapping[str, str] | None = None,
     order: Sequence[str] | None = None,
     overlay_signal: bool | None = None,
     signal_scale: float | None = None,
+    signal_from: YieldsResult | None = None,
     **look: Unpack[Look],
 ) -> Figure:
     """The same as ``stack``, with one bin for each channel."""
+    result = with_signals_of(result, signal_from)
     chosen = _chosen(result, channels)
-    given_axes = _panel_style(log, None, ratio_range)
+    given_axes = _panel_style(log, None, y_range, ratio_range)
     with drawing(result.settings, look) as canvas:
-        palette = _palette(result, canvas, colours, order, overlay_signal, signal_scale)
+        palette = _palette(result, canvas, colours, order, overlay_signal, signal_scale, signal_from)
+        _narrow_footer(canvas, chosen)
         style = overlaid(PanelStyle(log=canvas.stated.log, ratio_range=canvas.stated.ratio_range), given_axes)
         names = []
         for channel in chosen:
             name = _channel_name(canvas, channel)
             names.append(f"{name} (blinded)" if np.isnan(channel["data"]).any() else name)
         (panel,) = canvas.panels(1, 0)
-        skyline = _draw(panel, palette, _totals(chosen, palette), style)
+        totals = _totals(chosen, palette)
+        skyline = _draw(panel, palette, totals, style)
+        if panel.main.get_yscale() == "log" and style.y_range is None:
+            _show_lowest_layer(panel.main, palette, totals)
         step = math.ceil(len(names) / _MOST_CHANNEL_LABELS)
         is_upright = width_of(names) * len(names) > 5
         panel.strip.set_xticks(range(0, len(names), step), names[::step], rotation=90 if is_upright else 0)
-        panel.strip.tick_params(axis="x", which="minor", bottom=False, top=False)
+        for ax in panel:
+            ax.tick_params(axis="x", which="minor", bottom=False, top=False)
         panel.main.set_ylabel("Events")
         canvas.describe(panel.main, [_stage(result)], skyline)
         if canvas.given_axes is None:
             width = max(5.6, 1 + 0.2 * len(names[::step])) + legend_width(palette.labels.values())
-            height = 5.6 if canvas.experiment_label() else 4.8
+            height = 5.6 if canvas.is_for_paper else 4.8
             canvas.figure.set_size_inches(width, height + width_of(names) if is_upright else height)
         canvas.legend(panel.main)
     return canvas.figure
 
 
-def _panel_style(log: bool | None, per_width: float | None, ratio_range: tuple[float, float] | None) -> PanelStyle:
+def _narrow_footer(canvas: Canvas, shown: Sequence[ChannelYields]) -> None:
+    blinded = [channel["name"] for channel in shown if np.isnan(channel["data"]).any()]
+    canvas.blinded = blinded
+    canvas.masked = [channel["name"] for channel in shown if channel["masked"].any() and channel["name"] not in blinded]
+
+
+def _panel_style(
+    log: bool | None,
+    per_width: float | None,
+    y_range: tuple[float, float] | None,
+    ratio_range: tuple[float, float] | None,
+) -> PanelStyle:
     if per_width is not None and not 0 <= per_width < math.inf:
         raise InputError(f"per_width must be a width, or 0 for events per bin, not {per_width!r}")
-    if ratio_range is not None and not -math.inf < ratio_range[0] < ratio_range[1] < math.inf:
-        raise InputError(f"ratio_range must rise and be finite, but goes from {ratio_range[0]} to {ratio_range[1]}")
-    return PanelStyle(log=log, per_width=per_width, ratio_range=ratio_range)
+    for option, ends in (("y_range", y_range), ("ratio_range", ratio_range)):
+        if ends is not None and not -math.inf < ends[0] < ends[1] < math.inf:
+            raise InputError(f"{option} must rise and be finite, but goes from {ends[0]} to {ends[1]}")
+    return PanelStyle(log=log, per_width=per_width, y_range=y_range, ratio_range=ratio_range)
 
 
 def _palette(
@@ -160,9 +186,14 @@ def _palette(
     order: Sequence[str] | None,
     overlay_signal: bool | None,
     signal_scale: float | None,
+    signal_from: YieldsResult | None,
 ) -> Palette:
     """The caller's options, over the workspace's."""
     check_layer_names(result, [*(colours or ()), *(order or ())])
+    if signal_from is not None:
+        if overlay_signal is False:
+            raise InputError("signal_from needs overlay_signal, since a stacked signal is part of the prediction")
+        overlay_signal = True
     given = Figures(
         colours={**(canvas.stated.colours or {}), **(colours or {})},
         order=None if order is None else tuple(order),
@@ -174,13 +205,7 @@ def _palette(
         check_number("signal_scale", signal_scale, 0)
         if not style.overlay_signal:
             raise InputError("signal_scale needs overlay_signal, since a stacked signal is part of the prediction")
-    return Palette(result, canvas, style)
-
-
-def _per_width_label(width: float, unit: str | None) -> str:
-    if unit and width == 1:
-        return f"Events / {label_text(unit)}"
-    return f"Events / {width:g} {label_text(unit or '')}".strip()
+    return Palette(result, canvas, style, signal_note(result, signal_from))
 
 
 def _chosen(result: YieldsResult, channels: Sequence[str] | str) -> list[ChannelYields]:
@@ -236,9 +261,25 @@ def _draw(panel: Panel, palette: Palette, contents: _Contents, style: PanelStyle
     factors = style.per_width / np.diff(contents.edges) if style.per_width else np.ones(len(contents.data))
     is_filled = _is_filled(contents, palette)
     contents = contents.times(factors)
-    skyline = _draw_stack(panel.main, palette, contents)
-    _set_scale(panel.main, palette, contents, is_filled, skyline, style.log)
-    return skyline
+    if style.y_range is None:
+        skyline = _draw_stack(panel.main, palette, contents, -math.inf)
+        _set_scale(panel.main, palette, contents, is_filled, skyline, style.log)
+        return skyline
+    low, high = style.y_range
+    if low <= 0 and style.log:
+        raise InputError(f"y_range must start above 0 on a logarithmic axis, not at {low:g}")
+    skyline = _draw_stack(panel.main, palette, contents, low)
+    _set_scale(panel.main, palette, contents, is_filled, skyline, style.log if low > 0 else False)
+    panel.main.set_ylim(low, high)
+    return Skyline.flat(low)  # Nothing may stretch a stated range.
+
+
+def _show_lowest_layer(ax: Axes, palette: Palette, contents: _Contents) -> None:
+    """Those above it reach higher, so they show too."""
+    layers = _stacked(contents._replace(layers=palette.in_order(contents.layers)), palette)
+    peaks = [values.max() for values in layers.values() if values.max() > _EMPTY]
+    if peaks:
+        ax.set_ylim(bottom=min(ax.get_ylim()[0], peaks[-1] / _BELOW_LAYER))
 
 
 def _stacked(contents: _Contents, palette: Palette) -> dict[str, Array]:
@@ -263,8 +304,13 @@ def _is_filled(contents: _Contents, palette: Palette) -> Array:
 
 
 def _draw_uncertainty(ax: Axes, edges: Array, low: Array, high: Array, label: str | None = None) -> None:
-    band = StepPatch(high, edges, baseline=low, fill=False, hatch="//////", edgecolor="#444444", linewidth=0)
+    band = _steps(high, edges, baseline=low, fill=False, hatch="//////", edgecolor="#444444", linewidth=0)
     _add_steps(ax, band, label)
+
+
+def _steps(values: Array, edges: Array, baseline: Array | None, **style: object) -> StepPatch:
+    """matplotlib documents an array or None as a baseline, but its annotations allow only a number."""
+    return StepPatch(values, edges, baseline=baseline, **style)  # type: ignore[arg-type]
 
 
 def _add_steps(ax: Axes, steps: StepPatch, label: str | None = None) -> None:
@@ -273,7 +319,7 @@ def _add_steps(ax: Axes, steps: StepPatch, label: str | None = None) -> None:
     ax.add_artist(steps)
 
 
-def _draw_stack(ax: Axes, palette: Palette, contents: _Contents) -> Skyline:
+def _draw_stack(ax: Axes, palette: Palette, contents: _Contents, axis_start: float) -> Skyline:
     edges, _, errors, data, data_errors = contents
     layers = _stacked(contents, palette)
     total = _stacked_total(contents, palette)
@@ -284,20 +330,29 @@ def _draw_stack(ax: Axes, palette: Palette, contents: _Contents) -> Skyline:
     draw_points(ax, edges, data, data_errors, "Data")
     for name, top, bottom in zip(layers, tops, bottoms, strict=True):
         colour = palette.colours[name]
-        _add_steps(ax, StepPatch(top, edges, baseline=bottom, color=colour, linewidth=0), palette.labels[name])
-    _add_steps(ax, StepPatch(total, edges, baseline=None, fill=False, color="black", linewidth=0.8))
+        label = palette.labels[name]
+        if name in palette.signals and np.abs(layers[name]).max() <= _EMPTY:
+            label += palette.signal_note.if_empty
+        _add_steps(ax, _steps(top, edges, baseline=bottom, color=colour, linewidth=0), label)
+    _add_steps(ax, _steps(total, edges, baseline=None, fill=False, color="black", linewidth=0.8))
     _draw_uncertainty(ax, edges, total - errors, total + errors, "Uncertainty")
     signals = _overlaid_signals(contents, palette)
     factor = "" if palette.signal_scale == 1 else f" \N{MULTIPLICATION SIGN} {palette.signal_scale:g}"
     for (name, values), dashes in zip(signals.items(), cycle(_SIGNAL_DASHES)):
-        _draw_signal(ax, edges, values, palette.colours[name], dashes, palette.labels[name] + factor)
+        if np.abs(values).max() <= _EMPTY:
+            note = palette.signal_note.if_empty
+        elif values.max() < axis_start:
+            note = " (below the axis)"
+        else:
+            note = palette.signal_note.if_drawn
+        _draw_signal(ax, edges, values, palette.colours[name], dashes, palette.labels[name] + factor + note)
     return Skyline(edges, np.nanmax([*tops, *signals.values(), total + errors, data + data_errors[1]], axis=0))
 
 
 def _draw_signal(ax: Axes, edges: Array, values: Array, colour: str, dashes: str, label: str | None = None) -> None:
     """On a white line, so that it shows on any colour."""
-    _add_steps(ax, StepPatch(values, edges, baseline=None, fill=False, color="white", linewidth=3))
-    line = StepPatch(values, edges, baseline=None, fill=False, color=colour, linestyle=dashes, linewidth=1.8)
+    _add_steps(ax, _steps(values, edges, baseline=None, fill=False, color="white", linewidth=3))
+    line = _steps(values, edges, baseline=None, fill=False, color=colour, linestyle=dashes, linewidth=1.8)
     _add_steps(ax, line, label)
 
 

@@ -119,7 +119,7 @@ def draw(result: object, kind: str | None = None, **options: object) -> Figure:
     _, *keywords, _ = signature(FIGURES[figure]).parameters
     known = [*keywords, *Look.__annotations__]
     if unknown := [key for key in options if key not in known]:
-        raise InputError(f"the figure {figure!r} has no option {unknown[0]!r}, only {listing(known, 12)}")
+        raise InputError(f"the figure {figure!r} has no option {unknown[0]!r}, only {listing(known, len(known))}")
     _check_shown(result, figure)
     return FIGURES[figure](result, **options)
 

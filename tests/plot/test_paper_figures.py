@@ -223,6 +223,60 @@ def test_grouped_impacts_are_the_parts_of_the_error():
     assert [bar.get_width() for bar in ax.patches] == pytest.approx(np.sqrt([200, 150, 50, 50]) / 50, rel=1e-4)
 
 
+@pytest.mark.parametrize("verb", [templfit.impacts, templfit.fit])
+def test_a_papers_rows_lie_below_the_label_and_have_no_title(verb):
+    figure = plot.draw(verb(measured_background()), style="ATLAS", caption="Internal", most=1)
+    texts_of(figure)
+    ax = figure.axes[0]
+    (label,) = (artist.get_window_extent() for artist in ax.artists if isinstance(artist, AnchoredOffsetbox))
+    _, top_of_first_row = ax.transData.transform((0, -0.5))
+    assert top_of_first_row < label.y0 < label.y1 < ax.bbox.y1
+    assert not figure.legends
+    assert not any(panel.get_title("left") for panel in figure.axes)
+
+
+def test_the_nominal_signal_goes_over_a_fit_that_finds_none():
+    model = model_of(counting(10, 5, 20))
+    fitted = templfit.yields(model)
+    assert "signal (fitted yield 0)" in labelled(plot.stack(fitted, overlay_signal=True).axes[0])
+    shown = labelled(plot.stack(fitted, signal_from=templfit.yields(model, postfit=False)).axes[0])
+    assert shown["signal (pre-fit)"].get_data().values == pytest.approx([5])
+    with pytest.raises(templfit.InputError, match="signal_from has"):
+        plot.stack(fitted, signal_from=prefit(document()))
+
+
+@pytest.mark.parametrize(("label", "expected"), [("$m_T$ [GeV]", "Events / 10 GeV"), ("jet_pt[0]", "Events / 10")])
+def test_the_unit_comes_from_the_end_of_a_label(label, expected):
+    made = document()
+    made["channels"][0]["axes"] = [{"edges": [0, 10, 50], "label": label}]
+    assert plot.stack(prefit(made), per_width=10).axes[0].get_ylabel() == expected
+
+
+def test_the_footer_names_only_blinded_channels_that_are_shown():
+    channels = {"sr": ([5], sample("s", [4], MU), sample("b", [1])), "cr": ([9], sample("b", [8]))}
+    result = templfit.yields(templfit.load(workspace(channels)).model(blind=["sr*"]), postfit=False)
+    assert plot.stack(result, "cr").get_supxlabel() == ""
+    assert plot.stack(result, "sr").get_supxlabel() == "Blinded: sr"
+
+
+@pytest.mark.parametrize("draw", [plot.stack, plot.summary])
+def test_a_stated_range_is_kept(draw):
+    result = prefit(document(FIGURES))
+    assert draw(result, y_range=(1, 50)).axes[0].get_ylim() == (1, 50)
+    with pytest.raises(templfit.InputError, match="y_range must start above 0"):
+        draw(result, y_range=(0, 50), log=True)
+
+
+def test_a_logarithmic_summary_shows_its_smallest_layer():
+    result = prefit(workspace({"a": ([900], sample("s", [4], MU), sample("big", [900]), sample("rare", [0.2]))}))
+    assert plot.summary(result, log=True).axes[0].get_ylim()[0] < 0.2
+
+
+def test_cms_has_its_conditions_above_the_frame():
+    ax = plot.stack(prefit(document(FIGURES)), style="CMS").axes[0]
+    assert ax.get_title("right") == "140 fb$^{-1}$ (13 TeV)"
+
+
 LIMIT = templfit.upper_limit(model_of(counting(22, 10, 20)))
 CLS = templfit.hypotest(model_of(counting(22, 10, 20)))
 PLACES = list(itertools.product(range(-4, 5), repeat=2))
