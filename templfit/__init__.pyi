@@ -21,6 +21,7 @@ from .edit.patchset import PatchSet as PatchSet
 from .edit.prune import prune as prune
 from .edit.rename import rename as rename
 from .edit.scale import scale as scale
+from .edit.signal import add_signal as add_signal
 from .edit.sort import sort as sort
 from .edit.summary import Summary as Summary
 from .edit.summary import inspect as inspect
@@ -59,7 +60,6 @@ from .infer.limit import ToyLimitResult as ToyLimitResult
 from .infer.limit import upper_limit as upper_limit
 from .infer.merge import merge as merge
 from .infer.patchset import PatchsetResult as PatchsetResult
-from .infer.patchset import scan_patchset as scan_patchset
 from .infer.pooling import pool as pool
 from .infer.pooling import pool_limit as pool_limit
 from .infer.posterior import PosteriorResult as PosteriorResult
@@ -77,6 +77,8 @@ from .infer.saved_data import load_data as load_data
 from .infer.saved_data import save_data as save_data
 from .infer.scan import ScanResult as ScanResult
 from .infer.scan import scan as scan
+from .infer.scan_patchset import scan_patchset as scan_patchset
+from .infer.scan_signals import scan_signals as scan_signals
 from .infer.shape_tests import ShapeTestResult as ShapeTestResult
 from .infer.shape_tests import ToyShapeTestResult as ToyShapeTestResult
 from .infer.significance import SignificanceResult as SignificanceResult

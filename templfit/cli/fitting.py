@@ -5,14 +5,23 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from functools import wraps
-from typing import NamedTuple, TypedDict
+from functools import partial, wraps
+from typing import TypedDict, cast
 
 import click
 
 import templfit
 from templfit.base.errors import InputError, announce
-from templfit.cli.flags import Flags, Returned, Verb, given, names_or_values, ranges_by_name, values_by_name
+from templfit.cli.flags import (
+    Flags,
+    Returned,
+    Verb,
+    given,
+    names_in_order,
+    names_or_values,
+    ranges_by_name,
+    values_by_name,
+)
 from templfit.cli.inputs import takes_workspace
 
 Values = Mapping[str, float | Sequence[float]]
@@ -48,11 +57,14 @@ class ToyFlags(WorkerFlags, total=False):
     checkpoint: str
 
 
-class Signals(NamedTuple):
-    """What a verb gets in place of a model, with --patchset."""
+class _TableFlags(TypedDict, total=False):
+    coordinates: Sequence[str]
+    uncertainty: float
+    sample: str
 
-    background: templfit.Workspace
-    patchset: templfit.PatchSet
+
+# What a verb gets in place of a model with --patchset or --signals: a scan that awaits its computation and options.
+Scan = partial["templfit.PatchsetResult"]
 
 
 def _start(context: click.Context, option: click.Parameter, items: Sequence[str]) -> Values | templfit.Result:
@@ -124,6 +136,13 @@ worker_flags = Flags(
     click.option("--workers", type=click.IntRange(1), help="The number of cores to use; by default all."),
     click.option("--scheduler", metavar="ADDRESS", callback=_quiet_dask, help="Run on this Dask scheduler."),
 )
+signal_flags = Flags(
+    click.option("--patchset", metavar="FILE", help="Do it for every signal of this patchset."),
+    click.option("--signals", metavar="FILE", help="Do it for every row of this table, with columns CHANNEL[BIN]."),
+    click.option("--coordinates", callback=names_in_order, metavar="A,B", help="Its other columns, such as masses."),
+    click.option("--uncertainty", type=float, help="The relative uncertainty of the table's signals."),
+    click.option("--sample", metavar="NAME", help="The signal whose yields the table replaces, if there are several."),
+)
 toy_flags = Flags(
     click.option("--toys", type=click.IntRange(1), help="The number of pseudo-experiments for each hypothesis."),
     click.option("--seed", type=click.IntRange(0), help="By default 0."),
@@ -158,6 +177,22 @@ def _saved_data(text: str, model: templfit.Model) -> list[templfit.Data]:
     return [sets[int(numbered[2])]]
 
 
+def _taken_scan(background: templfit.Workspace, flags: dict[str, object]) -> Scan | None:
+    """Takes the ``signal_flags`` out of the others."""
+    patchset = flags.pop("patchset", None)
+    table = flags.pop("signals", None)
+    of_table = cast(_TableFlags, given({name: flags.pop(name, None) for name in _TableFlags.__annotations__}))
+    if patchset is not None and table is not None:
+        raise click.UsageError("Give --patchset or --signals, not both.")
+    if table is not None:
+        return partial(templfit.scan_signals, background, table, **of_table)
+    if of_table:
+        raise click.UsageError(f"--{min(of_table)} needs --signals.")
+    return (
+        None if patchset is None else partial(templfit.scan_patchset, background, templfit.load_patchset(str(patchset)))
+    )
+
+
 def _compiling(verb: Verb[Returned], asimov_has_signal: bool, takes_many: bool = False) -> Verb[Returned]:
     @wraps(verb)
     def with_model(
@@ -174,7 +209,6 @@ def _compiling(verb: Verb[Returned], asimov_has_signal: bool, takes_many: bool =
         optimizer: str | None,
         restarts: int | None,
         optconf: Sequence[str],
-        patchset: str | None = None,
         **rest: object,
     ) -> Returned:
         if optconf:
@@ -184,15 +218,15 @@ def _compiling(verb: Verb[Returned], asimov_has_signal: bool, takes_many: bool =
             search["optimizer"] = optimizer
         if restarts is not None:
             search["restarts"] = restarts
+        scan = _taken_scan(workspace, rest)
         options = given({**rest, **search, "poi": poi})
         if "scheduler" in rest:
             options["progress"] = True
 
-        if patchset is not None:
+        if scan is not None:
             if asimov or inject or data:
-                raise click.UsageError("--patchset does not go with --asimov, --inject or --data.")
-            signals = Signals(workspace, templfit.load_patchset(patchset))
-            return verb(signals, **options, **given({"mask": mask, "blind": blind}))
+                raise click.UsageError("--patchset and --signals do not go with --asimov, --inject or --data.")
+            return verb(scan, **options, **given({"mask": mask, "blind": blind}))
         model = workspace.model(poi=poi, mask=mask, blind=blind)
         if data is not None:
             if asimov or inject:
@@ -219,5 +253,5 @@ def takes_model_and_sets(verb: Verb[Returned]) -> Verb[Returned]:
 
 
 def takes_model_to_exclude(verb: Verb[Returned]) -> Verb[Returned]:
-    """The same, but its Asimov data have no signal. With --patchset, the verb gets ``Signals``."""
+    """The same, but its Asimov data have no signal. With the ``signal_flags``, the verb gets a ``Scan``."""
     return _compiling(verb, asimov_has_signal=False)

@@ -11,10 +11,11 @@ import templfit
 from templfit.cli.fitting import (
     EachFlags,
     FitFlags,
-    Signals,
+    Scan,
     ToyFlags,
     Values,
     WorkerFlags,
+    signal_flags,
     takes_model,
     takes_model_and_sets,
     takes_model_to_exclude,
@@ -40,7 +41,7 @@ test_flags = Flags(
         "--quantiles", callback=comma_separated, help="Of the expected band, such as 0.025,0.16,0.5,0.84,0.975."
     ),
     click.option("--prefit", is_flag=True, default=None, help="Take the formulas' Asimov data at the starting values."),
-    click.option("--patchset", metavar="FILE", help="Do it for every signal of this patchset."),
+    signal_flags,
     toy_flags,
 )
 values_flag = click.option(
@@ -75,11 +76,6 @@ class _TestFlags(ToyFlags, total=False):
     quantiles: Sequence[float]
 
 
-def _refuse_prefit(prefit: bool) -> None:
-    if prefit:
-        raise click.UsageError("--patchset does not go with --prefit.")
-
-
 class _ClsFlags(_TestFlags, total=False):
     poi_value: float
 
@@ -91,7 +87,7 @@ class _ClsFlags(_TestFlags, total=False):
 @click.option("--calctype", type=click.Choice(["asymptotics", "toybased"]), hidden=True)
 @test_flags
 def cls(
-    model: templfit.Model | Signals, calctype: str = "", prefit: bool = False, **options: Unpack[_ClsFlags]
+    model: templfit.Model | Scan, calctype: str = "", prefit: bool = False, **options: Unpack[_ClsFlags]
 ) -> templfit.Result:
     """Compute the observed and expected CLs.
 
@@ -99,9 +95,8 @@ def cls(
     """
     if calctype == "toybased":
         options.setdefault("toys", _PYHF_TOYS)
-    if isinstance(model, Signals):
-        _refuse_prefit(prefit)
-        return templfit.scan_patchset(model.background, model.patchset, "cls", **options)
+    if callable(model):
+        return model("cls", prefit=prefit, **options)
     return templfit.hypotest(model, prefit=prefit, **options)
 
 
@@ -118,14 +113,13 @@ class _LimitFlags(_TestFlags, total=False):
 @test_flags
 @values_flag
 @click.option("--points", type=int, help="Without toys: give the curves of CLs at this many values. --plot takes 30.")
-def limit(model: templfit.Model | Signals, prefit: bool = False, **options: Unpack[_LimitFlags]) -> templfit.Result:
+def limit(model: templfit.Model | Scan, prefit: bool = False, **options: Unpack[_LimitFlags]) -> templfit.Result:
     """Set the observed and expected upper limit.
 
     Example: templfit limit card.txt --mass 125 --cl 0.9
     """
-    if isinstance(model, Signals):
-        _refuse_prefit(prefit)
-        return templfit.scan_patchset(model.background, model.patchset, "limit", **options)
+    if callable(model):
+        return model("limit", prefit=prefit, **options)
     if click.get_current_context().params["plot"]:
         options.setdefault("points", _PLOTTED_POINTS)
     return templfit.upper_limit(model, prefit=prefit, **options)

@@ -1,13 +1,14 @@
-"""Verbs for published sets of signal patches."""
+"""Verbs that give a background its signals."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import click
 
 import templfit
-from templfit.cli.inputs import load
+from templfit.cli.flags import values_by_name
+from templfit.cli.inputs import load, takes_workspace
 from templfit.cli.outputs import Showable, prints_result, write_out, writes_document
 
 verbs = click.Group()
@@ -15,6 +16,27 @@ verbs = click.Group()
 background_argument = click.argument("source", metavar="BACKGROUND", default="-")
 patchset_argument = click.argument("patchset", default="-")
 name_flag = click.option("--name", required=True, help="The name of the patch.")
+
+
+@verbs.command("add-signal")
+@writes_document
+@takes_workspace
+@click.option("--yields", multiple=True, required=True, callback=values_by_name, metavar="CHANNEL=Y1,Y2")
+@click.option("--uncertainty", type=float, help="Relative, and common to all bins.")
+@click.option("--name", default="signal", help="Of the sample; by default signal.")
+@click.option("--poi", help="The parameter that scales it; by default the measurement's.")
+def add_signal(
+    workspace: templfit.Workspace,
+    yields: Mapping[str, float | Sequence[float]],
+    uncertainty: float | None,
+    name: str,
+    poi: str | None,
+) -> templfit.Workspace:
+    """Add a signal to a workspace that has only the background.
+
+    Example: templfit add-signal background.json --yields SR=3.1,0.4 --uncertainty 0.2 | templfit cls
+    """
+    return templfit.add_signal(workspace, yields, uncertainty=uncertainty, name=name, poi=poi)
 
 
 @verbs.group("patchset")

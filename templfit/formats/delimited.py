@@ -162,6 +162,14 @@ class TextFile:
                 raise self._explain(body[: event.end()], places, width)
         return {name: table[str(place)] for name, place in zip(wanted, places, strict=True)}
 
+    def texts(self, name: str) -> list[str]:
+        """One column as it is written, once ``read`` has found the lines to be whole."""
+        lines = self._body().split("\n")
+        if not any(lines):
+            return []
+        cells = _parse(lines, object, delimiter=self._header.separator, usecols=self._place(name))
+        return [cell.strip().strip('"') for cell in cells]
+
     def _explain(self, read: str, places: Mapping[int, Mapping[str, int] | None], width: int) -> InputError:
         """What is wrong with the last line of the text that has been read."""
         *earlier, text = read.removesuffix("\n").split("\n")

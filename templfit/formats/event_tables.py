@@ -37,6 +37,9 @@ class Table:
                 raise InputError(f"the column {name!r} must have one number for each event")
         return columns
 
+    def texts(self, name: str) -> list[str]:
+        return [str(item) for item in np.array(self.columns[name], object, ndmin=1)]
+
     def holds_booleans(self, name: str) -> bool:
         return np.asarray(self.columns[name]).dtype.kind == "b"
 
@@ -48,6 +51,9 @@ class _TextTable(Table):
 
     def read(self, wanted: States) -> dict[str, Array]:
         return self._file.read(wanted)
+
+    def texts(self, name: str) -> list[str]:
+        return self._file.texts(name)
 
 
 class _TreeTable(Table):

@@ -67,15 +67,14 @@ def hypotest(
     >>> model = templfit.load("examples/search.json").model()
     >>> is_excluded = templfit.hypotest(model, 1.0).cls < 0.05
     """
-    if check_number("the tested POI", poi_value) < 0:
-        raise InputError(f"CLs needs a tested POI of at least 0, not {poi_value:g}")
+    check_tested(poi_value)
     band = asymptotics.checked_quantiles(quantiles)
     fit_options = FitOptions(data, poi, fixed, start, bounds, optimizer, restarts)
     toy_options = ToyOptions(seed, ensemble, workers, scheduler, progress, shard, checkpoint)
     problem = pose(model, fit_options).for_test(is_hybrid=toy_options.is_hybrid)
     if toys is None:
         toy_options.refuse_without_toys(test_stat)
-        return _from_formulas(problem, poi_value, test_stat, band, prefit)
+        return asymptotic_test(problem, poi_value, test_stat, band, prefit)
     asymptotics.refuse_prefit_toys(prefit)
     from templfit.infer.toys.run import ToyRun  # The formulas do not wait for the import of workers.
 
@@ -106,7 +105,12 @@ class HypotestResult(Result):
         yield Table(title, ["", "CLs"], rows)
 
 
-def _from_formulas(
+def check_tested(poi_value: float) -> None:
+    if check_number("the tested POI", poi_value) < 0:
+        raise InputError(f"CLs needs a tested POI of at least 0, not {poi_value:g}")
+
+
+def asymptotic_test(
     problem: Problem, poi_value: float, test_stat: str, quantiles: tuple[float, ...], prefit: bool = False
 ) -> HypotestResult:
     # Three fits to the data: with the POI free, at the tested value, and at 0. The last gives the Asimov data.

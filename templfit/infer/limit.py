@@ -30,6 +30,7 @@ from templfit.infer.verb import verb
 from templfit.likelihood.data import DataLike
 from templfit.likelihood.model import Model
 
+USUAL_CL = 0.95
 _BLANK_SIGMAS = 10.0  # how far the curves go if nothing is excluded
 _PAST_LIMITS = 1.15  # and otherwise, as a multiple of the furthest limit
 _MOST_POINTS = 10**4
@@ -40,7 +41,7 @@ _UNKNOWN_REACH = Reach()  # Version 0.2 saved none.
 def upper_limit(
     model: Model,
     *,
-    cl: float = 0.95,
+    cl: float = USUAL_CL,
     test_stat: str = "qtilde",
     quantiles: Sequence[float] | None = None,
     prefit: bool = False,

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -34,6 +34,13 @@ _NO_POSITIONS = np.zeros(0, int)
 _NOTABLE_GAP = 2.0  # in -ln L; a second minimum further up changes no interval
 
 
+class NullFit(NamedTuple):
+    """The fit with the POI at 0, made for a model that differs only in the yields of its signal."""
+
+    found: Minima
+    is_exact: bool  # Otherwise those yields enter the constraints, and it is only a good start.
+
+
 class Problem:
     """Verbs get theirs from ``blinding.pose``, which gives a subclass if the model has something to withhold.
 
@@ -41,6 +48,7 @@ class Problem:
     """
 
     generator: "Problem | None" = None  # of another model, which draws the toys that this one fits
+    null_fit: NullFit | None = None
 
     def __init__(self, model: Model, options: FitOptions) -> None:
         if options.start is not None or options.bounds:
@@ -326,7 +334,7 @@ class Problem:
             text = message.replace("{}", listing(list(dict.fromkeys(names))))
             announce([text], category)
             warnings.append(text)
-        recorded: Settings = {**(settings or {}), **self.settings, **figure_settings(self.model.workspace)}
+        recorded: Settings = {**(settings or {}), **self.settings, **figure_settings(self.model.outline)}
         return Record(settings=recorded, origin=self.model.digest, warnings=tuple(warnings))
 
     # What a result may show. Here that is everything; ``blinding.py`` overrides these.

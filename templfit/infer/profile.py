@@ -49,7 +49,7 @@ class Profile:
         batch = problem.batch(1 + len(held_values))
         batch.low[:, self.poi] = [self.range[0], *held_values]
         batch.high[:, self.poi] = [self.range[1], *held_values]
-        self._found = problem.minimise(batch, may_be_impossible=[False] + [True] * len(held_values))
+        self._found = self._fits(batch)
         free = self._found[:1]
         self.best = self._past_range(free)
         self.update_best(self._found)
@@ -61,6 +61,20 @@ class Profile:
         self.impossible = self._impossible_bins(batch, self._found)
         self.background = problem.holding(self.poi, 0.0).start[None] if prefit else self.null.x  # of the Asimov data
         self._expectations: dict[float, Data] = {}
+
+    def _fits(self, batch: Batch) -> Minima:
+        problem = self.problem
+        known = problem.null_fit
+        may_be_impossible = [False] + [True] * (len(batch) - 1)
+        if known is None:
+            return problem.minimise(batch, may_be_impossible=may_be_impossible)
+        if not known.is_exact:
+            starts = problem.start[None].repeat(len(batch), 0)
+            starts[_NULL] = known.found.x[0]
+            return problem.minimise(batch, starts, may_be_impossible=may_be_impossible)
+        others = [row for row in range(len(batch)) if row != _NULL]
+        found = problem.minimise(batch[others], may_be_impossible=may_be_impossible[:-1])
+        return Minima.join([found[:_NULL], known.found, found[_NULL:]])
 
     def _free_range(self, tested: list[float]) -> tuple[float, float]:
         """The bounds of the POI in the free fit."""

@@ -1,6 +1,7 @@
 """From a declared model, and the names that a user chooses in it, to a model."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -49,6 +50,7 @@ def compile_model(
         blinded=blinded,
         choices={option: names for option, names in choices.items() if names},
         notes=notes,
+        compile_alike=partial(compile_model, poi=poi, mask=mask, blind=blind),
     )
     announce(model.warnings[len(declared.warnings) :])
     return model
@@ -59,7 +61,15 @@ def compile_like(model: Model, declared: DeclaredModel) -> Model:
     parameters = _parameters(declared)
     blinded = Blinded(np.zeros(parameters.size, bool), model.blinded.data)
     return Model(
-        declared, parameters, model.bins, pois=declared.pois, mask=model.mask, blinded=blinded, choices={}, notes=()
+        declared,
+        parameters,
+        model.bins,
+        pois=declared.pois,
+        mask=model.mask,
+        blinded=blinded,
+        choices={},
+        notes=(),
+        compile_alike=partial(compile_like, model),
     )
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations  # so that numpy.random is imported only when it is used
 
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Self
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from templfit.engine.compiled import Cuts, Priors
 from templfit.likelihood import poisson
 from templfit.likelihood.parameters import Parameters
 from templfit.model.declared import CorrelatedBlock
+from templfit.model.parameters import ParameterSet
 
 _LEAST_COUNT = 1e-3  # gives a width to a constraint whose count is 0
 _TINY = 1e-300  # keeps a quotient finite
@@ -39,18 +42,25 @@ def _column(by_set: Iterable[Sequence[float]]) -> Array:
     return np.fromiter(chain.from_iterable(by_set), float)
 
 
+def _numbers(sets: Sequence[ParameterSet]) -> Array:
+    """[4, components]: the auxiliary data, the widths above and below the centre, and the factors of counts."""
+    return np.array(
+        [
+            _column(item.auxdata or item.inits for item in sets),
+            _column(item.sigmas or [1.0] * item.size for item in sets),
+            _column(item.sigmas_low or item.sigmas or [1.0] * item.size for item in sets),
+            _column(item.factors or [1.0] * item.size for item in sets),
+        ]
+    )
+
+
 class Constraints:
     """``gaussian``, ``flat`` and ``has_prior`` flag parameters. ``lognormal``, ``counted``, ``penalised`` list them."""
 
     def __init__(self, parameters: Parameters, blocks: Sequence[CorrelatedBlock] = ()) -> None:
-        sets = parameters.sets.values()
+        sets = list(parameters.sets.values())
         sizes = [item.size for item in sets]
         kinds = np.repeat([item.constraint for item in sets], sizes).astype(str)
-
-        self.observed = _column(item.auxdata or item.inits for item in sets)
-        # The auxiliary value of a discrete choice is the penalty that is waived: in Asimov data, that of the truth.
-        self._choices = parameters.discrete
-        self.observed[list(self._choices)] = 0.0
 
         self.blocks = [_block(block, parameters) for block in blocks]
         self.joint = [block for block in self.blocks if block.covariance.size]
@@ -59,32 +69,44 @@ class Constraints:
         self.gaussian = kinds == "gaussian"  # and independent of the others
         for block in self.joint:
             self.gaussian[block.index] = False
-        self.sigmas = _column(item.sigmas or [1.0] * item.size for item in sets)
-        self.sigmas_low = _column(item.sigmas_low or item.sigmas or [1.0] * item.size for item in sets)
-        self._is_split = not np.array_equal(self.sigmas, self.sigmas_low)
-        self._weights = np.where(self.gaussian, 1 / self.sigmas**2, 0.0)
-        self._weights_low = np.where(self.gaussian, 1 / self.sigmas_low**2, 0.0)
+        self.lognormal = np.flatnonzero(kinds == "lognormal")
+        is_counted = (kinds == "poisson") | (kinds == "gamma")
+        self.counted = np.flatnonzero(is_counted)
+        self._is_gamma = kinds[self.counted] == "gamma"
 
         self._cut = np.flatnonzero(np.repeat([bool(item.auxdata_bounds) for item in sets], sizes))
         ends = [pair for item in sets for pair in item.auxdata_bounds]
         self._lows = np.array([-_NO_END if low is None else low for low, _ in ends], float)
         self._highs = np.array([_NO_END if high is None else high for _, high in ends], float)
-        self._cuts = Cuts(len(ends), self._cut, self.sigmas[self._cut], self._lows, self._highs)
 
-        self.lognormal = np.flatnonzero(kinds == "lognormal")
-
-        is_counted = (kinds == "poisson") | (kinds == "gamma")
-        self.counted = np.flatnonzero(is_counted)
-        # The count that is expected for each unit of the parameter.
-        self.rates = _column(item.factors or [1.0] * item.size for item in sets)[self.counted]
-        self._gamma_norm = np.log(self.rates[kinds[self.counted] == "gamma"]).sum()
-
-        self.widths = self._widths()
-        self.stiffness = self.widths**-2
+        self._choices = parameters.discrete
+        self._take(_numbers(sets))
         # A flat prior is no term of the likelihood. Its range is the parameter's.
         self.flat = np.repeat([item.flat_prior for item in sets], sizes).astype(bool) & (self.widths == np.inf)
         self.has_prior = self.flat | (self.widths < np.inf)
         self._drawn_normally = np.flatnonzero((self.widths < np.inf) & ~is_counted)
+
+    def with_sets(self, parameters: Parameters, changed: Sequence[ParameterSet]) -> Self:
+        """These sets have other numbers, in constraints of the same kinds. None is part of a block."""
+        numbers = self._numbers.copy()
+        numbers[:, parameters.positions_of_sets(changed)] = _numbers(changed)
+        other = copy.copy(self)
+        other._take(numbers)
+        return other
+
+    def _take(self, numbers: Array) -> None:
+        """Sets all that follows from them."""
+        self._numbers = numbers
+        self.observed, self.sigmas, self.sigmas_low, factors = numbers
+        # The auxiliary value of a discrete choice is the penalty that is waived: in Asimov data, that of the truth.
+        self.observed[list(self._choices)] = 0.0
+        self._is_split = not np.array_equal(self.sigmas, self.sigmas_low)
+        self._weights = np.where(self.gaussian, 1 / self.sigmas**2, 0.0)
+        self._weights_low = np.where(self.gaussian, 1 / self.sigmas_low**2, 0.0)
+        self._cuts = Cuts(len(self._cut), self._cut, self.sigmas[self._cut], self._lows, self._highs)
+        self.rates = factors[self.counted]  # the count that is expected for each unit of the parameter
+        self.widths = self._widths()
+        self.stiffness = self.widths**-2
         self.priors = self._priors()  # their term of -ln L
 
     def _widths(self) -> Array:
@@ -127,7 +149,8 @@ class Constraints:
     def constant(self, auxiliary: Array) -> Array:
         """-ln of the normalised constraints at their best."""
         root_two_pi = np.sqrt(2 * np.pi)
-        total: Array = poisson.saturated(auxiliary[:, self.counted]).sum(axis=1) - self._gamma_norm
+        total: Array = poisson.saturated(auxiliary[:, self.counted]).sum(axis=1)
+        total -= np.log(self.rates[self._is_gamma]).sum()
         total += np.log(root_two_pi * self.widths[self.gaussian]).sum()
         total += np.log(root_two_pi * self.sigmas[self.lognormal] * auxiliary[:, self.lognormal]).sum(axis=1)
         if self._cut.size:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from templfit.base.arguments import checked
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, listing, located
 from templfit.base.tables import Displayed, Table
+from templfit.edit.yields import Yields, YieldsByName, checked_yields, with_yields
 from templfit.expression import Expression
 from templfit.likelihood.auxiliary import AuxiliaryLayout
 from templfit.likelihood.blinded import Blinded
@@ -22,14 +24,32 @@ from templfit.likelihood.kernel import FitRoom
 from templfit.likelihood.layout import Binning, Layout
 from templfit.likelihood.parameters import Parameters, Values
 from templfit.likelihood.protocol import EdgeFinder, Evaluation, Likelihood
+from templfit.likelihood.rescaling import Rescaling
 from templfit.likelihood.selection import Selection
 from templfit.likelihood.sweeps import Sweeps
 from templfit.likelihood.total import Terms
 from templfit.model.declared_model import DeclaredModel
+from templfit.model.samples import SampleKey
 
 if TYPE_CHECKING:
     from templfit.likelihood.binned.sums import SampleSums
     from templfit.likelihood.envelopes import Envelopes
+
+
+class _Variant:
+    """What ``with_yields`` has made of a compiled model."""
+
+    def __init__(self, origin: "Model", yields: Yields) -> None:
+        self.origin = origin
+        self.yields = yields
+
+    @cached_property
+    def workspace(self) -> DeclaredModel:
+        """Fits do not need it, and making it takes longer than they do."""
+        return with_yields(self.origin.workspace, self.yields)
+
+    def digest(self) -> str:
+        return self.workspace.digest()
 
 
 class Model(Displayed):
@@ -51,8 +71,13 @@ class Model(Displayed):
         blinded: Blinded,
         choices: Mapping[str, Sequence[str]],
         notes: Sequence[str],
+        compile_alike: Callable[[DeclaredModel], "Model"],
     ) -> None:
-        self.workspace = workspace
+        """``compile_alike`` compiles another workspace with the same choices."""
+        self.outline = workspace  # It has the names and settings of ``self.workspace``, but perhaps other yields.
+        self._variant: _Variant | None = None
+        self._rescaling: Rescaling | None = None  # for the samples of the latest call of ``with_yields``
+        self._compile_alike = compile_alike
         self.source = workspace.source
         self.parameters = parameters
         self.constraints = Constraints(parameters, workspace.declared.blocks)
@@ -92,6 +117,10 @@ class Model(Displayed):
         return [f"{self.source}: {note}" for name in notes if not self.observed.lacks(name) for note in notes[name]]
 
     @property
+    def workspace(self) -> DeclaredModel:
+        return self._variant.workspace if self._variant else self.outline
+
+    @property
     def channels(self) -> Mapping[str, slice]:
         """The binned channels, with their places among all bins."""
         return self.bins.channels
@@ -99,15 +128,15 @@ class Model(Displayed):
     @property
     def event_channels(self) -> list[str]:
         """The names of the unbinned channels."""
-        return [channel.name for channel in self.workspace.unbinned_channels]
+        return [channel.name for channel in self.outline.unbinned_channels]
 
     @property
     def named_formulas(self) -> Mapping[str, Expression]:
-        return self.workspace.declared.formulas
+        return self.outline.declared.formulas
 
     @property
     def digest(self) -> Callable[[], str]:
-        return self.workspace.digest
+        return self._variant.digest if self._variant else self.outline.digest
 
     # What users call
 
@@ -176,6 +205,20 @@ class Model(Displayed):
         """
         counts = self.expected_counts(self.parameters.vector(values)[None])[0]
         return {name: counts[bins] for name, bins in self.channels.items()}
+
+    @checked
+    def with_yields(self, yields: YieldsByName) -> "Model":
+        """A model in which some samples have other yields, given by channel and by sample. It shares what was compiled.
+
+        In each bin, a sample's variations and errors keep the relative size that they have in the workspace. Where
+        its yield there is 0, they keep their absolute size.
+
+        >>> model = templfit.load("examples/search.json").model()
+        >>> other = model.with_yields({"signal_region": {"signal": [0, 0, 1, 3, 9, 6, 1]}})
+        """
+        with located(self.source):
+            by_sample = checked_yields(self.outline, yields)
+        return self.with_checked_yields(by_sample)
 
     def tables(self) -> Iterator[Table]:
         (channels,) = self.workspace.tables()
@@ -264,6 +307,35 @@ class Model(Displayed):
         return first, second
 
     # Variants, which share all that was compiled if they can
+
+    def with_checked_yields(self, yields: Yields) -> "Model":
+        if not yields:
+            return self
+        earlier = self._variant or _Variant(self, {})
+        variant = _Variant(earlier.origin, {**earlier.yields, **yields})
+        terms = variant.origin._rescaling_of(tuple(variant.yields)).terms_for(variant.yields)
+        other = self._compile_alike(variant.workspace) if terms is None else variant.origin._with_terms(terms)
+        other._variant = variant
+        return other
+
+    def _rescaling_of(self, keys: tuple[SampleKey, ...]) -> Rescaling:
+        rescaling = self._rescaling  # Another thread may replace it.
+        if rescaling is None or rescaling.keys != keys:
+            rescaling = Rescaling(self.outline, self.terms, self.bins, self.pois, keys)
+            self._rescaling = rescaling
+        return rescaling
+
+    def _with_terms(self, terms: Terms) -> Self:
+        other = copy.copy(self)
+        other.terms = terms
+        if terms.constraints is not self.constraints:
+            other.parameters = terms.parameters
+            other.constraints = terms.constraints
+            other._layout = replace(self._layout, auxiliary=AuxiliaryLayout(terms.parameters, terms.constraints))
+            other.observed = replace(self.observed, auxiliary=terms.constraints.observed[None], layout=other._layout)
+        with located(self.source):
+            other._check(other.observed)
+        return other
 
     def with_parameters(self, parameters: Parameters) -> Self:
         """With other initial values and bounds."""

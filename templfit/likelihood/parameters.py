@@ -1,9 +1,10 @@
 """The parameter vector of a likelihood, and its names."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, chain
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -123,6 +124,18 @@ class Parameters(Names, Displayed):
         self.held = self.fixed | (self.low == self.high)
         self.fit_low = np.where(self.held, inits, self.low)
         self.fit_high = np.where(self.held, inits, self.high)
+
+    def with_sets(self, changed: Sequence[ParameterSet]) -> Self:
+        """These sets differ from those of their names only in their constraints, and in what is fixed."""
+        other = copy.copy(self)
+        other.sets = self.sets | {item.name: item for item in changed}
+        other.fixed = self.fixed.copy()
+        other.fixed[self.positions_of_sets(changed)] = _column((item.fixed for item in changed), bool)
+        other.start_at(self.inits)
+        return other
+
+    def positions_of_sets(self, sets: Sequence[ParameterSet]) -> list[int]:
+        return [self.starts[item.name] + index for item in sets for index in range(item.size)]
 
     def vector(self, values: Values | None = None) -> Array:
         """The initial values, with the named ones replaced."""

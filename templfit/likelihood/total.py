@@ -1,6 +1,6 @@
 """The sum of the terms: a likelihood of vectors, which knows nothing of how a user names things."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -28,6 +28,7 @@ from templfit.likelihood.selection import Selection
 from templfit.likelihood.sweeps import Sweeps
 from templfit.likelihood.term import Derivatives, PythonTerm, Term, TermPoint
 from templfit.model.declared_model import DeclaredModel
+from templfit.model.samples import SampleKey
 
 if TYPE_CHECKING:  # Each takes long to import, and a model of templates needs none.
     from templfit.likelihood.analytic.bins import PdfBins
@@ -62,13 +63,14 @@ class Terms:
         bins: Bins,
         pois: Sequence[str],
         whole: "_Categories | None" = None,
+        dense: Container[SampleKey] = (),
     ) -> Self:
-        """``whole`` is given for a category of another model."""
+        """``whole`` is given for a category of another model. The ``dense`` samples keep their empty cells."""
         categories = whole
         if whole is None and parameters.discrete:
             categories = _Categories(declared, parameters, constraints, bins, pois)
         lowering = Lowering(declared.declared, parameters, categories.pdfs if categories else {})
-        regions = lowering.regions(declared.channels)
+        regions = lowering.regions(declared.channels, dense)
         centres = None
         if lowering.shortfalls:
             from templfit.likelihood.analytic.centres import CentreTerm
@@ -98,6 +100,13 @@ class Terms:
         numbers = tabulation.numbers + factors + _VECTORS * parameters.size
         batch_size = max(1, _BATCH_NUMBERS // numbers)
         return cls(parameters, constraints, kernel, binned, centres, events, batch_size, categories)
+
+    def with_numbers(self, tabulation: Tabulation, parameters: Parameters, constraints: Constraints) -> Self:
+        """The same samples and modifiers, with other yields."""
+        assert self.binned is not None
+        kernel = Kernel(self.kernel.tables._replace(bins=tabulation.table, constraints=constraints))
+        binned = self.binned.with_numbers(tabulation, kernel, parameters)
+        return replace(self, parameters=parameters, constraints=constraints, kernel=kernel, binned=binned)
 
     @cached_property
     def all(self) -> list[Term]:
@@ -199,7 +208,7 @@ class _Categories:
         from templfit.likelihood.envelopes import Envelopes
 
         self.envelopes = Envelopes.of(declared, parameters, pois)
-        self.pdfs: dict[tuple[str, str], PdfBins] = {}  # of the samples, so that each is traced once
+        self.pdfs: dict[SampleKey, PdfBins] = {}  # of the samples, so that each is traced once
         self._declared = declared
         self._parameters = parameters
         self._constraints = constraints

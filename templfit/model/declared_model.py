@@ -143,6 +143,10 @@ class DeclaredModel(Displayed):
         """The binned ones."""
         return self.declaration.channels
 
+    @cached_property
+    def channels_by_name(self) -> Mapping[str, Channel]:
+        return immutabledict({channel.name: channel for channel in self.channels})
+
     @property
     def unbinned_channels(self) -> tuple[UnbinnedChannel, ...]:
         return self.declaration.unbinned

@@ -16,6 +16,8 @@ from templfit.model.modifiers.normsys import norm_variations
 from templfit.model.parts import MAX_MAGNITUDE, NOT_EMPTY, Name, NotNegative, Number, Numbers, Part, rounded
 from templfit.model.pdfs.node import PdfNode
 
+SampleKey = tuple[str, str]  # the names of a channel and of one of its samples
+
 _VARIATIONS = frozenset({NormSys, HistoSys})
 _TEMPLATE_KEYS = ("errors", "floor", "morphing", "total")
 

@@ -33,7 +33,8 @@ class Cells:
         is_floored = np.array([row.floor > 0 for row in rows], bool)[self.rows]
         self.is_filled = (self.nominals != 0) | (self.reaches != 0) | (self.errors != 0) | is_floored
         is_mostly_filled = np.bincount(regions, self.is_filled) > _MOSTLY_FILLED * np.bincount(regions)
-        self.is_kept = self.is_filled | (is_mostly_filled & (np.diff(self.region_starts) > 1))[regions]
+        is_dense = np.array([row.is_dense for row in rows], bool)[self.rows]
+        self.is_kept = self.is_filled | is_dense | (is_mostly_filled & (np.diff(self.region_starts) > 1))[regions]
 
     def by_cell(self, by_row: Iterable[Array | None], fill: float) -> Array:
         values = np.full(self.row_starts[-1], fill)

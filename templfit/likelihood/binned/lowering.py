@@ -1,7 +1,7 @@
 """From the samples of the declared model, and the effects of their modifiers, to the rows of the kernel."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, assert_never
 
@@ -29,7 +29,7 @@ from templfit.model.effects import (
     ShapeVariations,
     TemplateSum,
 )
-from templfit.model.samples import Sample
+from templfit.model.samples import Sample, SampleKey
 
 if TYPE_CHECKING:
     from templfit.likelihood.analytic.bins import PdfBins
@@ -39,7 +39,7 @@ _MOST_BIN_ARGUMENTS = 100  # Each is a column in every bin of its region.
 
 
 class Lowering:
-    def __init__(self, declared: Declared, parameters: Parameters, pdfs: dict[tuple[str, str], "PdfBins"]) -> None:
+    def __init__(self, declared: Declared, parameters: Parameters, pdfs: dict[SampleKey, "PdfBins"]) -> None:
         """``pdfs`` has those that are compiled already, by the names of channel and sample, and gains the others."""
         self._pdfs = pdfs
         self.declared = declared
@@ -53,11 +53,14 @@ class Lowering:
         self.arguments = self.formulas.arguments  # of the formulas in the yields
         self._index = dict(parameters.starts)  # by name; named formulas join it when they are first used
 
-    def regions(self, channels: Sequence[Channel]) -> list[Region]:
+    def regions(self, channels: Sequence[Channel], dense: Container[SampleKey] = ()) -> list[Region]:
+        """The ``dense`` samples keep their empty cells."""
         whole = []
         first_bin = 0
         for channel in channels:
             rows = [self._row(channel, sample) for sample in channel.samples]
+            for sample, row in zip(channel.samples, rows, strict=True):
+                row.is_dense = (channel.name, sample.name) in dense
             region = Region(first_bin + np.arange(channel.bins), rows)
             self._add_bin_errors(channel, region)
             whole.append(region)

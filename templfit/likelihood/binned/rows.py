@@ -57,6 +57,7 @@ class Row:
     logarithmic: bool = False
     floor: float = -np.inf
     total: float | None = None
+    is_dense: bool = False  # Its empty cells are kept too, so that they can be filled later.
 
     @property
     def effects(self) -> list[Factors | Shifts]:

@@ -1,6 +1,9 @@
 """From regions to the table that the engine evaluates."""
 
+import copy
 from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -16,6 +19,17 @@ from templfit.likelihood.formulas import Formulas
 from templfit.likelihood.pattern import BinBlocks, pattern_of
 
 _WORTH_THREADS = 1_500_000  # numbers that one point takes
+
+
+class TemplateNumbers(NamedTuple):
+    """All that depends on the yields of samples. ``BinTable`` explains the fields."""
+
+    is_filled: Array  # by cell: whether any parameters give it a yield
+    nominals: Array
+    reaches: Array
+    sizes: Array
+    link_errors: Array
+    totals: Array
 
 
 class Tabulation:
@@ -38,8 +52,7 @@ class Tabulation:
         positions = joined([region.bins for region in layout.regions], int)
         self.cell_bins = positions[cells.bins[strips.sources]]
         self.cell_samples = ranks(cells.row_regions)[cells.rows[strips.sources]]
-        is_filled = np.bincount(positions[cells.bins], cells.is_filled, bins.size) > 0
-        self.never_filled = ~is_filled & (bins.floors <= 0)  # the bins whose yield is zero whatever the parameters
+        self._has_no_floor = bins.floors <= 0
 
         panels = layout.widths[tiles.blocks] * tiles.bins
         matrices = (layout.row_counts + layout.widths) @ layout.widths + (1 + layers.depths) @ panels
@@ -53,7 +66,8 @@ class Tabulation:
         totals = np.array([np.nan if row.total is None else row.total for row in layout.rows])
         has_total = ~np.isnan(totals)
         lengths = np.concatenate([layout.row_counts, 2 * np.diff(slots.starts), np.diff(runs.factor_starts)])
-        self.table = BinTable(
+        self._table_with = partial(
+            BinTable,
             pattern=pattern,
             blocks=len(layout.blocks),
             bins=bins.size,
@@ -66,8 +80,6 @@ class Tabulation:
             is_renormalised=_any_by_block(layout, has_total),
             is_logarithmic=is_logarithmic,
             row_floors=row_floors,
-            totals=totals,
-            per_totals=np.divide(1, totals, out=np.zeros(len(totals)), where=has_total & (totals != 0)),
             scale_starts=runs.scale_starts,
             scale_columns=runs.scale_columns,
             shift_starts=slots.shift_starts,
@@ -95,10 +107,7 @@ class Tabulation:
             strip_rows=strips.rows,
             cell_starts=strips.cell_starts,
             size_starts=strips.size_starts,
-            sizes=strips.sizes,
-            nominals=cells.nominals[strips.sources],
             gains=cells.gains[strips.sources],
-            reaches=cells.reaches[strips.sources],
             layer_kinds=layers.kinds,
             link_starts=layers.link_starts,
             lane_starts=layers.lane_starts,
@@ -108,7 +117,35 @@ class Tabulation:
             dependency_slopes=layers.dependency_slopes,
             link_strips=layers.link_strips,
             link_lane_starts=layers.link_lane_starts,
-            link_errors=layers.link_errors,
+        )
+        self._take(
+            TemplateNumbers(
+                is_filled=cells.is_filled[strips.sources],
+                nominals=cells.nominals[strips.sources],
+                reaches=cells.reaches[strips.sources],
+                sizes=strips.sizes,
+                link_errors=layers.link_errors,
+                totals=totals,
+            )
+        )
+
+    def with_templates(self, templates: TemplateNumbers) -> Self:
+        other = copy.copy(self)
+        other._take(templates)
+        return other
+
+    def _take(self, templates: TemplateNumbers) -> None:
+        self.templates = templates
+        is_filled = np.bincount(self.cell_bins, templates.is_filled, len(self._has_no_floor)) > 0
+        self.never_filled = ~is_filled & self._has_no_floor  # the bins whose yield is zero whatever the parameters
+        totals = templates.totals
+        self.table = self._table_with(
+            nominals=templates.nominals,
+            reaches=templates.reaches,
+            sizes=templates.sizes,
+            link_errors=templates.link_errors,
+            totals=totals,
+            per_totals=np.divide(1, totals, out=np.zeros(len(totals)), where=np.abs(totals) > 0),
         )
 
 

@@ -21,6 +21,7 @@ from templfit.likelihood.binned.turns import may_turn, plan_sweeps
 from templfit.likelihood.counts import Bins
 from templfit.likelihood.data import Data
 from templfit.likelihood.kernel import Kernel
+from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.selection import Selection
 from templfit.likelihood.steps import FormulaSteps
 from templfit.likelihood.term import Term
@@ -46,25 +47,32 @@ class BinnedTerm(Term):
         envelopes: Envelopes | None,
     ) -> None:
         parameters = lowering.parameters
-        constraints = kernel.tables.constraints
-        self.kernel = kernel
         self.bins = bins
         self.fitted = np.ones(bins.size, bool)
         self.pdf_samples = lowering.pdf_samples
         self.edge_finders = lowering.edge_finders
         if kernel.formulas.stepping.size and (steps := FormulaSteps(kernel.formulas, parameters)).movers.size:
             self.edge_finders = [*lowering.edge_finders, steps]
-        self.sums = SampleSums(kernel, tabulation, bins, [len(channel.samples) for channel in declared.channels])
-        self._cell_bins = tabulation.cell_bins
-        self._never_filled = tabulation.never_filled
-
-        poi_positions = parameters.positions(parameters.present(pois))
-        self.screening = Screening(
-            tabulation.curved, FarStarts(parameters, constraints, tabulation.curved, poi_positions)
-        )
+        self._sample_counts = [len(channel.samples) for channel in declared.channels]
+        self._envelopes = envelopes
+        self._pois = parameters.positions(parameters.present(pois))
         hunted = [position for sample in self.pdf_samples for peak in sample.peaks for position in peak.positions]
-        candidates = may_turn(kernel, lowering.arguments, parameters, constraints, poi_positions, hunted)
-        self.sweeps = plan_sweeps(candidates, kernel, parameters, constraints, poi_positions, envelopes)
+        self._may_turn = may_turn(kernel, lowering.arguments, parameters, kernel.tables.constraints, self._pois, hunted)
+        self._take(tabulation, kernel, parameters)
+
+    def with_numbers(self, tabulation: Tabulation, kernel: Kernel, parameters: Parameters) -> Self:
+        """The same samples and modifiers, with other yields."""
+        other = copy.copy(self)
+        other._take(tabulation, kernel, parameters)
+        return other
+
+    def _take(self, tabulation: Tabulation, kernel: Kernel, parameters: Parameters) -> None:
+        constraints = kernel.tables.constraints
+        self.tabulation = tabulation
+        self.kernel = kernel
+        self.sums = SampleSums(kernel, tabulation, self.bins, self._sample_counts)
+        self.screening = Screening(tabulation.curved, FarStarts(parameters, constraints, tabulation.curved, self._pois))
+        self.sweeps = plan_sweeps(self._may_turn, kernel, parameters, constraints, self._pois, self._envelopes)
 
     def without(self, mask: Selection) -> Self:
         other = copy.copy(self)
@@ -77,7 +85,7 @@ class BinnedTerm(Term):
             (yields,) = yields_at(room.total, x[:1], softness)
             multipliers = latest_multipliers(room.total)
         sizes = np.abs(multipliers) * (np.abs(self.kernel.table.nominals) + self.kernel.table.reaches)
-        uncancelled = np.bincount(self._cell_bins, sizes, self.bins.size)
+        uncancelled = np.bincount(self.tabulation.cell_bins, sizes, self.bins.size)
         is_pushed = (yields < np.minimum(_WALL, _WALL_PART * uncancelled)) & ((uncancelled > NOTHING) | (yields < 0))
         return self.bins.names(is_pushed & self.fitted & ~self.bins.gaussian & (self.bins.floors <= 0))
 
@@ -100,6 +108,6 @@ class BinnedTerm(Term):
         return expected.counts[:, self.fitted & ~self.bins.gaussian]
 
     def check(self, data: Data) -> None:
-        stray = self._never_filled & (data.counts > 0).any(axis=0) & self.fitted & ~self.bins.gaussian
+        stray = self.tabulation.never_filled & (data.counts > 0).any(axis=0) & self.fitted & ~self.bins.gaussian
         if names := self.bins.names(stray):
             raise InputError(f"events are observed where the model always predicts none: {listing(names)}")

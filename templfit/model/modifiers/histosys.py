@@ -9,7 +9,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.model.effects import LOGARITHMIC, Interpolation, ShapeVariations
-from templfit.model.modifiers.modifier import Template
+from templfit.model.modifiers.modifier import Template, YieldChange
 from templfit.model.modifiers.variations import Variation, positions_by_curve
 from templfit.model.parts import Numbers, Part, Positive, read_only, rounded, table_of, times
 
@@ -54,6 +54,12 @@ class HistoSys(Variation, frozen=True, kw_only=True):
         hi_data = times(self.data.hi_data, on_yields)
         lo_data = times(self.data.lo_data, on_yields)
         return self.replace(data=HistoSysData(hi_data=hi_data, lo_data=lo_data))
+
+    def with_yields(self, template: Template, change: YieldChange) -> Self:
+        """The variation keeps the relative size with which it acts, after any scaling to the nominal's sum."""
+        effect = self.effect(template)
+        data = HistoSysData(hi_data=change.of_yields(effect.hi[0]), lo_data=change.of_yields(effect.lo[0]))
+        return self.replace(data=data, shape_only=None)
 
     def with_bins(self, kept: Sequence[int]) -> Self:
         hi_data = tuple(self.data.hi_data[k] for k in kept)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence, Sized
 from typing import ClassVar, Generic, Self, TypeVar
 
 import msgspec
+import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
@@ -33,6 +34,24 @@ class Template(msgspec.Struct, frozen=True, eq=False):
     def require_bins(self, what: str, values: Sized) -> None:
         if len(values) != len(self.nominal):
             raise InputError(f"{what} has {len(values)} bins but the sample has {self.bins}")
+
+
+class YieldChange(msgspec.Struct, frozen=True, eq=False):
+    """Each bin of a template is multiplied by its ratio. An empty one has the ratio 1, and its yield is added."""
+
+    ratios: Array
+    added: Array
+
+    @classmethod
+    def between(cls, old: Array, new: Array) -> Self:
+        is_empty = old == 0
+        return cls(np.divide(new, old, out=np.ones(len(old)), where=~is_empty), np.where(is_empty, new, 0.0))
+
+    def of_yields(self, yields: Sequence[float] | Array) -> tuple[float, ...]:
+        return tuple((self.ratios * yields + self.added).tolist())
+
+    def of_errors(self, errors: Sequence[float]) -> tuple[float, ...]:
+        return tuple((np.abs(self.ratios) * errors).tolist())
 
 
 class Use(msgspec.Struct, Generic[Kind], frozen=True, eq=False):
@@ -102,6 +121,14 @@ class Modifier(Part, frozen=True, kw_only=True, tag_field="type", tag=_type_name
 
     def scaled(self, on_yields: float, on_errors: float) -> Self:
         """For a sample whose yields, and their statistical errors, are multiplied by these factors."""
+        return self
+
+    def with_yields(self, template: Template, change: YieldChange) -> Self:
+        """For a sample whose yields change bin by bin from those of ``template``."""
+        if type(self).scaled is not Modifier.scaled:
+            raise InputError(
+                f"a {self.kind} modifier holds yields or errors, so its class needs the method with_yields"
+            )
         return self
 
     def with_bins(self, kept: Sequence[int]) -> Self:

@@ -9,7 +9,7 @@ from msgspec import Meta
 from templfit.base.errors import InputError
 from templfit.expression import parse, quote
 from templfit.model.effects import TemplateSum
-from templfit.model.modifiers.modifier import Modifier, Template, Use
+from templfit.model.modifiers.modifier import Modifier, Template, Use, YieldChange
 from templfit.model.parameters import ParameterSet, alike
 from templfit.model.parts import Number, Numbers, Part, times
 
@@ -66,6 +66,9 @@ class Morph(Modifier, frozen=True, kw_only=True):
     def scaled(self, on_yields: float, on_errors: float) -> Self:
         templates = tuple(times(values, on_yields) for values in self.data.templates)
         return self.replace(data=self.data.replace(templates=templates))
+
+    def with_yields(self, template: Template, change: YieldChange) -> Self:
+        return self.replace(data=self.data.replace(templates=tuple(map(change.of_yields, self.data.templates))))
 
     def with_bins(self, kept: Sequence[int]) -> Self:
         templates = tuple(tuple(values[k] for k in kept) for values in self.data.templates)

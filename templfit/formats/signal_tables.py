@@ -1,0 +1,133 @@
+"""Tables with a row for each signal, and its yields in the columns."""
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.base.errors import InputError, counted, listing, located, suggest
+from templfit.edit.yields import as_numbers, check_yields
+from templfit.formats.event_tables import Table, open_table
+from templfit.model.declared_model import DeclaredModel
+from templfit.model.parts import MAX_MAGNITUDE
+
+NAME = "name"  # the column of the signals' names
+
+
+@dataclass(frozen=True, eq=False)
+class SignalTable:
+    names: Sequence[str]
+    labels: Sequence[str]
+    values: Array  # [signals, labels]
+    yields: Mapping[str, Array]  # by channel, [signals, bins]
+
+    def digest(self) -> str:
+        found = hashlib.sha256(repr([self.names, self.labels, list(self.yields)]).encode())
+        for numbers in (self.values, *self.yields.values()):
+            found.update(numbers.tobytes())
+        return found.hexdigest()
+
+
+class _Place(NamedTuple):
+    channel: str
+    bin: int | None  # None for a column that has the whole channel
+
+
+def read_signals(source: object, workspace: DeclaredModel, labels: Sequence[str]) -> SignalTable:
+    """``labels`` names the columns that describe a signal, such as its masses. Any other must be understood."""
+    is_file = isinstance(source, str | os.PathLike)
+    table = open_table(_by_column(source) if isinstance(source, list | tuple) else source)
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the table of signals"
+    bins = {channel.name: channel.bins for channel in workspace.channels}
+    has_names = table.has(NAME) and NAME not in bins and NAME not in labels
+    with located(name):
+        for label in labels:
+            if not table.has(label):
+                raise InputError(f"there is no column {label!r}{suggest(label, map(str, table.columns))}")
+        others = [str(key) for key in table.columns if key not in labels and not (has_names and key == NAME)]
+        places = {column: _place(column, bins) for column in others}
+        if not places:
+            raise InputError("no column has yields; name them CHANNEL[BIN], counting from 0")
+    wanted = [*labels, *places]
+    # A file's reader names the file itself.
+    columns = table.read(dict.fromkeys(wanted)) if is_file else _in_memory(table, wanted, name)
+    with located(name):
+        names = table.texts(NAME) if has_names else None
+        count = _count(columns, names)
+        yields = {channel: _yields(channel, bins[channel], places, columns) for channel, _ in places.values()}
+        values = _values(labels, columns, count)
+    return SignalTable(names or list(map(str, range(count))), labels, values, yields)
+
+
+def _by_column(rows: Sequence[object]) -> dict[str, list[object]]:
+    mappings = [row for row in rows if isinstance(row, Mapping)]
+    if not rows or len(mappings) < len(rows):
+        raise InputError("a list of signals needs, for each, its yields by channel")
+    for number, row in enumerate(mappings):
+        if odd := sorted(map(str, row.keys() ^ mappings[0].keys())):
+            raise InputError(f"signal {number} and signal 0 must have the same keys, but one lacks {listing(odd)}")
+    return {key: [row[key] for row in mappings] for key in mappings[0]}
+
+
+def _place(column: str, bins: Mapping[str, int]) -> _Place:
+    if column in bins:
+        return _Place(column, None)
+    channel, _, digits = column.removesuffix("]").rpartition("[")
+    if not (column.endswith("]") and digits.isdecimal() and channel in bins):
+        hint = (
+            suggest(channel or column, bins) or "; if it describes the signal, list it in coordinates= or --coordinates"
+        )
+        raise InputError(f"the column {column!r} is no channel or bin of one{hint}")
+    if int(digits) >= bins[channel]:
+        raise InputError(f"there is no bin {column!r}: those of this channel count from 0 to {bins[channel] - 1}")
+    return _Place(channel, int(digits))
+
+
+def _in_memory(table: Table, wanted: Sequence[str], source: str) -> dict[str, Array]:
+    columns = {}
+    for name in wanted:
+        with located(f"{source}: column {name!r}"):
+            columns[name] = as_numbers(table.columns[name])
+    return columns
+
+
+def _count(columns: Mapping[str, Array], names: Sequence[str] | None) -> int:
+    lengths = {name: len(column) for name, column in columns.items()} | ({} if names is None else {NAME: len(names)})
+    by_length = {length: name for name, length in lengths.items()}
+    if len(by_length) > 1:
+        raise InputError(f"the columns differ in length: {listing([f'{by_length[n]!r} has {n}' for n in by_length])}")
+    (count,) = by_length
+    if not count:
+        raise InputError("there are no signals")
+    return count
+
+
+def _yields(channel: str, bins: int, places: Mapping[str, _Place], columns: Mapping[str, Array]) -> Array:
+    found = {name: place.bin for name, place in places.items() if place.channel == channel}
+    if None in found.values() and len(found) > 1:
+        raise InputError(f"channel {channel!r} has a column of its own, and also columns for its bins")
+    if None not in found.values() and sorted(found.values(), key=lambda number: number or 0) != list(range(bins)):
+        raise InputError(f"channel {channel!r} needs one column for each bin, {channel}[0] to {channel}[{bins - 1}]")
+    yields = np.column_stack([columns[name] for name in sorted(found, key=lambda name: found[name] or 0)])
+    if yields.shape[1:] != (bins,):
+        cause = f"each signal needs {counted(bins, 'yield')} in it"
+        raise InputError(
+            f"channel {channel!r}: {cause}; give rows of that length, or the columns {channel}[0] and so on"
+        )
+    for row in np.flatnonzero(~(np.abs(yields) <= MAX_MAGNITUDE).all(axis=1))[:1]:
+        with located(f"signal {row}, channel {channel!r}"):
+            check_yields(yields[row], bins)
+    return yields
+
+
+def _values(labels: Sequence[str], columns: Mapping[str, Array], count: int) -> Array:
+    values = np.empty((count, len(labels)))
+    for position, label in enumerate(labels):
+        if columns[label].ndim > 1 or not np.isfinite(columns[label]).all():
+            raise InputError(f"the column {label!r} needs one finite number for each signal")
+        values[:, position] = columns[label]
+    return values
