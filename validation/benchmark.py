@@ -26,6 +26,7 @@ from validation.benchmark_ntuples import ntuples
 from validation.benchmark_parametric import envelopes, workspace_cards
 from validation.benchmark_rooworkspace import rooworkspace_commands
 from validation.benchmark_run import Run
+from validation.benchmark_signals import many_signals
 from validation.benchmark_targets import draw_ratios, targets
 from validation.benchmark_unbinned import unbinned_fits
 
@@ -33,6 +34,7 @@ SECTIONS = {
     "targets": targets,
     "hypotest": benchmark_binned.hypotests,
     "pyhf": benchmark_binned.pyhf_hypotests,
+    "signals": many_signals,
     "commands": benchmark_binned.commands,
     "cards": benchmark_binned.cards,
     "rooworkspace": rooworkspace_commands,

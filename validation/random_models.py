@@ -1,5 +1,7 @@
 """Seeded random workspaces, for the tests and the optimiser comparison."""
 
+import copy
+
 import numpy as np
 
 SCHEMES = ["linear", "exponential", "quadratic", "polylinear", "polyexp", "polyratio", "smoothlog"]
@@ -124,3 +126,30 @@ def _extend_sample(rng, item, like_a_card):
         templates = (nominal * rng.uniform(0.7, 1.3, (4, len(nominal)))).tolist()
         data = {"points": [110, 120, 125, 140], "templates": templates}
         item["modifiers"].append(modifier("mass", "morph", data, interpolation=str(rng.choice(["linear", "cubic"]))))
+
+
+def rescaled(item, yields):
+    """The JSON of a sample with other yields. Its variations and errors keep their relative size, bin by bin."""
+    old = np.array(item["data"], float)
+    ratios = np.array([new / before if before else 1.0 for before, new in zip(old, yields, strict=True)])
+
+    def moved(template):
+        return (yields + (np.array(template) - old) * ratios).tolist()
+
+    item = copy.deepcopy(item)
+    item["data"] = list(map(float, yields))
+    if "errors" in item:
+        item["errors"] = (item["errors"] * np.abs(ratios)).tolist()
+    if "total" in item:
+        floor = item.get("floor", -np.inf)
+        item["total"] *= float(np.maximum(yields, floor).sum() / np.maximum(old, floor).sum())
+    for spec in item["modifiers"]:
+        if spec["type"] in ("staterror", "shapesys"):
+            spec["data"] = (spec["data"] * np.abs(ratios)).tolist()
+        elif spec["type"] == "morph":
+            spec["data"]["templates"] = list(map(moved, spec["data"]["templates"]))
+        elif spec["type"] == "histosys":
+            keeps_sum = spec.pop("shape_only", False)
+            for side, template in spec["data"].items():
+                spec["data"][side] = moved(np.array(template) * (old.sum() / sum(template) if keeps_sum else 1))
+    return item

@@ -188,9 +188,9 @@ def _taken_scan(background: templfit.Workspace, flags: dict[str, object]) -> Sca
         return partial(templfit.scan_signals, background, table, **of_table)
     if of_table:
         raise click.UsageError(f"--{min(of_table)} needs --signals.")
-    return (
-        None if patchset is None else partial(templfit.scan_patchset, background, templfit.load_patchset(str(patchset)))
-    )
+    if patchset is None:
+        return None
+    return partial(templfit.scan_patchset, background, templfit.load_patchset(str(patchset)))
 
 
 def _compiling(verb: Verb[Returned], asimov_has_signal: bool, takes_many: bool = False) -> Verb[Returned]:

@@ -50,7 +50,7 @@ class Relative(NamedTuple):
 
 
 def patch_families(background: DeclaredModel, patchset: PatchSet) -> dict[int, Relative]:
-    """By position, the patches that have a relative. One with any fault has none, so that applying it tells the fault."""
+    """By position, the patches that have a relative. One with a fault has none, so applying it tells the fault."""
     families: dict[bytes, dict[int, Yields]] = defaultdict(dict)
     for position, entry in enumerate(msgspec.convert(patchset.document, _File).patches):
         try:

@@ -78,9 +78,7 @@ def _place(column: str, bins: Mapping[str, int]) -> _Place:
         return _Place(column, None)
     channel, _, digits = column.removesuffix("]").rpartition("[")
     if not (column.endswith("]") and digits.isdecimal() and channel in bins):
-        hint = (
-            suggest(channel or column, bins) or "; if it describes the signal, list it in coordinates= or --coordinates"
-        )
+        hint = suggest(channel or column, bins) or "; list a mass or the like in coordinates= or --coordinates"
         raise InputError(f"the column {column!r} is no channel or bin of one{hint}")
     if int(digits) >= bins[channel]:
         raise InputError(f"there is no bin {column!r}: those of this channel count from 0 to {bins[channel] - 1}")
@@ -114,11 +112,11 @@ def _yields(channel: str, bins: int, places: Mapping[str, _Place], columns: Mapp
         raise InputError(f"channel {channel!r} needs one column for each bin, {channel}[0] to {channel}[{bins - 1}]")
     yields = np.column_stack([columns[name] for name in sorted(found, key=lambda name: found[name] or 0)])
     if yields.shape[1:] != (bins,):
-        cause = f"each signal needs {counted(bins, 'yield')} in it"
-        raise InputError(
-            f"channel {channel!r}: {cause}; give rows of that length, or the columns {channel}[0] and so on"
-        )
-    for row in np.flatnonzero(~(np.abs(yields) <= MAX_MAGNITUDE).all(axis=1))[:1]:
+        advice = f"give rows of that length, or the columns {channel}[0] and so on"
+        raise InputError(f"channel {channel!r}: each signal needs {counted(bins, 'yield')} in it; {advice}")
+    is_usable = (np.abs(yields) <= MAX_MAGNITUDE).all(axis=1)
+    if not is_usable.all():
+        row = int(is_usable.argmin())
         with located(f"signal {row}, channel {channel!r}"):
             check_yields(yields[row], bins)
     return yields

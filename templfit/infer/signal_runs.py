@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -139,9 +139,7 @@ class SignalRun:
         saved = Checkpoint(how.checkpoint, self.background.digest, [settings])
         # A third of a test is spent in Python, and most of compiling, so processes gain more than threads.
         with Workers(self, how.workers, how.scheduler, how.progress) as pool:
-            done = saved.complete(
-                pool, SignalRun._points, tasks, lambda task: decode(list[PatchsetPoint], task), "tasks"
-            )
+            done = saved.complete(pool, SignalRun._points, tasks, partial(decode, list[PatchsetPoint]), "tasks")
         points = [point for task in done for point in task]
         _refuse_common_complaint(points)
         recorded = settings | shard_settings(how.shard) | figure_settings(self.background)

@@ -146,5 +146,4 @@ def _varied_from_nothing(sample: Sample) -> Array:
     has_ratios = sample.morphing == "log" or any(curve.scheme in MULTIPLYING for curve in shapes.interpolations)
     if not has_ratios:
         return np.zeros(len(sample.data), bool)
-    is_varied: Array = shapes.hi.any(axis=0) | shapes.lo.any(axis=0)
-    return is_varied & (sample.nominal == 0)
+    return np.asarray(np.concatenate([shapes.hi, shapes.lo]).any(axis=0) & (sample.nominal == 0))
