@@ -100,6 +100,7 @@ from .workspace.configuring import configure as configure
 from .workspace.configuring import split as split
 from .workspace.loading import load as load
 from .workspace.results import load_result as load_result
+from .workspace.simplified_likelihood import simplified_likelihood as simplified_likelihood
 from .workspace.simplify import SimplifiedResult as SimplifiedResult
 from .workspace.simplify import simplify as simplify
 from .workspace.unfolding import unfolding as unfolding

@@ -19,6 +19,7 @@ from validation import (
     check_root_formats,
     check_root_output,
     check_rooworkspace,
+    check_spey,
 )
 
 SECTIONS = {
@@ -47,6 +48,7 @@ def main():
     parser.add_argument("--root", type=Path, help="ROOT's bin folder, for the sections 'root' and 'root-output'")
     arguments = parser.parse_args()
     SECTIONS["peers"] = check_peers.peers
+    SECTIONS["spey"] = lambda _: check_spey.simplified_likelihoods()
     SECTIONS["root"] = lambda corpus: check_root_formats.written_for_root(corpus, arguments.root)
     SECTIONS["root-output"] = lambda _: check_root_output.read_by_root(arguments.root)
     warnings.simplefilter("ignore")

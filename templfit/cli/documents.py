@@ -10,6 +10,7 @@ import click
 
 import templfit
 from templfit.cli.fitting import worker_flags
+from templfit.cli.flags import comma_separated
 from templfit.cli.inputs import (
     CardFlags,
     LoadFlags,
@@ -86,6 +87,42 @@ def build(
     Example: templfit build analysis.toml -o workspace.json
     """
     return templfit.build(source, dropped=dropped, workers=workers, scheduler=scheduler)
+
+
+class _SimplifiedFlags(TypedDict):
+    observed: str
+    background: str
+    covariance: str | None
+    correlation: str | None
+    errors: str | None
+    third_moments: str | None
+    matrix_column: str | None
+    name: str
+
+
+@verbs.command("simplified-likelihood")
+@writes_document
+@click.argument("table", metavar="YIELDS.yaml")
+@click.option("--observed", metavar="COLUMN", required=True, help="The counts.")
+@click.option("--background", metavar="COLUMN", required=True, help="The mean of the background.")
+@click.option("--covariance", metavar="FILE", help="The table of the background's covariance.")
+@click.option("--correlation", metavar="FILE", help="Or that of its correlation.")
+@click.option("--errors", metavar="COLUMN", help="To go with --correlation; by default the background's own.")
+@click.option("--third-moments", metavar="COLUMN", help="The central ones of the background.")
+@click.option("--signal", metavar="COLUMN", help="The yields that mu scales.")
+@click.option("--signal-yields", callback=comma_separated, metavar="A,B,...", help="Or these, in the table's order.")
+@click.option("--matrix-column", metavar="COLUMN", help="If the table of the matrix has several.")
+@click.option("--name", default="simplified", help="Of the channel, and the start of its parameters' names.")
+def simplified_likelihood(
+    table: str, signal: str | None, signal_yields: Sequence[float] | None, **options: Unpack[_SimplifiedFlags]
+) -> templfit.Workspace:
+    """Build a workspace from HEPData's YAML tables of yields and of the background's covariance or correlation.
+
+    Example: templfit simplified-likelihood yields.yaml --observed Data --background SM --covariance matrix.yaml
+    """
+    if signal and signal_yields:
+        raise click.UsageError("--signal does not go with --signal-yields.")
+    return templfit.simplified_likelihood(table=table, signal=signal_yields or signal, **options)
 
 
 def _bin_numbers(_: click.Context, __: click.Parameter, pairs: list[tuple[str, int]]) -> dict[str, list[int]]:

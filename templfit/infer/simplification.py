@@ -7,6 +7,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.base.jsontext import Json, JsonObject
+from templfit.edit.simplified import BackgroundSample, simplified_document
 from templfit.engine.compiled import PIN
 from templfit.infer.problem import Problem
 from templfit.likelihood.selection import Selection
@@ -72,13 +73,5 @@ def as_workspace(observed: Array, signal: Array, background: Background, poi: st
         modifiers.append({"name": name, "type": "histosys", "data": templates})
         reach = _REACH + abs(centre)
         settings.append({"name": name, "auxdata": [centre], "bounds": [[-reach, reach]]})
-    samples: list[Json] = [{"name": "background", "data": fitted.tolist(), "modifiers": modifiers}]
-    if signal.any():
-        strength: Json = {"name": poi, "type": "normfactor", "data": None}
-        samples.append({"name": "signal", "data": signal.tolist(), "modifiers": [strength]})
-    return {
-        "channels": [{"name": "simplified", "samples": samples}],
-        "observations": [{"name": "simplified", "data": observed.tolist()}],
-        "measurements": [{"name": "simplified", "config": {"poi": poi, "parameters": settings}}],
-        "version": "1.0.0",
-    }
+    sample = BackgroundSample(fitted, modifiers, settings, correlations=[])
+    return simplified_document(observed, sample, signal if signal.any() else None, poi)

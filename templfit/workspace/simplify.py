@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError
+from templfit.base.errors import located
 from templfit.base.jsontext import JsonLike
 from templfit.base.tables import Table
 from templfit.edit.editing import matching
+from templfit.edit.simplified import SOURCE, check_bin_count
 from templfit.infer.asymptotics import SIGMA_QUANTILES
 from templfit.infer.blinding import pose
 from templfit.infer.encoding import encode
@@ -24,9 +25,6 @@ from templfit.likelihood.compiling import compile_model
 from templfit.likelihood.data import DataLike
 from templfit.likelihood.model import Model
 from templfit.workspace.workspace import Workspace
-
-MAX_BINS = 2000
-_SOURCE = "the simplified likelihood"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -45,7 +43,7 @@ class SimplifiedResult(Result):
     @property
     def workspace(self) -> Workspace:
         """Plain pyhf JSON, with one symmetric histosys for each eigenvector of the covariance."""
-        return Workspace.from_json(encode(self.document), _SOURCE)
+        return Workspace.from_json(encode(self.document), SOURCE)
 
     def tables(self) -> Iterator[Table]:
         rows = []
@@ -90,8 +88,8 @@ def simplify(
     problem.check_may_show("a simplified likelihood")
     require_bins_alone(model, "a simplified likelihood")
     kept &= ~problem.masked
-    if not 0 < kept.sum() <= MAX_BINS:
-        raise InputError(f"{model.source}: a simplified likelihood takes 1 to {MAX_BINS} bins, not {kept.sum()}")
+    with located(model.source):
+        check_bin_count(int(kept.sum()))
 
     has_signal = problem.poi_positions.size > 0
     background_only = problem.holding(problem.poi, 0.0) if has_signal else problem
@@ -105,7 +103,7 @@ def simplify(
     if signal.any():
         # Both limits leave out the bins that are not fitted, as the simplified likelihood does.
         limits["full"] = _limits(pose(model, options))
-        limits["simplified"] = _limits(pose(compile_model(Workspace.from_json(document, _SOURCE)), FitOptions()))
+        limits["simplified"] = _limits(pose(compile_model(Workspace.from_json(document, SOURCE)), FitOptions()))
     return SimplifiedResult(
         bins=tuple(model.bins.names(kept)),
         observed=observed,

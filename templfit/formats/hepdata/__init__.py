@@ -1,0 +1,1 @@
+"""The YAML tables of HEPData."""
