@@ -11,6 +11,7 @@ import templfit
 from validation.common import close
 
 _TOLERANCE = 1e-3  # spey's minimiser and its search for a limit stop at about this
+_TIMED = [(22, 0.0), (66, 0.0), (300, 0.0), (22, 0.5), (66, 0.5), (300, 0.5), (22, 1.2), (66, 1.2)]  # bins, skewness
 
 
 def random_inputs(bins, seed, skewness=0.0):
@@ -79,7 +80,7 @@ def _times(bins, skewness):
 def main():
     warnings.simplefilter("ignore")
     _times(2, 1.0)  # The imports are not timed.
-    rows = [_times(bins, skewness) for skewness in (0.0, 0.5) for bins in (22, 66, 300)]
+    rows = [_times(bins, skewness) for bins, skewness in _TIMED]
     print(tabulate(rows, ["bins", "skewness", "build and compile, s", "CLs, s", "spey, s", "CLs", "of spey"]))
 
 

@@ -25,10 +25,12 @@ def covariance_of(correlation: Array, errors: Array, bins: Sequence[str]) -> Arr
     has_error = errors > 0
     if has_error.any() and np.allclose(correlation.diagonal()[has_error], _PERCENT, rtol=ROUNDING):
         correlation = correlation / _PERCENT
-    for index in np.flatnonzero(has_error & (np.abs(correlation.diagonal() - 1) > ROUNDING)):
+    is_wrong = has_error & (np.abs(correlation.diagonal() - 1) > ROUNDING)
+    if is_wrong.any():
+        index = int(is_wrong.argmax())
         found = correlation[index, index]
         raise InputError(f"the diagonal has {found:g} in bin {bins[index]}, not 1; is this a covariance?")
-    covariance = correlation * np.outer(errors, errors)
+    covariance: Array = correlation * np.outer(errors, errors)
     np.fill_diagonal(covariance, errors**2)
     return covariance
 
@@ -37,7 +39,7 @@ def errors_and_correlation(covariance: Array, bins: Sequence[str], notes: list[s
     """The correlation is symmetric. In it, a bin without a variance is independent of the others."""
     variances = covariance.diagonal()
     if variances.min() < 0:
-        raise InputError(f"bin {bins[variances.argmin()]} has the negative variance {variances.min():g}")
+        raise InputError(f"bin {bins[int(variances.argmin())]} has the negative variance {variances.min():g}")
     errors = np.sqrt(variances)
     scales = np.outer(errors, errors)
     excess = np.abs(covariance) - (1 + ROUNDING) * scales
@@ -62,7 +64,7 @@ def _symmetric(correlation: Array, bins: Sequence[str], notes: list[str]) -> Arr
         if asymmetry.max() > ROUNDING + _UNNOTICED:
             raise InputError(f"the matrix is not symmetric: {both}")
         notes.append(f"the matrix is averaged with its transpose, since {both}")
-    return np.asarray(correlation + correlation.T) / 2
+    return np.asarray((correlation + correlation.T) / 2)
 
 
 def positive_definite(correlation: Array, bins: Sequence[str], notes: list[str]) -> Array:

@@ -17,6 +17,7 @@ from templfit.expression import quote
 MAX_BINS = 2000
 DEFAULT_NAME = "simplified"
 SOURCE = "the simplified likelihood"  # in messages
+_NEGLIGIBLE = 1e-12  # of its error: a smaller background is as good as 0
 
 
 def check_bin_count(count: int) -> None:
@@ -85,7 +86,7 @@ def background_with(moments: Moments, name: str, notes: list[str]) -> Background
         notes += [f"with the third moments, {note}" for note in skew_notes]
 
     # No factor can raise a template of 0, so there the error takes its place.
-    template = np.where(moments.mean > 0, moments.mean, errors)
+    template = np.where(moments.mean > _NEGLIGIBLE * errors, moments.mean, errors)
     uncertain = np.flatnonzero(errors)
     parameters = [f"{name}_bin{index}" for index in uncertain]
     formulas: list[Json] = ["1"] * len(bins)

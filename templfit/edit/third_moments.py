@@ -20,7 +20,8 @@ def slopes_and_bends(errors: Array, third_moments: Array, bins: Sequence[str]) -
     """
     is_beyond = (np.abs(third_moments) >= _MOST_SKEWNESS * errors**3) & (third_moments != 0)
     if is_beyond.any():
-        named = [f"{bins[k]} ({third_moments[k]:g}, variance {errors[k] ** 2:g})" for k in np.flatnonzero(is_beyond)]
+        beyond = np.flatnonzero(is_beyond).tolist()
+        named = [f"{bins[k]} ({third_moments[k]:g}, variance {errors[k] ** 2:g})" for k in beyond]
         raise InputError(f"a third moment must be smaller than sqrt(8 variance^3), but is not in bin {listing(named)}")
     skewness = third_moments / np.where(third_moments == 0, 1.0, errors**3)
     skewness[np.abs(skewness) < _NO_SKEWNESS] = 0.0

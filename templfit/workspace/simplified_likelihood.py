@@ -107,7 +107,8 @@ class _Rows:
         if values.shape != (len(self.names),):
             raise InputError(f"{place}: {len(self.names)} bins are needed, not {_shape(values)}")
         if not may_be_negative and values.min() < 0:
-            raise InputError(f"{place}: bin {self.names[values.argmin()]} has the negative value {values.min():g}")
+            lowest = self.names[int(values.argmin())]
+            raise InputError(f"{place}: bin {lowest} has the negative value {values.min():g}")
         return _moderate(values, place)
 
     def errors(self, given: HistogramLike | str | None, background: HistogramLike | str) -> Array:
@@ -153,7 +154,7 @@ def _needs_table(column: str, what: str) -> InputError:
     return InputError(f"{what}: {column!r} would name a column, but no table is given")
 
 
-def _array(given: HistogramLike, what: str) -> Array:
+def _array(given: object, what: str) -> Array:
     with located(what):
         values = from_any(given).values
         inner = without_flow(values, "drop").reshape([length - 2 for length in values.shape])

@@ -206,6 +206,8 @@ def read_table(path: PathLike) -> Table:
 
     source = display_name(path)
     text = read_text(path)
+    if not text.strip():
+        raise InputError(f"{source}: the file is empty")
     if text.startswith("#: table_doi"):
         raise InputError(f"{source}: this is HEPData's CSV; download the table as YAML")
     try:
@@ -213,7 +215,8 @@ def read_table(path: PathLike) -> Table:
         document = yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         content = msgspec.convert(document, _Content)
     except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{source}: not one valid YAML table: {' '.join(str(error).split())}") from None
+        cause = " ".join(str(error).replace(' in "<unicode string>",', " at").split())
+        raise InputError(f"{source}: not one valid YAML table: {cause}") from None
     except msgspec.ValidationError as error:
         raise InputError(f"{source}: not a table of HEPData: {shorten(str(error), 200)}") from None
     table = Table(source, content.independent_variables, content.dependent_variables)
