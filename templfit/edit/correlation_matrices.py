@@ -10,7 +10,7 @@ from templfit.base.errors import InputError
 
 ROUNDING = 0.01  # of a correlation: published ones have at least two decimals
 _UNNOTICED = 1e-6  # a change of a correlation that is not worth a warning
-_LEAST_EIGENVALUE = 1e-5  # Below it, the errors of a fit lose their digits. It is a width of 0.003 sigma.
+_LEAST_EIGENVALUE = 1e-8  # Below it, the errors of a fit lose their digits. It is a width of 1e-4 sigma.
 _PERCENT = 100.0
 
 

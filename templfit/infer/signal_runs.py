@@ -34,6 +34,7 @@ _FOREIGN_OPTIONS = {"cls": {"cl", "values", "points"}, "limit": {"poi_value"}}
 # Signals in one task. Handing over a task takes a tenth of a quick test, and a run should have many to share out.
 _LARGEST_TASK = 25
 _FEWEST_TASKS = 200
+_SAFE_GAP = 0.5  # in -ln L: the widths of per-bin factors do not make up for so much
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,9 @@ class _Family:
         channels = variant.outline.channels_by_name
         strength = NormFactor(name=poi, data=None)
         vanishes = all(strength in sample_of(channels[channel], name).others for channel, name in yields)
-        return NullFit(self._null, is_exact=vanishes and variant.constraints is self.model.constraints)
+        is_exact = vanishes and variant.constraints is self.model.constraints
+        # Of two minima, the other may be the lower one for this signal, so it then gets the usual start.
+        return NullFit(self._null, is_exact) if is_exact or self._null.other_gap[0] > _SAFE_GAP else None
 
 
 @dataclass

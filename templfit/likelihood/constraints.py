@@ -35,7 +35,9 @@ def _block(declared: CorrelatedBlock, parameters: Parameters) -> Block:
     index = parameters.positions(declared.labels)
     if declared.is_penalty:
         return Block(index, precision=declared.matrix, covariance=np.zeros(0))
-    return Block(index, precision=np.linalg.inv(declared.matrix), covariance=declared.matrix)
+    # The plain inverse of a nearly singular matrix is not symmetric enough to be inverted again.
+    root = np.linalg.inv(np.linalg.cholesky(declared.matrix))
+    return Block(index, precision=root.T @ root, covariance=declared.matrix)
 
 
 def _column(by_set: Iterable[Sequence[float]]) -> Array:

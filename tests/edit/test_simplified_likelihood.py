@@ -125,9 +125,9 @@ def test_a_singular_matrix_is_one_shared_uncertainty():
     templates = {"hi_data": list(1.1 * mean), "lo_data": list(0.9 * mean)}
     document["channels"][0]["samples"][1]["modifiers"] = [{"name": "all", "type": "histosys", "data": templates}]
     wanted = templfit.upper_limit(templfit.load(document).model()).observed
-    with pytest.warns(InputWarning, match="raising it to 1e-05"):
+    with pytest.warns(InputWarning, match="raising it to 1e-08"):
         found = limit_of(counts, mean, covariance=0.01 * np.outer(mean, mean), signal=SIGNAL)
-    # That adds at most 1e-5 * 100^2 to the variance of 1000 counts.
+    # That adds at most 1e-8 * 100^2 to the variance of 1000 counts.
     assert found == pytest.approx(wanted, rel=1e-4)
 
 

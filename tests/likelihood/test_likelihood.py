@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from models import MU, check_derivatives, compiled, model_of, random_points
 from reference import Reference
 
+import templfit
 from templfit.expression import OPERATIONS
 from templfit.infer.named import NamedValues
 from validation.random_models import extended, histfactory, histosys, modifier, normsys, sample, workspace
@@ -79,3 +80,18 @@ def test_interpolation_equals_root(scheme, wanted):
         varied = histosys("t", [12], [4], interpolation=scheme, scale=scale)
         model = model_of(workspace({"sr": ([10], sample("only", [10], varied))}, poi=""))
         assert [model.yields({"t": t / scale})["sr"][0] for t in (-2, -0.5, 0.5, 2)] == pytest.approx(wanted, rel=1e-9)
+
+
+def test_a_nearly_singular_correlation_gives_the_errors_of_its_covariance():
+    size = 30
+    directions = np.random.default_rng(3).normal(size=(size, 4))
+    covariance = directions @ directions.T + 1e-7 * np.eye(size)
+    names = [f"t{k}" for k in range(size)]
+    settings = [{"name": name, "constraint": "gaussian", "inits": [0.0], "sigmas": [1.0]} for name in names]
+    linear = modifier("shift", "formula", [f"1 + 0.01 * {name}" for name in names])
+    samples = sample("signal", np.ones(size), MU), sample("background", np.full(size, 100), linear)
+    document = workspace({"sr": (np.full(size, 101), *samples)}, settings)
+    document["measurements"][0]["config"]["correlations"] = [{"parameters": names, "covariance": covariance.tolist()}]
+    (channel,) = templfit.yields(model_of(document), postfit=False, fixed=["mu"]).channels
+    background = next(row for row in channel["rows"] if row["name"] == "background")
+    assert background["errors"] == pytest.approx(np.sqrt(covariance.diagonal()), rel=1e-5)
