@@ -17,6 +17,7 @@ from .base.errors import TemplfitWarning as TemplfitWarning
 from .edit.diff import diff as diff
 from .edit.lint import CheckResult as CheckResult
 from .edit.lint import check as check
+from .edit.patchset import Patch as Patch
 from .edit.patchset import PatchSet as PatchSet
 from .edit.prune import prune as prune
 from .edit.rename import rename as rename
@@ -99,6 +100,7 @@ from .workspace.combining import combine as combine
 from .workspace.configuring import configure as configure
 from .workspace.configuring import split as split
 from .workspace.loading import load as load
+from .workspace.pyhf_optimizer import PyhfOptimizer as PyhfOptimizer
 from .workspace.results import load_result as load_result
 from .workspace.simplify import SimplifiedResult as SimplifiedResult
 from .workspace.simplify import simplify as simplify

@@ -28,13 +28,20 @@ def hypotests(run: Run) -> Table:
 
 
 def pyhf_hypotests(run: Run) -> Table:
-    """JAX is timed after compilation. NumPy is left out above 130 parameters, where it takes minutes."""
-    yield ["case", "hypotest ms", "pyhf with JAX ms", "ratio", "pyhf with NumPy ms", "ratio"]
+    """JAX is timed after compilation. NumPy is left out above 130 parameters, where it takes minutes.
+
+    PyhfOptimizer is pyhf's whole call on our engine. Its first call on a model compiles it. Its gains are over NumPy.
+    """
+    optimizer = ["PyhfOptimizer, first ms", "later ms"]
+    peers = ["pyhf with JAX ms", "ratio", "pyhf with NumPy ms", "ratio"]
+    yield ["case", "hypotest ms", *optimizer, *peers, "gain, first", "gain, later"]
     for folder in folders(run.corpus / "atlas"):
         ours = timings.hypotest_seconds(folder)
-        row = [folder.name, 1e3 * ours, *_beside(ours, timings.pyhf_hypotest(folder, "jax"))]
+        first, later = timings.pyhf_hypotest_on_our_engine(folder)
+        row = [folder.name, 1e3 * ours, 1e3 * first, 1e3 * later, *_beside(ours, timings.pyhf_hypotest(folder, "jax"))]
         if expected(folder)["n_parameters"] <= _MOST_PARAMETERS_FOR_NUMPY:
-            row += _beside(ours, timings.pyhf_hypotest(folder, "numpy"))
+            default = timings.pyhf_hypotest(folder, "numpy")
+            row += [*_beside(ours, default), default.seconds / first, default.seconds / later]
         yield row
 
 

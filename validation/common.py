@@ -1,6 +1,7 @@
 """What the corpus check and the benchmark share."""
 
 import contextlib
+import gzip
 import io
 import json
 from dataclasses import dataclass
@@ -46,6 +47,15 @@ def command(*arguments):
 
 def atlas_workspace(folder):
     return templfit.load(folder / "workspace.json.gz", patches=[folder / "signal.json"])
+
+
+def pyhf_problem(folder):
+    """The data and the model of an ATLAS case, made by pyhf alone."""
+    import pyhf
+
+    workspace = pyhf.Workspace(json.loads(gzip.decompress((folder / "workspace.json.gz").read_bytes())), validate=False)
+    model = workspace.model(patches=[expected(folder, "signal.json")], validate=False)
+    return workspace.data(model), model
 
 
 def card_workspace(folder, reference):

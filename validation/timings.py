@@ -1,5 +1,6 @@
 """The timings that several tables of the benchmark share. Each is taken once in a run."""
 
+import itertools
 import json
 import math
 from functools import cache
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import nextstat
 
 import templfit
-from validation.common import atlas_workspace, expected
+from validation.common import atlas_workspace, expected, pyhf_problem
 from validation.stopwatch import timed
 
 LARGE_SHAPES = ("measurement", "combination", "bins10k", "bins100k")
@@ -53,6 +54,32 @@ def pyhf_hypotest(folder: Path, backend: str) -> PeerTest:
     except pyhf.exceptions.FailedMinimization:
         return PeerTest(math.nan, is_off=False)
     return PeerTest(seconds, _is_off(cls, folder))
+
+
+def pyhf_hypotest_on_our_engine(folder: Path) -> tuple[float, float]:
+    """The first call on a model, which compiles it, and a later one that shares no fit with those before."""
+    import pyhf
+
+    pyhf.set_backend("numpy", templfit.PyhfOptimizer())
+    first, cls = timed(lambda problem: pyhf.infer.hypotest(1.0, *problem), lambda: pyhf_problem(folder), 3)
+    assert not _is_off(cls, folder)
+
+    data, model = pyhf_problem(folder)
+    # Fits that are repeated exactly are remembered, so each call has a start of its own.
+    starts = itertools.count(1)
+    nuisance = model.config.par_slice(model.config.auxdata_order[0]).start
+
+    def next_start() -> list[float]:
+        start = model.config.suggested_init()
+        start[nuisance] += 1e-9 * next(starts)
+        return start
+
+    def test(start: list[float]) -> float:
+        return pyhf.infer.hypotest(1.0, data, model, start)
+
+    later, cls = timed(test, next_start, 8)
+    assert not _is_off(cls, folder)
+    return first, later
 
 
 def _is_off(cls: float, folder: Path) -> bool:

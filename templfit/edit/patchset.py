@@ -1,9 +1,11 @@
 """A published set of signal patches for one background workspace."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 
+import jsonpatch
 import msgspec
 
 from templfit.base import jsontext
@@ -11,6 +13,7 @@ from templfit.base.arguments import check_methods
 from templfit.base.errors import Findings, InputError, suggest
 from templfit.base.files import PathLike
 from templfit.base.jsontext import Json, JsonLike, JsonObject
+from templfit.base.kinds import shown
 from templfit.base.schema import check_schema
 from templfit.base.tables import Printable, Table
 from templfit.edit.patch import apply_patch, patch_between
@@ -18,13 +21,31 @@ from templfit.model.declared_model import DeclaredModel, SomeModel
 from templfit.model.extensions import version_of
 
 Coordinates = Sequence[float | str]
-Point = str | Coordinates
 Operations = Sequence[object]  # of a JSON patch, before they are checked
+
+
+class Patch(jsonpatch.JsonPatch):
+    """One point of a patchset. Like pyhf's it is a ``JsonPatch``, so ``patches=`` takes it here and in pyhf."""
+
+    def __init__(self, operations: Sequence[JsonObject], metadata: JsonObject) -> None:
+        super().__init__(operations)
+        point = msgspec.convert(metadata, _PointMetadata)
+        self.metadata = metadata
+        self.name = point.name
+        self.values = point.values
+
+    def __repr__(self) -> str:
+        return f"<Patch {self.name!r} at {self.values}>"
+
+
+Point = str | Patch | Coordinates
 
 
 class _SetMetadata(msgspec.Struct):
     labels: list[str]
     digests: dict[str, str]  # of the background, by algorithm
+    description: str = ""
+    references: dict[str, object] = msgspec.field(default_factory=dict)
 
 
 class _PointMetadata(msgspec.Struct):
@@ -61,7 +82,10 @@ class PatchSetSummary(Printable):
 
 @check_methods
 class PatchSet:
-    """Get one from ``templfit.load_patchset`` or ``PatchSet.create``. A point is a name or a tuple of values."""
+    """Get one from ``templfit.load_patchset`` or ``PatchSet.create``. A point is a name or a tuple of values.
+
+    ``patchset[point]`` is a ``Patch``, and a loop goes over all of them.
+    """
 
     def __init__(self, document: object, source: str) -> None:
         check_schema(document, "patchset", source)
@@ -73,7 +97,10 @@ class PatchSet:
         _check_points(points, metadata.labels, source)
         self.labels = metadata.labels
         self.values: dict[str, tuple[float | str, ...]] = {point.name: point.values for point in points}
-        self._digests = metadata.digests
+        self.description = metadata.description
+        self.references = metadata.references
+        self.digests = metadata.digests
+        self._names = {key: point.name for point in points for key in (point.name, point.values)}
         self._entries = dict(zip(self.values, self._file.patches, strict=True))
 
     @classmethod
@@ -107,6 +134,31 @@ class PatchSet:
     def __len__(self) -> int:
         return len(self.values)
 
+    def __getitem__(self, point: Point) -> Patch:
+        name = self._name_of(point)
+        entry = self._entries[name]
+        place = f"{self.source}, patch {name!r}"
+        check_schema(entry.patch, "patch", place)
+        try:
+            return Patch(jsontext.private_copy(entry.patch), jsontext.private_copy(entry.metadata))
+        except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException) as error:
+            raise InputError(f"{place}: {error}") from None
+
+    def __iter__(self) -> Iterator[Patch]:
+        return (self[name] for name in self.values)
+
+    def __contains__(self, point: object) -> bool:
+        return _key(point) in self._names
+
+    @property
+    def patches(self) -> list[Patch]:
+        return list(self)
+
+    @property
+    def metadata(self) -> JsonObject:
+        copy: JsonObject = jsontext.private_copy(self._file.metadata)
+        return copy
+
     def extract(self, point: Point, *, with_metadata: bool = False) -> Json:
         """The operations of one patch."""
         entry = self._entries[self._name_of(point)]
@@ -116,7 +168,7 @@ class PatchSet:
 
     def verify(self, background: DeclaredModel) -> None:
         """Raise unless this is the workspace that the patches were made for."""
-        for algorithm, wanted in self._digests.items():
+        for algorithm, wanted in self.digests.items():
             found = background.digest(algorithm)
             if found != wanted and _as_saved(background).digest(algorithm) != wanted:
                 cause = f"not made for {background.source}, whose {algorithm} is {found}, not {wanted}"
@@ -145,11 +197,24 @@ class PatchSet:
         return PatchSetSummary(self.labels, self.values)
 
     def _name_of(self, point: Point) -> str:
-        key = point if isinstance(point, str) else tuple(point)
-        for name, values in self.values.items():
-            if key in (name, values):
-                return name
-        raise InputError(f"{self.source}: there is no patch {key!r}{suggest(str(key), self.values)}")
+        key = _key(point)
+        if key is None:
+            raise InputError(f"{self.source}: a patch is chosen by its name or a tuple of values, not {shown(point)}")
+        if key not in self._names:
+            raise InputError(f"{self.source}: there is no patch {key!r}{suggest(str(key), self.values)}")
+        return self._names[key]
+
+
+def _key(point: object) -> str | tuple[float | str, ...] | None:
+    """None for what can be no point."""
+    if isinstance(point, str):
+        return point
+    if isinstance(point, Patch):
+        return point.name
+    if not isinstance(point, Iterable):
+        return None
+    values = tuple(point)
+    return values if all(isinstance(value, str | Real) for value in values) else None
 
 
 def _check_points(points: Sequence[_PointMetadata], labels: list[str], source: str) -> None:

@@ -1,18 +1,57 @@
 """From what was read to a checked model, by way of any patches."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Annotated, Protocol, runtime_checkable
 
+from templfit.base.errors import InputError
+from templfit.base.files import PathLike
 from templfit.base.jsontext import Json
+from templfit.base.kinds import Kind, kind_of
 from templfit.formats.sources import Input, read_json
 from templfit.model import coding
 from templfit.model.declaration import Declaration
 from templfit.model.declared_model import DeclaredModel, measurement_index
 
+Operations = Sequence[Mapping[str, object]]
+
+
+@runtime_checkable
+class PatchObject(Protocol):
+    """A ``jsonpatch.JsonPatch``, as those of our patchsets and of pyhf's are."""
+
+    @property
+    def patch(self) -> Operations: ...
+
+    def apply(self, obj: object) -> object: ...
+
+
+@runtime_checkable
+class _SetOfPatches(Protocol):
+    labels: object
+    digests: object
+
+
+class _PatchList(Kind):
+    """A patch object and a patchset can both be iterated, and neither is a list of patches."""
+
+    description = "a list of patches"
+
+    def take(self, value: object) -> object:
+        if isinstance(value, PatchObject):
+            return [value]
+        items = value if isinstance(value, list | tuple) else [value]
+        if any(isinstance(item, _SetOfPatches) for item in items):
+            raise InputError('the patches of a patchset are alternatives; choose one, as in patches=[patchset["name"]]')
+        return kind_of(Iterable[PathLike | PatchObject | Operations], {}).take(value)
+
+
+Patches = Annotated[Iterable[PathLike | PatchObject | Operations], _PatchList()]
+
 
 def checked_model(read: Input, patches: Iterable[object], measurement: str | None) -> DeclaredModel:
-    """A patch is a path or a list of operations. The checks come last, since a patch may complete or mend a model."""
-    if patch_list := [read_json(patch, "a patch") for patch in patches]:
+    """The checks come last, since a patch may complete or mend a model."""
+    if patch_list := [_read_patch(patch) for patch in patches]:
         return _patched(read, patch_list, measurement)
     content = read.content
     if isinstance(content, Declaration):
@@ -22,6 +61,13 @@ def checked_model(read: Input, patches: Iterable[object], measurement: str | Non
     if measurement is None or measurement == content.measurement:
         return content
     return content.with_measurement(measurement)
+
+
+def _read_patch(patch: object) -> tuple[Json, str]:
+    """From a path, a patch object or a list of operations."""
+    if not isinstance(patch, PatchObject):
+        return read_json(patch, "a patch")
+    return read_json(list(patch.patch), getattr(patch, "name", "a patch"))
 
 
 def _patched(read: Input, patches: Sequence[tuple[Json, str]], measurement: str | None) -> DeclaredModel:

@@ -2,10 +2,11 @@
 
 import os
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from templfit.base import jsontext
 from templfit.base.errors import InputError, located
@@ -20,6 +21,17 @@ Source = PathLike | Mapping[str, object] | DeclaredModel
 
 _XML_START = re.compile(r"\s*<(\?xml|!|Combination|Channel)")
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{\]]|$)')  # A card's title, too, may start with a bracket.
+
+
+class PyhfModel(Protocol):
+    """A ``pyhf.Model``, for annotations that do without pyhf."""
+
+    def logpdf(self, pars: object, data: object) -> object: ...
+
+
+def is_pyhf_model(source: object) -> bool:
+    pyhf = sys.modules.get("pyhf")  # Whoever has such a model has imported it.
+    return pyhf is not None and isinstance(source, pyhf.Model)
 
 
 @dataclass(frozen=True)
@@ -64,7 +76,7 @@ class Input(NamedTuple):
     folder: Path = Path()  # where the paths inside it start
 
 
-def read_source(source: Source, options: ReadOptions | None = None) -> Input:
+def read_source(source: Source | PyhfModel, options: ReadOptions | None = None) -> Input:
     options = options or ReadOptions()
     if isinstance(source, DeclaredModel):
         _refuse_choices(options, source.source)

@@ -27,7 +27,11 @@ class BestFit:
 
 def best_fit(problem: Problem, start: Array | None = None) -> BestFit:
     batch = replace(problem.batch(1), tolerance=BEST_FIT_TOLERANCE)
-    found = problem.minimise(batch, start)
+    return best_fit_at(problem, batch, problem.minimise(batch, start))
+
+
+def best_fit_at(problem: Problem, batch: Batch, found: Minima) -> BestFit:
+    """For a minimum that has been found."""
     at_bound = problem.at_bound(batch, found)[0]
     covariance = Covariance(batch, found.x[0], problem.fixed | at_bound, found.softness[0])
     at_bound &= ~covariance.idle

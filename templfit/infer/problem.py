@@ -319,13 +319,18 @@ class Problem:
             message = "the likelihood has another minimum along {}; the lowest one found is used"
             self.note(message, [self.parameters.labels[k] for k in rivals])
 
-    def record(self, settings: Settings | None = None) -> Record:
-        """The fields that every result has, with the verb's own ``settings``. The notes are issued as warnings."""
-        warnings = list(self.model.warnings)
+    def announce_notes(self) -> list[str]:
+        """Issue them as warnings, and return their texts."""
+        texts = []
         for (category, message), names in self.notes.items():
             text = message.replace("{}", listing(list(dict.fromkeys(names))))
             announce([text], category)
-            warnings.append(text)
+            texts.append(text)
+        return texts
+
+    def record(self, settings: Settings | None = None) -> Record:
+        """The fields that every result has, with the verb's own ``settings``. The notes are issued as warnings."""
+        warnings = [*self.model.warnings, *self.announce_notes()]
         recorded: Settings = {**(settings or {}), **self.settings, **figure_settings(self.model.workspace)}
         return Record(settings=recorded, origin=self.model.digest, warnings=tuple(warnings))
 

@@ -5,7 +5,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.optimize.batch import Batch
 
-_FORBIDDEN = 1e30  # MINUIT cannot step back from an infinite value.
+FORBIDDEN = 1e30  # MINUIT cannot step back from an infinite value.
 _TOLERANCE = 1e-3  # a hundredth of its default
 
 
@@ -28,7 +28,7 @@ def _migrad(row: Batch, start: Array) -> Array:
         return x
 
     minuit = Minuit(
-        lambda values: min(row.evaluate(full(values)[None]).value[0], _FORBIDDEN),
+        lambda values: min(row.evaluate(full(values)[None]).value[0], FORBIDDEN),
         start[free],
         grad=lambda values: np.nan_to_num(row.evaluate(full(values)[None]).gradient()[0, free]),
     )
