@@ -11,6 +11,7 @@ from validation.common import close, expected, folders, holds, pyhf_problem
 
 _WIDE_RANGE = (0.0, 1e4)  # pyhf finds no limit beyond the POI's range, where that of sbottomB lies.
 _TOYS = 300
+_MOST_PARAMETERS_FOR_LIMITS = 130  # pyhf makes some 60 tests for a limit, and its own part of each is slow beyond this.
 
 
 def through_pyhf(corpus):
@@ -51,6 +52,8 @@ def _published(pyhf, folder):
     yield close(case, "CLs", [cls, *band], [right["CLs_obs"], *right["CLs_exp"]], 1e-3)
     yield close(case, "z", _significance(pyhf, data, model), right["z"], 1e-3, 1e-9)
 
+    if right["n_parameters"] > _MOST_PARAMETERS_FOR_LIMITS:
+        return
     bounds = model.config.suggested_bounds()
     limits = [right["limit"]["observed"], *right["limit"]["expected"]]
     if max(limits) > bounds[poi][1]:

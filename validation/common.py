@@ -6,9 +6,11 @@ import io
 import json
 from dataclasses import dataclass
 
+import jsonpatch
 import numpy as np
 
 import templfit
+from templfit.base.memory import collection_paused
 from templfit.cli import run
 
 
@@ -49,13 +51,18 @@ def atlas_workspace(folder):
     return templfit.load(folder / "workspace.json.gz", patches=[folder / "signal.json"])
 
 
+@collection_paused()
 def pyhf_problem(folder):
-    """The data and the model of an ATLAS case, made by pyhf alone."""
+    """The data and the model of an ATLAS case, made by pyhf alone. Its Workspace would only add two slow copies."""
     import pyhf
 
-    workspace = pyhf.Workspace(json.loads(gzip.decompress((folder / "workspace.json.gz").read_bytes())), validate=False)
-    model = workspace.model(patches=[expected(folder, "signal.json")], validate=False)
-    return workspace.data(model), model
+    document = json.loads(gzip.decompress((folder / "workspace.json.gz").read_bytes()))
+    config = document["measurements"][0]["config"]
+    spec = {"channels": document["channels"], "parameters": config["parameters"]}
+    spec = jsonpatch.apply_patch(spec, expected(folder, "signal.json"), in_place=True)
+    model = pyhf.Model(spec, poi_name=config["poi"], validate=False)
+    counts = {observation["name"]: observation["data"] for observation in document["observations"]}
+    return [count for name in model.config.channels for count in counts[name]] + model.config.auxdata, model
 
 
 def card_workspace(folder, reference):
