@@ -34,14 +34,24 @@ def channel_with_bins(channel: Channel, kept: Sequence[int], source: str) -> Cha
         if _is_normalised(sample):
             cause = "its template is normalised over all bins, so none can be removed; mask them instead"
             raise InputError(f"{source}: {channel.place(sample)}: {cause}")
-    masked = channel.masked
-    if isinstance(masked, tuple):
-        masked = tuple(new for new, old in enumerate(kept) if old in masked)
     samples = tuple(_sample_with_bins(sample, kept) for sample in channel.samples)
     auto = channel.auto_mc_stats
     if auto and auto.choices:
         auto = auto.replace(choices=_picked(auto.choices, kept))
-    return channel.replace(samples=samples, axes=_axes_with_bins(channel.axes, kept), masked=masked, auto_mc_stats=auto)
+    return channel.replace(
+        samples=samples,
+        axes=_axes_with_bins(channel.axes, kept),
+        masked=_renumbered(channel.masked, kept),
+        blinded=_renumbered(channel.blinded, kept),
+        auto_mc_stats=auto,
+    )
+
+
+def _renumbered(chosen: bool | tuple[int, ...] | None, kept: Sequence[int]) -> bool | tuple[int, ...] | None:
+    if not isinstance(chosen, tuple):
+        return chosen
+    numbers = set(chosen)
+    return tuple(new for new, old in enumerate(kept) if old in numbers) or None
 
 
 def observation_with_bins(observation: Observation, kept: Sequence[int]) -> Observation:

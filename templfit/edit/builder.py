@@ -61,7 +61,7 @@ class Builder:
         """``rebin`` is a factor or a list of edges. Without ``data``, the sum of the samples stands in.
 
         A ``validation`` region is predicted but not fitted. A bin in which S / (S + B) exceeds ``blind_above`` is
-        not fitted either, and the workspace holds the background in place of its data.
+        blinded: only expected results include it, and the workspace holds the background in place of its data.
         """
         with self._at(name):
             if name in self._channels:
@@ -271,9 +271,6 @@ class Builder:
                 raise InputError(f"{self._source}: {_place(draft.name)}: {cause}")
             if draft.counts is None:
                 findings.oddity("a channel has no data, so the sum of its samples stands in", repr(draft.name))
-            if blinded := draft.blinded_bins(self._pois):
-                place = f"{draft.name}:{','.join(map(str, blinded))}"
-                findings.oddity("blinded bins are masked, so even expected results leave them out", repr(place))
         return findings
 
     def _treatment(

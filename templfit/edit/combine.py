@@ -96,6 +96,13 @@ def join_workspaces(parts: Sequence[DeclaredModel], join: str, merge_channels: b
     return Joined(model.with_warnings(findings.warnings()), correlated)
 
 
+def _blinded(first: Channel, second: Channel) -> bool | tuple[int, ...] | None:
+    """What either of them blinds."""
+    if first.blinded is True or second.blinded is True:
+        return True
+    return tuple(sorted({*(first.blinded or ()), *(second.blinded or ())})) or None
+
+
 class _Merger:
     """Joins the things of equal name. The inputs come in the order of their rank."""
 
@@ -127,7 +134,7 @@ class _Merger:
         place = f"channel {earlier.name!r}"
         if self._merges_samples and isinstance(earlier, Channel) and isinstance(later, Channel):
             samples = self.by_name([*earlier.samples, *later.samples], f"{place}, sample")
-            return overlaid(later, earlier).replace(samples=tuple(samples.values()))
+            return overlaid(later, earlier).replace(samples=tuple(samples.values()), blinded=_blinded(earlier, later))
         if not self._allows_equal_channels or (self.is_strict and earlier != later):
             self._findings.fault(place, f"it is also in {later_source}; give the inputs channel prefixes")
         return earlier

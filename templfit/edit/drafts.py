@@ -141,7 +141,8 @@ class ChannelDraft:
             name=self.name,
             label=self.label or None,
             axes=axes or None,
-            masked=self.is_validation or self.blinded_bins(pois) or None,
+            masked=self.is_validation or None,
+            blinded=self.blinded_bins(pois) or None,
             samples=tuple(sample.finished() for sample in self.samples.values()),
         )
 

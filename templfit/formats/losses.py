@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 from templfit.base.errors import ConversionWarning, Findings, InputError, announce
+from templfit.model.channels import Channel
 from templfit.model.declared import CorrelatedBlock
 from templfit.model.parameters import ParameterSet
 
@@ -46,6 +47,11 @@ class Losses:
     def minor(self, what: str, place: str) -> None:
         """It matters only far from the fit, or not to the numbers at all."""
         self._minor.oddity(f"in {self.target}, {what}", place)
+
+    def blinding(self, channel: Channel) -> None:
+        """Without it, what stands in for the blinded data would be fitted as if it had been observed."""
+        if channel.blinded:
+            self.impossible("blinded bins", f"channel {channel.name!r}")
 
     def correlations(self, blocks: Iterable[CorrelatedBlock]) -> None:
         for block in blocks:

@@ -1,6 +1,7 @@
 """From a declared model, and the names that a user chooses in it, to a model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from templfit.likelihood.blinded import Blinded
 from templfit.likelihood.counts import Bins
 from templfit.likelihood.model import Model
 from templfit.likelihood.parameters import Parameters
-from templfit.likelihood.selection import Selection, select
+from templfit.likelihood.selection import Selection, select, selection_text
 from templfit.model.declared_model import DeclaredModel
 
 _MISSPELT = 0.82  # the likeness to a parameter's name from which an absent POI counts as a typo
@@ -32,6 +33,7 @@ def compile_model(
     unbinned = [channel.name for channel in declared.unbinned_channels]
     choices = {"mask": as_list(mask), "blind": as_list(blind)}
     blinded = Blinded.by_name(choices["blind"], parameters, bins, unbinned, source)
+    blinded = replace(blinded, data=blinded.data | _declared_blinding(declared))
     masked = _declared_mask(declared) | select(choices["mask"], bins, unbinned, "channel", source)
     with located(source):
         pois = declared.pois if poi is None else _chosen_pois(as_list(poi), parameters)
@@ -40,6 +42,7 @@ def compile_model(
     for name in parameters.present(choices["blind"]):
         if name in channels:
             notes.append(f"{source}: {name!r} is both a channel and a parameter, and both are blinded; rename one")
+    choices["blind"] = list(dict.fromkeys([*_declared_blind_names(declared), *choices["blind"]]))
     model = Model(
         declared,
         parameters,
@@ -73,6 +76,15 @@ def _parameters(declared: DeclaredModel) -> Parameters:
 def _declared_mask(declared: DeclaredModel) -> Selection:
     bins = np.concatenate([np.zeros(0, bool), *(channel.masked_bins for channel in declared.channels)])
     return Selection(bins, frozenset(channel.name for channel in declared.unbinned_channels if channel.masked))
+
+
+def _declared_blinding(declared: DeclaredModel) -> Selection:
+    return Selection(np.concatenate([np.zeros(0, bool), *(channel.blinded_bins for channel in declared.channels)]))
+
+
+def _declared_blind_names(declared: DeclaredModel) -> list[str]:
+    """As ``blind`` would name them, for results to state."""
+    return [selection_text(channel.name, channel.blinded_bins) for channel in declared.channels if channel.blinded]
 
 
 def _chosen_pois(names: Sequence[str], parameters: Parameters) -> tuple[str, ...]:

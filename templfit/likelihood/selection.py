@@ -48,6 +48,15 @@ def select(patterns: Sequence[str], bins: Bins, unbinned: Sequence[str], what: s
     return Selection(flags, frozenset(events))
 
 
+def selection_text(channel: str, flags: Array) -> str:
+    """What ``select`` takes for the flagged bins of one channel."""
+    if flags.all():
+        return channel
+    runs = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+    spans = [str(first) if end == first + 1 else f"{first}-{end - 1}" for first, end in runs]
+    return f"{channel}:{','.join(spans)}"
+
+
 def _flag_spans(flags: Array, spans: str, place: str) -> None:
     for span in spans.split(","):
         ends = span.split("-")

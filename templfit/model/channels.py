@@ -19,6 +19,7 @@ from templfit.model.samples import Sample, check_sample, needing_template
 _UNNAMED_AXES = "xyz"
 
 BinChoice = Literal["none", "pooled", "separate"]  # no parameter, one for all samples, or one for each
+_SomeBins = bool | tuple[Annotated[int, Meta(ge=0)], ...]  # all, or those with these numbers
 
 
 class Axis(Part, frozen=True, kw_only=True):
@@ -44,7 +45,8 @@ class Channel(Part, frozen=True, kw_only=True, dict=True):
     label: str | None = None
     axes: Annotated[tuple[Axis, ...], Meta(min_length=1, max_length=len(_UNNAMED_AXES))] | None = None
     floor: NotNegative | None = None  # The total yield of a bin is raised to at least this.
-    masked: bool | tuple[Annotated[int, Meta(ge=0)], ...] | None = None  # all bins or some: predicted, but not fitted
+    masked: _SomeBins | None = None  # predicted, but not fitted
+    blinded: _SomeBins | None = None  # Their counts are never read, and tests give only expected results.
     auto_mc_stats: AutoMCStats | None = None
     samples: Annotated[tuple[Sample, ...], NOT_EMPTY]
 
@@ -57,9 +59,16 @@ class Channel(Part, frozen=True, kw_only=True, dict=True):
     @property
     def masked_bins(self) -> Array:
         """Which bins are left out of the likelihood."""
-        if isinstance(self.masked, tuple):
-            return np.isin(np.arange(self.bins), self.masked)
-        return np.full(self.bins, bool(self.masked))
+        return self._flags(self.masked)
+
+    @property
+    def blinded_bins(self) -> Array:
+        return self._flags(self.blinded)
+
+    def _flags(self, chosen: _SomeBins | None) -> Array:
+        if isinstance(chosen, tuple):
+            return np.isin(np.arange(self.bins), chosen)
+        return np.full(self.bins, bool(chosen))
 
     @property
     def observable_names(self) -> list[str]:
@@ -164,6 +173,7 @@ def _check_binning(channel: Channel, bins: int, place: str, findings: Findings) 
     choices = channel.auto_mc_stats.choices if channel.auto_mc_stats else None
     if choices is not None and len(choices) != bins:
         findings.fault(place, f"auto_mc_stats has {len(choices)} choices but the channel has {bins} bins")
-    last_masked = max(channel.masked, default=0) if isinstance(channel.masked, tuple) else 0
-    if last_masked >= bins:
-        findings.fault(place, f"the masked bin {last_masked} does not exist; bins count from 0 to {bins - 1}")
+    for key, chosen in (("masked", channel.masked), ("blinded", channel.blinded)):
+        last = max(chosen, default=0) if isinstance(chosen, tuple) else 0
+        if last >= bins:
+            findings.fault(place, f"the {key} bin {last} does not exist; bins count from 0 to {bins - 1}")

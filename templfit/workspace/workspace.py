@@ -30,7 +30,8 @@ class Workspace(DeclaredModel):
         """Compile the likelihood.
 
         ``mask`` names channels, or bins as in "signal:0,3-5", that are predicted but not fitted. ``blind`` names
-        channels or bins whose data, and parameters whose fitted values, no result may show.
+        channels or bins whose data, and parameters whose fitted values, no result may show. Both add to what the
+        workspace's channels state as ``masked`` and ``blinded``.
         """
         from templfit.likelihood.compiling import compile_model  # reading and editing need no SciPy
 

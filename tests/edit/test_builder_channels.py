@@ -109,10 +109,9 @@ def test_a_validation_region_is_not_fitted():
 
 def test_blinded_data_are_not_in_the_workspace(tmp_path):
     workspace = search([1, 10, 11, 1], [99, 90, 89, 0], [100, 100, 7654, 4567], blind_above=0.1).workspace()
-    assert "'sr:2,3'" in workspace.warnings[-1]
     workspace.save(tmp_path / "blind.json")
     document = templfit.load(tmp_path / "blind.json").to_dict()
-    assert document["channels"][0]["masked"] == [2, 3]
+    assert document["channels"][0]["blinded"] == [2, 3]
     assert document["observations"][0]["data"] == [100, 100, 89, 0]
 
 

@@ -79,6 +79,7 @@ class _CardWriter:
             place = f"channel {channel.name!r}"
             if channel.masked_bins.any() or (channel.floor or 0) > FLOOR:
                 self._losses.impossible("masked bins or a raised floor", place)
+            self._losses.blinding(channel)
             if channel.name[0].isdigit():
                 self._losses.minor("Combine refuses a name that starts with a digit; rename it", place)
 

@@ -82,6 +82,7 @@ class AnalyticWriter:
         assert sample.pdf is not None and channel.axes is not None
         if channel.masked_bins.any() or channel.floor:
             self.losses.impossible("masked bins or a raised floor", self._place)
+        self.losses.blinding(channel)
         if sample.pdf.extended and sample.data != (1,):
             self.losses.impossible("a scaled channel", self._place)
         edges = {name: axis.edges for name, axis in zip(channel.observable_names, channel.axes, strict=True)}
