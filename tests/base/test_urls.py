@@ -8,9 +8,12 @@ import sys
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import uproot
 from models import two_bins
 
 import templfit
@@ -29,6 +32,13 @@ class Handler(SimpleHTTPRequestHandler):
             self.send_header("Content-Length", "1000")
             self.end_headers()
             self.wfile.write(b"{}")
+        elif self.path.startswith("/ranged") and "Range" in self.headers:
+            first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+            part = Path(self.translate_path(self.path)).read_bytes()[first : last + 1]
+            self.send_response(206)
+            self.send_header("Content-Length", str(len(part)))
+            self.end_headers()
+            self.wfile.write(part)
         else:
             super().do_GET()
 
@@ -108,3 +118,27 @@ def test_the_missing_extra_is_named(site, monkeypatch):
     monkeypatch.setitem(sys.modules, "aiohttp", None)
     with pytest.raises(templfit.InputError, match=r"templfit\[http\]"):
         templfit.load(f"{site.url}/record/BkgOnly.json")
+
+
+@pytest.mark.parametrize("source", [{"tree": "events"}, {"histogram": "counts"}])
+def test_building_needs_a_server_that_sends_parts_of_files(site, tmp_path, source):
+    values = np.array([0.5, 1.5, 1.5])
+    with uproot.recreate(tmp_path / "whole.root") as file:
+        file.mktree("events", {"x": values})
+        file["counts"] = np.histogram(values, [0, 1, 2])
+    shutil.copy(tmp_path / "whole.root", tmp_path / "ranged.root")
+    binning = {"variable": "x", "edges": [0, 1, 2]} if "tree" in source else {}
+
+    def build(name):
+        samples = [{"name": "s", "normfactors": ["mu"]}]
+        channels = [{"name": "sr", **binning}]
+        return templfit.build(
+            {"file": f"{site.url}/{name}", **source, "data": {}, "channels": channels, "samples": samples}
+        )
+
+    assert build("ranged.root").channels[0].samples[0].data == (1, 2)
+    with pytest.raises(
+        templfit.InputError, match=r"whole\.root' cannot be read: its server sends only whole"
+    ) as caught:
+        build("whole.root?token=secret")
+    assert "secret" not in str(caught.value)
