@@ -1,7 +1,8 @@
 """Tables of text, for terminals and notebooks."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from types import FunctionType
@@ -10,6 +11,8 @@ from templfit.base.arguments import check_methods
 
 _MOST_DISPLAYED = 40
 _MOST_DECIMALS = 9
+_DIGITS = range(3, 10)  # significant ones, of a number without an error
+_LARGEST_WRITTEN_OUT = 1e6
 _SMALLEST_IN_DECIMALS = 10.0 ** (1 - _MOST_DECIMALS)  # error of which two digits show
 
 
@@ -101,9 +104,39 @@ def rounded_pull(pull: float, sign: str = "") -> str:
     return cell(pull) if math.isnan(pull) else f"{pull:{sign}z.2f}"
 
 
-def shown_name(name: str, label: str | None) -> str:
-    """The label, unless there is none or it holds mathematics, which only figures typeset."""
-    return label if label and "$" not in label else name
+def significant(value: float, digits: int = _DIGITS[0]) -> str:
+    """A limit, a p-value or another number without an error. Zeros at its end count as digits."""
+    if math.isnan(value):
+        return cell(value)
+    if value == 0 or 10**digits - 0.5 <= abs(value) < _LARGEST_WRITTEN_OUT:
+        return f"{value:z.0f}"
+    return f"{value:#.{digits}g}".removesuffix(".")
+
+
+def distinct_digits(values: Iterable[float]) -> int:
+    """The significant digits that tell these numbers apart."""
+    finite = {value for value in values if math.isfinite(value)}
+    enough = (count for count in _DIGITS if len({f"{value:.{count}g}" for value in finite}) == len(finite))
+    return next(enough, _DIGITS[-1])
+
+
+def value_and_error(value: float, error: float) -> list[str]:
+    """Two cells, to two digits of the error if there is one."""
+    if _sets_precision(value, error) and error >= _SMALLEST_IN_DECIMALS:
+        return [rounded(value, error), rounded(error, error)]
+    return [significant(value), significant(error, 2)]
+
+
+def is_plain(label: str) -> bool:
+    """Whether it has no mathematics, which a terminal cannot typeset."""
+    return "$" not in label
+
+
+def shown_names(labels: Mapping[str, str], can_show: Callable[[str], bool] = is_plain) -> dict[str, str]:
+    """For each name its label. One that is empty, cannot be shown or could stand for another name gives way."""
+    texts = {name: label if label and can_show(label) else name for name, label in labels.items()}
+    uses = Counter(texts.values())
+    return {name: text if uses[text] == 1 and text not in labels else name for name, text in texts.items()}
 
 
 def with_error(value: float, error: float) -> str:

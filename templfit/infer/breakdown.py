@@ -22,7 +22,7 @@ from templfit.infer.pieces import Region, minima_in_region, parameter_regions
 from templfit.infer.problem import Problem
 from templfit.infer.regions import piece_at
 from templfit.infer.result import Result
-from templfit.infer.rows import Cell
+from templfit.infer.rows import Cell, Labels
 from templfit.infer.scan import MAX_POINTS, covering_axes, even_axis
 from templfit.infer.settings import Bounds, Groups, Settings
 from templfit.infer.slices import LowerMinimum, Slice, check_not_lower, from_best_fit
@@ -72,12 +72,14 @@ class BreakdownResult(Result):
     def tables(self) -> Iterator[Table]:
         error = max(self.total.down, self.total.up)
         value = "blinded" if self.is_blinded else rounded(self.best, error)
-        parts = [*self.parts.items(), (_TOTAL, self.total)]
+        labels = Labels(self)
+        parts = [*((labels.group(name), part) for name, part in self.parts.items()), (_TOTAL, self.total)]
         rows: list[Sequence[Cell]] = [
             (name, _signed("-", part.down, error), _signed("+", part.up, error)) for name, part in parts
         ]
-        yield Table(f"{self.poi} = {value}: uncertainty at {100 * self.cl:.4g}% CL", ["part", "down", "up"], rows)
-        names = ["nothing", *(f"+ {step.name}" for step in self.steps[1:])]
+        title = f"{labels.parameter(self.poi)} = {value}: uncertainty at {100 * self.cl:.4g}% CL"
+        yield Table(title, ["part", "down", "up"], rows)
+        names = ["nothing", *(f"+ {labels.group(step.name)}" for step in self.steps[1:])]
         rows = [
             (name, step.frozen, rounded_part(step.low, error), rounded_part(step.high, error))
             for name, step in zip(names, self.steps, strict=True)

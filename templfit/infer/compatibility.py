@@ -7,13 +7,14 @@ import numpy as np
 
 from templfit.base import normal
 from templfit.base.errors import InputError
-from templfit.base.tables import Table
+from templfit.base.tables import Table, value_and_error
 from templfit.edit.split import split_parameter
 from templfit.infer.best_fit import BestFit, best_fit
 from templfit.infer.blinding import pose
 from templfit.infer.options import FitOptions, Fixed, Start
 from templfit.infer.problem import Problem
 from templfit.infer.result import Result
+from templfit.infer.rows import Labels
 from templfit.infer.settings import Bounds, Groups, Settings
 from templfit.infer.verb import verb
 from templfit.likelihood.compiling import compile_like
@@ -37,8 +38,11 @@ class CompatibilityResult(Result):
 
     def tables(self) -> Iterator[Table]:
         title = f"Compatibility: -2 delta ln L = {self.statistic:.4g}, ndof = {self.ndof}, p = {self.p_value:.3g}"
-        rows = [(name, value, self.errors[name]) for name, value in self.values.items()]
-        yield Table(title, ["", self.poi, "error"], rows)
+        labels = Labels(self)
+        rows = [
+            (labels.channel(name), *value_and_error(value, self.errors[name])) for name, value in self.values.items()
+        ]
+        yield Table(title, ["", labels.parameter(self.poi), "error"], rows)
 
 
 @verb

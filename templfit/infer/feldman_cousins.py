@@ -10,12 +10,13 @@ from templfit.base.checks import check_number
 from templfit.base.errors import RegionWarning
 from templfit.base.files import PathLike
 from templfit.base.jsontext import JsonObject
-from templfit.base.tables import Table
+from templfit.base.tables import Table, value_and_error
 from templfit.infer.blinding import pose
 from templfit.infer.interval import ONE_SIGMA, single_pieces
 from templfit.infer.options import FitOptions, Fixed, Scheduler, Shard, Start, ToyOptions
 from templfit.infer.regions import Piece
 from templfit.infer.result import Record
+from templfit.infer.rows import Labels
 from templfit.infer.settings import Bounds, Settings
 from templfit.infer.toys.acceptance import UNKNOWN
 from templfit.infer.toys.belts import Belt, sample_for_belt
@@ -147,8 +148,12 @@ class FeldmanCousinsResult(ToyResult):
 
     def tables(self) -> Iterator[Table]:
         ((name, pieces),) = self.pieces.items()
+        rows = []
+        for ends, errors in zip(pieces, self.piece_errors, strict=True):
+            (low, low_error), (high, high_error) = map(value_and_error, ends, errors)
+            rows.append((Labels(self).parameter(name), low, high, low_error, high_error))
         yield Table(
             f"Feldman-Cousins interval at {100 * self.cl:.4g}% CL",
             ["name", "low", "high", "error of low", "error of high"],
-            [(name, *ends, *errors) for ends, errors in zip(pieces, self.piece_errors, strict=True)],
+            rows,
         )

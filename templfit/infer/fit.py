@@ -16,7 +16,7 @@ from templfit.infer.named import NamedMatrix, NamedValues
 from templfit.infer.options import FitOptions, Fixed, Start
 from templfit.infer.problem import Problem
 from templfit.infer.result import Result, saved_origin
-from templfit.infer.rows import Cell
+from templfit.infer.rows import Cell, Labels
 from templfit.infer.saved_covariance import SavedCovariance, SavedMatrix, without_unknown
 from templfit.infer.settings import Bounds
 from templfit.infer.verb import verb
@@ -92,13 +92,15 @@ class FitResult(Result):
     def tables(self) -> Iterator[Table]:
         names = self.values.names
         remarks = self.remarks()
+        labels = Labels(self)
         scalars_first = sorted(names.sizes, key=lambda name: names.sizes[name] is not None)
         order = names.positions([*self.pois, *scalars_first])
         rows: list[list[Cell]] = []
         for k in order[:_MOST_ROWS]:
             label = names.labels[k]
             error = self.errors[k]
-            rows.append([label, rounded(self.values[k], error), rounded(error, error), remarks.get(label, "")])
+            cells = [rounded(self.values[k], error), rounded(error, error)]
+            rows.append([labels.parameter(label), *cells, remarks.get(label, "")])
         if len(order) > _MOST_ROWS:
             rows.append([f"({len(order) - _MOST_ROWS} more)", None, None, ""])
         if np.isnan(self.twice_nll):

@@ -7,11 +7,12 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
-from templfit.base.tables import Table
+from templfit.base.tables import Table, value_and_error
 from templfit.infer.blinding import pose
 from templfit.infer.options import FitOptions, Fixed, Start
 from templfit.infer.problem import BEST_FIT_TOLERANCE
 from templfit.infer.result import Result
+from templfit.infer.rows import Labels
 from templfit.infer.settings import Bounds, Settings
 from templfit.infer.toys.statistics import variances_of
 from templfit.infer.verb import verb
@@ -36,7 +37,10 @@ class FitsResult(Result):
     def tables(self) -> Iterator[Table]:
         fitted = ~np.isnan(self.twice_nll)
         columns = {name: values[fitted] for name, values in self.values.items() if fitted.any()}
-        rows = [(name, values.mean(), values.std()) for name, values in columns.items()]
+        labels = Labels(self)
+        rows = [
+            (labels.parameter(name), *value_and_error(values.mean(), values.std())) for name, values in columns.items()
+        ]
         yield Table(f"Fits of {fitted.sum()} data sets", ["parameter", "mean", "spread"], rows)
 
 

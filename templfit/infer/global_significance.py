@@ -7,11 +7,11 @@ import numpy as np
 
 from templfit.base.errors import InputError
 from templfit.base.files import PathLike
-from templfit.base.tables import Table
+from templfit.base.tables import Table, value_and_error
 from templfit.infer.blinding import pose
 from templfit.infer.options import FitOptions, Fixed, Scheduler, Shard, Start, ToyOptions
 from templfit.infer.result import Record
-from templfit.infer.rows import Cell
+from templfit.infer.rows import Cell, Labels, two_decimals
 from templfit.infer.settings import Bounds, Settings
 from templfit.infer.significance import discovery_profile
 from templfit.infer.toys.counting import Context, Tally, ToyResult, Toys, tail
@@ -108,6 +108,12 @@ class GlobalSignificanceResult(ToyResult):
 
     def tables(self) -> Iterator[Table]:
         peak = int(np.argmax(self.local_z))
-        z = f"> {self.z:.4g}" if self.p0_is_bound else f"{self.z:.4g}"
-        row: list[Cell] = [self.values[peak], self.local_z[peak], z, self.p0, self.p0_error]
-        yield Table("The largest excess", [self.over, "local z", "global z", "global p0", "error"], [row])
+        z = f"> {two_decimals(self.z)}" if self.p0_is_bound else two_decimals(self.z)
+        row: list[Cell] = [
+            self.values[peak],
+            two_decimals(self.local_z[peak]),
+            z,
+            *value_and_error(self.p0, self.p0_error),
+        ]
+        header = [Labels(self).parameter(self.over), "local z", "global z", "global p0", "error"]
+        yield Table("The largest excess", header, [row])

@@ -8,14 +8,14 @@ import numpy as np
 from templfit.base import normal
 from templfit.base.errors import AsymptoticsWarning, choose
 from templfit.base.files import PathLike
-from templfit.base.tables import Table
+from templfit.base.tables import Table, significant
 from templfit.infer.best_fit import BestFit, best_fit
 from templfit.infer.blinding import pose
 from templfit.infer.distances import TITLES
 from templfit.infer.options import FitOptions, Fixed, Scheduler, Shard, Start, ToyOptions
 from templfit.infer.problem import Problem, require_bins_alone
 from templfit.infer.result import Record, Result
-from templfit.infer.rows import Cell
+from templfit.infer.rows import Cell, Labels, two_decimals
 from templfit.infer.settings import Bounds, Settings
 from templfit.infer.shape_tests import BEST_FIT, ShapeTestResult, shape_test
 from templfit.infer.toys.counting import Context, Tally, ToyResult, Toys, tail
@@ -97,12 +97,13 @@ class GoodnessResult(Result):
 
     def tables(self) -> Iterator[Table]:
         rows: list[list[Cell]] = [
-            ["saturated", self.statistic, self.ndof, self.p_value],
-            ["Pearson", self.pearson, self.ndof, self.pearson_p_value],
+            ["saturated", two_decimals(self.statistic), self.ndof, significant(self.p_value)],
+            ["Pearson", two_decimals(self.pearson), self.ndof, significant(self.pearson_p_value)],
         ]
         yield Table("Goodness of fit", ["", "statistic", "ndof", "p-value"], rows)
-        rows = [[name, part, self.bins[name]] for name, part in self.channels.items()]
-        rows.append(["constraints", self.constraints, None])
+        labels = Labels(self)
+        rows = [[labels.channel(name), two_decimals(part), self.bins[name]] for name, part in self.channels.items()]
+        rows.append(["constraints", two_decimals(self.constraints), None])
         yield Table("Parts of the saturated statistic", ["", "part", "bins"], rows)
 
 
@@ -145,7 +146,7 @@ class ToyGoodnessResult(ToyResult, GoodnessResult):
     def tables(self) -> Iterator[Table]:
         yield from super().tables()
         count = len(self.toys[BEST_FIT])
-        yield Table("The saturated p-value is from toys", ["toys", "error"], [[count, self.p_error]])
+        yield Table("The saturated p-value is from toys", ["toys", "error"], [[count, significant(self.p_error, 2)]])
 
 
 def _measure(problem: Problem, best: BestFit) -> _Goodness:

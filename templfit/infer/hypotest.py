@@ -10,7 +10,7 @@ import numpy as np
 from templfit.base.checks import check_number
 from templfit.base.errors import FitError, InputError, choose
 from templfit.base.files import PathLike
-from templfit.base.tables import Table
+from templfit.base.tables import Table, significant, value_and_error
 from templfit.infer import asymptotics
 from templfit.infer.blinding import pose
 from templfit.infer.encoding import stored
@@ -18,7 +18,7 @@ from templfit.infer.options import FitOptions, Fixed, Scheduler, Shard, Start, T
 from templfit.infer.problem import Problem
 from templfit.infer.profile import Profile
 from templfit.infer.result import Record, Result
-from templfit.infer.rows import band_rows, observed_rows
+from templfit.infer.rows import Labels, band_rows, observed_rows, toy_cells
 from templfit.infer.settings import Bounds, Settings
 from templfit.infer.toys.counting import Context, Tally, ToyResult, Toys, cls_from, expected_cls, tail
 from templfit.infer.verb import verb
@@ -99,10 +99,11 @@ class HypotestResult(Result):
     q_asimov: float  # and of the Asimov data without signal
 
     def tables(self) -> Iterator[Table]:
-        title = f"CLs at {self.poi} = {self.poi_value:g}"
+        title = f"CLs at {Labels(self).parameter(self.poi)} = {self.poi_value:g}"
         if not self.expected_only:
-            title += f" (CLs+b = {self.clsb:.4g}, CLb = {self.clb:.4g})"
-        rows = observed_rows(self, self.cls) + band_rows(self.quantiles, self.cls_expected)
+            title += f" (CLs+b = {significant(self.clsb)}, CLb = {significant(self.clb)})"
+        rows = observed_rows(self, significant(self.cls))
+        rows += band_rows(self.quantiles, ([significant(cls)] for cls in self.cls_expected))
         yield Table(title, ["", "CLs"], rows)
 
 
@@ -213,8 +214,8 @@ class ToyHypotestResult(ToyResult):
     q_signal: float = np.nan  # its median with signal
 
     def tables(self) -> Iterator[Table]:
-        title = f"CLs at {self.poi} = {self.poi_value:g}, from {len(self.toys['signal'])} toys each"
-        cls = f"< {self.cls:.3g}" if self.cls_is_bound else self.cls
-        rows = observed_rows(self, cls, self.cls_error)
-        rows += band_rows(self.quantiles, self.cls_expected, self.cls_expected_errors)
+        poi = Labels(self).parameter(self.poi)
+        title = f"CLs at {poi} = {self.poi_value:g}, from {len(self.toys['signal'])} toys each"
+        rows = observed_rows(self, *toy_cells(self.cls, self.cls_error, self.cls_is_bound))
+        rows += band_rows(self.quantiles, map(value_and_error, self.cls_expected, self.cls_expected_errors))
         yield Table(title, ["", "CLs", "error"], rows)

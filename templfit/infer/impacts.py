@@ -18,6 +18,7 @@ from templfit.infer.options import FitOptions, Fixed, Scheduler, Start
 from templfit.infer.problem import Problem
 from templfit.infer.pulls import estimates
 from templfit.infer.result import Result, saved_origin
+from templfit.infer.rows import Labels
 from templfit.infer.settings import Bounds, Groups, Settings
 from templfit.infer.slices import chosen_parameters, from_best_fit
 from templfit.infer.verb import verb
@@ -39,9 +40,8 @@ class Impact(NamedTuple):
     constraint: float  # the error over that width
 
     def texts(self, poi_error: float) -> list[str]:
-        """The fields, rounded for a table."""
+        """The numbers, rounded for a table."""
         return [
-            self.name,
             rounded_part(self.up, poi_error, "+"),
             rounded_part(self.down, poi_error, "+"),
             rounded(self.value, self.error),
@@ -72,17 +72,24 @@ class ImpactsResult(Result):
 
     def tables(self) -> Iterator[Table]:
         value = "blinded" if np.isnan(self.poi_value) else rounded(self.poi_value, self.poi_error)
-        title = f"{self.poi} = {value} +- {rounded(self.poi_error, self.poi_error)}: {self.settings['method']} impacts"
+        labels = Labels(self)
+        error = rounded(self.poi_error, self.poi_error)
+        title = f"{labels.parameter(self.poi)} = {value} +- {error}: {self.settings['method']} impacts"
         if len(self.impacts) > _MOST_ROWS:
             title += f", the largest {_MOST_ROWS} of {len(self.impacts)}"
-        yield Table(title, Impact._fields, [item.texts(self.poi_error) for item in self.impacts[:_MOST_ROWS]])
+        ranked = [[labels.parameter(item.name), *item.texts(self.poi_error)] for item in self.impacts[:_MOST_ROWS]]
+        yield Table(title, Impact._fields, ranked)
         if self.prefit_impacts:
             rows_before = [
-                (item.name, rounded_part(item.up, self.poi_error), rounded_part(item.down, self.poi_error))
+                (
+                    labels.parameter(item.name),
+                    *(rounded_part(change, self.poi_error, "+") for change in (item.up, item.down)),
+                )
                 for item in self.prefit_impacts[:_MOST_ROWS]
             ]
             yield Table("Pre-fit impacts", ["name", "up", "down"], rows_before)
-        rows = [("statistical", self.statistical), ("systematic", self.systematic), *self.groups.items()]
+        rows = [("statistical", self.statistical), ("systematic", self.systematic)]
+        rows += [(labels.group(name), size) for name, size in self.groups.items()]
         yield Table("Groups", ["group", "impact"], [(name, rounded_part(size, self.poi_error)) for name, size in rows])
 
 

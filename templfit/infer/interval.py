@@ -21,7 +21,7 @@ from templfit.infer.pieces import Region, minima_in_region, parameter_regions, s
 from templfit.infer.problem import Problem
 from templfit.infer.regions import Piece
 from templfit.infer.result import Result
-from templfit.infer.rows import Cell
+from templfit.infer.rows import Cell, Labels
 from templfit.infer.settings import Bounds, Settings
 from templfit.infer.slices import Slice, chosen_parameters, from_best_fit
 from templfit.infer.verb import verb
@@ -51,23 +51,24 @@ class IntervalResult(Result):
         return super().from_dict({"pieces": single_pieces(document), **document})
 
     def tables(self) -> Iterator[Table]:
-        rows = [row for name in self.pieces for row in self._rows(name)]
+        labels = Labels(self)
+        rows = [row for name in self.pieces for row in self._rows(name, labels.parameter(name))]
         header = ["name", "best", "low", "high", "errors", "open end"]
         yield Table(f"Intervals at {100 * self.cl:.4g}% CL", header, rows)
 
-    def _rows(self, name: str) -> Iterator[list[Cell]]:
+    def _rows(self, name: str, shown_as: str) -> Iterator[list[Cell]]:
         best = self.best[name]
         pieces = self.pieces[name]
         for number, (low, high) in enumerate(pieces, 1):
             outermost = {"low": number == 1, "high": number == len(pieces)}
             open_ends = " and ".join(side for side in self.open_ends.get(name, ()) if outermost[side])
-            label = name if len(pieces) == 1 else f"{name}, piece {number} of {len(pieces)}"
+            label = shown_as if len(pieces) == 1 else f"{shown_as}, piece {number} of {len(pieces)}"
             if len(pieces) == 1 or low <= best <= high:
                 error = min((size for size in (best - low, high - best) if size > 0), default=0.0)
                 errors = f"{rounded(low - best, error, '+')} {rounded(high - best, error, '+')}"
                 yield [label, *(rounded(value, error) for value in (best, low, high)), errors, open_ends]
             else:
-                yield [label, None, low, high, "", open_ends]
+                yield [label, None, *(rounded(end, (high - low) / 2) for end in (low, high)), "", open_ends]
 
 
 def single_pieces(document: JsonObject) -> JsonObject:

@@ -11,7 +11,7 @@ from templfit.base.checks import check_count, check_number
 from templfit.base.errors import RegionWarning, choose
 from templfit.base.files import PathLike
 from templfit.base.jsontext import Json, JsonObject
-from templfit.base.tables import Table
+from templfit.base.tables import Table, distinct_digits, significant, value_and_error
 from templfit.infer.asymptotics import asymptotic_settings, checked_quantiles, refuse_prefit_toys
 from templfit.infer.blinding import pose
 from templfit.infer.exclusion import OBSERVED, allowed_regions, cls_curves, excluded_between, poi_scale
@@ -20,7 +20,7 @@ from templfit.infer.problem import Problem
 from templfit.infer.profile import Profile
 from templfit.infer.regions import Piece
 from templfit.infer.result import Record, Result
-from templfit.infer.rows import band_rows, observed_rows
+from templfit.infer.rows import Labels, band_rows, observed_rows, range_texts, toy_cells
 from templfit.infer.settings import Bounds, Settings
 from templfit.infer.toys.counting import Context, Tally, ToyResult, Toys
 from templfit.infer.toys.limits import Reach, count_at, curves_through, sample_for_limit
@@ -115,13 +115,20 @@ class LimitResult(Result):
         return super().from_dict({"excluded": above, **document})
 
     def tables(self) -> Iterator[Table]:
-        rows = observed_rows(self, self.observed) + band_rows(self.quantiles, self.expected)
-        yield Table(f"Upper limit on {self.poi} at {100 * self.cl:g}% CL", ["", "limit"], rows)
+        digits = distinct_digits(self.expected)
+        rows = observed_rows(self, significant(self.observed, digits))
+        rows += band_rows(self.quantiles, ([significant(limit, digits)] for limit in self.expected))
+        yield Table(self._title(), ["", "limit"], rows)
         yield from self.exclusion_tables()
+
+    def _title(self) -> str:
+        return f"Upper limit on {Labels(self).parameter(self.poi)} at {100 * self.cl:g}% CL"
 
     def exclusion_tables(self) -> Iterator[Table]:
         if any(low < self.observed for low, _ in self.excluded):
-            yield Table(f"Excluded values of {self.poi}", ["from", "to"], self.excluded)
+            yield Table(
+                f"Excluded values of {Labels(self).parameter(self.poi)}", ["from", "to"], range_texts(self.excluded)
+            )
 
 
 def asymptotic_limit(
@@ -250,9 +257,8 @@ class ToyLimitResult(ToyResult, LimitResult):
         return int(is_missing and not self.is_shard)
 
     def tables(self) -> Iterator[Table]:
-        title = f"Upper limit on {self.poi} at {100 * self.cl:g}% CL, from toys at {len(self.values)} values"
-        observed = f"< {self.observed:.4g}" if self.observed_is_bound else self.observed
-        rows = observed_rows(self, observed, self.observed_error)
-        rows += band_rows(self.quantiles, self.expected, self.expected_errors)
+        title = f"{self._title()}, from toys at {len(self.values)} values"
+        rows = observed_rows(self, *toy_cells(self.observed, self.observed_error, self.observed_is_bound))
+        rows += band_rows(self.quantiles, map(value_and_error, self.expected, self.expected_errors))
         yield Table(title, ["", "limit", "error"], rows)
         yield from self.exclusion_tables()

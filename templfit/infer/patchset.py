@@ -9,7 +9,7 @@ from templfit.base.errors import FitWarning, InputError, TemplfitError, Templfit
 from templfit.base.files import PathLike
 from templfit.base.jsontext import compact
 from templfit.base.parallel import Workers
-from templfit.base.tables import Table
+from templfit.base.tables import Table, significant
 from templfit.edit.patchset import PatchSet
 from templfit.infer.choices import start_by_name
 from templfit.infer.encoding import decode, encode
@@ -74,11 +74,12 @@ class PatchsetResult(Result):
         for point, value in zip(self.points, observed, strict=True):
             row: list[Cell] = [point["name"], *point["values"]]
             if has_observed:
-                row.append(value)
+                row.append(None if value is None else significant(value))
             if "error" in point:
                 row.append("failed")
             else:
-                row.append(median_of(point["quantiles"], point["CLs_exp"] if is_cls else point["expected"]))
+                median = median_of(point["quantiles"], point["CLs_exp"] if is_cls else point["expected"])
+                row.append(None if median is None else significant(median))
             rows.append(row)
         yield Table(f"{len(rows)} points, {self.failures} failed", [*header, "median expected"], rows)
 

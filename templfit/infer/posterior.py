@@ -10,7 +10,7 @@ from templfit.base.arrays import Array
 from templfit.base.checks import check_count, check_number
 from templfit.base.errors import FitError, InputError, SamplingWarning
 from templfit.base.jsontext import JsonObject
-from templfit.base.tables import Table
+from templfit.base.tables import Table, rounded, value_and_error
 from templfit.expression import quote
 from templfit.infer.best_fit import BestFit
 from templfit.infer.blinding import pose
@@ -18,7 +18,7 @@ from templfit.infer.options import FitOptions, Fixed, Start
 from templfit.infer.problem import Problem
 from templfit.infer.regions import Piece
 from templfit.infer.result import Result
-from templfit.infer.rows import summary_table
+from templfit.infer.rows import Labels, range_texts, summary_table
 from templfit.infer.sampling.density import Density
 from templfit.infer.sampling.diagnostics import bulk_size, mean_error, quantile_error, r_hat
 from templfit.infer.sampling.marginal import Mode, highest_density, humps
@@ -47,6 +47,18 @@ class ParameterPosterior(TypedDict):
     limit_error: float  # from the finite number of draws
     r_hat: float
     ess: float  # the effective sample size
+
+
+_ROUNDED_TO = {
+    **dict.fromkeys(("mean", "sd", "median", "low", "high"), "sd"),
+    **dict.fromkeys(("upper_limit", "limit_error"), "limit_error"),
+    **dict.fromkeys(("r_hat", "ess")),
+}
+
+
+def _mode_texts(mode: Mode) -> list[str]:
+    places = [rounded(number, mode.sd) for number in (mode.median, mode.sd, mode.low, mode.high)]
+    return [*value_and_error(mode.weight, mode.weight_error), *places]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -80,11 +92,12 @@ class PosteriorResult(Result):
 
     def tables(self) -> Iterator[Table]:
         level = f"{100 * self.cl:.4g}%"
-        columns = list(ParameterPosterior.__annotations__)
-        yield summary_table(f"Posterior, with interval and limit at {level}", self.parameters, columns)
-        if pieces := [(name, *piece) for name, region in self.pieces.items() for piece in region]:
+        label = Labels(self).parameter
+        yield summary_table(f"Posterior, with interval and limit at {level}", self, self.parameters, _ROUNDED_TO)
+        if pieces := [(label(name), *ends) for name, region in self.pieces.items() for ends in range_texts(region)]:
             yield Table(f"Highest-density region at {level}", ["parameter", "low", "high"], pieces)
-        if modes := [(name, *mode) for name, found in self.modes.items() if len(found) > 1 for mode in found]:
+        several = {name: found for name, found in self.modes.items() if len(found) > 1}
+        if modes := [(label(name), *_mode_texts(mode)) for name, found in several.items() for mode in found]:
             yield Table("Modes", ["parameter", *(key.replace("_", " ") for key in Mode._fields)], modes)
 
 

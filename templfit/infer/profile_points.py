@@ -13,6 +13,7 @@ from templfit.infer.blinding import pose
 from templfit.infer.grids import profiled_points, unprofiled_rises
 from templfit.infer.options import FitOptions, Fixed, Scheduler, Start
 from templfit.infer.result import Result
+from templfit.infer.rows import Labels
 from templfit.infer.scan import MAX_POINTS
 from templfit.infer.settings import Bounds, Settings
 from templfit.infer.slices import Slice, from_best_fit
@@ -37,7 +38,8 @@ class ProfileResult(Result):
 
     def tables(self) -> Iterator[Table]:
         columns = [column.ravel().tolist() for column in (*self.values.values(), self.twice_delta_nll)]
-        yield Table("Profile", [*self.values, "-2 delta ln L"], list(zip(*columns, strict=True)))
+        header = [*map(Labels(self).parameter, self.values), "-2 delta ln L"]
+        yield Table("Profile", header, list(zip(*columns, strict=True)))
 
 
 @verb

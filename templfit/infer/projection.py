@@ -9,12 +9,13 @@ from templfit.base.arrays import Array
 from templfit.base.checks import check_count
 from templfit.base.errors import InputError
 from templfit.base.lists import as_list
-from templfit.base.tables import Table
+from templfit.base.tables import Table, significant
 from templfit.infer.best_fit import best_fit
 from templfit.infer.blinding import pose
 from templfit.infer.options import FitOptions, Fixed, Start
 from templfit.infer.problem import Problem
 from templfit.infer.result import Result
+from templfit.infer.rows import Labels
 from templfit.infer.settings import Bounds, Settings
 from templfit.infer.verb import verb
 from templfit.likelihood.data import DataLike
@@ -37,8 +38,9 @@ class ProjectionResult(Result):
 
     def tables(self) -> Iterator[Table]:
         for panel in self.panels:
-            title = f"{panel['channel']}: {panel['kind']} along {panel['observable']}"
-            rows = zip(panel["edges"][:-1], panel["edges"][1:], panel["data"], panel["expected"], strict=True)
+            title = f"{Labels(self).channel(panel['channel'])}: {panel['kind']} along {panel['observable']}"
+            expected = [significant(value, 4) for value in panel["expected"]]
+            rows = zip(panel["edges"][:-1], panel["edges"][1:], panel["data"], expected, strict=True)
             yield Table(title, ["from", "to", "data", "fit"], list(rows))
 
 

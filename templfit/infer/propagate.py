@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.tables import Table
+from templfit.base.tables import Table, value_and_error
 from templfit.expression import parse
 from templfit.infer.fit import FitResult
 from templfit.infer.formulas import compile_formulas, slopes_at
@@ -23,7 +23,7 @@ class DerivedResult(Result):
     covariance: Array  # in the order of the values
 
     def tables(self) -> Iterator[Table]:
-        rows = [(name, value, self.errors[name]) for name, value in self.values.items()]
+        rows = [(name, *value_and_error(value, self.errors[name])) for name, value in self.values.items()]
         yield Table("Derived quantities", ["name", "value", "error"], rows)
 
 

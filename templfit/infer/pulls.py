@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from templfit.infer.blinding import pose
 from templfit.infer.options import FitOptions, Fixed, Start
 from templfit.infer.problem import Problem
 from templfit.infer.result import Result
-from templfit.infer.rows import Cell
+from templfit.infer.rows import Cell, Labels
 from templfit.infer.settings import Bounds, Settings
 from templfit.infer.slices import chosen_parameters
 from templfit.infer.verb import verb
@@ -65,17 +66,19 @@ class PullsResult(Result):
         return known[choose("parameter", name, known)]
 
     def tables(self) -> Iterator[Table]:
-        header = ["parameter", "background only", "free fit", f"correlation with {self.pois[0].name}"]
+        labels = Labels(self)
+        row = partial(_row, labels)
+        header = ["parameter", "background only", "free fit", f"correlation with {labels.parameter(self.pois[0].name)}"]
         free = [*self.pois, *(item for item in self.pulls if not item.is_constrained)]
-        yield Table("Values of the POIs and free parameters", header, first_rows(map(_row, free), len(free)))
+        yield Table("Values of the POIs and free parameters", header, first_rows(map(row, free), len(free)))
         if constrained := [item for item in self.pulls if item.is_constrained]:
             title = "Pulls and errors, in pre-fit widths; ! marks a change and !! a large one"
-            yield Table(title, header, first_rows(map(_row, constrained), len(constrained)))
+            yield Table(title, header, first_rows(map(row, constrained), len(constrained)))
 
 
-def _row(item: PullPair) -> list[Cell]:
+def _row(labels: Labels, item: PullPair) -> list[Cell]:
     correlation = None if np.isnan(item.correlation) else f"{item.correlation:+z.2f}"
-    return [item.name, item.background.text(), item.free.text(), correlation]
+    return [labels.parameter(item.name), item.background.text(), item.free.text(), correlation]
 
 
 @verb

@@ -19,6 +19,7 @@ from templfit.infer.interval import ONE_SIGMA
 from templfit.infer.options import FitOptions, Fixed, Scheduler, Start
 from templfit.infer.pieces import minima_in_region, slice_region
 from templfit.infer.result import Result
+from templfit.infer.rows import Labels, two_decimals
 from templfit.infer.settings import Bounds, Settings
 from templfit.infer.slices import Slice, from_best_fit
 from templfit.infer.verb import verb
@@ -67,9 +68,10 @@ class ScanResult(Result):
         return {**super().content(), "contours": {f"{cl:.4g}": encode(self.contours(cl)) for cl in _LEVELS}}
 
     def tables(self) -> Iterator[Table]:
-        if len(self.names) == 1:
-            points = list(zip(self.axes[0], self.twice_delta_nll, strict=True))
-            yield Table("Scan", [self.names[0], "-2 delta ln L"], points)
+        names = list(map(Labels(self).parameter, self.names))
+        if len(names) == 1:
+            points = list(zip(self.axes[0], map(two_decimals, self.twice_delta_nll), strict=True))
+            yield Table("Scan", [names[0], "-2 delta ln L"], points)
             return
         rows = []
         for cl in _LEVELS:
@@ -77,7 +79,7 @@ class ScanResult(Result):
                 extents = [f"{values.min():.4g} to {values.max():.4g}" for values in np.vstack(lines).T]
                 rows.append([f"{cl:.1%}", *extents])
         shape = " x ".join(str(len(axis)) for axis in self.axes)
-        yield Table(f"Extent of the contours of a {shape} scan", ["CL", *self.names], rows)
+        yield Table(f"Extent of the contours of a {shape} scan", ["CL", *names], rows)
 
 
 @verb

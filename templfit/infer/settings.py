@@ -80,6 +80,14 @@ class Settings(TypedDict, total=False):
     patchset: str  # its digest
 
 
+def parameter_label(labels: Mapping[str, str], name: str) -> str:
+    """Empty if it has none. A component such as stat[0] takes the label of its set."""
+    of_set, bracket, index = name.rpartition("[")
+    if name not in labels and of_set in labels:
+        return labels[of_set] + bracket + index
+    return labels.get(name, "")
+
+
 def figure_settings(workspace: DeclaredModel) -> Settings:
     """Empty for a workspace without labels or ``figures``."""
     settings = Settings()

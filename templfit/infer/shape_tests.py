@@ -7,13 +7,13 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import BlindingWarning, InputError
-from templfit.base.tables import Table
+from templfit.base.tables import Table, significant
 from templfit.infer.best_fit import best_fit
 from templfit.infer.distances import TITLES, Distances
 from templfit.infer.options import ToyOptions
 from templfit.infer.problem import Problem
 from templfit.infer.result import Record, Result
-from templfit.infer.rows import Cell
+from templfit.infer.rows import Cell, Labels, toy_cells
 from templfit.infer.settings import Settings
 from templfit.infer.toys.counting import Context, Tail, Tally, ToyResult, Toys, tail
 from templfit.infer.toys.run import ToyRun
@@ -36,7 +36,9 @@ class ShapeTestResult(Result):
         return TITLES[self.settings["test_stat"]]
 
     def tables(self) -> Iterator[Table]:
-        rows = [(SUM, self.statistic), *self.channels.items()]
+        labels = Labels(self)
+        rows = [(SUM, significant(self.statistic))]
+        rows += [(labels.channel(name), significant(value)) for name, value in self.channels.items()]
         yield Table(f"{self.title} test; p-values need toys", ["channel", "statistic"], rows)
 
 
@@ -78,10 +80,12 @@ class ToyShapeTestResult(ToyResult, ShapeTestResult):
     bounded_channels: tuple[str, ...]  # No toy is as extreme in these, so their p-values are upper bounds.
 
     def tables(self) -> Iterator[Table]:
+        labels = Labels(self)
         rows = [_row(SUM, self.statistic, self.p_value, self.p_error, self.p_is_bound)]
         for name, value in self.channels.items():
             is_bound = name in self.bounded_channels
-            rows.append(_row(name, value, self.channel_p_values[name], self.channel_p_errors[name], is_bound))
+            p_value = self.channel_p_values[name]
+            rows.append(_row(labels.channel(name), value, p_value, self.channel_p_errors[name], is_bound))
         title = f"{self.title} test with {len(self.toys[BEST_FIT])} toys"
         yield Table(title, ["channel", "statistic", "p-value", "error"], rows)
 
@@ -93,7 +97,7 @@ def _tail(toys: Array, observed: float) -> Tail:
 
 
 def _row(name: str, statistic: float, p_value: float, error: float, is_bound: bool) -> list[Cell]:
-    return [name, statistic, f"< {p_value:.3g}" if is_bound else p_value, error]
+    return [name, significant(statistic), *toy_cells(p_value, error, is_bound)]
 
 
 def shape_test(problem: Problem, test_stat: str, toys: int | None, toy_options: ToyOptions) -> ShapeTestResult:

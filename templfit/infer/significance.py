@@ -8,13 +8,13 @@ import numpy as np
 from templfit.base import normal
 from templfit.base.errors import FitError, InputError, choose, listing
 from templfit.base.files import PathLike
-from templfit.base.tables import Table
+from templfit.base.tables import Table, significant, value_and_error
 from templfit.infer.blinding import pose
 from templfit.infer.options import FitOptions, Fixed, Scheduler, Shard, Start, ToyOptions
 from templfit.infer.problem import Problem
 from templfit.infer.profile import Profile
 from templfit.infer.result import Record, Result
-from templfit.infer.rows import Cell
+from templfit.infer.rows import Cell, Labels, two_decimals
 from templfit.infer.settings import Bounds, Settings
 from templfit.infer.toys.counting import Context, Tally, ToyResult, Toys, tail
 from templfit.infer.toys.run import ToyRun
@@ -85,13 +85,14 @@ class SignificanceResult(Result):
 
     def shown(self) -> tuple[str, float, float]:
         """A title, z and p0: the observed ones if there are any."""
+        poi = Labels(self).parameter(self.poi)
         if self.expected_only:
-            return f"Expected significance of {self.poi}", self.z_expected, self.p0_expected
-        return f"Significance of {self.poi} = {self.poi_hat:.6g}", self.z, self.p0
+            return f"Expected significance of {poi}", self.z_expected, self.p0_expected
+        return f"Significance of {poi} = {significant(self.poi_hat)}", self.z, self.p0
 
     def tables(self) -> Iterator[Table]:
         title, z, p0 = self.shown()
-        yield Table(f"{title} against 0", ["z", "p0"], [[z, p0]])
+        yield Table(f"{title} against 0", ["z", "p0"], [[two_decimals(z), significant(p0)]])
 
 
 def discovery_profile(problem: Problem, statistic: str = "q0") -> Profile:
@@ -169,5 +170,7 @@ class ToySignificanceResult(ToyResult, SignificanceResult):
 
     def tables(self) -> Iterator[Table]:
         title, z, p0 = self.shown()
-        row: list[Cell] = [f"> {z:.3g}", f"< {p0:.3g}", None] if self.p0_is_bound else [z, p0, self.p0_error]
+        row: list[Cell] = [two_decimals(z), *value_and_error(p0, self.p0_error)]
+        if self.p0_is_bound:
+            row = [f"> {two_decimals(z)}", f"< {significant(p0)}", None]
         yield Table(f"{title}, from {len(self.toys['background'])} toys", ["z", "p0", "error"], [row])

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from templfit.base.tables import Table
+from templfit.base.tables import Table, significant
 from templfit.infer import asymptotics
 from templfit.infer.blinding import pose
 from templfit.infer.options import FitOptions, Fixed, Start
 from templfit.infer.profile import Profile
 from templfit.infer.result import Result
+from templfit.infer.rows import Labels
 from templfit.infer.settings import Bounds, Settings
 from templfit.infer.verb import verb
 from templfit.likelihood.data import DataLike
@@ -30,8 +31,9 @@ class StatisticResult(Result):
     q_asimov: float = np.inf  # for the statistics with a tilde
 
     def tables(self) -> Iterator[Table]:
-        title = f"{self.settings['test_stat']} at {self.poi} = {self.poi_value:g}"
-        yield Table(title, ["value", "p-value", "best fit"], [[self.value, self.p_value, self.poi_hat]])
+        title = f"{self.settings['test_stat']} at {Labels(self).parameter(self.poi)} = {self.poi_value:g}"
+        row = [significant(number) for number in (self.value, self.p_value, self.poi_hat)]
+        yield Table(title, ["value", "p-value", "best fit"], [row])
 
 
 @verb

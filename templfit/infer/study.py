@@ -44,6 +44,13 @@ class ParameterStudy(TypedDict):
     coverage_error: float
 
 
+_ROUNDED_TO = {
+    **dict.fromkeys(ParameterStudy.__annotations__),
+    **dict.fromkeys(("truth", "bias", "bias_error"), "bias_error"),
+    **dict.fromkeys(("coverage", "coverage_error"), "coverage_error"),
+}
+
+
 @verb
 def study(
     model: Model,
@@ -177,4 +184,4 @@ class StudyResult(ToyResult):
 
     def tables(self) -> Iterator[Table]:
         title = f"{len(self.toys[TRUTH])} toys; coverage at {100 * self.cl:.4g}% CL"
-        yield summary_table(title, self.parameters, list(ParameterStudy.__annotations__))
+        yield summary_table(title, self, self.parameters, _ROUNDED_TO)

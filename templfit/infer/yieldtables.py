@@ -4,24 +4,16 @@ import csv
 import io
 import math
 import re
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from templfit.base.tables import Table, cell, shown_name, with_error
+from templfit.base.latex import can_typeset, latex_text
+from templfit.base.tables import Table, cell, shown_names, with_error
 
 DATA = "data"
 STYLES = ("text", "markdown", "latex", "csv")
 _CSV_COLUMNS = ("channel", "bin", "kind", "name", "value", "error")
 _KINDS_IN_ORDER = ("sample", "group", "sum", DATA)
-_LATEX_WORDS = {
-    "\\": "textbackslash",
-    "~": "textasciitilde",
-    "^": "textasciicircum",
-    "<": "textless",
-    ">": "textgreater",
-    "|": "textbar",
-}
 
 
 class Entry(NamedTuple):
@@ -40,19 +32,19 @@ class Entry(NamedTuple):
         return "blinded" if math.isnan(self.value) else f"{self.value:.10g}"
 
 
-def _distinct_texts(labels: Mapping[str, str]) -> dict[str, str]:
-    """What to show for each name. A label that could stand for another name too gives way to the name."""
-    texts = {name: shown_name(name, label) for name, label in labels.items()}
-    uses = Counter(texts.values())
-    return {name: text if uses[text] == 1 and text not in labels else name for name, text in texts.items()}
+def _texts(labels: Mapping[str, str], in_latex: bool) -> dict[str, str]:
+    """What to show for each name."""
+    if not in_latex:
+        return shown_names(labels)
+    return {name: latex_text(text, is_label=text != name) for name, text in shown_names(labels, can_typeset).items()}
 
 
-def as_grid(entries: Iterable[Entry]) -> tuple[list[str], list[list[str]]]:
+def as_grid(entries: Iterable[Entry], in_latex: bool = False) -> tuple[list[str], list[list[str]]]:
     """A header with a column for each channel or bin, and a row for each sample, group and sum."""
     entries = list(entries)
-    channel_texts = _distinct_texts({entry.channel: entry.channel_label for entry in entries})
+    channel_texts = _texts({entry.channel: entry.channel_label for entry in entries}, in_latex)
     labels = {entry.name: entry.label for entry in entries if entry.label}
-    row_texts = _distinct_texts({entry.name: labels.get(entry.name, "") for entry in entries})
+    row_texts = _texts({entry.name: labels.get(entry.name, "") for entry in entries}, in_latex)
     columns: dict[str, dict[tuple[str, str], str]] = {}
     for entry in entries:
         channel = channel_texts[entry.channel]
@@ -69,13 +61,13 @@ def as_grid(entries: Iterable[Entry]) -> tuple[list[str], list[list[str]]]:
 def as_text(entries: Iterable[Entry], style: str) -> str:
     if style == "csv":
         return _as_csv(entries)
-    header, rows = as_grid(entries)
+    header, rows = as_grid(entries, in_latex=style == "latex")
     if style == "markdown":
         rows = [[_markdown_text(name), *cells] for name, *cells in rows]
         return Table("", [_markdown_text(title) for title in header], rows).render("pipe")
     if style == "latex":
-        rows = [[_latex_text(name), *(text.replace("±", r"$\pm$") for text in cells)] for name, *cells in rows]
-        return Table("", [_latex_text(title) for title in header], rows).render("latex_raw")
+        rows = [[name, *(text.replace("±", r"$\pm$") for text in cells)] for name, *cells in rows]
+        return Table("", header, rows).render("latex_raw")
     return Table("", header, rows).render("simple")
 
 
@@ -96,14 +88,3 @@ def _csv_text(text: str) -> str:
 
 def _markdown_text(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|~$&])", r"\\\1", cell(text))
-
-
-def _latex_text(text: str) -> str:
-    def escape(match: re.Match[str]) -> str:
-        sign = match[0]
-        return f"\\{_LATEX_WORDS[sign]}{{}}" if sign in _LATEX_WORDS else "\\" + sign
-
-    escaped = re.sub(r"[\\~^<>|&%$#_{}]", escape, cell(text))
-    if escaped.startswith(("[", "*")):  # After a line break, these would be read as its options.
-        return "{}" + escaped
-    return escaped

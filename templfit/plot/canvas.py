@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from templfit.base.checks import check_number
 from templfit.base.errors import InputError, announce, choose, shorten, suggest
 from templfit.infer.encoding import encode
-from templfit.infer.settings import Settings
+from templfit.infer.settings import Settings, parameter_label
 from templfit.model.figures import Figures
 from templfit.plot.frames import ExperimentLabel, Inscription, Skyline, write_above
 from templfit.plot.lettering import check_mathematics, label_text, name_text, plain, shown_length
@@ -123,12 +123,7 @@ class Canvas:
         return label_text(label) if label else name_text(name)
 
     def parameter(self, name: str) -> str:
-        """A component such as stat[0] takes the label of its set."""
-        labels = self._settings.get("parameter_labels", {})
-        of_set, bracket, index = name.rpartition("[")
-        if name not in labels and of_set in labels:
-            return self.name(name, labels[of_set] + bracket + index)
-        return self.name(name, labels.get(name, ""))
+        return self.name(name, parameter_label(self._settings.get("parameter_labels", {}), name))
 
     def channel(self, name: str) -> str:
         return self.name(name, self._settings.get("channel_labels", {}).get(name, ""))

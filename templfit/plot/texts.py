@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from templfit.base.tables import error_digits, with_error
+from templfit.base.tables import distinct_digits, error_digits, with_error
 from templfit.infer.regions import Piece
 
 _MOST_LISTED = 4
-_DIGITS = range(3, 10)
 
 
 def value_text(value: float, error: float) -> str:
@@ -31,8 +30,7 @@ def interval_text(value: float, pieces: Sequence[Piece]) -> str:
 
 def piece_texts(pieces: Sequence[Piece]) -> list[str]:
     """One text for each of the first pieces, with the digits that tell all ends apart. An infinite end is open."""
-    ends = {end for piece in pieces for end in piece if np.isfinite(end)}
-    digits = next((count for count in _DIGITS if len({f"{end:.{count}g}" for end in ends}) == len(ends)), _DIGITS[-1])
+    digits = distinct_digits(end for piece in pieces for end in piece)
     texts = [_piece_text(low, high, digits) for low, high in pieces]
     if len(texts) > _MOST_LISTED:
         return [*texts[: _MOST_LISTED - 1], f"and {len(texts) - _MOST_LISTED + 1} more"]

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from math import isnan, nan
 
-from templfit.base.tables import Table, rounded, rounded_part, rounded_pull, with_error
+from templfit.base.tables import Table, rounded, rounded_part, rounded_pull, shown_names, with_error
 from templfit.infer.fit import FitResult
+from templfit.infer.settings import figure_settings, parameter_label
 from templfit.infer.survey import Survey
 
 _ABSENT = "-"
@@ -79,13 +80,16 @@ def parameter_table(survey: Survey) -> Table:
     fit = survey.results.get("fit")
     remarks = fit.remarks() if fit else {}
     impacts = _impact_texts(survey)
+    labels = shown_names(figure_settings(workspace).get("parameter_labels", {}))
     rows = []
     for item in sorted(
         workspace.declared.sets.values(), key=lambda item: (item.name not in workspace.pois, item.per_bin)
     ):
         for label in item.labels:
             numbers = [*_value_error_and_pull(fit, label), *impacts.get(label, [_ABSENT] * 2)]
-            rows.append([label, ", ".join(item.types), item.constraint, *numbers, remarks.get(label, "")])
+            text = parameter_label(labels, label)
+            name = label if text in ("", label) else f"{text} ({label})"
+            rows.append([name, ", ".join(item.types), item.constraint, *numbers, remarks.get(label, "")])
     return Table("Parameters", _PARAMETER_COLUMNS, rows)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.base.jsontext import JsonLike
-from templfit.base.tables import Table
+from templfit.base.tables import Table, significant
 from templfit.edit.editing import matching
 from templfit.infer.asymptotics import SIGMA_QUANTILES
 from templfit.infer.blinding import pose
@@ -53,7 +53,7 @@ class SimplifiedResult(Result):
             for k, name in enumerate(["observed", "expected"]):
                 full = self.limits["full"][k]
                 simplified = self.limits["simplified"][k]
-                rows.append((name, full, simplified, f"{simplified / full - 1:+.1%}"))
+                rows.append((name, significant(full), significant(simplified), f"{simplified / full - 1:+.1%}"))
         title = f"Simplified likelihood of {len(self.bins)} bins"
         yield Table(title, ["limit", "full", "simplified", "difference"], rows)
 
