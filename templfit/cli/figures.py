@@ -47,6 +47,7 @@ def _result_or_workspace(
 @click.option("-s", "--sample", "samples", multiple=True, help="For a model: a sample to show.")
 @click.option("-p", "--patch", "patches", multiple=True, metavar="FILE", help="For a model: a JSON patch to apply.")
 @click.option("--most", type=int, help="How many parameters or variations to show.")
+@click.option("--show-prefit/--hide-prefit", default=None, help="For a ranking: the pre-fit impacts.")
 @click.option("--theory", type=float, help="For a contour of limits: the relative error of the cross-section.")
 @click.option(
     "--theory-results", nargs=2, metavar="DOWN UP", help="For a contour: results with the signal lowered and raised."

@@ -91,7 +91,7 @@ class _ImpactsFlags(WorkerFlags, total=False):
 @click.option(
     "--shift",
     type=click.Choice(["postfit", "prefit", "both", "interval"]),
-    help="How far a refit moves each parameter.",
+    help="How far a refit moves each parameter; by default postfit, and with --plot both.",
 )
 @click.option("--parameter", "parameters", multiple=True, help="A parameter, group or pattern; by default all.")
 @click.option("--on", "pois", multiple=True, metavar="POI", help="One of several POIs; by default the measurement's.")
@@ -102,6 +102,8 @@ def impacts(model: templfit.Model, **options: Unpack[_ImpactsFlags]) -> templfit
 
     Example: templfit impacts workspace.json --method global --group 'jets=JET_*'
     """
+    if click.get_current_context().params["plot"]:
+        options.setdefault("shift", "both")
     return templfit.impacts(model, **options)
 
 

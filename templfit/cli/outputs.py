@@ -72,9 +72,22 @@ stack_flags = Flags(
     ),
     click.option("--order", callback=names_in_order, metavar="A,B,...", help="Of the stack, from the top."),
     click.option("--overlay-signal/--stack-signal", default=None, help="Draw signals as lines, or in the stack."),
+    click.option(
+        "--nominal-signal/--fitted-signal", default=None, help="Overlay signals at their size before any fit."
+    ),
     click.option("--signal-scale", type=float, help="A factor on overlaid signals."),
 )
-_STACK_NAMES = ("log", "per_width", "y_range", "ratio_range", "colours", "order", "overlay_signal", "signal_scale")
+_STACK_NAMES = (
+    "log",
+    "per_width",
+    "y_range",
+    "ratio_range",
+    "colours",
+    "order",
+    "overlay_signal",
+    "nominal_signal",
+    "signal_scale",
+)
 _result_flags = Flags(
     output_flag, click.option("--json", "as_json", is_flag=True, help="Print JSON on a terminal too.")
 )

@@ -11,7 +11,7 @@ from templfit.model.figures import Figures, PanelStyle, layer_names
 _Value = TypeVar("_Value")
 
 # A wrong energy or experiment on a figure is worse than none, so the inputs of a combination must agree on these.
-_OF_WHOLE_FIGURE = ("style", "caption", "energy", "luminosity", "overlay_signal", "signal_scale")
+_OF_WHOLE_FIGURE = ("style", "caption", "energy", "luminosity", "overlay_signal", "nominal_signal", "signal_scale")
 
 
 def _first_of_each(pairs: Iterable[tuple[str, _Value]]) -> dict[str, _Value] | None:

@@ -74,12 +74,12 @@ class PatchsetResult(Result):
         for point, value in zip(self.points, observed, strict=True):
             row: list[Cell] = [point["name"], *point["values"]]
             if has_observed:
-                row.append(None if value is None else significant(value))
+                row.append(significant(value) if isinstance(value, float) else value)
             if "error" in point:
                 row.append("failed")
             else:
                 median = median_of(point["quantiles"], point["CLs_exp"] if is_cls else point["expected"])
-                row.append(None if median is None else significant(median))
+                row.append(significant(median) if isinstance(median, float) else median)
             rows.append(row)
         yield Table(f"{len(rows)} points, {self.failures} failed", [*header, "median expected"], rows)
 

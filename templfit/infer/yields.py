@@ -16,6 +16,7 @@ from templfit.edit.editing import matching
 from templfit.infer.blinding import pose
 from templfit.infer.encoding import decode
 from templfit.infer.options import FitOptions, Fixed, Start
+from templfit.infer.problem import Problem
 from templfit.infer.result import Result
 from templfit.infer.settings import Bounds, Groups, Settings
 from templfit.infer.verb import verb
@@ -50,6 +51,7 @@ class YieldRow(TypedDict):
     kind: str  # "sample", "group" or "sum"
     label: NotRequired[str]  # of a sample
     samples: NotRequired[Sequence[str]]  # of a group or sum
+    nominal: NotRequired[Array]  # of a signal sample: its values before any fit, with no POI at 0
     values: Array  # by bin
     errors: Array
     total: float
@@ -71,6 +73,7 @@ class YieldsResult(Result):
     """Each channel has its name, axes, data (NaN where they are withheld), masked bins and rows.
 
     A row has a name, a kind ("sample", "group" or "sum"), values and errors by bin, a total and a total_error.
+    That of a signal sample also has its nominal values.
     """
 
     kind = "yields"
@@ -205,7 +208,8 @@ def yields(
 
     counts = problem.shown_counts()
     channels = []
-    for channel, rows, estimate in zip(declared.channels, selections, estimates, strict=True):
+    nominals = _nominal_sums(problem, model, weights)
+    for channel, rows, estimate, nominal in zip(declared.channels, selections, estimates, nominals, strict=True):
         bins = model.channels[channel.name]
         sigmas = declared.observations[channel.name].sigmas
         channels.append(
@@ -216,7 +220,7 @@ def yields(
                 data_errors=np.where(np.isnan(counts[bins]), 0.0, sigmas).tolist() if sigmas.any() else [],
                 data=counts[bins],
                 masked=problem.masked[bins],
-                rows=_rows(channel, rows, estimate),
+                rows=_rows(channel, rows, estimate, nominal, signals),
             )
         )
     return YieldsResult(channels=tuple(channels), covariance=sums.of_totals, **problem.record(settings))
@@ -243,9 +247,20 @@ def _selections(channel: Channel, groups: Mapping[str, set[str]], signals: set[s
     return rows
 
 
-def _rows(channel: Channel, selections: list[_Selection], estimate: Estimate) -> list[YieldRow]:
+def _nominal_sums(problem: Problem, model: Model, weights: list[Array]) -> list[Array]:
+    """For each channel [sums, bins]. No fit enters them, so they tell nothing that is blinded."""
+    parameters = model.parameters
+    x = np.array(parameters.inits, float)
+    for position in parameters.positions(parameters.present(problem.pois)):
+        x[position] = x[position] or 1.0
+    return [sums[0, :, :-1] for sums in model.sample_sums.values(x[None], weights)]
+
+
+def _rows(
+    channel: Channel, selections: list[_Selection], estimate: Estimate, nominals: Array, signals: set[str]
+) -> list[YieldRow]:
     rows = []
-    for selection, values, errors in zip(selections, estimate.values, estimate.errors, strict=True):
+    for selection, values, errors, nominal in zip(selections, estimate.values, estimate.errors, nominals, strict=True):
         row = YieldRow(
             name=selection.name,
             kind=selection.kind,
@@ -257,6 +272,8 @@ def _rows(channel: Channel, selections: list[_Selection], estimate: Estimate) ->
         samples = list(compress(channel.samples, selection.holds))
         if selection.kind == "sample":
             row["label"] = samples[0].label or ""
+            if is_signal(samples[0], signals):
+                row["nominal"] = nominal
         else:
             row["samples"] = [sample.name for sample in samples]
         rows.append(row)

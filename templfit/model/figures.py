@@ -31,6 +31,7 @@ class Figures(PanelStyle, frozen=True, kw_only=True):
     colours: Mapping[str, Name] | None = None
     order: tuple[Name, ...] | None = None  # of the stack, from the top
     overlay_signal: bool | None = None
+    nominal_signal: bool | None = None  # Overlay it at its size before any fit.
     signal_scale: Positive | None = None  # of an overlaid signal
     group_labels: Mapping[str, str] | None = None  # of groups of samples or of parameters
     channels: Mapping[str, PanelStyle] | None = None

@@ -10,12 +10,15 @@ from templfit.base import normal
 from templfit.base.errors import InputError
 from templfit.base.tables import error_digits
 from templfit.infer.breakdown import BreakdownResult, Part
-from templfit.plot.canvas import Look, drawing, legend_width
-from templfit.plot.scans import FORBIDDEN_RISE, RISE
+from templfit.plot.canvas import PAPER_SIZE, Look, drawing, legend_width
+from templfit.plot.frames import Skyline
+from templfit.plot.scans import FORBIDDEN_RISE, RISE, end_at
 from templfit.plot.styles import COLOURS, GREY
 
 _TOP = 8.0  # of the rise; just below the end of a scan to 3 sigma
 _DASHES = ("--", "-.", ":")
+_PAPER_WIDTH = 7.4  # inches; there is room for the label beside a legend of two columns
+_LEGEND_ROW = 0.2  # inches
 
 
 def breakdown(result: BreakdownResult, **look: Unpack[Look]) -> Figure:
@@ -32,11 +35,16 @@ def breakdown(result: BreakdownResult, **look: Unpack[Look]) -> Figure:
     with drawing(result.settings, look) as canvas:
         poi = canvas.parameter(result.poi)
         labels = ["Total", *(f"+ {canvas.group(step.name)} frozen" for step in result.steps[1:])]
-        (ax,) = canvas.axes(6.4 + legend_width(labels), max(4.8, 0.6 + 0.55 * len(labels)))
+        if canvas.is_for_paper:
+            (ax,) = canvas.axes(_PAPER_WIDTH, PAPER_SIZE[1] + _LEGEND_ROW * len(labels))
+        else:
+            (ax,) = canvas.axes(6.4 + legend_width(labels), max(4.8, 0.6 + 0.55 * len(labels)))
+        top = max(_TOP, 1.2 * level)
         styles = [("black", "-"), *zip(COLOURS * len(labels), cycle(_DASHES))]
         for step, label, (colour, dashes) in zip(result.steps, labels, styles, strict=False):
             heights = np.minimum(step.twice_delta_nll, FORBIDDEN_RISE)
-            ax.plot(step.values, heights, color=colour, linestyle=dashes, label=label)
+            (curve,) = ax.plot(step.values, heights, color=colour, linestyle=dashes, label=label)
+            end_at(ax, curve, top)
             ax.vlines([end for end in (step.low, step.high) if np.isfinite(end)], 0, level, colour, linewidth=0.8)
         ax.axhline(level, color=GREY, linewidth=0.8)
         for name, part in result.parts.items():
@@ -47,6 +55,7 @@ def breakdown(result: BreakdownResult, **look: Unpack[Look]) -> Figure:
         if result.bounds_lifted:
             title += ", with its bounds lifted"
         xlabel = f"Change of {poi}" if result.is_blinded else poi
-        ax.set(xlabel=xlabel, ylabel=RISE, xlim=values[[0, -1]], ylim=(0, max(_TOP, 1.2 * level)), title=title)
+        ax.set(xlabel=xlabel, ylabel=RISE, xlim=values[[0, -1]], ylim=(0, top))
+        canvas.describe(ax, [title.replace(", with", ",\nwith") if canvas.is_for_paper else title], Skyline.flat(top))
         canvas.legend(ax)
     return canvas.figure

@@ -17,7 +17,7 @@ from templfit.base.errors import InputError, announce, choose, shorten, suggest
 from templfit.infer.encoding import encode
 from templfit.infer.settings import Settings, parameter_label
 from templfit.model.figures import Figures
-from templfit.plot.frames import ExperimentLabel, Inscription, Skyline, write_above
+from templfit.plot.frames import ExperimentLabel, Inscription, Skyline, write_above, write_on_top
 from templfit.plot.lettering import check_mathematics, label_text, name_text, plain, shown_length
 from templfit.plot.styles import STYLES, conditions_text, styled
 
@@ -26,7 +26,7 @@ PAPER_SIZE = (6.4, 5.2)  # inches, of one frame with the label and the legend in
 _LONGEST_REMARK = 70
 _INSCRIBED_PANEL = (6.0, 5.8)  # inches; it has room for the label and the legend side by side
 TOP_OF_ROWS = -0.6  # The first row is at 0, and the axis runs downwards.
-_INSCRIPTION_HEIGHT = 1.1  # inches; that of a label or a legend of four lines
+_INSCRIPTION_HEIGHT = 1.2  # inches; that of a label or a legend of four lines
 _WILDCARDS = frozenset("*?")
 _LAST_IN_LEGEND = ("Uncertainty", "Data")
 
@@ -107,6 +107,7 @@ class Canvas:
         self.style = look.get("style", self.stated.style or "plain")
         self._named: set[str] = set()
         self._inscriptions: list[Inscription] = []
+        self._is_label_on_top = False
         # What the footer names. A figure of some channels narrows these to its own.
         self.blinded: Sequence[str] = settings.get("blind", ())
         self.masked: Sequence[str] = settings.get("mask", ())
@@ -169,6 +170,12 @@ class Canvas:
             self._inscriptions.append(Inscription(ax, right_ax or ax, label, texts, skyline))
         else:
             ax.set_title("\n".join(texts))
+
+    def label_on_top(self, ax: Axes) -> None:
+        """The experiment's label, for a frame without room inside."""
+        if label := self.experiment_label():
+            write_on_top(ax, label)
+            self._is_label_on_top = True
 
     def axes(
         self,
@@ -253,7 +260,7 @@ class Canvas:
 
     def _add_captions(self) -> None:
         label = self.experiment_label()
-        if label and not self._inscriptions:
+        if label and not self._inscriptions and not self._is_label_on_top:
             write_above(self.figure, label)
         if remarks := self._remarks():
             self.figure.supxlabel(plain(shorten("; ".join(remarks), _LONGEST_REMARK)), x=0.02, ha="left", size=9)

@@ -11,7 +11,8 @@ from templfit.infer.compatibility import CompatibilityResult
 from templfit.infer.interval import IntervalResult
 from templfit.infer.propagate import DerivedResult
 from templfit.infer.regions import Piece
-from templfit.plot.canvas import Look, drawing, label_rows, width_of
+from templfit.plot.canvas import TOP_OF_ROWS, Look, drawing, label_rows, width_of
+from templfit.plot.frames import Skyline
 from templfit.plot.styles import BLUE, RED
 from templfit.plot.texts import interval_text, value_text
 
@@ -31,20 +32,26 @@ def forest(result: CompatibilityResult | IntervalResult | DerivedResult, **look:
     with drawing(result.settings, look) as canvas:
         shown_as = canvas.channel if isinstance(result, CompatibilityResult) else canvas.parameter
         labels = [shown_as(row.name) for row in rows]
-        (ax,) = canvas.axes(max(6.6, 4.4 + width_of(texts)) + width_of(labels), 1.4 + 0.28 * len(labels))
+        (ax,) = canvas.axes(
+            max(6.6, 4.4 + width_of(texts)) + width_of(labels), 1.4 + 0.28 * len(labels) + canvas.headroom
+        )
         _draw_rows(ax, rows, frame)
         label_rows(ax, labels)
-        beside = ax.twinx()
-        label_rows(beside, texts)
-        beside.grid(False)
+        beside = ax.secondary_yaxis("right")  # It follows the axis when that grows for a label.
+        beside.set_ticks(range(len(texts)), texts)
+        beside.tick_params(which="both", right=False)
+        titles = []
         ax.set(xlim=frame, xlabel="Value")
         if isinstance(result, CompatibilityResult):
             combined = rows[-1]
-            ax.axvspan(*np.clip(combined.pieces[0], *frame), color=BLUE, alpha=0.25, linewidth=0)
+            low, high = np.clip(combined.pieces[0], *frame)
+            ax.fill_betweenx(ax.get_ylim(), low, high, color=BLUE, alpha=0.25, linewidth=0)
             ax.plot(combined.value, len(rows) - 1, "D", color=RED, markersize=7, zorder=5)
-            ax.set(xlabel=canvas.parameter(result.poi), title=f"Compatibility: p = {result.p_value:.2g}")
+            ax.set_xlabel(canvas.parameter(result.poi))
+            titles.append(f"Compatibility: p = {result.p_value:.2g}")
         elif isinstance(result, IntervalResult):
-            ax.set_title(f"Intervals at {100 * result.cl:.3g}% CL")
+            titles.append(f"Intervals at {100 * result.cl:.3g}% CL")
+        canvas.describe(ax, titles, Skyline.flat(TOP_OF_ROWS))
     return canvas.figure
 
 

@@ -14,8 +14,9 @@ from matplotlib.transforms import Bbox
 
 from templfit.base.arrays import Array
 
-_HEADING_SIZE = 15  # points
+_HEADING_SIZE = 16  # points
 _EXPERIMENT_FONTS = {"ATLAS": {"weight": "bold", "style": "italic"}, "CMS": {"weight": "bold"}}
+_CAPTION_FONTS = {"CMS": {"style": "italic"}}
 _MOST_IN_ONE_COLUMN = 5
 _CLEARANCE = 0.03  # of the frame's height, between the text and what is drawn
 _LEAST_ROOM = 0.25  # of the frame's height. What is drawn keeps this much, however long the legend is.
@@ -33,6 +34,14 @@ class ExperimentLabel(NamedTuple):
     def font(self) -> dict[str, str]:
         """Of the experiment's name, as the experiment sets it."""
         return _EXPERIMENT_FONTS.get(self.experiment, {})
+
+    def heading(self) -> list[HPacker]:
+        """The experiment's name and the caption in one line, if there is either."""
+        fonts = ((self.experiment, self.font), (self.caption, _CAPTION_FONTS.get(self.experiment, {})))
+        words: list[Artist] = [
+            TextArea(text, textprops={"size": _HEADING_SIZE, **font}) for text, font in fonts if text
+        ]
+        return [HPacker(children=words, sep=5, align="baseline")] if words else []
 
 
 class Skyline(NamedTuple):
@@ -71,6 +80,23 @@ def write_above(figure: Figure, label: ExperimentLabel) -> None:
         figure.add_artist(previous)
 
 
+def write_on_top(ax: Axes, label: ExperimentLabel) -> None:
+    """On the upper edge of a frame that is full: the name at the left, and the conditions at the right."""
+    for heading in label.heading():
+        box = AnchoredOffsetbox(
+            "lower left",
+            child=heading,
+            pad=0,
+            borderpad=0.2,
+            frameon=False,
+            bbox_to_anchor=(0, 1),
+            bbox_transform=ax.transAxes,
+        )
+        box.set_clip_on(False)
+        ax.add_artist(box)
+    ax.set_title(label.conditions, loc="right")
+
+
 class Inscription:
     """The text goes in the upper left corner of ``ax``, and the legend in the upper right one of ``right_ax``."""
 
@@ -83,14 +109,7 @@ class Inscription:
             right_ax.set_title(label.conditions, loc="right")
             label = label._replace(conditions="")
         self._skyline = skyline
-        heading: list[Artist] = []
-        if label.experiment:
-            heading.append(TextArea(label.experiment, textprops={"size": _HEADING_SIZE, **label.font}))
-        if label.caption:
-            heading.append(TextArea(label.caption, textprops={"size": _HEADING_SIZE}))
-        areas: list[Artist] = [TextArea(line) for line in (label.conditions, *lines) if line]
-        if heading:
-            areas.insert(0, HPacker(children=heading, sep=5, align="baseline"))
+        areas: list[Artist] = [*label.heading(), *(TextArea(line) for line in (label.conditions, *lines) if line)]
         if not areas:  # An empty box has no extent.
             areas.append(TextArea(""))
         self._text = AnchoredOffsetbox(

@@ -48,7 +48,8 @@ def limits(results: Results, *, log: bool | None = None, **look: Unpack[Look]) -
             ax.set_ylim(max(min(lowest, 0.02), 1e-7) if is_log else 0, 1.1)
         level = 1 if first.is_limit else _EXCLUDING_CLS
         if lowest / 2 < level < 2 * highest:
-            ax.axhline(level, color=RED, linewidth=1, zorder=3, label="Excluded below")
+            label = "Nominal signal" if first.is_limit else f"{CLS} = {level:g}"
+            ax.axhline(level, color=RED, linewidth=1, zorder=3, label=label)
         heights = np.fmax.reduce([observed, *expected.T]).clip(max=ax.get_ylim()[1])
         canvas.describe(ax, [], Skyline(masses, np.fmax(heights[:-1], heights[1:])))
         canvas.legend(ax)

@@ -12,10 +12,12 @@ from templfit.base.errors import InputError
 from templfit.base.kinds import PositiveCount
 from templfit.infer.fit import FitResult
 from templfit.plot.canvas import Look, drawing, label_rows, width_of
+from templfit.plot.texts import with_minus
 from templfit.workspace.simplify import SimplifiedResult
 
 _MOST_WITH_NUMBERS = 30  # rows
 _LEAST_WRITTEN = 0.1
+_LABEL_WIDTH = 5.0  # inches, of an experiment's label in one line
 _DARK = 0.6  # A stronger correlation is written in white.
 
 
@@ -46,7 +48,8 @@ def correlations(
     has_numbers = len(shown) <= _MOST_WITH_NUMBERS
     with drawing(result.settings, look) as canvas:
         texts = [canvas.parameter(labels[k]) for k in shown]
-        side = max(2.6, len(shown) * (0.38 if has_numbers else 0.18)) + width_of(texts)
+        least = 2.6 if canvas.experiment_label() is None else _LABEL_WIDTH
+        side = max(least, len(shown) * (0.42 if has_numbers else 0.18)) + width_of(texts)
         (ax,) = canvas.axes(side + 1.3, side + 0.5)
         places = np.arange(len(shown))
         image = ax.pcolormesh(places, places, matrix, cmap="RdBu_r", vmin=-1, vmax=1)
@@ -56,7 +59,9 @@ def correlations(
         ax.set_xticks(places, texts, rotation=90)
         ax.tick_params(which="both", bottom=False, top=False)
         ax.set_ylim(len(shown) - 0.5, -0.5)
-        if len(shown) < len(labels):
+        if canvas.is_for_paper:
+            canvas.label_on_top(ax)
+        elif len(shown) < len(labels):
             ax.set_title(f"{len(shown)} of {len(labels)}")
         canvas.figure.colorbar(image, ax=ax, label="Correlation", aspect=30)
     return canvas.figure
@@ -65,6 +70,6 @@ def correlations(
 def _write_numbers(ax: Axes, matrix: Array) -> None:
     for (row, column), value in np.ndenumerate(matrix):
         if row != column and abs(value) >= _LEAST_WRITTEN:
-            text = f"{value:.2f}".replace("0.", ".")
+            text = with_minus(f"{value:.2f}")
             colour = "white" if abs(value) > _DARK else "black"
             ax.text(column, row, text, ha="center", va="center", size=8, color=colour, in_layout=False)

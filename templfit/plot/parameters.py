@@ -6,6 +6,7 @@ from typing import Unpack
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -29,6 +30,7 @@ _BAR = 0.76  # of a row
 _SUMS = ("Total", "Statistical", "Systematic")
 _APART = 0.17  # of a row: how far each of two fits lies from its middle
 _INNER_BAR = 0.62  # of a pre-fit box's height. A post-fit bar is thinner, so that it hides no shorter box.
+_STRIPE = "#f0f0f0"
 _ROWS_SKYLINE = Skyline.flat(TOP_OF_ROWS)
 
 
@@ -183,11 +185,13 @@ def impacts(
     pois: Sequence[str] | str | None = None,
     *,
     most: PositiveCount = 25,
+    show_prefit: bool = True,
     **look: Unpack[Look],
 ) -> Figure:
     """The ``most`` largest impacts, beside their pulls. Each of several POIs gets its own ranking.
 
-    Pre-fit impacts are open boxes around the post-fit ones, for the shift "both" and for the method "covariance".
+    Pre-fit impacts are open boxes around the post-fit ones. Unless they were refitted, with the shift "both", they are
+    the post-fit ones over their constraints, and the legend calls them linear.
     """
     chosen = _of_pois(result, pois)
     for item in chosen:
@@ -199,20 +203,23 @@ def impacts(
         width = 7.0 if canvas.is_for_paper else 8.4  # with the legend beside it
         axes = canvas.axes(width + max(map(width_of, labels)), height, len(chosen), 2, sharey="row")
         for item, names, left, right in zip(chosen, labels, axes[::2], axes[1::2], strict=True):
-            _draw_ranking(canvas, left, right, item, names)
+            _draw_ranking(canvas, left, right, item, names, show_prefit)
         canvas.legend(axes[1])
     return canvas.figure
 
 
-def _draw_ranking(canvas: Canvas, left: Axes, right: Axes, result: ImpactsResult, labels: Sequence[str]) -> None:
+def _draw_ranking(
+    canvas: Canvas, left: Axes, right: Axes, result: ImpactsResult, labels: Sequence[str], show_prefit: bool
+) -> None:
     poi = canvas.parameter(result.poi)
     shown = result.impacts[: len(labels)]
     shifts = np.array([item.pull for item in shown])
     spreads = np.array([item.constraint for item in shown])
     _draw_pulls(left, shifts, spreads, [value_text(item.value, item.error) for item in shown], _reach(shifts, spreads))
     changes = np.array([(item.up, item.down) for item in shown])
-    _draw_impacts(right, changes, _prefit_changes(result, shown))
-    right.set_xlabel(f"Change of {poi}")
+    prefit = _prefit_changes(result, shown) if show_prefit else np.full_like(changes, np.nan)
+    _draw_impacts(right, changes, prefit, "Pre-fit" if result.prefit_impacts else "Pre-fit (linear)")
+    right.set_xlabel(rf"$\Delta${poi}" if canvas.is_for_paper else f"Change of {poi}")
     label_rows(left, labels)
     if canvas.is_for_paper:
         if not right.get_shared_y_axes().joined(left, right):  # The caller's axes must keep their rows level too.
@@ -231,7 +238,8 @@ def _poi_title(result: ImpactsResult, poi: str) -> str:
 
 def _prefit_changes(result: ImpactsResult, shown: Sequence[Impact]) -> Array:
     """[parameters, up and down]; NaN where there is none, as for a free parameter."""
-    if result.settings["method"] == "covariance":  # To first order, an impact is proportional to its shift.
+    is_postfit = result.settings["method"] == "covariance" or result.settings.get("shift") == "postfit"
+    if is_postfit and not result.prefit_impacts:  # To first order, an impact is proportional to its shift.
         changes = np.array([(item.up, item.down) for item in shown])
         scaled: Array = changes / np.array([[item.constraint] for item in shown])
         return np.where(np.isfinite(scaled), scaled, np.nan)
@@ -239,21 +247,28 @@ def _prefit_changes(result: ImpactsResult, shown: Sequence[Impact]) -> Array:
     return np.array([by_name.get(item.name, (np.nan, np.nan)) for item in shown])
 
 
-def _draw_impacts(ax: Axes, changes: Array, prefit: Array) -> None:
+def _draw_impacts(ax: Axes, changes: Array, prefit: Array, prefit_name: str) -> None:
     """Both are [parameters, up and down]."""
     # Where both go the same way, each takes half of the row, so that neither hides the other.
     is_shared = (changes.prod(axis=1) > 0) | (prefit.prod(axis=1) > 0)
     heights = np.where(is_shared, _BAR / 2, _BAR)
     offsets = np.where(is_shared, _BAR / 4, 0.0)
     rows = np.arange(len(changes))
+    # Stripes lead the eye from a name to its bars.
+    stripes = [[(0, row - 0.5), (1, row - 0.5), (1, row + 0.5), (0, row + 0.5)] for row in rows[::2]]
+    ax.add_collection(
+        PolyCollection(stripes, color=_STRIPE, zorder=0, transform=ax.get_yaxis_transform()), autolim=False
+    )
     has_prefit = np.isfinite(prefit).any()
-    sides = ((r"$\theta$ up", BLUE, rows - offsets), (r"$\theta$ down", ORANGE, rows + offsets))
+    sides = ((r"$+1\sigma$", BLUE, rows - offsets), (r"$-1\sigma$", ORANGE, rows + offsets))
     for (label, colour, places), after, before in zip(sides, changes.T, prefit.T, strict=True):
         if not has_prefit:
             ax.barh(places, np.nan_to_num(after), heights, color=colour, label=label)
         else:
             ax.barh(places, np.nan_to_num(after), _INNER_BAR * heights, color=colour, label=f"Post-fit, {label}")
-            ax.barh(places, np.nan_to_num(before), heights, fill=False, edgecolor=colour, label=f"Pre-fit, {label}")
+            ax.barh(
+                places, np.nan_to_num(before), heights, fill=False, edgecolor=colour, label=f"{prefit_name}, {label}"
+            )
     _draw_zero(ax, len(changes))
     reach = 1.1 * np.nanmax([1e-12, *np.abs(changes).ravel(), *np.abs(prefit).ravel()])
     ax.set_xlim(-reach, reach)

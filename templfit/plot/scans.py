@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, Unpack
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from templfit.base.arrays import Array
+from templfit.base.tables import rounded
 from templfit.infer.feldman_cousins import FeldmanCousinsResult
 from templfit.infer.interval import ONE_SIGMA
 from templfit.infer.regions import Piece
@@ -16,7 +18,7 @@ from templfit.infer.scan import ScanResult
 from templfit.plot.canvas import PAPER_SIZE, Look, drawing
 from templfit.plot.frames import Skyline
 from templfit.plot.styles import BLUE, GREY, RED
-from templfit.plot.texts import piece_texts
+from templfit.plot.texts import piece_texts, with_minus
 
 RISE = r"$-2\,\Delta\ln L$"
 FORBIDDEN_RISE = 1e6  # stands for an infinite one
@@ -31,6 +33,11 @@ class _Line(NamedTuple):
 
 
 _LINES = (_Line(ONE_SIGMA, 1.0, "-", RED), _Line(0.95, 3.8415, "--", BLUE))
+
+
+def end_at(ax: Axes, curve: Artist, ceiling: float) -> None:
+    """The curve ends there even if the frame grows for a label."""
+    curve.set_clip_path(Rectangle((0, 0), 1, ceiling, transform=ax.get_yaxis_transform()))
 
 
 def _pieces_label(title: str, pieces: Sequence[Piece]) -> str:
@@ -54,6 +61,12 @@ def _scanned_pieces(values: Array, rises: Array, level: float) -> list[Piece]:
     return list(zip(ends[::2], ends[1::2], strict=True))
 
 
+def _best_text(best: float, pieces: Sequence[Piece]) -> str:
+    """To two digits of its distance from the nearest crossing."""
+    error = min((abs(end - best) for piece in pieces for end in piece), default=np.inf)
+    return with_minus(rounded(best, error) if np.isfinite(error) else f"{best:.4g}")
+
+
 def _draw_curve(ax: Axes, result: ScanResult) -> Skyline:
     values = np.array(result.axes[0])
     rises = result.twice_delta_nll
@@ -66,11 +79,10 @@ def _draw_curve(ax: Axes, result: ScanResult) -> Skyline:
         top = min(top, _HIGHEST_HUMP)
     # The curve leaves the frame where values are forbidden.
     heights = np.minimum(rises, FORBIDDEN_RISE) if np.isinf(rises).any() else rises
-    (curve,) = ax.plot(values, heights, color="black", label=f"Best fit: {best:.4g}")
+    (curve,) = ax.plot(values, heights, color="black", label=f"Best fit: {_best_text(best, regions[0])}")
     ceiling = 1.05 * top
     ax.set(ylabel=RISE, xlim=(values[0], values[-1]), ylim=(0, ceiling))
-    # It ends there even if the frame grows for a label.
-    curve.set_clip_path(Rectangle((0, 0), 1, ceiling, transform=ax.get_yaxis_transform()))
+    end_at(ax, curve, ceiling)
     highest_line = max((line.level for line in _LINES if line.level < ceiling), default=0.0)
     for line, pieces in zip(_LINES, regions, strict=True):
         if crossings := [end for piece in pieces for end in piece if np.isfinite(end)]:
@@ -114,16 +126,19 @@ def belt(result: FeldmanCousinsResult, **look: Unpack[Look]) -> Figure:
     if len(pieces) > 1:
         top = min(top, max(_HIGHEST_HUMP, 2 * np.nanmax(result.critical)))
     with drawing(result.settings, look) as canvas:
-        (ax,) = canvas.axes(8.2)
+        (ax,) = canvas.axes(*PAPER_SIZE) if canvas.is_for_paper else canvas.axes(8.2)
         accepted = f"Accepted at {100 * result.cl:.3g}% CL"
         ax.fill_between(result.values, result.critical, color=BLUE, alpha=0.3, label=accepted)
-        ax.plot(result.values, result.observed, "o-", color="black", markersize=3, label="Observed")
+        (curve,) = ax.plot(result.values, result.observed, "o-", color="black", markersize=3, label="Observed")
+        end_at(ax, curve, top)
         if np.isfinite(pieces).any():
             label = _pieces_label("Interval", pieces)
             for low, high in pieces:
-                span = np.fmax(low, result.values[0]), np.fmin(high, result.values[-1])
-                ax.axvspan(*span, color=RED, alpha=0.12, linewidth=0, label=label)
+                left = np.fmax(low, result.values[0])
+                width = np.fmin(high, result.values[-1]) - left
+                ax.add_patch(Rectangle((left, 0), width, top, color=RED, alpha=0.12, linewidth=0, label=label))
         ax.vlines([end for end in np.ravel(pieces) if np.isfinite(end)], 0, top, RED, "--")
         ax.set(xlabel=canvas.parameter(name), ylabel=RISE, ylim=(0, top))
+        canvas.describe(ax, [], Skyline.flat(top))
         canvas.legend(ax)
     return canvas.figure

@@ -6,6 +6,7 @@ from itertools import cycle
 from typing import NamedTuple, Unpack
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import StepPatch
@@ -24,7 +25,7 @@ from templfit.plot.canvas import MAX_PANELS, Canvas, Look, Panel, drawing, legen
 from templfit.plot.counts import centres_of, draw_points
 from templfit.plot.frames import Skyline
 from templfit.plot.layers import Palette, check_layer_names, sum_row
-from templfit.plot.signals import signal_note, with_signals_of
+from templfit.plot.signals import Signals, chosen_signals
 from templfit.plot.styles import RED
 
 _EMPTY = 1e-6  # A smaller yield has no ratio, and no place on a logarithmic axis.
@@ -60,6 +61,7 @@ def stack(
     colours: Mapping[str, str] | None = None,
     order: Sequence[str] | None = None,
     overlay_signal: bool | None = None,
+    nominal_signal: bool | None = None,
     signal_scale: float | None = None,
     signal_from: YieldsResult | None = None,
     **look: Unpack[Look],
@@ -78,16 +80,17 @@ def stack(
         colours: By sample or group, any colour that matplotlib knows.
         order: Samples or groups, from the top of the stack.
         overlay_signal: Whether signals are lines over the stack. The band and the ratio are then the background's.
+        nominal_signal: Whether to overlay them at their size before any fit, as over a background-only fit.
         signal_scale: A factor on overlaid signals, which the legend states.
-        signal_from: Other yields of the same model, such as the pre-fit ones, whose signals are overlaid instead.
+        signal_from: Other yields of the same model, such as those of another fit, whose signals are overlaid instead.
     """
-    result = with_signals_of(result, signal_from)
-    chosen = _chosen(result, channels)
+    signals = chosen_signals(result, overlay_signal, nominal_signal, signal_from)
+    chosen = _chosen(signals.result, channels)
     if len(chosen) > MAX_PANELS:
         raise InputError(f"{len(chosen)} channels are more than the limit of {MAX_PANELS} panels; choose some")
     given_axes = _panel_style(log, per_width, y_range, ratio_range)
     with drawing(result.settings, look) as canvas:
-        palette = _palette(result, canvas, colours, order, overlay_signal, signal_scale, signal_from)
+        palette = _palette(signals, canvas, colours, order, signal_scale)
         _narrow_footer(canvas, chosen)
         panels = canvas.panels(len(chosen), legend_width(palette.labels.values()), canvas.is_for_paper)
         for channel, panel in zip(chosen, panels, strict=True):
@@ -123,16 +126,17 @@ def summary(
     colours: Mapping[str, str] | None = None,
     order: Sequence[str] | None = None,
     overlay_signal: bool | None = None,
+    nominal_signal: bool | None = None,
     signal_scale: float | None = None,
     signal_from: YieldsResult | None = None,
     **look: Unpack[Look],
 ) -> Figure:
     """The same as ``stack``, with one bin for each channel."""
-    result = with_signals_of(result, signal_from)
-    chosen = _chosen(result, channels)
+    signals = chosen_signals(result, overlay_signal, nominal_signal, signal_from)
+    chosen = _chosen(signals.result, channels)
     given_axes = _panel_style(log, None, y_range, ratio_range)
     with drawing(result.settings, look) as canvas:
-        palette = _palette(result, canvas, colours, order, overlay_signal, signal_scale, signal_from)
+        palette = _palette(signals, canvas, colours, order, signal_scale)
         _narrow_footer(canvas, chosen)
         style = overlaid(PanelStyle(log=canvas.stated.log, ratio_range=canvas.stated.ratio_range), given_axes)
         names = []
@@ -180,24 +184,18 @@ def _panel_style(
 
 
 def _palette(
-    result: YieldsResult,
+    signals: Signals,
     canvas: Canvas,
     colours: Mapping[str, str] | None,
     order: Sequence[str] | None,
-    overlay_signal: bool | None,
     signal_scale: float | None,
-    signal_from: YieldsResult | None,
 ) -> Palette:
     """The caller's options, over the workspace's."""
-    check_layer_names(result, [*(colours or ()), *(order or ())])
-    if signal_from is not None:
-        if overlay_signal is False:
-            raise InputError("signal_from needs overlay_signal, since a stacked signal is part of the prediction")
-        overlay_signal = True
+    check_layer_names(signals.result, [*(colours or ()), *(order or ())])
     given = Figures(
         colours={**(canvas.stated.colours or {}), **(colours or {})},
         order=None if order is None else tuple(order),
-        overlay_signal=overlay_signal,
+        overlay_signal=signals.is_overlaid,
         signal_scale=signal_scale,
     )
     style = overlaid(canvas.stated, given)
@@ -205,7 +203,7 @@ def _palette(
         check_number("signal_scale", signal_scale, 0)
         if not style.overlay_signal:
             raise InputError("signal_scale needs overlay_signal, since a stacked signal is part of the prediction")
-    return Palette(result, canvas, style, signal_note(result, signal_from))
+    return Palette(signals.result, canvas, style, signals.note)
 
 
 def _chosen(result: YieldsResult, channels: Sequence[str] | str) -> list[ChannelYields]:
@@ -394,4 +392,4 @@ def _draw_ratio(ax: Axes, contents: _Contents, total: Array, ends: Sequence[floa
         ax.plot(places, np.full(len(places), end), arrow, color=RED, clip_on=False, in_layout=False)
     ax.set(ylim=(low, high), xlim=edges[[0, -1]])
     ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10], prune="upper" if ends else None))
-    ax.yaxis.label.set(size=10, y=0.5, ha="center")
+    ax.yaxis.label.set(size=rcParams["legend.fontsize"], y=0.5, ha="center")

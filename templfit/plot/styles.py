@@ -29,6 +29,16 @@ _OURS: dict[str, object] = {
     "svg.hashsalt": "templfit",
     "text.usetex": False,
 }
+# A journal prints a figure at about half its size.
+_FOR_PRINT = {
+    "font.size": 12,
+    "axes.labelsize": 15,
+    "axes.titlesize": 13,
+    "xtick.labelsize": 12,
+    "ytick.labelsize": 12,
+    "legend.fontsize": 11.5,
+    "xtick.major.pad": 7,  # It keeps the first labels of the two axes apart.
+}
 _FROM_EXPERIMENT = ("font.family", "font.sans-serif", "font.serif", "xtick.", "ytick.", "xaxis.", "yaxis.")
 _TICKS = {"major.size": 6, "minor.size": 3, "major.width": 1, "minor.width": 1, "major.pad": 4, "minor.pad": 4}
 
@@ -44,7 +54,7 @@ def _of_experiment(name: str) -> dict[str, object]:
         fonts = {"font.family": ["STIXGeneral", "DejaVu Sans"], "mathtext.fontset": "stix"}
     else:
         fonts = {"font.family": ["TeX Gyre Heros", "DejaVu Sans"], "mathtext.fontset": "stixsans"}
-    return {**theirs, **ticks, **_OURS, **fonts}
+    return {**theirs, **ticks, **_OURS, **_FOR_PRINT, **fonts}
 
 
 def conditions_text(style: str, energy: float | None, luminosity: float | None) -> str:

@@ -201,17 +201,18 @@ def measured_background():
     return model_of(workspace({"sr": ([150], sample("s", [50], MU), background()), "cr": ([100], background())}))
 
 
-@pytest.mark.parametrize("options", [{"shift": "both"}, {"method": "covariance"}])
+@pytest.mark.parametrize("options", [{"shift": "both"}, {"method": "covariance"}, {}])
 def test_a_ranking_has_prefit_and_postfit_impacts(options, tmp_path):
     templfit.impacts(measured_background(), **options).save(tmp_path / "impacts.json")
     ax = plot.impacts(templfit.load_result(tmp_path / "impacts.json")).axes[1]
     widths = {bars.get_label(): bars[0].get_width() for bars in ax.containers}
     prefit_impact = 10 / 50
+    before = "Pre-fit" if "shift" in options else "Pre-fit (linear)"
     expected = {
-        r"Pre-fit, $\theta$ up": -prefit_impact,
-        r"Pre-fit, $\theta$ down": prefit_impact,
-        r"Post-fit, $\theta$ up": -prefit_impact / np.sqrt(2),
-        r"Post-fit, $\theta$ down": prefit_impact / np.sqrt(2),
+        rf"{before}, $+1\sigma$": -prefit_impact,
+        rf"{before}, $-1\sigma$": prefit_impact,
+        r"Post-fit, $+1\sigma$": -prefit_impact / np.sqrt(2),
+        r"Post-fit, $-1\sigma$": prefit_impact / np.sqrt(2),
     }
     assert widths == pytest.approx(expected, rel=1e-4)
 
@@ -330,3 +331,43 @@ def test_strong_smoothing_gives_the_plane_of_least_squares():
     results = {(x, y): with_limit(np.exp(x - 0.5 + noise[x, y])) for x, y in PLACES}
     (line,) = contours(plot.exclusion(results, smoothing=1e6))[0]
     assert line[:, 0] == pytest.approx(0.5 - np.mean(list(noise.values())), abs=1e-3)
+
+
+def test_the_command_refits_prefit_impacts_for_its_ranking(tmp_path):
+    source = tmp_path / "workspace.json"
+    source.write_text(json.dumps(document()))
+    saved = tmp_path / "impacts.json"
+    assert run(["impacts", str(source), "-o", str(saved), "--plot", str(tmp_path / "ranking.svg")]) == 0
+    result = templfit.load_result(saved)
+    assert {item.name for item in result.prefit_impacts} == {"xsec", "theory"}
+    assert len(plot.impacts(result, show_prefit=False).axes[1].containers) == 2
+
+
+@pytest.mark.parametrize("blind", [(), "sr:1"])
+def test_the_nominal_signal_lies_over_a_background_only_fit(blind):
+    model = templfit.load(document()).model(blind=blind)
+    saved = templfit.yields(model, fixed={"mu": 0, "theory": 1}).to_dict()
+    result = templfit.YieldsResult.from_dict(json.loads(json.dumps(saved)))
+    shown = labelled(plot.stack(result, nominal_signal=True).axes[0])
+    assert shown["signal (nominal)"].get_data().values == pytest.approx([2, 8])
+    with pytest.raises(templfit.InputError, match="nominal_signal needs overlay_signal"):
+        plot.stack(result, nominal_signal=True, overlay_signal=False)
+
+
+def test_the_workspace_can_ask_for_the_nominal_signal():
+    made = document({"nominal_signal": True})
+    made["measurements"][0]["config"]["parameters"].append({"name": "mu", "inits": [0]})
+    result = templfit.yields(model_of(made))
+    assert labelled(plot.stack(result).axes[0])["signal (nominal)"].get_data().values == pytest.approx([2, 8])
+    assert "signal" in labelled(plot.stack(result, overlay_signal=False).axes[0])
+
+
+@pytest.mark.parametrize("verb", [templfit.interval, templfit.breakdown])
+def test_forests_and_breakdowns_have_the_label_inside(verb):
+    options = {"points": 9} if verb is templfit.breakdown else {}
+    figure = plot.draw(verb(model_of(document(FIGURES)), **options))
+    FigureCanvasAgg(figure).draw()
+    ax = figure.axes[0]
+    (label,) = ax.findobj(AnchoredOffsetbox)
+    assert all(ax.bbox.contains(*corner) for corner in label.get_window_extent().corners())
+    assert not figure.get_suptitle()

@@ -49,9 +49,9 @@ def test_a_forest_has_a_bar_for_each_piece():
 def test_the_legend_of_a_scan_lists_pieces_and_open_ends():
     (_, _), (low, high) = square_pieces(1)
     whole = plot.scan(templfit.scan(SQUARE, ranges={"mu": (-8, 8)}, points=161))
-    assert f"68% CL:\n{-high:.3g} to {-low:.3g}\n{low:.3g} to {high:.3g}" in legend_of(whole)
+    assert f"68% CL:\n\N{MINUS SIGN}{high:.3g} to \N{MINUS SIGN}{low:.3g}\n{low:.3g} to {high:.3g}" in legend_of(whole)
     inner = plot.scan(templfit.scan(SQUARE, ranges={"mu": (-5, 5)}, points=101))
-    assert f"68% CL:\n< {-low:.3g}\n> {low:.3g}" in legend_of(inner)
+    assert f"68% CL:\n< \N{MINUS SIGN}{low:.3g}\n> {low:.3g}" in legend_of(inner)
 
 
 def test_a_belt_shades_its_pieces():
