@@ -57,9 +57,16 @@ class BlindingWarning(TemplfitWarning):
     """A number stands in for one that is blinded."""
 
 
+Announcement = tuple[str, type[TemplfitWarning]]
+_held_back: ContextVar[list[Announcement] | None] = ContextVar("held_back", default=None)
+
+
 def announce(messages: Iterable[str], category: type[TemplfitWarning] = InputWarning) -> None:
     """Issue warnings, attributed to the line of the user's code that called templfit."""
     if _is_silenced.get():
+        return
+    if (held := _held_back.get()) is not None:
+        held.extend((message, category) for message in messages)
         return
     frame = sys._getframe()
     level = 1
@@ -78,6 +85,19 @@ def silenced() -> Iterator[None]:
         yield
     finally:
         _is_silenced.reset(token)
+
+
+@contextmanager
+def held_back() -> Iterator[list[Announcement]]:
+    """What is announced goes into the list, even in a silenced task, whose caller can then announce it in order."""
+    held: list[Announcement] = []
+    silence = _is_silenced.set(False)
+    holding = _held_back.set(held)
+    try:
+        yield held
+    finally:
+        _held_back.reset(holding)
+        _is_silenced.reset(silence)
 
 
 @contextmanager

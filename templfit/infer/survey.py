@@ -1,11 +1,12 @@
 """The standard results of a model, for its report."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypedDict, cast
 
-from templfit.base.errors import TemplfitError
+from templfit.base.errors import Announcement, TemplfitError, announce, held_back
+from templfit.base.parallel import Workers
 from templfit.edit.lint import CheckResult, check
 from templfit.infer.blinding import pose
 from templfit.infer.fit import FitResult, fit
@@ -13,6 +14,7 @@ from templfit.infer.gof import GoodnessResult, gof
 from templfit.infer.impacts import ImpactsResult, impacts
 from templfit.infer.limit import LimitResult, upper_limit
 from templfit.infer.options import FitOptions, Fixed, Start
+from templfit.infer.problem import Problem
 from templfit.infer.projection import ProjectionResult, project
 from templfit.infer.result import Result
 from templfit.infer.scan import ScanResult, scan
@@ -26,6 +28,8 @@ from templfit.model.declared_model import DeclaredModel
 
 _MOST_REFITTED = 400  # parameters; a larger model gets no scan or CLs curve, and its impacts from the covariance
 _CURVE_POINTS = 25  # enough for a smooth curve of CLs
+
+_Steps = dict[str, Callable[[], Result]]
 
 StandardResults = TypedDict(
     "StandardResults",
@@ -91,44 +95,65 @@ def survey(
     """
     options = FitOptions(data, poi, fixed, start, bounds, optimizer, restarts)
     problem = pose(model, options)
-    results = StandardResults()
-    failures = {}
-
-    @contextmanager
-    def attempt(name: str) -> Iterator[None]:
-        try:
-            yield
-        except TemplfitError as error:
-            failures[name] = str(error)
-
-    keywords = vars(options)
-    with attempt("fit"):
-        results["fit"] = fit(model, **keywords)
-    if model.bins:
-        with attempt("pre-fit yields"):
-            results["pre-fit yields"] = yields(model, postfit=False, **keywords)
-        with attempt("post-fit yields"):
-            results["post-fit yields"] = yields(model, **keywords)
-    if model.event_channels:
-        with attempt("projections"):
-            results["projections"] = project(model, **keywords)
+    steps = _steps(model, problem, options)
+    if model.parameters.size > _MOST_REFITTED and problem.fits_in_engine:
+        outcomes = _side_by_side(steps)
     else:
-        with attempt("goodness of fit"):
-            results["goodness of fit"] = cast(GoodnessResult, gof(model, **keywords))
+        outcomes = {name: _attempt(steps, name) for name in steps}
+    results = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, Result)}
+    failures = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, str)}
+    return Survey(model.workspace, check(model.workspace), cast(StandardResults, results), failures)
+
+
+def _steps(model: Model, problem: Problem, options: FitOptions) -> _Steps:
+    """Those that apply, by the name of their result."""
+    keywords = vars(options)
+    steps: _Steps = {"fit": partial(fit, model, **keywords)}
+    if model.bins:
+        steps["pre-fit yields"] = partial(yields, model, postfit=False, **keywords)
+        steps["post-fit yields"] = partial(yields, model, **keywords)
+    if model.event_channels:
+        steps["projections"] = partial(project, model, **keywords)
+    else:
+        steps["goodness of fit"] = partial(gof, model, **keywords)
 
     names = model.parameters
     free_pois = [name for name in names.present(problem.pois) if not problem.fixed[names.position(name)]]
-    if free_pois:
-        keywords = vars(replace(options, poi=free_pois[0]))
-        is_small = names.size <= _MOST_REFITTED
-        with attempt("impacts"):
-            method = "refit" if is_small else "covariance"
-            results["impacts"] = cast(ImpactsResult, impacts(model, method=method, workers=1, **keywords))
-        if is_small:
-            with attempt("scan"):
-                results["scan"] = scan(model, points=31, **keywords)
-        with attempt("significance"):
-            results["significance"] = significance(model, **keywords)
-        with attempt("limit"):
-            results["limit"] = upper_limit(model, points=_CURVE_POINTS if is_small else None, **keywords)
-    return Survey(model.workspace, check(model.workspace), results, failures)
+    if not free_pois:
+        return steps
+    keywords = vars(replace(options, poi=free_pois[0]))
+    is_small = names.size <= _MOST_REFITTED
+    if is_small:
+        workers = None if problem.fits_in_engine else 1  # Threads start at once, unlike processes.
+        steps["impacts"] = partial(impacts, model, shift="both", workers=workers, **keywords)
+        steps["scan"] = partial(scan, model, points=31, **keywords)
+    else:
+        steps["impacts"] = partial(impacts, model, method="covariance", **keywords)
+    steps["significance"] = partial(significance, model, **keywords)
+    steps["limit"] = partial(upper_limit, model, points=_CURVE_POINTS if is_small else None, **keywords)
+    return steps
+
+
+def _attempt(steps: _Steps, name: str) -> Result | str:
+    """The result, or why there is none."""
+    try:
+        return steps[name]()
+    except TemplfitError as error:
+        return str(error)
+
+
+def _attempt_quietly(steps: _Steps, name: str) -> tuple[Result | str, list[Announcement]]:
+    with held_back() as announcements:
+        return _attempt(steps, name), announcements
+
+
+def _side_by_side(steps: _Steps) -> dict[str, Result | str]:
+    with Workers(steps, in_engine=True) as pool:
+        # The last one, the limit, takes as long as all the others, so it starts first.
+        attempts = pool.map(_attempt_quietly, list(steps)[::-1])[::-1]
+    outcomes = {}
+    for name, (outcome, announcements) in zip(steps, attempts, strict=True):
+        outcomes[name] = outcome
+        for message, category in announcements:
+            announce([message], category)
+    return outcomes

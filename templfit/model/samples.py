@@ -74,14 +74,14 @@ class Sample(Part, frozen=True, kw_only=True, dict=True):
         template = self.template(bins)
         return [self.norms, self.shapes, *(modifier.effect(template) for modifier in self.others)]
 
-    def variations(self) -> dict[str, Array]:
-        """By name, the up and down template [2, bins] of the normsys and histosys together."""
-        found = {}
-        for name, hi, lo in zip(self.shapes.names, self.shapes.hi, self.shapes.lo, strict=True):
-            found[name] = np.array([hi, lo])
-        for name, hi, lo in zip(self.norms.names, self.norms.hi, self.norms.lo, strict=True):
-            found[name] = found.get(name, self.nominal) * np.array([[hi], [lo]])
-        return found
+    def variations(self) -> tuple[list[str], Array]:
+        """The names, those of ``shapes`` first, and [names, up and down, bins] of the normsys and histosys together."""
+        rows = {name: row for row, name in enumerate(dict.fromkeys([*self.shapes.names, *self.norms.names]))}
+        sides = np.tile(self.nominal, (len(rows), 2, 1))
+        if self.shapes.names:
+            sides[: len(self.shapes.names)] = np.stack([self.shapes.hi, self.shapes.lo], axis=1)
+        sides[[rows[name] for name in self.norms.names]] *= np.stack([self.norms.hi, self.norms.lo], axis=1)[:, :, None]
+        return list(rows), sides
 
 
 def check_sample(sample: Sample, bins: int, place: str, findings: Findings) -> bool:

@@ -49,7 +49,7 @@ def templates(
     found: list[_Variation] = []
     for channel in workspace.channels:
         if channel.name in channel_names:
-            found += _variations(channel, sample_names, names)
+            found += _variations(channel, sample_names, names, most)
     if not found:
         raise InputError(f"{source}: none of these variations acts on a template of these channels and samples")
     found.sort(key=lambda variation: (variation.changes_shape, variation.moved_share), reverse=True)
@@ -62,16 +62,18 @@ def templates(
     return canvas.figure
 
 
-def _variations(channel: Channel, samples: Container[str], names: Container[str]) -> Iterator[_Variation]:
+def _variations(channel: Channel, samples: Container[str], names: Container[str], most: int) -> Iterator[_Variation]:
+    """The ``most`` first of each sample."""
     total = sum(np.abs(sample.nominal).sum() for sample in channel.samples) or 1
     for sample in channel.samples:
         if sample.name not in samples or sample.pdf is not None:  # A pdf has no template.
             continue
-        for name, sides in sample.variations().items():
-            if name in names:
-                changes_shape = name in sample.shapes.names and channel.bins > 1
-                moved_share = np.abs(sides - sample.nominal).sum() / total
-                yield _Variation(name, channel, sample, sides, changes_shape, moved_share)
+        varied, sides = sample.variations()
+        shares = (np.abs(sides - sample.nominal).sum(axis=(1, 2)) / total).tolist()
+        shapes = len(sample.shapes.names) if channel.bins > 1 else 0
+        rows = [row for row, name in enumerate(varied) if name in names]
+        for row in sorted(rows, key=lambda row: (row < shapes, shares[row]), reverse=True)[:most]:
+            yield _Variation(varied[row], channel, sample, sides[row], row < shapes, shares[row])
 
 
 def _draw(canvas: Canvas, panel: Panel, variation: _Variation) -> None:
@@ -80,11 +82,13 @@ def _draw(canvas: Canvas, panel: Panel, variation: _Variation) -> None:
     nominal = variation.sample.nominal
     up, down = variation.sides
     edges = lay_out_bins(canvas, strip, channel.axes or (), channel.bins)
+    corners = edges.repeat(2)[1:-1]
     lines = [(nominal, "Nominal", "black", "-"), (up, "Up", RED, "--"), (down, "Down", BLUE, ":")]
     for values, label, colour, line in lines:
         ratio = np.where(nominal, values / nominal, np.nan)
-        main.stairs(values, edges, baseline=None, color=colour, linestyle=line, linewidth=1.6, label=label)
-        strip.stairs(ratio, edges, baseline=None, color=colour, linestyle=line, linewidth=1.6)
+        # As lines, since ``stairs`` takes seconds to find the extent of 10,000 bins.
+        main.plot(corners, values.repeat(2), color=colour, linestyle=line, label=label)
+        strip.plot(corners, ratio.repeat(2), color=colour, linestyle=line)
     sample = canvas.name(variation.sample.name, variation.sample.label or "")
     title = "\n".join([canvas.parameter(variation.name), canvas.channel(channel.name), sample])
     main.set(title=title, ylabel="Events / bin", xlim=edges[[0, -1]])

@@ -4,33 +4,27 @@ from collections import Counter
 from pathlib import Path
 from typing import Unpack
 
-import jinja2
-
+from templfit.base.cores import usable_cores
 from templfit.base.errors import located
 from templfit.base.files import PathLike, write_text
+from templfit.base.parallel import Workers
 from templfit.base.suffixes import check_suffix
-from templfit.base.tables import cell
 from templfit.edit.lint import GRAVE_KINDS
 from templfit.infer.settings import FIGURE_KEYS
 from templfit.infer.survey import Survey
 from templfit.plot.canvas import Look, check_look
 from templfit.plot.layers import check_colours
-from templfit.report import structure
-from templfit.report.numbers import headlines, parameter_table, yield_tables
-from templfit.report.pictures import pictures
+from templfit.report.numbers import headlines
+from templfit.report.pictures import Picture, Wanted, picture, wanted_pictures
 from templfit.report.selection import select_yields
+from templfit.report.texts import Texts, template, texts
 from templfit.version import __version__
 
-MAX_ROWS = 5000  # of a table
-_MOST_FINDING_GROUPS = 50  # of one kind
 
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("templfit.report", ""), autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters["cell"] = cell
-    return environment.get_template("page.html")
+def _part(shared: tuple[Survey, Look], wanted: Wanted | None) -> Picture | Texts | None:
+    """A figure, or without one the texts."""
+    survey, look = shared
+    return texts(survey) if wanted is None else picture(survey, wanted, look)
 
 
 def html(survey: Survey, *, workers: int | None = None, **look: Unpack[Look]) -> str:
@@ -43,24 +37,20 @@ def html(survey: Survey, *, workers: int | None = None, **look: Unpack[Look]) ->
     parameter_count = sum(item.size for item in workspace.declared.sets.values())
     settings = survey.results["fit"].settings if "fit" in survey.results else {}
     selection = select_yields(survey)
-    return _template().render(
+    with Workers((survey, look), usable_cores() if workers is None else workers) as pool:
+        long_texts, *figures = pool.map(_part, [None, *wanted_pictures(survey, selection)])
+    return template("page.html").render(
         title=title,
         extent=f"{workspace.extent()}, {parameter_count} parameters",
-        digest=workspace.digest(),
         version=__version__,
         settings={key: value for key, value in settings.items() if value and key not in ("optimizer", *FIGURE_KEYS)},
         headlines=list(headlines(survey)),
         failures={name: cause.replace(workspace.source, title) for name, cause in survey.failures.items()},
         warnings={text.replace(workspace.source, title): names for text, names in survey.warning_sources.items()},
-        figures=pictures(survey, selection, workers, look),
+        figures=[figure for figure in figures if figure],
         left_out=selection.remark,
-        diagram=structure.diagram(workspace),
-        matrices=structure.matrices(workspace),
-        parameters=parameter_table(survey),
-        yields=yield_tables(survey),
-        findings=list(survey.findings.tables_by_kind(_MOST_FINDING_GROUPS)),
+        texts=long_texts,
         grave_findings=Counter(item.kind for item in survey.findings.findings if item.kind in GRAVE_KINDS),
-        most_rows=MAX_ROWS,
     )
 
 

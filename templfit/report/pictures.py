@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from templfit.base.errors import InputError
-from templfit.base.parallel import Workers
 from templfit.infer.survey import Survey
 from templfit.plot.canvas import Look
-from templfit.plot.standard import draw, render
+from templfit.plot.standard import draw
+from templfit.report.rendering import render_once
 from templfit.report.selection import Selection
 
 _MOST_PROJECTIONS = 48  # channels
@@ -26,7 +26,7 @@ class Picture(NamedTuple):
     content: str  # in base64
 
 
-class _Wanted(NamedTuple):
+class Wanted(NamedTuple):
     section: str
     result: str  # its name in the survey, or "workspace"
     figure: str
@@ -34,41 +34,36 @@ class _Wanted(NamedTuple):
     is_dense: bool = False
 
 
-def pictures(survey: Survey, selection: Selection, workers: int | None, look: Look) -> list[Picture]:
-    with Workers((survey, look), workers) as pool:
-        return [picture for picture in pool.map(_picture, list(_wanted(survey, selection))) if picture]
-
-
-def _wanted(survey: Survey, selection: Selection) -> Iterator[_Wanted]:
+def wanted_pictures(survey: Survey, selection: Selection) -> Iterator[Wanted]:
+    """The slow ones come first, so that the workers end together."""
     results = survey.results
+    is_dense = any(channel.bins > _MOST_VECTOR_BINS for channel in survey.workspace.channels)
+    yield Wanted("structure", "workspace", "templates", {"most": 1 if is_dense else _MOST_TEMPLATES}, is_dense)
+    if "fit" in results:
+        if results["fit"].prefit:
+            yield Wanted("parameters", "fit", "pulls", {"most": _MOST_PULLS})
+        yield Wanted("parameters", "fit", "correlations", {})
     yield from _wanted_yields(survey, selection)
     if "projections" in results:
         channels = dict.fromkeys(panel["channel"] for panel in results["projections"].panels)
         for channel in list(channels)[:_MOST_PROJECTIONS]:
-            yield _Wanted("yields", "projections", "projection", {"channels": channel})
-    if "fit" in results:
-        if results["fit"].prefit:
-            yield _Wanted("parameters", "fit", "pulls", {"most": _MOST_PULLS})
-        yield _Wanted("parameters", "fit", "correlations", {})
+            yield Wanted("yields", "projections", "projection", {"channels": channel})
     for name in ("impacts", "scan", "limit"):
         if name in results:
-            yield _Wanted("poi", name, name, {})
-    is_dense = any(channel.bins > _MOST_VECTOR_BINS for channel in survey.workspace.channels)
-    yield _Wanted("structure", "workspace", "templates", {"most": 1 if is_dense else _MOST_TEMPLATES}, is_dense)
+            yield Wanted("poi", name, name, {})
 
 
-def _wanted_yields(survey: Survey, selection: Selection) -> Iterator[_Wanted]:
+def _wanted_yields(survey: Survey, selection: Selection) -> Iterator[Wanted]:
     bins = {channel.name: channel.bins for channel in survey.workspace.channels}
     if len(bins) > 1:
         for stage in selection.stages:
-            yield _Wanted("yields", stage, "summary", {})
+            yield Wanted("yields", stage, "summary", {})
     for name in selection.channels:
         for stage in selection.stages:
-            yield _Wanted("yields", stage, "stack", {"channels": name}, is_dense=bins[name] > _MOST_VECTOR_BINS)
+            yield Wanted("yields", stage, "stack", {"channels": name}, is_dense=bins[name] > _MOST_VECTOR_BINS)
 
 
-def _picture(shared: tuple[Survey, Look], wanted: _Wanted) -> Picture | None:
-    survey, look = shared
+def picture(survey: Survey, wanted: Wanted, look: Look) -> Picture | None:
     shown = survey.results.get(wanted.result, survey.workspace)
     try:
         figure = draw(shown, wanted.figure, **wanted.options, **look)
@@ -79,5 +74,5 @@ def _picture(shared: tuple[Survey, Look], wanted: _Wanted) -> Picture | None:
         description=" ".join([wanted.figure, "of", wanted.result, str(wanted.options.get("channels", ""))]).rstrip(),
         width=round(_PIXELS_PER_INCH * figure.get_figwidth()),
         media_type="image/png" if wanted.is_dense else "image/svg+xml",
-        content=base64.b64encode(render(figure, "png" if wanted.is_dense else "svg")).decode(),
+        content=base64.b64encode(render_once(figure, "png" if wanted.is_dense else "svg")).decode(),
     )

@@ -41,3 +41,11 @@ def test_of_many_channels_those_that_fit_worst_are_drawn():
     selection = select_yields(survey_of(channels))
     assert selection.channels == [f"c{k}" for k in range(14, 2, -1)]
     assert "Of 15 channels" in selection.remark
+
+
+def test_a_large_model_keeps_the_kinds_of_its_warnings():
+    control = sample("c", [0.5] * 500, modifier("stat", "shapesys", [0.1] * 500))
+    with pytest.warns(templfit.AsymptoticsWarning) as caught:
+        survey = survey_of({"sr": ([50], sample("s", [10], MU), sample("b", [50])), "cr": ([1, 0] * 250, control)})
+    assert {str(item.message) for item in caught} == set(survey.warnings)
+    assert next(iter(survey.results)) == "fit"
