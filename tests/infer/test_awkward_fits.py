@@ -232,7 +232,7 @@ def test_the_table_of_an_interval_has_the_best_value_and_its_errors_in_its_own_p
     near = optimize.brentq(lambda mu: deviance(100 + 100 * mu**2, 500) - 1, 0, 2)
     (table,) = result.tables()
     other, best = table.rows
-    assert other[1:] == pytest.approx([None, -2.03, -near, "", "low"], abs=1e-5)
+    assert other[1:] == [None, "-2.030", f"{-near:.3f}", "", "low"]
     assert best[1:] == ["2.000", f"{near:.3f}", "2.020", f"{near - 2:+.3f} +0.020", "high"]
     assert result.pieces["mu"][1] == pytest.approx((near, 2.02), abs=1e-5)
 

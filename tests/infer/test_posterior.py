@@ -124,7 +124,11 @@ def test_modes_and_pieces_with_a_nuisance_parameter(two_modes):
 
 def test_modes_are_printed_drawn_and_saved(two_modes, tmp_path):
     weights = [mode.weight for mode in two_modes.modes["c"]]
-    assert all(f"{number:.6g}" in two_modes.text() for number in [*weights, *np.ravel(two_modes.pieces["c"])])
+    _, region, modes = two_modes.tables()
+    assert [float(end) for row in region.rows for end in row[1:]] == pytest.approx(
+        np.ravel(two_modes.pieces["c"]), rel=5e-3
+    )
+    assert [float(row[1]) for row in modes.rows] == pytest.approx(weights, abs=5e-4)
     (ax,) = templfit.plot.posterior(two_modes).axes
     assert {text.get_text() for text in ax.texts} == {f"{weight:.1%}" for weight in weights}
     two_modes.save(tmp_path / "result.json")
