@@ -8,7 +8,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import FitWarning, TemplfitWarning, announce, listing
-from templfit.base.tables import Table
+from templfit.base.tables import Table, significant
 from templfit.infer.asymptotics import SIGMA_QUANTILES
 from templfit.infer.encoding import numbers
 from templfit.infer.result import Record, Result
@@ -75,11 +75,12 @@ class PatchsetResult(Result):
         for point, value in zip(self.points, observed, strict=True):
             row: list[Cell] = [point["name"], *point["values"]]
             if has_observed:
-                row.append(value)
+                row.append(significant(value) if isinstance(value, float) else value)
             if "error" in point:
                 row.append("failed")
             else:
-                row.append(median_of(point["quantiles"], point["CLs_exp"] if is_cls else point["expected"]))
+                median = median_of(point["quantiles"], point["CLs_exp"] if is_cls else point["expected"])
+                row.append(significant(median) if isinstance(median, float) else median)
             rows.append(row)
         yield Table(f"{len(rows)} points, {self.failures} failed", [*header, "median expected"], rows)
 
