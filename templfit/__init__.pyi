@@ -77,6 +77,8 @@ from .infer.saved_data import load_data as load_data
 from .infer.saved_data import save_data as save_data
 from .infer.scan import ScanResult as ScanResult
 from .infer.scan import scan as scan
+from .infer.sensitivity import SensitivityResult as SensitivityResult
+from .infer.sensitivity import sensitivity as sensitivity
 from .infer.shape_tests import ShapeTestResult as ShapeTestResult
 from .infer.shape_tests import ToyShapeTestResult as ToyShapeTestResult
 from .infer.significance import SignificanceResult as SignificanceResult

@@ -19,6 +19,7 @@ from validation import (
     check_root_formats,
     check_root_output,
     check_rooworkspace,
+    check_sensitivity,
 )
 
 SECTIONS = {
@@ -36,6 +37,7 @@ SECTIONS = {
     "unbinned-hs3": check_roofit.hs3_fits,
     "rooworkspace": check_rooworkspace.workspaces,
     "cms": check_cms.command_lines,
+    "sensitivity": check_sensitivity.derivatives,
     "faults": check_faults.faults,
 }
 

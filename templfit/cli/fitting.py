@@ -100,11 +100,13 @@ setting_flags = Flags(
         help="Bounds to use; 'inf' is open.",
     ),
 )
-_model_flags = Flags(
+_choice_flags = Flags(
     click.option("--poi", help="The parameter of interest, instead of the measurement's."),
     setting_flags,
     click.option("--mask", multiple=True, metavar="CHANNEL[:BINS]", help="Predict these bins, but do not fit them."),
     click.option("--blind", multiple=True, metavar="NAME", help="Hide a channel's data, or a parameter's value."),
+)
+_data_flags = Flags(
     click.option("--data", metavar="FILE[:N]", help="Use data from 'generate'; of several sets, number N from 0."),
     click.option("--asimov", type=click.Choice(["prefit", "postfit"]), help="Use Asimov data instead of the observed."),
     click.option(
@@ -114,12 +116,15 @@ _model_flags = Flags(
         callback=values_by_name,
         help="A value to make the Asimov data with.",
     ),
+)
+_optimizer_flags = Flags(
     click.option("--optimizer", type=click.Choice(["newton", "minuit", "scipy"]), metavar="[newton|minuit]"),
     click.option("--restarts", type=click.IntRange(0), help="Also start each fit from N scattered points."),
     # pyhf's command has these.
     click.option("--backend", expose_value=False, hidden=True),
     click.option("--optconf", multiple=True, hidden=True),
 )
+_model_flags = Flags(_choice_flags, _data_flags, _optimizer_flags)
 worker_flags = Flags(
     click.option("--workers", type=click.IntRange(1), help="The number of cores to use; by default all."),
     click.option("--scheduler", metavar="ADDRESS", callback=_quiet_dask, help="Run on this Dask scheduler."),
@@ -158,7 +163,9 @@ def _saved_data(text: str, model: templfit.Model) -> list[templfit.Data]:
     return [sets[int(numbered[2])]]
 
 
-def _compiling(verb: Verb[Returned], asimov_has_signal: bool, takes_many: bool = False) -> Verb[Returned]:
+def _compiling(
+    verb: Verb[Returned], asimov_has_signal: bool, takes_many: bool = False, flags: Flags = _model_flags
+) -> Verb[Returned]:
     @wraps(verb)
     def with_model(
         workspace: templfit.Workspace,
@@ -168,12 +175,12 @@ def _compiling(verb: Verb[Returned], asimov_has_signal: bool, takes_many: bool =
         bounds: Mapping[str, Sequence[float]],
         mask: Sequence[str],
         blind: Sequence[str],
-        data: str | None,
-        asimov: str | None,
-        inject: Values,
         optimizer: str | None,
         restarts: int | None,
         optconf: Sequence[str],
+        data: str | None = None,
+        asimov: str | None = None,
+        inject: Values | None = None,
         patchset: str | None = None,
         **rest: object,
     ) -> Returned:
@@ -202,15 +209,20 @@ def _compiling(verb: Verb[Returned], asimov_has_signal: bool, takes_many: bool =
                 raise InputError(f"{data}: it has {len(sets)} data sets; choose one, such as {data}:0")
             options |= {"datasets": sets} if len(sets) > 1 else {"data": sets[0]}
         if asimov or inject:
-            options["data"] = _asimov_data(model, inject, asimov == "postfit", asimov_has_signal, search)
+            options["data"] = _asimov_data(model, inject or {}, asimov == "postfit", asimov_has_signal, search)
         return verb(model, **options)
 
-    return takes_workspace(_model_flags(with_model))
+    return takes_workspace(flags(with_model))
 
 
 def takes_model(verb: Verb[Returned]) -> Verb[Returned]:
     """Gives the verb a model, and as keywords the flags that were used."""
     return _compiling(verb, asimov_has_signal=True)
+
+
+def takes_model_without_data(verb: Verb[Returned]) -> Verb[Returned]:
+    """The same, for a verb that makes its own data."""
+    return _compiling(verb, asimov_has_signal=True, flags=Flags(_choice_flags, _optimizer_flags))
 
 
 def takes_model_and_sets(verb: Verb[Returned]) -> Verb[Returned]:

@@ -8,10 +8,20 @@ from typing import Unpack
 import click
 
 import templfit
-from templfit.cli.fitting import FitFlags, ToyFlags, WorkerFlags, takes_model, toy_flags, worker_flags
-from templfit.cli.flags import Flags, lists_by_name, ranges_by_name, texts_by_name
+from templfit.cli.fitting import (
+    EachFlags,
+    FitFlags,
+    ToyFlags,
+    Values,
+    WorkerFlags,
+    takes_model,
+    takes_model_without_data,
+    toy_flags,
+    worker_flags,
+)
+from templfit.cli.flags import Flags, lists_by_name, ranges_by_name, texts_by_name, values_by_name
 from templfit.cli.inference import parameter_flag
-from templfit.cli.outputs import WithTable, prints_and_plots, stack_flags
+from templfit.cli.outputs import WithTable, prints_and_plots, prints_result, stack_flags
 
 verbs = click.Group()
 
@@ -156,6 +166,33 @@ def breakdown(model: templfit.Model, **options: Unpack[_BreakdownFlags]) -> temp
     Example: templfit breakdown card.txt --group theory --group 'jets=jes*,jer' --plot breakdown.pdf
     """
     return templfit.breakdown(model, **options)
+
+
+class _SensitivityFlags(EachFlags, total=False):
+    figure: str
+    values: Values
+    cl: float
+
+
+@verbs.command()
+@prints_result
+@takes_model_without_data
+@click.option("--figure", type=click.Choice(["significance", "limit", "error"]), help="By default significance.")
+@click.option(
+    "--inject",
+    "values",
+    multiple=True,
+    callback=values_by_name,
+    metavar="NAME=VALUE",
+    help="A value to make the Asimov data with.",
+)
+@click.option("--cl", type=float, help="The confidence level of a limit; by default 0.95.")
+def sensitivity(model: templfit.Model, **options: Unpack[_SensitivityFlags]) -> templfit.SensitivityResult:
+    """Differentiate an expected figure in every yield and MC error.
+
+    Example: templfit sensitivity workspace.json --figure limit
+    """
+    return templfit.sensitivity(model, **options)
 
 
 class _GoodnessFlags(ToyFlags, total=False):

@@ -35,6 +35,7 @@ KINDS = {
     "pulls": "infer.pulls.PullsResult",
     "breakdown": "infer.breakdown.BreakdownResult",
     "compatibility": "infer.compatibility.CompatibilityResult",
+    "sensitivity": "infer.sensitivity.SensitivityResult",
     "projection": "infer.projection.ProjectionResult",
     "yields": "infer.yields.YieldsResult",
     "study": "infer.study.StudyResult",

@@ -36,6 +36,7 @@ CALLS = {
     "gof": templfit.gof,
     "toy gof": lambda model: templfit.gof(model, **TOYS),
     "compatibility": templfit.compatibility,
+    "sensitivity": templfit.sensitivity,
     "yields": lambda model: templfit.yields(model, postfit=False),
     "simplify": templfit.simplify,
     "study": lambda model: templfit.study(model, **TOYS),
@@ -70,7 +71,7 @@ def test_every_option_is_in_the_signature_and_explained(name):
 
 
 @pytest.mark.parametrize(
-    "name", sorted(set(VERBS) - {"scan_patchset", "project", "generate", "asimov", "survey", "fit_each"})
+    "name", sorted(set(VERBS) - {"scan_patchset", "project", "generate", "asimov", "survey", "fit_each", "sensitivity"})
 )
 def test_every_verb_passes_the_shared_options_on(name):
     particular = {

@@ -175,10 +175,10 @@ class Lowering:
             hi = shapes.hi[positions]
             lo = shapes.lo[positions]
             if interpolation.scheme in MULTIPLYING:
-                row.bin_factors.append(_bin_factors(interpolation, variables[positions], hi, lo, nominal))
+                row.bin_factors.append(factors_by_bin(interpolation, variables[positions], hi, lo, nominal))
                 continue
-            up = _change(hi, nominal, row.logarithmic)
-            down = _change(lo, nominal, row.logarithmic)
+            up = changes_of(hi, nominal, row.logarithmic)
+            down = changes_of(lo, nominal, row.logarithmic)
             sizes = np.empty((len(up), 2, len(nominal)))
             np.subtract(up, down, out=sizes[:, 0])
             np.add(up, down, out=sizes[:, 1])
@@ -283,7 +283,7 @@ def _split(channel: Channel, region: Region) -> list[Region]:
     return [region.single_bin(position) for position in range(channel.bins)]
 
 
-def _change(templates: Array, nominal: Array, logarithmic: bool) -> Array:
+def changes_of(templates: Array, nominal: Array, logarithmic: bool) -> Array:
     if not logarithmic:
         return np.subtract(templates, nominal)
     usable = (templates > 0) & (nominal > 0)
@@ -291,7 +291,9 @@ def _change(templates: Array, nominal: Array, logarithmic: bool) -> Array:
     return change
 
 
-def _bin_factors(interpolation: Interpolation, variables: Array, hi: Array, lo: Array, nominal: Array) -> list[Factors]:
+def factors_by_bin(
+    interpolation: Interpolation, variables: Array, hi: Array, lo: Array, nominal: Array
+) -> list[Factors]:
     """Variations of a template as a factor on each bin."""
 
     def ratios(templates: Array) -> Array:

@@ -44,6 +44,12 @@ class SampleSums:
         places: Array = self._yield_starts[channels] + self._cell_samples * np.diff(self._bin_starts)[channels] + bins
         return places
 
+    def reaches(self) -> Array:
+        """How far each cell can be shifted, by channel, sample and bin."""
+        reaches = np.zeros(self._yield_starts[-1])
+        reaches[self._cell_places] = self._kernel.table.reaches
+        return reaches
+
     def values(self, x: Array, weights: Sequence[Array]) -> list[Array]:
         with self._kernel.room() as room:
             found = cell_yields_at(room.total, x)
