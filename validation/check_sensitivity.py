@@ -3,6 +3,7 @@
 import numpy as np
 
 import templfit
+from templfit.optimize.batch import Batch
 from validation.common import atlas_workspace, card_workspace, close, expected, folders, holds
 from validation.differences import FIGURES, difference, flat, from_other_verbs, in_double_precision, nominals_of
 
@@ -14,7 +15,7 @@ _ONE_SIDED_TOLERANCE = 1e-3
 _NOISE = 1e-7  # of the figure: what the fits leave in a difference
 
 # By case and figure, words of the refusal.
-_REFUSED = {}
+_REFUSED = {("own-norm-types", "error"): "do not determine r"}
 
 
 def derivatives(corpus):
@@ -33,9 +34,21 @@ def _case(case, workspace):
         except templfit.TemplfitError as error:
             yield holds(case, f"{figure}: {error}", _REFUSED.get((case, figure), "is not refused") in str(error))
             continue
-        wanted = from_other_verbs(model, figure, dict(result.settings["truth"]), poi=poi)
-        yield close(case, figure, result.value, wanted, 1e-6)
+        yield from _against_other_verbs(case, model, result)
         yield from _against_differences(case, in_double_precision(workspace.to_dict()), result)
+
+
+def _against_other_verbs(case, model, result):
+    truth = dict(result.settings["truth"])
+    wanted = from_other_verbs(model, result.figure, truth, poi=result.poi)
+    if result.figure != "significance":
+        yield close(case, result.figure, result.value, wanted, 1e-6)
+        return
+    # The fits of a test stop at a tolerance in -ln L. Those of ``fit`` go further.
+    yield close(case, "significance", result.value**2 / 2, wanted**2 / 2, absolute=Batch.tolerance)
+    data = templfit.asimov(model, truth)
+    null, best = (templfit.fit(model, data=data, fixed=fixed) for fixed in ({result.poi: 0}, None))
+    yield close(case, "significance from fits", result.value**2, null.twice_nll - best.twice_nll, 1e-6)
 
 
 def _against_differences(case, document, result):

@@ -37,7 +37,6 @@ SECTIONS = {
     "unbinned-hs3": check_roofit.hs3_fits,
     "rooworkspace": check_rooworkspace.workspaces,
     "cms": check_cms.command_lines,
-    "sensitivity": check_sensitivity.derivatives,
     "faults": check_faults.faults,
 }
 
@@ -49,6 +48,7 @@ def main():
     parser.add_argument("--root", type=Path, help="ROOT's bin folder, for the sections 'root' and 'root-output'")
     arguments = parser.parse_args()
     SECTIONS["peers"] = check_peers.peers
+    SECTIONS["sensitivity"] = check_sensitivity.derivatives
     SECTIONS["root"] = lambda corpus: check_root_formats.written_for_root(corpus, arguments.root)
     SECTIONS["root-output"] = lambda _: check_root_output.read_by_root(arguments.root)
     warnings.simplefilter("ignore")

@@ -21,14 +21,15 @@ from templfit.infer.result import Result
 from templfit.infer.settings import Bounds, Settings, Values
 from templfit.infer.significance import discovery_profile
 from templfit.infer.verb import verb
-from templfit.likelihood.binned.response.figures import cells_that_wake, deviance_slopes, information_slopes
-from templfit.likelihood.binned.response.prediction import Response
 from templfit.likelihood.model import Model
+from templfit.likelihood.response.figures import cells_that_wake, deviance_slopes, information_slopes
+from templfit.likelihood.response.prediction import Response
 from templfit.optimize.batch import Batch, Minima
 
 _TITLES = {"significance": "significance of", "limit": "upper limit on", "error": "error of"}
 _MEDIAN = (0.5,)
 _ON_TARGET = 1e-3  # relative: a statistic that is further from its target at the limit has jumped over it
+_POLISHES = 2  # Newton steps, since the search for a limit leaves it with about five digits
 _LEAST_STATISTIC = 1e-16  # Less is the rounding of a fit.
 _NO_CURVATURE = 1e-50
 
@@ -62,10 +63,9 @@ def sensitivity(
     """
     choose("figure", figure, _TITLES)
     cl = check_number("cl", cl, 0, 1)
+    options = FitOptions(None, poi, fixed, start, bounds, optimizer, restarts)
     with np.errstate(all="ignore"):
-        problem = _on_asimov_data(
-            model, figure, values, FitOptions(None, poi, fixed, start, bounds, optimizer, restarts)
-        )
+        problem = _on_asimov_data(model, figure, values, options)
         with located(model.source):
             response = Response(problem.model)
         settings = Settings(truth={**(values or {}), problem.pois[0]: problem.start.item(problem.poi)})
@@ -155,9 +155,7 @@ def _check_truth(problem: Problem, figure: str, truth: Array) -> None:
     is_pulled = np.zeros(len(truth), bool)
     is_pulled[constraints.penalised] = (truth != constraints.observed)[constraints.penalised]
     if names := problem.labels(is_pulled):
-        raise InputError(
-            f"a penalty pulls {listing(names)} from the value of the Asimov data, which has no derivatives"
-        )
+        raise InputError(f"there are no derivatives where a penalty pulls {listing(names)} off the Asimov values")
     if problem.model.edge_finders:
         raise InputError("a formula jumps as a parameter moves, so there are no derivatives in the yields")
 
@@ -182,17 +180,17 @@ def _limit(problem: Problem, response: Response, cl: float) -> _Figure:
     if not 0 < limit < np.inf:
         raise FitError(f"{source}: the expected limit on {profile.name} is {limit:g}, which has no derivatives")
     (target,) = asimov_roots(1 - cl, _MEDIAN)
-    found = None
-    for _ in range(_POLISHES):
+    start = problem.start
+    for step in range(_POLISHES):
         batch = replace(profile.conditional_batch([limit]), tolerance=BEST_FIT_TOLERANCE)
-        found = problem.minimise(batch, found.x, warm=True, screen=False) if found else problem.minimise(batch)
+        found = problem.minimise(batch, start, warm=step > 0, screen=step == 0)
+        start = found.x
         rise = batch.evaluate(found.x, found.softness[0]).gradient()[0, profile.poi]  # The fit's is one step old.
         excess = profile.on_asimov(found)[0] - target**2
         if not (rise > 0 and abs(excess) < _ON_TARGET * target**2):
             raise FitError(f"{source}: CLs jumps at the expected limit on {profile.name}, so that has no derivatives")
         limit -= float(excess / (2 * rise))
         problem.review(batch, found)
-    assert found is not None
     profile.check_counts(limit)
     return _Figure(limit, -_conditional_slopes(problem, response, batch, found) / rise)
 

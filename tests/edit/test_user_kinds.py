@@ -133,3 +133,8 @@ def test_a_subclass_of_a_kind_of_pyhf_is_another_kind():
     assert loaded.to_dict()["version"] == "templfit-1"
     with pytest.raises(templfit.InputError, match="cannot express an inverse modifier"):
         templfit.convert(loaded, to="pyhf", lossy=True)
+
+
+def test_derivatives_in_the_yields_refuse_it():
+    with pytest.raises(templfit.InputError, match="type 'shift' follows the yields"):
+        templfit.sensitivity(templfit.load(document()).model())

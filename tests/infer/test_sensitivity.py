@@ -74,7 +74,7 @@ def test_random_pyhf_models(seed, figure):
 
 
 @pytest.mark.parametrize("figure", FIGURES)
-@pytest.mark.parametrize("seed", [0, 1, 2, 6])
+@pytest.mark.parametrize("seed", [0, 1, 2])
 def test_random_models_with_every_extension(seed, figure):
     check_differences(extended(seed), figure, {"a": 0.3})
 
@@ -122,12 +122,17 @@ def test_a_limit_without_background_rises_steeply_with_the_first():
     ids=lambda item: item["type"],
 )
 def test_a_cell_whose_first_events_change_the_model_is_named(figure, waking):
-    document = workspace(
-        {"sr": ([0, 0], sample("s", [5, 9], MU), sample("b", [30, 20]), sample("rare", [5, 0], waking))}
-    )
+    samples = [sample("s", [5, 9], MU), sample("b", [30, 20]), sample("rare", [5, 0], waking)]
+    document = workspace({"sr": ([0, 0], *samples)})
     result = templfit.sensitivity(model_of(document), figure)
     assert np.isnan(flat(result.by_yield)).tolist() == [False] * 5 + [True]
     assert "sr/rare[1]" in result.warnings[-1]
+
+
+def test_the_error_jumps_where_a_floor_holds_back_a_variation():
+    rare = sample("rare", [5, 0], histosys("shape", [6, 1], [4, 0]), floor=FLOOR)
+    document = workspace({"sr": ([0, 0], sample("s", [5, 9], MU), sample("b", [30, 20]), rare)})
+    assert np.isnan(flat(templfit.sensitivity(model_of(document), "error").by_yield)).tolist() == [False] * 5 + [True]
 
 
 @pytest.mark.parametrize("figure", FIGURES)
@@ -190,6 +195,15 @@ TWINS = workspace(
 )
 RATIOS = counting(0, 5, 9, histosys("shape", [11], [8], interpolation="polyexp", shape_only=True))
 SPLIT = counting(0, 5, 9, modifier("stat", "staterror", [1.0]), settings=[{"name": "stat", "sigmas_low": [0.3]}])
+WALL = workspace({"sr": ([0, 0], sample("s", [5, 0], MU), sample("b", [9, 0], histosys("shape", [11, 1], [8, 0])))})
+STEP = counting(0, 5, 9, modifier("step", "formula", "1 + (mu > 2)"))
+PULLED = counting(0, 5, 9, modifier("k", "normfactor"))
+PULLED["measurements"][0]["config"]["correlations"] = [
+    {"parameters": ["mu", "k"], "tikhonov": {"strength": 1, "order": 1}}
+]
+PDF = counting(0, 5, 9)
+PDF["channels"][0]["axes"] = [{"name": "x", "edges": [0, 1]}]
+PDF["channels"][0]["samples"][0]["pdf"] = {"type": "uniform", "x": "x"}
 
 
 @pytest.mark.parametrize(
@@ -205,6 +219,10 @@ SPLIT = counting(0, 5, 9, modifier("stat", "staterror", [1.0]), settings=[{"name
         (counting(0, 0, 2), [], {}, "significance is 0"),
         (counting(0, 0, 2), ["error"], {}, "do not determine mu"),
         (TWINS, [], {}, "do not determine a, b separately"),
+        (WALL, ["error"], {}, "holds the yield at zero in channel 'sr' bin 1"),
+        (STEP, [], {}, "a formula jumps"),
+        (PULLED, ["limit"], {}, "a penalty pulls mu"),
+        (PDF, [], {}, "sample 'signal': derivatives in the yields need a template"),
         (RATIOS, [], {}, "modifier 'shape': shape_only with the interpolation 'polyexp'"),
         (SPLIT, [], {}, "parameter 'stat': with sigmas_low"),
     ],

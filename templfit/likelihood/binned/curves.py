@@ -63,14 +63,15 @@ def unit_curve(curve: int, radius: float) -> Array:
 def values_of(terms: Array, x: Array, radius: float) -> Array:
     """Of the curves ``terms[..., terms]``, each at its own ``x``, which may be complex."""
     left, right = (terms[..., k] + x * terms[..., k + 1] for k in _INTERCEPTS)
-    outside = np.where(x.real >= radius, right, left)
+    outside: Array = np.where(x.real >= radius, right, left)
     if not radius:
         return outside
     u = x / radius
     slopes = terms[..., _POWERS[-1]]
     for power in _POWERS[-2::-1]:
         slopes = terms[..., power] + u * slopes
-    return np.where(np.abs(x.real) < radius, terms[..., 0] + x * slopes, outside)
+    values: Array = np.where(np.abs(x.real) < radius, terms[..., 0] + x * slopes, outside)
+    return values
 
 
 def factor_curves(scheme: str, radius: float, hi: Array, lo: Array) -> FactorCurves:

@@ -175,7 +175,7 @@ class Lowering:
             hi = shapes.hi[positions]
             lo = shapes.lo[positions]
             if interpolation.scheme in MULTIPLYING:
-                row.bin_factors.append(factors_by_bin(interpolation, variables[positions], hi, lo, nominal))
+                row.bin_factors.append(bin_ratios(interpolation, variables[positions], hi, lo, nominal))
                 continue
             up = changes_of(hi, nominal, row.logarithmic)
             down = changes_of(lo, nominal, row.logarithmic)
@@ -291,9 +291,7 @@ def changes_of(templates: Array, nominal: Array, logarithmic: bool) -> Array:
     return change
 
 
-def factors_by_bin(
-    interpolation: Interpolation, variables: Array, hi: Array, lo: Array, nominal: Array
-) -> list[Factors]:
+def bin_ratios(interpolation: Interpolation, variables: Array, hi: Array, lo: Array, nominal: Array) -> list[Factors]:
     """Variations of a template as a factor on each bin."""
 
     def ratios(templates: Array) -> Array:

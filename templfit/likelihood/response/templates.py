@@ -11,7 +11,7 @@ import numpy as np
 from templfit.base.arrays import Array, joined
 from templfit.likelihood.binned.curves import PARABOLA, SMOOTH_ABS, radius_of, unit_curve, values_of
 from templfit.likelihood.binned.lowering import changes_of
-from templfit.likelihood.binned.response.grid import CellGrid, Strip, Variables
+from templfit.likelihood.response.grid import CellGrid, Strip, Variables
 from templfit.model.effects import MULTIPLYING, Interpolation, TemplateSum
 from templfit.model.modifiers import HistoSys
 
@@ -89,7 +89,7 @@ class Templates:
         self._shifts.append(_Shifts(strip.cells, variations, changes_of(sides, sample.nominal, is_logarithmic)))
         if is_logarithmic:
             self.has_no_limit[strip.cells] = (sample.nominal == 0) & sides.any(axis=0)
-        if any(modifier.shape_only for modifier in sample.of_kind(HistoSys)):
+        if sample.shapes.keeps_sums:
             self._kept_sums.append(_KeptSums(strip, variations))
 
     def _amounts(self, variables: Array, softness: float) -> Array:

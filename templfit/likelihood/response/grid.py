@@ -11,7 +11,11 @@ from templfit.expression import Expression
 from templfit.likelihood.model import Model
 from templfit.model.channels import Channel
 from templfit.model.effects import Effect
+from templfit.model.extensions import HISTFACTORY_KINDS
+from templfit.model.modifiers import Formula, Morph
 from templfit.model.samples import Sample
+
+_KNOWN_KINDS = (*HISTFACTORY_KINDS, Formula, Morph)
 
 
 class Strip(NamedTuple):
@@ -34,8 +38,7 @@ class CellGrid:
         self.size = 0
         for channel in model.workspace.channels:
             for sample in channel.samples:
-                if sample.pdf is not None:
-                    raise InputError(f"{channel.place(sample)}: derivatives in the yields need a template, not a pdf")
+                _check_sample(channel, sample)
                 cells = slice(self.size, self.size + channel.bins)
                 self.strips.append(Strip(len(self.strips), channel, sample, cells, sample.effects(channel.bins)))
                 self.size = cells.stop
@@ -77,6 +80,15 @@ class CellGrid:
         ]
 
 
+def _check_sample(channel: Channel, sample: Sample) -> None:
+    if sample.pdf is not None:
+        raise InputError(f"{channel.place(sample)}: derivatives in the yields need a template, not a pdf")
+    for modifier in sample.others:
+        if type(modifier) not in _KNOWN_KINDS:
+            cause = f"it is not known how a modifier of the type {modifier.kind!r} follows the yields"
+            raise InputError(f"{channel.place(sample, modifier.name)}: {cause}")
+
+
 class Variables:
     """The parameters, followed by the formulas that the model has compiled."""
 
@@ -89,8 +101,8 @@ class Variables:
         return np.array([self._formulas.add(formula) for formula in formulas], int)  # Each is there already.
 
     def of_names(self, names: Sequence[str]) -> Array:
-        for name in self._declared.formulas.keys() & names:
-            self._index[name] = self._formulas.add(self._declared.formulas[name])
+        if named := self._declared.formulas:
+            self._index.update({name: self._formulas.add(named[name]) for name in names if name in named})
         return np.fromiter(map(self._index.__getitem__, names), int, len(names))
 
     def first_of(self, name: str, channel: Channel) -> int:

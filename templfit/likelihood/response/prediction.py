@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.likelihood.binned.response.grid import CellGrid, Variables
-from templfit.likelihood.binned.response.multipliers import Multipliers
-from templfit.likelihood.binned.response.templates import Templates
-from templfit.likelihood.binned.response.widths import Widths
 from templfit.likelihood.model import Model
+from templfit.likelihood.response.grid import CellGrid, Variables
+from templfit.likelihood.response.multipliers import Multipliers
+from templfit.likelihood.response.templates import Templates
+from templfit.likelihood.response.widths import Widths
 
 # A floor up to this many events, or this part of its sample, only stands for zero. That of datacards is 1e-9.
 _TOKEN_FLOOR = 1e-8
@@ -95,7 +95,7 @@ class Prediction:
         return slopes
 
     def pull_back(self, weights: Array) -> Array:
-        """[2, cells]: the derivatives of ``weights @ yields`` in the nominals with the errors held, and in ln(error)."""
+        """[2, cells]: the derivatives of ``weights @ yields`` in the nominals at fixed errors, and in ln(error)."""
         response = self._response
         grid = response.grid
         of_yields = (weights * self._bins_passed)[grid.bins]

@@ -8,10 +8,10 @@ import numpy as np
 from templfit.base.arrays import Array, joined
 from templfit.base.errors import InputError
 from templfit.likelihood.binned.curves import FactorCurves, factor_curves, radius_of, values_of
-from templfit.likelihood.binned.lowering import factors_by_bin
-from templfit.likelihood.binned.response.grid import CellGrid, Strip, Variables
+from templfit.likelihood.binned.lowering import bin_ratios
 from templfit.likelihood.binned.rows import NO_PARAMETER
 from templfit.likelihood.model import Model
+from templfit.likelihood.response.grid import CellGrid, Strip, Variables
 from templfit.model.effects import (
     MULTIPLYING,
     BinFactors,
@@ -110,7 +110,7 @@ class Multipliers:
         lo = sample.shapes.lo[chosen]
         self.has_no_limit[strip.cells] |= (sample.nominal == 0) & (hi.any(axis=0) | lo.any(axis=0))
         index = self._variables.of_names(sample.shapes.names)[chosen]
-        for cell, factors in enumerate(factors_by_bin(interpolation, index, hi, lo, sample.nominal), strip.cells.start):
+        for cell, factors in enumerate(bin_ratios(interpolation, index, hi, lo, sample.nominal), strip.cells.start):
             links = _Links(index, np.full(len(index), cell))
             self._variations[interpolation].append(_Variations(links, factors.hi, factors.lo))
 

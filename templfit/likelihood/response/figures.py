@@ -9,9 +9,9 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import FitError, listing
 from templfit.engine.compiled import NOTHING, deviances
-from templfit.likelihood.binned.response.prediction import Prediction, Response
+from templfit.likelihood.response.prediction import Prediction, Response
 
-_STEP = 1e-40  # imaginary; its square is lost beside any real part, and does not underflow
+_STEP = 1e-200  # imaginary; its square underflows, so a real part of 0 stays exactly that
 _NUDGE = 0.137  # of a parameter without effect; not round, so that no formula gives the same value again
 
 

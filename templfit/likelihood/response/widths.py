@@ -5,8 +5,8 @@ import numpy as np
 from templfit.base.arrays import Array, joined
 from templfit.base.errors import InputError
 from templfit.engine.compiled import deviances
-from templfit.likelihood.binned.response.grid import CellGrid, Variables
 from templfit.likelihood.model import Model
+from templfit.likelihood.response.grid import CellGrid, Variables
 from templfit.model.modifiers.gammas import Gammas
 
 
