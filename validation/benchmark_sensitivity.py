@@ -24,7 +24,7 @@ def _workspaces(corpus):
 
 def _row(name, model):
     def milliseconds(call):
-        return 1e3 * timed(lambda _: call(), repeats=30, enough_seconds=3)[0]
+        return 1e3 * timed(lambda _: call(), repeats=30, enough_seconds=0.7)[0]
 
     with_signal = templfit.asimov(model)
     background = templfit.asimov(model, {model.pois[0]: 0})

@@ -130,9 +130,9 @@ def test_a_cell_whose_first_events_change_the_model_is_named(figure, waking):
 
 
 def test_the_error_jumps_where_a_floor_holds_back_a_variation():
-    rare = sample("rare", [5, 0], histosys("shape", [6, 1], [4, 0]), floor=FLOOR)
-    document = workspace({"sr": ([0, 0], sample("s", [5, 9], MU), sample("b", [30, 20]), rare)})
-    assert np.isnan(flat(templfit.sensitivity(model_of(document), "error").by_yield)).tolist() == [False] * 5 + [True]
+    rare = sample("rare", [5, 3, 0], histosys("shape", [6, 2, 1], [4, 4, 0], shape_only=True), floor=FLOOR)
+    document = workspace({"sr": ([0] * 3, sample("s", [5, 2, 9], MU), sample("b", [30, 9, 20]), rare)})
+    assert np.isnan(flat(check_differences(document, "error").by_yield)).tolist() == [False] * 8 + [True]
 
 
 @pytest.mark.parametrize("figure", FIGURES)

@@ -79,19 +79,20 @@ class Prediction:
         contents = grid.bin_sums(np.where(is_token, self._added, yields))
         self.is_empty = (contents.real == 0) & (model.bins.floors <= _TOKEN_FLOOR)  # by bin
         self.is_moving = contents.imag != 0  # by bin, along the imaginary part of the point
-        cell_opens = response.has_token_floor & grid.is_zero & (templates.real == 0)
-        self._cells_passed = np.where(cell_opens, 1.0, cells.passed)
+        self._cell_opens = response.has_token_floor & grid.is_zero & (templates.real == 0)
+        self._cells_passed = np.where(self._cell_opens, 0.0, cells.passed)
         self._bins_passed = np.where(self.is_empty, 1.0, bins.passed)
 
         # By cell, whether the first events free a slope that a floor holds back, or move a corner that holds the fit.
-        frees_cell = cell_opens & (templates.imag != 0)
+        frees_cell = self._cell_opens & (templates.imag != 0)
         frees_bin = self.is_empty & self.is_moving & (bins.passed == 0)
         is_on_corner = (cells.passed > _UNDECIDED) & (cells.passed < 1 - _UNDECIDED)
         self.is_abrupt = frees_cell | frees_bin[grid.bins] | (grid.is_zero & is_on_corner)
 
     def first_slopes(self) -> Array:
         """By cell, what its bin gains for each event that is added to it, if that bin is empty."""
-        slopes: Array = self._multipliers * self._stretches * self._cells_passed * self._morphed.slopes
+        passed = self._cells_passed + self._cell_opens
+        slopes: Array = self._multipliers * self._stretches * passed * self._morphed.slopes
         return slopes
 
     def pull_back(self, weights: Array) -> Array:
@@ -106,4 +107,5 @@ class Prediction:
         through_totals = np.where(response.has_total, of_log_totals / response.sums, 0.0)
         of_floored = of_templates * self._stretches + of_floored_sums[grid.rows]
         slopes = response.templates.pull_back(self._morphed, of_floored * self._cells_passed)
+        slopes += of_floored * self._cell_opens * self._morphed.slopes  # Only its own events lift a cell off its floor.
         return np.array([slopes + through_totals[grid.rows], of_yields * self._added])
