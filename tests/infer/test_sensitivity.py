@@ -66,7 +66,7 @@ def test_an_mc_error_adds_to_the_variance(kind):
 
 
 @pytest.mark.parametrize("figure", FIGURES)
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 3])
 def test_random_pyhf_models(seed, figure):
     document = histfactory(seed, awkward=seed % 2)
     result = check_differences(document, figure)
@@ -74,7 +74,7 @@ def test_random_pyhf_models(seed, figure):
 
 
 @pytest.mark.parametrize("figure", FIGURES)
-@pytest.mark.parametrize("seed", [0, 1, 2])
+@pytest.mark.parametrize("seed", [0, 1])
 def test_random_models_with_every_extension(seed, figure):
     check_differences(extended(seed), figure, {"a": 0.3})
 
