@@ -21,6 +21,7 @@ from validation import (
     check_root_output,
     check_rooworkspace,
     check_spey,
+    check_sensitivity,
 )
 
 SECTIONS = {
@@ -51,6 +52,7 @@ def main():
     arguments = parser.parse_args()
     SECTIONS["peers"] = check_peers.peers
     SECTIONS["spey"] = lambda _: check_spey.simplified_likelihoods()
+    SECTIONS["sensitivity"] = check_sensitivity.derivatives
     SECTIONS["root"] = lambda corpus: check_root_formats.written_for_root(corpus, arguments.root)
     SECTIONS["root-output"] = lambda _: check_root_output.read_by_root(arguments.root)
     warnings.simplefilter("ignore")
