@@ -20,8 +20,8 @@ from validation import (
     check_root_formats,
     check_root_output,
     check_rooworkspace,
-    check_spey,
     check_sensitivity,
+    check_spey,
 )
 
 SECTIONS = {

@@ -5,6 +5,7 @@ import json
 import numpy as np
 
 import templfit
+from validation.random_models import rescaled
 
 FIGURES = ("significance", "limit", "error")
 
@@ -21,14 +22,6 @@ def flat(by_name):
 
 def nominals_of(document):
     return np.concatenate([sample["data"] for _, sample in samples_of(document)]).astype(float)
-
-
-def _templates_of(sample):
-    for modifier in sample["modifiers"]:
-        if modifier["type"] == "histosys":
-            yield from (modifier["data"]["hi_data"], modifier["data"]["lo_data"])
-        if modifier["type"] == "morph":
-            yield from modifier["data"]["templates"]
 
 
 def _errors_of(sample):
@@ -53,18 +46,11 @@ def changed(document, added, log_errors):
     document = json.loads(json.dumps(document))
     start = 0
     for _, sample in samples_of(document):
-        old = np.array(sample["data"], float)
-        cells = slice(start, start + len(old))
+        cells = slice(start, start + len(sample["data"]))
         start = cells.stop
-        new = old + added[cells]
-        ratios = np.divide(new, old, out=np.ones(len(old)), where=old != 0)
-        sample["data"] = new.tolist()
-        for template in _templates_of(sample):
-            template[:] = np.where(old == 0, template + new, template * ratios).tolist()
+        sample.update(rescaled(sample, sample["data"] + added[cells]))
         for errors in _errors_of(sample):
-            errors[:] = (errors * np.abs(ratios) * np.exp(log_errors[cells])).tolist()
-        if "total" in sample:
-            sample["total"] *= new.sum() / old.sum()
+            errors[:] = (errors * np.exp(log_errors[cells])).tolist()
     return document
 
 

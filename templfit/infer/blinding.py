@@ -184,7 +184,7 @@ class _BlindedParameters(_BlindedChannels):
 
     def withheld_channels(self) -> set[str]:
         """Those in which a blinded parameter acts."""
-        declared = self.model.workspace
+        declared = self.model.outline
         blinded = _blinded_names(self)
         return {channel.name for channel in declared.all_channels if blinded & _parameters_of(channel, declared)}
 
@@ -243,11 +243,11 @@ def _blinded_names(problem: _BlindedParameters) -> set[str]:
 def _companion_yields(problem: _BlindedParameters) -> dict[int, Array]:
     """By unbinned channel, the free yields beside a blinded one. With it they add up to the known number of events."""
     model = problem.model
-    declared = model.workspace.declared
+    declared = model.outline.declared
     blinded = _blinded_names(problem)
     free = ~problem.fixed & problem.unconstrained
     companions = {}
-    for number, channel in enumerate(model.workspace.unbinned_channels):
+    for number, channel in enumerate(model.outline.unbinned_channels):
         amounts = channel.pdf.terms_of("yields")
         by_yield = [set(declared.behind(amount.formula.names)[0]) for amount in amounts]
         secret = {name for names in by_yield if names & blinded for name in names}

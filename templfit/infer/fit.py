@@ -205,7 +205,7 @@ def fit(
         at_wall=tuple(best.walls),
         other_minimum=float(2 * found.other_gap) if found.other_gap < np.inf else None,
         pois=tuple(names.present(problem.pois)),
-        formulas=model.workspace.declared.texts_of_parameters(),
+        formulas=model.outline.declared.texts_of_parameters(),
         prefit=_prefit(posed),
         **problem.record(),
     )

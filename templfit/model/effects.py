@@ -61,7 +61,6 @@ class ShapeVariations(Struct, frozen=True, eq=False):
     hi: Array
     lo: Array
     interpolations: Mapping[Interpolation, Array]  # the positions of those that use each
-    keeps_sums: bool = False  # whether any were scaled to the nominal's sum
 
 
 Effect = Factor | FormulaFactors | BinFactors | TemplateSum | NormVariations | ShapeVariations

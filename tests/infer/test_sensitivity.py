@@ -105,6 +105,14 @@ def test_events_added_to_empty_cells(figure, keys):
         assert "no finite derivative in the yield of sr/signal[3]" in result.warnings[-1]
 
 
+@pytest.mark.parametrize("figure", FIGURES)
+def test_the_derivatives_are_those_of_with_yields(figure):
+    model = model_of(with_empty_cells(modifier("stat", "staterror", [3.0, 2.0, 0.0, 0.0]), floor=FLOOR, total=45))
+    up, down = (model.with_yields({"sr": {"top": [40 + step, 20, 0, 0]}}) for step in (0.01, -0.01))
+    slope = (templfit.sensitivity(up, figure).value - templfit.sensitivity(down, figure).value) / 0.02
+    assert templfit.sensitivity(model, figure).by_yield["sr"]["top"][0] == pytest.approx(slope, rel=1e-4)
+
+
 def test_a_limit_without_background_rises_steeply_with_the_first():
     result = templfit.sensitivity(model_of(counting(0, 2, 0)), "limit")
     assert result.value == pytest.approx(stats.norm.ppf(0.975) ** 2 / 4)
@@ -193,7 +201,6 @@ def test_a_result_with_special_numbers_prints_and_survives_a_file(tmp_path):
 TWINS = workspace(
     {"sr": ([0, 0], sample("s", [5, 1], MU), *(sample(n, [9, 9], modifier(n, "normfactor")) for n in "ab"))}
 )
-RATIOS = counting(0, 5, 9, histosys("shape", [11], [8], interpolation="polyexp", shape_only=True))
 SPLIT = counting(0, 5, 9, modifier("stat", "staterror", [1.0]), settings=[{"name": "stat", "sigmas_low": [0.3]}])
 WALL = workspace({"sr": ([0, 0], sample("s", [5, 0], MU), sample("b", [9, 0], histosys("shape", [11, 1], [8, 0])))})
 STEP = counting(0, 5, 9, modifier("step", "formula", "1 + (mu > 2)"))
@@ -223,7 +230,6 @@ PDF["channels"][0]["samples"][0]["pdf"] = {"type": "uniform", "x": "x"}
         (STEP, [], {}, "a formula jumps"),
         (PULLED, ["limit"], {}, "a penalty pulls mu"),
         (PDF, [], {}, "sample 'signal': derivatives in the yields need a template"),
-        (RATIOS, [], {}, "modifier 'shape': shape_only with the interpolation 'polyexp'"),
         (SPLIT, [], {}, "parameter 'stat': with sigmas_low"),
     ],
 )

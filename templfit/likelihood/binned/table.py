@@ -63,7 +63,7 @@ class Tabulation:
         positions = positions[tiles.order]
         is_logarithmic = np.array([row.logarithmic for row in layout.rows], bool)
         row_floors = np.array([row.floor for row in layout.rows], float)
-        totals = np.array([np.nan if row.total is None else row.total for row in layout.rows])
+        totals = np.array([np.nan if row.total is None else row.total for row in layout.rows], float)
         has_total = ~np.isnan(totals)
         lengths = np.concatenate([layout.row_counts, 2 * np.diff(slots.starts), np.diff(runs.factor_starts)])
         self._table_with = partial(

@@ -6,7 +6,6 @@ from typing import NamedTuple, assert_never
 import numpy as np
 
 from templfit.base.arrays import Array, joined
-from templfit.base.errors import InputError
 from templfit.likelihood.binned.curves import FactorCurves, factor_curves, radius_of, values_of
 from templfit.likelihood.binned.lowering import bin_ratios
 from templfit.likelihood.binned.rows import NO_PARAMETER
@@ -22,7 +21,6 @@ from templfit.model.effects import (
     ShapeVariations,
     TemplateSum,
 )
-from templfit.model.modifiers import HistoSys
 
 _LEAST_VARIANCE = 1e-40  # as in the engine
 
@@ -101,11 +99,6 @@ class Multipliers:
 
     def _add_ratios(self, strip: Strip, interpolation: Interpolation, chosen: Array) -> None:
         sample = strip.sample
-        modifiers = sample.of_kind(HistoSys)
-        for modifier in (modifiers[position] for position in chosen):
-            if modifier.shape_only:
-                cause = f"shape_only with the interpolation {interpolation.scheme!r} has no derivatives in the yields"
-                raise InputError(f"{strip.channel.place(sample, modifier.name)}: {cause}")
         hi = sample.shapes.hi[chosen]
         lo = sample.shapes.lo[chosen]
         self.has_no_limit[strip.cells] |= (sample.nominal == 0) & (hi.any(axis=0) | lo.any(axis=0))

@@ -28,10 +28,11 @@ class Response:
         self.widths = Widths(model, grid, self.variables)
 
         samples = [strip.sample for strip in grid.strips]
-        self.sums = grid.row_sums(grid.nominals)
         floors = np.array([-np.inf if sample.floor is None else sample.floor for sample in samples])
         self.floors = floors[grid.rows]
+        self.sums = grid.row_sums(np.maximum(grid.nominals, self.floors))
         self.has_token_floor = (np.abs(floors) <= _TOKEN_FLOOR * np.maximum(np.abs(self.sums), 1))[grid.rows]
+        self.moves_sum = (grid.nominals > self.floors) | (grid.is_zero & self.has_token_floor)
         self.totals = np.array([np.nan if sample.total is None else sample.total for sample in samples])
         self.has_total = ~np.isnan(self.totals)
         has_no_ratio = (self.has_total & (self.sums == 0))[grid.rows]
@@ -101,11 +102,10 @@ class Prediction:
         grid = response.grid
         of_yields = (weights * self._bins_passed)[grid.bins]
         of_templates = of_yields * self._multipliers
-        # A total takes from all cells of its row what one of them gains, and itself follows the sum of the nominals.
+        # A total takes from all cells of its row what one of them gains, and follows the sum of the floored nominals.
         of_log_totals = grid.row_sums(of_templates * self._templates)
         of_floored_sums = np.where(response.has_total, -of_log_totals / self._floored_sums, 0.0)
         through_totals = np.where(response.has_total, of_log_totals / response.sums, 0.0)
         of_floored = of_templates * self._stretches + of_floored_sums[grid.rows]
-        slopes = response.templates.pull_back(self._morphed, of_floored * self._cells_passed)
-        slopes += of_floored * self._cell_opens * self._morphed.slopes  # Only its own events lift a cell off its floor.
-        return np.array([slopes + through_totals[grid.rows], of_yields * self._added])
+        slopes = of_floored * (self._cells_passed + self._cell_opens) * self._morphed.slopes
+        return np.array([slopes + through_totals[grid.rows] * response.moves_sum, of_yields * self._added])

@@ -74,11 +74,10 @@ def shape_variations(modifiers: Sequence[HistoSys], template: Template) -> Shape
     sides = table_of(ups + downs, template.bins).reshape(2, len(modifiers), template.bins)
     if template.single_precision:
         sides = rounded(sides, single_precision=True)
-    keeps_sums = any(map(attrgetter("shape_only"), modifiers))
-    if keeps_sums:
+    if any(map(attrgetter("shape_only"), modifiers)):
         sides = _with_sums_kept(sides, modifiers, template.nominal.sum())
     names = tuple([modifier.name for modifier in modifiers])
-    return ShapeVariations(names, sides[0], sides[1], positions_by_curve(modifiers), keeps_sums)
+    return ShapeVariations(names, sides[0], sides[1], positions_by_curve(modifiers))
 
 
 def _with_sums_kept(sides: Array, modifiers: Sequence[HistoSys], total: float) -> Array:
