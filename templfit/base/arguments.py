@@ -27,7 +27,8 @@ def take(name: str, kind: Kind, value: object) -> object:
         return kind.take(value)
     except Mismatch as mismatch:
         if name == "model":  # Its annotation is a protocol, whose name would tell a user nothing.
-            raise InputError(f"expected a model, not {shown(value)}; call .model() of a workspace or pdf") from None
+            advice = "call .model() of a workspace from templfit.load, or of a pdf"
+            raise InputError(f"expected a model, not {shown(value)}; {advice}") from None
         raise InputError(mismatch.message(name)) from None
 
 

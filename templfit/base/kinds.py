@@ -33,6 +33,8 @@ class Mismatch(Exception):
 
 def shown(value: object) -> str:
     """A value for a message: itself if it is plain, or else its type."""
+    if type(value).__module__.startswith("pyhf."):  # Its classes have the names of ours.
+        return f"a pyhf.{type(value).__name__}"
     if isinstance(value, _SHOWN_TYPES):
         return shorten(reprlib.repr(value))
     return with_article(type(value).__name__)

@@ -54,7 +54,8 @@ def _split_at_last(items: Iterable[str], form: str) -> dict[str, str]:
     for item in items:
         name, equals, text = item.rpartition("=")
         if not equals:
-            raise click.BadParameter(f"write it as {item}={form}")
+            is_value = item[:1].isdigit() or item[:1] in ("-", ".")
+            raise click.BadParameter(f"write it as NAME={item}" if is_value else f"write it as {item}={form}")
         pairs[name] = text
     return pairs
 

@@ -1,5 +1,6 @@
 """The workspace of a simplified likelihood: one channel, with a background whose bins vary together."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from templfit.expression import quote
 MAX_BINS = 2000
 DEFAULT_NAME = "simplified"
 SOURCE = "the simplified likelihood"  # in messages
+_DIGEST_LETTERS = 6
 _NEGLIGIBLE = 1e-12  # of its error: a smaller background is as good as 0
 
 
@@ -88,7 +90,7 @@ def background_with(moments: Moments, name: str, notes: list[str]) -> Background
     # No factor can raise a template of 0, so there the error takes its place.
     template = np.where(moments.mean > _NEGLIGIBLE * errors, moments.mean, errors)
     uncertain = np.flatnonzero(errors)
-    parameters = [f"{name}_bin{index}" for index in uncertain]
+    parameters = [f"{_prefix(name, moments)}_bin{index}" for index in uncertain]
     formulas: list[Json] = ["1"] * len(bins)
     settings: list[Json] = []
     for index, parameter in zip(uncertain, parameters, strict=True):
@@ -103,6 +105,14 @@ def background_with(moments: Moments, name: str, notes: list[str]) -> Background
     correlation = correlation[np.ix_(uncertain, uncertain)]
     joint: Json = {"parameters": list(parameters), "correlation": correlation.tolist()}
     return BackgroundSample(template, modifiers, settings, [joint] if np.triu(correlation, 1).any() else [])
+
+
+def _prefix(name: str, moments: Moments) -> str:
+    """Two searches that were given no names must not share parameters if they are combined."""
+    if name != DEFAULT_NAME:
+        return name
+    digest = hashlib.sha256(moments.mean.tobytes() + moments.covariance.tobytes()).hexdigest()
+    return f"{name}_{digest[:_DIGEST_LETTERS]}"
 
 
 class _Factor(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, counted, located, suggest
+from templfit.base.errors import InputError, counted, listing, located, suggest
 from templfit.model.channels import Channel
 from templfit.model.declared_model import DeclaredModel, SomeModel
 from templfit.model.modifiers.modifier import Modifier, YieldChange
@@ -38,10 +38,12 @@ def as_numbers(given: ArrayLike) -> Array:
     """A copy, since the caller may fill the same array again."""
     try:
         numbers = np.array(given, ndmin=1)
+        if numbers.dtype == object:  # as a data frame's column of arrays is
+            numbers = np.array(numbers.tolist())
     except ValueError:
-        raise InputError("the rows of yields differ in length") from None
+        raise InputError("the rows differ in length") from None
     if numbers.dtype.kind not in "iuf":
-        raise InputError("the yields must be numbers")
+        raise InputError("the values must be numbers")
     return numbers.astype(float, copy=False)
 
 
@@ -52,7 +54,7 @@ def check_yields(yields: Array, bins: int) -> None:
     is_usable = np.abs(yields) <= MAX_MAGNITUDE
     if not is_usable.all():
         position = int(is_usable.argmin())
-        raise InputError(f"the yield of bin {position} is {yields[position]:g}; the limit is {MAX_MAGNITUDE:g} in size")
+        raise InputError(f"the yield of bin {position} is {yields[position]:g}, not a number below {MAX_MAGNITUDE:g}")
 
 
 def checked_yields(workspace: DeclaredModel, given: YieldsByName) -> dict[SampleKey, Array]:
@@ -65,6 +67,18 @@ def checked_yields(workspace: DeclaredModel, given: YieldsByName) -> dict[Sample
                 found[channel_name, name] = as_numbers(values)
                 check_yields(found[channel_name, name], len(sample.data))
     return found
+
+
+def notes_on_filled(workspace: DeclaredModel, yields: Yields) -> list[str]:
+    """An empty bin cannot say how large the variations and errors of a yield in it would be."""
+    places = []
+    for (channel, name), values in yields.items():
+        sample = sample_of(workspace.channels_by_name[channel], name)
+        if 0 in sample.data and (sample.errors or any(modifier.needs_template for modifier in sample.modifiers)):
+            filled = np.flatnonzero((sample.nominal == 0) & (values != 0))
+            places += [f"{name!r} in channel {channel!r} bin {position}" for position in filled]
+    cause = "the workspace has no yield there, so the shape variations and MC errors do not grow with the new one"
+    return [f"{workspace.source}: {listing(places)}: {cause}"] if places else []
 
 
 def with_yields(workspace: SomeModel, yields: Yields) -> SomeModel:

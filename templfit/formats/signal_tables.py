@@ -2,20 +2,22 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, counted, listing, located, suggest
+from templfit.base.errors import InputError, counted, listing, located, nearest, suggest
 from templfit.edit.yields import as_numbers, check_yields
 from templfit.formats.event_tables import Table, open_table
 from templfit.model.declared_model import DeclaredModel
 from templfit.model.parts import MAX_MAGNITUDE
 
 NAME = "name"  # the column of the signals' names
+_INDEX_COLUMNS = ("", "Unnamed: 0")  # as pandas writes and reads the numbers of its rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,16 +42,16 @@ class _Place(NamedTuple):
 def read_signals(source: object, workspace: DeclaredModel, labels: Sequence[str]) -> SignalTable:
     """``labels`` names the columns that describe a signal, such as its masses. Any other must be understood."""
     is_file = isinstance(source, str | os.PathLike)
-    table = open_table(_by_column(source) if isinstance(source, list | tuple) else source)
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the table of signals"
     bins = {channel.name: channel.bins for channel in workspace.channels}
+    table = _opened(source, bins)
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the table of signals"
     has_names = table.has(NAME) and NAME not in bins and NAME not in labels
     with located(name):
         for label in labels:
             if not table.has(label):
                 raise InputError(f"there is no column {label!r}{suggest(label, map(str, table.columns))}")
         others = [str(key) for key in table.columns if key not in labels and not (has_names and key == NAME)]
-        places = {column: _place(column, bins) for column in others}
+        places = {column: _place(column, bins) for column in others if column not in _INDEX_COLUMNS}
         if not places:
             raise InputError("no column has yields; name them CHANNEL[BIN], counting from 0")
     wanted = [*labels, *places]
@@ -63,14 +65,28 @@ def read_signals(source: object, workspace: DeclaredModel, labels: Sequence[str]
     return SignalTable(names or list(map(str, range(count))), labels, values, yields)
 
 
-def _by_column(rows: Sequence[object]) -> dict[str, list[object]]:
+def _opened(source: object, bins: Mapping[str, int]) -> Table:
+    if isinstance(source, list | tuple | Iterator):
+        return Table(_by_column(list(source), bins))
+    if isinstance(source, np.ndarray) and source.dtype.names is None:
+        raise InputError("an array of signals needs its channel's name: give {CHANNEL: array}")
+    return open_table(source)
+
+
+def _by_column(rows: Sequence[object], bins: Mapping[str, int]) -> dict[str, list[object]]:
     mappings = [row for row in rows if isinstance(row, Mapping)]
     if not rows or len(mappings) < len(rows):
         raise InputError("a list of signals needs, for each, its yields by channel")
+    columns: dict[str, list[object]] = {key: [] for row in mappings for key in row}
     for number, row in enumerate(mappings):
-        if odd := sorted(map(str, row.keys() ^ mappings[0].keys())):
-            raise InputError(f"signal {number} and signal 0 must have the same keys, but one lacks {listing(odd)}")
-    return {key: [row[key] for row in mappings] for key in mappings[0]}
+        for key, column in columns.items():
+            if key in bins:
+                column.append(np.ravel(np.array(row[key], object)) if key in row else np.zeros(bins[key]))
+            elif key in row:
+                column.append(row[key])
+            else:
+                raise InputError(f"signal {number} has no {key!r}, though others have")
+    return columns
 
 
 def _place(column: str, bins: Mapping[str, int]) -> _Place:
@@ -78,11 +94,18 @@ def _place(column: str, bins: Mapping[str, int]) -> _Place:
         return _Place(column, None)
     channel, _, digits = column.removesuffix("]").rpartition("[")
     if not (column.endswith("]") and digits.isdecimal() and channel in bins):
-        hint = suggest(channel or column, bins) or "; list a mass or the like in coordinates= or --coordinates"
-        raise InputError(f"the column {column!r} is no channel or bin of one{hint}")
+        raise InputError(f"the column {column!r} is no channel or bin of one{_hint(column, bins)}")
     if int(digits) >= bins[channel]:
         raise InputError(f"there is no bin {column!r}: those of this channel count from 0 to {bins[channel] - 1}")
     return _Place(channel, int(digits))
+
+
+def _hint(column: str, bins: Mapping[str, int]) -> str:
+    numbered = re.fullmatch(r"(.+?)[\W_]*(?:bin)?[\W_]*(\d+)\W?", column)
+    if numbered and (channel := nearest(numbered[1], bins)):
+        return f"; did you mean '{channel}[{numbered[2]}]'? Bins count from 0"
+    others = f"; the channels are {listing(list(bins))}. List a mass or the like in coordinates= or --coordinates"
+    return suggest(column, bins) or others
 
 
 def _in_memory(table: Table, wanted: Sequence[str], source: str) -> dict[str, Array]:

@@ -7,7 +7,7 @@ from typing import NotRequired, TypedDict
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import FitWarning, TemplfitWarning, announce, listing
+from templfit.base.errors import FitWarning, TemplfitWarning, announce, counted, listing
 from templfit.base.tables import Table, significant
 from templfit.infer.asymptotics import SIGMA_QUANTILES
 from templfit.infer.encoding import numbers
@@ -91,8 +91,9 @@ def assemble(points: list[PatchsetPoint], labels: Sequence[str], record: Record)
     notes = [f"the point {point['name']} failed: {point['error']}" for point in failed]
     announce(notes, FitWarning)
     if warned := [point for point in points if point.get("warnings")]:
-        names = listing([point["name"] for point in warned], 3)
-        summary = f"{len(warned)} points have warnings of their own ({names}), such as: {warned[0]['warnings'][0]}"
+        names = listing([repr(point["name"]) for point in warned], 3)
+        example = warned[0]["warnings"][0]
+        summary = f"there are warnings for {counted(len(warned), 'point')} ({names}), such as: {example}"
         announce([summary], TemplfitWarning)
         notes.append(summary)
     return PatchsetResult(

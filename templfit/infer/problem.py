@@ -137,7 +137,8 @@ class Problem:
             raise InputError(f"{source}: the POI {name!r} is a named formula; choose a parameter with poi= or --poi")
         if self.parameters.find(name) is None:
             hint = suggest(name, self.parameters.sizes)
-            raise InputError(f"{source}: no modifier uses the POI {name!r}; add the signal with a patch{hint}")
+            advice = "add the signal with a patch, or with add_signal"
+            raise InputError(f"{source}: no modifier uses the POI {name!r}; {advice}{hint}")
         position = self.parameters.position(name)
         if self.fixed[position]:
             raise InputError(f"{source}: the POI {name!r} is fixed")

@@ -113,16 +113,16 @@ class _Rows:
         self._table = table
         self._workspace = workspace
         self._sample = sample
+        self._yields = {name: yields for name, yields in table.yields.items() if yields.any()} or table.yields
         with located(workspace.source):
-            for name in table.yields:
-                channel = workspace.channels_by_name[name]
-                if sample_of(channel, sample).pdf is not None:
+            for name in self._yields:
+                if sample_of(workspace.channels_by_name[name], sample).pdf is not None:
                     raise InputError(f"channel {name!r}: the signal {sample!r} has a pdf, and so no yields by bin")
         self._emptied = {
             (channel.name, sample): np.zeros(len(item.data))
             for channel in workspace.channels
             for item in channel.samples
-            if item.name == sample and channel.name not in table.yields
+            if item.name == sample and channel.name not in self._yields
         }
 
     def __len__(self) -> int:
@@ -132,7 +132,7 @@ class _Rows:
         return PatchsetPoint(name=self._table.names[index], values=self._table.values[index].tolist(), index=index)
 
     def signal(self, index: int) -> Signal:
-        given = {(channel, self._sample): yields[index] for channel, yields in self._table.yields.items()}
+        given = {(channel, self._sample): yields[index] for channel, yields in self._yields.items()}
         return Signal(0, given | self._emptied)
 
     def workspace(self, family: int) -> DeclaredModel:

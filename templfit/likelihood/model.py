@@ -10,9 +10,9 @@ import numpy as np
 
 from templfit.base.arguments import checked
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, listing, located
+from templfit.base.errors import InputError, announce, listing, located
 from templfit.base.tables import Displayed, Table
-from templfit.edit.yields import Yields, YieldsByName, checked_yields, with_yields
+from templfit.edit.yields import Yields, YieldsByName, checked_yields, notes_on_filled, with_yields
 from templfit.expression import Expression
 from templfit.likelihood.auxiliary import AuxiliaryLayout
 from templfit.likelihood.blinded import Blinded
@@ -316,6 +316,9 @@ class Model(Displayed):
         terms = variant.origin._rescaling_of(tuple(variant.yields)).terms_for(variant.yields)
         other = self._compile_alike(variant.workspace) if terms is None else variant.origin._with_terms(terms)
         other._variant = variant
+        if notes := notes_on_filled(variant.origin.outline, variant.yields):
+            other.warnings = (*other.warnings, *notes)
+            announce(notes)
         return other
 
     def _rescaling_of(self, keys: tuple[SampleKey, ...]) -> Rescaling:

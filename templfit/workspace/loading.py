@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from templfit.base.errors import InputError, announce
+from templfit.base.errors import InputError, announce, silenced
 from templfit.base.files import PathLike
 from templfit.base.memory import collection_paused
 from templfit.formats.checking import Patches, checked_model
@@ -76,9 +76,12 @@ def load(
 
 def _from_pyhf_model(model: object, data: PyhfData | None, patches: Patches, options: ReadOptions) -> Input:
     from templfit.formats.pyhf_model import read_model, with_conventions
+    from templfit.workspace.pyhf_likelihood import PyhfLikelihood
 
     read = read_source(read_model(model, data), options)
     declared = with_conventions(checked_model(read, patches, options.measurement), model)
+    with silenced():
+        PyhfLikelihood(model)  # It refuses a model that pyhf does not evaluate as its spec says.
     if data is None:
         note = f"{read.name}: no data were given, so the sums of its samples stand in for them; give data= to load"
         declared = declared.with_warnings([note])

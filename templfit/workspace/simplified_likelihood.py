@@ -55,7 +55,7 @@ def simplified_likelihood(
         signal: The yields of the sample "signal", which the POI "mu" scales.
         table: A YAML table of HEPData, with a row for each bin.
         matrix_column: Which column to take, if the table of the matrix has several.
-        name: Of the channel. The parameters are NAME_bin0, NAME_bin1...
+        name: Of the channel. If it is given, the parameters are NAME_bin0, NAME_bin1...
 
     >>> workspace = templfit.simplified_likelihood([47, 9], [50, 8], covariance=[[36, 3], [3, 4]], signal=[6, 5])
     >>> limit = templfit.upper_limit(workspace.model())
@@ -84,6 +84,8 @@ def simplified_likelihood(
     document = simplified_document(counts, sample, yields, _POI, name, axis)
     workspace = Workspace.from_json({**document, "version": "templfit-1"}, rows.table.source if rows.table else SOURCE)
     warnings = [f"{matrix_source}: {note}" for note in notes]
+    if not np.array_equal(counts, counts.round()) and not np.array_equal(counts, mean):
+        warnings.append(f"{workspace.source}: the observed counts are not whole numbers; are they events per bin?")
     announce(warnings)
     return workspace.with_warnings(warnings)
 

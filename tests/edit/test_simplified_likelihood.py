@@ -146,7 +146,7 @@ def test_a_rounded_matrix_is_made_positive_and_keeps_its_variances():
 def test_a_background_of_zero_can_rise_and_one_without_variance_stays():
     workspace = simplified_likelihood([3, 0, 5, 0], [0, 0, 4, 0], covariance=np.diag([4, 4, 0, 0]))
     best = templfit.fit(workspace.model())
-    assert list(best.values) == ["simplified_bin0", "simplified_bin1"]
+    assert [name.rpartition("_")[2] for name in best.values] == ["bin0", "bin1"]
     # The first is the root of 1 - 3 / b + b / 4.
     assert workspace.model().yields(best.values)["simplified"] == pytest.approx([2, 0, 4, 0], abs=1e-4)
 
@@ -155,6 +155,18 @@ def test_a_background_never_cancels_the_signal():
     """With no events, and the background at 0 in both fits, q is twice the signal."""
     model = simplified_likelihood([0], [0.5], covariance=[[4]], signal=[3]).model()
     assert templfit.hypotest(model).q == pytest.approx(6)
+
+
+def test_two_without_names_stay_independent():
+    parts = [simplified_likelihood([n], [n], covariance=[[(0.2 * n) ** 2]], signal=[20]) for n in (50, 60)]
+    renamed = [templfit.rename(part, channels={"simplified": name}) for part, name in zip(parts, "ab", strict=True)]
+    separate = sum(templfit.hypotest(part.model()).q for part in parts)
+    assert templfit.hypotest(templfit.combine(renamed).model()).q == pytest.approx(separate, rel=1e-5)
+
+
+def test_counts_that_are_not_whole_get_a_warning():
+    with pytest.warns(InputWarning, match="not whole numbers"):
+        simplified_likelihood([50.3], [47], covariance=[[36]])
 
 
 def test_two_can_be_saved_and_combined(tmp_path):

@@ -113,7 +113,9 @@ def test_patches_that_differ_only_in_yields_are_compiled_once(monkeypatch):
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [
-        ({"sr": [[1, 2]], "mass": [1]}, {}, "the column 'mass' is no channel or bin of one; list"),
+        ({"sr": [[1, 2]], "mass": [1]}, {}, "the column 'mass' is no channel or bin of one; the channels are sr, cr"),
+        ({"sr_0": [1]}, {}, r"did you mean 'sr\[0\]'"),
+        (np.ones((3, 2)), {}, "needs its channel's name"),
         ({"sr[1]": [1], "sr[2]": [1]}, {}, r"no bin 'sr\[2\]': those of this channel count from 0 to 1"),
         ({"sr[1]": [1]}, {}, "needs one column for each bin"),
         ({"sr": [1, 2]}, {}, "each signal needs 2 yields"),
@@ -121,7 +123,7 @@ def test_patches_that_differ_only_in_yields_are_compiled_once(monkeypatch):
         ({"sr": [[1, 2]], "cr": [1, 2]}, {}, "the columns differ in length"),
         ({"cr": [1, np.nan]}, {}, "signal 1, channel 'cr': the yield of bin 0 is nan"),
         ({"cr": []}, {}, "there are no signals"),
-        ([{"cr": 1}, {"sr": [1, 2]}], {}, "signal 1 and signal 0 must have the same keys"),
+        ([{"cr": 1, "name": "a"}, {"cr": 2}], {}, "signal 1 has no 'name'"),
         ({"cr": [1]}, {"coordinates": ["m"]}, "there is no column 'm'"),
         ({"cr": [1]}, {"uncertainty": 20}, "relative uncertainty"),
         ({"cr": [1]}, {"poi_value": -1}, "at least 0"),
@@ -141,3 +143,20 @@ def test_a_second_signal_is_not_added_under_the_same_poi():
         templfit.scan_signals(search, {"sr": [[1, 2]]}, uncertainty=0.1)
     with pytest.raises(templfit.InputError, match="channel 'cr' has no sample 'signal'"):
         templfit.scan_signals(search, {"cr": [1]})
+
+
+def test_tables_as_pandas_and_loops_give_them(tmp_path):
+    search = templfit.add_signal(templfit.load(TWO_CHANNELS), {"sr": [1, 2]})
+    wanted = templfit.scan_signals(search, {"sr": [[3, 1], [0, 2]]}).points
+    pandas.DataFrame({"sr[0]": [3, 0], "sr[1]": [1, 2], "cr": [0, 0]}).to_csv(tmp_path / "frame.csv")
+    of_arrays = pandas.DataFrame({"sr": [np.array([3, 1]), np.array([0, 2])]})
+    for table in (tmp_path / "frame.csv", of_arrays, iter([{"sr": [3, 1], "cr": 0}, {"sr": [0, 2]}])):
+        assert templfit.scan_signals(search, table).points == wanted
+
+
+def test_filling_a_bin_that_cannot_have_a_relative_error_is_named():
+    signal = sample("signal", [4, 0], MU, modifier("stat", "staterror", [1, 0]))
+    search = templfit.load(workspace({"sr": ([52, 48], signal, sample("background", [50, 50]))}))
+    first, second = templfit.scan_signals(search, {"sr": [[9, 0], [0, 9]]}).points
+    assert not first["warnings"]
+    assert "'signal' in channel 'sr' bin 1: the workspace has no yield there" in second["warnings"][0]

@@ -10,6 +10,7 @@ from templfit.base.errors import InputError, listing
 from templfit.edit.correlation_matrices import worst_pair
 from templfit.formats.hepdata.table import BLANKS, Bin, Column, Table, number
 
+_CORRELATION_DIAGONALS = ({1.0}, {100.0})
 _LEFT_OUT = -1  # the position of a bin that the yields do not have
 
 
@@ -44,8 +45,8 @@ def read_matrix(
     matrix = np.where(np.isnan(matrix), matrix.T, matrix)
     if np.isnan(matrix).any():
         raise InputError(f"there is no value for {worst_pair(np.isnan(matrix), bins)[1]}")
-    if not is_correlation and len(bins) > 1 and (matrix.diagonal() == 1).all():
-        raise InputError("the diagonal has only ones, so give this table as the correlation")
+    if not is_correlation and len(bins) > 1 and set(matrix.diagonal().tolist()) in _CORRELATION_DIAGONALS:
+        raise InputError(f"the diagonal has only {matrix[0, 0]:g}, so give this table as the correlation")
     return matrix
 
 
@@ -95,5 +96,6 @@ def _mismatch(labels: list[Bin], yields: Table) -> str:
     missing = [str(item) for item in yields.variables[0].values if (item.edges, item.point) not in known]
     if not missing:
         return f"the bins of {yields.source} cannot be matched, since several of its rows have the same one"
+    advice = ". To match them by their order, give the yields as arrays"
     present = listing(list(map(str, labels)))
-    return f"the matrix lacks the bins {listing(missing)} of {yields.source}; it has {present}"
+    return f"the matrix lacks the bins {listing(missing)} of {yields.source}; it has {present}{advice}"

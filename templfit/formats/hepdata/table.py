@@ -1,6 +1,7 @@
 """One table of HEPData: independent variables that name the rows, and columns of values with errors."""
 
 import math
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -17,6 +18,8 @@ from templfit.base.memory import collection_paused
 
 BLANKS = ("", "-")  # HEPData's ways to leave a value out
 _MOST_COLUMNS_LISTED = 30
+# The label of an error that already holds the others.
+_TOTAL = re.compile(r"tot(al)?\.?([ _](unc\w*|err\w*)\.?)?|stat\w*\.? ?[+⊕] ?sys\w*\.?", re.IGNORECASE)
 
 
 class _Strict(Struct, frozen=True, forbid_unknown_fields=True, gc=False):
@@ -61,7 +64,8 @@ class Cell(_Strict, frozen=True):
         value = number(self.value)
         if value and not self.errors:  # Tables often leave out the errors of an empty bin.
             raise InputError("the value has no errors")
-        return math.hypot(*(error.size(value) for error in self.errors))
+        totals = [error for error in self.errors if _TOTAL.fullmatch(error.label.strip())]
+        return math.hypot(*(error.size(value) for error in totals[:1] or self.errors))
 
 
 class Column(_Strict, frozen=True):
@@ -180,7 +184,7 @@ class Table:
         return np.array(found)
 
     def errors(self, name: str) -> Array:
-        """All the errors of each value, added in quadrature."""
+        """The total error of each value, or else all its errors added in quadrature."""
         found = []
         for row, cell in enumerate(self.column(name).values, 1):
             with located(f"{self.source}: column {name!r}, row {row}"):

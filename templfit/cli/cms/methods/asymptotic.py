@@ -31,7 +31,10 @@ class AsymptoticLimits(Method):
         point = self.single_point
         values = self._limits(job, data) if point is None else self._tails(job, data, point)
         found = dict(zip((*_QUANTILES, OBSERVED), values, strict=True))
-        if self.wanted in ("expected", "blind"):
+        is_blinded = bool(job.model.blinded.data) and not data.simulated
+        if is_blinded and self.wanted == "observed":
+            raise InputError("the workspace has blinded bins, so there is no observed result")
+        if is_blinded or self.wanted in ("expected", "blind"):
             del found[OBSERVED]
         elif self.wanted == "observed":
             found = {OBSERVED: found[OBSERVED]}
