@@ -167,3 +167,22 @@ def test_a_bad_table_is_refused(old, new, words):
     Path("yields.yaml").write_text(Path("yields.yaml").read_text().replace(old, new))
     with pytest.raises(InputError, match=f"^yields.yaml: .*{words}"):
         read()
+
+
+def test_a_total_error_is_not_added_to_its_parts():
+    parts = [
+        [*stated, {"symerror": total, "label": "Total"}] for stated, total in zip(STATED_ERRORS, ERRORS, strict=True)
+    ]
+    cells = [{"value": value, "errors": errors} for value, errors in zip(MEAN, parts, strict=True)]
+    write("yields.yaml", [EDGES], [{"header": {"name": "SM"}, "values": cells}])
+    assert_is_the_same(
+        simplified_likelihood(OBSERVED, "SM", correlation=CORRELATION, signal=SIGNAL, table="yields.yaml")
+    )
+
+
+@pytest.mark.parametrize("unit", [1, 100])
+def test_a_correlation_is_not_taken_for_a_covariance(unit):
+    write_yields(EDGES)
+    write_matrix(EDGES, unit * CORRELATION)
+    with pytest.raises(InputError, match=f"the diagonal has only {unit}, so give this table as the correlation"):
+        read()

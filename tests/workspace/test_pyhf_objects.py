@@ -119,3 +119,10 @@ def test_a_patchset_is_used_as_pyhfs():
 def test_changing_a_patch_leaves_its_set_alone():
     PATCHSET["light"].patch[0]["value"]["data"][0] = 99
     assert PATCHSET.apply(BACKGROUND, "light").digest() == WHOLE.digest()
+
+
+def test_a_model_that_was_edited_after_it_was_built_is_refused():
+    model = pyhf.simplemodels.uncorrelated_background([12, 11], [50, 52], [3, 7])
+    model.spec["channels"][0]["samples"][0]["data"] = [30, 30]
+    with pytest.raises(templfit.InputError, match="does not follow from its spec"):
+        templfit.load(model, data=[51, 48])
