@@ -26,7 +26,7 @@ def argument(slot: Slot) -> str:
 
 
 def is_numerical(cls: type[u.Pdf]) -> bool:
-    if issubclass(cls, u.Shape):
+    if issubclass(cls, u.Shape) and not issubclass(cls, u.Decay):
         return cls.area is u.Shape.area and cls.primitive is u.Shape.primitive
     return cls in (u.Formula, u.Function, u.MomentMorph)
 

@@ -44,6 +44,12 @@ SHAPES = {
     "mixing_decay": lambda a, b, c, d: u.MixingDecay(X, a, MIXED, TAG, b, c / 9, 0.02, resolution=d / 3, **SMEARED),
     "cp_decay": lambda a, b, c, d: u.CPDecay(X, a, TAG, b, c / 9, d / 3, 0.1, resolution=c / 3, **SMEARED),
     "general_decay": lambda a, b, c, d: u.GeneralDecay(X, a, b / 9, 1, 0.2, c / 9, 0.3, d, resolution=0.3, **SMEARED),
+    "cp_eigenstate_decay": lambda a, b, c, d: u.CPEigenstateDecay(X, a, TAG, b, -1, c / 2, d / 3, 0.1, **SMEARED),
+    "spline": lambda a, b, c, d: u.Spline(X, [1, 3, 8], [a, 1.5, b, c, d]),
+    "accepted decay": lambda a, b, c, d: u.Decay(
+        X, a, smearing=u.Decay(X, b, bias=2, resolution=c / 3), acceptance=u.Spline(X, [0, 9], [1, 2, d, 2])
+    ),
+    "truncated": lambda a, b, c, d: u.Truncated(u.Gaussian(X, 3 * a, b), X, low=1.5, high=8.5),
     "convolution": lambda a, b, c, d: u.Convolution(X, [u.BreitWigner(X, 3 * a, b), u.Gaussian(X, c - 1.5, d / 3)]),
     "integral_morph": lambda a, b, c, d: u.IntegralMorph(X, [u.Gaussian(X, 3 * a, b), u.Exponential(X, -c / 5)], d / 3),
     "moment_morph": lambda a, b, c, d: u.MomentMorph(X, [u.Gaussian(X, 2 * a, 1), u.Gamma(X, 5, b)], c, [0, 3]),

@@ -659,7 +659,7 @@ def test_a_mixture_of_decays_in_a_range_around_0():
 
     def shape(x):
         smeared_sides = sum(0.3 * smeared(s * x, 2, s, 0.7) + 0.2 * smeared(s * x, 2, 0, 3) for s in (1, -1))
-        return smeared_sides + 0.5 * np.exp(-abs(x) / 2) / 2
+        return 2 * smeared_sides + 0.5 * np.exp(-abs(x) / 2) / 2  # ROOT counts a Gaussian twice.
 
     right = len(EVENTS) * np.log(integrate.quad(shape, -1, 10, points=[0])[0]) - np.log(shape(EVENTS)).sum()
     assert templfit.load(document).model().twice_nll({"a": 2}) / 2 == pytest.approx(right)

@@ -14,7 +14,7 @@ from templfit.likelihood.unbinned.channel import EventChannel
 
 # These use special functions, complex numbers, tables or moving edges that the engine lacks.
 IN_NUMPY = {"voigtian", "landau", "argus", "gamma", "kernel_estimate", "python", "multivariate_gaussian", "efficiency"}
-IN_NUMPY |= {kind for kind in SHAPES if kind.endswith(("decay", "_morph", "convolution"))}
+IN_NUMPY |= {kind for kind in SHAPES if kind.endswith(("decay", "spline", "_morph", "convolution"))}
 
 
 def channel_of(model):

@@ -40,6 +40,7 @@ class RootParameters:
         self.by_name: dict[str, RootParameter] = {}
         self.names: dict[str, str] = {}  # ROOT's, by our label
         self.measured: dict[str, float] = {}  # the global observables
+        self.constants: dict[str, float] = {}  # numbers where ROOT takes only a variable
 
     def add(self, root_name: str, parameter: RootParameter) -> None:
         self.by_name[root_name] = parameter

@@ -140,7 +140,8 @@ def _analysis_domains(parameters: RootParameters, pois: Sequence[str]) -> list[D
 def _values(parameters: RootParameters, axes: Sequence[Variable]) -> list[Variable]:
     """ROOT needs one for each observable too."""
     values = [parameter.value(name) for name, parameter in parameters.by_name.items()]
-    values += [Variable(name, value=value, const=True) for name, value in parameters.measured.items()]
+    held = parameters.measured | parameters.constants
+    values += [Variable(name, value=value, const=True) for name, value in held.items()]
     values += [Variable(axis.name, value=axis.range.middle) for axis in axes]
     return values
 

@@ -15,6 +15,7 @@ from templfit.formats.hs3.functions import GenericFunction, HistogramData
 from templfit.formats.hs3.leaves import GenericDist, HistogramDist, PoissonDist, UniformDist
 from templfit.formats.hs3.root_parameters import RootParameter, RootParameters, constraint_name
 from templfit.formats.hs3.shapes import Distribution, stated_entry
+from templfit.formats.hs3.write_decays import decay_entries
 from templfit.formats.losses import Losses
 from templfit.formats.rootgraph.interpolation import factor_formula
 from templfit.formats.rootgraph.shapes import filled_formula
@@ -26,6 +27,7 @@ from templfit.model.modifiers import Modifier, NormSys
 from templfit.model.parameters import ParameterSet
 from templfit.model.pdfs.builtin import (
     Convolution,
+    Decay,
     Formula,
     Gaussian,
     Histogram,
@@ -155,6 +157,17 @@ class AnalyticWriter:
         written = self._written(expression)
         return written if re.fullmatch(r"\w+", written) else self._add_function("function", written)
 
+    def _variable(self, text: str) -> str:
+        """An argument for which ROOT takes neither a number nor a function."""
+        written = self._argument(text)
+        if not isinstance(written, str):
+            name = self._fresh("constant")
+            self.parameters.constants[name] = written
+            return name
+        if written not in self.parameters.by_name and written not in self.axes:
+            self.losses.minor("ROOT does not read a resolution whose mean or width is a formula", self._place)
+        return written
+
     def _written(self, expression: Expression) -> str:
         """In ROOT's TFormula. Each named formula behind it becomes a function."""
         for name in inputs_first(
@@ -230,6 +243,10 @@ class AnalyticWriter:
 
     def _entry(self, name: str, pdf: PdfNode) -> Distribution | None:
         """By what its class states. Only what needs more than other names has a case here."""
+        if isinstance(pdf, Decay):
+            entries = decay_entries(name, pdf, self._argument, self._variable, self._fresh)
+            self.distributions += entries[:-1]
+            return entries[-1] if entries else None
         if pdf.hs3 is None or isinstance(pdf, Formula):
             return GenericDist(name, self._written(parse(filled_formula(pdf)))) if pdf.formula else None
         match pdf:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
-from templfit.base.errors import InputError
+from templfit.formats.roofit import resolutions
 from templfit.model.pdfs import builtin, table
 from templfit.model.pdfs.composite import Envelope, Product, Simultaneous, Sum
 from templfit.model.pdfs.node import require
@@ -34,6 +34,7 @@ WORDS: dict[str, Built] = {
     "SingleSided": "positive",
     "DoubleSided": "both",
     "Flipped": "negative",
+    "Normal": "positive",
     "true": True,
     "kTRUE": True,
     "false": False,
@@ -49,7 +50,7 @@ def makers() -> dict[str, Maker]:
 
 def _maker(cls: type[Pdf]) -> Maker:
     make = functools.partial(_in_order, cls)
-    return functools.partial(_with_resolution, make) if issubclass(cls, builtin.Decay) else make
+    return functools.partial(resolutions.decay, make) if issubclass(cls, builtin.Decay) else make
 
 
 def _in_order(cls: type[Pdf], *arguments: Built, **keywords: Built) -> Pdf:
@@ -60,14 +61,6 @@ def _in_order(cls: type[Pdf], *arguments: Built, **keywords: Built) -> Pdf:
         keywords[name] = _listed(argument) if slots[name].depth == 1 else argument
     make: Callable[..., Pdf] = cls
     return make(**keywords)
-
-
-def _with_resolution(make: Maker, *arguments: Built) -> Built:
-    """The last arguments of a decay are a resolution model and, perhaps, the sides."""
-    *leading, model, sides = arguments if isinstance(arguments[-1], str) else (*arguments, "both")
-    if not isinstance(model, builtin.Gaussian):
-        raise InputError("the resolution must be a GaussModel or a TruthModel")
-    return make(*leading, bias=model.mean, resolution=model.sigma, sides=sides)
 
 
 def _listed(*items: Built) -> list[Built]:
@@ -115,18 +108,6 @@ def _crystal_ball(x: Argument, mean: Argument, *rest: Argument) -> Pdf:
         case (sigma, alpha_low, n_low, alpha_high, n_high):
             return builtin.DoubleCrystalBall(x, mean, sigma, sigma, alpha_low, n_low, alpha_high, n_high)
     return _in_order(builtin.DoubleCrystalBall, x, mean, *rest)
-
-
-def _gauss_model(
-    x: Argument, mean: Argument, sigma: Argument, mean_scale: Argument = 1.0, sigma_scale: Argument | None = None
-) -> Pdf:
-    if sigma_scale is None:
-        sigma_scale = mean_scale
-    return builtin.Gaussian(x, as_term(mean) * mean_scale, as_term(sigma) * sigma_scale)
-
-
-def _truth_model(x: Argument) -> Pdf:
-    return builtin.Gaussian(x, 0.0, 0.0)
 
 
 def _generic_pdf(text: str, *variables: Built) -> Pdf:
@@ -225,6 +206,7 @@ _SPECIAL: dict[type[Pdf], Maker] = {
     builtin.Polynomial: _polynomial,
     builtin.Poisson: _poisson,
     builtin.DoubleCrystalBall: _crystal_ball,
+    builtin.CPEigenstateDecay: functools.partial(resolutions.cp_eff_decay, _maker(builtin.CPEigenstateDecay)),
     builtin.Formula: _generic_pdf,
     builtin.Convolution: _convolution,
     builtin.IntegralMorph: _integral_morph,
@@ -234,8 +216,10 @@ _SPECIAL: dict[type[Pdf], Maker] = {
 }
 # What is no pdf class of ours.
 _OPERATORS: dict[str, Maker] = {
-    "GaussModel": _gauss_model,
-    "TruthModel": _truth_model,
+    "GaussModel": resolutions.gauss_model,
+    "GExpModel": resolutions.gexp_model,
+    "TruthModel": resolutions.truth_model,
+    "AddModel": _add_pdf,
     "EffProd": _efficiency_product,
     "SUM": _sum_operator,
     "RSUM": functools.partial(_sum_operator, recursive=True),

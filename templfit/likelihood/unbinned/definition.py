@@ -93,6 +93,8 @@ class ChannelDefinition:
         scope = self.compiled.scope(x, 1)
         with np.errstate(all="ignore"):
             self.densities(scope.at(self.sample_points(_PROBE)))
+            if self._is_conditioned and scope.known.pop(LARGEST, None):  # Norms that serve all events are known now.
+                self.densities(scope.at(self.sample_points(_PROBE)))
         return _CHUNK_OF_INTEGRALS if self._is_conditioned and LARGEST in scope.known else _CHUNK
 
     def sample_points(self, count: int) -> dict[str, Array]:

@@ -9,11 +9,13 @@ from templfit.model.pdfs.custom import Efficiency as Efficiency
 from templfit.model.pdfs.custom import Formula as Formula
 from templfit.model.pdfs.custom import Function as Function
 from templfit.model.pdfs.decays import CPDecay as CPDecay
+from templfit.model.pdfs.decays import CPEigenstateDecay as CPEigenstateDecay
 from templfit.model.pdfs.decays import Decay as Decay
 from templfit.model.pdfs.decays import GeneralDecay as GeneralDecay
 from templfit.model.pdfs.decays import MixingDecay as MixingDecay
 from templfit.model.pdfs.empirical import Histogram as Histogram
 from templfit.model.pdfs.empirical import KernelEstimate as KernelEstimate
+from templfit.model.pdfs.limits import Truncated as Truncated
 from templfit.model.pdfs.morphing import IntegralMorph as IntegralMorph
 from templfit.model.pdfs.morphing import MomentMorph as MomentMorph
 from templfit.model.pdfs.multivariate import MultivariateGaussian as MultivariateGaussian
@@ -35,6 +37,7 @@ from templfit.model.pdfs.spectra import LogNormal as LogNormal
 from templfit.model.pdfs.spectra import Poisson as Poisson
 from templfit.model.pdfs.spectra import Polynomial as Polynomial
 from templfit.model.pdfs.spectra import Uniform as Uniform
+from templfit.model.pdfs.splines import Spline as Spline
 from templfit.model.pdfs.vertical import MorphedHistogram as MorphedHistogram
 from templfit.model.pdfs.vertical import ShapeSum as ShapeSum
 from templfit.model.pdfs.yields import ExtendedByArea as ExtendedByArea

@@ -15,6 +15,7 @@ from templfit.expression import functions as fn
 from templfit.expression.jets import Numeric, plain
 from templfit.model.pdfs.declarable import Declarable
 from templfit.model.pdfs.edges import integrate_following_edges
+from templfit.model.pdfs.limits import window_in
 from templfit.model.pdfs.node import require
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.scaled import Scaled, underflows
@@ -262,6 +263,8 @@ class Product(Pdf):
 
     def _evaluate(self, scope: Scope, over: Names, box: Box, factor: Numeric) -> Numeric:
         if not self._separates(over):
+            if window := window_in(self, self._factors, over):
+                return window.evaluate(scope, over, box, factor)
             return super()._evaluate(scope, over, box, factor)
         stages = self.stages(over)
         needed = []
@@ -294,6 +297,8 @@ class Product(Pdf):
 
     def _log_density(self, scope: Scope, over: Names, factor: Numeric) -> Numeric:
         if not self._separates(over):
+            if window := window_in(self, self._factors, over):
+                return window.log_density(scope, over, factor)
             return super()._log_density(scope, over, factor)
         stages = self.stages(over)
         log = fn.log(factor * _flat(scope, over, stages, {}))

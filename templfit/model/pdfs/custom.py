@@ -9,6 +9,7 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.expression import functions as fn
 from templfit.expression.jets import Jet, Numeric, plain
+from templfit.expression.operations import TRUTHS
 from templfit.model.pdfs.edges import edge_places
 from templfit.model.pdfs.node import require
 from templfit.model.pdfs.pdf import Pdf
@@ -27,7 +28,8 @@ _AROUND = np.concatenate([[0], *(side * 6.0 ** -np.arange(2, 8) for side in (-1,
 def _least_sign(operation: str, *operands: float) -> float:
     """A negative number stands for a value that may be negative."""
     keeps_signs = operation in ("+", "*", "/") and min(operands) >= 0
-    return 1.0 if operation == "exp" or keeps_signs else -1.0
+    chooses_positive = operation == "?:" and min(operands[1:]) >= 0
+    return 1.0 if operation in ("exp", *TRUTHS) or keeps_signs or chooses_positive else -1.0
 
 
 class _Opaque(Rescalable):

@@ -15,6 +15,7 @@ from templfit.base.jsontext import JsonObject
 from templfit.base.kinds import Count
 from templfit.expression import functions as fn
 from templfit.expression.jets import Numeric, plain
+from templfit.model.pdfs.conditions import by_conditions
 from templfit.model.pdfs.declarable import Declarable
 from templfit.model.pdfs.edges import integrate_following_edges
 from templfit.model.pdfs.node import PdfNode, require, shared_parts
@@ -77,6 +78,11 @@ class Pdf(PdfNode, Declarable):
     def closed_form(self, scope: Scope, box: Box) -> Numeric | None:
         """The integral of ``raw``, if there is a formula for it."""
         return None
+
+    @cached_property
+    def has_costly_integral(self) -> bool:
+        """Whether even its closed form takes longer than an interpolation."""
+        return False
 
     def stated_scale(self, scope: Scope) -> Numeric:
         """The factor from ``raw`` to the formula that the class states."""
@@ -174,12 +180,20 @@ class Pdf(PdfNode, Declarable):
 
     def _normalised(self, scope: Scope, over: Names, box: Box, factor: Numeric, norm: Numeric) -> Numeric:
         scale = factor * scope.flat(over - self.observables, box) / norm
-        return self._raw_integral(scope, part_of(box, self.observables)) * scale
+        return self._conditional_integral(scope, part_of(box, self.observables)) * scale
 
     def _norm(self, scope: Scope, over: Names) -> Numeric:
         if not self.observables <= over:
-            return self._raw_integral(scope, scope.whole(self.observables & over))
+            return self._conditional_integral(scope, scope.whole(self.observables & over))
         return scope.known.once(self, lambda: self._raw_integral(scope.alone(), scope.whole(self.observables)))
+
+    def _conditional_integral(self, scope: Scope, box: Box) -> Numeric:
+        """As ``_raw_integral``. One that is costly is interpolated between the points of the other observables."""
+        if self.observables <= box.keys() or all(scope.observables[name].states for name in box):
+            return self._raw_integral(scope, box)
+        if not self.has_costly_integral and (closed := self.closed_form(scope, box)) is not None:
+            return closed
+        return by_conditions(self, partial(self._raw_integral, box=box), scope, box)
 
     def _raw_integral(self, scope: Scope, box: Box) -> Numeric:
         if not box:

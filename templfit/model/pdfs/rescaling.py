@@ -1,13 +1,14 @@
 """Pdfs stay right where the whole range lies so far in a tail that their formula underflows or overflows."""
 
 from dataclasses import field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from templfit.base.arrays import Array, Plain
 from templfit.expression import functions as fn
 from templfit.expression.jets import Numeric, plain
+from templfit.model.pdfs.conditions import without_interpolation
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.quadrature import leading
 from templfit.model.pdfs.scaled import Scaled, finite_or_zero, underflows
@@ -18,6 +19,7 @@ from templfit.model.pdfs.variables import Category
 
 _MODERATE = 1e60  # The second derivative of 1 / norm has the third power of the norm, which must fit in a float.
 _PROBES = 17  # along each observable, besides its hints
+_LEVEL = "`level`"  # among the points; no observable can have this name
 _INSET = 1e-15  # of the range; a pdf may be 0 or infinite at the very end
 
 
@@ -128,7 +130,14 @@ class _Rescaled(_Wrapper):
         return cls._assembled({"pdf": pdf, "level": level})
 
     def raw(self, scope: Scope) -> Numeric:
-        return self.pdf.scaled(scope).over(self.level)
+        return self.pdf.scaled(scope).over(plain(scope.points.get(_LEVEL, self.level)))
+
+    def _conditional_integral(self, scope: Scope, box: Box) -> Numeric:
+        """Events are taken in blocks, and each has its level with it."""
+        if not box or not np.ndim(self.level):
+            return self._raw_integral(scope, box)
+        names = [*sorted(self.observables - box.keys()), _LEVEL]
+        return without_interpolation(partial(self._raw_integral, box=box), scope.at({_LEVEL: self.level}), box, names)
 
     def _log_density(self, scope: Scope, over: Names, factor: Numeric) -> Numeric:
         scale = factor * scope.flat(over - self.observables, {}) / self._norm(scope, over)

@@ -20,7 +20,8 @@ _ZOOMS = 3  # A straight line through the last cell then gives nine digits.
 
 def slanted_roots(pdf: Edged, scope: Scope, name: str, hints: Array) -> list[Array]:
     """For each such switch, its first and last root at every point; the end of the range where it has none."""
-    if not pdf.motion.is_slanted:
+    follows_edges = pdf.motion.movers and not pdf.motion.is_slanted
+    if follows_edges or (pdf.observables - {name}).isdisjoint(scope.points):
         return []
     bare = scope.without_derivatives()
     item = scope.observables[name]

@@ -2,91 +2,89 @@
 
 import functools
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from templfit.base.errors import InputError, located
-from templfit.expression import quote
 from templfit.formats.roofit.stored.nodes import Node
 from templfit.formats.roofit.translation.pdfs import PdfRule, Pdfs
 from templfit.formats.roofit.translation.stated import stated_pdf
-from templfit.formats.rootgraph.terms import all_weights
+from templfit.formats.rootgraph.resolutions import DECAY_SIDES, Weighted, shares, smearing_arguments, truth
 from templfit.model.pdfs import builtin
+from templfit.model.pdfs.decays import MOST_RESOLUTIONS
 from templfit.model.pdfs.node import PdfNode
 
-_SIDES = {0: "positive", 1: "both", 2: "negative"}  # by _type
-_MOST_RESOLUTIONS = 50
-_SHARP_WEIGHT = 0.5  # ROOT gives a decay twice its area under a Gaussian, and stored fractions allow for that.
+
+def _scaled(node: Node, member: str, scale: str, pdfs: Pdfs) -> str:
+    value = pdfs.functions.argument(node, member)
+    return value if pdfs.argument(node, scale) == 1 else f"{value} * {pdfs.functions.argument(node, scale)}"
 
 
-class _Resolution(NamedTuple):
-    weight: str
-    bias: str
-    width: str
-
-
-def _gaussian(node: Node, pdfs: Pdfs, weight: str = "1") -> _Resolution:
+def _refuse_approximations(node: Node) -> None:
     for member in ("_flatSFInt", "_asympInt"):
         if node.members.flag(member, False):
             raise InputError(f"the approximate integral {member!r} is not supported")
-    mean, mean_scale, sigma, sigma_scale = (
-        pdfs.functions.argument(node, member) for member in ("mean", "msf", "sigma", "ssf")
-    )
-    return _Resolution(weight, f"{mean} * {mean_scale}", f"{sigma} * {sigma_scale}")
-
-
-def _resolutions(decay: Node, pdfs: Pdfs) -> list[_Resolution]:
-    """The Gaussian and perfect ones in its model."""
-    found = []
-    waiting = [("1", decay.argument("_model"))]
-    for count, (weight, model) in enumerate(waiting):
-        if count > _MOST_RESOLUTIONS:
-            raise InputError(f"its resolution has more parts than the limit of {_MOST_RESOLUTIONS}")
-        with located(repr(model)):
-            if model.argument("x").name != decay.argument("_t").name:
-                raise InputError("its variable is not that of the decay")
-            if model.root_class == "RooAddModel":
-                parts = model.arguments("_pdfList")
-                weights = all_weights(pdfs.functions.arguments(model, "_coefList"), len(parts))
-                waiting += [(f"{weight} * {inner}", part) for inner, part in zip(weights, parts, strict=True)]
-            elif model.root_class == "RooGaussModel":
-                found.append(_gaussian(model, pdfs, weight))
-            elif model.root_class == "RooTruthModel":
-                found.append(_Resolution(f"{weight} * {_SHARP_WEIGHT}", "0", "0"))
-            else:
-                raise InputError("this class of resolution is not supported")
-    return found
-
-
-def _decay(cls: type[PdfNode], node: Node, pdfs: Pdfs) -> PdfNode:
-    sides = _SIDES.get(node.members.integer("_type"))
-    if sides is None:
-        raise InputError("its '_type' is unknown")
-    resolutions = _resolutions(node, pdfs)
-    per_event = [pdfs.spans_in(f"{item.bias} + {item.width}").keys() for item in resolutions]
-    parts = []
-    for resolution, used in zip(resolutions, per_event, strict=True):
-        # The parts of a sum of shapes need the same observables, but an outlier often lacks the per-event error.
-        lacking = sorted(set().union(*per_event) - used)
-        bias = " + ".join([resolution.bias, *(f"0 * {quote(name)}" for name in lacking)])
-        parts.append(stated_pdf(cls, node, pdfs, bias=bias, resolution=resolution.width, sides=sides))
-    if len(parts) == 1:
-        return parts[0]
-    return builtin.ShapeSum.declared(pdfs=parts, weights=[resolution.weight for resolution in resolutions])
 
 
 def _gauss_model(node: Node, pdfs: Pdfs) -> PdfNode:
-    _, mean, sigma = _gaussian(node, pdfs)
-    return builtin.Gaussian.declared(x=pdfs.argument(node, "x"), mean=mean, sigma=sigma)
+    _refuse_approximations(node)
+    return builtin.Gaussian.declared(
+        x=pdfs.argument(node, "x"), mean=_scaled(node, "mean", "msf", pdfs), sigma=_scaled(node, "sigma", "ssf", pdfs)
+    )
+
+
+def _gexp_model(node: Node, pdfs: Pdfs) -> PdfNode:
+    _refuse_approximations(node)
+    has_mean = node.members.has("_mean")  # since version 2 of the class
+    return builtin.Decay.declared(
+        x=pdfs.argument(node, "x"),
+        tau=_scaled(node, "rlife", "rsf", pdfs),
+        bias=_scaled(node, "_mean", "_meanSF", pdfs) if has_mean else 0.0,
+        resolution=_scaled(node, "sigma", "ssf", pdfs),
+        sides="positive" if node.members.flag("_flip") else "negative",
+    )
 
 
 def _truth_model(node: Node, pdfs: Pdfs) -> PdfNode:
     raise InputError("it has a meaning only as the resolution of a decay")
 
 
-_DECAYS: tuple[type[PdfNode], ...] = (builtin.Decay, builtin.MixingDecay, builtin.CPDecay, builtin.GeneralDecay)
+_SMEARING_MODELS: Mapping[str, PdfRule] = {"RooGaussModel": _gauss_model, "RooGExpModel": _gexp_model}
+
+
+def _resolutions(decay: Node, pdfs: Pdfs) -> list[Weighted]:
+    """The terms of its model."""
+    found = []
+    waiting = [("1", decay.argument("_model"))]
+    for count, (weight, model) in enumerate(waiting):
+        if count > MOST_RESOLUTIONS:
+            raise InputError(f"its resolution has more parts than the limit of {MOST_RESOLUTIONS}")
+        with located(repr(model)):
+            if model.argument("x").name != decay.argument("_t").name:
+                raise InputError("its variable is not that of the decay")
+            if model.root_class == "RooAddModel":
+                parts = model.arguments("_pdfList")
+                inner = shares(pdfs.functions.arguments(model, "_coefList"), len(parts))
+                waiting += [(f"{weight} * {share}", part) for share, part in zip(inner, parts, strict=True)]
+            elif model.root_class in _SMEARING_MODELS:
+                found.append((weight, _SMEARING_MODELS[model.root_class](model, pdfs)))
+            elif model.root_class == "RooTruthModel":
+                factor, exact = truth(pdfs.argument(model, "x"))
+                found.append((f"{weight} * {factor}", exact))
+            else:
+                raise InputError("this class of resolution is not supported")
+    return found
+
+
+def _decay(cls: type[PdfNode], node: Node, pdfs: Pdfs) -> PdfNode:
+    sides = dict(enumerate(DECAY_SIDES)).get(node.members.integer("_type"))
+    if sides is None:
+        raise InputError("its '_type' is unknown")
+    return stated_pdf(cls, node, pdfs, sides=sides, **smearing_arguments(_resolutions(node, pdfs)))
+
+
+_DECAYS = (builtin.Decay, builtin.MixingDecay, builtin.CPDecay, builtin.CPEigenstateDecay, builtin.GeneralDecay)
 
 RULES: Mapping[str, PdfRule] = {
     **{f"Roo{cls.roofit.name}": functools.partial(_decay, cls) for cls in _DECAYS if cls.roofit},
-    "RooGaussModel": _gauss_model,
+    **_SMEARING_MODELS,
     "RooTruthModel": _truth_model,
 }
