@@ -49,7 +49,7 @@ SHAPES = {
     "accepted decay": lambda a, b, c, d: u.Decay(
         X, a, smearing=u.Decay(X, b, bias=2, resolution=c / 3), acceptance=u.Spline(X, [0, 9], [1, 2, d, 2])
     ),
-    "truncated": lambda a, b, c, d: u.Truncated(u.Gaussian(X, 3 * a, b), X, low=1.5, high=8.5),
+    "truncated": lambda a, b, c, d: u.Truncated(u.Gaussian(X, 3 * a, b), X, low=0.6, high=9),
     "convolution": lambda a, b, c, d: u.Convolution(X, [u.BreitWigner(X, 3 * a, b), u.Gaussian(X, c - 1.5, d / 3)]),
     "integral_morph": lambda a, b, c, d: u.IntegralMorph(X, [u.Gaussian(X, 3 * a, b), u.Exponential(X, -c / 5)], d / 3),
     "moment_morph": lambda a, b, c, d: u.MomentMorph(X, [u.Gaussian(X, 2 * a, 1), u.Gamma(X, 5, b)], c, [0, 3]),

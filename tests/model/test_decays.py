@@ -1,6 +1,7 @@
 """Decays with their resolutions and acceptances, against numerical convolutions and SciPy's splines."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -138,7 +139,25 @@ def test_a_cp_eigenstate_under_a_sum_with_the_truth():
     assert pdf.density({"t": TIMES}, given={"tag": "B0"}) == pytest.approx(right, rel=1e-9)
 
 
-def test_a_fit_with_a_floating_acceptance_is_saved_simulated_and_projected(tmp_path):
+def test_a_workspace_with_tails_and_a_cp_eigenstate():
+    """``data/make_decays.py`` has its statements."""
+    model = templfit.load(Path(__file__).with_name("data") / "decays.root", pdf="p", dataset="data").model()
+
+    def wave(t):
+        return 0.63 * np.sin(0.5 * t) - 0.095 * np.cos(0.5 * t)
+
+    def shape(tag):
+        return lambda t: np.exp(-abs(t) / 1.5) * ((1 - 0.02 * tag) * 0.905 + tag * 0.8 * wave(t))
+
+    def resolution(t):
+        return 0.6 * with_tail(0.7, 0.4, -1, 0.1)(t) + 0.4 * with_tail(0.9, 0.5)(t)
+
+    plus, minus = (convolved(shape(tag), resolution) for tag in (1, -1))
+    right = normalised(lambda t: plus(t) + minus(t)) * plus(TIMES) / (plus(TIMES) + minus(TIMES))
+    assert model.twice_nll() == pytest.approx(-2 * np.log(right).sum())
+
+
+def test_a_fit_with_a_floating_acceptance_is_drawn_saved_and_fitted(tmp_path):
     heights = [u.Parameter("early", 0.5, 0.1, 3), 0.8, 1, 1, u.Parameter("late", 0.7, 0.1, 3)]
     smearing = u.Sum(
         [u.Gaussian(T, 0, u.Parameter("scale", 1.1, 0.5, 3) * ERROR), u.Decay(T, 0.4, resolution=ERROR)],
@@ -157,6 +176,17 @@ def test_a_fit_with_a_floating_acceptance_is_saved_simulated_and_projected(tmp_p
     fit = templfit.fit(model)
     for name, truth in {"early": 0.5, "late": 0.7, "scale": 1.1}.items():
         assert abs(fit.values[name] - truth) < 4 * fit.errors[name]
+
+
+def test_asimov_data_and_integrals_of_a_decay_with_an_acceptance():
+    smearing = u.Decay(T, 0.4, resolution=0.3)
+    pdf = u.Decay(T, u.Parameter("tau", 1.5, 0.5, 3), smearing=smearing, acceptance=u.Spline(T, KNOTS, HEIGHTS))
+    model = pdf.model(TIMES)
+    fit = templfit.fit(model, data=templfit.asimov(model, {"tau": 2}))
+    assert fit.values["tau"] == pytest.approx(2, abs=1e-4)
+    nodes, weights = rule([0.2, 0.6, 1.5, 3])
+    smeared = convolved(falling(1.5), with_tail(0.4, 0.3))
+    assert pdf.integral((0.2, 3)) == pytest.approx(normalised(lambda t: smeared(t) * spline(t), nodes) @ weights)
 
 
 def test_hs3_has_plain_decays_under_gaussians():

@@ -37,11 +37,15 @@ _MOST_HINTS = 32
 _DEEPEST = 40  # halvings of a range
 
 
-def by_conditions(pdf: Edged, integral: Integrand, scope: Scope, box: Box) -> Numeric:
-    """The integral of the pdf over the box, as a function of the points of its other observables."""
+def by_conditions(pdf: Edged, what: str, integral: Integrand, scope: Scope, box: Box) -> Numeric:
+    """An integral over the box, at the points of the pdf's other observables. ``what`` tells it from others."""
     names = sorted(pdf.observables - box.keys())
-    interpolation = _Interpolation(pdf, integral, scope.alone(), names, (pdf, *box.items()))
-    return _of_columns(interpolation.of_any, integral, scope, box, names)
+
+    def interpolated(columns: Array) -> Numeric:
+        key = (pdf, what, *((name, float(low), float(high)) for name, (low, high) in box.items()))
+        return _Interpolation(pdf, integral, scope.alone(), names, key).of_any(columns)
+
+    return _of_columns(interpolated, integral, scope, box, names)
 
 
 def without_interpolation(integral: Integrand, scope: Scope, box: Box, names: Sequence[str]) -> Numeric:
@@ -101,6 +105,13 @@ class _Interpolation:
     key: Hashable  # under which the scope keeps the series, for the next chunk of events
 
     def of_any(self, columns: Array) -> Numeric:
+        """The latest are kept, since a quadrature or a search for quantiles asks again and again."""
+        latest: tuple[Array, Numeric] | None = self.scope.known.get(self.key)
+        if latest is None or not np.array_equal(latest[0], columns):
+            latest = self.scope.known[self.key] = columns, self._of_new(columns)
+        return latest[1]
+
+    def _of_new(self, columns: Array) -> Numeric:
         whole = tuple(map(self.scope.span, self.names))
         lows, highs = np.transpose(whole)
         if not ((columns.min(axis=1) >= lows) & (columns.max(axis=1) <= highs)).all():

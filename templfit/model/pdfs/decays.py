@@ -83,7 +83,7 @@ class Decay(Shape):
 
     @cached_property
     def has_costly_integral(self) -> bool:
-        return self.acceptance is not None or not all(map(_is_sharp, self._resolutions))
+        return bool(self.children)
 
     def modes(self, a: Arguments, side: int) -> list[tuple[Numeric, Numeric]]:
         """Pairs of a coefficient and a rate. The shape is the real part of the sum of c exp(-rate |t|)."""

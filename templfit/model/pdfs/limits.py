@@ -55,7 +55,7 @@ class Window:
         """It is 0 where the limits leave nothing."""
         described = over & self.pdf.observables
         box = scope.whole(described)
-        norm = by_conditions(self.whole, partial(self._within, over=described, box=box), scope, box)
+        norm = by_conditions(self.whole, "window", partial(self._within, over=described, box=box), scope, box)
         return 1 / fn.where(plain(norm) == 0, np.inf, norm)
 
     def _within(self, scope: Scope, over: Names, box: Box) -> Numeric:

@@ -20,7 +20,7 @@ from templfit.model.pdfs.declarable import Declarable
 from templfit.model.pdfs.edges import integrate_following_edges
 from templfit.model.pdfs.node import PdfNode, require, shared_parts
 from templfit.model.pdfs.sampling import draw
-from templfit.model.pdfs.scope import INTEGRATOR, Box, Ends, Ranges, Scope, part_of, without
+from templfit.model.pdfs.scope import INTEGRATOR, Box, Ends, Memo, Ranges, Scope, part_of, without
 from templfit.model.pdfs.switches import Motion, Switch, switches_in
 from templfit.model.pdfs.terms import Argument, Linker, Names, Term, functions_behind, merged_variables
 from templfit.model.pdfs.variables import Category, Listing, Observable, Parameter
@@ -189,11 +189,25 @@ class Pdf(PdfNode, Declarable):
 
     def _conditional_integral(self, scope: Scope, box: Box) -> Numeric:
         """As ``_raw_integral``. One that is costly is interpolated between the points of the other observables."""
-        if self.observables <= box.keys() or all(scope.observables[name].states for name in box):
+        if self.observables <= box.keys() or self._is_cheap(scope, box):
             return self._raw_integral(scope, box)
-        if not self.has_costly_integral and (closed := self.closed_form(scope, box)) is not None:
-            return closed
-        return by_conditions(self, partial(self._raw_integral, box=box), scope, box)
+        return by_conditions(self, "raw", partial(self._raw_integral, box=box), scope, box)
+
+    @cached_property
+    def _cheap_integrals(self) -> Memo:
+        """By the observables that are integrated over."""
+        return Memo()
+
+    def _is_cheap(self, scope: Scope, box: Box) -> bool:
+        """Whether it needs no more than a quick closed form and sums over categories."""
+
+        def tried() -> bool:
+            names = [name for name in box if not scope.observables[name].states]
+            if not names or self.has_costly_integral:
+                return not names
+            return self.closed_form(scope.alone().without_derivatives().filled(), scope.whole(names)) is not None
+
+        return not box or self._cheap_integrals.once(Names(box), tried)
 
     def _raw_integral(self, scope: Scope, box: Box) -> Numeric:
         if not box:

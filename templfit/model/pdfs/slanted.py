@@ -15,7 +15,7 @@ from templfit.model.pdfs.scope import Ends, Scope
 from templfit.model.pdfs.switches import Edged
 
 _CELLS = 32
-_ZOOMS = 3  # A straight line through the last cell then gives nine digits.
+_ZOOMS = 4  # A straight line through the last cell then gives twelve digits, so no node of a rule lies beyond a step.
 
 
 def slanted_roots(pdf: Edged, scope: Scope, name: str, hints: Array) -> list[Array]:
@@ -54,7 +54,7 @@ def slanted_roots(pdf: Edged, scope: Scope, name: str, hints: Array) -> list[Arr
     return [
         root_of(number, grid[::step], values[::step])
         for number, values in enumerate(switches_at(grid))
-        for step in (1, -1)
+        for step in ((1, -1) if np.diff(values > 0, axis=0).sum(axis=0).max() > 1 else (1,))
     ]
 
 
