@@ -15,7 +15,7 @@ import templfit
 from templfit import unbinned as u
 from validation.stopwatch import run_process
 
-_TOLERANCE = 1e-6  # ROOT's Faddeeva function has about seven digits.
+_TOLERANCE = 1e-9  # ROOT approximates the Faddeeva function.
 _EVENTS = {"t": [-2.5, -0.4, 0.1, 0.9, 3.0, 7.5], "tag": [1, -1, 1, 1, -1, -1], "e": [0.6, 0.5, 1.0, 0.7, 1.4, 0.9]}
 _MODELS = [
     "t[-3,8]",

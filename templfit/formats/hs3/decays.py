@@ -14,6 +14,8 @@ from templfit.model.pdfs.builtin import Decay, Gaussian
 from templfit.model.pdfs.decays import MOST_RESOLUTIONS
 from templfit.model.pdfs.node import PdfNode
 
+DecayType = Literal[0, 1, 2]
+
 
 class TruthModel(Distribution, tag="truth_model_function"):
     """A perfect resolution."""
@@ -34,7 +36,7 @@ class DecayDist(Distribution, tag="decay_dist", rename="camel"):
     t: str
     tau: NameOrNumber
     resolution_model: str
-    decay_type: Literal[0, 1, 2]
+    decay_type: DecayType
 
     def node(self, parts: Parts) -> PdfNode:
         smearing = smearing_arguments(self._resolutions(parts))

@@ -1,9 +1,10 @@
 """A decay as ROOT's HS3 has it: without mixing or an acceptance, under a sum of Gaussian and perfect resolutions."""
 
 from collections.abc import Callable, Iterator
+from typing import cast
 
 from templfit.formats.hs3.compositions import MixtureModel
-from templfit.formats.hs3.decays import DecayDist, GaussModel, TruthModel
+from templfit.formats.hs3.decays import DecayDist, DecayType, GaussModel, TruthModel
 from templfit.formats.hs3.shapes import Distribution
 from templfit.formats.rootgraph.resolutions import DECAY_SIDES, TRUTH_WEIGHT, Weighted, is_truth, shares
 from templfit.formats.rootgraph.shapes import plain_argument
@@ -42,7 +43,7 @@ def decay_entries(
         fractions = list(map(argument, shares(in_root, len(in_root))[:-1]))
         summands = [model.name for model in models]
         models.append(MixtureModel(fresh(f"{name}_resolutions"), summands, fractions, extended=False))
-    decay_type = DECAY_SIDES.index(pdf.sides)
+    decay_type = cast(DecayType, DECAY_SIDES.index(pdf.sides))
     return [*models, DecayDist(name, t, argument(pdf.term("tau").text), models[-1].name, decay_type)]
 
 

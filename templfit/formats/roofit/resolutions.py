@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterator
 from functools import reduce
 from operator import add
+from typing import TypeVar
 
 from templfit.formats.rootgraph.resolutions import TRUTH_WEIGHT, is_truth
 from templfit.model.pdfs.builtin import Decay, Gaussian, Sum
 from templfit.model.pdfs.node import require
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.terms import Argument, Term, as_term
+
+Made = TypeVar("Made")
 
 _EFFICIENCY_RATIO = 8  # its place among the arguments of a BCPEffDecay
 
@@ -67,7 +70,7 @@ def decay(make: Callable[..., Pdf], *arguments: object) -> Pdf:
     return made.replaced(smearing=Sum(parts, fractions=[weight / total for weight in weights[:-1]]))
 
 
-def cp_eff_decay(make: Callable[..., object], *arguments: object) -> object:
+def cp_eff_decay(make: Callable[..., Made], *arguments: object) -> Made:
     """RooFit takes a ratio of efficiencies, and does not use it."""
     return make(*arguments[:_EFFICIENCY_RATIO], *arguments[_EFFICIENCY_RATIO + 1 :])
 

@@ -138,7 +138,7 @@ class Truncated(Pdf):
         return scope.flat(over & self._conditions, {})
 
     def _hints(self, scope: Scope, name: str) -> Array:
-        own = self._window.hints(scope) if name == self.x.name else []
+        own = self._window.hints(scope) if name == self.x.name else np.zeros(0)
         return np.append(self.pdf.hints(scope, name), own)
 
     def _shape_switches(self, scope: Scope) -> list[Switch]:
