@@ -44,6 +44,13 @@ def test_every_event_gets_its_own_norm(text):
     assert found == pytest.approx(falling(EVENTS["x"], rates), rel=1e-8)
 
 
+def test_bins_under_each_condition():
+    pdf = u.Formula(u.formula("exp(-x * (1 + y))", X, Y))
+    ends = np.linspace(0, 5, 7)[:, None]
+    y = np.array([0, 0.5, 3])
+    assert pdf.cdf({"x": ends}, given={"y": y}) == pytest.approx(np.expm1(-ends * (1 + y)) / np.expm1(-5 * (1 + y)))
+
+
 def test_the_integrals_do_not_grow_with_the_events(monkeypatch):
     sizes = []
     raw = Formula.raw

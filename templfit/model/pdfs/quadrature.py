@@ -1,5 +1,6 @@
 """Checked numerical integrals: Gauss-Legendre panels that are split until a Lobatto rule agrees with them."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,6 +29,7 @@ _NARROWEST = 1e-13  # of a panel, relative to its place; rounding spoils narrowe
 _NARROWEST_TO_A_POLE = 1e-10
 _NODES_ON_ENDS = 1e-5
 _MOST_POLES = 32
+_MOST_BINS = 2000  # with conditions; the table of the panels in each grows with their square
 _MOST_ROUGH = 20_000  # panels; more are rounding noise, which splitting does not cure
 _ACCEPTED = 1e-3  # the error that may remain where splitting ends
 _CANCELLED = 1e-6  # A difference this small, relative to its terms, is summed afresh.
@@ -247,7 +249,9 @@ def integrate(function: Integrand, scope: Scope, name: str, ends: Ends, hints: A
     if len(found.edges) < 2:
         return 0.0 * (high - low)
     has_conditions = any(np.size(plain(points)) > 1 for key, points in scope.points.items() if key != name)
-    if np.size(low) + np.size(high) == 2 or has_conditions:
+    if has_conditions and _are_bins_for_each_condition(scope, name, ends):
+        total = _over_bins_with_conditions(function, scope, name, found, low, high)
+    elif np.size(low) + np.size(high) == 2 or has_conditions:
         cuts = np.clip(leading(scope, found.edges), low, high)
         total = linear(lambda parts: parts.sum(axis=0), _outside_cores(function, scope, name, found, cuts))
     else:
@@ -269,6 +273,24 @@ def _over_many_ranges(function: Integrand, scope: Scope, name: str, found: Mesh,
     edges = np.unique(np.concatenate([found.edges, found.tail_edges(), np.ravel(low), np.ravel(high)]))
     parts = _outside_cores(function, scope, name, found, leading(scope, edges))
     return linear(partial(_sums, np.searchsorted(edges, low), np.searchsorted(edges, high)), parts)
+
+
+def _are_bins_for_each_condition(scope: Scope, name: str, ends: Ends) -> bool:
+    """Whether several ranges lie along other axes than the conditions do."""
+    ranges = np.broadcast(*ends)
+    conditions = np.broadcast_shapes(*(np.shape(plain(points)) for key, points in scope.points.items() if key != name))
+    both = np.broadcast_shapes(ranges.shape, conditions)
+    return 1 < ranges.size <= _MOST_BINS and math.prod(both) == ranges.size * math.prod(conditions)
+
+
+def _over_bins_with_conditions(
+    function: Integrand, scope: Scope, name: str, found: Mesh, low: Plain, high: Plain
+) -> Numeric:
+    """They share their panels too."""
+    cuts = leading(scope, np.unique(np.concatenate([found.edges, np.ravel(low), np.ravel(high)])))
+    is_inside = (cuts[:-1] >= low) & (cuts[1:] <= high)
+    parts = _outside_cores(function, scope, name, found, cuts)
+    return linear(lambda values: np.einsum("p...,p...->...", values, is_inside * 1.0), parts)
 
 
 def _sums(first: Array, last: Array, parts: Array) -> Array:
