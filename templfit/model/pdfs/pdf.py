@@ -15,11 +15,12 @@ from templfit.base.jsontext import JsonObject
 from templfit.base.kinds import Count
 from templfit.expression import functions as fn
 from templfit.expression.jets import Numeric, plain
+from templfit.model.pdfs.conditions import by_conditions
 from templfit.model.pdfs.declarable import Declarable
 from templfit.model.pdfs.edges import integrate_following_edges
 from templfit.model.pdfs.node import PdfNode, require, shared_parts
 from templfit.model.pdfs.sampling import draw
-from templfit.model.pdfs.scope import INTEGRATOR, Box, Ends, Ranges, Scope, part_of, without
+from templfit.model.pdfs.scope import INTEGRATOR, Box, Ends, Memo, Ranges, Scope, part_of, without
 from templfit.model.pdfs.switches import Motion, Switch, switches_in
 from templfit.model.pdfs.terms import Argument, Linker, Names, Term, functions_behind, merged_variables
 from templfit.model.pdfs.variables import Category, Listing, Observable, Parameter
@@ -77,6 +78,11 @@ class Pdf(PdfNode, Declarable):
     def closed_form(self, scope: Scope, box: Box) -> Numeric | None:
         """The integral of ``raw``, if there is a formula for it."""
         return None
+
+    @cached_property
+    def has_costly_integral(self) -> bool:
+        """Whether even its closed form takes longer than an interpolation."""
+        return False
 
     def stated_scale(self, scope: Scope) -> Numeric:
         """The factor from ``raw`` to the formula that the class states."""
@@ -174,12 +180,34 @@ class Pdf(PdfNode, Declarable):
 
     def _normalised(self, scope: Scope, over: Names, box: Box, factor: Numeric, norm: Numeric) -> Numeric:
         scale = factor * scope.flat(over - self.observables, box) / norm
-        return self._raw_integral(scope, part_of(box, self.observables)) * scale
+        return self._conditional_integral(scope, part_of(box, self.observables)) * scale
 
     def _norm(self, scope: Scope, over: Names) -> Numeric:
         if not self.observables <= over:
-            return self._raw_integral(scope, scope.whole(self.observables & over))
+            return self._conditional_integral(scope, scope.whole(self.observables & over))
         return scope.known.once(self, lambda: self._raw_integral(scope.alone(), scope.whole(self.observables)))
+
+    def _conditional_integral(self, scope: Scope, box: Box) -> Numeric:
+        """As ``_raw_integral``. One that is costly is interpolated between the points of the other observables."""
+        if self.observables <= box.keys() or self._is_cheap(scope, box):
+            return self._raw_integral(scope, box)
+        return by_conditions(self, "raw", partial(self._raw_integral, box=box), scope, box)
+
+    @cached_property
+    def _cheap_integrals(self) -> Memo:
+        """By the observables that are integrated over."""
+        return Memo()
+
+    def _is_cheap(self, scope: Scope, box: Box) -> bool:
+        """Whether it needs no more than a quick closed form and sums over categories."""
+
+        def tried() -> bool:
+            names = [name for name in box if not scope.observables[name].states]
+            if not names or self.has_costly_integral:
+                return not names
+            return self.closed_form(scope.alone().without_derivatives().filled(), scope.whole(names)) is not None
+
+        return not box or self._cheap_integrals.once(Names(box), tried)
 
     def _raw_integral(self, scope: Scope, box: Box) -> Numeric:
         if not box:
