@@ -12,13 +12,13 @@ from templfit.likelihood.parameters import Parameters
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.shape import Shape
-from templfit.model.pdfs.spectra import Argus, Bernstein, Chebychev, Exponential, Polynomial, Uniform
+from templfit.model.pdfs.spectra import Argus, Bernstein, Chebychev, DstD0Background, Exponential, Polynomial, Uniform
 from templfit.model.pdfs.terms import Names
 from templfit.model.pdfs.vertical import ShapeSum
 
 Slopes = dict[int, float]  # by the position of the parameter in the model
 
-_NEVER_PEAKS = Argus | Bernstein | Chebychev | Exponential | Polynomial | Uniform
+_NEVER_PEAKS = Argus | Bernstein | Chebychev | DstD0Background | Exponential | Polynomial | Uniform
 _WIDENS = 0.3  # A parameter counts as a width if it widens a peak by at least this part of what it moves it.
 _CELLS = 128
 _PROMINENCE = 5.0  # how much higher than at both ends of its range a peak is

@@ -29,12 +29,16 @@ from templfit.model.pdfs.peaks import Voigtian as Voigtian
 from templfit.model.pdfs.spectra import Argus as Argus
 from templfit.model.pdfs.spectra import Bernstein as Bernstein
 from templfit.model.pdfs.spectra import Chebychev as Chebychev
+from templfit.model.pdfs.spectra import DstD0Background as DstD0Background
 from templfit.model.pdfs.spectra import Exponential as Exponential
 from templfit.model.pdfs.spectra import Gamma as Gamma
 from templfit.model.pdfs.spectra import LogNormal as LogNormal
 from templfit.model.pdfs.spectra import Poisson as Poisson
 from templfit.model.pdfs.spectra import Polynomial as Polynomial
 from templfit.model.pdfs.spectra import Uniform as Uniform
+from templfit.model.pdfs.tailed_peaks import Bukin as Bukin
+from templfit.model.pdfs.tailed_peaks import GaussExpTails as GaussExpTails
+from templfit.model.pdfs.tailed_peaks import Hypatia as Hypatia
 from templfit.model.pdfs.vertical import MorphedHistogram as MorphedHistogram
 from templfit.model.pdfs.vertical import ShapeSum as ShapeSum
 from templfit.model.pdfs.yields import ExtendedByArea as ExtendedByArea

@@ -32,6 +32,12 @@ def is_all_zero(value: Numeric) -> bool:
     return isinstance(numbers, float | np.ndarray) and not np.count_nonzero(numbers)
 
 
+def is_number(value: Numeric) -> bool:
+    """Whether it is one number, and no array. A traced value tells by the numbers that it has at its point."""
+    numbers = plain(value)
+    return np.ndim(getattr(numbers, "value", numbers)) == 0
+
+
 def bell_area(low: Numeric, high: Numeric) -> Numeric:
     """The integral of exp(-z^2 / 2), taken in the nearer tail so that it keeps its digits."""
     side = -sign(plain(low) + plain(high))

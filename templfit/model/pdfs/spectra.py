@@ -16,6 +16,7 @@ from templfit.model.pdfs.pdf import require_observable
 from templfit.model.pdfs.quadrature import gauss_rule
 from templfit.model.pdfs.scaled import Scaled
 from templfit.model.pdfs.scope import Scope
+from templfit.model.pdfs.sectioned import SectionedShape, Sections
 from templfit.model.pdfs.shape import Arguments, Shape
 from templfit.model.pdfs.slots import HS3, RooFit
 from templfit.model.pdfs.special import bell_area, power_exponential_area, sign
@@ -221,6 +222,39 @@ class Argus(Shape):
 
     def edge_arguments(self) -> Iterable[str]:
         return ["end"]
+
+
+class DstD0Background(SectionedShape):
+    """(1 - exp(-(x - threshold) / c)) rᵃ + b (r - 1) with r = x / threshold, where r is above 1 and that is positive.
+
+    This is the background in the difference of the masses of a D* and its D⁰.
+    """
+
+    kind = "dstd0_background"
+    roofit = RooFit("DstD0BG", members={"x": "dm", "threshold": "dm0", "c": "C", "a": "A", "b": "B"})
+    formula = "max((1 - exp((1 - R) * {threshold} / {c})) * R^{a} + {b} * (R - 1), 0)".replace(
+        "R", "max({x} / {threshold}, 1)"
+    )
+
+    threshold: Argument
+    c: Argument
+    a: Argument
+    b: Argument
+
+    def shape(self, x: Numeric, a: Arguments) -> Numeric:
+        above = fn.maximum(x - a.threshold, 0.0)
+        excess = above / a.threshold
+        return fn.maximum(a.b * excess - fn.expm1(-above / a.c) * fn.exp(a.a * fn.log1p(excess)), 0.0)
+
+    def kinks(self, a: Arguments) -> Iterable[Numeric]:
+        return [a.threshold + a.c * reach for reach in (0, 1, 4, 12, 30)]
+
+    def edge_arguments(self) -> Iterable[str]:
+        return ["threshold"]
+
+    def sections(self, low: Numeric, high: Numeric, a: Arguments) -> Sections:
+        scale = np.minimum(abs(plain(a.c)), abs(plain(a.threshold)))
+        return Sections(plain(a.threshold), scale, [a.threshold, high])
 
 
 class LogNormal(Shape):
