@@ -15,7 +15,7 @@ _TABLE = re.compile(r"(<!-- table of (\w+) -->\n\n)(?:\|.*\n)*")
 def section_of(cls: type[u.Pdf]) -> str:
     if issubclass(cls, u.Decay):
         return "decays"
-    return "shapes" if issubclass(cls, u.Shape | u.MultivariateGaussian) else "others"
+    return "shapes" if issubclass(cls, u.Shape) or cls.__name__.startswith("Multivariate") else "others"
 
 
 def argument(slot: Slot) -> str:
@@ -28,7 +28,7 @@ def argument(slot: Slot) -> str:
 def is_numerical(cls: type[u.Pdf]) -> bool:
     if issubclass(cls, u.Shape):
         return cls.area is u.Shape.area and cls.primitive is u.Shape.primitive
-    return cls in (u.Formula, u.Function, u.MomentMorph)
+    return cls in (u.Formula, u.Function)
 
 
 def row(cls: type[u.Pdf]) -> str:

@@ -52,6 +52,15 @@ SHAPES = {
     "convolution": lambda a, b, c, d: u.Convolution(X, [u.BreitWigner(X, 3 * a, b), u.Gaussian(X, c - 1.5, d / 3)]),
     "integral_morph": lambda a, b, c, d: u.IntegralMorph(X, [u.Gaussian(X, 3 * a, b), u.Exponential(X, -c / 5)], d / 3),
     "moment_morph": lambda a, b, c, d: u.MomentMorph(X, [u.Gaussian(X, 2 * a, 1), u.Gamma(X, 5, b)], c, [0, 3]),
+    "grid_morph": lambda a, b, c, d: u.GridMorph(
+        X, [u.Gaussian(X, 3 + k % 3, 1 + k / 4) for k in range(6)], [a, b], [[0, 3], [0.5, 1.45, 2.5]]
+    ),
+    "multivariate_histogram": lambda a, b, c, d: u.MultivariateHistogram(
+        [X, Y], [[0, 2, 3, 10], [-2, 0, 4]], [1, 5, 3, 2, 4, 9], True
+    ),
+    "multivariate_kernel_estimate": lambda a, b, c, d: u.MultivariateKernelEstimate(
+        [X, Y], [POINTS[:6], [-1, 0, 2, 1, 0.3, 2.5]]
+    ),
     "morphed_histogram": lambda a, b, c, d: u.MorphedHistogram(
         [X], [[0, 2, 3, 10]], [3, 2, 1], [a - b, c * d], [[4, 2, 1], [3, 2.2, 1.3]], [[2.5, 2, 2], [3, 1, 0.8]]
     ),

@@ -18,6 +18,7 @@ from validation import (
     check_roofit,
     check_root_formats,
     check_root_output,
+    check_root_shapes,
     check_rooworkspace,
 )
 
@@ -44,11 +45,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, required=True)
     parser.add_argument("sections", nargs="*", default=list(SECTIONS), help=", ".join(SECTIONS))
-    parser.add_argument("--root", type=Path, help="ROOT's bin folder, for the sections 'root' and 'root-output'")
+    parser.add_argument("--root", type=Path, help="ROOT's bin folder, for 'root', 'root-output' and 'root-shapes'")
     arguments = parser.parse_args()
     SECTIONS["peers"] = check_peers.peers
     SECTIONS["root"] = lambda corpus: check_root_formats.written_for_root(corpus, arguments.root)
     SECTIONS["root-output"] = lambda _: check_root_output.read_by_root(arguments.root)
+    SECTIONS["root-shapes"] = lambda _: check_root_shapes.shapes(arguments.root)
     warnings.simplefilter("ignore")
     table, failures = [], 0
     for section in arguments.sections:

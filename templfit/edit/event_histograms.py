@@ -1,6 +1,5 @@
 """Histograms of unbinned channels, so that their yields can be predicted as those of any other."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,6 +12,7 @@ from templfit.model.events import UnbinnedChannel
 from templfit.model.modifiers import Formula
 from templfit.model.pdfs.composite import Extended, Sum
 from templfit.model.pdfs.node import PdfNode
+from templfit.model.pdfs.variables import INFINITE
 from templfit.model.samples import Sample
 
 _DEFAULT_BINS = 100  # as in RooFit
@@ -38,7 +38,7 @@ def _axes(channel: UnbinnedChannel) -> Iterator[Axis]:
     if channel.conditional or channel.ranges:
         raise InputError("a histogram cannot have conditional observables or fit ranges")
     for observable in channel.observables:
-        if observable.range is None or not math.isfinite(observable.range[1] - observable.range[0]):
+        if observable.range is None or max(map(abs, observable.range)) >= INFINITE:
             raise InputError(f"a histogram needs a finite range of {observable.name!r}")
         bins = (observable.bins or _DEFAULT_BINS) if len(channel.observables) == 1 else 1
         edges = np.linspace(observable.range[0], observable.range[1], bins + 1)

@@ -10,6 +10,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, announce, suggest
 from templfit.likelihood.events import Cuts, Events, within
+from templfit.model.pdfs.regions import Region
 from templfit.model.pdfs.variables import Category, Observable
 
 Spans = Sequence[tuple[float, float]]
@@ -20,26 +21,26 @@ _ROUNDING = 1e-6  # of a range; ends that passed through a ROOT file have single
 @dataclass(frozen=True, eq=False)
 class EventSpace:
     observables: Mapping[str, Observable]
-    fit_ranges: Ranges
+    region: Region  # that is fitted
     conditional: Sequence[str]
 
     def spans(self, name: str) -> Spans:
         item = self.observables[name]
-        return self.fit_ranges.get(name, [(item.low, item.high)])
+        return self.region.outline.get(name, [(item.low, item.high)])
 
     def inside(self, events: Events) -> tuple[Array, list[str]]:
         """Which of a user's events lie in this space, and notes that count the others."""
         self._check_states(events)
-        limits: dict[str, Ranges] = {
-            f"[{item.low:g}, {item.high:g}], the range of {name!r},": {name: [(item.low, item.high)]}
+        limits = {
+            f"[{item.low:g}, {item.high:g}], the range of {name!r},": Region([{name: [(item.low, item.high)]}])
             for name, item in self.observables.items()
         }
-        if self.fit_ranges:
-            limits["the fit ranges"] = self.fit_ranges
+        if self.region.outline:
+            limits["the fit ranges"] = self.region
         inside = np.ones(len(events), bool)
         notes = []
-        for described, ranges in limits.items():
-            passing = within(events.columns, ranges)
+        for described, region in limits.items():
+            passing = region.holds(events.columns)
             if lost := np.count_nonzero(inside & ~passing):
                 notes.append(f"{lost} of {len(events)} events lie outside {described} and are not fitted")
             inside &= passing
@@ -62,7 +63,21 @@ class EventSpace:
         for name in source.observables:
             if name not in self.observables:
                 raise InputError(f"the model has no observable {name!r}")
+        if not source.region.is_product:
+            self._check_union_covered(source)
         return self._select(events, source, {})
+
+    def _check_union_covered(self, source: Self) -> None:
+        """The borders of both regions cut this space into cells, each of which is tried at its middle."""
+        middles = {}
+        for name, item in self.observables.items():
+            cuts = np.unique([item.low, item.high, *self.region.cuts(name), *source.region.cuts(name)])
+            cuts = cuts[(cuts >= item.low) & (cuts <= item.high)]
+            middles[name] = item.codes if isinstance(item, Category) else (cuts[:-1] + cuts[1:]) / 2
+        cells = dict(zip(middles, np.ix_(*middles.values()), strict=True))
+        theirs = {name: source._recoded(name, column, self) for name, column in cells.items()}
+        if (self.region.holds(cells) & ~source.region.holds(theirs)).any():
+            raise InputError("the events cover a union of boxes that does not hold all of the fit ranges")
 
     def _check_covered(self, name: str, source: Self) -> None:
         """A part of the range that the events could never reach would be fitted as if it had been found empty."""
@@ -76,7 +91,7 @@ class EventSpace:
                 if state not in covered:
                     raise InputError(f"the events do not cover the state {state!r} of {name!r}")
         elif name not in self.conditional:
-            slack = _ROUNDING * (item.high - item.low)
+            slack = _ROUNDING * np.ptp(item.window)
             for low, high in self.spans(name):
                 if not any(start - slack <= low and high <= end + slack for start, end in source.spans(name)):
                     ranges = ", ".join(f"[{start:g}, {end:g}]" for start, end in source.spans(name))
@@ -86,13 +101,14 @@ class EventSpace:
         spans = {name: self.spans(name) for name in self.observables}
         cuts = {name: list(ends) for name, ends in further_cuts.items()}
         for name, item in self.observables.items():
-            if not item.states and spans[name] != source.spans(name):
-                cuts.setdefault(name, []).extend(end for span in spans[name] for end in span)
+            ends = self.region.cuts(name) or [item.low, item.high]
+            if not item.states and ends != (source.region.cuts(name) or list(source.spans(name)[0])):
+                cuts.setdefault(name, []).extend(ends)
         aligned = events.with_cuts(cuts) if cuts and events.with_cuts else events
         columns = {name: self._recoded(name, aligned.columns[name], source) for name in self.observables}
         # A new object, since the offset and the origin of Asimov events belong to the model that made them.
         selected = Events(columns, aligned.weights, aligned.is_weighted)
-        inside = within(columns, spans)
+        inside = within(columns, spans) & self.region.holds(columns)
         if not inside.all():
             selected = selected[inside]
             announce(["events of another model that lie outside the ranges of this one are not fitted"])
@@ -106,7 +122,7 @@ class EventSpace:
         states = self.observables[name].states
         if not states:
             return column
-        recoded = np.full(len(column), np.nan)
+        recoded = np.full(column.shape, np.nan)
         for state, code in (source.observables[name].states or {}).items():
             recoded[column == code] = states.get(state, np.nan)
         return recoded

@@ -53,7 +53,7 @@ class Column:
 
 
 class ObservableRange(Part, frozen=True, kw_only=True):
-    """An observable of an unbinned channel: a range, or the states of a category."""
+    """An observable of an unbinned channel: a range, or the states of a category. 1e30 stands for infinity."""
 
     name: Name
     range: Annotated[tuple[Number, ...], Meta(min_length=2, max_length=2)] | None = None
@@ -77,6 +77,7 @@ class EventSource(Part, frozen=True, kw_only=True):
 
 
 FitRanges = Annotated[tuple[tuple[Number, ...] | str | Number, ...], NOT_EMPTY]  # pairs of ends, or states
+FitBox = Mapping[str, FitRanges]  # by observable
 
 
 class UnbinnedChannel(Part, frozen=True, kw_only=True, dict=True):
@@ -87,7 +88,7 @@ class UnbinnedChannel(Part, frozen=True, kw_only=True, dict=True):
     observables: Annotated[tuple[ObservableRange, ...], NOT_EMPTY]
     pdf: PdfNode
     conditional: tuple[Name, ...] = UNLISTED
-    ranges: Mapping[str, FitRanges] | None = None  # by observable
+    ranges: FitBox | Annotated[tuple[FitBox, ...], NOT_EMPTY] | None = None  # A list is the union of its boxes.
     scale: Positive | None = None  # multiplies the yields and the weights
     masked: bool | None = None
     frequencies: bool | None = None  # The weights count repeated events.
@@ -98,8 +99,16 @@ class UnbinnedChannel(Part, frozen=True, kw_only=True, dict=True):
     def __post_init__(self) -> None:
         if self.events is not None:
             force_setattr(self, "events", immutabledict(self.events))
-        if self.ranges is not None:
+        if isinstance(self.ranges, Mapping):
             force_setattr(self, "ranges", immutabledict(self.ranges))
+        elif self.ranges is not None:
+            force_setattr(self, "ranges", tuple(map(immutabledict, self.ranges)))
+
+    @property
+    def fit_boxes(self) -> tuple[FitBox, ...]:
+        if self.ranges is None:
+            return ({},)
+        return (self.ranges,) if isinstance(self.ranges, Mapping) else self.ranges
 
     @property
     def observable_names(self) -> list[str]:
@@ -121,7 +130,7 @@ def event_faults(channel: UnbinnedChannel) -> Iterator[str]:
             yield f"the observable {observable.name!r} needs either a range or states"
         if observable.name not in events:
             yield f"the events have no column {observable.name!r}{suggest(observable.name, events)}"
-    for name in [*events, *channel.conditional, *(channel.ranges or ())]:
+    for name in [*events, *channel.conditional, *(name for box in channel.fit_boxes for name in box)]:
         if name not in known:
             yield f"there is no observable {name!r}{suggest(name, known)}"
     if set(known) <= set(channel.conditional):

@@ -13,7 +13,7 @@ from templfit.formats.columns import read_events
 from templfit.likelihood.events import Events, within
 from templfit.model.channels import Channel, Observation
 from templfit.model.declaration import TEMPLFIT_VERSION, Declaration, NamedFormula
-from templfit.model.events import Column, FitRanges, ObservableRange, UnbinnedChannel, column_faults
+from templfit.model.events import Column, FitBox, ObservableRange, UnbinnedChannel, column_faults
 from templfit.model.formulas import observables_behind
 from templfit.model.measurements import Config, Measurement, Setting
 from templfit.model.parts import UNLISTED
@@ -21,6 +21,8 @@ from templfit.model.pdf_constraints import ConstraintReader, without_constraints
 from templfit.model.pdfs.composite import Simultaneous
 from templfit.model.pdfs.declarable import DataOptions, Declarable
 from templfit.model.pdfs.node import PdfNode
+from templfit.model.pdfs.regions import Region
+from templfit.model.pdfs.scope import Ranges
 from templfit.model.pdfs.slots import frozen
 from templfit.model.pdfs.terms import Variable, merged_variables
 from templfit.model.pdfs.variables import Observable, Parameter
@@ -44,7 +46,7 @@ def workspace_of(whole: Declarable, data: object, options: DataOptions) -> Works
         if constraint.observables:
             raise InputError(f"the constraint {constraint!r} depends on an observable")
     roots = [*pdfs.values(), *options.constraints]
-    categories = [whole.category.variables] if isinstance(whole, Simultaneous) else []
+    categories = [item.variables for item in whole.categories] if isinstance(whole, Simultaneous) else []
     variables = merged_variables([*(pdf.variables for pdf in roots), *categories])
     channels = _Channels({name: item for name, item in variables.items() if isinstance(item, Observable)}, options)
 
@@ -124,11 +126,10 @@ class _Channels:
         self.notes: list[str] = []
         self._options = options
         self._conditional = _names(options.conditional)
-        ranges = options.ranges or {}
-        for name in (*self._conditional, *ranges):
+        for name in self._conditional:
             if name not in observables:
                 raise InputError(f"there is no observable {name!r}{suggest(name, observables)}")
-        self._ranges = {name: observables[name].spans(choice) for name, choice in ranges.items()}
+        self._region = Region.of({} if options.ranges is None else options.ranges, observables)
 
     def read(self, whole: Declarable, pdfs: Mapping[str, PdfNode], data: object) -> Mapping[str, _Rows | Uhi]:
         """By channel. Simultaneous data have a column for the category, or are given by state."""
@@ -155,16 +156,16 @@ class _Channels:
         return _Rows(found.events, found.weights)
 
     def _split(self, whole: Simultaneous, every: _Rows) -> dict[str, _Rows]:
-        states = every.events[whole.category.name].array
+        is_lost = np.ones(len(every.events[whole.categories[0].name]), bool)
         by_state = {}
         for state, pdf in whole.pdfs.items():
-            chosen = states == whole.codes[state]
+            chosen = np.all([every.events[name].array == code for name, code in whole.codes[state].items()], axis=0)
+            is_lost &= ~chosen
             events = {name: Column(every.events[name].array[chosen]) for name in sorted(pdf.observables)}
             by_state[state] = _Rows(events, None if every.weights is None else Column(every.weights.array[chosen]))
-        if lost := np.count_nonzero(~np.isin(states, list(whole.codes.values()))):
-            self.notes.append(
-                f"{lost} events have a state of {whole.category.name!r} without a pdf, and are not fitted"
-            )
+        if lost := np.count_nonzero(is_lost):
+            names = " and ".join(repr(item.name) for item in whole.categories)
+            self.notes.append(f"{lost} events have a state of {names} without a pdf, and are not fitted")
         return by_state
 
     def add(self, name: str, pdf: PdfNode, names: Collection[str], data: _Rows | Uhi) -> None:
@@ -175,21 +176,29 @@ class _Channels:
         with located(f"channel {name!r}"):
             if any(item.states or key in self._conditional for key, item in used.items()):
                 raise InputError("a binned fit takes no conditional observables or categories")
+            if any(item.is_unbounded for item in used.values()):
+                raise InputError("a binned fit needs observables with finite ranges")
             counts = self._counted(name, used, data) if isinstance(data, _Rows) else histograms.counts_of(data, [*used])
-            self.binned.append(histograms.binned_channel(name, pdf, used, self._ranges, counts))
+            self.binned.append(histograms.binned_channel(name, pdf, used, self._region_of(used), counts))
             self.observations.append(histograms.observation(name, counts, self._options.chi2))
 
+    def _region_of(self, used: Mapping[str, Observable]) -> Region:
+        """A channel may lack some of the observables."""
+        if not self._region.is_product and (foreign := self._region.outline.keys() - used.keys()):
+            raise InputError(f"a union of boxes limits {min(foreign)!r}, which the pdf of a channel does not have")
+        return Region([{key: spans for key, spans in piece.items() if key in used} for piece in self._region.pieces])
+
     def _unbinned(self, name: str, pdf: PdfNode, used: Mapping[str, Observable], rows: _Rows) -> UnbinnedChannel:
-        ranges: dict[str, FitRanges] = {}
-        for key, spans in self._ranges.items():
-            if key in used:
-                ranges[key] = tuple(used[key].states_in(spans)) or tuple(spans)
+        def stated(piece: Ranges) -> FitBox:
+            return {key: tuple(used[key].states_in(spans)) or tuple(spans) for key, spans in piece.items()}
+
+        boxes = tuple(map(stated, self._region_of(used).pieces))
         return UnbinnedChannel(
             name=name,
             observables=tuple(msgspec.convert(item.declaration, ObservableRange) for item in used.values()),
             pdf=pdf,
             conditional=tuple(key for key in self._conditional if key in used) or UNLISTED,
-            ranges=ranges or None,
+            ranges=boxes if len(boxes) > 1 else boxes[0] or None,
             frequencies=self._options.frequencies or None,
             events=rows.events,
             weights=rows.weights,

@@ -10,12 +10,12 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.base.lists import distinct
 from templfit.edit.histograms import from_any
-from templfit.likelihood.events import Events, within
+from templfit.likelihood.events import Events
 from templfit.model.channels import Axis, Channel, Observation
 from templfit.model.pdfs.composite import Extended, Sum
 from templfit.model.pdfs.declarable import Bins
 from templfit.model.pdfs.node import PdfNode
-from templfit.model.pdfs.scope import Ranges
+from templfit.model.pdfs.regions import Region
 from templfit.model.pdfs.variables import Observable
 from templfit.model.samples import Sample
 
@@ -84,15 +84,16 @@ def _edges(observable: Observable, bins: Bins | None) -> Array:
 
 
 def binned_channel(
-    name: str, pdf: PdfNode, observables: Mapping[str, Observable], ranges: Ranges, counts: Counts
+    name: str, pdf: PdfNode, observables: Mapping[str, Observable], region: Region, counts: Counts
 ) -> Channel:
     axes = []
-    fitted = np.ones(counts.values.shape, bool)
-    for k, (observable, edges) in enumerate(zip(observables.values(), counts.edges, strict=True)):
-        np.moveaxis(fitted, k, -1)[...] &= _bins_in_ranges(observable, edges, ranges)
+    for observable, edges in zip(observables.values(), counts.edges, strict=True):
+        _check_edges(observable, edges, region)
         axes.append(
             Axis(name=observable.name, label=observable.label, unit=observable.unit, edges=tuple(edges.tolist()))
         )
+    centres = np.ix_(*((edges[:-1] + edges[1:]) / 2 for edges in counts.edges))
+    fitted = region.holds(dict(zip(observables, centres, strict=True)))
     if not fitted.all() and not pdf.extended:
         raise InputError("a binned fit to part of the range needs yields")
     total = 1.0 if pdf.extended else float(counts.values.sum())
@@ -105,16 +106,14 @@ def binned_channel(
     return Channel(name=name, axes=tuple(axes), samples=tuple(samples), masked=masked or None)
 
 
-def _bins_in_ranges(observable: Observable, edges: Array, ranges: Ranges) -> Array:
+def _check_edges(observable: Observable, edges: Array, region: Region) -> None:
     name = observable.name
     whole = (observable.low, observable.high)
     close = _SAME_EDGE * (observable.high - observable.low)
     if not (np.diff(edges) > 0).all() or np.abs(edges[[0, -1]] - whole).max() > close:
         raise InputError(f"the edges must increase from {whole[0]:g} to {whole[1]:g}, the range of {name!r}")
-    spans = ranges.get(name, [whole])
-    if np.abs(np.ravel(spans)[:, None] - edges).min(axis=1).max() > close:
+    if any(np.abs(cut - edges).min() > close for cut in region.cuts(name)):
         raise InputError(f"the fit ranges of {name!r} must end at bin edges")
-    return within({name: (edges[:-1] + edges[1:]) / 2}, {name: spans})
 
 
 def _summands(pdf: PdfNode) -> list[PdfNode]:

@@ -4,35 +4,58 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from templfit.base.arguments import checked
-from templfit.base.errors import InputError
+from templfit.base.errors import InputError, suggest
 from templfit.base.lists import as_list
 from templfit.formats.event_tables import Table, open_table
+from templfit.formats.roofit.classes import Built, NamedRanges, boxes_named
 from templfit.formats.roofit.statements import Builder, Statements
 from templfit.likelihood.model import Model
-from templfit.model.pdfs.declarable import Bins, DataOptions, Pois
+from templfit.model.pdfs.declarable import Bins, DataOptions, FitRegion, Pois
 from templfit.model.pdfs.pdf import Pdf
-from templfit.model.pdfs.variables import Listing, Observable
+from templfit.model.pdfs.variables import Listing, Observable, as_floats
 from templfit.unbinned.declaring import workspace_of
 from templfit.unbinned.histograms import Uhi, axis_names
 from templfit.workspace.workspace import Workspace
 
 
-def factory(statements: Iterable[str] | str, **pdfs: Pdf) -> "Factory":
-    """Read statements in RooFit's factory syntax. They may use ``pdfs`` by name.
+def factory(
+    statements: Iterable[str] | str, named_ranges: NamedRanges | None = None, **objects: Pdf | Listing
+) -> "Factory":
+    """Read statements in RooFit's factory syntax. They may use ``objects`` by name: pdfs, and covariance matrices.
+
+    ``named_ranges`` has what ``setRange`` declares in RooFit, as in ``{"peak": {"x": (120, 130)}}``.
 
     >>> shapes = factory(["x[100,160]", "Gaussian::peak(x,mean[125,120,130],2)"])
     >>> round(shapes.pdf("peak", "x").cdf(125), 3)
     0.5
     """
     lines = statements.splitlines() if isinstance(statements, str) else list(statements)
-    return Factory([line for line in lines if line.strip() and not line.lstrip().startswith(("#", "//"))], pdfs)
+    kept = [line for line in lines if line.strip() and not line.lstrip().startswith(("#", "//"))]
+    return Factory(kept, {name: _as_argument(name, item) for name, item in objects.items()}, named_ranges)
+
+
+def _as_argument(name: str, item: Pdf | Listing) -> Built:
+    if isinstance(item, Pdf):
+        return item
+    numbers = as_floats(item, f"{name!r}, which is no pdf,")
+    if numbers.ndim not in (1, 2):
+        raise InputError(f"{name!r} must be a pdf, a list of numbers or a matrix")
+    listed: list[Built] = numbers.tolist()
+    return listed
 
 
 class Factory:
     """As in RooFit, the data decide which variables are observables."""
 
-    def __init__(self, statements: list[str], pdfs: Mapping[str, Pdf]) -> None:
-        self._statements = Statements(statements, pdfs)
+    def __init__(
+        self, statements: list[str], objects: Mapping[str, Built], named_ranges: NamedRanges | None = None
+    ) -> None:
+        self._named_ranges = named_ranges or {}
+        self._statements = Statements(statements, objects, self._named_ranges)
+        variables = self._statements.variables
+        for name, box in self._named_ranges.items():
+            if key := min(box.keys() - variables.keys(), default=None):
+                raise InputError(f"the range {name!r}: there is no variable {key!r}{suggest(key, variables)}")
 
     @checked
     def pdf(self, name: str, observables: Collection[str] | str) -> Pdf | Any:
@@ -54,13 +77,15 @@ class Factory:
         selection: str | None = None,
         weight: Listing | None = None,
         frequencies: bool = False,
-        ranges: Mapping[str, Listing] | None = None,
+        ranges: FitRegion | str | None = None,
         conditional: Sequence[Observable | str] = (),
         constraints: Sequence[Pdf | str] = (),
         bins: Bins | Mapping[str, Bins] | None = None,
         chi2: bool = False,
     ) -> Workspace:
-        """The pdf of this name with its data. The options are those of a pdf; ``constraints`` may be names too.
+        """The pdf of this name with its data. The options are those of a pdf.
+
+        ``constraints`` may be names too, and ``ranges`` the names of ranges, as in "left,right".
 
         >>> shapes = factory("Gaussian::peak(x[0,10],mean[5,0,10],1)")
         >>> shapes.workspace("peak", {"x": [4.0, 5.0, 7.5]}, poi="mean").pois
@@ -73,6 +98,8 @@ class Factory:
             observables = self._observables([data])
         builder = Builder(self._statements, observables)
         external = [_constraint(builder, item) for item in constraints]
+        if isinstance(ranges, str):
+            ranges = boxes_named(ranges, self._named_ranges)
         options = DataOptions(poi, channel, selection, weight, frequencies, ranges, conditional, external, bins, chi2)
         return workspace_of(builder.pdf(name), data, options)
 
@@ -87,7 +114,7 @@ class Factory:
         selection: str | None = None,
         weight: Listing | None = None,
         frequencies: bool = False,
-        ranges: Mapping[str, Listing] | None = None,
+        ranges: FitRegion | str | None = None,
         conditional: Sequence[Observable | str] = (),
         constraints: Sequence[Pdf | str] = (),
         bins: Bins | Mapping[str, Bins] | None = None,

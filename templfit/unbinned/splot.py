@@ -62,8 +62,8 @@ def sweights(model: Model, fit: Annotated[_Fit, _IS_FIT], channel: str | None = 
         raise FitError(f"channel {chosen.name!r}: the pdfs are too much alike for sWeights")
     found = np.linalg.solve(information, relative) * weights
     if chosen.ranges:  # Each pdf is then normalised to these.
-        rest = scope.whole(chosen.over - chosen.ranges.keys())
-        found *= np.array([[pdf.evaluate_ranges(scope, chosen.over, chosen.ranges, rest)] for pdf in pdfs])
+        boxes = chosen.region.boxes(scope, chosen.over)
+        found *= np.array([[sum(pdf.evaluate(scope, chosen.over, box) for box in boxes)] for pdf in pdfs])
 
     by_row = found
     if events.kept is not None:

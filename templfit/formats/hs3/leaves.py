@@ -21,6 +21,7 @@ from templfit.model.pdfs.builtin import (
     DoubleCrystalBall,
     Extended,
     Histogram,
+    MultivariateHistogram,
     Poisson,
     Polynomial,
     Product,
@@ -133,6 +134,10 @@ class HistogramDist(Distribution, tag="histogram_dist"):
         if len(edges) == 1:
             ((name, along),) = edges.items()
             return Histogram.declared(x=quote(name), edges=along, contents=self.data.contents)
+        if edges.keys() <= parts.axes.keys() and min(self.data.contents) >= 0:
+            return MultivariateHistogram.declared(
+                x=list(map(quote, edges)), edges=list(edges.values()), contents=self.data.contents
+            )
         densities = np.array(self.data.contents) / bin_volumes(edges)
         return formula_pdf(Table(edges, list(map(term, densities))).text())
 

@@ -30,6 +30,7 @@ from templfit.model.pdfs.builtin import (
     Gaussian,
     Histogram,
     LogNormal,
+    MultivariateHistogram,
     Poisson,
     Polynomial,
     Product,
@@ -230,6 +231,8 @@ class AnalyticWriter:
 
     def _entry(self, name: str, pdf: PdfNode) -> Distribution | None:
         """By what its class states. Only what needs more than other names has a case here."""
+        if isinstance(pdf, Histogram | MultivariateHistogram):
+            return self._histogram(name, pdf)
         if pdf.hs3 is None or isinstance(pdf, Formula):
             return GenericDist(name, self._written(parse(filled_formula(pdf)))) if pdf.formula else None
         match pdf:
@@ -239,8 +242,6 @@ class AnalyticWriter:
                 self.losses.minor("a convolution has no grid, which ROOT needs to be given with setBins", self._place)
                 first, second = map(self._part, pdf.pdfs)
                 return ConvolutionDist(name, self._argument(pdf.term("x").text), first, second, _INTERPOLATION_ORDER)
-            case Histogram():
-                return self._histogram(name, pdf)
             case Poisson():
                 self.losses.minor("a Poisson pdf is normalised by the sum over the counts in its range", self._place)
             case Uniform():
@@ -277,12 +278,14 @@ class AnalyticWriter:
         summands = [self._part(self._completed(part, observables)) for part in pdf.pdfs]
         return MixtureDist(name, summands, coefficients, extended=pdf.extended)
 
-    def _histogram(self, name: str, pdf: Histogram) -> HistogramDist | None:
-        """HS3 has only steps, along an observable."""
-        x = str(self._argument(pdf.term("x").text))
-        if pdf.interpolate or x not in self.axes:
+    def _histogram(self, name: str, pdf: Histogram | MultivariateHistogram) -> HistogramDist | None:
+        """HS3 has only steps, along observables."""
+        names = [str(self._argument(x.text)) for x in pdf.terms_of("x")]
+        if pdf.interpolate or not self.axes.keys() >= set(names):
             return None
-        return HistogramDist(name, HistogramData([Variable(x, edges=list(pdf.edges))], list(pdf.contents)))
+        edges = [pdf.edges] if isinstance(pdf, Histogram) else pdf.edges
+        axes = [Variable(x, edges=list(along)) for x, along in zip(names, edges, strict=True)]
+        return HistogramDist(name, HistogramData(axes, list(pdf.contents)))
 
     # Constraints
 

@@ -4,17 +4,20 @@ A pdf class states its name in RooFit. Only what needs more than another order o
 """
 
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
-from templfit.base.errors import InputError
+from templfit.base.errors import InputError, suggest
 from templfit.model.pdfs import builtin, table
 from templfit.model.pdfs.composite import Envelope, Product, Simultaneous, Sum
+from templfit.model.pdfs.morphing import Fractions
 from templfit.model.pdfs.node import require
 from templfit.model.pdfs.pdf import Pdf
+from templfit.model.pdfs.regions import Region
 from templfit.model.pdfs.terms import Argument, Term, as_term, formula
-from templfit.model.pdfs.variables import Category, Observable
+from templfit.model.pdfs.variables import Category, Listing, Observable, Parameter
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,17 @@ class Joined:
 Built: TypeAlias = float | str | Term | Pdf | Simultaneous | Joined | list["Built"]
 Maker = Callable[..., Built]
 Wanted = TypeVar("Wanted")
+NamedRanges = Mapping[str, Mapping[str, Listing]]  # each by observable
 
+# RooMomentMorph's, in the order of their numbers: whether the weights are polynomials, and the fractions.
+MORPH_SETTINGS: Mapping[str, tuple[bool, Fractions]] = {
+    "Linear": (False, "weights"),
+    "NonLinear": (True, "weights"),
+    "NonLinearPosFractions": (True, "positive"),
+    "NonLinearLinFractions": (True, "linear"),
+}
 WORDS: dict[str, Built] = {
+    **{setting: setting for setting in (*MORPH_SETTINGS, "SineLinear")},
     "SingleSided": "positive",
     "DoubleSided": "both",
     "Flipped": "negative",
@@ -41,10 +53,18 @@ WORDS: dict[str, Built] = {
 }
 
 
-def makers() -> dict[str, Maker]:
+def makers(ranges: NamedRanges) -> dict[str, Maker]:
     """By RooFit's name, without its "Roo"."""
     of_classes = {name: _SPECIAL.get(cls) or _maker(cls) for name, cls in table.by_roofit_name().items()}
-    return of_classes | _OPERATORS
+    return of_classes | _OPERATORS | {"ExtendPdf": functools.partial(_extended, ranges)}
+
+
+def boxes_named(names: str, ranges: NamedRanges) -> list[Mapping[str, Listing]]:
+    """RooFit joins the names of several ranges with commas."""
+    listed = [name.strip() for name in names.split(",")]
+    for name in listed:
+        require(name in ranges, f"there is no range {name!r} among the factory's named_ranges{suggest(name, ranges)}")
+    return [ranges[name] for name in listed]
 
 
 def _maker(cls: type[Pdf]) -> Maker:
@@ -133,7 +153,38 @@ def _generic_pdf(text: str, *variables: Built) -> Pdf:
     return builtin.Formula(_formula(text, *variables))
 
 
+def _multivariate_gaussian(x: Built, mean: Built, covariance: Built | None = None) -> Pdf:
+    """Without means they are 0."""
+    if covariance is None:
+        return _multivariate_gaussian(x, [0.0] * len(_listed(x)), mean)
+    if not isinstance(covariance, list):
+        raise TypeError("expected a matrix")
+    return builtin.MultivariateGaussian(_terms(x), _terms(mean), [_terms(row) for row in covariance])
+
+
 # Pdfs of pdfs
+
+
+def _extended(ranges: NamedRanges, pdf: Pdf, events: Argument, range_names: str = "") -> Pdf:
+    """As in RooFit, a range does not limit an observable that the pdf lacks."""
+    observables = {name: item for name, item in pdf.variables.items() if isinstance(item, Observable)}
+    named = boxes_named(range_names, ranges) if range_names else [{}]
+    region = Region.of([{name: box[name] for name in box if name in observables} for box in named], observables)
+    x = [observables[name] for name in region.outline]
+    if not x:
+        return builtin.Extended(pdf, events)
+    spans = [span for piece in region.pieces for box in itertools.product(*piece.values()) for span in box]
+    return builtin.ExtendedInRange(pdf, events, x, [low for low, _ in spans], [high for _, high in spans])
+
+
+def _moment_morph(m: Argument, x: Built, pdfs: Built, references: Built, setting: str = "NonLinearPosFractions") -> Pdf:
+    """A reference is a number, or a variable that stands for its value."""
+    require(setting in MORPH_SETTINGS, f"the setting {setting!r} is not supported")
+    observables = _each(Observable, x)
+    require(len(observables) == 1, "a morph of several observables is not supported")
+    values = [item if isinstance(item, float) else _each(Parameter, item)[0].value for item in _listed(references)]
+    pairs = sorted(zip(values, _each(Pdf, pdfs), strict=True), key=lambda pair: pair[0])
+    return builtin.MomentMorph(observables[0], [pdf for _, pdf in pairs], m, sorted(values), *MORPH_SETTINGS[setting])
 
 
 def _sum(pdfs: Sequence[Pdf], coefficients: Sequence[Term], recursive: bool = False) -> Sum:
@@ -171,9 +222,12 @@ def _efficiency_product(pdf: Pdf, efficiency: Argument) -> Pdf:
     return Product([pdf, builtin.Formula(efficiency)])
 
 
-def _simultaneous(category: Category, *pairs: Joined) -> Simultaneous:
+def _simultaneous(categories: Built, *pairs: Joined) -> Simultaneous:
     pdfs = _each(Pdf, *(pair.right for pair in pairs))
-    return Simultaneous(category, {str(pair.left): pdf for pair, pdf in zip(pairs, pdfs, strict=True)})
+    listed = _each(Category, categories)
+    return Simultaneous(
+        listed if len(listed) > 1 else listed[0], {str(pair.left): pdf for pair, pdf in zip(pairs, pdfs, strict=True)}
+    )
 
 
 def _convolution(x: Observable, first: Pdf, second: Pdf) -> Pdf:
@@ -228,6 +282,8 @@ _SPECIAL: dict[type[Pdf], Maker] = {
     builtin.Formula: _generic_pdf,
     builtin.Convolution: _convolution,
     builtin.IntegralMorph: _integral_morph,
+    builtin.MomentMorph: _moment_morph,
+    builtin.MultivariateGaussian: _multivariate_gaussian,
     Sum: _add_pdf,
     Product: _product,
     Envelope: _multi_pdf,
@@ -242,6 +298,8 @@ _OPERATORS: dict[str, Maker] = {
     "PROD": _product,
     "SIMUL": _simultaneous,
     "FCONV": _convolution,
+    "NCONV": _convolution,
+    "NumConvPdf": _convolution,
     "EXPR": _generic_pdf,
     "expr": _formula,
     "FormulaVar": _formula,

@@ -1,7 +1,7 @@
 """A channel of any structure, as a graph of pdfs and formulas."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,13 +12,14 @@ from templfit.formats.roofit.plain_constraints import holds_count
 from templfit.formats.roofit.reading import Reading
 from templfit.formats.roofit.split import StoredChannel
 from templfit.formats.roofit.stored.datasets import DataHistogram
-from templfit.formats.roofit.stored.nodes import Node, Variable, labels_of
+from templfit.formats.roofit.stored.nodes import Node, Variable, labels_of, reached_from
 from templfit.formats.roofit.stored.stores import Rows
 from templfit.formats.roofit.translation.function_classes import weighted_sum
 from templfit.formats.roofit.translation.functions import span_of
 from templfit.formats.roofit.translation.leaves import is_extended_sum
 from templfit.formats.rootgraph.channels import POISSON_BINS, Bins, PdfChannels
 from templfit.formats.rootgraph.shapes import formula_pdf
+from templfit.formats.rootgraph.variables import Span
 from templfit.model.channels import Axis
 from templfit.model.events import Column, UnbinnedChannel
 from templfit.model.parts import UNLISTED
@@ -27,6 +28,7 @@ from templfit.model.pdfs.node import PdfNode
 
 _MOST_AXES = 3  # of a binned channel
 _MOST_BINS = 1_000_000  # Rows at the centres of more bins than this stay rows.
+_WITH_AMOUNTS = ("RooAddPdf", "RooAddModel", "RooExtendPdf", "RooRealSumPdf")  # whose meaning depends on a range
 
 
 class GeneralReader:
@@ -61,6 +63,9 @@ class GeneralReader:
         pdfs = self.translator.pdfs(observed.spans)
         if is_sampled:
             pdfs.integrated_over_bins.add(channel.factors[0])
+        range_names = "" if observed.edges else _normalisation_range(channel)
+        if range_names:
+            pdfs.fitted_in_ranges.add(channel.pdfs[0])
         with pdfs.conditional_on(self._conditional):
             parts = list(map(pdfs.pdf, channel.pdfs))
         pdf = parts[0] if len(parts) == 1 else Product.declared(pdfs=parts)
@@ -72,7 +77,7 @@ class GeneralReader:
             bins = _bins(channel, pdf.label, observed)
             self.channels.add_binned_terms(bins, pdf, at_centres=not is_flat and not is_sampled)
         else:
-            self._add_events(channel, pdf, observed)
+            self._add_events(channel, pdf, observed, pdfs.named_boxes(pdf, range_names) if range_names else [])
 
     def _is_sampled(self, channel: StoredChannel) -> bool:
         """Whether its pdf asks for the integral over each bin of its observable."""
@@ -111,7 +116,7 @@ class GeneralReader:
         for node in channel.observables:
             if node.name not in rows.columns and len(rows):
                 raise InputError(f"{self.choice.dataset!r} has no values for {node.name!r}")
-            low, high = span_of(node)
+            low, high = span_of(node, may_be_unbounded=True)
             column = columns[self.reading.root_name(node)] = rows.columns.get(node.name, np.zeros(0))
             is_inside &= ~((column < low) | (column > high))
         if outside := int(np.count_nonzero(rows.counts[~is_inside])):
@@ -151,7 +156,9 @@ class GeneralReader:
         self.channels.add_density(_bins(channel, node.name, observed), density)
         return True
 
-    def _add_events(self, channel: StoredChannel, pdf: PdfNode, observed: Observed) -> None:
+    def _add_events(
+        self, channel: StoredChannel, pdf: PdfNode, observed: Observed, boxes: Sequence[Mapping[str, Span]]
+    ) -> None:
         """Weights that are all whole numbers count repeated events. Others get the errors of weighted events."""
         rows = observed.rows.where(observed.rows.counts != 0)
         counts = rows.counts
@@ -163,12 +170,24 @@ class GeneralReader:
             observables=observed.observables,
             pdf=pdf,
             conditional=tuple(name for name in observed.names if name in self._conditional) or UNLISTED,
+            ranges=tuple({name: (span,) for name, span in box.items()} for box in boxes) or None,
             masked=channel.is_masked or None,
             frequencies=(is_weighted and are_frequencies) or None,
             events={name: Column(rows.columns[name]) for name in observed.names},
             weights=Column(counts) if is_weighted else None,
         )
         self.channels.add_events(events)
+
+
+def _normalisation_range(channel: StoredChannel) -> str:
+    """That of its whole pdf. It is the fit range, and the pdf's own coefficients refer to it."""
+    whole, *others = channel.pdfs
+    names = "" if others or whole.root_class == "RooRealSumPdf" else whole.members.text("_normRange", "")
+    if names:
+        for node in reached_from([whole]).values():
+            if node != whole and node.root_class in _WITH_AMOUNTS:
+                raise InputError(f"{whole!r} has a '_normRange', which is not supported with {node!r} inside it")
+    return names
 
 
 def _have_same_ranges(nodes: Sequence[Node], copies: Sequence[Node]) -> bool:

@@ -5,8 +5,19 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from templfit.base.errors import InputError, located, shorten, suggest
-from templfit.formats.roofit.classes import WORDS, Built, Joined, makers
-from templfit.formats.roofit.syntax import Call, Declaration, Item, Name, Pair, names_in, parse_statement, parts_of
+from templfit.formats.roofit.classes import WORDS, Built, Joined, NamedRanges, makers
+from templfit.formats.roofit.cloning import EXPANSIONS, Known
+from templfit.formats.roofit.syntax import (
+    Call,
+    Declaration,
+    Item,
+    Name,
+    Pair,
+    names_in,
+    parse_statement,
+    parts_of,
+    states_of,
+)
 from templfit.model.pdfs.composite import Simultaneous
 from templfit.model.pdfs.graph import inputs_first
 from templfit.model.pdfs.pdf import Pdf
@@ -20,11 +31,12 @@ class _Definition(NamedTuple):
 
 
 class Statements:
-    """What each name stands for. ``given`` are pdfs from Python that the statements may name too."""
+    """What each name stands for. ``given`` are pdfs and matrices from Python that the statements may name too."""
 
-    def __init__(self, statements: Iterable[str], given: Mapping[str, Pdf]) -> None:
+    def __init__(self, statements: Iterable[str], given: Mapping[str, Built], ranges: NamedRanges) -> None:
         self.given = given
-        self.makers = makers()
+        self.makers = makers(ranges)
+        self.words: dict[str, Built] = {**WORDS, **{name: name for name in ranges}}
         self.definitions: dict[str, _Definition] = {}
         for statement in statements:
             with located(f"in {shorten(statement)!r}"):
@@ -32,16 +44,38 @@ class Statements:
 
     def _note(self, item: Item, statement: str) -> None:
         """Checks the names, and keeps each named item."""
-        if isinstance(item, Name) and not any(item.name in known for known in (self.definitions, self.given, WORDS)):
+        if isinstance(item, Call) and item.kind in EXPANSIONS:
+            self._expand(item, statement)
+            return
+        declared = (self.definitions, self.given, self.words)
+        if isinstance(item, Name) and not any(item.name in known for known in declared):
             raise InputError(f"{item.name!r} is not declared{suggest(item.name, [*self.definitions, *self.given])}")
         if isinstance(item, Call) and item.kind.removeprefix("Roo") not in self.makers:
-            raise InputError(f"the class {item.kind!r} is not supported{suggest(item.kind, self.makers)}")
+            raise InputError(
+                f"the class {item.kind!r} is not supported{suggest(item.kind, [*self.makers, *EXPANSIONS])}"
+            )
         for part in parts_of(item):
             self._note(part, statement)
         if isinstance(item, Declaration | Call) and item.name:
             first = self.definitions.setdefault(item.name, _Definition(item, statement))
             if first.item != item or item.name in self.given:
                 raise InputError(f"{item.name!r} is declared twice, differently")
+
+    def _expand(self, call: Call, statement: str) -> None:
+        if not call.name or not call.arguments:
+            raise InputError(f"{call.kind} needs a name and an original, as in {call.kind}::copy(original,...)")
+        for part in call.arguments:
+            is_option = isinstance(part, Call) and part.kind.startswith("$")
+            if not is_option:
+                self._note(part, statement)
+                continue
+            for argument in parts_of(part):  # Its other names may be those of states.
+                for item in argument if isinstance(argument, list) else [argument]:
+                    if isinstance(item, Declaration):
+                        self._note(item, statement)
+        known = Known({name: definition.item for name, definition in self.definitions.items()}, self.given)
+        for item in EXPANSIONS[call.kind](call, known):
+            self._note(item, statement)
 
     @property
     def variables(self) -> dict[str, Declaration]:
@@ -54,6 +88,7 @@ class Builder:
     def __init__(self, statements: Statements, observables: Collection[str]) -> None:
         self._definitions = statements.definitions
         self._makers = statements.makers
+        self._words = statements.words
         self._observables = observables
         self._built: dict[str, Built] = dict(statements.given)
         for name in observables:
@@ -75,7 +110,8 @@ class Builder:
 
     def _named(self, name: str) -> Built:
         if name not in self._built:
-            self._built[name] = self._make(*self._definitions[name]) if name in self._definitions else WORDS[name]
+            definition = self._definitions.get(name)
+            self._built[name] = self._make(*definition) if definition else self._words[name]
         return self._built[name]
 
     def _build(self, item: Item) -> Built:
@@ -111,7 +147,7 @@ class Builder:
 
 def _variable(declaration: Declaration, is_observable: bool) -> Variable:
     name = declaration.name
-    if states := _states(declaration.items):
+    if states := states_of(declaration.items):
         return Category(name, states)
     match declaration.items:
         case [float()] if is_observable:
@@ -126,17 +162,3 @@ def _variable(declaration: Declaration, is_observable: bool) -> Variable:
         case [float(value), float(low), float(high)]:
             return Parameter(name, value, low, high)
     raise InputError(f"{name!r} takes [value], [low,high] or [value,low,high]")
-
-
-def _states(items: list[Item]) -> dict[str, int]:
-    """Empty if these are not the states of a category."""
-    states: dict[str, int] = {}
-    for item in items:
-        match item:
-            case Name(label):
-                states[label] = max(states.values(), default=-1) + 1
-            case Pair(_, Name(label), float(code)):
-                states[label] = int(code)
-            case _:
-                return {}
-    return states

@@ -11,7 +11,7 @@ MAX_NESTING = 50
 _NUMBER = r"(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[-+]?inf\b)"
 _TEXT = r"""'(?P<text>[^']*)'|"(?P<quoted>[^"]*)\""""
 _SIGN = r"(?P<sign>::|\S)"
-_TOKEN = re.compile(rf"\s*(?:{_NUMBER}|{_TEXT}|(?P<word>[^\W\d][\w.]*)|{_SIGN})")
+_TOKEN = re.compile(rf"\s*(?:{_NUMBER}|{_TEXT}|(?P<word>\$?[^\W\d][\w.]*)|{_SIGN})")
 # RooFit itself takes any name without a sign of its syntax, such as r_W+jets or 2HDM.
 _IN_NAME = r"""[^\s,()\[\]{}'"*|=:;]"""
 _TOKEN_WITH_ANY_NAMES = re.compile(rf"\s*(?:{_NUMBER}(?!{_IN_NAME})|{_TEXT}|(?P<word>{_IN_NAME}+)|{_SIGN})")
@@ -61,10 +61,24 @@ def parts_of(item: Item) -> list[Item]:
 def names_in(item: Item) -> Iterator[str]:
     """The names that its parts refer to, without looking into what they stand for."""
     for part in parts_of(item):
-        if isinstance(part, Name | Call) and part.name:
+        if isinstance(part, Name | Declaration | Call) and part.name:
             yield part.name
         else:
             yield from names_in(part)
+
+
+def states_of(items: list[Item]) -> dict[str, int]:
+    """Empty if these are not the states of a category."""
+    states: dict[str, int] = {}
+    for item in items:
+        match item:
+            case Name(label):
+                states[label] = max(states.values(), default=-1) + 1
+            case Pair(_, Name(label), float(code)):
+                states[label] = int(code)
+            case _:
+                return {}
+    return states
 
 
 def parse_statement(text: str, any_names: bool = False) -> Item:

@@ -17,7 +17,16 @@ from templfit.model import modifiers
 from templfit.model.channels import Axis, Channel
 from templfit.model.events import UnbinnedChannel
 from templfit.model.pdf_constraints import without_constraints
-from templfit.model.pdfs.builtin import Extended, Formula, Histogram, Poisson, Product, Sum, Uniform
+from templfit.model.pdfs.builtin import (
+    Extended,
+    Formula,
+    Histogram,
+    MultivariateHistogram,
+    Poisson,
+    Product,
+    Sum,
+    Uniform,
+)
 from templfit.model.pdfs.node import PdfNode
 from templfit.model.samples import Sample
 
@@ -122,9 +131,13 @@ class PdfChannels:
     def is_flat_in_each_bin(self, pdf: PdfNode, edges: Edges) -> bool:
         """If so, the centres of the bins give the same likelihood as the integrals over them."""
         for part in pdf.walk():
-            if isinstance(part, Histogram):
-                along = edges.get(str(plain_argument(part.term("x"))))
-                is_flat = not part.interpolate and along is not None and splits_no_bin(np.array(part.edges), along)
+            if isinstance(part, Histogram | MultivariateHistogram):
+                names = [str(plain_argument(x)) for x in part.terms_of("x")]
+                steps = [part.edges] if isinstance(part, Histogram) else part.edges
+                is_flat = not part.interpolate and all(
+                    name in edges and splits_no_bin(np.array(along), edges[name])
+                    for name, along in zip(names, steps, strict=True)
+                )
             elif isinstance(part, Formula | Sum | Product | Extended):
                 is_flat = all(self._is_flat_formula(item.text, edges) for item in part.terms)
             else:

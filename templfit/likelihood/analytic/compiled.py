@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.base.errors import InputError
 from templfit.expression.jets import Jet, Numeric
 from templfit.likelihood.parameters import Parameters
 from templfit.model.declared import Declared
@@ -60,7 +61,7 @@ class CompiledPdf:
         """
         parts = list(self.pdf.walk())
         varying = Names(name for name, value in self.scope(x, 1).values.items() if isinstance(value, Jet))
-        middle = {name: np.full(2, (item.low + item.high) / 2) for name, item in self.observables.items()}
+        middle = {name: np.full(2, sum(item.window) / 2) for name, item in self.observables.items()}
         scope = self.scope(x).at(middle)
         for part in parts:
             part.motion.varying = varying
@@ -71,6 +72,8 @@ class CompiledPdf:
         for part, switch in switches:
             axes = [self.observables[name] for name in switch.names & part.observables]
             continuous = [axis for axis in axes if not axis.states]
+            if unbounded := [axis.name for axis in continuous if axis.is_unbounded]:
+                raise InputError(f"a parameter moves an edge of the {part!r}, so {unbounded[0]!r} needs a finite range")
             if len(axes) == len(continuous) == 1 and can_follow:
                 part.motion.movers |= switch.names & varying
             elif switch.may_jump or continuous:

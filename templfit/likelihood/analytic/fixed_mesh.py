@@ -71,7 +71,7 @@ class FixedMesh:
         return values.sum() if lanes == 1 else values.reshape(-1, lanes).sum(axis=0)
 
     def _require_no_hidden_peak(self, pdf: Pdf, name: str) -> None:
-        low, high = self._start.span(name)
+        low, high = self._start.observables[name].window
         step = _PROBE_STEP * (high - low)
         for place in self._moving:
             is_inside = (place > low + step) & (place < high - step)

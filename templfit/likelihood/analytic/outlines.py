@@ -145,11 +145,11 @@ def _measured(compiled: CompiledPdf, parameters: Parameters, term: Pdf, axis: st
     def probabilities(edges: Array, order: int) -> Numeric:
         return term.evaluate(compiled.scope(inits, order).at(middles), Names([axis]), {axis: (edges[:-1], edges[1:])})
 
-    edges = np.linspace(item.low, item.high, _CELLS + 1)
+    edges = np.linspace(*item.window, _CELLS + 1)
     even = np.asarray(probabilities(edges, 0))
     if not even.max() > _PROMINENCE * max(even[0], even[-1]):
         return None
-    edges = around(edges[even.argmax()], (edges[1] - edges[0]) / even.max() / 4, item.low, item.high)
+    edges = around(edges[even.argmax()], (edges[1] - edges[0]) / even.max() / 4, *item.window)
     fine = probabilities(edges, 1)
     below = np.cumsum(plain(fine))
     changes = gradient_of(fine, len(compiled.labels)).cumsum(axis=1)

@@ -27,8 +27,7 @@ def probe_points(observables: Mapping[str, Observable]) -> dict[str, Array]:
     """A grid over the ranges and states of the observables, as one column for each."""
     count = max(int(_PROBES ** (1 / len(observables))), _FEWEST_PROBES)
     axes = [
-        item.codes if isinstance(item, Category) else np.linspace(item.low, item.high, count)
-        for item in observables.values()
+        item.codes if isinstance(item, Category) else np.linspace(*item.window, count) for item in observables.values()
     ]
     return {name: grid.ravel() for name, grid in zip(observables, np.meshgrid(*axes), strict=True)}
 
@@ -58,7 +57,7 @@ class Positivity:
 
     def _densities(self, scope: Scope) -> Numeric:
         """Relative to their mean."""
-        values = self._pdf.evaluate(scope.at(self._points), self._over, {}, 1 / scope.flat(self._over, {}))
+        values = self._pdf.evaluate(scope.at(self._points), self._over, {}, scope.volume(self._over))
         return fn.where(np.isfinite(plain(values)), values, 1.0)
 
     def are_negative(self, scope: Scope) -> Plain:

@@ -106,7 +106,7 @@ def _hunt(fit: Fit, peaks: list[Peak], mass: int | None, widths: list[int]) -> H
         reached = []
         for peak in peaks:
             axis = peak.compiled.observables[peak.axis]
-            ends_around = np.array([2 * axis.low - axis.high, 2 * axis.high - axis.low])
+            ends_around = 2 * np.array(axis.window) - axis.window[::-1]
             reached.append(fit.x[mass] + (ends_around - peak.outline.at(fit.x[None])[0]) / peak.outline.movers[mass])
         if not high[mass] - low[mass] < np.ptp(reached) and np.isfinite(reached).all():
             low[mass], high[mass] = np.clip([np.min(reached), np.max(reached)], low[mass], high[mass])

@@ -102,11 +102,11 @@ class EventView(View):
         self._x = x
         axis = channel.observables[self._axis]
         most = _MOST_CELLS if cell else _MOST_ROUGH_CELLS
-        wanted = (axis.high - axis.low) / (cell or peaks[0].outline.at(x[None])[1][0])
-        self.edges = np.linspace(axis.low, axis.high, int(np.fmin(np.fmax(wanted, _FEWEST_CELLS), most)) + 1)
+        wanted = np.ptp(axis.window) / (cell or peaks[0].outline.at(x[None])[1][0])
+        self.edges = np.linspace(*axis.window, int(np.fmin(np.fmax(wanted, _FEWEST_CELLS), most)) + 1)
         spans = channel.ranges.get(self._axis)
         if spans:
-            self.edges = np.union1d(self.edges, spans)
+            self.edges = np.union1d(self.edges, axis.shown(spans))
         fitted = within({self._axis: self.middles}, {self._axis: spans} if spans else {})
         counts, moments = self._histogram(events if cell else events.coarse)
         self.cells = Cells(counts * fitted, moments * fitted, fitted.astype(float))
@@ -207,7 +207,7 @@ class EventView(View):
         item = self._source.observables[name]
         if isinstance(item, Category):
             return [(code - 0.5, code + 0.5) for code in item.codes]
-        edges = np.linspace(item.low, item.high, _CUT_CELLS + 1)
+        edges = np.linspace(*item.window, _CUT_CELLS + 1)
         below = np.append(0.0, self._probabilities(self.peaks[0], self._x, name, edges).cumsum())
         cuts = np.interp(np.multiply(quantiles, below[-1]), below, edges)
         return list(pairwise(np.unique([item.low, *cuts[np.isfinite(cuts)], item.high])))

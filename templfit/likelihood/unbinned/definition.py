@@ -20,11 +20,13 @@ from templfit.model.events import UnbinnedChannel
 from templfit.model.pdfs.composite import Sum
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.quadrature import LARGEST
+from templfit.model.pdfs.regions import Region
 from templfit.model.pdfs.rescaling import Rescalable, Restricted
 from templfit.model.pdfs.scaled import underflows
 from templfit.model.pdfs.scope import Box, Scope
 from templfit.model.pdfs.spectra import Poisson
 from templfit.model.pdfs.terms import Names
+from templfit.model.pdfs.unbounded import require_finite_integral
 from templfit.model.pdfs.variables import Observable
 
 Part = tuple[Pdf, Numeric]  # a term of a sum, and its fraction
@@ -50,13 +52,19 @@ class ChannelDefinition:
         self.named_formulas = declared.formulas
         self.scale = stated.scale or 1.0  # of its yields and weights
         self._has_frequencies = bool(stated.frequencies)
-        self.observables = {item.name: observable_from(item) for item in stated.observables}
+        columns = stated.events or {}
+        self.observables = {
+            item.name: observable_from(item).seen_at(columns.get(item.name, ())) for item in stated.observables
+        }
         self.conditional = sorted(set(stated.conditional))
         self.over = Names(self.observables).difference(self.conditional)  # the observables that the pdf describes
-        # Events are fitted in the ``selected`` ranges, and the pdf is normalised in ``ranges``.
-        self.selected = {name: self.observables[name].spans(ends) for name, ends in (stated.ranges or {}).items()}
+        # Events are fitted in the space's region, and the pdf is normalised in ``region``, which has no conditions.
+        self.space = EventSpace(self.observables, Region.of(stated.fit_boxes, self.observables), self.conditional)
+        self.selected = self.space.region.outline
         self.ranges = {name: spans for name, spans in self.selected.items() if name in self.over}
-        self.space = EventSpace(self.observables, self.selected, self.conditional)
+        self.region = Region([self.ranges]) if self.space.region.is_product else self.space.region
+        if not self.over >= self.region.outline.keys():
+            raise InputError("a union of boxes cannot limit a conditional observable")
 
         self.compiled = CompiledPdf(stated.pdf, self.observables, declared, parameters)
         self.pdf = self.compiled.pdf
@@ -67,12 +75,13 @@ class ChannelDefinition:
             )
         if isinstance(self.pdf, Rescalable):
             self.compiled.observables = self._narrowed_observables()
+        require_finite_integral(self.pdf, self.compiled.scope(parameters.inits), self.over)
         if not self.pdf.extended and self._ranges_are_remote(parameters.inits):
-            self.pdf = Restricted(self.pdf, self.over, self.ranges)
+            self.pdf = Restricted(self.pdf, self.over, self.region)
 
         self.positivity = Positivity(self.pdf, self.observables, self.over)
         self.peaks = movable_peaks(self.compiled, parameters)
-        self._log_volume = -np.log(self.compiled.scope(parameters.inits).flat(self.over, {}))
+        self._log_volume = np.log(self.compiled.scope(parameters.inits).volume(self.over))
         self._chunk = self._chunk_size(parameters.inits)
 
     def _narrowed_observables(self) -> dict[str, Observable]:
@@ -80,7 +89,7 @@ class ChannelDefinition:
         narrowed = dict(self.observables)
         for name, spans in self.ranges.items():
             if not narrowed[name].states:
-                narrowed[name] = Observable(name, spans[0][0], spans[-1][1])
+                narrowed[name] = Observable(name, spans[0][0], spans[-1][1]).seen_at(narrowed[name].window)
         return narrowed
 
     def _ranges_are_remote(self, x: Array) -> bool:
@@ -97,7 +106,7 @@ class ChannelDefinition:
 
     def sample_points(self, count: int) -> dict[str, Array]:
         """Evenly spread, for a trial of the pdf."""
-        return {name: np.linspace(item.low, item.high, count + 2)[1:-1] for name, item in self.observables.items()}
+        return {name: np.linspace(*item.window, count + 2)[1:-1] for name, item in self.observables.items()}
 
     def select(self, columns: Mapping[str, ArrayLike], weights: ArrayLike | None) -> tuple[Events, list[str]]:
         """The events that the fit can use, and what there is to say of the others."""
@@ -122,8 +131,8 @@ class ChannelDefinition:
             return 1.0
         if self._is_conditioned or self not in scope.known:
             where = scope if self._is_conditioned else scope.alone()
-            rest = scope.whole(self.over - self.ranges.keys())
-            scope.known[self] = self.pdf.evaluate_ranges(where, self.over, self.ranges, rest)
+            boxes = self.region.boxes(scope, self.over)
+            scope.known[self] = sum(self.pdf.evaluate(where, self.over, box) for box in boxes)
         probability: Numeric = scope.known[self]
         return probability
 
@@ -134,7 +143,7 @@ class ChannelDefinition:
         if not self.ranges:
             return self._factor(scope) * self.scale
         # Not the total times the probability of the ranges, which has no value where all yields are 0.
-        boxes = scope.boxes(self.over, self.ranges)
+        boxes = self.region.boxes(scope, self.over)
         return sum(self.pdf.intensity(scope.alone(), self.over, box, self.scale) for box in boxes)
 
     def is_one_measurement(self, events: Events) -> bool:
@@ -167,10 +176,12 @@ class ChannelDefinition:
         factor = self._factor(scope)
         if self.pdf.extended:
             factor = factor * (self.scale / weights.sum())
-        limits = {**self.ranges, **(slices or {})}
-        limits = {name: spans for name, spans in limits.items() if name not in box and name not in scope.points}
-        whole = scope.whole(self.over.difference(box, limits, scope.points))
-        by_row: Numeric = pdf.evaluate_ranges(scope, self.over, limits, {**whole, **box}) * (factor * share)
+
+        def integral(limits: Ranges, box: Box) -> Numeric:
+            whole = scope.whole(self.over.difference(box, limits, scope.points))
+            return pdf.evaluate_ranges(scope, self.over, limits, {**whole, **box})
+
+        by_row = self.region.within(slices or {}).summed(integral, scope.points, box) * (factor * share)
         return linear(lambda values: (values * weights.reshape(on_new_axis)).sum(axis=0), by_row)
 
     def densities(self, scope: Scope) -> Densities:

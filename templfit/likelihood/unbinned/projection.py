@@ -14,6 +14,7 @@ from templfit.likelihood.panels import Contents, Panel, PanelChoices, Range, wit
 from templfit.likelihood.space import Ranges, Spans
 from templfit.likelihood.unbinned.channel import EventChannel
 from templfit.likelihood.unbinned.definition import Part
+from templfit.model.pdfs.regions import overlaps
 from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.variables import Category, Observable
 
@@ -35,11 +36,11 @@ def channel_projections(
     for name in _shown(channel, choices.observables, slices, passing):
         observable = channel.observables[name]
         if name in slices:
-            spans = slices[name]
+            spans = observable.shown(slices[name])
             ends = (spans[0][0], spans[-1][1])
         else:
-            ends = (observable.low, observable.high)
-            spans = channel.selected.get(name, [ends])
+            spans = observable.shown(channel.selected.get(name, [observable.window]))
+            ends = (min(observable.window[0], spans[0][0]), max(observable.window[1], spans[-1][1]))
         edges = _edges(ends, spans, choices.bins or _default_bins(events))
         others = {other: sliced for other, sliced in slices.items() if other != name}
         view = _View(channel, scope, covariance, events, name, edges)
@@ -66,15 +67,10 @@ def _fitted_ranges(channel: EventChannel, chosen: Mapping[str, Range]) -> Ranges
             raise InputError(f"{name!r} is not an observable that the pdf describes{suggest(name, channel.over)}")
         ranges[name] = channel.observables[name].spans(choice)
         if name in channel.ranges:
-            ranges[name] = _overlaps(ranges[name], channel.ranges[name])
+            ranges[name] = overlaps(ranges[name], channel.ranges[name])
         if not ranges[name]:
             raise InputError(f"the chosen range of {name!r} lies outside its fit ranges")
     return ranges
-
-
-def _overlaps(first: Spans, second: Spans) -> list[tuple[float, float]]:
-    common = [(max(low, start), min(high, end)) for low, high in first for start, end in second]
-    return sorted((low, high) for low, high in common if low < high)
 
 
 def _default_fraction(channel: EventChannel) -> Ranges:

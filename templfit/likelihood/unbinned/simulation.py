@@ -60,6 +60,8 @@ def asimov_events(channel: EventChannel, x: Array, observed: Events, cuts: Cuts 
         shares = shares * leading(scope, widths)
         scope = scope.at({name: leading(scope, nodes)})
     densities = plain(pdf.evaluate(scope, channel.over, {}, total))
+    if not channel.region.is_product:
+        densities = densities * channel.region.holds({name: plain(scope.points[name]) for name in channel.over})
     weights = densities * shares
     sizes = np.abs(weights)
     kept = (densities > 0) & (sizes > _LIGHTEST * sizes.sum())
@@ -90,7 +92,7 @@ def _nodes(channel: EventChannel, scope: Scope, name: str, cuts: Sequence[float]
     later_ranges = {other: channel.ranges.get(other, [scope.span(other)]) for other in later}
     density = partial(channel.pdf.evaluate_ranges, over=channel.over, ranges=later_ranges, box={})
     hints = np.unique(channel.pdf.hints(scope, name))[rule.hint_step - 1 :: rule.hint_step]
-    hints = np.union1d(hints, cuts)
+    hints = np.union1d(hints, [*cuts, *channel.region.cuts(name)])
     meshes = [mesh(density, scope, name, span, hints, rule.tolerance, rule.even_panels) for span in spans]
     nodes, widths = np.hstack([_sparing_nodes(channel, scope, found, rule) for found in meshes])
     return nodes, widths
@@ -143,7 +145,7 @@ def _evenly_spread(channel: EventChannel, name: str) -> Array:
     spans = channel.selected.get(name, [(item.low, item.high)])
     if isinstance(item, Category):
         return np.resize(item.codes[within({name: item.codes}, {name: spans})], _EVEN_ROWS)
-    lows, highs = np.transpose(spans)
+    lows, highs = np.transpose(item.shown(spans))
     lengths = np.cumsum(highs - lows)
     along = (np.arange(_EVEN_ROWS) + 0.5) / _EVEN_ROWS * lengths[-1]
     spread: Array = along + (highs - lengths)[np.searchsorted(lengths, along)]
@@ -203,7 +205,7 @@ def _draw_in_fit_ranges(
         owners = pending.repeat(min(2**attempt, 1 + _MOST_TRIES // max(len(pending), 1)))
         conditions = {name: column[owners] for name, column in given.items()}
         drawn = draw(channel.pdf, scope, channel.over, conditions, len(owners), rng)
-        inside = within(drawn, channel.ranges)
+        inside = channel.region.holds(drawn)
         for name, column in columns.items():
             column[owners[inside]] = drawn[name][inside]
         if inside.all():
@@ -212,7 +214,8 @@ def _draw_in_fit_ranges(
         if not pending.size:
             return columns
     conditions = {name: column[pending] for name, column in given.items()}
-    drawn = draw_in_ranges(channel.pdf, scope, channel.over, channel.ranges, conditions, len(pending), rng)
+    boxes = channel.region.boxes(scope, channel.over)
+    drawn = draw_in_ranges(channel.pdf, scope, channel.over, boxes, conditions, len(pending), rng)
     for name, column in columns.items():
         column[pending] = drawn[name]
     return columns

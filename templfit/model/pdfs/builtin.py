@@ -14,6 +14,7 @@ from templfit.model.pdfs.decays import GeneralDecay as GeneralDecay
 from templfit.model.pdfs.decays import MixingDecay as MixingDecay
 from templfit.model.pdfs.empirical import Histogram as Histogram
 from templfit.model.pdfs.empirical import KernelEstimate as KernelEstimate
+from templfit.model.pdfs.morphing import GridMorph as GridMorph
 from templfit.model.pdfs.morphing import IntegralMorph as IntegralMorph
 from templfit.model.pdfs.morphing import MomentMorph as MomentMorph
 from templfit.model.pdfs.multivariate import MultivariateGaussian as MultivariateGaussian
@@ -39,6 +40,8 @@ from templfit.model.pdfs.spectra import Uniform as Uniform
 from templfit.model.pdfs.tailed_peaks import Bukin as Bukin
 from templfit.model.pdfs.tailed_peaks import GaussExpTails as GaussExpTails
 from templfit.model.pdfs.tailed_peaks import Hypatia as Hypatia
+from templfit.model.pdfs.templates import MultivariateHistogram as MultivariateHistogram
+from templfit.model.pdfs.templates import MultivariateKernelEstimate as MultivariateKernelEstimate
 from templfit.model.pdfs.vertical import MorphedHistogram as MorphedHistogram
 from templfit.model.pdfs.vertical import ShapeSum as ShapeSum
 from templfit.model.pdfs.yields import ExtendedByArea as ExtendedByArea

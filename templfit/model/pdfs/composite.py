@@ -308,11 +308,21 @@ def _flat(scope: Scope, over: Names, stages: Sequence[tuple[Pdf, Names]], box: B
 
 
 class Simultaneous(Declarable):
-    """One pdf for each state of a category. Each state becomes a channel of that name."""
+    """One pdf for each state of a category. Each state becomes a channel of that name.
+
+    With a list of categories, a state is written "{first;second}", as in RooFit.
+    """
 
     @checked
-    def __init__(self, category: Category, pdfs: Mapping[str, Pdf]) -> None:
-        require(pdfs, "a simultaneous pdf needs a category, and pdfs by state")
+    def __init__(self, category: Category | Sequence[Category], pdfs: Mapping[str, Pdf]) -> None:
         self.category = category
+        self.categories = [category] if isinstance(category, Category) else list(category)
+        require(pdfs and self.categories, "a simultaneous pdf needs a category, and pdfs by state")
         self.pdfs = dict(pdfs)
-        self.codes = {state: category.code(state) for state in pdfs}
+        self.codes = {state: self._codes(state) for state in pdfs}
+
+    def _codes(self, state: str) -> dict[str, int]:
+        """By category."""
+        labels = state.strip("{}").split(";") if len(self.categories) > 1 else [state]
+        require(len(labels) == len(self.categories), f"{state!r} must name a state of each category, as in {{a;b}}")
+        return {item.name: item.code(label) for item, label in zip(self.categories, labels, strict=True)}

@@ -40,7 +40,8 @@ class _Opaque(Rescalable):
         low, high = scope.span(name)
         edges = edge_places(self, scope, name, (low, high))
         places = np.array([place for place in {*self.numbers, *values, *edges} if low < place < high])
-        return np.ravel(places[:, None] + (high - low) * _AROUND)
+        lengths = np.abs(places[:, None]) if scope.observables[name].is_unbounded else high - low
+        return np.ravel(places[:, None] + lengths * _AROUND)
 
 
 class Formula(_Opaque):

@@ -9,6 +9,7 @@ from templfit.model.pdfs.node import PdfNode
 from templfit.model.pdfs.variables import Listing, Observable, Parameter
 
 Bins = int | Sequence[float]  # their number, or their edges
+FitRegion = Mapping[str, Listing] | Sequence[Mapping[str, Listing]]  # ranges by observable, or a union of such boxes
 Pois = str | Parameter | Sequence[str | Parameter]
 
 
@@ -21,7 +22,7 @@ class DataOptions:
     selection: str | None
     weight: Listing | None
     frequencies: bool
-    ranges: Mapping[str, Listing] | None
+    ranges: FitRegion | None
     conditional: Sequence[Observable | str]
     constraints: Sequence[PdfNode]
     bins: Bins | Mapping[str, Bins] | None
@@ -51,7 +52,7 @@ class Declarable:
         selection: str | None = None,
         weight: Listing | None = None,
         frequencies: bool = False,
-        ranges: Mapping[str, Listing] | None = None,
+        ranges: FitRegion | None = None,
         conditional: Sequence[Observable | str] = (),
         constraints: Sequence[PdfNode] = (),
         bins: Bins | Mapping[str, Bins] | None = None,
@@ -61,9 +62,10 @@ class Declarable:
 
         ``data`` are arrays by observable, one array, a table, a file or a histogram. ``selection`` is a formula of
         their columns. ``weight`` is an array, a column or a formula; with ``frequencies`` it counts repeated events.
-        ``ranges`` limits the fit, by observable, to a pair of ends or a list of pairs. ``conditional`` observables are
-        given, not described. ``constraints`` are pdfs of parameters. ``bins`` is a number or edges, or such by
-        observable: a histogram is then fitted, with ``chi2`` by least squares. The ``channel`` is named after the pdf.
+        ``ranges`` limits the fit, by observable, to a pair of ends or a list of pairs; a list of such mappings is the
+        union of these boxes. ``conditional`` observables are given, not described. ``constraints`` are pdfs of
+        parameters. ``bins`` is a number or edges, or such by observable: a histogram is then fitted, with ``chi2`` by
+        least squares. The ``channel`` is named after the pdf.
 
         >>> from templfit import unbinned as u
         >>> peak = u.Gaussian(u.Observable("x", 0, 10), u.Parameter("mean", 5, 0, 10), 1)
@@ -85,7 +87,7 @@ class Declarable:
         selection: str | None = None,
         weight: Listing | None = None,
         frequencies: bool = False,
-        ranges: Mapping[str, Listing] | None = None,
+        ranges: FitRegion | None = None,
         conditional: Sequence[Observable | str] = (),
         constraints: Sequence[PdfNode] = (),
         bins: Bins | Mapping[str, Bins] | None = None,

@@ -12,16 +12,18 @@ from templfit.base.errors import InputError
 from templfit.expression import functions as fn
 from templfit.expression.jets import Numeric, plain
 from templfit.expression.tabulated import Tabulated, grid
+from templfit.model.pdfs.kernels import checked_weights, effective_count
 from templfit.model.pdfs.node import require
-from templfit.model.pdfs.pdf import increasing
+from templfit.model.pdfs.pdf import increasing, require_observable
 from templfit.model.pdfs.pieces import HIGHEST_ORDER, Pieces, through_centres
 from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.shape import Arguments, Shape
 from templfit.model.pdfs.slots import HS3
 from templfit.model.pdfs.special import ROOT_TWO_PI
 from templfit.model.pdfs.switches import Switch
+from templfit.model.pdfs.templates import MultivariateHistogram
 from templfit.model.pdfs.terms import Argument, Names
-from templfit.model.pdfs.variables import Observable
+from templfit.model.pdfs.variables import INFINITE, Observable
 
 _REACH = 12  # kernel widths
 _NODES_PER_WIDTH = 48
@@ -46,17 +48,31 @@ class Histogram(Shape):
     order: Annotated[int, Meta(ge=1, le=HIGHEST_ORDER)] = 1
 
     @classmethod
-    def of(cls, x: Argument, histogram: object, *, interpolate: bool = False, name: str | None = None) -> "Histogram":
-        """From a UHI histogram, or from the pair that ``numpy.histogram`` returns."""
+    def of(
+        cls,
+        x: Argument | Sequence[Observable],
+        histogram: object,
+        *,
+        interpolate: bool = False,
+        name: str | None = None,
+    ) -> "Histogram | MultivariateHistogram":
+        """From a UHI histogram, or from what NumPy's ``histogram``, ``histogram2d`` or ``histogramdd`` returns.
+
+        With several axes, ``x`` lists their observables in the same order.
+        """
         parts = histogram.to_numpy() if hasattr(histogram, "to_numpy") else histogram
         if not isinstance(parts, tuple | list) or len(parts) < 2:
             raise InputError("give a histogram, or its contents and edges")
-        require(
-            len(parts) == 2 and np.ndim(parts[0]) == 1 and not isinstance(x, tuple | list),
-            "a histogram pdf has one observable, and takes a histogram with one axis",
-        )
-        contents, edges = parts
-        return cls(x, edges, contents, interpolate, name=name)
+        contents, *edges = parts
+        if len(edges) == 1 and len(edges[0]) and np.ndim(edges[0][0]):
+            edges = edges[0]
+        listed = x if isinstance(x, Sequence) else [x]
+        require(len(listed) == len(edges) == np.ndim(contents), "give one observable for each axis of the histogram")
+        if len(listed) == 1:
+            return cls(listed[0], edges[0], contents, interpolate, name=name)
+        axes = [require_observable(item, may_be_unbounded=True) for item in listed]
+        require(np.shape(contents) == tuple(len(along) - 1 for along in edges), "it needs one edge more than contents")
+        return MultivariateHistogram(axes, edges, np.ravel(contents).tolist(), interpolate, name=name)
 
     def check(self) -> None:
         edges = increasing(self.edges, "the edges")
@@ -95,7 +111,7 @@ class KernelEstimate(Shape):
     """A Gaussian at each of ``points``, with ``rho`` times Silverman's width.
 
     ``adaptive`` kernels narrow where the points are dense, as in RooKeysPdf. ``mirror`` reflects the points in the
-    "low" or "high" end of the range, or in "both".
+    "low" or "high" end of the range, or in "both". Where negative ``weights`` outweigh the others, it is 0.
     """
 
     kind = "kernel_estimate"
@@ -104,6 +120,7 @@ class KernelEstimate(Shape):
     rho: Annotated[float, Meta(gt=0)] = 1.0
     adaptive: bool = True
     mirror: Literal["none", "low", "high", "both"] = "none"
+    weights: Sequence[float] | None = None
 
     def check(self) -> None:
         points = np.asarray(self.points, float)
@@ -111,20 +128,40 @@ class KernelEstimate(Shape):
         require(differ, "it needs finite points that differ")
         require(1e-6 < self.rho < 1e6, "rho must be from 1e-6 to 1e6")
         require(self.mirror == "none" or isinstance(self.x, Observable), "only an observable's range can mirror")
+        require(all(abs(end) < INFINITE for end in self._mirrors), "an infinite end cannot mirror")
+        require(self._variance > 0, "with these weights its points have no spread")
+
+    @cached_property
+    def _mirrors(self) -> list[float]:
+        ends = [self.x.low, self.x.high] if isinstance(self.x, Observable) else []
+        return [ends[side] for side in _MIRRORS[self.mirror]]
+
+    @cached_property
+    def _weights(self) -> Array:
+        return checked_weights(self.weights, len(self.points))
+
+    @cached_property
+    def _variance(self) -> float:
+        offsets = np.asarray(self.points, float) - np.average(self.points, weights=self._weights)
+        return float(np.average(offsets**2, weights=self._weights))
 
     @cached_property
     def _table(self) -> Tabulated:
         points = np.asarray(self.points, float)
-        ends = [self.x.low, self.x.high] if isinstance(self.x, Observable) else []
-        centres = np.sort(np.concatenate([points, *(2 * ends[side] - points for side in _MIRRORS[self.mirror])]))
-        factor = self.rho * (4 / (3 * len(centres))) ** 0.2
-        spread = points.std()
-        table = _kernel_sum(centres, np.full(len(centres), factor * spread))
-        if not self.adaptive:
-            return table
-        pilot = plain(table.at(centres)) / len(centres)
-        narrowest = factor * spread * np.sqrt(0.02)
-        return _kernel_sum(centres, np.maximum(factor * np.sqrt(spread / (12 * pilot)), narrowest))
+        centres = np.concatenate([points, *(2 * end - points for end in self._mirrors)])
+        weights = np.resize(self._weights, len(centres))
+        rising = centres.argsort()
+        rising = rising[weights[rising] != 0]
+        centres = centres[rising]
+        weights = weights[rising]
+        factor = self.rho * (4 / (3 * effective_count(weights))) ** 0.2
+        spread = np.sqrt(self._variance)
+        widths = np.full(len(centres), factor * spread)
+        if self.adaptive:
+            sizes = np.abs(weights)
+            pilot = plain(_kernel_sum(centres, widths, sizes / sizes.sum()).at(centres))
+            widths = np.maximum(factor * np.sqrt(spread / (12 * pilot)), factor * spread * np.sqrt(0.02))
+        return _kernel_sum(centres, widths, weights / weights.mean())
 
     def shape(self, x: Numeric, a: Arguments) -> Numeric:
         return fn.maximum(self._table.at(x), 0.0)
@@ -137,7 +174,7 @@ class KernelEstimate(Shape):
         return table.low + table.step * np.arange(0, table.cells, 3 * _NODES_PER_WIDTH)
 
 
-def _kernel_sum(centres: Array, widths: Array) -> Tabulated:
+def _kernel_sum(centres: Array, widths: Array, weights: Array) -> Tabulated:
     """Blocks of neighbouring kernels are added to the nodes within their reach, so the cost is linear."""
     starts = centres - _REACH * widths
     ends = centres + _REACH * widths
@@ -149,5 +186,5 @@ def _kernel_sum(centres: Array, widths: Array) -> Tabulated:
         block = slice(first, first + _BLOCK)
         near = slice(*np.searchsorted(nodes, [starts[block].min(), ends[block].max()]))
         z = (nodes[near] - centres[block, None]) / widths[block, None]
-        total[near] += (1 / widths[block]) @ np.exp(-0.5 * np.minimum(z * z, 1000))
-    return Tabulated(low, high, total / ROOT_TWO_PI)
+        total[near] += (weights[block] / widths[block]) @ np.exp(-0.5 * np.minimum(z * z, 1000))
+    return Tabulated(low, high, np.maximum(total, 0) / ROOT_TWO_PI)

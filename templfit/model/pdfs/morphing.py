@@ -1,9 +1,11 @@
 """Pdfs that move smoothly between others."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,8 +16,9 @@ from templfit.model.pdfs.edges import integrate_following_edges
 from templfit.model.pdfs.node import require
 from templfit.model.pdfs.pdf import Pdf, increasing, require_observable
 from templfit.model.pdfs.quadrature import solve_rising
-from templfit.model.pdfs.scope import Box, Scope
+from templfit.model.pdfs.scope import Box, Memo, Scope
 from templfit.model.pdfs.slots import RooFit
+from templfit.model.pdfs.special import is_all_zero
 from templfit.model.pdfs.switches import Switch
 from templfit.model.pdfs.terms import Argument, Names
 from templfit.model.pdfs.variables import Observable
@@ -30,15 +33,24 @@ class _Morph(Pdf):
 
     def check(self) -> None:
         require_observable(self.x)
-        is_alone = self.observables == self._over and not self.terms[1].observables
+        is_alone = self.observables == self._over and not any(term.observables for term in self.terms[1:])
         require(is_alone, f"only the pdfs may depend on {self.x}, and on no other observable")
 
     @cached_property
     def _over(self) -> Names:
         return self.x.observables
 
+    def _norm(self, scope: Scope, over: Names) -> Numeric:
+        return 1.0
+
     def _density(self, pdf: Pdf, scope: Scope, x: Numeric) -> Numeric:
         return pdf.evaluate(scope.at({self.x.name: x}), self._over, {})
+
+    def _passed(self, pdf: Pdf, scope: Scope, x: Numeric) -> Numeric:
+        """A zero with the derivatives of the probability that x passes. The midpoint rule has the first two right."""
+        if not isinstance(x, Jet):
+            return 0.0
+        return (x - x.value) * self._density(pdf, scope, (x + x.value) / 2)
 
     def _switches_at(self, pdf: Pdf, scope: Scope, x: Numeric) -> list[Switch]:
         """Those of one of the pdfs, which every parameter of the morph moves."""
@@ -63,10 +75,7 @@ class IntegralMorph(_Morph):
         at = np.clip(plain(x), self.x.low, self.x.high)
         box = {self.x.name: (np.where(upper, at, self.x.low), np.where(upper, self.x.high, at))}
         below = pdf.evaluate(scope.alone(), self._over, box) * np.where(upper, -1.0, 1.0)
-        if not isinstance(x, Jet):
-            return below
-        # The midpoint rule has the first two derivatives in x right.
-        return below + (x - x.value) * self._density(pdf, scope, (x + x.value) / 2)
+        return below + self._passed(pdf, scope, x)
 
     def _mismatch(self, scope: Scope, x: Numeric, gap: Numeric, upper: Truth) -> tuple[Numeric, Numeric, list[Numeric]]:
         """For points ``gap`` apart that morph to x: the difference of their probabilities, its slope, the densities."""
@@ -114,9 +123,6 @@ class IntegralMorph(_Morph):
         of_first = self._switches_at(first, scope, x - (1 - alpha) * gap)
         return of_first + self._switches_at(second, scope, x + alpha * gap)
 
-    def _norm(self, scope: Scope, over: Names) -> Numeric:
-        return 1.0
-
     def closed_form(self, scope: Scope, box: Box) -> Numeric:
         below = []
         rest = 1 - scope.term(self.term("alpha"))
@@ -136,22 +142,44 @@ class _Moved(NamedTuple):
     slope: Numeric
 
 
-class MomentMorph(_Morph):
-    """Pdfs that hold at the values ``references`` of ``m``, moved to a common mean and width and then mixed.
+Fractions = Literal["weights", "positive", "linear"]
 
-    The weights are linear between neighbours, or with ``polynomial`` Lagrange's through all references.
-    """
 
-    kind = "moment_morph"
+class _ByMoments(_Morph):
+    """It has the argument ``m``, and a pdf for each point of a grid."""
 
-    m: Argument
-    references: Sequence[float]
-    polynomial: bool = False
+    @property
+    def _grid(self) -> list[Array]:
+        """The references of each of ``m``."""
+        raise NotImplementedError
+
+    @property
+    def _rule(self) -> tuple[bool, Fractions]:
+        """Whether the weights are polynomials, and how the fractions follow from them."""
+        raise NotImplementedError
 
     def check(self) -> None:
         super().check()
-        increasing(self.references, "the references")
-        require(len(self.references) == len(self.pdfs), "it needs one reference for each pdf")
+        require(len(self._grid) == len(self.terms_of("m")) > 0, "it needs a list of references for each of m")
+        count = math.prod(map(len, self._grid))
+        require(count == len(self.pdfs), f"it needs one reference for each pdf, but has {count} for {len(self.pdfs)}")
+
+    @cached_property
+    def _latest_moments(self) -> Memo:
+        return Memo()
+
+    def _kept_moments(self, pdf: Pdf, scope: Scope) -> tuple[Numeric, Numeric]:
+        """The pdfs of a morph mostly have no free parameter, so these are found once."""
+        values = [scope.values[name] for name in pdf.variables if name not in pdf.observables]
+        if not all(isinstance(value, float) for value in values):
+            return self._moments(pdf, scope)
+        key = values, scope.span(self.x.name)
+        latest = self._latest_moments.get(pdf)
+        if latest is None or latest[0] != key:
+            numbers = scope if values else Scope({}, scope.observables)  # This one is no part of a trace.
+            latest = self._latest_moments[pdf] = key, self._moments(pdf, numbers)
+        moments: tuple[Numeric, Numeric] = latest[1]
+        return moments
 
     def _moments(self, pdf: Pdf, scope: Scope) -> tuple[Numeric, Numeric]:
         name = self.x.name
@@ -166,29 +194,43 @@ class MomentMorph(_Morph):
         mean = moment(1, self.x.low) + self.x.low
         return mean, fn.sqrt(moment(2, plain(mean)) - fn.square(mean - plain(mean)))
 
-    def _weights(self, scope: Scope) -> list[tuple[Pdf, Numeric]]:
-        m = scope.term(self.term("m"))
-        knots = np.asarray(self.references, float)
-        first = int(np.clip(np.searchsorted(knots, plain(m), "right") - 1, 0, len(knots) - 2))
-        used = range(len(knots)) if self.polynomial else (first, first + 1)
-        weighted = []
-        for k in used:
-            weight: Numeric = 1.0
-            for other in set(used) - {k}:
-                weight = weight * (m - knots[other]) / (knots[k] - knots[other])
-            weighted.append((self.pdfs[k], weight))
-        return weighted
+    def _weights(self, scope: Scope, is_polynomial: bool) -> dict[int, Numeric]:
+        """By the position of the pdf. One that is far from ``m`` may be left out."""
+        along_axis = _lagrange_weights if is_polynomial else _linear_weights
+        by_axis = [along_axis(scope.term(m), knots) for m, knots in zip(self.terms_of("m"), self._grid, strict=True)]
+        weights: dict[int, Numeric] = {}
+        for corner in itertools.product(*by_axis):
+            position = int(np.ravel_multi_index(corner, [len(knots) for knots in self._grid]))
+            weights[position] = math.prod(along[k] for along, k in zip(by_axis, corner, strict=True))  # type: ignore[misc]
+        return weights
+
+    def _fractions(self, scope: Scope, weights: dict[int, Numeric]) -> dict[int, Numeric]:
+        _, fractions = self._rule
+        if fractions == "linear":
+            return self._weights(scope, is_polynomial=False)
+        if fractions == "weights":
+            return weights
+        positive = {position: fn.maximum(weight, 0.0) for position, weight in weights.items()}
+        total = sum(positive.values())
+        return {position: weight / total for position, weight in positive.items()}
 
     def _moved(self, scope: Scope) -> list[_Moved]:
         return scope.known.once((self, "moved"), lambda: self._move(scope))
 
     def _move(self, scope: Scope) -> list[_Moved]:
-        parts = [(pdf, weight, *self._moments(pdf, scope)) for pdf, weight in self._weights(scope)]
-        mean = sum(weight * centre for _, weight, centre, _ in parts)
-        width = sum(weight * spread for _, weight, _, spread in parts)
-        return [
-            _Moved(pdf, weight, centre - mean * spread / width, spread / width) for pdf, weight, centre, spread in parts
-        ]
+        is_polynomial, _ = self._rule
+        weights = self._weights(scope, is_polynomial)
+        moments = {position: self._kept_moments(self.pdfs[position], scope) for position in weights}
+        mean = sum(weights[position] * centre for position, (centre, _) in moments.items())
+        width = sum(weights[position] * spread for position, (_, spread) in moments.items())
+        moved = []
+        for position, fraction in self._fractions(scope, weights).items():
+            centre, spread = moments[position]
+            slope = spread / width
+            part = _Moved(self.pdfs[position], fraction, centre - mean * slope, slope)
+            # Each is normalised where it has moved to.
+            moved.append(part._replace(weight=fraction / self._share(part, scope, scope.whole(self._over))))
+        return moved
 
     def raw(self, scope: Scope) -> Numeric:
         x = scope.points[self.x.name]
@@ -196,6 +238,16 @@ class MomentMorph(_Morph):
             self._density(pdf, scope, offset + slope * x) * (weight * slope)
             for pdf, weight, offset, slope in self._moved(scope)
         )
+
+    def closed_form(self, scope: Scope, box: Box) -> Numeric:
+        return sum(self._share(part, scope, box) * part.weight for part in self._moved(scope))
+
+    def _share(self, part: _Moved, scope: Scope, box: Box) -> Numeric:
+        """The integral of one pdf between the places to which the ends move."""
+        low, high = (part.offset + part.slope * end for end in box[self.x.name])
+        alone = scope.alone()
+        between = part.pdf.evaluate(alone, self._over, {self.x.name: (plain(low), plain(high))})
+        return between + self._passed(part.pdf, alone, high) - self._passed(part.pdf, alone, low)
 
     def _shape_switches(self, scope: Scope) -> list[Switch]:
         if not super()._shape_switches(scope):
@@ -208,3 +260,70 @@ class MomentMorph(_Morph):
         return np.concatenate(
             [(pdf.hints(scope, name) - plain(offset)) / plain(slope) for pdf, _, offset, slope in self._moved(scope)]
         )
+
+
+def _lagrange_weights(m: Numeric, knots: Array) -> dict[int, Numeric]:
+    weights: dict[int, Numeric] = dict.fromkeys(range(len(knots)), 1.0)
+    for k, other in itertools.permutations(range(len(knots)), 2):
+        weights[k] = weights[k] * (m - knots[other]) / (knots[k] - knots[other])
+    return weights
+
+
+def _linear_weights(m: Numeric, knots: Array) -> dict[int, Numeric]:
+    """Between the two nearest knots. A trace keeps all of them, so that it holds wherever m goes."""
+    borders = [-np.inf, *knots[1:-1], np.inf]
+    weights: dict[int, Numeric] = {}
+    for k in range(len(knots) - 1):
+        is_here = 1.0 * (m >= borders[k]) * (m < borders[k + 1])
+        if not is_all_zero(is_here):
+            part = (m - knots[k]) / (knots[k + 1] - knots[k])
+            weights[k] = weights.get(k, 0.0) + (1 - part) * is_here
+            weights[k + 1] = part * is_here
+    return weights or {0: np.nan}
+
+
+class MomentMorph(_ByMoments):
+    """Pdfs that hold at the values ``references`` of ``m``, moved to a common mean and width and then mixed.
+
+    The weights of the means and widths are linear between neighbours, or with ``polynomial`` Lagrange's through all
+    references. The pdfs are mixed with these "weights" as their ``fractions``, or with the "positive" ones alone, or
+    with "linear" ones.
+    """
+
+    kind = "moment_morph"
+    roofit = RooFit("MomentMorph")
+
+    m: Argument
+    references: Sequence[float]
+    polynomial: bool = False
+    fractions: Fractions = "weights"
+
+    @cached_property
+    def _grid(self) -> list[Array]:
+        return [increasing(self.references, "the references")]
+
+    @property
+    def _rule(self) -> tuple[bool, Fractions]:
+        return self.polynomial, self.fractions
+
+
+class GridMorph(_ByMoments):
+    """A moment morph in a list ``m``, with ``references`` for each and a pdf for each combination of them.
+
+    In ``pdfs`` the last of ``m`` runs fastest.
+    """
+
+    kind = "grid_morph"
+
+    m: Sequence[Argument]
+    references: Sequence[Sequence[float]]
+    polynomial: bool = False
+    fractions: Fractions = "weights"
+
+    @cached_property
+    def _grid(self) -> list[Array]:
+        return [increasing(references, "the references") for references in self.references]
+
+    @property
+    def _rule(self) -> tuple[bool, Fractions]:
+        return self.polynomial, self.fractions

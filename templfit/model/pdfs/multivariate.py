@@ -12,7 +12,7 @@ from templfit.model.pdfs.node import require
 from templfit.model.pdfs.rescaling import Rescalable
 from templfit.model.pdfs.scaled import Scaled
 from templfit.model.pdfs.scope import Box, Scope
-from templfit.model.pdfs.slots import HS3
+from templfit.model.pdfs.slots import HS3, RooFit
 from templfit.model.pdfs.special import ROOT_TWO_PI, bell_area
 from templfit.model.pdfs.terms import Argument
 
@@ -25,6 +25,7 @@ class MultivariateGaussian(Rescalable):
     """A Gaussian of a list ``x``. It is integrated numerically if several ranges cut it within 7.5 sigma."""
 
     kind = "multivariate_gaussian"
+    roofit = RooFit("MultiVarGaussian")
     hs3 = HS3("multivariate_normal_dist", keys={"covariance": "covariances"})
 
     x: Sequence[Argument]

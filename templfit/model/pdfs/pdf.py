@@ -18,10 +18,12 @@ from templfit.expression.jets import Numeric, plain
 from templfit.model.pdfs.declarable import Declarable
 from templfit.model.pdfs.edges import integrate_following_edges
 from templfit.model.pdfs.node import PdfNode, require, shared_parts
+from templfit.model.pdfs.regions import Region
 from templfit.model.pdfs.sampling import draw
 from templfit.model.pdfs.scope import INTEGRATOR, Box, Ends, Ranges, Scope, part_of, without
 from templfit.model.pdfs.switches import Motion, Switch, switches_in
 from templfit.model.pdfs.terms import Argument, Linker, Names, Term, functions_behind, merged_variables
+from templfit.model.pdfs.unbounded import require_finite_integral
 from templfit.model.pdfs.variables import Category, Listing, Observable, Parameter
 from templfit.model.pdfs.writing import PdfWriter, unbound
 
@@ -96,6 +98,10 @@ class Pdf(PdfNode, Declarable):
     def stages(self, over: Names) -> list[tuple["Pdf", Names]]:
         """Factors with the observables that each describes, in an order in which they can be drawn."""
         return [(self, over)]
+
+    def draw_directly(self, scope: Scope, over: Names, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        """Events, if it has a quicker way to them than inverting its CDF; or else no columns."""
+        return {}
 
     def _evaluate(self, scope: Scope, over: Names, box: Box, factor: Numeric) -> Numeric:
         return self._normalised(scope, over, box, factor, self._norm(scope, over))
@@ -243,22 +249,29 @@ class Pdf(PdfNode, Declarable):
         values: ParameterValues,
         conditions: Mapping[str, Array],
         at: Mapping[str, Array],
-        ranges: Ranges,
+        region: Region,
         box: Box,
     ) -> Plain:
-        """At some points, within a box and some ranges, and anywhere in the other observables."""
+        """At some points, within a box and a region, and anywhere in the other observables."""
         scope = self.scope(values).at({**at, **conditions})
         over = self.observables.difference(conditions)
-        rest = {name: ranges.get(name, [scope.span(name)]) for name in over - at.keys() - box.keys()}
+        require_finite_integral(self, scope, over)
+        whole = {name: [scope.span(name)] for name in over - at.keys() - box.keys()}
+
+        def integral(ranges: Ranges, box: Box) -> Numeric:
+            return self.evaluate_ranges(scope, over, {**whole, **ranges}, box)
+
         with np.errstate(all="ignore"):
-            result = plain(self.evaluate_ranges(scope, over, rest, box))
+            result = plain(region.summed(integral, scope.points, box))
             for name, points in at.items():
                 low, high = scope.span(name)
                 result = np.where((points < low) | (points > high), 0.0, result)
         return result if np.ndim(result) else float(result)
 
-    def _spans(self, ranges: ByObservable | None) -> Ranges:
-        return {name: self._axes_by_name[name].spans(choice) for name, choice in self._by_observable(ranges).items()}
+    def _region(self, ranges: ByObservable | None) -> Region:
+        if isinstance(ranges, list | tuple) and any(isinstance(box, Mapping) for box in ranges):
+            return Region.of([self._by_observable(box) for box in ranges], self._axes_by_name)
+        return Region.of(self._by_observable(ranges), self._axes_by_name)
 
     @checked
     def density(
@@ -277,7 +290,7 @@ class Pdf(PdfNode, Declarable):
         >>> u.Uniform(u.Observable("x", 0, 4)).density([1, 5])
         array([0.25, 0.  ])
         """
-        return self._probability(values, self._points(given), self._points(points), self._spans(ranges), {})
+        return self._probability(values, self._points(given), self._points(points), self._region(ranges), {})
 
     @checked
     def integral(
@@ -285,11 +298,13 @@ class Pdf(PdfNode, Declarable):
     ) -> Plain:
         """The probability of a range or a union of ranges, or of such by observable. A category takes states.
 
+        A list of such mappings is the union of these boxes, in which overlaps count once.
+
         >>> from templfit import unbinned as u
         >>> u.Uniform(u.Observable("x", 0, 4)).integral([(0, 1), (3, 4)])
         0.5
         """
-        return self._probability(values, self._points(given), {}, self._spans(ranges), {})
+        return self._probability(values, self._points(given), {}, self._region(ranges), {})
 
     @checked
     def cdf(self, points: ByObservable, values: ParameterValues = None, *, given: ByObservable | None = None) -> Plain:
@@ -304,7 +319,7 @@ class Pdf(PdfNode, Declarable):
             observable = self._axes_by_name[name]
             included = ends + 0.5 if observable.states else ends
             box[name] = (observable.low, np.clip(included, observable.low, observable.high))
-        return self._probability(values, self._points(given), {}, {}, box)
+        return self._probability(values, self._points(given), {}, Region(), box)
 
     @checked
     def sample(
@@ -323,6 +338,7 @@ class Pdf(PdfNode, Declarable):
         """
         scope = self.scope(values)
         conditions = self._points(given)
+        require_finite_integral(self, scope, self.observables.difference(conditions))
         rng = np.random.default_rng([seed, _STREAM])
         if events is None and conditions:
             events = max(column.size for column in conditions.values())
@@ -367,9 +383,10 @@ def names_behind(terms: Sequence[Term]) -> Names:
     return Names(merged_variables(term.variables for term in terms))
 
 
-def require_observable(argument: Argument) -> Observable:
+def require_observable(argument: Argument, *, may_be_unbounded: bool = False) -> Observable:
     if not isinstance(argument, Observable) or argument.states:
         raise InputError("x must be an observable with a range")
+    require(may_be_unbounded or not argument.is_unbounded, f"it needs a finite range of {argument.name!r}")
     return argument
 
 

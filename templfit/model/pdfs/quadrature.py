@@ -224,7 +224,8 @@ def mesh(
 ) -> Mesh:
     """Panels that serve every point of the scope."""
     low, high = span
-    edges = np.unique(np.concatenate([np.linspace(low, high, least + 1), hints[(hints > low) & (hints < high)]]))
+    first_edges = scope.observables[name].first_edges(low, high, least)
+    edges = np.unique(np.concatenate([first_edges, hints[(hints > low) & (hints < high)]]))
     if len(edges) < 2:
         return Mesh(edges, True)
     splitter = _Splitter(function, scope.without_derivatives(), name, tolerance)

@@ -10,8 +10,9 @@ from templfit.expression import functions as fn
 from templfit.expression.jets import Numeric, plain
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.quadrature import leading
+from templfit.model.pdfs.regions import Region
 from templfit.model.pdfs.scaled import Scaled, finite_or_zero, underflows
-from templfit.model.pdfs.scope import Box, Ranges, Scope
+from templfit.model.pdfs.scope import Box, Scope
 from templfit.model.pdfs.switches import Motion
 from templfit.model.pdfs.terms import Names
 from templfit.model.pdfs.variables import Category
@@ -66,7 +67,7 @@ class Rescalable(Pdf):
         if isinstance(item, Category):
             return item.codes
         hints = self.hints(scope, name)
-        even = np.linspace(item.low, item.high, _PROBES)
+        even = np.linspace(*item.window, _PROBES)
         inset = even[[0, -1]] + _INSET * (even[[-1, 0]] - even[[0, -1]])
         return np.concatenate([even, inset, hints[(hints > item.low) & (hints < item.high)]])
 
@@ -97,23 +98,21 @@ class _Wrapper(Pdf):
 
 
 class Restricted(_Wrapper, Rescalable):
-    """``pdf`` over the observables ``over``, normalised within ``ranges`` and 0 elsewhere."""
+    """``pdf`` over the observables ``over``, normalised within the ``region`` and 0 elsewhere."""
 
     over: Names
-    ranges: Ranges
+    region: Region
 
     def scaled(self, scope: Scope) -> Scaled:
         log = self.pdf.log_density(scope, self.over)
-        for name, spans in self.ranges.items():
-            x = np.asarray(plain(scope.points[name]))
-            log = fn.where(np.any([(x >= low) & (x <= high) for low, high in spans], axis=0), log, -np.inf)
-        return Scaled.exp(log)
+        points = {name: np.asarray(plain(scope.points[name])) for name in self.region.outline}
+        return Scaled.exp(fn.where(self.region.holds(points), log, -np.inf))
 
     def raw(self, scope: Scope) -> Numeric:
         return self.scaled(scope).over()
 
     def _hints(self, scope: Scope, name: str) -> Array:
-        return np.append(self.pdf.hints(scope, name), self.ranges.get(name, ()))
+        return np.append(self.pdf.hints(scope, name), self.region.cuts(name))
 
 
 class _Rescaled(_Wrapper):

@@ -11,7 +11,7 @@ from templfit.base.errors import InputError
 from templfit.expression.jets import Numeric, plain
 from templfit.model.pdfs.poles import Core
 from templfit.model.pdfs.quadrature import mesh, solve_rising
-from templfit.model.pdfs.scope import Box, Ranges, Scope, without
+from templfit.model.pdfs.scope import Box, Scope, without
 from templfit.model.pdfs.terms import Names
 from templfit.model.pdfs.variables import Category
 
@@ -33,6 +33,7 @@ class Drawable(Hashable, Protocol):
     def evaluate(self, scope: Scope, over: Names, box: Box) -> Numeric: ...
     def hints(self, scope: Scope, name: str) -> Array: ...
     def parts(self, scope: Scope) -> Sequence[tuple["Drawable", Numeric]]: ...
+    def draw_directly(self, scope: Scope, over: Names, count: int, rng: np.random.Generator) -> dict[str, Array]: ...
     def stages(self, over: Names) -> Sequence[tuple["Drawable", Names]]: ...
 
 
@@ -58,7 +59,8 @@ def draw(
     if parts[0][0] is not pdf and all(np.all(share >= 0) for _, share in parts):
         return _draw_mixture(parts, scope, over, given, count, rng)
     described = over & pdf.observables
-    columns = _draw_in_box(pdf, scope, scope.whole(described), given, count, rng)
+    columns = pdf.draw_directly(scope, described, count, rng)
+    columns = columns or _draw_in_box(pdf, scope, scope.whole(described), given, count, rng)
     return columns | _draw_flat(scope, over - described, count, rng)
 
 
@@ -89,13 +91,12 @@ def draw_in_ranges(
     pdf: Drawable,
     scope: Scope,
     over: Names,
-    ranges: Ranges,
+    boxes: Sequence[Box],
     given: Columns,
     count: int,
     rng: np.random.Generator,
 ) -> dict[str, Array]:
-    """As ``draw``, within ``ranges``, however little of the pdf they hold."""
-    boxes = scope.boxes(over, ranges)
+    """As ``draw``, within ``boxes`` that do not overlap, however little of the pdf they hold."""
     shares = np.array([pdf.evaluate(scope.at(given), over, box) + np.zeros(count) for box in boxes])
     choices = _choose(pdf, shares, rng.random(count))
     columns = {name: np.empty(count) for name in sorted(over)}

@@ -96,7 +96,7 @@ class Scope:
     def filled(self) -> "Scope":
         """With each observable that has no points in the middle of its range."""
         missing = {name: item for name, item in self.observables.items() if name not in self.points}
-        return self.at({name: np.float64(item.low + item.high) / 2 for name, item in missing.items()})
+        return self.at({name: np.float64(sum(item.window)) / 2 for name, item in missing.items()})
 
     def without_derivatives(self) -> "Scope":
         if not any(isinstance(item, Jet) for item in (*self.values.values(), *self.points.values())):
@@ -122,6 +122,10 @@ class Scope:
         if name not in box or np.ndim(box[name][0]) or np.ndim(box[name][1]):
             return False
         return bool(box[name][0] <= self.observables[name].low and box[name][1] >= self.observables[name].high)
+
+    def volume(self, names: Iterable[str]) -> float:
+        """Of the windows of these observables."""
+        return float(np.prod([self.observables[name].measure(*self.observables[name].window) for name in names]))
 
     def flat(self, names: Iterable[str], box: Box) -> Plain:
         """A uniform density in these observables, integrated over the box."""

@@ -171,7 +171,7 @@ class Shape(Rescalable):
         if self.axis == name:
             return found
         # Where x is a formula of the observable, find where that takes these values.
-        nodes = np.linspace(*scope.span(name), _INVERSION_NODES)
+        nodes = scope.observables[name].first_edges(*scope.span(name), _INVERSION_NODES - 1)
         x = plain(self.position(scope.alone().filled().at({name: nodes})))
         return np.asarray(np.interp(found, np.sort(x), nodes[np.argsort(x)]))
 

@@ -76,7 +76,8 @@ class Exponential(Shape):
 
 
 def _where_falling(a: Arguments, low: Plain, high: Plain) -> Plain:
-    return high + (low - high) * (plain(a.c) < 0)
+    is_falling = 1.0 * (plain(a.c) < 0)
+    return low * is_falling + high * (1 - is_falling)
 
 
 class _Series(Shape):

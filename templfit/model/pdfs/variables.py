@@ -1,9 +1,10 @@
 """Parameters, observables and categories."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +19,11 @@ Span = tuple[float, float]
 State = str | float
 Listing = Annotated[ArrayLike, ANYTHING]  # What NumPy makes of it is checked where it is used.
 Choice = ArrayLike | Sequence[State]  # a pair of ends or a list of pairs; of a category, a state or a list of states
+
+INFINITE = 1e30  # An end of a range from this size on is infinite, as in RooFit.
+_MARGIN = 0.05  # of the spread of the events: how far a window reaches beyond them
+# Distances from 0 and from a finite end at which an infinite range is cut: densely where observables have their scales.
+_DISTANCES = np.concatenate([4.0 ** np.arange(-20, 20), 32.0 ** np.arange(8, 20)])
 
 
 class Parameter(Variable):
@@ -56,7 +62,7 @@ def _bound(end: float | None) -> float | None:
 
 
 class Observable(Variable):
-    """A quantity that each event has, within a finite range.
+    """A quantity that each event has, within a range. An end may be infinite if the pdfs have a finite integral.
 
     >>> Observable("m", 100, 160, unit="GeV").spans([(130, 200), (100, 120)])
     [(100.0, 120.0), (130.0, 160.0)]
@@ -65,9 +71,9 @@ class Observable(Variable):
     states: dict[str, int] | None = None
 
     def __init__(self, name: str, low: float, high: float, *, label: str | None = None, unit: str | None = None):
-        self.low = finite(low, f"an end of the range of {name!r}")
-        self.high = finite(high, f"an end of the range of {name!r}")
-        if not low < high:
+        self.low = _end(low, name)
+        self.high = _end(high, name)
+        if not self.low < self.high:
             raise InputError(f"the range [{low:g}, {high:g}] of {name!r} is empty")
         self.label = label
         self.unit = unit
@@ -76,6 +82,44 @@ class Observable(Variable):
     @cached_property
     def observables(self) -> Names:
         return Names([self.name])
+
+    @property
+    def is_unbounded(self) -> bool:
+        return INFINITE in (-self.low, self.high)
+
+    @cached_property
+    def window(self) -> Span:
+        """The part of the range that is probed and drawn. That is all of it, if it is finite."""
+        return self._window_around(np.zeros(0))
+
+    def _window_around(self, values: Array) -> Span:
+        known = np.append(values, [self.low, self.high])
+        known = known[(np.abs(known) < INFINITE) & (known >= self.low) & (known <= self.high)]
+        first, last = (known.min(), known.max()) if known.size else (0.0, 0.0)
+        margin = _MARGIN * (last - first) or max(abs(last), 1.0)
+        return float(max(first - margin, self.low)), float(min(last + margin, self.high))
+
+    def seen_at(self, values: ArrayLike) -> Self:
+        """The same observable, with a window that holds these values."""
+        if not self.is_unbounded:
+            return self
+        seen = copy.copy(self)
+        vars(seen)["window"] = self._window_around(np.asarray(values, float))
+        return seen
+
+    def shown(self, spans: Sequence[Span]) -> list[Span]:
+        """With the ends of the window in place of infinite ones. A span beyond the window is left out."""
+        first, last = self.window
+        ends = [(first if low == -INFINITE else low, last if high == INFINITE else high) for low, high in spans]
+        return [(low, high) for low, high in ends if low < high] or [self.window]
+
+    def first_edges(self, low: float, high: float, panels: int) -> Array:
+        """Of a quadrature. They are even, but towards an infinite end the panels grow."""
+        if not self.is_unbounded:
+            return np.linspace(low, high, panels + 1)
+        origins = np.array([0.0, *(end for end in (self.low, self.high) if abs(end) < INFINITE)])
+        grown = origins[:, None] + np.concatenate([-_DISTANCES, [0], _DISTANCES])
+        return np.unique(np.clip([low, high, *np.linspace(*self.window, panels + 1), *grown.ravel()], low, high))
 
     def measure(self, low: Plain, high: Plain) -> Plain:
         """The length of a range, or the number of states in it."""
@@ -93,17 +137,28 @@ class Observable(Variable):
             raise InputError(f"a range of {self.name!r} is a pair of numbers, or a list of pairs") from None
         if not pairs.size or not (pairs[:, 0] < pairs[:, 1]).all():
             raise InputError(f"a range of {self.name!r} is empty, or outside [{self.low:g}, {self.high:g}]")
-        merged: list[Span] = []
-        for low, high in sorted(pairs.tolist()):
-            if merged and low <= merged[-1][1]:
-                merged[-1] = (merged[-1][0], max(high, merged[-1][1]))
-            else:
-                merged.append((low, high))
-        return merged
+        return joined([(low, high) for low, high in pairs.tolist()])
 
     def numbers(self, values: ArrayLike) -> Array:
         """Some of its values as floats."""
         return as_floats(values, repr(self.name), self.states)
+
+
+def _end(value: float, name: str) -> float:
+    if value in (-math.inf, math.inf):
+        return math.copysign(INFINITE, value)
+    return min(max(finite(value, f"an end of the range of {name!r}"), -INFINITE), INFINITE)
+
+
+def joined(spans: Sequence[Span]) -> list[Span]:
+    """In order, with those that touch or overlap as one."""
+    merged: list[Span] = []
+    for low, high in sorted(spans):
+        if merged and low <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(high, merged[-1][1]))
+        else:
+            merged.append((low, high))
+    return merged
 
 
 class Category(Observable):

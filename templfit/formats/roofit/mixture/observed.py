@@ -15,6 +15,7 @@ from templfit.formats.roofit.stored.stores import Rows
 from templfit.formats.rootgraph.tables import Edges
 from templfit.formats.rootgraph.variables import Span
 from templfit.model.events import ObservableRange
+from templfit.model.pdfs.variables import INFINITE
 
 _SAME_PLACE = 1e-6  # of the width of a bin; edges often pass through single precision
 
@@ -30,7 +31,7 @@ class Observed:
         """Weighted rows that all lie at the centres of their variables' bins are a histogram."""
         nodes = list(variables)
         observables = tuple(map(_observable, nodes))
-        edges = {node.name: node.binning.edges for node in nodes if isinstance(node, Variable)}
+        edges = {node.name: node.binning.edges for node in nodes if isinstance(node, Variable) and _is_bounded(node)}
         may_be_bins = rows.weights is not None and len(rows) > 0 and len(edges) == len(nodes)
         if may_be_bins and all(_are_centres(rows.columns[name], along) for name, along in edges.items()):
             return cls(observables, rows, edges)
@@ -101,7 +102,8 @@ def _observable(node: Node) -> ObservableRange:
         return ObservableRange(name=node.name, states=node.states)
     if not isinstance(node, Variable):
         raise InputError(f"{node!r} cannot be an observable")
-    return ObservableRange(name=node.name, range=node.range, unit=node.unit or None, bins=node.binning.bins)
+    ends = tuple(min(max(end, -INFINITE), INFINITE) for end in node.range)
+    return ObservableRange(name=node.name, range=ends, unit=node.unit or None, bins=node.binning.bins)
 
 
 def _are_centres(values: Array, edges: Array) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from templfit.base.errors import InputError, listing
 from templfit.expression import quote
+from templfit.formats.roofit.classes import MORPH_SETTINGS
 from templfit.formats.roofit.stored.nodes import Category, Constant, Node, nodes_in
 from templfit.formats.roofit.translation.functions import span_of, stored_name
 from templfit.formats.roofit.translation.pdfs import PdfRule, Pdfs
@@ -13,8 +14,6 @@ from templfit.formats.rootobjects.record import RootObject
 from templfit.model.pdfs import builtin
 from templfit.model.pdfs.builtin import Product, Sum
 from templfit.model.pdfs.node import PdfNode
-
-_POLYNOMIAL_BY_SETTING = {0: False, 1: True}  # RooMomentMorph's Linear and NonLinear
 
 
 def _sum(node: Node, pdfs: Pdfs) -> PdfNode:
@@ -30,8 +29,8 @@ def _sum(node: Node, pdfs: Pdfs) -> PdfNode:
     else:
         total = Sum.declared(pdfs=parts) if len(parts) > 1 else _without_sum(parts)
     _require_usual_reference(node, total, pdfs)
-    range_name = stored_name(node, "_refCoefRangeName")
-    if not range_name or not pdfs.named_spans(total, range_name):
+    range_name = stored_name(node, "_refCoefRangeName") or stored_name(node, "_normRange")
+    if not range_name or not pdfs.named_boxes(total, range_name):
         return total
     if not coefficients:
         raise InputError(f"the yields of its parts are taken in the range {range_name!r}, which is not supported")
@@ -69,16 +68,18 @@ def _without_yield(pdf: PdfNode) -> PdfNode:
 
 def _extended(node: Node, pdfs: Pdfs) -> PdfNode:
     pdf = pdfs.pdf(node.argument("_pdf"))
-    return _extended_in(pdf, pdfs.argument(node, "_n"), stored_name(node, "_rangeName"), pdfs)
+    return _extended_in(
+        pdf, pdfs.argument(node, "_n"), stored_name(node, "_rangeName") or stored_name(node, "_normRange"), pdfs
+    )
 
 
 def _extended_in(pdf: PdfNode, events: str | float, range_name: str, pdfs: Pdfs) -> PdfNode:
-    spans = pdfs.named_spans(pdf, range_name) if range_name else {}
-    if not spans:
+    boxes = pdfs.named_boxes(pdf, range_name) if range_name else []
+    if not boxes:
         return builtin.Extended.declared(pdf=pdf, events=events)
     pdfs.refuse_conditions(pdf, f"a yield in the range {range_name!r}")
-    lows, highs = zip(*spans.values(), strict=True)
-    return builtin.ExtendedInRange.declared(pdf=pdf, events=events, x=list(map(quote, spans)), low=lows, high=highs)
+    lows, highs = zip(*(span for box in boxes for span in box.values()), strict=True)
+    return builtin.ExtendedInRange.declared(pdf=pdf, events=events, x=list(map(quote, boxes[0])), low=lows, high=highs)
 
 
 def _product(node: Node, pdfs: Pdfs) -> PdfNode:
@@ -138,6 +139,12 @@ def _convolution(node: Node, pdfs: Pdfs) -> PdfNode:
     return builtin.Convolution.declared(x=pdfs.value(x), pdfs=parts)
 
 
+def _numerical_convolution(node: Node, pdfs: Pdfs) -> PdfNode:
+    """A file does not keep the window of its integral."""
+    parts = [pdfs.pdf(node.argument(member)) for member in ("_origPdf", "_origModel")]
+    return builtin.Convolution.declared(x=pdfs.argument(node, "_origVar"), pdfs=parts)
+
+
 def _integral_morph(node: Node, pdfs: Pdfs) -> PdfNode:
     parts = [pdfs.pdf(node.argument(member)) for member in ("pdf1", "pdf2")]
     return builtin.IntegralMorph.declared(x=pdfs.argument(node, "x"), pdfs=parts, alpha=pdfs.argument(node, "alpha"))
@@ -148,14 +155,16 @@ def _moment_morph(node: Node, pdfs: Pdfs) -> PdfNode:
     setting = node.members.integer("_setting")
     if len(observables) != 1:
         raise InputError("a morph of several observables ('_varList') is not supported")
-    if setting not in _POLYNOMIAL_BY_SETTING or not node.members.flag("_useHorizMorph", True):
-        raise InputError("only the '_setting' Linear and NonLinear are supported, and only with '_useHorizMorph'")
+    if not 0 <= setting < len(MORPH_SETTINGS) or not node.members.flag("_useHorizMorph", True):
+        raise InputError("the '_setting' SineLinear is not supported, nor a morph without '_useHorizMorph'")
+    polynomial, fractions = list(MORPH_SETTINGS.values())[setting]
     return builtin.MomentMorph.declared(
         x=observables[0],
         pdfs=pdfs.parts(node, "_pdfList"),
         m=pdfs.argument(node, "m"),
         references=node.members.array("_mref"),
-        polynomial=_POLYNOMIAL_BY_SETTING[setting],
+        polynomial=polynomial,
+        fractions=fractions,
     )
 
 
@@ -187,6 +196,7 @@ RULES: Mapping[str, PdfRule] = {
     "RooEffProd": _efficiency_product,
     "RooBinSamplingPdf": _bin_sampling,
     "RooFFTConvPdf": _convolution,
+    "RooNumConvPdf": _numerical_convolution,
     "RooIntegralMorph": _integral_morph,
     "RooMomentMorph": _moment_morph,
     "RooMultiPdf": _envelope,

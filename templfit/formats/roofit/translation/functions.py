@@ -13,6 +13,7 @@ from templfit.formats.rootgraph.integrals import integrated
 from templfit.formats.rootgraph.tables import Table
 from templfit.formats.rootgraph.terms import term
 from templfit.formats.rootgraph.variables import Range, Span, Variables
+from templfit.model.pdfs.variables import INFINITE
 
 FunctionRule = Callable[[Node, "Functions"], str | Table]  # the formula of a node of one class
 
@@ -148,7 +149,7 @@ def number(value: float) -> str:
     return term(float(value))
 
 
-def span_of(node: Node, range_name: str = "") -> Span:
+def span_of(node: Node, range_name: str = "", *, may_be_unbounded: bool = False) -> Span:
     """The range of an observable, or the one of that name. Like ROOT it takes the whole if there is no such name."""
     if isinstance(node, Category) and node.states:
         ranges = node.members.by_name("_ranges", object) if range_name and node.members.has("_ranges") else {}
@@ -161,6 +162,8 @@ def span_of(node: Node, range_name: str = "") -> Span:
         raise InputError(f"several ranges at once ({range_name!r}) are not supported")
     with located(repr(node)):
         low, high = (node.named_binnings.get(range_name, node.binning) if range_name else node.binning).range
+    if may_be_unbounded and low < high:
+        return max(low, -INFINITE), min(high, INFINITE)
     if not -math.inf < low < high < math.inf:
         raise InputError(f"{node!r} needs a finite range, but it runs from {low:g} to {high:g}")
     return low, high

@@ -82,10 +82,13 @@ def _histogram(node: Node, pdfs: Pdfs) -> PdfNode:
         curve = {"interpolate": True, "order": histogram.order} if is_curve else {}
         edges = histogram.edges[names[0]]
         return builtin.Histogram.declared(x=quote(names[0]), edges=edges, contents=contents.clip(0), **curve)
-    if is_continuous and not histogram.order and pdfs.spans.keys() >= set(names):
-        heights = (contents.clip(0) / histogram.volumes).ravel()
-        return builtin.MorphedHistogram.declared(
-            x=list(map(quote, names)), edges=list(histogram.edges.values()), heights=heights
+    is_linear = is_curve and histogram.order == 1
+    if is_continuous and (is_linear or not histogram.order) and pdfs.spans.keys() >= set(names):
+        return builtin.MultivariateHistogram.declared(
+            x=list(map(quote, names)),
+            edges=list(histogram.edges.values()),
+            contents=contents.clip(0).ravel(),
+            interpolate=is_linear,
         )
     return formula_pdf(histograms.density(node, pdfs.functions))
 

@@ -30,6 +30,7 @@ class Pdfs:
         self.has_observables = Dependence(lambda node: functions.name(node) in spans)
         self.conditions = frozenset[str]()  # the observables that the pdf being read is not normalised over
         self.integrated_over_bins: set[Node] = set()  # each the whole pdf of a binned channel
+        self.fitted_in_ranges: set[Node] = set()  # each the whole pdf of an unbinned channel
         self._rule_of = rule_of
         self._pdfs: dict[tuple[Node, frozenset[str]], PdfNode] = {}
         self._path: list[Node] = []
@@ -67,15 +68,30 @@ class Pdfs:
 
     def _refuse_normalisation_range(self, node: Node, pdf: PdfNode) -> None:
         name = node.members.text("_normRange", "")
-        if name and self.named_spans(pdf, name):
-            raise InputError(f"it is normalised over the range {name!r} ('_normRange'), which is not supported")
+        if not name or not self.named_boxes(pdf, name):
+            return
+        if node not in self.fitted_in_ranges:
+            raise InputError(
+                f"it is normalised over the range {name!r} ('_normRange'), which is supported only for the whole pdf "
+                "of an unbinned channel"
+            )
 
-    def named_spans(self, pdf: PdfNode, range_name: str) -> dict[str, Span]:
-        """The range of this name, for each observable of a pdf for which it is not the whole."""
-        used = self.graph.variables_in(pdf)
-        leaves = self.functions.leaves
-        spans = {name: span_of(leaves[name], range_name) for name in self.spans if name in used}
-        return {name: span for name, span in spans.items() if span not in (self.spans[name], span_of(leaves[name]))}
+    def named_boxes(self, pdf: PdfNode, range_names: str) -> list[dict[str, Span]]:
+        """The ranges of these names, which commas separate, in those observables of a pdf that they limit.
+
+        There are none if one of them is the whole.
+        """
+        used = [name for name in self.spans if name in self.graph.variables_in(pdf)]
+
+        def span(name: str, range_name: str = "") -> Span:
+            return span_of(self.functions.leaves[name], range_name, may_be_unbounded=True)
+
+        boxes = []
+        for range_name in range_names.split(","):
+            spans = {name: span(name, range_name) for name in used}
+            boxes.append({name: ends for name, ends in spans.items() if ends not in (self.spans[name], span(name))})
+        limited = {name: self.spans[name] for name in used if any(name in box for box in boxes)}
+        return [limited | box for box in boxes] if all(boxes) else []
 
     def parts(self, node: Node, member: str) -> list[PdfNode]:
         return list(map(self.pdf, node.arguments(member)))
