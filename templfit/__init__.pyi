@@ -17,6 +17,7 @@ from .base.errors import TemplfitWarning as TemplfitWarning
 from .edit.diff import diff as diff
 from .edit.lint import CheckResult as CheckResult
 from .edit.lint import check as check
+from .edit.patchset import Patch as Patch
 from .edit.patchset import PatchSet as PatchSet
 from .edit.prune import prune as prune
 from .edit.rename import rename as rename
@@ -79,6 +80,8 @@ from .infer.scan import ScanResult as ScanResult
 from .infer.scan import scan as scan
 from .infer.scan_patchset import scan_patchset as scan_patchset
 from .infer.scan_signals import scan_signals as scan_signals
+from .infer.sensitivity import SensitivityResult as SensitivityResult
+from .infer.sensitivity import sensitivity as sensitivity
 from .infer.shape_tests import ShapeTestResult as ShapeTestResult
 from .infer.shape_tests import ToyShapeTestResult as ToyShapeTestResult
 from .infer.significance import SignificanceResult as SignificanceResult
@@ -101,7 +104,9 @@ from .workspace.combining import combine as combine
 from .workspace.configuring import configure as configure
 from .workspace.configuring import split as split
 from .workspace.loading import load as load
+from .workspace.pyhf_optimizer import PyhfOptimizer as PyhfOptimizer
 from .workspace.results import load_result as load_result
+from .workspace.simplified_likelihood import simplified_likelihood as simplified_likelihood
 from .workspace.simplify import SimplifiedResult as SimplifiedResult
 from .workspace.simplify import simplify as simplify
 from .workspace.unfolding import unfolding as unfolding

@@ -15,11 +15,14 @@ from validation import (
     check_datacards,
     check_faults,
     check_peers,
+    check_pyhf,
     check_roofit,
     check_root_formats,
     check_root_output,
     check_root_shapes,
     check_rooworkspace,
+    check_sensitivity,
+    check_spey,
 )
 
 SECTIONS = {
@@ -27,6 +30,7 @@ SECTIONS = {
     "measurement": check_atlas.measurement,
     "patchset": check_atlas.patchset,
     "traps": check_awkward.traps,
+    "pyhf": check_pyhf.through_pyhf,
     "bad-input": check_awkward.bad_input,
     "datacards": check_datacards.cards,
     "combination": check_datacards.combined_with_atlas,
@@ -48,6 +52,8 @@ def main():
     parser.add_argument("--root", type=Path, help="ROOT's bin folder, for 'root', 'root-output' and 'root-shapes'")
     arguments = parser.parse_args()
     SECTIONS["peers"] = check_peers.peers
+    SECTIONS["spey"] = lambda _: check_spey.simplified_likelihoods()
+    SECTIONS["sensitivity"] = check_sensitivity.derivatives
     SECTIONS["root"] = lambda corpus: check_root_formats.written_for_root(corpus, arguments.root)
     SECTIONS["root-output"] = lambda _: check_root_output.read_by_root(arguments.root)
     SECTIONS["root-shapes"] = lambda _: check_root_shapes.shapes(arguments.root)
