@@ -80,7 +80,7 @@ _FITS = {
         "SUM::model(f[0.4,0,1]*sig,Gaussian::wide(z,centre[3,0,6],width[4,2,9]))",
     ],
 }
-_NAMED_RANGES = {"peak": {"x": (4.5, 5.3)}, "left": {"x": (0, 3), "y": (-2, 3)}, "top": {"x": (3.5, 10), "y": (1, 3)}}
+_NAMED_RANGES = {"peak": {"x": (4.5, 5.3)}, "left": {"x": (0, 3), "y": (-2, 0.5)}, "top": {"x": (3.5, 10), "y": (1, 3)}}
 
 
 def _sample(count=300):
@@ -113,13 +113,14 @@ def _templates():
 
 
 def _grid_morph(setting):
-    shapes = {f"g{k}": (4 + k % 3 * 0.7, 0.4 + 0.1 * k) for k in range(6)}
+    shapes = {f"g{k}": (4 + k % 3 * 0.7, 0.4 + 0.4 * (k // 3) + 0.02 * k) for k in range(6)}
     references = [[0, 2], [0, 1, 3]]
     recipe = {"class": "morph", "pdfs": list(shapes), "m": ["p", "q"], "references": references, "setting": setting}
     variables = [f"Gaussian::{name}(x,{mean},{sigma})" for name, (mean, sigma) in shapes.items()]
     case = {"variables": [*_VARIABLES, "p[0.7,0,2]", "q[1.6,0,3]", *variables], "statements": [], "template": recipe}
     pdfs = [u.Gaussian(_X, *arguments) for arguments in shapes.values()]
-    return u.GridMorph(_X, pdfs, [0.7, 1.6], references, *MORPH_SETTINGS[setting]), case | {"points": _ALONG_X}
+    m = [u.Parameter("p", 0.7, 0, 2), u.Parameter("q", 1.6, 0, 3)]
+    return u.GridMorph(_X, pdfs, m, references, *MORPH_SETTINGS[setting]), case | {"points": _ALONG_X}
 
 
 def _stated(kind, numbers):
@@ -162,6 +163,10 @@ def _fit_cases(repeats):
         pdf, recipe, _ = _templates()[name]
         statements = [peak, "SUM::model(f[0.3,0,1]*sig,template)"]
         cases[name] = common | {"statements": statements, "template": recipe}, {"template": pdf}
+    morph, case = _grid_morph("Linear")
+    of_morph = {"variables": case["variables"], "template": case["template"], "repeats": repeats}
+    statements = ["SUM::model(f[0.7,0,1]*template,Uniform::flat(x))"]
+    cases["morph in two parameters"] = of_morph | {"statements": statements}, {"template": morph}
     for name, (case, pdfs) in cases.items():
         text = "".join(case["statements"])
         observables = ["z"] if "(z," in text else ["x", "y"] if "(y," in text else ["x"]
@@ -200,7 +205,11 @@ def shapes(root):
     densities = list(_density_cases())
     fits = _fit_cases(repeats=1)
     asked = {name: case for name, _, case, _ in densities} | {f"fit: {name}": case for name, (case, _) in fits.items()}
-    answers = _ask_root(asked, root)
+    with tempfile.TemporaryDirectory() as folder:
+        for number, (case, _) in enumerate(fits.values()):
+            case["file"] = str(Path(folder, f"{number}.root"))
+        answers = _ask_root(asked, root)
+        saved = {name: templfit.fit(templfit.load(case["file"]).model()) for name, (case, _) in fits.items()}
     for name, pdf, case, tolerance in densities:
         ours = pdf.density(case["points"])
         theirs = np.array(answers[name])
@@ -215,6 +224,7 @@ def shapes(root):
         yield holds(f"fit: {name}", "names", parameters.keys() <= set(result.values))
         for key, (value, error) in parameters.items():
             yield close(f"fit: {name}", key, result.values[key], value, absolute=0.05 * error)
+            yield close(f"fit: {name}", f"{key} from the file", saved[name].values[key], value, absolute=0.05 * error)
             yield close(f"fit: {name}", f"error of {key}", result.errors[key], error, rel=0.03)
 
 

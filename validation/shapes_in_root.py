@@ -63,6 +63,12 @@ def fit(space, pdf, case):
     start = parameters.snapshot()
     options = {"Range": case["range"]} if "range" in case else {}
     options |= case.get("options", {})
+    if "file" in case:
+        saved = ROOT.RooWorkspace("w")
+        saved.Import(pdf)
+        saved.Import(data, Rename="data")
+        saved["model"].setNormRange(case.get("range", ""))
+        saved.writeToFile(case["file"])
     times = []
     for _ in range(case["repeats"]):
         parameters.assign(start)
@@ -87,7 +93,7 @@ def answer(case):
         template, _alive = made_by_hand(space, case["template"])
         if not case["statements"]:
             return densities(space, template, case["points"])
-        space.Import(template)
+        space.Import(template, RecycleConflictNodes=True)
     for statement in case["statements"]:
         space.factory(statement)
     return fit(space, space["model"], case) if "events" in case else densities(space, space["model"], case["points"])

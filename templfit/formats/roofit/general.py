@@ -28,7 +28,6 @@ from templfit.model.pdfs.node import PdfNode
 
 _MOST_AXES = 3  # of a binned channel
 _MOST_BINS = 1_000_000  # Rows at the centres of more bins than this stay rows.
-_WITH_AMOUNTS = ("RooAddPdf", "RooAddModel", "RooExtendPdf", "RooRealSumPdf")  # whose meaning depends on a range
 
 
 class GeneralReader:
@@ -180,13 +179,13 @@ class GeneralReader:
 
 
 def _normalisation_range(channel: StoredChannel) -> str:
-    """That of its whole pdf. It is the fit range, and the pdf's own coefficients refer to it."""
+    """That of its whole pdf. It is the fit range."""
     whole, *others = channel.pdfs
-    names = "" if others or whole.root_class == "RooRealSumPdf" else whole.members.text("_normRange", "")
-    if names:
-        for node in reached_from([whole]).values():
-            if node != whole and node.root_class in _WITH_AMOUNTS:
-                raise InputError(f"{whole!r} has a '_normRange', which is not supported with {node!r} inside it")
+    names = "" if others else whole.members.text("_normRange", "")
+    parts = reached_from([whole]).values() if names else ()
+    for node in parts:
+        if node.root_class == "RooRealSumPdf" or (node.root_class == "RooExtendPdf" and node != whole):
+            raise InputError(f"the '_normRange' of {whole!r} is not supported with {node!r}, whose yield it may change")
     return names
 
 

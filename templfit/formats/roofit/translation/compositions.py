@@ -29,7 +29,7 @@ def _sum(node: Node, pdfs: Pdfs) -> PdfNode:
     else:
         total = Sum.declared(pdfs=parts) if len(parts) > 1 else _without_sum(parts)
     _require_usual_reference(node, total, pdfs)
-    range_name = stored_name(node, "_refCoefRangeName") or stored_name(node, "_normRange")
+    range_name = stored_name(node, "_refCoefRangeName")
     if not range_name or not pdfs.named_boxes(total, range_name):
         return total
     if not coefficients:

@@ -9,9 +9,16 @@ import numpy as np
 from templfit.base.errors import InputError, located
 from templfit.expression import quote
 from templfit.formats.roofit.stored.nodes import Category, Node, Variable
-from templfit.formats.roofit.translation import formula_shapes, formulas, function_classes, histograms, series
+from templfit.formats.roofit.translation import (
+    formula_shapes,
+    formulas,
+    function_classes,
+    histograms,
+    series,
+    templates,
+)
 from templfit.formats.roofit.translation.functions import Functions, number
-from templfit.formats.roofit.translation.pdfs import PdfRule, Pdfs
+from templfit.formats.roofit.translation.pdfs import GRID_MORPH, PdfRule, Pdfs
 from templfit.formats.roofit.translation.stated import stated_pdf
 from templfit.formats.rootgraph.shapes import formula_pdf, shape_term
 from templfit.model.pdfs import builtin
@@ -49,6 +56,8 @@ def _of_formula(formula: Formula, node: Node, pdfs: Pdfs) -> PdfNode:
 
 
 def _wrapper(node: Node, pdfs: Pdfs) -> PdfNode:
+    if (function := node.argument("_func")).root_class == GRID_MORPH:
+        return pdfs.pdf(function)
     if node.members.flag("_selfNormalized", False):
         raise InputError("a function that is taken to be normalised ('_selfNormalized') is not supported")
     return formula_pdf(pdfs.functions.argument(node, "_func"))
@@ -180,6 +189,8 @@ RULES: Mapping[str, PdfRule] = {
     "RooWrapperPdf": _wrapper,
     "RooHistPdf": _histogram,
     "RooKeysPdf": _kernels,
+    "RooNDKeysPdf": templates.kernel_estimate,
+    GRID_MORPH: templates.grid_morph,
     "RooChebychev": functools.partial(_series, builtin.Chebychev, series.chebychev),
     "RooBernstein": functools.partial(_series, builtin.Bernstein, series.bernstein),
     "RooCrystalBall": _crystal_ball,

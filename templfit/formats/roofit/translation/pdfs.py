@@ -12,6 +12,7 @@ from templfit.formats.rootgraph.variables import Span
 from templfit.model.pdfs.node import PdfNode
 
 MAX_DEPTH = 50  # of pdfs inside each other
+GRID_MORPH = "RooMomentMorphFuncND"  # a function in ROOT, which is read as the pdf that wraps it
 
 PdfRule = Callable[[Node, "Pdfs"], PdfNode]  # the pdf for a node of one class
 

@@ -10,7 +10,7 @@ from templfit.base.errors import InputError, listing, shorten
 from templfit.formats.roofit.stored.nodes import Category, Constant, Node, Variable, reached_from
 from templfit.formats.roofit.translation import combine_functions, function_classes
 from templfit.formats.roofit.translation.functions import FunctionRule, Functions, State, StoredState
-from templfit.formats.roofit.translation.pdfs import PdfRule, Pdfs
+from templfit.formats.roofit.translation.pdfs import GRID_MORPH, PdfRule, Pdfs
 from templfit.formats.roofit.translation.stated import USERS_FUNCTIONS, users_pdf
 from templfit.formats.rootgraph.variables import Span
 from templfit.model.pdfs.node import PdfNode
@@ -88,7 +88,8 @@ class Translator:
     def knows(self, node: Node) -> bool:
         if isinstance(node, Variable | Category | Constant):
             return True
-        return node.root_class in (self._pdf_table if node.is_pdf else self._table)
+        is_function = not node.is_pdf and node.root_class != GRID_MORPH
+        return node.root_class in (self._table if is_function else self._pdf_table)
 
     def require_known(self, nodes: Iterable[Node]) -> None:
         """Refuses at once all the classes behind these nodes that have no rule."""
