@@ -92,7 +92,8 @@ class Kernels:
         if len(axes) == 1 or not covariance[0, 1]:
             return np.asarray(math.prod(np.asarray(bell_area(*pair)) / ROOT_TWO_PI for pair in pulls))
         correlation = covariance[0, 1] / np.prod(spreads)
-        below = _bivariate_cdf(*np.broadcast_arrays(pulls[0][:, None], pulls[1]), correlation)
+        first, second = np.broadcast_arrays(pulls[0][:, None], pulls[1])
+        below = _bivariate_cdf(first, second, correlation)
         shares: Array = np.maximum(below[1, 1] - below[0, 1] - below[1, 0] + below[0, 0], 0.0)
         return shares
 

@@ -201,7 +201,7 @@ class _ByMoments(_Morph):
         weights: dict[int, Numeric] = {}
         for corner in itertools.product(*by_axis):
             position = int(np.ravel_multi_index(corner, [len(knots) for knots in self._grid]))
-            weights[position] = math.prod(along[k] for along, k in zip(by_axis, corner, strict=True))  # type: ignore[misc]
+            weights[position] = math.prod(along[k] for along, k in zip(by_axis, corner, strict=True))
         return weights
 
     def _fractions(self, scope: Scope, weights: dict[int, Numeric]) -> dict[int, Numeric]:

@@ -103,7 +103,8 @@ class Region:
 def _holds(ranges: Ranges, points: Mapping[str, Plain]) -> Array:
     inside = np.ones((), bool)
     for name, spans in ranges.items():
-        inside = inside & np.any([(points[name] >= low) & (points[name] <= high) for low, high in spans], axis=0)
+        at = np.asarray(points[name])
+        inside = inside & np.any([(at >= low) & (at <= high) for low, high in spans], axis=0)
     return inside
 
 

@@ -1,6 +1,7 @@
 """Where a pdf is evaluated: the values of the parameters, and points or ranges of the observables."""
 
 import itertools
+import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -125,7 +126,7 @@ class Scope:
 
     def volume(self, names: Iterable[str]) -> float:
         """Of the windows of these observables."""
-        return float(np.prod([self.observables[name].measure(*self.observables[name].window) for name in names]))
+        return float(math.prod(self.observables[name].measure(*self.observables[name].window) for name in names))
 
     def flat(self, names: Iterable[str], box: Box) -> Plain:
         """A uniform density in these observables, integrated over the box."""

@@ -254,7 +254,7 @@ class DstD0Background(SectionedShape):
         return ["threshold"]
 
     def sections(self, low: Numeric, high: Numeric, a: Arguments) -> Sections:
-        scale = np.minimum(abs(plain(a.c)), abs(plain(a.threshold)))
+        scale = fn.minimum(fn.absolute(plain(a.c)), fn.absolute(plain(a.threshold)))
         return Sections(plain(a.threshold), scale, [a.threshold, high])
 
 

@@ -30,7 +30,7 @@ def require_finite_integral(pdf: Integrable, scope: Scope, over: Names) -> None:
         middle = scope.alone().filled()
         for term in _terms(pdf, middle):
             with np.errstate(all="ignore"):
-                remote = sum(abs(plain(term.evaluate(middle, over, box))) for box in boxes)
+                remote = np.abs([float(plain(term.evaluate(middle, over, box))) for box in boxes]).sum()
             if not remote < _MOST_REMOTE:
                 raise InputError(
                     f"the {term!r} does not fall fast enough for a finite integral over the infinite range of "
