@@ -74,8 +74,8 @@ _FITS = {
         f"SUM::sum(f[0.4,0,1]*Gaussian::g(x,{_MASS},{_WIDTH}),Exponential::e(x,c[-0.2,-1,0]))",
         "SIMCLONE::model(sum,$SplitParam(mean,run[early=0,late=1]),$SplitParam({f,c},{run,tag[a=0,b=1]}))",
     ],
-    # RooFit's fit of a RooProdPdf to a union is wrong, so this product is a formula.
-    "union of boxes": ["EXPR::model('exp(c*x-((y-m)/s)^2/2)',x,y,c[-0.2,-1,0],m[0.3,-1,1],s[1,0.3,3])"],
+    # Not a RooProdPdf, whose fit to a union is wrong in RooFit.
+    "union of boxes": ["Gaussian::model(y,expr::line('m+c*x',m[0.3,-1,1],c[0.1,-1,1],x),s[1,0.3,3])"],
     "infinite range": [
         "Gaussian::sig(z,mean[5,4,6],sigma[0.5,0.1,2])",
         "SUM::model(f[0.4,0,1]*sig,Gaussian::wide(z,centre[3,0,6],width[4,2,9]))",
@@ -170,7 +170,7 @@ def _fit_cases(repeats):
     cases["morph in two parameters"] = of_morph | {"statements": statements}, {"template": morph}
     for name, (case, pdfs) in cases.items():
         text = "".join(case["statements"])
-        observables = ["z"] if "(z," in text else ["x", "y"] if "y," in text else ["x"]
+        observables = ["z"] if "(z," in text else ["x", "y"] if "(y," in text else ["x"]
         source = _factory(case, **pdfs).pdf("sum" if name == "SIMCLONE" else "model", observables)
         events = source.sample(_EVENTS, seed=1)
         if name == "SIMCLONE":

@@ -275,10 +275,10 @@ def test_a_projection_shows_a_part_of_the_range():
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda: SEARCH.model([1.0], ranges=[{"x": (0, 1)}, {"x": (2, 3)}]), "ranges"),
+        (lambda: SEARCH.model([1.0], ranges=[(0, 1), (2, 3)]), "ranges"),
         (lambda: SEARCH.model([1.0], constraints=3), "constraints"),
         (lambda: SEARCH.model([1.0], chi2="no"), "chi2"),
-        (lambda: u.Histogram.of([X, Y], np.histogram2d([1], [1])), "one axis"),
+        (lambda: u.Histogram.of(X, np.histogram2d([1], [1])), "each axis"),
         (lambda: templfit.project(SEARCH.model([1.5], ranges={"x": (1, 2)}), ranges={"x": (3, 4)}), "fit ranges"),
     ],
 )

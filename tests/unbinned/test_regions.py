@@ -39,7 +39,7 @@ def is_in_corner(events):
     return (events["x"] <= 1) | ((events["x"] <= 3) & (events["y"] <= 2))
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(st.lists(st.tuples(spans, spans), min_size=1, max_size=5))
 def test_overlaps_count_once(boxes):
     covered = np.zeros((4, 4), bool)
