@@ -8,6 +8,7 @@ from templfit.expression.jets import Jet, Numeric, chain, plain
 from templfit.model.pdfs.special import is_number
 
 _NODES = 64  # Good to 1e-10 for z above 0.001, and to 1e-7 down to 1e-6.
+_FEW = 1000  # numbers, for which NumPy takes all nodes at once
 _DEPTH = 30.0  # The integral ends where its integrand has fallen by so many factors of e.
 
 
@@ -40,7 +41,9 @@ def log_bessel_k(order: Numeric, z: Numeric) -> Numeric:
     nodes = np.arange(float(_NODES))
     if is_number(nu) and is_number(at):
         total, *moments = (np.dot(term, np.ones(_NODES)) for term in terms(nodes))
-    else:
+    elif isinstance(step, np.ndarray) and step.size <= _FEW:
+        total, *moments = (np.sum(term, axis=0) for term in terms(nodes.reshape(-1, *[1] * step.ndim)))
+    else:  # A trace has no second axis, and many numbers would leave the cache.
         sums = terms(0.0)
         for node in nodes[1:].tolist():
             sums = [earlier + term for earlier, term in zip(sums, terms(node), strict=True)]
