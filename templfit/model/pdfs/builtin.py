@@ -16,6 +16,7 @@ from templfit.model.pdfs.decays import MixingDecay as MixingDecay
 from templfit.model.pdfs.empirical import Histogram as Histogram
 from templfit.model.pdfs.empirical import KernelEstimate as KernelEstimate
 from templfit.model.pdfs.limits import Truncated as Truncated
+from templfit.model.pdfs.morphing import GridMorph as GridMorph
 from templfit.model.pdfs.morphing import IntegralMorph as IntegralMorph
 from templfit.model.pdfs.morphing import MomentMorph as MomentMorph
 from templfit.model.pdfs.multivariate import MultivariateGaussian as MultivariateGaussian
@@ -31,6 +32,7 @@ from templfit.model.pdfs.peaks import Voigtian as Voigtian
 from templfit.model.pdfs.spectra import Argus as Argus
 from templfit.model.pdfs.spectra import Bernstein as Bernstein
 from templfit.model.pdfs.spectra import Chebychev as Chebychev
+from templfit.model.pdfs.spectra import DstD0Background as DstD0Background
 from templfit.model.pdfs.spectra import Exponential as Exponential
 from templfit.model.pdfs.spectra import Gamma as Gamma
 from templfit.model.pdfs.spectra import LogNormal as LogNormal
@@ -38,6 +40,11 @@ from templfit.model.pdfs.spectra import Poisson as Poisson
 from templfit.model.pdfs.spectra import Polynomial as Polynomial
 from templfit.model.pdfs.spectra import Uniform as Uniform
 from templfit.model.pdfs.splines import Spline as Spline
+from templfit.model.pdfs.tailed_peaks import Bukin as Bukin
+from templfit.model.pdfs.tailed_peaks import GaussExpTails as GaussExpTails
+from templfit.model.pdfs.tailed_peaks import Hypatia as Hypatia
+from templfit.model.pdfs.templates import MultivariateHistogram as MultivariateHistogram
+from templfit.model.pdfs.templates import MultivariateKernelEstimate as MultivariateKernelEstimate
 from templfit.model.pdfs.vertical import MorphedHistogram as MorphedHistogram
 from templfit.model.pdfs.vertical import ShapeSum as ShapeSum
 from templfit.model.pdfs.yields import ExtendedByArea as ExtendedByArea
