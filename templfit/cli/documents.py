@@ -9,6 +9,7 @@ from typing import TypedDict, Unpack
 import click
 
 import templfit
+from templfit.base.tables import cell
 from templfit.cli.fitting import worker_flags
 from templfit.cli.flags import comma_separated
 from templfit.cli.inputs import (
@@ -86,7 +87,12 @@ def build(
 
     Example: templfit build analysis.toml -o workspace.json
     """
-    return templfit.build(source, dropped=dropped, workers=workers, scheduler=scheduler)
+    from templfit.likelihood.selection import selection_text
+
+    workspace = templfit.build(source, dropped=dropped, workers=workers, scheduler=scheduler)
+    if blinded := [selection_text(item.name, item.blinded_bins) for item in workspace.channels if item.blinded]:
+        click.echo(f"Blinded, with bins counted from 0: {' '.join(map(cell, blinded))}", err=True)
+    return workspace
 
 
 class _SimplifiedFlags(TypedDict):

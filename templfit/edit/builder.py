@@ -1,6 +1,7 @@
 """From histograms to a declared model."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
@@ -11,6 +12,7 @@ from templfit.base.arguments import check_methods
 from templfit.base.errors import Findings, InputError, announce, choose, located
 from templfit.base.kinds import Count
 from templfit.base.lists import as_list
+from templfit.base.tables import significant
 from templfit.edit.auto_binning import BinDemands, merge_bins
 from templfit.edit.drafts import ChannelDraft, Contents, SampleDraft, as_numbers
 from templfit.edit.editing import matching, names_of
@@ -60,8 +62,9 @@ class Builder:
     ) -> None:
         """``rebin`` is a factor or a list of edges. Without ``data``, the sum of the samples stands in.
 
-        A ``validation`` region is predicted but not fitted. A bin in which S / (S + B) exceeds ``blind_above`` is
-        blinded: only expected results include it, and the workspace holds the background in place of its data.
+        A ``validation`` region is predicted but not fitted. A bin in which S / (S + B) exceeds ``blind_above``, or
+        which has no positive background, is blinded: only expected results include it, and the workspace holds the
+        background in place of its data.
         """
         with self._at(name):
             if name in self._channels:
@@ -71,7 +74,7 @@ class Builder:
             overflow = choose("overflow", overflow, OVERFLOWS) if overflow else self._overflow
             channel = ChannelDraft(name, rebin, overflow, label, axis_label, unit, validation, blind_above)
             if data is not None:
-                channel.counts = channel.template(data)
+                channel.take_data(data)
             self._channels[name] = channel
 
     def add_sample(
@@ -271,7 +274,22 @@ class Builder:
                 raise InputError(f"{self._source}: {_place(draft.name)}: {cause}")
             if draft.counts is None:
                 findings.oddity("a channel has no data, so the sum of its samples stands in", repr(draft.name))
+        self._note_idle_thresholds(findings)
         return findings
+
+    def _note_idle_thresholds(self, findings: Findings) -> None:
+        """Channels with the same threshold are judged together, since it is not meant to blind the control regions."""
+        largest: dict[float, dict[str, float]] = defaultdict(dict)
+        for draft in self._channels.values():
+            if draft.blind_above is not None:
+                largest[draft.blind_above][draft.name] = np.nan_to_num(draft.signal_fractions(self._pois)).max()
+        for threshold, by_channel in largest.items():
+            name = max(by_channel, key=by_channel.__getitem__)
+            if by_channel[name] <= threshold:
+                findings.oddity(
+                    f"blind_above = {threshold:g} blinds no signal",
+                    f"the largest S / (S + B) is {significant(by_channel[name])}, in channel {name!r}",
+                )
 
     def _treatment(
         self,

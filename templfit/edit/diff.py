@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from templfit.base.errors import shorten
+from templfit.base.errors import counted, shorten
 from templfit.base.jsontext import Json, JsonLike, JsonObject, compact
 from templfit.base.schema import ITEM_NAMES
 from templfit.base.tables import Printable, Table
@@ -15,12 +15,20 @@ from templfit.model.events import Column
 
 _MOST_ROWS = 60
 _WIDEST_VALUE = 40  # in characters
+_BIN_NUMBERS = ("masked", "blinded")  # keys that list some bins, and have no entry for each
 
 
 class Change(NamedTuple):
     change: str  # added, removed or changed
     place: str
     detail: str = ""
+
+
+class _Found(NamedTuple):
+    change: str
+    path: Sequence[str]
+    detail: str = ""
+    follows_bins: bool = False  # whether another number of bins would explain it
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,10 +53,25 @@ class Difference(Printable):
 def diff(old: DeclaredModel, new: DeclaredModel) -> Difference:
     """The changes that lead from ``old`` to ``new``. Order does not count.
 
+    A channel with another number of bins is one change. The data of a channel with blinded bins are never quoted.
+
     >>> workspace = templfit.load("examples/search.json")
     >>> changes = templfit.diff(workspace, templfit.prune(workspace, samples="diboson"))
     """
-    return Difference(tuple(_compare(_to_compare(old, new), _to_compare(new, old), [])))
+    old_bins = {channel.name: channel.bins for channel in old.channels}
+    resized = [channel for channel in new.channels if old_bins.get(channel.name, channel.bins) != channel.bins]
+    changes = [
+        Change("changed", f"channel {channel.name!r}", f"{counted(old_bins[channel.name], 'bin')} to {channel.bins}")
+        for channel in resized
+    ]
+    of_resized = {f"{kind} {channel.name!r}" for channel in resized for kind in ("channel", "observation")}
+    secret = {f"observation {channel.name!r}" for channel in (*old.channels, *new.channels) if channel.blinded}
+    for found in _compare(_to_compare(old, new), _to_compare(new, old), []):
+        owner = found.path[0]
+        if found.follows_bins and owner in of_resized:
+            continue
+        changes.append(Change(found.change, ", ".join(found.path), "" if owner in secret else found.detail))
+    return Difference(tuple(changes))
 
 
 def _to_compare(model: DeclaredModel, other: DeclaredModel) -> JsonObject:
@@ -63,26 +86,30 @@ def _to_compare(model: DeclaredModel, other: DeclaredModel) -> JsonObject:
     return document
 
 
-def _compare(old: Json | Column, new: Json | Column, path: Sequence[str]) -> Iterator[Change]:
+def _compare(old: Json | Column, new: Json | Column, path: Sequence[str]) -> Iterator[_Found]:
     if old == new:
         return
     before = old.tolist() if isinstance(old, Column) else old
     after = new.tolist() if isinstance(new, Column) else new
     if isinstance(before, dict) and isinstance(after, dict):
         yield from _compare_members(_members(before), _members(after), path)
+    elif isinstance(before, list) and isinstance(after, list) and path[-1] in _BIN_NUMBERS:
+        yield _Found("changed", path, f"bins {_shown(before)} to {_shown(after)}")
     elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
-        yield Change("changed", ", ".join(path), _changed_items(before, after))
+        yield _Found("changed", path, _changed_items(before, after), follows_bins=path[-1] == "axes")
+    elif isinstance(before, list) and isinstance(after, list):
+        yield _Found("changed", path, f"{counted(len(before), 'item')} to {len(after)}", follows_bins=True)
     else:
-        yield Change("changed", ", ".join(path), f"{_shown(before)} to {_shown(after)}")
+        yield _Found("changed", path, f"{_shown(before)} to {_shown(after)}")
 
 
-def _compare_members(old: JsonObject, new: JsonObject, path: Sequence[str]) -> Iterator[Change]:
+def _compare_members(old: JsonObject, new: JsonObject, path: Sequence[str]) -> Iterator[_Found]:
     for key in old | new:
         inner = [*path, key]
         if key not in new:
-            yield Change("removed", ", ".join(inner))
+            yield _Found("removed", inner)
         elif key not in old:
-            yield Change("added", ", ".join(inner))
+            yield _Found("added", inner)
         else:
             yield from _compare(old[key], new[key], inner)
 

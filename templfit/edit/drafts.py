@@ -98,6 +98,13 @@ class ChannelDraft:
         """The contents of the channel's bins."""
         return self.contents(self.admit(source))
 
+    def take_data(self, source: HistogramLike) -> None:
+        overflow = self.overflow
+        if overflow is None and self.blind_above is not None:
+            # A sample outside the axis is refused, so nothing is predicted there. An error would reveal events.
+            overflow = "drop"
+        self.counts = without_flow(self.admit(source).values, overflow, " in the data")
+
     def with_variances(self, source: HistogramLike) -> Contents:
         histogram = self.admit(source)
         return Contents(self.contents(histogram), self.variances(histogram))
@@ -124,13 +131,20 @@ class ChannelDraft:
     def backgrounds(self, pois: Set[str]) -> list[SampleDraft]:
         return [sample for sample in self.samples.values() if not is_signal(sample.finished(), pois)]
 
-    def blinded_bins(self, pois: Set[str]) -> tuple[int, ...]:
-        if self.blind_above is None:
-            return ()
+    def signal_fractions(self, pois: Set[str]) -> Array:
+        """S / (S + B) in each bin. Without a positive background it is 1 for a signal, and otherwise NaN."""
         background = _total(self.backgrounds(pois))
         signal = _total([sample for sample in self.samples.values() if is_signal(sample.finished(), pois)])
-        exceeds = signal > self.blind_above * (signal + np.maximum(background, 0))
-        return tuple(np.flatnonzero(exceeds & (signal > 0)).tolist())
+        total = signal + np.maximum(background, 0)
+        fractions: Array = signal / np.where(total > 0, total, np.nan)
+        return fractions
+
+    def blinded_bins(self, pois: Set[str]) -> tuple[int, ...]:
+        """Also those without a fraction: where nothing is predicted, any event could be signal."""
+        if self.blind_above is None:
+            return ()
+        is_safe = self.signal_fractions(pois) <= self.blind_above
+        return tuple(np.flatnonzero(~is_safe).tolist())
 
     def finished(self, pois: Set[str]) -> Channel:
         axes = tuple(

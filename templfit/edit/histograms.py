@@ -232,15 +232,15 @@ def finite_edges(edges: Array) -> Array:
     return result
 
 
-def without_flow(values: Array, overflow: str | None) -> Array:
+def without_flow(values: Array, overflow: str | None, where: str = "") -> Array:
     """The bins in range, flattened with the last axis fastest. ``overflow`` is "fold", "drop", or None to refuse."""
     inner = (slice(1, -1),) * values.ndim
     if not np.isfinite(values).all():
-        raise InputError("the histogram has a bin that is not finite")
+        raise InputError(f"the histogram has a bin that is not finite{where}")
     if overflow is None and np.count_nonzero(values) > np.count_nonzero(values[inner]):
         outside = values.sum() - values[inner].sum()
         remedy = "set overflow to 'fold' (into the end bins) or 'drop'"
-        raise InputError(f"{outside:g} events lie outside the axis; {remedy}")
+        raise InputError(f"{outside:g} events lie outside the axis{where}; {remedy}")
     if overflow == "fold":
         values = _folded(values)
     return values[inner].flatten()

@@ -1,6 +1,7 @@
 """What a conversion cannot carry over, by how much it matters."""
 
 import math
+import shlex
 from collections.abc import Iterable
 
 from templfit.base.errors import ConversionWarning, Findings, InputError, announce
@@ -47,6 +48,19 @@ class Losses:
     def minor(self, what: str, place: str) -> None:
         """It matters only far from the fit, or not to the numbers at all."""
         self._minor.oddity(f"in {self.target}, {what}", place)
+
+    def masks_and_floor(self, channel: Channel, highest_floor: float) -> None:
+        """The target fits every bin, and has no floor above ``highest_floor``."""
+        place = f"channel {channel.name!r}"
+        name = shlex.quote(channel.name)
+        if channel.masked_bins.all():
+            remedy = f"remove it with: templfit prune -c {name}"
+            self.impossible("a channel that is not fitted (masked, or a validation region)", f"{place} ({remedy})")
+        elif channel.masked_bins.any():
+            remedy = f"remove each with: templfit prune --bin {name} {channel.masked_bins.argmax()}"
+            self.impossible("masked bins", f"{place} ({remedy})")
+        if (channel.floor or 0) > highest_floor:
+            self.impossible("a raised floor under the yields", place)
 
     def blinding(self, channel: Channel) -> None:
         """Without it, what stands in for the blinded data would be fitted as if it had been observed."""

@@ -89,8 +89,7 @@ def _as_numbers(values: Array) -> tuple[float, ...]:
 
 def _plain_channel(channel: Channel, losses: Losses, extras: Extras) -> Channel:
     place = f"channel {channel.name!r}"
-    if channel.masked_bins.any() or (channel.floor or 0) > _NEGLIGIBLE_FLOOR:
-        losses.impossible("masked bins or a raised floor", place)
+    losses.masks_and_floor(channel, _NEGLIGIBLE_FLOOR)
     losses.blinding(channel)
     samples = [_plain_sample(channel, sample, losses, extras) for sample in channel.samples]
     if channel.auto_mc_stats and channel.auto_mc_stats.threshold >= 0:

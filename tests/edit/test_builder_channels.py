@@ -121,3 +121,30 @@ def test_blinding_needs_a_signal():
     builder.add_sample("sr", "s", [5])
     with pytest.raises(templfit.InputError, match="channel 'sr': blind_above needs a signal"):
         builder.workspace()
+
+
+def test_a_bin_without_background_is_blinded():
+    signal = [0, 0, 0, 2, -1]
+    document = search(signal, [50, 0, -3, -3, 0], [48, 11, 12, 13, 14], blind_above=0.1).workspace().to_dict()
+    assert document["channels"][0]["blinded"] == [1, 2, 3, 4]
+    assert document["observations"][0]["data"] == [48, 0, 0, 0, 0]
+
+
+def test_a_threshold_that_no_signal_exceeds_gets_a_warning():
+    def warnings(threshold):
+        return " ".join(search([1, 10, 0], [99, 30, 0], [100, 30, 0], blind_above=threshold).workspace().warnings)
+
+    assert "blind_above = 0.3 blinds no signal: the largest S / (S + B) is 0.250" in warnings(0.3)
+    assert "blinds no" not in warnings(0.2)
+
+
+def test_nothing_tells_of_blinded_data_outside_the_axis():
+    def built(outside, **options):
+        builder = templfit.Builder()
+        builder.add_channel("sr", np.histogram([0.5] + [1.5] * outside, [0, 1, 2]), rebin=[0, 1], **options)
+        builder.add_sample("sr", "s", np.histogram([0.5], [0, 1, 2]), normfactors=["mu"])
+        return builder.workspace().to_dict()
+
+    assert built(7, blind_above=0.1) == built(0, blind_above=0.1)
+    with pytest.raises(templfit.InputError, match="7 events lie outside the axis in the data"):
+        built(7)

@@ -72,3 +72,19 @@ def test_no_other_format_takes_it(to, name, tmp_path):
 def test_a_bin_that_does_not_exist():
     with pytest.raises(templfit.InputError, match="channel 'sr': the blinded bin 4 does not exist"):
         with_key([4])
+
+
+def test_a_difference_is_short_and_quotes_no_blinded_data():
+    workspace = with_key([2, 3])
+    assert [change[1:] for change in templfit.diff(workspace, templfit.prune(workspace, bins={"sr": [0]})).changes] == [
+        ("channel 'sr'", "4 bins to 3"),
+        ("channel 'sr', blinded", "bins [2,3] to [1,2]"),
+    ]
+    changes = templfit.diff(built(), built(blind_above=0.1)).changes
+    assert ("changed", "observation 'sr', data", "") in changes
+
+
+@pytest.mark.parametrize(("to", "name"), [("pyhf", "a.json"), ("datacard", "a.txt")])
+def test_a_refused_validation_region_is_named_with_the_remedy(to, name, tmp_path):
+    with pytest.raises(templfit.InputError, match=r"validation region.*prune -c sr"):
+        templfit.convert(built(validation=True), tmp_path / name, to=to)

@@ -77,8 +77,7 @@ class _CardWriter:
     def _check_channels(self) -> None:
         for channel in self._model.channels:
             place = f"channel {channel.name!r}"
-            if channel.masked_bins.any() or (channel.floor or 0) > FLOOR:
-                self._losses.impossible("masked bins or a raised floor", place)
+            self._losses.masks_and_floor(channel, FLOOR)
             self._losses.blinding(channel)
             if channel.name[0].isdigit():
                 self._losses.minor("Combine refuses a name that starts with a digit; rename it", place)

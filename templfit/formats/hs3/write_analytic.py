@@ -80,8 +80,7 @@ class AnalyticWriter:
         self._place = f"channel {channel.name!r}"
         (sample,) = channel.samples
         assert sample.pdf is not None and channel.axes is not None
-        if channel.masked_bins.any() or channel.floor:
-            self.losses.impossible("masked bins or a raised floor", self._place)
+        self.losses.masks_and_floor(channel, 0.0)
         self.losses.blinding(channel)
         if sample.pdf.extended and sample.data != (1,):
             self.losses.impossible("a scaled channel", self._place)
