@@ -44,6 +44,10 @@ class Poi:
             raise FitError(f"{source}: the data do not determine {self.name}, so there are no impacts")
 
 
+def note_on_lifting(poi: str) -> str:
+    return f"the bounds of {poi} would cut its impacts short, so they are lifted"
+
+
 def make_room(pois: Sequence[Poi], at_bound: Container[int], best: BestFit) -> None:
     """If a POI at one of these positions still has bounds, lift them and start again."""
     problem = pois[0].problem
@@ -54,7 +58,7 @@ def make_room(pois: Sequence[Poi], at_bound: Container[int], best: BestFit) -> N
         poi.is_released = True
     for poi in pois:
         if poi.is_released:
-            problem.note(f"the bounds of {poi.name} would cut its impacts short, so they are lifted")
+            problem.note(note_on_lifting(poi.name))
     raise LowerMinimum(best.x)
 
 

@@ -1,7 +1,7 @@
 """How much each parameter matters to the POIs."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -24,10 +24,14 @@ from templfit.infer.slices import chosen_parameters, from_best_fit
 from templfit.infer.verb import verb
 from templfit.likelihood.data import DataLike
 from templfit.likelihood.model import Model
+from templfit.model.mcstats import MCSTAT
+from templfit.model.modifiers import ShapeSys, StatError
 
 METHODS = ("refit", "covariance", "global")
 SHIFTS = ("postfit", "prefit", "both", "interval")
 _MOST_ROWS = 30
+_ROUNDING = 1e-5  # in errors; what a fit leaves of a pull or an impact that is 0
+_MC_STATISTICS = frozenset({StatError.kind, ShapeSys.kind, MCSTAT})  # types of parameters
 
 
 class Impact(NamedTuple):
@@ -38,6 +42,11 @@ class Impact(NamedTuple):
     error: float
     pull: float  # the distance from the constraint's centre, in its widths; NaN for a free parameter
     constraint: float  # the error over that width
+
+    def is_idle(self, poi_error: float) -> bool:
+        """Whether it is neither pulled nor constrained, and does not move the POI."""
+        signs_of_life = (self.pull, self.constraint - 1, self.up / poi_error, self.down / poi_error)
+        return all(abs(sign) < _ROUNDING for sign in signs_of_life)
 
     def texts(self, poi_error: float) -> list[str]:
         """The numbers, rounded for a table."""
@@ -65,6 +74,13 @@ class ImpactsResult(Result):
     systematic: float
     bounds_lifted: bool = False  # those of the POI, which would have cut the impacts short
     prefit_impacts: tuple[Impact, ...] = ()  # with the shift "both": of the constrained parameters, largest first
+    # If there are groups: "MC statistics" and "Other systematics", of the constrained parameters that are in none.
+    ungrouped: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def ranked(self) -> tuple[Impact, ...]:
+        """The impacts without those of parameters that the fit does not feel, such as a masked channel's own."""
+        return tuple(item for item in self.impacts if not item.is_idle(self.poi_error)) or self.impacts
 
     def __getitem__(self, name: str) -> Impact:
         known = {item.name: item for item in self.impacts}
@@ -75,9 +91,10 @@ class ImpactsResult(Result):
         labels = Labels(self)
         error = rounded(self.poi_error, self.poi_error)
         title = f"{labels.parameter(self.poi)} = {value} +- {error}: {self.settings['method']} impacts"
-        if len(self.impacts) > _MOST_ROWS:
-            title += f", the largest {_MOST_ROWS} of {len(self.impacts)}"
-        ranked = [[labels.parameter(item.name), *item.texts(self.poi_error)] for item in self.impacts[:_MOST_ROWS]]
+        shown = self.ranked[:_MOST_ROWS]
+        if len(shown) < len(self.impacts):
+            title += f", the largest {len(shown)} of {len(self.impacts)}"
+        ranked = [[labels.parameter(item.name), *item.texts(self.poi_error)] for item in shown]
         yield Table(title, Impact._fields, ranked)
         if self.prefit_impacts:
             rows_before = [
@@ -86,10 +103,12 @@ class ImpactsResult(Result):
                     *(rounded_part(change, self.poi_error, "+") for change in (item.up, item.down)),
                 )
                 for item in self.prefit_impacts[:_MOST_ROWS]
+                if not item.is_idle(self.poi_error)
             ]
             yield Table("Pre-fit impacts", ["name", "up", "down"], rows_before)
         rows = [("statistical", self.statistical), ("systematic", self.systematic)]
         rows += [(labels.group(name), size) for name, size in self.groups.items()]
+        rows += self.ungrouped.items()
         yield Table("Groups", ["group", "impact"], [(name, rounded_part(size, self.poi_error)) for name, size in rows])
 
 
@@ -172,6 +191,7 @@ def impacts(
     if method == "global" or (method == "refit" and shift == "prefit"):
         positions = positions[~problem.unconstrained[positions]]
     members = {name: problem.mask_of(listed) for name, listed in {**model.parameters.groups, **(groups or {})}.items()}
+    ungrouped = _ungrouped(problem, list(members.values()))
     constrained = positions[~problem.unconstrained[positions]]
 
     def work(best: BestFit) -> tuple[BestFit, Array | None, Array | None]:
@@ -204,6 +224,7 @@ def impacts(
             impacts=ranking(positions, changes, item.position),
             prefit_impacts=() if prefit is None else ranking(constrained, prefit[:, :, number], item.position),
             groups={name: linear.group(chosen) for name, chosen in members.items()},
+            ungrouped={name: linear.group(chosen) for name, chosen in ungrouped.items()},
             poi=item.name,
             poi_value=fitted[item.position].value,
             poi_error=fitted[item.position].error,
@@ -213,6 +234,18 @@ def impacts(
             **record,
         )
     return results[measured[0].name] if is_single else MultiImpactsResult(pois=results, **record)
+
+
+def _ungrouped(problem: Problem, groups: Sequence[Array]) -> dict[str, Array]:
+    """Masks of the constrained parameters that the groups leave over."""
+    if not groups:
+        return {}
+    sets = problem.model.outline.declared.sets.values()
+    is_statistical = problem.mask_of(item.name for item in sets if _MC_STATISTICS.intersection(item.types))
+    left_over = ~problem.unconstrained & ~problem.fixed & ~np.any(groups, axis=0)
+    left_over[problem.poi_positions] = False
+    parts = {"MC statistics": left_over & is_statistical, "Other systematics": left_over & ~is_statistical}
+    return {name: members for name, members in parts.items() if members.any()}
 
 
 class _Linear:

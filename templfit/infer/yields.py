@@ -118,6 +118,7 @@ class YieldsResult(Result):
     def tables(self) -> Iterator[Table]:
         title = "Post-fit yields" if self.settings["postfit"] else "Pre-fit yields"
         header, rows = as_grid(self._by_channel())
+        header[1:] = [name + _remark(channel) for name, channel in zip(header[1:], self.channels, strict=True)]
         for first in range(1, len(header), _MOST_COLUMNS):
             part = slice(first, first + _MOST_COLUMNS)
             yield Table(title, ["", *header[part]], [[row[0], *row[part]] for row in rows if set(row[part]) != {"-"}])
@@ -134,6 +135,14 @@ class YieldsResult(Result):
                 for row in channel["rows"]:
                     yield _entry(channel, k, row, row["values"][k], row["errors"][k])
                 yield _data_entry(channel, k, count)
+
+
+def _remark(channel: ChannelYields) -> str:
+    """For its column's title. Its data say themselves if they are blinded."""
+    unfitted = channel["masked"] & ~np.isnan(channel["data"])
+    if not unfitted.any():
+        return ""
+    return " (not fitted)" if unfitted.all() else " (partly fitted)"
 
 
 def _entry(channel: ChannelYields, position: int | None, row: YieldRow, value: float, error: float) -> Entry:

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from templfit.base.latex import can_typeset, latex_text
-from templfit.base.tables import Table, cell, shown_names, with_error
+from templfit.base.tables import Table, cell, shown_names, significant, with_error
 
 DATA = "data"
 STYLES = ("text", "markdown", "latex", "csv")
 _CSV_COLUMNS = ("channel", "bin", "kind", "name", "value", "error")
+_DATA_DIGITS = 4  # of data that are not counts, such as Asimov data
 _KINDS_IN_ORDER = ("sample", "group", "sum", DATA)
 
 
@@ -29,7 +30,9 @@ class Entry(NamedTuple):
     def text(self) -> str:
         if self.kind != DATA:
             return with_error(self.value, self.error)
-        return "blinded" if math.isnan(self.value) else f"{self.value:.10g}"
+        if math.isnan(self.value):
+            return "blinded"
+        return f"{self.value:.0f}" if float(self.value).is_integer() else significant(self.value, _DATA_DIGITS)
 
 
 def _texts(labels: Mapping[str, str], in_latex: bool) -> dict[str, str]:

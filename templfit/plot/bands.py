@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from scipy.special import ndtri
 
 from templfit.base.arrays import Array
+from templfit.base.tables import significant
 from templfit.infer.limit import LimitResult
 from templfit.infer.regions import Piece
 from templfit.infer.rows import median_of
@@ -105,14 +106,14 @@ def _title(result: LimitResult, poi: str) -> str:
     if np.isnan(result.observed):
         title = f"Expected limit at {level}"
         if np.isfinite(median):
-            return f"{title}: {poi} < {median:.3g}"
+            return f"{title}: {poi} < {significant(median)}"
         return f"{title}: none" if median == np.inf else title
     if result.observed == np.inf:
         title = f"No upper limit on {poi} at {level}"
     else:
-        title = f"{poi} < {result.observed:.3g} at {level}"
+        title = f"{poi} < {significant(result.observed)} at {level}"
     if np.isfinite(median):
-        return f"{title} ({median:.3g} expected)"
+        return f"{title} ({significant(median)} expected)"
     return f"{title} (none expected)" if median == np.inf else title
 
 

@@ -9,6 +9,7 @@ from scipy.special import chdtrc, chdtri, ndtr
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
+from templfit.base.tables import significant
 from templfit.infer import asymptotics
 from templfit.infer.global_significance import GlobalSignificanceResult
 from templfit.infer.gof import GoodnessResult, ToyGoodnessResult
@@ -138,7 +139,8 @@ def _title(result: Test) -> str:
             if result.expected_only:
                 return f"Expected at {result.poi_value:g}"
             cls = p_text(result.cls, isinstance(result, ToyHypotestResult) and result.cls_is_bound)
-            return rf"{CLS} {cls}, $\mathrm{{CL_{{s+b}}}}$ = {result.clsb:.3g}, $\mathrm{{CL_b}}$ = {result.clb:.3g}"
+            clsb = significant(result.clsb)
+            return rf"{CLS} {cls}, $\mathrm{{CL_{{s+b}}}}$ = {clsb}, $\mathrm{{CL_b}}$ = {significant(result.clb)}"
         case SignificanceResult():
             is_bound = isinstance(result, ToySignificanceResult) and result.p0_is_bound
             if result.expected_only:

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from templfit.base.tables import significant
 from templfit.infer.compatibility import CompatibilityResult
 from templfit.infer.interval import IntervalResult
 from templfit.infer.propagate import DerivedResult
@@ -48,7 +49,7 @@ def forest(result: CompatibilityResult | IntervalResult | DerivedResult, **look:
             ax.fill_betweenx(ax.get_ylim(), low, high, color=BLUE, alpha=0.25, linewidth=0)
             ax.plot(combined.value, len(rows) - 1, "D", color=RED, markersize=7, zorder=5)
             ax.set_xlabel(canvas.parameter(result.poi))
-            titles.append(f"Compatibility: p = {result.p_value:.2g}")
+            titles.append(f"Compatibility: p = {significant(result.p_value, 2)}")
         elif isinstance(result, IntervalResult):
             titles.append(f"Intervals at {100 * result.cl:.3g}% CL")
         canvas.describe(ax, titles, Skyline.flat(TOP_OF_ROWS))

@@ -1,11 +1,12 @@
 """The layers of a stack: which samples they hold, their colours and their order."""
 
+import math
 from collections import Counter
 from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.colors import is_color_like, to_hex
+from matplotlib.colors import is_color_like, to_hex, to_rgb
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, choose
@@ -16,6 +17,7 @@ from templfit.plot.styles import COLOURS, RED
 
 _OTHERS = "other samples"
 _MOST_SIGNALS_ON_TOP = 3
+_ALIKE = 0.42  # A colour nearer than this to a chosen one, in RGB, is used last. Red is 0.40 from our dark orange.
 
 
 class SignalNote(NamedTuple):
@@ -121,6 +123,7 @@ class Palette:
         uncoloured = [name for name in self.order if name not in colours]
         if uncoloured and uncoloured[0] in self.signals:
             free.sort(key=lambda colour: colour != RED)
+        free.sort(key=lambda colour: any(math.dist(to_rgb(colour), to_rgb(other)) < _ALIKE for other in used))
         return colours | {name: free[position % len(free)] for position, name in enumerate(uncoloured)}
 
 

@@ -1,6 +1,7 @@
 """Names as plain text, and labels as mathtext. Neither ever reaches TeX."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 
 from matplotlib.cbook import is_math_text
@@ -12,6 +13,7 @@ from templfit.base.tables import cell
 _LONGEST_NAME = 64
 _LONGEST_MATHEMATICS = 400  # characters; no label is longer, and parsing is slow
 _MATHEMATICS = re.compile(r"(?<!\\)\$(.*?)(?<!\\)\$")
+_WORD = re.compile(r"(?:(?<!\\)\$.*?(?<!\\)\$|\S)+")
 _COMMAND = re.compile(r"\\[A-Za-z]+")
 _MARKUP = re.compile(r"\\(?:math[a-z]+|text|bar|hat|tilde)\b|[{}^_ ]")  # It takes no room of its own.
 
@@ -56,6 +58,17 @@ def _parses(line: str) -> bool:
     except (ValueError, RecursionError):
         return False
     return True
+
+
+def wrapped(text: str, fits: Callable[[str], bool]) -> list[str]:
+    """Its lines, broken at spaces outside mathematics. A single word may be too long."""
+    lines: list[str] = []
+    for word in _WORD.findall(text):
+        if lines and fits(f"{lines[-1]} {word}"):
+            lines[-1] += f" {word}"
+        else:
+            lines.append(word)
+    return lines
 
 
 def shown_length(text: str) -> int:

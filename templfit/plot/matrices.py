@@ -17,6 +17,7 @@ from templfit.workspace.simplify import SimplifiedResult
 
 _MOST_WITH_NUMBERS = 30  # rows
 _LEAST_WRITTEN = 0.1
+_ROUNDING = 1e-9  # A smaller correlation is none.
 _LABEL_WIDTH = 5.0  # inches, of an experiment's label in one line
 _DARK = 0.6  # A stronger correlation is written in white.
 
@@ -44,6 +45,9 @@ def correlations(
     if isinstance(result, FitResult):
         strengths[np.isin(labels, result.pois)] += 1
     shown = np.sort(np.argsort(-strengths, kind="stable")[:most])
+    correlated = shown[strengths[shown] > _ROUNDING]
+    if isinstance(result, FitResult) and parameters is None and len(correlated) > 1:
+        shown = correlated  # The others, such as a masked channel's own, would be empty rows.
     matrix = matrix[np.ix_(shown, shown)]
     has_numbers = len(shown) <= _MOST_WITH_NUMBERS
     with drawing(result.settings, look) as canvas:

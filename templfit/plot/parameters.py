@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, choose
+from templfit.base.errors import InputError, choose, counted
 from templfit.base.kinds import PositiveCount
 from templfit.base.lists import as_list
 from templfit.base.tables import error_digits
@@ -160,11 +160,14 @@ def grouped_impacts(
     most: PositiveCount = 25,
     **look: Unpack[Look],
 ) -> Figure:
-    """The POI's total, statistical and systematic error, and the impacts of the ``most`` largest groups."""
+    """The POI's total, statistical and systematic error, and the impacts of the ``most`` largest groups.
+
+    What is in no group follows them, as MC statistics and other systematics.
+    """
     chosen = _of_pois(result, pois)
     with drawing(result.settings, look) as canvas:
-        groups = [sorted(item.groups.items(), key=lambda group: -np.nan_to_num(group[1]))[:most] for item in chosen]
-        labels = [[*_SUMS, *(canvas.group(name) for name, _ in ranked)] for ranked in groups]
+        groups = [_group_bars(canvas, item, most) for item in chosen]
+        labels = [[*_SUMS, *(label for label, _ in ranked)] for ranked in groups]
         height = len(chosen) * (1.5 + 0.3 * max(map(len, labels)) + canvas.headroom)
         axes = canvas.axes(5.4 + max(map(width_of, labels)), height, len(chosen))
         for ax, item, ranked, names in zip(axes, chosen, groups, labels, strict=True):
@@ -178,6 +181,11 @@ def grouped_impacts(
             label_rows(ax, names)
             canvas.describe(ax, [_poi_title(item, poi)], _ROWS_SKYLINE)
     return canvas.figure
+
+
+def _group_bars(canvas: Canvas, result: ImpactsResult, most: int) -> list[tuple[str, float]]:
+    largest = sorted(result.groups.items(), key=lambda group: -np.nan_to_num(group[1]))[:most]
+    return [*((canvas.group(name), size) for name, size in largest), *result.ungrouped.items()]
 
 
 def impacts(
@@ -198,7 +206,7 @@ def impacts(
         if not item.impacts:
             raise InputError(f"no parameter has an impact on {item.poi} to show")
     with drawing(result.settings, look) as canvas:
-        labels = [[canvas.parameter(impact.name) for impact in item.impacts[:most]] for item in chosen]
+        labels = [[canvas.parameter(impact.name) for impact in item.ranked[:most]] for item in chosen]
         height = len(chosen) * (1.7 + 0.25 * max(map(len, labels)) + canvas.headroom)
         width = 7.0 if canvas.is_for_paper else 8.4  # with the legend beside it
         axes = canvas.axes(width + max(map(width_of, labels)), height, len(chosen), 2, sharey="row")
@@ -212,7 +220,7 @@ def _draw_ranking(
     canvas: Canvas, left: Axes, right: Axes, result: ImpactsResult, labels: Sequence[str], show_prefit: bool
 ) -> None:
     poi = canvas.parameter(result.poi)
-    shown = result.impacts[: len(labels)]
+    shown = result.ranked[: len(labels)]
     shifts = np.array([item.pull for item in shown])
     spreads = np.array([item.constraint for item in shown])
     _draw_pulls(left, shifts, spreads, [value_text(item.value, item.error) for item in shown], _reach(shifts, spreads))
@@ -228,11 +236,15 @@ def _draw_ranking(
         canvas.describe(left, [_poi_title(result, poi)], _ROWS_SKYLINE, right)
     else:
         right.set_title(_poi_title(result, poi))
-        left.set_title(f"{len(shown)} of {len(result.impacts)} parameters, {result.settings['method']} impacts")
+        left.set_title(
+            f"{len(shown)} of {counted(len(result.impacts), 'parameter')}, {result.settings['method']} impacts"
+        )
 
 
 def _poi_title(result: ImpactsResult, poi: str) -> str:
     title = f"{poi} = {value_text(result.poi_value, result.poi_error)}"
+    if result.expected_only:
+        title = f"Expected: {title}"
     return f"{title}\nwith its bounds lifted" if result.bounds_lifted else title
 
 

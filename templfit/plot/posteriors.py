@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from templfit.base.arrays import Array
+from templfit.base.tables import significant
 from templfit.infer.posterior import PosteriorResult
 from templfit.infer.sampling.marginal import Mode
 from templfit.plot.canvas import Look, drawing
@@ -50,7 +51,9 @@ def _draw_density(ax: Axes, result: PosteriorResult, name: str) -> None:
     for end in (summary["low"], summary["high"]):
         ax.axvline(end, color=GREY, linestyle=":", label=f"Central {percent}")
     ax.axvline(summary["upper_limit"], color=RED, linestyle="--", label="Upper limit")
-    ax.set(ylabel="Density", title=f"Median {summary['median']:.3g}, limit {summary['upper_limit']:.3g}")
+    ax.set(
+        ylabel="Density", title=f"Median {significant(summary['median'])}, limit {significant(summary['upper_limit'])}"
+    )
     if len(modes) > 1:
         _mark_modes(ax, modes, heights, edges)
 

@@ -45,7 +45,7 @@ def _pieces_label(title: str, pieces: Sequence[Piece]) -> str:
     return f"{title}: {texts[0]}" if len(texts) == 1 else "\n".join([f"{title}:", *texts])
 
 
-def _scanned_pieces(values: Array, rises: Array, level: float) -> list[Piece]:
+def scanned_pieces(values: Array, rises: Array, level: float) -> list[Piece]:
     """Where the curve is below the level. A piece that reaches the end of the scan is open there."""
     known = ~np.isnan(rises)
     order = np.argsort(values[known])
@@ -71,7 +71,7 @@ def _draw_curve(ax: Axes, result: ScanResult) -> Skyline:
     values = np.array(result.axes[0])
     rises = result.twice_delta_nll
     (best,) = result.best.values()
-    regions = [_scanned_pieces(values, rises, line.level) for line in _LINES]
+    regions = [scanned_pieces(values, rises, line.level) for line in _LINES]
     top = np.max(rises, where=np.isfinite(rises), initial=0.1)
     finite = rises[np.isfinite(rises)]
     has_hump = finite.size and top > max(finite[0], finite[-1])
@@ -113,7 +113,7 @@ def scan(result: ScanResult, **look: Unpack[Look]) -> Figure:
             skyline = _draw_contours(ax, result)
         else:
             skyline = _draw_curve(ax, result)
-        canvas.describe(ax, [], skyline)
+        canvas.describe(ax, ["Expected"] if result.expected_only else [], skyline)
         canvas.legend(ax)
     return canvas.figure
 

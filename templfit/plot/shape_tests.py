@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from templfit.base.arrays import Array
+from templfit.base.tables import significant
 from templfit.infer.shape_tests import BEST_FIT, ShapeTestResult, ToyShapeTestResult
 from templfit.plot.canvas import Canvas, Look, drawing, label_rows, panel_columns, width_of
 from templfit.plot.styles import BLUE
@@ -33,7 +34,7 @@ def _draw_bars(canvas: Canvas, result: ShapeTestResult) -> None:
     labels = [canvas.channel(name) for name in shown]
     (ax,) = canvas.axes(5 + width_of(labels), 1.4 + 0.25 * len(shown))
     ax.barh(range(len(shown)), [result.channels[name] for name in shown], color=BLUE)
-    ax.set(xlabel=f"{result.title} statistic", title=f"Sum of all channels: {result.statistic:.3g}")
+    ax.set(xlabel=f"{result.title} statistic", title=f"Sum of all channels: {significant(result.statistic)}")
     label_rows(ax, labels)
 
 

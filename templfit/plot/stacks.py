@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import cycle
+from itertools import cycle, pairwise
 from typing import NamedTuple, Unpack
 
 import numpy as np
 from matplotlib import rcParams
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import StepPatch
 from matplotlib.ticker import MaxNLocator
@@ -18,6 +19,7 @@ from templfit.base.errors import InputError
 from templfit.edit.editing import matching, overlaid
 from templfit.infer.yields import BACKGROUND, TOTAL, ChannelYields, YieldRow, YieldsResult
 from templfit.likelihood.poisson import poisson_errors
+from templfit.likelihood.selection import selection_text
 from templfit.model.channels import Axis
 from templfit.model.figures import Figures, PanelStyle
 from templfit.plot.binning import has_real_axis, lay_out_bins, per_width_label
@@ -25,13 +27,18 @@ from templfit.plot.canvas import MAX_PANELS, Canvas, Look, Panel, drawing, legen
 from templfit.plot.counts import centres_of, draw_points
 from templfit.plot.frames import Skyline
 from templfit.plot.layers import Palette, check_layer_names, sum_row
+from templfit.plot.lettering import wrapped
 from templfit.plot.signals import Signals, chosen_signals
-from templfit.plot.styles import RED
+from templfit.plot.styles import GREY, RED
 
 _EMPTY = 1e-6  # A smaller yield has no ratio, and no place on a logarithmic axis.
 _FAINT = 1e-3  # A smaller yield without events, far below all others, is the floor of an empty template.
 _LINEAR_RATIO = 40  # Yields that differ by more are drawn on a logarithmic axis.
 _MOST_CHANNEL_LABELS = 120
+_MOST_SLANTED = 12  # labels of channels; more stand upright
+_MOST_LINES = 3  # of a level one
+_SUMMARY_FRAME = 5.0  # inches of width
+_BLINDED = "#e6e6e6"
 _BELOW_LAYER = 3  # A logarithmic summary starts this factor below the top of its lowest layer.
 _SIGNAL_DASHES = ("--", ":", "-.")
 
@@ -106,11 +113,10 @@ def stack(
                 panel.main.set_ylabel("Events / bin")
                 style = style.replace(per_width=None)
             skyline = _draw(panel, palette, contents, style)
+            _shade_blinded(panel, edges, np.isnan(data))
             stage = _stage(result)
-            if np.isnan(data).any():
-                stage += ", blinded"
-            elif channel["masked"].all():
-                stage += ", not fitted"
+            if state := _state(channel):
+                stage += f", {state}"
             canvas.describe(panel.main, [_channel_name(canvas, channel), stage], skyline)
         canvas.legend(*(panel.main for panel in panels))
     return canvas.figure
@@ -149,8 +155,7 @@ def summary(
         if panel.main.get_yscale() == "log" and style.y_range is None:
             _show_lowest_layer(panel.main, palette, totals)
         step = math.ceil(len(names) / _MOST_CHANNEL_LABELS)
-        is_upright = width_of(names) * len(names) > 5
-        panel.strip.set_xticks(range(0, len(names), step), names[::step], rotation=90 if is_upright else 0)
+        label_height = _label_channels(panel.strip, names, step)
         for ax in panel:
             ax.tick_params(axis="x", which="minor", bottom=False, top=False)
         panel.main.set_ylabel("Events")
@@ -158,15 +163,53 @@ def summary(
         if canvas.given_axes is None:
             width = max(5.6, 1 + 0.2 * len(names[::step])) + legend_width(palette.labels.values())
             height = 5.6 if canvas.is_for_paper else 4.8
-            canvas.figure.set_size_inches(width, height + width_of(names) if is_upright else height)
+            canvas.figure.set_size_inches(width, height + label_height)
         canvas.legend(panel.main)
     return canvas.figure
 
 
 def _narrow_footer(canvas: Canvas, shown: Sequence[ChannelYields]) -> None:
-    blinded = [channel["name"] for channel in shown if np.isnan(channel["data"]).any()]
-    canvas.blinded = blinded
-    canvas.masked = [channel["name"] for channel in shown if channel["masked"].any() and channel["name"] not in blinded]
+    blinded = {channel["name"]: np.isnan(channel["data"]) for channel in shown}
+    masked = {channel["name"]: channel["masked"] & ~blinded[channel["name"]] for channel in shown}
+    canvas.blinded = [selection_text(name, bins) for name, bins in blinded.items() if bins.any()]
+    canvas.masked = [selection_text(name, bins) for name, bins in masked.items() if bins.any()]
+
+
+def _state(channel: ChannelYields) -> str:
+    """Empty if its data are shown and fitted."""
+    is_blinded = np.isnan(channel["data"])
+    if is_blinded.any():
+        return "blinded" if is_blinded.all() else "partly blinded"
+    return "not fitted" if channel["masked"].all() else ""
+
+
+def _shade_blinded(panel: Panel, edges: Array, is_blinded: Array) -> None:
+    """Of a channel that is blinded in part."""
+    if is_blinded.all() or not is_blinded.any():
+        return
+    ends = edges[np.flatnonzero(np.diff(is_blinded, prepend=False, append=False))].reshape(-1, 2)
+    boxes = [[(low, 0), (high, 0), (high, 1), (low, 1)] for low, high in ends]
+    for ax in panel:
+        shade = PolyCollection(boxes, facecolor=_BLINDED, edgecolor=GREY, linewidth=0.6, zorder=0, label="Blinded")
+        shade.set_transform(ax.get_xaxis_transform())
+        ax.add_collection(shade, autolim=False)
+
+
+def _label_channels(ax: Axes, names: Sequence[str], step: int) -> float:
+    """Level if they fit, on several lines if need be; else slanted or upright. Returns the inches that this adds."""
+    room = _SUMMARY_FRAME / len(names)
+    lines = [wrapped(name, lambda line: width_of([line]) <= room) for name in names]
+    widths = [width_of(parts) for parts in lines]
+    # A long name may reach into the room that its neighbours leave.
+    is_level = all(left + right <= 2 * room for left, right in pairwise(widths)) and max(map(len, lines)) <= _MOST_LINES
+    if is_level:
+        ax.set_xticks(range(len(names)), ["\n".join(parts) for parts in lines])
+        return 0.0
+    if len(names) <= _MOST_SLANTED:
+        ax.set_xticks(range(len(names)), names, rotation=30, ha="right", rotation_mode="anchor")
+        return width_of(names) / 2
+    ax.set_xticks(range(0, len(names), step), names[::step], rotation=90)
+    return width_of(names)
 
 
 def _panel_style(

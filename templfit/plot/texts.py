@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from templfit.base.tables import distinct_digits, error_digits, with_error
+from templfit.base.tables import distinct_digits, error_digits, significant, with_error
 from templfit.infer.regions import Piece
 
 _MOST_LISTED = 4
@@ -20,12 +20,12 @@ def value_text(value: float, error: float) -> str:
 
 
 def p_text(p_value: float, is_bound: bool) -> str:
-    return f"{'<' if is_bound else '='} {p_value:.3g}"
+    return f"{'<' if is_bound else '='} {significant(p_value)}"
 
 
 def interval_text(value: float, pieces: Sequence[Piece]) -> str:
     if len(pieces) != 1:
-        return with_minus(f"{value:z.3g} in ") + ", ".join(piece_texts(pieces))
+        return with_minus(f"{significant(value)} in ") + ", ".join(piece_texts(pieces))
     ((low, high),) = pieces
     down = abs(value - low)
     up = abs(high - value)
@@ -44,7 +44,7 @@ def piece_texts(pieces: Sequence[Piece]) -> list[str]:
 
 def _piece_text(low: float, high: float, digits: int) -> str:
     if np.isfinite(low) and np.isfinite(high):
-        return f"{low:z.{digits}g} to {high:z.{digits}g}"
+        return f"{significant(low, digits)} to {significant(high, digits)}"
     if np.isfinite(low):
-        return f"> {low:z.{digits}g}"
-    return f"< {high:z.{digits}g}" if np.isfinite(high) else "no end found"
+        return f"> {significant(low, digits)}"
+    return f"< {significant(high, digits)}" if np.isfinite(high) else "no end found"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from templfit.base.errors import InputError
 from templfit.infer.survey import Survey
 from templfit.plot.canvas import Look
+from templfit.plot.layers import signal_samples
 from templfit.plot.standard import draw
 from templfit.report.rendering import render_once
 from templfit.report.selection import Selection
@@ -16,6 +17,17 @@ _MOST_PULLS = 160  # More are too small to read at the width of the page.
 _MOST_TEMPLATES = 4
 _MOST_VECTOR_BINS = 500  # With more, a figure is several times smaller as PNG.
 _PIXELS_PER_INCH = 80
+_DESCRIPTIONS = {
+    "templates": "Templates of the largest variations",
+    "pulls": "Pulls and constraints of the parameters",
+    "correlations": "Correlations of the parameters",
+    "summary": "Data and {result} of all channels",
+    "stack": "Data and {result} of channel {channels}",
+    "projection": "Data and fitted pdf of channel {channels}",
+    "impacts": "Ranking of the impacts on the parameter of interest",
+    "scan": "Likelihood scan of the parameter of interest",
+    "limit": "Upper limit on the parameter of interest",
+}
 
 
 class Picture(NamedTuple):
@@ -55,12 +67,21 @@ def wanted_pictures(survey: Survey, selection: Selection) -> Iterator[Wanted]:
 
 def _wanted_yields(survey: Survey, selection: Selection) -> Iterator[Wanted]:
     bins = {channel.name: channel.bins for channel in survey.workspace.channels}
+    options = {stage: _signal_options(survey, stage) for stage in selection.stages}
     if len(bins) > 1:
         for stage in selection.stages:
-            yield Wanted("yields", stage, "summary", {})
+            yield Wanted("yields", stage, "summary", options[stage])
     for name in selection.channels:
         for stage in selection.stages:
-            yield Wanted("yields", stage, "stack", {"channels": name}, is_dense=bins[name] > _MOST_VECTOR_BINS)
+            is_dense = bins[name] > _MOST_VECTOR_BINS
+            yield Wanted("yields", stage, "stack", {"channels": name, **options[stage]}, is_dense)
+
+
+def _signal_options(survey: Survey, stage: str) -> dict[str, bool]:
+    """A background-only fit has no signal of its own, so the nominal one is drawn over it."""
+    if stage == "post-fit yields" and survey.held_pois and signal_samples(survey.results["post-fit yields"]):
+        return {"nominal_signal": True}
+    return {}
 
 
 def picture(survey: Survey, wanted: Wanted, look: Look) -> Picture | None:
@@ -71,7 +92,7 @@ def picture(survey: Survey, wanted: Wanted, look: Look) -> Picture | None:
         return None  # There is nothing of this kind to show.
     return Picture(
         section=wanted.section,
-        description=" ".join([wanted.figure, "of", wanted.result, str(wanted.options.get("channels", ""))]).rstrip(),
+        description=_DESCRIPTIONS[wanted.figure].format(result=wanted.result, **wanted.options),
         width=round(_PIXELS_PER_INCH * figure.get_figwidth()),
         media_type="image/png" if wanted.is_dense else "image/svg+xml",
         content=base64.b64encode(render_once(figure, "png" if wanted.is_dense else "svg")).decode(),

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import jinja2
 
-from templfit.base.tables import cell
+from templfit.base.errors import counted
+from templfit.base.tables import Table, cell
+from templfit.edit.lint import MILD_KINDS, CheckResult
 from templfit.infer.survey import Survey
 from templfit.report import structure
 from templfit.report.numbers import parameter_table, yield_tables
@@ -34,7 +36,15 @@ def _environment() -> jinja2.Environment:
         loader=jinja2.PackageLoader("templfit.report", ""), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["cell"] = cell
+    environment.filters["counted"] = counted
     return environment
+
+
+def _finding_tables(findings: CheckResult) -> list[tuple[Table, bool]]:
+    """Each with whether it starts unfolded."""
+    kinds = dict.fromkeys(group.kind for group in findings.groups)
+    tables = findings.tables_by_kind(_MOST_FINDING_GROUPS)
+    return [(table, kind not in MILD_KINDS) for kind, table in zip(kinds, tables, strict=True)]
 
 
 def texts(survey: Survey) -> Texts:
@@ -44,6 +54,6 @@ def texts(survey: Survey) -> Texts:
         digest=workspace.digest(),
         yields=macros["yield_tables"](yield_tables(survey)),
         parameters=macros["table"](parameter_table(survey), "parameter-table"),
-        findings=macros["finding_tables"](list(survey.findings.tables_by_kind(_MOST_FINDING_GROUPS))),
+        findings=macros["finding_tables"](_finding_tables(survey.findings)),
         structure=macros["structure"](structure.diagram(workspace), structure.matrices(workspace)),
     )
