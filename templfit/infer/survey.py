@@ -148,7 +148,9 @@ def _held_pois(model: Model, problem: Problem) -> dict[str, float]:
 
 def _steps_with_data(model: Model, problem: Problem, held_pois: Mapping[str, float]) -> _Steps:
     """Those that compare the model with the data, by the name of their result."""
-    keywords = vars(replace(problem.options, fixed={**problem.settings["fixed"], **held_pois}))
+    given = problem.settings["fixed"]
+    held = dict(given) if isinstance(given, Mapping) else dict.fromkeys(given)
+    keywords = vars(replace(problem.options, fixed={**held, **held_pois}))
     steps: _Steps = {"fit": partial(fit, model, **keywords)}
     if model.bins:
         steps["pre-fit yields"] = partial(yields, model, postfit=False, **vars(problem.options))

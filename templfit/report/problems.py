@@ -96,7 +96,8 @@ class _Comparison(NamedTuple):
             of_count = xlogy(count, count * (mean + variance) / (mean**2 + count * variance))
             of_mean = mean**2 / variance * np.log1p(variance * (count - mean) / (mean * (mean + variance)))
             gaussian = np.abs(count - self.predicted) / np.hypot(self.errors, self.data_errors)
-        return np.nan_to_num(np.where(self.data_errors > 0, gaussian, np.sqrt(2 * np.abs(of_count - of_mean))))
+        sigmas: Array = np.where(self.data_errors > 0, gaussian, np.sqrt(2 * np.abs(of_count - of_mean)))
+        return np.where(np.isnan(sigmas), 0.0, sigmas)
 
 
 def _comparison(channel: ChannelYields) -> _Comparison:
@@ -108,7 +109,7 @@ def _comparison(channel: ChannelYields) -> _Comparison:
     places = [f"bin {position}" for position in bins]
     if len(bins) == len(channel["data"]) > 1:
         sums = [channel["data"].sum(), total["total"], total["total_error"], np.linalg.norm(data_errors)]
-        columns = np.column_stack([columns, sums])
+        columns = np.column_stack([columns, np.array(sums)])
         places.append("all bins")
     return _Comparison(places, *columns)
 
