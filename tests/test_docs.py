@@ -82,11 +82,12 @@ def test_the_config_of_the_manual_builds():
         ("unfolding", "strength 10"),
         ("diphoton_bump_hunt", "local significance"),
         ("sin2beta", "Intervals"),
+        ("angular_fit", "AFB"),
         ("diphoton_and_four_leptons", "Significance"),
     ],
 )
 def test_an_example_runs(name, words, capsys):
-    runpy.run_path(f"examples/{name}.py")
+    runpy.run_path(f"examples/{name}.py", run_name="__main__")
     assert words in capsys.readouterr().out
 
 

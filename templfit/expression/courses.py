@@ -65,6 +65,29 @@ def courses_of(formulas: Iterable[Expression], named: Mapping[str, Expression]) 
     return courses
 
 
+def linear_names(formula: Expression) -> set[str]:
+    """The variables in each of which the formula is a straight line.
+
+    >>> from templfit.expression import parse
+    >>> sorted(linear_names(parse("a * (1 - b) + a * x^2 + b / c")))
+    ['a', 'b']
+    """
+    curved: set[str] = set()
+
+    def track(operation: str, *operands: set[str] | float) -> set[str]:
+        used = [operand if isinstance(operand, set) else set() for operand in operands]
+        if operation == "*":
+            curved.update(used[0] & used[1])
+        elif operation == "/":
+            curved.update(used[1])
+        elif operation not in ("+", "-", "negative"):
+            curved.update(*used)
+        return set().union(*used)
+
+    formula.run({name: {name} for name in formula.names}, track)
+    return set(formula.names) - curved
+
+
 class _Forms:
     """Formulas have the same form if they differ only in their numbers and variables."""
 

@@ -1,10 +1,11 @@
 """The grammar of formulas: that of ROOT's TFormula, with C's precedence. Nothing is ever passed to ``eval``."""
 
 import re
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cache, lru_cache
 
 from templfit.base.errors import InputError, shorten, suggest
+from templfit.expression.harmonics import HARMONICS, harmonic_formula
 from templfit.expression.operations import OPERATIONS, ORDERINGS, TRUTHS
 from templfit.expression.tree import Definition, Expression, Step
 from templfit.expression.vocabulary import ALIASES, DEFINITIONS, NAMESPACES, ONLY_IN_TMATH, constants_among
@@ -35,6 +36,17 @@ _END = ("",) * _TOKEN.groups
 def quote(name: str) -> str:
     """``name`` as it is written in a formula."""
     return name if re.fullmatch(_PLAIN_NAME, name) else f"`{name}`"
+
+
+def written_out(operation: str, operands: Sequence[str]) -> str:
+    """The text of an elementary operation, of names or of formulas in brackets."""
+    if operation == "?:":
+        return "{} ? {} : {}".format(*operands)
+    if operation in BINDING:
+        return f" {operation} ".join(operands)
+    if operation == "negative" or operation in _PREFIXES:
+        return operation.replace("negative", "-") + operands[0]
+    return f"{operation}({', '.join(operands)})"
 
 
 def replace_names(text: str, replacement: Callable[[str], str]) -> str:
@@ -69,8 +81,13 @@ def _definitions(name: str) -> list[Definition]:
     return found
 
 
+@cache
+def _harmonic(name: str, *numbers: float) -> Definition:
+    return Definition(name, HARMONICS[name][1], (), parse(harmonic_formula(name, *numbers)), "")
+
+
 def _function_names() -> list[str]:
-    names = [*OPERATIONS, *ALIASES, *(signature.partition("(")[0] for signature, *_ in DEFINITIONS)]
+    names = [*OPERATIONS, *ALIASES, *HARMONICS, *(signature.partition("(")[0] for signature, *_ in DEFINITIONS)]
     return [ONLY_IN_TMATH.get(name, name) for name in names if name.isidentifier()]
 
 
@@ -188,6 +205,9 @@ class Parser:
 
     def call(self, written: str) -> None:
         name = self.function_name(written)
+        if name in HARMONICS:
+            self.harmonic(written, name)
+            return
         count = self.arguments()
         if name in OPERATIONS and count == OPERATIONS[name].arity:
             self.steps.append(("apply", name))
@@ -201,8 +221,30 @@ class Parser:
                 self.steps.append(("call", definition))
                 return
             counts += range(fewest, most + 1)
-        noun = "argument" if counts == [1] else "arguments"
-        raise self.error(f"{written} takes {' or '.join(map(str, counts))} {noun}, not {count}")
+        self.require_count(written, count, counts)
+
+    def require_count(self, written: str, count: int, counts: list[int]) -> None:
+        if count not in counts:
+            noun = "argument" if counts == [1] else "arguments"
+            raise self.error(f"{written} takes {' or '.join(map(str, counts))} {noun}, not {count}")
+
+    def harmonic(self, written: str, name: str) -> None:
+        """Its degree and order choose a definition, and so are no steps."""
+        wholes, others = HARMONICS[name]
+        numbers = []
+        for whole in wholes:
+            first = len(self.steps)
+            self.conditional()
+            stated = Expression(tuple(self.steps[first:]))
+            del self.steps[first:]
+            if stated.names or not self.accept(","):
+                raise self.error(f"write {written}({', '.join([*wholes, *others])}) with a number for {whole}")
+            numbers.append(float(stated.evaluate({})))
+        self.require_count(written, len(wholes) + self.arguments(), [len(wholes) + len(others)])
+        try:
+            self.steps.append(("call", _harmonic(name, *numbers)))
+        except InputError as error:
+            raise self.error(f"in {written}, {error}") from None
 
     def function_name(self, written: str) -> str:
         bare = written.rpartition("::")[2]
@@ -210,7 +252,7 @@ class Parser:
         name = ALIASES.get(bare.lower(), bare.lower())
         if name in ONLY_IN_TMATH and namespace != "TMath::":
             raise self.error(f"unknown function {written!r}; did you mean {ONLY_IN_TMATH[name]!r}?")
-        if namespace not in ("", *NAMESPACES) or not (name in OPERATIONS or _definitions(name)):
+        if namespace not in ("", *NAMESPACES) or not (name in OPERATIONS or name in HARMONICS or _definitions(name)):
             raise self.error(f"unknown function {written!r}{suggest(name, _function_names())}")
         return name
 

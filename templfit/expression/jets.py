@@ -21,6 +21,7 @@ Bends = dict[tuple[int, int], Plain]
 _Key = TypeVar("_Key", int, tuple[int, int])
 
 _ORDER_STEP = 1e-3  # of differences in the order of a special function: it balances rounding and truncation
+_LEAST_SQUARE = 1e-200  # of a modulus, so that its square has the right second derivative at 0
 # How the names of the functions start that are constant between their steps.
 _ROUNDINGS = ("floor", "ceil", "rint", "trunc")
 _STEPPED = ("less", "greater", "equal", "not_equal", "logical", "is", "sign", "heaviside", *_ROUNDINGS)
@@ -90,6 +91,8 @@ class Jet:
         return _power(base, self)
 
     def __abs__(self) -> "Jet":
+        if isinstance(self.value, np.ndarray | complex) and np.iscomplexobj(self.value):
+            return _power((self * self.conj()).real + _LEAST_SQUARE, 0.5)
         return self * np.where(self.value < 0, -1.0, 1.0)
 
     __lt__ = _comparison(operator.lt)
@@ -104,6 +107,11 @@ class Jet:
     @property
     def imag(self) -> "Jet":
         return linear(np.imag, self)
+
+    def conjugate(self) -> "Jet":
+        return linear(np.conj, self)
+
+    conj = conjugate
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: "Numeric", **options: object) -> "Numeric":
         name = ufunc.__name__ if method == "__call__" and not options else ""
@@ -288,6 +296,8 @@ _UFUNC_RULES: dict[str, Callable[..., Numeric]] = {
     "negative": operator.neg,
     "absolute": abs,
     "fabs": abs,
+    "conjugate": Jet.conjugate,
+    "reciprocal": lambda a: 1.0 / a,
     "log": _log,
     "log10": lambda a: _log(a) * (1 / np.log(10)),
     "log2": lambda a: _log(a) * (1 / np.log(2)),
@@ -307,6 +317,9 @@ _UFUNC_RULES: dict[str, Callable[..., Numeric]] = {
 }
 _FUNCTION_RULES: dict[str, Callable[..., Numeric | tuple[int, ...]]] = {
     "where": _where,
+    "real": lambda a: a.real,
+    "imag": lambda a: a.imag,
+    "angle": lambda a: _arctan2(a.imag, a.real),
     "clip": lambda a, low, high: np.minimum(np.maximum(a, low), high),
     "ndim": lambda a: np.ndim(a.value),
     "shape": lambda a: np.shape(a.value),

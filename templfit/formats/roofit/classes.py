@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 from templfit.base.errors import InputError
+from templfit.expression.complex_numbers import Complex
 from templfit.model.pdfs import builtin, table
+from templfit.model.pdfs.angles import legendre, spherical_harmonic
 from templfit.model.pdfs.composite import Envelope, Product, Simultaneous, Sum
 from templfit.model.pdfs.node import require
 from templfit.model.pdfs.pdf import Pdf
-from templfit.model.pdfs.terms import Argument, Term, as_term, formula
+from templfit.model.pdfs.terms import Argument, Term, amplitude, as_term, formula, is_complex_formula
 from templfit.model.pdfs.variables import Category, Observable
 
 
@@ -26,7 +28,7 @@ class Joined:
     right: "Built"
 
 
-Built: TypeAlias = float | str | Term | Pdf | Simultaneous | Joined | list["Built"]
+Built: TypeAlias = float | str | Term | Complex | Pdf | Simultaneous | Joined | list["Built"]
 Maker = Callable[..., Built]
 Wanted = TypeVar("Wanted")
 
@@ -130,7 +132,21 @@ def _truth_model(x: Argument) -> Pdf:
 
 
 def _generic_pdf(text: str, *variables: Built) -> Pdf:
-    return builtin.Formula(_formula(text, *variables))
+    return builtin.Formula(as_term(_formula(text, *variables)))
+
+
+def _real_sum(functions: Built, coefficients: Built, last: Built = False) -> Pdf:
+    """Lists of functions and coefficients, and whether the integral is the yield; or two functions and a fraction."""
+    if not isinstance(functions, list):
+        return _real_sum([functions, coefficients], [last])
+    pdf = builtin.Formula(_weighted_sum(functions, coefficients))
+    has_yield = last and len(functions) == len(_listed(coefficients))
+    return builtin.ExtendedByArea(pdf) if has_yield else pdf
+
+
+def _amplitude_sum(*terms: Built) -> Pdf:
+    scaled = _with_coefficients(terms)
+    return _real_sum([*(term.right for term in scaled), *terms[len(scaled) :]], [term.left for term in scaled], True)
 
 
 # Pdfs of pdfs
@@ -153,9 +169,14 @@ def _add_pdf(first: Built, second: Built | None = None, third: Built = False) ->
     return _sum(_each(Pdf, first, second or []), _terms(third))
 
 
-def _sum_operator(*terms: Built, recursive: bool = False) -> Sum:
+def _with_coefficients(terms: Sequence[Built]) -> list[Joined]:
     scaled = [term for term in terms if isinstance(term, Joined) and term.sign == "*"]
     require(scaled in ([], list(terms), list(terms[:-1])), "every pdf but the last needs a coefficient")
+    return scaled
+
+
+def _sum_operator(*terms: Built, recursive: bool = False) -> Sum:
+    scaled = _with_coefficients(terms)
     pdfs = _each(Pdf, *(term.right for term in scaled), *terms[len(scaled) :])
     return _sum(pdfs, _terms(*(term.left for term in scaled)), recursive)
 
@@ -191,8 +212,48 @@ def _multi_pdf(category: Category, pdfs: Sequence[Pdf]) -> Pdf:
 # Functions
 
 
-def _formula(text: str, *variables: Built) -> Term:
-    return formula(text, *_terms(*variables))
+def _formula(text: str, *variables: Built) -> Term | Complex:
+    operands = [item if isinstance(item, Complex) else as_term(item) for item in _listed(*variables)]
+    if not is_complex_formula(text, operands):
+        return formula(text, *operands)
+    value = amplitude(text, *operands)
+    return as_term(value.real) if value.is_real else value
+
+
+def _weighted_sum(functions: Built, coefficients: Built) -> Term:
+    """A last function without a coefficient gets what the others leave of 1."""
+    shapes = [_as_function(item) for item in _listed(functions)]
+    weights = _terms(coefficients)
+    require(len(shapes) - len(weights) in (0, 1), "it needs a coefficient for each function, or for all but the last")
+    if len(weights) < len(shapes):
+        weights.append(_joined_by("-", [as_term(1), *weights]))
+    return _joined_by("+", [weight * shape for weight, shape in zip(weights, shapes, strict=True)])
+
+
+def _as_function(item: Built) -> Term:
+    """A pdf counts as RooFit has it before it is normalised."""
+    if isinstance(item, Product):
+        return _joined_by("*", [_as_function(factor) for factor in item.pdfs])
+    if isinstance(item, builtin.Polynomial):
+        series = _polynomial_function(item.x, [*item.terms_of("coefficients"), 0.0], item.lowest_order)
+        return series + 1 if item.lowest_order else series
+    if not isinstance(item, Pdf):
+        return _multiplied(item)
+    require(item.formula, f"a {item.kind} pdf has no formula, so it can be no part of a function")
+    arguments = {key: item.term(key) for key in item.arguments}
+    return formula(item.formula.format(**{key: key for key in arguments}), **arguments)
+
+
+def _legendre(x: Argument, degree: int, order: int = 0, *second: int) -> Term:
+    """RooFit's has the sign of Condon and Shortley, and may be a product of two."""
+    first = as_term(legendre(x, degree, order))
+    signed = -first if order % 2 else first
+    return signed * _legendre(x, *second) if second else signed
+
+
+def _spherical_harmonic(x: Argument, phi: Argument, degree: int, order: int, *second: int) -> Term:
+    first = as_term(spherical_harmonic(x, phi, degree, order))
+    return first * spherical_harmonic(x, phi, *second) if second else first
 
 
 def _joined_by(sign: str, terms: Sequence[Term]) -> Term:
@@ -251,4 +312,9 @@ _OPERATORS: dict[str, Maker] = {
     "Addition": _addition,
     "PolyVar": _polynomial_function,
     "ConstVar": as_term,
+    "ASUM": _amplitude_sum,
+    "RealSumPdf": _real_sum,
+    "RealSumFunc": _weighted_sum,
+    "Legendre": _legendre,
+    "SpHarmonic": _spherical_harmonic,
 }

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from templfit.base.errors import InputError, located, shorten, suggest
+from templfit.expression.complex_numbers import Complex
 from templfit.formats.roofit.classes import WORDS, Built, Joined, makers
 from templfit.formats.roofit.syntax import Call, Declaration, Item, Name, Pair, names_in, parse_statement, parts_of
 from templfit.model.pdfs.composite import Simultaneous
@@ -104,7 +105,7 @@ class Builder:
                 raise InputError(f"{item.kind} does not take these {len(arguments)} arguments") from None
         if item.name and isinstance(made, Pdf):
             return made.replaced(name=item.name)
-        if item.name and isinstance(made, Term) and made.variables:
+        if item.name and (isinstance(made, Complex) or (isinstance(made, Term) and made.variables)):
             return made.named(item.name)
         return made
 

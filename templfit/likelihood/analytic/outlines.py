@@ -137,7 +137,7 @@ def _interpolating(compiled: CompiledPdf, x: Array, term: Pdf) -> list[int]:
 def _measured(compiled: CompiledPdf, parameters: Parameters, term: Pdf, axis: str) -> Measured | None:
     inits = parameters.inits
     item = compiled.observables[axis]
-    if item.states:
+    if item.states or term.simulated:
         return None
     middles = {name: np.float64(other.low + other.high) / 2 for name, other in compiled.observables.items()}
     del middles[axis]

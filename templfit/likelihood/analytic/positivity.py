@@ -52,6 +52,10 @@ class Positivity:
         self._over = over
         self._parts = list(pdf.walk())
         self._points = probe_points(observables)
+        if pdf.simulated:  # Where there are none, as beyond the border of a Dalitz plot, the pdf means nothing.
+            count = len(self._points[min(observables)])
+            rows = np.linspace(0, len(pdf.simulated.volumes) - 1, count).astype(int)
+            self._points |= {name: column[rows] for name, column in pdf.simulated.columns.items()}
 
     def is_watched(self, scope: Scope) -> bool:
         return any(part.may_be_negative(scope) for part in self._parts)

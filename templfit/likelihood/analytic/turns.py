@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.expression.courses import Courses
+from templfit.expression.courses import Courses, linear_names
 from templfit.expression.jets import Jet, Numeric, plain
 from templfit.likelihood.analytic.compiled import CompiledPdf
 from templfit.likelihood.analytic.outlines import outline_of
@@ -142,7 +142,7 @@ class Turns:
         for part in self._written_out:
             courses = self._courses(part.terms)
             stepping = self._stepping(courses)
-            names = courses.folding if isinstance(part, Formula) else set(part.variables)
+            names = courses.folding - self._mixing(part) if isinstance(part, Formula) else set(part.variables)
             candidates = np.setdiff1d(self._free_behind(names), self._compiled.movers)
             for axis in part.observables if candidates.size else ():
                 if outline := outline_of(self._compiled, self._parameters, part, axis):
@@ -150,6 +150,12 @@ class Turns:
             for position, values, found in self._lines(candidates, partial(_relative_density, part)):
                 if position in stepping or _undoes_itself(np.log(found)):
                     yield position, values
+
+    def _mixing(self, part: Formula) -> set[str]:
+        """Parameters in which a formula is linear only mix two shapes, and so have one minimum."""
+        expression = part.term("expression").expression
+        named = [name for name in expression.names if name in self._declared.formulas]
+        return linear_names(expression).difference(self._declared.behind(named)[0])
 
     def _courses(self, terms: Sequence[Term]) -> Courses:
         names = sorted({name for term in terms for name in term.variables} - self._compiled.observables.keys())

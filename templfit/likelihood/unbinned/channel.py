@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
@@ -18,6 +19,7 @@ from templfit.likelihood.unbinned.routines import Routines
 from templfit.model.declared import Declared
 from templfit.model.events import UnbinnedChannel
 from templfit.model.pdfs.custom import Function
+from templfit.model.pdfs.integrals.columns import KeptColumns
 from templfit.model.pdfs.scope import Scope
 
 _VALUE_PER_EVENT = 10  # more than a fit can gain over a flat pdf, as a rule
@@ -33,11 +35,14 @@ class EventChannel(ChannelDefinition):
         is_pure = not any(isinstance(part, Function) for part in self.pdf.walk())
         self._latest_value: Latest[float] = Latest(is_pure)
         self._latest_derivatives: Latest[tuple[Array, Array]] = Latest(is_pure)
+        self._latest_columns: Latest[dict[int, KeptColumns]] = Latest(is_pure)
 
     def _by_chunk(self, scope: Scope, events: Events, softness: float) -> Iterator[tuple[Densities, Array]]:
         """With the weights of the chunk."""
-        for chunk in events.chunks(self._chunk):
+        columns = self._latest_columns.once(None, events, lambda: defaultdict(KeptColumns))
+        for number, chunk in enumerate(events.chunks(self._chunk)):
             at_events = scope.at(chunk.columns)
+            columns[number].offer(at_events)
             if self.is_softened(softness):
                 yield self.softened_densities(at_events, softness, events.sums[1]), chunk.every_weight()
             else:

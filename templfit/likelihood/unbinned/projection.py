@@ -14,7 +14,7 @@ from templfit.likelihood.panels import Contents, Panel, PanelChoices, Range, wit
 from templfit.likelihood.space import Ranges, Spans
 from templfit.likelihood.unbinned.channel import EventChannel
 from templfit.likelihood.unbinned.definition import Part
-from templfit.model.pdfs.scope import Scope
+from templfit.model.pdfs.scope import WINDOW, Scope
 from templfit.model.pdfs.variables import Category, Observable
 
 _CURVE_POINTS = 301
@@ -42,6 +42,7 @@ def channel_projections(
             spans = channel.selected.get(name, [ends])
         edges = _edges(ends, spans, choices.bins or _default_bins(events))
         others = {other: sliced for other, sliced in slices.items() if other != name}
+        scope.known[WINDOW] = np.median(np.diff(edges))
         view = _View(channel, scope, covariance, events, name, edges)
         selection = {**others, **passing}
         panel: Panel = {
@@ -218,7 +219,8 @@ class _View:
         parts: Sequence[Part] = [(self._channel.pdf, 1.0)]
         while len(parts) == 1:
             pdf, _ = parts[0]
-            if any(term.observables for term in pdf.terms) or (inner := pdf.parts(self._scope)) == parts:
+            has_moving_fractions = pdf.kind == "sum" and any(term.observables for term in pdf.terms)
+            if has_moving_fractions or (inner := pdf.parts(self._scope)) == parts:
                 break
             parts = inner
         return parts

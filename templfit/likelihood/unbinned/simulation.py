@@ -1,5 +1,6 @@
 """Simulated events of one channel: Asimov data on quadrature nodes, and toys."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -13,13 +14,17 @@ from templfit.likelihood.events import Cuts, Events, within
 from templfit.likelihood.unbinned.channel import EventChannel
 from templfit.model.events import MAX_EVENTS
 from templfit.model.pdfs.composite import Extended, Sum
+from templfit.model.pdfs.integrals.grids import Lines
+from templfit.model.pdfs.integrals.separable import GRID_DIMENSIONS
 from templfit.model.pdfs.quadrature import Mesh, leading, mesh
 from templfit.model.pdfs.sampling import NEGLIGIBLE, draw, draw_in_ranges
 from templfit.model.pdfs.scope import Scope
-from templfit.model.pdfs.variables import Category
+from templfit.model.pdfs.variables import Category, Span
 
 MAX_NODES = 20_000_000
 _EVEN_ROWS = 120
+_GRID_NODES = 30_000  # at least, with three or more observables, since a logarithm of the pdf is less smooth than it
+_GRID_TOLERANCE = 1e-6
 _FEW_NODES = 3  # in a panel so narrow that they still lie as densely as those of the even panels
 _REDRAWS = 6  # Together they try 63 times for each event; what is still missing is drawn within the fit ranges.
 _LIGHTEST = 1e-18  # of all the weight: a lighter node is dropped
@@ -53,7 +58,12 @@ def asimov_events(channel: EventChannel, x: Array, observed: Events, cuts: Cuts 
         shares = rows.every_weight() / source.sums[0]
     if not pdf.extended:
         total = total / channel.accepted(scope)
-    for name in sorted(channel.over):
+    if simulated := pdf.simulated:
+        ranges = {name: spans for name, spans in channel.ranges.items() if name in simulated.names}
+        inside = within(simulated.columns, ranges)
+        shares = shares * leading(scope, simulated.volumes[inside])
+        scope = scope.at({name: leading(scope, column[inside]) for name, column in simulated.columns.items()})
+    for name in sorted(channel.over - scope.points.keys()):
         nodes, widths = _nodes(channel, scope, name, (cuts or {}).get(name, ()))
         if shares.size * len(nodes) > MAX_NODES:
             raise InputError(f"channel {channel.name!r}: Asimov data need more than the limit of {MAX_NODES:,} points")
@@ -85,6 +95,8 @@ def _nodes(channel: EventChannel, scope: Scope, name: str, cuts: Sequence[float]
     if isinstance(item, Category):
         codes = item.codes[within({name: item.codes}, {name: spans})]
         return codes, np.ones(len(codes))
+    if not len(cuts) and (on_grid := _grid_nodes(channel, scope, name, spans)):
+        return on_grid
     rule = _rule(channel)
     later = scope.whole(channel.over - scope.points.keys() - {name})
     later_ranges = {other: channel.ranges.get(other, [scope.span(other)]) for other in later}
@@ -93,6 +105,22 @@ def _nodes(channel: EventChannel, scope: Scope, name: str, cuts: Sequence[float]
     hints = np.union1d(hints, cuts)
     meshes = [mesh(density, scope, name, span, hints, rule.tolerance, rule.even_panels) for span in spans]
     nodes, widths = np.hstack([_sparing_nodes(channel, scope, found, rule) for found in meshes])
+    return nodes, widths
+
+
+def _grid_nodes(channel: EventChannel, scope: Scope, name: str, spans: Sequence[Span]) -> tuple[Array, Array] | None:
+    """With many observables, the rule is fitted to some lines through them."""
+    dimensions = sum(not channel.observables[other].states for other in channel.over)
+    if dimensions < GRID_DIMENSIONS:
+        return None
+    density = partial(channel.pdf.evaluate, over=channel.over, box={})
+    box = scope.whole(channel.over - scope.points.keys())
+    least = math.ceil(_GRID_NODES ** (1 / dimensions))
+    lines = [Lines(density, channel.pdf.hints, scope, {**box, name: span}, name) for span in spans]
+    rules = [rule for along in lines if (rule := along.rule(_GRID_TOLERANCE, least))]
+    if len(rules) < len(spans):
+        return None
+    nodes, widths = np.hstack(rules)
     return nodes, widths
 
 

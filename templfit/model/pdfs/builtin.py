@@ -17,6 +17,8 @@ from templfit.model.pdfs.empirical import KernelEstimate as KernelEstimate
 from templfit.model.pdfs.morphing import IntegralMorph as IntegralMorph
 from templfit.model.pdfs.morphing import MomentMorph as MomentMorph
 from templfit.model.pdfs.multivariate import MultivariateGaussian as MultivariateGaussian
+from templfit.model.pdfs.normalised import Simulated as Simulated
+from templfit.model.pdfs.normalised import WithIntegral as WithIntegral
 from templfit.model.pdfs.peaks import BifurcatedGaussian as BifurcatedGaussian
 from templfit.model.pdfs.peaks import BreitWigner as BreitWigner
 from templfit.model.pdfs.peaks import CrystalBall as CrystalBall

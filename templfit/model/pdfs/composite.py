@@ -10,13 +10,17 @@ import numpy as np
 from msgspec import Meta
 
 from templfit.base.arguments import checked
+from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.expression import functions as fn
 from templfit.expression.jets import Numeric, plain
 from templfit.model.pdfs.declarable import Declarable
 from templfit.model.pdfs.edges import integrate_following_edges
+from templfit.model.pdfs.integrals.nodes import Graph, scaled_node
+from templfit.model.pdfs.integrals.separable import Separable
 from templfit.model.pdfs.node import require
 from templfit.model.pdfs.pdf import Pdf
+from templfit.model.pdfs.rescaling import Wrapper
 from templfit.model.pdfs.scaled import Scaled, underflows
 from templfit.model.pdfs.scope import Box, Scope, part_of, without
 from templfit.model.pdfs.slots import HS3, Role, RooFit
@@ -36,6 +40,11 @@ class _Mixture(Pdf):
 
     def _evaluate(self, scope: Scope, over: Names, box: Box, factor: Numeric) -> Numeric:
         return _added([pdf.evaluate(scope, over, box, share * factor) for pdf, share in self.parts(scope)])
+
+    def _check_simulated(self) -> None:
+        """A density from simulated events lacks their acceptance, so it adds only to others that lack the same."""
+        is_shared = self.simulated and all(self.simulated.equals(child.simulated) for child in self.children)
+        require(is_shared, "all its pdfs or none must be normalised by the same simulated events")
 
 
 class Sum(_Mixture):
@@ -245,6 +254,13 @@ class Product(Pdf):
     def _total(self, scope: Scope) -> Numeric:
         return next(pdf for pdf in self.pdfs if pdf.extended).total(scope)
 
+    def _check_simulated(self) -> None:
+        names = Names().union(*(pdf.simulated.names for pdf in self.pdfs if pdf.simulated))
+        users = [pdf for pdf in self.pdfs if pdf.observables & names]
+        is_alone = len(users) == 1 and names.isdisjoint(Names().union(*self.conditions))
+        is_apart = is_alone and self._separates(self.observables)
+        require(is_apart, "beside a Simulated, each pdf needs observables of its own; put the product in the Simulated")
+
     def _separates(self, over: Names) -> bool:
         described = [name for _, names in self._factors for name in names & over]
         return len(described) == len(set(described))
@@ -260,7 +276,27 @@ class Product(Pdf):
             product = pdf.evaluate(scope, names, {}, product)
         return product
 
+    def in_graph(self, graph: Graph, over: Names) -> int:
+        if over != self.observables:
+            return super().in_graph(graph, over)
+        return reduce(partial(graph.applied, "*"), [pdf.in_graph(graph, names) for pdf, names in self._factors])
+
+    @cached_property
+    def _joint(self) -> "_Joint":
+        return _Joint.of(self)
+
+    def _is_joint(self, over: Names) -> bool:
+        """Whether pdfs of several observables are normalised together."""
+        return len(self.observables & over) > 1 and not self._separates(over)
+
+    def draw_together(self, scope: Scope, box: Box, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        if self._is_joint(Names(box)):
+            return self._joint.draw_together(scope, box, count, rng)
+        return super().draw_together(scope, box, count, rng)
+
     def _evaluate(self, scope: Scope, over: Names, box: Box, factor: Numeric) -> Numeric:
+        if self._is_joint(over):
+            return self._joint.evaluate(scope, over, box, factor)
         if not self._separates(over):
             return super()._evaluate(scope, over, box, factor)
         stages = self.stages(over)
@@ -293,6 +329,8 @@ class Product(Pdf):
         return product
 
     def _log_density(self, scope: Scope, over: Names, factor: Numeric) -> Numeric:
+        if self._is_joint(over):
+            return self._joint.log_density(scope, over, factor)
         if not self._separates(over):
             return super()._log_density(scope, over, factor)
         stages = self.stages(over)
@@ -300,6 +338,26 @@ class Product(Pdf):
         for pdf, names in stages:
             log = log + pdf.log_density(scope, names)
         return log
+
+
+class _Joint(Wrapper, Separable):
+    """A product that is normalised as a whole, so that its formulas need no integrals of their own."""
+
+    pdf: Product
+
+    @classmethod
+    def of(cls, pdf: Product) -> "_Joint":
+        return cls._assembled({"pdf": pdf})
+
+    def in_graph(self, graph: Graph, over: Names) -> int:
+        return self.pdf.in_graph(graph, over)
+
+    def raw(self, scope: Scope) -> Numeric:
+        return self.separation.at_points(scope)
+
+    def scaled(self, scope: Scope) -> Scaled:
+        separation = self.separation
+        return scaled_node(separation.graph, separation.root, scope)
 
 
 def _flat(scope: Scope, over: Names, stages: Sequence[tuple[Pdf, Names]], box: Box) -> Numeric:

@@ -10,18 +10,19 @@ from templfit.base.errors import InputError
 from templfit.expression import functions as fn
 from templfit.expression.jets import Jet, Numeric, plain
 from templfit.model.pdfs.edges import edge_places
+from templfit.model.pdfs.integrals.nodes import Graph
+from templfit.model.pdfs.integrals.separable import Separable
 from templfit.model.pdfs.node import require
 from templfit.model.pdfs.pdf import Pdf
-from templfit.model.pdfs.rescaling import Rescalable
+from templfit.model.pdfs.quadrature import hints_around
 from templfit.model.pdfs.scaled import Scaled, scaled_formula
-from templfit.model.pdfs.scope import Scope
+from templfit.model.pdfs.scope import TABULATOR, Scope
 from templfit.model.pdfs.slots import HS3, RooFit
 from templfit.model.pdfs.switches import Switch, Watched
 from templfit.model.pdfs.terms import Argument, Names
 from templfit.model.pdfs.variables import Category
 
-# The hints around a place, as parts of the range.
-_AROUND = np.concatenate([[0], *(side * 6.0 ** -np.arange(2, 8) for side in (-1, 1))])
+_ROUNDING = 1e-9  # of a product with the conjugate: an imaginary part that is relatively smaller counts as 0
 
 
 def _least_sign(operation: str, *operands: float) -> float:
@@ -30,17 +31,15 @@ def _least_sign(operation: str, *operands: float) -> float:
     return 1.0 if operation == "exp" or keeps_signs else -1.0
 
 
-class _Opaque(Rescalable):
+class _Opaque(Separable):
     def may_be_negative(self, scope: Scope) -> bool:
         return True
 
     def _hints(self, scope: Scope, name: str) -> Array:
         """Nothing is known of the shape, but a narrow peak or a step mostly lies at a parameter or number in it."""
         values = [plain(scope.values[key]) for key in self.variables if key not in self.observables]
-        low, high = scope.span(name)
-        edges = edge_places(self, scope, name, (low, high))
-        places = np.array([place for place in {*self.numbers, *values, *edges} if low < place < high])
-        return np.ravel(places[:, None] + (high - low) * _AROUND)
+        span = scope.span(name)
+        return hints_around([*self.numbers, *values, *edge_places(self, scope, name, span)], span)
 
 
 class Formula(_Opaque):
@@ -54,7 +53,10 @@ class Formula(_Opaque):
     expression: Argument
 
     def raw(self, scope: Scope) -> Numeric:
-        return scope.term(self.term("expression"))
+        return self.separation.at_points(scope) if TABULATOR in scope.here else scope.term(self.term("expression"))
+
+    def in_graph(self, graph: Graph, over: Names) -> int:
+        return graph.formula(self.term("expression")) if over == self.observables else super().in_graph(graph, over)
 
     def may_be_negative(self, scope: Scope) -> bool:
         return not self._is_plainly_positive
@@ -86,9 +88,17 @@ class Function(_Opaque):
 
     def raw(self, scope: Scope) -> Numeric:
         try:
-            return self.function(*self._inputs(scope))
+            value = self.function(*self._inputs(scope))
         except TypeError as error:
             raise InputError(f"{self!r}: the function must use NumPy's elementwise functions: {error}") from error
+        if not np.iscomplexobj(plain(value)):
+            return value
+        if np.any(np.abs(np.imag(plain(value))) > _ROUNDING * np.abs(plain(value))):
+            raise InputError(f"{self!r}: the function's value is complex; take its abs or its real part")
+        return value.real
+
+    def in_graph(self, graph: Graph, over: Names) -> int:
+        return graph.part(self, None if over == self.observables else over, is_pure=False)
 
     def takes_moving_points(self, scope: Scope) -> bool:
         """What involves no free parameter may use any function, also one without a known derivative."""

@@ -145,7 +145,7 @@ class PdfNode:
             if self.is_bound:
                 require(all(child.is_bound for child in self.children), "a pdf of a workspace cannot be a part")
                 _ = self.variables
-                self.check()
+                self._check_whole()
             else:
                 _ = self._fingerprint  # now, so that a deep pdf needs no recursion
         except InputError as error:
@@ -153,6 +153,10 @@ class PdfNode:
 
     def check(self) -> None:
         """Refuse arguments that do not fit together."""
+
+    def _check_whole(self) -> None:
+        """With what holds for every subclass."""
+        self.check()
 
     def __repr__(self) -> str:
         described = f"{self.kind or type(self).__name__} pdf"

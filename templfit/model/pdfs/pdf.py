@@ -17,8 +17,10 @@ from templfit.expression import functions as fn
 from templfit.expression.jets import Numeric, plain
 from templfit.model.pdfs.declarable import Declarable
 from templfit.model.pdfs.edges import integrate_following_edges
+from templfit.model.pdfs.integrals.events import SimulatedEvents
+from templfit.model.pdfs.integrals.nodes import Graph
 from templfit.model.pdfs.node import PdfNode, require, shared_parts
-from templfit.model.pdfs.sampling import draw
+from templfit.model.pdfs.sampling import choose, draw
 from templfit.model.pdfs.scope import INTEGRATOR, Box, Ends, Ranges, Scope, part_of, without
 from templfit.model.pdfs.switches import Motion, Switch, switches_in
 from templfit.model.pdfs.terms import Argument, Linker, Names, Term, functions_behind, merged_variables
@@ -68,6 +70,19 @@ class Pdf(PdfNode, Declarable):
         """How a fit moves its edges. A model fills this in, on the copy that it has bound."""
         return Motion()
 
+    @cached_property
+    def simulated(self) -> SimulatedEvents | None:
+        """The events that normalise it, or one of its parts."""
+        return next((child.simulated for child in self.children if child.simulated), None)
+
+    def _check_whole(self) -> None:
+        self.check()
+        if self.simulated:
+            self._check_simulated()
+
+    def _check_simulated(self) -> None:
+        raise InputError("a Simulated cannot be a part of it; put this pdf inside the Simulated")
+
     # What a subclass states
 
     def raw(self, scope: Scope) -> Numeric:
@@ -96,6 +111,23 @@ class Pdf(PdfNode, Declarable):
     def stages(self, over: Names) -> list[tuple["Pdf", Names]]:
         """Factors with the observables that each describes, in an order in which they can be drawn."""
         return [(self, over)]
+
+    def in_graph(self, graph: Graph, over: Names) -> int:
+        """The node for the density of the observables ``over``, up to a factor that depends on no observable."""
+        return graph.part(self, over, is_pure=not any(part.kind == "python" for part in self.walk()))
+
+    def draw_together(self, scope: Scope, box: Box, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        """Values of those observables in the box that are not drawn one after another."""
+        if not (events := self.simulated):
+            return {}
+        rest = {name: ends for name, ends in box.items() if name not in events.names}
+        volumes = events.volumes_in(part_of(box, events.names))
+
+        def shares() -> Numeric:
+            return self.evaluate(scope.at(events.columns), Names(box), rest) * volumes
+
+        rows = choose(self, scope.known.once((self, "shares", *box.items()), shares), rng.random(count))
+        return {name: column[rows] for name, column in events.columns.items()}
 
     def _evaluate(self, scope: Scope, over: Names, box: Box, factor: Numeric) -> Numeric:
         return self._normalised(scope, over, box, factor, self._norm(scope, over))
@@ -194,8 +226,9 @@ class Pdf(PdfNode, Declarable):
         return integrate_following_edges(self, inner_integral, scope.beyond(box), name, box[name])
 
     def _outermost(self, scope: Scope, box: Box) -> str:
-        """The observable to integrate numerically, so that a formula may do the rest."""
-        return max(box, key=lambda name: isinstance(scope.observables[name], Category))
+        """The observable to integrate numerically, so that a formula or a grid may do the rest."""
+        has_many = {name: len(box) > 2 and any(map(np.ndim, ends)) for name, ends in box.items()}
+        return max(box, key=lambda name: (isinstance(scope.observables[name], Category), has_many[name]))
 
     # What users ask for
 

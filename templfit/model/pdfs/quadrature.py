@@ -1,8 +1,8 @@
 """Checked numerical integrals: Gauss-Legendre panels that are split until a Lobatto rule agrees with them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from operator import itemgetter
 
 import numpy as np
@@ -34,8 +34,11 @@ _CANCELLED = 1e-6  # A difference this small, relative to its terms, is summed a
 _STEEP = 15.0  # The Gauss rule is good to 1e-6 for an exponential that falls by so many factors of e.
 _STEEP_SPLIT = 16
 _NEGLIGIBLE = 1e-45  # of the whole integral; a fit counts a bin that expects less as empty
+# The hints around a place, as parts of the range.
+_AROUND = np.concatenate([[0], *(side * 6.0 ** -np.arange(2, 8) for side in (-1, 1))])
 
 
+@cache
 def gauss_rule(order: int) -> tuple[Array, Array]:
     """Nodes and weights on [0, 1]."""
     nodes, weights = legendre.leggauss(order)
@@ -58,6 +61,13 @@ def leading(scope: Scope, values: Array) -> Array:
     return values.reshape(-1, *[1] * scope.ndim)
 
 
+def hints_around(places: Iterable[float], span: Span) -> Array:
+    """Ever closer on both sides of those places that lie in the span."""
+    low, high = span
+    inside = np.array([place for place in set(places) if low < place < high])
+    return np.ravel(inside[:, None] + (high - low) * _AROUND)
+
+
 def _by_panel(
     function: Integrand, scope: Scope, name: str, starts: Array, ends: Array, rule: tuple[Array, Array]
 ) -> Numeric:
@@ -67,7 +77,10 @@ def _by_panel(
     points = (starts + widths * nodes.reshape(-1, *[1] * starts.ndim)).reshape(-1, *widths.shape[1:])
     size = np.prod(np.broadcast_shapes(points.shape, *(np.shape(plain(other)) for other in scope.points.values())))
     if size > MAX_NUMBERS:
-        raise InputError(f"a numerical integral over {name!r} needs more than the limit of {MAX_NUMBERS:,} points")
+        raise InputError(
+            f"a numerical integral over {name!r} needs more than the limit of {MAX_NUMBERS:,} points; "
+            "normalise the pdf with Simulated or WithIntegral"
+        )
     result = function(scope.at({name: points}))
     scope.known[LARGEST] = max(scope.known.get(LARGEST, 0), np.size(plain(result)))
 

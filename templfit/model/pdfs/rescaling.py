@@ -79,7 +79,7 @@ def _is_moderate(norm: Numeric) -> bool:
     return bool(np.all((size > 1 / _MODERATE) & (size < _MODERATE)))
 
 
-class _Wrapper(Pdf):
+class Wrapper(Pdf):
     """Another form of ``pdf``, which is never saved."""
 
     pdf: Pdf
@@ -96,7 +96,7 @@ class _Wrapper(Pdf):
         return repr(self.pdf)
 
 
-class Restricted(_Wrapper, Rescalable):
+class Restricted(Wrapper, Rescalable):
     """``pdf`` over the observables ``over``, normalised within ``ranges`` and 0 elsewhere."""
 
     over: Names
@@ -116,7 +116,7 @@ class Restricted(_Wrapper, Rescalable):
         return np.append(self.pdf.hints(scope, name), self.ranges.get(name, ()))
 
 
-class _Rescaled(_Wrapper):
+class _Rescaled(Wrapper):
     """``pdf`` divided by exp(level), which its norm cancels."""
 
     pdf: Rescalable

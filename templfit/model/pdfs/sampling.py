@@ -33,6 +33,7 @@ class Drawable(Hashable, Protocol):
     def evaluate(self, scope: Scope, over: Names, box: Box) -> Numeric: ...
     def hints(self, scope: Scope, name: str) -> Array: ...
     def parts(self, scope: Scope) -> Sequence[tuple["Drawable", Numeric]]: ...
+    def draw_together(self, scope: Scope, box: Box, count: int, rng: np.random.Generator) -> dict[str, Array]: ...
     def stages(self, over: Names) -> Sequence[tuple["Drawable", Names]]: ...
 
 
@@ -97,7 +98,7 @@ def draw_in_ranges(
     """As ``draw``, within ``ranges``, however little of the pdf they hold."""
     boxes = scope.boxes(over, ranges)
     shares = np.array([pdf.evaluate(scope.at(given), over, box) + np.zeros(count) for box in boxes])
-    choices = _choose(pdf, shares, rng.random(count))
+    choices = choose(pdf, shares, rng.random(count))
     columns = {name: np.empty(count) for name in sorted(over)}
     for choice in np.unique(choices):
         rows = np.flatnonzero(choices == choice)
@@ -106,11 +107,13 @@ def draw_in_ranges(
     return columns
 
 
-def _choose(pdf: Drawable, shares: Numeric, levels: Array) -> Array:
+def choose(pdf: Drawable, shares: Numeric, levels: Array) -> Array:
     """For each level, an index along the first axis of ``shares``."""
     below = _checked(pdf, shares).cumsum(axis=0)
     if not (below[-1] > 0).all():
         raise InputError(f"{pdf!r} is 0 throughout the range in which events are to be drawn")
+    if below.ndim == 1:
+        return np.asarray(below.searchsorted(levels * below[-1]))
     choices: Array = (levels * below[-1] > below).sum(axis=0)
     return choices
 
@@ -118,8 +121,8 @@ def _choose(pdf: Drawable, shares: Numeric, levels: Array) -> Array:
 def _draw_in_box(
     pdf: Drawable, scope: Scope, box: Box, given: Columns, count: int, rng: np.random.Generator
 ) -> dict[str, Array]:
-    columns: dict[str, Array] = {}
-    for name in sorted(box, key=lambda name: (not scope.observables[name].states, name)):
+    columns = pdf.draw_together(scope, box, count, rng) if pdf.observables.isdisjoint(given) else {}
+    for name in sorted(box.keys() - columns, key=lambda name: (not scope.observables[name].states, name)):
         known = {key: column for key, column in {**given, **columns}.items() if key in pdf.observables or key in box}
         columns[name] = _draw_one(pdf, scope, box, name, known, rng.random(count))
     return columns
@@ -151,7 +154,7 @@ def _draw_one(pdf: Drawable, scope: Scope, box: Box, name: str, known: Columns, 
         if isinstance(item, Category):
             codes = item.codes[(item.codes > box[name][0]) & (item.codes < box[name][1])]
             shares = pdf.evaluate(at.at({name: codes[:, None]}), Names(box), later) + np.zeros((len(codes), 1))
-            drawn[rows] = codes[_choose(pdf, shares, levels[rows])]
+            drawn[rows] = codes[choose(pdf, shares, levels[rows])]
         else:
             drawn[rows] = _invert(pdf, at, box, name, later, levels[rows])
     return drawn

@@ -77,10 +77,10 @@ def finite_or_zero(values: Plain) -> Plain:
 
 def scaled_formula(expression: Expression, values: Mapping[str, Numeric]) -> Scaled:
     """The value of a formula whose exponentials and powers may underflow or overflow."""
-    return _as_scaled(expression.evaluate(values, _apply))
+    return as_scaled(expression.evaluate(values, scaled_operation))
 
 
-def _as_scaled(item: Numeric | Scaled) -> Scaled:
+def as_scaled(item: Numeric | Scaled) -> Scaled:
     return item if isinstance(item, Scaled) else Scaled(item)
 
 
@@ -88,25 +88,25 @@ def _as_value(item: Numeric | Scaled) -> Numeric:
     return item.over() if isinstance(item, Scaled) else item
 
 
-def _apply(operation: str, *arguments: Numeric | Scaled) -> Numeric | Scaled:
+def scaled_operation(operation: str, *arguments: Numeric | Scaled) -> Numeric | Scaled:
     first = arguments[0]
     if operation == "exp":
         return Scaled.exp(_as_value(first))
     if operation == "pow":
-        return _as_scaled(first) ** _as_value(arguments[1])
+        return as_scaled(first) ** _as_value(arguments[1])
     if any(isinstance(item, Scaled) for item in arguments):
         if operation in ("+", "*", "/", "negative"):
-            result: Scaled = OPERATIONS[operation].function(*map(_as_scaled, arguments))
+            result: Scaled = OPERATIONS[operation].function(*map(as_scaled, arguments))
             return result
         if operation == "-":
-            return _as_scaled(first) + -_as_scaled(arguments[1])
+            return as_scaled(first) + -as_scaled(arguments[1])
         if operation == "?:":
-            if_true, if_false = map(_as_scaled, arguments[1:])
+            if_true, if_false = map(as_scaled, arguments[1:])
             holds = plain(_as_value(first))
             return Scaled(fn.where(holds, if_true.digits, if_false.digits), np.where(holds, if_true.log, if_false.log))
         if operation == "sqrt":
-            return _as_scaled(first) ** 0.5
+            return as_scaled(first) ** 0.5
         if operation == "abs":
-            return abs(_as_scaled(first))
+            return abs(as_scaled(first))
     value: Numeric = OPERATIONS[operation].function(*map(_as_value, arguments))
     return value

@@ -19,6 +19,7 @@ Ranges = Mapping[str, Sequence[Span]]  # by observable
 
 INTEGRATOR = "integrator"  # the key of what a scope knows, if it has its own way to integrate a pdf numerically
 TABULATOR = "tabulator"  # the key of what it has here, if it has its own way to what depends on the points alone
+WINDOW = "window"  # the key of what it knows, if it is for a curve: the width over which simulated events are averaged
 
 Result = TypeVar("Result")
 

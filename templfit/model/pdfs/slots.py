@@ -149,5 +149,7 @@ def frozen(value: object) -> object:
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Sequence) and not isinstance(value, str):
+        if set(map(type, value)) == {float}:  # It may be a million simulated events.
+            return tuple(value)
         return tuple([item if type(item) is float else frozen(item) for item in value])
     return value

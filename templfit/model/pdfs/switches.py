@@ -97,6 +97,11 @@ class Watched(NDArrayOperatorsMixin):
     def imag(self) -> "Watched":
         return Watched(self.value.imag, self.names, self.seen)
 
+    def conjugate(self) -> "Watched":
+        return self._result(np.conj, [self], {})
+
+    conj = conjugate
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.value, dtype, copy=copy)
 

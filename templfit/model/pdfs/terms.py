@@ -5,16 +5,19 @@ import itertools
 import math
 import numbers
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
+from typing import Any, TypeVar
 
 import numpy as np
 
-from templfit.base.errors import InputError, suggest
+from templfit.base.errors import InputError, shorten, suggest
 from templfit.base.jsontext import JsonLike
 from templfit.expression import CONSTANTS, Expression, parse, quote, replace_names
+from templfit.expression.complex_numbers import Complex, complex_value, is_complex_text
+from templfit.expression.grammar import written_out
 from templfit.model.pdfs.graph import inputs_first, used_twice
 
 Names = frozenset[str]
@@ -22,10 +25,16 @@ Names = frozenset[str]
 GENERATED = "formula_"  # A formula without a name is known by this and a hash.
 _DIGITS = 12  # of the hash
 _DEEPEST_IN_PLACE = 24  # brackets; the formula around it keeps the rest of what the grammar allows
+_TO_REAL = "take its abs, norm, real or imag"
 
 
 def _operator(text: str) -> Callable[["Term", "Argument"], "Term"]:
-    return lambda term, other: formula(text, term=term, other=other)
+    def operate(term: "Term", other: object) -> Any:
+        if isinstance(other, Complex | complex):
+            return amplitude(text, term=term, other=other)
+        return formula(text, term=term, other=other)
+
+    return operate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,6 +116,13 @@ class Term:
             return Term(quote(self.name), (self,), name)
         return Term(self.text, self.inputs, name)
 
+    @staticmethod
+    def applied(operation: str, *operands: "Argument") -> "Term":
+        """One of the elementary operations of formulas."""
+        terms = [as_term(item) for item in operands]
+        texts = [quote(term.reference) if term.name or term.inputs else f"({term.text})" for term in terms]
+        return Term(written_out(operation, texts), tuple(term for term in terms if term.name or term.inputs))
+
     __add__ = _operator("term + other")
     __sub__ = _operator("term - other")
     __mul__ = _operator("term * other")
@@ -126,6 +142,7 @@ class Term:
 
 
 Argument = Term | float
+Operand = TypeVar("Operand", bound=Term | Complex)
 
 
 class Variable(Term):
@@ -164,6 +181,8 @@ def as_term(argument: object) -> Term:
         return argument
     if isinstance(argument, str):
         raise InputError(f"the text {argument!r} is not an argument; write formula(text, variables...)")
+    if isinstance(argument, Complex):
+        raise InputError(f"an argument is complex; {_TO_REAL}")
     return Term(repr(finite(argument, "an argument")))
 
 
@@ -199,13 +218,20 @@ def _add_input(known: dict[str, Term], term: Term) -> None:
         raise InputError(f"two different functions are named {term.reference!r}")
 
 
-def formula(text: str, /, *variables: Argument, **named: Argument) -> Term:
+def formula(text: str, /, *variables: Argument | Complex, **named: Any) -> Term:
     """A formula of variables and other formulas. It names them by their own names, by keywords, or as @0 or x[0].
+
+    It may use complex numbers as ``amplitude`` does, but its value must be real.
 
     >>> from templfit import unbinned as u
     >>> u.formula("sqrt(@0^2 + b^2)", u.Parameter("noise", 1), b=0.1 * u.Parameter("mass", 90))
     sqrt(noise^2 + (0.1 * mass)^2)
     """
+    if is_complex_formula(text, [*variables, *named.values()]):
+        value = amplitude(text, *variables, **named)
+        if not value.is_real:
+            raise InputError(f"the formula {shorten(text)!r} is complex; {_TO_REAL}, or write amplitude(...)")
+        return as_term(value.real)
     given = [as_term(item) for item in variables]
     by_keyword = {name: as_term(item) for name, item in named.items()}
     by_reference: dict[str, Term] = {}
@@ -216,15 +242,14 @@ def formula(text: str, /, *variables: Argument, **named: Argument) -> Term:
         if term is None and name in CONSTANTS:
             return repr(CONSTANTS[name])
         if term is None:
-            known = [*by_keyword, *(other for item in given for other in item.variables)]
-            raise InputError(f"the formula {text!r} uses {name!r}, which is not given{suggest(name, known)}")
+            raise _not_given(text, name, given, by_keyword)
         if not term.name and term.constant is not None:
             return term.text if len(term.formula.steps) == 1 else f"({term.text})"
         _add_input(by_reference, term)
         used.append(term)
         return quote(term.reference)
 
-    numbered = re.sub(r"@\d+", r"`\g<0>`", text)
+    numbered = _with_quoted_positions(text)
     is_one_name = len(parse(numbered).steps) == 1
     whole = replace_names(numbered, written)
     if is_one_name and used:
@@ -232,13 +257,57 @@ def formula(text: str, /, *variables: Argument, **named: Argument) -> Term:
     return Term(whole, tuple(used)) if used else _folded(Term(whole))
 
 
-def _find(name: str, given: list[Term]) -> Term | None:
+def amplitude(text: str, /, *variables: Argument | Complex, **named: Any) -> Complex:
+    """A formula with a complex value. It has numbers such as 2i, and complex, polar, real, imag, conj, norm and arg.
+
+    >>> from templfit import unbinned as u
+    >>> u.amplitude("exp(1i * phase)", u.Parameter("phase", 0)).imag
+    sin(phase)
+    """
+    given = [_as_operand(item) for item in variables]
+    by_keyword = {name: _as_operand(item) for name, item in named.items()}
+
+    def value_of(name: str) -> Argument | Complex:
+        found = by_keyword.get(name) or _find(name, given)
+        if found is None and name not in CONSTANTS:
+            raise _not_given(text, name, given, by_keyword)
+        if isinstance(found, Term) and not found.name and found.constant is not None:
+            return float(found.constant)
+        return found or CONSTANTS[name]
+
+    return Complex.of(complex_value(_with_quoted_positions(text), value_of))
+
+
+def is_complex_formula(text: str, arguments: Iterable[object]) -> bool:
+    """Whether complex numbers occur in it, whatever its value."""
+    return any(isinstance(item, Complex | complex) for item in arguments) or is_complex_text(text)
+
+
+def _as_operand(item: object) -> Term | Complex:
+    return Complex.of(item) if isinstance(item, Complex | complex) else as_term(item)
+
+
+def _with_quoted_positions(text: str) -> str:
+    return re.sub(r"@\d+", r"`\g<0>`", text)
+
+
+def _real_terms(given: Iterable[Term | Complex]) -> list[Term]:
+    parts = (part for item in given for part in ((item.real, item.imag) if isinstance(item, Complex) else (item,)))
+    return [part for part in parts if isinstance(part, Term)]
+
+
+def _not_given(text: str, name: str, given: Iterable[Term | Complex], keywords: Iterable[str]) -> InputError:
+    known = [*keywords, *(other for item in _real_terms(given) for other in item.variables)]
+    return InputError(f"the formula {text!r} uses {name!r}, which is not given{suggest(name, known)}")
+
+
+def _find(name: str, given: Sequence[Operand]) -> Operand | Variable | None:
     """What a name stands for among the positional arguments of a formula."""
     by_position = re.fullmatch(r"@(\d+)|x\[(\d+)\]", name)
-    for term in given:
-        if term.name == name:
-            return term
-    for term in given:
+    for item in given:
+        if item.name == name:
+            return item
+    for term in _real_terms(given):
         if name in term.variables:
             return term.variables[name]
     position = int(by_position[1] or by_position[2]) if by_position else len(given)

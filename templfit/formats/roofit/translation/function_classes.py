@@ -57,6 +57,22 @@ def weighted_sum(node: Node, functions: Functions) -> str:
     return f"max({total}, 0)" if node.members.flag("_doFloor", False) else total
 
 
+def _legendre(node: Node, functions: Functions) -> str:
+    x = functions.argument(node, "_ctheta")
+    pairs = [(node.members.integer(f"_l{k}"), node.members.integer(f"_m{k}")) for k in "12"]
+    return " * ".join(f"({(-1) ** order}) * assoc_legendre({degree}, {order}, {x})" for degree, order in pairs)
+
+
+def _spherical_harmonic(node: Node, functions: Functions) -> str:
+    """A single one is stored as a product with the constant harmonic, and a factor that makes up for it."""
+    angles = ", ".join(functions.argument(node, member) for member in ("_ctheta", "_phi"))
+    factors = [number(node.members.number("_n"))]
+    for k in "12":
+        degree, size, sign = (node.members.integer(member + k) for member in ("_l", "_m", "_sgn"))
+        factors.append(f"spherical_harmonic({degree}, {sign * size}, {angles})")
+    return " * ".join(factors)
+
+
 def _interpolated(node: Node, functions: Functions, schemes: Schemes, nominal: str, *lists: list[str]) -> str:
     """``lists`` has the parameters, the low ends and the high ends."""
     codes = node.members.array("_interpCode").tolist() if node.members.has("_interpCode") else []
@@ -106,6 +122,8 @@ RULES: Mapping[str, FunctionRule] = {
     "RooRecursiveFraction": _recursive_fraction,
     "RooPolyVar": _polynomial,
     "RooRealSumFunc": weighted_sum,
+    "RooLegendre": _legendre,
+    "RooSpHarmonic": _spherical_harmonic,
     "RooLinearVar": by_formula("{_slope} * {_var} + {_offset}"),
     "RooRatio": by_formula("{_denominator} == 0 && {_numerator} == 0 ? 0 : {_numerator} / {_denominator}"),
     "RooRealIntegral": _integral,

@@ -1,0 +1,213 @@
+"""Integrals over several observables on a grid, with no more nodes along each than the integrand needs.
+
+The rule for one observable is fitted to checked integrals along some lines through the box, and tested on others.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from templfit.base.arrays import Array, Plain
+from templfit.expression.jets import Jet, Numeric, linear, plain
+from templfit.model.pdfs.quadrature import GAUSS, MAX_NUMBERS, TOLERANCE, Integrand, gauss_rule, leading, mesh
+from templfit.model.pdfs.scope import Box, Scope
+from templfit.model.pdfs.variables import Category
+
+Hints = Callable[[Scope, str], Array]
+
+_ORDERS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24)
+_TESTED = 10  # lines on which a rule is only tested
+_RANDOM = 12  # lines to which it is fitted,
+_HIGHEST = 8  # besides these through the largest values
+_TRIED = 4096  # among so many points at hints
+_SLACK = 30  # how much worse a rule may be on the lines of its test
+_EVEN_PANELS = (2, 4, 8, 16)  # They are added in turn, if a feature lies elsewhere on each line.
+_MOST_PANELS = 200
+_LOOSE = 1e-6  # the tolerance where the usual one would need more than
+_MANY_NODES = 1_000_000
+_BLOCK = 100_000  # values that are computed at once
+
+
+class Rule(NamedTuple):
+    nodes: Array
+    weights: Array
+
+
+class _Panel(NamedTuple):
+    low: float
+    high: float
+    order: int
+    is_warped: bool
+
+    def rule(self) -> Rule:
+        nodes, weights = _unit_rule(self.order, self.is_warped)
+        return Rule(self.low + (self.high - self.low) * nodes, (self.high - self.low) * weights)
+
+
+@cache
+def _unit_rule(order: int, is_warped: bool) -> Rule:
+    """A warped one is Gauss's in an angle whose cosine is the place. So a root at an end, as in a sine, is smooth."""
+    nodes, weights = gauss_rule(order)
+    if not is_warped:
+        return Rule(nodes, weights)
+    return Rule((1 - np.cos(np.pi * nodes)) / 2, weights * np.sin(np.pi * nodes) * np.pi / 2)
+
+
+def _joined(panels: Sequence[_Panel]) -> Rule:
+    return Rule(*np.hstack([panel.rule() for panel in panels]))
+
+
+class Lines:
+    """An integrand along the observable ``name``, at a few values of the others and of its conditions."""
+
+    def __init__(self, function: Integrand, hints: Hints, scope: Scope, box: Box, name: str) -> None:
+        self._function = function
+        self._name = name
+        rng = np.random.default_rng(0)
+        tilted = {key: _tilted(value, rng) for key, value in scope.values.items()}
+        bare = Scope(tilted, scope.observables, scope.shared, scope.narrowest, ndim=2)
+        places = {key: hints(scope.without_derivatives(), key) for key in box}
+        self._scope = bare.at(_lines(function, scope, box, places, rng))
+        low, high = box[name]
+        found = mesh(self._values, self._scope.without_derivatives(), name, (float(low), float(high)), places[name])
+        self._edges = found.edges
+        self._is_regular = found.accurate and not found.cores and len(found.edges) > 1
+        parts = self._integrals([_Panel(*ends, len(GAUSS[0]), False) for ends in itertools.pairwise(found.edges)])
+        self.has_values = bool(np.isfinite(parts).all())
+        self._below = np.concatenate([np.zeros_like(parts[:1]), parts.cumsum(axis=0)])
+        sizes = np.abs(parts).sum(axis=0)
+        self._sizes = sizes + TOLERANCE * sizes.max() + np.finfo(float).tiny
+        self.width = sizes.shape[-1]  # how many values the integrand has at a point
+
+    def rule(self, tolerance: float, least: int = 0) -> Rule | None:
+        """With at least so many nodes, spread evenly. None if no rule serves all lines."""
+        panels = self._fitted(tolerance) if self._is_regular and self.has_values else None
+        if panels is None:
+            return None
+        low, high = self._edges[[0, -1]]
+        borders = [low, *(panel.high for panel in panels)]
+        for count in (1, *_EVEN_PANELS):
+            if count > 1:
+                edges = np.union1d(borders, np.linspace(low, high, count + 1))
+                warps = [any(old.is_warped and old.low <= start < old.high for old in panels) for start in edges[:-1]]
+                panels = list(map(_Panel, edges[:-1], edges[1:], itertools.repeat(_ORDERS[-1]), warps))
+            errors = np.abs(self._integrals(panels).sum(axis=0) - self._below[-1])
+            if (errors <= _SLACK * tolerance * self._sizes).all():
+                return _joined([_dense(panel, least / (high - low)) for panel in panels])
+        return None
+
+    def _fitted(self, tolerance: float) -> list[_Panel] | None:
+        """Each panel reaches as far as the highest order can, and then gets the lowest that will do."""
+        edges = self._edges
+        panels: list[_Panel] = []
+        start = 0
+        while start < len(edges) - 1 and len(panels) < _MOST_PANELS:
+            ends = [(end, _ORDERS[-1]) for end in range(len(edges) - 1, start, -1)]
+            longest = self._first_accurate(start, ends, tolerance)
+            end = start + 1 if longest is None else int(edges.searchsorted(longest.high))
+            cheapest = self._first_accurate(start, [(end, order) for order in _ORDERS], tolerance)
+            panels.append(cheapest or _Panel(edges[start], edges[end], len(GAUSS[0]), False))
+            start = end
+        return panels if start == len(edges) - 1 else None
+
+    def _first_accurate(self, start: int, choices: Sequence[tuple[int, int]], tolerance: float) -> _Panel | None:
+        """Each choice is the number of an edge, and an order. The first often does, so they are tried in turns."""
+        tried = 0
+        while some := choices[tried : 8 * tried + 1]:
+            tried += len(some)
+            ends = np.repeat([end for end, _ in some], 2)
+            low = self._edges[start]
+            panels = [_Panel(low, self._edges[end], order, warp) for end, order in some for warp in (False, True)]
+            errors = np.abs(self._integrals(panels) - (self._below[ends] - self._below[start])) / self._sizes
+            (accurate,) = np.nonzero(errors[:, _TESTED:].max(axis=(1, 2)) <= tolerance)
+            if accurate.size:
+                return panels[accurate[0]]
+        return None
+
+    def _integrals(self, panels: Sequence[_Panel]) -> Array:
+        """[panels, lines, values]"""
+        nodes, weights = _joined(panels)
+        values = self._values(self._scope.at({self._name: nodes[:, None, None]})) * weights[:, None, None]
+        return np.add.reduceat(values, np.cumsum([0, *(panel.order for panel in panels[:-1])]))
+
+    def _values(self, at: Scope) -> Array:
+        """[nodes, lines, values]. A rule must suit the derivatives too, which can have features of their own."""
+        result = self._function(self._scope.at({self._name: at.points[self._name]}))
+        zeros = np.zeros((np.size(at.points[self._name]), _TESTED + _RANDOM + _HIGHEST, 1))
+        values: Array = plain(result) + zeros
+        if not isinstance(result, Jet):
+            return values
+        changes = np.nan_to_num(sum([*result.first.values(), *(result.second or {}).values()]))
+        return np.concatenate([values, values + changes], axis=-1)
+
+
+def _tilted(value: Numeric, rng: np.random.Generator) -> Numeric:
+    """With derivatives along one random direction, which stand for all."""
+    if not isinstance(value, Jet):
+        return value
+    return Jet(value.value, {0: rng.uniform(0.1, 0.3) * (abs(value.value) or 1.0)}, {})
+
+
+def _dense(panel: _Panel, density: float) -> _Panel:
+    return panel._replace(order=max(panel.order, math.ceil(density * (panel.high - panel.low))))
+
+
+def _lines(
+    function: Integrand, scope: Scope, box: Box, hints: Mapping[str, Array], rng: np.random.Generator
+) -> dict[str, Array]:
+    """[lines, 1] for each observable."""
+    random = _TESTED + _RANDOM
+    conditions = np.broadcast_arrays(*map(plain, scope.points.values()))
+    rows = rng.integers(conditions[0].size if conditions else 1, size=_TRIED)
+    points = {name: column.flat[rows] for name, column in zip(scope.points, conditions, strict=True)}
+    for name, (low, high) in box.items():
+        item = scope.observables[name]
+        points[name] = rng.choice(item.codes, _TRIED) if isinstance(item, Category) else rng.uniform(low, high, _TRIED)
+        inside = hints[name][(hints[name] > low) & (hints[name] < high)]
+        if inside.size and not item.states:
+            # Just beside a hint, since a formula is often 0 / 0 right at it.
+            points[name][random:] = rng.choice(inside, _TRIED - random) + TOLERANCE * (points[name][random:] - low)
+    columns = {name: column[:, None] for name, column in points.items()}
+    values = np.abs(plain(function(scope.without_derivatives().alone().at(columns)))) + np.zeros((_TRIED, 1))
+    highest = random + np.argsort(np.nan_to_num(values).max(axis=1)[random:])[-_HIGHEST:]
+    return {name: column[np.append(np.arange(random), highest)] for name, column in columns.items()}
+
+
+def grid_integral(function: Integrand, hints: Hints, scope: Scope, box: Box) -> Numeric | None:
+    """Over a box whose ends are numbers. None if no grid suits the integrand."""
+    along = {name: Lines(function, hints, scope, box, name) for name in box}
+    if not all(lines.has_values for lines in along.values()):
+        return np.nan
+    width = max(lines.width for lines in along.values())
+    width *= math.prod(np.broadcast_shapes(*(np.shape(plain(points)) for points in scope.points.values())))
+    for tolerance, most in ((TOLERANCE, _MANY_NODES), (_LOOSE, MAX_NUMBERS)):
+        rules = {name: rule for name, lines in along.items() if (rule := lines.rule(tolerance))}
+        if len(rules) == len(box) and math.prod(len(rule.nodes) for rule in rules.values()) <= most:
+            return _summed(function, scope, rules, width)
+    return None
+
+
+def _summed(function: Integrand, scope: Scope, rules: Mapping[str, Rule], width: int) -> Numeric:
+    """In blocks, which are slices along the longest rule."""
+    size = width * math.prod(len(rule.nodes) for rule in rules.values())
+    longest = max(rules, key=lambda name: len(rules[name].nodes))
+    nodes, weights = rules[longest]
+    if size > _BLOCK and len(nodes) > 1:
+        halves = [Rule(nodes[half], weights[half]) for half in (slice(len(nodes) // 2), slice(len(nodes) // 2, None))]
+        first, second = (_summed(function, scope, {**rules, longest: half}, width) for half in halves)
+        return first + second
+    for name, rule in rules.items():
+        scope = scope.at({name: leading(scope, rule.nodes)})
+    return linear(partial(_contracted, [rule.weights for rule in rules.values()][::-1], scope.ndim), function(scope))
+
+
+def _contracted(weights: Sequence[Array], ndim: int, given: Plain) -> Plain:
+    """Along the leading axes. The values may lack some."""
+    values = np.array(given, ndmin=ndim, copy=None)
+    for along in weights:
+        values = values[0] * along.sum() if len(values) == 1 else np.tensordot(along, values, 1)
+    return values[()]
