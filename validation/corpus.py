@@ -15,10 +15,12 @@ from validation import (
     check_datacards,
     check_faults,
     check_peers,
+    check_pyhf,
     check_roofit,
     check_root_formats,
     check_root_output,
     check_rooworkspace,
+    check_spey,
 )
 
 SECTIONS = {
@@ -26,6 +28,7 @@ SECTIONS = {
     "measurement": check_atlas.measurement,
     "patchset": check_atlas.patchset,
     "traps": check_awkward.traps,
+    "pyhf": check_pyhf.through_pyhf,
     "bad-input": check_awkward.bad_input,
     "datacards": check_datacards.cards,
     "combination": check_datacards.combined_with_atlas,
@@ -47,6 +50,7 @@ def main():
     parser.add_argument("--root", type=Path, help="ROOT's bin folder, for the sections 'root' and 'root-output'")
     arguments = parser.parse_args()
     SECTIONS["peers"] = check_peers.peers
+    SECTIONS["spey"] = lambda _: check_spey.simplified_likelihoods()
     SECTIONS["root"] = lambda corpus: check_root_formats.written_for_root(corpus, arguments.root)
     SECTIONS["root-output"] = lambda _: check_root_output.read_by_root(arguments.root)
     warnings.simplefilter("ignore")
