@@ -44,12 +44,12 @@ class _Panel(NamedTuple):
     is_warped: bool
 
     def rule(self) -> Rule:
-        nodes, weights = _unit_rule(self.order, self.is_warped)
+        nodes, weights = unit_rule(self.order, self.is_warped)
         return Rule(self.low + (self.high - self.low) * nodes, (self.high - self.low) * weights)
 
 
 @cache
-def _unit_rule(order: int, is_warped: bool) -> Rule:
+def unit_rule(order: int, is_warped: bool) -> Rule:
     """A warped one is Gauss's in an angle whose cosine is the place. So a root at an end, as in a sine, is smooth."""
     nodes, weights = gauss_rule(order)
     if not is_warped:
