@@ -33,7 +33,7 @@ def fit(events):
     terms = [ROOT.RooFormulaVar(f"f_{name}", f"({term})*({ACCEPTANCE})", angles) for name, term in TERMS.items()]
     pdf = ROOT.RooRealSumPdf("decays", "", terms, [space[name] for name in TERMS])
     data = ROOT.RooDataSet.from_numpy(events, angles)
-    result = pdf.fitTo(data, PrintLevel=-1, Save=True, PrintEvalErrors=-1, EvalBackend=sys.argv[3])
+    result = pdf.fitTo(data, PrintLevel=-1, Save=True, PrintEvalErrors=-1)
     return {item.GetName(): [item.getVal(), item.getError()] for item in result.floatParsFinal()}
 
 

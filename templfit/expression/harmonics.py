@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from templfit.base.errors import InputError
 
 HIGHEST_DEGREE = 50
@@ -31,10 +33,10 @@ def harmonic_formula(name: str, degree: float, order: float = 0) -> str:
 
 def _legendre(degree: int, order: int, scale: float) -> str:
     """As a product over its zeros, which keeps the digits that a sum of powers would lose."""
-    from numpy.polynomial import Legendre
-
     count = degree - order
-    zeros = Legendre.basis(degree).deriv(order).roots().real.tolist()
+    # They are the eigenvalues of the matrix of the recurrence in the degree.
+    degrees = np.arange(order + 1, degree)
+    zeros = np.linalg.eigvalsh(np.diag(np.sqrt((degrees**2 - order**2) / (4 * degrees**2 - 1)), -1)).tolist()
     leading = math.factorial(2 * degree) / (2**degree * math.factorial(degree) * math.factorial(count))
     factors = [repr(scale * leading), *(f"(x^2 - {zero**2!r})" for zero in zeros[: count // 2])]
     factors.extend("x" for _ in range(count % 2))

@@ -17,8 +17,6 @@ from templfit.model.pdfs.empirical import KernelEstimate as KernelEstimate
 from templfit.model.pdfs.morphing import IntegralMorph as IntegralMorph
 from templfit.model.pdfs.morphing import MomentMorph as MomentMorph
 from templfit.model.pdfs.multivariate import MultivariateGaussian as MultivariateGaussian
-from templfit.model.pdfs.normalised import Simulated as Simulated
-from templfit.model.pdfs.normalised import WithIntegral as WithIntegral
 from templfit.model.pdfs.peaks import BifurcatedGaussian as BifurcatedGaussian
 from templfit.model.pdfs.peaks import BreitWigner as BreitWigner
 from templfit.model.pdfs.peaks import CrystalBall as CrystalBall
@@ -28,6 +26,7 @@ from templfit.model.pdfs.peaks import Johnson as Johnson
 from templfit.model.pdfs.peaks import Landau as Landau
 from templfit.model.pdfs.peaks import Novosibirsk as Novosibirsk
 from templfit.model.pdfs.peaks import Voigtian as Voigtian
+from templfit.model.pdfs.simulated import Simulated as Simulated
 from templfit.model.pdfs.spectra import Argus as Argus
 from templfit.model.pdfs.spectra import Bernstein as Bernstein
 from templfit.model.pdfs.spectra import Chebychev as Chebychev
@@ -37,6 +36,7 @@ from templfit.model.pdfs.spectra import LogNormal as LogNormal
 from templfit.model.pdfs.spectra import Poisson as Poisson
 from templfit.model.pdfs.spectra import Polynomial as Polynomial
 from templfit.model.pdfs.spectra import Uniform as Uniform
+from templfit.model.pdfs.stated_integral import WithIntegral as WithIntegral
 from templfit.model.pdfs.vertical import MorphedHistogram as MorphedHistogram
 from templfit.model.pdfs.vertical import ShapeSum as ShapeSum
 from templfit.model.pdfs.yields import ExtendedByArea as ExtendedByArea

@@ -28,7 +28,8 @@ _ROUNDING = 1e-9  # of a product with the conjugate: an imaginary part that is r
 def _least_sign(operation: str, *operands: float) -> float:
     """A negative number stands for a value that may be negative."""
     keeps_signs = operation in ("+", "*", "/") and min(operands) >= 0
-    return 1.0 if operation == "exp" or keeps_signs else -1.0
+    is_square = operation == "pow" and operands[1] == 2
+    return 1.0 if operation in ("exp", "hypot") or keeps_signs or is_square else -1.0
 
 
 class _Opaque(Separable):

@@ -8,6 +8,7 @@ import numpy as np
 from templfit.base.arrays import Array, Plain
 from templfit.expression import functions as fn
 from templfit.expression.jets import Numeric, plain
+from templfit.model.pdfs.integrals.pieces import on_grid
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.quadrature import leading
 from templfit.model.pdfs.scaled import Scaled, finite_or_zero, underflows
@@ -129,6 +130,9 @@ class _Rescaled(Wrapper):
 
     def raw(self, scope: Scope) -> Numeric:
         return self.pdf.scaled(scope).over(self.level)
+
+    def closed_form(self, scope: Scope, box: Box) -> Numeric | None:
+        return None if np.ndim(self.level) else on_grid(self, scope, box)
 
     def _log_density(self, scope: Scope, over: Names, factor: Numeric) -> Numeric:
         scale = factor * scope.flat(over - self.observables, {}) / self._norm(scope, over)

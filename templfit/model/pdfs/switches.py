@@ -42,6 +42,11 @@ class Motion:
     roots: Memo = field(default_factory=Memo)
     roots_at: list[Plain] = field(default_factory=list)
 
+    @property
+    def has_edges(self) -> bool:
+        """Whether a fit moves any."""
+        return bool(self.movers) or self.is_slanted
+
 
 class Edged(Protocol):
     """A pdf, as far as its edges go."""

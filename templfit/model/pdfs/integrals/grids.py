@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from templfit.base.arrays import Array, Plain
+from templfit.base.errors import InputError, listing
 from templfit.expression.jets import Jet, Numeric, linear, plain
 from templfit.model.pdfs.quadrature import GAUSS, MAX_NUMBERS, TOLERANCE, Integrand, gauss_rule, leading, mesh
 from templfit.model.pdfs.scope import Box, Scope
@@ -75,6 +76,7 @@ class Lines:
         low, high = box[name]
         found = mesh(self._values, self._scope.without_derivatives(), name, (float(low), float(high)), places[name])
         self._edges = found.edges
+        self.has_poles = bool(found.cores)
         self._is_regular = found.accurate and not found.cores and len(found.edges) > 1
         parts = self._integrals([_Panel(*ends, len(GAUSS[0]), False) for ends in itertools.pairwise(found.edges)])
         self.has_values = bool(np.isfinite(parts).all())
@@ -188,6 +190,12 @@ def grid_integral(function: Integrand, hints: Hints, scope: Scope, box: Box) -> 
         rules = {name: rule for name, lines in along.items() if (rule := lines.rule(tolerance))}
         if len(rules) == len(box) and math.prod(len(rule.nodes) for rule in rules.values()) <= most:
             return _summed(function, scope, rules, width)
+    if len(box) > 2 and not any(lines.has_poles for lines in along.values()):
+        # One checked integral inside another would fail too, but only after minutes.
+        raise InputError(
+            f"no grid of up to {MAX_NUMBERS:,} points integrates the pdf over {listing(list(map(repr, box)))}, as at a "
+            "slanted or curved border; normalise it with Simulated or WithIntegral"
+        )
     return None
 
 

@@ -35,7 +35,8 @@ def _dimensions(pdf: Pdf, scope: Scope) -> int:
 
 
 def on_grid(pdf: Pdf, scope: Scope, box: Box) -> Numeric | None:
-    if len(box) < 2 or _dimensions(pdf, scope) < GRID_DIMENSIONS or INTEGRATOR in scope.known:
+    """The integral of ``raw``, unless a grid does not pay or does not suit it."""
+    if len(box) < 2 or pdf.motion.has_edges or _dimensions(pdf, scope) < GRID_DIMENSIONS or INTEGRATOR in scope.known:
         return None
     return grid_integral(pdf.raw, pdf.hints, scope, box) if is_plain_box(scope, box) else None
 

@@ -34,12 +34,8 @@ class Separable(Rescalable):
         graph = Graph(varying)
         return _OverBoxes(graph, self.in_graph(graph, self.observables))
 
-    @property
-    def _has_moving_edges(self) -> bool:
-        return bool(self.motion.movers) or self.motion.is_slanted
-
     def closed_form(self, scope: Scope, box: Box) -> Numeric | None:
-        if self._has_moving_edges:
+        if self.motion.has_edges:
             return None
         separated = self.separation.integral(scope, box)
         return on_grid(self, scope, box) if separated is None else separated

@@ -1,4 +1,4 @@
-"""Pdfs that the user normalises: by a formula for the integral, or by simulated events."""
+"""Pdfs that are normalised by a sum over simulated events."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -20,73 +20,11 @@ from templfit.model.pdfs.integrals.separation import Batch, Separation
 from templfit.model.pdfs.node import require
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.scope import INTEGRATOR, WINDOW, Box, Memo, Scope, part_of
-from templfit.model.pdfs.terms import Argument, Names, as_term
+from templfit.model.pdfs.terms import Names
 from templfit.model.pdfs.variables import Listing, Observable, as_floats
 
-_AGREEMENT = 1e-4  # of a stated integral with ours
 _WINDOWS = 50  # to a range, unless a projection has bins of its own
 _CHUNK = 16_384  # simulated events whose numbers stay in the cache
-
-
-class WithIntegral(Pdf):
-    """A formula or function with its ``area``: the integral over the list ``x``, each from ``low`` to ``high``.
-
-    By default these are the ranges of all observables that ``area`` does not use. Other integrals stay numerical.
-    """
-
-    kind = "with_integral"
-
-    pdf: Pdf
-    area: Argument
-    x: Sequence[Observable] | None = None
-    low: Sequence[float] | None = None
-    high: Sequence[float] | None = None
-
-    def __post_init__(self) -> None:
-        known = self.pdf._axes_by_name
-        x = self.x or [known[name] for name in sorted(known.keys() - as_term(self.area).observables)]
-        vars(self)["x"] = x
-        vars(self)["low"] = self.low or [item.low for item in x]
-        vars(self)["high"] = self.high or [item.high for item in x]
-        super().__post_init__()
-        self._compare()
-
-    def check(self) -> None:
-        require(self.pdf.kind in ("formula", "python"), "its pdf must be a formula or a function")
-        require(len(self.x or ()) == len(self.low or ()) == len(self.high or ()), "it needs two ends for each of x")
-        require(self._box and self._box.keys() <= self.pdf.observables, "x must be observables of its pdf")
-        require(self.term("area").observables.isdisjoint(self._box), "the area cannot use one of x")
-
-    @cached_property
-    def _box(self) -> Box:
-        ends = zip(self.low or (), self.high or (), strict=True)
-        return dict(zip((item.name for item in self.x or ()), ends, strict=True))
-
-    def _compare(self) -> None:
-        """A slip in the area would bias every fit without a sign."""
-        scope = self.scope()
-        middles = {name: points for name, points in scope.filled().points.items() if name not in self._box}
-        scope = scope.at(middles)
-        try:
-            with np.errstate(all="ignore"):
-                ours = plain(self.pdf._raw_integral(scope, self._box))
-        except InputError:  # That is what a stated integral is for.
-            return
-        stated = plain(scope.term(self.term("area")))
-        if np.isfinite(ours) and not abs(stated - ours) <= _AGREEMENT * abs(ours):
-            raise InputError(
-                f"{self!r}: at the initial values its area is {stated:.7g}, but the integral is {ours:.7g}"
-            )
-
-    def raw(self, scope: Scope) -> Numeric:
-        return self.pdf.raw(scope)
-
-    def closed_form(self, scope: Scope, box: Box) -> Numeric:
-        stated = self._box
-        ends = ((end, own) for name in box for end, own in zip(box[name], stated[name], strict=True))
-        if box.keys() == stated.keys() and all(np.array_equal(*pair) for pair in ends):
-            return scope.term(self.term("area"))
-        return self.pdf._raw_integral(scope, box)
 
 
 class Simulated(Pdf):
