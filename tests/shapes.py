@@ -59,6 +59,7 @@ SHAPES = {
     "extended_by_area": lambda a, b, c, d: u.ExtendedByArea(
         u.Formula(u.formula("a + b * x * exp(-x / c)", X, a, b, c))
     ),
+    "with_integral": lambda a, b, c, d: u.WithIntegral(u.Formula(a + b * X), 9 * a + 45 * b),
     "envelope": lambda a, b, c, d: u.Envelope([u.Exponential(X, -a / 3), u.Uniform(X)]),
     "product": lambda a, b, c, d: u.Product([u.Gaussian(X, 3 * a + c * Y, b), u.Exponential(Y, -d / 3)], [[Y], []]),
     "acceptance": lambda a, b, c, d: u.Product([u.Gaussian(X, 3 * a, b), u.Formula(X + c)]),

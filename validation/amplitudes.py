@@ -32,7 +32,6 @@ _STATEMENTS = [
     "ASUM::shared(a*Gaussian::bell(c,0.2,0.5),one0)",
     "RealSumPdf::listed({bell,one0},{a,n})",
     "RealSumPdf::counted({bell,one0},{a,n},1)",
-    "RealSumPdf::paired(bell,one0,a)",
 ]
 _EVENTS = (1000, 5000, 20_000, 100_000)
 _REPEATS = 7

@@ -17,7 +17,8 @@ values = st.lists(st.floats(1.0, 2.0), min_size=4, max_size=4)
 
 
 def test_every_type_is_tested():
-    assert {cls.kind for cls in BUILT_IN} <= SHAPES.keys()
+    """A sum over simulated events is no smooth density, and has tests of its own."""
+    assert {cls.kind for cls in BUILT_IN} - SHAPES.keys() == {"simulated"}
 
 
 @each_shape

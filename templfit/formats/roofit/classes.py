@@ -135,12 +135,11 @@ def _generic_pdf(text: str, *variables: Built) -> Pdf:
     return builtin.Formula(as_term(_formula(text, *variables)))
 
 
-def _real_sum(functions: Built, coefficients: Built, last: Built = False) -> Pdf:
-    """Lists of functions and coefficients, and whether the integral is the yield; or two functions and a fraction."""
-    if not isinstance(functions, list):
-        return _real_sum([functions, coefficients], [last])
+def _real_sum(functions: Built, coefficients: Built, is_extended: Built = False) -> Pdf:
+    """If it is extended, and each function has a coefficient, its integral is its yield."""
+    require(is_extended in (0, 1), "it takes a list of functions, a list of coefficients, and whether it is extended")
     pdf = builtin.Formula(_weighted_sum(functions, coefficients))
-    has_yield = last and len(functions) == len(_listed(coefficients))
+    has_yield = is_extended and len(_listed(functions)) == len(_listed(coefficients))
     return builtin.ExtendedByArea(pdf) if has_yield else pdf
 
 
