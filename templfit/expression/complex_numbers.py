@@ -153,7 +153,7 @@ class Complex:
         product = Complex(1.0)
         for _ in range(int(abs(power))):
             product = product * self
-        return product if power >= 0 else 1.0 / product
+        return product if power >= 0 else Complex(1.0) / product
 
     __radd__ = _reflected(operator.add)
     __rsub__ = _reflected(operator.sub)

@@ -88,6 +88,14 @@ def test_a_histogram_acceptance_is_integrated_exactly():
     assert [best.values["a"], best.values["b"]] == pytest.approx(wanted, abs=2e-5)
 
 
+def test_many_boxes_share_one_grid():
+    corners = np.array([[-1, -0.3, 0.5, 1, 1], [0.2, 0.9, -0.6, 0.4, 1], [0.1, 1, 0.3, -0.8, 1]])
+    orders = np.arange(1, 20)[:, None, None]
+    terms = ((corners**orders - (-1.0) ** orders) / orders).prod(axis=1)
+    wanted = (0.3 ** np.arange(19) / special.factorial(np.arange(19))) @ terms / series(3)
+    assert formula("exp(a * x * y * z)").cdf(dict(zip("xyz", corners, strict=True))) == pytest.approx(wanted, abs=1e-8)
+
+
 def test_a_fit_integrates_each_term_once(monkeypatch):
     pdf = angular(formula("1 - 0.3 * x^2 * z^2 + 0.2 * y"))
     model = pdf.model(pdf.sample(300))

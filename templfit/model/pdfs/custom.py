@@ -38,7 +38,7 @@ class _Opaque(Separable):
 
     def _hints(self, scope: Scope, name: str) -> Array:
         """Nothing is known of the shape, but a narrow peak or a step mostly lies at a parameter or number in it."""
-        values = [plain(scope.values[key]) for key in self.variables if key not in self.observables]
+        values = [float(plain(scope.values[key])) for key in self.variables if key not in self.observables]
         span = scope.span(name)
         return hints_around([*self.numbers, *values, *edge_places(self, scope, name, span)], span)
 
@@ -94,7 +94,7 @@ class Function(_Opaque):
             raise InputError(f"{self!r}: the function must use NumPy's elementwise functions: {error}") from error
         if not np.iscomplexobj(plain(value)):
             return value
-        if np.any(np.abs(np.imag(plain(value))) > _ROUNDING * np.abs(plain(value))):
+        if np.any(np.abs(plain(value.imag)) > _ROUNDING * np.abs(plain(value))):
             raise InputError(f"{self!r}: the function's value is complex; take its abs or its real part")
         return value.real
 

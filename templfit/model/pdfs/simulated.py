@@ -24,7 +24,7 @@ from templfit.model.pdfs.terms import Names
 from templfit.model.pdfs.variables import Listing, Observable, as_floats
 
 _WINDOWS = 50  # to a range, unless a projection has bins of its own
-_CHUNK = 16_384  # simulated events whose numbers stay in the cache
+_CHUNK = 8192  # simulated events whose numbers stay in the cache, and for whose sums BLAS starts no threads
 
 
 class Simulated(Pdf):

@@ -59,7 +59,7 @@ class WithIntegral(Pdf):
         scope = self.scope()
         middles = {name: points for name, points in scope.filled().points.items() if name not in self._box}
         scope = scope.at(middles)
-        stated = plain(scope.term(self.term("area")))
+        stated = float(plain(scope.term(self.term("area"))))
         with np.errstate(all="ignore"):
             ours, error = self._estimate(scope)
             if len(self._box) == 1 or abs(stated - ours) > _SIGMAS * error:

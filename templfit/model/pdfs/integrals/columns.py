@@ -1,13 +1,13 @@
 """What is still in a density is computed once for each event, as a further column of the data."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from templfit.base.arrays import Plain
 from templfit.expression.jets import Jet, Numeric
-from templfit.model.pdfs.graph import inputs_first
 from templfit.model.pdfs.integrals.nodes import Graph, Program
 from templfit.model.pdfs.scope import TABULATOR, Memo, Scope
 
@@ -50,7 +50,8 @@ class KeptColumns:
         scope.here[TABULATOR] = column
 
 
-class _Column(NamedTuple):
+@dataclass(frozen=True)
+class _Column:
     """A function of the points alone."""
 
     program: Program
@@ -68,8 +69,7 @@ class Tabulating:
     """As a ``Program``, but it asks the scope for the largest parts that are still."""
 
     def __init__(self, graph: Graph, outputs: Sequence[int]) -> None:
-        self._whole = Program(graph, outputs)
-        reached = inputs_first(outputs, lambda number: graph[number].operands if graph[number].moves else ())
+        reached = graph.behind(outputs, {number for number, node in enumerate(graph.nodes) if not node.moves})
         still = [number for number in reached if graph[number].observables and not graph[number].moves]
         self._columns = [number for number in still if graph[number].operands or graph[number].degree > 1]
         self._pinned = sorted({name for number in self._columns for name in graph[number].parameters})
@@ -78,7 +78,9 @@ class Tabulating:
 
     def run(self, scope: Scope) -> list[Numeric]:
         pinned = pinned_values(scope, self._pinned) if TABULATOR in scope.here else None
+        columns: list[Numeric]
         if pinned is None:
-            return self._whole.run(scope)
-        columns = [scope.of_points(_Column(self._of_columns, place, pinned)) for place in range(len(self._columns))]
+            columns = self._of_columns.run(scope)
+        else:
+            columns = [scope.of_points(_Column(self._of_columns, k, pinned)) for k in range(len(self._columns))]
         return self._rest.run(scope, zip(self._columns, columns, strict=True))

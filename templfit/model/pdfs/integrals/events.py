@@ -1,6 +1,5 @@
 """Simulated events as the nodes of an integral."""
 
-import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import numpy as np
 from templfit.base.arrays import Array, Plain
 from templfit.base.errors import InputError
 from templfit.expression.jets import Numeric, linear
+from templfit.model.pdfs.integrals.grids import between_corners
 from templfit.model.pdfs.quadrature import MAX_NUMBERS
 from templfit.model.pdfs.scope import Box
 from templfit.model.pdfs.terms import Names
@@ -66,8 +66,4 @@ def _in_blocks(cells: Array, shape: Sequence[int], ends: Sequence[Sequence[Array
     below = np.bincount(cells, terms, math.prod(shape)).reshape(shape)
     for axis in range(len(shape)):
         below = below.cumsum(axis)
-    total: Plain = 0.0
-    for sides in itertools.product((0, 1), repeat=len(shape)):
-        corner = tuple(pair[side] for pair, side in zip(ends, sides, strict=True))
-        total = total + (-1) ** sides.count(0) * below[corner]
-    return total
+    return between_corners(ends, below)

@@ -1,7 +1,7 @@
 """A density multiplied out, as far as that parts its parameters and its observables from each other."""
 
 from collections.abc import Iterable
-from functools import partial, reduce
+from functools import partial
 
 from templfit.model.pdfs.graph import inputs_first
 from templfit.model.pdfs.integrals.nodes import Graph, Node, whole_power
@@ -72,7 +72,7 @@ class _Expansion:
         if node.operation == "/":
             return _product(first, self._inverse(node.operands[1]))
         power = whole_power(self._graph[node.operands[1]])
-        return reduce(_product, [first] * (power - 1), first) if 0 < power <= _HIGHEST_POWER else None
+        return _power(first, power) if 0 < power <= _HIGHEST_POWER else None
 
     def _inverse(self, number: int) -> Polynomial:
         inverse = partial(self._graph.applied, "/", 1.0)
@@ -134,6 +134,13 @@ def _sum(left: Polynomial, right: Polynomial, sign: float) -> Polynomial:
     for product, factor in right.items():
         total[product] = total.get(product, 0.0) + sign * factor
     return total
+
+
+def _power(base: Polynomial, power: int) -> Polynomial | None:
+    result: Polynomial | None = base
+    for _ in range(power - 1):
+        result = _product(result, base)
+    return result
 
 
 def _product(left: Polynomial | None, right: Polynomial) -> Polynomial | None:

@@ -28,6 +28,9 @@ _TRIED = 4096  # among so many points at hints
 _SLACK = 30  # how much worse a rule may be on the lines of its test
 _EVEN_PANELS = (2, 4, 8, 16)  # They are added in turn, if a feature lies elsewhere on each line.
 _MOST_PANELS = 200
+_MOST_MISSES = 8  # More show a border that no grid follows.
+_ENDS_AT_ONCE = 8
+_MOST_CUTS = 500  # ends of ranges along one observable
 _LOOSE = 1e-6  # the tolerance where the usual one would need more than
 _MANY_NODES = 1_000_000
 _BLOCK = 100_000  # values that are computed at once
@@ -85,8 +88,8 @@ class Lines:
         self._sizes = sizes + TOLERANCE * sizes.max() + np.finfo(float).tiny
         self.width = sizes.shape[-1]  # how many values the integrand has at a point
 
-    def rule(self, tolerance: float, least: int = 0) -> Rule | None:
-        """With at least so many nodes, spread evenly. None if no rule serves all lines."""
+    def rule(self, tolerance: float, least: int = 0, cuts: Array | None = None) -> Rule | None:
+        """With at least so many nodes, spread evenly, and accurate between any ``cuts``. None if none will do."""
         panels = self._fitted(tolerance) if self._is_regular and self.has_values else None
         if panels is None:
             return None
@@ -99,36 +102,58 @@ class Lines:
                 panels = list(map(_Panel, edges[:-1], edges[1:], itertools.repeat(_ORDERS[-1]), warps))
             errors = np.abs(self._integrals(panels).sum(axis=0) - self._below[-1])
             if (errors <= _SLACK * tolerance * self._sizes).all():
+                panels = panels if cuts is None else self._split(panels, cuts, tolerance)
                 return _joined([_dense(panel, least / (high - low)) for panel in panels])
         return None
 
+    def _split(self, panels: Sequence[_Panel], cuts: Array, tolerance: float) -> list[_Panel]:
+        """Each part gets the lowest order that agrees with the highest."""
+        parts = [
+            _Panel(*ends, _ORDERS[-1], panel.is_warped)
+            for panel in panels
+            for ends in itertools.pairwise(np.unique(cuts.clip(panel.low, panel.high)))
+        ]
+        best = self._integrals(parts)
+        for order, is_warped in itertools.product(_ORDERS[-2::-1], (True, False)):
+            cheaper = [part._replace(order=order, is_warped=is_warped) for part in parts]
+            errors = (np.abs(self._integrals(cheaper) - best) / self._sizes).max(axis=(1, 2))
+            parts = [new if error <= tolerance else old for new, old, error in zip(cheaper, parts, errors, strict=True)]
+        return parts
+
     def _fitted(self, tolerance: float) -> list[_Panel] | None:
         """Each panel reaches as far as the highest order can, and then gets the lowest that will do."""
-        edges = self._edges
+        last = len(self._edges) - 1
         panels: list[_Panel] = []
+        misses = 0  # panels that fail on the lines of the test
         start = 0
-        while start < len(edges) - 1 and len(panels) < _MOST_PANELS:
-            ends = [(end, _ORDERS[-1]) for end in range(len(edges) - 1, start, -1)]
-            longest = self._first_accurate(start, ends, tolerance)
-            end = start + 1 if longest is None else int(edges.searchsorted(longest.high))
-            cheapest = self._first_accurate(start, [(end, order) for order in _ORDERS], tolerance)
-            panels.append(cheapest or _Panel(edges[start], edges[end], len(GAUSS[0]), False))
+        while start < last and len(panels) < _MOST_PANELS and misses <= _MOST_MISSES:
+            end = self._reach(start, tolerance)
+            choices, errors = self._tried(start, [(end, order) for order in _ORDERS])
+            is_accurate = errors[:, _TESTED:].max(axis=1) <= tolerance
+            best = int(is_accurate.argmax()) if is_accurate.any() else len(choices) - 2
+            panels.append(choices[best])
+            misses += errors[best].max() > _SLACK * tolerance
             start = end
-        return panels if start == len(edges) - 1 else None
+        return panels if start == last else None
 
-    def _first_accurate(self, start: int, choices: Sequence[tuple[int, int]], tolerance: float) -> _Panel | None:
-        """Each choice is the number of an edge, and an order. The first often does, so they are tried in turns."""
-        tried = 0
-        while some := choices[tried : 8 * tried + 1]:
-            tried += len(some)
-            ends = np.repeat([end for end, _ in some], 2)
-            low = self._edges[start]
-            panels = [_Panel(low, self._edges[end], order, warp) for end, order in some for warp in (False, True)]
-            errors = np.abs(self._integrals(panels) - (self._below[ends] - self._below[start])) / self._sizes
-            (accurate,) = np.nonzero(errors[:, _TESTED:].max(axis=(1, 2)) <= tolerance)
-            if accurate.size:
-                return panels[accurate[0]]
-        return None
+    def _reach(self, start: int, tolerance: float) -> int:
+        """The number of the farthest edge, found among ever closer ones."""
+        reached = start + 1
+        limit = len(self._edges) - 1
+        while reached < limit:
+            ends = np.unique(np.linspace(reached + 1, limit, _ENDS_AT_ONCE).astype(int)).tolist()
+            _, errors = self._tried(start, [(end, _ORDERS[-1]) for end in ends])
+            best = errors[:, _TESTED:].max(axis=1).reshape(len(ends), 2).min(axis=1)
+            reached = max([reached, *itertools.compress(ends, best <= tolerance)])
+            limit = min([limit, *(end - 1 for end in ends if end > reached)])
+        return reached
+
+    def _tried(self, start: int, choices: Sequence[tuple[int, int]]) -> tuple[list[_Panel], Array]:
+        """A plain and a warped panel for each edge and order, and their errors [panels, lines]."""
+        low = self._edges[start]
+        panels = [_Panel(low, self._edges[end], order, warp) for end, order in choices for warp in (False, True)]
+        wanted = self._below[np.repeat([end for end, _ in choices], 2)] - self._below[start]
+        return panels, (np.abs(self._integrals(panels) - wanted) / self._sizes).max(axis=2)
 
     def _integrals(self, panels: Sequence[_Panel]) -> Array:
         """[panels, lines, values]"""
@@ -139,7 +164,7 @@ class Lines:
     def _values(self, at: Scope) -> Array:
         """[nodes, lines, values]. A rule must suit the derivatives too, which can have features of their own."""
         result = self._function(self._scope.at({self._name: at.points[self._name]}))
-        zeros = np.zeros((np.size(at.points[self._name]), _TESTED + _RANDOM + _HIGHEST, 1))
+        zeros = np.zeros((np.size(plain(at.points[self._name])), _TESTED + _RANDOM + _HIGHEST, 1))
         values: Array = plain(result) + zeros
         if not isinstance(result, Jet):
             return values
@@ -151,7 +176,7 @@ def _tilted(value: Numeric, rng: np.random.Generator) -> Numeric:
     """With derivatives along one random direction, which stand for all."""
     if not isinstance(value, Jet):
         return value
-    return Jet(value.value, {0: rng.uniform(0.1, 0.3) * (abs(value.value) or 1.0)}, {})
+    return Jet(value.value, {0: rng.uniform(0.1, 0.3) * (abs(float(value.value)) or 1.0)}, {})
 
 
 def _dense(panel: _Panel, density: float) -> _Panel:
@@ -180,23 +205,44 @@ def _lines(
 
 
 def grid_integral(function: Integrand, hints: Hints, scope: Scope, box: Box) -> Numeric | None:
-    """Over a box whose ends are numbers. None if no grid suits the integrand."""
-    along = {name: Lines(function, hints, scope, box, name) for name in box}
+    """None if no grid suits the integrand."""
+    cuts = {name: np.union1d(*ends) for name, ends in box.items() if any(map(np.ndim, ends))}
+    spans = {name: (np.min(low), np.max(high)) for name, (low, high) in box.items()}
+    has_conditions = any(np.ndim(plain(points)) for points in scope.points.values())
+    if cuts and (has_conditions or max(map(len, cuts.values())) > _MOST_CUTS):
+        return None
+    if any(low >= high for low, high in spans.values()):
+        return np.zeros(np.broadcast_shapes(*(np.shape(end) for ends in box.values() for end in ends)))
+    along = {name: Lines(function, hints, scope, spans, name) for name in box}
     if not all(lines.has_values for lines in along.values()):
         return np.nan
     width = max(lines.width for lines in along.values())
     width *= math.prod(np.broadcast_shapes(*(np.shape(plain(points)) for points in scope.points.values())))
     for tolerance, most in ((TOLERANCE, _MANY_NODES), (_LOOSE, MAX_NUMBERS)):
-        rules = {name: rule for name, lines in along.items() if (rule := lines.rule(tolerance))}
+        rules = {name: rule for name, lines in along.items() if (rule := lines.rule(tolerance, cuts=cuts.get(name)))}
         if len(rules) == len(box) and math.prod(len(rule.nodes) for rule in rules.values()) <= most:
+            if cuts:
+                return _over_many_boxes(function, scope.alone().at(scope.points), box, rules, cuts)
             return _summed(function, scope, rules, width)
     if len(box) > 2 and not any(lines.has_poles for lines in along.values()):
         # One checked integral inside another would fail too, but only after minutes.
         raise InputError(
-            f"no grid of up to {MAX_NUMBERS:,} points integrates the pdf over {listing(list(map(repr, box)))}, as at a "
-            "slanted or curved border; normalise it with Simulated or WithIntegral"
+            f"no grid of up to {MAX_NUMBERS:,} points integrates the pdf over {listing(list(map(repr, box)))}, "
+            "as at a slanted or curved border; normalise it with Simulated or WithIntegral"
         )
     return None
+
+
+def _over_many_boxes(
+    function: Integrand, scope: Scope, box: Box, rules: Mapping[str, Rule], cuts: Mapping[str, Array]
+) -> Numeric:
+    """One grid gives the integral below every corner."""
+    up_to_cuts = {
+        name: Rule(nodes, weights * (nodes < cuts[name][:, None]) if name in cuts else weights)
+        for name, (nodes, weights) in rules.items()
+    }
+    ends = [[cuts[name].searchsorted(end) for end in box[name]] for name in reversed(list(rules)) if name in cuts]
+    return linear(partial(between_corners, ends), _summed(function, scope, up_to_cuts, 1))
 
 
 def _summed(function: Integrand, scope: Scope, rules: Mapping[str, Rule], width: int) -> Numeric:
@@ -205,7 +251,9 @@ def _summed(function: Integrand, scope: Scope, rules: Mapping[str, Rule], width:
     longest = max(rules, key=lambda name: len(rules[name].nodes))
     nodes, weights = rules[longest]
     if size > _BLOCK and len(nodes) > 1:
-        halves = [Rule(nodes[half], weights[half]) for half in (slice(len(nodes) // 2), slice(len(nodes) // 2, None))]
+        halves = [
+            Rule(nodes[half], weights[..., half]) for half in (slice(len(nodes) // 2), slice(len(nodes) // 2, None))
+        ]
         first, second = (_summed(function, scope, {**rules, longest: half}, width) for half in halves)
         return first + second
     for name, rule in rules.items():
@@ -214,8 +262,18 @@ def _summed(function: Integrand, scope: Scope, rules: Mapping[str, Rule], width:
 
 
 def _contracted(weights: Sequence[Array], ndim: int, given: Plain) -> Plain:
-    """Along the leading axes. The values may lack some."""
+    """Along the leading axes, of which the values may lack some. Weights with rows add an axis at the end."""
     values = np.array(given, ndmin=ndim, copy=None)
     for along in weights:
-        values = values[0] * along.sum() if len(values) == 1 else np.tensordot(along, values, 1)
+        used = along.sum(axis=-1, keepdims=True) if len(values) == 1 else along
+        values = np.einsum("n...,n->..." if along.ndim == 1 else "n...,rn->...r", values, used)
     return values[()]
+
+
+def between_corners(ends: Sequence[Sequence[Array]], below: Array) -> Plain:
+    """The contents of boxes, from what lies ``below`` each corner. Each axis has positions for both ``ends``."""
+    total: Plain = 0.0
+    for sides in itertools.product((0, 1), repeat=len(ends)):
+        corner = tuple(pair[side] for pair, side in zip(ends, sides, strict=True))
+        total = total + (-1) ** sides.count(0) * below[corner]
+    return total

@@ -1,6 +1,6 @@
 """A density as a graph of elementary operations, in which each node knows what it depends on."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Hashable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple, Protocol
 
@@ -9,7 +9,6 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.expression import OPERATIONS
 from templfit.expression.jets import Numeric
-from templfit.model.pdfs.graph import inputs_first
 from templfit.model.pdfs.scaled import Scaled, as_scaled, scaled_operation
 from templfit.model.pdfs.scope import Box, Scope
 from templfit.model.pdfs.terms import Names, Term, Variable
@@ -93,8 +92,17 @@ class Graph:
             return self._operation("pow", operands[0], self.number(2))
         return self._product(*operands) if operation == "*" else self._operation(operation, *operands)
 
-    def behind(self, roots: Iterable[int]) -> list[int]:
-        return inputs_first(roots, lambda number: self[number].operands)
+    def behind(self, roots: Iterable[int], ends: Container[int] = ()) -> list[int]:
+        """The roots and all that they need, each after its operands. The ``ends`` need nothing."""
+        needed = set(roots)
+        pending = list(needed)
+        while pending:
+            number = pending.pop()
+            for operand in () if number in ends else self.nodes[number].operands:
+                if operand not in needed:
+                    needed.add(operand)
+                    pending.append(operand)
+        return sorted(needed)
 
     def _as_node(self, item: float) -> int:
         return item if type(item) is int else self.number(item)
@@ -165,8 +173,7 @@ class Program:
 
     def __init__(self, graph: Graph, outputs: Sequence[int], given: Collection[int] = ()) -> None:
         self._outputs = outputs
-        needed = inputs_first(outputs, lambda number: () if number in given else graph[number].operands)
-        order = [number for number in needed if number not in given]
+        order = [number for number in graph.behind(outputs, given) if number not in given]
         last_uses = {operand: number for number in order for operand in graph[number].operands}
         dropped: dict[int, list[int]] = {number: [] for number in order}
         for operand in last_uses.keys() - outputs:

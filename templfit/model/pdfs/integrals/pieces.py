@@ -25,11 +25,6 @@ _GENTLE_ORDERS = (37, 48)  # of two rules that must agree; one has a node in the
 _GENTLE_TOLERANCE = 1e-11
 
 
-def is_plain_box(scope: Scope, box: Box) -> bool:
-    """Whether it is one range in each observable, and has no category."""
-    return not any(scope.observables[name].states or np.ndim(low) or np.ndim(high) for name, (low, high) in box.items())
-
-
 def _dimensions(pdf: Pdf, scope: Scope) -> int:
     return sum(not scope.observables[name].states for name in pdf.observables)
 
@@ -38,7 +33,8 @@ def on_grid(pdf: Pdf, scope: Scope, box: Box) -> Numeric | None:
     """The integral of ``raw``, unless a grid does not pay or does not suit it."""
     if len(box) < 2 or pdf.motion.has_edges or _dimensions(pdf, scope) < GRID_DIMENSIONS or INTEGRATOR in scope.known:
         return None
-    return grid_integral(pdf.raw, pdf.hints, scope, box) if is_plain_box(scope, box) else None
+    has_category = any(scope.observables[name].states for name in box)
+    return None if has_category else grid_integral(pdf.raw, pdf.hints, scope, box)
 
 
 class Piece(Pdf):

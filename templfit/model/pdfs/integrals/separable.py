@@ -9,7 +9,7 @@ from templfit.base.arrays import Array
 from templfit.expression.jets import Numeric, plain
 from templfit.model.pdfs.integrals.expansion import Product
 from templfit.model.pdfs.integrals.nodes import Graph
-from templfit.model.pdfs.integrals.pieces import GRID_DIMENSIONS, Piece, is_plain_box, on_grid
+from templfit.model.pdfs.integrals.pieces import GRID_DIMENSIONS, Piece, on_grid
 from templfit.model.pdfs.integrals.rejection import by_rejection, ceiling_of
 from templfit.model.pdfs.integrals.separation import Batch, Separation
 from templfit.model.pdfs.rescaling import Rescalable
@@ -41,7 +41,7 @@ class Separable(Rescalable):
         return on_grid(self, scope, box) if separated is None else separated
 
     def draw_together(self, scope: Scope, box: Box, count: int, rng: np.random.Generator) -> dict[str, Array]:
-        if len(box) < GRID_DIMENSIONS or not is_plain_box(scope, box):
+        if len(box) < GRID_DIMENSIONS or any(scope.observables[name].states for name in box):
             return {}
         find = partial(ceiling_of, self.raw, self.hints, scope, box)
         ceiling, mean = scope.known.once((self, "ceiling", *box.items()), find)

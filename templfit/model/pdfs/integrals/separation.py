@@ -89,8 +89,8 @@ class Separation:
                 where = (scope.alone() if batch.moves else still).at(conditions)
                 values.update(_by_group(batch, self.integrals(batch, where, part_of(box, batch.names))))
             total = _nested_sum(weights, values)
-            size = _nested_sum(sizes, {group: abs(plain(value)) for group, value in values.items()})
-            is_precise = (plain(size) * _CANCELLED <= abs(plain(total))) & (plain(size) < np.inf)
+            size = _nested_sum(sizes, {group: np.abs(plain(value)) for group, value in values.items()})
+            is_precise = (plain(size) * _CANCELLED <= np.abs(plain(total))) & (plain(size) < np.inf)
         return total if np.all(is_precise) else None
 
     def _room(self) -> Memo:
@@ -117,7 +117,7 @@ class Separation:
         kinds: dict[Group, Batch] = {}
         at_points: dict[int, None] = {}
         for product, factor in self._terms.items():
-            kept = []
+            kept: list[Group] = []
             others = []
             for group in self._groups(product, names):
                 if not group.names:
@@ -140,18 +140,20 @@ class Separation:
 
     def _groups(self, product: Product, names: Names) -> list[Group]:
         """Factors that share an observable of the integral belong together."""
-        joined = [Group(Names([name]), ()) for name in sorted(names)] if self.factorises else [Group(names, ())]
+        blocks = {name: Names([name]) if self.factorises else names for name in sorted(names)}
+        used = [(number, self.graph[number].observables & names) for number in product]
+        for _, own in used:
+            if len(own) > 1:
+                block = own.union(*(blocks[name] for name in own))
+                blocks.update(dict.fromkeys(block, block))
+        inside: dict[Names, Product] = dict.fromkeys(blocks.values(), ())
         outside = []
-        for number in product:
-            used = self.graph[number].observables & names
-            if not used:
-                outside.append(Group(used, (number,)))
-                continue
-            touched = [group for group in joined if group.names & used]
-            joined = [group for group in joined if not group.names & used]
-            factors = sorted([number, *(other for group in touched for other in group.product)])
-            joined.append(Group(used.union(*(group.names for group in touched)), tuple(factors)))
-        return [*joined, *outside]
+        for number, own in used:
+            if own:
+                inside[blocks[min(own)]] += (number,)
+            else:
+                outside.append(Group(own, (number,)))
+        return [*map(Group, inside, inside.values()), *outside]
 
     def _kind(self, group: Group) -> Batch:
         """A batch without products, which is the same for all groups that can join it."""
@@ -169,7 +171,7 @@ class Separation:
         for factor, kept, others in plan.terms:
             weight = math.prod([plain(values[group]) for group in kept], start=factor)
             weights[others] = weights[others] + weight
-            sizes[others] = sizes[others] + abs(weight)
+            sizes[others] = sizes[others] + np.abs(weight)
         return weights, sizes
 
     def _kept_integrals(self, batch: Batch, pinned: Pinned, still: Scope, box: Box) -> Sequence[Numeric]:
