@@ -2,6 +2,7 @@
 
 import cmath
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -98,6 +99,14 @@ def test_sums_of_functions_in_the_factory():
     area = 0.2 * 0.5 * math.sqrt(2 * math.pi) * math.erf(math.sqrt(2)) + 1.6
     for name in ("shared", "listed"):
         assert shapes.pdf(name, "c").density(0.5) == pytest.approx((0.2 * math.exp(-0.5) + 0.8) / area)
+
+
+def test_harmonics_in_a_rooworkspace():
+    """``validation/harmonics_in_root.py`` wrote the file."""
+    c, phi = np.array([-0.9, 0.3]), np.array([-2.5, 1.9])
+    wanted = 60 + 0.7 * u.spherical_harmonic(c, phi, 3, -2) + 2 * special.lpmv(1, 2, c)
+    model = templfit.load(Path(__file__).with_name("harmonics.root"), pdf="rate").model()
+    assert model.twice_nll() == pytest.approx(2 * (60 * 4 * math.pi - np.log(wanted).sum()))
 
 
 def line(x, mass, phase):

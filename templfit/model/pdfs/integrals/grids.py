@@ -176,7 +176,7 @@ def _tilted(value: Numeric, rng: np.random.Generator) -> Numeric:
     """With derivatives along one random direction, which stand for all."""
     if not isinstance(value, Jet):
         return value
-    return Jet(value.value, {0: rng.uniform(0.1, 0.3) * (abs(float(value.value)) or 1.0)}, {})
+    return Jet(value.value, {0: rng.uniform(0.1, 0.3)}, {})
 
 
 def _dense(panel: _Panel, density: float) -> _Panel:
