@@ -80,6 +80,8 @@ from .infer.scan import ScanResult as ScanResult
 from .infer.scan import scan as scan
 from .infer.scan_patchset import scan_patchset as scan_patchset
 from .infer.scan_signals import scan_signals as scan_signals
+from .infer.sensitivity import SensitivityResult as SensitivityResult
+from .infer.sensitivity import sensitivity as sensitivity
 from .infer.shape_tests import ShapeTestResult as ShapeTestResult
 from .infer.shape_tests import ToyShapeTestResult as ToyShapeTestResult
 from .infer.significance import SignificanceResult as SignificanceResult
