@@ -143,7 +143,8 @@ class Complex:
         if other.is_real:
             return Complex(_real("/", self.real, other.real), _real("/", self.imag, other.real))
         # The inverse comes first, so that a coupling over a denominator stays linear in the coupling.
-        return self * (other.conj() / other.norm())
+        inverse: Complex = other.conj() / other.norm()
+        return self * inverse
 
     def __pow__(self, given: object) -> "Complex":
         exponent = Complex.of(given)

@@ -8,7 +8,7 @@ from scipy import optimize, special, stats
 
 import templfit
 from templfit import unbinned as u
-from templfit.model.pdfs.integrals.pieces import Piece
+from templfit.model.pdfs.factors import Piece
 
 X, Y, Z, V, W = AXES = [u.Observable(name, -1, 1) for name in "xyzvw"]
 A = u.Parameter("a", 0.3, -0.9, 0.9)

@@ -14,8 +14,8 @@ from templfit.likelihood.events import Cuts, Events, within
 from templfit.likelihood.unbinned.channel import EventChannel
 from templfit.model.events import MAX_EVENTS
 from templfit.model.pdfs.composite import Extended, Sum
+from templfit.model.pdfs.factors import GRID_DIMENSIONS
 from templfit.model.pdfs.integrals.grids import Lines
-from templfit.model.pdfs.integrals.pieces import GRID_DIMENSIONS
 from templfit.model.pdfs.quadrature import Mesh, leading, mesh
 from templfit.model.pdfs.sampling import NEGLIGIBLE, draw, draw_in_ranges
 from templfit.model.pdfs.scope import Scope

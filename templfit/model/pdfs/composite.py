@@ -17,12 +17,12 @@ from templfit.expression.jets import Numeric, plain
 from templfit.model.pdfs.declarable import Declarable
 from templfit.model.pdfs.edges import integrate_following_edges
 from templfit.model.pdfs.integrals.nodes import Graph, scaled_node
-from templfit.model.pdfs.integrals.separable import Separable
 from templfit.model.pdfs.node import require
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.rescaling import Wrapper
 from templfit.model.pdfs.scaled import Scaled, underflows
 from templfit.model.pdfs.scope import Box, Scope, part_of, without
+from templfit.model.pdfs.separable import Separable
 from templfit.model.pdfs.slots import HS3, Role, RooFit
 from templfit.model.pdfs.terms import Argument, Names
 from templfit.model.pdfs.variables import Category, Observable, Parameter

@@ -11,12 +11,12 @@ from templfit.expression import functions as fn
 from templfit.expression.jets import Jet, Numeric, plain
 from templfit.model.pdfs.edges import edge_places
 from templfit.model.pdfs.integrals.nodes import Graph
-from templfit.model.pdfs.integrals.separable import Separable
 from templfit.model.pdfs.node import require
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.quadrature import hints_around
 from templfit.model.pdfs.scaled import Scaled, scaled_formula
 from templfit.model.pdfs.scope import TABULATOR, Scope
+from templfit.model.pdfs.separable import Separable
 from templfit.model.pdfs.slots import HS3, RooFit
 from templfit.model.pdfs.switches import Switch, Watched
 from templfit.model.pdfs.terms import Argument, Names

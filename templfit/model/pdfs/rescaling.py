@@ -8,7 +8,7 @@ import numpy as np
 from templfit.base.arrays import Array, Plain
 from templfit.expression import functions as fn
 from templfit.expression.jets import Numeric, plain
-from templfit.model.pdfs.integrals.pieces import on_grid
+from templfit.model.pdfs.factors import on_grid
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.quadrature import leading
 from templfit.model.pdfs.scaled import Scaled, finite_or_zero, underflows

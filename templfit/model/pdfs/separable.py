@@ -7,9 +7,9 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.expression.jets import Numeric, plain
+from templfit.model.pdfs.factors import GRID_DIMENSIONS, Piece, on_grid
 from templfit.model.pdfs.integrals.expansion import Product
 from templfit.model.pdfs.integrals.nodes import Graph
-from templfit.model.pdfs.integrals.pieces import GRID_DIMENSIONS, Piece, on_grid
 from templfit.model.pdfs.integrals.rejection import by_rejection, ceiling_of
 from templfit.model.pdfs.integrals.separation import Batch, Separation
 from templfit.model.pdfs.rescaling import Rescalable
