@@ -22,6 +22,11 @@ SHAPES = {
     "double_crystal_ball": lambda a, b, c, d: u.DoubleCrystalBall(X, 3 * a, b / 2, c / 2, c, d, b, 2 * a),
     "johnson": lambda a, b, c, d: u.Johnson(X, 3 * a, b, c - 1.5, d),
     "novosibirsk": lambda a, b, c, d: u.Novosibirsk(X, 3 * a, b, c / 8),
+    "gauss_exp_tails": lambda a, b, c, d: u.GaussExpTails(X, 3 * a, b / 2, c / 2, d),
+    "bukin": lambda a, b, c, d: u.Bukin(X, 3 * a, b / 2, c - 1.5, -d / 9, a / 50),
+    "hypatia": lambda a, b, c, d: u.Hypatia(X, -a, b / 2, (c - 1.5) / 3, d / 2, 3 * c, b, 2 * a, d, 3),
+    "hypatia without zeta": lambda a, b, c, d: u.Hypatia(X, -a, 0, 0.1, b, 3 * c, d, 2 * a, 2, 3),
+    "dstd0_background": lambda a, b, c, d: u.DstD0Background(X, 0.4, b, c - 1.5, d / 9),
     "uniform": lambda a, b, c, d: u.Uniform(X),
     "exponential": lambda a, b, c, d: u.Exponential(X, a - 1.5),
     "polynomial": lambda a, b, c, d: u.Polynomial(X, [a - 1, b / 9]),
@@ -44,9 +49,24 @@ SHAPES = {
     "mixing_decay": lambda a, b, c, d: u.MixingDecay(X, a, MIXED, TAG, b, c / 9, 0.02, resolution=d / 3, **SMEARED),
     "cp_decay": lambda a, b, c, d: u.CPDecay(X, a, TAG, b, c / 9, d / 3, 0.1, resolution=c / 3, **SMEARED),
     "general_decay": lambda a, b, c, d: u.GeneralDecay(X, a, b / 9, 1, 0.2, c / 9, 0.3, d, resolution=0.3, **SMEARED),
+    "cp_eigenstate_decay": lambda a, b, c, d: u.CPEigenstateDecay(X, a, TAG, b, -1, c / 2, d / 3, 0.1, **SMEARED),
+    "spline": lambda a, b, c, d: u.Spline(X, [1, 3, 8], [a, 1.5, b, c, d]),
+    "accepted decay": lambda a, b, c, d: u.Decay(
+        X, a, smearing=u.Decay(X, b, bias=2, resolution=c / 3), acceptance=u.Spline(X, [0, 9], [1, 2, d, 2])
+    ),
+    "truncated": lambda a, b, c, d: u.Truncated(u.Gaussian(X, 3 * a, b), X, low=0.6, high=9),
     "convolution": lambda a, b, c, d: u.Convolution(X, [u.BreitWigner(X, 3 * a, b), u.Gaussian(X, c - 1.5, d / 3)]),
     "integral_morph": lambda a, b, c, d: u.IntegralMorph(X, [u.Gaussian(X, 3 * a, b), u.Exponential(X, -c / 5)], d / 3),
     "moment_morph": lambda a, b, c, d: u.MomentMorph(X, [u.Gaussian(X, 2 * a, 1), u.Gamma(X, 5, b)], c, [0, 3]),
+    "grid_morph": lambda a, b, c, d: u.GridMorph(
+        X, [u.Gaussian(X, 3 + k % 3, 1 + k / 4) for k in range(6)], [a, b], [[0, 3], [0.5, 1.45, 2.5]]
+    ),
+    "multivariate_histogram": lambda a, b, c, d: u.MultivariateHistogram(
+        [X, Y], [[0, 2, 3, 10], [-2, 0, 4]], [1, 5, 3, 2, 4, 9], True
+    ),
+    "multivariate_kernel_estimate": lambda a, b, c, d: u.MultivariateKernelEstimate(
+        [X, Y], [POINTS[:6], [-1, 0, 2, 1, 0.3, 2.5]]
+    ),
     "morphed_histogram": lambda a, b, c, d: u.MorphedHistogram(
         [X], [[0, 2, 3, 10]], [3, 2, 1], [a - b, c * d], [[4, 2, 1], [3, 2.2, 1.3]], [[2.5, 2, 2], [3, 1, 0.8]]
     ),

@@ -83,6 +83,7 @@ def test_the_config_of_the_manual_builds():
         ("diphoton_bump_hunt", "local significance"),
         ("sin2beta", "Intervals"),
         ("angular_fit", "AFB"),
+        ("lifetime", "Fit converged"),
         ("diphoton_and_four_leptons", "Significance"),
     ],
 )

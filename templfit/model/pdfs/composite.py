@@ -17,6 +17,7 @@ from templfit.expression.jets import Numeric, plain
 from templfit.model.pdfs.declarable import Declarable
 from templfit.model.pdfs.edges import integrate_following_edges
 from templfit.model.pdfs.integrals.nodes import Graph, scaled_node
+from templfit.model.pdfs.limits import window_in
 from templfit.model.pdfs.node import require
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.rescaling import Wrapper
@@ -287,7 +288,8 @@ class Product(Pdf):
 
     def _is_joint(self, over: Names) -> bool:
         """Whether pdfs of several observables are normalised together."""
-        return len(self.observables & over) > 1 and not self._separates(over)
+        overlap = len(self.observables & over) > 1 and not self._separates(over)
+        return overlap and not window_in(self, self._factors, over)
 
     def draw_together(self, scope: Scope, box: Box, count: int, rng: np.random.Generator) -> dict[str, Array]:
         if self._is_joint(Names(box)):
@@ -298,6 +300,8 @@ class Product(Pdf):
         if self._is_joint(over):
             return self._joint.evaluate(scope, over, box, factor)
         if not self._separates(over):
+            if window := window_in(self, self._factors, over):
+                return window.evaluate(scope, over, box, factor)
             return super()._evaluate(scope, over, box, factor)
         stages = self.stages(over)
         needed = []
@@ -332,6 +336,8 @@ class Product(Pdf):
         if self._is_joint(over):
             return self._joint.log_density(scope, over, factor)
         if not self._separates(over):
+            if window := window_in(self, self._factors, over):
+                return window.log_density(scope, over, factor)
             return super()._log_density(scope, over, factor)
         stages = self.stages(over)
         log = fn.log(factor * _flat(scope, over, stages, {}))
@@ -366,11 +372,21 @@ def _flat(scope: Scope, over: Names, stages: Sequence[tuple[Pdf, Names]], box: B
 
 
 class Simultaneous(Declarable):
-    """One pdf for each state of a category. Each state becomes a channel of that name."""
+    """One pdf for each state of a category. Each state becomes a channel of that name.
+
+    With a list of categories, a state is written "{first;second}", as in RooFit.
+    """
 
     @checked
-    def __init__(self, category: Category, pdfs: Mapping[str, Pdf]) -> None:
-        require(pdfs, "a simultaneous pdf needs a category, and pdfs by state")
+    def __init__(self, category: Category | Sequence[Category], pdfs: Mapping[str, Pdf]) -> None:
         self.category = category
+        self.categories = [category] if isinstance(category, Category) else list(category)
+        require(pdfs and self.categories, "a simultaneous pdf needs a category, and pdfs by state")
         self.pdfs = dict(pdfs)
-        self.codes = {state: category.code(state) for state in pdfs}
+        self.codes = {state: self._codes(state) for state in pdfs}
+
+    def _codes(self, state: str) -> dict[str, int]:
+        """By category."""
+        labels = state.strip("{}").split(";") if len(self.categories) > 1 else [state]
+        require(len(labels) == len(self.categories), f"{state!r} must name a state of each category, as in {{a;b}}")
+        return {item.name: item.code(label) for item, label in zip(self.categories, labels, strict=True)}

@@ -9,6 +9,7 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.expression import functions as fn
 from templfit.expression.jets import Jet, Numeric, plain
+from templfit.expression.operations import TRUTHS
 from templfit.model.pdfs.edges import edge_places
 from templfit.model.pdfs.integrals.nodes import Graph
 from templfit.model.pdfs.node import require
@@ -29,7 +30,8 @@ def _least_sign(operation: str, *operands: float) -> float:
     """A negative number stands for a value that may be negative."""
     keeps_signs = operation in ("+", "*", "/") and min(operands) >= 0
     is_square = operation == "pow" and operands[1] == 2
-    return 1.0 if operation in ("exp", "hypot") or keeps_signs or is_square else -1.0
+    chooses_positive = operation == "?:" and min(operands[1:]) >= 0
+    return 1.0 if operation in ("exp", "hypot", *TRUTHS) or keeps_signs or chooses_positive or is_square else -1.0
 
 
 class _Opaque(Separable):
@@ -40,7 +42,7 @@ class _Opaque(Separable):
         """Nothing is known of the shape, but a narrow peak or a step mostly lies at a parameter or number in it."""
         values = [float(plain(scope.values[key])) for key in self.variables if key not in self.observables]
         span = scope.span(name)
-        return hints_around([*self.numbers, *values, *edge_places(self, scope, name, span)], span)
+        return hints_around([*self.numbers, *values, *edge_places(self, scope, name, span)], scope.observables[name])
 
 
 class Formula(_Opaque):

@@ -1,7 +1,7 @@
 """One factor of a term, as a pdf that takes the cheapest rule which integrates it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
 from functools import cached_property, partial
 from typing import Self
@@ -25,6 +25,10 @@ _GENTLE_ORDERS = (37, 48)  # of two rules that must agree; one has a node in the
 _GENTLE_TOLERANCE = 1e-11
 
 
+def are_finite_ranges(scope: Scope, names: Iterable[str]) -> bool:
+    return not any(scope.observables[name].states or scope.observables[name].is_unbounded for name in names)
+
+
 def _dimensions(pdf: Pdf, scope: Scope) -> int:
     return sum(not scope.observables[name].states for name in pdf.observables)
 
@@ -33,8 +37,7 @@ def on_grid(pdf: Pdf, scope: Scope, box: Box) -> Numeric | None:
     """The integral of ``raw``, unless a grid does not pay or does not suit it."""
     if len(box) < 2 or pdf.motion.has_edges or _dimensions(pdf, scope) < GRID_DIMENSIONS or INTEGRATOR in scope.known:
         return None
-    has_category = any(scope.observables[name].states for name in box)
-    return None if has_category else grid_integral(pdf.raw, pdf.hints, scope, box)
+    return grid_integral(pdf.raw, pdf.hints, scope, box) if are_finite_ranges(scope, box) else None
 
 
 class Piece(Pdf):
@@ -125,7 +128,7 @@ class Piece(Pdf):
         places = [leaf.leaf for leaf in leaves if isinstance(leaf.leaf, float)]
         places += [float(plain(scope.values[key])) for leaf in leaves for key in leaf.parameters]
         of_parts = [node.leaf.pdf.hints(scope, name) for node in nodes if isinstance(node.leaf, Part)]
-        return np.concatenate([hints_around(places, scope.span(name)), *of_parts])
+        return np.concatenate([hints_around(places, scope.observables[name]), *of_parts])
 
 
 def _has_features(graph: Graph, node: Node) -> bool:

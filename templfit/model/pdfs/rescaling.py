@@ -1,24 +1,27 @@
 """Pdfs stay right where the whole range lies so far in a tail that their formula underflows or overflows."""
 
 from dataclasses import field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from templfit.base.arrays import Array, Plain
 from templfit.expression import functions as fn
 from templfit.expression.jets import Numeric, plain
+from templfit.model.pdfs.conditions import without_interpolation
 from templfit.model.pdfs.factors import on_grid
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.quadrature import leading
+from templfit.model.pdfs.regions import Region
 from templfit.model.pdfs.scaled import Scaled, finite_or_zero, underflows
-from templfit.model.pdfs.scope import Box, Ranges, Scope
+from templfit.model.pdfs.scope import Box, Scope
 from templfit.model.pdfs.switches import Motion
 from templfit.model.pdfs.terms import Names
 from templfit.model.pdfs.variables import Category
 
 _MODERATE = 1e60  # The second derivative of 1 / norm has the third power of the norm, which must fit in a float.
 _PROBES = 17  # along each observable, besides its hints
+_LEVEL = "`level`"  # among the points; no observable can have this name
 _INSET = 1e-15  # of the range; a pdf may be 0 or infinite at the very end
 
 
@@ -67,7 +70,7 @@ class Rescalable(Pdf):
         if isinstance(item, Category):
             return item.codes
         hints = self.hints(scope, name)
-        even = np.linspace(item.low, item.high, _PROBES)
+        even = np.linspace(*item.window, _PROBES)
         inset = even[[0, -1]] + _INSET * (even[[-1, 0]] - even[[0, -1]])
         return np.concatenate([even, inset, hints[(hints > item.low) & (hints < item.high)]])
 
@@ -98,23 +101,21 @@ class Wrapper(Pdf):
 
 
 class Restricted(Wrapper, Rescalable):
-    """``pdf`` over the observables ``over``, normalised within ``ranges`` and 0 elsewhere."""
+    """``pdf`` over the observables ``over``, normalised within the ``region`` and 0 elsewhere."""
 
     over: Names
-    ranges: Ranges
+    region: Region
 
     def scaled(self, scope: Scope) -> Scaled:
         log = self.pdf.log_density(scope, self.over)
-        for name, spans in self.ranges.items():
-            x = np.asarray(plain(scope.points[name]))
-            log = fn.where(np.any([(x >= low) & (x <= high) for low, high in spans], axis=0), log, -np.inf)
-        return Scaled.exp(log)
+        points = {name: np.asarray(plain(scope.points[name])) for name in self.region.outline}
+        return Scaled.exp(fn.where(self.region.holds(points), log, -np.inf))
 
     def raw(self, scope: Scope) -> Numeric:
         return self.scaled(scope).over()
 
     def _hints(self, scope: Scope, name: str) -> Array:
-        return np.append(self.pdf.hints(scope, name), self.ranges.get(name, ()))
+        return np.append(self.pdf.hints(scope, name), self.region.cuts(name))
 
 
 class _Rescaled(Wrapper):
@@ -129,7 +130,14 @@ class _Rescaled(Wrapper):
         return cls._assembled({"pdf": pdf, "level": level})
 
     def raw(self, scope: Scope) -> Numeric:
-        return self.pdf.scaled(scope).over(self.level)
+        return self.pdf.scaled(scope).over(plain(scope.points.get(_LEVEL, self.level)))
+
+    def _conditional_integral(self, scope: Scope, box: Box) -> Numeric:
+        """Events are taken in blocks, and each has its level with it."""
+        if not box or not np.ndim(self.level):
+            return self._raw_integral(scope, box)
+        names = [*sorted(self.observables - box.keys()), _LEVEL]
+        return without_interpolation(partial(self._raw_integral, box=box), scope.at({_LEVEL: self.level}), box, names)
 
     def closed_form(self, scope: Scope, box: Box) -> Numeric | None:
         return None if np.ndim(self.level) else on_grid(self, scope, box)

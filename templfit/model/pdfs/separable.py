@@ -7,7 +7,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.expression.jets import Numeric, plain
-from templfit.model.pdfs.factors import GRID_DIMENSIONS, Piece, on_grid
+from templfit.model.pdfs.factors import GRID_DIMENSIONS, Piece, are_finite_ranges, on_grid
 from templfit.model.pdfs.integrals.expansion import Product
 from templfit.model.pdfs.integrals.nodes import Graph
 from templfit.model.pdfs.integrals.rejection import by_rejection, ceiling_of
@@ -41,7 +41,7 @@ class Separable(Rescalable):
         return on_grid(self, scope, box) if separated is None else separated
 
     def draw_together(self, scope: Scope, box: Box, count: int, rng: np.random.Generator) -> dict[str, Array]:
-        if len(box) < GRID_DIMENSIONS or any(scope.observables[name].states for name in box):
+        if len(box) < GRID_DIMENSIONS or not are_finite_ranges(scope, box):
             return {}
         find = partial(ceiling_of, self.raw, self.hints, scope, box)
         ceiling, mean = scope.known.once((self, "ceiling", *box.items()), find)

@@ -63,6 +63,7 @@ class Simulated(Pdf):
         require(0 < len(self.x) == len(names) == len(self.events), "it needs observables, and events for each")
         if missing := self.pdf.observables - names:
             raise InputError(f"its events lack {listing(sorted(map(repr, missing)))}")
+        require(not any(item.is_unbounded for item in self.x), "its observables need finite ranges")
         lengths = {len(column) for column in (*self.events, *([] if self.weights is None else [self.weights]))}
         require(len(lengths) == 1, "its lists of events and weights differ in length")
         require(not any(part.kind == "extended_by_area" for part in self.pdf.walk()), "its yield cannot be an area")

@@ -15,12 +15,13 @@ from templfit.model.pdfs.scope import Ends, Scope
 from templfit.model.pdfs.switches import Edged
 
 _CELLS = 32
-_ZOOMS = 3  # A straight line through the last cell then gives nine digits.
+_ZOOMS = 4  # A straight line through the last cell then gives twelve digits, so no node of a rule lies beyond a step.
 
 
 def slanted_roots(pdf: Edged, scope: Scope, name: str, hints: Array) -> list[Array]:
     """For each such switch, its first and last root at every point; the end of the range where it has none."""
-    if not pdf.motion.is_slanted:
+    follows_edges = pdf.motion.movers and not pdf.motion.is_slanted
+    if follows_edges or (pdf.observables - {name}).isdisjoint(scope.points):
         return []
     bare = scope.without_derivatives()
     item = scope.observables[name]
@@ -53,7 +54,7 @@ def slanted_roots(pdf: Edged, scope: Scope, name: str, hints: Array) -> list[Arr
     return [
         root_of(number, grid[::step], values[::step])
         for number, values in enumerate(switches_at(grid))
-        for step in (1, -1)
+        for step in ((1, -1) if np.diff(values > 0, axis=0).sum(axis=0).max() > 1 else (1,))
     ]
 
 

@@ -9,9 +9,16 @@ import numpy as np
 from templfit.base.errors import InputError, located
 from templfit.expression import quote
 from templfit.formats.roofit.stored.nodes import Category, Node, Variable
-from templfit.formats.roofit.translation import formula_shapes, formulas, function_classes, histograms, series
+from templfit.formats.roofit.translation import (
+    formula_shapes,
+    formulas,
+    function_classes,
+    histograms,
+    series,
+    templates,
+)
 from templfit.formats.roofit.translation.functions import Functions, number
-from templfit.formats.roofit.translation.pdfs import PdfRule, Pdfs
+from templfit.formats.roofit.translation.pdfs import GRID_MORPH, PdfRule, Pdfs
 from templfit.formats.roofit.translation.stated import stated_pdf
 from templfit.formats.rootgraph.shapes import formula_pdf, shape_term
 from templfit.model.pdfs import builtin
@@ -49,6 +56,8 @@ def _of_formula(formula: Formula, node: Node, pdfs: Pdfs) -> PdfNode:
 
 
 def _wrapper(node: Node, pdfs: Pdfs) -> PdfNode:
+    if (function := node.argument("_func")).root_class == GRID_MORPH:
+        return pdfs.pdf(function)
     if node.members.flag("_selfNormalized", False):
         raise InputError("a function that is taken to be normalised ('_selfNormalized') is not supported")
     return formula_pdf(pdfs.functions.argument(node, "_func"))
@@ -82,10 +91,13 @@ def _histogram(node: Node, pdfs: Pdfs) -> PdfNode:
         curve = {"interpolate": True, "order": histogram.order} if is_curve else {}
         edges = histogram.edges[names[0]]
         return builtin.Histogram.declared(x=quote(names[0]), edges=edges, contents=contents.clip(0), **curve)
-    if is_continuous and not histogram.order and pdfs.spans.keys() >= set(names):
-        heights = (contents.clip(0) / histogram.volumes).ravel()
-        return builtin.MorphedHistogram.declared(
-            x=list(map(quote, names)), edges=list(histogram.edges.values()), heights=heights
+    is_linear = is_curve and histogram.order == 1
+    if is_continuous and (is_linear or not histogram.order) and pdfs.spans.keys() >= set(names):
+        return builtin.MultivariateHistogram.declared(
+            x=list(map(quote, names)),
+            edges=list(histogram.edges.values()),
+            contents=contents.clip(0).ravel(),
+            interpolate=is_linear,
         )
     return formula_pdf(histograms.density(node, pdfs.functions))
 
@@ -155,7 +167,11 @@ _STATED: tuple[type[PdfNode], ...] = (
     builtin.Landau,
     builtin.CrystalBall,
     builtin.Novosibirsk,
+    builtin.Bukin,
+    builtin.GaussExpTails,
+    builtin.Hypatia,
     builtin.Argus,
+    builtin.DstD0Background,
     builtin.Gamma,
     builtin.Polynomial,
     builtin.Efficiency,
@@ -173,6 +189,8 @@ RULES: Mapping[str, PdfRule] = {
     "RooWrapperPdf": _wrapper,
     "RooHistPdf": _histogram,
     "RooKeysPdf": _kernels,
+    "RooNDKeysPdf": templates.kernel_estimate,
+    GRID_MORPH: templates.grid_morph,
     "RooChebychev": functools.partial(_series, builtin.Chebychev, series.chebychev),
     "RooBernstein": functools.partial(_series, builtin.Bernstein, series.bernstein),
     "RooCrystalBall": _crystal_ball,
