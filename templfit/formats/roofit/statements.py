@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from templfit.base.errors import InputError, located, shorten, suggest
+from templfit.expression.complex_numbers import Complex
 from templfit.formats.roofit.classes import WORDS, Built, Joined, NamedRanges, makers
 from templfit.formats.roofit.cloning import EXPANSIONS, Known
 from templfit.formats.roofit.syntax import (
@@ -140,7 +141,7 @@ class Builder:
                 raise InputError(f"{item.kind} does not take these {len(arguments)} arguments") from None
         if item.name and isinstance(made, Pdf):
             return made.replaced(name=item.name)
-        if item.name and isinstance(made, Term) and made.variables:
+        if item.name and (isinstance(made, Complex) or (isinstance(made, Term) and made.variables)):
             return made.named(item.name)
         return made
 

@@ -29,6 +29,7 @@ from templfit.model.pdfs.peaks import Johnson as Johnson
 from templfit.model.pdfs.peaks import Landau as Landau
 from templfit.model.pdfs.peaks import Novosibirsk as Novosibirsk
 from templfit.model.pdfs.peaks import Voigtian as Voigtian
+from templfit.model.pdfs.simulated import Simulated as Simulated
 from templfit.model.pdfs.spectra import Argus as Argus
 from templfit.model.pdfs.spectra import Bernstein as Bernstein
 from templfit.model.pdfs.spectra import Chebychev as Chebychev
@@ -40,6 +41,7 @@ from templfit.model.pdfs.spectra import Poisson as Poisson
 from templfit.model.pdfs.spectra import Polynomial as Polynomial
 from templfit.model.pdfs.spectra import Uniform as Uniform
 from templfit.model.pdfs.splines import Spline as Spline
+from templfit.model.pdfs.stated_integral import WithIntegral as WithIntegral
 from templfit.model.pdfs.tailed_peaks import Bukin as Bukin
 from templfit.model.pdfs.tailed_peaks import GaussExpTails as GaussExpTails
 from templfit.model.pdfs.tailed_peaks import Hypatia as Hypatia

@@ -9,6 +9,7 @@ from templfit.base.arrays import Array, Plain
 from templfit.expression import functions as fn
 from templfit.expression.jets import Numeric, plain
 from templfit.model.pdfs.conditions import without_interpolation
+from templfit.model.pdfs.factors import on_grid
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.quadrature import leading
 from templfit.model.pdfs.regions import Region
@@ -82,7 +83,7 @@ def _is_moderate(norm: Numeric) -> bool:
     return bool(np.all((size > 1 / _MODERATE) & (size < _MODERATE)))
 
 
-class _Wrapper(Pdf):
+class Wrapper(Pdf):
     """Another form of ``pdf``, which is never saved."""
 
     pdf: Pdf
@@ -99,7 +100,7 @@ class _Wrapper(Pdf):
         return repr(self.pdf)
 
 
-class Restricted(_Wrapper, Rescalable):
+class Restricted(Wrapper, Rescalable):
     """``pdf`` over the observables ``over``, normalised within the ``region`` and 0 elsewhere."""
 
     over: Names
@@ -117,7 +118,7 @@ class Restricted(_Wrapper, Rescalable):
         return np.append(self.pdf.hints(scope, name), self.region.cuts(name))
 
 
-class _Rescaled(_Wrapper):
+class _Rescaled(Wrapper):
     """``pdf`` divided by exp(level), which its norm cancels."""
 
     pdf: Rescalable
@@ -137,6 +138,9 @@ class _Rescaled(_Wrapper):
             return self._raw_integral(scope, box)
         names = [*sorted(self.observables - box.keys()), _LEVEL]
         return without_interpolation(partial(self._raw_integral, box=box), scope.at({_LEVEL: self.level}), box, names)
+
+    def closed_form(self, scope: Scope, box: Box) -> Numeric | None:
+        return None if np.ndim(self.level) else on_grid(self, scope, box)
 
     def _log_density(self, scope: Scope, over: Names, factor: Numeric) -> Numeric:
         scale = factor * scope.flat(over - self.observables, {}) / self._norm(scope, over)

@@ -42,6 +42,11 @@ class Motion:
     roots: Memo = field(default_factory=Memo)
     roots_at: list[Plain] = field(default_factory=list)
 
+    @property
+    def has_edges(self) -> bool:
+        """Whether a fit moves any."""
+        return bool(self.movers) or self.is_slanted
+
 
 class Edged(Protocol):
     """A pdf, as far as its edges go."""
@@ -96,6 +101,11 @@ class Watched(NDArrayOperatorsMixin):
     @property
     def imag(self) -> "Watched":
         return Watched(self.value.imag, self.names, self.seen)
+
+    def conjugate(self) -> "Watched":
+        return self._result(np.conj, [self], {})
+
+    conj = conjugate
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.value, dtype, copy=copy)
