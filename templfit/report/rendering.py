@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 from matplotlib import rcParams
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
@@ -19,6 +20,8 @@ _BESIDE_LEGEND = 0.1  # inches
 def render_once(figure: Figure, suffix: Literal["png", "svg"]) -> bytes:
     """For a figure that is not used again. ``savefig`` would draw it twice, first for its layout."""
     stream = io.BytesIO()
+    for ax in figure.axes:
+        _pin_absent_texts(ax)
     with styled("plain"), np.errstate(all="ignore"):
         if suffix == "png":
             figure.set_dpi(rcParams["savefig.dpi"])
@@ -28,6 +31,15 @@ def render_once(figure: Figure, suffix: Literal["png", "svg"]) -> bytes:
                 figure.set_layout_engine(_OnePassLayout())
             FigureCanvasSVG(figure).print_svg(stream, metadata={"Date": None})  # type: ignore[no-untyped-call]
     return stream.getvalue()
+
+
+def _pin_absent_texts(ax: Axes) -> None:
+    """Each pass measures all tick labels to place the title and the axes' labels, even if these are empty."""
+    for axis in (ax.xaxis, ax.yaxis):
+        if not axis.get_label_text():
+            axis.set_label_coords(0.5, 0.5)
+    if not any(ax.get_title(place) for place in ("left", "center", "right")):
+        ax.set_title("", y=1.0)
 
 
 def _is_simple(figure: Figure) -> bool:
