@@ -94,6 +94,7 @@ from .infer.yields import YieldsResult as YieldsResult
 from .infer.yields import yields as yields
 from .likelihood.data import Data as Data
 from .likelihood.model import Model as Model
+from .model.pdfs.tree import Tree as Tree
 from .version import __version__ as __version__
 from .workspace.building import Builder as Builder
 from .workspace.building import build as build

@@ -28,8 +28,10 @@ from templfit.cli.inputs import (
 )
 from templfit.cli.outputs import (
     Showable,
+    WithTable,
     check_output,
     output_flag,
+    prints_and_plots,
     prints_result,
     write_json,
     write_out,
@@ -40,9 +42,13 @@ verbs = click.Group()
 
 
 @verbs.command()
-@prints_result
+@prints_and_plots
+@click.option("--tree", is_flag=True, help="Print what the channels are made of. --plot draws that.")
+@click.option("-c", "--channel", "channels", multiple=True, help="For the tree; by default all.")
 @load_flags
-def inspect(source: str, **flags: Unpack[LoadFlags]) -> templfit.Summary | templfit.Contents:
+def inspect(
+    source: str, tree: bool = False, channels: Sequence[str] = (), **flags: Unpack[LoadFlags]
+) -> Showable | WithTable:
     """List the channels, samples, parameters and measurements; of a ROOT file, also all that there is to choose from.
 
     Example: templfit inspect workspace.json
@@ -51,6 +57,12 @@ def inspect(source: str, **flags: Unpack[LoadFlags]) -> templfit.Summary | templ
     from templfit.formats.packed_workspace import packed_texts
 
     require_input(source)
+    output = click.get_current_context().params
+    if tree or output["plot"]:
+        found = templfit.load(source, **flags).tree(channels or "*")
+        return found if output["as_json"] or output["output_file"] else WithTable(found, found.text())
+    if channels:
+        raise click.UsageError("--channel needs --tree.")
     file = held(source)
     raw = read_bytes(file)
     if not raw.startswith(ROOT_MAGIC) or packed_texts(raw, display_name(file)):

@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import click
 
 import templfit
 from templfit.cli.fitting import FitFlags, ToyFlags, WorkerFlags, takes_model, toy_flags, worker_flags
-from templfit.cli.flags import Flags, lists_by_name, ranges_by_name, texts_by_name
+from templfit.cli.flags import (
+    Flags,
+    comma_separated,
+    lists_by_name,
+    names_in_order,
+    ranges_by_name,
+    texts_by_name,
+    values_by_name,
+)
 from templfit.cli.inference import parameter_flag
 from templfit.cli.outputs import WithTable, prints_and_plots, stack_flags
+
+if TYPE_CHECKING:
+    from templfit.likelihood.panels import Bins, Range
 
 verbs = click.Group()
 
@@ -195,7 +206,35 @@ def compatibility(model: templfit.Model, **options: Unpack[_CompatibilityFlags])
     return templfit.compatibility(model, **options)
 
 
+def _selections(context: click.Context, option: click.Parameter, items: Sequence[str]) -> dict[str, Range]:
+    """NAME=LOW,HIGH or NAME=STATE,STATE. A name that is given again gets the union."""
+    words: dict[str, list[str]] = {}
+    for item in items:
+        for name, listed in lists_by_name(context, option, [item]).items():
+            words.setdefault(name, []).extend(listed)
+    selections: dict[str, Range] = {}
+    for name, listed in words.items():
+        try:
+            selections[name] = [float(word) for word in listed]
+        except ValueError:
+            selections[name] = listed
+    return selections
+
+
+def _bins(context: click.Context, option: click.Parameter, items: Sequence[str]) -> Bins | dict[str, Bins] | None:
+    """N or EDGE,EDGE,...; or each of them with NAME= in front."""
+    by_name: dict[str, Bins] = {}
+    for item in items:
+        name, _, text = item.rpartition("=")
+        numbers = comma_separated(context, option, text) or []
+        by_name[name] = numbers if len(numbers) > 1 else click.INT.convert(text, option, context)
+    if "" in by_name and len(items) > 1:
+        raise click.BadParameter("give them once, or each with NAME= in front")
+    return by_name.get("", by_name or None)
+
+
 class _YieldsFlags(FitFlags, total=False):
+    ranges: Mapping[str, Range]
     postfit: bool
     method: str
     samples: int
@@ -207,6 +246,9 @@ class _YieldsFlags(FitFlags, total=False):
 @prints_and_plots
 @stack_flags
 @takes_model
+@click.option(
+    "--range", "ranges", multiple=True, callback=_selections, metavar="NAME=LOW,HIGH", help="A window; or NAME=STATE."
+)
 @click.option("--postfit/--prefit", default=True)
 @click.option(
     "--method", type=click.Choice(["linear", "shifted", "sampled"]), help="How errors are found; by default linear."
@@ -231,41 +273,43 @@ def yields(
     return result
 
 
-def _selections(
-    context: click.Context, option: click.Parameter, items: Sequence[str]
-) -> dict[str, list[float] | list[str]]:
-    """NAME=LOW,HIGH or NAME=STATE,STATE"""
-    selections: dict[str, list[float] | list[str]] = {}
-    for name, words in lists_by_name(context, option, items).items():
-        try:
-            selections[name] = [float(word) for word in words]
-        except ValueError:
-            selections[name] = words
-    return selections
-
-
 class _ProjectFlags(FitFlags, total=False):
     observables: Sequence[str]
     channels: Sequence[str]
-    bins: int
-    ranges: Mapping[str, Sequence[float] | Sequence[str]]
-    fraction: Mapping[str, Sequence[float] | Sequence[str]]
+    plane: Sequence[str]
+    bins: Bins | Mapping[str, Bins]
+    ranges: Mapping[str, Range]
+    fraction: Mapping[str, Range]
+    components: Sequence[str]
+    ratio_above: Mapping[str, float]
+    with_data: bool
     postfit: bool
 
 
 @verbs.command()
 @prints_and_plots
+@click.option("--log/--linear", default=None, help="The scale of the figure.")
 @takes_model
 @click.option("--observable", "observables", multiple=True, help="By default each one that the pdf describes.")
 @click.option("-c", "--channel", "channels", multiple=True, help="An unbinned channel; by default all.")
-@click.option("--bins", type=int, help="For the data.")
+@click.option("--plane", callback=names_in_order, metavar="X,Y", help="Two observables to show together.")
+@click.option("--bins", multiple=True, callback=_bins, metavar="[NAME=]N", help="For the data; or edges, as in 0,1,5.")
 @click.option(
     "--range", "ranges", multiple=True, callback=_selections, metavar="NAME=LOW,HIGH", help="A slice; or NAME=STATE."
 )
 @click.option(
     "--fraction", multiple=True, callback=_selections, metavar="NAME=STATE", help="Show the part of the events here."
 )
+@click.option("--component", "components", multiple=True, help="A term of a sum to show, with its error band.")
+@click.option(
+    "--ratio-above",
+    multiple=True,
+    callback=values_by_name,
+    metavar="COMPONENT=R",
+    help="Cut on its likelihood ratio in the other observables.",
+)
 @click.option("--postfit/--prefit", default=True)
+@click.option("--with-data/--no-data", default=True, help="Whether to show the data beside the curves.")
 def project(model: templfit.Model, **options: Unpack[_ProjectFlags]) -> templfit.ProjectionResult:
     """Compare unbinned data with the fitted pdf, along each observable.
 

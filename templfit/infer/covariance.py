@@ -104,6 +104,17 @@ class Covariance:
                 factorisation = Sandwich(factorisation, *self._excess, len(others))
             return float(factorisation.solve(np.eye(1, len(others), position)[..., None])[0, position, 0])
 
+    def unweighted_block(self, positions: Array) -> Array:
+        """The covariance of these parameters as it would be if event weights did not raise it."""
+        units = (np.arange(len(self.held))[:, None] == positions) * ~self.held[:, None] * 1.0
+        with np.errstate(all="ignore"):
+            block = self._curvature.factorise(self._shift).solve(units[None])[0][positions]
+            # The curvature of an edge allows for the weights already.
+            scales = np.sqrt(self.variances[positions] / self.inflation[positions] / block.diagonal())
+        scales[self.held[positions]] = 0.0
+        scaled: Array = block * np.outer(scales, scales)
+        return scaled
+
     def times(self, right: Array) -> Array:
         """The covariance times ``right`` [parameters, columns]."""
         with np.errstate(all="ignore"):

@@ -34,7 +34,7 @@ class Distances:
             if len(channel.observables) > 1 or any(item.states for item in channel.observables.values()):
                 raise InputError(
                     f"{model.source}: the {TITLES[test_stat]} test needs bins or one continuous observable, "
-                    f"and channel {channel.name!r} has neither; bin it or mask it"
+                    f"and channel {channel.name!r} has neither; use the saturated test"
                 )
             unbinned[channel.name] = number
         return cls(test_stat, {name: bins for name, bins in compared.items() if bins.size}, unbinned)

@@ -6,18 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from templfit.base import normal
-from templfit.base.errors import AsymptoticsWarning, choose
+from templfit.base.errors import AsymptoticsWarning, FitError, InputError, choose
 from templfit.base.files import PathLike
 from templfit.base.tables import Table
 from templfit.infer.best_fit import BestFit, best_fit
 from templfit.infer.blinding import pose
+from templfit.infer.cell_test import Cells, CellTest
 from templfit.infer.distances import TITLES
 from templfit.infer.options import FitOptions, Fixed, Scheduler, Shard, Start, ToyOptions
-from templfit.infer.problem import Problem, require_bins_alone
+from templfit.infer.problem import Problem
 from templfit.infer.result import Record, Result
 from templfit.infer.rows import Cell
 from templfit.infer.settings import Bounds, Settings
-from templfit.infer.shape_tests import BEST_FIT, ShapeTestResult, shape_test
+from templfit.infer.shape_tests import BEST_FIT, ShapeTestResult, left_out, shape_test
 from templfit.infer.toys.counting import Context, Tally, ToyResult, Toys, tail
 from templfit.infer.toys.run import ToyRun
 from templfit.infer.toys.statistics import Saturated
@@ -54,6 +55,8 @@ def gof(
 ) -> "GoodnessResult | ShapeTestResult":
     """The saturated statistic, in total and by channel, and Pearson's chi-square, with their p-values.
 
+    An unbinned channel, of any number of observables, takes part with a chi-square in adaptive bins.
+
     Args:
         model: From ``Workspace.model``.
         test_stat: "ks" (Kolmogorov-Smirnov) and "ad" (Anderson-Darling) compare each channel's shape instead.
@@ -63,27 +66,43 @@ def gof(
     >>> model = templfit.load("examples/search.json").model()
     >>> p_value = templfit.gof(model).p_value
     """
-    if choose("test statistic", test_stat, ("saturated", *TITLES)) == "saturated":
-        require_bins_alone(model, "the saturated goodness of fit")
+    choose("test statistic", test_stat, ("saturated", *TITLES))
     problem = pose(model, FitOptions(data, poi, fixed, start, bounds, optimizer, restarts))
     toy_options = ToyOptions(seed, ensemble, workers, scheduler, progress, shard, checkpoint)
     if toys is None:
         toy_options.refuse_without_toys()
     if test_stat in TITLES:
         return shape_test(problem, test_stat, toys, toy_options)
+    cells = _cells(problem)
     if toys is None:
         best = best_fit(problem)
         _check_counts(problem, best)
-        return _measure(problem, best).asymptotic(problem.record())
+        return _measure(problem, best, cells).asymptotic(problem.record())
+    problem.refuse_if_weighted("a test with toys")
     with ToyRun(problem, toys, toy_options, Settings(statistic="saturated")) as run:
         best = best_fit(problem)
-        goodness = _measure(problem, best)
-        return goodness.summarise(run.sample({BEST_FIT: (best.x, Saturated())}), run.record())
+        goodness = _measure(problem, best, cells)
+        return goodness.summarise(run.sample({BEST_FIT: (best.x, cells or Saturated())}), run.record())
+
+
+def _cells(problem: Problem) -> Cells | None:
+    """None if no unbinned channel is fitted."""
+    model = problem.model
+    fitted = frozenset(model.event_channels) - model.mask.events
+    if not fitted:
+        return None
+    tested = fitted - left_out(problem, fitted & problem.withheld_channels()).events
+    if not tested:
+        raise InputError(
+            f"{model.source}: a blinded parameter acts in every unbinned channel, "
+            "and adaptive bins would tell the number of events; mask these channels, or use Asimov data"
+        )
+    return Cells(tested)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class GoodnessResult(Result):
-    """``statistic`` is the saturated one. ``channels`` and ``constraints`` are its parts."""
+    """``statistic`` is the saturated one. It is the sum of ``channels`` and ``constraints``, less ``refit_gain``."""
 
     kind = "gof"
     statistic: float
@@ -94,6 +113,7 @@ class GoodnessResult(Result):
     channels: Mapping[str, float]
     bins: Mapping[str, int]
     constraints: float
+    refit_gain: float = 0.0  # what a fit to the adaptive bins of unbinned channels would gain
 
     def tables(self) -> Iterator[Table]:
         rows: list[list[Cell]] = [
@@ -103,6 +123,8 @@ class GoodnessResult(Result):
         yield Table("Goodness of fit", ["", "statistic", "ndof", "p-value"], rows)
         rows = [[name, part, self.bins[name]] for name, part in self.channels.items()]
         rows.append(["constraints", self.constraints, None])
+        if self.refit_gain:
+            rows.append(["refit to the adaptive bins", -self.refit_gain, None])
         yield Table("Parts of the saturated statistic", ["", "part", "bins"], rows)
 
 
@@ -118,6 +140,7 @@ class _Goodness(Context):
     channels: Mapping[str, float]
     bins: Mapping[str, int]
     constraints: float
+    refit_gain: float = 0.0
 
     def asymptotic(self, record: Record) -> GoodnessResult:
         return GoodnessResult(**vars(self), **record)
@@ -148,7 +171,7 @@ class ToyGoodnessResult(ToyResult, GoodnessResult):
         yield Table("The saturated p-value is from toys", ["toys", "error"], [[count, self.p_error]])
 
 
-def _measure(problem: Problem, best: BestFit) -> _Goodness:
+def _measure(problem: Problem, best: BestFit, cells: Cells | None) -> _Goodness:
     model = problem.model
     expected = model.expected_counts(best.found.x)[0]
     counts = problem.data.counts[0]
@@ -156,13 +179,18 @@ def _measure(problem: Problem, best: BestFit) -> _Goodness:
     with np.errstate(all="ignore"):
         deviances = np.where(problem.masked, 0.0, 2 * model.bins.deviance(expected, counts))
         squares = np.where(model.bins.gaussian, deviances, (counts - expected) ** 2 / expected)
-    statistic = float(2 * best.found.value[0])
-    if model.terms.centres:  # Only the yields are judged, as they are for toys.
-        statistic -= 2 * model.terms.centres.in_all(best.found.x, problem.data)
-    constraints = max(statistic - float(deviances.sum()), 0.0)
+    if cells is None:
+        of_events = _without_cells(problem, best)
+    else:
+        of_events = cells.at(problem, best.x, problem.data, best.found.softness[0])
+        if np.isnan(of_events.statistic):
+            raise FitError(f"{model.source}: the pdf has no finite integral over some of the adaptive bins")
+    statistic = of_events.statistic
+    of_cells = sum(of_events.parts.values()) - of_events.gain
+    constraints = max(statistic - of_cells - float(deviances.sum()), 0.0)
     # The degrees of freedom already allow for the parameters of an envelope's function.
     penalty = 2 * model.constraints.choice_penalty(best.found.x[0], problem.data.auxiliary[0])
-    pearson = float(squares[used].sum()) + max(constraints - penalty, 0.0)
+    pearson = float(squares[used].sum()) + max(constraints - penalty, 0.0) + of_cells
     channels = {name: bins for name, bins in model.channels.items() if used[bins].any()}
     parts = {name: float(deviances[bins].sum()) for name, bins in channels.items()}
 
@@ -172,7 +200,7 @@ def _measure(problem: Problem, best: BestFit) -> _Goodness:
         if name in parts:
             parts[name] = np.nan
 
-    ndof = int(used.sum()) - _free_directions(problem, best)
+    ndof = int(used.sum()) + of_events.ndof
     if ndof <= 0:
         message = "the model has as many free parameters as bins, so the chi-square distribution gives no p-value"
         problem.note(message, category=AsymptoticsWarning)
@@ -182,10 +210,18 @@ def _measure(problem: Problem, best: BestFit) -> _Goodness:
         p_value=_chi_square_p(max(statistic - penalty, 0.0), ndof),
         pearson=pearson,
         pearson_p_value=_chi_square_p(pearson, ndof),
-        channels=parts,
-        bins={name: int(used[bins].sum()) for name, bins in channels.items()},
+        channels=parts | of_events.parts,
+        bins={name: int(used[bins].sum()) for name, bins in channels.items()} | of_events.cells,
         constraints=constraints,
+        refit_gain=of_events.gain,
     )
+
+
+def _without_cells(problem: Problem, best: BestFit) -> CellTest:
+    statistic = float(2 * best.found.value[0])
+    if centres := problem.model.terms.centres:  # Only the yields are judged, as they are for toys.
+        statistic -= 2 * centres.in_all(best.found.x, problem.data)
+    return CellTest(statistic, {}, {}, 0.0, -_free_directions(problem, best))
 
 
 def _chi_square_p(statistic: float, ndof: int) -> float:

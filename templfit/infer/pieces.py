@@ -88,7 +88,7 @@ def slice_region(held: Slice, minima: Minima, sigmas: float) -> Region:
     """The same for the one quantity of a slice."""
     if held.tether is None:
         return parameter_regions(held.problem, held.best, minima, held.positions, sigmas)[0]
-    return _formula_region(held, held.tether, minima, sigmas)
+    return _formula_region(held, held.tether, minima, sigmas * float(np.sqrt(held.inflation(held.centre))))
 
 
 def _formula_region(held: Slice, formula: Formulas, minima: Minima, sigmas: float) -> Region:

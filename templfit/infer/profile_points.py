@@ -83,9 +83,13 @@ def profile(
 
     def work(best: BestFit) -> tuple[BestFit, Array, Array]:
         held = Slice(problem, best, list(points), {})
+        inflation = held.inflation(grid)
         if refit:
-            return best, *profiled_points(held, grid, tracked, workers, scheduler, progress)
-        return best, unprofiled_rises(held, grid), np.tile(best.x[tracked], (*grid.shape[:2], 1))
+            rises, others = profiled_points(held, grid, tracked, workers, scheduler, progress)
+        else:
+            rises = unprofiled_rises(held, grid)
+            others = np.tile(best.x[tracked], (*grid.shape[:2], 1))
+        return best, rises.reshape(inflation.shape) / inflation, others
 
     best, rises, others = from_best_fit(problem, work)
     if failed := np.isnan(rises).sum():
@@ -93,7 +97,7 @@ def profile(
     columns = np.concatenate([grid, others], axis=-1)
     return ProfileResult(
         values={names.labels[k]: columns[..., column].reshape(shape) for column, k in enumerate(positions)},
-        twice_delta_nll=2 * rises.reshape(shape) / best.covariance.inflation[held_positions[0]],
+        twice_delta_nll=2 * rises.reshape(shape),
         best={names.labels[k]: float(best.x[k]) for k in positions},
         twice_nll=problem.twice_nll(float(best.found.value[0])),
         **problem.record(Settings(profile=refit)),

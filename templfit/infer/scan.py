@@ -135,18 +135,18 @@ def scan(
         by_name |= covering_axes(held, [name for name in names if name not in given], texts, points)
         axes = [by_name[name] for name in names]
         grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, points, len(names))
+        inflation = held.inflation(grid)
         rises = profiled_rises(held, grid, workers, scheduler, progress) if profile else unprofiled_rises(held, grid)
-        return held, axes, rises.reshape([points] * len(names))
+        return held, axes, (rises.reshape(inflation.shape) / inflation).reshape([points] * len(names))
 
     held, axes, rises = from_best_fit(problem, work)
     if failed := np.isnan(rises).sum():
         problem.note(f"{failed} fits of the scan did not converge; their points are empty")
     zeros = [problem.zero_point(name, held.behind(k), held.centre[k]) for k, name in enumerate(names)]
-    inflation = held.best.covariance.inflation[held.positions[0]]  # 1 unless the events are weighted
     return ScanResult(
         names=tuple(names),
         axes=tuple((axis - zero).tolist() for axis, zero in zip(axes, zeros, strict=True)),
-        twice_delta_nll=2 * rises / inflation,
+        twice_delta_nll=2 * rises,
         best=dict(zip(names, (held.centre - zeros).tolist(), strict=True)),
         **problem.record(Settings(profile=profile, derived=texts)),
     )

@@ -69,6 +69,10 @@ class Settings(TypedDict, total=False):
     channels: Sequence[str] | str
     ranges: Mapping[str, Range]
     fraction: Mapping[str, Range]
+    plane: Sequence[str]
+    components: Sequence[str]
+    ratio_above: Mapping[str, float]
+    with_data: bool
 
     # Of posteriors.
     priors: Mapping[str, str]

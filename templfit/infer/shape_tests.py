@@ -1,6 +1,6 @@
 """The Kolmogorov-Smirnov and Anderson-Darling tests of ``gof``."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -97,7 +97,7 @@ def _row(name: str, statistic: float, p_value: float, error: float, is_bound: bo
 
 
 def shape_test(problem: Problem, test_stat: str, toys: int | None, toy_options: ToyOptions) -> ShapeTestResult:
-    distances = Distances.of(problem.model, test_stat, _left_out(problem))
+    distances = Distances.of(problem.model, test_stat, left_out(problem, problem.withheld_channels()))
     if not distances.unbinned and all(len(bins) < 2 for bins in distances.binned.values()):
         raise InputError(
             f"{problem.model.source}: the {TITLES[test_stat]} test compares shapes, "
@@ -115,10 +115,9 @@ def shape_test(problem: Problem, test_stat: str, toys: int | None, toy_options: 
         return observed.summarise(run.sample({BEST_FIT: (best.x, distances)}), run.record())
 
 
-def _left_out(problem: Problem) -> Selection:
+def left_out(problem: Problem, withheld: Set[str]) -> Selection:
     """The spread of a channel's toys tells its number of events, so one with a blinded parameter is not tested."""
     model = problem.model
-    withheld = problem.withheld_channels()
     bins = np.zeros(model.bins.size, bool)
     for name in withheld & model.channels.keys():
         bins[model.channels[name]] = True

@@ -14,6 +14,7 @@ from templfit.expression import quote
 from templfit.infer.best_fit import BestFit, best_fit
 from templfit.infer.formulas import compile_formulas, slopes_at
 from templfit.infer.problem import BEST_FIT_TOLERANCE, Problem
+from templfit.infer.weighted_ratio import Inflation
 from templfit.likelihood.formulas import Formulas
 from templfit.likelihood.tether import Tethered
 from templfit.optimize.batch import Batch, Minima
@@ -121,12 +122,18 @@ class Slice:
         self.best = best
         self.tether: Formulas | None = None
         has_formula = any(name in derived or name in problem.model.named_formulas for name in names)
-        if has_formula or len(names) > 1:
-            problem.refuse_if_weighted("the profile of a formula or of two parameters")
         if has_formula:
             self._take_formulas({name: derived.get(name, quote(name)) for name in names})
         else:
             self._take_parameters(names)
+        self._subject = f"{problem.model.source}: {' and '.join(names)}"
+
+    def inflation(self, values: Array) -> Array:
+        """By how much event weights raise the rise of -ln L at these values [..., quantities]."""
+        if not self.problem.weighted:
+            return np.ones(values.shape[:-1])
+        jacobian = np.eye(len(self.positions)) if self.tether is None else slopes_at(self.tether, self.best.x)[1]
+        return Inflation.of(self.best, self.positions, jacobian, self._subject).along(values - self.centre)
 
     def tracking(self, positions: Array) -> Self:
         other = copy.copy(self)

@@ -74,7 +74,7 @@ class Sums:
         return self._estimates(best.x, best.covariance)
 
     def _estimates(self, x: Array, covariance: Covariance, undetermined: Array | bool = False) -> list[Estimate]:
-        values = [part[0] for part in self.model.sample_sums.values(x[None], self.weights)]
+        values = [part[0] for part in self._values(x[None])]
         sizes = [part.size for part in values]
         if covariance.definite and not covariance.degenerate.any():
             variances = self._variances(x, covariance)
@@ -84,26 +84,34 @@ class Sums:
         errors = np.split(np.sqrt(np.where(undetermined, np.nan, variances)), np.cumsum(sizes)[:-1])
         return [Estimate(part, error.reshape(part.shape)) for part, error in zip(values, errors, strict=True)]
 
+    def _values(self, points: Array) -> list[Array]:
+        """For each channel [points, sums, columns]."""
+        return self.model.sample_sums.values(points, self.weights)
+
     def _in_batches(self, points: Array) -> Iterator[Array]:
         """[points, all sums of all channels], for as many points at a time as the model takes."""
         size = self.model.batch_size
         for first in range(0, len(points), size):
-            by_channel = self.model.sample_sums.values(points[first : first + size], self.weights)
+            by_channel = self._values(points[first : first + size])
             yield np.hstack([part.reshape(len(part), -1) for part in by_channel])
 
     def _at(self, points: Array) -> Array:
         return np.vstack(list(self._in_batches(points)))
 
     def _variances(self, x: Array, covariance: Covariance) -> Array:
-        if self.method == "linear":
-            inverse = without_edges(covariance.factorisation)
-            parts = self.model.sample_sums.variances(x, inverse, self.weights, covariance.softness)
-            return np.concatenate([part.ravel() for part in parts])
+        if self.method != "linear":
+            return self._dense_variances(x, covariance)
+        inverse = without_edges(covariance.factorisation)
+        parts = self.model.sample_sums.variances(x, inverse, self.weights, covariance.softness)
+        return np.concatenate([part.ravel() for part in parts])
+
+    def _dense_variances(self, x: Array, covariance: Covariance, shift: float = 1.0) -> Array:
+        """Without draws, each parameter is moved by ``shift`` times its error."""
         varying = np.flatnonzero(covariance.variances > 0)
         errors = np.sqrt(covariance.variances[varying])
         correlation = covariance.block(varying, varying) / np.outer(errors, errors)
         if self.draws is None:
-            return self._shifted_variances(x, varying, errors, correlation)
+            return self._shifted_variances(x, varying, shift * errors, correlation / shift**2)
         eigenvalues, vectors = np.linalg.eigh(correlation)
         points = np.tile(x, (len(self.draws), 1))
         points[:, varying] += (self.draws[:, varying] * np.sqrt(np.abs(eigenvalues))) @ vectors.T * errors

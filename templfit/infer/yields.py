@@ -1,9 +1,8 @@
 """Pre-fit and post-fit yields with their correlated uncertainties."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import compress
-from typing import TYPE_CHECKING, NamedTuple, NotRequired, TypedDict
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -19,51 +18,26 @@ from templfit.infer.options import FitOptions, Fixed, Start
 from templfit.infer.result import Result
 from templfit.infer.settings import Bounds, Groups, Settings
 from templfit.infer.verb import verb
-from templfit.infer.yield_errors import Estimate, Sums
+from templfit.infer.yield_errors import Sums
+from templfit.infer.yield_rows import BACKGROUND as BACKGROUND
+from templfit.infer.yield_rows import TOTAL as TOTAL
+from templfit.infer.yield_rows import Axis, rows_of, selections_of
+from templfit.infer.yield_rows import ChannelYields as ChannelYields
+from templfit.infer.yield_rows import YieldRow as YieldRow
 from templfit.infer.yieldtables import DATA, STYLES, Entry, as_grid, as_text
 from templfit.likelihood.data import DataLike
 from templfit.likelihood.model import Model
-from templfit.model.channels import Channel
-from templfit.model.signals import dependents, is_signal
+from templfit.likelihood.panels import Range
+from templfit.model.signals import dependents
 
 if TYPE_CHECKING:
     import hist
 
-BACKGROUND = "total background"
-TOTAL = "total"
 METHODS = ("linear", "shifted", "sampled")
 MAX_DENSE = 5000  # parameters, for the methods that need the whole covariance
 _MOST_SAMPLES = 10**6
 _MOST_COLUMNS = 6  # of one table on a screen
 _MOST_TABULATED_BINS = 10_000
-
-
-class Axis(TypedDict):
-    edges: Sequence[float]
-    name: NotRequired[str]
-    label: NotRequired[str]
-    unit: NotRequired[str]
-
-
-class YieldRow(TypedDict):
-    name: str
-    kind: str  # "sample", "group" or "sum"
-    label: NotRequired[str]  # of a sample
-    samples: NotRequired[Sequence[str]]  # of a group or sum
-    values: Array  # by bin
-    errors: Array
-    total: float
-    total_error: float
-
-
-class ChannelYields(TypedDict):
-    name: str
-    label: str
-    axes: Sequence[Axis]
-    data_errors: Sequence[float]  # only if the workspace declares them
-    data: Array  # NaN where they are withheld
-    masked: Array
-    rows: Sequence[YieldRow]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -146,6 +120,7 @@ def _data_entry(channel: ChannelYields, position: int | None, count: float) -> E
 def yields(
     model: Model,
     *,
+    ranges: Mapping[str, Range] | None = None,
     postfit: bool = True,
     method: str = "linear",
     groups: Groups | None = None,
@@ -162,10 +137,12 @@ def yields(
 ) -> YieldsResult:
     """The yield of each sample, group of samples, the background and the total, by bin and by channel.
 
-    Masked channels are predicted. A yield that the data do not determine has the error NaN.
+    Masked channels are predicted. A yield that the data do not determine has the error NaN. The samples of
+    an unbinned channel are the terms of its sum. Beside binned channels it is listed only if ``ranges`` are given.
 
     Args:
         model: From ``Workspace.model``.
+        ranges: A window: ranges or states by observable. Each channel that has these is then given as one bin.
         postfit: Whether to give them at the best fit. Otherwise they are at the initial values.
         method: Errors are "linear" in the covariance, come from each parameter "shifted" by its error (as cabinetry
             does), or are "sampled".
@@ -177,12 +154,15 @@ def yields(
     >>> latex = templfit.yields(model).table("latex")
     """
     problem = pose(model, FitOptions(data, poi, fixed, start, bounds, optimizer, restarts))
-    if not model.bins:
-        raise InputError(f"{model.source}: yields need a binned channel; for unbinned ones use project")
+    in_window = ranges is not None or not model.bins
+    if covariance and in_window:
+        raise InputError(f"{model.source}: the covariance of yields is that of bins, and a window has none")
     if covariance and model.bins.size > MAX_DENSE:
         raise InputError(f"{model.source}: the covariance of yields takes at most {MAX_DENSE} bins")
-    if (problem.weighted or covariance) and method == "linear":
+    if (problem.weighted or covariance) and method == "linear" and not in_window:
         method = "shifted"  # Only the dense methods take the covariance of weighted events.
+    if in_window and model.parameters.size > MAX_DENSE:
+        raise InputError(f"{model.source}: yields in a window take at most {MAX_DENSE} parameters")
     if choose("method", method, METHODS) != "linear" and model.parameters.size > MAX_DENSE:
         raise InputError(f"the method {method!r} takes at most {MAX_DENSE} parameters; use 'linear'")
     settings = Settings(postfit=postfit, method=method)
@@ -192,15 +172,22 @@ def yields(
         settings["seed"] = check_count("seed", seed, 0)
         draws = np.random.default_rng(seed).normal(size=(samples, model.parameters.size))
 
+    if postfit:
+        problem.check_may_show("post-fit yields")
+    if in_window:
+        from templfit.infer.windows import window_yields  # It needs the code of pdfs.
+
+        settings["ranges"] = dict(ranges or {})
+        found = window_yields(problem, model, settings, groups or {}, draws)
+        return YieldsResult(channels=found, **problem.record(settings))
+
     declared = model.workspace
     names = {sample.name for channel in declared.channels for sample in channel.samples}
     members = {name: matching(listed, names, "sample", model.source) for name, listed in (groups or {}).items()}
     signals = dependents(declared, problem.pois)
-    selections = [_selections(channel, members, signals) for channel in declared.channels]
+    selections = [selections_of(channel, members, signals) for channel in declared.channels]
     weights = [np.array([row.holds for row in rows], float) for rows in selections]
     sums = Sums(problem, model, weights, method, draws, covariance)
-    if postfit:
-        problem.check_may_show("post-fit yields")
     estimates = sums.after_fit() if postfit else sums.before_fit()
 
     counts = problem.shown_counts()
@@ -216,48 +203,7 @@ def yields(
                 data_errors=np.where(np.isnan(counts[bins]), 0.0, sigmas).tolist() if sigmas.any() else [],
                 data=counts[bins],
                 masked=problem.masked[bins],
-                rows=_rows(channel, rows, estimate),
+                rows=rows_of(channel, rows, estimate),
             )
         )
     return YieldsResult(channels=tuple(channels), covariance=sums.of_totals, **problem.record(settings))
-
-
-class _Selection(NamedTuple):
-    """What one row of a channel sums."""
-
-    kind: str
-    name: str
-    holds: list[bool]  # for each sample
-
-
-def _selections(channel: Channel, groups: Mapping[str, set[str]], signals: set[str]) -> list[_Selection]:
-    samples = channel.samples
-    rows = [_Selection("sample", sample.name, [other is sample for other in samples]) for sample in samples]
-    declared_groups = [sample.group for sample in samples if sample.group is not None]
-    for name in dict.fromkeys([*declared_groups, *groups]):
-        holds = [sample.name in groups.get(name, ()) or sample.group == name for sample in samples]
-        if any(holds):
-            rows.append(_Selection("group", name, holds))
-    rows.append(_Selection("sum", BACKGROUND, [not is_signal(sample, signals) for sample in samples]))
-    rows.append(_Selection("sum", TOTAL, [True for _ in samples]))
-    return rows
-
-
-def _rows(channel: Channel, selections: list[_Selection], estimate: Estimate) -> list[YieldRow]:
-    rows = []
-    for selection, values, errors in zip(selections, estimate.values, estimate.errors, strict=True):
-        row = YieldRow(
-            name=selection.name,
-            kind=selection.kind,
-            values=values[:-1],
-            errors=errors[:-1],
-            total=float(values[-1]),
-            total_error=float(errors[-1]),
-        )
-        samples = list(compress(channel.samples, selection.holds))
-        if selection.kind == "sample":
-            row["label"] = samples[0].label or ""
-        else:
-            row["samples"] = [sample.name for sample in samples]
-        rows.append(row)
-    return rows

@@ -1,4 +1,4 @@
-"""What the projection of an unbinned channel on one observable consists of."""
+"""What the projection of an unbinned channel on one or two observables consists of."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from templfit.base.arrays import Array
 
 # A pair of ends or a list of pairs; for a category, a state or a list of states.
 Range = str | float | Sequence[str | float | Sequence[float]]
+Bins = int | Sequence[float]  # their number, or their edges
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,10 +18,15 @@ class PanelChoices:
     """``templfit.project`` explains them."""
 
     observables: Sequence[str]
-    channels: Sequence[str] | str
-    bins: int | None
+    plane: Sequence[str]
+    bins: Bins | Mapping[str, Bins] | None
     ranges: Mapping[str, Range]
     fraction: Mapping[str, Range]
+    components: Sequence[str]
+    ratio_above: Mapping[str, float]
+
+    def bins_of(self, observable: str) -> Bins | None:
+        return self.bins.get(observable) if isinstance(self.bins, Mapping) else self.bins
 
 
 class Contents(TypedDict):
@@ -34,6 +40,7 @@ class Contents(TypedDict):
     curve: Array
     curve_errors: Array
     components: dict[str, Array]
+    component_errors: NotRequired[dict[str, Array]]  # if the components were chosen
 
 
 class Panel(Contents):
@@ -45,6 +52,25 @@ class Panel(Contents):
     weighted: bool
     edges: Array
     x: Array
+    normalised: NotRequired[bool]  # The curve is that of one event.
+
+
+class Plane(TypedDict):
+    """The lists have an entry for each of the two observables, and the other arrays an axis."""
+
+    channel: str
+    observables: list[str]
+    labels: list[str]
+    units: list[str]
+    selection: dict[str, str]
+    weighted: bool
+    normalised: NotRequired[bool]
+    edges: list[Array]
+    data: Array
+    data_variances: Array
+    expected: Array
+    grid: list[Array]
+    density: Array  # at the points of the grid, in events for each unit of both observables
 
 
 def with_data_only(panel: Panel, shown: Array | bool) -> Panel:

@@ -3,6 +3,7 @@
 from templfit.base.arguments import exported
 from templfit.plot.bands import limit
 from templfit.plot.breakdowns import breakdown
+from templfit.plot.diagrams import diagram
 from templfit.plot.distributions import local_significance, statistic, study
 from templfit.plot.forests import forest
 from templfit.plot.masses import lep, limits
@@ -22,6 +23,7 @@ __all__ = [
     "breakdown",
     "compared_pulls",
     "correlations",
+    "diagram",
     "draw",
     "exclusion",
     "forest",

@@ -14,12 +14,15 @@ from templfit.base.errors import InputError, choose, listing
 from templfit.base.files import PathLike, write_together
 from templfit.infer.fit import FitResult
 from templfit.infer.patchset import PatchsetResult
+from templfit.infer.projection import project
 from templfit.infer.result import Result
 from templfit.infer.yields import YieldsResult
 from templfit.model.declared_model import DeclaredModel
+from templfit.model.pdfs.declarable import Declarable
 from templfit.plot.bands import limit
 from templfit.plot.breakdowns import breakdown
 from templfit.plot.canvas import Look
+from templfit.plot.diagrams import diagram
 from templfit.plot.distributions import local_significance, statistic, study
 from templfit.plot.forests import forest
 from templfit.plot.grids import Results, count_coordinates, settings_of
@@ -40,6 +43,7 @@ _FUNCTIONS: list[Callable[..., Figure]] = [
     summary,
     templates,
     projection,
+    diagram,
     pulls,
     impacts,
     grouped_impacts,
@@ -104,6 +108,8 @@ def _check_shown(result: object, figure: str) -> None:
     classes = _shown_classes(figure)
     if isinstance(result, classes):
         return
+    if figure == "diagram":
+        raise InputError("a diagram shows a tree; call .tree() of a pdf or workspace, or use templfit inspect --plot")
     if classes == (DeclaredModel,):
         raise InputError("templates are drawn from a model, not from a result")
     kinds = [shown.kind for shown in classes if issubclass(shown, Result)]
@@ -115,6 +121,8 @@ def _check_shown(result: object, figure: str) -> None:
 
 def draw(result: object, kind: str | None = None, **options: object) -> Figure:
     """The standard figure of a result, or the one that ``kind`` names. ``options`` go to its function."""
+    if isinstance(result, Declarable):  # a pdf alone
+        result = project(result)
     figure = choose("figure", kind or _standard(result, options), FIGURES)
     _, *keywords, _ = signature(FIGURES[figure]).parameters
     known = [*keywords, *Look.__annotations__]

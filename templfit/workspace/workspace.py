@@ -1,7 +1,8 @@
 """The workspace that users hold: a declared model that can be compiled and saved."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from templfit.base import jsontext
 from templfit.base.arguments import check_methods
@@ -10,6 +11,7 @@ from templfit.model.declared_model import DeclaredModel
 
 if TYPE_CHECKING:
     from templfit.likelihood.model import Model
+    from templfit.model.pdfs.tree import Tree
 
 
 @check_methods
@@ -36,6 +38,31 @@ class Workspace(DeclaredModel):
 
         workspace = self if measurement is None else self.with_measurement(measurement)
         return compile_model(workspace, poi=poi, mask=mask, blind=blind)
+
+    def pdf(self, name: str | None = None) -> Any:
+        """A ``Pdf`` of ``templfit.unbinned``: that of a channel, or a part by its name.
+
+        By default it is that of the only channel, or a ``Simultaneous`` of all. Its parameters keep their settings.
+        """
+        from templfit.workspace.pdfs import pdf_of
+
+        import_module("templfit.unbinned")  # It supplies the methods by which a pdf takes data.
+        return pdf_of(self, name)
+
+    def events(self, channel: str | None = None) -> Any:
+        """The columns of an unbinned channel as arrays by name, with "weights" if it has any.
+
+        By default they are those of the only unbinned channel, or those of all by channel.
+        """
+        from templfit.workspace.pdfs import events_of
+
+        return events_of(self, channel)
+
+    def tree(self, channels: Sequence[str] | str = "*") -> "Tree":
+        """What these channels are made of, to print or to draw with ``templfit.plot``."""
+        from templfit.workspace.trees import workspace_tree
+
+        return workspace_tree(self, channels)
 
     def save(self, path: PathLike) -> None:
         jsontext.write(path, self.to_dict())

@@ -1,80 +1,52 @@
 """The data and the fitted curve of one channel along one observable."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, suggest
-from templfit.base.lists import distinct
+from templfit.base.errors import InputError
 from templfit.expression.jets import Numeric, plain
 from templfit.likelihood.analytic.compiled import gradient_of
-from templfit.likelihood.events import Events, within
-from templfit.likelihood.panels import Contents, Panel, PanelChoices, Range, with_data_only
-from templfit.likelihood.space import Ranges, Spans
+from templfit.likelihood.events import Events
+from templfit.likelihood.panels import Contents, Panel, PanelChoices, with_data_only
+from templfit.likelihood.space import Ranges
 from templfit.likelihood.unbinned.channel import EventChannel
-from templfit.likelihood.unbinned.definition import Part
-from templfit.model.pdfs.scope import Scope
-from templfit.model.pdfs.variables import Category, Observable
+from templfit.likelihood.unbinned.views import View, finite_or_nan, fitted_ranges, middles
+from templfit.model.pdfs.variables import Category
 
 _CURVE_POINTS = 301
 _BETWEEN_HINTS = 5  # further points of the curve, from each of a pdf's features to the next
 _INSIDE = 1e-9  # of the range: how far the curve stays from its ends, where it may have a pole
-_HIGHEST = 1e100  # A steep pdf may overflow outside its fit ranges, and is left out there.
 _FEWEST_BINS = 20
 _MOST_BINS = 60
 
 
 def channel_projections(
-    channel: EventChannel, x: Array, covariance: Array, events: Events, choices: PanelChoices
+    channel: EventChannel, x: Array, covariance: Array, events: Events, choices: PanelChoices, has_data: bool
 ) -> Iterator[Panel]:
-    """``covariance`` is that of the channel's parameters."""
-    slices = _fitted_ranges(channel, choices.ranges)
-    passing = _fitted_ranges(channel, choices.fraction) or _default_fraction(channel)
+    """``covariance`` is that of the channel's parameters. Without ``has_data`` the events are not shown."""
+    passing = fitted_ranges(channel, choices.fraction) or _default_fraction(channel)
+    if passing and (choices.ratio_above or choices.components):
+        raise InputError("a fraction has no components, and no cut on a likelihood ratio")
     scope = channel.compiled.scope(x, 1)
-    for name in _shown(channel, choices.observables, slices, passing):
+    for name in _shown(channel, choices.observables, fitted_ranges(channel, choices.ranges), passing):
         observable = channel.observables[name]
-        if name in slices:
-            spans = slices[name]
-            ends = (spans[0][0], spans[-1][1])
-        else:
-            ends = (observable.low, observable.high)
-            spans = channel.selected.get(name, [ends])
-        edges = _edges(ends, spans, choices.bins or _default_bins(events))
-        others = {other: sliced for other, sliced in slices.items() if other != name}
-        view = _View(channel, scope, covariance, events, name, edges)
-        selection = {**others, **passing}
+        view = View(channel, scope, events, [name], choices)
+        axis = view.axis(name, _default_bins(events) if has_data else _FEWEST_BINS)
+        line = _Line(view, covariance, name, axis.edges)
         panel: Panel = {
             "channel": channel.name,
             "observable": name,
             "label": observable.label or "",
             "unit": observable.unit or "",
-            "selection": {other: _described(channel.observables[other], selection[other]) for other in selection},
+            "selection": view.selection({**view.slices, **passing}),
             "weighted": events.weights is not None,
-            "edges": edges,
-            "x": view.points,
-            **(view.fraction(others, passing) if passing else view.spectrum(others)),
+            "edges": axis.edges,
+            "x": line.points,
+            **(line.fraction(passing) if passing else line.spectrum(choices.components)),
         }
-        yield with_data_only(panel, within({name: _middles(edges)}, {name: spans}))
-
-
-def _fitted_ranges(channel: EventChannel, chosen: Mapping[str, Range]) -> Ranges:
-    """What the chosen ranges have in common with the fit ranges."""
-    ranges = {}
-    for name, choice in chosen.items():
-        if name not in channel.over:
-            raise InputError(f"{name!r} is not an observable that the pdf describes{suggest(name, channel.over)}")
-        ranges[name] = channel.observables[name].spans(choice)
-        if name in channel.ranges:
-            ranges[name] = _overlaps(ranges[name], channel.ranges[name])
-        if not ranges[name]:
-            raise InputError(f"the chosen range of {name!r} lies outside its fit ranges")
-    return ranges
-
-
-def _overlaps(first: Spans, second: Spans) -> list[tuple[float, float]]:
-    common = [(max(low, start), min(high, end)) for low, high in first for start, end in second]
-    return sorted((low, high) for low, high in common if low < high)
+        yield with_data_only(panel, axis.has_data & has_data)
 
 
 def _default_fraction(channel: EventChannel) -> Ranges:
@@ -106,70 +78,47 @@ def _default_bins(events: Events) -> int:
     return int(np.clip(np.sqrt(events.sums[1]) // 10 * 10, _FEWEST_BINS, _MOST_BINS))
 
 
-def _edges(ends: tuple[float, float], spans: Spans, bins: int) -> Array:
-    """Even bins, with the nearest edge moved to each end of a span, so that no bin lies partly in one."""
-    edges: Array = np.linspace(*ends, bins + 1)
-    for end in np.ravel(spans):
-        nearest = np.abs(edges - end).argmin()
-        if edges[nearest] not in np.append(spans, ends):
-            edges = np.delete(edges, nearest)
-        edges = np.union1d(edges, [end])
-    return edges
+class _Line:
+    """A view along the observable ``name``."""
 
-
-def _middles(edges: Array) -> Array:
-    middles: Array = (edges[:-1] + edges[1:]) / 2
-    return middles
-
-
-def _described(observable: Observable, spans: Spans) -> str:
-    if observable.states:
-        return ", ".join(observable.states_in(spans))
-    return ", ".join(f"{low:g} to {high:g}" for low, high in spans)
-
-
-def _finite_or_nan(values: Array) -> Array:
-    return np.where(np.abs(values) < _HIGHEST, values, np.nan)
-
-
-class _View:
-    """A channel along the observable ``name``. Its methods take ``slices`` in the other observables."""
-
-    def __init__(
-        self, channel: EventChannel, scope: Scope, covariance: Array, events: Events, name: str, edges: Array
-    ) -> None:
-        self._channel = channel
-        self._scope = scope
+    def __init__(self, view: View, covariance: Array, name: str, edges: Array) -> None:
+        self._view = view
         self._covariance = covariance
-        self._events = events
         self._name = name
         self._edges = edges
         low, high = edges[[0, -1]]
-        hints = np.unique(np.clip(channel.pdf.hints(scope, name), low, high))[:_CURVE_POINTS]
+        hints = np.unique(np.clip(view.channel.pdf.hints(view.scope, name), low, high))[:_CURVE_POINTS]
         finer = np.linspace(hints[:-1], hints[1:], _BETWEEN_HINTS).ravel()
         self.points = np.union1d(np.linspace(low, high, _CURVE_POINTS), finer)
         self.points[0] += _INSIDE * (high - low)
         self.points[-1] -= _INSIDE * (high - low)
+        self._at = {name: self.points}
 
-    def spectrum(self, slices: Ranges) -> Contents:
-        counts, variances = self._counts(slices)
-        curve = self._density(self.points, slices)
-        return {
+    def spectrum(self, chosen: Sequence[str]) -> Contents:
+        slices = self._view.slices
+        counts, variances = self._view.counts([self._edges], slices)
+        curve = self._view.density(self._at, slices)
+        components = self._components(chosen)
+        contents: Contents = {
             "kind": "events",
             "data": counts,
             "data_variances": variances,
-            "components": self._components(slices),
-            "expected": _finite_or_nan(self._in_bins(slices)),
-            "curve": _finite_or_nan(np.asarray(plain(curve))),
-            "curve_errors": _finite_or_nan(self._errors(curve)),
+            "components": {label: np.nan_to_num(plain(part)) for label, part in components.items()},
+            "expected": finite_or_nan(self._in_bins(slices)),
+            "curve": finite_or_nan(curve),
+            "curve_errors": self._errors(curve),
         }
+        if chosen:
+            contents["component_errors"] = {label: self._errors(part) for label, part in components.items()}
+        return contents
 
-    def fraction(self, slices: Ranges, passing: Ranges) -> Contents:
+    def fraction(self, passing: Ranges) -> Contents:
+        slices = self._view.slices
         both = {**slices, **passing}
-        passed, passed_variances = self._counts(both)
-        tried, tried_variances = self._counts(slices)
+        passed, passed_variances = self._view.counts([self._edges], both)
+        tried, tried_variances = self._view.counts([self._edges], slices)
         share = passed / tried
-        curve = self._density(self.points, both) / self._density(self.points, slices)
+        curve = self._view.density(self._at, both) / self._view.density(self._at, slices)
         return {
             "kind": "fraction",
             "data": share,
@@ -181,44 +130,24 @@ class _View:
             "curve_errors": self._errors(curve),
         }
 
-    def _counts(self, slices: Ranges) -> tuple[Array, Array]:
-        """The events in each bin, and their variance."""
-        chosen = self._events[within(self._events.columns, slices)]
-        column = chosen.columns[self._name]
-        weights = chosen.every_weight()
-        counts, _ = np.histogram(column, self._edges, weights=weights)
-        variances, _ = np.histogram(column, self._edges, weights=weights**2 if chosen.is_weighted else weights)
-        return counts, variances
-
-    def _density(self, points: Array, slices: Ranges, part: Part | None = None) -> Numeric:
-        density = self._channel.expected_in(self._scope.at({self._name: points}), self._events, {}, slices, part)
-        return density + np.zeros(len(points))  # A flat one is a single number.
-
     def _in_bins(self, slices: Ranges) -> Array:
-        if self._name not in self._channel.over:
-            return np.asarray(plain(self._density(_middles(self._edges), slices)))
-        box = {self._name: (self._edges[:-1], self._edges[1:])}
-        return np.asarray(plain(self._channel.expected_in(self._scope, self._events, box, slices)))
+        if self._name not in self._view.channel.over:
+            return np.asarray(plain(self._view.density({self._name: middles(self._edges)}, slices)))
+        return self._view.in_bins({self._name: (self._edges[:-1], self._edges[1:])}, slices)
 
     def _errors(self, curve: Numeric) -> Array:
         slopes = gradient_of(curve, len(self._covariance)).T
-        errors: Array = np.sqrt(np.abs(np.vecdot(slopes @ self._covariance, slopes)))
-        return errors
+        return finite_or_nan(np.sqrt(np.abs(np.vecdot(slopes @ self._covariance, slopes))))
 
-    def _components(self, slices: Ranges) -> dict[str, Array]:
-        parts = self._parts()
-        if len(parts) < 2:
-            return {}
-        names = distinct([pdf.label for pdf, _ in parts])
-        curves = (np.asarray(plain(self._density(self.points, slices, part))) for part in parts)
-        return dict(zip(names, map(np.nan_to_num, curves), strict=True))
-
-    def _parts(self) -> Sequence[Part]:
-        """The terms of the outermost sum, unless its fractions depend on an observable."""
-        parts: Sequence[Part] = [(self._channel.pdf, 1.0)]
-        while len(parts) == 1:
-            pdf, _ = parts[0]
-            if any(term.observables for term in pdf.terms) or (inner := pdf.parts(self._scope)) == parts:
-                break
-            parts = inner
-        return parts
+    def _components(self, chosen: Sequence[str]) -> dict[str, Numeric]:
+        """By default the terms of the outermost sum."""
+        components = self._view.components
+        if chosen:
+            terms = {label: components.chosen([label]) for label in chosen}
+        else:
+            terms = {component.label: [component] for component in components.outermost}
+        return {
+            label: self._view.density(self._at, self._view.slices, [term.part for term in found])
+            for label, found in terms.items()
+            if found
+        }

@@ -16,13 +16,11 @@ from templfit.likelihood.analytic.edge_finders import EventEdges
 from templfit.likelihood.analytic.turns import Turns
 from templfit.likelihood.data import ChannelData, Data
 from templfit.likelihood.events import Events
-from templfit.likelihood.panels import Panel, PanelChoices, with_data_only
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.selection import Selection
 from templfit.likelihood.term import PythonTerm
 from templfit.likelihood.unbinned.channel import EventChannel
 from templfit.likelihood.unbinned.evaluation import Block, EventCalls, EventPoint
-from templfit.likelihood.unbinned.projection import channel_projections
 from templfit.likelihood.unbinned.simulation import ToyEvents, asimov_events
 from templfit.likelihood.unbinned.sweeps import EventSweeps
 from templfit.model.declared_model import DeclaredModel
@@ -168,24 +166,18 @@ class EventTerm(PythonTerm):
         is_one_dimensional = all(len(channel.observables) == 1 for channel in self.channels)
         return EventSweeps(of_bins, self._sweeps, self.fitted, self.coarse if is_one_dimensional else None)
 
-    def projections(self, x: Array, covariance: Array, data: Data, choices: PanelChoices) -> list[Panel]:
-        """Data and curves along observables. ``covariance`` is that of the parameters at ``positions``."""
-        names = matching(choices.channels, self._block.places, "unbinned channel", self._source)
-        if choices.channels == "*":
+    def patterns(self, data: Data, channels: Sequence[str] | str = "*") -> Iterator[tuple[EventChannel, Events]]:
+        """The chosen channels, with the events that their predictions take a total and conditions from.
+
+        These may be blinded. By default a constraint, which is one event without a yield, is passed over.
+        """
+        names = matching(channels, self._block.places, "unbinned channel", self._source)
+        if channels == "*":
             pairs = zip(self.channels, self._real, strict=True)
             names = {channel.name for channel, real in pairs if not channel.is_one_measurement(real)} or names
-        panels = []
         for channel, events, real in zip(self.channels, data.event_sets, self._real, strict=True):
-            if channel.name not in names:
-                continue
-            places = self._block.places[channel.name]
-            is_blank = data.lacks(channel.name)
-            # A curve needs events even where none may be shown: it may take its total from them.
-            pattern = real if is_blank else events
-            with np.errstate(all="ignore"), located(f"{self._source}: channel {channel.name!r}"):
-                for panel in channel_projections(channel, x, covariance[np.ix_(places, places)], pattern, choices):
-                    panels.append(with_data_only(panel, not is_blank))
-        return panels
+            if channel.name in names:
+                yield channel, real if data.lacks(channel.name) else events
 
 
 def _read(table: ChannelData, channel: EventChannel, stated: UnbinnedChannel) -> tuple[Events, list[str]]:

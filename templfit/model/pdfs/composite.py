@@ -21,6 +21,7 @@ from templfit.model.pdfs.scaled import Scaled, underflows
 from templfit.model.pdfs.scope import Box, Scope, part_of, without
 from templfit.model.pdfs.slots import HS3, Role, RooFit
 from templfit.model.pdfs.terms import Argument, Names
+from templfit.model.pdfs.tree import Tree, tree_of
 from templfit.model.pdfs.variables import Category, Observable, Parameter
 
 Condition = Annotated[Observable | str, Role.PLAIN]  # A product keeps its name.
@@ -316,3 +317,6 @@ class Simultaneous(Declarable):
         self.category = category
         self.pdfs = dict(pdfs)
         self.codes = {state: category.code(state) for state in pdfs}
+
+    def tree(self) -> Tree:
+        return tree_of(self.pdfs)

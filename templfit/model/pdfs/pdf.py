@@ -22,6 +22,7 @@ from templfit.model.pdfs.sampling import draw
 from templfit.model.pdfs.scope import INTEGRATOR, Box, Ends, Ranges, Scope, part_of, without
 from templfit.model.pdfs.switches import Motion, Switch, switches_in
 from templfit.model.pdfs.terms import Argument, Linker, Names, Term, functions_behind, merged_variables
+from templfit.model.pdfs.tree import Tree, tree_of
 from templfit.model.pdfs.variables import Category, Listing, Observable, Parameter
 from templfit.model.pdfs.writing import PdfWriter, unbound
 
@@ -52,6 +53,10 @@ class Pdf(PdfNode, Declarable):
         """The JSON form. A part or formula that is used twice appears by name; ``workspace`` has the whole graph."""
         declared = unbound([self])[0][0] if self.is_bound else self
         return PdfWriter().as_object(declared)
+
+    def tree(self) -> Tree:
+        """Its parts, formulas and variables, to print or to draw with ``templfit.plot``."""
+        return tree_of(self)
 
     @cached_property
     def numbers(self) -> set[float]:

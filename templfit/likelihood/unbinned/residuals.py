@@ -1,0 +1,114 @@
+"""How far the events in adaptive bins lie from their prediction, as independent numbers of unit variance."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from templfit.base.arrays import Array
+from templfit.expression.jets import Numeric, plain
+from templfit.likelihood.analytic.compiled import gradient_of
+from templfit.likelihood.events import Events
+from templfit.likelihood.unbinned.cells import Cell, Stratum, strata
+from templfit.likelihood.unbinned.channel import EventChannel
+from templfit.model.pdfs.scope import Scope
+
+_LEAST_VARIANCE = 2.0  # events. A count that varies less is far from Gaussian, and is only a part of a measurement.
+_EVENTS_AT_ONCE = 512  # Each may need a quadrature.
+_CELLS_AT_ONCE = 64
+
+
+class Residuals(NamedTuple):
+    values: Array
+    slopes: Array  # [values, the channel's parameters], of the prediction
+    measurements: float  # how many independent ones there are
+    cells: int
+
+
+def residuals(channel: EventChannel, x: Array, events: Events) -> Residuals:
+    """The shape is judged given the number of events in each stratum, and a yield by the number of all."""
+    scope = channel.compiled.scope(x, 1)
+    weights = events.every_weight()
+    # The variance that one event adds to a sum.
+    unit = float(weights @ weights / len(events)) if events.is_weighted and len(events) else 1.0
+    parts = [_of_stratum(channel, scope, stratum, unit) for stratum in strata(channel, events)] if len(events) else []
+    if channel.pdf.extended:
+        predicted = channel.predicted(scope)
+        variance = weights @ weights if events.is_weighted else plain(predicted)
+        slopes = gradient_of(predicted, len(channel.compiled.positions))
+        excess = np.array([events.sums[0] - plain(predicted)])
+        parts.append(_whitened(excess, slopes[None], np.full((1, 1), variance), unit)._replace(cells=0))
+    return Residuals(
+        np.concatenate([[], *(part.values for part in parts)]),
+        np.vstack([np.zeros((0, len(channel.compiled.positions))), *(part.slopes for part in parts)]),
+        sum(part.measurements for part in parts),
+        sum(part.cells for part in parts),
+    )
+
+
+def _of_stratum(channel: EventChannel, scope: Scope, stratum: Stratum, unit: float) -> Residuals:
+    events = stratum.events
+    weights = events.every_weight()
+    size = len(stratum.cells)
+    cell_of = np.zeros(len(events), int)
+    for number, cell in enumerate(stratum.cells):
+        cell_of[cell.rows] = number
+    conditions = [name for name in channel.conditional if name in channel.pdf.observables]
+    expected = np.zeros(size)
+    slopes = np.zeros((size, len(channel.compiled.positions)))
+    covariance = np.zeros((size, size))
+    step = _EVENTS_AT_ONCE if conditions else len(events)
+    for first in range(0, len(events), step):
+        rows = slice(first, first + step)
+        given = {name: events.columns[name][rows, None] for name in conditions}
+        chances, their_slopes = _chances(channel, scope.at(given), stratum.cells)
+        # Without conditions all events have the same chances, and share one row.
+        row_of = np.arange(len(weights[rows])) % len(chances)
+        sums = np.bincount(row_of, weights[rows])
+        expected += sums @ chances
+        slopes += np.einsum("r,prc->cp", sums, their_slopes)
+        if events.is_weighted:
+            covariance += _seen_covariance(chances, row_of, cell_of[rows], weights[rows] ** 2)
+        else:
+            covariance += np.diag(sums @ chances) - (chances.T * sums) @ chances
+    return _whitened(np.bincount(cell_of, weights, size) - expected, slopes, covariance, unit)
+
+
+def _seen_covariance(chances: Array, row_of: Array, cell_of: Array, squares: Array) -> Array:
+    """The sum of w^2 (e - p)(e - p)', where e marks an event's cell and p has its chances."""
+    seen = np.zeros(chances.shape)
+    np.add.at(seen, (row_of, cell_of), squares)
+    mixed = seen.T @ chances
+    covariance: Array = np.diag(seen.sum(axis=0)) - mixed - mixed.T + (chances.T * seen.sum(axis=1)) @ chances
+    return covariance
+
+
+def _chances(channel: EventChannel, scope: Scope, cells: Sequence[Cell]) -> tuple[Array, Array]:
+    """[conditions, cells]: the probability of each cell; and its slopes [parameters, conditions, cells]."""
+    rows = max((len(np.asarray(points)) for points in scope.points.values()), default=1)
+    size = len(channel.compiled.positions)
+    values = np.zeros((rows, len(cells)))
+    slopes = np.zeros((size, *values.shape))
+    for first in range(0, len(cells), _CELLS_AT_ONCE):
+        chosen = slice(first, first + _CELLS_AT_ONCE)
+        integrals = _integrals(channel, scope, cells[chosen]) + values[:, chosen]
+        slopes[:, :, chosen] = gradient_of(integrals, size)
+        values[:, chosen] = plain(integrals)
+    total = values.sum(axis=1, keepdims=True)
+    chances = values / total
+    return chances, (slopes - chances * slopes.sum(axis=2, keepdims=True)) / total
+
+
+def _integrals(channel: EventChannel, scope: Scope, cells: Sequence[Cell]) -> Numeric:
+    ends = {name: np.array([cell.box[name] for cell in cells]) for name in cells[0].box}
+    box = {name: (pairs[:, 0], pairs[:, 1]) for name, pairs in ends.items()}
+    return channel.pdf.evaluate(scope, channel.over, box)
+
+
+def _whitened(excess: Array, slopes: Array, covariance: Array, unit: float) -> Residuals:
+    if not np.isfinite(covariance).all():
+        return Residuals(np.full(len(excess), np.nan), slopes, np.nan, len(excess))
+    variances, directions = np.linalg.eigh(covariance)
+    floored = np.maximum(variances, _LEAST_VARIANCE * unit)
+    whitening = (directions / np.sqrt(floored)).T
+    return Residuals(whitening @ excess, whitening @ slopes, float((variances / floored).sum()), len(excess))
