@@ -13,6 +13,7 @@ from validation import (
     check_awkward,
     check_cms,
     check_datacards,
+    check_everyday,
     check_faults,
     check_peers,
     check_roofit,
@@ -36,6 +37,7 @@ SECTIONS = {
     "unbinned": check_roofit.fits,
     "unbinned-hs3": check_roofit.hs3_fits,
     "rooworkspace": check_rooworkspace.workspaces,
+    "restored-pdfs": check_everyday.restored_pdfs,
     "cms": check_cms.command_lines,
     "faults": check_faults.faults,
 }
@@ -45,12 +47,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, required=True)
     parser.add_argument("sections", nargs="*", default=list(SECTIONS), help=", ".join(SECTIONS))
-    parser.add_argument("--root", type=Path, help="ROOT's bin folder, for the sections 'root' and 'root-output'")
+    parser.add_argument("--root", type=Path, help="ROOT's bin folder, for the sections 'root*'")
     arguments = parser.parse_args()
     SECTIONS["peers"] = check_peers.peers
     SECTIONS["spey"] = lambda _: check_spey.simplified_likelihoods()
     SECTIONS["root"] = lambda corpus: check_root_formats.written_for_root(corpus, arguments.root)
     SECTIONS["root-output"] = lambda _: check_root_output.read_by_root(arguments.root)
+    SECTIONS["root-everyday"] = lambda _: check_everyday.against_roofit(arguments.root)
     warnings.simplefilter("ignore")
     table, failures = [], 0
     for section in arguments.sections:

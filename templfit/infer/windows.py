@@ -64,6 +64,7 @@ def window_yields(
     sums = _WindowSums(problem, model, weights, settings["method"], draws)
     sums.chosen_bins = chosen_bins
     sums.of_events = of_events
+    sums.is_after_fit = settings["postfit"]
     estimates = iter(sums.after_fit() if settings["postfit"] else sums.before_fit())
     found = []
     for number, inside in chosen_bins.items():
@@ -173,6 +174,25 @@ class _EventWindow:
             return 0.0  # Of no events there are no shares.
         return float(plain(self._channel.expected_in(scope, self._events, {}, self._spans, component.part)))
 
+    def variances_of_total(self, x: Array, covariance: Covariance) -> Array:
+        """What the number of events adds to each row. A pdf without yields shares that number out."""
+        channel = self._channel
+        events = self._events
+        if channel.pdf.extended or not len(events):
+            return np.zeros(len(self._rows))
+        shares = np.array(self.values(x)) / events.sums[0]
+        if not events.is_weighted:
+            variances: Array = shares**2 * events.sums[0]
+            return variances
+        # Weights that depend on the observables correlate their sum with the fitted parameters.
+        squares = Events(events.columns, events.every_weight() ** 2)
+        positions = channel.compiled.positions
+        pull = np.zeros(len(x))
+        pull[positions] = -covariance.unweighted_block(positions) @ channel.derivatives(x, squares, 0.0, False)[0]
+        step = _LINEAR_SHIFT / np.sqrt(squares.sums[0])
+        with_shape = np.subtract(self.values(x + step * pull), self.values(x - step * pull)) / (2 * step)
+        return np.asarray(shares**2 * squares.sums[0] + 2 * shares * with_shape)
+
     def rows(self, estimate: Estimate) -> list[YieldRow]:
         rows = []
         for (kind, name, labels), values, errors in zip(self._rows, estimate.values, estimate.errors, strict=True):
@@ -197,6 +217,7 @@ class _WindowSums(Sums):
 
     chosen_bins: Mapping[int, Array]  # by the number of a binned channel
     of_events: Sequence[_EventWindow]
+    is_after_fit: bool
 
     def _values(self, points: Array) -> list[Array]:
         by_bin = super()._values(points) if self.chosen_bins else []
@@ -205,4 +226,8 @@ class _WindowSums(Sums):
         return [np.stack([values, values], axis=-1) for values in sums]
 
     def _variances(self, x: Array, covariance: Covariance) -> Array:
-        return self._dense_variances(x, covariance, _LINEAR_SHIFT if self.method == "linear" else 1.0)
+        variances = self._dense_variances(x, covariance, _LINEAR_SHIFT if self.method == "linear" else 1.0)
+        if self.of_events and self.is_after_fit:
+            of_totals = np.concatenate([window.variances_of_total(x, covariance) for window in self.of_events])
+            variances[-2 * len(of_totals) :] += of_totals.repeat(2)
+        return variances

@@ -1,26 +1,26 @@
 """The pdfs of a workspace as those of ``templfit.unbinned``, with the settings of their parameters."""
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
-from operator import mul
 
 import msgspec
 import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, choose, located
-from templfit.expression import quote
+from templfit.expression import parse, quote
+from templfit.formats.roofit.mixture.yields import YieldFormulas
+from templfit.formats.rootgraph.interpolation import factor_formula
 from templfit.likelihood.analytic.compiled import observable_from
 from templfit.model.channels import Channel
 from templfit.model.declared import CorrelatedBlock
 from templfit.model.declared_model import DeclaredModel
-from templfit.model.effects import Factor, FormulaFactors
 from templfit.model.events import UnbinnedChannel
+from templfit.model.modifiers import Lumi, NormSys
 from templfit.model.pdfs.composite import Extended, Product, Simultaneous, Sum
 from templfit.model.pdfs.multivariate import MultivariateGaussian
 from templfit.model.pdfs.node import PdfNode, parts_first
 from templfit.model.pdfs.pdf import Pdf, bound
-from templfit.model.pdfs.terms import Linker, Term, as_term
+from templfit.model.pdfs.terms import Linker, Term
 from templfit.model.pdfs.variables import Category, Observable, Parameter
 from templfit.model.samples import Sample
 from templfit.model.settings import setting_of
@@ -83,6 +83,8 @@ class _Restorer:
         self._workspace = workspace
         self._channels = channels
         self._declared = workspace.declared
+        self._texts = {name: formula.text for name, formula in self._declared.formulas.items()}
+        self._yields = YieldFormulas(self._texts)  # It adds to the texts.
         self._names = {channel.name: _names_in(channel, part) for channel in channels}
         labels, _ = self._declared.behind(name for names in self._names.values() for name in names)
         known = [label for label in labels if label in self._declared.components]
@@ -99,12 +101,45 @@ class _Restorer:
         for channel in self._channels:
             with located(f"{self._workspace.source}: channel {channel.name!r}"):
                 linker = self._linker(channel)
-                pdf = _of_samples(channel, linker) if isinstance(channel, Channel) else bound(channel.pdf, linker)
+                pdf = self._of_samples(channel, linker) if isinstance(channel, Channel) else bound(channel.pdf, linker)
                 pdfs[channel.name] = self._constrained(pdf)
         return pdfs
 
     def of_part(self, channel: Channel | UnbinnedChannel, part: PdfNode) -> Pdf:
         return self._constrained(bound(part, self._linker(channel)))
+
+    def _of_samples(self, channel: Channel, linker: Linker) -> Pdf:
+        """The sum of the pdfs of a binned channel."""
+        if channel.auto_mc_stats is not None:
+            raise InputError("it has a parameter for each bin, which no pdf can hold")
+        pdfs = []
+        for sample in channel.samples:
+            with located(f"sample {sample.name!r}"):
+                if sample.pdf is None:
+                    raise InputError("it is a template, and has no pdf")
+                factor = self._factor(sample, linker)
+                pdfs.append(_with_yield(sample, bound(sample.pdf, linker), factor, len(channel.samples) == 1))
+        return pdfs[0] if len(pdfs) == 1 else Sum(pdfs, name=channel.name)
+
+    def _factor(self, sample: Sample, linker: Linker) -> Term:
+        """The product of the modifiers."""
+        factors = []
+        others = []
+        for modifier in sample.modifiers:
+            if isinstance(modifier, Lumi):
+                factors.append(quote(modifier.name))
+            elif isinstance(modifier, NormSys) and modifier.curve.scheme != "smoothlog" and not modifier.smoothing:
+                text = factor_formula(modifier.curve.scheme, quote(modifier.name), modifier.data.lo, modifier.data.hi)
+                factors.append(f"({text})")
+            else:
+                others.append(modifier)
+        if others or not factors:
+            factors.append(self._yields.scaling(sample.replace(modifiers=tuple(others))))
+        for name, text in self._texts.items():
+            is_usable = name not in self._declared.formulas and linker.by_name.keys() >= set(parse(text).names)
+            if is_usable and name not in linker.by_name:
+                linker.by_name[name] = linker.linked(Term(text)).named(name)
+        return linker.linked(Term(" * ".join(factors)))
 
     def _constrained(self, pdf: Pdf) -> Pdf:
         constraints = [item for item in self._constraints if item.variables.keys() & pdf.variables.keys()]
@@ -165,34 +200,12 @@ def _observables(channel: Channel | UnbinnedChannel) -> Mapping[str, Observable]
     }
 
 
-def _of_samples(channel: Channel, linker: Linker) -> Pdf:
-    """The sum of the pdfs of a binned channel."""
-    if channel.auto_mc_stats is not None:
-        raise InputError("it has a parameter for each bin, which no pdf can hold")
-    pdfs = [_of_sample(sample, channel.bins, linker, len(channel.samples) == 1) for sample in channel.samples]
-    return pdfs[0] if len(pdfs) == 1 else Sum(pdfs, name=channel.name)
-
-
-def _of_sample(sample: Sample, bins: int, linker: Linker, is_alone: bool) -> Pdf:
-    if sample.pdf is None:
-        raise InputError(f"sample {sample.name!r} is a template, and has no pdf")
-    pdf = bound(sample.pdf, linker)
-    factors = []
-    for modifier in sample.modifiers:
-        match modifier.effect(sample.template(bins)):
-            case Factor(name):
-                factors.append(linker.linked(Term(quote(name))))
-            case FormulaFactors((formula,)):
-                factors.append(linker.linked(Term(formula.text)))
-            case _:
-                hint = f"; ask for the pdf {pdf.name!r} alone" if pdf.name else ""
-                raise InputError(f"sample {sample.name!r}: no pdf can hold the {modifier.kind} {modifier.name!r}{hint}")
-    if not factors and (sample.data[0] == 1 if pdf.extended else is_alone):
+def _with_yield(sample: Sample, pdf: Pdf, factor: Term, is_alone: bool) -> Pdf:
+    events = factor if sample.data[0] == 1 else sample.data[0] * factor
+    if events.constant is not None and (events.constant == 1 if pdf.extended else is_alone):
         return pdf  # A lone shape with a constant yield is fitted like one without.
-    if sample.data[0] != 1 or not factors:
-        factors.insert(0, as_term(sample.data[0]))
     if isinstance(pdf, Extended):
-        return Extended(pdf.pdf, reduce(mul, [*factors, pdf.term("events")]), name=sample.name)
+        return Extended(pdf.pdf, events * pdf.term("events"), name=sample.name)
     if pdf.extended:
-        raise InputError(f"sample {sample.name!r} scales a pdf that has yields; ask for that pdf by its name")
-    return Extended(pdf, reduce(mul, factors), name=sample.name)
+        raise InputError("it scales a pdf that has yields; ask for that pdf by its name")
+    return Extended(pdf, events, name=sample.name)

@@ -1,6 +1,7 @@
 """The data and the fitted density of one channel in two observables."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from templfit.likelihood.unbinned.channel import EventChannel
 from templfit.likelihood.unbinned.views import View, described_observable, finite_or_nan, middles
 
 _GRID = 100  # points of the density along each observable
-_AT_ONCE = 500  # points or bins; each may need a quadrature
+_AT_ONCE = 500  # points; each may need a quadrature
 _EVENTS_IN_BIN = 10  # on average
 _FEWEST_BINS = 8
 _MOST_DEFAULT_BINS = 30
@@ -34,11 +35,9 @@ def channel_plane(channel: EventChannel, x: Array, events: Events, choices: Pane
     counts, variances = view.counts(edges, view.slices)
     grid = [middles(np.linspace(ends[0], ends[-1], _GRID + 1)) for ends in edges]
 
-    lows = _pairs(names, [ends[:-1] for ends in edges])
-    highs = _pairs(names, [ends[1:] for ends in edges])
-    expected = []
-    for low, high in zip(lows.chunks(_AT_ONCE), highs.chunks(_AT_ONCE), strict=True):
-        expected.append(view.in_bins({name: (low.columns[name], high.columns[name]) for name in names}, view.slices))
+    # A numerical integral takes many ranges of only one observable at a time.
+    columns = {names[0]: (across.edges[:-1], across.edges[1:])}
+    expected = [view.in_bins({**columns, names[1]: row}, view.slices) for row in pairwise(up.edges.tolist())]
     density = [finite_or_nan(view.density(part.columns, view.slices)) for part in _pairs(names, grid).chunks(_AT_ONCE)]
     return Plane(
         channel=channel.name,
@@ -50,7 +49,7 @@ def channel_plane(channel: EventChannel, x: Array, events: Events, choices: Pane
         edges=edges,
         data=np.where(is_shown, counts, np.nan),
         data_variances=np.where(is_shown, variances, np.nan),
-        expected=finite_or_nan(np.concatenate(expected)).reshape(counts.shape),
+        expected=finite_or_nan(np.transpose(expected)),
         grid=grid,
         density=np.concatenate(density).reshape(_GRID, _GRID),
     )

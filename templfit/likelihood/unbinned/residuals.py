@@ -1,21 +1,21 @@
 """How far the events in adaptive bins lie from their prediction, as independent numbers of unit variance."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import kl_div
 
 from templfit.base.arrays import Array
-from templfit.expression.jets import Numeric, plain
+from templfit.expression.jets import plain
 from templfit.likelihood.analytic.compiled import gradient_of
 from templfit.likelihood.events import Events
-from templfit.likelihood.unbinned.cells import Cell, Stratum, strata
+from templfit.likelihood.unbinned.cell_integrals import box_chances
+from templfit.likelihood.unbinned.cells import Stratum, strata
 from templfit.likelihood.unbinned.channel import EventChannel
 from templfit.model.pdfs.scope import Scope
 
 _LEAST_VARIANCE = 2.0  # events. A count that varies less is far from Gaussian, and is only a part of a measurement.
 _EVENTS_AT_ONCE = 512  # Each may need a quadrature.
-_CELLS_AT_ONCE = 64
 
 
 class Residuals(NamedTuple):
@@ -61,7 +61,7 @@ def _of_stratum(channel: EventChannel, scope: Scope, stratum: Stratum, unit: flo
     for first in range(0, len(events), step):
         rows = slice(first, first + step)
         given = {name: events.columns[name][rows, None] for name in conditions}
-        chances, their_slopes = _chances(channel, scope.at(given), stratum.cells)
+        chances, their_slopes = box_chances(channel, scope.at(given), [cell.box for cell in stratum.cells])
         # Without conditions all events have the same chances, and share one row.
         row_of = np.arange(len(weights[rows])) % len(chances)
         sums = np.bincount(row_of, weights[rows])
@@ -71,7 +71,18 @@ def _of_stratum(channel: EventChannel, scope: Scope, stratum: Stratum, unit: flo
             covariance += _seen_covariance(chances, row_of, cell_of[rows], weights[rows] ** 2)
         else:
             covariance += np.diag(sums @ chances) - (chances.T * sums) @ chances
-    return _whitened(np.bincount(cell_of, weights, size) - expected, slopes, covariance, unit)
+    counts = np.bincount(cell_of, weights, size)
+    excess = counts - expected if events.is_weighted or conditions else _by_deviance(counts, expected)
+    return _whitened(excess, slopes, covariance, unit)
+
+
+def _by_deviance(counts: Array, expected: Array) -> Array:
+    """The excess as the root of the deviance measures it, which is far nearer to Gaussian for few events."""
+    deviances = 2 * kl_div(counts, expected)
+    excess = np.sign(counts - expected) * np.sqrt(np.abs(deviances * expected))
+    excess = np.where(np.isfinite(excess), excess, counts - expected)
+    centred: Array = excess - expected * excess.sum() / expected.sum()
+    return centred
 
 
 def _seen_covariance(chances: Array, row_of: Array, cell_of: Array, squares: Array) -> Array:
@@ -81,28 +92,6 @@ def _seen_covariance(chances: Array, row_of: Array, cell_of: Array, squares: Arr
     mixed = seen.T @ chances
     covariance: Array = np.diag(seen.sum(axis=0)) - mixed - mixed.T + (chances.T * seen.sum(axis=1)) @ chances
     return covariance
-
-
-def _chances(channel: EventChannel, scope: Scope, cells: Sequence[Cell]) -> tuple[Array, Array]:
-    """[conditions, cells]: the probability of each cell; and its slopes [parameters, conditions, cells]."""
-    rows = max((len(np.asarray(points)) for points in scope.points.values()), default=1)
-    size = len(channel.compiled.positions)
-    values = np.zeros((rows, len(cells)))
-    slopes = np.zeros((size, *values.shape))
-    for first in range(0, len(cells), _CELLS_AT_ONCE):
-        chosen = slice(first, first + _CELLS_AT_ONCE)
-        integrals = _integrals(channel, scope, cells[chosen]) + values[:, chosen]
-        slopes[:, :, chosen] = gradient_of(integrals, size)
-        values[:, chosen] = plain(integrals)
-    total = values.sum(axis=1, keepdims=True)
-    chances = values / total
-    return chances, (slopes - chances * slopes.sum(axis=2, keepdims=True)) / total
-
-
-def _integrals(channel: EventChannel, scope: Scope, cells: Sequence[Cell]) -> Numeric:
-    ends = {name: np.array([cell.box[name] for cell in cells]) for name in cells[0].box}
-    box = {name: (pairs[:, 0], pairs[:, 1]) for name, pairs in ends.items()}
-    return channel.pdf.evaluate(scope, channel.over, box)
 
 
 def _whitened(excess: Array, slopes: Array, covariance: Array, unit: float) -> Residuals:
