@@ -64,7 +64,7 @@ class Plane(TypedDict):
     units: list[str]
     selection: dict[str, str]
     weighted: bool
-    normalised: NotRequired[bool]
+    normalised: bool
     edges: list[Array]
     data: Array
     data_variances: Array

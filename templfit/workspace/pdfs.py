@@ -45,7 +45,7 @@ def pdf_of(workspace: DeclaredModel, name: str | None) -> Pdf | Simultaneous:
     parts: dict[str, dict[PdfNode, Channel | UnbinnedChannel]] = {}
     for channel in channels.values():
         for part in parts_first(use.pdf for use in channel.pdf_uses()):
-            if part.name:
+            if part.name and all(child.name != part.name for child in part.children):  # not one that adds a yield
                 parts.setdefault(part.name, {}).setdefault(part.replaced(is_listed=False), channel)
     with located(workspace.source):
         found = parts[choose("channel or pdf", name, [*channels, *parts])]
@@ -164,7 +164,7 @@ class _Restorer:
         for written in self._workspace.parameter_settings:
             if written.name == item.name:
                 setting |= {"label": written.label, "unit": written.unit}
-        return Parameter(label, item.inits[index], low, high, fixed=item.fixed[index], **setting)
+        return Parameter(label, item.inits[index], low, high, fixed=item.fixed[index], sigma=None, **setting)
 
     def _joined(self, block: CorrelatedBlock, free: set[str]) -> list[str]:
         """Leaving out members that the pdf lacks is the same as profiling them."""

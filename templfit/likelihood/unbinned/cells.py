@@ -96,7 +96,9 @@ def _divided(cell: Cell, events: Events, sizes: Array, names: Sequence[str], cou
         in_lower = round(count * below[gap] / below[-1])
         if not 0 < in_lower < count:  # Too many events have the same value.
             continue
-        cut = (values[gap] + values[gap + 1]) / 2
+        # A cut at an event leaves a count its Poisson variance. Rounded or repeated values stand for a stretch.
+        is_single = sizes[rows[values == values[gap]]].sum() == 1
+        cut = values[gap] if is_single else (values[gap] + values[gap + 1]) / 2
         low, high = cell.box[name]
         lower = Cell({**cell.box, name: (low, cut)}, rows[: gap + 1])
         upper = Cell({**cell.box, name: (cut, high)}, rows[gap + 1 :])

@@ -46,6 +46,7 @@ def channel_plane(channel: EventChannel, x: Array, events: Events, choices: Pane
         units=[item.unit or "" for item in observables],
         selection=view.selection(view.slices),
         weighted=events.is_weighted,
+        normalised=False,
         edges=edges,
         data=np.where(is_shown, counts, np.nan),
         data_variances=np.where(is_shown, variances, np.nan),

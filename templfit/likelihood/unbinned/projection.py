@@ -44,6 +44,7 @@ def channel_projections(
             "weighted": events.weights is not None,
             "edges": axis.edges,
             "x": line.points,
+            "normalised": False,
             **(line.fraction(passing) if passing else line.spectrum(choices.components)),
         }
         yield with_data_only(panel, axis.has_data & has_data)

@@ -76,7 +76,7 @@ class RatioCut:
         for chunk in points.chunks(_AT_ONCE):
             scope = self._scope.at(chunk.columns)
             values = [plain(self._channel.expected_in(scope, self._events, {}, None, part)) for part in parts]
-            densities.append(sum(values, np.zeros(len(chunk))))
+            densities.append(np.broadcast_to(sum(values), len(chunk)))
         return np.concatenate(densities)
 
     def _tried(self, slices: Ranges) -> Events:

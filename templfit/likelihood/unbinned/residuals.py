@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import kl_div
 
 from templfit.base.arrays import Array
 from templfit.expression.jets import plain
@@ -15,6 +14,9 @@ from templfit.likelihood.unbinned.channel import EventChannel
 from templfit.model.pdfs.scope import Scope
 
 _LEAST_VARIANCE = 2.0  # events. A count that varies less is far from Gaussian, and is only a part of a measurement.
+# Of the covariance of cells that were cut to the events. It makes the chi-square a deviance to third order, which has
+# its asymptotic distribution with far fewer events.
+_SEEN_PART = 1 / 3
 _EVENTS_AT_ONCE = 512  # Each may need a quadrature.
 
 
@@ -56,7 +58,8 @@ def _of_stratum(channel: EventChannel, scope: Scope, stratum: Stratum, unit: flo
     conditions = [name for name in channel.conditional if name in channel.pdf.observables]
     expected = np.zeros(size)
     slopes = np.zeros((size, len(channel.compiled.positions)))
-    covariance = np.zeros((size, size))
+    predicted = np.zeros((size, size))  # the covariance of the counts
+    seen = np.zeros((size, size))  # the same, as the events estimate it
     step = _EVENTS_AT_ONCE if conditions else len(events)
     for first in range(0, len(events), step):
         rows = slice(first, first + step)
@@ -67,22 +70,16 @@ def _of_stratum(channel: EventChannel, scope: Scope, stratum: Stratum, unit: flo
         sums = np.bincount(row_of, weights[rows])
         expected += sums @ chances
         slopes += np.einsum("r,prc->cp", sums, their_slopes)
-        if events.is_weighted:
-            covariance += _seen_covariance(chances, row_of, cell_of[rows], weights[rows] ** 2)
-        else:
-            covariance += np.diag(sums @ chances) - (chances.T * sums) @ chances
-    counts = np.bincount(cell_of, weights, size)
-    excess = counts - expected if events.is_weighted or conditions else _by_deviance(counts, expected)
-    return _whitened(excess, slopes, covariance, unit)
-
-
-def _by_deviance(counts: Array, expected: Array) -> Array:
-    """The excess as the root of the deviance measures it, which is far nearer to Gaussian for few events."""
-    deviances = 2 * kl_div(counts, expected)
-    excess = np.sign(counts - expected) * np.sqrt(np.abs(deviances * expected))
-    excess = np.where(np.isfinite(excess), excess, counts - expected)
-    centred: Array = excess - expected * excess.sum() / expected.sum()
-    return centred
+        predicted += np.diag(sums @ chances) - (chances.T * sums) @ chances
+        squares = weights[rows] ** 2 if events.is_weighted else weights[rows]
+        seen += _seen_covariance(chances, row_of, cell_of[rows], squares)
+    excess = np.bincount(cell_of, weights, size) - expected
+    if events.is_weighted:
+        return _whitened(excess, slopes, seen, unit)
+    if all(channel.observables[name].states for name in channel.over):
+        return _whitened(excess, slopes, predicted, unit)
+    seen -= np.outer(excess, excess) / events.sums[0]
+    return _whitened(excess, slopes, predicted + _SEEN_PART * (seen - predicted), unit)
 
 
 def _seen_covariance(chances: Array, row_of: Array, cell_of: Array, squares: Array) -> Array:
