@@ -34,7 +34,8 @@ def sidebands(seed):
 
 
 def three_observables(seed):
-    pdf = u.Sum([u.Product([PEAK, WIDE, DECAY]), u.Product([SLOPE, u.Uniform(Y), u.Uniform(Z)])], YIELDS)
+    signal = u.Product([u.Gaussian(X, 125, 2), WIDE, DECAY])
+    pdf = u.Sum([signal, u.Product([SLOPE, u.Uniform(Y), u.Uniform(Z)])], YIELDS)
     return pdf.model(pdf.sample(seed=seed))
 
 

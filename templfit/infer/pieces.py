@@ -49,7 +49,7 @@ def parameter_regions(problem: Problem, best: BestFit, minima: Minima, positions
     for position, error, response in zip(
         positions, rough_errors(best, positions), responses(best, positions), strict=True
     ):
-        target = sigmas * np.sqrt(best.covariance.inflation[position])
+        target = sigmas * np.sqrt(_inflation(problem, best, position))
         low = problem.low[position]
         high = problem.high[position]
         step = step_in_sweep(min(sigmas * error, high - low), problem.model.sweeps.get(position))
@@ -82,6 +82,14 @@ def parameter_regions(problem: Problem, best: BestFit, minima: Minima, positions
         _region(pieces, pieces[0][0] == curve.low, pieces[-1][1] == curve.high)
         for pieces, curve in zip(found, curves, strict=True)
     ]
+
+
+def _inflation(problem: Problem, best: BestFit, position: int) -> float:
+    """The fit's covariance has none for a parameter at a bound."""
+    if not (best.at_bound[position] and problem.weighted):
+        return float(best.covariance.inflation[position])
+    held = Slice(problem, best, [problem.parameters.labels[position]], {})
+    return float(held.inflation(held.centre))
 
 
 def slice_region(held: Slice, minima: Minima, sigmas: float) -> Region:

@@ -128,7 +128,7 @@ class _EventWindow:
         self._events = events
         self._spans = {name: described_observable(channel, name).spans(choice) for name, choice in ranges.items()}
         self._rows: list[_Row] = []
-        components = Components(channel.pdf, channel.compiled.scope(problem.start), channel.over)
+        components = Components(channel.pdf, channel.compiled.scope(problem.start), channel.over, is_settled=False)
         self._outermost = components.outermost or [components.whole]
         self.labels = components.labels or [components.whole.label]
         is_hidden = is_withheld(problem, channel.name)
@@ -155,11 +155,8 @@ class _EventWindow:
     def values(self, x: Array) -> list[float]:
         scope = self._channel.compiled.scope(x)
         with np.errstate(all="ignore"):
-            components = Components(self._channel.pdf, scope, self._channel.over)
-            outermost = components.outermost if len(self._outermost) > 1 else [components.whole]
-            known = {
-                first.label: self._expected(scope, now) for first, now in zip(self._outermost, outermost, strict=False)
-            }
+            components = Components(self._channel.pdf, scope, self._channel.over, is_settled=False)
+            known = {item.label: self._expected(scope, item) for item in components.outermost or [components.whole]}
             values = []
             for row in self._rows:
                 if known.keys() >= set(row.labels):

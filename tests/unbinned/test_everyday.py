@@ -78,6 +78,16 @@ def test_a_window_of_bins_and_a_group_of_inner_terms():
         templfit.yields(binned, ranges={"x": (-2, 2.5)})
 
 
+def test_a_window_follows_the_choice_between_whole_sums():
+    poor = u.Sum([u.Gaussian(X, 5, 1), u.Uniform(X)], YIELDS)
+    rich = u.Sum([PEAK, u.Uniform(X), u.Gaussian(X, 5, 1)], [*YIELDS, 50])
+    model = u.Envelope([poor, rich]).model(ALONG_X)
+    fit = templfit.fit(model)
+    assert fit.values["choice"] == 1
+    wanted = fit.values["nsig"] + fit.values["nbkg"] + 50
+    assert templfit.yields(model).row("data")["total"] == pytest.approx(wanted)
+
+
 def test_blinding_holds_in_windows_projections_and_tests():
     workspace = SPECTRUM.workspace(ALONG_X)
     hidden = workspace.model(blind="nsig")
@@ -192,6 +202,13 @@ def test_uneven_bins_and_the_band_of_one_component():
     assert panel["component_errors"]["flat"] == pytest.approx(fit.errors["nbkg"] / 20)
 
 
+def test_a_wide_bin_of_an_efficiency_expects_the_mean_over_its_events():
+    pdf = u.Efficiency(0.5 + 0.04 * X, u.Category("cut", ["fail", "pass"]))
+    model = pdf.model({"x": [-9, -8, -1, 4], "cut": [0, 1, 0, 1]}, conditional=["x"])
+    (panel,) = templfit.project(model, bins=[-10, 0, 10], postfit=False).panels
+    assert panel["expected"] == pytest.approx([0.5 - 0.04 * 6, 0.5 + 0.04 * 4])
+
+
 def test_a_plane_integrates_a_conditional_product_over_its_bins():
     pdf = u.Product([u.Gaussian(X, MEAN + 0.5 * Y, 1), u.Gaussian(Y, 0, 1)], given=[[Y], []])
     edges = {"x": [-3, 0, 1, 4], "y": [-2, 0.5, 3]}
@@ -286,3 +303,11 @@ def test_weighted_scans_follow_the_covariance_of_the_weighted_means():
     assert found.twice_delta_nll == pytest.approx(wanted, rel=1e-4, abs=1e-6)
     low, high = templfit.interval(model, derived={"gap": "mean - centre"}).intervals["gap"]
     assert (high - low) / 2 == pytest.approx(np.sqrt([1, -1] @ covariance @ [1, -1]), rel=1e-3)
+
+
+def test_weights_widen_the_interval_of_a_parameter_at_its_bound():
+    x = np.array([-1.001, 0.999] * 50)
+    pdf = u.Gaussian(X, u.Parameter("mean", 1, 0, 2), 1)
+    with pytest.warns(templfit.FitWarning, match="at a bound"):
+        plain, weighted = (templfit.interval(pdf.model(x, weight=w), "mean") for w in (None, np.full(100, 4.0)))
+    assert weighted.intervals["mean"] == pytest.approx(plain.intervals["mean"], rel=1e-3)

@@ -15,6 +15,9 @@ _FEWEST_IN_CELL = 10  # events
 _FEWEST_WEIGHTED = 40  # effective events, since their variance is estimated from their own weights
 _MOST_CELLS = 1000
 _CELLS_IN_STRATUM = 8  # Each event is integrated over each of them.
+# Of a cut between two events. At the lower one the chi-square is too large by about 1 / (2 events in a cell), and
+# midway it is too small by as much. This is where the two effects cancel.
+_PLACE_IN_GAP = 0.15
 
 
 class Cell(NamedTuple):
@@ -96,9 +99,8 @@ def _divided(cell: Cell, events: Events, sizes: Array, names: Sequence[str], cou
         in_lower = round(count * below[gap] / below[-1])
         if not 0 < in_lower < count:  # Too many events have the same value.
             continue
-        # A cut at an event leaves a count its Poisson variance. Rounded or repeated values stand for a stretch.
-        is_single = sizes[rows[values == values[gap]]].sum() == 1
-        cut = values[gap] if is_single else (values[gap] + values[gap + 1]) / 2
+        is_single = sizes[rows[values == values[gap]]].sum() == 1  # A rounded or repeated value stands for a stretch.
+        cut = values[gap] + (_PLACE_IN_GAP if is_single else 0.5) * (values[gap + 1] - values[gap])
         low, high = cell.box[name]
         lower = Cell({**cell.box, name: (low, cut)}, rows[: gap + 1])
         upper = Cell({**cell.box, name: (cut, high)}, rows[gap + 1 :])

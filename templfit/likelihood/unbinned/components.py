@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from templfit.base.lists import distinct
 from templfit.expression.jets import Numeric
 from templfit.likelihood.unbinned.definition import Part
-from templfit.model.pdfs.composite import Delegate, Product, Sum
+from templfit.model.pdfs.composite import Delegate, Envelope, Product, Sum
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.scope import Scope
 from templfit.model.pdfs.terms import Names
@@ -25,9 +25,10 @@ class Component:
 
 
 class Components:
-    """Those of a pdf that describes the observables ``over``."""
+    """Those of a pdf that describes the observables ``over``. A choice of pdfs is taken apart only if it is settled."""
 
-    def __init__(self, pdf: Pdf, scope: Scope, over: Names) -> None:
+    def __init__(self, pdf: Pdf, scope: Scope, over: Names, is_settled: bool = True) -> None:
+        self._is_settled = is_settled
         self._scope = scope
         self._over = over
         self.whole = Component(_label(pdf), pdf, 1.0, Names(pdf.variables))
@@ -64,7 +65,7 @@ class Components:
         """A sum whose fractions depend on an observable is not taken apart."""
         if isinstance(pdf, Product):
             return self._terms_of_product(pdf)
-        if any(term.observables for term in pdf.terms):
+        if any(term.observables for term in pdf.terms) or (isinstance(pdf, Envelope) and not self._is_settled):
             return []
         parts = pdf.parts(self._scope)
         if len(parts) == 1:

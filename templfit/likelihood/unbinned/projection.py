@@ -8,7 +8,7 @@ from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.expression.jets import Numeric, plain
 from templfit.likelihood.analytic.compiled import gradient_of
-from templfit.likelihood.events import Events
+from templfit.likelihood.events import Events, within
 from templfit.likelihood.panels import Contents, Panel, PanelChoices, with_data_only
 from templfit.likelihood.space import Ranges
 from templfit.likelihood.unbinned.channel import EventChannel
@@ -34,7 +34,7 @@ def channel_projections(
         observable = channel.observables[name]
         view = View(channel, scope, events, [name], choices)
         axis = view.axis(name, _default_bins(events) if has_data else _FEWEST_BINS)
-        line = _Line(view, covariance, name, axis.edges)
+        line = _Line(view, covariance, name, axis.edges, has_data)
         panel: Panel = {
             "channel": channel.name,
             "observable": name,
@@ -82,11 +82,12 @@ def _default_bins(events: Events) -> int:
 class _Line:
     """A view along the observable ``name``."""
 
-    def __init__(self, view: View, covariance: Array, name: str, edges: Array) -> None:
+    def __init__(self, view: View, covariance: Array, name: str, edges: Array, has_data: bool) -> None:
         self._view = view
         self._covariance = covariance
         self._name = name
         self._edges = edges
+        self._has_data = has_data
         low, high = edges[[0, -1]]
         hints = np.unique(np.clip(view.channel.pdf.hints(view.scope, name), low, high))[:_CURVE_POINTS]
         finer = np.linspace(hints[:-1], hints[1:], _BETWEEN_HINTS).ravel()
@@ -126,14 +127,25 @@ class _Line:
             "data_variances": (passed_variances * (1 - 2 * share) + tried_variances * share**2) / tried**2,
             "trials": tried**2 / tried_variances,
             "components": {},
-            "expected": self._in_bins(both) / self._in_bins(slices),
+            "expected": self._fraction_in_bins(np.asarray(plain(curve)), both, tried),
             "curve": np.asarray(plain(curve)),
             "curve_errors": self._errors(curve),
         }
 
+    def _fraction_in_bins(self, curve: Array, both: Ranges, tried: Array) -> Array:
+        """Along a conditional observable it is the mean over a bin's events, or else the value at its middle."""
+        slices = self._view.slices
+        if self._name in self._view.channel.over:
+            return self._in_bins(both) / self._in_bins(slices)
+        events = self._view.events[within(self._view.events.columns, slices)]
+        column = events.columns[self._name]
+        chances = np.interp(column, self.points, curve)
+        passing, _ = np.histogram(column, self._edges, weights=chances * events.every_weight())
+        return np.where(
+            (tried > 0) & self._has_data, passing / tried, np.interp(middles(self._edges), self.points, curve)
+        )
+
     def _in_bins(self, slices: Ranges) -> Array:
-        if self._name not in self._view.channel.over:
-            return np.asarray(plain(self._view.density({self._name: middles(self._edges)}, slices)))
         return self._view.in_bins({self._name: (self._edges[:-1], self._edges[1:])}, slices)
 
     def _errors(self, curve: Numeric) -> Array:

@@ -155,10 +155,14 @@ def observable_node(name: str, ends: Sequence[float] | None, states: Iterable[st
 
 
 def parameter_node(name: str, value: float, bounds: Sequence[float], fixed: bool, constraint: str) -> Node:
-    parts = [f"{value:g}, fixed" if fixed else f"{value:g} in [{bounds[0]:g}, {bounds[1]:g}]"]
-    if constraint != "none" and not fixed:
-        parts.append(f"{constraint} constraint")
-    return Node("parameter", name, ", ".join(parts))
+    if fixed:
+        return Node("parameter", name, f"{value:g}, fixed")
+    summary = f"{value:g}"
+    if np.isfinite(bounds).any():
+        summary += f" in [{bounds[0]:g}, {bounds[1]:g}]"
+    if constraint != "none":
+        summary += f", {constraint} constraint"
+    return Node("parameter", name, summary)
 
 
 def tree_of(whole: PdfNode | Mapping[str, PdfNode]) -> Tree:
