@@ -227,7 +227,9 @@ def _bins(context: click.Context, option: click.Parameter, items: Sequence[str])
     for item in items:
         name, _, text = item.rpartition("=")
         numbers = comma_separated(context, option, text) or []
-        by_name[name] = numbers if len(numbers) > 1 else click.INT.convert(text, option, context)
+        if len(numbers) == 1 and not numbers[0].is_integer():
+            raise click.BadParameter(f"{text!r} is neither a number of bins nor a list of edges")
+        by_name[name] = numbers if len(numbers) > 1 else int(numbers[0])
     if "" in by_name and len(items) > 1:
         raise click.BadParameter("give them once, or each with NAME= in front")
     return by_name.get("", by_name or None)

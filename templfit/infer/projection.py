@@ -52,7 +52,7 @@ class ProjectionResult(Result):
 def _rows_of(plane: Plane) -> Iterator[list[float]]:
     across, up = plane["edges"]
     for (i, j), expected in np.ndenumerate(plane["expected"]):
-        yield [*across[i : i + 2], *up[j : j + 2], plane["data"][i, j], expected]
+        yield [*across[i : i + 2], *up[j : j + 2], float(plane["data"][i, j]), float(expected)]
 
 
 @verb

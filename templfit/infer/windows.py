@@ -42,10 +42,10 @@ def window_yields(
     if not covering:
         raise InputError(f"{model.source}: no channel has all of the observables {list(ranges)}")
     of_events = []
-    for channel, events in model.terms.events.patterns(problem.data) if model.terms.events else ():
-        if channel.name in covering:
-            with located(f"{model.source}: channel {channel.name!r}"):
-                of_events.append(_EventWindow(problem, channel, events, ranges))
+    for unbinned, events in model.terms.events.patterns(problem.data) if model.terms.events else ():
+        if unbinned.name in covering:
+            with located(f"{model.source}: channel {unbinned.name!r}"):
+                of_events.append(_EventWindow(problem, unbinned, events, ranges))
 
     names = {sample.name for channel in declared.channels for sample in channel.samples}
     names.update(label for window in of_events for label in window.labels)
@@ -78,7 +78,7 @@ def window_yields(
 
 
 class _Data(NamedTuple):
-    count: float  # NaN if it is withheld or not known
+    events: float  # NaN if it is withheld or not known
     error: float  # 0 for a Poisson count
     is_masked: bool
 
@@ -88,8 +88,8 @@ def _one_bin(name: str, label: str | None, data: _Data, rows: Sequence[YieldRow]
         name=name,
         label=label or "",
         axes=[],
-        data_errors=[data.error] if data.error and not np.isnan(data.count) else [],
-        data=np.array([data.count]),
+        data_errors=[data.error] if data.error and not np.isnan(data.events) else [],
+        data=np.array([data.events]),
         masked=np.array([data.is_masked]),
         rows=rows,
     )

@@ -141,9 +141,8 @@ class _Line:
         column = events.columns[self._name]
         chances = np.interp(column, self.points, curve)
         passing, _ = np.histogram(column, self._edges, weights=chances * events.every_weight())
-        return np.where(
-            (tried > 0) & self._has_data, passing / tried, np.interp(middles(self._edges), self.points, curve)
-        )
+        at_middles = np.interp(middles(self._edges), self.points, curve)
+        return np.where((tried > 0) & self._has_data, passing / tried, at_middles)
 
     def _in_bins(self, slices: Ranges) -> Array:
         return self._view.in_bins({self._name: (self._edges[:-1], self._edges[1:])}, slices)
