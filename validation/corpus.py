@@ -13,6 +13,7 @@ from validation import (
     check_awkward,
     check_cms,
     check_datacards,
+    check_everyday,
     check_faults,
     check_peers,
     check_pyhf,
@@ -40,6 +41,7 @@ SECTIONS = {
     "unbinned": check_roofit.fits,
     "unbinned-hs3": check_roofit.hs3_fits,
     "rooworkspace": check_rooworkspace.workspaces,
+    "restored-pdfs": check_everyday.restored_pdfs,
     "cms": check_cms.command_lines,
     "faults": check_faults.faults,
 }
@@ -49,7 +51,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, required=True)
     parser.add_argument("sections", nargs="*", default=list(SECTIONS), help=", ".join(SECTIONS))
-    parser.add_argument("--root", type=Path, help="ROOT's bin folder, for 'root', 'root-output' and 'root-shapes'")
+    parser.add_argument("--root", type=Path, help="ROOT's bin folder, for the sections 'root*'")
     arguments = parser.parse_args()
     SECTIONS["peers"] = check_peers.peers
     SECTIONS["spey"] = lambda _: check_spey.simplified_likelihoods()
@@ -57,6 +59,7 @@ def main():
     SECTIONS["root"] = lambda corpus: check_root_formats.written_for_root(corpus, arguments.root)
     SECTIONS["root-output"] = lambda _: check_root_output.read_by_root(arguments.root)
     SECTIONS["root-shapes"] = lambda _: check_root_shapes.shapes(arguments.root)
+    SECTIONS["root-everyday"] = lambda _: check_everyday.against_roofit(arguments.root)
     warnings.simplefilter("ignore")
     table, failures = [], 0
     for section in arguments.sections:

@@ -49,7 +49,7 @@ def parameter_regions(problem: Problem, best: BestFit, minima: Minima, positions
     for position, error, response in zip(
         positions, rough_errors(best, positions), responses(best, positions), strict=True
     ):
-        target = sigmas * np.sqrt(best.covariance.inflation[position])
+        target = sigmas * np.sqrt(_inflation(problem, best, position))
         low = problem.low[position]
         high = problem.high[position]
         step = step_in_sweep(min(sigmas * error, high - low), problem.model.sweeps.get(position))
@@ -84,11 +84,19 @@ def parameter_regions(problem: Problem, best: BestFit, minima: Minima, positions
     ]
 
 
+def _inflation(problem: Problem, best: BestFit, position: int) -> float:
+    """The fit's covariance has none for a parameter at a bound."""
+    if not (best.at_bound[position] and problem.weighted):
+        return float(best.covariance.inflation[position])
+    held = Slice(problem, best, [problem.parameters.labels[position]], {})
+    return float(held.inflation(held.centre))
+
+
 def slice_region(held: Slice, minima: Minima, sigmas: float) -> Region:
     """The same for the one quantity of a slice."""
     if held.tether is None:
         return parameter_regions(held.problem, held.best, minima, held.positions, sigmas)[0]
-    return _formula_region(held, held.tether, minima, sigmas)
+    return _formula_region(held, held.tether, minima, sigmas * float(np.sqrt(held.inflation(held.centre))))
 
 
 def _formula_region(held: Slice, formula: Formulas, minima: Minima, sigmas: float) -> Region:

@@ -70,9 +70,19 @@ def test_every_option_is_in_the_signature_and_explained(name):
         assert f"\n    {parameter.name}: " in function.__doc__
 
 
-@pytest.mark.parametrize(
-    "name", sorted(set(VERBS) - {"scan_patchset", "project", "generate", "asimov", "survey", "fit_each", "sensitivity"})
-)
+WITH_OTHER_INPUTS = {
+    "scan_patchset",
+    "scan_signals",
+    "project",
+    "generate",
+    "asimov",
+    "survey",
+    "fit_each",
+    "sensitivity",
+}
+
+
+@pytest.mark.parametrize("name", sorted(set(VERBS) - WITH_OTHER_INPUTS))
 def test_every_verb_passes_the_shared_options_on(name):
     particular = {
         "global_significance": {"over": "theory", "values": [0], **TOYS},

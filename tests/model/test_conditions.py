@@ -146,3 +146,10 @@ def test_the_derivatives_of_a_limit_that_a_parameter_moves():
 def test_limits_without_a_meaning_are_refused(pdf, limits, cause):
     with pytest.raises(templfit.InputError, match=cause):
         u.Truncated(pdf, X, **limits)
+
+
+def test_a_sample_is_independent_of_conditions_that_were_drawn_with_the_same_seed():
+    x = u.Observable("x", -5, 5)
+    y = u.Observable("y", -5, 5)
+    events = u.Gaussian(x, 0 * y, 1).sample(given=u.Gaussian(y, 0, 1).sample(2000))
+    assert abs(np.corrcoef(events["x"], events["y"])[0, 1]) < 4 / np.sqrt(2000)

@@ -26,6 +26,7 @@ from templfit.model.pdfs.scope import Box, Scope, part_of, without
 from templfit.model.pdfs.separable import Separable
 from templfit.model.pdfs.slots import HS3, Role, RooFit
 from templfit.model.pdfs.terms import Argument, Names
+from templfit.model.pdfs.tree import Tree, tree_of
 from templfit.model.pdfs.variables import Category, Observable, Parameter
 
 Condition = Annotated[Observable | str, Role.PLAIN]  # A product keeps its name.
@@ -390,3 +391,6 @@ class Simultaneous(Declarable):
         labels = state.strip("{}").split(";") if len(self.categories) > 1 else [state]
         require(len(labels) == len(self.categories), f"{state!r} must name a state of each category, as in {{a;b}}")
         return {item.name: item.code(label) for item, label in zip(self.categories, labels, strict=True)}
+
+    def tree(self) -> Tree:
+        return tree_of(self.pdfs)

@@ -26,6 +26,7 @@ from templfit.model.pdfs.sampling import choose, draw
 from templfit.model.pdfs.scope import INTEGRATOR, Box, Ends, Memo, Ranges, Scope, part_of, without
 from templfit.model.pdfs.switches import Motion, Switch, switches_in
 from templfit.model.pdfs.terms import Argument, Linker, Names, Term, functions_behind, merged_variables
+from templfit.model.pdfs.tree import Tree, tree_of
 from templfit.model.pdfs.unbounded import require_finite_integral
 from templfit.model.pdfs.variables import Category, Listing, Observable, Parameter
 from templfit.model.pdfs.writing import PdfWriter, unbound
@@ -57,6 +58,10 @@ class Pdf(PdfNode, Declarable):
         """The JSON form. A part or formula that is used twice appears by name; ``workspace`` has the whole graph."""
         declared = unbound([self])[0][0] if self.is_bound else self
         return PdfWriter().as_object(declared)
+
+    def tree(self) -> Tree:
+        """Its parts, formulas and variables, to print or to draw with ``templfit.plot``."""
+        return tree_of(self)
 
     @cached_property
     def numbers(self) -> set[float]:
@@ -400,7 +405,8 @@ class Pdf(PdfNode, Declarable):
         scope = self.scope(values)
         conditions = self._points(given)
         require_finite_integral(self, scope, self.observables.difference(conditions))
-        rng = np.random.default_rng([seed, _STREAM])
+        # The conditions may have been drawn with the same seed, and must not share their random numbers with the rest.
+        rng = np.random.default_rng([seed, _STREAM, *"".join(sorted(conditions)).encode()])
         if events is None and conditions:
             events = max(column.size for column in conditions.values())
         elif events is None:
