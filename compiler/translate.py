@@ -42,12 +42,16 @@ def translate(folder: Path, checks_bounds: bool) -> str:
     module = join(folder)
     vectors: VectorForm = Views() if checks_bounds else Pointers()
     translated = _Translator(module, vectors).visit(module)
-    prelude = (_PRELUDES / vectors.prelude).read_text(encoding="utf-8")
+    prelude = "\n".join((_PRELUDES / name).read_text(encoding="utf-8") for name in (vectors.prelude, "bits.py"))
     return f"{prelude}\n{ast.unparse(ast.fix_missing_locations(translated))}\n"
 
 
 def _is_enumeration(node: ast.ClassDef) -> bool:
     return [ast.unparse(base) for base in node.bases] == ["IntEnum"]
+
+
+def _is_exception(node: ast.ClassDef) -> bool:
+    return [ast.unparse(base) for base in node.bases] == ["Exception"]
 
 
 def _constants(module: ast.Module) -> dict[str, ast.expr]:
@@ -136,6 +140,8 @@ class _Translator(ast.NodeTransformer):
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.stmt | None:
         if _is_enumeration(node):
             return None
+        if _is_exception(node):
+            return node
         written = decorators_of(node)
         if "dataclass" in written:
             node.body += _dataclass_members(node)

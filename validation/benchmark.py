@@ -28,6 +28,7 @@ from validation.benchmark_rooworkspace import rooworkspace_commands
 from validation.benchmark_run import Run
 from validation.benchmark_targets import draw_ratios, targets
 from validation.benchmark_unbinned import unbinned_fits
+from validation.roofit_fits.comparison import roofit_fits, roofit_studies
 
 SECTIONS = {
     "targets": targets,
@@ -42,6 +43,8 @@ SECTIONS = {
     "toys": benchmark_binned.toys,
     "large": benchmark_binned.large_models,
     "unbinned": unbinned_fits,
+    "roofit-fits": roofit_fits,
+    "roofit-studies": roofit_studies,
     "cms": command_lines,
     "ntuples": ntuples,
     "growth": growth,

@@ -7,7 +7,7 @@ from functools import partial
 from validation.common import expected, holds
 
 _AT_A_TIME = 2
-_GROUPS = ("answers", "formats")
+_GROUPS = ("answers", "formats", "build", "pdfs")
 
 
 def _judge(folder, name, case):

@@ -38,6 +38,10 @@ from templfit.engine.loops.poisson import NOTHING as NOTHING
 from templfit.engine.loops.poisson import deviances as deviances
 from templfit.engine.loops.poisson import empty_bin_derivatives as empty_bin_derivatives
 from templfit.engine.loops.priors import Priors as Priors
+from templfit.engine.loops.recording import Recording as Recording
+from templfit.engine.loops.recording import Traced as Traced
+from templfit.engine.loops.recording import UntraceableError as UntraceableError
+from templfit.engine.loops.scheduling import Schedule as Schedule
 from templfit.engine.loops.screen import IS_IN_DOUBT as IS_IN_DOUBT
 from templfit.engine.loops.screen import IS_POOR as IS_POOR
 from templfit.engine.loops.screen import WAS_SCREENED as WAS_SCREENED

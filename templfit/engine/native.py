@@ -57,6 +57,15 @@ def registers(size: int) -> Vector:
     return np.empty(size)
 
 
+def bits_of(number: float) -> int:
+    """The integer that has the same 64 bits."""
+    return int(np.float64(number).view(np.int64))
+
+
+def from_bits(bits: int) -> float:
+    return float(np.int64(bits).view(np.float64))
+
+
 def as_vector(array: Array) -> Vector:
     """A view of contiguous floats, valid while the caller keeps the array."""
     return array.reshape(-1)

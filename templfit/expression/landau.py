@@ -34,16 +34,16 @@ def log_landau(z: Numeric) -> Numeric:
         stand_in: Numeric = z.__array_function__(log_landau, (type(z),), (z,), {})
         return stand_in
     if not isinstance(z, Jet):
-        return _log_landau(z)
+        return tabulated_log_landau(z)
     # Derivatives in z alone cost less than in all that z depends on.
-    log = _log_landau(Jet.variable(z.value, 0))
+    log = tabulated_log_landau(Jet.variable(z.value, 0))
     assert isinstance(log, Jet) and log.second is not None
     return unary(z, log.value, log.first[0], log.second[0, 0])
 
 
-def _log_landau(z: Numeric) -> Numeric:
+def tabulated_log_landau(z: Numeric) -> Numeric:
     smooth = _landau_table().at(arcsinh(z))
-    if np.min(plain(z), initial=0) > _LANDAU_TABLE_START:
+    if isinstance(plain(z), np.ndarray) and np.min(plain(z), initial=0) > _LANDAU_TABLE_START:
         return smooth - exp(-z - 1)
     beyond_table = maximum(_LANDAU_TABLE_START - z, 0.0)
     held = maximum(z, _LANDAU_CLIFF)

@@ -80,7 +80,7 @@ class Tabulated:
 def _polynomial(table: Numeric, cell: Array, part: Numeric) -> Numeric:
     """``table`` is [power, cell], and ``part`` is the place within the cell."""
     if not isinstance(part, Jet):
-        return linear(lambda rows: plain(_horner([row.take(cell) for row in rows], part)), table)
+        return linear(lambda rows: plain(_horner([np.take(row, cell) for row in rows], part)), table)
 
     def coefficient(power: int, rows: Array) -> Array:
         return np.take(rows[power], cell)

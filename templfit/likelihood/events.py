@@ -31,7 +31,6 @@ class Events:
     offset: float | None = None  # added to -ln L; by default one that keeps the value positive
     origin: Array | None = None  # the parameters that Asimov data stand for
     typical_weight = 1.0  # of the weighted events that Asimov data stand for
-    source_size = 0  # for coarse events: how many they stand for
     kept: Array | None = None  # which of the given rows these are, if not all
     # For Asimov data: the same data on nodes that stay exact when all on one side of a cut are dropped.
     with_cuts: Callable[[Cuts], "Events"] | None = None
@@ -80,7 +79,6 @@ class Events:
         else:
             return self
         few.coarse = few
-        few.source_size = len(self)
         return few
 
     def _compressed(self) -> "Events":

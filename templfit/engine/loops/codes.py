@@ -67,15 +67,19 @@ class LaneCode(IntEnum):
     SCALE = 50  # a vector times a number
     SHIFT = 51  # a vector plus a number
     FILL = 52  # a number in every lane
-    FOLD = 53  # the sum of the rows of a matrix; the number of rows stands for the second operand
+    FOLD = 53  # the sum of the rows of a matrix
     MOMENT = 54  # the integral of t^b exp(a t) from 0 to 1
     STORE = 55  # among the results
     REQUIRE = 56  # that a number is not 0
-    DOT = 57  # the sum of the products of two vectors, whose length stands for the third operand
-    TAKE = 58  # from the table a at the positions b; the table's length stands for the third operand
+    DOT = 57  # the sum of the products of two vectors
+    TAKE = 58  # from the table a at the positions b
     EMPTY_BIN = 59  # the deviance of a count of 0 with the expectation a and the softness b
     EMPTY_BIN_SLOPE = 60
     EMPTY_BIN_BEND = 61
+    CONSTANT = 62  # no step, but a node of a recording
+    NOT = 63  # 1 for 0, and else 0
+    COUNT = 64  # of the lanes that are not 0
+    POLYNOMIAL = 65  # with the coefficients a, at b
 
 
 # The places of a node's second derivatives in its operands a, b and c. That in c twice comes last.

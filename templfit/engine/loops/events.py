@@ -78,8 +78,11 @@ class EventSum(Owner):
         self._weights = self.zeros(inputs.count)
         self._bending = self.zeros(inputs.argument_count * inputs.argument_count)
 
-    def run(self, x: Array, softness: float, events: float, chunks: Array) -> bool:
-        """Returns whether all that the programs require held. ``chunks`` has a row for each."""
+    def run(self, x: Array, softness: float, events: float, chunks: Array, is_first: bool) -> bool:
+        """Returns whether all that the programs require held. ``chunks`` has a row for each.
+
+        If the events come in several parts, only the first has what the first program adds.
+        """
         count: int = len(chunks)
         point = Rows(x[None], 1, self._inputs.parameters)
         rows = Rows(chunks, count, self._chunk_size)
@@ -92,7 +95,7 @@ class EventSum(Owner):
             if not (has_same_events and self._is_as_seen()):
                 copy(self._seen, self._given, self._inputs.count + _EXTRAS)
                 copy(self._machine.memory, self._given, self._inputs.count + _EXTRAS)
-                self._has_held = self._machine.run(_ONCE, self._totals) and self._add_chunks(rows, count)
+                self._has_held = self._machine.run(_ONCE, self._totals) and self._add_chunks(rows, count, is_first)
         return self._has_held
 
     @native
@@ -104,8 +107,10 @@ class EventSum(Owner):
         return k == size
 
     @native
-    def _add_chunks(self, chunks: Rows, count: int) -> bool:
+    def _add_chunks(self, chunks: Rows, count: int, is_first: bool) -> bool:
         results = self._routine.result_count
+        if not is_first:
+            fill(self._totals, 0.0, results)
         handed = self._routine.handed
         for chunk in range(count):
             copy(self._machine.memory, self._totals[results:], handed)

@@ -4,17 +4,18 @@ A program knows nothing of derivatives: they are among its results.
 """
 
 from dataclasses import dataclass
-from math import exp, expm1, fabs, log, nan
+from math import exp, expm1, fabs, nan, sqrt
 from typing import final
 
 from templfit.engine.loops.codes import BENDS_PER_OPERAND, Code, LaneCode
+from templfit.engine.loops.elementary import exponentials, logarithms, logarithms_of_one_plus, polynomials, sines
 from templfit.engine.loops.piecewise import piecewise_value
 from templfit.engine.loops.poisson import poisson_bend, poisson_deviance, poisson_slope
 from templfit.engine.loops.smooth import smooth_value
 from templfit.engine.loops.vectors import Owner, add_scaled, copy, copy_scaled, dot, fill, multiply, row_of, total_of
 from templfit.engine.native import Index, Vector, native
 
-STEP_FIELDS = 6  # its code, its number of lanes, and the places of its result and of three operands
+STEP_FIELDS = 7  # its code, the lanes of its result and first operand, and the places of its result and three operands
 _SERIES_REACH = 1.0  # Beyond it, the recurrence for the moments of an exponential loses at most a digit.
 _SERIES_TERMS = 20  # exact to 1e-18 within that reach
 
@@ -37,96 +38,148 @@ class Machine(Owner):
 
     memory: Vector
     _programs: Programs
+    _loaded: int  # the program whose constants are in the memory
     _unused: Vector
 
     def __init__(self, programs: Programs) -> None:
         super().__init__()
         self._programs = programs
+        self._loaded = -1
         self.memory = self.zeros(programs.memory_size)
         self._unused = self.zeros(3 * BENDS_PER_OPERAND)
 
     @native
     def run(self, program: int, results: Vector) -> bool:
         """On the inputs in the memory. Returns whether all that the program requires held."""
-        first = self._programs.constant_starts[program]
-        count = self._programs.constant_starts[program + 1] - first
-        copy(self.memory[self._programs.input_counts[program] :], self._programs.constants[first:], count)
+        if program != self._loaded:
+            first = self._programs.constant_starts[program]
+            count = self._programs.constant_starts[program + 1] - first
+            copy(self.memory[self._programs.input_counts[program] :], self._programs.constants[first:], count)
+            self._loaded = program
         for number in range(self._programs.step_starts[program], self._programs.step_starts[program + 1]):
             step = self._programs.steps[STEP_FIELDS * number :]
-            code = step[0]
-            lanes = step[1]
-            a = self.memory[step[3] :]
-            if code == LaneCode.STORE:
-                copy(results[step[2] :], a, lanes)
-            elif code == LaneCode.REQUIRE:
+            a = self.memory[step[4] :]
+            if step[0] == LaneCode.STORE:
+                copy(results[step[3] :], a, step[1])
+            elif step[0] == LaneCode.REQUIRE:
                 if a[0] == 0:
                     return False
-            elif code == LaneCode.FOLD:
-                _fold(self.memory[step[2] :], a, step[4], lanes)
-            elif code == LaneCode.DOT:
-                self.memory[step[2]] = dot(a, self.memory[step[4] :], step[5])
-            elif code == LaneCode.TAKE:
-                _take(self.memory[step[2] :], a, step[5], self.memory[step[4] :], lanes)
             else:
-                self._compute(code, self.memory[step[2] :], a, self.memory[step[4] :], self.memory[step[5] :], lanes)
+                b = self.memory[step[5] :]
+                c = self.memory[step[6] :]
+                compute_step(step[0], step[1], step[2], self.memory[step[3] :], a, b, c, self._unused)
         return True
 
-    @native
-    def _compute(self, code: int, target: Vector, a: Vector, b: Vector, c: Vector, lanes: int) -> None:
-        """The common operations have loops of their own, which run in vector registers."""
-        if code == Code.PRODUCT:
-            multiply(target, a, b, lanes)
-        elif code == LaneCode.SCALE:
-            copy_scaled(target, b[0], a, lanes)
-        elif code == Code.SUM:
-            for k in range(lanes):
-                target[k] = a[k] + b[k]
-        elif code == LaneCode.SHIFT:
-            shift = b[0]
-            for k in range(lanes):
-                target[k] = a[k] + shift
-        elif code == LaneCode.FILL:
-            fill(target, a[0], lanes)
-        elif code == Code.DIVIDE:
-            for k in range(lanes):
-                target[k] = a[k] / b[k]
-        elif code == Code.CHOOSE:
-            _choose_lanes(target, a, b, c, lanes)
-        elif code == Code.LESS:
-            for k in range(lanes):
-                target[k] = 1.0 if a[k] < b[k] else 0.0
-        elif code == Code.LESS_EQUAL:
-            for k in range(lanes):
-                target[k] = 1.0 if a[k] <= b[k] else 0.0
-        elif code == Code.EXP:
-            for k in range(lanes):
-                target[k] = exp(a[k])
-        elif code == Code.LOG:
-            for k in range(lanes):
-                target[k] = log(a[k])
-        elif code == Code.EQUAL:
-            for k in range(lanes):
-                target[k] = 1.0 if a[k] == b[k] else 0.0
-        elif code == Code.ABS:
-            for k in range(lanes):
-                target[k] = fabs(a[k])
-        else:
-            for k in range(lanes):
-                target[k] = self._one_lane(code, a[k], b[k])
 
-    @native
-    def _one_lane(self, code: int, a: float, b: float) -> float:
-        if code < Code.ABS:
-            return smooth_value(code, a, b)
-        if code == LaneCode.MOMENT:
-            return _exponential_moment(a, b)
-        if code == LaneCode.EMPTY_BIN:
-            return poisson_deviance(a, 0.0, b)
-        if code == LaneCode.EMPTY_BIN_SLOPE:
-            return poisson_slope(a, 0.0, b)
-        if code == LaneCode.EMPTY_BIN_BEND:
-            return poisson_bend(a, 0.0, b, True)
-        return piecewise_value(code, a, b, 0.0, 0.0, self._unused, self._unused)
+@native
+def compute_step(
+    code: int, lanes: int, length: int, target: Vector, a: Vector, b: Vector, c: Vector, room: Vector
+) -> None:
+    """``length`` is that of ``a``. The common operations have loops of their own, which run in vector registers."""
+    if code == Code.PRODUCT:
+        multiply(target, a, b, lanes)
+    elif code == LaneCode.SCALE:
+        copy_scaled(target, b[0], a, lanes)
+    elif code == Code.SUM:
+        for k in range(lanes):
+            target[k] = a[k] + b[k]
+    elif code == LaneCode.SHIFT:
+        shift = b[0]
+        for k in range(lanes):
+            target[k] = a[k] + shift
+    elif code == LaneCode.DOT:
+        target[0] = dot(a, b, length)
+    elif code == LaneCode.FILL:
+        fill(target, a[0], lanes)
+    elif code == LaneCode.FOLD:
+        _fold(target, a, length // lanes, lanes)
+    elif code == LaneCode.TAKE:
+        _take(target, a, length, b, lanes)
+    elif code == LaneCode.COUNT:
+        target[0] = _count(a, length)
+    elif code == LaneCode.POLYNOMIAL:
+        polynomials(target, a, length, b, lanes)
+    elif code == Code.CHOOSE:
+        _choose_lanes(target, a, b, c, lanes)
+    elif not (_compute_smooth(code, target, a, b, lanes) or _compute_piecewise(code, target, a, b, lanes)):
+        for k in range(lanes):
+            target[k] = _one_lane(code, a[k], b[k], room)
+
+
+@native
+def _compute_smooth(code: int, target: Vector, a: Vector, b: Vector, lanes: int) -> bool:
+    """Returns whether it has a loop for this code."""
+    if code == Code.DIVIDE:
+        for k in range(lanes):
+            target[k] = a[k] / b[k]
+    elif code == Code.SQRT:
+        for k in range(lanes):
+            target[k] = sqrt(a[k])
+    elif lanes == 1:
+        return False
+    elif code == Code.EXP:
+        exponentials(target, a, lanes)
+    elif code == Code.LOG:
+        logarithms(target, a, lanes)
+    elif code == Code.LOG1P:
+        logarithms_of_one_plus(target, a, lanes)
+    elif code in (Code.SIN, Code.COS):
+        sines(target, a, lanes, code == Code.COS)
+    else:
+        return False
+    return True
+
+
+@native
+def _compute_piecewise(code: int, target: Vector, a: Vector, b: Vector, lanes: int) -> bool:
+    """Likewise. As in NumPy, the smaller or larger of a number and NaN is NaN."""
+    if code == Code.LESS:
+        for k in range(lanes):
+            target[k] = 1.0 if a[k] < b[k] else 0.0
+    elif code == Code.LESS_EQUAL:
+        for k in range(lanes):
+            target[k] = 1.0 if a[k] <= b[k] else 0.0
+    elif code == Code.EQUAL:
+        for k in range(lanes):
+            target[k] = 1.0 if a[k] == b[k] else 0.0
+    elif code == LaneCode.NOT:
+        for k in range(lanes):
+            target[k] = 1.0 if a[k] == 0 else 0.0
+    elif code == Code.ABS:
+        for k in range(lanes):
+            target[k] = fabs(a[k])
+    elif code == Code.MIN or code == Code.MAX:
+        side = 1.0 if code == Code.MIN else -1.0
+        for k in range(lanes):
+            first = a[k]
+            second = b[k]
+            target[k] = first if (side * first < side * second) | (first != first) else second
+    else:
+        return False
+    return True
+
+
+@native
+def _one_lane(code: int, a: float, b: float, room: Vector) -> float:
+    if code < Code.ABS:
+        return smooth_value(code, a, b)
+    if code == LaneCode.MOMENT:
+        return _exponential_moment(a, b)
+    if code == LaneCode.EMPTY_BIN:
+        return poisson_deviance(a, 0.0, b)
+    if code == LaneCode.EMPTY_BIN_SLOPE:
+        return poisson_slope(a, 0.0, b)
+    if code == LaneCode.EMPTY_BIN_BEND:
+        return poisson_bend(a, 0.0, b, True)
+    return piecewise_value(code, a, b, 0.0, 0.0, room, room)
+
+
+@native
+def _count(values: Vector, size: int) -> int:
+    count: int = 0
+    for k in range(size):
+        count += values[k] != 0
+    return count
 
 
 @native

@@ -9,8 +9,9 @@ from templfit.base.arrays import Array
 from templfit.expression.jets import Jet, Numeric, linear
 from templfit.likelihood.tape.tracing import Trace, Traced, UntraceableError
 from templfit.model.pdfs.pdf import Pdf
-from templfit.model.pdfs.quadrature import GAUSS, LOBATTO, TOLERANCE, mesh
-from templfit.model.pdfs.scope import Box, Scope
+from templfit.model.pdfs.quadrature import GAUSS, LOBATTO, TOLERANCE, Integrand, mesh
+from templfit.model.pdfs.scope import Box, Scope, without
+from templfit.model.pdfs.variables import Category
 
 _LEAST_PANELS = 16  # more than the initial values need, since a fit may make the shape steeper
 _MOST_NODES = 200_000
@@ -28,26 +29,36 @@ class FixedMesh:
         self._moving: Sequence[Traced] = moving
 
     def integral(self, pdf: Pdf, scope: Scope, box: Box) -> Numeric:
-        """Of ``raw``, over one range or many."""
-        name = min(box)
-        if len(pdf.observables) > 1 or scope.observables[name].states or pdf.motion.movers or pdf.motion.is_slanted:
+        """Of ``raw``, over one range or many. All but one of the observables need a formula, or are categories."""
+        name = pdf._outermost(scope, box)
+        rest = without(box, name)
+        item = scope.observables[name]
+        if any(np.size(end) > 1 for ends in box.values() for end in ends) and (rest or item.states):
+            raise UntraceableError("many integrals over several observables")
+        if isinstance(item, Category):
+            codes = item.codes[(item.codes > box[name][0]) & (item.codes < box[name][1])]
+            return sum([pdf._raw_integral(scope.at({name: code}), rest) for code in codes], 0.0)
+        given = {key: scope.points[key] for key in pdf.observables - box.keys()}
+        if not all(isinstance(point, float) for point in given.values()) or pdf.motion.movers or pdf.motion.is_slanted:
             raise UntraceableError("an integral with conditions or moving edges")
+
+        def integrand(at: Scope) -> Numeric:
+            return pdf._raw_integral(at.at(given), rest)
+
         low, high = np.broadcast_arrays(*map(np.atleast_1d, box[name]))
-        cuts = self._cuts(pdf, name, low, high)
-        parts = self._by_panel(pdf, scope, name, cuts, GAUSS)
+        cuts = self._cuts(integrand, name, low, high, pdf.hints(self._start.at(given), name))
+        parts = self._by_panel(integrand, scope, name, cuts, GAUSS)
         fine: Any = parts.value if isinstance(parts, Jet) else parts
-        errors = abs(fine - self._by_panel(pdf, self._plain, name, cuts, LOBATTO))
+        errors = abs(fine - self._by_panel(integrand, self._plain, name, cuts, LOBATTO))
         if isinstance(errors, Traced):
             sizes = self._trace.folded(abs(fine), len(low))
             self._trace.require(self._trace.folded(errors, len(low)) <= sizes * (TOLERANCE * len(cuts)))
-            self._require_no_hidden_peak(pdf, name)
+            self._require_no_hidden_peak(integrand, name)
         return linear(lambda values: self._summed(values, len(low)), parts)
 
-    def _cuts(self, pdf: Pdf, name: str, low: Array, high: Array) -> Array:
+    def _cuts(self, integrand: Integrand, name: str, low: Array, high: Array, hints: Array) -> Array:
         """[panels + 1, ranges]. A range with fewer panels than others has empty ones."""
-        start = self._start
-        span = low.min(), high.max()
-        found = mesh(pdf.raw, start, name, span, pdf.hints(start, name), least=_LEAST_PANELS)
+        found = mesh(integrand, self._start, name, (low.min(), high.max()), hints, least=_LEAST_PANELS)
         if not found.accurate or found.cores:
             raise UntraceableError("an integral around a pole")
         first = np.searchsorted(found.edges, low, "right") - 1
@@ -57,12 +68,14 @@ class FixedMesh:
         cuts: Array = found.edges.take(first + np.arange(panels + 1)[:, None], mode="clip").clip(low, high)
         return cuts
 
-    def _by_panel(self, pdf: Pdf, scope: Scope, name: str, cuts: Array, rule: tuple[Array, Array]) -> Numeric:
+    def _by_panel(
+        self, integrand: Integrand, scope: Scope, name: str, cuts: Array, rule: tuple[Array, Array]
+    ) -> Numeric:
         """[panels, ranges], laid end to end."""
         nodes, weights = rule
         widths = np.diff(cuts, axis=0).ravel()
         points = cuts[:-1].ravel() + np.outer(nodes, widths)
-        weighted = pdf.raw(scope.alone().at({name: points.ravel()})) * np.outer(weights, widths).ravel()
+        weighted = integrand(scope.alone().at({name: points.ravel()})) * np.outer(weights, widths).ravel()
         return linear(lambda values: self._summed(values, len(widths)), weighted)
 
     def _summed(self, values: Any, lanes: int) -> Any:
@@ -70,7 +83,7 @@ class FixedMesh:
             return self._trace.folded(values, lanes)
         return values.sum() if lanes == 1 else values.reshape(-1, lanes).sum(axis=0)
 
-    def _require_no_hidden_peak(self, pdf: Pdf, name: str) -> None:
+    def _require_no_hidden_peak(self, integrand: Integrand, name: str) -> None:
         low, high = self._start.span(name)
         step = _PROBE_STEP * (high - low)
         for place in self._moving:
@@ -79,6 +92,6 @@ class FixedMesh:
                 self._trace.require(~is_inside)
                 continue
             around = np.clip(place, low + step, high - step) + np.array([-step, 0.0, step])
-            densities: Any = pdf.raw(self._plain.at({name: around}))
+            densities: Any = integrand(self._plain.at({name: around}))
             bend = self._trace.folded(densities * np.array([-0.5, 1.0, -0.5]))
             self._trace.require(abs(bend) <= abs(self._trace.folded(densities * np.array([0.0, _PROBE_BEND, 0.0]))))

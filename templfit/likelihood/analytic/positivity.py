@@ -36,7 +36,7 @@ def probe_points(observables: Mapping[str, Observable]) -> dict[str, Array]:
 def _of_empty_bin(code: LaneCode, expected: Any, softness: Any) -> Any:
     """Its deviance, or a derivative of that; of numbers or in a trace."""
     if isinstance(softness, Traced):
-        return softness.trace.apply(code, lambda a, b: _of_empty_bin(code, a, np.max(b)), expected, softness)
+        return softness.trace.by_name(code.name.lower(), (expected, softness))
     values = np.atleast_1d(expected)
     if code is LaneCode.EMPTY_BIN:
         return deviances(values, 0.0, 0.0, softness)

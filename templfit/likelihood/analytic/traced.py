@@ -15,7 +15,7 @@ from templfit.likelihood.analytic.compiled import CompiledPdf
 from templfit.likelihood.analytic.fixed_mesh import FixedMesh
 from templfit.likelihood.families import Variant
 from templfit.likelihood.parameters import Parameters
-from templfit.likelihood.tape.programs import nodes_behind, program_of
+from templfit.likelihood.tape.programs import program_of
 from templfit.likelihood.tape.tracing import Trace, UntraceableError
 from templfit.model.pdfs.composite import Envelope
 from templfit.model.pdfs.custom import Function
@@ -119,9 +119,9 @@ class Tracer:
         values = self._placed([[jet.value for jet in jets]], pieces)
         derivatives = self._placed(rows, pieces)
 
-        needed = set(nodes_behind(trace, [*values.values(), *derivatives.values(), *trace.required]))
+        needed = trace.behind([*values.values(), *derivatives.values(), *trace.required])
         nodes = list(trace.inputs)
-        order = [*varying, *(number for number, node in enumerate(nodes) if node in needed and number not in varying)]
+        order = [*varying, *(number for number, node in enumerate(nodes) if needed[node] and number not in varying)]
         inputs = [nodes[number] for number in order]
         return Variant(
             conditions=conditions,

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from templfit.base.arrays import starts_of
-from templfit.engine.compiled import Routine
-from templfit.engine.loops.codes import LaneCode
-from templfit.likelihood.tape.programs import nodes_behind, program_of, table_of
+from templfit.engine.compiled import Routine, Traced
+from templfit.likelihood.tape.programs import program_of, table_of
 from templfit.likelihood.tape.tracing import Trace
 
 
@@ -19,21 +17,17 @@ class Sums(NamedTuple):
 
 
 def routine_of(trace: Trace, inputs: Sequence[int], columns: Sequence[int], sums: Sums) -> Routine:
-    operations = trace.operations
-    of_events = set(columns)
-    for node in nodes_behind(trace, [*sums.by_chunk, *sums.required]):
-        if not of_events.isdisjoint(operations[node].operands):
-            of_events.add(node)
-    shared = {operand for node in of_events for operand in operations[node].operands} | set(sums.by_chunk)
-    # To fill the lanes with a number is quicker than to hand them on.
-    sources = {
-        operations[node].operands[0] if operations[node].code == LaneCode.FILL else node for node in shared - of_events
-    }
-    handed = sorted(sources - trace.constants.keys())
-    starts = starts_of([operations[node].lanes for node in handed])
-    stored = dict(enumerate(sums.once)) | dict(zip((len(sums.once) + starts[:-1]).tolist(), handed, strict=True))
+    of_events = trace.ahead(columns)
+    required_once = [node for node in sums.required if not of_events[node]]
+    required_by_chunk = [node for node in sums.required if of_events[node]]
+    handed = trace.handed([*sums.by_chunk, *required_by_chunk], of_events).tolist()
+    stored = dict(enumerate(sums.once))
+    place = len(stored)
+    for node in handed:
+        stored[place] = node
+        place += Traced(trace, node).lanes
     programs = [
-        program_of(trace, inputs, stored, [node for node in sums.required if node not in of_events]),
-        program_of(trace, [*handed, *columns], dict(enumerate(sums.by_chunk)), sorted(of_events & {*sums.required})),
+        program_of(trace, inputs, stored, required_once),
+        program_of(trace, [*handed, *columns], dict(enumerate(sums.by_chunk)), required_by_chunk),
     ]
-    return Routine(programs=table_of(programs), result_count=len(sums.once), handed=int(starts[-1]))
+    return Routine(programs=table_of(programs), result_count=len(sums.once), handed=place - len(sums.once))

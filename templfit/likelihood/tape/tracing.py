@@ -1,234 +1,156 @@
 """Values that note what NumPy code does with them, so that the engine can do the same.
 
 Jets of such values note their derivatives too. Each value also has its numbers at one point, and where the code
-branches on these, the trace *requires* that the branch stays the same.
+branches on these, the trace *requires* that the branch stays the same. ``engine/loops/recording.py`` has the graph and
+the operators, and this file NumPy's functions.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Callable, Hashable
+from typing import Any
 
 import numpy as np
 
-from templfit.base.arrays import Array, Plain
+from templfit.base.arrays import Plain
+from templfit.engine.compiled import Recording
+from templfit.engine.compiled import Traced as Traced
+from templfit.engine.compiled import UntraceableError as UntraceableError
 from templfit.engine.loops.codes import Code, LaneCode
 from templfit.expression.jets import Jet
+from templfit.expression.landau import tabulated_log_landau
+from templfit.likelihood.tape import error_functions
+from templfit.likelihood.tape.complex_values import COMPLEX_RULES, is_complex
 
-_MOST_NODES = 100_000  # A trace this long would take longer than a fit in Python.
+Operand = Traced | Plain
+Rule = Callable[..., Any]  # of the trace and the operands
 
-
-class UntraceableError(Exception):
-    """The code does something that the engine cannot."""
-
-
-class Operation(NamedTuple):
-    code: int
-    operands: tuple[int, ...]  # the numbers of earlier nodes
-    lanes: int
+_REAL_KINDS = frozenset([Traced, float, int, np.float64])
+_LARGEST_WHOLE_POWER = 16  # Up to it, a few products are quicker than the C library's power.
 
 
-class Trace:
-    """A graph in which nothing is computed twice."""
-
+class Trace(Recording):
     def __init__(self) -> None:
-        self.operations: list[Operation] = []
+        super().__init__()
         self.inputs: dict[int, Hashable] = {}  # what each stands for, by node
-        self.constants: dict[int, Plain] = {}
-        self.required: list[int] = []  # nodes that must not be 0
-        self._known: dict[Hashable, Traced] = {}
+        self._arrays_known: dict[bytes, int] = {}
 
-    def input(self, meaning: Hashable, value: Plain) -> "Traced":
-        traced = self._added(Operation(Code.INPUT, (), np.size(value)), np.asarray(value, float)[()])
+    def by_name(self, name: str, operands: tuple[object, ...]) -> Any:
+        rules = _RULES
+        if not _REAL_KINDS.issuperset(map(type, operands)):
+            if Jet in map(type, operands):
+                return NotImplemented
+            if any(map(is_complex, operands)):
+                rules = COMPLEX_RULES
+        if name not in rules:
+            raise UntraceableError(f"the function {name!r}")
+        return rules[name](self, *operands)
+
+    def input(self, meaning: Hashable, value: Plain) -> Traced:
+        traced = self.leaf(Code.INPUT, np.array(value, float, ndmin=1))
         self.inputs[traced.node] = meaning
         return traced
 
-    def taken(self, item: "Operand") -> "Traced":
+    def taken(self, item: Operand) -> Traced:
         """A constant as a node."""
         if type(item) is Traced:
             return item
-        key = item if type(item) is float and item else self._key_of(np.asarray(item))
-        traced = self._known.get(key)
-        if traced is None:
-            value = np.asarray(item, float)
-            value = value.ravel()[0] if value.size == 1 else value
-            traced = self._known[key] = self._added(Operation(Code.INPUT, (), value.size), value)
-            self.constants[traced.node] = value
-        return traced
-
-    @staticmethod
-    def _key_of(constant: Array) -> bytes:
+        if isinstance(item, (float, int)):
+            return self.number(item)
+        constant = np.asarray(item)
         if constant.dtype.kind not in "biuf" or constant.ndim > 1 or not constant.size:
             raise UntraceableError(f"an array of {constant.dtype} and of the shape {constant.shape}")
-        return constant.astype(float).tobytes()
+        if constant.size == 1:
+            return self.number(constant.item())
+        values = constant.astype(float)
+        key = values.tobytes()
+        if key not in self._arrays_known:
+            self._arrays_known[key] = self.leaf(LaneCode.CONSTANT, values).node
+        return Traced(self, self._arrays_known[key])
 
-    def apply(self, code: int, function: Callable[..., Plain], *given: "Operand") -> "Traced":
-        """An operation lane by lane. ``function`` is the same in NumPy."""
+    def apply(self, code: int, *given: Operand) -> Traced:
+        """An operation lane by lane."""
+        if len(given) == 1:
+            alone = self.taken(given[0])
+            return self.once(code, alone.lanes, alone.node)
         operands = [self.taken(item) for item in given]
         lanes = max([item.lanes for item in operands])
-        if lanes > 1:
-            operands = [self.filled(item, lanes) for item in operands]
-        return self.once(code, lanes, function, *operands)
+        return self.once(
+            code, lanes, *[(item if item.lanes == lanes else self.filled(item, lanes)).node for item in operands]
+        )
 
-    def commuting(self, code: int, with_number: int, function: Callable[..., Plain], *given: "Operand") -> "Traced":
-        a, b = map(self.taken, given)
-        if (a.lanes, a.node) < (b.lanes, b.node):
-            a, b = b, a
-        return self.once(code if a.lanes == b.lanes else with_number, a.lanes, function, a, b)
-
-    def filled(self, item: "Operand", lanes: int) -> "Traced":
+    def filled(self, item: Operand, lanes: int) -> Traced:
         traced = self.taken(item)
         if traced.lanes == lanes:
             return traced
-        return self.once(LaneCode.FILL, lanes, lambda value: np.full(lanes, value), traced)
+        if traced.lanes > 1:
+            raise UntraceableError("vectors of different lengths")
+        return self.once(LaneCode.FILL, lanes, traced.node)
 
-    def folded(self, item: "Operand", lanes: int = 1) -> "Traced":
+    def folded(self, item: Operand, lanes: int = 1) -> Traced:
         """The sum of the rows of a matrix [rows, lanes]."""
-
-        def summed(values: Plain) -> Plain:
-            sums: Plain = np.sum(values) if lanes == 1 else np.reshape(values, (-1, lanes)).sum(axis=0)
-            return sums
-
         traced = self.taken(item)
-        return traced if traced.lanes == lanes else self.once(LaneCode.FOLD, lanes, summed, traced)
+        return traced if traced.lanes == lanes else self.once(LaneCode.FOLD, lanes, traced.node)
 
-    def dot(self, left: "Operand", right: "Operand") -> "Traced":
+    def dot(self, left: Operand, right: Operand) -> Traced:
         """A number stands for the same in every lane of the other."""
-        lanes = max(self.taken(left).lanes, self.taken(right).lanes)
-        return self.once(LaneCode.DOT, 1, np.dot, self.filled(left, lanes), self.filled(right, lanes))
+        a = self.taken(left)
+        b = self.taken(right)
+        if a.lanes != b.lanes:
+            lanes = max(a.lanes, b.lanes)
+            a = self.filled(a, lanes)
+            b = self.filled(b, lanes)
+        return self.once(LaneCode.DOT, 1, a.node, b.node)
 
-    def require(self, condition: "Traced") -> None:
+    def looked_up(self, code: LaneCode, table: Operand, places: Operand) -> Traced:
+        """An operation that takes a whole table for each lane."""
+        at = self.taken(places)
+        return self.once(code, at.lanes, self.taken(table).node, at.node)
+
+    def require(self, condition: Traced) -> None:
         """In every lane."""
         if not condition.all():
             raise UntraceableError("a requirement that fails at the initial values")
-
-    def once(self, code: int, lanes: int, function: Callable[..., Plain], *operands: "Traced") -> "Traced":
-        operation = Operation(code, tuple([item.node for item in operands]), lanes)
-        traced = self._known.get(operation)
-        if traced is None:
-            traced = self._known[operation] = self._added(operation, function(*[item.value for item in operands]))
-        return traced
-
-    def _added(self, operation: Operation, value: Plain) -> "Traced":
-        if len(self.operations) > _MOST_NODES:
-            raise UntraceableError("too many operations")
-        self.operations.append(operation)
-        return Traced(self, len(self.operations) - 1, operation.lanes, value)
-
-
-def _operator(name: str, reflected: bool = False) -> Callable[["Traced", Any], Any]:
-    def operate(traced: "Traced", other: Any) -> Any:
-        if type(other) is Jet:
-            return NotImplemented
-        return _RULES[name](traced.trace, other, traced) if reflected else _RULES[name](traced.trace, traced, other)
-
-    return operate
-
-
-class Traced:
-    """A number or a vector. Truths are 0 and 1."""
-
-    __slots__ = ("lanes", "node", "trace", "value")
-
-    def __init__(self, trace: Trace, node: int, lanes: int, value: Plain) -> None:
-        self.trace = trace
-        self.node = node
-        self.lanes = lanes
-        self.value = value
-
-    __add__ = __radd__ = _operator("add")
-    __mul__ = __rmul__ = __and__ = __rand__ = _operator("multiply")
-    __or__ = __ror__ = _operator("logical_or")
-    __sub__ = _operator("subtract")
-    __rsub__ = _operator("subtract", reflected=True)
-    __truediv__ = _operator("divide")
-    __rtruediv__ = _operator("divide", reflected=True)
-    __pow__ = _operator("power")
-    __rpow__ = _operator("power", reflected=True)
-    __lt__ = _operator("less")
-    __le__ = _operator("less_equal")
-    __gt__ = _operator("greater")
-    __ge__ = _operator("greater_equal")
-    __eq__ = _operator("equal")
-    __ne__ = _operator("not_equal")
-
-    def __neg__(self) -> "Traced":
-        return _multiply(self.trace, self, -1.0)
-
-    def __abs__(self) -> "Traced":
-        return _RULES["absolute"](self.trace, self)
-
-    def __invert__(self) -> "Traced":
-        return _RULES["equal"](self.trace, self, 0.0)
-
-    def __bool__(self) -> bool:
-        if self.lanes > 1:
-            raise UntraceableError("the truth of a vector")
-        self.trace.required.append(self.node if self.value else (~self).node)
-        return bool(self.value)
-
-    def any(self) -> "Traced":
-        return ~~self.trace.folded(~~self)
-
-    def all(self) -> "Traced":
-        return ~self.trace.folded(~self)
-
-    def __array__(self, *_: object, **__: object) -> NoReturn:
-        raise UntraceableError("a plain array")
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: "Operand", **options: object) -> Any:
-        return self._by_name(ufunc.__name__ if method == "__call__" else method, inputs, options)
-
-    def __array_function__(
-        self, function: Callable[..., object], _: object, inputs: Iterable["Operand"], options: Mapping[str, object]
-    ) -> Any:
-        if function is np.ndim:
-            return 1  # So no code takes a number's truth where it has a way for vectors.
-        return self._by_name(function.__name__, tuple(inputs), options)
-
-    def _by_name(self, name: str, inputs: tuple["Operand", ...], options: Mapping[str, object]) -> Any:
-        if Jet in map(type, inputs):
-            return NotImplemented
-        if name not in _RULES or options:
-            raise UntraceableError(f"the function {name!r}")
-        return _RULES[name](self.trace, *inputs)
-
-
-Operand = Traced | Plain
-Rule = Callable[..., Traced]  # of the trace and the operands
 
 
 def _is_number(item: Operand, number: float) -> bool:
     return isinstance(item, int | float) and item == number
 
 
-def _add(trace: Trace, a: Operand, b: Operand) -> Traced:
-    if _is_number(a, 0) or _is_number(b, 0):
-        return trace.taken(b if _is_number(a, 0) else a)
-    return trace.commuting(Code.SUM, LaneCode.SHIFT, np.add, a, b)
+def _add(trace: Trace, a: Operand, b: Operand) -> Any:
+    return trace.taken(b) + a if isinstance(a, float | int) else trace.taken(a) + _scalar_or_node(trace, b)
 
 
-def _multiply(trace: Trace, a: Operand, b: Operand) -> Traced:
-    if _is_number(a, 1) or _is_number(b, 1):
-        return trace.taken(b if _is_number(a, 1) else a)
-    return trace.commuting(Code.PRODUCT, LaneCode.SCALE, np.multiply, a, b)
+def _multiply(trace: Trace, a: Operand, b: Operand) -> Any:
+    return trace.taken(b) * a if isinstance(a, float | int) else trace.taken(a) * _scalar_or_node(trace, b)
 
 
-def _power(trace: Trace, base: Operand, exponent: Operand) -> Traced:
-    if _is_number(exponent, 2):
-        return _multiply(trace, base, base)
-    return trace.apply(Code.POW, np.power, base, exponent)
+def _scalar_or_node(trace: Trace, item: Operand) -> Operand:
+    """A term of 0 and a factor of 1 are dropped only if they are plain numbers."""
+    return item if isinstance(item, float | int) else trace.taken(item)
 
 
-def _moment(trace: Trace, order: float, x: Operand) -> Traced:
-    """The derivative of that order of (exp(x) - 1) / x."""
-    from scipy.special import hyp1f1
+def _power(trace: Trace, base: Operand, exponent: Operand) -> Any:
+    if isinstance(exponent, int | float) and abs(exponent) <= _LARGEST_WHOLE_POWER and (2 * exponent) % 1 == 0:
+        return _simple_power(trace.taken(base), float(exponent))
+    return trace.apply(Code.POW, base, exponent)
 
-    return trace.apply(LaneCode.MOMENT, lambda at, n: hyp1f1(n + 1, n + 2, at) / (n + 1), x, order)
+
+def _simple_power(base: Any, exponent: float) -> Any:
+    """To a multiple of a half."""
+    if exponent < 0:
+        return 1.0 / _simple_power(base, -exponent)
+    if exponent % 1:
+        return np.sqrt(base) * _simple_power(base, exponent - 0.5) if exponent > 1 else np.sqrt(base)
+    if exponent < 2:
+        return base if exponent else np.ones_like(base)
+    root = _simple_power(base, exponent // 2)
+    return root * root * base if exponent % 2 else root * root
 
 
-def _confluent(trace: Trace, a: Operand, b: Operand, x: Operand) -> Traced:
+def _confluent(trace: Trace, a: Operand, b: Operand, x: Operand) -> Any:
+    """Only the derivatives of (exp(x) - 1) / x."""
     if not (isinstance(a, int) and _is_number(b, a + 1)):
         raise UntraceableError("the function 'hyp1f1'")
-    return _multiply(trace, _moment(trace, a - 1.0, x), float(a))
+    return trace.apply(LaneCode.MOMENT, x, a - 1.0) * float(a)
 
 
 def _dot(trace: Trace, left: Operand, right: Operand) -> Traced:
@@ -237,19 +159,16 @@ def _dot(trace: Trace, left: Operand, right: Operand) -> Traced:
     return trace.dot(left, right)
 
 
-def _take(trace: Trace, table: Operand, positions: Operand) -> Traced:
-    at = trace.taken(positions)
-    return trace.once(LaneCode.TAKE, at.lanes, lambda a, b: np.take(a, np.asarray(b, int)), trace.taken(table), at)
+def _native(code: int) -> Rule:
+    return lambda trace, *operands: trace.apply(code, *operands)
 
 
-def _native(code: Code, name: str) -> Rule:
-    def compute(*values: Plain) -> Plain:
-        from scipy import special
+def _normal_distribution(trace: Trace, x: Traced) -> Any:
+    return trace.apply(Code.FREQ, x) if x.lanes == 1 else error_functions.ndtr(x)
 
-        result: Plain = (getattr(np, name, None) or getattr(special, name))(*values) * 1.0
-        return result
 
-    return lambda trace, *operands: trace.apply(code, compute, *operands)
+def _step(trace: Trace, x: Any, at_zero: Operand) -> Any:
+    return (x > 0) + (x == 0) * at_zero
 
 
 # The names in NumPy or SciPy of the engine's functions, where they differ.
@@ -260,7 +179,6 @@ _NAMES = {
     Code.ATAN: "arctan",
     Code.ASINH: "arcsinh",
     Code.ATANH: "arctanh",
-    Code.FREQ: "ndtr",
     Code.TGAMMA: "gamma",
     Code.LGAMMA: "gammaln",
     Code.ABS: "absolute",
@@ -269,31 +187,49 @@ _NAMES = {
     Code.CHOOSE: "where",
     Code.UNEQUAL: "not_equal",
 }
-_NATIVE = {_NAMES.get(code, code.name.lower()): code for code in Code if code >= Code.DIVIDE and code != Code.POW}
-_RULES: dict[str, Rule] = {name: _native(code, name) for name, code in _NATIVE.items()} | {
+_CODES: list[Any] = [code for code in Code if code >= Code.DIVIDE]
+_CODES += [LaneCode.EMPTY_BIN, LaneCode.EMPTY_BIN_SLOPE, LaneCode.EMPTY_BIN_BEND]
+_RULES: dict[str, Rule] = {_NAMES.get(code, code.name.lower()): _native(int(code)) for code in _CODES} | {
     "add": _add,
     "subtract": lambda trace, a, b: _add(trace, a, -1.0 * b),
     "multiply": _multiply,
     "power": _power,
     "negative": lambda trace, a: -a,
     "square": lambda trace, a: a * a,
-    "greater": lambda trace, a, b: _RULES["less"](trace, b, a),
-    "greater_equal": lambda trace, a, b: _RULES["less_equal"](trace, b, a),
+    "real": lambda trace, a: a,
+    "imag": lambda trace, a: 0.0,
+    "conjugate": lambda trace, a: a,
+    "greater": lambda trace, a, b: trace.apply(Code.LESS, b, a),
+    "greater_equal": lambda trace, a, b: trace.apply(Code.LESS_EQUAL, b, a),
+    "heaviside": _step,
     "logical_not": lambda trace, a: ~a,
     "logical_and": lambda trace, a, b: ~~trace.taken(a) * ~~trace.taken(b),
     "logical_or": lambda trace, a, b: ~(~trace.taken(a) * ~trace.taken(b)),
     "bitwise_and": _multiply,
     "bitwise_or": lambda trace, a, b: _RULES["logical_or"](trace, a, b),
-    "clip": lambda trace, a, low, high: _RULES["minimum"](trace, _RULES["maximum"](trace, a, low), high),
+    "clip": lambda trace, a, low, high: trace.apply(Code.MIN, trace.apply(Code.MAX, a, low), high),
     "any": lambda trace, a: a.any(),
     "all": lambda trace, a: a.all(),
-    "count_nonzero": lambda trace, a: trace.folded(~~a),
+    "count_nonzero": lambda trace, a: trace.once(LaneCode.COUNT, 1, a.node),
+    "ndim": lambda trace, a: 1,  # So no code takes a number's truth where it has a way for vectors.
+    "shape": lambda trace, a: (a.lanes,) if a.lanes > 1 else (),
+    "size": lambda trace, a: a.lanes,
+    "fmin": lambda trace, a, b: trace.apply(Code.CHOOSE, (a < b) | (b != b), a, b),
     "ones_like": lambda trace, a: trace.filled(1.0, a.lanes),
     "zeros_like": lambda trace, a: trace.filled(0.0, a.lanes),
     "isfinite": lambda trace, a: abs(a) < np.inf,
     "mean": lambda trace, a: trace.folded(a) * (1 / a.lanes),
     "dot": _dot,
-    "take": _take,
-    "exprel": lambda trace, x: _moment(trace, 0.0, x),
+    "take": lambda trace, table, places: trace.looked_up(LaneCode.TAKE, table, places),
+    "polyval": lambda trace, table, x: trace.looked_up(LaneCode.POLYNOMIAL, _padded(table), x),
+    "exprel": lambda trace, x: trace.apply(LaneCode.MOMENT, x, 0.0),
     "hyp1f1": _confluent,
+    "log_landau": lambda trace, z: tabulated_log_landau(z),
+    "ndtr": _normal_distribution,
+    "erfcx": lambda trace, x: error_functions.erfcx(x),
 }
+
+
+def _padded(coefficients: Plain) -> Plain:
+    """The engine takes them four at a time."""
+    return np.append(np.zeros(-np.size(coefficients) % 4), coefficients)

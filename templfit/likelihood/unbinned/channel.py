@@ -63,12 +63,14 @@ class EventChannel(ChannelDefinition):
         return float(counting - total * self._log_volume + _VALUE_PER_EVENT * size)
 
     def value(self, x: Array, events: Events, softness: float) -> float:
-        value = self._routines.value(x, events, softness)
-        if value is None:
-            key = x[self.compiled.positions].tobytes(), softness
-            value = self._latest_value.once(key, events, partial(self._value_in_numpy, x, events, softness))
+        key = x[self.compiled.positions].tobytes(), softness
+        value = self._latest_value.once(key, events, partial(self._value, x, events, softness))
         value += self.offset(events)
         return value if math.isfinite(value) else np.inf
+
+    def _value(self, x: Array, events: Events, softness: float) -> float:
+        value = self._routines.value(x, events, softness)
+        return self._value_in_numpy(x, events, softness) if value is None else value
 
     def _value_in_numpy(self, x: Array, events: Events, softness: float) -> float:
         scope = self.compiled.scope(x)
@@ -80,11 +82,12 @@ class EventChannel(ChannelDefinition):
         self, x: Array, events: Events, softness: float, exact: bool, power: int = 1
     ) -> tuple[Array, Array]:
         """The gradient; and the Hessian, or the events' gradients squared with their weights to this ``power``."""
-        if power == 1 and (found := self._routines.derivatives(x, events, softness, exact)):
-            return found
         key = x[self.compiled.positions].tobytes(), softness, exact, power
-        compute = partial(self._derivatives_in_numpy, x, events, softness, exact, power)
-        return self._latest_derivatives.once(key, events, compute)
+        return self._latest_derivatives.once(key, events, partial(self._derivatives, x, events, softness, exact, power))
+
+    def _derivatives(self, x: Array, events: Events, softness: float, exact: bool, power: int) -> tuple[Array, Array]:
+        found = self._routines.derivatives(x, events, softness, exact) if power == 1 else None
+        return found or self._derivatives_in_numpy(x, events, softness, exact, power)
 
     def _derivatives_in_numpy(
         self, x: Array, events: Events, softness: float, exact: bool, power: int

@@ -1,4 +1,4 @@
-"""The latest results of a channel in NumPy."""
+"""The latest results of a channel."""
 
 import weakref
 from collections.abc import Callable, Hashable

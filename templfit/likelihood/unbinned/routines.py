@@ -1,24 +1,24 @@
 """An unbinned channel in the engine. Each routine is made when it is first needed."""
 
 import threading
-from collections.abc import Hashable
-from typing import NamedTuple, Self
+from collections.abc import Callable, Hashable
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.base.threads import fit_thread_count, side_by_side
 from templfit.engine.compiled import EventSum, Guard, Routine
 from templfit.likelihood.analytic.traced import REFUSALS
 from templfit.likelihood.events import Events
 from templfit.likelihood.unbinned.definition import ChannelDefinition
 from templfit.likelihood.unbinned.traced import Goal, TracedChannel
 
-# With many events NumPy spends its time in its own loops, and a fit makes too few passes to pay for a trace.
-# Its overhead grows with the pdf, for which the number of parameters stands.
-_EVENTS_PER_PARAMETER = 1000
-_FEW_EVENTS = 3000
-_MOST_EVENTS = 50_000  # The engine takes a copy of them.
+# More events are taken in parts, side by side. The engine then needs a copy of only one for each thread.
+_PART = 50_000
 _TRACED_SOFTNESSES = (0.0, 1e-6, 1e-2)  # none; with a barrier; and with a floor under the density too
+
+Result = TypeVar("Result")
 
 
 class _Variant(NamedTuple):
@@ -49,7 +49,6 @@ class Routines:
     def __init__(self, channel: ChannelDefinition) -> None:
         self._channel = channel
         self._indices = [k for k in channel.compiled.positions.tolist() if k in channel.parameters.discrete]
-        self._most_events = max(_FEW_EVENTS, _EVENTS_PER_PARAMETER * sum(channel.compiled.varies))
         self._lock = threading.Lock()  # A trace grows with each routine.
         self._traced: dict[_Variant, TracedChannel | None] = {}
         self._routines: dict[tuple[_Variant, Goal], Routine | None] = {}
@@ -60,20 +59,52 @@ class Routines:
 
     def value(self, x: Array, events: Events, softness: float) -> float | None:
         """Without the offset."""
-        room = self._room()
-        found = self._run(room, Goal.VALUE, x, events, softness)
-        if found is None and not softness:
-            found = self._run(room, Goal.WATCHED_VALUE, x, events, softness)
-        value = None if found is None else found.value()
-        self._give_back(room)
-        return value
+        parts = self._by_part(Goal.VALUE, x, events, softness, EventSum.value)
+        if parts is None and not softness:
+            parts = self._by_part(Goal.WATCHED_VALUE, x, events, softness, EventSum.value)
+        return None if parts is None else sum(parts)
 
     def derivatives(self, x: Array, events: Events, softness: float, exact: bool) -> tuple[Array, Array] | None:
-        room = self._room()
-        found = self._run(room, Goal.HESSIAN if exact else Goal.FISHER, x, events, softness)
-        derivatives = None if found is None else found.derivatives(exact)
-        self._give_back(room)
-        return derivatives
+        goal = Goal.HESSIAN if exact else Goal.FISHER
+        parts = self._by_part(goal, x, events, softness, lambda found: found.derivatives(exact))
+        if parts is None:
+            return None
+        if len(parts) == 1:
+            return parts[0]
+        gradients, matrices = zip(*parts, strict=True)
+        return np.sum(gradients, axis=0), np.sum(matrices, axis=0)
+
+    def _by_part(
+        self, goal: Goal, x: Array, events: Events, softness: float, read: Callable[[EventSum], Result]
+    ) -> list[Result] | None:
+        """The parts do not depend on the number of threads, so neither does their sum."""
+        size = events.sums[1]
+
+        def run(part: Events, is_first: bool) -> Result | None:
+            room = self._room()
+            traced, found = self._sum_for(room, goal, x, softness)
+            holds = traced and found and found.run(x, softness, size, room.chunks(traced, part), is_first)
+            result = read(found) if found and holds else None
+            room.guard.raise_kept()
+            self._idle.append(room)
+            return result
+
+        if len(events) <= _PART:
+            whole = run(events, True)
+            return None if whole is None else [whole]
+        parts = list(events.chunks(_PART))
+        results: dict[int, Result] = {}
+        pending = iter(range(len(parts)))  # All threads draw from it.
+
+        def work(seat: int) -> None:
+            for number in pending:
+                result = run(parts[number], number == 0)
+                if result is None:
+                    return
+                results[number] = result
+
+        side_by_side(work, min(fit_thread_count(), len(parts)))
+        return [results[number] for number in range(len(parts))] if len(results) == len(parts) else None
 
     def _room(self) -> _Room:
         try:
@@ -81,24 +112,15 @@ class Routines:
         except IndexError:
             return _Room()
 
-    def _give_back(self, room: _Room) -> None:
-        room.guard.raise_kept()
-        self._idle.append(room)
-
-    def _run(self, room: _Room, goal: Goal, x: Array, events: Events, softness: float) -> EventSum | None:
-        size = events.source_size or len(events)
-        if size > _MOST_EVENTS or (size > self._most_events and events.origin is None):
-            return None
+    def _sum_for(
+        self, room: _Room, goal: Goal, x: Array, softness: float
+    ) -> tuple[TracedChannel | None, EventSum | None]:
         softening = int(softness > 0) + int(self._channel.is_softened(softness))
         variant = _Variant(softening, tuple([x[k] for k in self._indices]))
         if (variant, goal) not in room.sums:
             with self._lock, np.errstate(all="ignore"):
                 room.sums[variant, goal] = self._new_sum(variant, goal, room.guard)
-        found = room.sums[variant, goal]
-        traced = self._traced[variant]
-        if found is None or traced is None:
-            return None
-        return found if found.run(x, softness, events.sums[1], room.chunks(traced, events)) else None
+        return self._traced[variant], room.sums[variant, goal]
 
     def _new_sum(self, variant: _Variant, goal: Goal, guard: Guard) -> EventSum | None:
         if variant not in self._traced:

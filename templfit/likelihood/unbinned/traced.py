@@ -1,7 +1,7 @@
 """The likelihood of an unbinned channel as routines of the engine, from one trace of its NumPy definition."""
 
 from collections.abc import Callable, Mapping
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from templfit.model.pdfs.scope import TABULATOR, Scope
 _LANES = 128  # events in a chunk: enough to hide the cost of a step, while all vectors stay in the first cache
 
 
-class Goal(Enum):
+class Goal(IntEnum):
     VALUE = auto()
     WATCHED_VALUE = auto()  # It also holds where a yield is negative, since it looks for a wall.
     FISHER = auto()
@@ -113,7 +113,7 @@ class TracedChannel:
 
     def routine(self, goal: Goal) -> Routine:
         trace = self._trace
-        trace.required = list(self._required)
+        trace.required[:] = self._required
         if goal in (Goal.FISHER, Goal.HESSIAN):
             rows = self._derivatives(goal is Goal.HESSIAN)
         else:

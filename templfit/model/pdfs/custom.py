@@ -14,7 +14,7 @@ from templfit.model.pdfs.node import require
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.rescaling import Rescalable
 from templfit.model.pdfs.scaled import Scaled, scaled_formula
-from templfit.model.pdfs.scope import Scope
+from templfit.model.pdfs.scope import Box, Scope
 from templfit.model.pdfs.slots import HS3, RooFit
 from templfit.model.pdfs.switches import Switch, Watched
 from templfit.model.pdfs.terms import Argument, Names
@@ -131,3 +131,8 @@ class Efficiency(Pdf):
         efficiency = fn.clip(scope.term(self.term("efficiency")), 0.0, 1.0)
         is_accepted = scope.term(self.category) == self.category.code(self.accept)
         return fn.where(is_accepted, efficiency, 1 - efficiency)
+
+    def closed_form(self, scope: Scope, box: Box) -> Numeric | None:
+        name = self.category.name
+        is_whole = box.keys() == {name} and scope.covers(box, name)
+        return 1.0 if is_whole and name not in self.term("efficiency").observables else None

@@ -112,6 +112,9 @@ class Shape(Rescalable):
         return self.shape(self.position(scope), self.values(scope))
 
     def _log_raw(self, scope: Scope) -> Numeric:
+        return scope.of_points(self._log_at_points) if self._is_constant else self._log_at_points(scope)
+
+    def _log_at_points(self, scope: Scope) -> Numeric:
         log = self.log_shape(self.position(scope), self.values(scope))
         return super()._log_raw(scope) if log is None else log
 

@@ -46,7 +46,7 @@ def power_exponential_area(power: Numeric, rate: Numeric, end: Numeric, log_scal
     exhausted = np.where(plain(rate) < 0, (size + 12 * np.sqrt(size) + 40) / np.abs(plain(rate)), np.inf)
     inside = plain(end) > 0
     end = fn.where(inside, fn.minimum(end, exhausted), 1.0)
-    shape = (-1, *[1] * max(np.ndim(plain(item)) for item in (power, rate, end)))
+    shape = (-1, *[1] * max(len(np.shape(plain(item))) for item in (power, rate, end)))
     logs = _LOG_NODES.reshape(shape)
     weights = _LOG_WEIGHTS.reshape(shape)
     terms = fn.exp(power * (fn.log(end) + logs) + (rate * end) * np.exp(logs) + weights + log_scale)
@@ -64,6 +64,8 @@ def faddeeva(z: Numeric) -> Numeric:
     """exp(-z^2) erfc(-iz) in the upper half plane, with derivatives that keep their digits far from 0."""
     if not isinstance(z, Jet):
         return fn.wofz(z)
+    if not isinstance(z.value, np.ndarray | np.generic | complex):
+        return _faddeeva_without_masks(z)
     at = np.asarray(z.value)
     value = plain(fn.wofz(at))
     slope = np.asarray(2j / np.sqrt(np.pi) - 2 * at * value)
@@ -75,6 +77,13 @@ def faddeeva(z: Numeric) -> Numeric:
         slope[far] = -square * polyval(square, _FADDEEVA_SERIES * powers)
         bend[far] = square * inverse * polyval(square, _FADDEEVA_SERIES * powers * (powers + 1))
     return unary(z, value, slope, bend)
+
+
+def _faddeeva_without_masks(z: Jet) -> Numeric:
+    """For a trace, which holds only while no argument is far."""
+    if np.any(abs(z.value.real) + z.value.imag > _FAR_FADDEEVA):
+        raise ValueError("the derivatives of the Faddeeva function would lose their digits")
+    return fn.wofz(z)
 
 
 def smeared_decay(u: Numeric, s: Numeric, level: Plain = 0.0) -> Numeric:
