@@ -72,7 +72,7 @@ class _Signature:
         self, arguments: tuple[object, ...], keywords: dict[str, object]
     ) -> tuple[list[object], dict[str, object]]:
         """The same arguments in their plain form."""
-        if len(arguments) not in self.sufficient_counts or not self.options.issuperset(keywords):
+        if not self._surely_binds(len(arguments), keywords):
             self._check_binding(arguments, keywords)  # It is slow, so the usual call does without.
         plain_arguments = list(map(self._taken_positional, self.positional, arguments))
         for name in self.further_positional:
@@ -87,6 +87,12 @@ class _Signature:
             elif not self._asks_for_default(name, value):
                 plain_keywords[name] = take(name, self.kinds[name], value)
         return plain_arguments, plain_keywords
+
+    def _surely_binds(self, count: int, keywords: dict[str, object]) -> bool:
+        if count in self.sufficient_counts and self.options.issuperset(keywords):
+            return True
+        given = {*self.positional[:count], *keywords}
+        return len(given) == count + len(keywords) and self.required <= given and self.by_keyword.issuperset(keywords)
 
     def _check_binding(self, arguments: tuple[object, ...], keywords: dict[str, object]) -> None:
         for name in keywords:

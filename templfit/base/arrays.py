@@ -18,7 +18,7 @@ def joined(parts: Sequence[Array], kind: type) -> Array:
 def starts_of(lengths: Sequence[int] | Array) -> Array:
     """Where each of these starts if they are laid end to end, and where the last one ends."""
     starts = np.zeros(len(lengths) + 1, np.intp)
-    np.cumsum(lengths, out=starts[1:], dtype=np.intp)
+    np.add.accumulate(np.asarray(lengths, np.intp), out=starts[1:])
     return starts
 
 

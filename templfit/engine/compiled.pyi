@@ -24,6 +24,7 @@ from templfit.engine.loops.inverse import Inverse as Inverse
 from templfit.engine.loops.inverse import inverse_of as inverse_of
 from templfit.engine.loops.lanes import STEP_FIELDS as STEP_FIELDS
 from templfit.engine.loops.lanes import Programs as Programs
+from templfit.engine.loops.lanes import results_of as results_of
 from templfit.engine.loops.objective import Callback as Callback
 from templfit.engine.loops.objective import Objective as Objective
 from templfit.engine.loops.pattern import Hessian as Hessian
@@ -64,4 +65,5 @@ from templfit.engine.loops.total import Total as Total
 from templfit.engine.loops.trajectory import CHOICES_PER_DOUBLING as CHOICES_PER_DOUBLING
 from templfit.engine.loops.trajectory import MOST_DOUBLINGS as MOST_DOUBLINGS
 from templfit.engine.loops.trajectory import Trajectory as Trajectory
+from templfit.engine.loops.windows import best_windows as best_windows
 from templfit.engine.loops.woodbury import woodbury_weights as woodbury_weights

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Literal, TypeVar
 
 import numpy as np
 
+from templfit.base.caching import cached_property
 from templfit.expression.operations import OPERATIONS
 
 Operand = TypeVar("Operand")  # a number, an array, a jet, or whatever else has NumPy's protocols

@@ -97,6 +97,8 @@ def open_table(data: object, only: str | None = None) -> Table:
         return data
     if isinstance(data, str | os.PathLike):
         return _open_file(os.fspath(data))
+    if type(data) is dict:  # The protocols below are slow to ask.
+        return Table(dict(data))
     if isinstance(data, Tree):
         return _TreeTable(data)
     if hasattr(data, "classname") and not hasattr(data, "columns"):

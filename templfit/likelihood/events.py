@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
+from templfit.base.caching import cached_property
 from templfit.base.arrays import Array
 
 _COMPRESSED_ABOVE = 3000  # events; fewer are fitted as quickly as they are compressed
@@ -21,7 +23,7 @@ Cuts = Mapping[str, Sequence[float]]  # values of each observable
 def within(columns: Mapping[str, Array], ranges: Mapping[str, Sequence[tuple[float, float]]]) -> Array:
     inside = np.ones(len(next(iter(columns.values()))), bool)
     for name, spans in ranges.items():
-        inside &= np.any([(columns[name] >= low) & (columns[name] <= high) for low, high in spans], axis=0)
+        inside &= reduce(or_, [(columns[name] >= low) & (columns[name] <= high) for low, high in spans], np.False_)
     return inside
 
 

@@ -1,11 +1,11 @@
 """Formulas of parameters. A model treats each as one more variable, and the chain rule is applied last."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from templfit.base.caching import cached_property
 from templfit.base.arrays import Array, ranks
 from templfit.engine.compiled import FamilyTable, FormulaPoint, Guard
 from templfit.engine.tables import Dependencies, FamilyRoom, Tape

@@ -28,7 +28,8 @@ class Derivatives(NamedTuple):
 class TermPoint(Protocol):
     """One term at a batch of points. ``Evaluation`` explains the members that have the same name there."""
 
-    value: Array
+    @property
+    def value(self) -> Array: ...
 
     def add_derivatives(self, total: Derivatives) -> None: ...
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from templfit.base.caching import cached_property
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
 from templfit.engine.compiled import hessians_at, slopes_at, values_at
@@ -84,7 +84,10 @@ class Terms:
 
         footprints = [footprint for term in (centres, events) if term for footprint in term.footprints]
         other_blocks = [*(block.index for block in constraints.blocks), *footprints]
-        tabulation = Tabulation(regions, bins, parameters.size, lowering.formulas, other_blocks)
+        if declared.channels or lowering.formulas:
+            tabulation = Tabulation(regions, bins, parameters.size, lowering.formulas, other_blocks)
+        else:
+            tabulation = Tabulation.without_bins(parameters.size, other_blocks)
         table = tabulation.table
         shared = table.pattern.shared_count
         if shared > MAX_SHARED:

@@ -36,7 +36,8 @@ def without_constraints(pdf: PdfNode, uses_events: Callable[[str], bool]) -> tup
     cleaned: dict[PdfNode, PdfNode] = {}
     constraints: list[PdfNode] = []
     for node in parts_first([pdf]):
-        if not any(map(uses_events, node.names)):
+        is_unchanged = not isinstance(node, Product) and all(cleaned[part] is part for part in node.children)
+        if is_unchanged or not any(map(uses_events, node.names)):
             cleaned[node] = node
         elif isinstance(node, Product):
             kept = [k for k, factor in enumerate(node.pdfs) if any(map(uses_events, factor.names))]

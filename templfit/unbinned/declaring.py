@@ -10,6 +10,7 @@ from templfit.base.errors import InputError, announce, located, suggest
 from templfit.edit.editing import used_names
 from templfit.expression import parse
 from templfit.formats.columns import read_events
+from templfit.formats.event_tables import Table
 from templfit.likelihood.events import Events, within
 from templfit.model.channels import Channel, Observation
 from templfit.model.declaration import TEMPLFIT_VERSION, Declaration, NamedFormula
@@ -143,7 +144,7 @@ class _Channels:
 
     def _read(self, data: object, names: Collection[str]) -> _Rows | Uhi:
         options = self._options
-        if isinstance(data, Uhi):
+        if not isinstance(data, Table | dict) and isinstance(data, Uhi):  # A protocol is slow to ask.
             for key, value in (("bins", options.bins), ("selection", options.selection), ("weight", options.weight)):
                 if value is not None:
                     raise InputError(f"{key!r} cannot be applied to a histogram")

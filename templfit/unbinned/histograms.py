@@ -69,6 +69,9 @@ def counts_of(histogram: Uhi, observables: Sequence[str]) -> Counts:
 def counted(events: Events, observables: Mapping[str, Observable], bins: Bins | Mapping[str, Bins] | None) -> Counts:
     edges = [_edges(item, bins.get(name) if isinstance(bins, Mapping) else bins) for name, item in observables.items()]
     columns = [events.columns[name] for name in observables]
+    if len(columns) == 1 and events.weights is None:  # This way sorts, which is several times quicker.
+        counts = np.histogram(columns[0], edges[0])[0].astype(float)
+        return Counts(edges, counts, counts)
     weights = events.every_weight()
     values, _ = np.histogramdd(columns, edges, weights=weights)
     variances, _ = np.histogramdd(columns, edges, weights=weights**2 if events.is_weighted else weights)

@@ -122,7 +122,7 @@ class Factory:
         return next((name for name, item in self._statements.variables.items() if len(item.items) == 2), None)
 
     def _opened(self, data: object) -> Table | Uhi:
-        return data if isinstance(data, Uhi) else open_table(data, self._unnamed_column)
+        return data if not isinstance(data, dict) and isinstance(data, Uhi) else open_table(data, self._unnamed_column)
 
     def _observables(self, tables: Sequence[Table | Uhi]) -> list[str]:
         variables = self._statements.variables

@@ -90,11 +90,8 @@ def _fit_row(run: Run, roofit: RooFit, case: Case) -> list[Cell]:
     columns = case.draw(run.seed)
     path = run.scratch / "events.npz"
     np.savez(path, allow_pickle=False, **columns)
-    ours = []
-    theirs = []
-    for _ in range(1 + _REPEATS):
-        ours.append(_our_fit(case, columns))
-        theirs.append(roofit.ask(case, path=str(path)))
+    ours = [_our_fit(case, columns) for _ in range(1 + _REPEATS)]
+    theirs = [roofit.ask(case, path=str(path)) for _ in range(1 + _REPEATS)]
     our_best = min(answer.seconds for answer in ours[1:])
     their_best = min(answer.seconds for answer in theirs[1:])
     their_fit = min(answer.fitting for answer in theirs[1:])

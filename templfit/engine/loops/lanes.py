@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from math import exp, expm1, fabs, nan, sqrt
 from typing import final
 
+import numpy as np
+
+from templfit.base.arrays import Array
 from templfit.engine.loops.codes import BENDS_PER_OPERAND, Code, LaneCode
 from templfit.engine.loops.elementary import exponentials, logarithms, logarithms_of_one_plus, polynomials, sines
 from templfit.engine.loops.piecewise import piecewise_value
 from templfit.engine.loops.poisson import poisson_bend, poisson_deviance, poisson_slope
 from templfit.engine.loops.smooth import smooth_value
-from templfit.engine.loops.vectors import Owner, add_scaled, copy, copy_scaled, dot, fill, multiply, row_of, total_of
-from templfit.engine.native import Index, Vector, native
+from templfit.engine.loops.vectors import Owner, Rows, add_scaled, copy, copy_scaled, dot, fill, multiply, row_of, total_of
+from templfit.engine.native import Index, Vector, as_vector, native, without_gil
 
 STEP_FIELDS = 7  # its code, the lanes of its result and first operand, and the places of its result and three operands
 _SERIES_REACH = 1.0  # Beyond it, the recurrence for the moments of an exponential loses at most a digit.
@@ -69,6 +72,22 @@ class Machine(Owner):
                 c = self.memory[step[6] :]
                 compute_step(step[0], step[1], step[2], self.memory[step[3] :], a, b, c, self._unused)
         return True
+
+
+def results_of(programs: Programs, inputs: Array, size: int) -> Array:
+    """[rows, size] from the first program, for each row of inputs. A row is NaN if a requirement fails."""
+    count: int = len(inputs)
+    width: int = programs.input_counts[0]
+    given = Rows(inputs, count, width)
+    machine = Machine(programs)
+    found = np.empty((count, size))
+    results = as_vector(found)
+    with without_gil:
+        for row in range(count):
+            copy(machine.memory, given.at(row), width)
+            if not machine.run(0, row_of(results, row, size)):
+                fill(row_of(results, row, size), nan, size)
+    return found
 
 
 @native

@@ -103,7 +103,7 @@ class Builder:
             except (TypeError, AttributeError, ValueError, IndexError):
                 raise InputError(f"{item.kind} does not take these {len(arguments)} arguments") from None
         if item.name and isinstance(made, Pdf):
-            return made.replaced(name=item.name)
+            return made.with_name(item.name)
         if item.name and isinstance(made, Term) and made.variables:
             return made.named(item.name)
         return made

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from templfit.base.arrays import Array, Plain
+from templfit.base.caching import cached_property
 from templfit.engine.compiled import deviances, empty_bin_derivatives
 from templfit.engine.loops.codes import LaneCode
 from templfit.expression import functions as fn
@@ -51,7 +52,11 @@ class Positivity:
         self._pdf = pdf
         self._over = over
         self._parts = list(pdf.walk())
-        self._points = probe_points(observables)
+        self._observables = observables
+
+    @cached_property
+    def _points(self) -> dict[str, Array]:
+        return probe_points(self._observables)
 
     def is_watched(self, scope: Scope) -> bool:
         return any(part.may_be_negative(scope) for part in self._parts)

@@ -5,10 +5,10 @@ A small model is one block. In a large one each region is a block, so that work 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from templfit.base.caching import cached_property
 from templfit.base.arrays import Array, distinct, joined, starts_of
 from templfit.base.errors import InputError
 from templfit.engine.compiled import LARGE_MATRIX

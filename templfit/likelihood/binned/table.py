@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,9 +16,11 @@ from templfit.likelihood.binned.rows import Region
 from templfit.likelihood.binned.tiles import Layers, Strips, Tiles
 from templfit.likelihood.counts import Bins
 from templfit.likelihood.formulas import Formulas
+from templfit.likelihood.parameters import Names
 from templfit.likelihood.pattern import BinBlocks, pattern_of
 
 _WORTH_THREADS = 1_500_000  # numbers that one point takes
+_NO_FORMULAS = Formulas(Names({}), {})
 
 
 class TemplateNumbers(NamedTuple):
@@ -57,8 +59,8 @@ class Tabulation:
         panels = layout.widths[tiles.blocks] * tiles.bins
         matrices = (layout.row_counts + layout.widths) @ layout.widths + (1 + layers.depths) @ panels
         self.numbers = int(len(strips.sources) + len(layers.link_errors) + matrices)  # that one point takes
-        blocks = BinBlocks(layout.columns, layout.private, tiles.blocks, tiles.bins, layers.depths, layers.leaves)
-        pattern = pattern_of(blocks, others, size, formulas, self.numbers + len(strips.sizes) > _WORTH_THREADS)
+        self._blocks = BinBlocks(layout.columns, layout.private, tiles.blocks, tiles.bins, layers.depths, layers.leaves)
+        pattern = pattern_of(self._blocks, others, size, formulas, self.numbers + len(strips.sizes) > _WORTH_THREADS)
 
         positions = positions[tiles.order]
         is_logarithmic = np.array([row.logarithmic for row in layout.rows], bool)
@@ -129,6 +131,15 @@ class Tabulation:
             )
         )
 
+    @staticmethod
+    def without_bins(size: int, others: Sequence[Array]) -> "Tabulation":
+        """The same for a model without regions and formulas. All but the pattern is then empty, and made only once."""
+        tabulation = copy.copy(_empty())
+        pattern = pattern_of(tabulation._blocks, others, size, _NO_FORMULAS, is_large=False)
+        tabulation._table_with = partial(tabulation._table_with, pattern=pattern, room_size=max(pattern.room_size, 1))
+        tabulation.table = tabulation._table_of(tabulation.templates)
+        return tabulation
+
     def with_templates(self, templates: TemplateNumbers) -> Self:
         other = copy.copy(self)
         other._take(templates)
@@ -138,8 +149,11 @@ class Tabulation:
         self.templates = templates
         is_filled = np.bincount(self.cell_bins, templates.is_filled, len(self._has_no_floor)) > 0
         self.never_filled = ~is_filled & self._has_no_floor  # the bins whose yield is zero whatever the parameters
+        self.table = self._table_of(templates)
+
+    def _table_of(self, templates: TemplateNumbers) -> BinTable:
         totals = templates.totals
-        self.table = self._table_with(
+        return self._table_with(
             nominals=templates.nominals,
             reaches=templates.reaches,
             sizes=templates.sizes,
@@ -147,6 +161,11 @@ class Tabulation:
             totals=totals,
             per_totals=np.divide(1, totals, out=np.zeros(len(totals)), where=np.abs(totals) > 0),
         )
+
+
+@cache
+def _empty() -> Tabulation:
+    return Tabulation([], Bins({}, 0, None, np.zeros(0)), 0, _NO_FORMULAS, [])
 
 
 def _any_by_block(layout: Layout, by_row: Array) -> Array:

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from templfit.base.arrays import Array
-from templfit.base.threads import blas_limit
 from templfit.likelihood.hunt.views import View
 from templfit.likelihood.protocol import Likelihood
 
@@ -19,8 +17,6 @@ _MOST_REFITS = 20  # Without a broad peak, the background may have to change by 
 _CONVERGED = 1e-4  # the fall of -ln L that another step promises
 _LARGEST_CHANGE = 2.0  # of the logarithm of a cell, in one step
 _MOST_PARAMETERS = 150
-
-blas_limit.cover_scipy()  # This module is first imported in the middle of a fit.
 
 
 @dataclass(frozen=True)
@@ -59,18 +55,29 @@ class Responses:
         return found
 
 
-def fall(counts: Array, before: Array, after: Array) -> float:
-    """How much -ln L falls when one prediction replaces another."""
+def fall(counts: Array, before: Array, after: Array) -> Array:
+    """How much -ln L falls when one prediction replaces another. The cells are on the last axis."""
     before = np.maximum(before, _FLOOR)
     after = np.maximum(after, _FLOOR)
-    return float(counts @ np.log(after / before) - (after - before).sum())
+    falls: Array = np.vecdot(counts, np.log(after / before)) - (after - before).sum(axis=-1)
+    return falls
 
 
 def smooth_fit(counts: Array, places: Array, widths: Array) -> Array:
-    """The best prediction for cells at these places, from a density whose logarithm is a parabola."""
-    level = np.maximum(counts.sum() * widths / widths.sum(), _FLOOR)
+    """The best prediction [fits, cells] for cells at these places, from a density whose logarithm is a parabola."""
+    expected: Array = np.maximum(counts.sum(axis=1, keepdims=True) * widths / widths.sum(), _FLOOR)
     powers = np.vander(places - places.mean(), 3)
-    return _refit(counts, level, powers * level[:, None], np.zeros(3), np.zeros(3))[0]
+    for _ in range(_MOST_REFITS):
+        information = (expected[:, None] * powers.T) @ powers
+        information += np.eye(3) * (_RIDGE * information + (information == 0))
+        downhill = (counts - expected)[:, None] @ powers
+        steps = np.linalg.solve(information, downhill.mT)
+        goes_on = (downhill @ steps)[:, 0] / 2 >= _CONVERGED
+        if not goes_on.any():
+            break
+        changes = (powers @ steps)[..., 0] * goes_on
+        expected *= np.exp(changes / np.maximum(1.0, np.abs(changes).max(axis=1, keepdims=True) / _LARGEST_CHANGE))
+    return expected
 
 
 class Background:
@@ -95,7 +102,7 @@ class Background:
             stiffness = np.append(stiffness, 0.0)
             pull = np.append(pull, 0.0)
         expected, directions, cost = _refit(counts, np.maximum(backgrounds[0], _FLOOR), slopes, stiffness, pull)
-        self.loss = fall(counts, expected, totals[0]) + cost  # how much worse than the fit it is
+        self.loss = float(fall(counts, expected, totals[0])) + cost  # how much worse than the fit it is
         middles = np.concatenate([view.middles for view in views])
         self.counts = _running(counts)
         self.moments = _running(np.concatenate([view.cells.moments for view in views]))
@@ -136,5 +143,5 @@ def _refit(counts: Array, expected: Array, slopes: Array, stiffness: Array, pull
         step /= max(1.0, np.abs(relative @ step).max(initial=0) / _LARGEST_CHANGE)
         moved += step
         expected = expected * np.exp(relative @ step)
-    directions = solve_triangular(np.linalg.cholesky(information), slopes.T, lower=True, check_finite=False).T
+    directions = slopes @ np.linalg.inv(np.linalg.cholesky(information)).T
     return expected, directions, float(moved @ (pull + stiffness * moved / 2))

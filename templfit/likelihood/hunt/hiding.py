@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.likelihood.analytic.screen import Peak
 from templfit.likelihood.hunt.background import Responses
 from templfit.likelihood.hunt.plans import Fit, Hunt, hunts_of, loose_movers, rough_views
 from templfit.likelihood.hunt.standing import Standing, gain_over_smooth, standing_of
@@ -39,16 +40,12 @@ _OTHER_PLACES = np.array(
 def hideouts_of(fit: Fit, row: int) -> Hideouts:
     """There are none for a strong signal, or for one with only a mass and a width that is free or stays narrow."""
     nowhere = Hideouts.none(len(fit.x))
-    is_unconstrained = fit.model.constraints.widths == np.inf
-    is_held = (fit.low == fit.high) & ~fit.model.parameters.fixed & is_unconstrained & (fit.x != 0)
-    is_held[list(fit.model.parameters.discrete)] = False  # A choice between pdfs is no signal.
-    if fit.model.envelopes:
-        is_held &= ~fit.model.envelopes.idle(fit.x[None])[0]
+    is_held = held_signals(fit, fit.x[None])[0]
     hunts = list(hunts_of(fit))
     if not hunts:
         return nowhere
-    whole = _joined(hunts)
-    if not is_held.any() and _is_simple(fit, whole):
+    whole = joined_hunt(hunts)
+    if not is_held.any() and is_simple(fit, whole):
         return nowhere
     views = rough_views(fit, whole)
     if not views or _stands_out(views, fit.x):
@@ -76,7 +73,17 @@ def hideouts_of(fit: Fit, row: int) -> Hideouts:
     return Hideouts(np.full(len(starts), row), starts, of_signal)
 
 
-def _is_simple(fit: Fit, whole: Hunt) -> bool:
+def held_signals(fit: Fit, points: Array) -> Array:
+    """[points, parameters]: those that the bounds of this fit hold at a value that a signal could have."""
+    is_unconstrained = fit.model.constraints.widths == np.inf
+    is_held: Array = (fit.low == fit.high) & ~fit.model.parameters.fixed & is_unconstrained & (points != 0)
+    is_held[:, list(fit.model.parameters.discrete)] = False  # A choice between pdfs is no signal.
+    if fit.model.envelopes:
+        is_held &= ~fit.model.envelopes.idle(points)
+    return is_held
+
+
+def is_simple(fit: Fit, whole: Hunt) -> bool:
     """Whether it is one peak, and the grid covers all the free parameters of its shape."""
     if len(whole.peaks) > 1:
         return False
@@ -88,10 +95,10 @@ def _stands_out(views: list[View], x: Array) -> bool:
     standing = standing_of(views, x)
     if not standing.is_strong(0.0):
         return False
-    return not _is_broad(views, x) or Standing(gain_over_smooth(views, x), standing.unexplained).is_strong(0.0)
+    return not _is_broad(views, x) or bool(Standing(gain_over_smooth(views, x), standing.unexplained).is_strong(0.0)[0])
 
 
-def _joined(hunts: list[Hunt]) -> Hunt:
+def joined_hunt(hunts: list[Hunt]) -> Hunt:
     return replace(
         hunts[0],
         peaks=list(dict.fromkeys(peak for hunt in hunts for peak in hunt.peaks)),
@@ -142,4 +149,13 @@ def _within_range(fit: Fit, whole: Hunt, position: int, places: Array) -> Array:
 
 
 def _is_broad(views: list[View], x: Array) -> bool:
-    return any(peak.outline.at(x[None])[1][0] > _BROAD * np.ptp(view.edges) for view in views for peak in view.peaks)
+    return bool(are_broad([peak for view in views for peak in view.peaks], x[None])[0])
+
+
+def are_broad(peaks: list[Peak], points: Array) -> Array:
+    """At each point, whether any of them is."""
+    is_broad = np.zeros(len(points), bool)
+    for peak in peaks:
+        axis = peak.compiled.observables[peak.axis]
+        is_broad |= peak.outline.at(points)[1] > _BROAD * (axis.high - axis.low)
+    return is_broad

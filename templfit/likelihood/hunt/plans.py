@@ -73,11 +73,17 @@ def hunts_of(fit: Fit) -> Iterator[Hunt]:
 
 def loose_movers(fit: Fit, peak: Peak) -> list[int]:
     """The free parameters that move a peak, unless a constraint keeps that move small."""
-    slopes = {k: slope for k, slope in peak.outline.movers.items() if fit.low[k] < fit.high[k]}
-    if not slopes:
-        return []
-    width = peak.outline.at(fit.x[None])[1][0]
-    return [k for k, slope in slopes.items() if fit.model.constraints.widths[k] * abs(slope) > _MATTERS * width]
+    is_loose = are_loose(fit, peak, fit.x[None])[0]
+    return [k for k, loose in zip(peak.outline.movers, is_loose, strict=True) if loose and fit.low[k] < fit.high[k]]
+
+
+def are_loose(fit: Fit, peak: Peak, points: Array) -> Array:
+    """[points, movers]: whether its constraint, if it has one, lets a parameter move the peak far."""
+    moves = np.array([fit.model.constraints.widths[k] * abs(slope) for k, slope in peak.outline.movers.items()])
+    if (moves == np.inf).all():
+        return np.ones((len(points), len(moves)), bool)
+    is_loose: Array = moves > _MATTERS * peak.outline.at(points)[1][:, None]
+    return is_loose
 
 
 def _loose_widths(peaks: list[Peak], sigmas: Array) -> list[int]:
@@ -113,12 +119,17 @@ def _hunt(fit: Fit, peaks: list[Peak], mass: int | None, widths: list[int]) -> H
     return Hunt(peaks, mass, widths, low, high)
 
 
+def peaks_in(channel: "EventChannel", hunt: Hunt) -> list[Peak]:
+    """Those of the hunt that the channel has along one axis."""
+    peaks = [peak for peak in channel.peaks if peak in hunt.peaks]
+    return [peak for peak in peaks if peak.axis == peaks[0].axis]
+
+
 def rough_views(fit: Fit, hunt: Hunt) -> list[View]:
     views: list[View] = []
     for channel, events in fit.events:
-        peaks = [peak for peak in channel.peaks if peak in hunt.peaks]
-        if peaks:
-            view = EventView(channel, events, [peak for peak in peaks if peak.axis == peaks[0].axis], fit.x)
+        if peaks := peaks_in(channel, hunt):
+            view = EventView(channel, events, peaks, fit.x)
             if view.total:  # Without events the pdf has no shape.
                 views.append(view)
     by_channel: dict[str, dict[Peak, PdfBins]] = defaultdict(dict)

@@ -11,6 +11,7 @@ from templfit.likelihood.data import Data
 from templfit.likelihood.events import Events
 from templfit.likelihood.hunt.background import Background, Responses
 from templfit.likelihood.hunt.choosing import Estimates, chosen_starts
+from templfit.likelihood.hunt.clearing import are_strong, cannot_hide
 from templfit.likelihood.hunt.gains import best_gains
 from templfit.likelihood.hunt.grid import Grid, width_levels
 from templfit.likelihood.hunt.hiding import hideouts_of
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 EventSets = Callable[[Data, int], Iterable[tuple["EventChannel", Events]]]
 
 _CELLS_PER_WIDTH = 3
-_MISFIT = 10.0  # Noise hardly gives a window that gains more.
 _NO_GAIN = 1e-3  # in -ln L: a node that changes less has no events
 
 
@@ -44,11 +44,12 @@ def peak_starts(
     """Rows of ``x``, and a start for each with a peak elsewhere."""
     rows = []
     starts = []
-    for row, fit in enumerate(_fits(model, binned, event_sets, x, data, bounds)):
-        with np.errstate(all="ignore"):
-            found = _starts_of(fit, reach)
-        rows += [row] * len(found)
-        starts += found
+    fits = list(_fits(model, binned, event_sets, x, data, bounds))
+    with np.errstate(all="ignore"):
+        for row in np.flatnonzero(~are_strong(fits, reach)).tolist():
+            found = _starts_of(fits[row], reach)
+            rows += [row] * len(found)
+            starts += found
     return np.array(rows, int), np.array(starts).reshape(-1, x.shape[1])
 
 
@@ -60,9 +61,10 @@ def hideouts(
     data: Data,
     bounds: tuple[Array, Array],
 ) -> Hideouts:
+    fits = list(_fits(model, binned, event_sets, x, data, bounds))
     with np.errstate(all="ignore"):
-        found = [hideouts_of(fit, row) for row, fit in enumerate(_fits(model, binned, event_sets, x, data, bounds))]
-    return Hideouts.join(found)
+        found = [hideouts_of(fits[row], row) for row in np.flatnonzero(~cannot_hide(fits)).tolist()]
+    return Hideouts.join(found) if found else Hideouts.none(x.shape[1])
 
 
 def _fits(
@@ -94,7 +96,7 @@ def _starts_of(fit: Fit, reach: float) -> list[Array]:
             starts.extend(_elsewhere(fit, hunt, views, reach))
         if hunt.mass is not None:
             masses.append((hunt, hunt.mass))
-        is_in_doubt |= is_weak or standing.unexplained > _MISFIT
+        is_in_doubt |= is_weak or bool(standing.is_misfit())
     if is_in_doubt:
         starts += _swapped(fit, masses)
     return starts

@@ -27,7 +27,7 @@ Slices = Mapping[str, list[tuple[float, float]]]
 
 _FEWEST_CELLS = 48
 _MOST_CELLS = 4096
-_MOST_ROUGH_CELLS = 128
+MOST_ROUGH_CELLS = 128
 # Where further observables are cut, by how many there are: at these quantiles of the peak's term.
 _CUTS = {1: [0.03, 0.25, 0.5, 0.75, 0.97], 2: [0.1, 0.5, 0.9]}
 _CUT_CELLS = 200
@@ -79,6 +79,17 @@ class View(ABC):
         return seen
 
 
+def cells_along(channel: "EventChannel", name: str, count: int) -> tuple[Array, Array]:
+    """The edges of even cells, with the ends of the fit ranges; and which cells lie in these."""
+    axis = channel.observables[name]
+    edges = np.linspace(axis.low, axis.high, count + 1)
+    spans = channel.ranges.get(name)
+    if not spans:
+        return edges, np.ones(count, bool)
+    edges = np.union1d(edges, spans)
+    return edges, within({name: (edges[:-1] + edges[1:]) / 2}, {name: spans})
+
+
 class EventView(View):
     """A histogram of the events within ``slices`` of the other observables. Without a ``cell`` it is a rough one."""
 
@@ -101,13 +112,9 @@ class EventView(View):
         self._scope = channel.compiled.scope(x)
         self._x = x
         axis = channel.observables[self._axis]
-        most = _MOST_CELLS if cell else _MOST_ROUGH_CELLS
+        most = _MOST_CELLS if cell else MOST_ROUGH_CELLS
         wanted = (axis.high - axis.low) / (cell or peaks[0].outline.at(x[None])[1][0])
-        self.edges = np.linspace(axis.low, axis.high, int(np.fmin(np.fmax(wanted, _FEWEST_CELLS), most)) + 1)
-        spans = channel.ranges.get(self._axis)
-        if spans:
-            self.edges = np.union1d(self.edges, spans)
-        fitted = within({self._axis: self.middles}, {self._axis: spans} if spans else {})
+        self.edges, fitted = cells_along(channel, self._axis, int(np.fmin(np.fmax(wanted, _FEWEST_CELLS), most)))
         counts, moments = self._histogram(events if cell else events.coarse)
         self.cells = Cells(counts * fitted, moments * fitted, fitted.astype(float))
 

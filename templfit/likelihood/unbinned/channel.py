@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,8 +10,11 @@ import numpy as np
 from templfit.base.arrays import Array, Plain
 from templfit.expression.jets import Jet, plain
 from templfit.likelihood.analytic.compiled import gradient_of, hessian_of
+from templfit.likelihood.analytic.screen import Peak
+from templfit.likelihood.analytic.traced import REFUSALS
 from templfit.likelihood.events import Events
 from templfit.likelihood.parameters import Parameters
+from templfit.likelihood.unbinned.cells import TracedCells
 from templfit.likelihood.unbinned.definition import ChannelDefinition, Densities
 from templfit.likelihood.unbinned.latest import Latest
 from templfit.likelihood.unbinned.routines import Routines
@@ -30,9 +33,22 @@ class EventChannel(ChannelDefinition):
     def __init__(self, stated: UnbinnedChannel, declared: Declared, parameters: Parameters) -> None:
         super().__init__(stated, declared, parameters)
         self._routines = Routines(copy.copy(self))  # A copy, so that no cycle keeps a model alive.
+        self._cells: dict[tuple[int, ...], TracedCells | None] = {}
         is_pure = not any(isinstance(part, Function) for part in self.pdf.walk())
         self._latest_value: Latest[float] = Latest(is_pure)
         self._latest_derivatives: Latest[tuple[Array, Array]] = Latest(is_pure)
+        if self._routines.has_choices or not self._routines.can_trace():
+            _ = self._chunk  # A trial in NumPy shows up a pdf that cannot be used.
+
+    def traced_cells(self, peaks: Sequence[Peak], edges: Array) -> TracedCells | None:
+        """None if there is no such trace. The same peaks always come with the same edges."""
+        key = tuple(map(self.peaks.index, peaks))
+        if key not in self._cells:
+            try:
+                self._cells[key] = None if self.conditional else TracedCells(self, peaks, edges)
+            except REFUSALS:
+                self._cells[key] = None
+        return self._cells[key]
 
     def _by_chunk(self, scope: Scope, events: Events, softness: float) -> Iterator[tuple[Densities, Array]]:
         """With the weights of the chunk."""

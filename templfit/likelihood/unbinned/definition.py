@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from templfit.base.arrays import Array
+from templfit.base.caching import cached_property
 from templfit.base.errors import InputError
 from templfit.expression.jets import Numeric, linear, plain
 from templfit.likelihood.analytic.compiled import CompiledPdf, observable_from
@@ -73,7 +74,6 @@ class ChannelDefinition:
         self.positivity = Positivity(self.pdf, self.observables, self.over)
         self.peaks = movable_peaks(self.compiled, parameters)
         self._log_volume = -np.log(self.compiled.scope(parameters.inits).flat(self.over, {}))
-        self._chunk = self._chunk_size(parameters.inits)
 
     def _narrowed_observables(self) -> dict[str, Observable]:
         """A lone shape is normalised from the first fit range to the last, whose probability cannot then underflow."""
@@ -88,16 +88,18 @@ class ChannelDefinition:
             scope = self.compiled.scope(x)
             return bool(0 <= plain(self.accepted(scope.filled() if self._is_conditioned else scope)) < _REMOTE)
 
-    def _chunk_size(self, x: Array) -> int:
-        """This trial also shows up a pdf that cannot be used."""
-        scope = self.compiled.scope(x, 1)
+    @cached_property
+    def _chunk(self) -> int:
+        """The events that NumPy takes at once."""
+        scope = self.compiled.scope(self.parameters.inits, 1)
         with np.errstate(all="ignore"):
             self.densities(scope.at(self.sample_points(_PROBE)))
         return _CHUNK_OF_INTEGRALS if self._is_conditioned and LARGEST in scope.known else _CHUNK
 
     def sample_points(self, count: int) -> dict[str, Array]:
         """Evenly spread, for a trial of the pdf."""
-        return {name: np.linspace(item.low, item.high, count + 2)[1:-1] for name, item in self.observables.items()}
+        parts = np.arange(1, count + 1) / (count + 1)
+        return {name: item.low + (item.high - item.low) * parts for name, item in self.observables.items()}
 
     def select(self, columns: Mapping[str, ArrayLike], weights: ArrayLike | None) -> tuple[Events, list[str]]:
         """The events that the fit can use, and what there is to say of the others."""
@@ -171,6 +173,8 @@ class ChannelDefinition:
         limits = {name: spans for name, spans in limits.items() if name not in box and name not in scope.points}
         whole = scope.whole(self.over.difference(box, limits, scope.points))
         by_row: Numeric = pdf.evaluate_ranges(scope, self.over, limits, {**whole, **box}) * (factor * share)
+        if not averaged:
+            return by_row * weights[0]
         return linear(lambda values: (values * weights.reshape(on_new_axis)).sum(axis=0), by_row)
 
     def densities(self, scope: Scope) -> Densities:

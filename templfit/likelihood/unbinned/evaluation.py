@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.base.caching import cached_property
 from templfit.likelihood.data import Data
 from templfit.likelihood.events import Events
 from templfit.likelihood.term import Derivatives, TermPoint
@@ -58,15 +59,21 @@ class EventPoint(TermPoint):
     def __init__(self, block: Block, fitted: Fitted, x: Array, data: Data, softness: float) -> None:
         self._block = block
         self._softness = softness
-        self.value = np.zeros(max(len(x), len(data)))  # A single point or data set stands for any number.
+        self._count = max(len(x), len(data))  # A single point or data set stands for any number.
         self._summands = [
             _Summand(row, channel, x[row % len(x)], events)
-            for row in range(len(self.value))
+            for row in range(self._count)
             for channel, events in fitted(data, row % len(data))
         ]
-        for row, channel, point, events in self._summands:
-            self.value[row] += channel.value(point, events, softness)
         self._known: dict[bool, tuple[Array, Array]] = {}
+
+    @cached_property
+    def value(self) -> Array:
+        value = np.zeros(self._count)
+        with np.errstate(all="ignore"):
+            for row, channel, point, events in self._summands:
+                value[row] += channel.value(point, events, self._softness)
+        return value
 
     def add_derivatives(self, total: Derivatives) -> None:
         if total.exact not in self._known:
@@ -87,7 +94,7 @@ class EventPoint(TermPoint):
 
     def _zero_matrix(self) -> Array:
         size = len(self._block.positions)
-        return np.zeros((len(self.value), size, size))
+        return np.zeros((self._count, size, size))
 
     def excess_variance(self) -> tuple[Array, Array] | None:
         weighted = [summand for summand in self._summands if summand.events.is_weighted]

@@ -57,6 +57,15 @@ class Routines:
     def __reduce__(self) -> tuple[type[Self], tuple[ChannelDefinition]]:
         return type(self), (self._channel,)
 
+    @property
+    def has_choices(self) -> bool:
+        return bool(self._indices)
+
+    def can_trace(self) -> bool:
+        """For a channel without choices."""
+        with self._lock, np.errstate(all="ignore"):
+            return self._traced_for(_Variant(0, ())) is not None
+
     def value(self, x: Array, events: Events, softness: float) -> float | None:
         """Without the offset."""
         parts = self._by_part(Goal.VALUE, x, events, softness, EventSum.value)
@@ -123,9 +132,7 @@ class Routines:
         return self._traced[variant], room.sums[variant, goal]
 
     def _new_sum(self, variant: _Variant, goal: Goal, guard: Guard) -> EventSum | None:
-        if variant not in self._traced:
-            self._traced[variant] = self._trace(variant)
-        traced = self._traced[variant]
+        traced = self._traced_for(variant)
         if traced is None:
             return None
         if (variant, goal) not in self._routines:
@@ -135,6 +142,11 @@ class Routines:
                 self._routines[variant, goal] = None
         routine = self._routines[variant, goal]
         return None if routine is None else EventSum(routine, traced.inputs, traced.formulas.point(guard))
+
+    def _traced_for(self, variant: _Variant) -> TracedChannel | None:
+        if variant not in self._traced:
+            self._traced[variant] = self._trace(variant)
+        return self._traced[variant]
 
     def _trace(self, variant: _Variant) -> TracedChannel | None:
         """Always at the initial values, so that no result depends on what was evaluated before."""

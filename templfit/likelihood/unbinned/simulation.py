@@ -14,9 +14,9 @@ from templfit.likelihood.unbinned.channel import EventChannel
 from templfit.model.events import MAX_EVENTS
 from templfit.model.pdfs.composite import Extended, Sum
 from templfit.model.pdfs.quadrature import Mesh, leading, mesh
-from templfit.model.pdfs.sampling import NEGLIGIBLE, draw, draw_in_ranges
+from templfit.model.pdfs.sampling import NEGLIGIBLE, draw, draw_along, draw_in_ranges
 from templfit.model.pdfs.scope import Scope
-from templfit.model.pdfs.variables import Category
+from templfit.model.pdfs.variables import Category, Span
 
 MAX_NODES = 20_000_000
 _EVEN_ROWS = 120
@@ -156,8 +156,9 @@ class ToyEvents(Events):
     Conditional observables and weights are taken at random from the observed events.
     """
 
-    def __init__(self, channel: EventChannel, scope: Scope, observed: Events, seed: int) -> None:
-        self._draw = partial(_draw_events, channel, scope, observed)
+    def __init__(self, channel: EventChannel, scope: Scope, observed: Events, seed: int, is_shared: bool) -> None:
+        """A scope that ``is_shared`` serves many toys."""
+        self._draw = partial(_draw_events, channel, scope, observed, is_shared)
         self._seed = seed
         self.is_weighted = observed.is_weighted
 
@@ -172,9 +173,12 @@ class ToyEvents(Events):
         return drawn.columns if name == "columns" else drawn.weights
 
 
-def _draw_events(channel: EventChannel, scope: Scope, observed: Events, rng: np.random.Generator) -> Events:
+def _draw_events(channel: EventChannel, scope: Scope, observed: Events, is_shared: bool, rng: np.random.Generator) -> Events:
     is_weighted = observed.is_weighted and len(observed) > 0
-    total = plain(channel.predicted(scope)) if channel.pdf.extended else observed.sums[0]
+    if channel.pdf.extended:
+        total = scope.known.once((channel, "predicted"), lambda: plain(channel.predicted(scope)))
+    else:
+        total = observed.sums[0]
     mean_weight = observed.sums[0] / len(observed) if is_weighted else 1.0
     mean = float(total / mean_weight)
     if not 0 <= mean < MAX_EVENTS:
@@ -183,8 +187,20 @@ def _draw_events(channel: EventChannel, scope: Scope, observed: Events, rng: np.
     if count != len(observed) and (channel.conditional or is_weighted):
         observed = _resampled(_conditions(channel, observed), count, rng)
     given = {name: observed.columns[name] for name in channel.conditional}
-    columns = _draw_in_fit_ranges(channel, scope, given, count, rng)
+    if is_shared and count and (whole := _single_span(channel)):
+        name, span = whole
+        columns = {name: draw_along(channel.pdf, scope, name, span, count, rng)}
+    else:
+        columns = _draw_in_fit_ranges(channel, scope, given, count, rng)
     return Events(given | columns, observed.every_weight() if is_weighted else None)
+
+
+def _single_span(channel: EventChannel) -> tuple[str, Span] | None:
+    """If the channel has one observable, which is no category and is fitted over its whole range."""
+    (name, item), *others = channel.observables.items()
+    if others or item.states or channel.ranges or not channel.over == channel.pdf.observables == {name}:
+        return None
+    return name, (item.low, item.high)
 
 
 def _resampled(events: Events, count: int, rng: np.random.Generator) -> Events:

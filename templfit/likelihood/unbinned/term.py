@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -101,10 +102,8 @@ class EventTerm(PythonTerm):
     def draw(self, x: Array, generators: Sequence[np.random.Generator], count: int, data: Data) -> Data:
         scopes = [[channel.compiled.scope(point) for channel in self.channels] for point in x]
         seeds = np.concatenate([rng.integers(0, _SEEDS, (count, len(self.channels))) for rng in generators])
-        rows = [
-            list(map(ToyEvents, self.channels, scopes[row % len(x)], self._real, seeds[row]))
-            for row in range(len(seeds))
-        ]
+        toy = partial(ToyEvents, is_shared=len(x) == 1)
+        rows = [list(map(toy, self.channels, scopes[row % len(x)], self._real, seeds[row])) for row in range(len(seeds))]
         return replace(data, events=_table(rows))
 
     def rates(self, expected: Data) -> Array:

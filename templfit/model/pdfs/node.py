@@ -7,12 +7,13 @@ import hashlib
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import FrozenInstanceError, field
-from functools import cache, cached_property
+from functools import cache
 from operator import attrgetter
 from typing import ClassVar, Self, TypeVar, dataclass_transform
 
 import msgspec
 
+from templfit.base.caching import cached_property
 from templfit.base.arguments import checked
 from templfit.base.errors import InputError
 from templfit.model.pdfs.graph import inputs_first, used_twice
@@ -239,6 +240,12 @@ class PdfNode:
         values["omitted"] = self.omitted.difference(key for key, value in changes.items() if value != values[key])
         return self._assembled(values | changes)
 
+    def with_name(self, name: str) -> Self:
+        """As ``replaced``, for a bound pdf. Nothing that is checked or computed depends on its name."""
+        node = type(self).__new__(type(self))
+        vars(node).update(vars(self), name=name)
+        return node
+
     def with_arguments(
         self, change: Callable[[Argument], Argument], copy_of: Callable[["PdfNode"], "PdfNode"], **changes: object
     ) -> Self:
@@ -271,11 +278,10 @@ def _signature(cls: type) -> inspect.Signature:
 def _argument_check(cls: type) -> Callable[..., Mapping[str, object]]:
     """A function that takes the constructor's arguments, and gives them by name."""
     signature = _signature(cls)
+    defaults = {name: item.default for name, item in signature.parameters.items()}
 
     def by_name(*arguments: object, **keywords: object) -> Mapping[str, object]:
-        given = signature.bind(*arguments, **keywords)
-        given.apply_defaults()
-        return given.arguments
+        return defaults | dict(zip(defaults, arguments, strict=False)) | keywords
 
     by_name.__qualname__ = cls.__name__
     vars(by_name)["__signature__"] = signature

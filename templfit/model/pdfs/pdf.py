@@ -3,11 +3,12 @@
 import itertools
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from templfit.base.caching import cached_property
 from templfit.base.arguments import checked
 from templfit.base.arrays import Array, Plain
 from templfit.base.errors import InputError, suggest

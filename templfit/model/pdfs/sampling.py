@@ -7,15 +7,17 @@ from typing import Protocol
 import numpy as np
 
 from templfit.base.arrays import Array
+from templfit.base.caching import cached_property
 from templfit.base.errors import InputError
 from templfit.expression.jets import Numeric, plain
 from templfit.model.pdfs.poles import Core
 from templfit.model.pdfs.quadrature import mesh, solve_rising
 from templfit.model.pdfs.scope import Box, Ranges, Scope, without
 from templfit.model.pdfs.terms import Names
-from templfit.model.pdfs.variables import Category
+from templfit.model.pdfs.variables import Category, Span
 
 _CELLS_PER_PANEL = 64
+_GUIDES = 2**14  # A power of 2, so that products with it are exact.
 _CHUNK = 2048  # events with conditions that are drawn at once
 _BLOCK = 100_000  # and without
 _MISSED = 1e-7  # of the probability; Newton's method ends farther from its target only beside a pole
@@ -60,6 +62,11 @@ def draw(
     described = over & pdf.observables
     columns = _draw_in_box(pdf, scope, scope.whole(described), given, count, rng)
     return columns | _draw_flat(scope, over - described, count, rng)
+
+
+def draw_along(pdf: Drawable, scope: Scope, name: str, span: Span, count: int, rng: np.random.Generator) -> Array:
+    """Of a pdf's only observable, from one table of the whole pdf. That pays if the scope serves many samples."""
+    return _draw_one(pdf, scope, {name: span}, name, {}, rng.random(count))
 
 
 def _rows(columns: Columns, rows: slice | Array) -> Columns:
@@ -227,14 +234,31 @@ class _Table:
         halves = _checked(pdf, pdf.evaluate(scope, over, {**later, name: (edges[:-1], edges[1:])})).reshape(-1, 2)
         shares = halves.sum(axis=1)
         tilts = np.nan_to_num(2 * (halves[:, 1] - halves[:, 0]) / shares).clip(-1, 1)
-        return _Table(edges[::2], np.append(0, shares.cumsum() / shares.sum()), tilts, found.cores)
+        if not shares.sum() > 0:
+            raise InputError(f"{pdf!r} is 0 throughout the range in which events are to be drawn")
+        return _Table(edges[::2].copy(), np.append(0, shares.cumsum() / shares.sum()), tilts, found.cores)
+
+    @cached_property
+    def _guide(self) -> Array:
+        """The cell at each of many even levels."""
+        passed = np.bincount(np.ceil(self.below[1:-1] * _GUIDES).astype(int), minlength=_GUIDES)
+        return passed.cumsum()
+
+    def _cells(self, levels: Array) -> Array:
+        """A search takes longer than all the rest, so only the levels near an edge get one."""
+        cells: Array = self._guide.take((levels * _GUIDES).astype(int))
+        (beyond,) = (self.below[1:].take(cells) <= levels).nonzero()
+        cells[beyond] = self.below[1:-1].searchsorted(levels[beyond], "right")
+        return cells
 
     def quantiles(self, levels: Array) -> Array:
-        cell = (np.searchsorted(self.below, levels, "right") - 1).clip(0, len(self.tilts) - 1)
-        level = (levels - self.below[cell]) / (self.below[cell + 1] - self.below[cell])
-        tilt = self.tilts[cell]
-        part = 2 * level / (1 - tilt + np.sqrt((1 - tilt) ** 2 + 4 * tilt * level) + 1e-300)
-        drawn: Array = self.edges[cell] + part.clip(0, 1) * (self.edges[cell + 1] - self.edges[cell])
+        cell = self._cells(levels)
+        below = self.below.take(cell)
+        level = (levels - below) / (self.below[1:].take(cell) - below)
+        flat = 1 - self.tilts.take(cell)
+        part = 2 * level / (flat + np.sqrt(flat * flat + 4 * (1 - flat) * level) + 1e-300)
+        start = self.edges.take(cell)
+        drawn: Array = start + np.minimum(part, 1.0) * (self.edges[1:].take(cell) - start)
         for core in self.cores:
             at_pole, at_reach = np.interp([core.pole, core.pole + core.reach], self.edges, self.below)
             shares = (levels - at_pole) / (at_reach - at_pole)

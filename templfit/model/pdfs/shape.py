@@ -1,11 +1,11 @@
 """The base of the pdfs that are a formula of one quantity, x."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from templfit.base.caching import cached_property
 from templfit.base.arrays import Array, Plain
 from templfit.expression import functions as fn
 from templfit.expression.jets import Numeric, Truth, linear, plain

@@ -10,11 +10,14 @@ from inspect import Parameter
 from types import NoneType, UnionType
 from typing import Annotated, ClassVar, TypeAlias, TypeVar, Union, get_args, get_origin
 
+from templfit.base.caching import cached_property
 from templfit.model.pdfs.terms import Term
 
 Leaf = TypeVar("Leaf")
 Other = TypeVar("Other")
 Nested: TypeAlias = Leaf | tuple["Nested[Leaf]", ...]
+
+_NEVER_LISTS = (Term, int)  # They are quicker to recognise than a sequence is.
 
 
 class Role(Enum):
@@ -42,7 +45,7 @@ class Slot:
     def holds_function(self) -> bool:
         return abc.Callable in (self.leaf, get_origin(self.leaf))
 
-    @property
+    @cached_property
     def holds_terms(self) -> bool:
         return self.role in (Role.FORMULA, Role.VARIABLE)
 
@@ -146,6 +149,8 @@ def leaves(value: Nested[Leaf]) -> Iterator[Leaf]:
 
 def frozen(value: object) -> object:
     """Lists and arrays as tuples, and NumPy's scalars as Python's."""
+    if value is None or isinstance(value, _NEVER_LISTS):
+        return value
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Sequence) and not isinstance(value, str):

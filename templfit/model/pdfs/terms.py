@@ -7,11 +7,11 @@ import numbers
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
 
+from templfit.base.caching import cached_property
 from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import JsonLike
 from templfit.expression import CONSTANTS, Expression, parse, quote, replace_names

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Annotated
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from templfit.base.caching import cached_property
 from templfit.base.arrays import Array, Plain
 from templfit.base.errors import InputError, shorten, suggest
 from templfit.base.jsontext import JsonLike
