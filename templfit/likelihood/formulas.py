@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from templfit.base.caching import cached_property
-from templfit.base.arrays import Array, ranks
+from templfit.base.arrays import Array, ranks, starts_of
 from templfit.engine.compiled import FamilyTable, FormulaPoint, Guard
 from templfit.engine.tables import Dependencies, FamilyRoom, Tape
 from templfit.expression import Expression
@@ -116,10 +116,8 @@ class Formulas:
     def dependencies(self) -> Dependencies:
         """Those of each formula rise."""
         tape = self._tape
-        counts = np.diff(tape.slope_starts)[tape.results]
-        return Dependencies(
-            np.append(_START, counts.cumsum()), tape.arguments[tape.slope_arguments[tape.result_slopes]]
-        )
+        counts = tape.slope_starts[tape.results + 1] - tape.slope_starts[tape.results]
+        return Dependencies(starts_of(counts), tape.arguments[tape.slope_arguments[tape.result_slopes]])
 
     def behind(self, variables: Array) -> Behind:
         """A parameter stands for itself, with one place past those of the formulas' slopes."""

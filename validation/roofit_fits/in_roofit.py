@@ -25,8 +25,7 @@ def declare(case):
     return space
 
 
-def data_of(case, space, path):
-    columns = dict(np.load(path))
+def data_of(case, space, columns):
     observables = [space[name] for name in case["observables"]]
     for item in observables:
         if item.InheritsFrom("RooCategory"):
@@ -57,12 +56,12 @@ def options_of(case, space):
 
 
 def fit(case, path):
-    """The time to put the events into RooFit's containers is not counted."""
+    columns = dict(np.load(path))
     start = time.process_time()
     space = declare(case)
     options = options_of(case, space)
+    data = data_of(case, space, columns)
     declaring = time.process_time() - start
-    data = data_of(case, space, path)
     fit_to = space["model"].chi2FitTo if case["chi2"] else space["model"].fitTo
     start = time.process_time()
     result = fit_to(data, **options)

@@ -80,6 +80,8 @@ class LaneCode(IntEnum):
     NOT = 63  # 1 for 0, and else 0
     COUNT = 64  # of the lanes that are not 0
     POLYNOMIAL = 65  # with the coefficients a, at b
+    ADD_PRODUCT = 66  # a b + c
+    ADD_SCALED = 67  # likewise, if b is a number
 
 
 # The places of a node's second derivatives in its operands a, b and c. That in c twice comes last.

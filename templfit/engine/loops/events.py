@@ -56,6 +56,7 @@ class EventSum(Owner):
     _given: Vector  # to the first program
     _seen: Vector  # the same, at the latest run
     _seen_chunks: object
+    _chunks: Rows
     _has_held: bool
     _totals: Vector
     _of_chunk: Vector
@@ -83,19 +84,23 @@ class EventSum(Owner):
 
         If the events come in several parts, only the first has what the first program adds.
         """
-        count: int = len(chunks)
-        point = Rows(x[None], 1, self._inputs.parameters)
-        rows = Rows(chunks, count, self._chunk_size)
         has_same_events: bool = chunks is self._seen_chunks
-        self._seen_chunks = chunks
+        if not has_same_events:
+            self._chunks = Rows(chunks, len(chunks), self._chunk_size)
+            self._seen_chunks = chunks
+        if len(x) != self._inputs.parameters:
+            raise ValueError(f"{self._inputs.parameters} parameters are needed, not {len(x)}")
+        count: int = len(chunks)
+        values = np.ascontiguousarray(x, float)
+        point = as_vector(values)
         with without_gil:
-            self._formulas.evaluate(point.at(0), softness, self._given)
+            self._formulas.evaluate(point, softness, self._given)
             self._given[self._inputs.count] = softness
             self._given[self._inputs.count + 1] = events
             if not (has_same_events and self._is_as_seen()):
                 copy(self._seen, self._given, self._inputs.count + _EXTRAS)
                 copy(self._machine.memory, self._given, self._inputs.count + _EXTRAS)
-                self._has_held = self._machine.run(_ONCE, self._totals) and self._add_chunks(rows, count, is_first)
+                self._has_held = self._machine.run(_ONCE, self._totals) and self._add_chunks(self._chunks, count, is_first)
         return self._has_held
 
     @native

@@ -99,6 +99,13 @@ def compute_step(
         multiply(target, a, b, lanes)
     elif code == LaneCode.SCALE:
         copy_scaled(target, b[0], a, lanes)
+    elif code == LaneCode.ADD_PRODUCT:
+        for k in range(lanes):
+            target[k] = a[k] * b[k] + c[k]
+    elif code == LaneCode.ADD_SCALED:
+        factor = b[0]
+        for k in range(lanes):
+            target[k] = a[k] * factor + c[k]
     elif code == Code.SUM:
         for k in range(lanes):
             target[k] = a[k] + b[k]

@@ -42,10 +42,13 @@ class Recording(Owner):
     _numbers_used: int
     _numbers_room: int
     _unused: Vector
+    _codes: dict[str, int]
     _constants: dict[object, int]
 
-    def __init__(self) -> None:
+    def __init__(self, codes: dict[str, int]) -> None:
+        """``codes`` has the engine's functions by their names in NumPy."""
         super().__init__()
+        self._codes = codes
         self.required = []
         self._constants = {}
         self._unused = self.zeros(MOST_OPERANDS * BENDS_PER_OPERAND)
@@ -53,9 +56,30 @@ class Recording(Owner):
         self.numbers = self.zeros(0)
         self._grow(_FIRST_ROOM)
 
-    def by_name(self, name: str, operands: tuple[object, ...]) -> Any:
+    def by_rule(self, name: str, operands: tuple[object, ...]) -> Any:
         """Any function of NumPy, on any operands."""
         raise UntraceableError(f"the function {name!r}")
+
+    def by_name(self, name: str, operands: tuple[object, ...]) -> Any:
+        """The same. Those that are one step on numbers and traced values need no rule."""
+        if name not in self._codes:
+            return self.by_rule(name, operands)
+        for item in operands:
+            if not isinstance(item, (Traced, float, int)):
+                return self.by_rule(name, operands)
+        return self.apply(self._codes[name], operands)
+
+    def apply(self, code: int, operands: tuple[Any, ...]) -> "Traced":
+        """An operation lane by lane, on numbers and traced values."""
+        traced = [item if isinstance(item, Traced) else self.number(item) for item in operands]
+        lanes: int = max([item.lanes for item in traced])
+        nodes = [item.node if item.lanes == lanes else self.spread(item, lanes).node for item in traced]
+        return self.once(code, lanes, *nodes)
+
+    def spread(self, number: "Traced", lanes: int) -> "Traced":
+        if number.lanes > 1:
+            raise UntraceableError("vectors of different lengths")
+        return self.once(LaneCode.FILL, lanes, number.node)
 
     # The nodes
 
@@ -342,10 +366,10 @@ class Traced:
         return self.trace.by_name("less_equal", (self, other))
 
     def __gt__(self, other: object) -> Any:
-        return self.trace.by_name("greater", (self, other))
+        return self.trace.by_name("less", (other, self))
 
     def __ge__(self, other: object) -> Any:
-        return self.trace.by_name("greater_equal", (self, other))
+        return self.trace.by_name("less_equal", (other, self))
 
     def __eq__(self, other: object) -> Any:
         return self.trace.by_name("equal", (self, other))
@@ -369,8 +393,13 @@ class Traced:
         self.trace.required.append((~self).node)
         return False
 
+    def ruled_out(self) -> bool:
+        """False, whatever it is at the point of the trace. The trace requires that."""
+        self.trace.required.append((~self).node)
+        return False
+
     def any(self) -> Any:
-        return ~~self.trace.once(LaneCode.COUNT, 1, self.node)
+        return self.trace.once(LaneCode.COUNT, 1, self.node) != 0.0
 
     def all(self) -> Any:
         return self.trace.once(LaneCode.COUNT, 1, self.node) == self.lanes

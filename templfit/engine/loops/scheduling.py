@@ -5,7 +5,7 @@ from typing import final
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.engine.loops.codes import LaneCode
+from templfit.engine.loops.codes import Code, LaneCode
 from templfit.engine.loops.lanes import STEP_FIELDS
 from templfit.engine.loops.recording import ABSENT, MOST_OPERANDS, Recording
 from templfit.engine.loops.vectors import Owner, copy
@@ -27,6 +27,7 @@ class Schedule(Owner):
     _is_required: Index
     _places: Index  # in the memory, by node
     _last_users: Index
+    _fused: Index  # by node: for a sum, the product that it computes too
     _first_stores: Index  # by node: its first place among the results
     _next_stores: Index  # by result: the next one of the same node
     _result_places: Index
@@ -37,7 +38,8 @@ class Schedule(Owner):
     _steps: Index
     _count: int
 
-    def __init__(self, trace: Recording, inputs: object, results: object, places: object, required: object) -> None:
+    def __init__(self, trace: Recording, inputs: object, results: object, places: object, required: object, exact: Array) -> None:
+        """The nodes that are marked ``exact`` round as in NumPy. In others, a product and a sum may be one step."""
         super().__init__()
         given = np.asarray(inputs, np.intp)
         stored = np.asarray(results, np.intp)
@@ -49,7 +51,7 @@ class Schedule(Owner):
         self._result_places = self.keep_index(places)
         self._next_stores = self.zero_index(len(stored))
         size = trace.size
-        room: Index = self.keep_index(np.full(6 * size, ABSENT))
+        room: Index = self.keep_index(np.full(7 * size, ABSENT))
         self._divide(room, size)
         steps = np.empty((size + len(stored) + len(held), STEP_FIELDS), np.intp)
         self._steps = as_index(steps)
@@ -57,6 +59,7 @@ class Schedule(Owner):
         self._place_inputs(as_index(given), len(given))
         self.constants = np.empty(self._place_constants() - self.input_count)
         self._copy_constants(as_vector(self.constants))
+        self._fuse(self.keep_index(exact), self.zero_index(size), as_index(stored), len(stored))
         self._note_uses(as_index(stored), len(stored))
         self._add_steps()
         self.steps = steps[: self._count]
@@ -68,7 +71,8 @@ class Schedule(Owner):
         self._first_stores = room[2 * size : 3 * size]
         self._next_free = room[3 * size : 4 * size]
         self._free_lanes = room[4 * size : 5 * size]
-        self._first_free = room[5 * size :]
+        self._first_free = room[5 * size : 6 * size]
+        self._fused = room[6 * size :]
 
     @native
     def _place_inputs(self, inputs: Index, count: int) -> None:
@@ -99,12 +103,46 @@ class Schedule(Owner):
         return self._is_needed[node] != 0 and not self._is_given[node] and self._trace.operand_of(node, 0) != ABSENT
 
     @native
+    def _fuse(self, is_exact: Index, uses: Index, results: Index, count: int) -> None:
+        for k in range(count):
+            uses[results[k]] += 1
+        for node in range(self._trace.size):
+            for number in range(MOST_OPERANDS if self._is_computed(node) else 0):
+                if self._trace.operand_of(node, number) != ABSENT:
+                    uses[self._trace.operand_of(node, number)] += 1
+        for node in range(self._trace.size):
+            if self._is_computed(node) and self._trace.code_of(node) == Code.SUM and not is_exact[node]:
+                for number in range(2):
+                    term = self._trace.operand_of(node, number)
+                    is_product = self._trace.code_of(term) in (Code.PRODUCT, LaneCode.SCALE)
+                    if is_product and uses[term] == 1 and self._is_computed(term) and not self._is_required[term]:
+                        self._fused[node] = term
+                        self._is_needed[term] = 0
+                        break
+
+    @native
+    def _operand(self, node: int, number: int) -> int:
+        """Of the node's step."""
+        product = self._fused[node]
+        if product == ABSENT:
+            return self._trace.operand_or_first(node, number)
+        if number < 2:
+            return self._trace.operand_of(product, number)
+        return self._trace.operand_of(node, 0) + self._trace.operand_of(node, 1) - product
+
+    @native
+    def _code(self, node: int) -> int:
+        if self._fused[node] == ABSENT:
+            return self._trace.code_of(node)
+        return LaneCode.ADD_PRODUCT if self._trace.code_of(self._fused[node]) == Code.PRODUCT else LaneCode.ADD_SCALED
+
+    @native
     def _note_uses(self, results: Index, count: int) -> None:
         for node in range(self._trace.size):
             self._last_users[node] = node
             if self._is_computed(node):
                 for number in range(MOST_OPERANDS):
-                    self._last_users[self._trace.operand_or_first(node, number)] = node
+                    self._last_users[self._operand(node, number)] = node
         for k in range(count):
             self._next_stores[k] = self._first_stores[results[k]]
             self._first_stores[results[k]] = k
@@ -126,11 +164,11 @@ class Schedule(Owner):
 
     @native
     def _add_computation(self, node: int) -> None:
-        a = self._trace.operand_of(node, 0)
-        b = self._trace.operand_or_first(node, 1)
-        c = self._trace.operand_or_first(node, 2)
+        a = self._operand(node, 0)
+        b = self._operand(node, 1)
+        c = self._operand(node, 2)
         self._take(node)
-        self._add_step(self._trace.code_of(node), node, self._places[node], a, b, c)
+        self._add_step(self._code(node), node, self._places[node], a, b, c)
         self._release(a, node)
         self._release(b, node)
         self._release(c, node)

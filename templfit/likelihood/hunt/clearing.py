@@ -12,8 +12,8 @@ from templfit.base.arrays import Array
 from templfit.likelihood.analytic.screen import Peak
 from templfit.likelihood.events import Events
 from templfit.likelihood.hunt.background import fall, smooth_fit
-from templfit.likelihood.hunt.hiding import are_broad, held_signals, is_simple, joined_hunt
-from templfit.likelihood.hunt.plans import Fit, Hunt, are_loose, hunts_of, peaks_in
+from templfit.likelihood.hunt.hiding import are_broad, held_signals, is_simple
+from templfit.likelihood.hunt.plans import Fit, are_loose, groups_of, peaks_in
 from templfit.likelihood.hunt.standing import Standing, standing_in
 from templfit.likelihood.hunt.views import MOST_ROUGH_CELLS, cells_along
 
@@ -35,8 +35,8 @@ def are_strong(fits: Sequence[Fit], reach: float) -> Array:
     """Which fits have neither a weak peak nor a misfit."""
     x = np.array([fit.x for fit in fits])
     clear = _are_alike(fits, x)
-    for hunt in hunts_of(fits[0]) if clear.any() else ():
-        histograms = _histograms(fits, x, hunt)
+    for group in groups_of(fits[0]) if clear.any() else ():
+        histograms = _histograms(fits, x, group.peaks)
         if histograms is None:
             return np.zeros(len(fits), bool)
         standing = _standing(histograms)
@@ -48,17 +48,17 @@ def cannot_hide(fits: Sequence[Fit]) -> Array:
     """Which fits have no hideouts."""
     x = np.array([fit.x for fit in fits])
     clear = _are_alike(fits, x)
-    if not clear.any() or not (hunts := list(hunts_of(fits[0]))):
+    if not clear.any():
         return clear
-    whole = joined_hunt(hunts)
-    if is_simple(fits[0], whole) and not held_signals(fits[0], x).any():
+    peaks = list(dict.fromkeys(peak for group in groups_of(fits[0]) for peak in group.peaks))
+    if not peaks or (is_simple(fits[0], peaks) and not held_signals(fits[0], x).any()):
         return clear
-    histograms = _histograms(fits, x, whole)
+    histograms = _histograms(fits, x, peaks)
     if histograms is None:
         return np.zeros(len(fits), bool)
     standing = _standing(histograms)
     clear &= standing.is_strong(0.0)
-    is_broad = are_broad(whole.peaks, x)
+    is_broad = are_broad(peaks, x)
     if (clear & is_broad).any():
         gains = [fall(item.counts, smooth_fit(item.counts, item.middles, item.widths), item.total) for item in histograms]
         clear &= ~is_broad | Standing(np.sum(gains, axis=0), standing.unexplained).is_strong(0.0)
@@ -70,17 +70,19 @@ def _are_alike(fits: Sequence[Fit], x: Array) -> Array:
     first = fits[0]
     if first.samples or first.model.parameters.discrete:
         return np.zeros(len(fits), bool)
-    is_free = np.array([fit.low for fit in fits]) < np.array([fit.high for fit in fits])
-    flags = [is_free, *(are_loose(first, peak, x) for channel, _ in first.events for peak in channel.peaks)]
-    alike: Array = np.all([(flag == flag[0]).all(axis=1) for flag in flags], axis=0) if len(fits) > 1 else np.ones(1, bool)
-    return alike & [all(events.origin is None for _, events in fit.events) for fit in fits]
+    alike = np.array([all(events.origin is None for _, events in fit.events) for fit in fits])
+    if len(fits) > 1:
+        is_free = np.array([fit.low for fit in fits]) < np.array([fit.high for fit in fits])
+        for flags in [is_free, *(are_loose(first, peak, x) for channel, _ in first.events for peak in channel.peaks)]:
+            alike &= (flags == flags[0]).all(axis=1)
+    return alike
 
 
-def _histograms(fits: Sequence[Fit], x: Array, hunt: Hunt) -> list[_Histograms] | None:
+def _histograms(fits: Sequence[Fit], x: Array, hunted: list[Peak]) -> list[_Histograms] | None:
     """None if a pdf cannot be traced."""
     found = []
     for number, (channel, _) in enumerate(fits[0].events):
-        if peaks := peaks_in(channel, hunt):
+        if peaks := peaks_in(channel, hunted):
             of_channel = _of_channel(channel, peaks, x, [fit.events[number][1] for fit in fits])
             if of_channel is None:
                 return None

@@ -44,8 +44,8 @@ def hideouts_of(fit: Fit, row: int) -> Hideouts:
     hunts = list(hunts_of(fit))
     if not hunts:
         return nowhere
-    whole = joined_hunt(hunts)
-    if not is_held.any() and is_simple(fit, whole):
+    whole = _joined(hunts)
+    if not is_held.any() and is_simple(fit, whole.peaks):
         return nowhere
     views = rough_views(fit, whole)
     if not views or _stands_out(views, fit.x):
@@ -83,12 +83,12 @@ def held_signals(fit: Fit, points: Array) -> Array:
     return is_held
 
 
-def is_simple(fit: Fit, whole: Hunt) -> bool:
+def is_simple(fit: Fit, peaks: list[Peak]) -> bool:
     """Whether it is one peak, and the grid covers all the free parameters of its shape."""
-    if len(whole.peaks) > 1:
+    if len(peaks) > 1:
         return False
     is_free = (fit.low < fit.high) & (fit.model.constraints.widths == np.inf)
-    return int(is_free[list(whole.peaks[0].positions)].sum()) <= _ON_THE_GRID
+    return int(is_free[list(peaks[0].positions)].sum()) <= _ON_THE_GRID
 
 
 def _stands_out(views: list[View], x: Array) -> bool:
@@ -98,7 +98,7 @@ def _stands_out(views: list[View], x: Array) -> bool:
     return not _is_broad(views, x) or bool(Standing(gain_over_smooth(views, x), standing.unexplained).is_strong(0.0)[0])
 
 
-def joined_hunt(hunts: list[Hunt]) -> Hunt:
+def _joined(hunts: list[Hunt]) -> Hunt:
     return replace(
         hunts[0],
         peaks=list(dict.fromkeys(peak for hunt in hunts for peak in hunt.peaks)),

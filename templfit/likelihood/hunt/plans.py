@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -49,7 +49,22 @@ class Hunt:
     high: Array
 
 
+class Group(NamedTuple):
+    """A hunt without its ranges."""
+
+    peaks: list[Peak]
+    mass: int | None
+    widths: list[int]
+
+
 def hunts_of(fit: Fit) -> Iterator[Hunt]:
+    for peaks, mass, widths in groups_of(fit):
+        hunt = _hunt(fit, peaks, mass, widths)
+        if mass is None or np.isfinite(hunt.high[mass] - hunt.low[mass]):
+            yield hunt
+
+
+def groups_of(fit: Fit) -> Iterator[Group]:
     """One for each mass that can move, and one for the widths of each set of peaks that stay in place."""
     peaks = [peak for sample in fit.samples for peak in sample.peaks]
     peaks += [peak for channel, _ in fit.events for peak in channel.peaks if peak.axis in channel.over]
@@ -64,11 +79,9 @@ def hunts_of(fit: Fit) -> Iterator[Hunt]:
         if not masses and (widths := _loose_widths([peak], sigmas)):
             by_width[widths[0]].append(peak)
     for mass, members in by_mass.items():
-        hunt = _hunt(fit, members, mass, _loose_widths(members, sigmas))
-        if np.isfinite(hunt.high[mass] - hunt.low[mass]):
-            yield hunt
+        yield Group(members, mass, _loose_widths(members, sigmas))
     for members in by_width.values():
-        yield _hunt(fit, members, None, _loose_widths(members, sigmas))
+        yield Group(members, None, _loose_widths(members, sigmas))
 
 
 def loose_movers(fit: Fit, peak: Peak) -> list[int]:
@@ -119,16 +132,16 @@ def _hunt(fit: Fit, peaks: list[Peak], mass: int | None, widths: list[int]) -> H
     return Hunt(peaks, mass, widths, low, high)
 
 
-def peaks_in(channel: "EventChannel", hunt: Hunt) -> list[Peak]:
-    """Those of the hunt that the channel has along one axis."""
-    peaks = [peak for peak in channel.peaks if peak in hunt.peaks]
+def peaks_in(channel: "EventChannel", hunted: list[Peak]) -> list[Peak]:
+    """Those of them that the channel has along one axis."""
+    peaks = [peak for peak in channel.peaks if peak in hunted]
     return [peak for peak in peaks if peak.axis == peaks[0].axis]
 
 
 def rough_views(fit: Fit, hunt: Hunt) -> list[View]:
     views: list[View] = []
     for channel, events in fit.events:
-        if peaks := peaks_in(channel, hunt):
+        if peaks := peaks_in(channel, hunt.peaks):
             view = EventView(channel, events, peaks, fit.x)
             if view.total:  # Without events the pdf has no shape.
                 views.append(view)

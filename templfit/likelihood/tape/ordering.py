@@ -25,6 +25,8 @@ class _Run(NamedTuple):
 def tape_of(graph: Graph, results: Sequence[int]) -> Tape:
     """``results`` are the nodes of the formulas."""
     arguments = sorted(graph.parameters)
+    if len(graph.nodes) == len(arguments):
+        return _tape_of_parameters(graph, arguments, results)
     inputs = [*(graph.parameters[position] for position in arguments), *graph.constants]
     runs = _runs(graph)
     order = [*inputs, *chain.from_iterable(runs.values())]
@@ -67,6 +69,28 @@ def tape_of(graph: Graph, results: Sequence[int]) -> Tape:
     )
 
 
+def _tape_of_parameters(graph: Graph, arguments: Sequence[int], results: Sequence[int]) -> Tape:
+    """The same if each formula is just a parameter, as in most pdfs."""
+    count = len(arguments)
+    places = np.array([graph.parameters[position] for position in arguments], np.intp).argsort()
+    result_nodes = places[list(results)]
+    return Tape(
+        arguments=np.array(arguments, np.intp),
+        constants=np.zeros(count),
+        run_starts=np.array([count], np.intp),
+        run_codes=places[:0],
+        specials={},
+        edge_starts=np.zeros(count + 1, np.intp),
+        operands=places[:0],
+        coefficients=np.zeros(0),
+        slope_starts=np.arange(count + 1),
+        slope_arguments=np.arange(count),
+        places=places,
+        results=result_nodes,
+        result_slopes=result_nodes,
+    )
+
+
 def _runs(graph: Graph) -> dict[_Run, list[int]]:
     """Nodes of the same kind and depth go together, so that a loop or a call to Python serves them all."""
     runs: dict[_Run, list[int]] = {}
@@ -92,7 +116,7 @@ def _arguments_behind(graph: Graph, argument_nodes: Sequence[int]) -> list[list[
 
 
 def _starts(lists: Iterable[Sequence[int]]) -> Array:
-    return np.cumsum([0, *map(len, lists)], dtype=np.intp)
+    return starts_of(list(map(len, lists)))
 
 
 def _flat(lists: Iterable[Iterable[int]]) -> Array:

@@ -17,9 +17,11 @@ class Program(NamedTuple):
     memory_size: int
 
 
-def program_of(trace: Trace, inputs: Sequence[int], results: Mapping[int, int], required: Sequence[int]) -> Program:
-    """``results`` has the node to store at each place."""
-    schedule = Schedule(trace, inputs, list(results.values()), list(results), required)
+def program_of(trace: Trace, inputs: Sequence[int], results: Mapping[int, int], required: Sequence[int], exact: Array | None = None) -> Program:
+    """``results`` has the node to store at each place. Those marked ``exact``, by default all, round as in NumPy."""
+    if exact is None:
+        exact = np.ones(trace.size, np.intp)
+    schedule = Schedule(trace, inputs, list(results.values()), list(results), required, exact)
     return Program(schedule.input_count, schedule.constants, schedule.steps, schedule.memory_size)
 
 

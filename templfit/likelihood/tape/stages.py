@@ -14,6 +14,7 @@ class Sums(NamedTuple):
     once: Sequence[int]
     by_chunk: Sequence[int]
     required: Sequence[int]
+    exact: Sequence[int]  # These, and all behind them, round as in NumPy.
 
 
 def routine_of(trace: Trace, inputs: Sequence[int], columns: Sequence[int], sums: Sums) -> Routine:
@@ -26,8 +27,9 @@ def routine_of(trace: Trace, inputs: Sequence[int], columns: Sequence[int], sums
     for node in handed:
         stored[place] = node
         place += Traced(trace, node).lanes
+    exact = trace.behind([*sums.exact, *sums.required])
     programs = [
         program_of(trace, inputs, stored, required_once),
-        program_of(trace, [*handed, *columns], dict(enumerate(sums.by_chunk)), required_by_chunk),
+        program_of(trace, [*handed, *columns], dict(enumerate(sums.by_chunk)), required_by_chunk, exact),
     ]
     return Routine(programs=table_of(programs), result_count=len(sums.once), handed=place - len(sums.once))

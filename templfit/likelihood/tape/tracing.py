@@ -29,11 +29,11 @@ _LARGEST_WHOLE_POWER = 16  # Up to it, a few products are quicker than the C lib
 
 class Trace(Recording):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(_ONE_STEP)
         self.inputs: dict[int, Hashable] = {}  # what each stands for, by node
         self._arrays_known: dict[bytes, int] = {}
 
-    def by_name(self, name: str, operands: tuple[object, ...]) -> Any:
+    def by_rule(self, name: str, operands: tuple[object, ...]) -> Any:
         rules = _RULES
         if not _REAL_KINDS.issuperset(map(type, operands)):
             if Jet in map(type, operands):
@@ -66,24 +66,13 @@ class Trace(Recording):
             self._arrays_known[key] = self.leaf(LaneCode.CONSTANT, values).node
         return Traced(self, self._arrays_known[key])
 
-    def apply(self, code: int, *given: Operand) -> Traced:
-        """An operation lane by lane."""
-        if len(given) == 1:
-            alone = self.taken(given[0])
-            return self.once(code, alone.lanes, alone.node)
-        operands = [self.taken(item) for item in given]
-        lanes = max([item.lanes for item in operands])
-        return self.once(
-            code, lanes, *[(item if item.lanes == lanes else self.filled(item, lanes)).node for item in operands]
-        )
+    def step(self, code: int, *given: Operand) -> Traced:
+        """As ``apply``. The operands may be arrays too."""
+        return self.apply(code, tuple(map(self.taken, given)))
 
     def filled(self, item: Operand, lanes: int) -> Traced:
         traced = self.taken(item)
-        if traced.lanes == lanes:
-            return traced
-        if traced.lanes > 1:
-            raise UntraceableError("vectors of different lengths")
-        return self.once(LaneCode.FILL, lanes, traced.node)
+        return traced if traced.lanes == lanes else self.spread(traced, lanes)
 
     def folded(self, item: Operand, lanes: int = 1) -> Traced:
         """The sum of the rows of a matrix [rows, lanes]."""
@@ -131,7 +120,7 @@ def _scalar_or_node(trace: Trace, item: Operand) -> Operand:
 def _power(trace: Trace, base: Operand, exponent: Operand) -> Any:
     if isinstance(exponent, int | float) and abs(exponent) <= _LARGEST_WHOLE_POWER and (2 * exponent) % 1 == 0:
         return _simple_power(trace.taken(base), float(exponent))
-    return trace.apply(Code.POW, base, exponent)
+    return trace.step(Code.POW, base, exponent)
 
 
 def _simple_power(base: Any, exponent: float) -> Any:
@@ -150,7 +139,7 @@ def _confluent(trace: Trace, a: Operand, b: Operand, x: Operand) -> Any:
     """Only the derivatives of (exp(x) - 1) / x."""
     if not (isinstance(a, int) and _is_number(b, a + 1)):
         raise UntraceableError("the function 'hyp1f1'")
-    return trace.apply(LaneCode.MOMENT, x, a - 1.0) * float(a)
+    return trace.step(LaneCode.MOMENT, x, a - 1.0) * float(a)
 
 
 def _dot(trace: Trace, left: Operand, right: Operand) -> Traced:
@@ -160,11 +149,11 @@ def _dot(trace: Trace, left: Operand, right: Operand) -> Traced:
 
 
 def _native(code: int) -> Rule:
-    return lambda trace, *operands: trace.apply(code, *operands)
+    return lambda trace, *operands: trace.step(code, *operands)
 
 
 def _normal_distribution(trace: Trace, x: Traced) -> Any:
-    return trace.apply(Code.FREQ, x) if x.lanes == 1 else error_functions.ndtr(x)
+    return trace.step(Code.FREQ, x) if x.lanes == 1 else error_functions.ndtr(x)
 
 
 def _step(trace: Trace, x: Any, at_zero: Operand) -> Any:
@@ -189,7 +178,8 @@ _NAMES = {
 }
 _CODES: list[Any] = [code for code in Code if code >= Code.DIVIDE]
 _CODES += [LaneCode.EMPTY_BIN, LaneCode.EMPTY_BIN_SLOPE, LaneCode.EMPTY_BIN_BEND]
-_RULES: dict[str, Rule] = {_NAMES.get(code, code.name.lower()): _native(int(code)) for code in _CODES} | {
+_ONE_STEP = {_NAMES.get(code, code.name.lower()): int(code) for code in _CODES}
+_RULES: dict[str, Rule] = {name: _native(code) for name, code in _ONE_STEP.items()} | {
     "add": _add,
     "subtract": lambda trace, a, b: _add(trace, a, -1.0 * b),
     "multiply": _multiply,
@@ -199,22 +189,22 @@ _RULES: dict[str, Rule] = {_NAMES.get(code, code.name.lower()): _native(int(code
     "real": lambda trace, a: a,
     "imag": lambda trace, a: 0.0,
     "conjugate": lambda trace, a: a,
-    "greater": lambda trace, a, b: trace.apply(Code.LESS, b, a),
-    "greater_equal": lambda trace, a, b: trace.apply(Code.LESS_EQUAL, b, a),
+    "greater": lambda trace, a, b: trace.step(Code.LESS, b, a),
+    "greater_equal": lambda trace, a, b: trace.step(Code.LESS_EQUAL, b, a),
     "heaviside": _step,
     "logical_not": lambda trace, a: ~a,
     "logical_and": lambda trace, a, b: ~~trace.taken(a) * ~~trace.taken(b),
     "logical_or": lambda trace, a, b: ~(~trace.taken(a) * ~trace.taken(b)),
     "bitwise_and": _multiply,
     "bitwise_or": lambda trace, a, b: _RULES["logical_or"](trace, a, b),
-    "clip": lambda trace, a, low, high: trace.apply(Code.MIN, trace.apply(Code.MAX, a, low), high),
+    "clip": lambda trace, a, low, high: trace.step(Code.MIN, trace.step(Code.MAX, a, low), high),
     "any": lambda trace, a: a.any(),
     "all": lambda trace, a: a.all(),
     "count_nonzero": lambda trace, a: trace.once(LaneCode.COUNT, 1, a.node),
     "ndim": lambda trace, a: 1,  # So no code takes a number's truth where it has a way for vectors.
     "shape": lambda trace, a: (a.lanes,) if a.lanes > 1 else (),
     "size": lambda trace, a: a.lanes,
-    "fmin": lambda trace, a, b: trace.apply(Code.CHOOSE, (a < b) | (b != b), a, b),
+    "fmin": lambda trace, a, b: trace.step(Code.CHOOSE, (a < b) | (b != b), a, b),
     "ones_like": lambda trace, a: trace.filled(1.0, a.lanes),
     "zeros_like": lambda trace, a: trace.filled(0.0, a.lanes),
     "isfinite": lambda trace, a: abs(a) < np.inf,
@@ -222,7 +212,7 @@ _RULES: dict[str, Rule] = {_NAMES.get(code, code.name.lower()): _native(int(code
     "dot": _dot,
     "take": lambda trace, table, places: trace.looked_up(LaneCode.TAKE, table, places),
     "polyval": lambda trace, table, x: trace.looked_up(LaneCode.POLYNOMIAL, _padded(table), x),
-    "exprel": lambda trace, x: trace.apply(LaneCode.MOMENT, x, 0.0),
+    "exprel": lambda trace, x: trace.step(LaneCode.MOMENT, x, 0.0),
     "hyp1f1": _confluent,
     "log_landau": lambda trace, z: tabulated_log_landau(z),
     "ndtr": _normal_distribution,

@@ -23,6 +23,7 @@ class TracedCells:
         tracer = Tracer(channel.compiled, channel.parameters.inits, {})
         trace = tracer.trace
         scope = tracer.plain_scope
+        scope.shared |= {peak.term for peak in peaks}  # Each is needed twice.
         box = {peaks[0].axis: (edges[:-1], edges[1:])}
         one_event = Events({name: np.zeros(1) for name in channel.observables})
         total: Any = channel.expected_in(scope, one_event, box)

@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -75,18 +74,19 @@ class EventChannel(ChannelDefinition):
         if events.offset is not None:
             return events.offset
         total, size = events.sums
-        counting = total * (np.log(max(abs(total) / self.scale, 1)) - 1) if self.pdf.extended else 0.0
+        counting = total * (math.log(max(abs(total) / self.scale, 1)) - 1) if self.pdf.extended else 0.0
         return float(counting - total * self._log_volume + _VALUE_PER_EVENT * size)
 
     def value(self, x: Array, events: Events, softness: float) -> float:
         key = x[self.compiled.positions].tobytes(), softness
-        value = self._latest_value.once(key, events, partial(self._value, x, events, softness))
-        value += self.offset(events)
+        value = self._latest_value.once(key, events, self._value, x, events, softness) + self.offset(events)
         return value if math.isfinite(value) else np.inf
 
     def _value(self, x: Array, events: Events, softness: float) -> float:
         value = self._routines.value(x, events, softness)
-        return self._value_in_numpy(x, events, softness) if value is None else value
+        if value is None:
+            value = self._value_in_numpy(x, events, softness)
+        return value
 
     def _value_in_numpy(self, x: Array, events: Events, softness: float) -> float:
         scope = self.compiled.scope(x)
@@ -99,7 +99,7 @@ class EventChannel(ChannelDefinition):
     ) -> tuple[Array, Array]:
         """The gradient; and the Hessian, or the events' gradients squared with their weights to this ``power``."""
         key = x[self.compiled.positions].tobytes(), softness, exact, power
-        return self._latest_derivatives.once(key, events, partial(self._derivatives, x, events, softness, exact, power))
+        return self._latest_derivatives.once(key, events, self._derivatives, x, events, softness, exact, power)
 
     def _derivatives(self, x: Array, events: Events, softness: float, exact: bool, power: int) -> tuple[Array, Array]:
         found = self._routines.derivatives(x, events, softness, exact) if power == 1 else None

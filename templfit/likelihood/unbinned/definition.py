@@ -1,5 +1,6 @@
 """What the pdf of an unbinned channel predicts. This runs on numbers, on jets, and in a trace."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -68,12 +69,12 @@ class ChannelDefinition:
             )
         if isinstance(self.pdf, Rescalable):
             self.compiled.observables = self._narrowed_observables()
-        if not self.pdf.extended and self._ranges_are_remote(parameters.inits):
+        if self.ranges and not self.pdf.extended and self._ranges_are_remote(parameters.inits):
             self.pdf = Restricted(self.pdf, self.over, self.ranges)
 
         self.positivity = Positivity(self.pdf, self.observables, self.over)
         self.peaks = movable_peaks(self.compiled, parameters)
-        self._log_volume = -np.log(self.compiled.scope(parameters.inits).flat(self.over, {}))
+        self._log_volume = -math.log(Scope({}, self.compiled.observables).flat(self.over, {}))
 
     def _narrowed_observables(self) -> dict[str, Observable]:
         """A lone shape is normalised from the first fit range to the last, whose probability cannot then underflow."""

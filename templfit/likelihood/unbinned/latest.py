@@ -20,10 +20,10 @@ class Latest(Generic[Result]):
     def __reduce__(self) -> tuple[type[Self], tuple[bool]]:
         return type(self), (self._is_pure,)
 
-    def once(self, key: Hashable, events: Events, compute: Callable[[], Result]) -> Result:
+    def once(self, key: Hashable, events: Events, compute: Callable[..., Result], *arguments: object) -> Result:
         if not self._is_pure:
-            return compute()
+            return compute(*arguments)
         kept = self._kept  # Another thread may replace it.
         if kept is None or kept[0] != key or kept[1]() is not events:
-            kept = self._kept = key, weakref.ref(events), compute()
+            kept = self._kept = key, weakref.ref(events), compute(*arguments)
         return kept[2]

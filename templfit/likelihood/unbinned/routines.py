@@ -8,7 +8,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.threads import fit_thread_count, side_by_side
-from templfit.engine.compiled import EventSum, Guard, Routine
+from templfit.engine.compiled import EventSum, FormulaPoint, Guard, Routine
 from templfit.likelihood.analytic.traced import REFUSALS
 from templfit.likelihood.events import Events
 from templfit.likelihood.unbinned.definition import ChannelDefinition
@@ -31,7 +31,8 @@ class _Room:
 
     def __init__(self) -> None:
         self.guard = Guard()
-        self.sums: dict[Hashable, EventSum | None] = {}
+        self.sums: dict[Hashable, tuple[TracedChannel, EventSum] | None] = {}
+        self.formulas: dict[_Variant, FormulaPoint] = {}
         self._source: tuple[TracedChannel, Events] | None = None
         self._chunks = np.zeros((0, 0))
 
@@ -88,18 +89,8 @@ class Routines:
     ) -> list[Result] | None:
         """The parts do not depend on the number of threads, so neither does their sum."""
         size = events.sums[1]
-
-        def run(part: Events, is_first: bool) -> Result | None:
-            room = self._room()
-            traced, found = self._sum_for(room, goal, x, softness)
-            holds = traced and found and found.run(x, softness, size, room.chunks(traced, part), is_first)
-            result = read(found) if found and holds else None
-            room.guard.raise_kept()
-            self._idle.append(room)
-            return result
-
         if len(events) <= _PART:
-            whole = run(events, True)
+            whole = self._run(goal, x, events, softness, read, size, True)
             return None if whole is None else [whole]
         parts = list(events.chunks(_PART))
         results: dict[int, Result] = {}
@@ -107,7 +98,7 @@ class Routines:
 
         def work(seat: int) -> None:
             for number in pending:
-                result = run(parts[number], number == 0)
+                result = self._run(goal, x, parts[number], softness, read, size, number == 0)
                 if result is None:
                     return
                 results[number] = result
@@ -115,23 +106,29 @@ class Routines:
         side_by_side(work, min(fit_thread_count(), len(parts)))
         return [results[number] for number in range(len(parts))] if len(results) == len(parts) else None
 
-    def _room(self) -> _Room:
+    def _run(
+        self, goal: Goal, x: Array, part: Events, softness: float, read: Callable[[EventSum], Result], size: float, is_first: bool
+    ) -> Result | None:
+        """``size`` is that of the weights of all parts."""
         try:
-            return self._idle.pop()
+            room = self._idle.pop()
         except IndexError:
-            return _Room()
-
-    def _sum_for(
-        self, room: _Room, goal: Goal, x: Array, softness: float
-    ) -> tuple[TracedChannel | None, EventSum | None]:
-        softening = int(softness > 0) + int(self._channel.is_softened(softness))
-        variant = _Variant(softening, tuple([x[k] for k in self._indices]))
-        if (variant, goal) not in room.sums:
+            room = _Room()
+        softening = 1 + int(self._channel.is_softened(softness)) if softness else 0
+        key = goal, softening, *map(x.item, self._indices)
+        if key not in room.sums:
             with self._lock, np.errstate(all="ignore"):
-                room.sums[variant, goal] = self._new_sum(variant, goal, room.guard)
-        return self._traced[variant], room.sums[variant, goal]
+                room.sums[key] = self._new_sum(_Variant(softening, key[2:]), goal, room)
+        result = None
+        if ready := room.sums[key]:
+            traced, found = ready
+            if found.run(x, softness, size, room.chunks(traced, part), is_first):
+                result = read(found)
+        room.guard.raise_kept()
+        self._idle.append(room)
+        return result
 
-    def _new_sum(self, variant: _Variant, goal: Goal, guard: Guard) -> EventSum | None:
+    def _new_sum(self, variant: _Variant, goal: Goal, room: _Room) -> tuple[TracedChannel, EventSum] | None:
         traced = self._traced_for(variant)
         if traced is None:
             return None
@@ -141,7 +138,11 @@ class Routines:
             except REFUSALS:
                 self._routines[variant, goal] = None
         routine = self._routines[variant, goal]
-        return None if routine is None else EventSum(routine, traced.inputs, traced.formulas.point(guard))
+        if routine is None:
+            return None
+        if variant not in room.formulas:
+            room.formulas[variant] = traced.formulas.point(room.guard)
+        return traced, EventSum(routine, traced.inputs, room.formulas[variant])
 
     def _traced_for(self, variant: _Variant) -> TracedChannel | None:
         if variant not in self._traced:

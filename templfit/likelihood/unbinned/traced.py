@@ -100,16 +100,16 @@ class TracedChannel:
     def chunks(self, events: Events) -> Array:
         """[chunks, columns times lanes]. The last event fills the last chunk, with a weight of 0."""
         count = len(events)
-        scope = self._plain_scope.at(events.columns)
         columns: list[Plain] = [events.columns[name] for name in self._channel.observables]
-        columns += [function(scope) for function in self._tabulated]
+        if self._tabulated:
+            scope = self._plain_scope.at(events.columns)
+            columns += [function(scope) for function in self._tabulated]
         table = np.zeros((1 + len(columns), count + -count % _LANES))
-        table[0, :count] = events.every_weight()
-        for row, column in zip(table[1:], columns, strict=True):
-            row[:count] = column
+        table[0, :count] = 1.0 if events.weights is None else events.weights
+        for row, column in enumerate(columns, 1):
+            table[row, :count] = column
         table[1:, count:] = table[1:, count - 1 : count]
-        by_chunk = table.reshape(len(table), -1, _LANES).transpose(1, 0, 2)
-        return np.ascontiguousarray(by_chunk).reshape(-1, len(table) * _LANES)
+        return table.reshape(len(table), -1, _LANES).transpose(1, 0, 2).reshape(-1, len(table) * _LANES)
 
     def routine(self, goal: Goal) -> Routine:
         trace = self._trace
@@ -121,7 +121,7 @@ class TracedChannel:
         once = [trace.taken(row.once).node for row in rows]
         by_chunk = [trace.taken(row.by_chunk).node for row in rows]
         columns = [self._weights, *self._points, *self._tabulated.values()]
-        sums = Sums(once, by_chunk, trace.required)
+        sums = Sums(once, by_chunk, trace.required, exact=[trace.taken(self._densities.value).node])
         return routine_of(trace, self._inputs, [column.node for column in columns], sums)
 
     def _value(self, is_watched: bool) -> _Row:

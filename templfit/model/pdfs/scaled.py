@@ -68,7 +68,9 @@ def underflows(densities: Numeric) -> bool:
     values = plain(densities)
     if isinstance(values, np.ndarray):
         return bool(0 <= values.min(initial=np.inf) < _FAINT)
-    return bool(np.any((values >= 0) & (values < _FAINT)))  # a number, or values in a trace
+    found = np.any((values >= 0) & (values < _FAINT))
+    # A trace is made on points that may lie where no event does, so it takes the usual way, and requires that.
+    return bool(found.ruled_out() if hasattr(found, "ruled_out") else found)
 
 
 def finite_or_zero(values: Plain) -> Plain:
