@@ -82,6 +82,7 @@ def test_the_config_of_the_manual_builds():
         ("unfolding", "strength 10"),
         ("diphoton_bump_hunt", "local significance"),
         ("sin2beta", "Intervals"),
+        ("mass_categories", "Intervals"),
         ("diphoton_and_four_leptons", "Significance"),
     ],
 )

@@ -6,7 +6,7 @@ list or tuple. So an annotation must admit all that the manual allows.
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, wraps
+from functools import cache, cached_property, wraps
 from inspect import Parameter
 from types import FunctionType
 from typing import ParamSpec, TypeVar, Unpack, get_args, get_origin, is_typeddict
@@ -23,6 +23,8 @@ _MOST_OPTIONS_LISTED = 24
 
 def take(name: str, kind: Kind, value: object) -> object:
     """``value`` in its plain form, or an InputError that names it."""
+    if type(value) in kind.plain_types and value == value:
+        return value
     try:
         return kind.take(value)
     except Mismatch as mismatch:
@@ -117,11 +119,19 @@ class _Signature:
         """None does, except for a number or a flag: ``seed=None`` and ``postfit=None`` could mean something else."""
         if value is not None or name in self.required or isinstance(self.kinds[name], Number | Flag):
             return False
-        try:
-            self.kinds[name].take(None)
-        except Mismatch:
-            return True
+        return name in self._without_none
+
+    @cached_property
+    def _without_none(self) -> set[str]:
+        return {name for name, kind in self.kinds.items() if not _takes_none(kind)}
+
+
+def _takes_none(kind: Kind) -> bool:
+    try:
+        kind.take(None)
+    except Mismatch:
         return False
+    return True
 
 
 def checked(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:

@@ -51,6 +51,7 @@ class Kind:
     """Takes anything. Subclasses are stricter."""
 
     description = "anything"
+    plain_types: frozenset[type] = frozenset()  # Their values, but for NaN, are taken as they are.
 
     def take(self, value: object) -> object:
         """The value in its plain form. Raises Mismatch."""
@@ -59,6 +60,7 @@ class Kind:
 
 class Text(Kind):
     description = "text"
+    plain_types = frozenset([str])
 
     def take(self, value: object) -> object:
         if not isinstance(text := _scalar(value), str):
@@ -68,6 +70,7 @@ class Text(Kind):
 
 class Flag(Kind):
     description = "True or False"
+    plain_types = frozenset([bool])
 
     def take(self, value: object) -> object:
         if not isinstance(flag := _scalar(value), int) or flag not in (0, 1):
@@ -77,6 +80,7 @@ class Flag(Kind):
 
 class Number(Kind):
     description = "a number"
+    plain_types = frozenset([float])
 
     def take(self, value: object) -> float:
         if type(value) is float and value == value:  # The abstract classes below are slow to ask.
@@ -89,6 +93,8 @@ class Number(Kind):
 
 
 class WholeNumber(Number):
+    plain_types = frozenset()
+
     def __init__(self, least: int | None = None) -> None:
         self.least = least
         self.description = "a whole number" if least is None else f"a whole number from {least} up"
@@ -206,18 +212,19 @@ class OneOf(Kind):
         self.description = " or ".join(described)
         # Lists come last, since they also take a lone item.
         self.choices.sort(key=lambda choice: isinstance(choice, ListOf))
+        self.plain_types = self.choices[0].plain_types | ({NoneType} if NOTHING in self.choices else set())
 
     def take(self, value: object) -> object:
-        if isinstance(value, abc.Iterator):
+        if hasattr(value, "__next__") and isinstance(value, abc.Iterator):
             value = list(value)  # It would not survive the first attempt.
-        closest = Mismatch(self, _scalar(value))
+        closest = None
         for choice in self.choices:
             try:
                 return choice.take(value)
             except Mismatch as mismatch:
-                if len(mismatch.place) > len(closest.place):
+                if len(mismatch.place) > (len(closest.place) if closest else 0):
                     closest = mismatch
-        raise closest
+        raise closest or Mismatch(self, _scalar(value))
 
 
 ANYTHING = Kind()

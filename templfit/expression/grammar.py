@@ -32,6 +32,7 @@ _SIGN = 5  # A token is the tuple of these groups, all but one of which are empt
 _END = ("",) * _TOKEN.groups
 
 
+@lru_cache(maxsize=4096)
 def quote(name: str) -> str:
     """``name`` as it is written in a formula."""
     return name if re.fullmatch(_PLAIN_NAME, name) else f"`{name}`"

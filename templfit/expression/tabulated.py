@@ -80,13 +80,20 @@ class Tabulated:
 def _polynomial(table: Numeric, cell: Array, part: Numeric) -> Numeric:
     """``table`` is [power, cell], and ``part`` is the place within the cell."""
     if not isinstance(part, Jet):
-        return linear(lambda rows: plain(_horner([np.take(row, cell) for row in rows], part)), table)
+        return linear(lambda rows: plain(_horner([_taken(row, cell) for row in rows], part)), table)
 
     def coefficient(power: int, rows: Array) -> Array:
-        return np.take(rows[power], cell)
+        return _taken(rows[power], cell)
 
     powers = range(np.shape(plain(table))[0])
     return _horner([linear(partial(coefficient, power), table) for power in powers], part)
+
+
+def _taken(row: Array, cell: Array) -> Array:
+    """NumPy does not ask what stands in for the positions, so that is asked here."""
+    if isinstance(cell, np.ndarray | np.generic):
+        return row.take(cell)
+    return cell.__array_function__(np.take, (type(cell),), (row, cell), {})
 
 
 def _horner(coefficients: list[Numeric], x: Numeric) -> Numeric:

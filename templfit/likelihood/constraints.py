@@ -148,6 +148,8 @@ class Constraints:
 
     def constant(self, auxiliary: Array) -> Array:
         """-ln of the normalised constraints at their best."""
+        if not self.has_prior.any():
+            return np.zeros(len(auxiliary))
         root_two_pi = np.sqrt(2 * np.pi)
         total: Array = poisson.saturated(auxiliary[:, self.counted]).sum(axis=1)
         total -= np.log(self.rates[self._is_gamma]).sum()

@@ -3,17 +3,20 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import reduce
-from operator import or_
+from itertools import product
+from operator import and_, or_
 
 import numpy as np
 
+from templfit.base.arrays import Array, distinct
 from templfit.base.caching import cached_property
-from templfit.base.arrays import Array
 
 _COMPRESSED_ABOVE = 3000  # events; fewer are fitted as quickly as they are compressed
 _THINNED_ABOVE = 40_000  # events that cannot be compressed
 _THINNING = 50  # One in so many is then kept,
 _FEWEST_THINNED = 4000  # but no fewer than these.
+MOST_STATES = 8  # of the categories, for their events to be compressed state by state
+_PEEK = 8  # events, which mostly show that a column is continuous
 _MOST_GROUPS = 1000
 _REPRESENTATIVES = 128
 
@@ -73,8 +76,9 @@ class Events:
         """Far fewer weighted events that give nearly the same fit; or these events, if they are few."""
         if self.origin is not None or len(self) < _COMPRESSED_ABOVE:
             return self
-        if len(self.columns) == 1 and (self.weights is None or self.weights.min() > 0):
-            few = self._compressed()
+        parts = self._by_state() if self.weights is None or self.weights.min() > 0 else None
+        if parts:
+            few = _joined([part._compressed(name, states) for part, name, states in parts])
         elif len(self) > _THINNED_ABOVE:
             few = self[np.random.default_rng(0).integers(0, len(self), max(len(self) // _THINNING, _FEWEST_THINNED))]
             few.weights = few.every_weight() * (len(self) / len(few))
@@ -83,9 +87,29 @@ class Events:
         few.coarse = few
         return few
 
-    def _compressed(self) -> "Events":
+    def _by_state(self) -> "list[tuple[Events, str, dict[str, float]]] | None":
+        """If all columns but one hold a few whole numbers: the events of each state, that column, and the state."""
+        if len(self.columns) == 1:
+            return [(self, min(self.columns), {})]
+        whole = [name for name, column in self.columns.items() if _is_whole(column[:_PEEK]) and _is_whole(column)]
+        if len(whole) != len(self.columns) - 1:
+            return None
+        (continuous,) = self.columns.keys() - whole
+        codes = [distinct(self.columns[name]).tolist() for name in whole]
+        if math.prod(map(len, codes)) > MOST_STATES:
+            return None
+        found = []
+        for combination in product(*codes):
+            states = dict(zip(whole, combination, strict=True))
+            (rows,) = reduce(and_, [self.columns[name] == code for name, code in states.items()]).nonzero()
+            if rows.size:
+                weights = None if self.weights is None else self.weights[rows]
+                found.append((Events({continuous: self.columns[continuous][rows]}, weights), continuous, states))
+        return found
+
+    def _compressed(self, name: str, states: Mapping[str, float]) -> "Events":
         """Neighbours are replaced by two points with their mean and variance. No group is wide, or holds many."""
-        ((name, column),) = self.columns.items()
+        column = self.columns[name]
         if self.weights is None:
             x = np.sort(column)
             weights = None
@@ -94,9 +118,10 @@ class Events:
             x = column[order]
             weights = self.weights[order]
         groups = int(min(2 * np.sqrt(len(self)), _MOST_GROUPS))
-        evenly_wide = np.searchsorted(x, np.linspace(x[0], x[-1], groups, endpoint=False))
-        starts = np.unique(np.append(evenly_wide, np.arange(groups) * len(x) // groups))
-        sizes = np.diff(starts, append=len(x))
+        evenly_wide = x.searchsorted(x[0] + (x[-1] - x[0]) / groups * np.arange(groups))
+        bounds = distinct(np.concatenate([evenly_wide, np.arange(groups + 1) * len(x) // groups]))
+        starts = bounds[:-1]
+        sizes = bounds[1:] - starts
         first = x[starts]
         last = x[starts + sizes - 1]
         offsets = np.subtract(x, first.repeat(sizes), out=x)
@@ -104,8 +129,9 @@ class Events:
         totals = sizes if weights is None else np.add.reduceat(weights, starts)
         mean, square = (np.add.reduceat(terms, starts) / totals for terms in (weighted, weighted * offsets))
         spread = np.sqrt(np.maximum(square - mean**2, 0))
-        points = np.clip(first + mean + [[-1], [1]] * spread, first, last)
-        return Events({name: points.ravel()}, np.tile(totals / 2, 2))
+        points = np.concatenate([np.maximum(first + mean - spread, first), np.minimum(first + mean + spread, last)])
+        columns = {key: np.full(len(points), code) for key, code in states.items()}
+        return Events({name: points, **columns}, np.concatenate([totals, totals]) / 2)
 
     def representatives(self, names: Sequence[str]) -> "Events":
         """A few weighted rows with the distribution of these columns."""
@@ -118,3 +144,14 @@ class Events:
             rows = rows[bounds[1::2][chosen]]
             weights = np.add.reduceat(weights, starts)
         return Events(dict(zip(names, rows.T, strict=True)), weights)
+
+
+def _is_whole(column: Array) -> bool:
+    return bool((np.rint(column) == column).all())
+
+
+def _joined(parts: Sequence[Events]) -> Events:
+    if len(parts) == 1:
+        return parts[0]
+    columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
+    return Events(columns, np.concatenate([part.every_weight() for part in parts]))

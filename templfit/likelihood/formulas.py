@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from templfit.base.caching import cached_property
 from templfit.base.arrays import Array, ranks, starts_of
+from templfit.base.caching import cached_property
 from templfit.engine.compiled import FamilyTable, FormulaPoint, Guard
 from templfit.engine.tables import Dependencies, FamilyRoom, Tape
 from templfit.expression import Expression

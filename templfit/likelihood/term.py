@@ -28,8 +28,7 @@ class Derivatives(NamedTuple):
 class TermPoint(Protocol):
     """One term at a batch of points. ``Evaluation`` explains the members that have the same name there."""
 
-    @property
-    def value(self) -> Array: ...
+    value: Array
 
     def add_derivatives(self, total: Derivatives) -> None: ...
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from templfit.base.caching import cached_property
 from templfit.base.arrays import Array
+from templfit.base.caching import cached_property
 from templfit.base.errors import InputError
 from templfit.engine.compiled import hessians_at, slopes_at, values_at
 from templfit.likelihood.binned.lowering import Lowering

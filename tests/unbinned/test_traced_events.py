@@ -9,12 +9,14 @@ from shapes import SHAPES, X, shape
 
 import templfit
 from templfit import unbinned as u
+from templfit.base import threads
 from templfit.likelihood.events import Events
+from templfit.likelihood.unbinned import routines
 from templfit.likelihood.unbinned.channel import EventChannel
 
-# These use special functions, complex numbers, tables or moving edges that the engine lacks.
-IN_NUMPY = {"voigtian", "landau", "argus", "gamma", "kernel_estimate", "python", "multivariate_gaussian", "efficiency"}
-IN_NUMPY |= {kind for kind in SHAPES if kind.endswith(("decay", "_morph", "convolution"))}
+# These use tables that move with the parameters, Python, or integrals with moving edges.
+IN_NUMPY = {"kernel_estimate", "python", "multivariate_gaussian"}
+IN_NUMPY |= {kind for kind in SHAPES if kind.endswith(("_morph", "convolution"))}
 
 
 def channel_of(model):
@@ -81,6 +83,62 @@ def test_any_number_of_events_gives_the_closed_form(count, rate, monkeypatch):
     densities = signal * stats.truncnorm.pdf(x, -4, 5, 4.5, 1) + 125 * steps
     expected = signal + 125 - np.log(densities).sum()
     assert channel.value(point, events, 0.0) - channel.offset(events) == pytest.approx(expected, rel=1e-12)
+
+
+def test_many_events_are_taken_in_parts_whose_sum_does_not_depend_on_the_threads(monkeypatch):
+    model = peak_on_steps().model({"x": [4.0]})
+    channel = channel_of(model)
+    point = model.parameters.vector({"mean": 4.5, "lumi": 1.25})
+    columns = {"x": np.random.default_rng(0).uniform(X.low, X.high, 1000)}
+    monkeypatch.setattr(routines, "_PART", 150)
+    monkeypatch.setattr(threads, "_default_count", lambda: 3)
+    assert compare(channel, point, Events(columns), 0.0)
+    found = []
+    for count in (1, 3):
+        with threads.fit_threads(count):
+            found.append(channel.derivatives(point, Events(columns), 0.0, True)[1])
+    assert np.array_equal(*found)
+
+
+def test_a_trace_serves_events_near_a_peak_though_its_trial_points_underflow():
+    mean = u.Parameter("mean", 5, 0, 10)
+    pdf = u.Sum([u.Gaussian(X, mean, 0.01), u.Gaussian(X, mean, 0.02)], fractions=[0.5])
+    model = pdf.model(pdf.sample(200))
+    assert compare(channel_of(model), model.parameters.inits, model.observed.event_sets[0], 0.0)
+
+
+def test_events_are_compressed_state_by_state():
+    rng = np.random.default_rng(0)
+    tag = rng.choice([-1.0, 1.0], 5000, p=[0.3, 0.7])
+    events = Events({"x": rng.normal(tag, 1), "tag": tag})
+    few = events.coarse
+    assert len(few) < 1000
+    for state in (-1, 1):
+        x = events.columns["x"][tag == state]
+        chosen = few[few.columns["tag"] == state]
+        moments = [chosen.weights @ chosen.columns["x"] ** power for power in range(3)]
+        assert moments == pytest.approx([len(x), x.sum(), x @ x], rel=1e-3)
+
+
+def test_the_cells_of_a_hunt_are_those_of_the_closed_form():
+    model = peak_on_steps().model({"x": [4.0]})
+    channel = channel_of(model)
+    edges = np.array([0.5, 2, 3, 7, 9.5])
+    points = np.array([model.parameters.vector({"mean": mean, "rate": 2}) for mean in (3.0, 6.0)])
+    total, background = channel.traced_cells(channel.peaks, edges).at(points)
+    steps = np.array([0.75, 5, 3, 2.5 * 2 / 3])
+    assert background == pytest.approx(np.tile(100 * steps / steps.sum(), (2, 1)))
+    for mean, signal in zip((3, 6), total - background, strict=True):
+        below = stats.norm.cdf(edges, mean, 0.7)
+        assert signal == pytest.approx(40 * np.diff(below) / np.ptp(below))
+
+
+def test_toys_of_a_sum_follow_its_distribution():
+    pdf = u.Sum([u.Gaussian(X, 5, 0.001), u.Uniform(X)], yields=[u.Parameter("n", 3000), 9000])
+    x = templfit.generate(pdf.model({"x": [4.0]}), toys=1)[0]["data"]["x"]
+    flat = stats.uniform(X.low, X.high - X.low)
+    assert abs(len(x) - 12_000) < 500
+    assert stats.kstest(x, lambda at: 0.25 * stats.norm.cdf(at, 5, 0.001) + 0.75 * flat.cdf(at)).pvalue > 0.01
 
 
 def test_a_negative_density_is_a_wall_though_no_event_lies_there():

@@ -108,9 +108,9 @@ def _summary(name: str, rows: Sequence[Sequence[Cell]]) -> Iterator[list[Cell]]:
 
 
 def roofit_fits(run: Run) -> Table:
-    """From the factory's statements to the errors: the best of 5, with new objects each time. The ratio of "first calls"
-    is for a model that neither program has seen. "To fitTo alone" leaves RooFit's declaration out, but not ours.
-    Values and errors differ by at most the given parts of RooFit's error.
+    """From the factory's statements and arrays of events to the errors: the best of 5, with new objects each time.
+    The ratio of "first calls" is for a model that neither program has seen. "To fitTo alone" leaves out RooFit's
+    declaration, but not ours. Values and errors differ by at most the given parts of RooFit's error.
     """
     yield _HEADER
     if run.root is None:

@@ -1,4 +1,4 @@
-"""Further models of the kind. They were written after the tutorials had been made fast, as a check on those figures."""
+"""Further models of the kind. They are a check that the speed is not peculiar to the tutorials."""
 
 from validation.roofit_fits.case import Case
 

@@ -100,7 +100,9 @@ class EventSum(Owner):
             if not (has_same_events and self._is_as_seen()):
                 copy(self._seen, self._given, self._inputs.count + _EXTRAS)
                 copy(self._machine.memory, self._given, self._inputs.count + _EXTRAS)
-                self._has_held = self._machine.run(_ONCE, self._totals) and self._add_chunks(self._chunks, count, is_first)
+                self._has_held = self._machine.run(_ONCE, self._totals) and self._add_chunks(
+                    self._chunks, count, is_first
+                )
         return self._has_held
 
     @native

@@ -15,7 +15,18 @@ from templfit.engine.loops.elementary import exponentials, logarithms, logarithm
 from templfit.engine.loops.piecewise import piecewise_value
 from templfit.engine.loops.poisson import poisson_bend, poisson_deviance, poisson_slope
 from templfit.engine.loops.smooth import smooth_value
-from templfit.engine.loops.vectors import Owner, Rows, add_scaled, copy, copy_scaled, dot, fill, multiply, row_of, total_of
+from templfit.engine.loops.vectors import (
+    Owner,
+    Rows,
+    add_scaled,
+    copy,
+    copy_scaled,
+    dot,
+    fill,
+    multiply,
+    row_of,
+    total_of,
+)
 from templfit.engine.native import Index, Vector, as_vector, native, without_gil
 
 STEP_FIELDS = 7  # its code, the lanes of its result and first operand, and the places of its result and three operands

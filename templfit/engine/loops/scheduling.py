@@ -38,7 +38,9 @@ class Schedule(Owner):
     _steps: Index
     _count: int
 
-    def __init__(self, trace: Recording, inputs: object, results: object, places: object, required: object, exact: Array) -> None:
+    def __init__(
+        self, trace: Recording, inputs: object, results: object, places: object, required: object, exact: Array
+    ) -> None:
         """The nodes that are marked ``exact`` round as in NumPy. In others, a product and a sum may be one step."""
         super().__init__()
         given = np.asarray(inputs, np.intp)
@@ -48,7 +50,7 @@ class Schedule(Owner):
         self._is_needed = self.keep_index(trace.behind(np.concatenate([stored, held]), given))
         self._is_given = self.keep_index(trace.marks(given))
         self._is_required = self.keep_index(trace.marks(held))
-        self._result_places = self.keep_index(places)
+        self._result_places = self.keep_index(np.asarray(places, np.intp))
         self._next_stores = self.zero_index(len(stored))
         size = trace.size
         room: Index = self.keep_index(np.full(7 * size, ABSENT))

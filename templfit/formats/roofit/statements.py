@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from templfit.base.errors import InputError, located, shorten, suggest
-from templfit.formats.roofit.classes import WORDS, Built, Joined, makers
+from templfit.formats.roofit.classes import WORDS, Built, Joined, Maker, makers
 from templfit.formats.roofit.syntax import Call, Declaration, Item, Name, Pair, names_in, parse_statement, parts_of
 from templfit.model.pdfs.composite import Simultaneous
 from templfit.model.pdfs.graph import inputs_first
+from templfit.model.pdfs.node import SUBCLASSES
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.terms import Term, Variable
 from templfit.model.pdfs.variables import Category, Observable, Parameter
@@ -19,12 +21,18 @@ class _Definition(NamedTuple):
     statement: str  # for messages
 
 
+@lru_cache(maxsize=1)
+def _makers(classes: int) -> Mapping[str, Maker]:
+    """They change only when another pdf class is defined."""
+    return makers()
+
+
 class Statements:
     """What each name stands for. ``given`` are pdfs from Python that the statements may name too."""
 
     def __init__(self, statements: Iterable[str], given: Mapping[str, Pdf]) -> None:
         self.given = given
-        self.makers = makers()
+        self.makers = _makers(len(SUBCLASSES))
         self.definitions: dict[str, _Definition] = {}
         for statement in statements:
             with located(f"in {shorten(statement)!r}"):

@@ -1,6 +1,7 @@
 """Numerical integrals in a trace. They keep the panels of the initial values, and require that these stay accurate."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,9 @@ class FixedMesh:
         if any(np.size(end) > 1 for ends in box.values() for end in ends) and (rest or item.states):
             raise UntraceableError("many integrals over several observables")
         if isinstance(item, Category):
-            codes = item.codes[(item.codes > box[name][0]) & (item.codes < box[name][1])]
-            return sum([pdf._raw_integral(scope.at({name: code}), rest) for code in codes], 0.0)
+            if (total := self._over_all_states(pdf, scope, box)) is not None:
+                return total
+            return sum([pdf._raw_integral(scope.at({name: code}), rest) for code in _codes(item, box)], 0.0)
         given = {key: scope.points[key] for key in pdf.observables - box.keys()}
         if not all(isinstance(point, float) for point in given.values()) or pdf.motion.movers or pdf.motion.is_slanted:
             raise UntraceableError("an integral with conditions or moving edges")
@@ -55,6 +57,19 @@ class FixedMesh:
             self._trace.require(self._trace.folded(errors, len(low)) <= sizes * (TOLERANCE * len(cuts)))
             self._require_no_hidden_peak(integrand, name)
         return linear(lambda values: self._summed(values, len(low)), parts)
+
+    def _over_all_states(self, pdf: Pdf, scope: Scope, box: Box) -> Numeric | None:
+        """With a lane for each combination of states, if a formula does the rest and nothing else has lanes."""
+        categories = [item for name, item in scope.observables.items() if name in box and isinstance(item, Category)]
+        rest = {name: ends for name, ends in box.items() if not scope.observables[name].states}
+        states = np.array(list(product(*(_codes(item, box) for item in categories))))
+        if not rest or pdf.observables - box.keys() or not states.size:
+            return None
+        points = {item.name: column for item, column in zip(categories, states.T, strict=True)}
+        areas = pdf.closed_form(scope.at(points), rest)
+        if areas is None:
+            return None
+        return linear(lambda values: self._summed(values * np.ones(len(states)), 1), areas)
 
     def _cuts(self, integrand: Integrand, name: str, low: Array, high: Array, hints: Array) -> Array:
         """[panels + 1, ranges]. A range with fewer panels than others has empty ones."""
@@ -95,3 +110,9 @@ class FixedMesh:
             densities: Any = integrand(self._plain.at({name: around}))
             bend = self._trace.folded(densities * np.array([-0.5, 1.0, -0.5]))
             self._trace.require(abs(bend) <= abs(self._trace.folded(densities * np.array([0.0, _PROBE_BEND, 0.0]))))
+
+
+def _codes(category: Category, box: Box) -> Array:
+    low, high = box[category.name]
+    codes: Array = category.codes[(category.codes > low) & (category.codes < high)]
+    return codes

@@ -65,6 +65,8 @@ class Turns:
 
     def _of_arguments(self) -> Iterable[tuple[int, Array]]:
         """An argument or a yield that rises and falls, or that jumps."""
+        if all(term.name_alone in self._compiled.labels for term in self._arguments):
+            return
         courses = self._courses(self._arguments)
         stepping = self._stepping(courses)
         lines = self._lines(self._free_behind(courses.folding), lambda scope: list(map(scope.term, self._arguments)))

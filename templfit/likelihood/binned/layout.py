@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from templfit.base.caching import cached_property
 from templfit.base.arrays import Array, distinct, joined, starts_of
+from templfit.base.caching import cached_property
 from templfit.base.errors import InputError
 from templfit.engine.compiled import LARGE_MATRIX
 from templfit.likelihood.binned.rows import NO_PARAMETER, Region, Row

@@ -60,7 +60,9 @@ def cannot_hide(fits: Sequence[Fit]) -> Array:
     clear &= standing.is_strong(0.0)
     is_broad = are_broad(peaks, x)
     if (clear & is_broad).any():
-        gains = [fall(item.counts, smooth_fit(item.counts, item.middles, item.widths), item.total) for item in histograms]
+        gains = [
+            fall(item.counts, smooth_fit(item.counts, item.middles, item.widths), item.total) for item in histograms
+        ]
         clear &= ~is_broad | Standing(np.sum(gains, axis=0), standing.unexplained).is_strong(0.0)
     return clear
 

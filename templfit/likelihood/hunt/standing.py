@@ -17,7 +17,7 @@ _MISFIT = 10.0  # Noise hardly gives a window that gains more.
 
 
 class Standing(NamedTuple):
-    """In -ln L, for each of some fits: what the peaks gain where they are, and what the best window of residuals would."""
+    """In -ln L, for each fit: what the peaks gain where they are, and what the best window of residuals would."""
 
     gained: Array
     unexplained: Array

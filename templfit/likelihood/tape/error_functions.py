@@ -32,6 +32,10 @@ def _erfcx_of_size(size: Any) -> Any:
 
 def erfcx(x: Any) -> Any:
     """exp(x^2) erfc(x)"""
+    is_negative = (x < 0).any()
+    if not is_negative.value:
+        is_negative.ruled_out()
+        return _erfcx_of_size(x)
     of_size = _erfcx_of_size(abs(x))
     return np.where(x < 0, 2 * np.exp(x * x) - of_size, of_size)
 

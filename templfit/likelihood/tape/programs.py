@@ -17,7 +17,9 @@ class Program(NamedTuple):
     memory_size: int
 
 
-def program_of(trace: Trace, inputs: Sequence[int], results: Mapping[int, int], required: Sequence[int], exact: Array | None = None) -> Program:
+def program_of(
+    trace: Trace, inputs: Sequence[int], results: Mapping[int, int], required: Sequence[int], exact: Array | None = None
+) -> Program:
     """``results`` has the node to store at each place. Those marked ``exact``, by default all, round as in NumPy."""
     if exact is None:
         exact = np.ones(trace.size, np.intp)

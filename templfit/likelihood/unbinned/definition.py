@@ -175,7 +175,7 @@ class ChannelDefinition:
         whole = scope.whole(self.over.difference(box, limits, scope.points))
         by_row: Numeric = pdf.evaluate_ranges(scope, self.over, limits, {**whole, **box}) * (factor * share)
         if not averaged:
-            return by_row * weights[0]
+            return by_row * float(weights[0])
         return linear(lambda values: (values * weights.reshape(on_new_axis)).sum(axis=0), by_row)
 
     def densities(self, scope: Scope) -> Densities:

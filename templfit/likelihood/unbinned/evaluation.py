@@ -68,7 +68,7 @@ class EventPoint(TermPoint):
         self._known: dict[bool, tuple[Array, Array]] = {}
 
     @cached_property
-    def value(self) -> Array:
+    def value(self) -> Array:  # type: ignore[override]
         value = np.zeros(self._count)
         with np.errstate(all="ignore"):
             for row, channel, point, events in self._summands:

@@ -107,7 +107,14 @@ class Routines:
         return [results[number] for number in range(len(parts))] if len(results) == len(parts) else None
 
     def _run(
-        self, goal: Goal, x: Array, part: Events, softness: float, read: Callable[[EventSum], Result], size: float, is_first: bool
+        self,
+        goal: Goal,
+        x: Array,
+        part: Events,
+        softness: float,
+        read: Callable[[EventSum], Result],
+        size: float,
+        is_first: bool,
     ) -> Result | None:
         """``size`` is that of the weights of all parts."""
         try:

@@ -173,7 +173,9 @@ class ToyEvents(Events):
         return drawn.columns if name == "columns" else drawn.weights
 
 
-def _draw_events(channel: EventChannel, scope: Scope, observed: Events, is_shared: bool, rng: np.random.Generator) -> Events:
+def _draw_events(
+    channel: EventChannel, scope: Scope, observed: Events, is_shared: bool, rng: np.random.Generator
+) -> Events:
     is_weighted = observed.is_weighted and len(observed) > 0
     if channel.pdf.extended:
         total = scope.known.once((channel, "predicted"), lambda: plain(channel.predicted(scope)))

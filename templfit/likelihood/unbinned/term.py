@@ -1,6 +1,7 @@
 """The events of all unbinned channels, as one term of the likelihood."""
 
 import copy
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,7 +17,7 @@ from templfit.formats.event_tables import open_table
 from templfit.likelihood.analytic.edge_finders import EventEdges
 from templfit.likelihood.analytic.turns import Turns
 from templfit.likelihood.data import ChannelData, Data
-from templfit.likelihood.events import Events
+from templfit.likelihood.events import MOST_STATES, Events
 from templfit.likelihood.panels import Panel, PanelChoices, with_data_only
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.selection import Selection
@@ -103,7 +104,9 @@ class EventTerm(PythonTerm):
         scopes = [[channel.compiled.scope(point) for channel in self.channels] for point in x]
         seeds = np.concatenate([rng.integers(0, _SEEDS, (count, len(self.channels))) for rng in generators])
         toy = partial(ToyEvents, is_shared=len(x) == 1)
-        rows = [list(map(toy, self.channels, scopes[row % len(x)], self._real, seeds[row])) for row in range(len(seeds))]
+        rows = [
+            list(map(toy, self.channels, scopes[row % len(x)], self._real, seeds[row])) for row in range(len(seeds))
+        ]
         return replace(data, events=_table(rows))
 
     def rates(self, expected: Data) -> Array:
@@ -163,8 +166,7 @@ class EventTerm(PythonTerm):
         return replace(data, events=_table([[events.coarse for events in row] for row in rows]))
 
     def sweeps_with(self, of_bins: Mapping[int, Array]) -> EventSweeps:
-        # Only along one observable are the coarse events more than a random sample.
-        is_one_dimensional = all(len(channel.observables) == 1 for channel in self.channels)
+        is_one_dimensional = all(map(_can_be_compressed, self.channels))
         return EventSweeps(of_bins, self._sweeps, self.fitted, self.coarse if is_one_dimensional else None)
 
     def projections(self, x: Array, covariance: Array, data: Data, choices: PanelChoices) -> list[Panel]:
@@ -185,6 +187,14 @@ class EventTerm(PythonTerm):
                 for panel in channel_projections(channel, x, covariance[np.ix_(places, places)], pattern, choices):
                     panels.append(with_data_only(panel, not is_blank))
         return panels
+
+
+def _can_be_compressed(channel: EventChannel) -> bool:
+    """Only along one continuous observable are the coarse events more than a random sample."""
+    counts = [len(item.states) for item in channel.observables.values() if item.states]
+    return len(channel.observables) == 1 or (
+        len(counts) == len(channel.observables) - 1 and math.prod(counts) <= MOST_STATES
+    )
 
 
 def _read(table: ChannelData, channel: EventChannel, stated: UnbinnedChannel) -> tuple[Events, list[str]]:

@@ -13,8 +13,8 @@ from typing import ClassVar, Self, TypeVar, dataclass_transform
 
 import msgspec
 
-from templfit.base.caching import cached_property
 from templfit.base.arguments import checked
+from templfit.base.caching import cached_property
 from templfit.base.errors import InputError
 from templfit.model.pdfs.graph import inputs_first, used_twice
 from templfit.model.pdfs.slots import (

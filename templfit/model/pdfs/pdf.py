@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from templfit.base.caching import cached_property
 from templfit.base.arguments import checked
 from templfit.base.arrays import Array, Plain
+from templfit.base.caching import cached_property
 from templfit.base.errors import InputError, suggest
 from templfit.base.jsontext import JsonObject
 from templfit.base.kinds import Count

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from operator import itemgetter
 
 import numpy as np
@@ -36,6 +36,7 @@ _STEEP_SPLIT = 16
 _NEGLIGIBLE = 1e-45  # of the whole integral; a fit counts a bin that expects less as empty
 
 
+@cache
 def gauss_rule(order: int) -> tuple[Array, Array]:
     """Nodes and weights on [0, 1]."""
     nodes, weights = legendre.leggauss(order)

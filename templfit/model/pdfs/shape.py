@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from templfit.base.caching import cached_property
 from templfit.base.arrays import Array, Plain
+from templfit.base.caching import cached_property
 from templfit.expression import functions as fn
 from templfit.expression.jets import Numeric, Truth, linear, plain
 from templfit.model.pdfs.pdf import names_behind

@@ -81,7 +81,7 @@ def faddeeva(z: Numeric) -> Numeric:
 
 def _faddeeva_without_masks(z: Jet) -> Numeric:
     """For a trace, which holds only while no argument is far."""
-    if np.any(abs(z.value.real) + z.value.imag > _FAR_FADDEEVA):
+    if np.any(np.abs(z.value.real) + z.value.imag > _FAR_FADDEEVA):
         raise ValueError("the derivatives of the Faddeeva function would lose their digits")
     return fn.wofz(z)
 

@@ -7,8 +7,8 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import ArrayLike
 
-from templfit.base.caching import cached_property
 from templfit.base.arrays import Array, Plain
+from templfit.base.caching import cached_property
 from templfit.base.errors import InputError, shorten, suggest
 from templfit.base.jsontext import JsonLike
 from templfit.base.kinds import ANYTHING
