@@ -46,6 +46,10 @@ class Events:
         self.is_weighted = is_weighted
 
     def __len__(self) -> int:
+        return self._length
+
+    @cached_property
+    def _length(self) -> int:
         return len(next(iter(self.columns.values())))
 
     def __getitem__(self, rows: slice | Array) -> "Events":

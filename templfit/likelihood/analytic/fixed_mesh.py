@@ -12,6 +12,7 @@ from templfit.likelihood.tape.tracing import Trace, Traced, UntraceableError
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.quadrature import GAUSS, LOBATTO, TOLERANCE, Integrand, mesh
 from templfit.model.pdfs.scope import Box, Scope, without
+from templfit.model.pdfs.shape import Shape
 from templfit.model.pdfs.variables import Category
 
 _LEAST_PANELS = 16  # more than the initial values need, since a fit may make the shape steeper
@@ -55,7 +56,7 @@ class FixedMesh:
         if isinstance(errors, Traced):
             sizes = self._trace.folded(abs(fine), len(low))
             self._trace.require(self._trace.folded(errors, len(low)) <= sizes * (TOLERANCE * len(cuts)))
-            self._require_no_hidden_peak(integrand, name)
+            self._require_no_hidden_peak(integrand, name, self._likely_peaks(pdf, name))
         return linear(lambda values: self._summed(values, len(low)), parts)
 
     def _over_all_states(self, pdf: Pdf, scope: Scope, box: Box) -> Numeric | None:
@@ -98,10 +99,17 @@ class FixedMesh:
             return self._trace.folded(values, lanes)
         return values.sum() if lanes == 1 else values.reshape(-1, lanes).sum(axis=0)
 
-    def _require_no_hidden_peak(self, integrand: Integrand, name: str) -> None:
+    def _likely_peaks(self, pdf: Pdf, name: str) -> Sequence[Traced]:
+        """Where a shape says that its peak is, or else at any parameter."""
+        peak: Any = None
+        if isinstance(pdf, Shape) and pdf._is_separable and pdf.observables == {name}:
+            peak = pdf.peak(pdf.values(self._plain))
+        return [self._trace.taken(peak[0])] if peak else self._moving
+
+    def _require_no_hidden_peak(self, integrand: Integrand, name: str, places: Sequence[Traced]) -> None:
         low, high = self._start.span(name)
         step = _PROBE_STEP * (high - low)
-        for place in self._moving:
+        for place in places:
             is_inside = (place > low + step) & (place < high - step)
             if not is_inside.value:
                 self._trace.require(~is_inside)

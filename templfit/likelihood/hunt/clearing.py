@@ -32,15 +32,17 @@ class _Histograms(NamedTuple):
 
 
 def are_strong(fits: Sequence[Fit], reach: float) -> Array:
-    """Which fits have neither a weak peak nor a misfit."""
+    """Which fits have no weak peak, and no misfit that a swap of two peaks could mend."""
     x = np.array([fit.x for fit in fits])
     clear = _are_alike(fits, x)
-    for group in groups_of(fits[0]) if clear.any() else ():
+    groups = list(groups_of(fits[0])) if clear.any() else []
+    may_be_swapped = sum(group.mass is not None for group in groups) > 1
+    for group in groups:
         histograms = _histograms(fits, x, group.peaks)
         if histograms is None:
             return np.zeros(len(fits), bool)
         standing = _standing(histograms)
-        clear &= standing.is_strong(reach) & ~standing.is_misfit()
+        clear &= standing.is_strong(reach) & ~(standing.is_misfit() & may_be_swapped)
     return clear
 
 

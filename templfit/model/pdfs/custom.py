@@ -7,8 +7,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
-from templfit.expression import functions as fn
-from templfit.expression.jets import Jet, Numeric, plain
+from templfit.expression.jets import Jet, Numeric, chain, plain
 from templfit.model.pdfs.edges import edge_places
 from templfit.model.pdfs.node import require
 from templfit.model.pdfs.pdf import Pdf
@@ -128,9 +127,15 @@ class Efficiency(Pdf):
         self.category.code(self.accept)
 
     def raw(self, scope: Scope) -> Numeric:
-        efficiency = fn.clip(scope.term(self.term("efficiency")), 0.0, 1.0)
+        efficiency = scope.term(self.term("efficiency"))
+        value = plain(efficiency)
         is_accepted = scope.term(self.category) == self.category.code(self.accept)
-        return fn.where(is_accepted, efficiency, 1 - efficiency)
+        clipped = np.clip(value, 0.0, 1.0)
+        probability = np.where(is_accepted, clipped, 1 - clipped)
+        if not isinstance(efficiency, Jet):
+            return probability
+        # One product for each derivative is quicker than three choices.
+        return chain(probability, [(efficiency, (2.0 * is_accepted - 1) * ((value >= 0) & (value < 1)))])
 
     def closed_form(self, scope: Scope, box: Box) -> Numeric | None:
         name = self.category.name
