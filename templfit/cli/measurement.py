@@ -8,10 +8,20 @@ from typing import Unpack
 import click
 
 import templfit
-from templfit.cli.fitting import FitFlags, ToyFlags, WorkerFlags, takes_model, toy_flags, worker_flags
-from templfit.cli.flags import Flags, lists_by_name, ranges_by_name, texts_by_name
+from templfit.cli.fitting import (
+    EachFlags,
+    FitFlags,
+    ToyFlags,
+    Values,
+    WorkerFlags,
+    takes_model,
+    takes_model_without_data,
+    toy_flags,
+    worker_flags,
+)
+from templfit.cli.flags import Flags, lists_by_name, ranges_by_name, texts_by_name, values_by_name
 from templfit.cli.inference import parameter_flag
-from templfit.cli.outputs import WithTable, prints_and_plots, stack_flags
+from templfit.cli.outputs import WithTable, prints_and_plots, prints_result, stack_flags
 
 verbs = click.Group()
 
@@ -91,7 +101,7 @@ class _ImpactsFlags(WorkerFlags, total=False):
 @click.option(
     "--shift",
     type=click.Choice(["postfit", "prefit", "both", "interval"]),
-    help="How far a refit moves each parameter.",
+    help="How far a refit moves each parameter; by default postfit, and with --plot both.",
 )
 @click.option("--parameter", "parameters", multiple=True, help="A parameter, group or pattern; by default all.")
 @click.option("--on", "pois", multiple=True, metavar="POI", help="One of several POIs; by default the measurement's.")
@@ -102,6 +112,8 @@ def impacts(model: templfit.Model, **options: Unpack[_ImpactsFlags]) -> templfit
 
     Example: templfit impacts workspace.json --method global --group 'jets=JET_*'
     """
+    if click.get_current_context().params["plot"]:
+        options.setdefault("shift", "both")
     return templfit.impacts(model, **options)
 
 
@@ -156,6 +168,33 @@ def breakdown(model: templfit.Model, **options: Unpack[_BreakdownFlags]) -> temp
     Example: templfit breakdown card.txt --group theory --group 'jets=jes*,jer' --plot breakdown.pdf
     """
     return templfit.breakdown(model, **options)
+
+
+class _SensitivityFlags(EachFlags, total=False):
+    figure: str
+    values: Values
+    cl: float
+
+
+@verbs.command()
+@prints_result
+@takes_model_without_data
+@click.option("--figure", type=click.Choice(["significance", "limit", "error"]), help="By default significance.")
+@click.option(
+    "--inject",
+    "values",
+    multiple=True,
+    callback=values_by_name,
+    metavar="NAME=VALUE",
+    help="A value to make the Asimov data with.",
+)
+@click.option("--cl", type=float, help="The confidence level of a limit; by default 0.95.")
+def sensitivity(model: templfit.Model, **options: Unpack[_SensitivityFlags]) -> templfit.SensitivityResult:
+    """Differentiate an expected figure in every yield and MC error.
+
+    Example: templfit sensitivity workspace.json --figure limit
+    """
+    return templfit.sensitivity(model, **options)
 
 
 class _GoodnessFlags(ToyFlags, total=False):

@@ -7,8 +7,8 @@ from typing import NotRequired, TypedDict
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.base.errors import FitWarning, TemplfitWarning, announce, listing
-from templfit.base.tables import Table
+from templfit.base.errors import FitWarning, TemplfitWarning, announce, counted, listing
+from templfit.base.tables import Table, significant
 from templfit.infer.asymptotics import SIGMA_QUANTILES
 from templfit.infer.encoding import numbers
 from templfit.infer.result import Record, Result
@@ -75,11 +75,12 @@ class PatchsetResult(Result):
         for point, value in zip(self.points, observed, strict=True):
             row: list[Cell] = [point["name"], *point["values"]]
             if has_observed:
-                row.append(value)
+                row.append(significant(value) if isinstance(value, float) else value)
             if "error" in point:
                 row.append("failed")
             else:
-                row.append(median_of(point["quantiles"], point["CLs_exp"] if is_cls else point["expected"]))
+                median = median_of(point["quantiles"], point["CLs_exp"] if is_cls else point["expected"])
+                row.append(significant(median) if isinstance(median, float) else median)
             rows.append(row)
         yield Table(f"{len(rows)} points, {self.failures} failed", [*header, "median expected"], rows)
 
@@ -90,8 +91,9 @@ def assemble(points: list[PatchsetPoint], labels: Sequence[str], record: Record)
     notes = [f"the point {point['name']} failed: {point['error']}" for point in failed]
     announce(notes, FitWarning)
     if warned := [point for point in points if point.get("warnings")]:
-        names = listing([point["name"] for point in warned], 3)
-        summary = f"{len(warned)} points have warnings of their own ({names}), such as: {warned[0]['warnings'][0]}"
+        names = listing([repr(point["name"]) for point in warned], 3)
+        example = warned[0]["warnings"][0]
+        summary = f"there are warnings for {counted(len(warned), 'point')} ({names}), such as: {example}"
         announce([summary], TemplfitWarning)
         notes.append(summary)
     return PatchsetResult(

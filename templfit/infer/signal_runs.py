@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -34,6 +34,7 @@ _FOREIGN_OPTIONS = {"cls": {"cl", "values", "points"}, "limit": {"poi_value"}}
 # Signals in one task. Handing over a task takes a tenth of a quick test, and a run should have many to share out.
 _LARGEST_TASK = 25
 _FEWEST_TASKS = 200
+_SAFE_GAP = 0.5  # in -ln L: the widths of per-bin factors do not make up for so much
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,9 @@ class _Family:
         channels = variant.outline.channels_by_name
         strength = NormFactor(name=poi, data=None)
         vanishes = all(strength in sample_of(channels[channel], name).others for channel, name in yields)
-        return NullFit(self._null, is_exact=vanishes and variant.constraints is self.model.constraints)
+        is_exact = vanishes and variant.constraints is self.model.constraints
+        # Of two minima, the other may be the lower one for this signal, so it then gets the usual start.
+        return NullFit(self._null, is_exact) if is_exact or self._null.other_gap[0] > _SAFE_GAP else None
 
 
 @dataclass
@@ -139,9 +142,7 @@ class SignalRun:
         saved = Checkpoint(how.checkpoint, self.background.digest, [settings])
         # A third of a test is spent in Python, and most of compiling, so processes gain more than threads.
         with Workers(self, how.workers, how.scheduler, how.progress) as pool:
-            done = saved.complete(
-                pool, SignalRun._points, tasks, lambda task: decode(list[PatchsetPoint], task), "tasks"
-            )
+            done = saved.complete(pool, SignalRun._points, tasks, partial(decode, list[PatchsetPoint]), "tasks")
         points = [point for task in done for point in task]
         _refuse_common_complaint(points)
         recorded = settings | shard_settings(how.shard) | figure_settings(self.background)

@@ -16,6 +16,7 @@ from templfit.edit.editing import matching
 from templfit.infer.blinding import pose
 from templfit.infer.encoding import decode
 from templfit.infer.options import FitOptions, Fixed, Start
+from templfit.infer.problem import Problem
 from templfit.infer.result import Result
 from templfit.infer.settings import Bounds, Groups, Settings
 from templfit.infer.verb import verb
@@ -50,6 +51,7 @@ class YieldRow(TypedDict):
     kind: str  # "sample", "group" or "sum"
     label: NotRequired[str]  # of a sample
     samples: NotRequired[Sequence[str]]  # of a group or sum
+    nominal: NotRequired[Array]  # of a signal sample: its values before any fit, with no POI at 0
     values: Array  # by bin
     errors: Array
     total: float
@@ -71,6 +73,7 @@ class YieldsResult(Result):
     """Each channel has its name, axes, data (NaN where they are withheld), masked bins and rows.
 
     A row has a name, a kind ("sample", "group" or "sum"), values and errors by bin, a total and a total_error.
+    That of a signal sample also has its nominal values.
     """
 
     kind = "yields"
@@ -115,6 +118,7 @@ class YieldsResult(Result):
     def tables(self) -> Iterator[Table]:
         title = "Post-fit yields" if self.settings["postfit"] else "Pre-fit yields"
         header, rows = as_grid(self._by_channel())
+        header[1:] = [name + _remark(channel) for name, channel in zip(header[1:], self.channels, strict=True)]
         for first in range(1, len(header), _MOST_COLUMNS):
             part = slice(first, first + _MOST_COLUMNS)
             yield Table(title, ["", *header[part]], [[row[0], *row[part]] for row in rows if set(row[part]) != {"-"}])
@@ -131,6 +135,14 @@ class YieldsResult(Result):
                 for row in channel["rows"]:
                     yield _entry(channel, k, row, row["values"][k], row["errors"][k])
                 yield _data_entry(channel, k, count)
+
+
+def _remark(channel: ChannelYields) -> str:
+    """For its column's title. Its data say themselves if they are blinded."""
+    unfitted = channel["masked"] & ~np.isnan(channel["data"])
+    if not unfitted.any():
+        return ""
+    return " (not fitted)" if unfitted.all() else " (partly fitted)"
 
 
 def _entry(channel: ChannelYields, position: int | None, row: YieldRow, value: float, error: float) -> Entry:
@@ -205,7 +217,8 @@ def yields(
 
     counts = problem.shown_counts()
     channels = []
-    for channel, rows, estimate in zip(declared.channels, selections, estimates, strict=True):
+    nominals = _nominal_sums(problem, model, weights)
+    for channel, rows, estimate, nominal in zip(declared.channels, selections, estimates, nominals, strict=True):
         bins = model.channels[channel.name]
         sigmas = declared.observations[channel.name].sigmas
         channels.append(
@@ -216,7 +229,7 @@ def yields(
                 data_errors=np.where(np.isnan(counts[bins]), 0.0, sigmas).tolist() if sigmas.any() else [],
                 data=counts[bins],
                 masked=problem.masked[bins],
-                rows=_rows(channel, rows, estimate),
+                rows=_rows(channel, rows, estimate, nominal, signals),
             )
         )
     return YieldsResult(channels=tuple(channels), covariance=sums.of_totals, **problem.record(settings))
@@ -243,9 +256,20 @@ def _selections(channel: Channel, groups: Mapping[str, set[str]], signals: set[s
     return rows
 
 
-def _rows(channel: Channel, selections: list[_Selection], estimate: Estimate) -> list[YieldRow]:
+def _nominal_sums(problem: Problem, model: Model, weights: list[Array]) -> list[Array]:
+    """For each channel [sums, bins]. No fit enters them, so they tell nothing that is blinded."""
+    parameters = model.parameters
+    x = np.array(parameters.inits, float)
+    for position in parameters.positions(parameters.present(problem.pois)):
+        x[position] = x[position] or 1.0
+    return [sums[0, :, :-1] for sums in model.sample_sums.values(x[None], weights)]
+
+
+def _rows(
+    channel: Channel, selections: list[_Selection], estimate: Estimate, nominals: Array, signals: set[str]
+) -> list[YieldRow]:
     rows = []
-    for selection, values, errors in zip(selections, estimate.values, estimate.errors, strict=True):
+    for selection, values, errors, nominal in zip(selections, estimate.values, estimate.errors, nominals, strict=True):
         row = YieldRow(
             name=selection.name,
             kind=selection.kind,
@@ -257,6 +281,8 @@ def _rows(channel: Channel, selections: list[_Selection], estimate: Estimate) ->
         samples = list(compress(channel.samples, selection.holds))
         if selection.kind == "sample":
             row["label"] = samples[0].label or ""
+            if is_signal(samples[0], signals):
+                row["nominal"] = nominal
         else:
             row["samples"] = [sample.name for sample in samples]
         rows.append(row)

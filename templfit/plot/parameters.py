@@ -6,11 +6,12 @@ from typing import Unpack
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from templfit.base.arrays import Array
-from templfit.base.errors import InputError, choose
+from templfit.base.errors import InputError, choose, counted
 from templfit.base.kinds import PositiveCount
 from templfit.base.lists import as_list
 from templfit.base.tables import error_digits
@@ -29,6 +30,7 @@ _BAR = 0.76  # of a row
 _SUMS = ("Total", "Statistical", "Systematic")
 _APART = 0.17  # of a row: how far each of two fits lies from its middle
 _INNER_BAR = 0.62  # of a pre-fit box's height. A post-fit bar is thinner, so that it hides no shorter box.
+_STRIPE = "#f0f0f0"
 _ROWS_SKYLINE = Skyline.flat(TOP_OF_ROWS)
 
 
@@ -158,11 +160,14 @@ def grouped_impacts(
     most: PositiveCount = 25,
     **look: Unpack[Look],
 ) -> Figure:
-    """The POI's total, statistical and systematic error, and the impacts of the ``most`` largest groups."""
+    """The POI's total, statistical and systematic error, and the impacts of the ``most`` largest groups.
+
+    What is in no group follows them, as MC statistics and other systematics.
+    """
     chosen = _of_pois(result, pois)
     with drawing(result.settings, look) as canvas:
-        groups = [sorted(item.groups.items(), key=lambda group: -np.nan_to_num(group[1]))[:most] for item in chosen]
-        labels = [[*_SUMS, *(canvas.group(name) for name, _ in ranked)] for ranked in groups]
+        groups = [_group_bars(canvas, item, most) for item in chosen]
+        labels = [[*_SUMS, *(label for label, _ in ranked)] for ranked in groups]
         height = len(chosen) * (1.5 + 0.3 * max(map(len, labels)) + canvas.headroom)
         axes = canvas.axes(5.4 + max(map(width_of, labels)), height, len(chosen))
         for ax, item, ranked, names in zip(axes, chosen, groups, labels, strict=True):
@@ -178,41 +183,51 @@ def grouped_impacts(
     return canvas.figure
 
 
+def _group_bars(canvas: Canvas, result: ImpactsResult, most: int) -> list[tuple[str, float]]:
+    largest = sorted(result.groups.items(), key=lambda group: -np.nan_to_num(group[1]))[:most]
+    return [*((canvas.group(name), size) for name, size in largest), *result.ungrouped.items()]
+
+
 def impacts(
     result: ImpactsResult | MultiImpactsResult,
     pois: Sequence[str] | str | None = None,
     *,
     most: PositiveCount = 25,
+    show_prefit: bool = True,
     **look: Unpack[Look],
 ) -> Figure:
     """The ``most`` largest impacts, beside their pulls. Each of several POIs gets its own ranking.
 
-    Pre-fit impacts are open boxes around the post-fit ones, for the shift "both" and for the method "covariance".
+    Pre-fit impacts are open boxes around the post-fit ones. Unless they were refitted, with the shift "both", they are
+    the post-fit ones over their constraints, and the legend calls them linear.
     """
     chosen = _of_pois(result, pois)
     for item in chosen:
         if not item.impacts:
             raise InputError(f"no parameter has an impact on {item.poi} to show")
     with drawing(result.settings, look) as canvas:
-        labels = [[canvas.parameter(impact.name) for impact in item.impacts[:most]] for item in chosen]
+        labels = [[canvas.parameter(impact.name) for impact in item.ranked[:most]] for item in chosen]
         height = len(chosen) * (1.7 + 0.25 * max(map(len, labels)) + canvas.headroom)
         width = 7.0 if canvas.is_for_paper else 8.4  # with the legend beside it
         axes = canvas.axes(width + max(map(width_of, labels)), height, len(chosen), 2, sharey="row")
         for item, names, left, right in zip(chosen, labels, axes[::2], axes[1::2], strict=True):
-            _draw_ranking(canvas, left, right, item, names)
+            _draw_ranking(canvas, left, right, item, names, show_prefit)
         canvas.legend(axes[1])
     return canvas.figure
 
 
-def _draw_ranking(canvas: Canvas, left: Axes, right: Axes, result: ImpactsResult, labels: Sequence[str]) -> None:
+def _draw_ranking(
+    canvas: Canvas, left: Axes, right: Axes, result: ImpactsResult, labels: Sequence[str], show_prefit: bool
+) -> None:
     poi = canvas.parameter(result.poi)
-    shown = result.impacts[: len(labels)]
+    shown = result.ranked[: len(labels)]
     shifts = np.array([item.pull for item in shown])
     spreads = np.array([item.constraint for item in shown])
     _draw_pulls(left, shifts, spreads, [value_text(item.value, item.error) for item in shown], _reach(shifts, spreads))
     changes = np.array([(item.up, item.down) for item in shown])
-    _draw_impacts(right, changes, _prefit_changes(result, shown))
-    right.set_xlabel(f"Change of {poi}")
+    prefit = _prefit_changes(result, shown) if show_prefit else np.full_like(changes, np.nan)
+    _draw_impacts(right, changes, prefit, "Pre-fit" if result.prefit_impacts else "Pre-fit (linear)")
+    right.set_xlabel(rf"$\Delta${poi}" if canvas.is_for_paper else f"Change of {poi}")
     label_rows(left, labels)
     if canvas.is_for_paper:
         if not right.get_shared_y_axes().joined(left, right):  # The caller's axes must keep their rows level too.
@@ -221,17 +236,22 @@ def _draw_ranking(canvas: Canvas, left: Axes, right: Axes, result: ImpactsResult
         canvas.describe(left, [_poi_title(result, poi)], _ROWS_SKYLINE, right)
     else:
         right.set_title(_poi_title(result, poi))
-        left.set_title(f"{len(shown)} of {len(result.impacts)} parameters, {result.settings['method']} impacts")
+        left.set_title(
+            f"{len(shown)} of {counted(len(result.impacts), 'parameter')}, {result.settings['method']} impacts"
+        )
 
 
 def _poi_title(result: ImpactsResult, poi: str) -> str:
     title = f"{poi} = {value_text(result.poi_value, result.poi_error)}"
+    if result.expected_only:
+        title = f"Expected: {title}"
     return f"{title}\nwith its bounds lifted" if result.bounds_lifted else title
 
 
 def _prefit_changes(result: ImpactsResult, shown: Sequence[Impact]) -> Array:
     """[parameters, up and down]; NaN where there is none, as for a free parameter."""
-    if result.settings["method"] == "covariance":  # To first order, an impact is proportional to its shift.
+    is_postfit = result.settings["method"] == "covariance" or result.settings.get("shift") == "postfit"
+    if is_postfit and not result.prefit_impacts:  # To first order, an impact is proportional to its shift.
         changes = np.array([(item.up, item.down) for item in shown])
         scaled: Array = changes / np.array([[item.constraint] for item in shown])
         return np.where(np.isfinite(scaled), scaled, np.nan)
@@ -239,21 +259,28 @@ def _prefit_changes(result: ImpactsResult, shown: Sequence[Impact]) -> Array:
     return np.array([by_name.get(item.name, (np.nan, np.nan)) for item in shown])
 
 
-def _draw_impacts(ax: Axes, changes: Array, prefit: Array) -> None:
+def _draw_impacts(ax: Axes, changes: Array, prefit: Array, prefit_name: str) -> None:
     """Both are [parameters, up and down]."""
     # Where both go the same way, each takes half of the row, so that neither hides the other.
     is_shared = (changes.prod(axis=1) > 0) | (prefit.prod(axis=1) > 0)
     heights = np.where(is_shared, _BAR / 2, _BAR)
     offsets = np.where(is_shared, _BAR / 4, 0.0)
     rows = np.arange(len(changes))
+    # Stripes lead the eye from a name to its bars.
+    stripes = [[(0, row - 0.5), (1, row - 0.5), (1, row + 0.5), (0, row + 0.5)] for row in rows[::2]]
+    ax.add_collection(
+        PolyCollection(stripes, color=_STRIPE, zorder=0, transform=ax.get_yaxis_transform()), autolim=False
+    )
     has_prefit = np.isfinite(prefit).any()
-    sides = ((r"$\theta$ up", BLUE, rows - offsets), (r"$\theta$ down", ORANGE, rows + offsets))
+    sides = ((r"$+1\sigma$", BLUE, rows - offsets), (r"$-1\sigma$", ORANGE, rows + offsets))
     for (label, colour, places), after, before in zip(sides, changes.T, prefit.T, strict=True):
         if not has_prefit:
             ax.barh(places, np.nan_to_num(after), heights, color=colour, label=label)
         else:
             ax.barh(places, np.nan_to_num(after), _INNER_BAR * heights, color=colour, label=f"Post-fit, {label}")
-            ax.barh(places, np.nan_to_num(before), heights, fill=False, edgecolor=colour, label=f"Pre-fit, {label}")
+            ax.barh(
+                places, np.nan_to_num(before), heights, fill=False, edgecolor=colour, label=f"{prefit_name}, {label}"
+            )
     _draw_zero(ax, len(changes))
     reach = 1.1 * np.nanmax([1e-12, *np.abs(changes).ravel(), *np.abs(prefit).ravel()])
     ax.set_xlim(-reach, reach)

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import cycle
+from itertools import cycle, pairwise
 from typing import NamedTuple, Unpack
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import StepPatch
 from matplotlib.ticker import MaxNLocator
@@ -17,6 +19,7 @@ from templfit.base.errors import InputError
 from templfit.edit.editing import matching, overlaid
 from templfit.infer.yields import BACKGROUND, TOTAL, ChannelYields, YieldRow, YieldsResult
 from templfit.likelihood.poisson import poisson_errors
+from templfit.likelihood.selection import selection_text
 from templfit.model.channels import Axis
 from templfit.model.figures import Figures, PanelStyle
 from templfit.plot.binning import has_real_axis, lay_out_bins, per_width_label
@@ -24,13 +27,18 @@ from templfit.plot.canvas import MAX_PANELS, Canvas, Look, Panel, drawing, legen
 from templfit.plot.counts import centres_of, draw_points
 from templfit.plot.frames import Skyline
 from templfit.plot.layers import Palette, check_layer_names, sum_row
-from templfit.plot.signals import signal_note, with_signals_of
-from templfit.plot.styles import RED
+from templfit.plot.lettering import wrapped
+from templfit.plot.signals import Signals, chosen_signals
+from templfit.plot.styles import GREY, RED
 
 _EMPTY = 1e-6  # A smaller yield has no ratio, and no place on a logarithmic axis.
 _FAINT = 1e-3  # A smaller yield without events, far below all others, is the floor of an empty template.
 _LINEAR_RATIO = 40  # Yields that differ by more are drawn on a logarithmic axis.
 _MOST_CHANNEL_LABELS = 120
+_MOST_SLANTED = 12  # labels of channels; more stand upright
+_MOST_LINES = 3  # of a level one
+_SUMMARY_FRAME = 5.0  # inches of width
+_BLINDED = "#e6e6e6"
 _BELOW_LAYER = 3  # A logarithmic summary starts this factor below the top of its lowest layer.
 _SIGNAL_DASHES = ("--", ":", "-.")
 
@@ -60,6 +68,7 @@ def stack(
     colours: Mapping[str, str] | None = None,
     order: Sequence[str] | None = None,
     overlay_signal: bool | None = None,
+    nominal_signal: bool | None = None,
     signal_scale: float | None = None,
     signal_from: YieldsResult | None = None,
     **look: Unpack[Look],
@@ -78,16 +87,17 @@ def stack(
         colours: By sample or group, any colour that matplotlib knows.
         order: Samples or groups, from the top of the stack.
         overlay_signal: Whether signals are lines over the stack. The band and the ratio are then the background's.
+        nominal_signal: Whether to overlay them at their size before any fit, as over a background-only fit.
         signal_scale: A factor on overlaid signals, which the legend states.
-        signal_from: Other yields of the same model, such as the pre-fit ones, whose signals are overlaid instead.
+        signal_from: Other yields of the same model, such as those of another fit, whose signals are overlaid instead.
     """
-    result = with_signals_of(result, signal_from)
-    chosen = _chosen(result, channels)
+    signals = chosen_signals(result, overlay_signal, nominal_signal, signal_from)
+    chosen = _chosen(signals.result, channels)
     if len(chosen) > MAX_PANELS:
         raise InputError(f"{len(chosen)} channels are more than the limit of {MAX_PANELS} panels; choose some")
     given_axes = _panel_style(log, per_width, y_range, ratio_range)
     with drawing(result.settings, look) as canvas:
-        palette = _palette(result, canvas, colours, order, overlay_signal, signal_scale, signal_from)
+        palette = _palette(signals, canvas, colours, order, signal_scale)
         _narrow_footer(canvas, chosen)
         panels = canvas.panels(len(chosen), legend_width(palette.labels.values()), canvas.is_for_paper)
         for channel, panel in zip(chosen, panels, strict=True):
@@ -103,11 +113,10 @@ def stack(
                 panel.main.set_ylabel("Events / bin")
                 style = style.replace(per_width=None)
             skyline = _draw(panel, palette, contents, style)
+            _shade_blinded(panel, edges, np.isnan(data))
             stage = _stage(result)
-            if np.isnan(data).any():
-                stage += ", blinded"
-            elif channel["masked"].all():
-                stage += ", not fitted"
+            if state := _state(channel):
+                stage += f", {state}"
             canvas.describe(panel.main, [_channel_name(canvas, channel), stage], skyline)
         canvas.legend(*(panel.main for panel in panels))
     return canvas.figure
@@ -123,16 +132,17 @@ def summary(
     colours: Mapping[str, str] | None = None,
     order: Sequence[str] | None = None,
     overlay_signal: bool | None = None,
+    nominal_signal: bool | None = None,
     signal_scale: float | None = None,
     signal_from: YieldsResult | None = None,
     **look: Unpack[Look],
 ) -> Figure:
     """The same as ``stack``, with one bin for each channel."""
-    result = with_signals_of(result, signal_from)
-    chosen = _chosen(result, channels)
+    signals = chosen_signals(result, overlay_signal, nominal_signal, signal_from)
+    chosen = _chosen(signals.result, channels)
     given_axes = _panel_style(log, None, y_range, ratio_range)
     with drawing(result.settings, look) as canvas:
-        palette = _palette(result, canvas, colours, order, overlay_signal, signal_scale, signal_from)
+        palette = _palette(signals, canvas, colours, order, signal_scale)
         _narrow_footer(canvas, chosen)
         style = overlaid(PanelStyle(log=canvas.stated.log, ratio_range=canvas.stated.ratio_range), given_axes)
         names = []
@@ -145,8 +155,7 @@ def summary(
         if panel.main.get_yscale() == "log" and style.y_range is None:
             _show_lowest_layer(panel.main, palette, totals)
         step = math.ceil(len(names) / _MOST_CHANNEL_LABELS)
-        is_upright = width_of(names) * len(names) > 5
-        panel.strip.set_xticks(range(0, len(names), step), names[::step], rotation=90 if is_upright else 0)
+        label_height = _label_channels(panel.strip, names, step)
         for ax in panel:
             ax.tick_params(axis="x", which="minor", bottom=False, top=False)
         panel.main.set_ylabel("Events")
@@ -154,15 +163,53 @@ def summary(
         if canvas.given_axes is None:
             width = max(5.6, 1 + 0.2 * len(names[::step])) + legend_width(palette.labels.values())
             height = 5.6 if canvas.is_for_paper else 4.8
-            canvas.figure.set_size_inches(width, height + width_of(names) if is_upright else height)
+            canvas.figure.set_size_inches(width, height + label_height)
         canvas.legend(panel.main)
     return canvas.figure
 
 
 def _narrow_footer(canvas: Canvas, shown: Sequence[ChannelYields]) -> None:
-    blinded = [channel["name"] for channel in shown if np.isnan(channel["data"]).any()]
-    canvas.blinded = blinded
-    canvas.masked = [channel["name"] for channel in shown if channel["masked"].any() and channel["name"] not in blinded]
+    blinded = {channel["name"]: np.isnan(channel["data"]) for channel in shown}
+    masked = {channel["name"]: channel["masked"] & ~blinded[channel["name"]] for channel in shown}
+    canvas.blinded = [selection_text(name, bins) for name, bins in blinded.items() if bins.any()]
+    canvas.masked = [selection_text(name, bins) for name, bins in masked.items() if bins.any()]
+
+
+def _state(channel: ChannelYields) -> str:
+    """Empty if its data are shown and fitted."""
+    is_blinded = np.isnan(channel["data"])
+    if is_blinded.any():
+        return "blinded" if is_blinded.all() else "partly blinded"
+    return "not fitted" if channel["masked"].all() else ""
+
+
+def _shade_blinded(panel: Panel, edges: Array, is_blinded: Array) -> None:
+    """Of a channel that is blinded in part."""
+    if is_blinded.all() or not is_blinded.any():
+        return
+    ends = edges[np.flatnonzero(np.diff(is_blinded, prepend=False, append=False))].reshape(-1, 2)
+    boxes = [[(low, 0), (high, 0), (high, 1), (low, 1)] for low, high in ends]
+    for ax in panel:
+        shade = PolyCollection(boxes, facecolor=_BLINDED, edgecolor=GREY, linewidth=0.6, zorder=0, label="Blinded")
+        shade.set_transform(ax.get_xaxis_transform())
+        ax.add_collection(shade, autolim=False)
+
+
+def _label_channels(ax: Axes, names: Sequence[str], step: int) -> float:
+    """Level if they fit, on several lines if need be; else slanted or upright. Returns the inches that this adds."""
+    room = _SUMMARY_FRAME / len(names)
+    lines = [wrapped(name, lambda line: width_of([line]) <= room) for name in names]
+    widths = [width_of(parts) for parts in lines]
+    # A long name may reach into the room that its neighbours leave.
+    is_level = all(left + right <= 2 * room for left, right in pairwise(widths)) and max(map(len, lines)) <= _MOST_LINES
+    if is_level:
+        ax.set_xticks(range(len(names)), ["\n".join(parts) for parts in lines])
+        return 0.0
+    if len(names) <= _MOST_SLANTED:
+        ax.set_xticks(range(len(names)), names, rotation=30, ha="right", rotation_mode="anchor")
+        return width_of(names) / 2
+    ax.set_xticks(range(0, len(names), step), names[::step], rotation=90)
+    return width_of(names)
 
 
 def _panel_style(
@@ -180,24 +227,18 @@ def _panel_style(
 
 
 def _palette(
-    result: YieldsResult,
+    signals: Signals,
     canvas: Canvas,
     colours: Mapping[str, str] | None,
     order: Sequence[str] | None,
-    overlay_signal: bool | None,
     signal_scale: float | None,
-    signal_from: YieldsResult | None,
 ) -> Palette:
     """The caller's options, over the workspace's."""
-    check_layer_names(result, [*(colours or ()), *(order or ())])
-    if signal_from is not None:
-        if overlay_signal is False:
-            raise InputError("signal_from needs overlay_signal, since a stacked signal is part of the prediction")
-        overlay_signal = True
+    check_layer_names(signals.result, [*(colours or ()), *(order or ())])
     given = Figures(
         colours={**(canvas.stated.colours or {}), **(colours or {})},
         order=None if order is None else tuple(order),
-        overlay_signal=overlay_signal,
+        overlay_signal=signals.is_overlaid,
         signal_scale=signal_scale,
     )
     style = overlaid(canvas.stated, given)
@@ -205,7 +246,7 @@ def _palette(
         check_number("signal_scale", signal_scale, 0)
         if not style.overlay_signal:
             raise InputError("signal_scale needs overlay_signal, since a stacked signal is part of the prediction")
-    return Palette(result, canvas, style, signal_note(result, signal_from))
+    return Palette(signals.result, canvas, style, signals.note)
 
 
 def _chosen(result: YieldsResult, channels: Sequence[str] | str) -> list[ChannelYields]:
@@ -394,4 +435,4 @@ def _draw_ratio(ax: Axes, contents: _Contents, total: Array, ends: Sequence[floa
         ax.plot(places, np.full(len(places), end), arrow, color=RED, clip_on=False, in_layout=False)
     ax.set(ylim=(low, high), xlim=edges[[0, -1]])
     ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10], prune="upper" if ends else None))
-    ax.yaxis.label.set(size=10, y=0.5, ha="center")
+    ax.yaxis.label.set(size=rcParams["legend.fontsize"], y=0.5, ha="center")

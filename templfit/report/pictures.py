@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from templfit.base.errors import InputError
-from templfit.base.parallel import Workers
 from templfit.infer.survey import Survey
 from templfit.plot.canvas import Look
-from templfit.plot.standard import draw, render
+from templfit.plot.layers import signal_samples
+from templfit.plot.standard import draw
+from templfit.report.rendering import render_once
 from templfit.report.selection import Selection
 
 _MOST_PROJECTIONS = 48  # channels
@@ -16,6 +17,17 @@ _MOST_PULLS = 160  # More are too small to read at the width of the page.
 _MOST_TEMPLATES = 4
 _MOST_VECTOR_BINS = 500  # With more, a figure is several times smaller as PNG.
 _PIXELS_PER_INCH = 80
+_DESCRIPTIONS = {
+    "templates": "Templates of the largest variations",
+    "pulls": "Pulls and constraints of the parameters",
+    "correlations": "Correlations of the parameters",
+    "summary": "Data and {result} of all channels",
+    "stack": "Data and {result} of channel {channels}",
+    "projection": "Data and fitted pdf of channel {channels}",
+    "impacts": "Ranking of the impacts on the parameter of interest",
+    "scan": "Likelihood scan of the parameter of interest",
+    "limit": "Upper limit on the parameter of interest",
+}
 
 
 class Picture(NamedTuple):
@@ -26,7 +38,7 @@ class Picture(NamedTuple):
     content: str  # in base64
 
 
-class _Wanted(NamedTuple):
+class Wanted(NamedTuple):
     section: str
     result: str  # its name in the survey, or "workspace"
     figure: str
@@ -34,41 +46,45 @@ class _Wanted(NamedTuple):
     is_dense: bool = False
 
 
-def pictures(survey: Survey, selection: Selection, workers: int | None, look: Look) -> list[Picture]:
-    with Workers((survey, look), workers) as pool:
-        return [picture for picture in pool.map(_picture, list(_wanted(survey, selection))) if picture]
-
-
-def _wanted(survey: Survey, selection: Selection) -> Iterator[_Wanted]:
+def wanted_pictures(survey: Survey, selection: Selection) -> Iterator[Wanted]:
+    """The slow ones come first, so that the workers end together."""
     results = survey.results
+    is_dense = any(channel.bins > _MOST_VECTOR_BINS for channel in survey.workspace.channels)
+    yield Wanted("structure", "workspace", "templates", {"most": 1 if is_dense else _MOST_TEMPLATES}, is_dense)
+    if "fit" in results:
+        if results["fit"].prefit:
+            yield Wanted("parameters", "fit", "pulls", {"most": _MOST_PULLS})
+        yield Wanted("parameters", "fit", "correlations", {})
     yield from _wanted_yields(survey, selection)
     if "projections" in results:
         channels = dict.fromkeys(panel["channel"] for panel in results["projections"].panels)
         for channel in list(channels)[:_MOST_PROJECTIONS]:
-            yield _Wanted("yields", "projections", "projection", {"channels": channel})
-    if "fit" in results:
-        if results["fit"].prefit:
-            yield _Wanted("parameters", "fit", "pulls", {"most": _MOST_PULLS})
-        yield _Wanted("parameters", "fit", "correlations", {})
+            yield Wanted("yields", "projections", "projection", {"channels": channel})
     for name in ("impacts", "scan", "limit"):
         if name in results:
-            yield _Wanted("poi", name, name, {})
-    is_dense = any(channel.bins > _MOST_VECTOR_BINS for channel in survey.workspace.channels)
-    yield _Wanted("structure", "workspace", "templates", {"most": 1 if is_dense else _MOST_TEMPLATES}, is_dense)
+            yield Wanted("poi", name, name, {})
 
 
-def _wanted_yields(survey: Survey, selection: Selection) -> Iterator[_Wanted]:
+def _wanted_yields(survey: Survey, selection: Selection) -> Iterator[Wanted]:
     bins = {channel.name: channel.bins for channel in survey.workspace.channels}
+    options = {stage: _signal_options(survey, stage) for stage in selection.stages}
     if len(bins) > 1:
         for stage in selection.stages:
-            yield _Wanted("yields", stage, "summary", {})
+            yield Wanted("yields", stage, "summary", options[stage])
     for name in selection.channels:
         for stage in selection.stages:
-            yield _Wanted("yields", stage, "stack", {"channels": name}, is_dense=bins[name] > _MOST_VECTOR_BINS)
+            is_dense = bins[name] > _MOST_VECTOR_BINS
+            yield Wanted("yields", stage, "stack", {"channels": name, **options[stage]}, is_dense)
 
 
-def _picture(shared: tuple[Survey, Look], wanted: _Wanted) -> Picture | None:
-    survey, look = shared
+def _signal_options(survey: Survey, stage: str) -> dict[str, bool]:
+    """A background-only fit has no signal of its own, so the nominal one is drawn over it."""
+    if stage == "post-fit yields" and survey.held_pois and signal_samples(survey.results["post-fit yields"]):
+        return {"nominal_signal": True}
+    return {}
+
+
+def picture(survey: Survey, wanted: Wanted, look: Look) -> Picture | None:
     shown = survey.results.get(wanted.result, survey.workspace)
     try:
         figure = draw(shown, wanted.figure, **wanted.options, **look)
@@ -76,8 +92,8 @@ def _picture(shared: tuple[Survey, Look], wanted: _Wanted) -> Picture | None:
         return None  # There is nothing of this kind to show.
     return Picture(
         section=wanted.section,
-        description=" ".join([wanted.figure, "of", wanted.result, str(wanted.options.get("channels", ""))]).rstrip(),
+        description=_DESCRIPTIONS[wanted.figure].format(result=wanted.result, **wanted.options),
         width=round(_PIXELS_PER_INCH * figure.get_figwidth()),
         media_type="image/png" if wanted.is_dense else "image/svg+xml",
-        content=base64.b64encode(render(figure, "png" if wanted.is_dense else "svg")).decode(),
+        content=base64.b64encode(render_once(figure, "png" if wanted.is_dense else "svg")).decode(),
     )

@@ -15,8 +15,8 @@ from templfit.likelihood.unbinned import routines
 from templfit.likelihood.unbinned.channel import EventChannel
 
 # These use tables that move with the parameters, Python, or integrals with moving edges.
-IN_NUMPY = {"kernel_estimate", "python", "multivariate_gaussian"}
-IN_NUMPY |= {kind for kind in SHAPES if kind.endswith(("_morph", "convolution"))}
+IN_NUMPY = {"accepted decay", "kernel_estimate", "python", "multivariate_gaussian"}
+IN_NUMPY |= {kind for kind in SHAPES if kind.endswith(("spline", "_morph", "convolution"))}
 
 
 def channel_of(model):

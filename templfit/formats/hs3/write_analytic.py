@@ -15,6 +15,7 @@ from templfit.formats.hs3.functions import GenericFunction, HistogramData
 from templfit.formats.hs3.leaves import GenericDist, HistogramDist, PoissonDist, UniformDist
 from templfit.formats.hs3.root_parameters import RootParameter, RootParameters, constraint_name
 from templfit.formats.hs3.shapes import Distribution, stated_entry
+from templfit.formats.hs3.write_decays import decay_entries
 from templfit.formats.losses import Losses
 from templfit.formats.rootgraph.interpolation import factor_formula
 from templfit.formats.rootgraph.shapes import filled_formula
@@ -26,10 +27,12 @@ from templfit.model.modifiers import Modifier, NormSys
 from templfit.model.parameters import ParameterSet
 from templfit.model.pdfs.builtin import (
     Convolution,
+    Decay,
     Formula,
     Gaussian,
     Histogram,
     LogNormal,
+    MultivariateHistogram,
     Poisson,
     Polynomial,
     Product,
@@ -80,8 +83,8 @@ class AnalyticWriter:
         self._place = f"channel {channel.name!r}"
         (sample,) = channel.samples
         assert sample.pdf is not None and channel.axes is not None
-        if channel.masked_bins.any() or channel.floor:
-            self.losses.impossible("masked bins or a raised floor", self._place)
+        self.losses.masks_and_floor(channel, 0.0)
+        self.losses.blinding(channel)
         if sample.pdf.extended and sample.data != (1,):
             self.losses.impossible("a scaled channel", self._place)
         edges = {name: axis.edges for name, axis in zip(channel.observable_names, channel.axes, strict=True)}
@@ -154,6 +157,17 @@ class AnalyticWriter:
             return float(expression.evaluate({}))
         written = self._written(expression)
         return written if re.fullmatch(r"\w+", written) else self._add_function("function", written)
+
+    def _variable(self, text: str) -> str:
+        """An argument for which ROOT takes neither a number nor a function."""
+        written = self._argument(text)
+        if not isinstance(written, str):
+            name = self._fresh("constant")
+            self.parameters.constants[name] = written
+            return name
+        if written not in self.parameters.by_name and written not in self.axes:
+            self.losses.minor("ROOT does not read a resolution whose mean or width is a formula", self._place)
+        return written
 
     def _written(self, expression: Expression) -> str:
         """In ROOT's TFormula. Each named formula behind it becomes a function."""
@@ -230,6 +244,12 @@ class AnalyticWriter:
 
     def _entry(self, name: str, pdf: PdfNode) -> Distribution | None:
         """By what its class states. Only what needs more than other names has a case here."""
+        if isinstance(pdf, Decay):
+            entries = decay_entries(name, pdf, self._argument, self._variable, self._fresh)
+            self.distributions += entries[:-1]
+            return entries[-1] if entries else None
+        if isinstance(pdf, Histogram | MultivariateHistogram):
+            return self._histogram(name, pdf)
         if pdf.hs3 is None or isinstance(pdf, Formula):
             return GenericDist(name, self._written(parse(filled_formula(pdf)))) if pdf.formula else None
         match pdf:
@@ -239,8 +259,6 @@ class AnalyticWriter:
                 self.losses.minor("a convolution has no grid, which ROOT needs to be given with setBins", self._place)
                 first, second = map(self._part, pdf.pdfs)
                 return ConvolutionDist(name, self._argument(pdf.term("x").text), first, second, _INTERPOLATION_ORDER)
-            case Histogram():
-                return self._histogram(name, pdf)
             case Poisson():
                 self.losses.minor("a Poisson pdf is normalised by the sum over the counts in its range", self._place)
             case Uniform():
@@ -277,12 +295,14 @@ class AnalyticWriter:
         summands = [self._part(self._completed(part, observables)) for part in pdf.pdfs]
         return MixtureDist(name, summands, coefficients, extended=pdf.extended)
 
-    def _histogram(self, name: str, pdf: Histogram) -> HistogramDist | None:
-        """HS3 has only steps, along an observable."""
-        x = str(self._argument(pdf.term("x").text))
-        if pdf.interpolate or x not in self.axes:
+    def _histogram(self, name: str, pdf: Histogram | MultivariateHistogram) -> HistogramDist | None:
+        """HS3 has only steps, along observables."""
+        names = [str(self._argument(x.text)) for x in pdf.terms_of("x")]
+        if pdf.interpolate or not self.axes.keys() >= set(names):
             return None
-        return HistogramDist(name, HistogramData([Variable(x, edges=list(pdf.edges))], list(pdf.contents)))
+        edges = [pdf.edges] if isinstance(pdf, Histogram) else pdf.edges
+        axes = [Variable(x, edges=list(along)) for x, along in zip(names, edges, strict=True)]
+        return HistogramDist(name, HistogramData(axes, list(pdf.contents)))
 
     # Constraints
 

@@ -107,7 +107,7 @@ class FixedMesh:
         return [self._trace.taken(peak[0])] if peak else self._moving
 
     def _require_no_hidden_peak(self, integrand: Integrand, name: str, places: Sequence[Traced]) -> None:
-        low, high = self._start.span(name)
+        low, high = self._start.observables[name].window
         step = _PROBE_STEP * (high - low)
         for place in places:
             is_inside = (place > low + step) & (place < high - step)

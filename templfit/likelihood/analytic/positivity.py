@@ -28,8 +28,7 @@ def probe_points(observables: Mapping[str, Observable]) -> dict[str, Array]:
     """A grid over the ranges and states of the observables, as one column for each."""
     count = max(int(_PROBES ** (1 / len(observables))), _FEWEST_PROBES)
     axes = [
-        item.codes if isinstance(item, Category) else np.linspace(item.low, item.high, count)
-        for item in observables.values()
+        item.codes if isinstance(item, Category) else np.linspace(*item.window, count) for item in observables.values()
     ]
     return {name: grid.ravel() for name, grid in zip(observables, np.meshgrid(*axes), strict=True)}
 
@@ -56,14 +55,20 @@ class Positivity:
 
     @cached_property
     def _points(self) -> dict[str, Array]:
-        return probe_points(self._observables)
+        points = probe_points(self._observables)
+        simulated = self._pdf.simulated
+        if simulated:  # Where there are none, as beyond the border of a Dalitz plot, the pdf means nothing.
+            count = len(points[min(self._observables)])
+            rows = np.linspace(0, len(simulated.volumes) - 1, count).astype(int)
+            points |= {name: column[rows] for name, column in simulated.columns.items()}
+        return points
 
     def is_watched(self, scope: Scope) -> bool:
         return any(part.may_be_negative(scope) for part in self._parts)
 
     def _densities(self, scope: Scope) -> Numeric:
         """Relative to their mean."""
-        values = self._pdf.evaluate(scope.at(self._points), self._over, {}, 1 / scope.flat(self._over, {}))
+        values = self._pdf.evaluate(scope.at(self._points), self._over, {}, scope.volume(self._over))
         return fn.where(np.isfinite(plain(values)), values, 1.0)
 
     def are_negative(self, scope: Scope) -> Plain:

@@ -116,7 +116,7 @@ def _counts(events: Events, axis: str, edges: Array) -> Array:
     if count > MOST_ROUGH_CELLS:  # The ends of fit ranges have made the cells uneven.
         cells = np.searchsorted(edges[1:-1], places, "right")
     else:
-        cells = np.minimum(((places - edges[0]) * (count / (edges[-1] - edges[0]))).astype(int), count - 1)
+        cells = ((places - edges[0]) * (count / (edges[-1] - edges[0]))).clip(0, count - 1).astype(int)
     return np.bincount(cells, events.weights, count).astype(float)
 
 

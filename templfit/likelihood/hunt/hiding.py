@@ -157,5 +157,5 @@ def are_broad(peaks: list[Peak], points: Array) -> Array:
     is_broad = np.zeros(len(points), bool)
     for peak in peaks:
         axis = peak.compiled.observables[peak.axis]
-        is_broad |= peak.outline.at(points)[1] > _BROAD * (axis.high - axis.low)
+        is_broad |= peak.outline.at(points)[1] > _BROAD * np.ptp(axis.window)
     return is_broad

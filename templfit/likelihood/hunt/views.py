@@ -82,11 +82,11 @@ class View(ABC):
 def cells_along(channel: "EventChannel", name: str, count: int) -> tuple[Array, Array]:
     """The edges of even cells, with the ends of the fit ranges; and which cells lie in these."""
     axis = channel.observables[name]
-    edges = np.linspace(axis.low, axis.high, count + 1)
+    edges = np.linspace(*axis.window, count + 1)
     spans = channel.ranges.get(name)
     if not spans:
         return edges, np.ones(count, bool)
-    edges = np.union1d(edges, spans)
+    edges = np.union1d(edges, axis.shown(spans))
     return edges, within({name: (edges[:-1] + edges[1:]) / 2}, {name: spans})
 
 
@@ -113,7 +113,7 @@ class EventView(View):
         self._x = x
         axis = channel.observables[self._axis]
         most = _MOST_CELLS if cell else MOST_ROUGH_CELLS
-        wanted = (axis.high - axis.low) / (cell or peaks[0].outline.at(x[None])[1][0])
+        wanted = np.ptp(axis.window) / (cell or peaks[0].outline.at(x[None])[1][0])
         self.edges, fitted = cells_along(channel, self._axis, int(np.fmin(np.fmax(wanted, _FEWEST_CELLS), most)))
         counts, moments = self._histogram(events if cell else events.coarse)
         self.cells = Cells(counts * fitted, moments * fitted, fitted.astype(float))
@@ -214,7 +214,7 @@ class EventView(View):
         item = self._source.observables[name]
         if isinstance(item, Category):
             return [(code - 0.5, code + 0.5) for code in item.codes]
-        edges = np.linspace(item.low, item.high, _CUT_CELLS + 1)
+        edges = np.linspace(*item.window, _CUT_CELLS + 1)
         below = np.append(0.0, self._probabilities(self.peaks[0], self._x, name, edges).cumsum())
         cuts = np.interp(np.multiply(quantiles, below[-1]), below, edges)
         return list(pairwise(np.unique([item.low, *cuts[np.isfinite(cuts)], item.high])))

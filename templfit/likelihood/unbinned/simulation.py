@@ -1,5 +1,6 @@
 """Simulated events of one channel: Asimov data on quadrature nodes, and toys."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from templfit.likelihood.events import Cuts, Events, within
 from templfit.likelihood.unbinned.channel import EventChannel
 from templfit.model.events import MAX_EVENTS
 from templfit.model.pdfs.composite import Extended, Sum
+from templfit.model.pdfs.factors import GRID_DIMENSIONS
+from templfit.model.pdfs.integrals.grids import Lines
 from templfit.model.pdfs.quadrature import Mesh, leading, mesh
 from templfit.model.pdfs.sampling import NEGLIGIBLE, draw, draw_along, draw_in_ranges
 from templfit.model.pdfs.scope import Scope
@@ -20,6 +23,8 @@ from templfit.model.pdfs.variables import Category, Span
 
 MAX_NODES = 20_000_000
 _EVEN_ROWS = 120
+_GRID_NODES = 30_000  # at least, with three or more observables, since a logarithm of the pdf is less smooth than it
+_GRID_TOLERANCE = 1e-6
 _FEW_NODES = 3  # in a panel so narrow that they still lie as densely as those of the even panels
 _REDRAWS = 6  # Together they try 63 times for each event; what is still missing is drawn within the fit ranges.
 _LIGHTEST = 1e-18  # of all the weight: a lighter node is dropped
@@ -53,13 +58,20 @@ def asimov_events(channel: EventChannel, x: Array, observed: Events, cuts: Cuts 
         shares = rows.every_weight() / source.sums[0]
     if not pdf.extended:
         total = total / channel.accepted(scope)
-    for name in sorted(channel.over):
+    if simulated := pdf.simulated:
+        ranges = {name: spans for name, spans in channel.ranges.items() if name in simulated.names}
+        inside = within(simulated.columns, ranges)
+        shares = shares * leading(scope, simulated.volumes[inside])
+        scope = scope.at({name: leading(scope, column[inside]) for name, column in simulated.columns.items()})
+    for name in sorted(channel.over - scope.points.keys()):
         nodes, widths = _nodes(channel, scope, name, (cuts or {}).get(name, ()))
         if shares.size * len(nodes) > MAX_NODES:
             raise InputError(f"channel {channel.name!r}: Asimov data need more than the limit of {MAX_NODES:,} points")
         shares = shares * leading(scope, widths)
         scope = scope.at({name: leading(scope, nodes)})
     densities = plain(pdf.evaluate(scope, channel.over, {}, total))
+    if not channel.region.is_product:
+        densities = densities * channel.region.holds({name: plain(scope.points[name]) for name in channel.over})
     weights = densities * shares
     sizes = np.abs(weights)
     kept = (densities > 0) & (sizes > _LIGHTEST * sizes.sum())
@@ -85,14 +97,32 @@ def _nodes(channel: EventChannel, scope: Scope, name: str, cuts: Sequence[float]
     if isinstance(item, Category):
         codes = item.codes[within({name: item.codes}, {name: spans})]
         return codes, np.ones(len(codes))
+    if channel.region.is_product and not len(cuts) and (on_grid := _grid_nodes(channel, scope, name, spans)):
+        return on_grid
     rule = _rule(channel)
     later = scope.whole(channel.over - scope.points.keys() - {name})
     later_ranges = {other: channel.ranges.get(other, [scope.span(other)]) for other in later}
     density = partial(channel.pdf.evaluate_ranges, over=channel.over, ranges=later_ranges, box={})
     hints = np.unique(channel.pdf.hints(scope, name))[rule.hint_step - 1 :: rule.hint_step]
-    hints = np.union1d(hints, cuts)
+    hints = np.union1d(hints, [*cuts, *channel.region.cuts(name)])
     meshes = [mesh(density, scope, name, span, hints, rule.tolerance, rule.even_panels) for span in spans]
     nodes, widths = np.hstack([_sparing_nodes(channel, scope, found, rule) for found in meshes])
+    return nodes, widths
+
+
+def _grid_nodes(channel: EventChannel, scope: Scope, name: str, spans: Sequence[Span]) -> tuple[Array, Array] | None:
+    """With many observables, the rule is fitted to some lines through them."""
+    dimensions = sum(not channel.observables[other].states for other in channel.over)
+    if dimensions < GRID_DIMENSIONS or any(item.is_unbounded for item in channel.observables.values()):
+        return None
+    density = partial(channel.pdf.evaluate, over=channel.over, box={})
+    box = scope.whole(channel.over - scope.points.keys())
+    least = math.ceil(_GRID_NODES ** (1 / dimensions))
+    lines = [Lines(density, channel.pdf.hints, scope, {**box, name: span}, name) for span in spans]
+    rules = [rule for along in lines if (rule := along.rule(_GRID_TOLERANCE, least))]
+    if len(rules) < len(spans):
+        return None
+    nodes, widths = np.hstack(rules)
     return nodes, widths
 
 
@@ -143,7 +173,7 @@ def _evenly_spread(channel: EventChannel, name: str) -> Array:
     spans = channel.selected.get(name, [(item.low, item.high)])
     if isinstance(item, Category):
         return np.resize(item.codes[within({name: item.codes}, {name: spans})], _EVEN_ROWS)
-    lows, highs = np.transpose(spans)
+    lows, highs = np.transpose(item.shown(spans))
     lengths = np.cumsum(highs - lows)
     along = (np.arange(_EVEN_ROWS) + 0.5) / _EVEN_ROWS * lengths[-1]
     spread: Array = along + (highs - lengths)[np.searchsorted(lengths, along)]
@@ -221,7 +251,7 @@ def _draw_in_fit_ranges(
         owners = pending.repeat(min(2**attempt, 1 + _MOST_TRIES // max(len(pending), 1)))
         conditions = {name: column[owners] for name, column in given.items()}
         drawn = draw(channel.pdf, scope, channel.over, conditions, len(owners), rng)
-        inside = within(drawn, channel.ranges)
+        inside = channel.region.holds(drawn)
         for name, column in columns.items():
             column[owners[inside]] = drawn[name][inside]
         if inside.all():
@@ -230,7 +260,8 @@ def _draw_in_fit_ranges(
         if not pending.size:
             return columns
     conditions = {name: column[pending] for name, column in given.items()}
-    drawn = draw_in_ranges(channel.pdf, scope, channel.over, channel.ranges, conditions, len(pending), rng)
+    boxes = channel.region.boxes(scope, channel.over)
+    drawn = draw_in_ranges(channel.pdf, scope, channel.over, boxes, conditions, len(pending), rng)
     for name, column in columns.items():
         column[pending] = drawn[name]
     return columns

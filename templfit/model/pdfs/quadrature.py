@@ -1,6 +1,7 @@
 """Checked numerical integrals: Gauss-Legendre panels that are split until a Lobatto rule agrees with them."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from operator import itemgetter
@@ -14,7 +15,7 @@ from templfit.expression import functions as fn
 from templfit.expression.jets import Numeric, linear, plain
 from templfit.model.pdfs.poles import Core, approach, locate
 from templfit.model.pdfs.scope import Ends, Scope
-from templfit.model.pdfs.variables import Category, Span
+from templfit.model.pdfs.variables import Category, Observable, Span
 
 Integrand = Callable[[Scope], Numeric]
 TOLERANCE = 1e-9  # on the cruder rule; the other is several digits better
@@ -28,12 +29,15 @@ _NARROWEST = 1e-13  # of a panel, relative to its place; rounding spoils narrowe
 _NARROWEST_TO_A_POLE = 1e-10
 _NODES_ON_ENDS = 1e-5
 _MOST_POLES = 32
+_MOST_BINS = 2000  # with conditions; the table of the panels in each grows with their square
 _MOST_ROUGH = 20_000  # panels; more are rounding noise, which splitting does not cure
 _ACCEPTED = 1e-3  # the error that may remain where splitting ends
 _CANCELLED = 1e-6  # A difference this small, relative to its terms, is summed afresh.
 _STEEP = 15.0  # The Gauss rule is good to 1e-6 for an exponential that falls by so many factors of e.
 _STEEP_SPLIT = 16
 _NEGLIGIBLE = 1e-45  # of the whole integral; a fit counts a bin that expects less as empty
+# The hints around a place, as parts of the range.
+_AROUND = np.concatenate([[0], *(side * 6.0 ** -np.arange(2, 8) for side in (-1, 1))])
 
 
 @cache
@@ -59,6 +63,13 @@ def leading(scope: Scope, values: Array) -> Array:
     return values.reshape(-1, *[1] * scope.ndim)
 
 
+def hints_around(places: Iterable[float], observable: Observable) -> Array:
+    """Ever closer on both sides of those places that lie in its range."""
+    inside = np.array([place for place in set(places) if observable.low < place < observable.high])[:, None]
+    lengths = np.abs(inside) if observable.is_unbounded else observable.high - observable.low
+    return np.ravel(inside + lengths * _AROUND)
+
+
 def _by_panel(
     function: Integrand, scope: Scope, name: str, starts: Array, ends: Array, rule: tuple[Array, Array]
 ) -> Numeric:
@@ -68,7 +79,10 @@ def _by_panel(
     points = (starts + widths * nodes.reshape(-1, *[1] * starts.ndim)).reshape(-1, *widths.shape[1:])
     size = np.prod(np.broadcast_shapes(points.shape, *(np.shape(plain(other)) for other in scope.points.values())))
     if size > MAX_NUMBERS:
-        raise InputError(f"a numerical integral over {name!r} needs more than the limit of {MAX_NUMBERS:,} points")
+        raise InputError(
+            f"a numerical integral over {name!r} needs more than the limit of {MAX_NUMBERS:,} points; "
+            "normalise the pdf with Simulated or WithIntegral"
+        )
     result = function(scope.at({name: points}))
     scope.known[LARGEST] = max(scope.known.get(LARGEST, 0), np.size(plain(result)))
 
@@ -225,7 +239,8 @@ def mesh(
 ) -> Mesh:
     """Panels that serve every point of the scope."""
     low, high = span
-    edges = np.unique(np.concatenate([np.linspace(low, high, least + 1), hints[(hints > low) & (hints < high)]]))
+    first_edges = scope.observables[name].first_edges(low, high, least)
+    edges = np.unique(np.concatenate([first_edges, hints[(hints > low) & (hints < high)]]))
     if len(edges) < 2:
         return Mesh(edges, True)
     splitter = _Splitter(function, scope.without_derivatives(), name, tolerance)
@@ -248,7 +263,9 @@ def integrate(function: Integrand, scope: Scope, name: str, ends: Ends, hints: A
     if len(found.edges) < 2:
         return 0.0 * (high - low)
     has_conditions = any(np.size(plain(points)) > 1 for key, points in scope.points.items() if key != name)
-    if np.size(low) + np.size(high) == 2 or has_conditions:
+    if has_conditions and _are_bins_for_each_condition(scope, name, ends):
+        total = _over_bins_with_conditions(function, scope, name, found, low, high)
+    elif np.size(low) + np.size(high) == 2 or has_conditions:
         cuts = np.clip(leading(scope, found.edges), low, high)
         total = linear(lambda parts: parts.sum(axis=0), _outside_cores(function, scope, name, found, cuts))
     else:
@@ -270,6 +287,24 @@ def _over_many_ranges(function: Integrand, scope: Scope, name: str, found: Mesh,
     edges = np.unique(np.concatenate([found.edges, found.tail_edges(), np.ravel(low), np.ravel(high)]))
     parts = _outside_cores(function, scope, name, found, leading(scope, edges))
     return linear(partial(_sums, np.searchsorted(edges, low), np.searchsorted(edges, high)), parts)
+
+
+def _are_bins_for_each_condition(scope: Scope, name: str, ends: Ends) -> bool:
+    """Whether several ranges lie along other axes than the conditions do."""
+    ranges = np.broadcast(*ends)
+    conditions = np.broadcast_shapes(*(np.shape(plain(points)) for key, points in scope.points.items() if key != name))
+    both = np.broadcast_shapes(ranges.shape, conditions)
+    return 1 < ranges.size <= _MOST_BINS and math.prod(both) == ranges.size * math.prod(conditions)
+
+
+def _over_bins_with_conditions(
+    function: Integrand, scope: Scope, name: str, found: Mesh, low: Plain, high: Plain
+) -> Numeric:
+    """They share their panels too."""
+    cuts = leading(scope, np.unique(np.concatenate([found.edges, np.ravel(low), np.ravel(high)])))
+    is_inside = (cuts[:-1] >= low) & (cuts[1:] <= high)
+    parts = _outside_cores(function, scope, name, found, cuts)
+    return linear(lambda values: np.einsum("p...,p...->...", values, is_inside * 1.0), parts)
 
 
 def _sums(first: Array, last: Array, parts: Array) -> Array:

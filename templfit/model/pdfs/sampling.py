@@ -12,7 +12,7 @@ from templfit.base.errors import InputError
 from templfit.expression.jets import Numeric, plain
 from templfit.model.pdfs.poles import Core
 from templfit.model.pdfs.quadrature import mesh, solve_rising
-from templfit.model.pdfs.scope import Box, Ranges, Scope, without
+from templfit.model.pdfs.scope import Box, Scope, without
 from templfit.model.pdfs.terms import Names
 from templfit.model.pdfs.variables import Category, Span
 
@@ -35,6 +35,8 @@ class Drawable(Hashable, Protocol):
     def evaluate(self, scope: Scope, over: Names, box: Box) -> Numeric: ...
     def hints(self, scope: Scope, name: str) -> Array: ...
     def parts(self, scope: Scope) -> Sequence[tuple["Drawable", Numeric]]: ...
+    def draw_together(self, scope: Scope, box: Box, count: int, rng: np.random.Generator) -> dict[str, Array]: ...
+    def draw_directly(self, scope: Scope, over: Names, count: int, rng: np.random.Generator) -> dict[str, Array]: ...
     def stages(self, over: Names) -> Sequence[tuple["Drawable", Names]]: ...
 
 
@@ -60,7 +62,8 @@ def draw(
     if parts[0][0] is not pdf and all(np.all(share >= 0) for _, share in parts):
         return _draw_mixture(parts, scope, over, given, count, rng)
     described = over & pdf.observables
-    columns = _draw_in_box(pdf, scope, scope.whole(described), given, count, rng)
+    columns = pdf.draw_directly(scope, described, count, rng)
+    columns = columns or _draw_in_box(pdf, scope, scope.whole(described), given, count, rng)
     return columns | _draw_flat(scope, over - described, count, rng)
 
 
@@ -96,15 +99,14 @@ def draw_in_ranges(
     pdf: Drawable,
     scope: Scope,
     over: Names,
-    ranges: Ranges,
+    boxes: Sequence[Box],
     given: Columns,
     count: int,
     rng: np.random.Generator,
 ) -> dict[str, Array]:
-    """As ``draw``, within ``ranges``, however little of the pdf they hold."""
-    boxes = scope.boxes(over, ranges)
+    """As ``draw``, within ``boxes`` that do not overlap, however little of the pdf they hold."""
     shares = np.array([pdf.evaluate(scope.at(given), over, box) + np.zeros(count) for box in boxes])
-    choices = _choose(pdf, shares, rng.random(count))
+    choices = choose(pdf, shares, rng.random(count))
     columns = {name: np.empty(count) for name in sorted(over)}
     for choice in np.unique(choices):
         rows = np.flatnonzero(choices == choice)
@@ -113,11 +115,13 @@ def draw_in_ranges(
     return columns
 
 
-def _choose(pdf: Drawable, shares: Numeric, levels: Array) -> Array:
+def choose(pdf: Drawable, shares: Numeric, levels: Array) -> Array:
     """For each level, an index along the first axis of ``shares``."""
     below = _checked(pdf, shares).cumsum(axis=0)
     if not (below[-1] > 0).all():
         raise InputError(f"{pdf!r} is 0 throughout the range in which events are to be drawn")
+    if below.ndim == 1:
+        return np.asarray(below.searchsorted(levels * below[-1]))
     choices: Array = (levels * below[-1] > below).sum(axis=0)
     return choices
 
@@ -125,8 +129,8 @@ def _choose(pdf: Drawable, shares: Numeric, levels: Array) -> Array:
 def _draw_in_box(
     pdf: Drawable, scope: Scope, box: Box, given: Columns, count: int, rng: np.random.Generator
 ) -> dict[str, Array]:
-    columns: dict[str, Array] = {}
-    for name in sorted(box, key=lambda name: (not scope.observables[name].states, name)):
+    columns = pdf.draw_together(scope, box, count, rng) if pdf.observables.isdisjoint(given) else {}
+    for name in sorted(box.keys() - columns, key=lambda name: (not scope.observables[name].states, name)):
         known = {key: column for key, column in {**given, **columns}.items() if key in pdf.observables or key in box}
         columns[name] = _draw_one(pdf, scope, box, name, known, rng.random(count))
     return columns
@@ -158,7 +162,7 @@ def _draw_one(pdf: Drawable, scope: Scope, box: Box, name: str, known: Columns, 
         if isinstance(item, Category):
             codes = item.codes[(item.codes > box[name][0]) & (item.codes < box[name][1])]
             shares = pdf.evaluate(at.at({name: codes[:, None]}), Names(box), later) + np.zeros((len(codes), 1))
-            drawn[rows] = codes[_choose(pdf, shares, levels[rows])]
+            drawn[rows] = codes[choose(pdf, shares, levels[rows])]
         else:
             drawn[rows] = _invert(pdf, at, box, name, later, levels[rows])
     return drawn
