@@ -6,7 +6,7 @@ list or tuple. So an annotation must admit all that the manual allows.
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, wraps
+from functools import cache, cached_property, wraps
 from inspect import Parameter
 from types import FunctionType
 from typing import ParamSpec, TypeVar, Unpack, get_args, get_origin, is_typeddict
@@ -23,6 +23,8 @@ _MOST_OPTIONS_LISTED = 24
 
 def take(name: str, kind: Kind, value: object) -> object:
     """``value`` in its plain form, or an InputError that names it."""
+    if type(value) in kind.plain_types and value == value:
+        return value
     try:
         return kind.take(value)
     except Mismatch as mismatch:
@@ -73,7 +75,7 @@ class _Signature:
         self, arguments: tuple[object, ...], keywords: dict[str, object]
     ) -> tuple[list[object], dict[str, object]]:
         """The same arguments in their plain form."""
-        if len(arguments) not in self.sufficient_counts or not self.options.issuperset(keywords):
+        if not self._surely_binds(len(arguments), keywords):
             self._check_binding(arguments, keywords)  # It is slow, so the usual call does without.
         plain_arguments = list(map(self._taken_positional, self.positional, arguments))
         for name in self.further_positional:
@@ -88,6 +90,12 @@ class _Signature:
             elif not self._asks_for_default(name, value):
                 plain_keywords[name] = take(name, self.kinds[name], value)
         return plain_arguments, plain_keywords
+
+    def _surely_binds(self, count: int, keywords: dict[str, object]) -> bool:
+        if count in self.sufficient_counts and self.options.issuperset(keywords):
+            return True
+        given = {*self.positional[:count], *keywords}
+        return len(given) == count + len(keywords) and self.required <= given and self.by_keyword.issuperset(keywords)
 
     def _check_binding(self, arguments: tuple[object, ...], keywords: dict[str, object]) -> None:
         for name in keywords:
@@ -112,11 +120,19 @@ class _Signature:
         """None does, except for a number or a flag: ``seed=None`` and ``postfit=None`` could mean something else."""
         if value is not None or name in self.required or isinstance(self.kinds[name], Number | Flag):
             return False
-        try:
-            self.kinds[name].take(None)
-        except Mismatch:
-            return True
+        return name in self._without_none
+
+    @cached_property
+    def _without_none(self) -> set[str]:
+        return {name for name, kind in self.kinds.items() if not _takes_none(kind)}
+
+
+def _takes_none(kind: Kind) -> bool:
+    try:
+        kind.take(None)
+    except Mismatch:
         return False
+    return True
 
 
 def checked(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:

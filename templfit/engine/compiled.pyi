@@ -24,6 +24,7 @@ from templfit.engine.loops.inverse import Inverse as Inverse
 from templfit.engine.loops.inverse import inverse_of as inverse_of
 from templfit.engine.loops.lanes import STEP_FIELDS as STEP_FIELDS
 from templfit.engine.loops.lanes import Programs as Programs
+from templfit.engine.loops.lanes import results_of as results_of
 from templfit.engine.loops.objective import Callback as Callback
 from templfit.engine.loops.objective import Objective as Objective
 from templfit.engine.loops.pattern import Hessian as Hessian
@@ -38,6 +39,10 @@ from templfit.engine.loops.poisson import NOTHING as NOTHING
 from templfit.engine.loops.poisson import deviances as deviances
 from templfit.engine.loops.poisson import empty_bin_derivatives as empty_bin_derivatives
 from templfit.engine.loops.priors import Priors as Priors
+from templfit.engine.loops.recording import Recording as Recording
+from templfit.engine.loops.recording import Traced as Traced
+from templfit.engine.loops.recording import UntraceableError as UntraceableError
+from templfit.engine.loops.scheduling import Schedule as Schedule
 from templfit.engine.loops.screen import IS_IN_DOUBT as IS_IN_DOUBT
 from templfit.engine.loops.screen import IS_POOR as IS_POOR
 from templfit.engine.loops.screen import WAS_SCREENED as WAS_SCREENED
@@ -60,4 +65,5 @@ from templfit.engine.loops.total import Total as Total
 from templfit.engine.loops.trajectory import CHOICES_PER_DOUBLING as CHOICES_PER_DOUBLING
 from templfit.engine.loops.trajectory import MOST_DOUBLINGS as MOST_DOUBLINGS
 from templfit.engine.loops.trajectory import Trajectory as Trajectory
+from templfit.engine.loops.windows import best_windows as best_windows
 from templfit.engine.loops.woodbury import woodbury_weights as woodbury_weights

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from templfit.base.arrays import Array, Plain
+from templfit.base.caching import cached_property
 from templfit.engine.compiled import deviances, empty_bin_derivatives
 from templfit.engine.loops.codes import LaneCode
 from templfit.expression import functions as fn
@@ -35,7 +36,7 @@ def probe_points(observables: Mapping[str, Observable]) -> dict[str, Array]:
 def _of_empty_bin(code: LaneCode, expected: Any, softness: Any) -> Any:
     """Its deviance, or a derivative of that; of numbers or in a trace."""
     if isinstance(softness, Traced):
-        return softness.trace.apply(code, lambda a, b: _of_empty_bin(code, a, np.max(b)), expected, softness)
+        return softness.trace.by_name(code.name.lower(), (expected, softness))
     values = np.atleast_1d(expected)
     if code is LaneCode.EMPTY_BIN:
         return deviances(values, 0.0, 0.0, softness)
@@ -50,11 +51,17 @@ class Positivity:
         self._pdf = pdf
         self._over = over
         self._parts = list(pdf.walk())
-        self._points = probe_points(observables)
-        if pdf.simulated:  # Where there are none, as beyond the border of a Dalitz plot, the pdf means nothing.
-            count = len(self._points[min(observables)])
-            rows = np.linspace(0, len(pdf.simulated.volumes) - 1, count).astype(int)
-            self._points |= {name: column[rows] for name, column in pdf.simulated.columns.items()}
+        self._observables = observables
+
+    @cached_property
+    def _points(self) -> dict[str, Array]:
+        points = probe_points(self._observables)
+        simulated = self._pdf.simulated
+        if simulated:  # Where there are none, as beyond the border of a Dalitz plot, the pdf means nothing.
+            count = len(points[min(self._observables)])
+            rows = np.linspace(0, len(simulated.volumes) - 1, count).astype(int)
+            points |= {name: column[rows] for name, column in simulated.columns.items()}
+        return points
 
     def is_watched(self, scope: Scope) -> bool:
         return any(part.may_be_negative(scope) for part in self._parts)

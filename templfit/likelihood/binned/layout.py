@@ -5,11 +5,11 @@ A small model is one block. In a large one each region is a block, so that work 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from templfit.base.arrays import Array, distinct, joined, starts_of
+from templfit.base.caching import cached_property
 from templfit.base.errors import InputError
 from templfit.engine.compiled import LARGE_MATRIX
 from templfit.likelihood.binned.rows import NO_PARAMETER, Region, Row

@@ -3,19 +3,21 @@
 import copy
 import math
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from templfit.base.arrays import Array, Plain
 from templfit.expression.jets import Jet, plain
 from templfit.likelihood.analytic.compiled import gradient_of, hessian_of
+from templfit.likelihood.analytic.screen import Peak
+from templfit.likelihood.analytic.traced import REFUSALS
 from templfit.likelihood.events import Events
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.unbinned.definition import ChannelDefinition, Densities
 from templfit.likelihood.unbinned.latest import Latest
 from templfit.likelihood.unbinned.routines import Routines
+from templfit.likelihood.unbinned.traced_cells import TracedCells
 from templfit.model.declared import Declared
 from templfit.model.events import UnbinnedChannel
 from templfit.model.pdfs.custom import Function
@@ -32,10 +34,23 @@ class EventChannel(ChannelDefinition):
     def __init__(self, stated: UnbinnedChannel, declared: Declared, parameters: Parameters) -> None:
         super().__init__(stated, declared, parameters)
         self._routines = Routines(copy.copy(self))  # A copy, so that no cycle keeps a model alive.
+        self._cells: dict[tuple[int, ...], TracedCells | None] = {}
         is_pure = not any(isinstance(part, Function) for part in self.pdf.walk())
         self._latest_value: Latest[float] = Latest(is_pure)
         self._latest_derivatives: Latest[tuple[Array, Array]] = Latest(is_pure)
         self._latest_columns: Latest[dict[int, KeptColumns]] = Latest(is_pure)
+        if self._routines.has_choices or not self._routines.can_trace():
+            _ = self._chunk  # A trial in NumPy shows up a pdf that cannot be used.
+
+    def traced_cells(self, peaks: Sequence[Peak], edges: Array) -> TracedCells | None:
+        """None if there is no such trace. The same peaks always come with the same edges."""
+        key = tuple(map(self.peaks.index, peaks))
+        if key not in self._cells:
+            try:
+                self._cells[key] = None if self.conditional else TracedCells(self, peaks, edges)
+            except REFUSALS:
+                self._cells[key] = None
+        return self._cells[key]
 
     def _by_chunk(self, scope: Scope, events: Events, softness: float) -> Iterator[tuple[Densities, Array]]:
         """With the weights of the chunk."""
@@ -64,16 +79,19 @@ class EventChannel(ChannelDefinition):
         if events.offset is not None:
             return events.offset
         total, size = events.sums
-        counting = total * (np.log(max(abs(total) / self.scale, 1)) - 1) if self.pdf.extended else 0.0
+        counting = total * (math.log(max(abs(total) / self.scale, 1)) - 1) if self.pdf.extended else 0.0
         return float(counting - total * self._log_volume + _VALUE_PER_EVENT * size)
 
     def value(self, x: Array, events: Events, softness: float) -> float:
+        key = x[self.compiled.positions].tobytes(), softness
+        value = self._latest_value.once(key, events, self._value, x, events, softness) + self.offset(events)
+        return value if math.isfinite(value) else np.inf
+
+    def _value(self, x: Array, events: Events, softness: float) -> float:
         value = self._routines.value(x, events, softness)
         if value is None:
-            key = x[self.compiled.positions].tobytes(), softness
-            value = self._latest_value.once(key, events, partial(self._value_in_numpy, x, events, softness))
-        value += self.offset(events)
-        return value if math.isfinite(value) else np.inf
+            value = self._value_in_numpy(x, events, softness)
+        return value
 
     def _value_in_numpy(self, x: Array, events: Events, softness: float) -> float:
         scope = self.compiled.scope(x)
@@ -85,11 +103,12 @@ class EventChannel(ChannelDefinition):
         self, x: Array, events: Events, softness: float, exact: bool, power: int = 1
     ) -> tuple[Array, Array]:
         """The gradient; and the Hessian, or the events' gradients squared with their weights to this ``power``."""
-        if power == 1 and (found := self._routines.derivatives(x, events, softness, exact)):
-            return found
         key = x[self.compiled.positions].tobytes(), softness, exact, power
-        compute = partial(self._derivatives_in_numpy, x, events, softness, exact, power)
-        return self._latest_derivatives.once(key, events, compute)
+        return self._latest_derivatives.once(key, events, self._derivatives, x, events, softness, exact, power)
+
+    def _derivatives(self, x: Array, events: Events, softness: float, exact: bool, power: int) -> tuple[Array, Array]:
+        found = self._routines.derivatives(x, events, softness, exact) if power == 1 else None
+        return found or self._derivatives_in_numpy(x, events, softness, exact, power)
 
     def _derivatives_in_numpy(
         self, x: Array, events: Events, softness: float, exact: bool, power: int

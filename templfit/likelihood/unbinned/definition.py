@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from templfit.base.arrays import Array
+from templfit.base.caching import cached_property
 from templfit.base.errors import InputError
 from templfit.expression.jets import Numeric, linear, plain
 from templfit.likelihood.analytic.compiled import CompiledPdf, observable_from
@@ -82,7 +83,6 @@ class ChannelDefinition:
         self.positivity = Positivity(self.pdf, self.observables, self.over)
         self.peaks = movable_peaks(self.compiled, parameters)
         self._log_volume = np.log(self.compiled.scope(parameters.inits).volume(self.over))
-        self._chunk = self._chunk_size(parameters.inits)
 
     def _narrowed_observables(self) -> dict[str, Observable]:
         """A lone shape is normalised from the first fit range to the last, whose probability cannot then underflow."""
@@ -97,9 +97,10 @@ class ChannelDefinition:
             scope = self.compiled.scope(x)
             return bool(0 <= plain(self.accepted(scope.filled() if self._is_conditioned else scope)) < _REMOTE)
 
-    def _chunk_size(self, x: Array) -> int:
-        """This trial also shows up a pdf that cannot be used."""
-        scope = self.compiled.scope(x, 1)
+    @cached_property
+    def _chunk(self) -> int:
+        """The events that NumPy takes at once."""
+        scope = self.compiled.scope(self.parameters.inits, 1)
         with np.errstate(all="ignore"):
             self.densities(scope.at(self.sample_points(_PROBE)))
             if self._is_conditioned and scope.known.pop(LARGEST, None):  # Norms that serve all events are known now.
@@ -108,7 +109,9 @@ class ChannelDefinition:
 
     def sample_points(self, count: int) -> dict[str, Array]:
         """Evenly spread, for a trial of the pdf."""
-        return {name: np.linspace(*item.window, count + 2)[1:-1] for name, item in self.observables.items()}
+        parts = np.arange(1, count + 1) / (count + 1)
+        windows = {name: item.window for name, item in self.observables.items()}
+        return {name: low + (high - low) * parts for name, (low, high) in windows.items()}
 
     def select(self, columns: Mapping[str, ArrayLike], weights: ArrayLike | None) -> tuple[Events, list[str]]:
         """The events that the fit can use, and what there is to say of the others."""
@@ -184,6 +187,8 @@ class ChannelDefinition:
             return pdf.evaluate_ranges(scope, self.over, limits, {**whole, **box})
 
         by_row = self.region.within(slices or {}).summed(integral, scope.points, box) * (factor * share)
+        if not averaged:
+            return by_row * float(weights[0])
         return linear(lambda values: (values * weights.reshape(on_new_axis)).sum(axis=0), by_row)
 
     def densities(self, scope: Scope) -> Densities:

@@ -1,24 +1,24 @@
 """An unbinned channel in the engine. Each routine is made when it is first needed."""
 
 import threading
-from collections.abc import Hashable
-from typing import NamedTuple, Self
+from collections.abc import Callable, Hashable
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from templfit.base.arrays import Array
-from templfit.engine.compiled import EventSum, Guard, Routine
+from templfit.base.threads import fit_thread_count, side_by_side
+from templfit.engine.compiled import EventSum, FormulaPoint, Guard, Routine
 from templfit.likelihood.analytic.traced import REFUSALS
 from templfit.likelihood.events import Events
 from templfit.likelihood.unbinned.definition import ChannelDefinition
 from templfit.likelihood.unbinned.traced import Goal, TracedChannel
 
-# With many events NumPy spends its time in its own loops, and a fit makes too few passes to pay for a trace.
-# Its overhead grows with the pdf, for which the number of parameters stands.
-_EVENTS_PER_PARAMETER = 1000
-_FEW_EVENTS = 3000
-_MOST_EVENTS = 50_000  # The engine takes a copy of them.
+# More events are taken in parts, side by side. The engine then needs a copy of only one for each thread.
+_PART = 50_000
 _TRACED_SOFTNESSES = (0.0, 1e-6, 1e-2)  # none; with a barrier; and with a floor under the density too
+
+Result = TypeVar("Result")
 
 
 class _Variant(NamedTuple):
@@ -31,7 +31,8 @@ class _Room:
 
     def __init__(self) -> None:
         self.guard = Guard()
-        self.sums: dict[Hashable, EventSum | None] = {}
+        self.sums: dict[Hashable, tuple[TracedChannel, EventSum] | None] = {}
+        self.formulas: dict[_Variant, FormulaPoint] = {}
         self._source: tuple[TracedChannel, Events] | None = None
         self._chunks = np.zeros((0, 0))
 
@@ -49,7 +50,6 @@ class Routines:
     def __init__(self, channel: ChannelDefinition) -> None:
         self._channel = channel
         self._indices = [k for k in channel.compiled.positions.tolist() if k in channel.parameters.discrete]
-        self._most_events = max(_FEW_EVENTS, _EVENTS_PER_PARAMETER * sum(channel.compiled.varies))
         self._lock = threading.Lock()  # A trace grows with each routine.
         self._traced: dict[_Variant, TracedChannel | None] = {}
         self._routines: dict[tuple[_Variant, Goal], Routine | None] = {}
@@ -58,52 +58,85 @@ class Routines:
     def __reduce__(self) -> tuple[type[Self], tuple[ChannelDefinition]]:
         return type(self), (self._channel,)
 
+    @property
+    def has_choices(self) -> bool:
+        return bool(self._indices)
+
+    def can_trace(self) -> bool:
+        """For a channel without choices."""
+        with self._lock, np.errstate(all="ignore"):
+            return self._traced_for(_Variant(0, ())) is not None
+
     def value(self, x: Array, events: Events, softness: float) -> float | None:
         """Without the offset."""
-        room = self._room()
-        found = self._run(room, Goal.VALUE, x, events, softness)
-        if found is None and not softness:
-            found = self._run(room, Goal.WATCHED_VALUE, x, events, softness)
-        value = None if found is None else found.value()
-        self._give_back(room)
-        return value
+        parts = self._by_part(Goal.VALUE, x, events, softness, EventSum.value)
+        if parts is None and not softness:
+            parts = self._by_part(Goal.WATCHED_VALUE, x, events, softness, EventSum.value)
+        return None if parts is None else sum(parts)
 
     def derivatives(self, x: Array, events: Events, softness: float, exact: bool) -> tuple[Array, Array] | None:
-        room = self._room()
-        found = self._run(room, Goal.HESSIAN if exact else Goal.FISHER, x, events, softness)
-        derivatives = None if found is None else found.derivatives(exact)
-        self._give_back(room)
-        return derivatives
+        goal = Goal.HESSIAN if exact else Goal.FISHER
+        parts = self._by_part(goal, x, events, softness, lambda found: found.derivatives(exact))
+        if parts is None:
+            return None
+        if len(parts) == 1:
+            return parts[0]
+        gradients, matrices = zip(*parts, strict=True)
+        return np.sum(gradients, axis=0), np.sum(matrices, axis=0)
 
-    def _room(self) -> _Room:
+    def _by_part(
+        self, goal: Goal, x: Array, events: Events, softness: float, read: Callable[[EventSum], Result]
+    ) -> list[Result] | None:
+        """The parts do not depend on the number of threads, so neither does their sum."""
+        size = events.sums[1]
+        if len(events) <= _PART:
+            whole = self._run(goal, x, events, softness, read, size, True)
+            return None if whole is None else [whole]
+        parts = list(events.chunks(_PART))
+        results: dict[int, Result] = {}
+        pending = iter(range(len(parts)))  # All threads draw from it.
+
+        def work(seat: int) -> None:
+            for number in pending:
+                result = self._run(goal, x, parts[number], softness, read, size, number == 0)
+                if result is None:
+                    return
+                results[number] = result
+
+        side_by_side(work, min(fit_thread_count(), len(parts)))
+        return [results[number] for number in range(len(parts))] if len(results) == len(parts) else None
+
+    def _run(
+        self,
+        goal: Goal,
+        x: Array,
+        part: Events,
+        softness: float,
+        read: Callable[[EventSum], Result],
+        size: float,
+        is_first: bool,
+    ) -> Result | None:
+        """``size`` is that of the weights of all parts."""
         try:
-            return self._idle.pop()
+            room = self._idle.pop()
         except IndexError:
-            return _Room()
-
-    def _give_back(self, room: _Room) -> None:
+            room = _Room()
+        softening = 1 + int(self._channel.is_softened(softness)) if softness else 0
+        key = goal, softening, *map(x.item, self._indices)
+        if key not in room.sums:
+            with self._lock, np.errstate(all="ignore"):
+                room.sums[key] = self._new_sum(_Variant(softening, key[2:]), goal, room)
+        result = None
+        if ready := room.sums[key]:
+            traced, found = ready
+            if found.run(x, softness, size, room.chunks(traced, part), is_first):
+                result = read(found)
         room.guard.raise_kept()
         self._idle.append(room)
+        return result
 
-    def _run(self, room: _Room, goal: Goal, x: Array, events: Events, softness: float) -> EventSum | None:
-        size = events.source_size or len(events)
-        if size > _MOST_EVENTS or (size > self._most_events and events.origin is None):
-            return None
-        softening = int(softness > 0) + int(self._channel.is_softened(softness))
-        variant = _Variant(softening, tuple([x[k] for k in self._indices]))
-        if (variant, goal) not in room.sums:
-            with self._lock, np.errstate(all="ignore"):
-                room.sums[variant, goal] = self._new_sum(variant, goal, room.guard)
-        found = room.sums[variant, goal]
-        traced = self._traced[variant]
-        if found is None or traced is None:
-            return None
-        return found if found.run(x, softness, events.sums[1], room.chunks(traced, events)) else None
-
-    def _new_sum(self, variant: _Variant, goal: Goal, guard: Guard) -> EventSum | None:
-        if variant not in self._traced:
-            self._traced[variant] = self._trace(variant)
-        traced = self._traced[variant]
+    def _new_sum(self, variant: _Variant, goal: Goal, room: _Room) -> tuple[TracedChannel, EventSum] | None:
+        traced = self._traced_for(variant)
         if traced is None:
             return None
         if (variant, goal) not in self._routines:
@@ -112,7 +145,16 @@ class Routines:
             except REFUSALS:
                 self._routines[variant, goal] = None
         routine = self._routines[variant, goal]
-        return None if routine is None else EventSum(routine, traced.inputs, traced.formulas.point(guard))
+        if routine is None:
+            return None
+        if variant not in room.formulas:
+            room.formulas[variant] = traced.formulas.point(room.guard)
+        return traced, EventSum(routine, traced.inputs, room.formulas[variant])
+
+    def _traced_for(self, variant: _Variant) -> TracedChannel | None:
+        if variant not in self._traced:
+            self._traced[variant] = self._trace(variant)
+        return self._traced[variant]
 
     def _trace(self, variant: _Variant) -> TracedChannel | None:
         """Always at the initial values, so that no result depends on what was evaluated before."""

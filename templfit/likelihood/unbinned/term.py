@@ -1,8 +1,10 @@
 """The events of all unbinned channels, as one term of the likelihood."""
 
 import copy
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -15,7 +17,7 @@ from templfit.formats.event_tables import open_table
 from templfit.likelihood.analytic.edge_finders import EventEdges
 from templfit.likelihood.analytic.turns import Turns
 from templfit.likelihood.data import ChannelData, Data
-from templfit.likelihood.events import Events
+from templfit.likelihood.events import MOST_STATES, Events
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.selection import Selection
 from templfit.likelihood.term import PythonTerm
@@ -99,9 +101,9 @@ class EventTerm(PythonTerm):
     def draw(self, x: Array, generators: Sequence[np.random.Generator], count: int, data: Data) -> Data:
         scopes = [[channel.compiled.scope(point) for channel in self.channels] for point in x]
         seeds = np.concatenate([rng.integers(0, _SEEDS, (count, len(self.channels))) for rng in generators])
+        toy = partial(ToyEvents, is_shared=len(x) == 1)
         rows = [
-            list(map(ToyEvents, self.channels, scopes[row % len(x)], self._real, seeds[row]))
-            for row in range(len(seeds))
+            list(map(toy, self.channels, scopes[row % len(x)], self._real, seeds[row])) for row in range(len(seeds))
         ]
         return replace(data, events=_table(rows))
 
@@ -162,8 +164,7 @@ class EventTerm(PythonTerm):
         return replace(data, events=_table([[events.coarse for events in row] for row in rows]))
 
     def sweeps_with(self, of_bins: Mapping[int, Array]) -> EventSweeps:
-        # Only along one observable are the coarse events more than a random sample.
-        is_one_dimensional = all(len(channel.observables) == 1 for channel in self.channels)
+        is_one_dimensional = all(map(_can_be_compressed, self.channels))
         return EventSweeps(of_bins, self._sweeps, self.fitted, self.coarse if is_one_dimensional else None)
 
     def patterns(self, data: Data, channels: Sequence[str] | str = "*") -> Iterator[tuple[EventChannel, Events]]:
@@ -178,6 +179,14 @@ class EventTerm(PythonTerm):
         for channel, events, real in zip(self.channels, data.event_sets, self._real, strict=True):
             if channel.name in names:
                 yield channel, real if data.lacks(channel.name) else events
+
+
+def _can_be_compressed(channel: EventChannel) -> bool:
+    """Only along one continuous observable are the coarse events more than a random sample."""
+    counts = [len(item.states) for item in channel.observables.values() if item.states]
+    return len(channel.observables) == 1 or (
+        len(counts) == len(channel.observables) - 1 and math.prod(counts) <= MOST_STATES
+    )
 
 
 def _read(table: ChannelData, channel: EventChannel, stated: UnbinnedChannel) -> tuple[Events, list[str]]:

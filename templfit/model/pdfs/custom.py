@@ -7,8 +7,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError
-from templfit.expression import functions as fn
-from templfit.expression.jets import Jet, Numeric, plain
+from templfit.expression.jets import Jet, Numeric, chain, plain
 from templfit.expression.operations import TRUTHS
 from templfit.model.pdfs.edges import edge_places
 from templfit.model.pdfs.integrals.nodes import Graph
@@ -16,7 +15,7 @@ from templfit.model.pdfs.node import require
 from templfit.model.pdfs.pdf import Pdf
 from templfit.model.pdfs.quadrature import hints_around
 from templfit.model.pdfs.scaled import Scaled, scaled_formula
-from templfit.model.pdfs.scope import TABULATOR, Scope
+from templfit.model.pdfs.scope import TABULATOR, Box, Scope
 from templfit.model.pdfs.separable import Separable
 from templfit.model.pdfs.slots import HS3, RooFit
 from templfit.model.pdfs.switches import Switch, Watched
@@ -141,6 +140,17 @@ class Efficiency(Pdf):
         self.category.code(self.accept)
 
     def raw(self, scope: Scope) -> Numeric:
-        efficiency = fn.clip(scope.term(self.term("efficiency")), 0.0, 1.0)
+        efficiency = scope.term(self.term("efficiency"))
+        value = plain(efficiency)
         is_accepted = scope.term(self.category) == self.category.code(self.accept)
-        return fn.where(is_accepted, efficiency, 1 - efficiency)
+        clipped = np.clip(value, 0.0, 1.0)
+        probability = np.where(is_accepted, clipped, 1 - clipped)
+        if not isinstance(efficiency, Jet):
+            return probability
+        # One product for each derivative is quicker than three choices.
+        return chain(probability, [(efficiency, (2.0 * is_accepted - 1) * ((value >= 0) & (value < 1)))])
+
+    def closed_form(self, scope: Scope, box: Box) -> Numeric | None:
+        name = self.category.name
+        is_whole = box.keys() == {name} and scope.covers(box, name)
+        return 1.0 if is_whole and name not in self.term("efficiency").observables else None

@@ -1,12 +1,12 @@
 """The base of the pdfs that are a formula of one quantity, x."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from templfit.base.arrays import Array, Plain
+from templfit.base.caching import cached_property
 from templfit.expression import functions as fn
 from templfit.expression.jets import Numeric, Truth, linear, plain
 from templfit.model.pdfs.pdf import names_behind
@@ -112,6 +112,9 @@ class Shape(Rescalable):
         return self.shape(self.position(scope), self.values(scope))
 
     def _log_raw(self, scope: Scope) -> Numeric:
+        return scope.of_points(self._log_at_points) if self._is_constant else self._log_at_points(scope)
+
+    def _log_at_points(self, scope: Scope) -> Numeric:
         log = self.log_shape(self.position(scope), self.values(scope))
         return super()._log_raw(scope) if log is None else log
 

@@ -7,12 +7,12 @@ import numbers
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
 
+from templfit.base.caching import cached_property
 from templfit.base.errors import InputError, shorten, suggest
 from templfit.base.jsontext import JsonLike
 from templfit.expression import CONSTANTS, Expression, parse, quote, replace_names

@@ -3,13 +3,13 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from templfit.base.arrays import Array, Plain
+from templfit.base.caching import cached_property
 from templfit.base.errors import InputError, shorten, suggest
 from templfit.base.jsontext import JsonLike
 from templfit.base.kinds import ANYTHING
