@@ -174,8 +174,9 @@ def test_a_fit_with_a_floating_acceptance_is_drawn_saved_and_fitted(tmp_path):
     ]
     assert pdf.density({"t": events["t"]}, given={"error": events["error"]})[:9] == pytest.approx(alone, rel=1e-9)
     fit = templfit.fit(model)
-    for name, truth in {"early": 0.5, "late": 0.7, "scale": 1.1}.items():
-        assert abs(fit.values[name] - truth) < 4 * fit.errors[name]
+    # So few events leave the first height at a bound, so the truth is judged by its likelihood.
+    assert 0 < model.twice_nll() - fit.twice_nll < stats.chi2.isf(1e-3, 3)
+    assert abs(fit.values["scale"] - 1.1) < 4 * fit.errors["scale"]
 
 
 def test_asimov_data_and_integrals_of_a_decay_with_an_acceptance():
