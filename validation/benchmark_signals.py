@@ -1,5 +1,6 @@
 """Many signals on one background, beside the same number of tests of models that are compiled already."""
 
+import gc
 import time
 from collections.abc import Mapping
 
@@ -13,7 +14,8 @@ from validation.stopwatch import timed
 
 _SIGNALS = 10_000
 _ROUNDS = 20  # The two sides take turns, so that a busy machine slows both alike.
-_COMPILED_PER_ROUND = 25
+_COMPILED_PER_ROUND = 5
+_PASSES = 20  # over those, so that they are as warm as the scan's model
 _SPREAD = 1.0  # of each bin's logarithm, around the published signal
 
 
@@ -47,6 +49,7 @@ def many_signals(run: Run) -> Table:
 
 
 def _cells(workspace: templfit.Workspace, name: str, table: Mapping[str, np.ndarray]) -> list[Cell]:
+    document = workspace.to_dict()
     scanning = 0.0
     testing = 0.0
     failures = 0
@@ -56,24 +59,25 @@ def _cells(workspace: templfit.Workspace, name: str, table: Mapping[str, np.ndar
         result = templfit.scan_signals(workspace, {key: yields[rows] for key, yields in table.items()}, workers=1)
         scanning += time.process_time() - start
         failures += result.failures
-        patches = [_patch(workspace, name, table, row) for row in rows[:_COMPILED_PER_ROUND]]
-        models = [templfit.load(workspace.to_dict(), patches=[patch]).model() for patch in patches]
+        patches = [_patch(document, name, table, row) for row in rows[:_COMPILED_PER_ROUND]]
+        models = [templfit.load(document, patches=[patch]).model() for patch in patches]
+        gc.collect()
         start = time.process_time()
-        tests = [templfit.hypotest(model) for model in models]
+        tests = [[templfit.hypotest(model) for _ in range(_PASSES)][-1] for model in models]
         testing += time.process_time() - start
         found = np.column_stack([result.observed, result.expected])[: len(tests)]
         difference = max(difference, np.abs(found / [[test.cls, *test.cls_expected] for test in tests] - 1).max())
     model = workspace.model()
     swapping, _ = timed(lambda _: model.with_yields({key: {name: yields[0]} for key, yields in table.items()}))
     per_signal = scanning / _SIGNALS
-    per_test = testing / (_ROUNDS * _COMPILED_PER_ROUND)
+    per_test = testing / (_ROUNDS * _COMPILED_PER_ROUND * _PASSES)
     return [1e3 * per_signal, 1e3 * per_test, per_signal / per_test, failures, f"{difference:.1g}", 1e3 * swapping]
 
 
-def _patch(workspace: templfit.Workspace, name: str, table: Mapping[str, np.ndarray], row: int) -> list[dict]:
+def _patch(document: dict, name: str, table: Mapping[str, np.ndarray], row: int) -> list[dict]:
     """It replaces the signal by one with the yields of this row, and variations and errors in proportion."""
     operations = []
-    for number, channel in enumerate(workspace.to_dict()["channels"]):
+    for number, channel in enumerate(document["channels"]):
         for position, sample in enumerate(channel["samples"]):
             if sample["name"] == name:
                 value = rescaled(sample, table[channel["name"]][row])

@@ -12,6 +12,7 @@ from templfit.infer.yields import TOTAL, YieldsResult
 MAX_CHANNELS = 12  # with figures of their own
 _MOST_BINS_DRAWN_TWICE = 2000  # before and after the fit; they take about a second to draw
 _MOST_CHANNELS_DRAWN_TWICE = 100  # in the summary, which takes about as long
+_CHANNELS_OF_LARGE_MODEL = 4  # with figures of their own, if there are more channels than that
 
 
 class Selection(NamedTuple):
@@ -31,10 +32,11 @@ def select_yields(survey: Survey) -> Selection:
         stages = stages[1:]
         remarks.append("Only the post-fit yields are drawn.")
     last = survey.results.get("post-fit yields") or survey.results.get("pre-fit yields")
-    if last and len(names) > MAX_CHANNELS:
-        remarks.append(f"Of {len(names)} channels, the {MAX_CHANNELS} that agree least with the data have a figure.")
+    most = MAX_CHANNELS if len(channels) <= _MOST_CHANNELS_DRAWN_TWICE else _CHANNELS_OF_LARGE_MODEL
+    if last and len(names) > most:
+        remarks.append(f"Of {len(names)} channels, the {most} that agree least with the data have a figure.")
         misfits = _misfits(last)
-        names = sorted(names, key=lambda name: -misfits[name])[:MAX_CHANNELS]
+        names = sorted(names, key=lambda name: -misfits[name])[:most]
     return Selection(stages, names, " ".join(remarks))
 
 
