@@ -72,8 +72,9 @@ def checked_yields(workspace: DeclaredModel, given: YieldsByName) -> dict[Sample
 def notes_on_filled(workspace: DeclaredModel, yields: Yields) -> list[str]:
     """An empty bin cannot say how large the variations and errors of a yield in it would be."""
     places = []
+    channels = workspace.channels_by_name
     for (channel, name), values in yields.items():
-        sample = sample_of(workspace.channels_by_name[channel], name)
+        sample = sample_of(channels[channel], name)
         if 0 in sample.data and (sample.errors or any(modifier.needs_template for modifier in sample.modifiers)):
             filled = np.flatnonzero((sample.nominal == 0) & (values != 0))
             places += [f"{name!r} in channel {channel!r} bin {position}" for position in filled]

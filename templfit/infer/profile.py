@@ -23,6 +23,7 @@ _LARGEST = 1e30  # of a tested value, so that its powers stay finite
 # The rows of the fits to the observed data, after the free one.
 _NULL = 1
 _FIRST_TESTED = 2
+_SAFE_GAP = 0.5  # in -ln L: a signal that the data allow does not make up for so much
 _FEW_EVENTS = 5  # With fewer, the asymptotic formulas are not trusted.
 _LOWER = 2e-5  # in -ln L: more than the search allows between equal minima
 
@@ -68,12 +69,14 @@ class Profile:
         may_be_impossible = [False] + [True] * (len(batch) - 1)
         if known is None:
             return problem.minimise(batch, may_be_impossible=may_be_impossible)
+        starts = problem.start[None].repeat(len(batch), 0)
+        # Of two close minima, the other may be the lower one for this signal, so it then gets the usual start.
+        if known.found.other_gap[0] > _SAFE_GAP:
+            starts[:_FIRST_TESTED] = known.found.x
         if not known.is_exact:
-            starts = problem.start[None].repeat(len(batch), 0)
-            starts[_NULL] = known.found.x[0]
             return problem.minimise(batch, starts, may_be_impossible=may_be_impossible)
         others = [row for row in range(len(batch)) if row != _NULL]
-        found = problem.minimise(batch[others], may_be_impossible=may_be_impossible[:-1])
+        found = problem.minimise(batch[others], starts[others], may_be_impossible=may_be_impossible[:-1])
         return Minima.join([found[:_NULL], known.found, found[_NULL:]])
 
     def _free_range(self, tested: list[float]) -> tuple[float, float]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
@@ -34,7 +34,6 @@ _FOREIGN_OPTIONS = {"cls": {"cl", "values", "points"}, "limit": {"poi_value"}}
 # Signals in one task. Handing over a task takes a tenth of a quick test, and a run should have many to share out.
 _LARGEST_TASK = 25
 _FEWEST_TASKS = 200
-_SAFE_GAP = 0.5  # in -ln L: the widths of per-bin factors do not make up for so much
 
 
 @dataclass(frozen=True)
@@ -104,12 +103,12 @@ class _Family:
         is_shared = bool(yields) and variant.outline is self.model.outline
         if not is_shared or self._null is None:
             return None
+        if variant.constraints is not self.model.constraints:
+            return NullFit(self._null, is_exact=False)
         channels = variant.outline.channels_by_name
         strength = NormFactor(name=poi, data=None)
         vanishes = all(strength in sample_of(channels[channel], name).others for channel, name in yields)
-        is_exact = vanishes and variant.constraints is self.model.constraints
-        # Of two minima, the other may be the lower one for this signal, so it then gets the usual start.
-        return NullFit(self._null, is_exact) if is_exact or self._null.other_gap[0] > _SAFE_GAP else None
+        return NullFit(self._null, is_exact=vanishes)
 
 
 @dataclass
@@ -178,7 +177,7 @@ class SignalRun:
         content.pop("context", None)
         if "values" in content:
             content["poi_values"] = content.pop("values")
-        return {**point, **decode(PatchsetPoint, content), "warnings": self._new_warnings(family.model, result)}
+        return {**point, **cast(PatchsetPoint, content), "warnings": self._new_warnings(family.model, result)}
 
     def _family(self, number: int) -> _Family:
         family = self._latest  # On a cluster, another thread may replace it.

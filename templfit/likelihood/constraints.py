@@ -91,7 +91,8 @@ class Constraints:
     def with_sets(self, parameters: Parameters, changed: Sequence[ParameterSet]) -> Self:
         """These sets have other numbers, in constraints of the same kinds. None is part of a block."""
         numbers = self._numbers.copy()
-        numbers[:, parameters.positions_of_sets(changed)] = _numbers(changed)
+        positions = [parameters.starts[item.name] + index for item in changed for index in range(item.size)]
+        numbers[:, positions] = _numbers(changed)
         other = copy.copy(self)
         other._take(numbers)
         return other

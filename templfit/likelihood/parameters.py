@@ -129,13 +129,10 @@ class Parameters(Names, Displayed):
         """These sets differ from those of their names only in their constraints, and in what is fixed."""
         other = copy.copy(self)
         other.sets = self.sets | {item.name: item for item in changed}
-        other.fixed = self.fixed.copy()
-        other.fixed[self.positions_of_sets(changed)] = _column((item.fixed for item in changed), bool)
-        other.start_at(self.inits)
+        if any(item.fixed != self.sets[item.name].fixed for item in changed):
+            other.fixed = _column((item.fixed for item in other.sets.values()), bool)
+            other.start_at(self.inits)
         return other
-
-    def positions_of_sets(self, sets: Sequence[ParameterSet]) -> list[int]:
-        return [self.starts[item.name] + index for item in sets for index in range(item.size)]
 
     def vector(self, values: Values | None = None) -> Array:
         """The initial values, with the named ones replaced."""

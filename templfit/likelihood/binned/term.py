@@ -5,6 +5,7 @@ from __future__ import annotations  # so that numpy.random is imported only when
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -70,9 +71,13 @@ class BinnedTerm(Term):
         constraints = kernel.tables.constraints
         self.tabulation = tabulation
         self.kernel = kernel
-        self.sums = SampleSums(kernel, tabulation, self.bins, self._sample_counts)
+        vars(self).pop("sums", None)  # A copy has those of its original.
         self.screening = Screening(tabulation.curved, FarStarts(parameters, constraints, tabulation.curved, self._pois))
         self.sweeps = plan_sweeps(self._may_turn, kernel, parameters, constraints, self._pois, self._envelopes)
+
+    @cached_property
+    def sums(self) -> SampleSums:
+        return SampleSums(self.kernel, self.tabulation, self.bins, self._sample_counts)
 
     def without(self, mask: Selection) -> Self:
         other = copy.copy(self)
