@@ -8,6 +8,7 @@ import numpy as np
 
 from templfit.base.arrays import Array
 from templfit.likelihood.events import Events, within
+from templfit.likelihood.space import Ranges
 from templfit.likelihood.unbinned.channel import EventChannel
 from templfit.model.pdfs.variables import Category, Span
 
@@ -71,11 +72,16 @@ def _cell_count(events: Events) -> int:
 
 
 def _first_boxes(channel: EventChannel) -> list[dict[str, Span]]:
-    """One for each combination of states and fit ranges, however few events it has."""
+    """They fill the fitted region, and do not overlap."""
+    return [box for piece in channel.region.pieces for box in _boxes_of(channel, piece)]
+
+
+def _boxes_of(channel: EventChannel, piece: Ranges) -> list[dict[str, Span]]:
+    """One for each combination of states and ranges, however few events it has."""
     spans: dict[str, Sequence[Span]] = {}
     for name in sorted(channel.over):
         observable = channel.observables[name]
-        spans[name] = channel.space.spans(name)
+        spans[name] = piece.get(name, [(observable.low, observable.high)])
         if isinstance(observable, Category):
             codes = observable.codes[within({name: observable.codes}, {name: spans[name]})]
             spans[name] = [(code - 0.5, code + 0.5) for code in codes.tolist()]
