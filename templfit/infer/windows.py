@@ -170,7 +170,9 @@ class _EventWindow:
         pdf = self._channel.pdf
         if pdf.extended and pdf.total(scope) == 0 and not np.isfinite(component.share):
             return 0.0  # Of no events there are no shares.
-        return float(plain(self._channel.expected_in(scope, self._events, {}, self._spans, component.part)))
+        events = self._events
+        expected = self._channel.expected_in(scope, events, {}, self._spans, component.part, most_rows=len(events))
+        return float(plain(expected))
 
     def variances_of_total(self, x: Array, covariance: Covariance) -> Array:
         """What the number of events adds to each row. A pdf without yields shares that number out."""

@@ -18,7 +18,7 @@ _FEWEST_THINNED = 4000  # but no fewer than these.
 MOST_STATES = 8  # of the categories, for their events to be compressed state by state
 _PEEK = 8  # events, which mostly show that a column is continuous
 _MOST_GROUPS = 1000
-_REPRESENTATIVES = 128
+REPRESENTATIVES = 128  # rows that stand for all, unless more are asked for
 
 Cuts = Mapping[str, Sequence[float]]  # values of each observable
 
@@ -137,17 +137,41 @@ class Events:
         columns = {key: np.full(len(points), code) for key, code in states.items()}
         return Events({name: points, **columns}, np.concatenate([totals, totals]) / 2)
 
-    def representatives(self, names: Sequence[str]) -> "Events":
-        """A few weighted rows with the distribution of these columns."""
+    @cached_property
+    def _representatives(self) -> "dict[tuple[int, tuple[str, ...]], Events]":
+        return {}
+
+    def representatives(self, names: Sequence[str], most: int = REPRESENTATIVES) -> "Events":
+        """Up to ``most`` weighted rows with the distribution of these columns. It is exact if no more rows differ."""
+        key = most, tuple(names)
+        if key not in self._representatives:
+            self._representatives[key] = self._represented(names, most)
+        return self._representatives[key]
+
+    def _represented(self, names: Sequence[str], most: int) -> "Events":
         rows, inverse = np.unique(np.column_stack([self.columns[name] for name in names]), axis=0, return_inverse=True)
         weights = np.bincount(inverse.ravel(), self.every_weight(), len(rows))
-        if len(rows) > _REPRESENTATIVES:
+        if len(rows) > most:
+            order = _by_neighbourhood(rows, most)
+            rows = rows[order]
+            weights = weights[order]
             below = np.abs(weights).cumsum()
-            bounds = np.searchsorted(below, np.linspace(0, below[-1], 2 * _REPRESENTATIVES, endpoint=False))
+            bounds = np.searchsorted(below, np.linspace(0, below[-1], 2 * most, endpoint=False))
             starts, chosen = np.unique(bounds[::2], return_index=True)
             rows = rows[bounds[1::2][chosen]]
             weights = np.add.reduceat(weights, starts)
         return Events(dict(zip(names, rows.T, strict=True)), weights)
+
+
+def _by_neighbourhood(rows: Array, groups: int) -> Array:
+    """An order of sorted rows in which each group is close in all columns: they are halved along each in turn."""
+    count, columns = rows.shape
+    places = np.arange(count)
+    order = places
+    if columns > 1:
+        for level in range(1, math.ceil(math.log2(groups))):
+            order = order[np.lexsort([rows[order, level % columns], places * 2**level // count])]
+    return order
 
 
 def _is_whole(column: Array) -> bool:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import templfit
 from templfit import unbinned as u
@@ -21,3 +22,22 @@ def test_goodness_of_fit_in_a_union_of_boxes():
     x, y = np.random.default_rng(0).uniform(size=(2, 4000))
     assert p_value(x, y) > 0.01
     assert p_value(x, y**1.5) < 1e-6
+
+
+def test_yields_and_projections_with_two_conditions():
+    time = u.Observable("t", 0, 12)
+    error = u.Observable("e", 0.02, 0.15)
+    start = u.Observable("s", 0, 2)
+    pdf = u.Truncated(u.Decay(time, u.Parameter("tau", 1.5, 1, 2), resolution=error), time, low=start, name="cut")
+    rng = np.random.default_rng(0)
+    events = pdf.sample(given={"e": rng.uniform(0.02, 0.15, 5000), "s": rng.uniform(0, 2, 5000)})
+    model = pdf.model(events, conditional=[error, start])
+    decay = stats.exponnorm(templfit.fit(model).values["tau"] / events["e"], 0, events["e"])
+    edges = np.linspace(0, 3, 11)
+    below = decay.cdf(np.maximum(edges[:, None], events["s"])) / (decay.cdf(12) - decay.cdf(events["s"]))
+    exact = np.diff(below.sum(axis=1))
+
+    in_window = templfit.yields(model, ranges={"t": (0, 0.3)}).row("cut", "cut")["total"]
+    assert in_window == pytest.approx(exact[0], rel=1e-5)
+    (panel,) = templfit.project(model, bins=10, ranges={"t": (0, 3)}).panels
+    assert np.abs((panel["expected"] - exact) / np.sqrt(exact)).max() < 0.15

@@ -1,19 +1,20 @@
 """What the pdf of an unbinned channel predicts. This runs on numbers, on jets, and in a trace."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from templfit.base.arrays import Array
+from templfit.base.arrays import Array, Plain
 from templfit.base.caching import cached_property
 from templfit.base.errors import InputError
 from templfit.expression.jets import Numeric, linear, plain
 from templfit.likelihood.analytic.compiled import CompiledPdf, observable_from
 from templfit.likelihood.analytic.positivity import Positivity
 from templfit.likelihood.analytic.screen import movable_peaks
-from templfit.likelihood.events import Events
+from templfit.likelihood.events import REPRESENTATIVES, Events
 from templfit.likelihood.parameters import Parameters
 from templfit.likelihood.space import EventSpace, Ranges
 from templfit.model.declared import Declared
@@ -34,6 +35,7 @@ Part = tuple[Pdf, Numeric]  # a term of a sum, and its fraction
 
 _CHUNK = 10_240  # events whose numbers stay in the cache
 _CHUNK_OF_INTEGRALS = 64  # likewise, if each needs a quadrature
+_CHUNK_OF_WINDOWS = 1024  # rows of conditions; a window may need a quadrature although the whole range does not
 _REMOTE = 1e-20  # Fit ranges that start with less of the pdf may, during a fit, hold less than a float can.
 _PROBE = 7  # events
 _LEAST_SOFTNESS = 5e-5  # Below it, the floor under the density would be too small to square.
@@ -162,34 +164,43 @@ class ChannelDefinition:
         return [float(plain(scope.term(mean))) for mean in means if not mean.observables]
 
     def expected_in(
-        self, scope: Scope, events: Events, box: Box, slices: Ranges | None = None, part: Part | None = None
+        self,
+        scope: Scope,
+        events: Events,
+        box: Box,
+        slices: Ranges | None = None,
+        part: Part | None = None,
+        most_rows: int = REPRESENTATIVES,
     ) -> Numeric:
         """The events of the pdf, or of one of its parts, at the points of the scope and within the box and the slices.
 
-        Conditional observables are distributed as in ``events``.
+        Conditional observables are distributed as in ``events``, for which up to ``most_rows`` rows stand.
         """
-        pdf, share = part or (self.pdf, 1.0)
+        averaged = [name for name in self.conditional if name in self.pdf.observables and name not in scope.points]
+        if not averaged:
+            count = self.scale if self.pdf.extended else events.sums[0]
+            return self._for_one_row(scope, box, slices, part) * float(count)
         ndim = max([scope.ndim, *(np.ndim(end) for ends in box.values() for end in ends)])
         on_new_axis = (-1, *[1] * ndim)
-        averaged = [name for name in self.conditional if name in self.pdf.observables and name not in scope.points]
-        if averaged:
-            rows = events.representatives(averaged)
-            scope = scope.at({name: column.reshape(on_new_axis) for name, column in rows.columns.items()})
-            weights = rows.every_weight()
-        else:
-            weights = np.array([1.0 if self.pdf.extended else events.sums[0]], float)
-        factor = self._factor(scope)
-        if self.pdf.extended:
-            factor = factor * (self.scale / weights.sum())
+        rows = events.representatives(averaged, most_rows)
+        scale = self.scale / rows.sums[0] if self.pdf.extended else 1.0
+        total: Numeric = 0.0
+        for chunk in rows.chunks(REPRESENTATIVES if ndim or self._chunk < _CHUNK else _CHUNK_OF_WINDOWS):
+            given = scope.at({name: column.reshape(on_new_axis) for name, column in chunk.columns.items()})
+            weights = chunk.every_weight().reshape(on_new_axis) * scale
+            total = total + linear(partial(_summed_rows, weights), self._for_one_row(given, box, slices, part))
+        return total
+
+    def _for_one_row(self, scope: Scope, box: Box, slices: Ranges | None, part: Part | None) -> Numeric:
+        """The scope has the conditions. The result adds up to the yield, or to 1 if there is none."""
+        pdf, share = part or (self.pdf, 1.0)
+        factor = self._factor(scope) * share
 
         def integral(limits: Ranges, box: Box) -> Numeric:
             whole = scope.whole(self.over.difference(box, limits, scope.points))
             return pdf.evaluate_ranges(scope, self.over, limits, {**whole, **box})
 
-        by_row = self.region.within(slices or {}).summed(integral, scope.points, box) * (factor * share)
-        if not averaged:
-            return by_row * float(weights[0])
-        return linear(lambda values: (values * weights.reshape(on_new_axis)).sum(axis=0), by_row)
+        return self.region.within(slices or {}).summed(integral, scope.points, box) * factor
 
     def densities(self, scope: Scope) -> Densities:
         """A sum is quickest without logarithms, unless it underflows."""
@@ -219,3 +230,8 @@ class ChannelDefinition:
     def _factor(self, scope: Scope) -> Numeric:
         """What the normalised pdf is multiplied by in the likelihood."""
         return self.pdf.total(scope) if self.pdf.extended else 1 / self.accepted(scope)
+
+
+def _summed_rows(weights: Array, values: Plain) -> Plain:
+    total: Plain = (values * weights).sum(axis=0)
+    return total

@@ -1,5 +1,6 @@
 """A channel as a projection sees it: some observables in bins, and a selection in the others."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from templfit.base.arrays import Array
 from templfit.base.errors import InputError, suggest
 from templfit.expression.jets import Numeric, linear, plain
-from templfit.likelihood.events import Events, within
+from templfit.likelihood.events import REPRESENTATIVES, Events, within
 from templfit.likelihood.panels import PanelChoices, Range
 from templfit.likelihood.space import Ranges, Spans
 from templfit.likelihood.unbinned.channel import EventChannel
@@ -22,6 +23,7 @@ from templfit.model.pdfs.variables import Observable
 _HIGHEST = 1e100  # A steep pdf may overflow outside its fit ranges, and is left out there.
 _NODES_AT_ONCE = 100  # of a cut; each is paired with every point of a curve
 _WHOLE = (None,)
+_SPARE_ROWS = 4  # times the rows of conditions with which a curve could be as uncertain as the data
 
 
 class Axis(NamedTuple):
@@ -40,6 +42,7 @@ class View:
         self.events = events
         self.components = Components(channel.pdf, scope, channel.over)
         self._pattern = events
+        self._most_rows = _rows_needed(channel, events)
         self._shown = shown
         self._choices = choices
         self._ranges = fitted_ranges(channel, choices.ranges)
@@ -97,13 +100,20 @@ class View:
 
     def _expected(self, scope: Scope, box: Box, slices: Ranges, part: Part | None) -> Numeric:
         if self._nodes is None:
-            return self.channel.expected_in(scope, self._pattern, box, slices, part)
+            return self.channel.expected_in(scope, self._pattern, box, slices, part, self._most_rows)
         total: Numeric = 0.0
         for nodes in self._nodes.chunks(_NODES_AT_ONCE):
             at_nodes = scope.at({name: column[:, None] for name, column in nodes.columns.items()})
             by_node = self.channel.expected_in(at_nodes, self._pattern, box, slices, part)
             total = total + _summed(by_node, nodes.every_weight())
         return total
+
+
+def _rows_needed(channel: EventChannel, events: Events) -> int:
+    """With m rows for d conditions, even a step errs by only m^-((d + 1) / 2d), where n events err by n^-(1 / 2)."""
+    conditions = len(channel.pdf.observables - channel.over)
+    needed = max(_SPARE_ROWS * len(events) ** (conditions / (conditions + 1)), REPRESENTATIVES)
+    return 1 << math.ceil(math.log2(needed))  # The rows are grouped by halving.
 
 
 def _summed(by_node: Numeric, weights: Array) -> Numeric:
