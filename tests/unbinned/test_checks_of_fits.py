@@ -41,3 +41,11 @@ def test_yields_and_projections_with_two_conditions():
     assert in_window == pytest.approx(exact[0], rel=1e-5)
     (panel,) = templfit.project(model, bins=10, ranges={"t": (0, 3)}).panels
     assert np.abs((panel["expected"] - exact) / np.sqrt(exact)).max() < 0.15
+
+
+@pytest.mark.parametrize(("mean", "width"), [(5280, 15), (0, 1e-3)])
+def test_a_pdf_alone_on_an_infinite_range_is_drawn_where_it_lies(mean, width):
+    (panel,) = templfit.project(u.Gaussian(u.Observable("x", -np.inf, np.inf), mean, width)).panels
+    assert (panel["edges"][[0, -1]] - mean) / width == pytest.approx([-3, 3], abs=0.5)
+    assert panel["curve"] == pytest.approx(stats.norm.pdf(panel["x"], mean, width))
+    assert np.isnan(panel["data"]).all()
