@@ -54,7 +54,7 @@ class Cells:
         blocks = []
         for channel, events in model.terms.events.fitted(data):
             if channel.name in self.tested:
-                found[channel.name] = residuals(channel, x, events)
+                found[channel.name] = residuals(channel, x, events, are_toys=data.simulated)
                 blocks.append(np.zeros((len(found[channel.name].values), len(x))))
                 blocks[-1][:, channel.compiled.positions] = found[channel.name].slopes
         values = np.concatenate([part.values for part in found.values()])

@@ -49,3 +49,12 @@ def test_a_pdf_alone_on_an_infinite_range_is_drawn_where_it_lies(mean, width):
     assert (panel["edges"][[0, -1]] - mean) / width == pytest.approx([-3, 3], abs=0.5)
     assert panel["curve"] == pytest.approx(stats.norm.pdf(panel["x"], mean, width))
     assert np.isnan(panel["data"]).all()
+
+
+def test_goodness_of_fit_allows_for_the_size_of_a_simulation():
+    rng = np.random.default_rng(0)
+    simulated = dict(zip("xy", rng.uniform(size=(2, 10_000)), strict=True))
+    pdf = u.Simulated.of(u.Formula(1 + u.Parameter("k", 0, -0.9, 2) * X * Y), simulated)
+    x, y = rng.uniform(size=(2, 10_000))
+    assert 0.01 < templfit.gof(pdf.model({"x": x, "y": y})).p_value < 0.99
+    assert templfit.gof(pdf.model({"x": x, "y": y**1.3})).p_value < 1e-4

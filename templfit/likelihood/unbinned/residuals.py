@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from templfit.base.arrays import Array
+from templfit.base.arrays import Array, Plain
+from templfit.base.errors import InputError
 from templfit.expression.jets import plain
 from templfit.likelihood.analytic.compiled import gradient_of
 from templfit.likelihood.events import Events
@@ -17,6 +18,7 @@ _LEAST_VARIANCE = 2.0  # events. A count that varies less is far from Gaussian, 
 # Of the covariance of cells that were cut to the events. It makes the chi-square a deviance to third order, which has
 # its asymptotic distribution with far fewer events.
 _SEEN_PART = 1 / 3
+_NEGLIGIBLE_DATA = 0.1  # of the effective simulated events
 _EVENTS_AT_ONCE = 512  # Each may need a quadrature.
 
 
@@ -27,13 +29,19 @@ class Residuals(NamedTuple):
     cells: int
 
 
-def residuals(channel: EventChannel, x: Array, events: Events) -> Residuals:
-    """The shape is judged given the number of events in each stratum, and a yield by the number of all."""
+def residuals(channel: EventChannel, x: Array, events: Events, are_toys: bool) -> Residuals:
+    """The shape is judged given the number of events in each stratum, and a yield by the number of all.
+
+    Toys are picked from the simulated events that normalise a pdf, so to them these are exact.
+    """
     scope = channel.compiled.scope(x, 1)
     weights = events.every_weight()
     # The variance that one event adds to a sum.
     unit = float(weights @ weights / len(events)) if events.is_weighted and len(events) else 1.0
-    parts = [_of_stratum(channel, scope, stratum, unit) for stratum in strata(channel, events)] if len(events) else []
+    parts = []
+    for stratum in strata(channel, events) if len(events) else ():
+        of_simulation = 0.0 if are_toys else _simulation_covariance(channel, x, stratum)
+        parts.append(_of_stratum(channel, scope, stratum, unit, of_simulation))
     if channel.pdf.extended:
         predicted = channel.predicted(scope)
         variance = weights @ weights if events.is_weighted else plain(predicted)
@@ -48,7 +56,7 @@ def residuals(channel: EventChannel, x: Array, events: Events) -> Residuals:
     )
 
 
-def _of_stratum(channel: EventChannel, scope: Scope, stratum: Stratum, unit: float) -> Residuals:
+def _of_stratum(channel: EventChannel, scope: Scope, stratum: Stratum, unit: float, of_simulation: Plain) -> Residuals:
     events = stratum.events
     weights = events.every_weight()
     size = len(stratum.cells)
@@ -75,11 +83,32 @@ def _of_stratum(channel: EventChannel, scope: Scope, stratum: Stratum, unit: flo
         seen += _seen_covariance(chances, row_of, cell_of[rows], squares)
     excess = np.bincount(cell_of, weights, size) - expected
     if events.is_weighted:
-        return _whitened(excess, slopes, seen, unit)
+        return _whitened(excess, slopes, seen + of_simulation, unit)
     if all(channel.observables[name].states for name in channel.over):
-        return _whitened(excess, slopes, predicted, unit)
+        return _whitened(excess, slopes, predicted + of_simulation, unit)
     seen -= np.outer(excess, excess) / events.sums[0]
-    return _whitened(excess, slopes, predicted + _SEEN_PART * (seen - predicted), unit)
+    return _whitened(excess, slopes, predicted + _SEEN_PART * (seen - predicted) + of_simulation, unit)
+
+
+def _simulation_covariance(channel: EventChannel, x: Array, stratum: Stratum) -> Plain:
+    """That of the predicted counts, if they are sums over a finite number of simulated events."""
+    simulated = channel.pdf.simulated
+    if simulated is None:
+        return 0.0
+    count = stratum.events.sums[0]
+    if simulated.names != channel.over or channel.conditional:
+        if count > _NEGLIGIBLE_DATA * simulated.volumes.sum() ** 2 / np.square(simulated.volumes).sum():
+            raise InputError(
+                f"channel {channel.name!r}: Simulated covers only some of its observables, "
+                f"so a goodness of fit needs {1 / _NEGLIGIBLE_DATA:g} effective simulated events for each of the data"
+            )
+        return 0.0
+    densities = np.nan_to_num(np.exp(channel.every_log(x, Events(simulated.columns))))
+    by_cell = (simulated.volumes_in(cell.box) * densities for cell in stratum.cells)
+    sums, squares = np.transpose([(terms.sum(), terms @ terms) for terms in by_cell])
+    cells = np.arange(len(sums))
+    covariance = _seen_covariance(sums[None] / sums.sum(), np.zeros_like(cells), cells, squares)
+    return covariance * float(count / sums.sum()) ** 2
 
 
 def _seen_covariance(chances: Array, row_of: Array, cell_of: Array, squares: Array) -> Array:
