@@ -58,3 +58,9 @@ def test_goodness_of_fit_allows_for_the_size_of_a_simulation():
     x, y = rng.uniform(size=(2, 10_000))
     assert 0.01 < templfit.gof(pdf.model({"x": x, "y": y})).p_value < 0.99
     assert templfit.gof(pdf.model({"x": x, "y": y**1.3})).p_value < 1e-4
+
+
+def test_a_simultaneous_pdf_says_how_to_get_events():
+    both = u.Simultaneous(u.Category("c", ["a", "b"]), {"a": u.Uniform(X), "b": u.Uniform(Y)})
+    with pytest.raises(templfit.InputError, match=r"templfit\.generate"):
+        both.sample(100, seed=1)

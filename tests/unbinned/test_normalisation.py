@@ -145,7 +145,7 @@ def test_a_stated_integral_is_checked_and_used_for_its_own_ranges_alone(tmp_path
     pdf.workspace(events).save(tmp_path / "stated.json")
     wanted = optimize.brentq(lambda a: 1 / math.tanh(a) - 1 / a - events["x"].mean(), 0.01, 1)
     assert templfit.fit(templfit.load(tmp_path / "stated.json").model()).values["a"] == pytest.approx(wanted, abs=1e-5)
-    with pytest.raises(templfit.InputError, match="curved border; normalise it with Simulated or WithIntegral"):
+    with pytest.raises(templfit.InputError, match="curved border; sampling and projections need Simulated"):
         sphere.density({"x": 0, "y": 0, "z": 0})
     ball = u.WithIntegral(sphere, 4 * math.pi / 3 * (1 + A / 5))
     assert ball.density({"x": 0, "y": 0, "z": 0}) == pytest.approx(3 / (4 * math.pi * 1.06))

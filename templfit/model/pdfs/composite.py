@@ -4,7 +4,7 @@ import graphlib
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial, reduce
 from operator import add
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import numpy as np
 from msgspec import Meta
@@ -391,6 +391,10 @@ class Simultaneous(Declarable):
         labels = state.strip("{}").split(";") if len(self.categories) > 1 else [state]
         require(len(labels) == len(self.categories), f"{state!r} must name a state of each category, as in {{a;b}}")
         return {item.name: item.code(label) for item, label in zip(self.categories, labels, strict=True)}
+
+    def sample(self, *_arguments: object, **_options: object) -> NoReturn:
+        """Refused, since the pdf of each state has events of its own."""
+        raise InputError("a Simultaneous cannot be sampled; use templfit.generate on its model, or sample its pdfs")
 
     def tree(self) -> Tree:
         return tree_of(self.pdfs)

@@ -19,6 +19,7 @@ from templfit.model.pdfs.variables import Category, Observable, Span
 
 Integrand = Callable[[Scope], Numeric]
 TOLERANCE = 1e-9  # on the cruder rule; the other is several digits better
+REMEDY = "sampling and projections need Simulated, while for a fit WithIntegral is enough"
 LARGEST = "largest"  # the key under which a scope notes its largest array of nodes
 MAX_NUMBERS = 50_000_000
 _ORDER = 10  # of the Gauss rule
@@ -80,8 +81,7 @@ def _by_panel(
     size = np.prod(np.broadcast_shapes(points.shape, *(np.shape(plain(other)) for other in scope.points.values())))
     if size > MAX_NUMBERS:
         raise InputError(
-            f"a numerical integral over {name!r} needs more than the limit of {MAX_NUMBERS:,} points; "
-            "normalise the pdf with Simulated or WithIntegral"
+            f"a numerical integral over {name!r} needs more than the limit of {MAX_NUMBERS:,} points; {REMEDY}"
         )
     result = function(scope.at({name: points}))
     scope.known[LARGEST] = max(scope.known.get(LARGEST, 0), np.size(plain(result)))

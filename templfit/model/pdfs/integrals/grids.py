@@ -14,7 +14,7 @@ import numpy as np
 from templfit.base.arrays import Array, Plain
 from templfit.base.errors import InputError, listing
 from templfit.expression.jets import Jet, Numeric, linear, plain
-from templfit.model.pdfs.quadrature import GAUSS, MAX_NUMBERS, TOLERANCE, Integrand, gauss_rule, leading, mesh
+from templfit.model.pdfs.quadrature import GAUSS, MAX_NUMBERS, REMEDY, TOLERANCE, Integrand, gauss_rule, leading, mesh
 from templfit.model.pdfs.scope import Box, Scope
 from templfit.model.pdfs.variables import Category
 
@@ -228,7 +228,7 @@ def grid_integral(function: Integrand, hints: Hints, scope: Scope, box: Box) -> 
         # One checked integral inside another would fail too, but only after minutes.
         raise InputError(
             f"no grid of up to {MAX_NUMBERS:,} points integrates the pdf over {listing(list(map(repr, box)))}, "
-            "as at a slanted or curved border; normalise it with Simulated or WithIntegral"
+            f"as at a slanted or curved border; {REMEDY}"
         )
     return None
 
