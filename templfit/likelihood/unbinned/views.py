@@ -23,7 +23,7 @@ from templfit.model.pdfs.variables import Observable
 _HIGHEST = 1e100  # A steep pdf may overflow outside its fit ranges, and is left out there.
 _NODES_AT_ONCE = 100  # of a cut; each is paired with every point of a curve
 _WHOLE = (None,)
-_SPARE_ROWS = 4  # times the rows of conditions with which a curve could be as uncertain as the data
+_SPARE_ROWS = 8  # times the rows of conditions with which a curve could be as uncertain as the data
 
 
 class Axis(NamedTuple):
