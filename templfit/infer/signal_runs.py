@@ -31,7 +31,7 @@ from templfit.model.modifiers import NormFactor
 from templfit.optimize.batch import Minima
 
 _FOREIGN_OPTIONS = {"cls": {"cl", "values", "points"}, "limit": {"poi_value"}}
-# Signals in one task. Handing over a task takes a tenth of a quick test, and a run should have many to share out.
+# Signals in one task. Larger tasks spread the cost of handing them over, but a run needs many to share out.
 _LARGEST_TASK = 25
 _FEWEST_TASKS = 200
 

@@ -24,8 +24,8 @@ def decay_entries(
 
     ``argument`` writes a formula, ``variable`` one that should be a variable, and ``fresh`` gives a new name.
     """
-    own = Gaussian.declared(x=pdf.x, mean=pdf.bias, sigma=pdf.resolution)
-    weights, parts = zip(*_written_out("1", pdf.smearing or own), strict=True)
+    smearing = pdf.smearing or Gaussian.declared(x=pdf.x, mean=pdf.bias, sigma=pdf.resolution)
+    weights, parts = zip(*_written_out("1", smearing), strict=True)
     is_plain = type(pdf) is Decay and pdf.acceptance is None and isinstance(plain_argument(pdf.term("x")), str)
     if not (is_plain and all(map(_is_model, parts))):
         return []

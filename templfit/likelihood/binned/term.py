@@ -5,7 +5,6 @@ from __future__ import annotations  # so that numpy.random is imported only when
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -71,13 +70,9 @@ class BinnedTerm(Term):
         constraints = kernel.tables.constraints
         self.tabulation = tabulation
         self.kernel = kernel
-        vars(self).pop("sums", None)  # A copy has those of its original.
+        self.sums = SampleSums(kernel, tabulation, self.bins, self._sample_counts)
         self.screening = Screening(tabulation.curved, FarStarts(parameters, constraints, tabulation.curved, self._pois))
         self.sweeps = plan_sweeps(self._may_turn, kernel, parameters, constraints, self._pois, self._envelopes)
-
-    @cached_property
-    def sums(self) -> SampleSums:
-        return SampleSums(self.kernel, self.tabulation, self.bins, self._sample_counts)
 
     def without(self, mask: Selection) -> Self:
         other = copy.copy(self)
